@@ -1,0 +1,1 @@
+"""Operators written as kernels, each with its tiling and a numpy reference."""

@@ -1,0 +1,42 @@
+"""A multi-process emulator and checker for Huawei Ascend AI Core kernels.
+
+Kernels are written with `mcore.asc` and launched on a `Device`. Names load on first use, so
+importing this package costs nothing.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from mcore.chip import CHIPS as CHIPS
+    from mcore.chip import Chip as Chip
+    from mcore.findings import Finding as Finding
+    from mcore.findings import KernelError as KernelError
+    from mcore.findings import KernelWarning as KernelWarning
+    from mcore.findings import Site as Site
+    from mcore.runtime.device import Device as Device
+    from mcore.runtime.device import current_device as current_device
+    from mcore.runtime.report import Report as Report
+
+_HOMES = {
+    "CHIPS": "chip",
+    "Chip": "chip",
+    "Device": "runtime.device",
+    "Finding": "findings",
+    "KernelError": "findings",
+    "KernelWarning": "findings",
+    "Report": "runtime.report",
+    "Site": "findings",
+    "current_device": "runtime.device",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'mcore' has no attribute {name!r}")
+    value = globals()[name] = getattr(import_module(f"mcore.{_HOMES[name]}"), name)
+    return value
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *_HOMES})

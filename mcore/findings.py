@@ -1,0 +1,208 @@
+"""What gets reported: findings, their source sites, and how they print."""
+
+import linecache
+import os
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from itertools import groupby
+from typing import Any, NamedTuple
+
+from mcore.grid import AIV, CoreId
+
+SEVERITY = {
+    "crash": "error",
+    "unsupported": "error",
+    "capacity": "error",
+    "queue": "error",
+    "deadlock": "error",
+    "parameter": "error",
+    "misaligned": "error",
+    "out-of-bounds": "error",
+    "flag": "error",
+    "pipe-race": "error",
+    "core-race": "error",
+    "cache-line": "error",
+    "uninitialised": "warning",
+    "state": "warning",
+    "scalar": "warning",
+    "portability": "warning",
+}
+"""Each kind of finding and its usual severity. Findings are listed in this order, causes first."""
+
+_ACCEPT = re.compile(r"(?:#|//|/\*)\s*mcore:\s*ignore\[([^\]]*)\]")
+_NUMBERS = re.compile(r"\b\d+\b")
+
+
+class Frame(NamedTuple):
+    file: str
+    line: int
+    function: str
+
+    def __str__(self) -> str:
+        return f"{os.path.basename(self.file)}:{self.line}"
+
+    @property
+    def source(self) -> str:
+        return linecache.getline(self.file, self.line).strip()
+
+
+Stack = tuple[Frame, ...]
+"""A kernel's calls, innermost first, without mcore's own frames."""
+
+NOWHERE: Stack = (Frame("<unknown>", 0, ""),)
+
+
+@dataclass(frozen=True)
+class Site:
+    """One place in a kernel's source, as one pipe of one core reached it."""
+
+    stack: Stack
+    pipe: str = "S"
+    action: str = ""
+    instruction: str = ""
+    core: int = 0
+    core_kind: str = ""
+    """ "AIC" or "AIV"; empty until the site is known to belong to a core."""
+
+    @property
+    def file(self) -> str:
+        return self.stack[0].file
+
+    @property
+    def line(self) -> int:
+        return self.stack[0].line
+
+    def on(self, core: CoreId) -> "Site":
+        return self if self.core_kind else replace(self, core=core.number, core_kind=core.kind)
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One fault, however many cores and iterations repeat it."""
+
+    kind: str
+    message: str
+    sites: tuple[Site, ...] = ()
+    detail: str = ""
+    help: str = ""
+    severity: str = ""
+    cores: tuple[CoreId, ...] = ()
+    count: int = 1
+    fatal: bool = False
+    """Whether the kernel could not run to its end, which raises in every check mode."""
+
+    def __post_init__(self) -> None:
+        if not self.severity:
+            object.__setattr__(self, "severity", SEVERITY[self.kind])
+
+    def key(self) -> tuple[object, ...]:
+        """Equal for findings that repeat one another."""
+        lines = tuple(sorted(site.stack[0][:2] for site in self.sites))
+        what = "" if self.kind.endswith("race") else _NUMBERS.sub("", self.message)
+        return self.severity, list(SEVERITY).index(self.kind), lines, what
+
+    def on(self, *cores: CoreId) -> "Finding":
+        """The finding as each of `cores` made it."""
+        sites = tuple(site.on(cores[0]) for site in self.sites)
+        return replace(self, sites=sites, cores=cores, count=self.count * len(cores))
+
+    @property
+    def accepted(self) -> bool:
+        """Whether one of its lines carries the comment `mcore: ignore[kind]`."""
+        comments = (_ACCEPT.search(f.source) for site in self.sites for f in site.stack)
+        return not self.fatal and any(
+            self.kind in map(str.strip, comment[1].split(",")) for comment in comments if comment
+        )
+
+    def as_json(self) -> dict[str, Any]:
+        sites = [
+            vars(site)
+            | {"file": site.file, "line": site.line, "stack": [f._asdict() for f in site.stack]}
+            for site in self.sites
+        ]
+        return vars(self) | {"sites": sites, "cores": [str(core) for core in self.cores]}
+
+    def __str__(self) -> str:
+        lines = _site_lines(self.sites)
+        lines += self.detail.splitlines()
+        if self.cores:
+            times = f", {self.count} times" if self.count > 1 else ""
+            lines.append(f"on {name_cores(self.cores)}{times}")
+        if self.help:
+            lines.append(f"help: {self.help}")
+        return "\n  ".join([f"{self.severity}[{self.kind}]: {self.message}", *lines])
+
+
+def _site_lines(sites: tuple[Site, ...]) -> list[str]:
+    cores = [str(CoreId(site.core_kind or AIV, site.core)) for site in sites]
+    rows = [
+        (core if len(set(cores)) > 1 else "", s.action, s.pipe, s.instruction, str(s.stack[0]))
+        for core, s in zip(cores, sites)
+    ]
+    widths = [max(map(len, column)) for column in zip(*rows)]
+    lines = []
+    for site, row in zip(sites, rows):
+        cells = [cell.ljust(width) for cell, width in zip(row, widths) if width]
+        lines.append(f"{'  '.join(cells)}   {site.stack[0].source}".rstrip())
+        lines += [f"    called from {f} in {f.function}" for f in site.stack[1:]]
+    return lines
+
+
+def name_cores(cores: Iterable[CoreId]) -> str:
+    """Such as "AIC 0 and AIV 0-3, 7"."""
+    kinds = []
+    for kind, group in groupby(sorted(set(cores)), lambda core: core.kind):
+        spans = []
+        for _, run in groupby(enumerate(c.number for c in group), lambda at: at[1] - at[0]):
+            first, *rest = (number for _, number in run)
+            spans.append(f"{first}-{rest[-1]}" if rest else str(first))
+        kinds.append(f"{kind} {', '.join(spans if len(spans) <= 12 else [*spans[:12], '...'])}")
+    return " and ".join(kinds)
+
+
+def merge(findings: Iterable[Finding]) -> list[Finding]:
+    """One finding for each fault, in an order that does not depend on the schedule."""
+    groups: dict[Any, list[Finding]] = {}
+    for finding in findings:
+        groups.setdefault(finding.key(), []).append(finding)
+    return [
+        replace(
+            same[0],
+            cores=tuple(sorted({core for finding in same for core in finding.cores})),
+            count=sum(finding.count for finding in same),
+        )
+        for _, same in sorted(groups.items(), key=lambda item: item[0])
+    ]
+
+
+class Fault(Exception):
+    """Raised inside a kernel by an instruction that cannot be carried out.
+
+    From an instruction's planner it becomes a finding and the instruction is skipped. From
+    anywhere else it also ends that core's run.
+    """
+
+    def __init__(self, kind: str, message: str, **fields: Any) -> None:
+        super().__init__(message)
+        self.finding = Finding(kind, message, **fields)
+
+
+class KernelError(Exception):
+    """A launch had findings of severity "error". `findings` lists them, warnings included."""
+
+    def __init__(self, findings: list[Finding]) -> None:
+        super().__init__(findings)
+        self.findings = findings
+
+    def __str__(self) -> str:
+        return "\n\n".join(map(str, self.findings))
+
+
+class KernelWarning(UserWarning):
+    """One finding of severity "warning"."""
+
+    @property
+    def finding(self) -> Finding:
+        finding: Finding = self.args[0]
+        return finding

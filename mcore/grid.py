@@ -1,0 +1,90 @@
+"""The cores of one launch: how they are numbered, and who signals whom."""
+
+from enum import Enum
+from typing import NamedTuple
+
+AIC, AIV = "AIC", "AIV"
+MAX_BLOCKS = 65535
+
+
+class KernelType(Enum):
+    """Which cores run each block of a kernel."""
+
+    AIV_ONLY = 0
+    AIC_ONLY = 1
+    MIX_AIV_HARD_SYNC = 2
+    MIX_AIC_HARD_SYNC = 3
+    MIX_AIV_1_0 = 4
+    MIX_AIC_1_0 = 5
+    MIX_AIC_1_1 = 6
+    MIX_AIC_1_2 = 7
+
+
+_CORES_PER_BLOCK = {
+    KernelType.AIV_ONLY: (0, 1),
+    KernelType.MIX_AIV_HARD_SYNC: (0, 1),
+    KernelType.MIX_AIV_1_0: (0, 1),
+    KernelType.AIC_ONLY: (1, 0),
+    KernelType.MIX_AIC_HARD_SYNC: (1, 0),
+    KernelType.MIX_AIC_1_0: (1, 0),
+    KernelType.MIX_AIC_1_1: (1, 1),
+    KernelType.MIX_AIC_1_2: (1, 2),
+}
+
+
+class CoreId(NamedTuple):
+    """A core as its kernel sees it: "AIC" or "AIV", and the value of `get_block_idx`."""
+
+    kind: str
+    number: int
+
+    def __str__(self) -> str:
+        return f"{self.kind} {self.number}"
+
+
+class Grid(NamedTuple):
+    """`blocks` groups of cube and vector cores.
+
+    An *actor* is one core's run of one block. Cube actors are numbered first, then vector actors.
+    """
+
+    blocks: int
+    cubes_per_block: int
+    vectors_per_block: int
+
+    @classmethod
+    def of(cls, kernel_type: KernelType, blocks: int) -> "Grid":
+        return cls(blocks, *_CORES_PER_BLOCK[kernel_type])
+
+    @property
+    def cubes(self) -> int:
+        return self.blocks * self.cubes_per_block
+
+    @property
+    def actors(self) -> int:
+        return self.blocks * (self.cubes_per_block + self.vectors_per_block)
+
+    @property
+    def mixed(self) -> bool:
+        return bool(self.cubes_per_block and self.vectors_per_block)
+
+    def core(self, actor: int) -> CoreId:
+        cubes = self.cubes
+        return CoreId(AIC, actor) if actor < cubes else CoreId(AIV, actor - cubes)
+
+    def route(self, actor: int, mode: int) -> tuple[range, range]:
+        """The senders and receivers of a cross-core flag that `actor` sets in `mode`.
+
+        Every receiver's counter gains one when every sender has set the flag once more.
+        """
+        cubes, ratio = self.cubes, self.vectors_per_block
+        is_cube = actor < cubes
+        if mode == 0:
+            peers = range(cubes) if is_cube else range(cubes, self.actors)
+            return peers, peers
+        block = actor if is_cube else (actor - cubes) // ratio
+        cube = range(block, block + self.cubes_per_block)
+        vectors = range(cubes + block * ratio, cubes + (block + 1) * ratio)
+        if mode == 1:
+            return vectors, vectors
+        return (cube, vectors) if is_cube else (vectors, cube)

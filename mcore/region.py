@@ -1,0 +1,205 @@
+"""A region: the set of bytes that one operand of one instruction touches."""
+
+from collections.abc import Sequence
+from math import prod
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+Integers = NDArray[np.int64]
+
+
+class Region:
+    """Elements of `dtype` at `offset + sum(i * stride)` in `memory`, all in bytes.
+
+    Where strides are not enough, `index` gives each element's distance from `offset` instead, and
+    `mask` (broadcast to `shape`) says which elements take part. In GM, `offset` counts from the
+    operand's address, so that one region serves every tile. A region is never modified.
+    """
+
+    __slots__ = (
+        "_runs",
+        "align",
+        "dtype",
+        "hi",
+        "index",
+        "lo",
+        "mask",
+        "memory",
+        "offset",
+        "owner",
+        "shape",
+        "size",
+        "strides",
+    )
+
+    def __init__(
+        self,
+        memory: str,
+        offset: int,
+        shape: Sequence[int],
+        strides: Sequence[int] | None,
+        dtype: np.dtype[Any],
+        *,
+        mask: Array | None = None,
+        index: Array | None = None,
+        align: int = 1,
+        owner: Any = None,
+    ) -> None:
+        self.memory = memory
+        self.offset = offset
+        self.shape = shape = tuple(shape)
+        if strides is None:
+            strides = [dtype.itemsize * prod(shape[axis + 1 :]) for axis in range(len(shape))]
+        # The stride of an axis with one element means nothing, and may be any junk.
+        self.strides = tuple([stride if n > 1 else 0 for n, stride in zip(shape, strides)])
+        self.dtype = dtype
+        self.mask = None if mask is None else np.broadcast_to(mask, shape)
+        self.index = None if index is None else np.broadcast_to(index, shape).astype(np.int64)
+        self.align = align
+        self.owner = owner
+        self.size = prod(shape)
+        self._runs: tuple[Integers, Integers] | None = None
+        self.lo, self.hi = self.extent()
+        if not self.strided:
+            starts, lengths = self.runs()
+            self.lo, self.hi = offset, offset
+            if len(starts):
+                self.lo, self.hi = int(starts[0]), int(starts[-1] + lengths[-1])
+
+    @property
+    def strided(self) -> bool:
+        """Whether shape and strides alone describe the bytes."""
+        return self.mask is None and self.index is None
+
+    @property
+    def dense(self) -> bool:
+        """Whether every byte from `lo` up to `hi` is touched."""
+        return not self.loops()[1] if self.strided else len(self.runs()[0]) <= 1
+
+    @property
+    def nbytes(self) -> int:
+        """Bytes transferred, counting a repeated element each time."""
+        count = self.size if self.mask is None else int(np.count_nonzero(self.mask))
+        return count * self.dtype.itemsize
+
+    def extent(self) -> tuple[int, int]:
+        """The byte interval that a strided view spans, masked-off elements included."""
+        lo = hi = self.offset
+        if not self.size:
+            return lo, hi
+        for n, stride in zip(self.shape, self.strides):
+            if stride < 0:
+                lo += (n - 1) * stride
+            else:
+                hi += (n - 1) * stride
+        return lo, hi + self.dtype.itemsize
+
+    def identity(self) -> tuple[object, ...]:
+        """A value that is equal for regions that address alike, in any process."""
+        extras = [None if a is None else a.tobytes() for a in (self.mask, self.index)]
+        return (self.memory, self.offset, self.shape, self.strides, self.dtype.str, *extras)
+
+    def replace(self, **changes: Any) -> "Region":
+        names = ("memory", "offset", "shape", "strides", "dtype", "mask", "index", "align", "owner")
+        return Region(**{name: getattr(self, name) for name in names} | changes)
+
+    def view(self, buffer: Any, base: int = 0) -> Array:
+        """A strided view of `buffer`, ignoring `mask` and `index`."""
+        return np.ndarray(self.shape, self.dtype, buffer, base + self.offset, self.strides)
+
+    def fits(self, buffer: Any, base: int = 0) -> bool:
+        """Whether `view` can describe the region in `buffer`."""
+        lo, hi = self.extent()
+        return self.index is None and base + lo >= 0 and base + hi <= len(buffer)
+
+    def load(self, buffer: Any, out: Array, base: int = 0) -> None:
+        """Copy the region's elements to `out`, which has its shape and element size."""
+        if self.fits(buffer, base):
+            view = self.view(buffer, base).view(out.dtype)
+            np.copyto(out, view, where=True if self.mask is None else self.mask)
+        else:
+            chosen = ... if self.mask is None else self.mask
+            out[chosen] = _at_every_byte(buffer, out.dtype)[base + self.addresses()[chosen]]
+
+    def store(self, buffer: Any, values: Array, base: int = 0) -> None:
+        """Copy `values`, which has the region's shape and element size, to its elements."""
+        if self.fits(buffer, base):
+            view = self.view(buffer, base).view(values.dtype)
+            np.copyto(view, values, where=True if self.mask is None else self.mask)
+        else:
+            chosen = ... if self.mask is None else self.mask
+            _at_every_byte(buffer, values.dtype)[base + self.addresses()[chosen]] = values[chosen]
+
+    def addresses(self) -> Integers:
+        """Each element's byte address, in the region's shape."""
+        if self.index is not None:
+            return self.index + self.offset
+        return _lattice(self.offset, list(zip(self.shape, self.strides))).reshape(self.shape)
+
+    def clipped(self, lo: int, hi: int) -> "Region":
+        """The same region with the elements outside the byte interval masked off."""
+        at = self.addresses()
+        inside = (at >= lo) & (at + self.dtype.itemsize <= hi)
+        return self.replace(mask=inside if self.mask is None else inside & self.mask)
+
+    def loops(self) -> tuple[int, list[tuple[int, int]]]:
+        """A strided region as a run length and the (count, stride) loops that repeat the run."""
+        length, loops = self.dtype.itemsize, list[tuple[int, int]]()
+        for stride, n in sorted(zip(map(abs, self.strides), self.shape)):
+            if not loops and stride <= length:
+                length += (n - 1) * stride
+            elif loops and stride == loops[0][0] * loops[0][1]:
+                loops[0] = (loops[0][0] * n, loops[0][1])
+            else:
+                loops.insert(0, (n, stride))
+        return length, loops
+
+    def runs(self) -> tuple[Integers, Integers]:
+        """The starts and lengths of the sorted, separate byte runs that make up the region."""
+        if self._runs is None:
+            if self.strided and self.size:
+                length, loops = self.loops()
+                starts = _lattice(self.lo, loops)
+            else:
+                length, at = self.dtype.itemsize, self.addresses()
+                starts = at.ravel() if self.mask is None else at[self.mask]
+            starts = np.sort(starts, kind="stable")
+            first, last = np.ones((2, len(starts)), bool)
+            first[1:] = last[:-1] = starts[1:] > starts[:-1] + length
+            self._runs = starts[first], starts[last] + length - starts[first]
+        return self._runs
+
+    def overlap(self, other: "Region") -> tuple[int, int] | None:
+        """The first and last byte that both regions touch, if there is one."""
+        lo, hi = max(self.lo, other.lo), min(self.hi, other.hi)
+        if lo >= hi or self.memory != other.memory:
+            return None
+        if self.dense and other.dense:
+            return lo, hi - 1
+        starts, lengths = self.runs()
+        theirs, their_lengths = other.runs()
+        ends, their_ends = starts + lengths, theirs + their_lengths
+        first = np.searchsorted(their_ends, starts, side="right")
+        last = np.searchsorted(theirs, ends, side="left") - 1
+        hits = np.flatnonzero(first <= last)
+        if not len(hits):
+            return None
+        a, b = hits[0], hits[-1]
+        return int(max(starts[a], theirs[first[a]])), int(min(ends[b], their_ends[last[b]])) - 1
+
+    def __repr__(self) -> str:
+        return f"Region({self.memory}+{self.offset}, {self.shape}, {self.strides}, {self.dtype})"
+
+
+def _lattice(origin: int, loops: list[tuple[int, int]]) -> Integers:
+    points = np.array([origin], np.int64)
+    for n, stride in loops:
+        points = (points[:, None] + np.arange(n) * stride).ravel()
+    return points
+
+
+def _at_every_byte(buffer: Any, dtype: np.dtype[Any]) -> Array:
+    return np.ndarray((len(buffer) - dtype.itemsize + 1,), dtype, buffer, 0, (1,))

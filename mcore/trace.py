@@ -1,0 +1,141 @@
+"""What a core announces as it runs: a trace of steps, read by the checker and the timing model.
+
+A step describes an instruction or a synchronisation at one source site, without its GM address.
+A loop therefore repeats a few steps, and cores that do alike on different data have equal traces.
+"""
+
+from collections.abc import Sequence
+from copy import copy
+from enum import IntEnum
+from hashlib import blake2b
+from operator import attrgetter
+from typing import Any, NamedTuple
+
+from mcore.findings import NOWHERE, Site, Stack
+from mcore.region import Region
+
+
+class Pipe(IntEnum):
+    """The instruction queues of a core. They run side by side, unordered unless synchronised."""
+
+    S = 0
+    V = 1
+    M = 2
+    MTE1 = 3
+    MTE2 = 4
+    MTE3 = 5
+    FIX = 6
+
+
+class Kind(IntEnum):
+    WORK = 0
+    """An instruction on `pipe` that touches `reads` and `writes`."""
+    SET = 1
+    """`pipe` sets flag `flag` for `target`."""
+    WAIT = 2
+    """`target` waits for flag `flag` from `pipe`."""
+    BARRIER = 3
+    """Later instructions of `pipe` wait for its earlier ones."""
+    DRAIN = 4
+    """Every pipe waits for all earlier instructions."""
+    POST = 5
+    """`pipe` sets cross-core flag `flag` in `mode`."""
+    TAKE = 6
+    """`pipe` waits for cross-core flag `flag`."""
+    SCALAR = 7
+    """The scalar unit reads or writes one element of UB, at the trace's next offset."""
+    CACHED = 8
+    """The scalar unit reads or writes one element of GM through its cache."""
+    POLL = 9
+    """A CACHED read that misses the cache for certain, and so sees other cores' writes."""
+    DIRECT = 10
+    """The scalar unit reads or writes one element of GM, bypassing its cache."""
+    FLUSH = 11
+    """The scalar cache writes back and drops one line, or with `mode` 1 all of them."""
+
+
+class Step:
+    """One entry of a trace. It is never modified once `at` has placed it."""
+
+    name = ""
+    """The instruction's name in the kernel language."""
+    reads: tuple[Region, ...] = ()
+    writes: tuple[Region, ...] = ()
+    target = Pipe.S
+    flag = 0
+    mode = 0
+    cycles = 0.0
+    """Cycles for which the instruction occupies a compute pipe, start-up and conflicts aside."""
+    atomic = False
+    """Whether its GM write is an atomic read-modify-write."""
+    chained = False
+    """Whether the hardware orders it after earlier instructions of its pipe on the same bytes."""
+    unit_flag = 0
+    bypass_l2 = False
+    gm: Region | None = None
+    """Its operand in GM. The trace's next address says where that is."""
+    stack: Stack = NOWHERE
+    tag = b""
+
+    def __init__(self, kind: Kind, pipe: Pipe = Pipe.S, **fields: Any) -> None:
+        self.kind = kind
+        self.pipe = pipe
+        vars(self).update(fields)
+
+    def at(self, name: str, stack: Stack, **changes: Any) -> "Step":
+        """A copy placed at a source site, with a tag that equal steps share in every process."""
+        step = copy(self)
+        vars(step).update(changes, name=self.name or name, stack=stack, gm=None)
+        regions = step.reads + step.writes
+        plain = [item for item in vars(step).items() if item[0] not in ("reads", "writes", "tag")]
+        shapes = [(region.identity(), str(region.owner)) for region in regions]
+        step.tag = blake2b(repr((plain, shapes, len(step.reads))).encode(), digest_size=8).digest()
+        step.gm = next((region for region in regions if region.memory == "GM"), None)
+        return step
+
+    @property
+    def stores(self) -> bool:
+        """Whether it writes GM."""
+        return self.gm in self.writes
+
+    @property
+    def polls(self) -> bool:
+        """Whether it reads GM in a way that a kernel may use to wait for another core."""
+        return self.kind in (Kind.POLL, Kind.DIRECT) and bool(self.reads)
+
+    def site(self, action: str = "") -> Site:
+        pipe = self.target if self.kind == Kind.WAIT else self.pipe
+        return Site(self.stack, pipe.name, action, self.name)
+
+    def __repr__(self) -> str:
+        return f"Step({self.kind.name}, {self.pipe.name}, {self.name} at {self.stack[0]})"
+
+
+class Rules(NamedTuple):
+    """What orders a core's instructions besides the steps of its trace."""
+
+    arch: int
+    auto_sync: bool
+    """The compiler orders V after V, and S against V, MTE2 and MTE3. Never true on a cube core."""
+    in_order: bool
+    """The compiler replaces the kernel's synchronisation by its own, which orders everything."""
+    check: bool
+
+
+class Trace(NamedTuple):
+    """All that one actor did, except where in GM it did it."""
+
+    rules: Rules
+    steps: Sequence[Step]
+    offsets: bytes
+    """The UB address of each SCALAR step, as int64."""
+    complete: bool
+    """Whether the kernel ran to its end."""
+
+    def digest(self) -> bytes:
+        tags = b"".join(map(_TAG, self.steps))
+        head = b"%d %d %d %d %d %d" % (*self.rules, self.complete, len(tags))
+        return blake2b(head + tags + self.offsets, digest_size=16).digest()
+
+
+_TAG = attrgetter("tag")
