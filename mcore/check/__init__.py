@@ -1,0 +1,1 @@
+"""The checker. It reads traces and knows no instruction."""

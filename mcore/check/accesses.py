@@ -1,0 +1,117 @@
+"""The GM accesses of a whole launch, as parallel arrays with a row for each."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from mcore.check.summary import Summary
+from mcore.findings import Site
+from mcore.grid import Grid
+from mcore.region import Array, Integers, Region
+from mcore.trace import Step
+
+
+class Log(NamedTuple):
+    """One actor's part in a launch. `addresses` and `stamps` hold int64."""
+
+    summary: Summary
+    addresses: bytes
+    stamps: bytes
+
+
+class Accesses:
+    """Rows are in order of actor, then of time. A column is built when it is first needed."""
+
+    def __init__(self, grid: Grid, logs: Sequence[Log]) -> None:
+        self.grid, self.logs = grid, logs
+        self.summaries = {id(log.summary): log.summary for log in logs}
+        self.address = np.frombuffer(b"".join([log.addresses for log in logs]), np.int64)
+        extents = np.concatenate([log.summary.extents for log in logs])
+        self.lo, self.hi = self.address + extents[:, 0], self.address + extents[:, 1]
+        self.writes = extents[:, 2] != 0
+
+    @cached_property
+    def steps(self) -> list[Step]:
+        return [step for summary in self.summaries.values() for step in summary.gm_steps]
+
+    @cached_property
+    def first_row(self) -> Integers:
+        """Each actor's first row, and then the number of rows."""
+        return np.cumsum([0, *(len(log.summary.extents) for log in self.logs)])
+
+    @cached_property
+    def actor(self) -> Integers:
+        return np.repeat(np.arange(len(self.logs)), np.diff(self.first_row))
+
+    @cached_property
+    def step(self) -> Integers:
+        """Indices into `steps`."""
+        return self._column(0, lambda summary: len(summary.gm_steps))
+
+    @cached_property
+    def time(self) -> Integers:
+        return self._column(1, lambda summary: 0)
+
+    @cached_property
+    def clock(self) -> Integers:
+        """Indices into `clocks`: what the access's pipe knew to be finished when it started."""
+        return self._column(2, lambda summary: len(summary.clocks))
+
+    @cached_property
+    def clocks(self) -> Integers:
+        tables = [summary.clocks for summary in self.summaries.values()]
+        lanes = max(table.shape[1] for table in tables)
+        return np.concatenate([np.pad(t, ((0, 0), (0, lanes - t.shape[1]))) for t in tables])
+
+    @cached_property
+    def stamp(self) -> Integers:
+        """The host's clock at each write and poll."""
+        stamps = np.zeros(len(self.address), np.int64)
+        stamped = self.each(lambda step: step.stores or step.polls)
+        stamps[stamped] = np.frombuffer(b"".join([log.stamps for log in self.logs]), np.int64)
+        return stamps
+
+    def each(self, attribute: Callable[[Step], object]) -> Array:
+        """A column computed from each row's step."""
+        return np.array([attribute(step) for step in self.steps] or [False])[self.step]
+
+    def by_region(self, rows: Integers) -> Iterator[tuple[Region, Integers]]:
+        """Split `rows` by step: its GM region, and the positions in `rows` that have it."""
+        steps = self.step[rows]
+        order = np.argsort(steps, kind="stable")
+        for group in np.split(order, np.flatnonzero(np.diff(steps[order])) + 1):
+            if len(group):
+                yield self.region(rows[group[0]]), group
+
+    def runs(self, rows: Integers) -> tuple[Integers, Integers, Integers]:
+        """The byte runs of `rows`: each one's position in `rows`, start and end."""
+        parts = [(np.zeros(0, np.int64),) * 3]
+        for region, group in self.by_region(rows):
+            starts, lengths = region.runs()
+            at = self.address[rows[group], None] + starts
+            parts.append((np.repeat(group, len(starts)), at.ravel(), (at + lengths).ravel()))
+        owner, start, end = map(np.concatenate, zip(*parts))
+        return owner, start, end
+
+    def step_of(self, row: int) -> Step:
+        return self.steps[int(self.step[row])]
+
+    def region(self, row: int) -> Region:
+        region = self.step_of(row).gm
+        assert region is not None
+        return region
+
+    def site(self, row: int) -> Site:
+        step = self.step_of(row)
+        action = "atomic" if step.atomic else "write" if step.stores else "read"
+        return step.site(action).on(self.grid.core(int(self.actor[row])))
+
+    def _column(self, column: int, size: Callable[[Summary], int]) -> Integers:
+        """A column of the summaries, renumbered for tables of `size` laid end to end."""
+        columns, base = {}, 0
+        for key, summary in self.summaries.items():
+            columns[key] = summary.accesses[:, column] + base
+            base += size(summary)
+        return np.concatenate([columns[id(log.summary)] for log in self.logs])

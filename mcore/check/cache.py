@@ -1,0 +1,63 @@
+"""The scalar unit's write-back cache, reconstructed from a launch's accesses.
+
+A line is filled by its first access and stays until a flush or the end of the kernel. So a load may
+return what GM held at the fill, and a store may reach GM, with its whole line, only at the flush.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from mcore.check.accesses import Accesses
+from mcore.chip import CACHE_LINE
+from mcore.region import Array, Integers
+from mcore.trace import Kind
+
+END = (1 << 31) - 1
+"""The time of the write-back that ends every kernel."""
+
+
+def through_cache(accesses: Accesses) -> Array:
+    return accesses.each(lambda step: step.kind in (Kind.CACHED, Kind.POLL))
+
+
+def lines_held(accesses: Accesses, rows: Integers) -> Integers:
+    """The start of each line that `rows` touch, once for each actor that touches it."""
+    lines = accesses.lo[rows] // CACHE_LINE
+    actors = accesses.actor[rows]
+    new = np.ones(len(rows), bool)
+    new[1:] = (lines[1:] != lines[:-1]) | (actors[1:] != actors[:-1])
+    count = accesses.grid.actors
+    held: Integers = np.unique(lines[new] * count + actors[new]) // count
+    return held * CACHE_LINE
+
+
+class Residence(NamedTuple):
+    """For each cached access: the row that filled its line, and when the line was written back."""
+
+    fill: Integers
+    flush_time: Integers
+
+
+def residence(accesses: Accesses, rows: Integers) -> Residence:
+    flushes = accesses.each(lambda step: step.mode if step.kind == Kind.FLUSH else -1)
+    single, entire = np.flatnonzero(flushes == 0), np.flatnonzero(flushes == 1)
+    events = np.concatenate([rows, single])
+    line, actor = accesses.address[events] // CACHE_LINE, accesses.actor[events]
+    order = np.lexsort((events, line, actor))
+    events, line, actor, is_flush = events[order], line[order], actor[order], order >= len(rows)
+    era = np.searchsorted(entire, events)
+
+    opens = np.ones(len(events), bool)
+    opens[1:] = is_flush[:-1] | (np.diff(line) != 0) | (np.diff(actor) != 0) | (np.diff(era) != 0)
+    stay = np.cumsum(opens) - 1
+    first = np.flatnonzero(opens)
+    last = np.append(first[1:], len(events)) - 1
+    closer = np.where(is_flush[last], events[last], np.append(entire, -1)[era[last]])
+    flushed = (closer >= 0) & (accesses.actor[closer] == actor[last])
+    flush_time = np.where(flushed, accesses.time[closer], END)
+
+    stay_of_row = np.empty(len(events), np.int64)
+    stay_of_row[order] = stay
+    stay_of_row = stay_of_row[: len(rows)]
+    return Residence(events[first][stay_of_row], flush_time[stay_of_row])

@@ -1,0 +1,134 @@
+"""Conflicting accesses to the private buffers of one core, exact to the byte."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+import numpy as np
+
+from mcore.check.advice import describe_race, order_pipes
+from mcore.check.clocks import PipeClocks
+from mcore.findings import Finding
+from mcore.region import Region
+from mcore.trace import Pipe, Rules, Step
+
+_PAGE_BITS = 10
+_AUTO_SYNCED = {
+    (Pipe.V, Pipe.V),
+    *((Pipe.S, pipe) for pipe in (Pipe.V, Pipe.MTE2, Pipe.MTE3)),
+    *((pipe, Pipe.S) for pipe in (Pipe.V, Pipe.MTE2, Pipe.MTE3)),
+}
+
+
+class _Access:
+    """One operand of one step. Only its latest execution can race with what comes next."""
+
+    __slots__ = ("pipe", "region", "rivals", "step", "time", "writes")
+
+    def __init__(self, step: Step, region: Region, writes: bool) -> None:
+        self.step = step
+        self.pipe = int(step.pipe)
+        self.region = region
+        self.writes = writes
+        self.time = 0
+        self.rivals: dict[_Access, tuple[int, int] | None] = {}
+        """Accesses that may conflict with it, and the shared bytes once they are known."""
+
+
+class Hazards:
+    def __init__(self, clocks: PipeClocks, rules: Rules) -> None:
+        self._clocks = clocks
+        self._rules = rules
+        self._operands: dict[object, list[_Access]] = {}
+        self._pages: dict[tuple[str, int, bool], list[_Access]] = defaultdict(list)
+        self._races: dict[tuple[_Access, _Access], int] = defaultdict(int)
+
+    def work(self, step: Step, time: int) -> None:
+        """Check an instruction against earlier ones, adding the edges that auto-sync would."""
+        operands = self._operands.get(step)
+        if operands is None:
+            operands = self._operands[step] = [
+                self._register(step, region, writes)
+                for regions, writes in ((step.reads, False), (step.writes, True))
+                for region in regions
+                if region.memory != "GM"
+            ]
+        self._check(operands, time)
+
+    def scalars(self, step: Step, offsets: list[int], time: int) -> None:
+        """Check one site's share of an unbroken run of scalar accesses, as one access."""
+        key = step, *offsets
+        operands = self._operands.get(key)
+        if operands is None:
+            (element,) = step.reads + step.writes
+            if len(offsets) == 1:
+                region = element.replace(offset=offsets[0])
+            else:
+                region = element.replace(
+                    shape=[len(offsets)], strides=None, index=np.array(offsets)
+                )
+            operands = self._operands[key] = [self._register(step, region, bool(step.writes))]
+        self._check(operands, time)
+
+    def _register(self, step: Step, region: Region, writes: bool) -> _Access:
+        access = _Access(step, region, writes)
+        scalar = step.pipe == Pipe.S
+        lo, hi = region.lo, region.hi
+        for page in range(lo >> _PAGE_BITS, ((hi - 1) >> _PAGE_BITS) + 1):
+            # The hardware orders the scalar unit's accesses among themselves.
+            for of_scalar in (False,) if scalar else (False, True):
+                for other in self._pages[region.memory, page, of_scalar]:
+                    if (writes or other.writes) and other.region.lo < hi and lo < other.region.hi:
+                        if other.writes or other.pipe != Pipe.S:
+                            access.rivals[other] = None
+                        # A scalar read is over before the next instruction is issued.
+                        if writes or not scalar:
+                            other.rivals[access] = None
+            self._pages[region.memory, page, scalar].append(access)
+        if writes and not scalar:
+            access.rivals[access] = None
+        return access
+
+    def _check(self, operands: list[_Access], time: int) -> None:
+        known = self._clocks.known
+        for access in operands:
+            start = known[access.pipe]
+            for earlier in access.rivals:
+                if earlier.time > start[earlier.pipe]:
+                    self._resolve(access)
+                    break
+        for access in operands:
+            access.time = time
+
+    def _resolve(self, access: _Access) -> None:
+        """Look closely at the earlier accesses that `access` is not ordered after."""
+        clocks, step = self._clocks, access.step
+        for earlier, shared in list(access.rivals.items()):
+            if earlier.time <= clocks.known[access.pipe][earlier.pipe]:
+                continue
+            if shared is None:
+                shared = access.rivals[earlier] = access.region.overlap(earlier.region)
+            if shared is None:
+                del access.rivals[earlier]
+            elif self._rules.auto_sync and (earlier.pipe, access.pipe) in _AUTO_SYNCED:
+                clocks.learn(access.pipe, clocks.finished(earlier.pipe))
+            elif not (step.chained and earlier.pipe == access.pipe):
+                self._races[earlier, access] += 1
+
+    def findings(self) -> Iterator[Finding]:
+        """One finding for each pair of steps, however many of their operands collide."""
+        seen = set()
+        for (first, second), count in self._races.items():
+            if (first.step, second.step) in seen:
+                continue
+            seen.add((first.step, second.step))
+            memory, shared = second.region.memory, second.rivals[first]
+            assert shared is not None
+            owner = second.region.owner or first.region.owner
+            yield Finding(
+                "pipe-race",
+                describe_race(first.step, first.writes, second.step, second.writes, memory),
+                tuple(a.step.site("write" if a.writes else "read") for a in (first, second)),
+                f"bytes {shared[0]}..{shared[1]} of {memory}" + (f", {owner}" if owner else ""),
+                order_pipes(first.step.pipe, second.step.pipe),
+                count=count,
+            )

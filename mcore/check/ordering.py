@@ -1,0 +1,250 @@
+"""Happens-before between cores, and the counters of the cross-core flags.
+
+Cores exchange no clocks while they run. The k-th wait on a flag always pairs with the k-th set of
+each sender, so the order is worked out afterwards and does not depend on the schedule.
+"""
+
+from bisect import bisect_right
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from mcore.check.accesses import Log
+from mcore.check.clocks import Clock, taken_lane
+from mcore.check.summary import Signal
+from mcore.findings import Finding
+from mcore.grid import Grid
+from mcore.region import Array, Integers
+from mcore.trace import Kind, Pipe
+
+MAX_COUNT = 15
+PROGRAM = -1
+"""The lane that counts a core's issued steps. Scalar accesses to GM finish in this lane."""
+
+_TIME_BITS = 42
+
+
+class Release(NamedTuple):
+    """A write to GM that another core's poll saw."""
+
+    time: int
+    row: int
+    clock: Clock
+
+
+class Acquire(NamedTuple):
+    """A poll, and the rows of the writes that it saw."""
+
+    time: int
+    rows: list[int]
+
+
+Event = Signal | Release | Acquire
+
+
+class _Message(NamedTuple):
+    """What a sender knows: of other cores, as indices of vectors, and of itself."""
+
+    vectors: list[int]
+    actor: int
+    clock: Clock
+    time: int
+
+
+class Ordering:
+    """What each core knows of all the others, after each of its waits.
+
+    A vector has a row for each actor: that actor's clock, and last its PROGRAM lane.
+    """
+
+    def __init__(
+        self, grid: Grid, logs: Sequence[Log], polls: dict[int, list[Event]] | None = None
+    ) -> None:
+        self.findings: list[Finding] = []
+        self._grid, self._logs = grid, logs
+        lanes = max(log.summary.clocks.shape[1] for log in logs)
+        self._vectors: list[Array] = [np.zeros((grid.actors, lanes + 1), np.int32)]
+        self._parents: list[set[int]] = [set()]
+        # By lane and actor: the times of its waits, and the vector that each leaves it with.
+        self._waits: dict[int, dict[int, tuple[list[int], list[int]]]] = {PROGRAM: {}}
+        self._resumed: list[int] = []
+        self._posted: dict[tuple[int, int, range], dict[int, list[_Message]]] = defaultdict(dict)
+        self._inbox: dict[tuple[int, int], list[int]] = defaultdict(list)
+        self._released: dict[int, _Message] = {}
+        self._posts: Counter[tuple[int, int, int]] = Counter()
+        self._takes: dict[tuple[int, int], list[Signal]] = defaultdict(list)
+
+        running = []
+        for actor, log in enumerate(logs):
+            events: Sequence[Event] = log.summary.signals
+            if polls and actor in polls:
+                events = sorted([*events, *polls[actor]], key=lambda event: event.time)
+            if events:
+                running.append(self._run(actor, events))
+        progress = None
+        while running and progress != (len(running), len(self._resumed)):
+            progress = len(running), len(self._resumed)
+            running = [run for run in running if next(run, False)]
+
+    def rank(self, actor: Integers, time: Integers) -> Integers:
+        """Numbers that, with `time` to break ties, sort accesses in line with happens-before."""
+        return _latest(self._resumed, range(1, len(self._resumed) + 1), actor, time)
+
+    def knows(
+        self, actor: Integers, time: Integers, clock: Integers, other: Integers, lane: Integers
+    ) -> Integers:
+        """How far `other`'s `lane` is known to have got when an access of `actor` starts."""
+        vectors, known = np.stack(self._vectors), np.zeros(len(actor), np.int64)
+        for own_lane, waits in self._waits.items():
+            keys = [a << _TIME_BITS | t for a, (times, _) in waits.items() for t in times]
+            values = [vector for _, learnt in waits.values() for vector in learnt]
+            which = _latest(
+                keys, values, actor, time if own_lane == PROGRAM else clock[:, own_lane]
+            )
+            known = np.maximum(known, vectors[which, other, lane])
+        return known
+
+    def _run(self, actor: int, events: Sequence[Event]) -> Iterator[bool]:
+        """Replay one actor's events, yielding whenever it has to wait for another."""
+        for event in events:
+            lane = PROGRAM
+            if isinstance(event, Release):
+                self._released[event.row] = self._message(actor, event.time, event.clock)
+                continue
+            if isinstance(event, Acquire):
+                while not all(row in self._released for row in event.rows):
+                    yield True
+                vector = self._join([self._released[row] for row in event.rows])
+            elif event.step.kind == Kind.POST:
+                self._post(actor, event)
+                continue
+            else:
+                counter = actor, event.step.flag
+                while len(self._inbox[counter]) <= len(self._takes[counter]):
+                    yield True
+                vector = self._inbox[counter][len(self._takes[counter])]
+                self._takes[counter].append(event)
+                if event.step.pipe != Pipe.S:
+                    lane = taken_lane(event.step.pipe)
+            times, learnt = self._waits.setdefault(lane, {}).setdefault(actor, ([], []))
+            if learnt and learnt[-1] not in self._parents[vector]:
+                vector = self._add(np.maximum(self._vectors[vector], self._vectors[learnt[-1]]))
+            times.append(event.time)
+            learnt.append(vector)
+            self._resumed.append(actor << _TIME_BITS | event.time)
+
+    def _message(self, actor: int, time: int, clock: Clock) -> _Message:
+        vectors = []
+        for lane, waits in self._waits.items():
+            if actor in waits:
+                times, learnt = waits[actor]
+                if count := bisect_right(times, time if lane == PROGRAM else clock[lane]):
+                    vectors.append(learnt[count - 1])
+        return _Message(vectors, actor, clock, time)
+
+    def _join(self, messages: list[_Message]) -> int:
+        parents = {vector for message in messages for vector in message.vectors}
+        joined = np.max([self._vectors[parent] for parent in parents or [0]], axis=0)
+        lanes = joined.shape[1] - 1
+        actors = [message.actor for message in messages]
+        rows = [(*m.clock, *[0] * (lanes - len(m.clock)), m.time) for m in messages]
+        np.maximum.at(joined, actors, np.array(rows, np.int32))
+        return self._add(joined, parents)
+
+    def _add(self, vector: Array, parents: set[int] | None = None) -> int:
+        self._vectors.append(vector)
+        self._parents.append(parents or set())
+        return len(self._vectors) - 1
+
+    def _post(self, actor: int, signal: Signal) -> None:
+        flag, mode = signal.step.flag, signal.step.mode
+        senders, receivers = self._grid.route(actor, mode)
+        self._posts[actor, flag, mode] += 1
+        rounds, count = self._posted[flag, mode, senders], self._posts[actor, flag, mode]
+        rounds.setdefault(count, []).append(self._message(actor, signal.time, signal.clock))
+        if len(rounds[count]) < len(senders):
+            return
+        vector = self._join(rounds.pop(count))
+        for receiver in receivers:
+            inbox = self._inbox[receiver, flag]
+            inbox.append(vector)
+            if len(inbox) > MAX_COUNT and not self._has_room(receiver, flag, vector):
+                self.findings.append(_overflow(self._grid, actor, signal, receiver))
+
+    def _has_room(self, receiver: int, flag: int, vector: int) -> bool:
+        """Whether the newest set is ordered after the wait that makes room for it."""
+        takes, needed = self._takes[receiver, flag], len(self._inbox[receiver, flag]) - MAX_COUNT
+        if len(takes) < needed:
+            return False
+        time, step, _ = takes[needed - 1]
+        lane = PROGRAM if step.pipe == Pipe.S else taken_lane(step.pipe)
+        return bool(self._vectors[vector][receiver, lane] >= time)
+
+
+def _latest(keys: list[int], values: Sequence[int], actor: Integers, time: Integers) -> Integers:
+    """The value at each actor's last key not after `time`, or 0."""
+    order = np.argsort([-1, *keys])
+    known, results = np.array([-1, *keys])[order], np.array([0, *values])[order]
+    at = np.searchsorted(known, actor << _TIME_BITS | time, "right") - 1
+    return np.where(known[at] >> _TIME_BITS == actor, results[at], 0)
+
+
+def _overflow(grid: Grid, actor: int, signal: Signal, receiver: int) -> Finding:
+    return Finding(
+        "flag",
+        f"cross-core flag {signal.step.flag} can be set more than {MAX_COUNT} times ahead of its "
+        "waits",
+        (signal.step.site("set"),),
+        f"the counter on {grid.core(receiver)} holds {MAX_COUNT}, and nothing slows the sender",
+        "wait for a flag from the consumer before running further ahead, or use more flag ids",
+    ).on(grid.core(actor))
+
+
+def may_overflow(logs: Sequence[Log]) -> bool:
+    """Whether counting alone leaves it open that a flag's counter passes its limit."""
+    summaries = {id(log.summary): log.summary for log in logs}.values()
+    return any(
+        summary.lead > MAX_COUNT
+        or any(mode == 2 and count > MAX_COUNT for (_, mode), count in summary.balance.items())
+        for summary in summaries
+    )
+
+
+def unpaired(grid: Grid, logs: Sequence[Log]) -> Iterator[Finding]:
+    """Cross-core sets that no wait has used up when the kernel ends."""
+    delivered: Counter[tuple[int, int]] = Counter()
+    posters: dict[tuple[int, int], tuple[int, int]] = {}
+    rounds: dict[tuple[int, int, range], int] = {}
+    for actor, log in enumerate(logs):
+        for (flag, mode), count in log.summary.balance.items():
+            if mode < 0:
+                continue
+            senders, receivers = grid.route(actor, mode)
+            if (flag, mode, senders) not in rounds:
+                full = min(logs[sender].summary.balance.get((flag, mode), 0) for sender in senders)
+                rounds[flag, mode, senders] = full
+                for receiver in receivers:
+                    delivered[receiver, flag] += full
+                    posters[receiver, flag] = actor, mode
+            if extra := count - rounds[flag, mode, senders]:
+                detail = f"{extra} of its {count} sets are not matched by the other senders"
+                yield _leak(grid, logs, actor, flag, mode, detail)
+    for (receiver, flag), count in delivered.items():
+        if left := count - logs[receiver].summary.balance.get((flag, -1), 0):
+            actor, mode = posters[receiver, flag]
+            detail = f"{grid.core(receiver)} ends with {left} of {count} sets not waited for"
+            yield _leak(grid, logs, actor, flag, mode, detail)
+
+
+def _leak(grid: Grid, logs: Sequence[Log], actor: int, flag: int, mode: int, why: str) -> Finding:
+    posts = (signal.step for signal in reversed(logs[actor].summary.signals))
+    step = next(s for s in posts if (s.kind, s.flag, s.mode) == (Kind.POST, flag, mode))
+    return Finding(
+        "flag",
+        f"cross-core flag {flag} is still set when the kernel ends",
+        (step.site("set"),),
+        why,
+        "balance sets and waits on every core, idle ones included",
+    ).on(grid.core(actor))

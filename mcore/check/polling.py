@@ -1,0 +1,58 @@
+"""Order that a kernel builds for itself, by polling a word of GM until another core writes it."""
+
+from bisect import bisect_right
+from collections import defaultdict
+
+import numpy as np
+
+from mcore.check.accesses import Accesses
+from mcore.check.ordering import Acquire, Event, Release
+from mcore.region import Array, Integers
+
+
+def observed(
+    accesses: Accesses, polls: Array, row: Integers, segment: Integers, visible: Integers
+) -> dict[int, list[Event]]:
+    """By actor, the polls that saw another core's write, and the writes that were seen.
+
+    `row` and `segment` describe the pieces of all accesses. `polls` says which rows are polls, and
+    `visible` when each write leaves its core's cache.
+    """
+    wanted = np.isin(segment, segment[polls[row]]) & (polls[row] | accesses.writes[row])
+    row, segment = row[wanted], segment[wanted]
+    order = np.lexsort((accesses.stamp[row], segment))
+    row, segment = row[order], segment[order]
+
+    seen: dict[int, set[int]] = defaultdict(set)
+    writes: list[tuple[int, int]] = []
+    known: dict[int, int] = {}
+    current = -1
+    pieces = zip(*(a.tolist() for a in (row, segment, accesses.actor[row], polls[row])))
+    for this, place, actor, is_poll in pieces:
+        if place != current:
+            current, writes, known = place, [], {}
+        if not is_poll:
+            writes.append((actor, this))
+        elif known.get(actor, 0) < len(writes):
+            latest = dict(writes[known.get(actor, 0) :])
+            known[actor] = len(writes)
+            if theirs := [write for writer, write in latest.items() if writer != actor]:
+                seen[this].update(theirs)
+
+    events: dict[int, list[Event]] = defaultdict(list)
+    for poll, rows in seen.items():
+        events[int(accesses.actor[poll])].append(Acquire(int(accesses.time[poll]), sorted(rows)))
+    waits = {
+        actor: sorted(event.time for event in (*log.summary.signals, *events.get(actor, ())))
+        for actor, log in enumerate(accesses.logs)
+    }
+    for write in sorted({write for rows in seen.values() for write in rows}):
+        actor, time = int(accesses.actor[write]), int(accesses.time[write])
+        # A store that is still in the cache when its core next deals with another has been seen
+        # only because the emulator writes through. Releasing it early lets the cache check say so.
+        following = bisect_right(waits[actor], time)
+        if following == len(waits[actor]) or visible[write] < waits[actor][following]:
+            time = int(visible[write])
+        clock = tuple(accesses.clocks[accesses.clock[write]].tolist())
+        events[actor].append(Release(time, write, clock))
+    return events

@@ -1,0 +1,122 @@
+"""Uninitialised data: a shadow byte for each private byte, 1 until it is given a defined value."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from mcore.region import Array, Region
+
+Flow = Callable[..., object]
+"""How undefined values pass through an instruction.
+
+It is called like the instruction's `op`, writes first, but on one bool for each element: it sets
+the elements of the writes, all False at first, that depend on True elements of the reads.
+"""
+
+
+def lanes(dst: Array, *sources: Array) -> None:
+    """The flow of an element-wise instruction."""
+    for source in sources:
+        dst |= source
+
+
+def moved(*operands: Array) -> None:
+    """The flow of an instruction that only moves bytes: its `op` runs again on the shadow."""
+
+
+class Shadow:
+    """The shadows of one core's buffers.
+
+    Two counters let a repeated instruction skip its work here. One that found all its sources
+    defined need not look again until `soiled` changes; any other, until `changed` does.
+    """
+
+    def __init__(self) -> None:
+        self.bytes: dict[str, bytearray] = {}
+        self.soiled = 0
+        self.changed = 0
+
+    def forget(self, memory: str, lo: int, hi: int) -> None:
+        self.bytes[memory][lo:hi] = b"\1" * (hi - lo)
+        self.soiled += 1
+        self.changed += 1
+
+    def undefined(self, region: Region) -> bool:
+        """Whether any byte of the region is undefined."""
+        if region.memory == "GM" or self.bytes[region.memory].find(1, region.lo, region.hi) < 0:
+            return False
+        return bool(self._read(region).any())
+
+    def first_undefined(self, region: Region) -> int:
+        """The lowest address of an undefined element."""
+        return int(region.addresses()[self._read(region).any(axis=-1)].min())
+
+    def define(self, region: Region) -> None:
+        if region.memory == "GM" or self.bytes[region.memory].find(1, region.lo, region.hi) < 0:
+            return
+        self._write(region, np.zeros((), np.uint8))
+
+    def undefine(self, region: Region) -> None:
+        self._write(region, np.ones((), np.uint8))
+
+    def propagate(
+        self, reads: Sequence[Region], writes: Sequence[Region], flow: Flow, op: Flow
+    ) -> bool:
+        """Pass undefined bytes from `reads` to `writes`. Returns whether any reaches GM."""
+        sources = [self._read(region) for region in reads]
+        if flow is moved:
+            results = [np.zeros(region.shape, region.dtype) for region in writes]
+            op(*results, *(s.view(r.dtype)[..., 0] for s, r in zip(sources, reads)))
+            results = [result[..., None].view(np.uint8) for result in results]
+        else:
+            results = [np.zeros(region.shape, bool) for region in writes]
+            flow(*results, *map(_any_byte, sources))
+            results = [result[..., None].view(np.uint8) for result in results]
+        escapes = False
+        for region, result in zip(writes, results):
+            if region.memory != "GM":
+                self._write(region, result)
+            else:
+                escapes |= bool((result if region.mask is None else result[region.mask]).any())
+        return escapes
+
+    def _read(self, region: Region) -> Array:
+        """A copy of the shadow in the region's shape, with a last axis for an element's bytes."""
+        result = np.zeros(region.shape, _raw(region))
+        if region.memory != "GM":
+            region.load(self.bytes[region.memory], result)
+        return result[..., None].view(np.uint8)
+
+    def _write(self, region: Region, values: Array) -> None:
+        old = self._read(region)
+        new = np.empty_like(old)
+        if values.ndim and values.shape[-1] == old.shape[-1]:
+            new[...] = values
+        else:
+            flags = values[..., 0] if values.ndim else values
+            new.view(_raw(region))[..., 0] = _spread(flags, old.shape[-1])
+        if region.mask is not None:
+            new[~region.mask] = 0
+        if new.tobytes() != old.tobytes():
+            self.changed += 1
+            self.soiled += bool((new > old).any())
+            region.store(self.bytes[region.memory], new.view(_raw(region))[..., 0])
+
+
+def _raw(region: Region) -> np.dtype[np.generic]:
+    size = region.dtype.itemsize
+    return np.dtype(f"u{size}" if size in (1, 2, 4, 8) else f"V{size}")
+
+
+def _any_byte(shadow: Array) -> Array:
+    size = shadow.shape[-1]
+    return np.asarray(
+        shadow.view(f"u{size}")[..., 0] != 0 if size in (1, 2, 4, 8) else shadow.any(-1)
+    )
+
+
+def _spread(flags: Array, size: int) -> Array:
+    """Elements of `size` bytes, each byte equal to the element's flag."""
+    if size in (1, 2, 4, 8):
+        return flags.astype(f"u{size}") * np.frombuffer(b"\1" * size, f"u{size}")[0]  # type: ignore[no-any-return]
+    return np.repeat(flags[..., None], size, -1).view(f"V{size}")[..., 0]
