@@ -1,0 +1,1 @@
+"""One emulated core: its buffers, its registers, and the execution of instructions."""

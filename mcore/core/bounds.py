@@ -1,0 +1,87 @@
+"""Where an operand may lie, and the findings when it does not."""
+
+from mcore.core.core import Core
+from mcore.core.memory import Allocation, Argument
+from mcore.core.stack import resolve
+from mcore.findings import Finding, Site
+from mcore.region import Region
+from mcore.trace import Step
+
+
+def confine(core: Core, region: Region, written: bool, faults: list[Finding]) -> Region:
+    """The part of a private region that lies in its buffer. What is wrong goes in `faults`."""
+    memory, owner = region.memory, region.owner
+    size = len(core.buffers.reach(memory, region.hi))
+    verb = "write" if written else "read"
+    if region.offset % region.align:
+        faults.append(
+            Finding(
+                "misaligned",
+                f"a {verb} of {memory} starts at an address that is not a multiple of "
+                f"{region.align}",
+                detail=f"byte {region.offset} of {memory}" + (f", in {owner}" if owner else ""),
+                help=f"round offsets and buffer sizes up to {region.align} bytes",
+            )
+        )
+    if region.lo == region.hi:
+        return region if region.fits(core.buffers.bytes[memory]) else region.clipped(0, size)
+    touched = f"it touches bytes {region.lo}..{region.hi - 1} of {memory}"
+    if owner and (region.lo < owner.start or region.hi > owner.end):
+        faults.append(
+            Finding(
+                "out-of-bounds",
+                f"a {verb} runs {_excess(region.lo, region.hi, owner.start, owner.end)} of its "
+                f"buffer in {memory}",
+                detail=f"{touched}; {owner} holds bytes {owner.start}..{owner.end - 1}",
+                help="make the buffer larger, or the count, offset or stride smaller",
+            )
+        )
+    elif region.lo < 0 or region.hi > size:
+        faults.append(
+            Finding(
+                "out-of-bounds",
+                f"a {verb} runs {_excess(region.lo, region.hi, 0, size)} of {memory}",
+                detail=f"{touched}, which has {size}",
+            )
+        )
+    return region.clipped(0, size) if region.lo < 0 or region.hi > size else region
+
+
+def past_argument(argument: Argument, address: int, region: Region, step: Step) -> Finding:
+    """Real kernels read a little too much and ignore it, so only a write is an error."""
+    name, start, end = argument
+    lo, hi = address + region.lo, address + region.hi
+    verb = "write" if step.stores else "read"
+    return Finding(
+        "out-of-bounds",
+        f"a {verb} runs {_excess(lo, hi, start, end)} of argument {name}",
+        (step.site(verb),),
+        f"it touches bytes {lo - start}..{hi - start - 1} of {name}, which has {end - start}",
+        "copy only what is left of the last tile, with data_copy_pad if that is not whole blocks",
+        severity="error" if step.stores else "warning",
+    )
+
+
+def use_after_free(allocation: Allocation, site: Site) -> Finding:
+    return Finding(
+        "queue",
+        "a tensor is used after free_tensor gave its buffer back",
+        (site, Site(resolve(allocation.freed_at), action="free", instruction="free_tensor")),
+        allocation.label,
+        "free the tensor after its last use",
+    )
+
+
+def undefined_data(source: Region, address: int, step: Step) -> Finding:
+    return Finding(
+        "uninitialised",
+        "values that were never initialised are " + ("stored to GM" if step.gm else "read"),
+        (step.site("read"),),
+        f"from byte {address} of {source.memory}" + (f", {source.owner}" if source.owner else ""),
+        "these bytes were never written, or were computed from bytes that were not; fill the "
+        "padding first, or leave it out",
+    )
+
+
+def _excess(lo: int, hi: int, start: int, end: int) -> str:
+    return f"{hi - end} bytes past the end" if hi > end else f"{start - lo} bytes before the start"

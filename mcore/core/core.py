@@ -1,0 +1,181 @@
+"""The state of one core while it runs a block."""
+
+import sys
+from array import array
+from collections.abc import Callable
+from dataclasses import replace
+from types import FrameType
+from typing import Any, NamedTuple, Protocol
+
+from mcore.check.shadow import Shadow
+from mcore.chip import Chip
+from mcore.core.memory import MEMORIES, Buffers
+from mcore.core.registers import RESET
+from mcore.core.stack import kernel_stack, outwards
+from mcore.findings import Finding, Site, Stack
+from mcore.grid import AIV, Grid
+from mcore.region import Array
+from mcore.trace import Pipe, Rules, Step, Trace
+
+_MAX_PLANS = 20_000
+
+
+class Options(NamedTuple):
+    """The settings of a launch that change how a core runs."""
+
+    check: bool = True
+    auto_sync: bool = True
+    in_order: bool = False
+    mixed: bool = False
+    """Whether the launch has both cube and vector cores."""
+    capture: bool = False
+    """Whether chosen GM writes keep a copy of their data."""
+
+
+class Fabric(Protocol):
+    """What connects a core to the others."""
+
+    atomic_lock: Any
+
+    def post(self, actor: int, flag: int, mode: int) -> None:
+        """Set a cross-core flag."""
+
+    def take(self, flag: int) -> None:
+        """Wait for a cross-core flag."""
+
+    def pause(self, polls: int) -> None:
+        """Let other cores run, after `polls` loads in a row have found nothing new."""
+
+
+class Core:
+    """A cube or vector core. It outlives launches, and so do the plans that it has made."""
+
+    def __init__(self, chip: Chip, kind: str, options: Options, gm: Any, fabric: Fabric) -> None:
+        self.chip = chip
+        self.kind = kind
+        self.options = options
+        self.gm = gm
+        self.fabric = fabric
+        self.rules = Rules(
+            chip.arch, options.auto_sync and kind == AIV, options.in_order, options.check
+        )
+        self.memories = MEMORIES[kind]
+        self.pipes = {Pipe.S, Pipe.MTE2} | (
+            {Pipe.V, Pipe.MTE3} if kind == AIV else {Pipe.MTE1, Pipe.M, Pipe.FIX}
+        )
+        if chip.arch == 2201:
+            self.pipes.add(Pipe.MTE3)
+        self.shadow = Shadow()
+        self.buffers = Buffers(chip, self.shadow if options.check else None)
+
+        # What the block has done so far. Plans hold on to these, so they are cleared in place.
+        self.steps: list[Step] = []
+        self.addresses: list[int] = []
+        """The GM address of each step that has one."""
+        self.stamps: list[int] = []
+        """The host's clock just before each GM write, and just after each poll."""
+        self.offsets: list[int] = []
+
+        self.interned: dict[Any, Any] = {}
+        """Objects that plans refer to, such as allocations, by value."""
+        self.planned = 0
+        self.plans: dict[Any, Any] = {}
+        """The plans of the function that is running, under its present callers."""
+        self._contexts: dict[Any, dict[Any, Any]] = {}
+        self.frame: FrameType | None = None
+        self.root: FrameType | None = None
+        self.foreign_stack: Stack | None = None
+        """Where the kernel is, if it is not written in Python."""
+        self.registers = RESET
+        self.grid = Grid(1, 0, 1)
+        self.actor = self.index = 0
+        self.findings: dict[object, list[Any]] = {}
+        self.state: dict[Any, Any] = {}
+        """Whatever the language keeps for the length of one block, such as its TPipe."""
+        self.at_end: list[Callable[[], None]] = []
+        self.captured: dict[int, Array | None] = {}
+        self.collected: list[Finding] | None = None
+
+    def begin(self, grid: Grid, actor: int, root: FrameType) -> None:
+        """Power up for a block whose kernel will be called from `root`."""
+        if self.planned > _MAX_PLANS:
+            self.planned = 0
+            self._contexts.clear()
+            self.interned.clear()
+        self.grid, self.actor, self.root = grid, actor, root
+        self.index = actor - grid.cubes if self.kind == AIV else actor
+        self.frame = self.foreign_stack = self.collected = None
+        self.registers = RESET
+        self.findings, self.state, self.at_end = {}, {}, []
+        del self.steps[:], self.addresses[:], self.stamps[:], self.offsets[:]
+        self.buffers.reset()
+
+    def end(self) -> None:
+        """Run what the chip's library runs after the kernel's last statement."""
+        while self.at_end:
+            self.at_end.pop()()
+
+    def trace(self, complete: bool) -> Trace:
+        return Trace(self.rules, tuple(self.steps), array("q", self.offsets).tobytes(), complete)
+
+    def enter(self, frame: FrameType) -> None:
+        """Switch to the plans of `frame`. Its callers stay put for as long as it runs."""
+        self.frame = frame
+        key: Any = id(frame.f_code), self.foreign_stack
+        caller, root = frame.f_back, self.root
+        while caller is not root and caller is not None:
+            key = key, id(caller.f_code), caller.f_lasti
+            caller = caller.f_back
+        plans = self._contexts.get(key)
+        if plans is None:
+            # Keeping the code objects keeps their ids from being reused.
+            codes = [frame.f_code for frame, _ in outwards(frame, root)]
+            plans = self._contexts[key] = {"codes": codes}
+        self.plans = plans
+
+    def stack(self) -> Stack:
+        """Where the kernel is now."""
+        return self.foreign_stack or kernel_stack(outwards(sys._getframe(1), self.root))
+
+    def stack_at(self, frame: FrameType) -> Stack:
+        """The same as `stack`, quickly, given the frame that called into the language."""
+        if frame is not self.frame:
+            self.enter(frame)
+        stack: Stack | None = self.plans.get(frame.f_lasti)
+        if stack is None:
+            stack = self.plans[frame.f_lasti] = self.stack()
+        return stack
+
+    def report(self, kind: str, message: str, **fields: Any) -> None:
+        """Record a finding at the kernel's present line, unless `sites` says otherwise."""
+        self.record(Finding(kind, message, **fields))
+
+    def record(self, finding: Finding) -> None:
+        if not (self.options.check or finding.fatal):
+            return
+        if self.collected is not None:
+            self.collected.append(finding)
+            return
+        if not finding.sites:
+            finding = replace(finding, sites=(Site(self.stack()),))
+        self.findings.setdefault(finding.key(), [finding, 0])[1] += 1
+
+
+class _NoCore:
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("__"):
+            raise AttributeError(name)
+        raise RuntimeError("this works only inside a kernel; launch one with kernel[blocks](...)")
+
+
+class _Running:
+    """The core that this process is emulating."""
+
+    __slots__ = ("active", "core")
+
+    def __init__(self) -> None:
+        self.core: Core = _NoCore()  # type: ignore[assignment]
+        self.active = False
+
+
+running = _Running()

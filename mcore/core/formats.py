@@ -1,0 +1,129 @@
+"""Element types, and conversion between the number formats."""
+
+import math
+import struct
+from typing import Any, ClassVar
+
+import numpy as np
+
+from mcore.region import Array
+
+_STRUCT_CODES = {
+    "int1": "b",
+    "int8": "b",
+    "int16": "h",
+    "int32": "i",
+    "int64": "q",
+    "uint8": "B",
+    "uint16": "H",
+    "uint32": "I",
+    "uint64": "Q",
+    "float16": "e",
+    "bfloat16": "H",
+    "float32": "f",
+    "float64": "d",
+    "void": "B",
+}
+_FLOAT, _WORD = struct.Struct("f"), struct.Struct("I")
+
+
+class DataType:
+    """An element type of the kernel language. There is one object for each name.
+
+    `storage` is the numpy type of its elements in memory. For bfloat16 that is uint16, so that
+    cores need no numpy extension type.
+    """
+
+    _named: ClassVar[dict[str, "DataType"]] = {}
+    name: str
+    storage: np.dtype[Any]
+    size: int
+    bitwidth: int
+    codec: struct.Struct
+
+    def __new__(cls, name: str) -> "DataType":
+        if name not in cls._named:
+            if name not in _STRUCT_CODES:
+                raise TypeError(f"{name} is not an element type of the chip")
+            self = cls._named[name] = super().__new__(cls)
+            self.name = name
+            self.codec = struct.Struct(_STRUCT_CODES[name])
+            self.size = self.codec.size
+            self.storage = np.dtype(np.dtype(_STRUCT_CODES[name]).name)
+            self.bitwidth = 1 if name == "int1" else 8 * self.size
+        return cls._named[name]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return DataType, (self.name,)
+
+    def __repr__(self) -> str:
+        return self.name
+
+    def sizeof(self) -> int:
+        return self.size
+
+    def is_float(self) -> bool:
+        return "float" in self.name
+
+    def is_int(self) -> bool:
+        return "int" in self.name
+
+    def is_numeric(self) -> bool:
+        return self.name != "void"
+
+    def is_signed(self) -> bool:
+        return self.name.startswith("int")
+
+    def is_unsigned(self) -> bool:
+        return self.name.startswith("uint")
+
+    def is_void(self) -> bool:
+        return self.name == "void"
+
+    def convert(self, value: Any) -> Any:
+        """The Python number that C's conversion of `value` to this type gives."""
+        if not self.is_float():
+            if not isinstance(value, int):
+                value = int(value) if math.isfinite(value) else 0
+            bias = 1 << self.bitwidth - 1 if self.is_signed() and self.bitwidth > 1 else 0
+            return (value + bias) % (1 << self.bitwidth) - bias
+        if self is bfloat16:
+            return self.decode(self.encode(value))
+        try:
+            return self.codec.unpack(self.codec.pack(value))[0]
+        except OverflowError:
+            return math.copysign(math.inf, value)
+
+    def encode(self, value: Any) -> Any:
+        """`value` as the number that an element of type `storage` holds for it."""
+        if self is not bfloat16:
+            return self.convert(value)
+        (bits,) = _WORD.unpack(_FLOAT.pack(float32.convert(value)))
+        return 0x7FC0 if value != value else (bits + 0x7FFF + (bits >> 16 & 1)) >> 16
+
+    def decode(self, stored: Any) -> Any:
+        """The inverse of `encode`."""
+        return _FLOAT.unpack(_WORD.pack(stored << 16))[0] if self is bfloat16 else stored
+
+
+int1, void = DataType("int1"), DataType("void")
+int8, int16, int32, int64 = (DataType(f"int{bits}") for bits in (8, 16, 32, 64))
+uint8, uint16, uint32, uint64 = (DataType(f"uint{bits}") for bits in (8, 16, 32, 64))
+float16, float32, float64 = (DataType(f"float{bits}") for bits in (16, 32, 64))
+bfloat16 = DataType("bfloat16")
+
+
+def widen(values: Array, dtype: DataType) -> Array:
+    """Stored floats of any width as float32."""
+    if dtype is bfloat16:
+        return (values.astype(np.uint32) << 16).view(np.float32)
+    return values.astype(np.float32, copy=False)
+
+
+def narrow(values: Array, dtype: DataType) -> Array:
+    """float32 values rounded to nearest even in a float type, as they are stored."""
+    if dtype is bfloat16:
+        bits = values.view(np.uint32)
+        rounded = (bits + 0x7FFF + (bits >> 16 & 1)) >> 16
+        return np.where(np.isnan(values), 0x7FC0, rounded).astype(np.uint16)
+    return values.astype(dtype.storage, copy=False)

@@ -1,0 +1,251 @@
+"""Issuing instructions: the one place where they are checked, announced and executed.
+
+`plan` does once all that depends only on an instruction's description. The function it returns
+issues the instruction, given the call's arguments for the GM address and the scalar operand.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+from time import monotonic_ns
+from typing import Any
+
+import numpy as np
+
+from mcore.core import bounds
+from mcore.core.atomics import combine
+from mcore.core.core import Core
+from mcore.core.instruction import Instruction
+from mcore.core.memory import POISON, Allocation
+from mcore.findings import Fault, Finding, Stack
+from mcore.region import Array, Region
+from mcore.trace import Kind, Step
+
+Issue = Callable[[Sequence[Any]], None]
+
+_MAX_ELEMENTS = 1 << 26
+
+
+def plan(core: Core, instruction: Instruction, name: str, stack: Stack, **where: int) -> Issue:
+    """`where` gives the positions `gm_at` and `scalar_at` among the call's arguments."""
+    return _Plan(core, instruction, name, stack, **where).fastest()
+
+
+class _Plan:
+    def __init__(
+        self,
+        core: Core,
+        instruction: Instruction,
+        name: str,
+        stack: Stack,
+        gm_at: int = -1,
+        scalar_at: int = -1,
+    ) -> None:
+        self.core, self.instruction = core, instruction
+        self.gm_at, self.scalar_at = gm_at, scalar_at
+        self.outputs = len(instruction.writes)
+        operands = [*instruction.writes, *instruction.reads]
+        if any(region.size > _MAX_ELEMENTS for region in operands):
+            raise Fault("out-of-bounds", f"{name} addresses far more than any buffer holds")
+        self.gm = next((i for i, r in enumerate(operands) if r.memory == "GM"), None)
+        self.stores = self.gm is not None and self.gm < self.outputs
+        self.atomic = self.stores and core.registers.atomic is not None
+        self.registers = core.registers
+        bypass_l2 = self.gm is not None and operands[self.gm].owner.key.bypass_l2
+
+        faults: list[Finding] = []
+        self.regions = [
+            region.replace(owner=None)
+            if region.memory == "GM"
+            else bounds.confine(core, region, index < self.outputs, faults)
+            for index, region in enumerate(operands)
+        ]
+        self.junk = [bounds.confine(core, region, True, faults) for region in instruction.junk]
+        owners = {id(r.owner): r.owner for r in self.regions if isinstance(r.owner, Allocation)}
+        self.allocations = tuple(owners.values())
+        self.step = Step(
+            Kind.WORK,
+            instruction.pipe,
+            writes=(*self.regions[: self.outputs], *self.junk),
+            reads=tuple(self.regions[self.outputs :]),
+            cycles=instruction.cycles,
+            atomic=self.atomic,
+            chained=instruction.chained,
+            unit_flag=instruction.unit_flag,
+            bypass_l2=bypass_l2,
+        ).at(name, stack)
+        self.faults = [replace(fault, sites=(self.step.site(),)) for fault in faults]
+        self.cell: tuple[Array, ...] = (
+            () if instruction.scalar is None else (np.zeros((), instruction.scalar.storage),)
+        )
+        self.operand: object = None
+        self.defined_at = self.steady_at = -1
+        self.escapes = False
+        self.clipped: dict[tuple[int, int], tuple[Region, Step]] = {}
+
+    def fastest(self) -> Issue:
+        """A function that does what `issue` does, with all that never changes taken out."""
+        core, instruction, step = self.core, self.instruction, self.step
+        if self.faults or self.atomic or core.options.capture:
+            return self.issue
+        if not all(region.strided for region in self.regions) or (self.cell and step.gm):
+            return self.issue
+        views = [r.view(core.buffers.bytes[r.memory]) for r in self.regions if r.memory != "GM"]
+        op, allocations, shadow = instruction.op, self.allocations, core.shadow
+        announce, issue, follow = core.steps.append, self.issue, self.follow
+        registers, scalar, load_operand = instruction.registers, bool(self.cell), self.load_operand
+        if registers is core.registers:
+            registers = None
+        if step.gm is None:
+            run = partial(op, *views, *self.cell)
+
+            def issue_local(args: Sequence[Any]) -> None:
+                for allocation in allocations:
+                    if allocation.free:
+                        return issue(args)
+                announce(step)
+                if self.defined_at != shadow.soiled:
+                    follow()
+                if scalar:
+                    load_operand(args)
+                if registers:
+                    core.registers = registers
+                run()
+
+            return issue_local
+
+        region, gm_at, stores = step.gm, self.gm_at, self.stores
+        lo, hi = region.lo, region.hi
+        if registers or self.gm not in (0, len(views)) or hi - lo > len(core.gm):
+            return issue
+        # Row `address + lo` of this array is the operand at that address.
+        windows: Array = np.ndarray(
+            (len(core.gm) - (hi - lo) + 1, *region.shape),
+            region.dtype,
+            core.gm,
+            region.offset - lo,
+            (1, *region.strides),
+        )
+        locate, stamp, run = core.addresses.append, core.stamps.append, partial(op, *views)
+
+        def issue_transfer(args: Sequence[Any]) -> None:
+            tensor = args[gm_at]
+            address = tensor.address
+            _, start, end = tensor.argument
+            if address + lo < start or address + hi > end:
+                return issue(args)
+            for allocation in allocations:
+                if allocation.free:
+                    return issue(args)
+            announce(step)
+            locate(address)
+            if self.defined_at != shadow.soiled:
+                follow()
+            if stores:
+                stamp(monotonic_ns())
+                op(windows[address + lo], *views)
+            else:
+                run(windows[address + lo])
+
+        return issue_transfer
+
+    def issue(self, args: Sequence[Any]) -> None:
+        """The general path, which handles every case."""
+        core, step, regions = self.core, self.step, list(self.regions)
+        for fault in self.faults:
+            core.record(fault)
+        for allocation in self.allocations:
+            if allocation.free:
+                core.record(bounds.use_after_free(allocation, step.site("use")))
+        address = 0
+        if self.gm is not None:
+            tensor = args[self.gm_at]
+            address, region = tensor.address, regions[self.gm]
+            lo, hi = tensor.argument.start - address, tensor.argument.end - address
+            if region.lo < lo or region.hi > hi:
+                core.record(bounds.past_argument(tensor.argument, address, region, step))
+                regions[self.gm], step = self._clip(max(lo, region.lo), min(hi, region.hi))
+            core.addresses.append(address)
+            if self.stores:
+                core.stamps.append(monotonic_ns())
+        core.steps.append(step)
+        if self.defined_at != core.shadow.soiled:
+            self.follow()
+        if self.cell:
+            self.load_operand(args)
+        self._execute(regions, address)
+        core.registers = self.instruction.registers or core.registers
+
+    def _clip(self, lo: int, hi: int) -> tuple[Region, Step]:
+        """The GM operand, and the step, without the elements outside its argument."""
+        if lo >= hi:
+            lo = hi = 0
+        if (lo, hi) not in self.clipped:
+            step, whole = self.step, self.step.gm
+            assert whole is not None
+            part = whole.clipped(lo, hi)
+            operands = {
+                name: tuple(part if region is whole else region for region in getattr(step, name))
+                for name in ("reads", "writes")
+            }
+            self.clipped[lo, hi] = part, step.at(step.name, step.stack, **operands)
+        return self.clipped[lo, hi]
+
+    def _execute(self, regions: list[Region], address: int) -> None:
+        core, arrays, staged = self.core, [], []
+        for index, region in enumerate(regions):
+            in_gm, written = index == self.gm, index < self.outputs
+            buffer, base = (core.gm, address) if in_gm else (core.buffers.bytes[region.memory], 0)
+            if in_gm:
+                direct = region.strided and not (self.atomic or core.options.capture)
+            else:
+                direct = region.strided or (not written and region.fits(buffer))
+            if direct:
+                arrays.append(region.view(buffer, base))
+                continue
+            scratch = bytearray(POISON * (region.size * region.dtype.itemsize))
+            arrays.append(np.frombuffer(scratch, region.dtype).reshape(region.shape))
+            if written:
+                staged.append((region, buffer, arrays[-1], base))
+            else:
+                region.load(buffer, arrays[-1], base)
+        self.instruction.op(*arrays, *self.cell)
+        for region, buffer, values, base in staged:
+            if buffer is core.gm and len(core.addresses) - 1 in core.captured:
+                core.captured[len(core.addresses) - 1] = values
+            if buffer is core.gm and self.atomic:
+                with core.fabric.atomic_lock:
+                    combine(self.registers, region, buffer, values, base)
+            else:
+                region.store(buffer, values, base)
+
+    def load_operand(self, args: Sequence[Any]) -> None:
+        value = args[self.scalar_at]
+        if value is not self.operand and self.instruction.scalar:
+            self.operand = value
+            self.cell[0][()] = self.instruction.scalar.encode(getattr(value, "key", value))
+
+    def follow(self) -> None:
+        """Follow uninitialised data through the instruction."""
+        core, instruction, shadow = self.core, self.instruction, self.core.shadow
+        if not core.options.check:
+            self.defined_at = shadow.soiled
+            return
+        writes, reads = self.regions[: self.outputs], self.regions[self.outputs :]
+        if self.steady_at != shadow.changed:
+            before = shadow.changed
+            undefined = [region for region in reads if shadow.undefined(region)]
+            self.escapes = False
+            if undefined:
+                self.escapes = shadow.propagate(reads, writes, instruction.flow, instruction.op)
+            else:
+                for region in writes:
+                    shadow.define(region)
+            for region in self.junk:
+                shadow.undefine(region)
+            if not undefined and not self.junk:
+                self.defined_at = shadow.soiled
+            self.steady_at = before
+        if self.escapes:
+            source = next(region for region in reads if shadow.undefined(region))
+            core.record(bounds.undefined_data(source, shadow.first_undefined(source), self.step))

@@ -1,0 +1,90 @@
+"""A core's private buffers, the allocations in them, and its view of GM."""
+
+import mmap
+from types import CodeType
+from typing import NamedTuple
+
+from mcore.check.shadow import Shadow
+from mcore.chip import Chip
+from mcore.core.formats import DataType
+from mcore.findings import Stack
+from mcore.grid import AIC, AIV
+
+POISON = b"\xff"
+"""What unwritten bytes hold: NaN in every float format, and -1 in the integers."""
+
+MEMORIES = {AIV: ("GM", "UB"), AIC: ("GM", "L1", "L0A", "L0B", "L0C", "BT", "FB")}
+
+Spot = tuple[CodeType, int] | Stack
+"""A source position that is cheap to take: a code object and an offset into it."""
+
+_GROWTH = 4096
+
+
+class Argument(NamedTuple):
+    """The bytes of GM that one kernel argument occupies."""
+
+    name: str
+    start: int
+    end: int
+
+
+class Pointer(NamedTuple):
+    """An array argument as it reaches a core."""
+
+    argument: Argument
+    dtype: DataType
+
+
+class Allocation:
+    """Bytes of a private buffer that were handed out as one piece. Operands must stay inside."""
+
+    free = False
+    """Whether it is back in its queue, so that using it is a fault."""
+    freed_at: Spot | None = None
+    queue: object = None
+
+    def __init__(self, memory: str, start: int, end: int, label: str) -> None:
+        self.memory = memory
+        self.start = start
+        self.end = end
+        self.label = label
+
+    def __str__(self) -> str:
+        return self.label
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return str, (self.label,)
+
+
+class Buffers:
+    """The private buffers of one core. Only the part that kernels have reached is ever touched."""
+
+    def __init__(self, chip: Chip, shadow: Shadow | None) -> None:
+        self._chip = chip
+        self._shadow = shadow
+        self._reached: dict[str, int] = {}
+        self.bytes: dict[str, mmap.mmap] = {}
+
+    def reach(self, memory: str, end: int) -> mmap.mmap:
+        """The buffer, with its bytes below `end` poisoned unless this kernel has written them."""
+        if memory not in self.bytes:
+            size = self._chip.capacity(memory)
+            self.bytes[memory] = mmap.mmap(-1, size, mmap.MAP_PRIVATE)
+            self._reached[memory] = 0
+            if self._shadow:
+                self._shadow.bytes[memory] = bytearray(size)
+        buffer, reached = self.bytes[memory], self._reached[memory]
+        if end > reached:
+            self._reached[memory] = end = min(len(buffer), end + -end % _GROWTH)
+            self._poison(memory, reached, end)
+        return buffer
+
+    def reset(self) -> None:
+        for memory, reached in self._reached.items():
+            self._poison(memory, 0, reached)
+
+    def _poison(self, memory: str, lo: int, hi: int) -> None:
+        self.bytes[memory][lo:hi] = POISON * (hi - lo)
+        if self._shadow:
+            self._shadow.forget(memory, lo, hi)

@@ -1,0 +1,36 @@
+"""The sticky state that instructions read when they are issued."""
+
+from dataclasses import dataclass, replace
+from functools import cache
+from typing import Any
+
+from mcore.core.formats import DataType
+
+ALL_LANES = (1 << 128) - 1
+
+
+@dataclass(frozen=True, eq=False)
+class Registers:
+    """Equal states are one object, so that the state is a cheap part of a plan's key."""
+
+    atomic: str | None = None
+    """How writes to GM combine with what is there: "add", "max", "min", or not at all."""
+    atomic_type: DataType | None = None
+    mask: int = ALL_LANES
+    """Bit i enables lane i of every repeat; in counter mode, the number of elements."""
+    counter_mode: bool = False
+    pad_value: int | None = None
+    """The bits that `data_copy_pad` pads with when its parameters give no value."""
+
+    def set(self, **changes: Any) -> "Registers":
+        return _changed(self, *changes.items())
+
+
+@cache
+def _changed(old: Registers, *changes: tuple[str, Any]) -> Registers:
+    new = replace(old, **dict(changes))
+    return _STATES.setdefault(tuple(vars(new).values()), new)
+
+
+RESET = Registers()
+_STATES = {tuple(vars(RESET).values()): RESET}

@@ -1,0 +1,192 @@
+"""The scalar unit's accesses to single elements of UB and GM.
+
+GM accesses are written through. The checker works out from the trace what the chip's cache would
+have held back or kept stale.
+"""
+
+from collections.abc import Callable
+from time import monotonic_ns
+from types import FrameType
+from typing import Any
+
+import numpy as np
+
+from mcore.chip import CACHE_LINE
+from mcore.core import bounds
+from mcore.core.core import Core
+from mcore.core.formats import DataType, bfloat16, uint8
+from mcore.core.memory import POISON, Allocation, Argument
+from mcore.findings import Fault, Finding
+from mcore.region import Region
+from mcore.trace import Kind, Step
+
+
+class Cache:
+    """What a core must know of its scalar cache to tell a poll from an ordinary load."""
+
+    def __init__(self) -> None:
+        self.dropped: set[int] = set()
+        """Lines invalidated one by one, and not loaded since."""
+        self.filled: set[int] | None = None
+        """Lines loaded since the whole cache was invalidated, if it ever was."""
+        self.seen: dict[int, object] = {}
+        self.polls = 0
+        self.accesses = 0
+        """The number of GM accesses when the last poll or flush was made."""
+
+    def misses(self, address: int) -> bool:
+        """Whether the line was invalidated since its last use. It is in the cache afterwards."""
+        line = address // CACHE_LINE
+        missing = line in self.dropped or (self.filled is not None and line not in self.filled)
+        self.dropped.discard(line)
+        if self.filled is not None:
+            self.filled.add(line)
+        return missing
+
+    def waited(self, core: Core, address: int, value: object) -> None:
+        """Sleep if the core has done nothing but load values that it has already seen."""
+        self.accesses = len(core.addresses)
+        self.polls = self.polls + 1 if self.seen.get(address, self) == value else 0
+        self.seen[address] = value
+        if self.polls:
+            core.fabric.pause(self.polls)
+
+
+def _cache(core: Core) -> Cache:
+    cache: Cache = core.state.get(Cache) or core.state.setdefault(Cache, Cache())
+    return cache
+
+
+def accessor(core: Core, frame: FrameType, make: Callable[..., Any], *key: Any) -> Any:
+    """The function that `make(core, *key)` returns, made once for the site in `frame`."""
+    if frame is not core.frame:
+        core.enter(frame)
+    site = frame.f_lasti, make, key
+    try:
+        return core.plans[site]
+    except KeyError:
+        core.planned += 1
+        return core.plans.setdefault(site, make(core, *key))
+
+
+def _step(core: Core, kind: Kind, name: str, region: Region, writes: bool) -> Step:
+    operands = {"writes" if writes else "reads": (region,)}
+    return Step(kind, **operands).at(name, core.stack())  # type: ignore[arg-type]
+
+
+def local_element(
+    core: Core, allocation: Allocation, dtype: DataType, writes: bool
+) -> Callable[..., Any]:
+    """`get_value(address)` or `set_value(address, value)` on a buffer in UB."""
+    name, size = "set_value" if writes else "get_value", dtype.size
+    if allocation.memory != "UB":
+        raise Fault("parameter", f"{name} reaches only UB and GM, not {allocation.memory}")
+    element = Region("UB", 0, (1,), None, dtype.storage, align=size, owner=allocation)
+    step = _step(core, Kind.SCALAR, name, element, writes)
+    ub = core.buffers.reach("UB", allocation.end)
+    start, last = allocation.start, min(allocation.end, len(ub)) - size
+    shadow, check = core.shadow, core.options.check and "UB" in core.memories
+    undefined = shadow.bytes["UB"] if check else bytearray()
+    announce, locate = core.steps.append, core.offsets.append
+    unpack, pack, defined = dtype.codec.unpack_from, dtype.codec.pack_into, bytes(size)
+
+    def in_ub(address: int) -> bool:
+        faults: list[Finding] = []
+        bounds.confine(core, element.replace(offset=address), writes, faults)
+        for fault in faults:
+            core.record(fault)
+        if allocation.free:
+            core.record(bounds.use_after_free(allocation, step.site("use")))
+        return 0 <= address <= len(ub) - size
+
+    def get(address: int) -> Any:
+        usual = start <= address <= last and not address % size and not allocation.free
+        if not usual and not in_ub(address):
+            return dtype.decode(unpack(POISON * size)[0])
+        announce(step)
+        locate(address)
+        if undefined.find(1, address, address + size) >= 0:
+            core.record(bounds.undefined_data(element, address, step))
+        value = unpack(ub, address)[0]
+        return dtype.decode(value) if dtype is bfloat16 else value
+
+    def put(address: int, value: Any) -> None:
+        usual = start <= address <= last and not address % size and not allocation.free
+        if not usual and not in_ub(address):
+            return
+        announce(step)
+        locate(address)
+        if check:
+            undefined[address : address + size] = defined
+            shadow.changed += 1
+        pack(ub, address, dtype.encode(value) if dtype is bfloat16 else value)
+
+    return put if writes else get
+
+
+def gm_element(
+    core: Core, name: str, dtype: DataType, writes: bool, cached: bool
+) -> Callable[..., Any]:
+    """`get(argument, address)` or `put(argument, address, value)` on GM."""
+    element = Region("GM", 0, (1,), None, dtype.storage)
+    step = _step(core, Kind.CACHED if cached else Kind.DIRECT, name, element, writes)
+    poll = _step(core, Kind.POLL, name, element, False) if cached else step
+    # The first test of a `while` loop comes before the loop's invalidate, but is a poll too.
+    loops = step.stack[0].source.startswith("while")
+    gm, size = core.gm, dtype.size
+    announce, locate, stamp = core.steps.append, core.addresses.append, core.stamps.append
+    unpack, pack = dtype.codec.unpack_from, dtype.codec.pack_into
+
+    def get(argument: Argument, address: int) -> Any:
+        if not argument[1] <= address <= argument[2] - size:
+            core.record(bounds.past_argument(argument, address, element, step))
+            return dtype.decode(unpack(POISON * size)[0])
+        value = unpack(gm, address)[0]
+        locate(address)
+        if loops or not cached or Cache in core.state:
+            cache = _cache(core)
+            if cache.accesses != len(core.addresses) - 1:
+                cache.seen.clear()
+            fresh = not cached or cache.misses(address) or (loops and address not in cache.seen)
+            announce(poll if fresh else step)
+            if fresh:
+                stamp(monotonic_ns())
+            if fresh or loops:
+                cache.waited(core, address, value)
+        else:
+            announce(step)
+        return dtype.decode(value) if dtype is bfloat16 else value
+
+    def put(argument: Argument, address: int, value: Any) -> None:
+        if not argument[1] <= address <= argument[2] - size:
+            core.record(bounds.past_argument(argument, address, element, step))
+            return
+        if dtype is bfloat16:
+            value = dtype.encode(value)
+        if core.captured and len(core.addresses) in core.captured:
+            core.captured[len(core.addresses)] = np.array([value], dtype.storage)
+        announce(step)
+        locate(address)
+        stamp(monotonic_ns())
+        pack(gm, address, value)
+
+    return put if writes else get
+
+
+def flush(core: Core, entire: bool) -> Callable[[int], None]:
+    """Write back and invalidate the line at an address, or the entire cache."""
+    nothing = Region("GM", 0, (0,), None, uint8.storage)
+    step = Step(Kind.FLUSH, reads=(nothing,), mode=int(entire))
+    step = step.at("data_cache_clean_and_invalid", core.stack())
+
+    def run(address: int) -> None:
+        cache = _cache(core)
+        if entire:
+            cache.filled = set()
+        else:
+            cache.dropped.add(address // CACHE_LINE)
+        cache.accesses += 1
+        core.steps.append(step)
+        core.addresses.append(address)
+
+    return run
