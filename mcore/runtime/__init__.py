@@ -1,0 +1,1 @@
+"""The host side: devices, GM, worker processes and what connects them."""

@@ -1,0 +1,113 @@
+"""GM: one sparse shared mapping, made before any worker is forked.
+
+The mapping has no name, so it cannot outlive its processes and does not use /dev/shm.
+"""
+
+import mmap
+import os
+import threading
+import weakref
+from bisect import insort
+from contextlib import suppress
+from functools import cache
+
+import numpy as np
+
+from mcore.chip import GIB, MIB
+from mcore.region import Array
+
+ALIGNMENT = 512
+_KEEP = 1 * GIB
+"""Freed pages below this address stay in memory, since fresh ones cost ten times a copy."""
+_SURELY_AVAILABLE = 64 * MIB
+
+
+def available_memory() -> int:
+    """Bytes that this process can still use, within the machine's and its container's limits."""
+    import psutil
+
+    available: int = psutil.virtual_memory().available
+    with suppress(OSError, ValueError), open("/sys/fs/cgroup/memory.max") as file:
+        limit = int(file.read())
+        with open("/sys/fs/cgroup/memory.stat") as lines:
+            usage = dict(line.split() for line in lines)
+        available = min(available, limit - int(usage["anon"]) - int(usage["shmem"]))
+    return available
+
+
+class Arena:
+    def __init__(self) -> None:
+        size = os.sysconf("SC_PHYS_PAGES") * mmap.PAGESIZE
+        self._file = os.memfd_create("mcore-gm")
+        os.ftruncate(self._file, size)
+        self.bytes = mmap.mmap(self._file, size)
+        self.origin: int = np.frombuffer(self.bytes, np.uint8).ctypes.data
+        """The address of GM's first byte, which is the same in every core."""
+        self._pid = os.getpid()
+        self._lock = threading.Lock()
+        self._free = [(ALIGNMENT, size)]
+        self._returned: list[tuple[int, int]] = []
+        self._used = self._approved = 0
+
+    def allocate(self, size: int) -> tuple[int, int]:
+        """The start and end of a free range of at least `size` bytes. Its contents are junk."""
+        needed = size + -size % ALIGNMENT + ALIGNMENT
+        with self._lock:
+            while self._returned:
+                self._merge(*self._returned.pop())
+            if self._used + needed > self._approved:
+                self._approve(needed)
+            for index, (start, end) in enumerate(self._free):
+                if end - start >= needed:
+                    self._free[index] = start + needed, end
+                    self._used += needed
+                    return start, start + needed
+        raise MemoryError(f"GM has no free range of {size / MIB:,.0f} MiB")
+
+    def release(self, start: int, end: int) -> None:
+        """Takes no lock, because the garbage collector may call it at any moment."""
+        first, last = max(start + -start % mmap.PAGESIZE, _KEEP), end - end % mmap.PAGESIZE
+        if first < last and os.getpid() == self._pid:
+            self.bytes.madvise(mmap.MADV_REMOVE, first, last - first)
+        self._returned.append((start, end))
+
+    def array(self, size: int) -> Array:
+        """Bytes of GM that stay allocated for as long as the array or any view of it lives."""
+        start, end = self.allocate(size)
+        array: Array = np.ndarray((size,), np.uint8, self.bytes, start)
+        weakref.finalize(array, self.release, start, end).atexit = False
+        return array
+
+    def _approve(self, needed: int) -> None:
+        """Refuse now what would otherwise end in the out-of-memory killer."""
+        if self._used + needed <= _SURELY_AVAILABLE:
+            return
+        resident = os.fstat(self._file).st_blocks * 512
+        available = available_memory() + resident - self._used
+        if needed > available:
+            raise MemoryError(
+                f"{needed / MIB:,.0f} MiB of GM are needed, but this machine has only "
+                f"{max(available, 0) / MIB:,.0f} MiB available"
+            )
+        self._approved = min(self._used + needed, _KEEP)
+
+    def _merge(self, start: int, end: int) -> None:
+        self._used -= end - start
+        insort(self._free, (start, end))
+        merged = self._free[:1]
+        for lo, hi in self._free[1:]:
+            if merged[-1][1] == lo:
+                merged[-1] = merged[-1][0], hi
+            else:
+                merged.append((lo, hi))
+        self._free = merged
+
+
+_arena_of = cache(lambda pid: Arena())
+_first_use = threading.Lock()
+
+
+def arena() -> Arena:
+    """This process's GM. A forked copy of the host gets its own."""
+    with _first_use:
+        return _arena_of(os.getpid())

@@ -1,0 +1,133 @@
+"""Array arguments: into GM before a launch, and back out after one that succeeded."""
+
+import sys
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mcore.check.accesses import Accesses
+from mcore.core.formats import DataType, bfloat16, int8
+from mcore.core.memory import Argument, Pointer
+from mcore.region import Array
+from mcore.runtime.arena import Arena
+
+_TYPES: dict[Any, DataType] = {np.dtype(bool): int8}
+
+
+def as_numpy(value: Any) -> tuple[Array, DataType] | None:
+    """A view of a numpy array or torch tensor and its element type, or None for other values."""
+    if not isinstance(value, np.ndarray):
+        torch = sys.modules.get("torch")
+        if torch is None or not isinstance(value, torch.Tensor):
+            return None
+        if value.device.type != "cpu":
+            raise TypeError(f"a tensor on {value.device} cannot reach GM; move it to the CPU")
+        if value.dtype == torch.bfloat16:
+            return value.detach().view(torch.int16).numpy(), bfloat16
+        value = value.detach().numpy()
+    if value.dtype not in _TYPES:
+        if not value.dtype.isnative:
+            raise TypeError(f"{value.dtype} is not in the chip's byte order")
+        _TYPES[value.dtype] = DataType(value.dtype.name)
+    return value, _TYPES[value.dtype]
+
+
+class _Placed(NamedTuple):
+    host: Array
+    pointer: Pointer
+    copied: bool
+
+
+class Arguments:
+    """The arguments of one launch. Arrays that overlap on the host overlap in GM too."""
+
+    def __init__(self, arena: Arena, arguments: dict[str, Any]) -> None:
+        self._arena = arena
+        self._blocks: list[tuple[int, int]] = []
+        self._placed: list[_Placed] = []
+        self.values = dict(arguments)
+        """The arguments with a `Pointer` for each array."""
+        self.ranges: list[Argument] = []
+
+    def place(self) -> None:
+        arena, outside = self._arena, []
+        for name, value in self.values.items():
+            try:
+                found = as_numpy(value)
+            except TypeError as error:
+                raise TypeError(f"argument {name}: {error}") from None
+            if found is None:
+                continue
+            array, dtype = found
+            if not array.flags.c_contiguous:
+                raise ValueError(
+                    f"argument {name} is not contiguous, and a kernel sees only its address; "
+                    "pass np.ascontiguousarray(...) or .contiguous()"
+                )
+            at = array.__array_interface__["data"][0] - arena.origin
+            if 0 <= at < len(arena.bytes) and array.flags.writeable:
+                self._add(name, array, dtype, at, copied=False)
+            else:
+                outside.append((at, at + array.nbytes, name, array, dtype))
+        outside.sort(key=lambda entry: entry[:2])
+        while outside:
+            first, last, count = *outside[0][:2], 1
+            while count < len(outside) and outside[count][0] < last:
+                last, count = max(last, outside[count][1]), count + 1
+            self._blocks.append(arena.allocate(last - first))
+            for at, _, name, array, dtype in outside[:count]:
+                self._add(name, array, dtype, self._blocks[-1][0] + at - first, copied=True)
+            del outside[:count]
+        self.copy_in()
+
+    def _add(self, name: str, array: Array, dtype: DataType, at: int, copied: bool) -> None:
+        pointer = self.values[name] = Pointer(Argument(name, at, at + array.nbytes), dtype)
+        self._placed.append(_Placed(array, pointer, copied))
+        self.ranges.append(pointer.argument)
+
+    def _in_gm(self, placed: _Placed) -> Array:
+        host = placed.host
+        return np.ndarray(host.shape, host.dtype, self._arena.bytes, placed.pointer.argument.start)
+
+    def copy_in(self) -> None:
+        for placed in self._placed:
+            if placed.copied:
+                self._in_gm(placed)[...] = placed.host
+
+    def read_only_writes(self, accesses: Accesses) -> list[tuple[str, int]]:
+        """The name of each read-only argument that was written, and a row that wrote it."""
+        frozen = [p for p in self._placed if not p.host.flags.writeable]
+        writable = [p for p in self._placed if p.host.flags.writeable] if frozen else []
+        found = []
+        for placed in frozen:
+            rows = _touching(accesses, placed) & accesses.writes
+            for alias in writable:
+                rows &= ~_touching(accesses, alias)
+            if rows.any():
+                found.append((placed.pointer.argument.name, int(rows.argmax())))
+        return found
+
+    def recoverable(self, accesses: Accesses) -> bool:
+        """Whether `copy_in` restores all that the kernel read, so that it can run again."""
+        reads = ~accesses.writes | accesses.each(lambda step: step.atomic)
+        for placed in self._placed:
+            rows = _touching(accesses, placed)
+            if not placed.copied and (rows & accesses.writes).any() and (rows & reads).any():
+                return False
+        return True
+
+    def copy_out(self, accesses: Accesses) -> None:
+        for placed in self._placed:
+            if not (placed.copied and placed.host.flags.writeable):
+                continue
+            if np.count_nonzero(_touching(accesses, placed) & accesses.writes):
+                placed.host[...] = self._in_gm(placed)
+
+    def release(self) -> None:
+        while self._blocks:
+            self._arena.release(*self._blocks.pop())
+
+
+def _touching(accesses: Accesses, placed: _Placed) -> Array:
+    _, start, end = placed.pointer.argument
+    return np.maximum(accesses.lo, start) < np.minimum(accesses.hi, end)

@@ -1,0 +1,134 @@
+"""What the cores of a launch share besides GM: flag counters, and who waits for what.
+
+A deadlock is detected by counting: it is the moment when no core runs and one still waits.
+"""
+
+import mmap
+import time
+from typing import Any
+
+from mcore.grid import Grid
+
+FLAGS, MODES = 16, 3
+_RUNNING, _DONE, _POLLING = 0, -1, -2
+"""A worker's state. While it waits for a flag, the state is the flag's id plus one."""
+
+_ACTIVE, _STUCK, _EPOCH, _BLOCKS_DONE, _HEADER = range(5)
+_BUSY_POLLS = 16
+_HOPELESS_POLLS = 300
+_POLL_SECONDS = 0.0002
+
+
+class Stuck(BaseException):
+    """Unwinds a core whose wait can never end."""
+
+
+class Board:
+    """Made by the host before any fork. `join` makes a worker's copy its own."""
+
+    def __init__(self, context: Any, workers: int) -> None:
+        self._workers = workers
+        sizes = [_HEADER, workers, workers, workers * FLAGS, workers * FLAGS * MODES]
+        self._memory = mmap.mmap(-1, 8 * sum(sizes))
+        words, tables = memoryview(self._memory).cast("q"), []
+        for size in sizes:
+            tables.append(words[:size])
+            words = words[size:]
+        self._header, self._state, self._polls, self._credit, self._posted = tables
+        self._lock = context.Lock()._semlock
+        self._wake = [context.Semaphore(0)._semlock for _ in range(workers)]
+        self.atomic_lock = context.Lock()._semlock
+        self._me = self._count = self._epoch = 0
+        self._grid = Grid(1, 0, 1)
+        self._routes: dict[int, tuple[range, range]] = {}
+
+    def reset(self, workers: int) -> None:
+        self._memory[:] = bytes(len(self._memory))
+        self._header[_ACTIVE] = workers
+
+    @property
+    def blocks_done(self) -> int:
+        return self._header[_BLOCKS_DONE]
+
+    def join(self, worker: int, workers: int, grid: Grid) -> None:
+        self._me, self._count, self._grid = worker, workers, grid
+        self._routes.clear()
+
+    def post(self, actor: int, flag: int, mode: int) -> None:
+        if self._grid.actors > self._count:
+            return  # Blocks of a later round have not started, so the flag can never complete.
+        if mode not in self._routes:
+            self._routes[mode] = self._grid.route(actor, mode)
+        senders, receivers = self._routes[mode]
+        row, posted, state = (flag * MODES + mode) * self._workers, self._posted, self._state
+        woken = []
+        with self._lock:
+            posted[row + actor] = count = posted[row + actor] + 1
+            if min(posted[row + senders.start : row + senders.stop]) < count:
+                return
+            for receiver in receivers:
+                if state[receiver] == flag + 1:
+                    state[receiver] = _RUNNING
+                    woken.append(receiver)
+                else:
+                    self._credit[receiver * FLAGS + flag] += 1
+            self._header[_ACTIVE] += len(woken)
+        for receiver in woken:
+            self._wake[receiver].release()
+
+    def take(self, flag: int) -> None:
+        counter = self._me * FLAGS + flag
+        with self._lock:
+            if self._credit[counter]:
+                self._credit[counter] -= 1
+                return
+            self._header[_EPOCH] += 1
+            self._stop(flag + 1)
+        self._wake[self._me].acquire()
+        if self._header[_STUCK]:
+            raise Stuck(f"waits for cross-core flag {flag}")
+
+    def pause(self, polls: int) -> None:
+        """Polling is hopeless once every poller has looked often since anything last happened."""
+        header, me = self._header, self._me
+        if polls == 1:
+            with self._lock:
+                header[_EPOCH] += 1
+        if polls < _BUSY_POLLS:
+            return
+        with self._lock:
+            if self._epoch != header[_EPOCH]:
+                self._epoch = header[_EPOCH]
+                self._polls[me] = self._epoch * _HOPELESS_POLLS * 2
+            if self._polls[me] % (_HOPELESS_POLLS * 2) < _HOPELESS_POLLS:
+                self._polls[me] += 1
+            self._stop(_POLLING)
+        time.sleep(_POLL_SECONDS)
+        with self._lock:
+            self._state[me] = _RUNNING
+            header[_ACTIVE] += 1
+        if header[_STUCK]:
+            raise Stuck("polls GM for a value that no core can still write")
+
+    def finish_block(self, last: bool) -> None:
+        with self._lock:
+            self._header[_BLOCKS_DONE] += 1
+            if last and not self._header[_STUCK]:
+                self._header[_EPOCH] += 1
+                self._stop(_DONE)
+
+    def _stop(self, state: int) -> None:
+        """Stop running. The last core to stop ends the waits that nothing else can end."""
+        header = self._header
+        self._state[self._me] = state
+        header[_ACTIVE] -= 1
+        if header[_ACTIVE] or header[_STUCK]:
+            return
+        states = self._state[: self._count].tolist()
+        hopeless = (2 * header[_EPOCH] + 1) * _HOPELESS_POLLS
+        if any(s == _POLLING and polls != hopeless for s, polls in zip(states, self._polls)):
+            return
+        header[_STUCK] = 1
+        for worker, each in enumerate(states):
+            if each > 0:
+                self._wake[worker].release()

@@ -1,0 +1,223 @@
+"""An emulated chip: its settings, its GM arrays and its launches."""
+
+import operator
+import os
+import threading
+import time
+import warnings
+import weakref
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import replace
+from functools import cache
+from math import prod
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from mcore.chip import GIB, Chip
+from mcore.core.core import Options, running
+from mcore.core.formats import DataType, bfloat16
+from mcore.findings import Finding, KernelError, KernelWarning
+from mcore.grid import MAX_BLOCKS, Grid
+from mcore.region import Array
+from mcore.runtime.arena import arena
+from mcore.runtime.arguments import Arguments, as_numpy
+from mcore.runtime.kernel import Kernel
+from mcore.runtime.launch import Launch, Summaries
+from mcore.runtime.pool import Pool
+from mcore.runtime.report import Report
+
+CHECK_MODES = ("error", "warn", "off")
+
+_entered: ContextVar[tuple["Device", ...]] = ContextVar("mcore.devices", default=())
+
+
+class Device:
+    """An emulated chip, with one warm process for each core that its launches have used.
+
+    `check` says what becomes of findings: "error" raises `KernelError` for errors and warns of the
+    rest, "warn" warns of all, and "off" does no analysis. A deadlock, a kernel's exception and a
+    dead core always raise. `timeout` limits each launch, in seconds.
+
+    Inside a `with` block the device is the current one; its processes end with the block.
+    """
+
+    def __init__(
+        self, chip: str | Chip = "Ascend910B1", check: str = "error", timeout: float | None = None
+    ) -> None:
+        if check not in CHECK_MODES:
+            raise ValueError(f"check is one of {', '.join(CHECK_MODES)}, not {check!r}")
+        self.chip = Chip.of(chip)
+        self.check = check
+        self.timeout = _seconds(timeout)
+        self.progress: Callable[[int, int], None] | None = None
+        """Called now and then in a long launch, with the cores that are done and their total."""
+        self._host = os.getpid()
+        self._arena = arena()
+        self._pool = Pool(self.chip, self._arena.bytes)
+        self._summaries = Summaries()
+        self._lock = threading.Lock()
+        self._recordings: list[list[Report]] = []
+        weakref.finalize(self, self._pool.close)
+
+    def __repr__(self) -> str:
+        return f"Device({self.chip.name!r}, check={self.check!r})"
+
+    def __enter__(self) -> Self:
+        _entered.set((*_entered.get(), self))
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        _entered.set(_entered.get()[:-1])
+        if self not in _entered.get():
+            self.close()
+
+    @contextmanager
+    def current(self) -> Iterator[Self]:
+        """Be the current device inside the block, and keep the processes afterwards."""
+        token = _entered.set((*_entered.get(), self))
+        try:
+            yield self
+        finally:
+            _entered.reset(token)
+
+    @contextmanager
+    def recording(self) -> Iterator[list[Report]]:
+        """Collect the report of each launch that succeeds inside the block."""
+        reports: list[Report] = []
+        self._recordings = [*self._recordings, reports]
+        try:
+            yield reports
+        finally:
+            self._recordings = [each for each in self._recordings if each is not reports]
+
+    def close(self) -> None:
+        """End the device's processes. Its arrays stay valid, and a later launch starts new ones."""
+        with self._lock:
+            self._pool.close()
+
+    def empty(self, shape: int | Sequence[int], dtype: DTypeLike | DataType) -> Array:
+        """A numpy array in GM, which launches use in place. Its contents are arbitrary."""
+        if dtype is bfloat16 or (isinstance(dtype, str) and dtype == "bfloat16"):
+            import ml_dtypes
+
+            dtype = ml_dtypes.bfloat16
+        element = dtype.storage if isinstance(dtype, DataType) else np.dtype(dtype)
+        as_numpy(np.empty(0, element))
+        sizes = [operator.index(n) for n in (shape if np.iterable(shape) else [shape])]
+        if min(sizes, default=0) < 0:
+            raise ValueError(f"a shape has no negative sizes, but got {tuple(sizes)}")
+        size = prod(sizes) * element.itemsize
+        if size > self.chip.gm_bytes:
+            raise MemoryError(
+                f"{size / GIB:,.1f} GiB do not fit the {self.chip.gm_bytes / GIB:g} GiB of GM "
+                f"that {self.chip.name} has"
+            )
+        return self._arena.array(size).view(element).reshape(sizes)
+
+    def array(self, source: Any) -> Array:
+        """A copy of an array or CPU tensor in GM, which launches use in place."""
+        values, dtype = as_numpy(source) or (np.asarray(source), None)
+        result = self.empty(values.shape, dtype if dtype is bfloat16 else values.dtype)
+        result.view(values.dtype)[...] = values
+        return result
+
+    def launch(
+        self,
+        kernel: Kernel,
+        blocks: int,
+        /,
+        *args: Any,
+        timeout: float | None = None,
+        **kwargs: Any,
+    ) -> Report:
+        """Run `kernel` on `blocks` blocks, and wait for it. Arrays change in place."""
+        started = time.perf_counter()
+        if running.active or os.getpid() != self._host:
+            raise RuntimeError("a device launches only from the process that made it")
+        if not hasattr(kernel, "bind"):
+            raise TypeError(f"{kernel!r} is not a kernel; decorate the function with @asc.jit")
+        call = kernel.bind(args, kwargs)
+        grid = Grid.of(call.kernel_type, operator.index(blocks))
+        workers = self._workers(grid)
+        options = Options(self.check != "off", call.auto_sync, call.in_order, grid.mixed)
+        arguments, pool, progress = (
+            Arguments(self._arena, call.arguments),
+            self._pool,
+            self.progress,
+        )
+        tick = (lambda: progress(pool.board.blocks_done, grid.actors)) if progress else None
+        limit = _seconds(timeout) or self.timeout
+        with self._lock:
+            try:
+                arguments.place()
+                launch = Launch(pool, call.kernel, arguments, grid, workers, options, limit, tick)
+                try:
+                    accesses, findings = launch.run(self._summaries)
+                finally:
+                    if not launch.fresh:
+                        pool.close()
+                findings = self._judge(findings)
+                arguments.copy_out(accesses)
+            finally:
+                arguments.release()
+        seconds = time.perf_counter() - started
+        report = Report(
+            self.chip, grid.blocks, launch.pids, findings, seconds, accesses, arguments.ranges
+        )
+        for recording in self._recordings:
+            recording.append(report)
+        return report
+
+    def _workers(self, grid: Grid) -> int:
+        """How many cores run at once. Blocks beyond that run in later rounds."""
+        chip = self.chip
+        if not 1 <= grid.blocks <= MAX_BLOCKS:
+            raise ValueError(f"a launch has 1 to {MAX_BLOCKS} blocks, not {grid.blocks}")
+        if not grid.mixed:
+            return min(grid.blocks, chip.cube_cores if grid.cubes else chip.vector_cores)
+        groups = min(chip.cube_cores, chip.vector_cores // grid.vectors_per_block)
+        if grid.blocks > groups:
+            raise ValueError(
+                f"a mixed kernel has at most {groups} blocks on {chip.name}, not {grid.blocks}"
+            )
+        return grid.actors
+
+    def _judge(self, findings: list[Finding]) -> list[Finding]:
+        """Raise or warn, as the check mode says."""
+        findings = [f for f in findings if f.fatal or (self.check != "off" and not f.accepted)]
+        if self.check == "warn":
+            findings = [f if f.fatal else replace(f, severity="warning") for f in findings]
+        if any(finding.severity == "error" for finding in findings):
+            raise KernelError(findings)
+        for finding in findings:
+            site = finding.sites[0] if finding.sites else None
+            file, line = (site.file, site.line) if site else ("<kernel>", 0)
+            warnings.warn_explicit(KernelWarning(finding), KernelWarning, file, line)
+        return findings
+
+
+def _seconds(timeout: float | None) -> float | None:
+    if timeout is not None and not timeout > 0:
+        raise ValueError(f"a timeout is a positive number of seconds, not {timeout!r}")
+    return timeout
+
+
+@cache
+def _shared(chip: Chip, pid: int) -> Device:
+    return Device(chip)
+
+
+def current_device(chip: str | Chip | None = None) -> Device:
+    """The device of the innermost `with` block, or else a default one that the process shares.
+
+    Given a chip, the result has that chip's instruction set.
+    """
+    wanted = None if chip is None else Chip.of(chip)
+    for device in reversed(_entered.get()):
+        if wanted is None or device.chip.arch == wanted.arch:
+            return device
+    return _shared(wanted or Chip(), os.getpid())

@@ -1,0 +1,220 @@
+"""Whether a warm worker still holds what a kernel would see if it were forked now.
+
+A snapshot walks everything that a kernel's code can name, and remembers it by identity. Whatever
+it cannot show to be unchanged counts as changed, which costs only a new fork.
+"""
+
+import sys
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from enum import Enum
+from functools import partial
+from itertools import chain
+from operator import is_
+from pathlib import PurePath
+from re import Pattern
+from types import (
+    BuiltinFunctionType,
+    CellType,
+    CodeType,
+    FunctionType,
+    GenericAlias,
+    GetSetDescriptorType,
+    MappingProxyType,
+    MemberDescriptorType,
+    MethodDescriptorType,
+    MethodType,
+    ModuleType,
+    UnionType,
+    WrapperDescriptorType,
+)
+from typing import Any
+
+import numpy as np
+
+from mcore.core.formats import DataType
+
+_LIMIT = 50_000
+_MAX_ARRAY_BYTES = 1 << 20
+_LIBRARIES = {"mcore", "numpy", "torch", "ml_dtypes", "numkong", "pytest", "_pytest"}
+_LIBRARIES |= sys.stdlib_module_names
+_CONSTANTS = (
+    *(type(None), type(...), int, float, complex, str, bytes, range, slice, Enum, DataType),
+    *(CodeType, GenericAlias, UnionType, PurePath, Pattern, np.generic, np.dtype, np.ufunc),
+    *(GetSetDescriptorType, MemberDescriptorType, MethodDescriptorType, WrapperDescriptorType),
+)
+_REFLECTIVE = {"getattr", "globals", "vars", "eval", "exec", "__dict__"}
+_BOOKKEEPING = {"__annotations__", "__dataclass_fields__", "__dataclass_params__", "_abc_impl"}
+_BOOKKEEPING |= {"__orig_bases__", "__parameters__", "__slotnames__"}
+_HEAP_TYPE, _IMMUTABLE_TYPE = 1 << 9, 1 << 8
+_MISSING = object()
+
+
+def _is_library(module: object) -> bool:
+    return str(module).partition(".")[0] in _LIBRARIES
+
+
+def _codes(code: CodeType) -> Iterator[CodeType]:
+    yield code
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _codes(constant)
+
+
+def _contents(cell: CellType) -> list[object]:
+    with suppress(ValueError):
+        return [cell.cell_contents]
+    return []
+
+
+def _items(mapping: Any) -> list[object]:
+    return [*mapping, *mapping.values()]
+
+
+def _members(cls: type) -> list[object]:
+    return [value for name, value in vars(cls).items() if name not in _BOOKKEEPING]
+
+
+class Snapshot:
+    def __init__(self, root: object) -> None:
+        self.objects: dict[int, object] = {}
+        """All that was reached, by id. The ids stay valid in a process forked afterwards."""
+        self.functions: list[FunctionType] = []
+        self.names: set[str] = set()
+        """Every name that the reachable code mentions."""
+        self._trusted = True
+        self._bindings: dict[tuple[int, str], tuple[dict[str, Any], str, object]] = {}
+        self._parts: list[tuple[Callable[[Any], list[object]], object, list[object]]] = []
+        self._arrays: list[tuple[Any, tuple[object, ...]]] = []
+        self._modules: list[ModuleType] = []
+        self._pending = [root]
+        while self._pending and len(self.objects) < _LIMIT:
+            while self._pending and len(self.objects) < _LIMIT:
+                self._visit(self._pending.pop())
+            for module in self._modules:
+                self._look_into(module)
+        self._trusted &= not self._pending
+        self._spaces, self._keys, self._values = (
+            [binding[part] for binding in self._bindings.values()] for part in range(3)
+        )
+        self._missing = [_MISSING] * len(self._keys)
+
+    def holds(self) -> bool:
+        """Whether nothing has changed since the snapshot was taken."""
+        now = map(dict.get, self._spaces, self._keys, self._missing)  # type: ignore[arg-type]
+        if not (self._trusted and all(map(is_, now, self._values))):
+            return False
+        for read, owner, old in self._parts:
+            new = read(owner)
+            if len(new) != len(old) or not all(map(is_, new, old)):
+                return False
+        return all(_state(array) == old for array, old in self._arrays)
+
+    def _visit(self, value: Any) -> None:
+        if isinstance(value, _CONSTANTS) or id(value) in self.objects:
+            return
+        self.objects[id(value)] = value
+        kind = type(value)
+        if kind is FunctionType:
+            self._function(value)
+        elif isinstance(value, ModuleType):
+            self._modules.append(value)
+        elif isinstance(value, type):
+            if not _is_library(value.__module__):
+                self._watch(_members, value)
+                self._pending += value.__bases__
+        elif hasattr(kind, "__depends_on__"):
+            self._pending += value.__depends_on__()
+        elif kind is CellType:
+            self._watch(_contents, value)
+        elif isinstance(value, np.ndarray | bytearray):
+            array = np.asarray(value)
+            self._trusted &= array.nbytes <= _MAX_ARRAY_BYTES and array.dtype != object
+            if self._trusted:
+                self._arrays.append((value, _state(value)))
+        elif isinstance(value, MethodType | staticmethod | classmethod):
+            self._pending += value.__func__, getattr(value, "__self__", None)
+        elif isinstance(value, BuiltinFunctionType):
+            if not isinstance(value.__self__, ModuleType):
+                self._pending.append(value.__self__)
+        elif isinstance(value, property):
+            self._pending += value.fget, value.fset
+        elif isinstance(value, partial):
+            self._pending += value.func, value.args, value.keywords
+        elif kind.__module__ == "functools" and hasattr(value, "cache_info"):
+            self._pending.append(value.__wrapped__)
+            self._trusted &= _is_library(value.__module__) or not value.cache_info().currsize
+        elif (
+            kind.__module__ not in ("typing", "_collections", "numpy")
+            and kind.__name__ != "_tuplegetter"
+        ):
+            self._instance(value)
+
+    def _function(self, function: FunctionType) -> None:
+        if not _is_library(function.__globals__.get("__name__")):
+            self.functions.append(function)
+            codes = list(_codes(function.__code__))
+            names = {name for code in codes for name in code.co_names}
+            self.names |= names
+            if names & _REFLECTIVE:
+                self.names.add("*")
+            if names & {"globals", "eval", "exec"}:
+                self._watch(_items, function.__globals__)
+            self._bind(function.__globals__, names)
+            self._bind(sys.modules, names & sys.modules.keys())
+            self._watch(lambda f: [f.__code__, f.__defaults__, f.__kwdefaults__], function)
+            self._watch(_items, function.__dict__)
+            self._pending += function.__closure__ or ()
+        elif hasattr(function, "__wrapped__") and not _is_library(function.__module__):
+            self._pending.append(function.__wrapped__)
+
+    def _instance(self, value: Any) -> None:
+        kind = type(value)
+        self._pending.append(kind)
+        if isinstance(value, dict | MappingProxyType):
+            self._watch(_items, value)
+        elif isinstance(value, list | set | deque):
+            self._watch(list, value)
+        elif isinstance(value, tuple | frozenset):
+            self._pending += value
+        elif not all(
+            c.__flags__ & (_HEAP_TYPE | _IMMUTABLE_TYPE) == _HEAP_TYPE for c in kind.__mro__[:-1]
+        ):
+            self._trusted = False  # Its state is hidden in C, like a random generator's.
+        slots = [
+            name
+            for name, member in chain.from_iterable(vars(c).items() for c in kind.__mro__)
+            if isinstance(member, MemberDescriptorType)
+        ]
+        if slots:
+            self._watch(lambda owner: [getattr(owner, name, None) for name in slots], value)
+        if hasattr(value, "__dict__"):
+            self._watch(lambda owner: _items(vars(owner)), value)
+
+    def _look_into(self, module: ModuleType) -> None:
+        space = vars(module)
+        if _is_library(module.__name__):
+            names: Iterable[str] = (self.names & space.keys()) - {"stdout", "stderr", "stdin"}
+        elif "*" in self.names:
+            names = [name for name in space if not name.startswith("__")]
+        else:
+            names = self.names
+        self._bind(space, names)
+
+    def _bind(self, space: dict[str, Any], names: Iterable[str]) -> None:
+        for name in names:
+            if (id(space), name) not in self._bindings:
+                value = space.get(name, _MISSING)
+                self._bindings[id(space), name] = space, name, value
+                self._pending.append(None if value is _MISSING else value)
+
+    def _watch(self, read: Callable[[Any], list[object]], owner: object) -> None:
+        parts = read(owner)
+        self._parts.append((read, owner, parts))
+        self._pending += parts
+
+
+def _state(value: Any) -> tuple[object, ...]:
+    array = np.asarray(value)
+    return array.shape, array.dtype, array.tobytes()

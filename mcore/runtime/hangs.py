@@ -1,0 +1,49 @@
+"""Findings for launches that did not end: where each core was."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from mcore.findings import Finding, Site, Stack, name_cores
+from mcore.grid import CoreId, Grid
+from mcore.runtime.messages import Outcome
+
+
+def whereabouts(
+    grid: Grid, outcomes: Sequence[Outcome], workers: int
+) -> tuple[tuple[Site, ...], str, tuple[CoreId, ...]]:
+    """The sites at which cores were stopped, a line of text for each, and those cores."""
+    places: dict[tuple[str, Stack], list[CoreId]] = defaultdict(list)
+    for outcome in outcomes:
+        if outcome.stopped:
+            places[outcome.stopped].append(grid.core(outcome.actor))
+    lines = [f"{name_cores(cores)} {why} at {at[0]}" for (why, at), cores in places.items()]
+    if finished := [grid.core(outcome.actor) for outcome in outcomes if not outcome.stopped]:
+        lines.append(f"{name_cores(finished)} had finished")
+    silent = set(range(grid.actors)) - {outcome.actor for outcome in outcomes}
+    if silent:
+        state = "had not started" if grid.actors > workers else "did not answer"
+        lines.append(f"{name_cores(map(grid.core, silent))} {state}")
+    sites = tuple(Site(stack).on(cores[0]) for (_, stack), cores in places.items())
+    return sites, "\n".join(lines), tuple(core for cores in places.values() for core in cores)
+
+
+def deadlock(grid: Grid, outcomes: Sequence[Outcome], workers: int) -> Finding:
+    sites, detail, cores = whereabouts(grid, outcomes, workers)
+    fix = "every core must reach each sync_all equally often, and every wait needs its set"
+    if grid.actors > workers:
+        fix = (
+            f"the chip runs {workers} blocks at a time, and the others start only when those end; "
+            "launch no more than that if cores wait for each other"
+        )
+    message = "cores wait for something that no other core can still do"
+    return Finding("deadlock", message, sites, detail, fix, cores=cores, fatal=True)
+
+
+def timed_out(grid: Grid, outcomes: Sequence[Outcome], workers: int, seconds: float) -> Finding:
+    sites, detail, cores = whereabouts(grid, outcomes, workers)
+    message = f"the launch timed out after {seconds:g} s"
+    return Finding("crash", message, sites, detail, cores=cores, fatal=True)
+
+
+def lost(core: CoreId, fate: str) -> Finding:
+    return Finding("crash", f"the process of {core} {fate}", cores=(core,), fatal=True)

@@ -1,0 +1,27 @@
+"""What a device needs of a kernel, whichever language it is written in."""
+
+from typing import Any, NamedTuple, Protocol, runtime_checkable
+
+from mcore.grid import KernelType
+
+
+class Call(NamedTuple):
+    """A kernel with its arguments bound and its options settled."""
+
+    kernel: "Kernel"
+    arguments: dict[str, Any]
+    kernel_type: KernelType = KernelType.AIV_ONLY
+    auto_sync: bool = True
+    in_order: bool = False
+
+
+@runtime_checkable
+class Kernel(Protocol):
+    def bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Call:
+        """Runs on the host. Raises TypeError or ValueError if the call is not a valid one."""
+
+    def run(self, arguments: dict[str, Any]) -> None:
+        """Runs on each core, with every array among the arguments replaced by a `Pointer`."""
+
+    def __depends_on__(self) -> tuple[object, ...]:
+        """The objects that decide what `run` does. Workers are forked again when they change."""

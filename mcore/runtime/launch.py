@@ -1,0 +1,172 @@
+"""One launch, from the host's side: run the cores, then judge what they did."""
+
+import pickle
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from typing import Any, TypeVar
+
+from mcore.check import gm
+from mcore.check.accesses import Accesses, Log
+from mcore.check.summary import Summary, summarise
+from mcore.core.core import Options
+from mcore.findings import Finding, KernelError, merge
+from mcore.grid import Grid
+from mcore.region import Array, Integers
+from mcore.runtime import hangs, messages
+from mcore.runtime.arguments import Arguments
+from mcore.runtime.kernel import Kernel
+from mcore.runtime.messages import Outcome
+from mcore.runtime.pool import Cut, Pool
+from mcore.trace import Trace
+
+T = TypeVar("T")
+
+_KEPT_ROWS = 200_000
+
+
+class Summaries(dict[bytes, Summary]):
+    """Summaries by their trace's digest, so that equal traces are analysed only once."""
+
+    rows = 0
+
+    def trim(self) -> None:
+        if self.rows > _KEPT_ROWS:
+            self.clear()
+            self.rows = 0
+
+    def add(self, summaries: dict[bytes, Summary]) -> None:
+        self.update(summaries)
+        for summary in summaries.values():
+            self.rows += 40 * len(summary.gm_steps) + len(summary.accesses) + len(summary.signals)
+            self.rows += 100
+
+
+class Launch:
+    def __init__(
+        self,
+        pool: Pool,
+        kernel: Kernel,
+        arguments: Arguments,
+        grid: Grid,
+        workers: int,
+        options: Options,
+        timeout: float | None,
+        tick: Callable[[], None] | None,
+    ) -> None:
+        self.grid, self.workers = grid, workers
+        self._pool, self._arguments, self._timeout, self._tick = pool, arguments, timeout, tick
+        packed, code = messages.pack_arguments(arguments.values)
+        self._code = [kernel, *code]
+        self._request = messages.Launch(
+            id(kernel), list(map(id, self._code)), packed, grid, workers, options, {}
+        )
+        self.outcomes: list[Outcome] = []
+        self.pids: list[int] = []
+        self.fresh = True
+        """Whether the workers are still as they were when forked."""
+
+    def run(self, summaries: Summaries) -> tuple[Accesses, list[Finding]]:
+        """Raises `KernelError` if the launch was cut short, leaving nothing to analyse."""
+        self.outcomes = outcomes = self._run(self._request)
+        grid, findings = self.grid, self._findings_of(self.outcomes)
+        if any(finding.fatal for finding in findings):
+            # What the other cores did up to then depends on the schedule.
+            raise KernelError(self._causes(outcomes))
+        complete = not any(outcome.stopped for outcome in outcomes)
+        summaries.trim()
+        summaries.add(self.ask(summarise, (o for o in outcomes if o.digest not in summaries)))
+        alike = defaultdict(list)
+        for outcome in outcomes:
+            if summaries[outcome.digest].findings:
+                alike[outcome.digest].append(grid.core(outcome.actor))
+        for digest, cores in alike.items():
+            findings += [finding.on(*cores) for finding in summaries[digest].findings]
+        if not complete:
+            findings.append(hangs.deadlock(grid, outcomes, self.workers))
+        if len(outcomes) < grid.actors:
+            raise KernelError(merge(findings))
+
+        accesses = Accesses(grid, [Log(summaries[o.digest], *o[2:4]) for o in outcomes])
+        if self._request.options.check:
+            findings += gm.check(
+                accesses,
+                self._arguments.ranges,
+                lambda rows: self._replay(accesses, rows) if complete else {},
+                complete,
+            )
+        for name, row in self._arguments.read_only_writes(accesses):
+            message = f"the kernel writes to argument {name}, which is a read-only array"
+            findings.append(Finding("parameter", message, (accesses.site(row),), fatal=True))
+        return accesses, merge(findings) if findings else []
+
+    def ask(self, function: Callable[[Trace], T], outcomes: Iterable[Outcome]) -> dict[bytes, T]:
+        """Apply `function` to each distinct trace, in a worker that has it."""
+        holder = {outcome.digest: outcome.actor % self.workers for outcome in outcomes}
+        if not holder:
+            return {}
+        digests = defaultdict(list)
+        for digest, worker in holder.items():
+            digests[worker].append(digest)
+        requests = {w: pickle.dumps(messages.Ask(function, each)) for w, each in digests.items()}
+        answers = self._exchange(requests, launching=False)
+        return {d: a for worker, each in digests.items() for d, a in zip(each, answers[worker])}
+
+    def _run(self, request: messages.Launch) -> list[Outcome]:
+        pool = self._pool
+        if not self.fresh:
+            pool.close()
+        pool.prepare(self._code, self.workers)
+        pool.board.reset(self.workers)
+        self.pids = pool.pids[: self.workers]
+        requests = dict.fromkeys(range(self.workers), pickle.dumps(request))
+        answers = self._exchange(requests, launching=True)
+        self.fresh = all(fresh for _, fresh in answers.values())
+        return _outcomes(answers)
+
+    def _exchange(self, requests: dict[int, bytes], launching: bool) -> dict[int, Any]:
+        try:
+            return self._pool.exchange(requests, self._timeout if launching else None, self._tick)
+        except Cut as cut:
+            grid, outcomes = self.grid, _outcomes(cut.answers) if launching else self.outcomes
+            if cut.cause == "interrupt":
+                interrupt = KeyboardInterrupt()
+                interrupt.add_note(hangs.whereabouts(grid, outcomes, self.workers)[1])
+                raise interrupt from None
+            findings = self._causes(outcomes)
+            findings += [hangs.lost(grid.core(w), fate) for w, fate in sorted(cut.fates.items())]
+            if not findings:
+                findings.append(hangs.timed_out(grid, outcomes, self.workers, self._timeout or 0))
+            raise KernelError(findings) from None
+
+    def _findings_of(self, outcomes: Iterable[Outcome]) -> list[Finding]:
+        return [f.on(self.grid.core(o.actor)) for o in outcomes for f in o.findings]
+
+    def _causes(self, outcomes: list[Outcome]) -> list[Finding]:
+        """The findings of the cores that failed."""
+        return merge(self._findings_of(o for o in outcomes if any(f.fatal for f in o.findings)))
+
+    def _replay(self, accesses: Accesses, rows: Integers) -> dict[int, Array]:
+        if not self._arguments.recoverable(accesses):
+            return {}
+        capture = defaultdict(list)
+        for row, actor in zip(rows.tolist(), accesses.actor[rows].tolist()):
+            capture[actor].append(row - int(accesses.first_row[actor]))
+        self._arguments.copy_in()
+        options = self._request.options._replace(capture=True)
+        first, self.outcomes = (
+            self.outcomes,
+            self._run(self._request._replace(options=options, capture=capture)),
+        )
+        if len(first) != len(self.outcomes) or any(o.stopped for o in self.outcomes):
+            raise KernelError([hangs.deadlock(self.grid, self.outcomes, self.workers)])
+        return {
+            int(accesses.first_row[again.actor]) + access: data
+            for before, again in zip(first, self.outcomes)
+            if again.captured and again.addresses == before.addresses
+            for access, data in again.captured.items()
+            if data is not None
+        }
+
+
+def _outcomes(answers: dict[int, Any]) -> list[Outcome]:
+    return sorted([Outcome(*fields) for each, _ in answers.values() for fields in each])

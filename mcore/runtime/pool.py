@@ -1,0 +1,240 @@
+"""The worker processes of a device: forked when needed, kept while they are fresh."""
+
+import os
+import pickle
+import select
+import signal
+import sys
+import threading
+import time
+import warnings
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import cache
+from queue import SimpleQueue
+from typing import Any
+
+import multiprocess
+from threadpoolctl import ThreadpoolController
+
+from mcore.chip import Chip
+from mcore.runtime.board import Board
+from mcore.runtime.freshness import Snapshot
+from mcore.runtime.worker import INTERRUPT, Worker
+
+_CONTEXT = multiprocess.get_context("fork")
+_REMEMBERED = 64
+"""How many kernels and argument classes stay warm."""
+_TICK = 0.25
+_GRACE = 0.25
+"""Seconds that the other cores get to end by themselves after one has failed."""
+_LAST_WORDS = 2.0
+"""Seconds that interrupted cores get to say where they were."""
+
+
+@cache
+def _forker(pid: int) -> "SimpleQueue[Callable[[], None]]":
+    """A thread that lasts as long as the process: a worker dies with the thread that forked it."""
+    jobs: SimpleQueue[Callable[[], None]] = SimpleQueue()
+
+    def serve() -> None:
+        while True:
+            jobs.get()()
+
+    threading.Thread(target=serve, name="mcore-forker", daemon=True).start()
+    return jobs
+
+
+_blas = cache(ThreadpoolController)
+
+
+class Cut(Exception):
+    """An exchange with the workers ended early, and they are gone.
+
+    `cause` is "died", "stopped", "timeout", "interrupt" or "failed". `answers` holds what workers
+    said in time, and `fates` what became of those that could not.
+    """
+
+    def __init__(self, cause: str, answers: dict[int, Any], fates: dict[int, str]) -> None:
+        self.cause, self.answers, self.fates = cause, answers, fates
+
+
+class Pool:
+    def __init__(self, chip: Chip, gm: Any) -> None:
+        self._chip, self._gm = chip, gm
+        self._host = os.getpid()
+        self._processes: list[Any] = []
+        self._connections: list[Any] = []
+        self._snapshots: dict[int, Snapshot] = {}
+        self._board: Board | None = None
+
+    @property
+    def board(self) -> Board:
+        if self._board is None:
+            self._board = Board(_CONTEXT, self._chip.cube_cores + self._chip.vector_cores)
+        return self._board
+
+    @property
+    def pids(self) -> list[int]:
+        return [process.pid for process in self._processes]
+
+    def prepare(self, code: Sequence[object], workers: int) -> None:
+        """Have `workers` processes that see `code` as the host does now."""
+        known = self._snapshots
+        if not all(id(each) in known and known[id(each)].holds() for each in code) or self._ended():
+            self.close()
+            for each in code:
+                known.pop(id(each), None)
+                known[id(each)] = Snapshot(each)
+        if len(self._processes) >= workers:
+            return
+        # Workers forked now would differ from the others in anything that has changed since.
+        wanted = set(map(id, code))
+        for age, (key, snapshot) in enumerate(reversed(list(known.items()))):
+            if key not in wanted and (age >= _REMEMBERED or not snapshot.holds()):
+                del known[key]
+        done: SimpleQueue[BaseException | None] = SimpleQueue()
+        _forker(os.getpid()).put(lambda: done.put(self._fork(workers)))
+        try:
+            error = done.get()
+        except BaseException:
+            done.get()
+            raise
+        if error is not None:
+            self.close()
+            raise OSError(f"cannot start {workers} core processes: {error}") from error
+
+    def _ended(self) -> bool:
+        """Whether a worker has gone while idle."""
+        poller = select.poll()
+        for connection in self._connections:
+            poller.register(connection.fileno(), select.POLLIN)
+        return bool(poller.poll(0))
+
+    def _fork(self, workers: int) -> BaseException | None:
+        try:
+            with _blas().limit(limits=1), warnings.catch_warnings():
+                warnings.filterwarnings("ignore", ".*fork", DeprecationWarning)
+                for index in range(len(self._processes), workers):
+                    ours, theirs = _CONTEXT.Pipe()
+                    with theirs:
+                        worker = Worker(
+                            index, theirs, self._chip, self._gm, self.board, self._snapshots
+                        )
+                        process = _CONTEXT.Process(target=worker.serve, daemon=True)
+                        process.start()
+                    self._processes.append(process)
+                    self._connections.append(ours)
+        except Exception as error:
+            return error
+        return None
+
+    def exchange(
+        self,
+        requests: dict[int, bytes],
+        timeout: float | None = None,
+        tick: Callable[[], None] | None = None,
+    ) -> dict[int, Any]:
+        """Send each worker its request, and return the answers. Raises `Cut` if that fails."""
+        answers: dict[int, Any] = {}
+        fates: dict[int, str] = {}
+        waiting = {self._connections[worker].fileno(): worker for worker in requests}
+        try:
+            try:
+                for worker, request in requests.items():
+                    with suppress(BrokenPipeError):
+                        self._connections[worker].send_bytes(request)
+                cause = self._collect(waiting, answers, fates, timeout, tick)
+            except KeyboardInterrupt:
+                cause = "interrupt"
+            if not cause:
+                return answers
+            for worker in waiting.values():
+                os.kill(self._processes[worker].pid, INTERRUPT)
+            if cause not in ("died", "stopped"):
+                self._collect(waiting, answers, {}, _LAST_WORDS, None, patient=True)
+        except BaseException:
+            self.close()
+            raise
+        self.close()
+        raise Cut(cause, answers, fates)
+
+    def _collect(
+        self,
+        waiting: dict[int, int],
+        answers: dict[int, Any],
+        fates: dict[int, str],
+        timeout: float | None,
+        tick: Callable[[], None] | None,
+        patient: bool = False,
+    ) -> str:
+        """Receive until every worker has answered, or return why not."""
+        poller, now = select.poll(), time.monotonic()
+        for descriptor in waiting:
+            poller.register(descriptor, select.POLLIN)
+        deadline, cause = now + (timeout or float("inf")), "timeout"
+        next_tick, halted = now + _TICK, set[int]()
+        while waiting:
+            for descriptor, _ in poller.poll(max(min(deadline, next_tick) - now, 0) * 1000):
+                worker = waiting[descriptor]
+                try:
+                    topic, *content = pickle.loads(self._connections[worker].recv_bytes())
+                except (EOFError, OSError, pickle.UnpicklingError):
+                    fates[worker] = self._fate(worker)
+                    topic = "died"
+                if topic == "print":
+                    _print(*content)
+                elif topic == "failed":
+                    deadline, cause = min(deadline, time.monotonic() + _GRACE), "failed"
+                else:
+                    del waiting[descriptor]
+                    poller.unregister(descriptor)
+                    if topic == "answer":
+                        answers[worker] = content[0]
+                    elif not patient:
+                        return "died"
+            now = time.monotonic()
+            if waiting and now >= deadline:
+                return cause
+            if waiting and now >= next_tick and not patient:
+                before, halted = halted, set(filter(self._halted, waiting.values()))
+                if before & halted:
+                    fates.update(dict.fromkeys(before & halted, "was stopped by a signal"))
+                    return "stopped"
+                if tick:
+                    tick()
+            if now >= next_tick:
+                next_tick = now + _TICK
+        return ""
+
+    def _halted(self, worker: int) -> bool:
+        flags = os.WSTOPPED | os.WNOHANG | os.WNOWAIT
+        try:
+            return os.waitid(os.P_PID, self._processes[worker].pid, flags) is not None
+        except ChildProcessError:
+            return False
+
+    def _fate(self, worker: int) -> str:
+        process = self._processes[worker]
+        process.kill()
+        process.join()
+        code = process.exitcode or 0
+        return f"was killed by {signal.Signals(-code).name}" if code < 0 else f"exited with {code}"
+
+    def close(self) -> None:
+        """End every worker. The next launch forks new ones."""
+        processes, connections = self._processes, self._connections
+        self._processes, self._connections, self._board = [], [], None
+        if os.getpid() != self._host:
+            return
+        for process in processes:
+            process.kill()
+        for process, connection in zip(processes, connections):
+            connection.close()
+            process.join()
+            with suppress(ValueError):
+                process.close()
+
+
+def _print(stream: str, core: str, text: str) -> None:
+    getattr(sys, stream).write("".join(f"[{core}] {line}\n" for line in text.split("\n")))

@@ -1,0 +1,69 @@
+"""What a launch returns."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from mcore.check.accesses import Accesses
+from mcore.chip import Chip
+from mcore.core.memory import Argument
+from mcore.findings import Finding, Site
+from mcore.grid import CoreId
+from mcore.region import Array
+
+
+class Work(NamedTuple):
+    """What one core did in one block."""
+
+    core: CoreId
+    instructions: int
+    bytes_read: int
+    bytes_written: int
+
+
+@dataclass
+class Report:
+    chip: Chip
+    blocks: int
+    pids: list[int]
+    """The process of each core that took part, cube cores first."""
+    findings: list[Finding]
+    seconds: float
+    """Wall time on the host. It says nothing of the chip's time."""
+    _accesses: Accesses = field(repr=False)
+    _arguments: list[Argument] = field(repr=False)
+
+    @cached_property
+    def work(self) -> list[Work]:
+        accesses = self._accesses
+        size = accesses.each(lambda step: step.gm.nbytes if step.gm else 0)
+        moved = np.zeros((len(accesses.logs), 2), np.int64)
+        np.add.at(moved, (accesses.actor, accesses.writes.astype(int)), size)
+        return [
+            Work(accesses.grid.core(actor), log.summary.instructions, *moved[actor].tolist())
+            for actor, log in enumerate(accesses.logs)
+        ]
+
+    def written(self, argument: str) -> Array:
+        """A bool for each byte of the array argument with that name: whether it was written."""
+        _, start, end = self._argument(argument)
+        accesses = self._accesses
+        rows = np.flatnonzero(accesses.writes & (accesses.lo < end) & (accesses.hi > start))
+        _, lo, hi = accesses.runs(rows)
+        edges = np.zeros(end - start + 1, np.int32)
+        np.add.at(edges, np.clip(lo - start, 0, end - start), 1)
+        np.add.at(edges, np.clip(hi - start, 0, end - start), -1)
+        return np.cumsum(edges[:-1], dtype=np.int32) > 0
+
+    def writers(self, argument: str, byte: int) -> list[Site]:
+        """The stores to one byte of an array argument, in the order in which they happened."""
+        accesses, at = self._accesses, self._argument(argument).start + byte
+        rows = np.flatnonzero(accesses.writes & (accesses.lo <= at) & (at < accesses.hi))
+        owner, lo, hi = accesses.runs(rows)
+        rows = rows[owner[(lo <= at) & (at < hi)]]
+        return [accesses.site(row) for row in rows[np.argsort(accesses.stamp[rows])]]
+
+    def _argument(self, name: str) -> Argument:
+        return {argument.name: argument for argument in self._arguments}[name]

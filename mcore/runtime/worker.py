@@ -1,0 +1,182 @@
+"""The process of one emulated core."""
+
+import ctypes
+import gc
+import io
+import os
+import pickle
+import signal
+import stat
+import sys
+import traceback
+from array import array
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from mcore.chip import Chip
+from mcore.core.core import Core, Options, running
+from mcore.core.stack import is_library, kernel_stack
+from mcore.findings import Fault, Finding, Site, Stack
+from mcore.runtime import messages
+from mcore.runtime.board import Board, Stuck
+from mcore.runtime.freshness import Snapshot
+from mcore.runtime.messages import Ask, Launch, Outcome
+from mcore.trace import Trace
+
+INTERRUPT = signal.SIGUSR1
+"""The signal by which the host asks a core to stop and say where it is."""
+
+_PR_SET_PDEATHSIG = 1
+_prctl = ctypes.CDLL(None).prctl
+
+
+class _Interrupted(BaseException):
+    pass
+
+
+class _Output(io.TextIOBase):
+    """A standard stream that hands whole lines to the host."""
+
+    def __init__(self, worker: "Worker", stream: str) -> None:
+        self._worker, self._stream = worker, stream
+        self.partial = ""
+
+    def write(self, text: str) -> int:
+        lines, newline, self.partial = (self.partial + text).rpartition("\n")
+        if newline and running.active and not running.core.options.capture:
+            core = running.core
+            self._worker.send(("print", self._stream, str(core.grid.core(core.actor)), lines))
+        return len(text)
+
+
+class Worker:
+    def __init__(
+        self,
+        index: int,
+        connection: Any,
+        chip: Chip,
+        gm: Any,
+        board: Board,
+        snapshots: dict[int, Snapshot],
+    ) -> None:
+        self._index, self._connection = index, connection
+        self._chip, self._gm, self._board, self._snapshots = chip, gm, board, snapshots
+        self._host = os.getpid()
+        self._cores: dict[tuple[str, Options], Core] = {}
+        self._traces: dict[bytes, Trace] = {}
+        self._streams = _Output(self, "stdout"), _Output(self, "stderr")
+
+    def serve(self) -> None:
+        self._detach()
+        while True:
+            try:
+                request = pickle.loads(self._connection.recv_bytes())
+            except EOFError:
+                return
+            if isinstance(request, Ask):
+                self.send(("answer", [request.function(self._traces[d]) for d in request.digests]))
+            else:
+                outcomes = self._launch(request)
+                # A kernel that changes its own globals leaves this process unlike a fresh fork.
+                fresh = all(self._snapshots[key].holds() for key in request.depends_on)
+                self.send(("answer", ([tuple(outcome) for outcome in outcomes], fresh)))
+
+    def send(self, message: tuple[Any, ...]) -> None:
+        self._connection.send_bytes(pickle.dumps(message, pickle.HIGHEST_PROTOCOL))
+
+    def _detach(self) -> None:
+        """Let go of all that belongs to the host, but die with it."""
+        gc.freeze()
+        _prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+        if os.getppid() != self._host:
+            os._exit(0)
+        signal.set_wakeup_fd(-1)
+        signal.signal(signal.SIGINT, signal.SIG_IGN)
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        signal.signal(INTERRUPT, self._interrupt)
+        # A pipe or socket of the host's that stayed open here would never reach its end of file.
+        null = os.open(os.devnull, os.O_RDWR)
+        for descriptor in map(int, os.listdir("/proc/self/fd")):
+            if descriptor > 2 and descriptor != self._connection.fileno():
+                with suppress(OSError):
+                    if stat.S_IFMT(os.fstat(descriptor).st_mode) in (stat.S_IFIFO, stat.S_IFSOCK):
+                        os.dup2(null, descriptor)
+        os.close(null)
+        sys.stdout, sys.stderr = self._streams
+        np.seterr(all="ignore")
+        messages.inherited.update({key: s.objects[key] for key, s in self._snapshots.items()})
+
+    def _interrupt(self, *_: object) -> None:
+        if running.active:
+            raise _Interrupted("was running")
+
+    def _launch(self, launch: Launch) -> list[Outcome]:
+        self._traces.clear()
+        self._board.join(self._index, launch.workers, launch.grid)
+        actors, outcomes = range(self._index, launch.grid.actors, launch.workers), []
+        for actor in actors:
+            outcome = self._run(launch, actor)
+            outcomes.append(outcome)
+            failed = not self._traces[outcome.digest].complete
+            if failed and not outcome.stopped:
+                self.send(("failed",))
+            self._board.finish_block(last=failed or actor == actors[-1])
+            if failed:
+                break
+        return outcomes
+
+    def _run(self, launch: Launch, actor: int) -> Outcome:
+        key = launch.grid.core(actor).kind, launch.options
+        if key not in self._cores:
+            self._cores[key] = Core(self._chip, *key, self._gm, self._board)
+        core = running.core = self._cores[key]
+        core.begin(launch.grid, actor, sys._getframe())
+        core.captured = dict.fromkeys(launch.capture.get(actor, ()))
+        stopped, complete = None, False
+        running.active = True
+        try:
+            messages.inherited[launch.kernel].run(pickle.loads(launch.arguments))
+            core.end()
+            complete = True
+        except BaseException as error:
+            core.collected = None
+            stack = core.foreign_stack or _stack_of(error)
+            if isinstance(error, Stuck | _Interrupted):
+                stopped = str(error), stack
+            else:
+                finding = error.finding if isinstance(error, Fault) else _crash(error)
+                core.record(replace(finding, sites=(Site(stack), *finding.sites), fatal=True))
+        finally:
+            for stream in self._streams:
+                if stream.partial:
+                    stream.write("\n")
+            running.active = False
+        trace = core.trace(complete)
+        digest = trace.digest()
+        self._traces.setdefault(digest, trace)
+        return Outcome(
+            actor,
+            digest,
+            array("q", core.addresses).tobytes(),
+            array("q", core.stamps).tobytes(),
+            [replace(finding, count=count) for finding, count in core.findings.values()],
+            stopped,
+            core.captured or None,
+        )
+
+
+def _stack_of(error: BaseException) -> Stack:
+    return kernel_stack(reversed(list(traceback.walk_tb(error.__traceback__))))
+
+
+def _crash(error: BaseException) -> Finding:
+    """The exception with its traceback, from the kernel's outermost frame inwards."""
+    entry = error.__traceback__
+    while entry and entry.tb_next and is_library(entry.tb_frame):
+        entry = entry.tb_next
+    text = "".join(traceback.format_exception(type(error), error, entry))
+    headline = f"{type(error).__name__}: {error}".partition("\n")[0].removesuffix(": ")
+    return Finding("crash", f"the kernel raised {headline}", detail=text)
