@@ -1,0 +1,87 @@
+"""`data_copy` in whole blocks, by count or with gaps."""
+
+from mcore.asc.fields import U16, U32, Record, record, within
+from mcore.asc.operation import Planned, instruction
+from mcore.asc.tensors import Tensor
+from mcore.chip import BLOCK
+from mcore.core.core import running
+from mcore.core.instruction import Instruction, moved
+from mcore.core.moves import mover
+from mcore.findings import Fault
+from mcore.region import Region
+from mcore.trace import Pipe
+
+__all__ = ["DataCopyParams", "data_copy"]
+
+MAX_BURSTS = 4095
+
+_PIPES = {
+    ("GM", "UB"): Pipe.MTE2,
+    ("UB", "GM"): Pipe.MTE3,
+    ("UB", "UB"): Pipe.V,
+    ("GM", "L1"): Pipe.MTE2,
+    ("L1", "GM"): Pipe.MTE3,
+}
+_NOT_EMULATED = {("UB", "L1"), ("L1", "UB"), ("L0C", "UB")}
+
+
+@record
+class DataCopyParams(Record):
+    """`block_count` bursts of `block_len` blocks. The strides are gaps, also in blocks."""
+
+    block_count: U16 = 1
+    block_len: U16 = 0
+    src_stride: U16 = 0
+    dst_stride: U16 = 0
+
+
+def copy_pipe(dst: Tensor, src: Tensor) -> Pipe:
+    """The pipe that copies between two tensors, if the chip has that path."""
+    path, chip = (src.memory, dst.memory), running.core.chip
+    if path in _NOT_EMULATED:
+        raise Fault("unsupported", f"copies from {path[0]} to {path[1]} are not emulated")
+    if path not in _PIPES or (path == ("L1", "GM") and chip.arch == 3510):
+        raise Fault("parameter", f"{chip.name} has no such copy from {path[0]} to {path[1]}")
+    if dst.dtype.size != src.dtype.size:
+        raise Fault("parameter", f"a copy cannot turn {src.dtype} into {dst.dtype}")
+    return _PIPES[path]
+
+
+def move(pipe: Pipe, dst: Region, src: Region) -> Instruction | None:
+    """A copy between two regions of one shape and type."""
+    if not dst.size:
+        return None
+    if dst.memory == src.memory and dst.identity() != src.identity() and dst.overlap(src):
+        running.core.report("parameter", "the source and destination of a copy partly overlap")
+    cycles = -(-dst.nbytes // (8 * BLOCK)) if pipe == Pipe.V else 0
+    return Instruction(pipe, [dst], [src], mover(dst, src), moved, cycles)
+
+
+@instruction
+def data_copy(dst: Tensor, src: Tensor, count: U32) -> Planned:
+    """Copy `count` elements, rounded down to whole 32-byte blocks.
+
+    Loads run on MTE2, stores on MTE3, and copies within UB on V.
+    """
+    pipe, whole = copy_pipe(dst, src), count - count % (BLOCK // src.dtype.size)
+    if whole != count:
+        running.core.report(
+            "parameter",
+            f"count is {count}, not a whole number of blocks, so only {whole} elements are copied",
+            help="use data_copy_pad to copy an exact number of bytes",
+            severity="warning",
+        )
+    return move(pipe, dst.region([whole], dtype=src.dtype.storage), src.region([whole]))
+
+
+@data_copy.overload
+def copy_bursts(dst: Tensor, src: Tensor, repeat_params: DataCopyParams) -> Planned:
+    """Copy up to 4095 bursts of whole blocks."""
+    pipe, params, size = copy_pipe(dst, src), repeat_params, src.dtype.size
+    within("block_count", params.block_count, 0, MAX_BURSTS)
+    shape = params.block_count, params.block_len * BLOCK // size
+    target, source = (
+        tensor.region(shape, [(params.block_len + gap) * BLOCK, size], dtype=src.dtype.storage)
+        for tensor, gap in ((dst, params.dst_stride), (src, params.src_stride))
+    )
+    return move(pipe, target, source)

@@ -1,0 +1,186 @@
+"""Synchronisation between cores."""
+
+from collections.abc import Callable
+from operator import index as as_index
+from sys import _getframe
+
+from mcore.asc.enums import PipeID
+from mcore.asc.fields import I32, U8, U16, Template, within
+from mcore.asc.flags import pipe_barrier, pipe_of
+from mcore.asc.scalar_memory import read_gm_bypass_dcache, write_gm_bypass_dcache
+from mcore.asc.tensors import GlobalAddress, GlobalTensor, LocalTensor
+from mcore.chip import BLOCK
+from mcore.core.core import Core, running
+from mcore.core.formats import int32
+from mcore.core.scalar_unit import accessor
+from mcore.findings import Fault
+from mcore.grid import AIC, AIV
+from mcore.trace import Kind, Pipe, Step
+
+__all__ = ["cross_core_set_flag", "cross_core_wait_flag", "ib_set", "ib_wait", "sync_all"]
+
+_FLAG_IDS = 16
+_AICS, _TO_AIC, _TO_AIV, _AIVS = 11, 12, 13, 14
+"""The flag ids that `sync_all` uses."""
+
+
+def _signals(core: Core, name: str, *steps: Step) -> Callable[[], None]:
+    placed = [step.at(name, core.stack()) for step in steps]
+    actions = [(step, step.kind == Kind.POST, step.kind == Kind.TAKE) for step in placed]
+    announce, fabric = core.steps.append, core.fabric
+
+    def run() -> None:
+        for step, posts, takes in actions:
+            announce(step)
+            if posts:
+                fabric.post(core.actor, step.flag, step.mode)
+            elif takes:
+                fabric.take(step.flag)
+
+    return run
+
+
+def _checked(flag: int, mode: int) -> int:
+    if mode == 4 and running.core.chip.arch == 3510:
+        raise Fault("unsupported", "cross-core flags in mode 4 are not emulated")
+    within("mode_id", mode, 0, 2)
+    if not 0 <= flag < _FLAG_IDS:
+        message = f"flag_id is {flag}, which does not fit 4 bits and becomes {flag % _FLAG_IDS}"
+        running.core.report("parameter", message)
+    return flag % _FLAG_IDS
+
+
+def _set(core: Core, flag: int, mode: int, pipe_id: PipeID) -> Callable[[], None]:
+    pipe = pipe_of(pipe_id)
+    if pipe == Pipe.S:
+        raise Fault("parameter", "a cross-core flag cannot be set from PIPE_S")
+    if (mode == 1 and core.kind == AIC) or (mode == 2 and not core.options.mixed):
+        raise Fault(
+            "parameter",
+            f"mode {mode} is for " + ("vector cores" if mode == 1 else "mixed kernels") + " only",
+        )
+    return _signals(core, "cross_core_set_flag", Step(Kind.POST, pipe, flag=flag, mode=mode))
+
+
+def _wait(core: Core, flag: int, pipe_id: PipeID) -> Callable[[], None]:
+    pipe = pipe_of(pipe_id) if core.chip.arch == 3510 else Pipe.S
+    return _signals(core, "cross_core_wait_flag", Step(Kind.TAKE, pipe, flag=flag))
+
+
+def cross_core_set_flag(flag_id: U16, mode_id: Template[U8], pipe: Template[PipeID]) -> None:
+    """Signal other cores once `pipe` has finished its earlier work. Other pipes are not covered.
+
+    Mode 0 joins all cores of this kind, mode 1 the two vector cores of a block, and mode 2 a cube
+    core with its vector cores. Each id has a counter that holds at most 15.
+    """
+    flag = _checked(as_index(flag_id), mode := as_index(mode_id))
+    accessor(running.core, _getframe(1), _set, flag, mode, pipe)()
+
+
+def cross_core_wait_flag(
+    flag_id: U16, mode_id: Template[U8] = 0, pipe: Template[PipeID] = PipeID.PIPE_S
+) -> None:
+    """Wait until the flag's counter is above zero, then take one from it.
+
+    The 910B holds back all later instructions, and the 950 only those of `pipe`.
+    """
+    flag = _checked(as_index(flag_id), as_index(mode_id))
+    accessor(running.core, _getframe(1), _wait, flag, pipe)()
+
+
+def _barrier(core: Core, is_aiv_only: bool) -> Callable[[], None]:
+    pipe = Pipe.MTE3 if core.kind == AIV else Pipe.FIX
+
+    def post(flag: int, mode: int) -> Step:
+        return Step(Kind.POST, pipe, flag=flag, mode=mode)
+
+    def take(flag: int) -> Step:
+        return Step(Kind.TAKE, flag=flag)
+
+    if is_aiv_only:
+        if core.kind == AIC and core.chip.arch == 3510:
+            return lambda: None
+        steps = [post(_AIVS, 0), take(_AIVS)]
+    elif core.kind == AIV:
+        steps = [post(_TO_AIC, 2), take(_TO_AIV)]
+    else:
+        steps = [take(_TO_AIC), post(_AICS, 0), take(_AICS), post(_TO_AIV, 2)]
+    return _signals(core, "sync_all", Step(Kind.DRAIN), *steps)
+
+
+def sync_all(
+    gm_workspace: GlobalTensor | bool | None = None,
+    ub_workspace: LocalTensor | None = None,
+    used_cores: I32 = 0,
+    is_aiv_only: Template[bool] = True,
+) -> None:
+    """Finish all earlier work, and wait until every vector core has called this as often.
+
+    With `is_aiv_only` false the cube cores of a mixed kernel take part too. Given zeroed workspaces
+    of 32 bytes for each core, the first `used_cores` vector cores meet through GM instead.
+    """
+    core = running.core
+    if not isinstance(gm_workspace, GlobalTensor):
+        only_vectors = is_aiv_only if gm_workspace is None else gm_workspace
+        accessor(core, _getframe(1), _barrier, bool(only_vectors))()
+    elif core.kind == AIV:
+        cores = as_index(used_cores) or _cores(is_aiv_only)
+        if ub_workspace is None or ub_workspace.key.nbytes < cores * BLOCK:
+            core.report(
+                "out-of-bounds", f"ub_workspace needs {BLOCK} bytes for each of {cores} cores"
+            )
+        pipe_barrier(PipeID.PIPE_ALL)
+        if core.index >= cores:
+            return
+        own = _slot(gm_workspace, core.index)
+        count = int(read_gm_bypass_dcache(own)) + 1
+        write_gm_bypass_dcache(own, count)
+        for other in range(cores):
+            slot = _slot(gm_workspace, other)
+            while read_gm_bypass_dcache(slot) < count:
+                pass
+
+
+def _cores(is_aiv_only: bool) -> int:
+    grid = running.core.grid
+    return grid.blocks * (1 if is_aiv_only else grid.vectors_per_block)
+
+
+def _slot(workspace: GlobalTensor, index: int) -> GlobalAddress:
+    slot = GlobalAddress(workspace.argument, workspace.address + index * BLOCK, int32)
+    name, start, end = slot.argument
+    if not start <= slot.address <= end - BLOCK:
+        raise Fault("out-of-bounds", f"slot {index} of the workspace lies outside argument {name}")
+    return slot
+
+
+def _mailbox(workspace: GlobalTensor, block: int, event: int, is_aiv_only: bool, old: int) -> None:
+    if running.core.kind == AIC:
+        return
+    slot = _slot(workspace, _cores(is_aiv_only) * as_index(event) + as_index(block))
+    pipe_barrier(PipeID.PIPE_ALL)
+    while read_gm_bypass_dcache(slot) != old:
+        pass
+    write_gm_bypass_dcache(slot, 1 - old)
+
+
+def ib_set(
+    gm_workspace: GlobalTensor,
+    ub_workspace: LocalTensor,
+    block_idx: I32,
+    event_id: I32,
+    is_aiv_only: Template[bool] = True,
+) -> None:
+    """Finish all earlier work, wait until the mailbox in the zeroed workspace is empty, fill it."""
+    _mailbox(gm_workspace, block_idx, event_id, is_aiv_only, old=0)
+
+
+def ib_wait(
+    gm_workspace: GlobalTensor,
+    ub_workspace: LocalTensor,
+    block_idx: I32,
+    event_id: I32,
+    is_aiv_only: Template[bool] = True,
+) -> None:
+    """Finish all earlier work, wait until `ib_set` has filled the mailbox, and empty it."""
+    _mailbox(gm_workspace, block_idx, event_id, is_aiv_only, old=1)

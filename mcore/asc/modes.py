@@ -1,0 +1,73 @@
+"""Atomic mode, and the warning for any mode that a kernel leaves on."""
+
+from sys import _getframe
+
+from mcore.core.core import Core, running
+from mcore.core.formats import DataType, bfloat16, float16, float32, int8, int16, int32
+from mcore.findings import Fault, Site
+
+__all__ = [
+    "disable_dma_atomic",
+    "set_atomic_add",
+    "set_atomic_max",
+    "set_atomic_min",
+    "set_atomic_none",
+    "set_atomic_type",
+]
+
+_ATOMIC_TYPES = (int8, int16, int32, float16, bfloat16, float32)
+
+
+def must_undo(core: Core, register: str, mode: str, undo: str) -> None:
+    """Warn, at the line that called this function's caller, if `register` is on at the end."""
+    stack = core.stack_at(_getframe(2))
+
+    def check() -> None:
+        if getattr(core.registers, register):
+            core.report(
+                "state",
+                f"{mode} is still on when the kernel ends",
+                sites=(Site(core.state[must_undo, register]),),
+                detail="it stays on for every later instruction on this core",
+                help=f"call {undo} as soon as it is no longer needed",
+            )
+
+    if (must_undo, register) not in core.state:
+        core.at_end.append(check)
+    core.state[must_undo, register] = stack
+
+
+def set_atomic_type(dtype: DataType) -> None:
+    """Choose the type in which atomic stores combine."""
+    if dtype not in _ATOMIC_TYPES:
+        raise Fault("parameter", f"atomic stores take {_ATOMIC_TYPES}, not {dtype}")
+    running.core.registers = running.core.registers.set(atomic_type=dtype)
+
+
+def _turn_on(mode: str, dtype: DataType) -> Core:
+    set_atomic_type(dtype)
+    running.core.registers = running.core.registers.set(atomic=mode)
+    return running.core
+
+
+def set_atomic_add(dtype: DataType = float32) -> None:
+    """Make every later copy to GM add to what is there, until `set_atomic_none`."""
+    must_undo(_turn_on("add", dtype), "atomic", "atomic mode", "set_atomic_none")
+
+
+def set_atomic_max(dtype: DataType = float32) -> None:
+    """Make every later copy to GM keep the larger value, until `set_atomic_none`."""
+    must_undo(_turn_on("max", dtype), "atomic", "atomic mode", "set_atomic_none")
+
+
+def set_atomic_min(dtype: DataType = float32) -> None:
+    """Make every later copy to GM keep the smaller value, until `set_atomic_none`."""
+    must_undo(_turn_on("min", dtype), "atomic", "atomic mode", "set_atomic_none")
+
+
+def set_atomic_none() -> None:
+    """Make copies to GM overwrite again."""
+    running.core.registers = running.core.registers.set(atomic=None)
+
+
+disable_dma_atomic = set_atomic_none

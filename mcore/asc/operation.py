@@ -1,0 +1,211 @@
+"""Instructions as a kernel calls them.
+
+An instruction is written as one *planner* for each overload: a function from the arguments and the
+core's registers to what should be issued. A planner runs once for each call site and distinct
+arguments, so it may take its time. GM addresses and an `Operand` may vary without a new plan, and
+a planner must not look at them.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from itertools import repeat
+from sys import _getframe
+from typing import Any, Protocol, cast
+
+import numpy as np
+
+from mcore.asc import overloads
+from mcore.asc.fields import Operand
+from mcore.asc.tensors import GlobalTensor
+from mcore.core import bounds
+from mcore.core.core import Core, running
+from mcore.core.instruction import Instruction
+from mcore.core.issue import Issue, plan
+from mcore.core.registers import Registers
+from mcore.findings import Fault, Finding, Site, Stack
+from mcore.grid import AIC
+from mcore.region import Array, Region
+from mcore.trace import Step
+
+Item = Instruction | Step | Registers
+Planned = Item | list[Item] | None
+"""What a planner returns: work, a synchronisation, new registers, several in turn, or nothing."""
+
+Planner = Callable[..., Planned]
+
+OPERATIONS: dict[str, "Operation"] = {}
+"""Every instruction, by name."""
+
+_KEY = repeat("key")
+
+
+class Operation(Protocol):
+    __name__: str
+    overloads: list[Planner]
+
+    def __call__(self, *args: Any, **kwargs: Any) -> None: ...
+
+    def overload(self, planner: Planner) -> Planner:
+        """Add a form. The first whose annotations accept a call's arguments is the one used."""
+
+
+def instruction(planner: Planner) -> Operation:
+    """Make an instruction from the planner of its first form, and name it after that."""
+    return operation(planner.__name__, planner)
+
+
+def operation(name: str, *planners: Planner) -> Operation:
+    forms: list[Planner] = []
+    operand_at, operand_name = -1, ""
+
+    def call(*args: Any, **kwargs: Any) -> None:
+        core = running.core
+        frame = _getframe(1)
+        if frame is not core.frame:
+            core.enter(frame)
+        if kwargs:
+            keywords = tuple(kwargs)
+            args += tuple(kwargs.values())
+        else:
+            keywords = ()
+        # An argument's `key`, if it has one, stands for all that a planner may see of it.
+        key = [*map(getattr, args, _KEY, args), call, frame.f_lasti, core.registers, keywords]
+        at = operand_at
+        if at >= 0:
+            if operand_name in keywords:
+                at = len(args) - len(keywords) + keywords.index(operand_name)
+            if isinstance(key[at], (float, int, np.generic)):
+                key[at] = Operand
+        try:
+            issue = core.plans[tuple(key)]
+        except (KeyError, TypeError):
+            issue = _lookup(core, _frozen(key), name, forms, args, keywords, at)
+        issue(args)
+
+    def overload(planner: Planner) -> Planner:
+        nonlocal operand_at, operand_name
+        for position, parameter in enumerate(overloads.parameters(planner)):
+            if planner.__annotations__[parameter] is Operand:
+                assert operand_at in (-1, position), "an Operand has one place in every form"
+                operand_at, operand_name = position, parameter
+        forms.append(planner)
+        text = f"{overloads.signature(name, planner)}\n    {planner.__doc__ or ''}".rstrip()
+        call.__doc__ = f"{call.__doc__}\n\n{text}" if call.__doc__ else text
+        return planner
+
+    call.__name__ = call.__qualname__ = name
+    vars(call).update(overloads=forms, overload=overload)
+    for planner in planners:
+        overload(planner)
+    OPERATIONS[name] = cast(Operation, call)
+    return OPERATIONS[name]
+
+
+def _frozen(values: Sequence[Any]) -> tuple[Any, ...]:
+    """A key that holds lists or nested records, in a form that can be hashed."""
+    keys = [getattr(value, "key", value) for value in values]
+    return tuple([_frozen(key) if isinstance(key, list | tuple) else key for key in keys])
+
+
+def _lookup(
+    core: Core,
+    key: tuple[Any, ...],
+    name: str,
+    forms: list[Planner],
+    args: Sequence[Any],
+    keywords: tuple[str, ...],
+    operand_at: int,
+) -> Issue:
+    plans = core.plans
+    try:
+        issue: Issue | None = plans.get(key)
+    except TypeError:
+        issue = None  # No form takes such an argument, and `choose` will say so.
+    if issue is None:
+
+        def planner() -> Planned:
+            form, arguments = overloads.choose(name, forms, args, keywords)
+            planned: Planned = form(**arguments)
+            return planned
+
+        core.state.pop(peek, None)
+        issue = _compile(core, name, planner, args, operand_at)
+        if peek not in core.state:
+            plans[key] = issue
+    return issue
+
+
+def peek(region: Region) -> Array:
+    """A copy of private data, for a planner whose addresses depend on it. Its plan is not kept."""
+    core = running.core
+    core.state[peek] = True
+    values = np.zeros(region.shape, region.dtype)
+    bounds.confine(core, region, False, []).load(core.buffers.bytes[region.memory], values)
+    return values
+
+
+def perform(name: str, planner: Callable[[], Planned], *tensors: GlobalTensor) -> None:
+    """Plan and issue once, for a function that is more than an instruction, such as one with a
+    result. `tensors` are the GM tensors that the plan uses."""
+    _compile(running.core, name, planner, tensors, -1)(tensors)
+
+
+def _compile(
+    core: Core, name: str, planner: Callable[[], Planned], args: Sequence[Any], operand_at: int
+) -> Issue:
+    core.planned += 1
+    stack, issues = core.stack(), []
+    core.collected = findings = list[Finding]()
+    try:
+        planned = planner()
+        items = planned if isinstance(planned, list) else [] if planned is None else [planned]
+        if all(_belongs(core, name, item) for item in items):
+            issues = [_issuer(core, name, stack, item, args, operand_at) for item in items]
+    except Fault as fault:
+        # With no analysis nothing would tell the user that the instruction was skipped.
+        findings.append(replace(fault.finding, fatal=not core.options.check))
+    finally:
+        core.collected = None
+    if len(issues) == 1 and not findings:
+        return issues[0]
+    site = Site(stack, instruction=name)
+    findings = [replace(finding, sites=finding.sites or (site,)) for finding in findings]
+
+    def issue_each(args: Sequence[Any]) -> None:
+        for finding in findings:
+            core.record(finding)
+        for issue in issues:
+            issue(args)
+
+    return issue_each
+
+
+def _belongs(core: Core, name: str, item: Item) -> bool:
+    """In a mixed kernel each kind of core skips the other's instructions."""
+    if not isinstance(item, Instruction):
+        return True
+    regions = (*item.reads, *item.writes)
+    if item.pipe in core.pipes and all(region.memory in core.memories for region in regions):
+        return True
+    if core.options.mixed:
+        return False
+    needs, kernel_type = ("vector", "AIV_ONLY") if core.kind == AIC else ("cube", "AIC_ONLY")
+    raise Fault(
+        "parameter",
+        f"this {name} needs a {needs} core, and the launch has none, so the chip would skip it",
+        help=f"give the kernel kernel_type=KernelType.{kernel_type}, or a mixed type",
+    )
+
+
+def _issuer(
+    core: Core, name: str, stack: Stack, item: Item, args: Sequence[Any], operand_at: int
+) -> Issue:
+    if isinstance(item, Registers):
+        return lambda args: setattr(core, "registers", item)
+    if isinstance(item, Step):
+        step, announce = item.at(name, stack), core.steps.append
+        return lambda args: announce(step)
+    owners = [region.owner for region in (*item.reads, *item.writes) if region.memory == "GM"]
+    assert len(owners) <= 1, "an instruction has at most one region in GM"
+    gm_at = next(i for i, arg in enumerate(args) if arg is owners[0]) if owners else -1
+    return plan(core, item, name, stack, gm_at=gm_at, scalar_at=operand_at)

@@ -1,0 +1,195 @@
+"""`TPipe`: the allocator of a kernel's buffers and event ids."""
+
+from operator import index as as_index
+from sys import _getframe
+
+from mcore.asc import events
+from mcore.asc.enums import HardEvent, TPosition
+from mcore.asc.fields import I8, U8, U32, Template
+from mcore.asc.queues import Buffer, TBuf, TQueBind
+from mcore.asc.scalars import typed
+from mcore.asc.tensors import memory_of
+from mcore.chip import BLOCK
+from mcore.core.core import running
+from mcore.core.registers import ALL_LANES
+from mcore.findings import Fault
+from mcore.grid import AIC
+from mcore.trace import Kind, Step
+
+__all__ = ["TPipe", "get_tpipe_ptr"]
+
+MAX_BUFFERS = 64
+_MAX_MUTEXES = 28
+_PRESET_IDS = 3
+
+
+class Allocator:
+    """Hands out consecutive pieces of local buffers to queues."""
+
+    def __init__(self) -> None:
+        self.queues: list[TQueBind] = []
+
+    def reserve(self, position: TPosition, size: int) -> int:
+        """The address of `size` more bytes."""
+        raise NotImplementedError
+
+    def init_buffer(
+        self,
+        que: TQueBind | None = None,
+        num: U8 = 0,
+        len: U32 | None = None,
+        *,
+        buf: TBuf | None = None,
+    ) -> None:
+        """Give a queue `num` buffers of `len` bytes, or a `TBuf` one of `num` bytes.
+
+        Lengths are rounded up to whole 32-byte blocks.
+        """
+        queue, core = que or buf, running.core
+        if not isinstance(queue, TQueBind):
+            raise TypeError("init_buffer takes a TQue, a TQueBind or a TBuf")
+        if isinstance(queue, TBuf):
+            count, size = 1, as_index(num if len is None else len)
+        elif len is None:
+            raise TypeError("init_buffer takes a queue, a number of buffers and their length")
+        else:
+            count, size = as_index(num), as_index(len)
+        if not 1 <= count <= MAX_BUFFERS or size < 0:
+            raise Fault("parameter", f"init_buffer cannot make {count} buffers of {size} bytes")
+        size += -size % BLOCK
+        start = self.reserve(queue.position, count * size)
+        key = type(queue), queue.stack, queue.position, start, count, size
+        if key not in core.interned:
+            core.planned += 1
+            core.interned[key] = [
+                Buffer(queue.position, start + i * size, start + (i + 1) * size, queue.describe(i))
+                for i in range(count)
+            ]
+        if queue in self.queues:
+            queue.close()
+        else:
+            self.queues.append(queue)
+        queue.adopt(core.interned[key])
+
+    def release_queues(self) -> None:
+        while self.queues:
+            self.queues.pop(0).close()
+
+
+class TPipe(Allocator):
+    """A kernel has one at a time. It ends with the kernel, or with `destroy`."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        core = self._core = running.core
+        self._stack = core.stack_at(_getframe(1))
+        self._cursors: dict[str, list[int]] = {}
+        self._buffers = 0
+        self._live = False
+        self.init()
+
+    def init(self) -> None:
+        core = self._core
+        if self._live:
+            return
+        if previous := core.state.get(TPipe):
+            previous.destroy()
+        core.state[TPipe], self._live = self, True
+        core.at_end.append(self.destroy)
+        self.reset()
+        if core.kind == AIC:
+            # Cube kernels count on these flags being set, to free L0A and L0B for their first use.
+            events.event_ids(core, HardEvent.M_MTE1).taken = (1 << _PRESET_IDS) - 1
+            core.steps += [flag.set for flag in self._preset_flags()]
+
+    def reset(self) -> None:
+        """Take back every buffer and event id, and reset the mask and the atomic mode."""
+        core = self._core
+        self.release_queues()
+        self._cursors.clear()
+        self._buffers = 0
+        events.release_all(core)
+        core.registers = core.registers.set(atomic=None, mask=ALL_LANES, counter_mode=False)
+
+    def destroy(self) -> None:
+        core = self._core
+        if not self._live:
+            return
+        self._live = False
+        del core.state[TPipe]
+        self.release_queues()
+        if core.kind == AIC:
+            core.steps += [flag.wait for flag in self._preset_flags()]
+        key = Kind.DRAIN, self._stack
+        if key not in core.interned:
+            core.interned[key] = Step(Kind.DRAIN).at("TPipe", self._stack)
+        core.steps.append(core.interned[key])
+
+    def _preset_flags(self) -> list[events.Flag]:
+        channel = events.channel(self._core, HardEvent.M_MTE1, self._stack)
+        return [channel[(1 << id) - 1] for id in range(_PRESET_IDS)]
+
+    def reserve(self, position: TPosition, size: int) -> int:
+        core, memory = self._core, memory_of(position)
+        capacity = core.chip.capacity(memory)
+        free = self._cursors.setdefault(memory, [0, capacity])
+        if size > free[1] - free[0]:
+            taken = capacity - (free[1] - free[0])
+            raise Fault(
+                "capacity",
+                f"buffers need {taken + size} bytes of {memory}, which has {capacity}",
+                detail=f"this call asks for {size} bytes, after {taken} were taken",
+                help="use smaller tiles or fewer buffers",
+            )
+        if position == TPosition.TSCM:
+            free[1] -= size
+            return free[1]
+        free[0] += size
+        return free[0] - size
+
+    def init_buffer(
+        self,
+        que: TQueBind | None = None,
+        num: U8 = 0,
+        len: U32 | None = None,
+        *,
+        buf: TBuf | None = None,
+    ) -> None:
+        super().init_buffer(que, num, len, buf=buf)
+        self._buffers += 1 if isinstance(que or buf, TBuf) else as_index(num)
+        if self._buffers > MAX_BUFFERS:
+            self._core.report("capacity", f"a TPipe holds at most {MAX_BUFFERS} buffers")
+        elif self._buffers > _MAX_MUTEXES and self._core.chip.arch == 3510:
+            queued = [b for q in self.queues if not isinstance(q, TBuf) for b in q.buffers]
+            if sum(buffer.memory == "UB" for buffer in queued) > _MAX_MUTEXES:
+                message = f"queues in UB hold at most {_MAX_MUTEXES} buffers, one for each mutex"
+                self._core.report("flag", message)
+
+    def fetch_event_id(self, event: Template[HardEvent] = HardEvent.V_S) -> I8:
+        """The lowest free id of the event, without taking it."""
+        id = events.lowest_free(events.event_ids(self._core, event).taken)
+        if id >= events.EVENT_IDS:
+            events.exhausted(event)
+        result: int = typed(min(id, events.EVENT_IDS - 1))
+        return result
+
+    def alloc_event_id(self, event: Template[HardEvent] = HardEvent.V_S) -> I8:
+        """Take the lowest free id of the event."""
+        id = self.fetch_event_id(event)
+        events.event_ids(self._core, event).taken |= 1 << as_index(id)
+        return id
+
+    def release_event_id(self, id: I8, event: Template[HardEvent] = HardEvent.V_S) -> None:
+        ids, number = events.event_ids(self._core, event), as_index(id)
+        if number < 0 or not ids.taken >> number & 1:
+            self._core.report("flag", f"id {number} of HardEvent.{event.name} is not allocated")
+        else:
+            ids.taken ^= 1 << number
+
+
+def get_tpipe_ptr() -> TPipe:
+    """The kernel's `TPipe`."""
+    pipe: TPipe | None = running.core.state.get(TPipe)
+    if pipe is None:
+        raise Fault("queue", "the kernel has no TPipe", help="make one with asc.TPipe() first")
+    return pipe

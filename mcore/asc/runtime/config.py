@@ -1,0 +1,5 @@
+"""Kernel types and the choice of platform."""
+
+from mcore.grid import KernelType
+
+__all__ = ["KernelType"]

@@ -1,0 +1,39 @@
+"""Control of the scalar unit's data cache."""
+
+from sys import _getframe
+from typing import Any
+
+from mcore.asc.enums import CacheLine, DcciDst
+from mcore.asc.fields import Template
+from mcore.asc.scalars import typed
+from mcore.asc.tensors import GlobalAddress, GlobalTensor, LocalTensor, as_element
+from mcore.core.core import running
+from mcore.core.scalar_unit import accessor, flush, gm_element
+
+__all__ = ["data_cache_clean_and_invalid", "read_gm_bypass_dcache", "write_gm_bypass_dcache"]
+
+
+def data_cache_clean_and_invalid(
+    entire_type: Template[CacheLine],
+    dst: GlobalTensor | LocalTensor,
+    dcci_dst: Template[DcciDst] | None = None,
+) -> None:
+    """Write back and drop the 64-byte line that holds `dst`, or the whole cache."""
+    tensor, scope = (dcci_dst, dst) if isinstance(dst, DcciDst) else (dst, dcci_dst)
+    if isinstance(tensor, GlobalTensor) and scope is not DcciDst.CACHELINE_UB:
+        entire = entire_type == CacheLine.ENTIRE_DATA_CACHE
+        accessor(running.core, _getframe(1), flush, entire)(tensor.address)
+
+
+def read_gm_bypass_dcache(addr: GlobalAddress) -> Any:
+    """Load one element straight from GM."""
+    name, dtype = "read_gm_bypass_dcache", addr.dtype
+    get = accessor(running.core, _getframe(1), gm_element, name, dtype, False, False)
+    return typed(get(addr.argument, addr.address), dtype)
+
+
+def write_gm_bypass_dcache(addr: GlobalAddress, value: Any) -> None:
+    """Store one element straight to GM."""
+    name, dtype = "write_gm_bypass_dcache", addr.dtype
+    put = accessor(running.core, _getframe(1), gm_element, name, dtype, True, False)
+    put(addr.argument, addr.address, as_element(value, dtype))

@@ -1,0 +1,341 @@
+"""Addresses and tensors. A tensor is a typed address; it owns no data."""
+
+from collections.abc import Sequence
+from functools import cache
+from operator import index as as_index
+from sys import _getframe
+from typing import Any
+
+from mcore.asc.enums import MEMORY_OF, CacheMode, CacheRwMode, TPosition
+from mcore.asc.fields import I32, U32, U64
+from mcore.asc.scalars import CLASSES, typed
+from mcore.chip import ALIGNMENT
+from mcore.core import scalar_unit
+from mcore.core.core import running
+from mcore.core.formats import DataType, uint8, uint64
+from mcore.core.memory import Allocation, Argument
+from mcore.findings import Fault
+from mcore.region import Array, Region
+
+__all__ = ["GlobalAddress", "GlobalTensor", "LocalTensor"]
+
+_new = object.__new__
+
+
+def _offset(index: Any) -> int:
+    """The element at which `tensor[index]` starts."""
+    if type(index) is slice:
+        if index.stop is not None or index.step is not None:
+            raise IndexError("a tensor is sliced as t[k] or t[k:], which are both views from k on")
+        index = index.start or 0
+    return as_index(index)
+
+
+class Tensor:
+    """What instructions need of either kind of tensor."""
+
+    __hash__ = None  # type: ignore[assignment]
+    key: Any
+    memory: str
+    """The physical memory, such as "UB" or "GM"."""
+    dtype: DataType
+
+    def region(
+        self,
+        shape: Sequence[int],
+        strides: Sequence[int] | None = None,
+        offset: int = 0,
+        *,
+        dtype: Any = None,
+        mask: Array | None = None,
+        index: Array | None = None,
+        align: int | None = None,
+    ) -> Region:
+        """Elements of this tensor. `strides`, `offset` and `index` are in bytes.
+
+        `dtype` is a numpy type, by default the tensor's storage type. `align` is by default the
+        buffer's alignment, and applies to the address at `offset`.
+        """
+        memory = self.memory
+        base, owner = (0, self) if memory == "GM" else (self.key.address, self.key.allocation)
+        return Region(
+            memory,
+            base + offset,
+            shape,
+            strides,
+            self.dtype.storage if dtype is None else dtype,
+            mask=mask,
+            index=index,
+            align=align or ALIGNMENT[memory],
+            owner=owner,
+        )
+
+
+class GlobalAddress:
+    """A pointer into one of the kernel's array arguments. Adding to it counts elements."""
+
+    def __init__(self, argument: Argument, address: int, dtype: DataType) -> None:
+        self.argument, self.address, self.dtype = argument, address, dtype
+
+    def __add__(self, offset: int) -> "GlobalAddress":
+        address = self.address + as_index(offset) * self.dtype.size
+        return GlobalAddress(self.argument, address, self.dtype)
+
+    def reinterpret_cast(self, dtype: DataType) -> "GlobalAddress":
+        return GlobalAddress(self.argument, self.address, dtype)
+
+    def __repr__(self) -> str:
+        name, start, _ = self.argument
+        return f"GlobalAddress({name} + {self.address - start} bytes, {self.dtype})"
+
+
+class _GmKind:
+    """All that a plan may depend on, of a tensor in GM."""
+
+    def __init__(self, dtype: DataType, bypass_l2: bool) -> None:
+        self.dtype, self.bypass_l2, self.size = dtype, bypass_l2, dtype.size
+
+
+_gm_kind = cache(_GmKind)
+_NOWHERE = Argument("(a GlobalTensor without set_global_buffer)", 0, 0)
+
+
+class GlobalTensor(Tensor):
+    """A tensor in GM. Its accesses are checked against the argument that it points into."""
+
+    memory = "GM"
+    key = _gm_kind(uint8, False)
+    argument = _NOWHERE
+    address = 0
+    end = 0
+    """The address at which the size given to `set_global_buffer` ends."""
+
+    @property
+    def dtype(self) -> DataType:  # type: ignore[override]
+        dtype: DataType = self.key.dtype
+        return dtype
+
+    def set_global_buffer(self, buffer: GlobalAddress, buffer_size: U64 | None = None) -> None:
+        """Point at `buffer`. The size, in elements, is only recorded."""
+        self.key = _gm_kind(buffer.dtype, self.key.bypass_l2)
+        self.argument, self.address = buffer.argument, buffer.address
+        self.end = 0 if buffer_size is None else (buffer + buffer_size).address
+
+    def __getitem__(self, index: Any) -> "GlobalTensor":
+        start = index
+        if type(index) is slice and index.stop is None is index.step:
+            start = index.start
+        start = getattr(start, "key", start)
+        if type(start) is not int:
+            start = _offset(index)
+        view = _new(GlobalTensor)
+        view.key = key = self.key
+        view.argument = self.argument
+        view.address = self.address + start * key.size
+        view.end = self.end
+        return view
+
+    def get_value(self, offset: U64) -> Any:
+        """Load one element through the scalar cache."""
+        dtype = self.key.dtype
+        get = scalar_unit.accessor(
+            running.core, _getframe(1), scalar_unit.gm_element, "get_value", dtype, False, True
+        )
+        result = _new(CLASSES[dtype])
+        result.key = get(self.argument, self.address + as_index(offset) * dtype.size)
+        return result
+
+    __call__ = get_value
+
+    def set_value(self, offset: U64, value: Any) -> None:
+        """Store one element through the scalar cache."""
+        dtype = self.key.dtype
+        put = scalar_unit.accessor(
+            running.core, _getframe(1), scalar_unit.gm_element, "set_value", dtype, True, True
+        )
+        put(self.argument, self.address + as_index(offset) * dtype.size, as_element(value, dtype))
+
+    def get_size(self) -> U64:
+        size: int = typed(max(self.end - self.address, 0) // self.key.size, uint64)
+        return size
+
+    def get_phy_addr(self, offset: U64 = 0) -> GlobalAddress:
+        return GlobalAddress(self.argument, self.address, self.dtype) + offset
+
+    def reinterpret_cast(self, dtype: DataType) -> "GlobalTensor":
+        view = self[0]
+        view.key = _gm_kind(dtype, self.key.bypass_l2)
+        return view
+
+    def set_l2_cache_hint(
+        self, mode: CacheMode = CacheMode.CACHE_MODE_NORMAL, rw_mode: CacheRwMode = CacheRwMode.RW
+    ) -> None:
+        """Changes only the estimated time."""
+        self.key = _gm_kind(self.dtype, mode == CacheMode.CACHE_MODE_DISABLE)
+
+    def __repr__(self) -> str:
+        name, start, _ = self.argument
+        return f"GlobalTensor({name} + {self.address - start} bytes, {self.dtype})"
+
+
+def as_element(value: Any, dtype: DataType) -> Any:
+    """`value` as a Python number that an element of `dtype` can hold."""
+    if type(value) is CLASSES[dtype]:
+        return value.key
+    return dtype.convert(getattr(value, "key", value))
+
+
+class Span:
+    """Where a local tensor points. Equal spans are one object, which plans use as a key."""
+
+    __slots__ = ("address", "allocation", "dtype", "nbytes", "position", "shifted")
+
+    def __init__(
+        self,
+        allocation: Allocation,
+        address: int,
+        nbytes: int,
+        dtype: DataType,
+        position: TPosition,
+    ) -> None:
+        self.allocation, self.address, self.nbytes = allocation, address, nbytes
+        self.dtype, self.position = dtype, position
+        self.shifted: dict[int, Span] = {}
+
+
+def span(
+    allocation: Allocation, address: int, nbytes: int, dtype: DataType, position: TPosition
+) -> Span:
+    key, interned = (allocation, address, nbytes, dtype, position), running.core.interned
+    found: Span = interned.get(key) or interned.setdefault(key, Span(*key))
+    return found
+
+
+def memory_of(position: TPosition) -> str:
+    if MEMORY_OF.get(position, "GM") == "GM":
+        raise Fault("parameter", f"{TPosition(position).name} is not a position in a local buffer")
+    return MEMORY_OF[position]
+
+
+class LocalTensor(Tensor):
+    """A tensor in one of the core's private buffers.
+
+    Most come from a queue or a `TBuf`. Given a position, a byte address and a number of elements,
+    the constructor places one by hand; with no elements it may use the rest of the buffer.
+    """
+
+    key: Span
+    _tag = 0
+
+    def __init__(
+        self,
+        dtype: DataType = uint8,
+        pos: TPosition = TPosition.VECIN,
+        addr: U32 = 0,
+        tile_size: U32 = 0,
+    ) -> None:
+        core, memory = running.core, memory_of(pos)
+        start, nbytes = as_index(addr), as_index(tile_size) * dtype.size
+        end = start + nbytes if nbytes else core.chip.capacity(memory)
+        key = memory, start, end, core.stack_at(_getframe(1))[0]
+        if key not in core.interned:
+            core.interned[key] = Allocation(*key[:3], f"the tensor placed at {key[3]}")
+        self.key = span(core.interned[key], start, nbytes, dtype, pos)
+
+    @staticmethod
+    def at(where: Span) -> "LocalTensor":
+        tensor = _new(LocalTensor)
+        tensor.key = where
+        return tensor
+
+    @property
+    def dtype(self) -> DataType:  # type: ignore[override]
+        return self.key.dtype
+
+    @property
+    def memory(self) -> str:  # type: ignore[override]
+        return self.key.allocation.memory
+
+    def __getitem__(self, index: Any) -> "LocalTensor":
+        start, old = index if type(index) is int else _offset(index), self.key
+        view = _new(LocalTensor)
+        try:
+            view.key = old.shifted[start]
+        except KeyError:
+            shift = start * old.dtype.size
+            view.key = old.shifted[start] = self._respan(old.address + shift, old.nbytes - shift)
+        return view
+
+    def _respan(self, address: int, nbytes: int, dtype: DataType | None = None) -> Span:
+        old = self.key
+        running.core.planned += 1
+        return span(old.allocation, address, max(nbytes, 0), dtype or old.dtype, old.position)
+
+    def reinterpret_cast(self, dtype: DataType) -> "LocalTensor":
+        old = self.key
+        return self.at(span(old.allocation, old.address, old.nbytes, dtype, old.position))
+
+    def get_value(self, index: U32) -> Any:
+        """Read one element of UB on the scalar pipe."""
+        where = self.key
+        dtype = where.dtype
+        get = scalar_unit.accessor(
+            running.core, _getframe(1), scalar_unit.local_element, where.allocation, dtype, False
+        )
+        result = _new(CLASSES[dtype])
+        result.key = get(where.address + as_index(index) * dtype.size)
+        return result
+
+    __call__ = get_value
+
+    def set_value(self, index: U32, value: Any) -> None:
+        """Write one element of UB on the scalar pipe."""
+        where = self.key
+        dtype = where.dtype
+        put = scalar_unit.accessor(
+            running.core, _getframe(1), scalar_unit.local_element, where.allocation, dtype, True
+        )
+        put(where.address + as_index(index) * dtype.size, as_element(value, dtype))
+
+    def get_size(self) -> U32:
+        """The number of elements."""
+        size: int = typed(self.key.nbytes // self.dtype.size)
+        return size
+
+    def get_length(self) -> U32:
+        """The number of bytes."""
+        length: int = typed(self.key.nbytes)
+        return length
+
+    def set_size(self, size: U32 = 0) -> None:
+        self.set_buffer_len(as_index(size) * self.dtype.size)
+
+    def set_buffer_len(self, data_len: U32) -> None:
+        old = self.key
+        self.key = span(old.allocation, old.address, as_index(data_len), old.dtype, old.position)
+
+    def set_addr_with_offset(self, src: "LocalTensor", offset: U32) -> None:
+        self.key = src[offset].reinterpret_cast(self.dtype).key
+
+    def get_phy_addr(self, offset: U32 = 0) -> U64:
+        """The byte address of an element within its buffer."""
+        address: int = typed(self.key.address + as_index(offset) * self.dtype.size, uint64)
+        return address
+
+    def get_position(self) -> I32:
+        position: int = typed(int(self.key.position))
+        return position
+
+    def get_user_tag(self) -> I32:
+        tag: int = typed(self._tag)
+        return tag
+
+    def set_user_tag(self, tag: I32 = 0) -> None:
+        self._tag = as_index(tag)
+
+    def __repr__(self) -> str:
+        where = self.key
+        return (
+            f"LocalTensor({where.position.name}, {self.memory} + {where.address} bytes, "
+            f"{where.nbytes // where.dtype.size} x {where.dtype})"
+        )

@@ -1,0 +1,30 @@
+import pytest
+from hypothesis import HealthCheck, settings
+
+import mcore
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    max_examples=25,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def a2():
+    """A warm Ascend910B1."""
+    device = mcore.Device("Ascend910B1", timeout=120)
+    yield device
+    device.close()
+
+
+@pytest.fixture(scope="session")
+def a5():
+    """A warm Ascend950PR_9599."""
+    device = mcore.Device("Ascend950PR_9599", timeout=120)
+    yield device
+    device.close()
