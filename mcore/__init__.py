@@ -8,6 +8,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from mcore import testing as testing
     from mcore.chip import CHIPS as CHIPS
     from mcore.chip import Chip as Chip
     from mcore.findings import Finding as Finding
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
     from mcore.runtime.device import Device as Device
     from mcore.runtime.device import current_device as current_device
     from mcore.runtime.report import Report as Report
+    from mcore.testing.operator import Operator as Operator
 
 _HOMES = {
     "CHIPS": "chip",
@@ -25,6 +27,7 @@ _HOMES = {
     "Finding": "findings",
     "KernelError": "findings",
     "KernelWarning": "findings",
+    "Operator": "testing.operator",
     "Report": "runtime.report",
     "Site": "findings",
     "current_device": "runtime.device",
@@ -32,6 +35,8 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
+    if name == "testing":
+        return import_module("mcore.testing")
     if name not in _HOMES:
         raise AttributeError(f"module 'mcore' has no attribute {name!r}")
     value = globals()[name] = getattr(import_module(f"mcore.{_HOMES[name]}"), name)

@@ -1,0 +1,7 @@
+"""Describing an operator to the tools, and comparing its results with a reference."""
+
+from mcore.testing.compare import Mismatch, assert_close
+from mcore.testing.draw import Draw
+from mcore.testing.operator import Case, Operator
+
+__all__ = ["Case", "Draw", "Mismatch", "Operator", "assert_close"]

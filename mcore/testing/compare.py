@@ -1,0 +1,116 @@
+"""The one comparison of a result with its reference."""
+
+import sys
+from typing import Any
+
+import numpy as np
+
+from mcore.region import Array
+from mcore.testing.draw import numpy_type
+
+TOLERANCES = {
+    "bfloat16": (1.6e-2, 1e-3),
+    "float16": (1e-3, 1e-3),
+    "float32": (1e-5, 1e-5),
+    "float64": (1e-7, 1e-7),
+}
+"""The default (rtol, atol) of each float type. Other types must be equal."""
+
+Index = tuple[int, ...]
+
+
+class Mismatch(AssertionError):
+    """A result differs from its reference. `first` is the first wrong element, if there is one."""
+
+    def __init__(self, message: str, first: Index | None = None) -> None:
+        super().__init__(message)
+        self.first = first
+
+
+def as_array(value: Any) -> Array:
+    """A numpy view of an array or a CPU tensor."""
+    torch = sys.modules.get("torch")
+    if torch is None or not isinstance(value, torch.Tensor):
+        return np.asarray(value)
+    if value.dtype == torch.bfloat16:
+        return np.asarray(value.detach().view(torch.int16)).view(numpy_type("bfloat16"))
+    return np.asarray(value.detach())
+
+
+def assert_close(
+    actual: Any,
+    expected: Any,
+    *,
+    rtol: float | None = None,
+    atol: float | Array | None = None,
+    name: str = "the result",
+    written: Array | None = None,
+) -> None:
+    """Raise `Mismatch` unless `|actual - expected| <= atol + rtol * |expected|` everywhere.
+
+    Both are numpy arrays or CPU tensors of one shape. `expected` may have a wider type. The
+    tolerances default by `actual`'s type, and `atol` may be an array with a bound for each element.
+    A NaN matches a NaN, and an infinity itself. With both tolerances zero, arrays of one type must
+    have the same bits. `written` marks the elements that a kernel stored; any other is wrong,
+    whatever it holds.
+    """
+    __tracebackhide__ = True
+    actual, expected = as_array(actual), as_array(expected)
+    if actual.shape != expected.shape:
+        raise Mismatch(f"{name} has shape {actual.shape}, but the reference has {expected.shape}")
+    default = TOLERANCES.get(actual.dtype.name, (0.0, 0.0))
+    rtol, atol = default[0] if rtol is None else rtol, default[1] if atol is None else atol
+    wrong = _wrong(actual, expected, rtol, atol)
+    if written is not None:
+        wrong = wrong | ~written
+    if wrong.any():
+        raise _mismatch(actual, expected, wrong, written, name, _describe(rtol, atol))
+
+
+def _wrong(actual: Array, expected: Array, rtol: float, atol: float | Array) -> Array:
+    if not rtol and not np.any(atol):
+        if actual.dtype == expected.dtype and actual.itemsize <= 8:
+            bits = f"u{actual.itemsize}"
+            return np.asarray(actual.view(bits) != expected.view(bits))
+        if actual.dtype.kind in "biu" and expected.dtype.kind in "biu":
+            return np.asarray(actual != expected)
+    narrow = all(each.dtype.name in ("float16", "bfloat16") for each in (actual, expected))
+    wide = np.float32 if narrow else np.float64
+    with np.errstate(all="ignore"):
+        return ~np.isclose(actual.astype(wide), expected.astype(wide), rtol, atol, equal_nan=True)
+
+
+def _describe(rtol: float, atol: float | Array) -> str:
+    if not rtol and not np.any(atol):
+        return "exact comparison"
+    return f"rtol {rtol:.3g}, atol {'up to ' if np.ndim(atol) else ''}{np.max(atol):.3g}"
+
+
+def _mismatch(
+    actual: Array, expected: Array, wrong: Array, written: Array | None, name: str, tolerance: str
+) -> Mismatch:
+    places = np.flatnonzero(wrong)
+
+    def index(place: Any) -> Index:
+        return tuple(int(i) for i in np.unravel_index(place, actual.shape))
+
+    def element(place: Any) -> str:
+        at = index(place)
+        return f"{list(at)}: {actual[at]!s}, expected {expected[at]!s}"
+
+    with np.errstate(all="ignore"):
+        got, wanted = (each[wrong].astype(np.float64) for each in (actual, expected))
+        error = np.nan_to_num(np.abs(got - wanted), nan=-1, posinf=np.inf)
+    worst = error.argmax()
+    lines = [
+        f"{len(places):,} of {actual.size:,} elements of {name} differ ({tolerance})",
+        f"first at {element(places[0])}",
+    ]
+    if error[worst] > 0:
+        lines.append(f"worst at {element(places[worst])}, off by {error[worst]:.3g}")
+    if nans := np.count_nonzero(np.isnan(got) & ~np.isnan(wanted)):
+        lines.append(f"NaN where the reference has a number: {nans:,}")
+    if written is not None and not written.all():
+        never = np.flatnonzero(~written)
+        lines.append(f"never written: {len(never):,}, from {list(index(never[0]))}")
+    return Mismatch("\n  ".join(lines), index(places[0]))

@@ -1,0 +1,50 @@
+"""Seeded random inputs."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from mcore.region import Array
+
+
+def numpy_type(dtype: Any) -> np.dtype[Any]:
+    """Like `numpy.dtype`, but it also knows the name "bfloat16"."""
+    if str(dtype) == "bfloat16":
+        import ml_dtypes
+
+        return np.dtype(ml_dtypes.bfloat16)
+    return np.dtype(getattr(dtype, "storage", dtype))
+
+
+class Draw:
+    """Makes the arrays of one case. The same seed gives the same arrays."""
+
+    def __init__(self, seed: int = 0) -> None:
+        self.seed = seed
+
+    @cached_property
+    def rng(self) -> "np.random.Generator":
+        """For any distribution that the methods lack."""
+        return np.random.default_rng(self.seed)
+
+    def __call__(self, shape: Sequence[int], dtype: Any, scale: float = 1.0) -> Array:
+        """Standard normal floats times `scale`, integers within 100 of zero, or booleans."""
+        element = numpy_type(dtype)
+        if element.kind in "biu":
+            low, high = {"b": (0, 1), "i": (-100, 100), "u": (0, 100)}[element.kind]
+            return self.rng.integers(low, high, shape, element, endpoint=True)
+        values = self.rng.standard_normal(shape, np.float32)
+        values *= scale
+        return values.astype(element, copy=False)
+
+    def bits(self, shape: Sequence[int], dtype: Any) -> Array:
+        """Any bit patterns, NaNs included: for an operator that only moves its elements."""
+        element = numpy_type(dtype)
+        size = prod(shape) * element.itemsize
+        values = self.rng.bit_generator.random_raw(-(-size // 8)).view(np.uint8)[:size]
+        if element.kind == "b":
+            values &= 1
+        return values.view(element).reshape(shape)

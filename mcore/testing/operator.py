@@ -1,0 +1,143 @@
+"""An operator as the launcher, the stress test and pytest see it."""
+
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field
+from typing import TYPE_CHECKING, Any, Literal
+
+from mcore.chip import CHIPS, Chip
+from mcore.region import Array
+from mcore.runtime.device import Device, current_device
+from mcore.testing.compare import as_array, assert_close
+from mcore.testing.draw import Draw
+
+if TYPE_CHECKING:
+    from hypothesis.strategies import SearchStrategy
+
+Case = Mapping[str, Any]
+"""One problem, such as `{"shape": (10, 20), "dtype": "float32", "perm": (1, 0)}`."""
+
+_REMARKS = ("name", "source", "note", "size")
+
+
+@dataclass(frozen=True)
+class Operator:
+    """Describes an operator to the tools. A module exports it as `OPERATOR`.
+
+    The least that works draws each argument of `reference` from the case's shape and dtype:
+
+        OPERATOR = Operator(double, lambda x: 2 * x, {"row": {"shape": (4096,), "dtype": "int32"}})
+
+    A *case* is a flat dict of numbers, strings, booleans and tuples of numbers. Each key is an
+    attribute, which the command line sets as `--key value`; `shape` and `dtype` are the usual two,
+    and a dtype is a name such as "bfloat16". A case may also set tunables and `cores`. The keys
+    `name`, `source`, `note` and `size` are remarks and reach no function.
+
+    Each function below is called with the values that its parameters *name*, chosen from the case,
+    the inputs, `cores`, `device` and `chip` (a `Chip`). A parameter with no such value keeps its
+    default, and `**rest` receives the tunables that are set:
+
+        OPERATOR = Operator(
+            conv3d,  # (x, weight, bias=None, *, stride, padding, cores, device=None, order=None)
+            reference,  # (x, weight, bias=None, *, stride, padding)
+            {"stem": {"shape": (1, 3, 8, 56, 56), "weight_shape": (64, 3, 3, 7, 7), ...}, ...},
+            inputs=lambda draw, shape, weight_shape, dtype, with_bias: {
+                "x": draw(shape, dtype),
+                "weight": draw(weight_shape, dtype, scale=0.1),
+                "bias": draw(weight_shape[:1], dtype) if with_bias else None,
+            },
+            tunables={"order": ("m_first", "n_first"), "tile_rows": int},
+            tolerance=lambda x, weight: (1e-3, rounding_bound(x, weight)),
+            core_kind="cube",
+            tiling=lambda x, weight, cores, chip, **tunables: plan(...),
+            strategy=conv3d_cases,
+        )
+    """
+
+    run: Callable[..., Any]
+    """Computes on the current device, and returns the output or a tuple of them. It refuses a bad
+    problem with `ValueError` or `TypeError`, which the launcher shows as one line."""
+    reference: Callable[..., Any]
+    """The same in plain numpy or torch. It may return a wider type than `run`."""
+    cases: Mapping[str, Case]
+    """Realistic problems by name."""
+    _: KW_ONLY
+    default: str = ""
+    """The case that runs when none is named; the first, if this is empty."""
+    inputs: Callable[..., Mapping[str, Array | None]] | None = None
+    """Makes the named inputs from a case and `draw`, a `Draw`. An absent input is None."""
+    outputs: Sequence[str] = ("y",)
+    fit: Callable[..., Case] | None = None
+    """Attributes that suit a shape which the user gave without them, such as a reversed `perm`."""
+    tunables: Mapping[str, type | Sequence[Any]] = field(default_factory=dict)
+    """The type, or the choices, of each setting that changes how `run` works but not its result.
+    One that is not set is not passed."""
+    tolerance: tuple[float, float] | Callable[..., tuple[float, Any]] | None = None
+    """(rtol, atol), or a function for them that may also name `expected`, the reference's result.
+    (0, 0) means the same bits, and None the default for the output's type."""
+    chips: Sequence[str] = tuple(CHIPS)
+    """The chips that can run it. The first is its own."""
+    core_kind: Literal["vector", "cube"] = "vector"
+    """The cores that `cores` counts, from 1 to all that the chip has; "cube" for a mixed kernel."""
+    tiling: Callable[..., object] | None = None
+    """How the problem is split, as one line or as an object whose `str` is one."""
+    strategy: "Callable[..., SearchStrategy[Case]] | None" = None
+    """Builds a Hypothesis strategy of valid, small cases; it may name `chip`. It imports Hypothesis
+    inside itself. The tools add core counts and schedules to the cases that lack them."""
+
+    def case(self, case: str | Case | None = None) -> dict[str, Any]:
+        """The values of a case, given itself or its name."""
+        if case is None:
+            case = self.default or next(iter(self.cases))
+        if isinstance(case, str):
+            if case not in self.cases:
+                raise ValueError(f"unknown case {case!r}; choose from {', '.join(self.cases)}")
+            case = self.cases[case]
+        return {
+            key: tuple(value) if isinstance(value, list) else value
+            for key, value in case.items()
+            if key not in _REMARKS
+        }
+
+    def max_cores(self, chip: Chip) -> int:
+        return chip.cube_cores if self.core_kind == "cube" else chip.vector_cores
+
+    def draw(self, case: str | Case | None = None, seed: int = 0) -> dict[str, Array | None]:
+        """The inputs of a case."""
+        values, draw = self.case(case), Draw(seed)
+        if self.inputs:
+            return dict(self.call(self.inputs, values | {"draw": draw}))
+        return {
+            name: draw(values["shape"], values.get("dtype", "float32"))
+            for name, parameter in inspect.signature(self.reference).parameters.items()
+            if name not in values and parameter.default is parameter.empty
+        }
+
+    def call(self, function: Callable[..., Any], values: Mapping[str, Any]) -> Any:
+        """Call one of the operator's functions with the values that it names."""
+        parameters = inspect.signature(function).parameters
+        rest = self.tunables if any(p.kind is p.VAR_KEYWORD for p in parameters.values()) else ()
+        return function(**{k: v for k, v in values.items() if k in parameters or k in rest})
+
+    def check(
+        self,
+        case: str | Case | None = None,
+        *,
+        cores: int | None = None,
+        device: Device | None = None,
+        seed: int = 0,
+    ) -> None:
+        """Run a case. Raises `KernelError` for a finding and `Mismatch` for a wrong result."""
+        device = device or current_device(self.chips[0])
+        values = self.case(case) | self.draw(case, seed) | {"device": device, "chip": device.chip}
+        values["cores"] = cores or values.get("cores") or self.max_cores(device.chip)
+        with device.current():
+            actual = self.call(self.run, values)
+        expected = self.call(self.reference, values)
+        tolerance = self.tolerance or (None, None)
+        if callable(tolerance):
+            tolerance = self.call(tolerance, values | {"expected": expected})
+        if len(self.outputs) == 1:
+            actual, expected = [actual], [expected]
+        for name, got, wanted in zip(self.outputs, actual, expected, strict=True):
+            assert_close(as_array(got), wanted, rtol=tolerance[0], atol=tolerance[1], name=name)
