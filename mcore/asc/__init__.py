@@ -8,7 +8,9 @@ from mcore.asc.enums import *
 from mcore.asc.flags import *
 from mcore.asc.kernel import *
 from mcore.asc.modes import *
+from mcore.asc.nddma import *
 from mcore.asc.output import *
+from mcore.asc.padded_copies import *
 from mcore.asc.pipe import *
 from mcore.asc.queues import *
 from mcore.asc.runtime.config import *

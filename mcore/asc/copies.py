@@ -47,6 +47,26 @@ def copy_pipe(dst: Tensor, src: Tensor) -> Pipe:
     return _PIPES[path]
 
 
+def require_950(feature: str) -> None:
+    chip = running.core.chip
+    if chip.arch != 3510:
+        raise Fault("parameter", f"{chip.name} lacks {feature}", help="run on Ascend950PR_9599")
+
+
+def looped(dst: Region, src: Region) -> tuple[Region, Region]:
+    """The operands of a copy, inside the two loops of `set_loop_mode_para` if it is on."""
+    registers = running.core.registers
+    paths = {("GM", "UB"): registers.load_loops, ("UB", "GM"): registers.store_loops}
+    loops = paths.get((src.memory, dst.memory))
+    if loops is None:
+        return dst, src
+    counts, dst_pitches, src_pitches = loops
+    return (
+        dst.replace(shape=counts + dst.shape, strides=dst_pitches + dst.strides),
+        src.replace(shape=counts + src.shape, strides=src_pitches + src.strides),
+    )
+
+
 def move(pipe: Pipe, dst: Region, src: Region) -> Instruction | None:
     """A copy between two regions of one shape and type."""
     if not dst.size:
@@ -71,7 +91,7 @@ def data_copy(dst: Tensor, src: Tensor, count: U32) -> Planned:
             help="use data_copy_pad to copy an exact number of bytes",
             severity="warning",
         )
-    return move(pipe, dst.region([whole], dtype=src.dtype.storage), src.region([whole]))
+    return move(pipe, *looped(dst.region([whole], dtype=src.dtype.storage), src.region([whole])))
 
 
 @data_copy.overload
@@ -84,4 +104,4 @@ def copy_bursts(dst: Tensor, src: Tensor, repeat_params: DataCopyParams) -> Plan
         tensor.region(shape, [(params.block_len + gap) * BLOCK, size], dtype=src.dtype.storage)
         for tensor, gap in ((dst, params.dst_stride), (src, params.src_stride))
     )
-    return move(pipe, target, source)
+    return move(pipe, *looped(target, source))

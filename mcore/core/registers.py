@@ -8,6 +8,9 @@ from mcore.core.formats import DataType
 
 ALL_LANES = (1 << 128) - 1
 
+Loops = tuple[tuple[int, int], tuple[int, int], tuple[int, int]]
+"""Two loops, outer first: their counts, destination pitches and source pitches in bytes."""
+
 
 @dataclass(frozen=True, eq=False)
 class Registers:
@@ -21,6 +24,10 @@ class Registers:
     counter_mode: bool = False
     pad_value: int | None = None
     """The bits that `data_copy_pad` pads with when its parameters give no value."""
+    pad_type: DataType | None = None
+    load_loops: Loops | None = None
+    """The 950's loops around every copy from GM to UB."""
+    store_loops: Loops | None = None
 
     def set(self, **changes: Any) -> "Registers":
         return _changed(self, *changes.items())
