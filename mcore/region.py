@@ -20,6 +20,7 @@ class Region:
     """
 
     __slots__ = (
+        "_dense",
         "_runs",
         "align",
         "dtype",
@@ -62,6 +63,7 @@ class Region:
         self.owner = owner
         self.size = prod(shape)
         self._runs: tuple[Integers, Integers] | None = None
+        self._dense: bool | None = None
         self.lo, self.hi = self.extent()
         if not self.strided:
             starts, lengths = self.runs()
@@ -77,7 +79,9 @@ class Region:
     @property
     def dense(self) -> bool:
         """Whether every byte from `lo` up to `hi` is touched."""
-        return not self.loops()[1] if self.strided else len(self.runs()[0]) <= 1
+        if self._dense is None:
+            self._dense = not self.loops()[1] if self.strided else len(self.runs()[0]) <= 1
+        return self._dense
 
     @property
     def nbytes(self) -> int:

@@ -37,6 +37,7 @@ OPERATIONS: dict[str, "Operation"] = {}
 """Every instruction, by name."""
 
 _KEY = repeat("key")
+_NUMBERS = float, int, np.generic
 
 
 class Operation(Protocol):
@@ -63,21 +64,33 @@ def operation(name: str, *planners: Planner) -> Operation:
         frame = _getframe(1)
         if frame is not core.frame:
             core.enter(frame)
+        at = operand_at
+        keywords: tuple[str, ...] = ()
         if kwargs:
             keywords = tuple(kwargs)
+            if operand_name in kwargs:
+                at = len(args) + keywords.index(operand_name)
             args += tuple(kwargs.values())
-        else:
-            keywords = ()
         # An argument's `key`, if it has one, stands for all that a planner may see of it.
-        key = [*map(getattr, args, _KEY, args), call, frame.f_lasti, core.registers, keywords]
-        at = operand_at
-        if at >= 0:
-            if operand_name in keywords:
-                at = len(args) - len(keywords) + keywords.index(operand_name)
-            if isinstance(key[at], (float, int, np.generic)):
+        # Spelling out the commonest calls saves a fifth of a small instruction's time.
+        key: Any
+        count = len(args) if at < 0 else 0
+        if count == 3:
+            a, b, c = args
+            a, b, c = getattr(a, "key", a), getattr(b, "key", b), getattr(c, "key", c)
+            key = a, b, c, call, frame.f_lasti, core.registers, keywords
+        elif count == 4:
+            a, b, c, d = args
+            a, b = getattr(a, "key", a), getattr(b, "key", b)
+            c, d = getattr(c, "key", c), getattr(d, "key", d)
+            key = a, b, c, d, call, frame.f_lasti, core.registers, keywords
+        else:
+            key = [*map(getattr, args, _KEY, args), call, frame.f_lasti, core.registers, keywords]
+            if 0 <= at < len(args) and isinstance(key[at], _NUMBERS):
                 key[at] = Operand
+            key = tuple(key)
         try:
-            issue = core.plans[tuple(key)]
+            issue = core.plans[key]
         except (KeyError, TypeError):
             issue = _lookup(core, _frozen(key), name, forms, args, keywords, at)
         issue(args)

@@ -7,7 +7,7 @@ from mcore.asc.enums import MEMORY_OF, HardEvent, TPosition
 from mcore.asc.events import Flag, channel
 from mcore.asc.fields import I32, U32, Template
 from mcore.asc.scalars import typed
-from mcore.asc.tensors import LocalTensor, Span, memory_of, span
+from mcore.asc.tensors import LocalTensor, Span, View, memory_of, span
 from mcore.core.core import running
 from mcore.core.formats import DataType
 from mcore.core.memory import Allocation, Spot
@@ -16,7 +16,6 @@ from mcore.findings import Fault, Site
 
 __all__ = ["TBuf", "TQue", "TQueBind"]
 
-_new = object.__new__
 _P = TPosition
 
 _ENDS = {
@@ -137,7 +136,7 @@ class TQueBind:
             self._announce(flag.wait)
         frame = _getframe(1)
         buffer.taken_at = self._core.foreign_stack or (frame.f_code, frame.f_lasti)
-        tensor = _new(LocalTensor)
+        tensor = View()
         try:
             tensor.key = buffer.spans[dtype]
         except (KeyError, TypeError):
@@ -183,7 +182,7 @@ class TQueBind:
         buffer.ready = None
         flag.ids.taken &= flag.others
         self._announce(flag.wait)
-        tensor = _new(LocalTensor)
+        tensor = View()
         try:
             tensor.key = buffer.spans[dtype]
         except (KeyError, TypeError):

@@ -17,7 +17,6 @@ from mcore.core.formats import DataType, float32, int8, int32, int64
 
 __all__ = ["ceildiv", "number", "range", "static_range"]
 
-_new = object.__new__
 _Binary = Callable[[Any, Any], Any]
 
 
@@ -83,7 +82,7 @@ def _convert(value: Any, dtype: DataType) -> Any:
 
 
 def _result(cls: type[Scalar], value: Any) -> Scalar:
-    result = _new(cls)
+    result = cls()
     result.key = _convert(value, cls.dtype)
     return result
 
@@ -138,7 +137,7 @@ def _arithmetic(cls: type[Scalar], function: _Binary, reflected: bool) -> _Binar
             if other is NotImplemented:
                 return other
         value = function(other, self.key) if reflected else function(self.key, other)
-        result = _new(cls)
+        result = cls()
         if is_int:
             result.key = value if lo <= value <= hi else _convert(value, dtype)
         else:
@@ -190,7 +189,7 @@ _DEFAULT_TYPES: dict[type, DataType] = {bool: int8, int: int32, float: float32}
 
 def typed(value: Any, dtype: DataType = int32) -> Any:
     """A scalar from a value that `dtype` can already hold."""
-    result = _new(CLASSES[dtype])
+    result = CLASSES[dtype]()
     result.key = value
     return result
 
@@ -232,7 +231,7 @@ class range:
     def __iter__(self) -> Iterator[Any]:
         cls = self._class
         for value in self._values:
-            counter = _new(cls)
+            counter = cls()
             counter.key = value
             yield counter
 

@@ -19,8 +19,6 @@ from mcore.region import Array, Region
 
 __all__ = ["GlobalAddress", "GlobalTensor", "LocalTensor"]
 
-_new = object.__new__
-
 
 def _offset(index: Any) -> int:
     """The element at which `tensor[index]` starts."""
@@ -128,7 +126,7 @@ class GlobalTensor(Tensor):
         start = getattr(start, "key", start)
         if type(start) is not int:
             start = _offset(index)
-        view = _new(GlobalTensor)
+        view = GlobalTensor()
         view.key = key = self.key
         view.argument = self.argument
         view.address = self.address + start * key.size
@@ -141,7 +139,7 @@ class GlobalTensor(Tensor):
         get = scalar_unit.accessor(
             running.core, _getframe(1), scalar_unit.gm_element, "get_value", dtype, False, True
         )
-        result = _new(CLASSES[dtype])
+        result = CLASSES[dtype]()
         result.key = get(self.argument, self.address + as_index(offset) * dtype.size)
         return result
 
@@ -244,7 +242,7 @@ class LocalTensor(Tensor):
 
     @staticmethod
     def at(where: Span) -> "LocalTensor":
-        tensor = _new(LocalTensor)
+        tensor = View()
         tensor.key = where
         return tensor
 
@@ -258,7 +256,7 @@ class LocalTensor(Tensor):
 
     def __getitem__(self, index: Any) -> "LocalTensor":
         start, old = index if type(index) is int else _offset(index), self.key
-        view = _new(LocalTensor)
+        view = View()
         try:
             view.key = old.shifted[start]
         except KeyError:
@@ -282,7 +280,7 @@ class LocalTensor(Tensor):
         get = scalar_unit.accessor(
             running.core, _getframe(1), scalar_unit.local_element, where.allocation, dtype, False
         )
-        result = _new(CLASSES[dtype])
+        result = CLASSES[dtype]()
         result.key = get(where.address + as_index(index) * dtype.size)
         return result
 
@@ -339,3 +337,12 @@ class LocalTensor(Tensor):
             f"LocalTensor({where.position.name}, {self.memory} + {where.address} bytes, "
             f"{where.nbytes // where.dtype.size} x {where.dtype})"
         )
+
+
+class View(LocalTensor):
+    """A `LocalTensor` whose maker sets its `key`. With no constructor to run, it is cheap."""
+
+    __init__ = object.__init__
+
+
+View.__name__ = LocalTensor.__name__

@@ -1,5 +1,7 @@
 """The one-bit flags between the pipes of a core: pairing, double sets and waits that never end."""
 
+from collections import defaultdict
+
 from mcore.check.clocks import Clock, PipeClocks
 from mcore.findings import Finding
 from mcore.trace import Pipe, Step
@@ -17,7 +19,7 @@ class Flags:
     def __init__(self, clocks: PipeClocks) -> None:
         self.findings: list[Finding] = []
         self._clocks = clocks
-        self._set: dict[_Key, list[tuple[Step, Clock]]] = {}
+        self._set: dict[_Key, list[tuple[Step, Clock]]] = defaultdict(list)
         self._stalled: dict[_Key, tuple[Step, int]] = {}
         self._late: dict[_Key, tuple[Step, Clock]] = {}
         self._doubled: set[_Key] = set()
@@ -25,8 +27,8 @@ class Flags:
     def set(self, step: Step) -> None:
         key = step.pipe, step.target, step.flag
         clock = self._clocks.finished(step.pipe)
-        pending = self._set.setdefault(key, [])
-        if key in self._stalled:
+        pending = self._set[key]
+        if self._stalled and key in self._stalled:
             self._late.setdefault(key, (step, clock))
         elif pending:
             self._doubled.add(key)
@@ -43,7 +45,7 @@ class Flags:
     def wait(self, step: Step, time: int) -> None:
         key = step.pipe, step.target, step.flag
         clocks = self._clocks
-        if pending := self._set.get(key):
+        if pending := self._set[key]:
             clocks.learn(step.target, pending.pop(0)[1])
             return
         self._stalled.setdefault(key, (step, time))

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from functools import cache
 
 import numpy as np
 
@@ -9,9 +10,10 @@ from mcore.check.advice import describe_race, order_pipes
 from mcore.check.clocks import PipeClocks
 from mcore.findings import Finding
 from mcore.region import Region
-from mcore.trace import Pipe, Rules, Step
+from mcore.trace import Pipe, Step, Trace
 
 _PAGE_BITS = 10
+_CROWD = 32
 _AUTO_SYNCED = {
     (Pipe.V, Pipe.V),
     *((Pipe.S, pipe) for pipe in (Pipe.V, Pipe.MTE2, Pipe.MTE3)),
@@ -22,7 +24,7 @@ _AUTO_SYNCED = {
 class _Access:
     """One operand of one step. Only its latest execution can race with what comes next."""
 
-    __slots__ = ("pipe", "region", "rivals", "step", "time", "writes")
+    __slots__ = ("crowd", "pipe", "region", "rivals", "step", "time", "writes")
 
     def __init__(self, step: Step, region: Region, writes: bool) -> None:
         self.step = step
@@ -30,14 +32,16 @@ class _Access:
         self.region = region
         self.writes = writes
         self.time = 0
+        self.crowd = _CROWD
         self.rivals: dict[_Access, tuple[int, int] | None] = {}
         """Accesses that may conflict with it, and the shared bytes once they are known."""
 
 
 class Hazards:
-    def __init__(self, clocks: PipeClocks, rules: Rules) -> None:
+    def __init__(self, clocks: PipeClocks, trace: Trace) -> None:
         self._clocks = clocks
-        self._rules = rules
+        self._rules = trace.rules
+        self._last_times = cache(lambda: {step: time for time, step in enumerate(trace.steps, 1)})
         self._operands: dict[object, list[_Access]] = {}
         self._pages: dict[tuple[str, int, bool], list[_Access]] = defaultdict(list)
         self._races: dict[tuple[_Access, _Access], int] = defaultdict(int)
@@ -92,12 +96,24 @@ class Hazards:
         known = self._clocks.known
         for access in operands:
             start = known[access.pipe]
+            if len(access.rivals) > access.crowd:
+                self._retire(access)
             for earlier in access.rivals:
                 if earlier.time > start[earlier.pipe]:
                     self._resolve(access)
                     break
         for access in operands:
             access.time = time
+
+    def _retire(self, access: _Access) -> None:
+        """Forget the rivals that are ordered before `access` and never run again."""
+        start, last = self._clocks.known[access.pipe], self._last_times()
+        access.rivals = {
+            earlier: shared
+            for earlier, shared in access.rivals.items()
+            if not last[earlier.step] <= earlier.time <= start[earlier.pipe]
+        }
+        access.crowd = 2 * len(access.rivals) + _CROWD
 
     def _resolve(self, access: _Access) -> None:
         """Look closely at the earlier accesses that `access` is not ordered after."""

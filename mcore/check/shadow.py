@@ -33,11 +33,16 @@ class Shadow:
 
     def __init__(self) -> None:
         self.bytes: dict[str, bytearray] = {}
+        self.arrays: dict[str, Array] = {}
         self.soiled = 0
         self.changed = 0
 
+    def add(self, memory: str, size: int) -> None:
+        self.bytes[memory] = bytearray(size)
+        self.arrays[memory] = np.frombuffer(self.bytes[memory], np.uint8)
+
     def forget(self, memory: str, lo: int, hi: int) -> None:
-        self.bytes[memory][lo:hi] = b"\1" * (hi - lo)
+        self.arrays[memory][lo:hi].fill(1)
         self.soiled += 1
         self.changed += 1
 
@@ -45,7 +50,9 @@ class Shadow:
         """Whether any byte of the region is undefined."""
         if region.memory == "GM" or self.bytes[region.memory].find(1, region.lo, region.hi) < 0:
             return False
-        return bool(self._read(region).any())
+        if region.dense:
+            return True
+        return bool(np.count_nonzero(self._view(region) if region.strided else self._read(region)))
 
     def first_undefined(self, region: Region) -> int:
         """The lowest address of an undefined element."""
@@ -54,7 +61,14 @@ class Shadow:
     def define(self, region: Region) -> None:
         if region.memory == "GM" or self.bytes[region.memory].find(1, region.lo, region.hi) < 0:
             return
-        self._write(region, np.zeros((), np.uint8))
+        if region.dense:
+            self.arrays[region.memory][region.lo : region.hi].fill(0)
+            self.changed += 1
+        elif not region.strided:
+            self._write(region, np.zeros((), np.uint8))
+        elif np.count_nonzero(view := self._view(region)):
+            view.fill(0)
+            self.changed += 1
 
     def undefine(self, region: Region) -> None:
         self._write(region, np.ones((), np.uint8))
@@ -79,6 +93,12 @@ class Shadow:
             else:
                 escapes |= bool((result if region.mask is None else result[region.mask]).any())
         return escapes
+
+    def _view(self, region: Region) -> Array:
+        """The shadow of a strided region, with a last axis for each run of bytes."""
+        length, loops = region.loops()
+        shape, strides = zip(*loops, (length, 1))
+        return np.ndarray(shape, np.uint8, self.bytes[region.memory], region.lo, strides)
 
     def _read(self, region: Region) -> Array:
         """A copy of the shadow in the region's shape, with a last axis for an element's bytes."""

@@ -46,7 +46,7 @@ def summarise(trace: Trace) -> Summary:
     rules, counts = trace.rules, Counter(trace.steps)
     stalls = [step.pipe for step in counts if step.kind == Kind.TAKE and step.pipe != Pipe.S]
     clocks = PipeClocks(taken_lane(max(stalls)) + 1 if stalls else PIPES)
-    flags, hazards = Flags(clocks), Hazards(clocks, rules)
+    flags, hazards = Flags(clocks), Hazards(clocks, trace)
     known, issued = clocks.known, clocks.issued
     gm_steps = [step for step in counts if step.gm is not None]
     gm_index = {step: index for index, step in enumerate(gm_steps)}

@@ -74,6 +74,8 @@ class _Plan:
             unit_flag=instruction.unit_flag,
             bypass_l2=bypass_l2,
         ).at(name, stack)
+        # A plan that is not kept would otherwise give the checker a new step on every call.
+        self.step = core.interned.setdefault(self.step.tag, self.step)
         self.faults = [replace(fault, sites=(self.step.site(),)) for fault in faults]
         self.cell: tuple[Array, ...] = (
             () if instruction.scalar is None else (np.zeros((), instruction.scalar.storage),)
@@ -131,8 +133,8 @@ class _Plan:
         def issue_transfer(args: Sequence[Any]) -> None:
             tensor = args[gm_at]
             address = tensor.address
-            _, start, end = tensor.argument
-            if address + lo < start or address + hi > end:
+            argument = tensor.argument
+            if address + lo < argument.start or address + hi > argument.end:
                 return issue(args)
             for allocation in allocations:
                 if allocation.free:

@@ -4,11 +4,14 @@ import mmap
 from types import CodeType
 from typing import NamedTuple
 
+import numpy as np
+
 from mcore.check.shadow import Shadow
 from mcore.chip import Chip
 from mcore.core.formats import DataType
 from mcore.findings import Stack
 from mcore.grid import AIC, AIV
+from mcore.region import Array
 
 POISON = b"\xff"
 """What unwritten bytes hold: NaN in every float format, and -1 in the integers."""
@@ -64,6 +67,7 @@ class Buffers:
         self._chip = chip
         self._shadow = shadow
         self._reached: dict[str, int] = {}
+        self._arrays: dict[str, Array] = {}
         self.bytes: dict[str, mmap.mmap] = {}
 
     def reach(self, memory: str, end: int) -> mmap.mmap:
@@ -71,9 +75,10 @@ class Buffers:
         if memory not in self.bytes:
             size = self._chip.capacity(memory)
             self.bytes[memory] = mmap.mmap(-1, size, mmap.MAP_PRIVATE)
+            self._arrays[memory] = np.frombuffer(self.bytes[memory], np.uint8)
             self._reached[memory] = 0
             if self._shadow:
-                self._shadow.bytes[memory] = bytearray(size)
+                self._shadow.add(memory, size)
         buffer, reached = self.bytes[memory], self._reached[memory]
         if end > reached:
             self._reached[memory] = end = min(len(buffer), end + -end % _GROWTH)
@@ -85,6 +90,6 @@ class Buffers:
             self._poison(memory, 0, reached)
 
     def _poison(self, memory: str, lo: int, hi: int) -> None:
-        self.bytes[memory][lo:hi] = POISON * (hi - lo)
+        self._arrays[memory][lo:hi].fill(POISON[0])
         if self._shadow:
             self._shadow.forget(memory, lo, hi)

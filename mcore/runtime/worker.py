@@ -67,6 +67,7 @@ class Worker:
         self._host = os.getpid()
         self._cores: dict[tuple[str, Options], Core] = {}
         self._traces: dict[bytes, Trace] = {}
+        self._latest: tuple[Trace | None, bytes] = None, b""
         self._streams = _Output(self, "stdout"), _Output(self, "stderr")
 
     def serve(self) -> None:
@@ -93,6 +94,9 @@ class Worker:
         _prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
         if os.getppid() != self._host:
             os._exit(0)
+        # A batch process does not push aside the one that wakes it, which has more cores to wake.
+        with suppress(OSError):
+            os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
         signal.set_wakeup_fd(-1)
         signal.signal(signal.SIGINT, signal.SIG_IGN)
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
@@ -155,7 +159,9 @@ class Worker:
                     stream.write("\n")
             running.active = False
         trace = core.trace(complete)
-        digest = trace.digest()
+        if trace != self._latest[0]:
+            self._latest = trace, trace.digest()
+        digest = self._latest[1]
         self._traces.setdefault(digest, trace)
         return Outcome(
             actor,
