@@ -2,6 +2,11 @@
 
 from mcore.asc.copies import *
 from mcore.asc.cross_core import *
+from mcore.asc.cube.fixpipe_params import *
+from mcore.asc.cube.loads import *
+from mcore.asc.cube.multiply import *
+from mcore.asc.cube.results import *
+from mcore.asc.cube.staging import *
 from mcore.asc.dtypes import *
 from mcore.asc.elementwise import *
 from mcore.asc.enums import *

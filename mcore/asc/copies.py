@@ -1,5 +1,6 @@
 """`data_copy` in whole blocks, by count or with gaps."""
 
+from mcore.asc.cube.tables import TABLES, count_unit, table_copy
 from mcore.asc.fields import U16, U32, Record, record, within
 from mcore.asc.operation import Planned, instruction
 from mcore.asc.tensors import Tensor
@@ -83,7 +84,8 @@ def data_copy(dst: Tensor, src: Tensor, count: U32) -> Planned:
 
     Loads run on MTE2, stores on MTE3, and copies within UB on V.
     """
-    pipe, whole = copy_pipe(dst, src), count - count % (BLOCK // src.dtype.size)
+    unit = (count_unit(dst) if dst.memory in TABLES else BLOCK) // src.dtype.size
+    whole = count - count % unit
     if whole != count:
         running.core.report(
             "parameter",
@@ -91,14 +93,21 @@ def data_copy(dst: Tensor, src: Tensor, count: U32) -> Planned:
             help="use data_copy_pad to copy an exact number of bytes",
             severity="warning",
         )
+    if dst.memory in TABLES:
+        return table_copy(dst, src, 1, count // unit)
+    pipe = copy_pipe(dst, src)
     return move(pipe, *looped(dst.region([whole], dtype=src.dtype.storage), src.region([whole])))
 
 
 @data_copy.overload
 def copy_bursts(dst: Tensor, src: Tensor, repeat_params: DataCopyParams) -> Planned:
     """Copy up to 4095 bursts of whole blocks."""
-    pipe, params, size = copy_pipe(dst, src), repeat_params, src.dtype.size
+    params, size = repeat_params, src.dtype.size
     within("block_count", params.block_count, 0, MAX_BURSTS)
+    if dst.memory in TABLES:
+        gaps = params.src_stride, params.dst_stride
+        return table_copy(dst, src, params.block_count, params.block_len, *gaps)
+    pipe = copy_pipe(dst, src)
     shape = params.block_count, params.block_len * BLOCK // size
     target, source = (
         tensor.region(shape, [(params.block_len + gap) * BLOCK, size], dtype=src.dtype.storage)

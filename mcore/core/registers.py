@@ -28,6 +28,13 @@ class Registers:
     load_loops: Loops | None = None
     """The 950's loops around every copy from GM to UB."""
     store_loops: Loops | None = None
+    hf32: bool = False
+    hf32_ties_to_zero: bool = False
+    fixpipe_batch: tuple[int, int, int] = (1, 0, 0)
+    """Matrices that leave L0C together, and their pitches in rows there and in elements after."""
+    scale_word: int = 0
+    scales_address: int = 0
+    """Where in FB the scale words for each column start."""
 
     def set(self, **changes: Any) -> "Registers":
         return _changed(self, *changes.items())

@@ -1,0 +1,192 @@
+"""`mmad`, and the modes that it reads."""
+
+from enum import IntEnum
+
+from mcore.asc.cube.operands import located, only_on, unit_flag
+from mcore.asc.fields import I32, U8, U16, Record, record, within
+from mcore.asc.operation import Planned, instruction
+from mcore.asc.tensors import LocalTensor
+from mcore.chip import BLOCK
+from mcore.core.core import running
+from mcore.core.formats import bfloat16, float16, float32, int8, int32
+from mcore.core.fractals import RESULT_FRACTAL, RESULT_ROW, SIDE, fractals, operand_pitches
+from mcore.core.instruction import Instruction
+from mcore.core.products import Hf32, multiplier, spread
+from mcore.findings import Fault
+from mcore.region import Region
+from mcore.trace import Pipe
+
+__all__ = [
+    "HF32Mode",
+    "HF32TransMode",
+    "MmadParams",
+    "mmad",
+    "set_hf32_mode",
+    "set_hf32_trans_mode",
+    "set_mm_column_major",
+    "set_mm_layout_transform",
+    "set_mm_row_major",
+]
+
+_ACCUMULATORS = {float16: float32, bfloat16: float32, float32: float32, int8: int32}
+_HF32_MANTISSA_BITS = {2201: 11, 3510: 10}
+_FLOAT32_CYCLES = {2201: 2, 3510: 8}
+"""Cycles for one pair of float32 fractals. Every other type, and HF32, takes one."""
+
+_CHAINED_FRACTALS = 10
+"""From this size of C on, the hardware orders an mmad after the last one on the same bytes."""
+
+
+@record
+class MmadParams(Record):
+    """An `m` by `k` matrix times a `k` by `n` one.
+
+    C starts from zero if `cmatrix_init_val` is set; otherwise from the bias in BT if
+    `cmatrix_source` is set, and else from what it holds. `k_direction_align` lays float32 out in
+    multiples of 16 along k. The hardware ignores `fm_offset` and the three `en_` fields.
+    """
+
+    m: U16 = 0
+    n: U16 = 0
+    k: U16 = 0
+    is_bias: bool = False
+    fm_offset: I32 = 0
+    en_ssparse: bool = False
+    en_winograd_a: bool = False
+    en_winograd_b: bool = False
+    unit_flag: U8 = 0
+    cmatrix_source: bool = False
+    cmatrix_init_val: bool = True
+    k_direction_align: bool = False
+    disable_gemv: bool = False
+
+
+def _operand(tensor: LocalTensor, rows: int, params: MmadParams) -> Region:
+    size = tensor.dtype.size
+    blocks = -(-params.k * size // BLOCK)
+    laid_out = blocks + blocks % 2 if params.k_direction_align and size == 4 else blocks
+    down, along = operand_pitches(tensor.memory, running.core.chip.arch, rows, laid_out)
+    return tensor.region([fractals(rows), SIDE, blocks, BLOCK // size], [down, BLOCK, along, size])
+
+
+def _multiply(
+    dst: LocalTensor,
+    fm: LocalTensor,
+    filter: LocalTensor,
+    params: MmadParams,
+    bias: LocalTensor | None = None,
+) -> Planned:
+    chip, registers, dtype = running.core.chip, running.core.registers, fm.dtype
+    located("dst", dst, "L0C")
+    located("fm", fm, "L0A")
+    located("filter", filter, "L0B")
+    if filter.dtype is not dtype or _ACCUMULATORS.get(dtype) is not dst.dtype:
+        known = ", ".join(f"{source} into {result}" for source, result in _ACCUMULATORS.items())
+        raise Fault(
+            "parameter",
+            f"the cube cannot multiply {dtype} by {filter.dtype} into {dst.dtype}",
+            help=f"it multiplies two matrices of one type: {known}",
+        )
+    for name in "mnk":
+        within(name, getattr(params, name), 0, 4095)
+    if params.disable_gemv:
+        only_on(3510, "way to disable GEMV")
+    m, n, k = params.m, params.n, params.k
+    if not m * n * k:
+        return None
+
+    gemv = m == 1 and not params.disable_gemv
+    a = fm.region([1, 1, 1, k]) if gemv else _operand(fm, m, params)
+    b = _operand(filter, n, params)
+    c = dst.region(
+        [fractals(n), 1 if gemv else fractals(m) * SIDE, SIDE],
+        [fractals(m) * RESULT_FRACTAL, RESULT_ROW, 4],
+        align=RESULT_FRACTAL,
+    )
+    reads, row = [a, b], (fractals(n), 1, SIDE)
+    if not params.cmatrix_init_val or (params.is_bias and bias is None):
+        if bias is None and params.cmatrix_source:
+            reads.append(Region("BT", 0, row, None, c.dtype))
+        else:
+            reads.append(bias.region(row) if bias and bias.memory == "BT" else c)
+
+    cycles, hf32 = fractals(m) * fractals(n) * b.shape[2], None
+    if dtype is float32 and registers.hf32:
+        hf32 = Hf32(_HF32_MANTISSA_BITS[chip.arch], registers.hf32_ties_to_zero)
+    elif dtype is float32:
+        cycles *= _FLOAT32_CYCLES[chip.arch]
+    return Instruction(
+        Pipe.M,
+        [c],
+        reads,
+        multiplier(dtype, k, hf32),
+        spread(k),
+        cycles,
+        chained=(m // SIDE) * (n // SIDE) >= _CHAINED_FRACTALS,
+        unit_flag=unit_flag(params.unit_flag),
+    )
+
+
+@instruction
+def mmad(dst: LocalTensor, fm: LocalTensor, filter: LocalTensor, params: MmadParams) -> Planned:
+    """Multiply `fm` in L0A by `filter` in L0B into `dst` in L0C, on M. Sizes are at most 4095.
+
+    L0A is ZZ on the 910B and NZ on the 950, L0B is ZN and L0C is NZ, all in whole fractals. If `m`
+    is 1, `fm` is `k` consecutive elements instead.
+    """
+    return _multiply(dst, fm, filter, params)
+
+
+@mmad.overload
+def mmad_biased(
+    dst: LocalTensor, fm: LocalTensor, filter: LocalTensor, bias: LocalTensor, params: MmadParams
+) -> Planned:
+    """Start each row from `bias` in BT, provided that `cmatrix_init_val` is False."""
+    located("bias", bias, "BT", "L0C")
+    if bias.dtype is not dst.dtype:
+        raise Fault("parameter", f"the bias is {bias.dtype}, and must be {dst.dtype} as dst is")
+    return _multiply(dst, fm, filter, params, bias)
+
+
+class HF32Mode(IntEnum):
+    ENABLE = 0
+    DISABLE = 1
+
+
+class HF32TransMode(IntEnum):
+    NEAREST_ZERO = 0
+    NEAREST_EVEN = 1
+
+
+@instruction
+def set_hf32_mode(hf32_mode: bool) -> Planned:
+    """Make `mmad` round float32 inputs to 11 mantissa bits (950: 10), which is faster."""
+    return running.core.registers.set(hf32=hf32_mode)
+
+
+@set_hf32_mode.overload
+def set_hf32_named(mode: HF32Mode) -> Planned:
+    return running.core.registers.set(hf32=mode == HF32Mode.ENABLE)
+
+
+@instruction
+def set_hf32_trans_mode(trans_mode: bool) -> Planned:
+    """Make HF32 round ties towards zero (True), or to even (False, as at the start)."""
+    return running.core.registers.set(hf32_ties_to_zero=trans_mode)
+
+
+@set_hf32_trans_mode.overload
+def set_hf32_trans_named(mode: HF32TransMode) -> Planned:
+    return running.core.registers.set(hf32_ties_to_zero=mode == HF32TransMode.NEAREST_ZERO)
+
+
+def set_mm_layout_transform(mm_layout_mode: bool) -> None:
+    """Choose the order in which `mmad` produces the fractals of C. No result depends on it."""
+
+
+def set_mm_row_major() -> None:
+    """Produce the fractals of C along n first. No result depends on it."""
+
+
+def set_mm_column_major() -> None:
+    """Produce the fractals of C along m first. No result depends on it."""

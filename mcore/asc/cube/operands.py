@@ -1,0 +1,33 @@
+"""What every cube instruction asks of its tensors."""
+
+from collections.abc import Collection
+
+from mcore.asc.tensors import Tensor
+from mcore.core.core import running
+from mcore.findings import Fault
+
+
+def located(name: str, tensor: Tensor, *memories: str) -> None:
+    """Refuse a tensor that is in none of the buffers."""
+    if tensor.memory not in memories:
+        raise Fault("parameter", f"{name} must be in {' or '.join(memories)}, not {tensor.memory}")
+
+
+def only_on(arch: int, what: str) -> None:
+    """Refuse something that the other architecture lacks."""
+    if running.core.chip.arch != arch:
+        raise Fault("parameter", f"{running.core.chip.name} has no {what}")
+
+
+def same_width(dst: Tensor, src: Tensor, bits: Collection[int] = (8, 16, 32)) -> None:
+    if dst.dtype.bitwidth != src.dtype.bitwidth:
+        raise Fault("parameter", f"a load cannot turn {src.dtype} into {dst.dtype}")
+    if src.dtype.bitwidth not in bits:
+        widths = " or ".join(map(str, bits))
+        raise Fault("parameter", f"this load takes elements of {widths} bits, not {src.dtype}")
+
+
+def unit_flag(value: int) -> int:
+    if value not in (0, 2, 3):
+        raise Fault("parameter", f"unit_flag is {value}, and must be 0, 2 or 3")
+    return value

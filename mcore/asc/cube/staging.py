@@ -1,0 +1,136 @@
+"""Into L1: copies that turn rows into fractals, and fills."""
+
+from typing import Annotated
+
+import numpy as np
+
+from mcore.asc.copies import copy_pipe, data_copy, move
+from mcore.asc.cube.operands import located, only_on
+from mcore.asc.fields import U16, U32, U64, Element, Record, record, within
+from mcore.asc.operation import Planned, operation
+from mcore.asc.tensors import LocalTensor, Tensor
+from mcore.chip import BLOCK
+from mcore.core.core import running
+from mcore.core.fractals import FRACTAL
+from mcore.core.instruction import Instruction, moved
+from mcore.findings import Fault
+from mcore.region import Array, Region
+from mcore.trace import Pipe
+
+__all__ = ["Dn2NzParams", "InitConstValueParams", "Nd2NzParams", "fill", "init_const_value"]
+
+_U16_U32 = Annotated[int, "uint16_t", {3510: "uint32_t"}]
+_U16_U64 = Annotated[int, "uint16_t", {3510: "uint64_t"}]
+
+
+@record
+class Nd2NzParams(Record):
+    """`nd_num` matrices of `n_value` rows and `d_value` columns. Every stride is a pitch.
+
+    `dst_nz_c0_stride` (to the next block of columns) and `dst_nz_n_stride` (to the next row) count
+    blocks. `src_d_value` (to the next row) and the matrix strides count elements.
+    """
+
+    nd_num: U16 = 0
+    n_value: U16 = 0
+    d_value: _U16_U32 = 0
+    src_nd_matrix_stride: _U16_U64 = 0
+    src_d_value: _U16_U64 = 0
+    dst_nz_c0_stride: U16 = 0
+    dst_nz_n_stride: U16 = 0
+    dst_nz_matrix_stride: _U16_U32 = 0
+
+
+@record
+class Dn2NzParams(Record):
+    """As `Nd2NzParams`, for a source stored by columns: `src_d_value` leads to the next column."""
+
+    dn_num: U16 = 0
+    n_value: U16 = 0
+    d_value: U32 = 0
+    src_dn_matrix_stride: U64 = 0
+    src_d_value: U64 = 0
+    dst_nz_c0_stride: U16 = 0
+    dst_nz_n_stride: U16 = 0
+    dst_nz_matrix_stride: U32 = 0
+
+
+def _pad_rows(dst: Array, src: Array) -> None:
+    rows = np.zeros((*src.shape[:2], dst.shape[2] * dst.shape[3]), src.dtype)
+    rows[..., : src.shape[2]] = src
+    dst[...] = rows.reshape(dst.shape)
+
+
+def _to_fractals(
+    dst: Tensor, src: Tensor, params: Nd2NzParams | Dn2NzParams, count: int, pitches: list[int]
+) -> Planned:
+    """`pitches` lead to the source's next matrix, row and column, in elements."""
+    pipe, size, rows, columns = copy_pipe(dst, src), src.dtype.size, params.n_value, params.d_value
+    located("src", src, "GM")
+    within("the number of matrices", count, 0, 4095)
+    within("n_value", rows, 0, 16384)
+    within("dst_nz_c0_stride", params.dst_nz_c0_stride, 0, 16384)
+    within("dst_nz_n_stride", params.dst_nz_n_stride, 0, 16384)
+    c0, strides = BLOCK // size, [pitch * size for pitch in pitches]
+    shape = count, rows, -(-columns // c0), c0
+    steps = params.dst_nz_n_stride * BLOCK, params.dst_nz_c0_stride * BLOCK
+    target: Region = dst.region(
+        shape, [params.dst_nz_matrix_stride * size, *steps, size], dtype=src.dtype.storage
+    )
+    if columns % c0 == 0 or not target.size:
+        return move(pipe, target, src.region(shape, [*strides[:2], c0 * strides[2], strides[2]]))
+    source = src.region([count, rows, columns], strides)
+    return Instruction(pipe, [target], [source], _pad_rows, moved)
+
+
+@data_copy.overload
+def copy_nd_to_nz(dst: LocalTensor, src: Tensor, intri_params: Nd2NzParams) -> Planned:
+    """Load row-major matrices from GM as NZ fractals, on MTE2.
+
+    The last block of each row is filled up with zeros; rows past `n_value` are left as they were.
+    """
+    pitches = [intri_params.src_nd_matrix_stride, intri_params.src_d_value, 1]
+    return _to_fractals(dst, src, intri_params, intri_params.nd_num, pitches)
+
+
+@data_copy.overload
+def copy_dn_to_nz(dst: LocalTensor, src: Tensor, intri_params: Dn2NzParams) -> Planned:
+    """Load column-major matrices from GM into L1 as NZ fractals, on MTE2. 950 only."""
+    only_on(3510, "DN to NZ copy")
+    located("dst", dst, "L1")
+    pitches = [intri_params.src_dn_matrix_stride, 1, intri_params.src_d_value]
+    return _to_fractals(dst, src, intri_params, intri_params.dn_num, pitches)
+
+
+@record
+class InitConstValueParams(Record):
+    """`repeat_times` runs of `block_num` units, `dst_gap` units apart."""
+
+    repeat_times: U16 = 0
+    block_num: U16 = 0
+    dst_gap: U16 = 0
+    init_value: Element = 0
+
+
+def _fill(dst: LocalTensor, init_const_value_params: InitConstValueParams) -> Planned:
+    """Write a 16- or 32-bit constant. Each field is at most 32767.
+
+    In L1 it runs on MTE2 and the unit is a block. In L0A and L0B (910B only) it runs on MTE1 and
+    the unit is a fractal.
+    """
+    params, dtype = init_const_value_params, dst.dtype
+    located("dst", dst, "L1", *(("L0A", "L0B") if running.core.chip.arch == 2201 else ()))
+    if dtype.bitwidth not in (16, 32):
+        raise Fault("parameter", f"a fill takes elements of 16 or 32 bits, not {dtype}")
+    for name in ("repeat_times", "block_num", "dst_gap"):
+        within(name, getattr(params, name), 0, 32767)
+    pipe, unit = (Pipe.MTE2, BLOCK) if dst.memory == "L1" else (Pipe.MTE1, FRACTAL)
+    target = dst.region(
+        [params.repeat_times, params.block_num * unit // dtype.size],
+        [(params.block_num + params.dst_gap) * unit, dtype.size],
+    )
+    value = dtype.encode(params.init_value)
+    return Instruction(pipe, [target], [], lambda out: out.fill(value)) if target.size else None
+
+
+fill, init_const_value = operation("fill", _fill), operation("init_const_value", _fill)

@@ -1,0 +1,53 @@
+"""Copies from L1 into the bias table (BT) and the fixpipe's buffer of scales (FB)."""
+
+from mcore.asc.cube.operands import located
+from mcore.asc.tensors import Tensor
+from mcore.chip import BLOCK
+from mcore.core.core import running
+from mcore.core.formats import bfloat16, float16, float32, widen
+from mcore.core.instruction import Instruction, moved
+from mcore.core.moves import assign
+from mcore.findings import Fault
+from mcore.region import Array
+from mcore.trace import Pipe
+
+TABLES = ("BT", "FB")
+
+_UNITS = {("BT", 2201): 64, ("BT", 3510): 32, ("FB", 2201): 128, ("FB", 3510): 64}
+_WIDENED = {2201: (float16,), 3510: (float16, bfloat16)}
+
+
+def count_unit(dst: Tensor) -> int:
+    """The bytes that make one unit of length, as the library reckons when it is given a count."""
+    return _UNITS[dst.memory, 2201 if dst.memory == "FB" else running.core.chip.arch]
+
+
+def table_copy(
+    dst: Tensor, src: Tensor, bursts: int, length: int, src_gap: int = 0, dst_gap: int = 0
+) -> Instruction | None:
+    """The length, of the source, and `dst_gap` count the table's units; `src_gap` counts blocks."""
+    located("src", src, "L1")
+    arch, dtype, bias = running.core.chip.arch, src.dtype, dst.memory == "BT"
+    widens = bias and dst.dtype is float32 and dtype in _WIDENED[arch]
+    if not widens and (dst.dtype.size != dtype.size or (bias and dtype.size != 4)):
+        raise Fault("parameter", f"a copy to {dst.memory} cannot turn {dtype} into {dst.dtype}")
+    unit = _UNITS[dst.memory, arch]
+    if bias and length * unit % 64 and not widens:
+        raise Fault("parameter", f"a burst to BT is {length} blocks long, and must be even")
+    shape = bursts, length * unit // dtype.size
+    source = src.region(shape, [length * unit + src_gap * BLOCK, dtype.size])
+    target = dst.region(
+        shape,
+        [shape[1] * dst.dtype.size + dst_gap * unit, dst.dtype.size],
+        dtype=None if widens else dtype.storage,
+        align=64 if bias else 128,
+    )
+    if not target.size:
+        return None
+
+    def convert(out: Array, values: Array) -> None:
+        out[...] = widen(values, dtype)
+
+    if widens:
+        return Instruction(Pipe.MTE1, [target], [source], convert)
+    return Instruction(Pipe.MTE1 if bias else Pipe.FIX, [target], [source], assign, moved)

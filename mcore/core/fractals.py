@@ -1,0 +1,33 @@
+"""The layouts of the cube's matrices.
+
+A fractal is 16 rows of one block each. In L0A a row is one m, in L0B one n, and in both a block
+runs along k. In L0C a row is one m and holds 16 four-byte results.
+"""
+
+from mcore.chip import BLOCK
+
+SIDE = 16
+"""Rows in a fractal."""
+
+FRACTAL = SIDE * BLOCK
+"""Bytes in a fractal of L1, L0A or L0B."""
+
+RESULT_ROW = SIDE * 4
+RESULT_FRACTAL = SIDE * RESULT_ROW
+"""Bytes in a fractal of L0C."""
+
+
+def fractals(rows: int) -> int:
+    """How many fractals hold that many rows."""
+    return -(-rows // SIDE)
+
+
+def operand_pitches(memory: str, arch: int, rows: int, blocks: int) -> tuple[int, int]:
+    """Bytes to the next 16 rows, and to the next block along k, of a matrix in L0A or L0B.
+
+    The 910B's L0A is ZZ, with fractals in order along k. L0B (ZN) and the 950's L0A (NZ) have them
+    in order along the rows.
+    """
+    if memory == "L0A" and arch == 2201:
+        return blocks * FRACTAL, FRACTAL
+    return FRACTAL, fractals(rows) * FRACTAL
