@@ -49,6 +49,10 @@ class Arguments:
         """The arguments with a `Pointer` for each array."""
         self.ranges: list[Argument] = []
 
+    @property
+    def arrays(self) -> dict[str, Array]:
+        return {placed.pointer.argument.name: placed.host for placed in self._placed}
+
     def place(self) -> None:
         arena, outside = self._arena, []
         for name, value in self.values.items():

@@ -94,6 +94,11 @@ class Device:
         finally:
             self._recordings = [each for each in self._recordings if each is not reports]
 
+    @property
+    def pids(self) -> list[int]:
+        """The processes that the device has now."""
+        return self._pool.pids
+
     def close(self) -> None:
         """End the device's processes. Its arrays stay valid, and a later launch starts new ones."""
         with self._lock:
@@ -169,6 +174,7 @@ class Device:
             self.chip, grid.blocks, launch.pids, findings, seconds, accesses, arguments.ranges
         )
         for recording in self._recordings:
+            report.arrays = arguments.arrays
             recording.append(report)
         return report
 

@@ -34,6 +34,8 @@ class Report:
     """Wall time on the host. It says nothing of the chip's time."""
     _accesses: Accesses = field(repr=False)
     _arguments: list[Argument] = field(repr=False)
+    arrays: dict[str, Array] = field(default_factory=dict, repr=False)
+    """The array arguments by name. Only a report made inside `Device.recording` keeps them."""
 
     @cached_property
     def work(self) -> list[Work]:
