@@ -3,5 +3,6 @@
 from mcore.testing.compare import Mismatch, assert_close
 from mcore.testing.draw import Draw
 from mcore.testing.operator import Case, Operator
+from mcore.testing.problem import Problem, Trial
 
-__all__ = ["Case", "Draw", "Mismatch", "Operator", "assert_close"]
+__all__ = ["Case", "Draw", "Mismatch", "Operator", "Problem", "Trial", "assert_close"]

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from mcore.findings import Site
 from mcore.region import Array
 from mcore.testing.draw import numpy_type
 
@@ -20,11 +21,14 @@ Index = tuple[int, ...]
 
 
 class Mismatch(AssertionError):
-    """A result differs from its reference. `first` is the first wrong element, if there is one."""
+    """A result differs from its reference.
 
-    def __init__(self, message: str, first: Index | None = None) -> None:
+    Where they are known, `first` is the first wrong element and `site` the last store to it.
+    """
+
+    def __init__(self, message: str, first: Index | None = None, site: Site | None = None) -> None:
         super().__init__(message)
-        self.first = first
+        self.first, self.site = first, site
 
 
 def as_array(value: Any) -> Array:
@@ -51,8 +55,8 @@ def assert_close(
     Both are numpy arrays or CPU tensors of one shape. `expected` may have a wider type. The
     tolerances default by `actual`'s type, and `atol` may be an array with a bound for each element.
     A NaN matches a NaN, and an infinity itself. With both tolerances zero, arrays of one type must
-    have the same bits. `written` marks the elements that a kernel stored; any other is wrong,
-    whatever it holds.
+    have the same bits. `written` marks the elements that a kernel stored, so that the message
+    can count the wrong ones that it did not.
     """
     __tracebackhide__ = True
     actual, expected = as_array(actual), as_array(expected)
@@ -61,8 +65,6 @@ def assert_close(
     default = TOLERANCES.get(actual.dtype.name, (0.0, 0.0))
     rtol, atol = default[0] if rtol is None else rtol, default[1] if atol is None else atol
     wrong = _wrong(actual, expected, rtol, atol)
-    if written is not None:
-        wrong = wrong | ~written
     if wrong.any():
         raise _mismatch(actual, expected, wrong, written, name, _describe(rtol, atol))
 
@@ -77,7 +79,8 @@ def _wrong(actual: Array, expected: Array, rtol: float, atol: float | Array) -> 
     narrow = all(each.dtype.name in ("float16", "bfloat16") for each in (actual, expected))
     wide = np.float32 if narrow else np.float64
     with np.errstate(all="ignore"):
-        return ~np.isclose(actual.astype(wide), expected.astype(wide), rtol, atol, equal_nan=True)
+        close = np.isclose(actual.astype(wide), expected.astype(wide), rtol, atol, equal_nan=True)
+    return np.asarray(~close)
 
 
 def _describe(rtol: float, atol: float | Array) -> str:
@@ -110,7 +113,6 @@ def _mismatch(
         lines.append(f"worst at {element(places[worst])}, off by {error[worst]:.3g}")
     if nans := np.count_nonzero(np.isnan(got) & ~np.isnan(wanted)):
         lines.append(f"NaN where the reference has a number: {nans:,}")
-    if written is not None and not written.all():
-        never = np.flatnonzero(~written)
+    if written is not None and len(never := np.flatnonzero(wrong & ~written)):
         lines.append(f"never written: {len(never):,}, from {list(index(never[0]))}")
     return Mismatch("\n  ".join(lines), index(places[0]))

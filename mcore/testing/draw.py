@@ -15,8 +15,9 @@ def numpy_type(dtype: Any) -> np.dtype[Any]:
     if str(dtype) == "bfloat16":
         import ml_dtypes
 
-        return np.dtype(ml_dtypes.bfloat16)
-    return np.dtype(getattr(dtype, "storage", dtype))
+        dtype = ml_dtypes.bfloat16
+    element: np.dtype[Any] = np.dtype(getattr(dtype, "storage", dtype))
+    return element
 
 
 class Draw:

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any, Literal
 from mcore.chip import CHIPS, Chip
 from mcore.region import Array
 from mcore.runtime.device import Device, current_device
-from mcore.testing.compare import as_array, assert_close
 from mcore.testing.draw import Draw
+from mcore.testing.problem import Problem
 
 if TYPE_CHECKING:
     from hypothesis.strategies import SearchStrategy
@@ -85,10 +85,27 @@ class Operator:
     """Builds a Hypothesis strategy of valid, small cases; it may name `chip`. It imports Hypothesis
     inside itself. The tools add core counts and schedules to the cases that lack them."""
 
+    def __post_init__(self) -> None:
+        if not self.cases or not all(isinstance(case, Mapping) for case in self.cases.values()):
+            raise TypeError('cases maps names to cases, as in {"small": {"shape": (8, 8)}}')
+        object.__setattr__(self, "default", self.default or next(iter(self.cases)))
+        for name in "outputs", "chips":
+            if isinstance(getattr(self, name), str):
+                object.__setattr__(self, name, (getattr(self, name),))
+
+    @property
+    def attributes(self) -> dict[str, Any]:
+        """Each key that the cases have, with one of its values."""
+        items = (item for name in self.cases for item in self.case(name).items())
+        found: dict[str, Any] = {}
+        for key, value in items:
+            if key != "cores" and key not in self.tunables and found.get(key) is None:
+                found[key] = value
+        return found
+
     def case(self, case: str | Case | None = None) -> dict[str, Any]:
         """The values of a case, given itself or its name."""
-        if case is None:
-            case = self.default or next(iter(self.cases))
+        case = self.default if case is None else case
         if isinstance(case, str):
             if case not in self.cases:
                 raise ValueError(f"unknown case {case!r}; choose from {', '.join(self.cases)}")
@@ -101,6 +118,11 @@ class Operator:
 
     def max_cores(self, chip: Chip) -> int:
         return chip.cube_cores if self.core_kind == "cube" else chip.vector_cores
+
+    def runs_on(self, chip: Chip) -> bool:
+        """A `Chip` record of the user's own counts as any chip with its instruction set."""
+        own = [Chip.of(name) for name in self.chips]
+        return chip in own if chip in CHIPS.values() else any(c.arch == chip.arch for c in own)
 
     def draw(self, case: str | Case | None = None, seed: int = 0) -> dict[str, Array | None]:
         """The inputs of a case."""
@@ -128,16 +150,7 @@ class Operator:
         seed: int = 0,
     ) -> None:
         """Run a case. Raises `KernelError` for a finding and `Mismatch` for a wrong result."""
-        device = device or current_device(self.chips[0])
-        values = self.case(case) | self.draw(case, seed) | {"device": device, "chip": device.chip}
-        values["cores"] = cores or values.get("cores") or self.max_cores(device.chip)
-        with device.current():
-            actual = self.call(self.run, values)
-        expected = self.call(self.reference, values)
-        tolerance = self.tolerance or (None, None)
-        if callable(tolerance):
-            tolerance = self.call(tolerance, values | {"expected": expected})
-        if len(self.outputs) == 1:
-            actual, expected = [actual], [expected]
-        for name, got, wanted in zip(self.outputs, actual, expected, strict=True):
-            assert_close(as_array(got), wanted, rtol=tolerance[0], atol=tolerance[1], name=name)
+        __tracebackhide__ = True
+        trial = Problem(self, case, seed).run(device or current_device(self.chips[0]), cores)
+        if trial.error:
+            raise trial.error

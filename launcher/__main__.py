@@ -1,0 +1,34 @@
+"""The entry point: it picks a command, and turns what stops one into a line and an exit status."""
+
+import os
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+from launcher import COMMANDS, INTERRUPTED, USAGE
+from launcher.console import explain, print_json
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    words = list(sys.argv[1:] if argv is None else argv)
+    command = words.pop(0) if words and words[0] in COMMANDS else "op"
+    try:
+        status: int = import_module(f"launcher.{command}").main(words)
+        sys.stdout.flush()
+        return status
+    except KeyboardInterrupt as interrupt:
+        message = "\n".join(["interrupted", *getattr(interrupt, "__notes__", ())])
+        status = INTERRUPTED
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return USAGE
+    except Exception as error:
+        message, status = f"error: {explain(error)}", USAGE
+    print(f"mcore: {message}", file=sys.stderr)
+    if "--json" in words:
+        print_json({"ok": False, "error": message.removeprefix("error: ")})
+    return status
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,42 @@
+"""`--list`: the operators, or one operator's cases."""
+
+import argparse
+from typing import Any
+
+from launcher.console import print_json
+from launcher.options import flag
+from launcher.values import spell
+from mcore.testing import Operator
+
+
+def show(operators: dict[str, Operator], args: argparse.Namespace) -> None:
+    entries = {name: _entry(operator) for name, operator in operators.items()}
+    if args.json:
+        print_json({"ok": True, "operators": entries})
+        return
+    for name, entry in entries.items():
+        rows = {
+            "chips": ", ".join(entry["chips"]),
+            "attributes": ", ".join(map(flag, entry["attributes"])),
+            "tunables": ", ".join(f"{key}={kind}" for key, kind in entry["tunables"].items()),
+            "default": entry["default"],
+        }
+        print(name, *(f"  {label:12}{row}" for label, row in rows.items() if row), sep="\n")
+        width = max(map(len, entry["cases"]))
+        for case, settings in entry["cases"].items() if args.op else ():
+            print(f"    {case:{width}} ", *(f"{k}={spell(v)}" for k, v in settings.items()))
+    if not args.op:
+        print("\n--op NAME --list shows an operator's cases.")
+
+
+def _entry(operator: Operator) -> dict[str, Any]:
+    return {
+        "chips": list(operator.chips),
+        "attributes": list(operator.attributes),
+        "tunables": {
+            name: kind.__name__.upper() if isinstance(kind, type) else "|".join(map(spell, kind))
+            for name, kind in operator.tunables.items()
+        },
+        "default": operator.default,
+        "cases": {name: operator.case(name) for name in operator.cases},
+    }

@@ -1,0 +1,106 @@
+"""Run an operator on emulated cores, and compare it with its reference."""
+
+import argparse
+from collections.abc import Sequence
+from pathlib import Path
+
+from launcher import (
+    CLEAN,
+    COMMANDS,
+    FAILED,
+    console,
+    files,
+    inputs,
+    operators,
+    options,
+    summary,
+    values,
+)
+from launcher.options import Parser, converter
+from mcore import Device
+from mcore.testing import Problem, Trial
+
+_COMMANDS = "".join(f"\n  {name:8}{purpose}" for name, purpose in COMMANDS.items())
+_EPILOG = f"""With --op, --help also shows that operator's attributes.
+
+other commands:{_COMMANDS}
+
+exit status: 0 clean, 1 wrong result or error finding, 2 bad usage or input"""
+
+
+def _parser() -> Parser:
+    parser = Parser(description=__doc__, epilog=_EPILOG, usage="mcore --op NAME [options]")
+    add = parser.add_argument
+    add("--list", action="store_true", help="show the operators, or with --op its cases")
+    add("--json", action="store_true", help="print one JSON object")
+    add("--cores", type=converter(_cores), metavar="N", help="blocks to launch; by default, all")
+    add = parser.add_argument_group("data, as .npy or raw .bin").add_argument
+    for name, purpose in (
+        ("--input", "use in place of a random input"),
+        ("--output", "save an output"),
+        ("--golden", "compare with this in place of the reference"),
+    ):
+        add(name, action="extend", nargs="+", default=[], metavar="[NAME=]FILE", help=purpose)
+    add("--rtol", type=converter(values.amount), help="relative tolerance")
+    add("--atol", type=converter(values.amount), help="absolute tolerance")
+    options.add_device_options(parser)
+    return parser
+
+
+def _cores(text: str) -> int | None:
+    return None if text.lower() in ("all", "max") else values.integer(text)
+
+
+def main(argv: Sequence[str]) -> int:
+    with console.stdout_reserved("--json" in argv and not {"-h", "--help"} & set(argv)):
+        args = options.parse_with_operator(_parser(), argv)
+    if args.list:
+        from launcher.listing import show
+
+        show(dict(map(operators.load, [args.op] if args.op else operators.shipped())), args)
+        return CLEAN
+    options.mute_warnings()
+    with console.stdout_reserved(args.json):
+        if args.op and args.input:
+            problem, sources = inputs.from_files(args)
+        else:
+            problem, sources = Problem(args.operator, options.case(args), args.seed), []
+        with options.device(args, problem.operator.chips[0]) as device:
+            with console.progress("core", args.op) as device.progress:
+                trial = _run(args, problem, device, sources)
+            facts = summary.facts(args, problem, trial, device)
+    if args.json:
+        console.print_json(facts)
+    else:
+        print(summary.text(facts, trial))
+    return CLEAN if trial.ok else FAILED
+
+
+def _run(args: argparse.Namespace, problem: Problem, device: Device, sources: list[Path]) -> Trial:
+    names = problem.operator.outputs
+    outputs = files.assign("--output", args.output, names)
+    goldens = files.assign("--golden", args.golden, names)
+    contents = {name: files.read(path) for name, path in goldens.items()}
+    taken = [path.resolve() for path in (*sources, *goldens.values())]
+    for path in outputs.values():
+        files.check_writable(path)
+        if path.resolve() in taken:
+            raise ValueError(f"--output would overwrite {path}, which this run also uses")
+        taken.append(path.resolve())
+    problem.rtol, problem.atol = args.rtol, args.atol
+    trial = problem.launch(device, args.cores)
+    if not trial.ok:
+        return trial
+    golden = {}
+    for name, content in contents.items():
+        actual = trial.outputs[name]
+        golden[name] = files.shaped(content, actual, goldens[name], name)
+        if golden[name].shape != actual.shape:
+            raise ValueError(
+                f"{goldens[name]} holds {files.describe(golden[name])}, "
+                f"but {name} is {files.describe(actual)}"
+            )
+    problem.compare(trial, golden)
+    for name, path in outputs.items():
+        files.write(path, trial.outputs[name])
+    return trial

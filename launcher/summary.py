@@ -1,0 +1,121 @@
+"""What a run of an operator reports, as data and as text."""
+
+import argparse
+import inspect
+import os
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import Any
+
+from launcher import files
+from launcher.console import size
+from launcher.values import spell
+from mcore import Device
+from mcore.findings import name_cores
+from mcore.grid import CoreId
+from mcore.testing import Mismatch, Problem, Trial
+
+_WORK = "instructions", "bytes_read", "bytes_written"
+
+
+def facts(
+    args: argparse.Namespace, problem: Problem, trial: Trial, device: Device
+) -> dict[str, Any]:
+    """The object that `--json` prints."""
+    operator, pids = problem.operator, [pid for report in trial.reports for pid in report.pids]
+    used = {*inspect.signature(operator.run).parameters, *operator.tunables} - {"cores"}
+    inputs = {name: array for name, array in problem.inputs.items() if array is not None}
+    named = args.case or operator.default
+    changed = args.input or args.given.keys() - operator.tunables.keys()
+    return {
+        "ok": trial.ok,
+        "op": args.op,
+        "case": None if changed else named,
+        "chip": device.chip.name,
+        "check": device.check,
+        "cores": trial.cores,
+        "pids": list(dict.fromkeys(pids)) or device.pids,
+        "seed": args.seed,
+        "inputs": {name: files.describe(array) for name, array in inputs.items()},
+        "attributes": {key: value for key, value in problem.case.items() if key in used},
+        "outputs": {name: files.describe(array) for name, array in trial.outputs.items()},
+        "compared_with": "the golden data" if args.golden else "the reference",
+        "mismatch": str(trial.error) if isinstance(trial.error, Mismatch) else None,
+        "findings": [finding.as_json() for finding in trial.findings],
+        "tiling": problem.tiling(device.chip, trial.cores),
+        "work": [{"core": str(core)} | work for core, work in _work(trial).items()],
+        "host_seconds": trial.seconds,
+        "host_bytes": _resident_bytes(os.getpid()),
+        "gm_bytes": sum(array.nbytes for array in (*inputs.values(), *trial.outputs.values())),
+    }
+
+
+def _work(trial: Trial) -> dict[CoreId, dict[str, int]]:
+    totals: dict[CoreId, dict[str, int]] = {}
+    for work in (work for report in trial.reports for work in report.work):
+        total = totals.setdefault(work.core, dict.fromkeys(_WORK, 0))
+        for key in _WORK:
+            total[key] += getattr(work, key)
+    return totals
+
+
+def _resident_bytes(pid: int) -> int:
+    with suppress(OSError), open(f"/proc/{pid}/statm") as file:
+        return int(file.read().split()[1]) * os.sysconf("SC_PAGESIZE")
+    return 0
+
+
+def text(facts: dict[str, Any], trial: Trial) -> str:
+    findings = trial.findings
+    errors = sum(finding.severity == "error" for finding in findings)
+    tally = [
+        count(number, noun)
+        for number, noun in ((errors, "error"), (len(findings) - errors, "warning"))
+        if number
+    ] or ["not checked" if facts["check"] == "off" else "no findings"]
+    result = f"{'differs from' if facts['mismatch'] else 'matches'} {facts['compared_with']}"
+    verdict = ", ".join([result, *tally] if trial.outputs else tally)
+    problem = [f"{name} {shape}" for name, shape in facts["inputs"].items()]
+    problem += [f"{key} {spell(value)}" for key, value in facts["attributes"].items()]
+    processes = f" in {count(len(facts['pids']), 'process', 'es')}" if facts["pids"] else ""
+    rows = {
+        "case": facts["case"],
+        "input": "; ".join(problem),
+        "output": "; ".join(f"{name} {shape}" for name, shape in facts["outputs"].items()),
+        "chip": f"{facts['chip']}, {count(facts['cores'], 'block')}{processes}",
+        "tiling": facts["tiling"],
+        **_work_rows(_work(trial)),
+        "time": f"{facts['host_seconds'] * 1e3:,.1f} ms on this host",
+        "memory": f"{size(facts['gm_bytes'])} of inputs and outputs, "
+        f"{size(facts['host_bytes'])} in the host process",
+    }
+    lines = [f"{'PASS' if trial.ok else 'FAIL'} {facts['op']}: {verdict}"]
+    lines += [f"  {label:8}{row}" for label, row in rows.items() if row]
+    details = [*map(str, findings), *([facts["mismatch"]] if facts["mismatch"] else [])]
+    return "\n\n".join([*details, "\n".join(lines)])
+
+
+def _work_rows(work: dict[CoreId, dict[str, int]]) -> dict[str, str]:
+    rows = {}
+    for kind in sorted({core.kind for core in work}):
+        cores = {core: total for core, total in work.items() if core.kind == kind}
+        idle = [c for c, total in cores.items() if not total["bytes_read"] + total["bytes_written"]]
+        busy = [total for core, total in cores.items() if core not in idle]
+        parts = []
+        if busy:
+            instructions, read, written = ([total[key] for total in busy] for key in _WORK)
+            parts.append(
+                f"{_span(instructions, '{:,}'.format)} instructions, "
+                f"{_span(read, size)} read, {_span(written, size)} written"
+            )
+        parts += [f"{name_cores(idle)} idle"] if idle else []
+        rows[f"per {kind}"] = "; ".join(parts)
+    return rows
+
+
+def _span(numbers: Iterable[int], show: Any) -> str:
+    return " to ".join(dict.fromkeys(map(show, (min(numbers), max(numbers)))))
+
+
+def count(number: int, noun: str, plural: str = "s") -> str:
+    return f"{number:,} {noun}{'' if number == 1 else plural}"
