@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from functools import cache
 from operator import index as as_index
 from sys import _getframe
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from mcore.asc.enums import MEMORY_OF, CacheMode, CacheRwMode, TPosition
 from mcore.asc.fields import I32, U32, U64
@@ -342,7 +342,8 @@ class LocalTensor(Tensor):
 class View(LocalTensor):
     """A `LocalTensor` whose maker sets its `key`. With no constructor to run, it is cheap."""
 
-    __init__ = object.__init__
+    if not TYPE_CHECKING:
+        __init__ = object.__init__
 
 
 View.__name__ = LocalTensor.__name__

@@ -86,7 +86,7 @@ class Board:
             self._stop(flag + 1)
         self._wake[self._me].acquire()
         if self._header[_STUCK]:
-            raise Stuck(f"waits for cross-core flag {flag}")
+            raise Stuck(f"waiting for cross-core flag {flag}")
 
     def pause(self, polls: int) -> None:
         """Polling is hopeless once every poller has looked often since anything last happened."""
@@ -108,7 +108,7 @@ class Board:
             self._state[me] = _RUNNING
             header[_ACTIVE] += 1
         if header[_STUCK]:
-            raise Stuck("polls GM for a value that no core can still write")
+            raise Stuck("polling GM for a value that no core can still write")
 
     def finish_block(self, last: bool) -> None:
         with self._lock:

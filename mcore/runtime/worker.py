@@ -115,7 +115,7 @@ class Worker:
 
     def _interrupt(self, *_: object) -> None:
         if running.active:
-            raise _Interrupted("was running")
+            raise _Interrupted("running")
 
     def _launch(self, launch: Launch) -> list[Outcome]:
         self._traces.clear()

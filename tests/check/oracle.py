@@ -1,0 +1,111 @@
+"""Races by brute force: a graph of every start and end, written from the hardware's rules.
+
+It shares nothing with the checker, which uses clocks and looks only at neighbouring accesses.
+"""
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+from itertools import combinations
+
+
+@dataclass(eq=False)
+class Op:
+    """`kind` is work, set, wait, barrier, drain, post or take. Bytes are (memory, address)."""
+
+    kind: str
+    pipe: str = "S"
+    flag: object = None
+    reads: frozenset = frozenset()
+    writes: frozenset = frozenset()
+    atomic: bool = False
+    line: int = 0
+    senders: tuple = ()
+    """For a take: the cores whose posts it waits for."""
+
+
+@dataclass(eq=False)
+class Node:
+    after: list = field(default_factory=list)
+
+
+@dataclass(eq=False)
+class Run:
+    core: int
+    op: Op
+    start: Node
+    end: Node
+
+
+def ancestors(node):
+    seen, pending = {node}, [node]
+    while pending:
+        for earlier in pending.pop().after:
+            if earlier not in seen:
+                seen.add(earlier)
+                pending.append(earlier)
+    return seen
+
+
+def conflict(a, b):
+    if a.op.atomic and b.op.atomic:
+        return set()
+    shared = a.op.writes & (b.op.reads | b.op.writes) | b.op.writes & a.op.reads
+    return {byte for byte in shared if a.core == b.core or byte[0] == "GM"}
+
+
+def races(programs, *, vector_in_order=False, auto_sync=False):
+    """Each unordered, conflicting pair of runs in `programs`, with the bytes that they share."""
+    runs, posts, takes = [], defaultdict(list), []
+    for core, program in enumerate(programs):
+        issue, sets, taken = Node(), defaultdict(list), defaultdict(int)
+        ends, gates, mine = defaultdict(list), defaultdict(list), []
+        for op in program:
+            issue = Node([issue])
+            start = Node([issue, *gates[op.pipe]])
+            end = Node([start])
+            if op.kind == "work":
+                run = Run(core, op, start, end)
+                if op.pipe == "S" or (op.pipe == "V" and vector_in_order):
+                    start.after += ends[op.pipe]
+                if auto_sync and op.pipe == "V":
+                    before = ancestors(start)
+                    if any(
+                        r.op.pipe == "V" and conflict(r, run) and r.end not in before for r in mine
+                    ):
+                        start.after += ends["V"]
+                ends[op.pipe].append(end)
+                if op.pipe != "S":
+                    gates[op.pipe].append(start)
+                elif not op.writes:
+                    # A scalar read is over before the next issue. Earlier scalar stores are not.
+                    end.after = []
+                    issue = Node([issue, end])
+                mine.append(run)
+            elif op.kind in ("set", "post"):
+                start.after += ends[op.pipe]
+                (sets[op.flag] if op.kind == "set" else posts[core, op.flag]).append(start)
+            elif op.kind == "drain":
+                issue = Node(
+                    [issue, *(n for each in (*ends.values(), *gates.values()) for n in each)]
+                )
+            else:
+                if op.kind == "barrier":
+                    start.after += ends[op.pipe]
+                elif op.kind == "wait":
+                    start.after.append(sets[op.flag].pop(0))
+                else:
+                    takes.append((start, op, taken[op.flag]))
+                    taken[op.flag] += 1
+                gates[op.pipe].append(start)
+                if op.pipe == "S":
+                    issue = Node([start])
+        runs += mine
+    for node, op, count in takes:
+        node.after += [posts[sender, op.flag][count] for sender in op.senders]
+
+    before = {run: ancestors(run.start) for run in runs}
+    return [
+        (a, b, shared)
+        for a, b in combinations(runs, 2)
+        if (shared := conflict(a, b)) and a.end not in before[b] and b.end not in before[a]
+    ]

@@ -1,0 +1,116 @@
+"""Cores are real processes, with private buffers and shared GM."""
+
+import os
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import mcore
+import mcore.asc as asc
+from mcore.asc.runtime.config import KernelType
+from tests.kit import findings, gm, kinds, sync, ub
+
+
+@asc.jit
+def pass_along(pids, mailbox, received, kept):
+    me, cores = asc.get_block_idx(), asc.get_block_num()
+    gm(pids).set_value(me * 16, os.getpid())
+    mine, theirs = ub(asc.int32, 8), ub(asc.int32, 8, at=32)
+    asc.duplicate(mine, 100 + me, 8)
+    sync("V_MTE3")
+    asc.data_copy(gm(mailbox)[me * 8 :], mine, 8)
+    asc.sync_all()
+    asc.data_copy(theirs, gm(mailbox)[(me + 1) % cores * 8 :], 8)
+    sync("MTE2_MTE3")
+    asc.data_copy(gm(received)[me * 8 :], theirs, 8)
+    asc.data_copy(gm(kept)[me * 8 :], mine, 8)
+
+
+def test_24_processes_have_private_ubs_and_meet_through_gm(a2):
+    pids = np.zeros((24, 16), np.int32)
+    mailbox, received, kept = np.zeros((3, 24, 8), np.int32)
+    report = a2.launch(pass_along, 24, pids, mailbox, received, kept)
+    assert len(set(pids[:, 0]) - {os.getpid()}) == 24
+    assert report.pids == pids[:, 0].tolist()
+    # Every core used the same UB address, and each still holds its own value after the barrier.
+    assert (kept.T == 100 + np.arange(24)).all()
+    assert (received == np.roll(kept, -1, axis=0)).all()
+
+
+@asc.jit
+def leave_a_mark(out):
+    tile = ub()
+    asc.data_copy(gm(out)[asc.get_block_idx() * 64 :], tile, 64)
+    sync("MTE3_V")
+    asc.duplicate(tile, 1.0, 64)
+
+
+@pytest.mark.parametrize("check", ["error", "off"])
+def test_every_block_starts_with_poisoned_buffers(check):
+    with mcore.Device(replace(mcore.Chip(), vector_cores=2), check=check) as device:
+        for _ in range(2):
+            out = np.zeros((5, 64), np.float32)
+            found = findings(device, leave_a_mark, 5, out)
+            assert np.isnan(out).all()
+            assert kinds(found) == [("uninitialised", "warning")] * (check == "error")
+
+
+@asc.jit
+def identify(out, meet: asc.ConstExpr[bool] = False):
+    row = asc.get_block_idx() + (asc.get_block_num() if asc.ascend_is_aiv() else 0)
+    values = asc.get_block_idx(), asc.get_sub_block_idx(), asc.get_task_ratio(), os.getpid()
+    for column, value in enumerate(values):
+        gm(out).set_value(row * 16 + column, value)
+    if meet:
+        asc.sync_all()
+
+
+def test_blocks_beyond_the_cores_run_in_rounds():
+    with mcore.Device(replace(mcore.Chip(), vector_cores=3)) as device:
+        out = np.zeros((20, 16), np.int32)
+        report = device.launch(identify, 10, out)
+        assert out[10:, 0].tolist() == list(range(10))
+        assert set(out[10:, 3]) == set(report.pids)
+        assert len(report.pids) == 3
+        (hang,) = findings(device, identify, 10, out, True)
+        assert hang.kind == "deadlock"
+        assert "AIV 3-9 had not started" in hang.detail
+
+
+def test_a_mixed_block_is_a_cube_core_and_two_vector_cores(a2):
+    out = np.zeros((6, 16), np.int32)
+    report = a2.launch(identify, 2, out, kernel_type=KernelType.MIX_AIC_1_2)
+    assert out[:, :3].tolist() == [[0, 0, 1], [1, 0, 1], [0, 0, 2], [1, 1, 2], [2, 0, 2], [3, 1, 2]]
+    assert len(set(report.pids)) == 6
+    with pytest.raises(ValueError, match="at most 24 blocks"):
+        a2.launch(identify, 25, out, kernel_type=KernelType.MIX_AIC_1_2)
+
+
+@pytest.mark.parametrize("blocks", [0, -1, 65536])
+def test_a_bad_block_count_is_refused(a2, blocks):
+    with pytest.raises(ValueError, match="1 to 65535 blocks"):
+        a2.launch(identify, blocks, np.zeros(1, np.int32))
+
+
+@asc.jit
+def talk():
+    asc.printf("core %ld of %u, ", asc.get_block_idx(), asc.get_block_num())
+    asc.printf("%5.2f%%\nand more", 1.5)
+
+
+def test_output_comes_in_whole_labelled_lines(a2, capsys):
+    a2.launch(talk, 2)
+    assert sorted(capsys.readouterr().out.splitlines()) == [
+        "[AIV 0] and more",
+        "[AIV 0] core 0 of 2,  1.50%",
+        "[AIV 1] and more",
+        "[AIV 1] core 1 of 2,  1.50%",
+    ]
+
+
+def test_the_language_works_only_inside_a_kernel():
+    with pytest.raises(RuntimeError, match="inside a kernel"):
+        asc.get_block_idx()
+    with pytest.raises(RuntimeError, match=r"talk\[8\]"):
+        talk()
