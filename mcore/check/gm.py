@@ -30,10 +30,13 @@ def check(
     rows = races.suspects(accesses, _ranges(arguments))
     if len(rows):
         found = races.find(accesses, rows)
-        findings += found.ordering.findings + _describe(accesses, found, arguments, replay)
-    elif signals and ordering.may_overflow(logs):
-        findings += ordering.Ordering(grid, logs).findings
-    return findings
+        findings += _describe(accesses, found, arguments, replay)
+        order = found.ordering
+    elif signals and ordering.needed(logs):
+        order = ordering.Ordering(grid, logs)
+    else:
+        return findings
+    return [*findings, *order.findings, *order.settle_doubts()]
 
 
 def _ranges(arguments: Sequence[NamedBytes]) -> Integers:

@@ -3,13 +3,14 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 
 from mcore.check.advice import describe_race, order_pipes
-from mcore.check.clocks import PipeClocks
+from mcore.check.clocks import Clock, PipeClocks
 from mcore.findings import Finding
-from mcore.region import Region
+from mcore.region import Integers, Region
 from mcore.trace import Pipe, Step, Trace
 
 _PAGE_BITS = 10
@@ -19,6 +20,16 @@ _AUTO_SYNCED = {
     *((Pipe.S, pipe) for pipe in (Pipe.V, Pipe.MTE2, Pipe.MTE3)),
     *((pipe, Pipe.S) for pipe in (Pipe.V, Pipe.MTE2, Pipe.MTE3)),
 }
+
+
+class Doubt(NamedTuple):
+    """A race, unless a round trip of flags through other cores orders each of its cases."""
+
+    finding: Finding
+    pipe: int
+    """The pipe of the earlier access."""
+    cases: Integers
+    """A row for each: the earlier access's time, the later one's, and the later one's clock."""
 
 
 class _Access:
@@ -45,6 +56,9 @@ class Hazards:
         self._operands: dict[object, list[_Access]] = {}
         self._pages: dict[tuple[str, int, bool], list[_Access]] = defaultdict(list)
         self._races: dict[tuple[_Access, _Access], int] = defaultdict(int)
+        self._doubts: dict[tuple[_Access, _Access], list[Clock]] = defaultdict(list)
+        self.last_take = 0
+        """When the core last waited for another."""
 
     def work(self, step: Step, time: int) -> None:
         """Check an instruction against earlier ones, adding the edges that auto-sync would."""
@@ -100,7 +114,7 @@ class Hazards:
                 self._retire(access)
             for earlier in access.rivals:
                 if earlier.time > start[earlier.pipe]:
-                    self._resolve(access)
+                    self._resolve(access, time)
                     break
         for access in operands:
             access.time = time
@@ -115,7 +129,7 @@ class Hazards:
         }
         access.crowd = 2 * len(access.rivals) + _CROWD
 
-    def _resolve(self, access: _Access) -> None:
+    def _resolve(self, access: _Access, time: int) -> None:
         """Look closely at the earlier accesses that `access` is not ordered after."""
         clocks, step = self._clocks, access.step
         for earlier, shared in list(access.rivals.items()):
@@ -128,23 +142,36 @@ class Hazards:
             elif self._rules.auto_sync and (earlier.pipe, access.pipe) in _AUTO_SYNCED:
                 clocks.learn(access.pipe, clocks.finished(earlier.pipe))
             elif not (step.chained and earlier.pipe == access.pipe):
-                self._races[earlier, access] += 1
+                if earlier.time > self.last_take:
+                    self._races[earlier, access] += 1
+                else:
+                    case = earlier.time, time, *clocks.known[access.pipe]
+                    self._doubts[earlier, access].append(case)
 
     def findings(self) -> Iterator[Finding]:
         """One finding for each pair of steps, however many of their operands collide."""
         seen = set()
         for (first, second), count in self._races.items():
-            if (first.step, second.step) in seen:
-                continue
-            seen.add((first.step, second.step))
-            memory, shared = second.region.memory, second.rivals[first]
-            assert shared is not None
-            owner = second.region.owner or first.region.owner
-            yield Finding(
-                "pipe-race",
-                describe_race(first.step, first.writes, second.step, second.writes, memory),
-                tuple(a.step.site("write" if a.writes else "read") for a in (first, second)),
-                f"bytes {shared[0]}..{shared[1]} of {memory}" + (f", {owner}" if owner else ""),
-                order_pipes(first.step.pipe, second.step.pipe),
-                count=count,
-            )
+            if (first.step, second.step) not in seen:
+                seen.add((first.step, second.step))
+                yield _race(first, second, count)
+
+    def doubts(self) -> list[Doubt]:
+        return [
+            Doubt(_race(first, second, 1), first.pipe, np.array(cases))
+            for (first, second), cases in self._doubts.items()
+        ]
+
+
+def _race(first: _Access, second: _Access, count: int) -> Finding:
+    memory, shared = second.region.memory, first.region.overlap(second.region)
+    assert shared is not None
+    owner = second.region.owner or first.region.owner
+    return Finding(
+        "pipe-race",
+        describe_race(first.step, first.writes, second.step, second.writes, memory),
+        tuple(a.step.site("write" if a.writes else "read") for a in (first, second)),
+        f"bytes {shared[0]}..{shared[1]} of {memory}" + (f", {owner}" if owner else ""),
+        order_pipes(first.step.pipe, second.step.pipe),
+        count=count,
+    )

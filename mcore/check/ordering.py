@@ -7,6 +7,8 @@ each sender, so the order is worked out afterwards and does not depend on the sc
 from bisect import bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
@@ -106,6 +108,23 @@ class Ordering:
             known = np.maximum(known, vectors[which, other, lane])
         return known
 
+    def settle_doubts(self) -> Iterator[Finding]:
+        """The races within a core that no round trip through other cores prevents."""
+        cases = [
+            (actor, doubt) for actor, log in enumerate(self._logs) for doubt in log.summary.doubts
+        ]
+        if not cases:
+            return
+        sizes = [len(doubt.cases) for _, doubt in cases]
+        table = np.zeros((sum(sizes), 1 + self._vectors[0].shape[1]), np.int64)
+        for (_, doubt), end in zip(cases, accumulate(sizes)):
+            table[end - len(doubt.cases) : end, : doubt.cases.shape[1]] = doubt.cases
+        actors, lanes = np.repeat([(actor, doubt.pipe) for actor, doubt in cases], sizes, 0).T
+        racy = self.knows(actors, table[:, 1], table[:, 2:], actors, lanes) < table[:, 0]
+        for (actor, doubt), each in zip(cases, np.split(racy, np.cumsum(sizes))):
+            if count := int(each.sum()):
+                yield replace(doubt.finding, count=count).on(self._grid.core(actor))
+
     def _run(self, actor: int, events: Sequence[Event]) -> Iterator[bool]:
         """Replay one actor's events, yielding whenever it has to wait for another."""
         for event in events:
@@ -202,11 +221,12 @@ def _overflow(grid: Grid, actor: int, signal: Signal, receiver: int) -> Finding:
     ).on(grid.core(actor))
 
 
-def may_overflow(logs: Sequence[Log]) -> bool:
-    """Whether counting alone leaves it open that a flag's counter passes its limit."""
+def needed(logs: Sequence[Log]) -> bool:
+    """Whether a local race is in doubt, or counting leaves it open that a counter overflows."""
     summaries = {id(log.summary): log.summary for log in logs}.values()
     return any(
-        summary.lead > MAX_COUNT
+        summary.doubts
+        or summary.lead > MAX_COUNT
         or any(mode == 2 and count > MAX_COUNT for (_, mode), count in summary.balance.items())
         for summary in summaries
     )

@@ -10,7 +10,7 @@ import numpy as np
 
 from mcore.check.clocks import PIPES, Clock, PipeClocks, raised, taken_lane
 from mcore.check.flags import Flags
-from mcore.check.hazards import Hazards
+from mcore.check.hazards import Doubt, Hazards
 from mcore.findings import Finding, merge
 from mcore.region import Integers
 from mcore.trace import Kind, Pipe, Rules, Step, Trace
@@ -27,6 +27,7 @@ class Signal(NamedTuple):
 class Summary(NamedTuple):
     rules: Rules
     findings: list[Finding]
+    doubts: list[Doubt]
     instructions: int
     signals: list[Signal]
     balance: dict[tuple[int, int], int]
@@ -101,6 +102,8 @@ def summarise(trace: Trace) -> Summary:
         elif kind is Kind.DRAIN:
             clocks.drain()
         else:
+            if kind is Kind.TAKE:
+                hazards.last_take = time
             if kind is Kind.TAKE and pipe != Pipe.S:
                 issued[taken_lane(pipe)] = time
                 known[pipe] = raised(known[pipe], taken_lane(pipe), time)
@@ -113,6 +116,7 @@ def summarise(trace: Trace) -> Summary:
     return Summary(
         rules,
         merge([*flags.findings, *hazards.findings()]),
+        hazards.doubts(),
         sum(count for step, count in counts.items() if step.reads or step.writes),
         signals,
         *_balance(signals),

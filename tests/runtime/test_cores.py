@@ -34,7 +34,7 @@ def test_24_processes_have_private_ubs_and_meet_through_gm(a2):
     assert len(set(pids[:, 0]) - {os.getpid()}) == 24
     assert report.pids == pids[:, 0].tolist()
     # Every core used the same UB address, and each still holds its own value after the barrier.
-    assert (kept.T == 100 + np.arange(24)).all()
+    assert (100 + np.arange(24) == kept.T).all()
     assert (received == np.roll(kept, -1, axis=0)).all()
 
 
