@@ -92,6 +92,8 @@ def operation(name: str, *planners: Planner) -> Operation:
         try:
             issue = core.plans[key]
         except (KeyError, TypeError):
+            issue = None
+        if issue is None:
             issue = _lookup(core, _frozen(key), name, forms, args, keywords, at)
         issue(args)
 

@@ -85,9 +85,9 @@ class Ordering:
                 events = sorted([*events, *polls[actor]], key=lambda event: event.time)
             if events:
                 running.append(self._run(actor, events))
-        progress = None
-        while running and progress != (len(running), len(self._resumed)):
-            progress = len(running), len(self._resumed)
+        self._begun, before = 0, -1
+        while running and self._begun != before:
+            before = self._begun
             running = [run for run in running if next(run, False)]
 
     def rank(self, actor: Integers, time: Integers) -> Integers:
@@ -128,6 +128,7 @@ class Ordering:
     def _run(self, actor: int, events: Sequence[Event]) -> Iterator[bool]:
         """Replay one actor's events, yielding whenever it has to wait for another."""
         for event in events:
+            self._begun += 1
             lane = PROGRAM
             if isinstance(event, Release):
                 self._released[event.row] = self._message(actor, event.time, event.clock)

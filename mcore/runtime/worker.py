@@ -183,6 +183,10 @@ def _crash(error: BaseException) -> Finding:
     entry = error.__traceback__
     while entry and entry.tb_next and is_library(entry.tb_frame):
         entry = entry.tb_next
-    text = "".join(traceback.format_exception(type(error), error, entry))
+    frames = [frame for frame, _ in traceback.walk_tb(entry)]
+    # A call that the language refuses is the kernel's fault, so mcore's frames are left out.
+    while isinstance(error, TypeError) and len(frames) > 1 and is_library(frames[-1]):
+        frames.pop()
+    text = "".join(traceback.format_exception(type(error), error, entry, limit=len(frames)))
     headline = f"{type(error).__name__}: {error}".partition("\n")[0].removesuffix(": ")
     return Finding("crash", f"the kernel raised {headline}", detail=text)
