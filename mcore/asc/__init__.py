@@ -1,5 +1,8 @@
 """The kernel language, spelled as Huawei's pyasc."""
 
+from mcore.asc.allocators import *
+from mcore.asc.bits import *
+from mcore.asc.compile_time import *
 from mcore.asc.copies import *
 from mcore.asc.cross_core import *
 from mcore.asc.cube.fixpipe_params import *
@@ -21,5 +24,8 @@ from mcore.asc.queues import *
 from mcore.asc.runtime.config import *
 from mcore.asc.scalar_memory import *
 from mcore.asc.scalars import *
+from mcore.asc.shapes import *
+from mcore.asc.structs import *
 from mcore.asc.system import *
 from mcore.asc.tensors import *
+from mcore.asc.workspace import *

@@ -17,7 +17,16 @@ from mcore.findings import Fault
 from mcore.grid import AIC, AIV
 from mcore.trace import Kind, Pipe, Step
 
-__all__ = ["cross_core_set_flag", "cross_core_wait_flag", "ib_set", "ib_wait", "sync_all"]
+__all__ = [
+    "cross_core_set_flag",
+    "cross_core_wait_flag",
+    "ib_set",
+    "ib_wait",
+    "init_determine_compute_workspace",
+    "notify_next_block",
+    "sync_all",
+    "wait_pre_block",
+]
 
 _FLAG_IDS = 16
 _AICS, _TO_AIC, _TO_AIV, _AIVS = 11, 12, 13, 14
@@ -184,3 +193,42 @@ def ib_wait(
 ) -> None:
     """Finish all earlier work, wait until `ib_set` has filled the mailbox, and empty it."""
     _mailbox(gm_workspace, block_idx, event_id, is_aiv_only, old=1)
+
+
+def _turns(workspace: GlobalTensor) -> tuple[list[GlobalAddress], int]:
+    """Each block's slot in GM, and the element of the UB workspace that counts the rounds."""
+    pipe_barrier(PipeID.PIPE_ALL)
+    blocks = running.core.grid.blocks
+    return [_slot(workspace, block) for block in range(blocks)], blocks * BLOCK // int32.size
+
+
+def init_determine_compute_workspace(gm_workspace: GlobalTensor, ub_workspace: LocalTensor) -> None:
+    """Prepare for `wait_pre_block`. GM needs 32 bytes for each block, and UB 32 more."""
+    if running.core.kind == AIV:
+        slots, counter = _turns(gm_workspace)
+        for slot in slots if running.core.index == 0 else ():
+            write_gm_bypass_dcache(slot, 0)
+        ub_workspace.set_value(counter, 1)
+
+
+def wait_pre_block(gm_workspace: GlobalTensor, ub_workspace: LocalTensor) -> None:
+    """Finish all earlier work, and wait until each lower block has called `notify_next_block`."""
+    if running.core.kind == AIV:
+        slots, counter = _turns(gm_workspace)
+        turn, own = int(ub_workspace.get_value(counter)), running.core.index
+        for block, slot in enumerate(slots):
+            while read_gm_bypass_dcache(slot) != (turn if block < own else 0):
+                pass
+
+
+def notify_next_block(gm_workspace: GlobalTensor, ub_workspace: LocalTensor) -> None:
+    """Finish all earlier work, and let the next block go on; after the last, block 0 again."""
+    if running.core.kind == AIV:
+        slots, counter = _turns(gm_workspace)
+        turn, own = ub_workspace.get_value(counter), running.core.index
+        if own + 1 < len(slots):
+            write_gm_bypass_dcache(slots[own], turn)
+        else:
+            for slot in slots:
+                write_gm_bypass_dcache(slot, 0)
+        ub_workspace.set_value(counter, turn + 1)

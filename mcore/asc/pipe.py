@@ -2,19 +2,24 @@
 
 from operator import index as as_index
 from sys import _getframe
+from typing import TYPE_CHECKING
 
 from mcore.asc import events
 from mcore.asc.enums import HardEvent, TPosition
-from mcore.asc.fields import I8, U8, U32, Template
+from mcore.asc.fields import I8, U8, U32, U64, Template
 from mcore.asc.queues import Buffer, TBuf, TQueBind
 from mcore.asc.scalars import typed
+from mcore.asc.system import init_soc_state
 from mcore.asc.tensors import memory_of
 from mcore.chip import BLOCK
 from mcore.core.core import running
-from mcore.core.registers import ALL_LANES
+from mcore.core.formats import uint64
 from mcore.findings import Fault
 from mcore.grid import AIC
 from mcore.trace import Kind, Step
+
+if TYPE_CHECKING:
+    from mcore.asc.allocators import TBufPool
 
 __all__ = ["TPipe", "get_tpipe_ptr"]
 
@@ -28,10 +33,29 @@ class Allocator:
 
     def __init__(self) -> None:
         self.queues: list[TQueBind] = []
+        self.pools: list[TBufPool] = []
 
-    def reserve(self, position: TPosition, size: int) -> int:
-        """The address of `size` more bytes."""
+    def reserve(self, position: TPosition, size: int, buffers: int = 0) -> int:
+        """The address of `size` more bytes, which make so many buffers."""
         raise NotImplementedError
+
+    def init_buf_pool(
+        self, buf_pool: "TBufPool", len: U32 = 0, share_buf: "TBufPool | None" = None
+    ) -> None:
+        """Give a pool `len` bytes of its own, or the same bytes as the pool `share_buf`."""
+        size = as_index(len) + -as_index(len) % BLOCK
+        if size <= 0:
+            raise Fault("parameter", f"init_buf_pool cannot make a pool of {len} bytes")
+        if share_buf is None:
+            buf_pool.adopt(self.reserve(buf_pool.position, size), size)
+        elif memory_of(share_buf.position) != memory_of(buf_pool.position):
+            raise Fault("parameter", "pools that share memory must be in the same buffer")
+        elif size > share_buf.size:
+            message = f"a pool of {size} bytes cannot share one of {share_buf.size}"
+            raise Fault("capacity", message)
+        else:
+            buf_pool.adopt(share_buf.start, share_buf.size)
+        self.pools.append(buf_pool)
 
     def init_buffer(
         self,
@@ -57,7 +81,7 @@ class Allocator:
         if not 1 <= count <= MAX_BUFFERS or size < 0:
             raise Fault("parameter", f"init_buffer cannot make {count} buffers of {size} bytes")
         size += -size % BLOCK
-        start = self.reserve(queue.position, count * size)
+        start = self.reserve(queue.position, count * size, count)
         key = type(queue), queue.stack, queue.position, start, count, size
         if key not in core.interned:
             core.planned += 1
@@ -74,10 +98,15 @@ class Allocator:
     def release_queues(self) -> None:
         while self.queues:
             self.queues.pop(0).close()
+        while self.pools:
+            self.pools.pop(0).reset()
 
 
 class TPipe(Allocator):
     """A kernel has one at a time. It ends with the kernel, or with `destroy`."""
+
+    implicit = False
+    """Whether a `LocalTensorAuto` made it, so that the kernel's own pipe carries on from it."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -97,6 +126,8 @@ class TPipe(Allocator):
         core.state[TPipe], self._live = self, True
         core.at_end.append(self.destroy)
         self.reset()
+        if previous and previous.implicit:
+            self._cursors = previous._cursors
         if core.kind == AIC:
             # Cube kernels count on these flags being set, to free L0A and L0B for their first use.
             events.event_ids(core, HardEvent.M_MTE1).taken = (1 << _PRESET_IDS) - 1
@@ -109,7 +140,7 @@ class TPipe(Allocator):
         self._cursors.clear()
         self._buffers = 0
         events.release_all(core)
-        core.registers = core.registers.set(atomic=None, mask=ALL_LANES, counter_mode=False)
+        init_soc_state()
 
     def destroy(self) -> None:
         core = self._core
@@ -129,7 +160,7 @@ class TPipe(Allocator):
         channel = events.channel(self._core, HardEvent.M_MTE1, self._stack)
         return [channel[(1 << id) - 1] for id in range(_PRESET_IDS)]
 
-    def reserve(self, position: TPosition, size: int) -> int:
+    def reserve(self, position: TPosition, size: int, buffers: int = 0) -> int:
         core, memory = self._core, memory_of(position)
         capacity = core.chip.capacity(memory)
         free = self._cursors.setdefault(memory, [0, capacity])
@@ -164,6 +195,12 @@ class TPipe(Allocator):
             if sum(buffer.memory == "UB" for buffer in queued) > _MAX_MUTEXES:
                 message = f"queues in UB hold at most {_MAX_MUTEXES} buffers, one for each mutex"
                 self._core.report("flag", message)
+
+    def get_base_addr(self, logic_pos: TPosition) -> U64:
+        """Where the buffer of a position starts. Each buffer has its own addresses, from 0."""
+        memory_of(logic_pos)
+        address: int = typed(0, uint64)
+        return address
 
     def fetch_event_id(self, event: Template[HardEvent] = HardEvent.V_S) -> I8:
         """The lowest free id of the event, without taking it."""

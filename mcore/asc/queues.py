@@ -9,7 +9,7 @@ from mcore.asc.fields import I32, U32, Template
 from mcore.asc.scalars import typed
 from mcore.asc.tensors import LocalTensor, Span, View, memory_of, span
 from mcore.core.core import running
-from mcore.core.formats import DataType
+from mcore.core.formats import DataType, void
 from mcore.core.memory import Allocation, Spot
 from mcore.core.stack import resolve
 from mcore.findings import Fault, Site
@@ -76,7 +76,7 @@ class Buffer(Allocation):
         self.spans: dict[DataType, Span] = {}
 
     def whole(self, dtype: DataType) -> Span:
-        if not isinstance(dtype, DataType):
+        if not isinstance(dtype, DataType) or dtype is void:
             raise TypeError(f"expected an element type such as asc.float32, not {dtype!r}")
         nbytes = self.end - self.start
         return self.spans.setdefault(dtype, span(self, self.start, nbytes, dtype, self.position))
@@ -122,7 +122,7 @@ class TQueBind:
             buffer.queue, buffer.next, buffer.free = self, following, True
             buffer.ready = buffer.emptied = buffer.freed_at = None
 
-    def alloc_tensor(self, dtype: DataType) -> LocalTensor:
+    def alloc_tensor(self, dtype: DataType = void, *, tensor: Any = None) -> LocalTensor:
         """Take the next free buffer. Given a tensor instead of a type, point that at it."""
         buffer = self._next
         if not buffer.free:
@@ -136,12 +136,12 @@ class TQueBind:
             self._announce(flag.wait)
         frame = _getframe(1)
         buffer.taken_at = self._core.foreign_stack or (frame.f_code, frame.f_lasti)
-        tensor = View()
+        result = View()
         try:
-            tensor.key = buffer.spans[dtype]
+            result.key = buffer.spans[dtype]
         except (KeyError, TypeError):
-            return _tensor(buffer, dtype)
-        return tensor
+            return _tensor(buffer, tensor or dtype)
+        return result
 
     def enque(
         self,
@@ -169,9 +169,11 @@ class TQueBind:
 
     def deque(
         self,
-        dtype: DataType,
+        dtype: DataType = void,
         src_user_pos: Template[TPosition] | None = None,
         dst_user_pos: Template[TPosition] | None = None,
+        *,
+        tensor: Any = None,
     ) -> LocalTensor:
         """Wait for the oldest enqueued tensor. Given a tensor instead of a type, fill that in."""
         try:
@@ -182,12 +184,12 @@ class TQueBind:
         buffer.ready = None
         flag.ids.taken &= flag.others
         self._announce(flag.wait)
-        tensor = View()
+        result = View()
         try:
-            tensor.key = buffer.spans[dtype]
+            result.key = buffer.spans[dtype]
         except (KeyError, TypeError):
-            return _tensor(buffer, dtype)
-        return tensor
+            return _tensor(buffer, tensor or dtype)
+        return result
 
     def free_tensor(self, tensor: LocalTensor) -> None:
         """Give the tensor's buffer back, once the draining pipe has finished with it."""
@@ -331,8 +333,9 @@ class TBuf(TQueBind):
         tensor.set_size(size)
         return tensor
 
-    def alloc_tensor(self, dtype: DataType) -> LocalTensor:
-        return self.get(dtype)
+    def alloc_tensor(self, dtype: DataType = void, *, tensor: Any = None) -> LocalTensor:
+        self.get(DataType("uint8"))
+        return _tensor(self.buffers[0], tensor or dtype)
 
     def free_tensor(self, tensor: LocalTensor) -> None:
         pass

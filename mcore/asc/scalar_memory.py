@@ -1,16 +1,24 @@
-"""Control of the scalar unit's data cache."""
+"""Control of the scalar unit's caches."""
 
 from sys import _getframe
 from typing import Any
 
 from mcore.asc.enums import CacheLine, DcciDst
-from mcore.asc.fields import Template
+from mcore.asc.fields import I64, Template
 from mcore.asc.scalars import typed
 from mcore.asc.tensors import GlobalAddress, GlobalTensor, LocalTensor, as_element
 from mcore.core.core import running
+from mcore.core.formats import int64
 from mcore.core.scalar_unit import accessor, flush, gm_element
 
-__all__ = ["data_cache_clean_and_invalid", "read_gm_bypass_dcache", "write_gm_bypass_dcache"]
+__all__ = [
+    "data_cache_clean_and_invalid",
+    "data_cache_preload",
+    "get_icache_preload_status",
+    "icache_preload",
+    "read_gm_bypass_dcache",
+    "write_gm_bypass_dcache",
+]
 
 
 def data_cache_clean_and_invalid(
@@ -37,3 +45,17 @@ def write_gm_bypass_dcache(addr: GlobalAddress, value: Any) -> None:
     name, dtype = "write_gm_bypass_dcache", addr.dtype
     put = accessor(running.core, _getframe(1), gm_element, name, dtype, True, False)
     put(addr.argument, addr.address, as_element(value, dtype))
+
+
+def data_cache_preload(src: GlobalTensor, cache_offset: I64) -> None:
+    """A hint to fetch the line `cache_offset` bytes into `src`. It changes no value."""
+
+
+def icache_preload(pre_fetch_len: I64) -> None:
+    """A hint to fetch so many times 2 KiB of instructions. It finishes at once."""
+
+
+def get_icache_preload_status() -> I64:
+    """0, which means that no preload is running."""
+    idle: int = typed(0, int64)
+    return idle

@@ -210,6 +210,14 @@ def number(value: Any, dtype: DataType) -> Any:
     return typed(dtype.convert(_operand(value, dtype)), dtype)
 
 
+def assigned(value: Any, dtype: DataType) -> Any:
+    """What a variable of type `dtype` holds after `value` is assigned to it."""
+    converted = _operand(value, dtype)
+    if converted is NotImplemented:
+        raise TypeError(f"{value!r} is not a number")
+    return typed(converted, dtype)
+
+
 def ceildiv(a: Any, b: Any) -> Any:
     """`a / b` rounded up, computed as `(a + b - 1) / b`."""
     return (a + b - 1) // b
@@ -248,5 +256,14 @@ class range:
         return typed(item, self._class.dtype)
 
 
-static_range = builtins.range
-"""A loop that pyasc unrolls, whose counter stays a Python int."""
+def static_range(*bounds: Any) -> Iterator[int]:
+    """A loop that pyasc unrolls, whose counter stays a Python int."""
+    # Each pass is a call site of its own, for what is allocated by site.
+    passes = running.core.state.setdefault(static_range, []) if running.active else []
+    passes.append(None)
+    try:
+        for value in builtins.range(*bounds):
+            passes[-1] = value
+            yield value
+    finally:
+        passes.pop()

@@ -1,25 +1,40 @@
-"""Which core this is."""
+"""Which core this is, and its system registers."""
 
+from time import monotonic_ns
 from typing import cast
 
-from mcore.asc.fields import I64
+from mcore.asc.fields import I16, I64, U32
 from mcore.asc.scalars import typed
+from mcore.chip import BLOCK
 from mcore.core.core import running
+from mcore.core.formats import DataType, int16, int32, int64, uint32
+from mcore.core.registers import ALL_LANES
+from mcore.findings import Fault
 from mcore.grid import AIC, AIV
 
 __all__ = [
     "ascend_is_aic",
     "ascend_is_aiv",
+    "get_arch_version",
     "get_block_idx",
     "get_block_num",
+    "get_data_block_size_in_bytes",
+    "get_program_counter",
     "get_sub_block_idx",
     "get_sub_block_num",
+    "get_system_cycle",
     "get_task_ratio",
+    "init_soc_state",
+    "trap",
 ]
 
 
-def _int(value: int) -> int:
-    return cast(int, typed(value))
+_TICK_NS = 20
+_CORE_VERSIONS = {2201: 0x220, 3510: 0x310}
+
+
+def _int(value: int, dtype: DataType = int32) -> int:
+    return cast(int, typed(value, dtype))
 
 
 def _ratio() -> int:
@@ -56,3 +71,33 @@ def ascend_is_aic() -> bool:
 
 def ascend_is_aiv() -> bool:
     return running.core.kind == AIV
+
+
+def get_arch_version(core_version: U32 = 0) -> U32:
+    """The core's version, such as 0x220. It is the result here; the argument is not changed."""
+    return _int(_CORE_VERSIONS[running.core.chip.arch], uint32)
+
+
+def get_data_block_size_in_bytes() -> I16:
+    return _int(BLOCK, int16)
+
+
+def get_program_counter() -> I64:
+    """The number of the source line, since there is no machine code."""
+    return _int(running.core.stack()[0].line, int64)
+
+
+def get_system_cycle() -> I64:
+    """A 50 MHz counter of the host's time. It says nothing about the time on a chip."""
+    return _int(monotonic_ns() // _TICK_NS, int64)
+
+
+def init_soc_state() -> None:
+    """Reset the atomic mode and the mask, as making a `TPipe` does."""
+    core = running.core
+    core.registers = core.registers.set(atomic=None, mask=ALL_LANES, counter_mode=False)
+
+
+def trap() -> None:
+    """End the launch with an error."""
+    raise Fault("crash", "the kernel called trap")

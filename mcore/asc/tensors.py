@@ -4,11 +4,13 @@ from collections.abc import Sequence
 from functools import cache
 from operator import index as as_index
 from sys import _getframe
+from types import FrameType
 from typing import TYPE_CHECKING, Any
 
 from mcore.asc.enums import MEMORY_OF, CacheMode, CacheRwMode, TPosition
 from mcore.asc.fields import I32, U32, U64
 from mcore.asc.scalars import CLASSES, typed
+from mcore.asc.shapes import ShapeInfo
 from mcore.chip import ALIGNMENT
 from mcore.core import scalar_unit
 from mcore.core.core import running
@@ -37,6 +39,14 @@ class Tensor:
     memory: str
     """The physical memory, such as "UB" or "GM"."""
     dtype: DataType
+    shape_info = ShapeInfo()
+    """Not a part of `key`, so a planner must be given it as an argument."""
+
+    def get_shape_info(self) -> ShapeInfo:
+        return self.shape_info
+
+    def set_shape_info(self, shape_info: ShapeInfo) -> None:
+        self.shape_info = shape_info
 
     def region(
         self,
@@ -215,6 +225,16 @@ def memory_of(position: TPosition) -> str:
     return MEMORY_OF[position]
 
 
+def placed(dtype: DataType, position: TPosition, start: int, nbytes: int, frame: FrameType) -> Span:
+    """Bytes that the kernel, at `frame`, takes without a `TPipe`."""
+    core, memory = running.core, memory_of(position)
+    end = start + nbytes if nbytes else core.chip.capacity(memory)
+    key = memory, start, end, core.stack_at(frame)[0]
+    if key not in core.interned:
+        core.interned[key] = Allocation(*key[:3], f"the tensor placed at {key[3]}")
+    return span(core.interned[key], start, nbytes, dtype, position)
+
+
 class LocalTensor(Tensor):
     """A tensor in one of the core's private buffers.
 
@@ -232,13 +252,8 @@ class LocalTensor(Tensor):
         addr: U32 = 0,
         tile_size: U32 = 0,
     ) -> None:
-        core, memory = running.core, memory_of(pos)
-        start, nbytes = as_index(addr), as_index(tile_size) * dtype.size
-        end = start + nbytes if nbytes else core.chip.capacity(memory)
-        key = memory, start, end, core.stack_at(_getframe(1))[0]
-        if key not in core.interned:
-            core.interned[key] = Allocation(*key[:3], f"the tensor placed at {key[3]}")
-        self.key = span(core.interned[key], start, nbytes, dtype, pos)
+        nbytes = as_index(tile_size) * dtype.size
+        self.key = placed(dtype, pos, as_index(addr), nbytes, _getframe(1))
 
     @staticmethod
     def at(where: Span) -> "LocalTensor":

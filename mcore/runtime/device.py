@@ -9,7 +9,7 @@ import weakref
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cache
 from math import prod
 from typing import Any, Self
@@ -212,9 +212,20 @@ def _seconds(timeout: float | None) -> float | None:
     return timeout
 
 
+@dataclass
+class Defaults:
+    """How the device is made that launches use outside any `with` block."""
+
+    chip: Chip
+    make: Callable[[Chip], Device]
+
+
+defaults = Defaults(Chip(), Device)
+
+
 @cache
-def _shared(chip: Chip, pid: int) -> Device:
-    return Device(chip)
+def _shared(make: Callable[[Chip], Device], chip: Chip, pid: int) -> Device:
+    return make(chip)
 
 
 def current_device(chip: str | Chip | None = None) -> Device:
@@ -226,4 +237,4 @@ def current_device(chip: str | Chip | None = None) -> Device:
     for device in reversed(_entered.get()):
         if wanted is None or device.chip.arch == wanted.arch:
             return device
-    return _shared(wanted or Chip(), os.getpid())
+    return _shared(defaults.make, wanted or defaults.chip, os.getpid())

@@ -55,11 +55,11 @@ def _is_library(module: object) -> bool:
     return str(module).partition(".")[0] in _LIBRARIES
 
 
-def _codes(code: CodeType) -> Iterator[CodeType]:
+def nested_code(code: CodeType) -> Iterator[CodeType]:
     yield code
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
-            yield from _codes(constant)
+            yield from nested_code(constant)
 
 
 def _contents(cell: CellType) -> list[object]:
@@ -154,7 +154,7 @@ class Snapshot:
     def _function(self, function: FunctionType) -> None:
         if not _is_library(function.__globals__.get("__name__")):
             self.functions.append(function)
-            codes = list(_codes(function.__code__))
+            codes = list(nested_code(function.__code__))
             names = {name for code in codes for name in code.co_names}
             self.names |= names
             if names & _REFLECTIVE:

@@ -1,0 +1,1 @@
+"""pyasc's host libraries."""

@@ -1,0 +1,100 @@
+"""torch without an NPU: its "npu" tensors stay on the CPU, and `torch_npu` has its usual calls."""
+
+import sys
+import time
+from collections.abc import Callable
+from contextlib import nullcontext
+from importlib.machinery import ModuleSpec
+from types import ModuleType, SimpleNamespace
+from typing import Any
+
+from mcore.runtime.device import current_device
+
+
+def _nothing(*args: Any, **kwargs: Any) -> None:
+    pass
+
+
+class Stream(nullcontext[None]):
+    """Launches block, so a stream never has work waiting."""
+
+    npu_stream = 0
+    synchronize = wait_stream = wait_event = _nothing
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__()
+
+
+class Event(Stream):
+    """Measures the host's time."""
+
+    def record(self, stream: Any = None) -> None:
+        self._at = time.perf_counter()
+
+    def elapsed_time(self, end_event: "Event") -> float:
+        return 1000 * (end_event._at - self._at)
+
+
+def _properties(device: Any = None) -> SimpleNamespace:
+    chip = current_device().chip
+    return SimpleNamespace(
+        name=chip.name,
+        total_memory=chip.gm_bytes,
+        cube_core_num=chip.cube_cores,
+        vector_core_num=chip.vector_cores,
+        L2_cache_size=chip.l2_bytes,
+    )
+
+
+def _module(name: str, **members: Any) -> ModuleType:
+    module = sys.modules[name] = ModuleType(name)
+    vars(module).update(members, __spec__=ModuleSpec(name, None), __path__=[])
+    return module
+
+
+def _on_cpu(value: Any) -> Any:
+    kind = value.partition(":")[0] if type(value) is str else getattr(value, "type", None)
+    return "cpu" if kind == "npu" else value
+
+
+def install() -> None:
+    """Adapt torch, if the program has imported it."""
+    torch: Any = sys.modules.get("torch")
+    if torch is None or hasattr(torch, "npu"):
+        return
+
+    class OnCpu(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
+        def __torch_function__(
+            self, function: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
+        ) -> Any:
+            kwargs = kwargs or {}
+            if "device" in kwargs:
+                kwargs["device"] = _on_cpu(kwargs["device"])
+            if function is torch.device and args and _on_cpu(args[0]) == "cpu":
+                args = ("cpu",)
+            elif function in takes_device:
+                args = [_on_cpu(arg) for arg in args]
+            return function(*args, **kwargs)
+
+    takes_device = torch.Tensor.to, torch._C._nn._parse_to
+    OnCpu().__enter__()
+    torch.Tensor.npu = torch.nn.Module.npu = lambda self, *args, **kwargs: self
+    sys.modules["torch.npu"] = vars(torch)["npu"] = _module(
+        "torch_npu.npu",
+        is_available=lambda: True,
+        device_count=lambda: 1,
+        current_device=lambda: 0,
+        get_device_name=lambda device=None: current_device().chip.name,
+        get_device_properties=_properties,
+        config=SimpleNamespace(),
+        Event=Event,
+        **dict.fromkeys(["Stream", "current_stream", "default_stream", "stream", "device"], Stream),
+        **dict.fromkeys(["synchronize", "set_device", "empty_cache", "set_compile_mode"], _nothing),
+        **dict.fromkeys(["manual_seed", "manual_seed_all"], torch.default_generator.manual_seed),
+    )
+    torch_npu()
+
+
+def torch_npu() -> ModuleType:
+    """What `import torch_npu` gives, once `install` has run."""
+    return _module("torch_npu", npu=sys.modules["torch"].npu)
