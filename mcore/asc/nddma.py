@@ -74,7 +74,9 @@ class MultiCopyConfig(Record):
     asc_optimize: bool = False
 
 
-NdDmaConfig, NdDmaLoopInfo, NdDmaParams = MultiCopyConfig, MultiCopyLoopInfo, MultiCopyParams
+NdDmaConfig = MultiCopyConfig
+NdDmaLoopInfo = MultiCopyLoopInfo
+NdDmaParams = MultiCopyParams
 
 _DEFAULT = MultiCopyConfig()
 

@@ -1,0 +1,1 @@
+"""What transpose, broadcast_to and strided_slice share. Each of them is a strided copy."""

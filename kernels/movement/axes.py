@@ -1,0 +1,105 @@
+"""A copy as nested loops: merging them, cutting them into tiles, and dealing tiles to cores."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from math import prod
+from typing import Any, NamedTuple
+
+import mcore.asc as asc
+
+NDDMA_LOOPS = 5
+
+
+class Axis(NamedTuple):
+    """One loop of a copy, and how many elements each step moves on in the input and the output."""
+
+    length: int
+    src_stride: int
+    dst_stride: int
+
+
+def dense_strides(shape: Sequence[int]) -> list[int]:
+    return [prod(shape[axis + 1 :]) for axis in range(len(shape))]
+
+
+def positions(axes: Iterable[Axis]) -> int:
+    return prod(axis.length for axis in axes)
+
+
+def merged_axes(shape: Sequence[int], src_strides: Sequence[int]) -> list[Axis]:
+    """The fewest loops, outermost first, that fill a dense output of `shape`. There is always one.
+
+    Axes of length 1 go, and neighbours join where the input runs on from one into the other.
+    """
+    if prod(shape) <= 1:
+        return [Axis(prod(shape), 1, 1)]
+    axes: list[Axis] = []
+    for axis in map(Axis, shape, src_strides, dense_strides(shape)):
+        if axis.length == 1:
+            continue
+        if axes and axes[-1].src_stride == axis.length * axis.src_stride:
+            axis = axis._replace(length=axes.pop().length * axis.length)
+        axes.append(axis)
+    return axes
+
+
+@dataclass(frozen=True)
+class Cut:
+    """An axis in pieces of `run` positions, except that the last piece has `tail`."""
+
+    axis: Axis
+    run: int
+
+    @classmethod
+    def evenly(cls, axis: Axis, longest: int, pieces: int = 1) -> "Cut":
+        """About `pieces` pieces, or more if that makes them longer than `longest`."""
+        pieces = max(pieces, asc.ceildiv(axis.length, longest), 1)
+        return cls(axis, max(asc.ceildiv(axis.length, pieces), 1))
+
+    @property
+    def pieces(self) -> Axis:
+        """The loop over the pieces."""
+        length, src_stride, dst_stride = self.axis
+        return Axis(asc.ceildiv(length, self.run), self.run * src_stride, self.run * dst_stride)
+
+    @property
+    def tail(self) -> int:
+        return self.axis.length % self.run or self.run
+
+
+def cut_index(axes: Sequence[Axis], budget: int) -> int:
+    """Which axis to cut, so that one NDDMA can load a run of it with all the axes inside it.
+
+    That is the innermost whose whole length exceeds `budget` elements, or that uses the last loop.
+    """
+    index = len(axes) - 1
+    while index > max(len(axes) - NDDMA_LOOPS, 0) and positions(axes[index:]) <= budget:
+        index -= 1
+    return index
+
+
+def locate(position: Any, loops: Sequence[Axis]) -> tuple[Any, Any]:
+    """On a core: the input and output offsets of a position in nested loops, the last fastest."""
+    rest = asc.number(position, asc.int64)  # Offsets in GM outgrow an int32.
+    src_offset = dst_offset = 0
+    for length, src_stride, dst_stride in reversed(loops):
+        rest, step = divmod(rest, length)
+        src_offset += step * src_stride
+        dst_offset += step * dst_stride
+    return src_offset, dst_offset
+
+
+def share(count: int, parts: int, part: Any) -> Any:
+    """On a core: one of `parts` consecutive ranges that cover `count`, the longer ones first."""
+    each, extra = divmod(count, parts)
+    first = part * each + min(part, extra)
+    return asc.range(first, first + each + (1 if part < extra else 0))
+
+
+def nddma_tile(dtype: asc.DataType, cut: Cut, run: int, inner: Sequence[Axis]) -> asc.NdDmaParams:
+    """On a core: the load of `run` positions of a cut axis, laid out in UB as in the output."""
+    axes = [cut.axis._replace(length=run), *inner]
+    # Loop 0 is the innermost. Giving it the shortest stride in GM makes the reads sequential.
+    sizes, src_strides, dst_strides = zip(*sorted(axes, key=lambda axis: axis.src_stride))
+    loops = asc.NdDmaLoopInfo(list(src_strides), list(dst_strides), list(sizes))
+    return asc.NdDmaParams(dtype, loops)

@@ -1,0 +1,9 @@
+"""Transpose in numpy."""
+
+from collections.abc import Sequence
+
+from kernels.movement.host import Array
+
+
+def reference(x: Array, perm: Sequence[int]) -> Array:
+    return x.transpose(perm).copy()
