@@ -52,8 +52,7 @@ def _cores(text: str) -> int | None:
 
 
 def main(argv: Sequence[str]) -> int:
-    with console.stdout_reserved("--json" in argv and not {"-h", "--help"} & set(argv)):
-        args = options.parse_with_operator(_parser(), argv)
+    args = options.parse_with_operator(_parser(), argv)
     if args.list:
         from launcher.listing import show
 

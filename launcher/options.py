@@ -7,7 +7,7 @@ import warnings
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NoReturn
 
-from launcher import operators, values
+from launcher import console, operators, values
 from mcore import Chip, Device, KernelWarning
 from mcore.runtime.device import CHECK_MODES
 from mcore.testing import Case, Operator
@@ -63,16 +63,21 @@ def mute_warnings() -> None:
     warnings.simplefilter("ignore", KernelWarning)
 
 
-def parse_with_operator(parser: Parser, argv: Sequence[str]) -> argparse.Namespace:
+def parse_with_operator(
+    parser: Parser, argv: Sequence[str], allow_all: bool = False
+) -> argparse.Namespace:
     """Add `--op`, `--case`, `--set`, `--seed` and the operator's attributes, and parse.
 
-    The result has `op`, its name; `operator`, or None without `--op`; and `given`, the attributes
-    and tunables that were typed.
+    The result has `op`, its name; `operator`, or None unless `--op` names one; and `given`,
+    the attributes and tunables that were typed.
     """
     first = Parser(add_help=False)
     first.add_argument("--op")
     spec = first.parse_known_args(argv)[0].op
-    name, operator = operators.load(spec) if spec is not None else (None, None)
+    name, operator = spec, None
+    if spec is not None and not (allow_all and spec.lower() == "all"):
+        with console.stdout_reserved("--json" in argv):
+            name, operator = operators.load(spec)
     add = parser.add_argument_group("problem").add_argument
     add("--op", metavar="NAME", help=f"{', '.join(operators.shipped())}, or the path of a .py file")
     add("--case", metavar="NAME", help="a named case to start from")
@@ -92,6 +97,8 @@ def parse_with_operator(parser: Parser, argv: Sequence[str]) -> argparse.Namespa
     if unknown:
         own = f"; {name} has {', '.join(map(flag, attributes))}" if operator else "; see --help"
         raise ValueError(f"unknown argument {unknown[0]!r}{own}")
+    if name and not operator and (args.case or args.set):
+        raise ValueError("--case and --set belong to one operator, not to all")
     if operator:
         for key in attributes:
             if (words := getattr(args, _ATTRIBUTE + key, None)) is not None:

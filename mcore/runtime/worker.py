@@ -33,6 +33,11 @@ _PR_SET_PDEATHSIG = 1
 _prctl = ctypes.CDLL(None).prctl
 
 
+def die_with_parent() -> None:
+    """Have Linux kill this process when the thread that started it ends."""
+    _prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+
+
 class _Interrupted(BaseException):
     pass
 
@@ -91,7 +96,7 @@ class Worker:
     def _detach(self) -> None:
         """Let go of all that belongs to the host, but die with it."""
         gc.freeze()
-        _prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+        die_with_parent()
         if os.getppid() != self._host:
             os._exit(0)
         # A batch process does not push aside the one that wakes it, which has more cores to wake.

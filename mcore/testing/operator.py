@@ -124,6 +124,39 @@ class Operator:
         own = [Chip.of(name) for name in self.chips]
         return chip in own if chip in CHIPS.values() else any(c.arch == chip.arch for c in own)
 
+    def cores(self, chip: Chip, wanted: int | None = None) -> int:
+        """The core count to run on; all, by default. Refuses a count or a chip that will not do."""
+        if not self.runs_on(chip):
+            raise ValueError(f"the operator cannot run on {chip.name}; use {self.chips[0]}")
+        most = self.max_cores(chip)
+        if wanted is not None and not 1 <= wanted <= most:
+            raise ValueError(
+                f"the operator runs on 1 to {most} {self.core_kind} cores of {chip.name}, "
+                f"not {wanted}"
+            )
+        return wanted or most
+
+    def examples(
+        self, chip: str | Chip | None = None, case: str | Case | None = None
+    ) -> "SearchStrategy[Case]":
+        """A Hypothesis strategy of cases with core counts, or of core counts for one case.
+
+        An operator without a `strategy` has only its named cases to draw from.
+        """
+        from hypothesis import strategies as st
+
+        chip = Chip.of(chip or self.chips[0])
+        if case is None and self.strategy:
+            cases = self.call(self.strategy, {"chip": chip})
+        else:
+            cases = st.sampled_from([*self.cases] if case is None else [case])
+
+        def joined(drawn: str | Case, cores: int) -> Case:
+            values = self.case(drawn)
+            return values | {"cores": values.get("cores", cores)}
+
+        return st.builds(joined, cases, st.integers(1, self.cores(chip)))
+
     def draw(self, case: str | Case | None = None, seed: int = 0) -> dict[str, Array | None]:
         """The inputs of a case."""
         values, draw = self.case(case), Draw(seed)

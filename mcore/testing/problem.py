@@ -62,17 +62,6 @@ class Problem:
         result = self.operator.call(self.operator.reference, self.case | self.inputs)
         return self._named(result, "the reference")
 
-    def cores(self, chip: Chip, wanted: int | None = None) -> int:
-        """The core count to run on. Refuses one, or a chip, that the operator cannot use."""
-        operator, most = self.operator, self.operator.max_cores(chip)
-        if not operator.runs_on(chip):
-            raise ValueError(f"the operator cannot run on {chip.name}; use {operator.chips[0]}")
-        cores: int = self.case.get("cores", most) if wanted is None else wanted
-        if not 1 <= cores <= most:
-            kind = operator.core_kind
-            raise ValueError(f"{chip.name} has 1 to {most} {kind} cores to run on, not {cores}")
-        return cores
-
     def tiling(self, chip: Chip, cores: int) -> str:
         if not self.operator.tiling:
             return ""
@@ -94,7 +83,8 @@ class Problem:
 
     def launch(self, device: Device, cores: int | None = None, /, **tunables: Any) -> Trial:
         """Run the operator on copies of the inputs in GM. A `KernelError` ends up in the trial."""
-        trial = Trial(self.cores(device.chip, cores))
+        wanted = self.case.get("cores") if cores is None else cores
+        trial = Trial(self.operator.cores(device.chip, wanted))
         values = self.case | tunables
         values |= {k: v if v is None else device.array(v) for k, v in self.inputs.items()}
         values |= {"device": device, "chip": device.chip, "cores": trial.cores}

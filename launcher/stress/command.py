@@ -1,0 +1,132 @@
+"""Search shapes, core counts and schedules for a failure, and shrink it."""
+
+import argparse
+import os
+import time
+from collections.abc import Sequence
+from typing import Any
+
+from launcher import CLEAN, FAILED, INTERRUPTED, console, operators, options, values
+from launcher.options import Parser, converter
+from launcher.stress.executors import executor
+from launcher.stress.jobs import Target
+from launcher.stress.search import Found, Search, campaign
+from launcher.summary import count
+from mcore import Chip
+
+_CASES = 200
+_TIMEOUT = 30.0
+
+
+def _parser() -> Parser:
+    usage = "mcore stress --op NAME|all|FILE.py [options]"
+    epilog = "A case, attribute or tunable that is given stays fixed while the rest varies."
+    parser = Parser("stress", description=__doc__, usage=usage, epilog=epilog)
+    add, positive = parser.add_argument, converter(values.positive)
+    add("--cases", type=positive, metavar="N", help=f"in all; {_CASES} an operator by default")
+    add("--seconds", type=converter(values.seconds), metavar="TIME", help="such as 90, 10m or 1h")
+    add("--cores", type=positive, metavar="N", help="only this core count")
+    add("--jobs", "-j", type=positive, metavar="N", help="cases at once; by default, what fits")
+    add("--scheduler", metavar="ADDRESS", help="run on this Dask cluster")
+    add("--json", action="store_true", help="print one JSON object")
+    options.add_device_options(parser)
+    parser.set_defaults(timeout=_TIMEOUT)
+    return parser
+
+
+def main(argv: Sequence[str]) -> int:
+    args = options.parse_with_operator(_parser(), argv, allow_all=True)
+    with console.stdout_reserved(args.json):
+        started, interrupted = time.monotonic(), False
+        searches = _searches(args)
+        total = args.cases or (None if args.seconds else _CASES * len(searches))
+        try:
+            with (
+                executor(args.jobs, args.scheduler) as runner,
+                console.progress("case", "stress") as show,
+            ):
+                campaign(searches, runner, args.seed, total, args.seconds, show)
+        except KeyboardInterrupt:
+            interrupted = True
+    failed = any(search.failure for search in searches)
+    facts = {
+        "ok": not failed,
+        "interrupted": interrupted,
+        "seed": args.seed,
+        "cases": sum(search.cases for search in searches),
+        "seconds": time.monotonic() - started,
+        "operators": [_facts(search) for search in searches],
+    }
+    if args.json:
+        console.print_json(facts)
+    else:
+        print(_text(facts))
+    return FAILED if failed else INTERRUPTED if interrupted else CLEAN
+
+
+def _searches(args: argparse.Namespace) -> list[Search]:
+    if args.op is None:
+        raise ValueError(f"give --op with all, {', '.join(operators.shipped())}, or a .py file")
+    chosen = {args.op: args.operator}
+    if args.operator is None:
+        chosen = dict(map(operators.load, operators.shipped()))
+        chosen = {k: op for k, op in chosen.items() if not args.chip or op.runs_on(args.chip)}
+    searches = []
+    for name, operator in chosen.items():
+        chip = args.chip or Chip.of(operator.chips[0])
+        operator.cores(chip, args.cores)
+        whole = args.case or "shape" in args.given
+        fixed = args.given | ({"cores": args.cores} if args.cores else {})
+        target = Target(name, os.getcwd(), chip, args.check, args.timeout)
+        searches.append(Search(target, operator, options.case(args) if whole else None, fixed))
+    return searches
+
+
+def _facts(search: Search) -> dict[str, Any]:
+    def shown(found: Found) -> dict[str, Any]:
+        example, verdict = found
+        target = search.target
+        command = options.command_line(
+            target.op,
+            search.operator,
+            example.case,
+            chip=target.chip if target.chip.name != search.operator.chips[0] else None,
+            check=target.check if target.check != "error" else None,
+            timeout=f"{target.timeout:g}" if verdict.kind == "crash" else None,
+            seed=example.seed,
+            schedule=example.schedule,
+        )
+        return example._asdict() | {
+            "kind": verdict.kind,
+            "report": verdict.report,
+            "findings": [finding.as_json() for finding in verdict.findings],
+            "command": command,
+        }
+
+    return {
+        "op": search.target.op,
+        "chip": search.target.chip.name,
+        "cases": search.cases,
+        "failure": search.failure and shown(search.failure),
+        "shrunk_from": search.first_failure and shown(search.first_failure)["command"],
+        "warnings": [shown(found) for found in search.warnings.values()],
+    }
+
+
+def _text(facts: dict[str, Any]) -> str:
+    details, lines = [], []
+    for each in facts["operators"]:
+        failure, warnings = each["failure"], each["warnings"]
+        for found in [*warnings, *([failure] if failure else [])]:
+            details.append(f"{found['report']}\n\nreproduce with:\n  {found['command']}")
+        outcome = f"{failure['kind']} in case {each['cases']:,}" if failure else ""
+        parts = [outcome or count(each["cases"], "case")]
+        parts += [count(len(warnings), "warning")] if warnings else []
+        verdict = "FAIL" if failure else "PASS" if each["cases"] else "NONE"
+        lines.append(f"{verdict} {each['op']} on {each['chip']}: {', '.join(parts)}")
+    lines.append(
+        f"{'interrupted after ' if facts['interrupted'] else ''}{count(facts['cases'], 'case')} "
+        f"in {facts['seconds']:.1f} s, {facts['cases'] / facts['seconds']:.0f} a second, "
+        f"seed {facts['seed']}"
+    )
+    return "\n\n".join([*details, "\n".join(lines)])

@@ -1,0 +1,73 @@
+"""Where cases run: on this machine's threads or on Dask's, each of which drives one job."""
+
+import math
+import os
+from collections.abc import Iterator
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from launcher.stress import jobs
+from mcore.chip import MIB
+from mcore.runtime.arena import available_memory
+
+_JOB_BYTES = 600 * MIB
+"""A job with a warm process for every core of two chips."""
+_CONNECT_SECONDS = 10
+
+
+class Runner(NamedTuple):
+    executor: Executor
+    campaign: str
+    window: int
+    """How many tasks to keep under way."""
+
+    def submit(
+        self, target: jobs.Target, examples: list[jobs.Example]
+    ) -> Future[list[jobs.Verdict]]:
+        return self.executor.submit(jobs.run, self.campaign, target, examples)
+
+
+def usable_jobs() -> int:
+    """What this process's CPUs and memory allow, within its container's limits."""
+    cpus = len(os.sched_getaffinity(0))
+    with suppress(OSError, ValueError):
+        quota, period = map(int, Path("/sys/fs/cgroup/cpu.max").read_text().split())
+        cpus = min(cpus, math.ceil(quota / period))
+    return max(min(cpus, available_memory() // _JOB_BYTES), 1)
+
+
+@contextmanager
+def executor(count: int | None, scheduler: str | None) -> Iterator[Runner]:
+    """A runner for `count` jobs at once. None of its processes outlives the block."""
+    campaign = os.urandom(8).hex()
+    with _cluster(count, scheduler, campaign) if scheduler else _local(count, campaign) as runner:
+        yield runner
+
+
+@contextmanager
+def _local(count: int | None, campaign: str) -> Iterator[Runner]:
+    count = count or usable_jobs()
+    with ThreadPoolExecutor(count) as threads:
+        try:
+            yield Runner(threads, campaign, 4 * count)
+        finally:
+            jobs.end(campaign)
+
+
+@contextmanager
+def _cluster(count: int | None, scheduler: str, campaign: str) -> Iterator[Runner]:
+    try:
+        from distributed import Client
+    except ImportError:
+        raise ImportError("--scheduler needs Dask: pip install 'mcore-emulator[cluster]'") from None
+    with Client(scheduler, timeout=_CONNECT_SECONDS, set_as_default=False) as client:
+        client.wait_for_workers(1, timeout=_CONNECT_SECONDS)
+        client.run(exec, "import launcher.stress.jobs")
+        window = count or 4 * sum(client.nthreads().values())
+        try:
+            yield Runner(client.get_executor(pure=False), campaign, window)
+        finally:
+            with suppress(OSError):
+                client.run(jobs.end, campaign, on_error="ignore")

@@ -1,0 +1,148 @@
+"""Jobs: processes that each keep warm devices and try one example after another.
+
+A job is a new interpreter for each campaign. So a long-lived Dask worker never runs yesterday's
+operator, and host code that crashes or hangs is one more failure to report.
+"""
+
+import os
+import subprocess
+import sys
+import threading
+import time
+import traceback
+from functools import cache
+from multiprocessing.connection import Connection, Pipe
+from typing import Any, NamedTuple
+
+from launcher import operators, options
+from mcore import Chip, Device, Finding
+from mcore.runtime.worker import die_with_parent
+from mcore.testing import Mismatch, Problem
+
+_IDLE_SECONDS = 300
+"""A job that hears nothing for this long ends, as its campaign may have been killed."""
+
+
+class Target(NamedTuple):
+    op: str
+    directory: str
+    """Where a relative path in `op` starts."""
+    chip: Chip
+    check: str
+    timeout: float
+
+
+class Example(NamedTuple):
+    case: dict[str, Any]
+    seed: int
+    schedule: int | None
+
+
+class Verdict(NamedTuple):
+    failed: bool
+    kind: str = ""
+    """That of the first finding, or "mismatch", or "host" for a fault outside the kernel."""
+    report: str = ""
+    findings: tuple[Finding, ...] = ()
+
+
+class _Job:
+    def __init__(self) -> None:
+        self._connection, theirs = Pipe()
+        with theirs:
+            self.process = subprocess.Popen(
+                [sys.executable, "-c", f"import {__name__} as job; job.serve({theirs.fileno()})"],
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.DEVNULL,
+                pass_fds=[theirs.fileno()],
+                env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)},
+                start_new_session=True,
+            )
+        self._used = time.monotonic()
+
+    @property
+    def usable(self) -> bool:
+        return self.process.poll() is None and time.monotonic() - self._used < _IDLE_SECONDS / 2
+
+    def attempt(self, target: Target, example: Example) -> Verdict:
+        patience = 3 * target.timeout + 30
+        try:
+            self._connection.send((target, example))
+            if self._connection.poll(patience):
+                answer: Verdict | Exception = self._connection.recv()
+            else:
+                self.end()
+                return Verdict(True, "host", f"the host code did not return in {patience:g} s")
+        except (EOFError, OSError):
+            return Verdict(True, "host", f"the host process ended with status {self.end()}")
+        self._used = time.monotonic()
+        if isinstance(answer, Exception):
+            raise answer
+        return answer
+
+    def end(self) -> int:
+        self.process.kill()
+        return self.process.wait()
+
+
+_jobs: dict[tuple[str, int], _Job] = {}
+_ended: set[str] = set()
+_lock = threading.Lock()
+
+
+def run(campaign: str, target: Target, examples: list[Example]) -> list[Verdict]:
+    """The verdicts up to the first failure, from this thread's job."""
+    key = campaign, threading.get_ident()
+    with _lock:
+        if campaign in _ended:
+            return []
+        if key in _jobs and not _jobs[key].usable:
+            _jobs.pop(key).end()
+        job = _jobs[key] = _jobs.get(key) or _Job()
+    verdicts: list[Verdict] = []
+    for example in examples:
+        verdicts.append(job.attempt(target, example))
+        if verdicts[-1].failed:
+            break
+    return verdicts
+
+
+def end(campaign: str) -> None:
+    """End the campaign's jobs on this machine, and with them their cores."""
+    with _lock:
+        _ended.add(campaign)
+        for key in [key for key in _jobs if key[0] == campaign]:
+            _jobs.pop(key).end()
+
+
+def serve(descriptor: int) -> None:
+    die_with_parent()
+    options.mute_warnings()
+    connection: Connection[Any, Any] = Connection(descriptor)
+    try:
+        while connection.poll(_IDLE_SECONDS):
+            connection.send(_attempt(*connection.recv()))
+    except (EOFError, BrokenPipeError):
+        return
+
+
+_device = cache(Device)
+
+
+def _attempt(target: Target, example: Example) -> Verdict | Exception:
+    try:
+        if target.op not in operators.shipped():
+            os.chdir(target.directory)
+        _, operator = operators.load(target.op)
+    except Exception as error:
+        return ValueError(f"{os.uname().nodename} cannot load {target.op}: {error}")
+    device = _device(target.chip, target.check, target.timeout)
+    try:
+        trial = Problem(operator, example.case, example.seed).run(device)
+    except Exception:
+        return Verdict(True, "host", traceback.format_exc().rstrip())
+    findings = tuple(trial.findings)
+    if isinstance(trial.error, Mismatch):
+        return Verdict(True, "mismatch", "\n\n".join(map(str, [*findings, trial.error])), findings)
+    kind = findings[0].kind if findings else ""
+    return Verdict(not trial.ok, kind, "\n\n".join(map(str, findings)), findings)

@@ -1,0 +1,150 @@
+"""Drawing cases, collecting their verdicts in order, and shrinking a failure.
+
+Cases are drawn only here, and verdicts are taken in the order of drawing. So a seed gives the same
+results however many jobs or machines run the cases.
+"""
+
+import math
+import time
+import zlib
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future
+from contextlib import suppress
+from itertools import count
+from typing import Any, NamedTuple
+
+from launcher.stress.executors import Runner
+from launcher.stress.jobs import Example, Target, Verdict
+from mcore.testing import Case, Operator
+
+try:
+    import hypothesis
+    from hypothesis import strategies as st
+except ImportError:
+    raise ImportError("stress needs Hypothesis: pip install 'mcore-emulator[stress]'") from None
+
+_BATCH = 200
+"""Cases from one run of Hypothesis, which starts with simple ones and grows bolder."""
+_CHUNK = 8
+"""Cases in one task."""
+_SHRINK_SECONDS = 60.0
+
+
+class Found(NamedTuple):
+    example: Example
+    verdict: Verdict
+
+
+class _Fails(Exception):
+    pass
+
+
+class Search:
+    """The search through one operator's cases. It ends at the first failure."""
+
+    def __init__(self, target: Target, operator: Operator, case: Case | None, fixed: Case) -> None:
+        self.target, self.operator = target, operator
+        self.cases = 0
+        self.first_failure: Found | None = None
+        self.failure: Found | None = None
+        self.warnings: dict[object, Found] = {}
+        cases = operator.examples(target.chip, case).map(lambda drawn: {**drawn, **fixed})
+        self._strategy = st.tuples(cases, st.none())
+
+    def chunks(self, seed: int, limit: float) -> Iterator[tuple[int, list[Example]]]:
+        """Up to `limit` examples, a few at a time, each lot with the seed of its batch."""
+        for number in count():
+            batch = zlib.crc32(f"{seed} {number}".encode())
+            examples: list[Example] = []
+            self._explore(batch, examples.append)
+            del examples[int(min(limit, _BATCH)) :]
+            for at in range(0, len(examples), _CHUNK):
+                yield batch, examples[at : at + _CHUNK]
+            if (limit := limit - len(examples)) <= 0:
+                return
+
+    def note(self, example: Example, verdict: Verdict) -> None:
+        self.cases += 1
+        if verdict.failed:
+            self.first_failure = self.failure = Found(example, verdict)
+        elif verdict.findings:
+            key = tuple(finding.key() for finding in verdict.findings)
+            self.warnings.setdefault(key, Found(example, verdict))
+
+    def shrink(self, batch: int, runner: Runner) -> None:
+        """Draw the batch again up to the failure, so that Hypothesis can take it from there."""
+        assert self.failure
+        first = self.failure
+        known, reached = {repr(first.example): first.verdict}, False
+        deadline = time.monotonic() + _SHRINK_SECONDS
+
+        def attempt(example: Example) -> None:
+            nonlocal reached
+            key = repr(example)
+            reached |= key in known
+            if reached and key not in known and time.monotonic() < deadline:
+                (known[key],) = runner.submit(self.target, [example]).result()
+            if key in known and known[key].failed and known[key].kind == first.verdict.kind:
+                self.failure = Found(example, known[key])
+                raise _Fails
+
+        with suppress(_Fails):
+            self._explore(batch, attempt)
+
+    def _explore(self, batch: int, visit: Callable[[Example], None]) -> None:
+        @hypothesis.seed(batch)
+        @hypothesis.settings(
+            max_examples=_BATCH,
+            phases=[hypothesis.Phase.generate, hypothesis.Phase.shrink],
+            database=None,
+            deadline=None,
+            report_multiple_bugs=False,
+            suppress_health_check=list(hypothesis.HealthCheck),
+            verbosity=hypothesis.Verbosity.quiet,
+        )
+        @hypothesis.given(self._strategy)
+        def explore(drawn: tuple[dict[str, Any], int | None]) -> None:
+            visit(Example(drawn[0], batch % 1000, drawn[1]))
+
+        try:
+            explore()
+        except hypothesis.errors.HypothesisException as error:
+            raise ValueError(f"the strategy of {self.target.op} failed: {error}") from None
+
+
+def campaign(
+    searches: Sequence[Search],
+    runner: Runner,
+    seed: int,
+    total: int | None,
+    seconds: float | None,
+    show: Callable[[int, int | None], None],
+) -> None:
+    """Run `total` cases, shared equally between the searches, or stop after `seconds`."""
+    deadline = time.monotonic() + (seconds or math.inf)
+    turns = deque(
+        (search, search.chunks(seed, len(range(at, total, len(searches))) if total else math.inf))
+        for at, search in enumerate(searches)
+    )
+    pending: deque[tuple[Search, int, list[Example], Future[list[Verdict]]]] = deque()
+    while True:
+        while turns and len(pending) < runner.window and time.monotonic() < deadline:
+            search, chunks = turns.popleft()
+            if not search.failure and (chunk := next(chunks, None)):
+                pending.append((search, *chunk, runner.submit(search.target, chunk[1])))
+                turns.append((search, chunks))
+        if not pending:
+            return
+        search, batch, examples, future = pending.popleft()
+        if time.monotonic() >= deadline and future.cancel():
+            return
+        if not search.failure:
+            for example, verdict in zip(examples, future.result()):
+                search.note(example, verdict)
+            show(sum(each.cases for each in searches), total)
+            if search.failure:
+                for other, _, _, later in pending:
+                    if other is search:
+                        later.cancel()
+                search.shrink(batch, runner)
