@@ -164,13 +164,14 @@ class TPipe(Allocator):
         core, memory = self._core, memory_of(position)
         capacity = core.chip.capacity(memory)
         free = self._cursors.setdefault(memory, [0, capacity])
-        if size > free[1] - free[0]:
+        if 0 <= free[1] - free[0] < size:
             taken = capacity - (free[1] - free[0])
-            raise Fault(
+            core.report(
                 "capacity",
                 f"buffers need {taken + size} bytes of {memory}, which has {capacity}",
                 detail=f"this call asks for {size} bytes, after {taken} were taken",
                 help="use smaller tiles or fewer buffers",
+                fatal=not core.options.check,
             )
         if position == TPosition.TSCM:
             free[1] -= size

@@ -36,7 +36,8 @@ def confine(core: Core, region: Region, written: bool, faults: list[Finding]) ->
                 help="make the buffer larger, or the count, offset or stride smaller",
             )
         )
-    elif region.lo < 0 or region.hi > size:
+    elif (region.lo < 0 or region.hi > size) and not (owner and owner.queue):
+        # A queue's buffer that reaches this far has been reported as over capacity.
         faults.append(
             Finding(
                 "out-of-bounds",

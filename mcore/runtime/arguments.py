@@ -10,6 +10,7 @@ from mcore.core.formats import DataType, bfloat16, int8
 from mcore.core.memory import Argument, Pointer
 from mcore.region import Array
 from mcore.runtime.arena import Arena
+from mcore.runtime.interrupts import uninterrupted
 
 _TYPES: dict[Any, DataType] = {np.dtype(bool): int8}
 
@@ -121,11 +122,17 @@ class Arguments:
         return True
 
     def copy_out(self, accesses: Accesses) -> None:
-        for placed in self._placed:
-            if not (placed.copied and placed.host.flags.writeable):
-                continue
-            if np.count_nonzero(_touching(accesses, placed) & accesses.writes):
-                placed.host[...] = self._in_gm(placed)
+        written = [
+            placed
+            for placed in self._placed
+            if placed.copied
+            and placed.host.flags.writeable
+            and np.count_nonzero(_touching(accesses, placed) & accesses.writes)
+        ]
+        if written:
+            with uninterrupted():
+                for placed in written:
+                    placed.host[...] = self._in_gm(placed)
 
     def release(self) -> None:
         while self._blocks:

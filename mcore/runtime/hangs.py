@@ -27,8 +27,15 @@ def whereabouts(
     return sites, "\n".join(lines), tuple(core for cores in places.values() for core in cores)
 
 
-def deadlock(grid: Grid, outcomes: Sequence[Outcome], workers: int) -> Finding:
+def deadlock(
+    grid: Grid, outcomes: Sequence[Outcome], workers: int, narrow: bool = False
+) -> Finding:
+    """`narrow` says that one of the waits stalls only one pipe, so the chip might run on."""
     sites, detail, cores = whereabouts(grid, outcomes, workers)
+    if narrow:
+        message = "cores wait for each other, unless later instructions overtake a stalled pipe"
+        fix = "overtaking is not emulated; set the flags that others need before waiting"
+        return Finding("unsupported", message, sites, detail, fix, cores=cores, fatal=True)
     fix = "every core must reach each sync_all equally often, and every wait needs its set"
     if grid.actors > workers:
         fix = (

@@ -17,7 +17,7 @@ from mcore.runtime.arguments import Arguments
 from mcore.runtime.kernel import Kernel
 from mcore.runtime.messages import Outcome
 from mcore.runtime.pool import Cut, Pool
-from mcore.trace import Trace
+from mcore.trace import Kind, Pipe, Trace
 
 T = TypeVar("T")
 
@@ -69,9 +69,9 @@ class Launch:
         """Raises `KernelError` if the launch was cut short, leaving nothing to analyse."""
         self.outcomes = outcomes = self._run(self._request)
         grid, findings = self.grid, self._findings_of(self.outcomes)
-        if any(finding.fatal for finding in findings):
+        if failed := _failed(outcomes):
             # What the other cores did up to then depends on the schedule.
-            raise KernelError(self._causes(outcomes))
+            outcomes, findings = failed, self._findings_of(failed)
         complete = not any(outcome.stopped for outcome in outcomes)
         summaries.trim()
         summaries.add(self.ask(summarise, (o for o in outcomes if o.digest not in summaries)))
@@ -82,8 +82,10 @@ class Launch:
         for digest, cores in alike.items():
             findings += [finding.on(*cores) for finding in summaries[digest].findings]
         if not complete:
-            findings.append(hangs.deadlock(grid, outcomes, self.workers))
-        if len(outcomes) < grid.actors:
+            waits = [summaries[o.digest].signals[-1:] for o in outcomes if o.stopped]
+            narrow = any(s.kind == Kind.TAKE and s.pipe != Pipe.S for w in waits for _, s, _ in w)
+            findings.append(hangs.deadlock(grid, outcomes, self.workers, narrow))
+        if failed or len(outcomes) < grid.actors:
             raise KernelError(merge(findings))
 
         accesses = Accesses(grid, [Log(summaries[o.digest], *o[2:4]) for o in outcomes])
@@ -132,7 +134,7 @@ class Launch:
                 interrupt = KeyboardInterrupt()
                 interrupt.add_note(hangs.whereabouts(grid, outcomes, self.workers)[1])
                 raise interrupt from None
-            findings = self._causes(outcomes)
+            findings = merge(self._findings_of(_failed(outcomes)))
             findings += [hangs.lost(grid.core(w), fate) for w, fate in sorted(cut.fates.items())]
             if not findings:
                 findings.append(hangs.timed_out(grid, outcomes, self.workers, self._timeout or 0))
@@ -140,10 +142,6 @@ class Launch:
 
     def _findings_of(self, outcomes: Iterable[Outcome]) -> list[Finding]:
         return [f.on(self.grid.core(o.actor)) for o in outcomes for f in o.findings]
-
-    def _causes(self, outcomes: list[Outcome]) -> list[Finding]:
-        """The findings of the cores that failed."""
-        return merge(self._findings_of(o for o in outcomes if any(f.fatal for f in o.findings)))
 
     def _replay(self, accesses: Accesses, rows: Integers) -> dict[int, Array]:
         if not self._arguments.recoverable(accesses):
@@ -166,6 +164,10 @@ class Launch:
             for access, data in again.captured.items()
             if data is not None
         }
+
+
+def _failed(outcomes: list[Outcome]) -> list[Outcome]:
+    return [o for o in outcomes if o.findings and any(finding.fatal for finding in o.findings)]
 
 
 def _outcomes(answers: dict[int, Any]) -> list[Outcome]:

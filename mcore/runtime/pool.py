@@ -4,12 +4,14 @@ import os
 import pickle
 import select
 import signal
+import socket
+import struct
 import sys
 import threading
 import time
 import warnings
 from collections.abc import Callable, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from functools import cache
 from queue import SimpleQueue
 from typing import Any
@@ -20,12 +22,14 @@ from threadpoolctl import ThreadpoolController
 from mcore.chip import Chip
 from mcore.runtime.board import Board
 from mcore.runtime.freshness import Snapshot
+from mcore.runtime.interrupts import uninterrupted
 from mcore.runtime.worker import INTERRUPT, Worker
 
 _CONTEXT = multiprocess.get_context("fork")
 _REMEMBERED = 64
 """How many kernels and argument classes stay warm."""
 _TICK = 0.25
+_STALL = 20
 _GRACE = 0.25
 """Seconds that the other cores get to end by themselves after one has failed."""
 _LAST_WORDS = 2.0
@@ -38,6 +42,8 @@ def _forker(pid: int) -> "SimpleQueue[Callable[[], None]]":
     jobs: SimpleQueue[Callable[[], None]] = SimpleQueue()
 
     def serve() -> None:
+        # Workers inherit the mask, so neither signal can hit one before it has its handlers.
+        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT, INTERRUPT])
         while True:
             jobs.get()()
 
@@ -94,12 +100,9 @@ class Pool:
             if key not in wanted and (age >= _REMEMBERED or not snapshot.holds()):
                 del known[key]
         done: SimpleQueue[BaseException | None] = SimpleQueue()
-        _forker(os.getpid()).put(lambda: done.put(self._fork(workers)))
-        try:
+        with uninterrupted():
+            _forker(os.getpid()).put(lambda: done.put(self._fork(workers)))
             error = done.get()
-        except BaseException:
-            done.get()
-            raise
         if error is not None:
             self.close()
             raise OSError(f"cannot start {workers} core processes: {error}") from error
@@ -116,7 +119,10 @@ class Pool:
             with _blas().limit(limits=1), warnings.catch_warnings():
                 warnings.filterwarnings("ignore", ".*fork", DeprecationWarning)
                 for index in range(len(self._processes), workers):
+                    _need_descriptors()
                     ours, theirs = _CONTEXT.Pipe()
+                    self._connections.append(ours)
+                    _limit_stalls(ours.fileno())
                     with theirs:
                         worker = Worker(
                             index, theirs, self._chip, self._gm, self.board, self._snapshots
@@ -124,7 +130,6 @@ class Pool:
                         process = _CONTEXT.Process(target=worker.serve, daemon=True)
                         process.start()
                     self._processes.append(process)
-                    self._connections.append(ours)
         except Exception as error:
             return error
         return None
@@ -142,7 +147,7 @@ class Pool:
         try:
             try:
                 for worker, request in requests.items():
-                    with suppress(BrokenPipeError):
+                    with suppress(OSError):
                         self._connections[worker].send_bytes(request)
                 cause = self._collect(waiting, answers, fates, timeout, tick)
             except KeyboardInterrupt:
@@ -176,18 +181,20 @@ class Pool:
         next_tick, halted = now + _TICK, set[int]()
         while waiting:
             for descriptor, _ in poller.poll(max(min(deadline, next_tick) - now, 0) * 1000):
-                worker = waiting[descriptor]
+                # Should Ctrl-C cut this message short, the worker is not listened to again.
+                worker = waiting.pop(descriptor)
                 try:
                     topic, *content = pickle.loads(self._connections[worker].recv_bytes())
                 except (EOFError, OSError, pickle.UnpicklingError):
                     fates[worker] = self._fate(worker)
                     topic = "died"
+                if topic not in ("answer", "died"):
+                    waiting[descriptor] = worker
                 if topic == "print":
                     _print(*content)
                 elif topic == "failed":
                     deadline, cause = min(deadline, time.monotonic() + _GRACE), "failed"
                 else:
-                    del waiting[descriptor]
                     poller.unregister(descriptor)
                     if topic == "answer":
                         answers[worker] = content[0]
@@ -223,17 +230,34 @@ class Pool:
 
     def close(self) -> None:
         """End every worker. The next launch forks new ones."""
-        processes, connections = self._processes, self._connections
-        self._processes, self._connections, self._board = [], [], None
-        if os.getpid() != self._host:
+        if os.getpid() != self._host or not self._connections:
             return
-        for process in processes:
-            process.kill()
-        for process, connection in zip(processes, connections):
-            connection.close()
-            process.join()
-            with suppress(ValueError):
-                process.close()
+        with uninterrupted():
+            for process in self._processes:
+                process.kill()
+            for connection in self._connections:
+                connection.close()
+            for process in self._processes:
+                process.join()
+                with suppress(ValueError):
+                    process.close()
+            self._processes, self._connections, self._board = [], [], None
+
+
+def _need_descriptors() -> None:
+    """Fail now if there are too few for a worker, since `Process.start` would leak some."""
+    with ExitStack() as spare:
+        for _ in range(8):
+            spare.callback(os.close, os.open(os.devnull, os.O_RDONLY))
+
+
+def _limit_stalls(descriptor: int) -> None:
+    """Keep a core that stops in the middle of a message from hanging the host."""
+    end = socket.socket(fileno=descriptor)
+    for option in (socket.SO_RCVTIMEO, socket.SO_SNDTIMEO):
+        end.setsockopt(socket.SOL_SOCKET, option, struct.pack("ll", _STALL, 0))
+    end.setblocking(True)
+    end.detach()
 
 
 def _print(stream: str, core: str, text: str) -> None:

@@ -73,6 +73,7 @@ class Worker:
         self._cores: dict[tuple[str, Options], Core] = {}
         self._traces: dict[bytes, Trace] = {}
         self._latest: tuple[Trace | None, bytes] = None, b""
+        self._interrupted = self._sending = False
         self._streams = _Output(self, "stdout"), _Output(self, "stderr")
 
     def serve(self) -> None:
@@ -91,7 +92,11 @@ class Worker:
                 self.send(("answer", ([tuple(outcome) for outcome in outcomes], fresh)))
 
     def send(self, message: tuple[Any, ...]) -> None:
+        self._sending = True
         self._connection.send_bytes(pickle.dumps(message, pickle.HIGHEST_PROTOCOL))
+        self._sending = False
+        if self._interrupted:
+            self._interrupt()
 
     def _detach(self) -> None:
         """Let go of all that belongs to the host, but die with it."""
@@ -106,6 +111,7 @@ class Worker:
         signal.signal(signal.SIGINT, signal.SIG_IGN)
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
         signal.signal(INTERRUPT, self._interrupt)
+        signal.pthread_sigmask(signal.SIG_SETMASK, [])
         # A pipe or socket of the host's that stayed open here would never reach its end of file.
         null = os.open(os.devnull, os.O_RDWR)
         for descriptor in map(int, os.listdir("/proc/self/fd")):
@@ -119,7 +125,8 @@ class Worker:
         messages.inherited.update({key: s.objects[key] for key, s in self._snapshots.items()})
 
     def _interrupt(self, *_: object) -> None:
-        if running.active:
+        self._interrupted = True
+        if running.active and not self._sending:
             raise _Interrupted("running")
 
     def _launch(self, launch: Launch) -> list[Outcome]:
@@ -147,6 +154,8 @@ class Worker:
         stopped, complete = None, False
         running.active = True
         try:
+            if self._interrupted:
+                raise _Interrupted("not started")
             messages.inherited[launch.kernel].run(pickle.loads(launch.arguments))
             core.end()
             complete = True
