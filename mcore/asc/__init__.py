@@ -11,7 +11,6 @@ from mcore.asc.cube.multiply import *
 from mcore.asc.cube.results import *
 from mcore.asc.cube.staging import *
 from mcore.asc.dtypes import *
-from mcore.asc.elementwise import *
 from mcore.asc.enums import *
 from mcore.asc.flags import *
 from mcore.asc.kernel import *
@@ -28,4 +27,5 @@ from mcore.asc.shapes import *
 from mcore.asc.structs import *
 from mcore.asc.system import *
 from mcore.asc.tensors import *
+from mcore.asc.vector import *
 from mcore.asc.workspace import *

@@ -4,6 +4,7 @@ import math
 import struct
 from typing import Any, ClassVar
 
+import numkong
 import numpy as np
 
 from mcore.region import Array
@@ -25,6 +26,7 @@ _STRUCT_CODES = {
     "void": "B",
 }
 _FLOAT, _WORD = struct.Struct("f"), struct.Struct("I")
+_HALF_WORD = np.array(16, np.uint32)
 
 
 class DataType:
@@ -113,17 +115,50 @@ float16, float32, float64 = (DataType(f"float{bits}") for bits in (16, 32, 64))
 bfloat16 = DataType("bfloat16")
 
 
-def widen(values: Array, dtype: DataType) -> Array:
-    """Stored floats of any width as float32."""
-    if dtype is bfloat16:
-        return (values.astype(np.uint32) << 16).view(np.float32)
-    return values.astype(np.float32, copy=False)
+def widen(values: Array, dtype: DataType, out: Array | None = None) -> Array:
+    """Stored values as float32. `out` is C-contiguous and apart from `values`."""
+    if out is None:
+        if dtype is float32:
+            return values
+        out = np.empty(values.shape, np.float32)
+    if dtype is float16:
+        numkong.astype(_rows(values), "f32", out=out)
+    elif dtype is bfloat16:
+        words = out.view(np.uint32)
+        words[...] = values
+        words <<= _HALF_WORD
+    else:
+        out[...] = values
+    return out
 
 
-def narrow(values: Array, dtype: DataType) -> Array:
-    """float32 values rounded to nearest even in a float type, as they are stored."""
-    if dtype is bfloat16:
-        bits = values.view(np.uint32)
-        rounded = (bits + 0x7FFF + (bits >> 16 & 1)) >> 16
-        return np.where(np.isnan(values), 0x7FC0, rounded).astype(np.uint16)
-    return values.astype(dtype.storage, copy=False)
+def narrow(values: Array, dtype: DataType, out: Array | None = None) -> Array:
+    """float32 values rounded to nearest even in a float type, as they are stored.
+
+    `out` may have any strides, and is apart from `values`.
+    """
+    if dtype is float16:
+        if out is not None and out.flags.c_contiguous:
+            numkong.astype(_rows(values), "f16", out=out)
+            return out
+        values = np.asarray(numkong.astype(_rows(values), "f16"))
+    elif dtype is bfloat16:
+        wide, values = values, np.asarray(numkong.astype(_rows(values), "bf16"))
+        # numkong rounds a NaN's payload, which can carry it into a number.
+        if has_nan(wide):
+            values[np.isnan(wide)] = 0x7FC0
+    if out is None:
+        return values.astype(dtype.storage, copy=False)
+    out[...] = values
+    return out
+
+
+def has_nan(values: Array) -> bool:
+    """The same as `isnan(values).any()`, in a third of the time."""
+    return math.isnan(np.vdot(values, values))
+
+
+def _rows(values: Array) -> Array:
+    """numkong is quick only along a dense last axis."""
+    strides = values.strides
+    return values.copy() if strides and strides[-1] != values.itemsize else values

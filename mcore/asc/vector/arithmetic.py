@@ -1,0 +1,217 @@
+"""How a row of the element-wise table becomes an instruction."""
+
+from collections.abc import Callable
+from functools import cache
+from typing import NamedTuple
+
+import numkong
+import numpy as np
+
+from mcore.asc.fields import I32, U8, Operand, Template
+from mcore.asc.operation import Operation, Planned, operation
+from mcore.asc.tensors import LocalTensor
+from mcore.asc.vector.addressing import Mask, Walk, counted, lanes_in, masked
+from mcore.asc.vector.lanewise import Op, Work, lanewise
+from mcore.asc.vector.strides import BinaryRepeatParams, UnaryRepeatParams, walks
+from mcore.asc.vector.support import Types, count_form_only
+from mcore.core.core import running
+from mcore.core.formats import DataType, float16, float32, int32, narrow, widen
+from mcore.core.rounding import conversion
+from mcore.region import Array
+
+Function = Callable[..., object]
+"""Called like a ufunc: `function(*sources, out=out)`, where `out` may be one of the sources."""
+
+_NATIVE_FLOAT16: dict[Function, Function] = {np.add: numkong.add, np.multiply: numkong.multiply}
+_FOLDS: tuple[Function, ...] = (np.add, np.multiply, np.maximum, np.minimum)
+_ACCUMULATING_TYPES = (float16, float32, int32)
+
+
+class Row(NamedTuple):
+    """One element-wise instruction. 16-bit floats are computed in float32 and rounded once."""
+
+    name: str
+    meaning: str
+    function: Function
+    types: Types
+    slow: bool = False
+    """Whether it does 32 elements a cycle, or 16 on the 950, instead of a repeat."""
+    cycles: float = 1
+    """Otherwise, the cycles for each repeat."""
+    reads_dst: bool = False
+    """Whether the function takes the old `dst`, after the tensor sources."""
+    accumulates: bool = False
+    bitwise: bool = False
+    """Whether it works on the bits of any type."""
+
+
+def _by_count(
+    row: Row, scalar: bool, count: int, is_set_mask: bool, *tensors: LocalTensor
+) -> Planned:
+    operands = list(map(Walk, tensors))
+    width = lanes_in(tensors[0].dtype, tensors[1].dtype)
+    work = _work(row, scalar, operands, width, True)
+    return lanewise(work, counted(count, width, is_set_mask), *operands)
+
+
+def _by_mask(
+    row: Row, scalar: bool, mask: Mask, repeats: int, is_set_mask: bool, operands: list[Walk]
+) -> Planned:
+    dtypes = [each.tensor.dtype for each in operands]
+    width = lanes_in(*dtypes)
+    lanes = masked(mask, repeats, width, is_set_mask)
+    adjacent = all(piece.steps[-1] == 1 for piece in lanes.pieces(operands))
+    work = _work(row, scalar, operands, width, adjacent)
+    count_form_only(row.name, *dtypes)
+    return lanewise(work, lanes, *operands)
+
+
+def _work(row: Row, scalar: bool, operands: list[Walk], width: int, adjacent: bool) -> Work:
+    dst, src, *others = (each.tensor.dtype for each in operands)
+    row.types.check(row.name, dst, src, *others)
+    newer = running.core.chip.arch == 3510
+    cycles = width / (16 if newer else 32) if row.slow else row.cycles
+    if newer and src.is_int() and src.size >= 4:
+        cycles *= 2
+    inputs = (src, *others, *[dst] * row.reads_dst, *[src] * scalar)
+    accumulates = row.accumulates and dst in _ACCUMULATING_TYPES
+    if adjacent and inputs == (dst, dst) == (float16,) * 2 and not scalar:
+        op = _direct(_NATIVE_FLOAT16.get(row.function), 2) or _op(row, dst, inputs)
+    else:
+        op = _op(row, dst, inputs)
+    fold = _folding(row.function) if accumulates and row.function in _FOLDS else None
+    return Work(op, cycles, src if scalar else None, row.reads_dst, accumulates, fold)
+
+
+def _direct(function: Function | None, arity: int) -> Op | None:
+    if function is None:
+        return None
+    if arity == 1:
+        return lambda out, a: function(a, out=out)
+    if arity == 2:
+        return lambda out, a, b: function(a, b, out=out)
+    return lambda out, *sources: function(*sources, out=out)
+
+
+@cache
+def _op(row: Row, dst: DataType, inputs: tuple[DataType, ...]) -> Op:
+    function, src = row.function, inputs[0]
+    if row.bitwise and src.is_float():
+        bits = f"u{src.size}"
+        return lambda out, a: function(a.view(bits), out=out.view(bits))
+    if src is dst and (src.is_int() or src is float32):
+        op = _direct(function, len(inputs))
+        assert op
+        return op
+    if src.is_int():
+        wide, convert = DataType(f"int{min(2 * src.bitwidth, 64)}"), conversion
+        store = convert(wide, dst)
+
+        def on_integers(out: Array, *sources: Array) -> None:
+            values = [source.astype(wide.storage) for source in sources]
+            function(*values, out=values[0])
+            store(out, values[0])
+
+        return on_integers
+    rounded = conversion(float32, dst) if dst.is_int() else None
+
+    def on_floats(out: Array, *sources: Array) -> None:
+        values = [*map(widen, sources, inputs)]
+        result = values[0] if src is not float32 else np.empty(out.shape, np.float32)
+        function(*values, out=result)
+        if rounded:
+            rounded(out, result)
+        else:
+            narrow(result, dst, out)
+
+    return on_floats
+
+
+def _folding(function: Function) -> Op:
+    assert isinstance(function, np.ufunc)
+
+    def fold(out: Array, values: Array, old: Array) -> None:
+        chain = np.concatenate([old, values])
+        # numpy reduces a first axis in order, unless it is the only one.
+        if old.size > 1:
+            function.reduce(chain, 0, chain.dtype, out[0])
+        else:
+            out[0] = function.accumulate(chain, 0, chain.dtype)[-1]
+
+    return fold
+
+
+def _instruction(
+    row: Row, by_count: Callable[..., Planned], by_mask: Callable[..., Planned]
+) -> Operation:
+    by_count.__doc__ = f"`dst = {row.meaning}` on V, for the first `count` elements."
+    by_mask.__doc__ = "The same for the lanes `mask` of 0 to 255 repeats, with strides in blocks."
+    return operation(row.name, by_count, by_mask)
+
+
+def unary(row: Row) -> Operation:
+    def by_count(dst: LocalTensor, src: LocalTensor, count: I32) -> Planned:
+        return _by_count(row, False, count, True, dst, src)
+
+    def by_mask(
+        dst: LocalTensor,
+        src: LocalTensor,
+        mask: Mask,
+        repeat_times: U8,
+        repeat_params: UnaryRepeatParams,
+        is_set_mask: Template[bool] = True,
+    ) -> Planned:
+        operands = walks(repeat_params, dst, src)
+        return _by_mask(row, False, mask, repeat_times, is_set_mask, operands)
+
+    return _instruction(row, by_count, by_mask)
+
+
+def binary(row: Row) -> Operation:
+    def by_count(
+        dst: LocalTensor,
+        src0: LocalTensor,
+        src1: LocalTensor,
+        count: I32,
+        is_set_mask: Template[bool] = True,
+    ) -> Planned:
+        return _by_count(row, False, count, is_set_mask, dst, src0, src1)
+
+    def by_mask(
+        dst: LocalTensor,
+        src0: LocalTensor,
+        src1: LocalTensor,
+        mask: Mask,
+        repeat_times: U8,
+        repeat_params: BinaryRepeatParams,
+        is_set_mask: Template[bool] = True,
+    ) -> Planned:
+        operands = walks(repeat_params, dst, src0, src1)
+        return _by_mask(row, False, mask, repeat_times, is_set_mask, operands)
+
+    return _instruction(row, by_count, by_mask)
+
+
+def with_scalar(row: Row) -> Operation:
+    def by_count(
+        dst: LocalTensor,
+        src: LocalTensor,
+        scalar: Operand,
+        count: I32,
+        is_set_mask: Template[bool] = True,
+    ) -> Planned:
+        return _by_count(row, True, count, is_set_mask, dst, src)
+
+    def by_mask(
+        dst: LocalTensor,
+        src: LocalTensor,
+        scalar: Operand,
+        mask: Mask,
+        repeat_times: U8,
+        repeat_params: UnaryRepeatParams,
+        is_set_mask: Template[bool] = True,
+    ) -> Planned:
+        operands = walks(repeat_params, dst, src)
+        return _by_mask(row, True, mask, repeat_times, is_set_mask, operands)
+
+    return _instruction(row, by_count, by_mask)

@@ -1,0 +1,173 @@
+"""Instructions whose lanes are independent, and the rules for operands that overlap."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from mcore.asc.operation import Planned
+from mcore.asc.vector.addressing import Lanes, Piece, Walk
+from mcore.chip import BLOCK
+from mcore.core.core import running
+from mcore.core.formats import DataType
+from mcore.core.instruction import Instruction
+from mcore.findings import Fault
+from mcore.region import Array, Region
+from mcore.trace import Pipe
+
+Op = Callable[..., object]
+
+
+class Work(NamedTuple):
+    """What an element-wise instruction does to its operands."""
+
+    op: Op
+    """Called as `op(dst, *sources)`. A source is either `dst` itself or apart from it."""
+    cycles: float = 1
+    """For each repeat."""
+    scalar: DataType | None = None
+    reads_dst: bool = False
+    """Whether the old `dst` is one more source, after the others."""
+    accumulates: bool = False
+    """Whether the hardware lets a repeat read, as src1, what an earlier one wrote."""
+    fold: Op | None = None
+    """Accumulates in one call: `fold(dst, src0, dst)`, where only src0 has many repeats."""
+
+
+def lanewise(work: Work, lanes: Lanes, dst: Walk, *sources: Walk) -> Planned:
+    """The plan of an element-wise instruction, in any of its forms."""
+    walks = [dst, *sources, dst] if work.reads_dst else [dst, *sources]
+    pieces, width = lanes.pieces(walks), lanes.width
+    if not pieces:
+        return lanes.registers
+    check_blocks(dst, lanes)
+    regions = [[each.region(piece, width) for each in walks] for piece in pieces]
+    op, serial = work.op, _rewrites(dst, lanes)
+    touching = [
+        i
+        for i, source in enumerate(sources, 1)
+        if (serial or not _coincide(dst, source))
+        and any(a[0].lo < b[i].hi and b[i].lo < a[0].hi for a in regions for b in regions)
+    ]
+    if serial and work.fold and touching == [2] and dst.repeat_pitch == 0:
+        folded = _coincide(dst, sources[1]) and all(piece.mask is None for piece in pieces)
+        if folded:
+            return [_fold(work, lanes, *operands) for operands in regions]
+    if touching:
+        for i in touching:
+            still = 0 in (dst.repeat_pitch, walks[i].repeat_pitch)
+            allowed = work.accumulates and still and i == 2
+            serial |= check_overlap(lanes, dst, lanes, walks[i], accumulating=allowed)
+        op = _from_copies(op)
+    if serial or touching:
+        pieces = lanes.pieces(walks, split=False)
+        if serial:
+            pieces = [each for piece in pieces for each in _repeat_by_repeat(piece, width)]
+        regions = [[each.region(piece, width) for each in walks] for piece in pieces]
+    cycles = work.cycles * lanes.repeats / lanes.size
+    return [
+        Instruction(
+            Pipe.V,
+            operands[:1],
+            operands[1:],
+            op,
+            cycles=cycles * piece.size,
+            scalar=work.scalar,
+            registers=lanes.registers,
+            chained=bool(i and (serial or touching)),
+        )
+        for i, (piece, operands) in enumerate(zip(pieces, regions))
+    ]
+
+
+def check_blocks(dst: Walk, lanes: Lanes) -> None:
+    if dst.block_pitch == 0 and (lanes.bits if lanes.whole else lanes.tail).bit_length() > (
+        BLOCK // dst.tensor.dtype.size
+    ):
+        raise Fault("parameter", "the destination's block stride is 0, so its blocks collide")
+
+
+def check_overlap(
+    written: Lanes, dst: Walk, read: Lanes, src: Walk, accumulating: bool = False
+) -> bool:
+    """Report an overlap that the hardware forbids. Returns whether repeats depend on each other."""
+    (stores, stored_in), (loads, loaded_in) = _addresses(written, dst), _addresses(read, src)
+    out, size = dst.tensor.dtype.size, src.tensor.dtype.size
+    # Each written element covers a whole number of cells, and so does each one that is read.
+    cell, origin = min(out, size), min(stores.min(), loads.min())
+    stores, loads = (stores - origin) // cell, (loads - origin) // cell
+    store_cells = stores[:, None] + np.arange(out // cell)
+    load_cells = loads[:, None] + np.arange(size // cell)
+    cells = int(max(stores.max(), loads.max())) + 8
+    first_store = np.full(cells, written.repeats)
+    np.minimum.at(first_store, store_cells.ravel(), stored_in.repeat(out // cell))
+    stored_at = first_store[load_cells]
+    depends = bool((stored_at < loaded_in[:, None]).any())
+    meets = (stored_at == loaded_in[:, None]).any(axis=1)
+    if out > size and read is written and (depends or stores[0] == loads[0]):
+        message, fix = "a widening instruction overwrites its own source", "use another buffer"
+    elif depends and not accumulating:
+        message = "a repeat reads bytes that an earlier repeat of the same instruction writes"
+        fix = (
+            "use another buffer; only add, sub, mul, max, min, add_relu and sub_relu can "
+            "accumulate, in src1, with its repeat stride or the destination's 0"
+        )
+    elif out == size and read is written and (meets & (stores != loads)).any():
+        message = "within a repeat, the destination partly overlaps a source"
+        fix = "make them coincide exactly, or keep them apart"
+    else:
+        return depends
+    running.core.report("parameter", message, help=fix)
+    return depends
+
+
+def overlapping(writes: Sequence[Region], reads: Sequence[Region]) -> bool:
+    return any(write.overlap(read) for write in writes for read in reads)
+
+
+def _addresses(lanes: Lanes, walk: Walk) -> tuple[Array, Array]:
+    """The address and the repeat of each enabled element, in order."""
+    elements = np.flatnonzero(lanes.enabled())
+    return walk.tensor.key.address + walk.offset(elements, lanes.width), elements // lanes.width
+
+
+def _coincide(dst: Walk, src: Walk) -> bool:
+    ours, theirs = dst.tensor.key, src.tensor.key
+    return (ours.address, ours.dtype.size, dst[1:]) == (theirs.address, theirs.dtype.size, src[1:])
+
+
+def _rewrites(dst: Walk, lanes: Lanes) -> bool:
+    """Whether two repeats write the same element."""
+    if lanes.repeats == 1 or dst.repeat_pitch is None:
+        return False
+    if dst.repeat_pitch > dst.offset(lanes.bits.bit_length() - 1, lanes.width):
+        return False
+    addresses = np.sort(_addresses(lanes, dst)[0])
+    return bool((addresses[1:] == addresses[:-1]).any())
+
+
+def _repeat_by_repeat(piece: Piece, width: int) -> list[Piece]:
+    first, shape, steps, mask = piece
+    if len(shape) == 1:
+        return [Piece(at, (min(width, shape[0] - at),), steps) for at in range(0, shape[0], width)]
+    return [Piece(first + i * width, (1, *shape[1:]), steps, mask) for i in range(shape[0])]
+
+
+def _from_copies(op: Op) -> Op:
+    return lambda dst, *sources: op(dst, *[source.copy() for source in sources])
+
+
+def _fold(work: Work, lanes: Lanes, dst: Region, src: Region, _: Region) -> Instruction:
+    assert work.fold
+    total = dst.replace(shape=(1, *dst.shape[1:]))
+    return Instruction(
+        Pipe.V,
+        [total],
+        [src, total],
+        work.fold,
+        lambda out, values, old: np.logical_or(values.any(axis=0), old, out=out),
+        work.cycles * lanes.repeats * src.size / lanes.size,
+        registers=lanes.registers,
+        # The tail of a counted run follows its whole repeats through the same bytes.
+        chained=bool(lanes.tail) and src.shape[0] == 1,
+    )

@@ -1,0 +1,165 @@
+"""Reductions of a whole tensor to one value, which are routines of the chip's library."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from mcore.asc.events import EVENT_IDS
+from mcore.asc.fields import I32, Template, within
+from mcore.asc.operation import Item, Operation, Planned, instruction, operation
+from mcore.asc.tensors import LocalTensor
+from mcore.asc.vector.addressing import (
+    REPEAT,
+    Lanes,
+    Walk,
+    all_lanes,
+    counted,
+    in_ub,
+    lanes_in,
+    masked,
+    walk,
+)
+from mcore.asc.vector.reductions import MAX, MIN, SUM, TREE_CYCLES, Mask, reduction
+from mcore.asc.vector.support import Types
+from mcore.asc.vector.trees import ReduceType, exact, extreme_at, reduce_groups, tree_sum
+from mcore.core.core import running
+from mcore.region import Array
+from mcore.trace import Kind, Pipe, Step
+
+__all__ = ["reduce_max", "reduce_min", "reduce_sum"]
+
+_TOTALS = {
+    SUM: Types("f16 f32", "i64 u64"),
+    MAX: Types("f16 f32", "i16 u16 i32 u32 i64 u64"),
+    MIN: Types("f16 f32", "i16 u16 i32 u32 i64 u64"),
+}
+
+
+def handoff(source: Pipe, target: Pipe) -> list[Item]:
+    """A flag that a library routine sets and waits for, with an id that no kernel can hold."""
+    return [Step(kind, source, target=target, flag=EVENT_IDS) for kind in (Kind.SET, Kind.WAIT)]
+
+
+def _total(
+    kind: ReduceType,
+    dst: LocalTensor,
+    work: LocalTensor,
+    lanes: Lanes,
+    src: Walk,
+    cal_index: bool = False,
+) -> Planned:
+    """A reduction to one value. `src` is dense in the count form."""
+    dtype, width, newer = dst.dtype, lanes.width, running.core.chip.arch == 3510
+    _TOTALS[kind].check(f"reduce_{kind.name.lower()}", dtype, src.tensor.dtype)
+    if not lanes.size:
+        return lanes.registers
+    by_count = src.repeat_pitch is None
+    lowest, find = (lanes.bits & -lanes.bits).bit_length() - 1, extreme_at(kind)
+    if cal_index and dtype.size == 2:
+        within("the number of 16-bit elements to index", lanes.repeats * width, 0, 65536)
+
+    def store_sum(outs: Sequence[Array], values: Array) -> None:
+        if newer and by_count and REPEAT < lanes.size * dtype.size <= 4 * REPEAT:
+            values = np.add.reduce(values.reshape(-1, width), 0, values.dtype)
+        sums = reduce_groups(SUM, values, width)
+        outs[0][0] = np.add.accumulate(sums)[-1] if by_count and not newer else tree_sum(sums)[0]
+
+    def store_extreme(outs: Sequence[Array], values: Array) -> None:
+        at = max(int(find(exact(values))), lowest)
+        outs[0][0] = values[at]
+        outs[0].view(f"u{dtype.size}")[1:] = at
+
+    out = in_ub(dst).region([1 + cal_index], align=dtype.size)
+    planned = reduction(
+        kind,
+        lanes,
+        src,
+        [out],
+        store_sum if kind == SUM else store_extreme,
+        lambda outs, flags: outs[0].fill(flags.any()),
+        TREE_CYCLES,
+    )
+    if newer:
+        return planned
+    if kind != SUM or not by_count:
+        partials = in_ub(work).region([lanes.repeats * (1 if kind == SUM else 2)])
+        if partials.overlap(out):
+            at = partials.addresses()
+            partials = partials.replace(mask=(at < out.lo) | (at >= out.hi))
+        passes = planned.cycles + TREE_CYCLES * -(-partials.size // width)
+        planned = planned._replace(junk=[partials], cycles=passes, registers=all_lanes())
+        # A sum of several repeats of partial sums ends on V, with no help from the scalar unit.
+        if kind == SUM and lanes.repeats > width:
+            return planned
+    edges = (Pipe.V, Pipe.S), (Pipe.S, Pipe.V), (Pipe.S, Pipe.MTE3)
+    return [planned, *(step for edge in edges for step in handoff(*edge))]
+
+
+def _repeats(src: LocalTensor, mask: Mask, repeats: int, stride: int) -> tuple[Lanes, Walk]:
+    within("repeat_time", repeats, 0, (1 << 31) - 1)
+    within("src_rep_stride", stride, 0, 65535)
+    return masked(mask, repeats, lanes_in(src.dtype)), walk(src, 1, stride)
+
+
+@instruction
+def reduce_sum(
+    dst: LocalTensor,
+    src: LocalTensor,
+    shared_tmp_buffer: LocalTensor,
+    count: I32,
+    is_set_mask: Template[bool] = True,
+) -> Planned:
+    """`dst[0]` is the sum of the first `count` elements.
+
+    On the 910B the scalar unit waits for V, stores the result, and then releases V and MTE3.
+    """
+    lanes = counted(count, lanes_in(src.dtype), is_set_mask)
+    return _total(SUM, dst, shared_tmp_buffer, lanes, Walk(src))
+
+
+@reduce_sum.overload
+def reduce_sum_by_mask(
+    dst: LocalTensor,
+    src: LocalTensor,
+    shared_tmp_buffer: LocalTensor,
+    mask: Mask,
+    repeat_time: I32,
+    src_rep_stride: I32,
+) -> Planned:
+    """The same over any number of repeats. On the 910B the buffer takes an element for each."""
+    return _total(SUM, dst, shared_tmp_buffer, *_repeats(src, mask, repeat_time, src_rep_stride))
+
+
+def _extreme(kind: ReduceType) -> Operation:
+    def by_count(
+        dst: LocalTensor,
+        src: LocalTensor,
+        shared_tmp_buffer: LocalTensor,
+        count: I32,
+        cal_index: bool = False,
+    ) -> Planned:
+        """`dst[0]` is the extreme of `count` elements, and `dst[1]` the bits of its index.
+
+        On the 910B the buffer takes two elements for each repeat, and the scalar unit waits for V,
+        stores the result, and then releases V and MTE3.
+        """
+        lanes = counted(count, lanes_in(src.dtype))
+        return _total(kind, dst, shared_tmp_buffer, lanes, Walk(src), cal_index)
+
+    def by_mask(
+        dst: LocalTensor,
+        src: LocalTensor,
+        shared_tmp_buffer: LocalTensor,
+        mask: Mask,
+        repeat_time: I32,
+        src_rep_stride: I32,
+        cal_index: bool = False,
+    ) -> Planned:
+        """The same over any number of repeats."""
+        source = _repeats(src, mask, repeat_time, src_rep_stride)
+        return _total(kind, dst, shared_tmp_buffer, *source, cal_index)
+
+    return operation(f"reduce_{kind.name.lower()}", by_count, by_mask)
+
+
+reduce_max, reduce_min = _extreme(MAX), _extreme(MIN)
