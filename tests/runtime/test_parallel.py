@@ -1,6 +1,7 @@
 """The runtime under load, and under faults injected at random moments. `-m soak` runs more."""
 
 import gc
+import mmap
 import os
 import random
 import resource
@@ -160,10 +161,9 @@ def starve_a_core(device, rng):
 
 @asc.jit
 def endless(x):
-    hoard = []
     while True:
         shift(x, 4, 2)
-        hoard = [*hoard[-200:], bytearray(1 << 16)]
+        mmap.mmap(-1, 1 << 16).close()
 
 
 FAULTS = {
