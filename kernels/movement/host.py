@@ -1,19 +1,17 @@
 """The host's side of a copy: checking its arguments, and launching it."""
 
-import json
 import operator
 from collections.abc import Iterable, Sequence
 from math import prod
-from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 import mcore
-from mcore.testing import Case, Draw
-
-Array = NDArray[Any]
+from kernels.host import Array as Array
+from kernels.host import core_count as core_count
+from kernels.host import named_cases as named_cases
+from mcore.testing import Draw
 
 BLOCK = 32
 MAX_RANK = 8
@@ -32,15 +30,6 @@ def element_bytes(x: Array) -> int:
     if x.itemsize not in (1, 2, 4, 8) or x.dtype.hasobject:
         raise TypeError(f"elements are plain values of 1, 2, 4 or 8 bytes, and {x.dtype} is not")
     return x.itemsize
-
-
-def core_count(cores: int | None, chip: mcore.Chip) -> int:
-    """`cores`, or by default all the vector cores."""
-    if cores is None:
-        return chip.vector_cores
-    if not 1 <= operator.index(cores) <= chip.vector_cores:
-        raise ValueError(f"cores is {cores}, and {chip.name} has 1 to {chip.vector_cores}")
-    return int(cores)
 
 
 def buffer_bytes(tile_bytes: int | None, usual: int, buffers: int, chip: mcore.Chip) -> int:
@@ -67,12 +56,6 @@ def launch_copy(
     y = device.empty(shape, bits)
     device.launch(kernel, tiling.cores, np.ascontiguousarray(x).view(bits), y, tiling)
     return y.view(x.dtype)
-
-
-def named_cases(package_file: str) -> dict[str, Case]:
-    """The cases in the `cases.json` beside a module."""
-    cases: dict[str, Case] = json.loads(Path(package_file).with_name("cases.json").read_bytes())
-    return cases
 
 
 def any_bits(draw: Draw, shape: Sequence[int], dtype: str) -> dict[str, Array]:
