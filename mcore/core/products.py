@@ -1,10 +1,11 @@
 """The arithmetic of `mmad`, on operands that lie in fractals.
 
-A has the axes (row fractal, row, block, element), B the same for its columns, and C the axes
-(column fractal, row, column).
+A has the axes (group of rows, block, row, element), which is its order in memory, and B the same
+for its columns. C has the axes (group of columns, row, column).
 """
 
 from collections.abc import Callable
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -29,34 +30,58 @@ class Hf32(NamedTuple):
         return np.where(np.isnan(values), values, rounded)
 
 
-def _matrix(operand: Array, k: int) -> Array:
-    return operand.reshape(operand.shape[0] * operand.shape[1], -1)[:, :k]
+@cache
+def _order(outer: int, middle: int, inner: int) -> Array:
+    """The indices that swap the last two axes of an array of this shape."""
+    return np.arange(outer * middle * inner).reshape(outer, middle, inner).swapaxes(1, 2).ravel()
+
+
+def _matrix(operand: Array) -> Array:
+    """An operand with one row for each m or n. `take` moves blocks quicker than a strided copy."""
+    groups, blocks, rows, width = operand.shape
+    order = _order(groups, blocks, rows)
+    return operand.reshape(-1, width).take(order, 0, mode="wrap").reshape(groups * rows, -1)
 
 
 def multiplier(dtype: DataType, k: int, hf32: Hf32 | None) -> Callable[..., None]:
     """The `op` that sets C to A times B, plus a start value if it is given one."""
 
-    def numbers(operand: Array) -> Array:
-        if dtype.is_int():
-            return _matrix(operand, k).astype(np.float64)
-        values = widen(_matrix(operand, k), dtype)
-        return hf32.round(values) if hf32 else values
+    def floats(operand: Array) -> Array:
+        values = widen(_matrix(operand), dtype)
+        return (hf32.round(values) if hf32 else values)[:, :k]
 
-    def multiply(c: Array, a: Array, b: Array, start: Array | None = None) -> None:
-        product = (numbers(a) @ numbers(b).T).reshape(c.shape[1], -1, SIDE).swapaxes(0, 1)
+    def multiply_floats(c: Array, a: Array, b: Array, start: Array | None = None) -> None:
+        product = _fractals(floats(a) @ floats(b).T)
+        if start is None:
+            c[...] = product
+        else:
+            np.add(product, start, c)
+
+    # Every partial sum is an integer, so floats are exact for as long as they can hold it.
+    exact: type = np.float32 if k << 14 <= 1 << 24 else np.float64
+
+    def multiply_integers(c: Array, a: Array, b: Array, start: Array | None = None) -> None:
+        left, right = (_matrix(operand)[:, :k].astype(exact) for operand in (a, b))
+        product = _fractals(left @ right.T)
         if start is not None:
-            product += start
-        c[...] = product.clip(_INT32.min, _INT32.max) if dtype.is_int() else product
+            product = np.add(product, start, dtype=np.float64).clip(_INT32.min, _INT32.max)
+        c[...] = product
 
-    return multiply
+    return multiply_integers if dtype.is_int() else multiply_floats
+
+
+def _fractals(matrix: Array) -> Array:
+    rows, groups = len(matrix), matrix.shape[1] // SIDE
+    order = _order(1, rows, groups)
+    return matrix.reshape(-1, SIDE).take(order, 0, mode="wrap").reshape(groups, rows, SIDE)
 
 
 def spread(k: int) -> Callable[..., None]:
     """The `flow`: a result depends on the first `k` elements of its row and of its column."""
 
     def flow(c: Array, a: Array, b: Array, start: Array | None = None) -> None:
-        c |= _matrix(a, k).any(axis=1, keepdims=True)
-        c |= _matrix(b, k).any(axis=1).reshape(-1, 1, SIDE)
+        c |= _matrix(a)[:, :k].any(axis=1, keepdims=True)
+        c |= _matrix(b)[:, :k].any(axis=1).reshape(-1, 1, SIDE)
         if start is not None:
             c |= start
 

@@ -9,7 +9,7 @@ from mcore.asc.tensors import LocalTensor
 from mcore.chip import BLOCK
 from mcore.core.core import running
 from mcore.core.formats import bfloat16, float16, float32, int8, int32
-from mcore.core.fractals import RESULT_FRACTAL, RESULT_ROW, SIDE, fractals, operand_pitches
+from mcore.core.fractals import FRACTAL, RESULT_FRACTAL, RESULT_ROW, SIDE, fractals, operand_pitches
 from mcore.core.instruction import Instruction
 from mcore.core.products import Hf32, multiplier, spread
 from mcore.findings import Fault
@@ -66,7 +66,8 @@ def _operand(tensor: LocalTensor, rows: int, params: MmadParams) -> Region:
     blocks = -(-params.k * size // BLOCK)
     laid_out = blocks + blocks % 2 if params.k_direction_align and size == 4 else blocks
     down, along = operand_pitches(tensor.memory, running.core.chip.arch, rows, laid_out)
-    return tensor.region([fractals(rows), SIDE, blocks, BLOCK // size], [down, BLOCK, along, size])
+    groups, height = (1, fractals(rows) * SIDE) if down == FRACTAL else (fractals(rows), SIDE)
+    return tensor.region([groups, blocks, height, BLOCK // size], [down, along, BLOCK, size])
 
 
 def _multiply(
@@ -110,7 +111,7 @@ def _multiply(
         else:
             reads.append(bias.region(row) if bias and bias.memory == "BT" else c)
 
-    cycles, hf32 = fractals(m) * fractals(n) * b.shape[2], None
+    cycles, hf32 = fractals(m) * fractals(n) * b.shape[1], None
     if dtype is float32 and registers.hf32:
         hf32 = Hf32(_HF32_MANTISSA_BITS[chip.arch], registers.hf32_ties_to_zero)
     elif dtype is float32:
