@@ -1,0 +1,86 @@
+"""Moving a tile of 16-bit elements from GM through L1 into L0, on either chip.
+
+A fractal is 16 by 16 elements. In L1 a tile is NZ: its fractals run down the rows first. `mmad`
+wants a k-by-n matrix in L0B with the fractals running along n, and an m-by-k matrix in L0A with
+them running along k on the 910B (ZZ) but along m on the 950 (NZ).
+"""
+
+import mcore.asc as asc
+
+SIDE = 16
+FRACTAL = SIDE * SIDE
+_MAX_PITCH = 65535
+"""The longest row, in elements, that the 910B's ND-to-NZ copy can step over."""
+
+
+def fractals(count: int) -> int:
+    return -(-count // SIDE)
+
+
+def steps(length: int, tile: int) -> list[tuple[int, int]]:
+    """The start and the size of each tile along one axis."""
+    return [(start, min(tile, length - start)) for start in range(0, length, tile)]
+
+
+def stage(l1: asc.LocalTensor, gm: asc.GlobalTensor, rows: int, columns: int, pitch: int) -> None:
+    """Copy a tile of a row-major matrix, whose rows are `pitch` apart, into L1."""
+    height = fractals(rows) * SIDE
+    if pitch <= _MAX_PITCH:
+        asc.data_copy(l1, gm, asc.Nd2NzParams(1, rows, columns, 0, pitch, height, 1, 0))
+        return
+    one_row = asc.Nd2NzParams(1, 1, columns, 0, columns, height, 1, 0)
+    for row in range(rows):
+        asc.data_copy(l1[row * SIDE], gm[row * pitch], one_row)
+
+
+def load_left(l0a: asc.LocalTensor, l1: asc.LocalTensor, m: int, k: int, arch: int) -> None:
+    """Load a staged m-by-k tile as the left operand."""
+    down, across = fractals(m), fractals(k)
+    if arch == 3510:
+        asc.load_data(l0a, l1, asc.LoadData2DParamsV2(0, 0, down, across, down, down))
+    else:
+        _reorder(l0a, l1, down, across, transpose=False)
+
+
+def load_transposed(
+    l0: asc.LocalTensor, l1: asc.LocalTensor, k: int, columns: int, arch: int, left: bool = False
+) -> None:
+    """Load a staged tile of k rows as the right operand, or its transpose as the left one."""
+    down, across = fractals(k), fractals(columns)
+    if arch == 3510:
+        asc.load_data(l0, l1, asc.LoadData2DParamsV2(0, 0, down, across, down, across, True))
+    elif left:
+        # The transpose of NZ is ZZ already, fractal by fractal.
+        asc.load_data(l0, l1, asc.LoadData2DParams(0, down * across, 1, if_transpose=True))
+    else:
+        _reorder(l0, l1, down, across, transpose=True)
+
+
+def _reorder(
+    l0: asc.LocalTensor, l1: asc.LocalTensor, down: int, across: int, transpose: bool
+) -> None:
+    """Make fractals that run downwards run across, with as few instructions as will do it."""
+    if across <= down:
+        column = asc.LoadData2DParams(0, down, 1, 0, across - 1, transpose)
+        for i in range(across):
+            asc.load_data(l0[i * FRACTAL], l1[i * down * FRACTAL], column)
+    else:
+        row = asc.LoadData2DParams(0, across, down, 0, 0, transpose)
+        for i in range(down):
+            asc.load_data(l0[i * across * FRACTAL], l1[i * FRACTAL], row)
+
+
+def multiply(
+    c: asc.LocalTensor, a: asc.LocalTensor, b: asc.LocalTensor, m: int, n: int, k: int, first: bool
+) -> None:
+    """One step along k: set `c` to the product if it is the first, and add to it otherwise."""
+    # The hardware keeps successive sums in order only from ten fractals of results on.
+    if not first and (m // SIDE) * (n // SIDE) < 10:
+        asc.pipe_barrier(asc.PipeID.PIPE_M)
+    # With m = 1 the cube would read `a` as a plain vector, so compute a spare row.
+    asc.mmad(c, a, b, asc.MmadParams(max(m, 2), n, k, cmatrix_init_val=first))
+
+
+def store(gm: asc.GlobalTensor, c: asc.LocalTensor, m: int, n: int, pitch: int) -> None:
+    """Write an m-by-n result into a row-major matrix whose rows are `pitch` apart."""
+    asc.fixpipe(gm, c, asc.FixpipeParamsV220(n, m, fractals(m) * SIDE, pitch))
