@@ -1,0 +1,173 @@
+"""What a finding says, and what the check modes do with it."""
+
+import warnings
+
+import numpy as np
+import pytest
+
+import mcore
+import mcore.asc as asc
+from tests.kit import findings, gm, kinds, source, sync, ub
+
+
+def store(y, tile):
+    asc.data_copy(y, tile, 64)
+
+
+@asc.jit
+def unordered(y, accept: bool = False):
+    outputs = asc.TQue(asc.TPosition.VECIN, 1)
+    asc.TPipe().init_buffer(outputs, 1, 256)
+    tile = outputs.alloc_tensor(asc.float32)
+    for i in range(2):
+        if accept:
+            asc.duplicate(tile, 1.0, 64)  # mcore: ignore[flag, pipe-race]
+        else:
+            asc.duplicate(tile, 1.0, 64)
+        store(gm(y)[(asc.get_block_idx() * 2 + i) * 64 :], tile)
+        sync("MTE3_V")
+    outputs.free_tensor(tile)
+
+
+def test_a_report_reads_as_a_whole(a2):
+    (finding,) = findings(a2, unordered, 3, np.zeros(384, "f4"))
+    write, read = (site.line for site in finding.sites)
+    assert str(finding) == (
+        "error[pipe-race]: a store may read UB before a vector instruction has written it\n"
+        f"  write  V     duplicate  test_reports.py:{write}   asc.duplicate(tile, 1.0, 64)\n"
+        f"  read   MTE3  data_copy  test_reports.py:{read}   asc.data_copy(y, tile, 64)\n"
+        f"      called from test_reports.py:{write + 1} in unordered\n"
+        f"  bytes 0..255 of UB, buffer 0 of the VECIN queue made at test_reports.py:{write - 7}\n"
+        "  on AIV 0-2, 6 times\n"
+        "  help: order V before MTE3, with enque and deque on a VECOUT queue, or set_flag and "
+        "wait_flag on HardEvent.V_MTE3"
+    )
+
+
+def test_a_comment_accepts_one_finding_and_no_other(a2):
+    assert findings(a2, unordered, 1, np.zeros(128, "f4"), True) == []
+    found = findings(a2, unordered, 1, np.zeros(120, "f4"), True)
+    assert kinds(found) == [("out-of-bounds", "error")]
+
+
+def test_warn_mode_runs_on_and_off_mode_is_silent():
+    for check, expected in (("warn", 1), ("off", 0)):
+        y = np.zeros(128, "f4")
+        with mcore.Device(check=check), warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always")
+            unordered[1](y)
+        assert y.all()
+        assert [w.message.finding.severity for w in caught] == ["warning"] * expected
+
+
+@asc.jit
+def collide(y, spread, peek: bool = False):
+    tile = ub()
+    if peek:
+        asc.data_copy(tile, gm(y)[96:], 8)
+        sync("MTE2_V")
+    asc.duplicate(tile, asc.get_block_idx() * spread, 64)
+    sync("V_MTE3")
+    asc.data_copy(gm(y)[asc.get_block_idx() * 8 :], tile, 64)
+
+
+def test_unordered_writes_of_equal_bytes_are_only_a_warning(a2):
+    for y in (np.ones(104, "f4"), a2.array(np.ones(104, "f4"))):
+        assert kinds(findings(a2, collide, 4, y, 1)) == [("core-race", "error")]
+        assert kinds(findings(a2, collide, 4, y, 0)) == [("core-race", "warning")]
+        assert y.tolist() == [0] * 88 + [1] * 16
+    # The inputs of an array that changed in place are gone, so equality cannot be shown.
+    assert kinds(findings(a2, collide, 4, y, 0, True)) == [("core-race", "error")]
+
+
+def test_findings_are_the_same_on_every_run(a2):
+    runs = [findings(a2, collide, 12, np.ones(140, "f4"), 1, True) for _ in range(10)]
+    assert len(runs[0]) == 3
+    assert all(run == runs[0] for run in runs)
+    assert {source(site)[:14] for site in runs[0][1].sites} == {"asc.data_copy("}
+
+
+@asc.jit
+def flags(steps: asc.ConstExpr[str]):
+    for step in steps.split():
+        if step == "drain":
+            asc.pipe_barrier(asc.PipeID.PIPE_ALL)
+        else:
+            (asc.set_flag if step[0] == "+" else asc.wait_flag)(asc.HardEvent[step[1:]], 0)
+
+
+@pytest.mark.parametrize(
+    ("steps", "kind"),
+    [
+        ("+V_MTE3 -V_MTE3 +V_MTE3 -V_MTE3", None),
+        ("+V_MTE3", "flag"),
+        ("+V_MTE3 +V_MTE3 -V_MTE3 -V_MTE3", "flag"),
+        ("-V_MTE3", "deadlock"),
+        ("-V_S +V_S", "deadlock"),
+        ("-V_MTE3 drain +V_MTE3", "deadlock"),
+        ("-V_MTE3 +MTE3_V -MTE3_V +V_MTE3", "deadlock"),
+        ("-V_MTE3 +V_MTE3", "unsupported"),
+        ("-M_MTE1", None),
+    ],
+)
+def test_flag_pairing(a2, steps, kind):
+    assert [finding.kind for finding in findings(a2, flags, 1, steps)] == ([kind] if kind else [])
+
+
+@asc.jit
+def queue_steps(steps: asc.ConstExpr[str]):
+    pipe, queue, other = asc.TPipe(), asc.TQue(asc.TPosition.VECOUT, 1), asc.TQue()
+    pipe.init_buffer(queue, 2, 256)
+    held = []
+    actions = {
+        "alloc": lambda: held.append(queue.alloc_tensor(asc.float32)),
+        "enque": lambda: queue.enque(held[-1]),
+        "deque": lambda: queue.deque(asc.float32),
+        "free": lambda: queue.free_tensor(held[-1]),
+        "stray": lambda: other.free_tensor(held[-1]),
+        "use": lambda: asc.duplicate(held[-1][8:], 0.0, 8),
+        "poke": lambda: held[-1].set_value(0, 0.0),
+        "drop": held.pop,
+    }
+    for step in steps.split():
+        actions[step]()
+
+
+@pytest.mark.parametrize(
+    ("steps", "words"),
+    [
+        ("alloc use free alloc enque deque free", None),
+        ("alloc use free use", "used after free_tensor"),
+        ("alloc free poke", "used after free_tensor"),
+        ("alloc free free", "already freed"),
+        ("alloc stray free", "from elsewhere"),
+        ("alloc", "never freed"),
+        ("alloc enque", "never dequeued"),
+        ("alloc enque free deque free", "still enqueued"),
+        ("deque", "finds the queue empty"),
+        ("alloc alloc alloc", "no free buffer"),
+        ("alloc enque alloc enque deque deque free drop free", "more than 1 tensors"),
+    ],
+)
+def test_queue_states(a2, steps, words):
+    found = findings(a2, queue_steps, 1, steps)
+    assert [(f.kind, words in f.message) for f in found] == ([("queue", True)] if words else [])
+
+
+@asc.jit
+def padded(x, y, stored, peek_at):
+    tile, result = ub(), ub(at=256)
+    for _ in range(3):
+        asc.data_copy(tile, gm(x), 40)
+        sync("MTE2_V")
+        asc.muls(result, tile, 2.0, 64)
+        result.get_value(peek_at)
+        sync("V_MTE3")
+        asc.data_copy(gm(y), result, stored)
+        asc.pipe_barrier(asc.PipeID.PIPE_ALL)
+
+
+@pytest.mark.parametrize(("stored", "peek_at", "count"), [(40, 39, 0), (48, 0, 3), (40, 40, 3)])
+def test_padding_is_silent_until_it_escapes(a2, stored, peek_at, count):
+    found = findings(a2, padded, 1, np.ones(40, "f4"), np.ones(64, "f4"), stored, peek_at)
+    assert [(f.kind, f.count) for f in found] == [("uninitialised", 3)] * bool(count)

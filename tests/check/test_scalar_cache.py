@@ -1,0 +1,128 @@
+"""Scalar accesses to GM: stale lines, lost lines, and semaphores that are not races."""
+
+import numpy as np
+import pytest
+
+import mcore.asc as asc
+from tests.kit import findings, gm, kinds, sync, ub
+
+
+@asc.jit
+def script(x, programs: asc.ConstExpr[tuple]):
+    """Each core does its own words, such as "set 3", on one array."""
+    data, tile = gm(x), ub(asc.int32, 8)
+    asc.duplicate(tile, asc.get_block_idx(), 8)
+    asc.pipe_barrier(asc.PipeID.PIPE_ALL)
+    for word in programs[asc.get_block_idx()].split(", "):
+        action, _, at = word.partition(" ")
+        place = data[int(at or 0) :]
+        if action == "get":
+            place.get_value(0)
+        elif action == "set":
+            place.set_value(0, asc.get_block_idx())
+        elif action == "flush":
+            scope = asc.CacheLine.SINGLE_CACHE_LINE if at else asc.CacheLine.ENTIRE_DATA_CACHE
+            asc.data_cache_clean_and_invalid(scope, place)
+        elif action == "store":
+            asc.data_copy(place, tile, 8)
+        elif action == "load":
+            asc.data_copy(ub(asc.int32, 8, at=32), place, 8)
+        elif action == "drain":
+            asc.pipe_barrier(asc.PipeID.PIPE_ALL)
+        else:
+            asc.sync_all()
+
+
+CASES = {
+    ("set 0, flush 0, meet", "meet, get 0"): None,
+    ("set 0, flush, meet", "meet, load 0"): None,
+    ("set 0, meet", "meet, get 0"): "cache-line",
+    ("set 0, meet", "meet, flush 0, get 0"): "cache-line",
+    ("set 0, flush 16, meet", "meet, load 0"): "cache-line",
+    ("meet, store 0, meet", "get 1, meet, meet, get 0"): "cache-line",
+    ("meet, store 0, meet", "get 9, meet, meet, get 0"): "cache-line",
+    ("meet, store 0, meet", "get 16, meet, meet, get 0"): None,
+    ("meet, store 0, meet", "get 0, meet, meet, flush 0, get 0"): None,
+    ("meet, store 0", "get 0, meet"): None,
+    ("store 0", "get 8"): None,
+    ("store 0", "set 8"): "cache-line",
+    ("store 0, meet", "meet, set 8"): None,
+    ("set 0, flush 0, meet", "meet, set 1"): None,
+    ("set 0, meet", "meet, set 1"): "cache-line",
+    ("set 0", "load 8"): None,
+    ("set 0", "set 16"): None,
+    ("set 0", "set 0"): "core-race",
+    ("set 0", "get 0"): "core-race",
+    ("set 0, get 0, set 1, get 1",): None,
+    ("set 0, drain, load 0",): "cache-line",
+    ("set 0, flush 0, drain, load 0",): None,
+    ("get 0, store 0, drain, get 0",): "cache-line",
+    ("store 0, drain, get 0",): None,
+}
+
+
+@pytest.mark.parametrize("programs", CASES, ids=" | ".join)
+def test_cache_rules(a2, programs):
+    found = findings(a2, script, len(programs), np.zeros(32, np.int32), programs)
+    assert set(kinds(found)) == ({(CASES[programs], "error")} if CASES[programs] else set())
+
+
+@asc.jit
+def relay(total, flags, how: asc.ConstExpr[str], drain: bool):
+    """Each core adds one to `total` in turn, waiting for its neighbour by hand."""
+    me, tile = asc.get_block_idx(), ub(asc.int32, 8)
+    theirs, mine = gm(flags)[max(me - 1, 0) * 16 :], gm(flags)[me * 16 :]
+    if me and how == "mailbox":
+        asc.ib_wait(gm(flags), tile, me - 1, 0)
+    elif me and how == "bypass":
+        while asc.read_gm_bypass_dcache(theirs.get_phy_addr()) != 1:
+            pass
+        asc.write_gm_bypass_dcache(theirs.get_phy_addr(), 0)
+    elif me:
+        while theirs.get_value(0) == 0:
+            asc.data_cache_clean_and_invalid(asc.CacheLine.SINGLE_CACHE_LINE, theirs)
+    asc.data_copy(tile, gm(total), 8)
+    sync("MTE2_V")
+    asc.adds(tile, tile, 1, 8)
+    sync("V_MTE3")
+    asc.data_copy(gm(total), tile, 8)
+    if how == "dma":
+        if drain:
+            asc.pipe_barrier(asc.PipeID.PIPE_MTE3)
+        asc.data_copy(mine, tile, 8)
+        return
+    if drain:
+        sync("MTE3_S")
+    if how == "mailbox":
+        asc.ib_set(gm(flags), tile, me, 0)
+    elif how == "bypass":
+        asc.write_gm_bypass_dcache(mine.get_phy_addr(), 1)
+    else:
+        mine.set_value(0, 1)
+        asc.data_cache_clean_and_invalid(asc.CacheLine.SINGLE_CACHE_LINE, mine)
+
+
+@pytest.mark.parametrize("how", ["bypass", "cached", "dma", "mailbox"])
+def test_a_semaphore_orders_what_was_finished_before_it(a2, how):
+    for _ in range(5):
+        total = np.zeros(8, np.int32)
+        assert a2.launch(relay, 6, total, np.zeros(96, np.int32), how, True).findings == []
+        assert (total == 6).all()
+    found = findings(a2, relay, 6, total, np.zeros(96, np.int32), how, False)
+    assert set(kinds(found)) == (set() if how == "mailbox" else {("core-race", "error")})
+
+
+@asc.jit
+def rotate(x, workspace, rounds, cores):
+    me, tile = asc.get_block_idx(), ub(asc.int32, 8)
+    for _ in range(rounds * (me < cores)):
+        asc.data_copy(tile, gm(x)[(me + 1) % cores * 8 :], 8)
+        asc.sync_all(gm(workspace), ub(asc.int32, 64, at=32), cores)
+        asc.data_copy(gm(x)[me * 8 :], tile, 8)
+        asc.sync_all(gm(workspace), ub(asc.int32, 64, at=32), cores)
+
+
+def test_a_soft_barrier_orders_the_cores_that_it_names(a2):
+    x = np.repeat(np.arange(5, dtype=np.int32), 8)
+    assert a2.launch(rotate, 6, x, np.zeros(40, np.int32), 7, 5).findings == []
+    assert x[::8].tolist() == [2, 3, 4, 0, 1]
