@@ -60,9 +60,11 @@ def multiplier(dtype: DataType, k: int, hf32: Hf32 | None) -> Callable[..., None
     # Every partial sum is an integer, so floats are exact for as long as they can hold it.
     exact: type = np.float32 if k << 14 <= 1 << 24 else np.float64
 
+    def integers(operand: Array) -> Array:
+        return _matrix(operand)[:, :k].astype(exact)
+
     def multiply_integers(c: Array, a: Array, b: Array, start: Array | None = None) -> None:
-        left, right = (_matrix(operand)[:, :k].astype(exact) for operand in (a, b))
-        product = _fractals(left @ right.T)
+        product = _fractals(integers(a) @ integers(b).T)
         if start is not None:
             product = np.add(product, start, dtype=np.float64).clip(_INT32.min, _INT32.max)
         c[...] = product
