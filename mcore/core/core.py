@@ -30,6 +30,8 @@ class Options(NamedTuple):
     """Whether the launch has both cube and vector cores."""
     capture: bool = False
     """Whether chosen GM writes keep a copy of their data."""
+    scheduled: bool = False
+    """Whether the cores take turns."""
 
 
 class Fabric(Protocol):

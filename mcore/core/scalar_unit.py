@@ -141,8 +141,8 @@ def gm_element(
         if not argument[1] <= address <= argument[2] - size:
             core.record(bounds.past_argument(argument, address, element, step))
             return dtype.decode(unpack(POISON * size)[0])
-        value = unpack(gm, address)[0]
         locate(address)
+        value = unpack(gm, address)[0]
         if loops or not cached or Cache in core.state:
             cache = _cache(core)
             if cache.accesses != len(core.addresses) - 1:

@@ -51,7 +51,7 @@ class Board:
         return self._header[_BLOCKS_DONE]
 
     def join(self, worker: int, workers: int, grid: Grid) -> None:
-        self._me, self._count, self._grid = worker, workers, grid
+        self._me, self._count, self._grid, self._epoch = worker, workers, grid, 0
         self._routes.clear()
 
     def post(self, actor: int, flag: int, mode: int) -> None:
@@ -73,8 +73,7 @@ class Board:
                 else:
                     self._credit[receiver * FLAGS + flag] += 1
             self._header[_ACTIVE] += len(woken)
-        for receiver in woken:
-            self._wake[receiver].release()
+        self._unblock(woken)
 
     def take(self, flag: int) -> None:
         counter = self._me * FLAGS + flag
@@ -84,7 +83,7 @@ class Board:
                 return
             self._header[_EPOCH] += 1
             self._stop(flag + 1)
-        self._wake[self._me].acquire()
+        self._block()
         if self._header[_STUCK]:
             raise Stuck(f"waiting for cross-core flag {flag}")
 
@@ -103,7 +102,7 @@ class Board:
             if self._polls[me] % (_HOPELESS_POLLS * 2) < _HOPELESS_POLLS:
                 self._polls[me] += 1
             self._stop(_POLLING)
-        time.sleep(_POLL_SECONDS)
+        self._nap()
         with self._lock:
             self._state[me] = _RUNNING
             header[_ACTIVE] += 1
@@ -113,7 +112,7 @@ class Board:
     def finish_block(self, last: bool) -> None:
         with self._lock:
             self._header[_BLOCKS_DONE] += 1
-            if last and not self._header[_STUCK]:
+            if last:
                 self._header[_EPOCH] += 1
                 self._stop(_DONE)
 
@@ -129,6 +128,19 @@ class Board:
         if any(s == _POLLING and polls != hopeless for s, polls in zip(states, self._polls)):
             return
         header[_STUCK] = 1
-        for worker, each in enumerate(states):
-            if each > 0:
-                self._wake[worker].release()
+        self._unblock([worker for worker, each in enumerate(states) if each > 0])
+
+    def _ready(self) -> list[int]:
+        """The workers that can go on, if only to unwind from a deadlock."""
+        states, stuck = self._state[: self._count].tolist(), self._header[_STUCK]
+        return [w for w, state in enumerate(states) if state != _DONE and (state <= 0 or stuck)]
+
+    def _block(self) -> None:
+        self._wake[self._me].acquire()
+
+    def _unblock(self, workers: list[int]) -> None:
+        for worker in workers:
+            self._wake[worker].release()
+
+    def _nap(self) -> None:
+        time.sleep(_POLL_SECONDS)

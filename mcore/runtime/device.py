@@ -42,17 +42,26 @@ class Device:
     rest, "warn" warns of all, and "off" does no analysis. A deadlock, a kernel's exception and a
     dead core always raise. `timeout` limits each launch, in seconds.
 
+    Cores run freely unless `schedule` is a seed. Then they run one at a time in an order that the
+    seed fixes, so that a launch repeats bit for bit. The attribute may change between launches.
+
     Inside a `with` block the device is the current one; its processes end with the block.
     """
 
     def __init__(
-        self, chip: str | Chip = "Ascend910B1", check: str = "error", timeout: float | None = None
+        self,
+        chip: str | Chip = "Ascend910B1",
+        check: str = "error",
+        timeout: float | None = None,
+        *,
+        schedule: int | None = None,
     ) -> None:
         if check not in CHECK_MODES:
             raise ValueError(f"check is one of {', '.join(CHECK_MODES)}, not {check!r}")
         self.chip = Chip.of(chip)
         self.check = check
         self.timeout = _seconds(timeout)
+        self.schedule = schedule
         self.progress: Callable[[int, int], None] | None = None
         """Called now and then in a long launch, with the cores that are done and their total."""
         self._host = os.getpid()
@@ -149,6 +158,9 @@ class Device:
         grid = Grid.of(call.kernel_type, operator.index(blocks))
         workers = self._workers(grid)
         options = Options(self.check != "off", call.auto_sync, call.in_order, grid.mixed)
+        schedule = None if self.schedule is None else operator.index(self.schedule)
+        if schedule is not None:
+            options = options._replace(scheduled=True)
         arguments, pool, progress = (
             Arguments(self._arena, call.arguments),
             self._pool,
@@ -159,7 +171,9 @@ class Device:
         with self._lock:
             try:
                 arguments.place()
-                launch = Launch(pool, call.kernel, arguments, grid, workers, options, limit, tick)
+                launch = Launch(
+                    pool, call.kernel, arguments, grid, workers, options, schedule, limit, tick
+                )
                 try:
                     accesses, findings = launch.run(self._summaries)
                 finally:

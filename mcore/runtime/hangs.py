@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
-from mcore.findings import Finding, Site, Stack, name_cores
+from mcore.findings import NOWHERE, Finding, Site, Stack, name_cores
 from mcore.grid import CoreId, Grid
 from mcore.runtime.messages import Outcome
 
@@ -13,10 +13,15 @@ def whereabouts(
 ) -> tuple[tuple[Site, ...], str, tuple[CoreId, ...]]:
     """The sites at which cores were stopped, a line of text for each, and those cores."""
     places: dict[tuple[str, Stack], list[CoreId]] = defaultdict(list)
+    unstarted = []
     for outcome in outcomes:
-        if outcome.stopped:
+        if outcome.stopped and outcome.stopped[1] == NOWHERE:
+            unstarted.append(grid.core(outcome.actor))
+        elif outcome.stopped:
             places[outcome.stopped].append(grid.core(outcome.actor))
     lines = [f"{name_cores(cores)} {why} at {at[0]}" for (why, at), cores in places.items()]
+    if unstarted:
+        lines.append(f"{name_cores(unstarted)} had not started")
     if finished := [grid.core(outcome.actor) for outcome in outcomes if not outcome.stopped]:
         lines.append(f"{name_cores(finished)} had finished")
     silent = set(range(grid.actors)) - {outcome.actor for outcome in outcomes}

@@ -50,6 +50,7 @@ class Launch:
         grid: Grid,
         workers: int,
         options: Options,
+        schedule: int | None,
         timeout: float | None,
         tick: Callable[[], None] | None,
     ) -> None:
@@ -58,7 +59,7 @@ class Launch:
         packed, code = messages.pack_arguments(arguments.values)
         self._code = [kernel, *code]
         self._request = messages.Launch(
-            id(kernel), list(map(id, self._code)), packed, grid, workers, options, {}
+            id(kernel), list(map(id, self._code)), packed, grid, workers, options, {}, schedule
         )
         self.outcomes: list[Outcome] = []
         self.pids: list[int] = []

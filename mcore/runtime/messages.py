@@ -26,6 +26,7 @@ class Launch(NamedTuple):
     options: Options
     capture: dict[int, list[int]]
     """By actor, which of its GM accesses are to keep their data. If any, output is muted."""
+    schedule: int | None
 
 
 class Ask(NamedTuple):

@@ -192,6 +192,8 @@ class Pool:
                     waiting[descriptor] = worker
                 if topic == "print":
                     _print(*content)
+                elif topic == "flush":
+                    self._reply(worker, None)
                 elif topic == "failed":
                     deadline, cause = min(deadline, time.monotonic() + _GRACE), "failed"
                 else:
@@ -213,6 +215,10 @@ class Pool:
             if now >= next_tick:
                 next_tick = now + _TICK
         return ""
+
+    def _reply(self, worker: int, answer: object) -> None:
+        with suppress(BrokenPipeError):
+            self._connections[worker].send_bytes(pickle.dumps(answer))
 
     def _halted(self, worker: int) -> bool:
         flags = os.WSTOPPED | os.WNOHANG | os.WNOWAIT

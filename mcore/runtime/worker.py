@@ -24,6 +24,7 @@ from mcore.runtime import messages
 from mcore.runtime.board import Board, Stuck
 from mcore.runtime.freshness import Snapshot
 from mcore.runtime.messages import Ask, Launch, Outcome
+from mcore.runtime.schedule import Turns, YieldingLog
 from mcore.trace import Trace
 
 INTERRUPT = signal.SIGUSR1
@@ -54,6 +55,9 @@ class _Output(io.TextIOBase):
         if newline and running.active and not running.core.options.capture:
             core = running.core
             self._worker.send(("print", self._stream, str(core.grid.core(core.actor)), lines))
+            if core.options.scheduled:
+                # The host reads its workers in any order, and the next core may print too.
+                self._worker.ask("flush")
         return len(text)
 
 
@@ -70,6 +74,7 @@ class Worker:
         self._index, self._connection = index, connection
         self._chip, self._gm, self._board, self._snapshots = chip, gm, board, snapshots
         self._host = os.getpid()
+        self._turns = Turns(board)
         self._cores: dict[tuple[str, Options], Core] = {}
         self._traces: dict[bytes, Trace] = {}
         self._latest: tuple[Trace | None, bytes] = None, b""
@@ -97,6 +102,11 @@ class Worker:
         self._sending = False
         if self._interrupted:
             self._interrupt()
+
+    def ask(self, topic: str) -> Any:
+        """Send a message, and wait for the host's reply."""
+        self.send((topic,))
+        return pickle.loads(self._connection.recv_bytes())
 
     def _detach(self) -> None:
         """Let go of all that belongs to the host, but die with it."""
@@ -131,7 +141,10 @@ class Worker:
 
     def _launch(self, launch: Launch) -> list[Outcome]:
         self._traces.clear()
-        self._board.join(self._index, launch.workers, launch.grid)
+        board = self._board if launch.schedule is None else self._turns
+        board.join(self._index, launch.workers, launch.grid)
+        if launch.schedule is not None:
+            self._turns.seed(launch.schedule)
         actors, outcomes = range(self._index, launch.grid.actors, launch.workers), []
         for actor in actors:
             outcome = self._run(launch, actor)
@@ -139,15 +152,22 @@ class Worker:
             failed = not self._traces[outcome.digest].complete
             if failed and not outcome.stopped:
                 self.send(("failed",))
-            self._board.finish_block(last=failed or actor == actors[-1])
+            board.finish_block(last=failed or actor == actors[-1])
             if failed:
                 break
         return outcomes
 
+    def _new_core(self, kind: str, options: Options) -> Core:
+        if not options.scheduled:
+            return Core(self._chip, kind, options, self._gm, self._board)
+        core = Core(self._chip, kind, options, self._gm, self._turns)
+        core.addresses = YieldingLog(self._turns)
+        return core
+
     def _run(self, launch: Launch, actor: int) -> Outcome:
         key = launch.grid.core(actor).kind, launch.options
         if key not in self._cores:
-            self._cores[key] = Core(self._chip, *key, self._gm, self._board)
+            self._cores[key] = self._new_core(*key)
         core = running.core = self._cores[key]
         core.begin(launch.grid, actor, sys._getframe())
         core.captured = dict.fromkeys(launch.capture.get(actor, ()))
@@ -156,6 +176,8 @@ class Worker:
         try:
             if self._interrupted:
                 raise _Interrupted("not started")
+            if launch.options.scheduled:
+                self._turns.await_turn()
             messages.inherited[launch.kernel].run(pickle.loads(launch.arguments))
             core.end()
             complete = True

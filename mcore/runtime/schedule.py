@@ -1,0 +1,77 @@
+"""A seeded schedule: one core runs at a time, and the seed alone decides which one is next."""
+
+from random import Random
+
+from mcore.runtime.board import Board
+
+_SWITCH_CHANCES = (1.0, 0.3, 0.05, 0.0)
+"""How often a core that could go on gives way. Each launch draws one, so that some seeds mix the
+cores finely and others let one run far ahead."""
+_LONGEST_TURN = 1000
+"""Chances to give way that a core may pass up in a row, so that no busy wait holds the turn."""
+
+
+class Turns(Board):
+    """A worker's view of the board in which running takes the one turn, passed from core to core.
+
+    A core may give way before each GM access and cross-core flag, and must when it waits or ends.
+    """
+
+    def __init__(self, board: Board) -> None:
+        vars(self).update(vars(board))
+        self._chance, self._streak, self._has_turn = 0.0, 0, False
+
+    def seed(self, seed: int) -> None:
+        """Begin a launch. Every worker draws the same first core."""
+        common = Random(f"{seed}")
+        self._chance, self._streak = common.choice(_SWITCH_CHANCES), 0
+        self._has_turn = common.randrange(self._count) == self._me
+        self._random = Random(f"{seed} {self._me}")
+
+    def await_turn(self) -> None:
+        if not self._has_turn:
+            self._wake[self._me].acquire()
+            self._has_turn = True
+
+    def offer_turn(self) -> None:
+        self._streak += 1
+        if self._random.random() < self._chance or self._streak > _LONGEST_TURN:
+            self._block()
+
+    def post(self, actor: int, flag: int, mode: int) -> None:
+        self.offer_turn()
+        super().post(actor, flag, mode)
+
+    def take(self, flag: int) -> None:
+        self.offer_turn()
+        super().take(flag)
+
+    def finish_block(self, last: bool) -> None:
+        super().finish_block(last)
+        if self._has_turn:
+            self._pass_turn()
+
+    def _pass_turn(self) -> None:
+        self._has_turn, self._streak = False, 0
+        if ready := self._ready():
+            self._wake[self._random.choice(ready)].release()
+
+    def _block(self) -> None:
+        self._pass_turn()
+        self.await_turn()
+
+    _nap = _block
+
+    def _unblock(self, workers: list[int]) -> None:
+        """They run when their turn comes."""
+
+
+class YieldingLog(list[int]):
+    """A core's list of GM addresses, which it extends just before each access."""
+
+    def __init__(self, turns: Turns) -> None:
+        self._offer_turn = turns.offer_turn
+
+    def append(self, address: int) -> None:
+        self._offer_turn()
+        super().append(address)
