@@ -19,6 +19,8 @@ if TYPE_CHECKING:
     from mcore.runtime.device import current_device as current_device
     from mcore.runtime.report import Report as Report
     from mcore.testing.operator import Operator as Operator
+    from mcore.timing.parameters import Timing as Timing
+    from mcore.timing.profile import Profile as Profile
 
 _HOMES = {
     "CHIPS": "chip",
@@ -28,8 +30,10 @@ _HOMES = {
     "KernelError": "findings",
     "KernelWarning": "findings",
     "Operator": "testing.operator",
+    "Profile": "timing.profile",
     "Report": "runtime.report",
     "Site": "findings",
+    "Timing": "timing.parameters",
     "current_device": "runtime.device",
 }
 

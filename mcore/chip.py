@@ -25,6 +25,7 @@ class Chip:
     vector_cores: int = 48
     clock_mhz: int = 1850
     gm_bytes: int = 64 * GIB
+    hbm_gb_per_s: int = 1600
     l2_bytes: int = 192 * MIB
     ub_bytes: int = 192 * KIB
     l1_bytes: int = 512 * KIB
@@ -38,7 +39,7 @@ class Chip:
         if self.arch not in (2201, 3510):
             raise ValueError(f"a chip's arch is 2201 or 3510, not {self.arch!r}")
         for name, value in vars(self).items():
-            if name.endswith(("_cores", "_mhz", "_bytes")) and value < 1:
+            if name.endswith(("_cores", "_mhz", "_bytes", "_per_s")) and value < 1:
                 raise ValueError(f"a chip's {name} must be positive, not {value!r}")
 
     def capacity(self, memory: str) -> int:
@@ -65,7 +66,14 @@ CHIPS = {
         Chip(),
         Chip("Ascend910B2", clock_mhz=1800),
         _910B3,
-        replace(_910B3, name="Ascend910B4", clock_mhz=1500, l2_bytes=96 * MIB, gm_bytes=32 * GIB),
+        replace(
+            _910B3,
+            name="Ascend910B4",
+            clock_mhz=1500,
+            l2_bytes=96 * MIB,
+            gm_bytes=32 * GIB,
+            hbm_gb_per_s=800,
+        ),
         Chip(
             "Ascend950PR_9599",
             arch=3510,

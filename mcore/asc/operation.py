@@ -22,6 +22,7 @@ from mcore.core.core import Core, running
 from mcore.core.instruction import Instruction
 from mcore.core.issue import Issue, plan
 from mcore.core.registers import Registers
+from mcore.core.unknown import refuse
 from mcore.findings import Fault, Finding, Site, Stack
 from mcore.grid import AIC
 from mcore.region import Array, Region
@@ -153,6 +154,8 @@ def _lookup(
 def peek(region: Region) -> Array:
     """A copy of private data, for a planner whose addresses depend on it. Its plan is not kept."""
     core = running.core
+    if not core.options.arithmetic:
+        refuse()
     core.state[peek] = True
     values = np.zeros(region.shape, region.dtype)
     bounds.confine(core, region, False, []).load(core.buffers.bytes[region.memory], values)
@@ -178,7 +181,7 @@ def _compile(
             issues = [_issuer(core, name, stack, item, args, operand_at) for item in items]
     except Fault as fault:
         # With no analysis nothing would tell the user that the instruction was skipped.
-        findings.append(replace(fault.finding, fatal=not core.options.check))
+        findings.append(replace(fault.finding, fatal=fault.finding.fatal or not core.options.check))
     finally:
         core.collected = None
     if len(issues) == 1 and not findings:

@@ -14,6 +14,7 @@ from mcore.asc.fields import Operand, Record
 from mcore.asc.scalars import Scalar
 from mcore.core.core import running
 from mcore.core.formats import DataType
+from mcore.core.unknown import UNKNOWN, refuse
 
 
 def plain(value: Any) -> Any:
@@ -56,6 +57,8 @@ def accepts(annotation: Any, value: Any) -> bool:
         return isinstance(plain(value), Real)
     if annotation is bool:
         return plain(value) in (0, 1) and not isinstance(value, Enum)
+    if annotation is int and value is UNKNOWN:
+        refuse()
     if annotation is Any:
         return True
     if issubclass(annotation, Enum) and type(plain(value)) is int:

@@ -14,6 +14,7 @@ import numpy as np
 
 from mcore.core.core import running
 from mcore.core.formats import DataType, float32, int8, int32, int64
+from mcore.core.unknown import UNKNOWN
 
 __all__ = ["ceildiv", "number", "range", "static_range"]
 
@@ -189,6 +190,8 @@ _DEFAULT_TYPES: dict[type, DataType] = {bool: int8, int: int32, float: float32}
 
 def typed(value: Any, dtype: DataType = int32) -> Any:
     """A scalar from a value that `dtype` can already hold."""
+    if value is UNKNOWN:
+        return value
     result = CLASSES[dtype]()
     result.key = value
     return result
@@ -207,12 +210,12 @@ def run_time(value: Any) -> Any:
 
 def number(value: Any, dtype: DataType) -> Any:
     """A run-time scalar of the given type."""
-    return typed(dtype.convert(_operand(value, dtype)), dtype)
+    return value if value is UNKNOWN else typed(dtype.convert(_operand(value, dtype)), dtype)
 
 
 def assigned(value: Any, dtype: DataType) -> Any:
     """What a variable of type `dtype` holds after `value` is assigned to it."""
-    converted = _operand(value, dtype)
+    converted = value if value is UNKNOWN else _operand(value, dtype)
     if converted is NotImplemented:
         raise TypeError(f"{value!r} is not a number")
     return typed(converted, dtype)

@@ -16,6 +16,7 @@ from mcore.core import scalar_unit
 from mcore.core.core import running
 from mcore.core.formats import DataType, uint8, uint64
 from mcore.core.memory import Allocation, Argument
+from mcore.core.unknown import UNKNOWN
 from mcore.findings import Fault
 from mcore.region import Array, Region
 
@@ -150,8 +151,8 @@ class GlobalTensor(Tensor):
             running.core, _getframe(1), scalar_unit.gm_element, "get_value", dtype, False, True
         )
         result = CLASSES[dtype]()
-        result.key = get(self.argument, self.address + as_index(offset) * dtype.size)
-        return result
+        result.key = value = get(self.argument, self.address + as_index(offset) * dtype.size)
+        return value if value is UNKNOWN else result
 
     __call__ = get_value
 
@@ -296,8 +297,8 @@ class LocalTensor(Tensor):
             running.core, _getframe(1), scalar_unit.local_element, where.allocation, dtype, False
         )
         result = CLASSES[dtype]()
-        result.key = get(where.address + as_index(index) * dtype.size)
-        return result
+        result.key = value = get(where.address + as_index(index) * dtype.size)
+        return value if value is UNKNOWN else result
 
     __call__ = get_value
 

@@ -57,6 +57,8 @@ class Hazards:
         self._pages: dict[tuple[str, int, bool], list[_Access]] = defaultdict(list)
         self._races: dict[tuple[_Access, _Access], int] = defaultdict(int)
         self._doubts: dict[tuple[_Access, _Access], list[Clock]] = defaultdict(list)
+        self.auto_syncs: list[tuple[int, int, int]] = []
+        """The edges that auto-sync adds: a time, a pipe, and the pipe that waits for it."""
         self.last_take = 0
         """When the core last waited for another."""
 
@@ -141,6 +143,7 @@ class Hazards:
                 del access.rivals[earlier]
             elif self._rules.auto_sync and (earlier.pipe, access.pipe) in _AUTO_SYNCED:
                 clocks.learn(access.pipe, clocks.finished(earlier.pipe))
+                self.auto_syncs.append((time, earlier.pipe, access.pipe))
             elif not (step.chained and earlier.pipe == access.pipe):
                 if earlier.time > self.last_take:
                     self._races[earlier, access] += 1

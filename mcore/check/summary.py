@@ -4,7 +4,7 @@ A summary holds no GM address, so every actor with the same trace shares it.
 """
 
 from collections import Counter, defaultdict
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -41,9 +41,12 @@ class Summary(NamedTuple):
     extents: Integers
     """A row for each GM access: the region's `lo` and `hi`, and whether it writes."""
     clocks: Integers
+    program: Any = None
+    """The trace as the timing model sees it, on a device that profiles."""
 
 
-def summarise(trace: Trace) -> Summary:
+def summarise(trace: Trace, auto_syncs: list[tuple[int, int, int]] | None = None) -> Summary:
+    """`auto_syncs`, if given, is extended by `Hazards.auto_syncs`."""
     rules, counts = trace.rules, Counter(trace.steps)
     stalls = [step.pipe for step in counts if step.kind == Kind.TAKE and step.pipe != Pipe.S]
     clocks = PipeClocks(taken_lane(max(stalls)) + 1 if stalls else PIPES)
@@ -110,6 +113,8 @@ def summarise(trace: Trace) -> Summary:
             signals.append(Signal(time, step, clocks.finished(pipe)))
     settle_scalars(len(trace.steps))
     flags.finish(trace.complete)
+    if auto_syncs is not None:
+        auto_syncs += hazards.auto_syncs
 
     rows = np.array(accesses, np.int64).reshape(-1, 3)
     extents = [(step.gm.lo, step.gm.hi, step.stores) for step in gm_steps if step.gm is not None]

@@ -32,6 +32,8 @@ class Options(NamedTuple):
     """Whether chosen GM writes keep a copy of their data."""
     scheduled: bool = False
     """Whether the cores take turns."""
+    arithmetic: bool = True
+    """Whether instructions compute and move data, besides being announced."""
 
 
 class Fabric(Protocol):

@@ -17,6 +17,7 @@ from mcore.core.atomics import combine
 from mcore.core.core import Core
 from mcore.core.instruction import Instruction
 from mcore.core.memory import POISON, Allocation
+from mcore.core.unknown import skip
 from mcore.findings import Fault, Finding, Stack
 from mcore.region import Array, Region
 from mcore.trace import Kind, Step
@@ -93,7 +94,8 @@ class _Plan:
         if not all(region.strided for region in self.regions) or (self.cell and step.gm):
             return self.issue
         views = [r.view(core.buffers.bytes[r.memory]) for r in self.regions if r.memory != "GM"]
-        op, allocations, shadow = instruction.op, self.allocations, core.shadow
+        op = instruction.op if core.options.arithmetic else skip
+        allocations, shadow = self.allocations, core.shadow
         announce, issue, follow = core.steps.append, self.issue, self.follow
         registers, scalar, load_operand = instruction.registers, bool(self.cell), self.load_operand
         if registers is core.registers:
@@ -175,7 +177,8 @@ class _Plan:
             self.follow()
         if self.cell:
             self.load_operand(args)
-        self._execute(regions, address)
+        if core.options.arithmetic:
+            self._execute(regions, address)
         core.registers = self.instruction.registers or core.registers
 
     def _clip(self, lo: int, hi: int) -> tuple[Region, Step]:

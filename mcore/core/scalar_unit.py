@@ -16,6 +16,7 @@ from mcore.core import bounds
 from mcore.core.core import Core
 from mcore.core.formats import DataType, bfloat16, uint8
 from mcore.core.memory import POISON, Allocation, Argument
+from mcore.core.unknown import hidden, skip
 from mcore.findings import Fault, Finding
 from mcore.region import Region
 from mcore.trace import Kind, Step
@@ -121,7 +122,7 @@ def local_element(
             shadow.changed += 1
         pack(ub, address, dtype.encode(value) if dtype is bfloat16 else value)
 
-    return put if writes else get
+    return put if writes else get if core.options.arithmetic else hidden(get)
 
 
 def gm_element(
@@ -135,7 +136,10 @@ def gm_element(
     loops = step.stack[0].source.startswith("while")
     gm, size = core.gm, dtype.size
     announce, locate, stamp = core.steps.append, core.addresses.append, core.stamps.append
-    unpack, pack = dtype.codec.unpack_from, dtype.codec.pack_into
+    unpack, pack = (
+        dtype.codec.unpack_from,
+        dtype.codec.pack_into if core.options.arithmetic else skip,
+    )
 
     def get(argument: Argument, address: int) -> Any:
         if not argument[1] <= address <= argument[2] - size:
@@ -170,7 +174,7 @@ def gm_element(
         stamp(monotonic_ns())
         pack(gm, address, value)
 
-    return put if writes else get
+    return put if writes else get if core.options.arithmetic else hidden(get)
 
 
 def flush(core: Core, entire: bool) -> Callable[[int], None]:

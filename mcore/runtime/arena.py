@@ -49,13 +49,16 @@ class Arena:
         self._returned: list[tuple[int, int]] = []
         self._used = self._approved = 0
 
-    def allocate(self, size: int) -> tuple[int, int]:
-        """The start and end of a free range of at least `size` bytes. Its contents are junk."""
+    def allocate(self, size: int, touched: bool = True) -> tuple[int, int]:
+        """The start and end of a free range of at least `size` bytes. Its contents are junk.
+
+        A range that will not be `touched` needs no memory behind it.
+        """
         needed = size + -size % ALIGNMENT + ALIGNMENT
         with self._lock:
             while self._returned:
                 self._merge(*self._returned.pop())
-            if self._used + needed > self._approved:
+            if touched and self._used + needed > self._approved:
                 self._approve(needed)
             for index, (start, end) in enumerate(self._free):
                 if end - start >= needed:
@@ -71,9 +74,9 @@ class Arena:
             self.bytes.madvise(mmap.MADV_REMOVE, first, last - first)
         self._returned.append((start, end))
 
-    def array(self, size: int) -> Array:
+    def array(self, size: int, touched: bool = True) -> Array:
         """Bytes of GM that stay allocated for as long as the array or any view of it lives."""
-        start, end = self.allocate(size)
+        start, end = self.allocate(size, touched)
         array: Array = np.ndarray((size,), np.uint8, self.bytes, start)
         weakref.finalize(array, self.release, start, end).atexit = False
         return array

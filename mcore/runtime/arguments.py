@@ -42,8 +42,8 @@ class _Placed(NamedTuple):
 class Arguments:
     """The arguments of one launch. Arrays that overlap on the host overlap in GM too."""
 
-    def __init__(self, arena: Arena, arguments: dict[str, Any]) -> None:
-        self._arena = arena
+    def __init__(self, arena: Arena, arguments: dict[str, Any], copying: bool = True) -> None:
+        self._arena, self._copying = arena, copying
         self._blocks: list[tuple[int, int]] = []
         self._placed: list[_Placed] = []
         self.values = dict(arguments)
@@ -79,9 +79,11 @@ class Arguments:
             first, last, count = *outside[0][:2], 1
             while count < len(outside) and outside[count][0] < last:
                 last, count = max(last, outside[count][1]), count + 1
-            self._blocks.append(arena.allocate(last - first))
+            self._blocks.append(arena.allocate(last - first, self._copying))
             for at, _, name, array, dtype in outside[:count]:
-                self._add(name, array, dtype, self._blocks[-1][0] + at - first, copied=True)
+                self._add(
+                    name, array, dtype, self._blocks[-1][0] + at - first, copied=self._copying
+                )
             del outside[:count]
         self.copy_in()
 

@@ -12,7 +12,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from functools import cache
 from math import prod
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -30,6 +30,9 @@ from mcore.runtime.launch import Launch, Summaries
 from mcore.runtime.pool import Pool
 from mcore.runtime.report import Report
 
+if TYPE_CHECKING:
+    from mcore.timing.parameters import Timing
+
 CHECK_MODES = ("error", "warn", "off")
 
 _entered: ContextVar[tuple["Device", ...]] = ContextVar("mcore.devices", default=())
@@ -45,6 +48,11 @@ class Device:
     Cores run freely unless `schedule` is a seed. Then they run one at a time in an order that the
     seed fixes, so that a launch repeats bit for bit. The attribute may change between launches.
 
+    With `profile`, each report estimates the chip's time; a `Timing` in place of True changes the
+    model's figures. `arithmetic=False` only follows the instructions, so that large kernels are
+    timed quickly. No array is then copied, read or written, and a kernel whose control flow or
+    addresses depend on data is refused.
+
     Inside a `with` block the device is the current one; its processes end with the block.
     """
 
@@ -55,6 +63,8 @@ class Device:
         timeout: float | None = None,
         *,
         schedule: int | None = None,
+        profile: "bool | Timing" = False,
+        arithmetic: bool = True,
     ) -> None:
         if check not in CHECK_MODES:
             raise ValueError(f"check is one of {', '.join(CHECK_MODES)}, not {check!r}")
@@ -62,12 +72,18 @@ class Device:
         self.check = check
         self.timeout = _seconds(timeout)
         self.schedule = schedule
+        self.arithmetic = arithmetic
         self.progress: Callable[[int, int], None] | None = None
         """Called now and then in a long launch, with the cores that are done and their total."""
         self._host = os.getpid()
         self._arena = arena()
         self._pool = Pool(self.chip, self._arena.bytes)
-        self._summaries = Summaries()
+        self._profiler, self._summaries = None, Summaries()
+        if profile:
+            from mcore.timing.profiler import Profiler
+
+            self._profiler = Profiler(self.chip, profile)
+            self._summaries = Summaries(Profiler.analyse)
         self._lock = threading.Lock()
         self._recordings: list[list[Report]] = []
         weakref.finalize(self, self._pool.close)
@@ -130,13 +146,14 @@ class Device:
                 f"{size / GIB:,.1f} GiB do not fit the {self.chip.gm_bytes / GIB:g} GiB of GM "
                 f"that {self.chip.name} has"
             )
-        return self._arena.array(size).view(element).reshape(sizes)
+        return self._arena.array(size, self.arithmetic).view(element).reshape(sizes)
 
     def array(self, source: Any) -> Array:
         """A copy of an array or CPU tensor in GM, which launches use in place."""
         values, dtype = as_numpy(source) or (np.asarray(source), None)
         result = self.empty(values.shape, dtype if dtype is bfloat16 else values.dtype)
-        result.view(values.dtype)[...] = values
+        if self.arithmetic:
+            result.view(values.dtype)[...] = values
         return result
 
     def launch(
@@ -157,12 +174,18 @@ class Device:
         call = kernel.bind(args, kwargs)
         grid = Grid.of(call.kernel_type, operator.index(blocks))
         workers = self._workers(grid)
-        options = Options(self.check != "off", call.auto_sync, call.in_order, grid.mixed)
+        options = Options(
+            self.check != "off",
+            call.auto_sync,
+            call.in_order,
+            grid.mixed,
+            arithmetic=self.arithmetic,
+        )
         schedule = None if self.schedule is None else operator.index(self.schedule)
         if schedule is not None:
             options = options._replace(scheduled=True)
         arguments, pool, progress = (
-            Arguments(self._arena, call.arguments),
+            Arguments(self._arena, call.arguments, self.arithmetic),
             self._pool,
             self.progress,
         )
@@ -180,12 +203,20 @@ class Device:
                     if not launch.fresh:
                         pool.close()
                 findings = self._judge(findings)
+                profile = self._profiler.profile(accesses, workers) if self._profiler else None
                 arguments.copy_out(accesses)
             finally:
                 arguments.release()
         seconds = time.perf_counter() - started
         report = Report(
-            self.chip, grid.blocks, launch.pids, findings, seconds, accesses, arguments.ranges
+            self.chip,
+            grid.blocks,
+            launch.pids,
+            findings,
+            seconds,
+            accesses,
+            arguments.ranges,
+            profile,
         )
         for recording in self._recordings:
             report.arrays = arguments.arrays

@@ -29,6 +29,9 @@ class Summaries(dict[bytes, Summary]):
 
     rows = 0
 
+    def __init__(self, analyse: Callable[[Trace], Summary] = summarise) -> None:
+        self.analyse = analyse
+
     def trim(self) -> None:
         if self.rows > _KEPT_ROWS:
             self.clear()
@@ -38,7 +41,7 @@ class Summaries(dict[bytes, Summary]):
         self.update(summaries)
         for summary in summaries.values():
             self.rows += 40 * len(summary.gm_steps) + len(summary.accesses) + len(summary.signals)
-            self.rows += 100
+            self.rows += 100 + (len(summary.program.nodes) // 2 if summary.program else 0)
 
 
 class Launch:
@@ -75,7 +78,9 @@ class Launch:
             outcomes, findings = failed, self._findings_of(failed)
         complete = not any(outcome.stopped for outcome in outcomes)
         summaries.trim()
-        summaries.add(self.ask(summarise, (o for o in outcomes if o.digest not in summaries)))
+        summaries.add(
+            self.ask(summaries.analyse, (o for o in outcomes if o.digest not in summaries))
+        )
         alike = defaultdict(list)
         for outcome in outcomes:
             if summaries[outcome.digest].findings:
@@ -145,7 +150,7 @@ class Launch:
         return [f.on(self.grid.core(o.actor)) for o in outcomes for f in o.findings]
 
     def _replay(self, accesses: Accesses, rows: Integers) -> dict[int, Array]:
-        if not self._arguments.recoverable(accesses):
+        if not (self._request.options.arithmetic and self._arguments.recoverable(accesses)):
             return {}
         capture = defaultdict(list)
         for row, actor in zip(rows.tolist(), accesses.actor[rows].tolist()):

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -12,6 +12,9 @@ from mcore.core.memory import Argument
 from mcore.findings import Finding, Site
 from mcore.grid import CoreId
 from mcore.region import Array
+
+if TYPE_CHECKING:
+    from mcore.timing.profile import Profile
 
 
 class Work(NamedTuple):
@@ -34,8 +37,16 @@ class Report:
     """Wall time on the host. It says nothing of the chip's time."""
     _accesses: Accesses = field(repr=False)
     _arguments: list[Argument] = field(repr=False)
+    _profile: "Profile | None" = field(default=None, repr=False)
     arrays: dict[str, Array] = field(default_factory=dict, repr=False)
     """The array arguments by name. Only a report made inside `Device.recording` keeps them."""
+
+    @property
+    def profile(self) -> "Profile":
+        """The estimate of the chip's time."""
+        if self._profile is None:
+            raise AttributeError("only a launch on Device(profile=True) has a profile")
+        return self._profile
 
     @cached_property
     def work(self) -> list[Work]:

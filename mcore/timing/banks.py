@@ -1,0 +1,64 @@
+"""UB bank conflicts, from the addresses of a vector instruction's operands."""
+
+from collections import Counter
+from collections.abc import Sequence
+from itertools import pairwise
+
+import numpy as np
+
+from mcore.chip import BLOCK
+from mcore.region import Region
+
+_REPEAT_BYTES = 256
+_READ_GROUPS = 16
+_WRITE_GROUPS = {2201: 16, 3510: 8}
+_BANK_SPAN = {2201: 2048, 3510: 8192}
+"""Blocks after which the addresses of a group move on to its next bank."""
+_SAMPLED_REPEATS = 16
+"""Groups recur every 16 blocks, so strided operands meet alike every 16 repeats."""
+
+
+def bank_cycles(reads: Sequence[Region], writes: Sequence[Region], arch: int) -> float:
+    """The cycles that UB needs to serve the operands.
+
+    A group serves one read and one write in a cycle, and a bank only one of the two. A destination
+    that lines up bank for bank with a source does not collide: its write slips by one repeat.
+    """
+    sources, targets = (
+        [r for r in each if r.memory == "UB" and r.size] for each in (reads, writes)
+    )
+    sizes = [region.size * region.dtype.itemsize for region in sources + targets]
+    if not sizes:
+        return 0
+    repeats = -(-max(sizes) // _REPEAT_BYTES)
+    sampled, span, cycles = min(repeats, _SAMPLED_REPEATS), _BANK_SPAN[arch], 0
+    blocks = [_blocks(region, repeats, sampled) for region in sources + targets]
+    for operands in zip(*blocks):
+        read, written = operands[: len(sources)], set().union(*operands[len(sources) :])
+        banks = [{(b // span, b % _READ_GROUPS) for b in each} for each in (written, *read)]
+        collides = any(banks[0] & each and banks[0] != each for each in banks[1:])
+        cycles += max(
+            1 + collides,
+            _crowding(set().union(*read), _READ_GROUPS),
+            _crowding(written, _WRITE_GROUPS[arch]),
+        )
+    return cycles * repeats / sampled
+
+
+def _blocks(region: Region, repeats: int, sampled: int) -> list[set[int]]:
+    """The blocks that an operand touches in each of the first repeats."""
+    edges = np.arange(sampled + 1) * region.size // repeats
+    position = np.unravel_index(np.arange(edges[-1]), region.shape or (1,))
+    if region.index is None:
+        address = region.offset + np.dot(region.strides or (0,), position)
+    else:
+        address = region.offset + region.index[position]
+    block = address // BLOCK
+    if region.mask is not None:
+        block[~region.mask[position]] = -1
+    listed, cuts = block.tolist(), edges.tolist()
+    return [set(listed[lo:hi]) - {-1} for lo, hi in pairwise(cuts)]
+
+
+def _crowding(blocks: set[int], groups: int) -> int:
+    return max(Counter([block % groups for block in blocks]).values(), default=0)

@@ -1,0 +1,101 @@
+"""Prices, in nanoseconds: what each node takes of its pipe, and each transfer of L2 and HBM."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from mcore.chip import Chip
+from mcore.grid import AIC
+from mcore.region import Array
+from mcore.timing.parameters import Timing
+from mcore.timing.program import COUNT, MOVE, OPERATION, PIPE, ROLE, RUN, Operation
+from mcore.timing.teams import Team
+from mcore.timing.traffic import SECTOR, Traffic
+from mcore.trace import Kind, Pipe
+
+
+class Costs(NamedTuple):
+    """Of one team. `busy` and `latency` have an entry for each node, the rest for each MOVE."""
+
+    busy: Array
+    """For how long it occupies its pipe, if nothing holds it up."""
+    latency: Array
+    """From then until its result is there. The pipe's next instruction need not wait for that."""
+    window: Array
+    """For how long its requests would fill the pipe's allowance of requests in flight."""
+    l2: Array
+    hbm: Array
+    eviction: Array
+    """Like `l2` and `hbm`, a time for the whole team. The transfer does not wait it out."""
+
+
+def price(teams: list[Team], traffic: Traffic, chip: Chip, timing: Timing) -> list[Costs]:
+    cycle = 1000 / chip.clock_mhz
+    widths = [team.rows.shape[1] for team in teams]
+    cores = np.repeat([len(team.cores) for team in teams], widths)
+    allowed = [timing.cube_requests if t.kind == AIC else timing.vector_requests for t in teams]
+
+    trip = timing.hit_ns + (timing.miss_ns - timing.hit_ns) * traffic.misses
+    trip = np.where(traffic.stores, timing.store_ns, trip) * np.minimum(traffic.requests, 1)
+    window = traffic.requests * trip / np.repeat(allowed, widths)
+    # Cores that read one cached line drift apart as they queue. Other accesses go on colliding.
+    queueing = traffic.sharers * timing.turn_ns
+    blocking = queueing * np.maximum(traffic.stores, traffic.bypasses)
+    l2 = np.maximum(traffic.nbytes, traffic.requests * SECTOR) * cores
+    l2 *= cycle / timing.l2_bytes_per_cycle
+
+    read, written = traffic.hbm_read * cores, traffic.hbm_written * cores
+    written *= 1 + timing.turnaround * min(read.sum() / max(written.sum(), 1), 1)
+    rate = chip.hbm_gb_per_s * timing.hbm_efficiency
+    own = written * traffic.bypasses
+    columns = (
+        trip + queueing - blocking,
+        blocking,
+        window,
+        l2,
+        (read + own) / rate,
+        (written - own) / rate,
+    )
+
+    costs, at = [], 0
+    for team, width in zip(teams, widths):
+        latency, blocked, window, *shared = (column[at : at + width] for column in columns)
+        at += width
+        nodes, role = team.nodes, team.nodes[:, ROLE]
+        table = np.array([_cycles(each, chip, timing) for each in team.operations]) * cycle
+        busy, tail = (table[nodes[:, OPERATION]] * (role <= MOVE)[:, None]).T
+        busy *= np.maximum(nodes[:, COUNT] * (role == RUN), 1)
+        moves = np.flatnonzero(role == MOVE)
+        # The scalar unit does nothing else until its access is over.
+        stalls = nodes[moves, PIPE] == Pipe.S
+        busy[moves] += blocked + latency * stalls
+        tail[moves] = latency * ~stalls
+        costs.append(Costs(busy, tail, window + blocked, *shared))
+    return costs
+
+
+def _cycles(operation: Operation, chip: Chip, timing: Timing) -> tuple[float, float]:
+    """For how long an operation occupies its pipe, and its latency if it stays inside the core."""
+    pipe, cycles = operation.pipe, operation.cycles + operation.conflict_cycles
+    if operation.kind is not Kind.WORK:
+        return timing.scalar_cycles * bool(operation.memory), 0
+    if pipe is Pipe.V:
+        latency = timing.vector_latency_cycles
+        # The 950 finishes one vector call before it starts the next.
+        return (cycles + latency, 0) if chip.arch == 3510 else (cycles, latency)
+    if pipe is Pipe.M:
+        return cycles + timing.cube_issue_cycles, timing.cube_latency_cycles
+    if not operation.in_gm:
+        rate = {
+            "L0A": timing.l0a_bytes_per_cycle,
+            "L0B": timing.l0b_bytes_per_cycle,
+            "BT": timing.table_bytes_per_cycle,
+            "FB": timing.table_bytes_per_cycle,
+        }.get(operation.memory, timing.local_bytes_per_cycle)
+        return max(cycles, operation.nbytes / rate), timing.copy_latency_cycles
+    if operation.memory == "GM":
+        rate = timing.fixpipe_bytes_per_cycle if pipe is Pipe.FIX else timing.store_bytes_per_cycle
+    else:
+        in_ub = operation.memory == "UB"
+        rate = timing.ub_load_bytes_per_cycle if in_ub else timing.l1_load_bytes_per_cycle
+    return max(cycles, operation.nbytes / rate, timing.transfer_cycles), 0

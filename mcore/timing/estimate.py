@@ -1,0 +1,108 @@
+"""From the logs of a launch to its schedule on the chip."""
+
+from functools import cached_property
+
+import numpy as np
+
+from mcore.check.accesses import Accesses
+from mcore.chip import Chip
+from mcore.region import Array
+from mcore.timing import costs, schedule, teams, traffic
+from mcore.timing.parameters import Timing
+from mcore.timing.program import BEGIN, FOLLOW, ISSUED, MOVE, PIPE, ROLE, SOURCE, TAKE
+from mcore.trace import Pipe
+
+_TIE = 1e-6
+
+
+class Estimate:
+    """Each stage of the model, for one launch. Times are in nanoseconds."""
+
+    def __init__(self, accesses: Accesses, workers: int, chip: Chip, timing: Timing) -> None:
+        self.accesses, self.workers, self.chip, self.timing = accesses, workers, chip, timing
+        self.teams = teams.form(accesses, workers)
+        self.traffic = traffic.measure(accesses, self.teams, chip, timing)
+        self.costs = costs.price(self.teams, self.traffic, chip, timing)
+        self.timelines = schedule.simulate(self.teams, self.costs, accesses.grid, chip, timing)
+        self.finish = [float(timeline.end[-1]) for timeline in self.timelines]
+        self.time = max(self.finish)
+        self.slowest = self.finish.index(self.time)
+        self.begin = float(self.timelines[0].end[0])
+
+    @cached_property
+    def cores_of_moves(self) -> Array:
+        """For each entry of `traffic`, how many cores it stands for."""
+        return np.concatenate([np.full(t.rows.shape[1], len(t.cores)) for t in self.teams])
+
+    def slices(self, team: int) -> tuple[Array, Array]:
+        """When each node starts and ends, less the time in which it overlaps earlier ones."""
+        start, end, _ = self.timelines[team]
+        return np.maximum(start, end[self._previous[team]] * (self._previous[team] >= 0)), end
+
+    @cached_property
+    def busy(self) -> list[Array]:
+        """For each team, how long each pipe has work under way."""
+        busy = []
+        for index, team in enumerate(self.teams):
+            start, end = self.slices(index)
+            working = (end - start) * (team.nodes[:, ROLE] <= MOVE)
+            busy.append(np.bincount(team.nodes[:, PIPE], working, len(Pipe)))
+            issue = self.timing.issue_cycles * 1000 / self.chip.clock_mhz
+            busy[-1][Pipe.S] += team.nodes[-1, ISSUED] * issue
+        return busy
+
+    @cached_property
+    def _previous(self) -> list[Array]:
+        """For each team, each node's predecessor on its pipe, or -1."""
+        tables = []
+        for team in self.teams:
+            pipes = team.nodes[:, PIPE]
+            order = np.argsort(pipes, kind="stable")
+            previous = np.full(len(order), -1)
+            previous[order[1:]] = np.where(np.diff(pipes[order]), -1, order[:-1])
+            tables.append(previous)
+        return tables
+
+    @cached_property
+    def critical_path(self) -> list[tuple[int, int, float, bool]]:
+        """Backwards from the end: a team, a node, the time that it adds, and whether that time is
+        spent issuing it rather than in it."""
+        tables = {}
+        path: list[tuple[int, int, float, bool]] = []
+        team, node, now = self.slowest, len(self.teams[self.slowest].nodes) - 1, self.time
+        while node >= 0:
+            if team not in tables:
+                tables[team] = self._lists(team)
+            roles, sources, previous, anchors, starts, ends = tables[team]
+            role, start, before, cause = roles[node], starts[node], previous[node], None
+            if before >= 0 and ends[before] >= now - _TIE:
+                node = before
+                continue
+            if role == TAKE:
+                cause = self.timelines[team].signals[node]
+            elif MOVE < role < FOLLOW:
+                cause = team, sources[node]
+            if cause and now > start + _TIE:
+                reached = min(float(self.timelines[cause[0]].end[cause[1]]), now)
+                path.append((team, node, now - reached, False))
+                (team, node), now = cause, reached
+                continue
+            if role == BEGIN and before < 0:
+                start = 0.0
+            path.append((team, node, max(now - start, 0), False))
+            now = min(now, start)
+            if before >= 0 and ends[before] >= now - _TIE:
+                node = before
+            elif (anchor := anchors[node]) >= 0:
+                path.append((team, node, max(now - ends[anchor], 0), True))
+                node, now = anchor, min(now, ends[anchor])
+            else:
+                break
+        return path
+
+    def _lists(self, team: int) -> list[list]:  # type: ignore[type-arg]
+        nodes, (start, end, _) = self.teams[team].nodes, self.timelines[team]
+        on_scalar = np.where(nodes[:, PIPE] == Pipe.S, np.arange(len(nodes)), -1)
+        anchors = np.concatenate([[-1], np.maximum.accumulate(on_scalar)[:-1]])
+        columns = nodes[:, ROLE], nodes[:, SOURCE], self._previous[team], anchors, start, end
+        return [column.tolist() for column in columns]

@@ -1,0 +1,122 @@
+"""One sentence on what limits a launch."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from mcore.findings import name_cores
+from mcore.grid import AIC
+from mcore.timing.estimate import Estimate
+from mcore.timing.program import MOVE, OPERATION, PIPE, ROLE, RUN, TAKE
+from mcore.timing.traffic import Traffic
+from mcore.trace import Pipe
+
+_SATURATED = 0.8
+_NOTABLE = 0.3
+_WORK = {
+    Pipe.S: ("scalar", "the scalar unit", "use fewer, larger instructions and no element loops"),
+    Pipe.V: ("vector", "the vector pipe", "use fewer or longer vector instructions"),
+    Pipe.M: ("cube", "the cube", "only fewer multiplications or a narrower type would help"),
+    Pipe.MTE1: ("MTE1", "the loads from L1 to L0", "reuse more of what L0 holds"),
+    Pipe.MTE2: ("MTE2", "the loads", "load less on each core"),
+    Pipe.MTE3: ("MTE3", "the stores", "store less on each core"),
+    Pipe.FIX: ("FIX", "the stores from L0C", "store less on each core"),
+}
+
+
+class Limit(NamedTuple):
+    name: str
+    sentence: str
+
+
+def limit(estimate: Estimate) -> Limit:
+    """The first of these that holds, from the resource that no change of schedule relieves."""
+    time, running = estimate.time, max(estimate.time - estimate.begin, 1)
+    if estimate.begin > time / 2:
+        return Limit(
+            "launch",
+            f"Limited by the launch, which takes {estimate.begin / time:.0%} of the time: "
+            "the kernel is too short to gain from more cores.",
+        )
+    shared = {
+        "HBM": sum(float(c.hbm.sum() + c.eviction.sum()) for c in estimate.costs),
+        "L2": sum(float(c.l2.sum()) for c in estimate.costs),
+    }
+    memory = max(shared, key=shared.__getitem__)
+    if shared[memory] > _SATURATED * running:
+        return Limit(
+            memory,
+            f"Limited by {memory} bandwidth, which is in use {min(shared[memory] / time, 1):.0%} "
+            "of the time: more cores will not help, only moving fewer bytes.",
+        )
+    # The team that holds the others up is not always the last to finish.
+    on_path = np.zeros(len(estimate.teams))
+    waits = 0.0
+    for team, node, spent, _ in estimate.critical_path:
+        on_path[team] += spent
+        waits += spent * (estimate.teams[team].nodes[node, ROLE] == TAKE)
+    team = int(on_path.argmax())
+    if waits > _NOTABLE * running:
+        return Limit(
+            "sync",
+            f"Limited by cross-core flags, whose delay takes {waits / time:.0%} of the time: "
+            "synchronise less often.",
+        )
+    kind = estimate.teams[team].kind
+    peers = [i for i, each in enumerate(estimate.teams) if each.kind == kind]
+    loads = [float(estimate.busy[i].max()) for i in peers]
+    mean = float(np.average(loads, weights=[len(estimate.teams[i].cores) for i in peers]))
+    if mean < (1 - _NOTABLE) * max(loads):
+        heaviest = name_cores(estimate.teams[peers[loads.index(max(loads))]].cores)
+        return Limit(
+            "imbalance",
+            f"Limited by uneven work: the load on {heaviest} is {max(loads) / mean:.1f} times "
+            "the mean.",
+        )
+    busy = estimate.busy[team]
+    pipe = Pipe(int(busy.argmax()))
+    name, subject, advice = _WORK[pipe]
+    share = f"{pipe.name} is busy {busy[pipe] / time:.0%} of the time"
+    if busy[pipe] > _SATURATED * running:
+        return Limit(
+            name, f"Limited by {subject}: {share}; {_why(estimate, team, pipe) or advice}."
+        )
+    if on_path[team] < _SATURATED * time and len(estimate.teams) > len(peers):
+        partners = "vector" if kind == AIC else "cube"
+        return Limit(
+            "hand-over",
+            f"Limited by waits for the {partners} cores: at most, {share}; give the hand-over "
+            "more slots.",
+        )
+    return Limit(
+        "overlap",
+        f"Limited by pipes that wait for each other: at most, {share}; overlap them with more "
+        "buffers, smaller tiles or fewer barriers.",
+    )
+
+
+def _why(estimate: Estimate, index: int, pipe: Pipe) -> str:
+    """What wastes a good part of a pipe's time, if anything does."""
+    team, costs, busy = estimate.teams[index], estimate.costs[index], estimate.busy[index][pipe]
+    nodes = team.nodes
+    conflicts = np.array([each.conflict_cycles for each in team.operations])
+    runs = nodes[(nodes[:, PIPE] == pipe) & (nodes[:, ROLE] == RUN), OPERATION]
+    lost = conflicts[runs].sum() * 1000 / estimate.chip.clock_mhz / busy
+    if lost > _NOTABLE:
+        return f"{lost:.0%} of that goes to UB bank conflicts, so shift or pad the buffers"
+    own = nodes[nodes[:, ROLE] == MOVE, PIPE] == pipe
+    if pipe is Pipe.S or not own.any():
+        return ""
+    first = sum(each.rows.shape[1] for each in estimate.teams[:index])
+    traffic = Traffic(*[column[first : first + len(own)][own] for column in estimate.traffic])
+    weights = costs.window[own] + 1e-9
+    if (traffic.sharers * estimate.timing.turn_ns).sum() > _NOTABLE * busy:
+        return "cores queue for the same addresses, so stagger or pad them"
+    if np.average(traffic.misaligned, weights=weights) > _NOTABLE:
+        return "most bursts start off a 128-byte boundary, so align them"
+    size = traffic.nbytes.sum() / max(traffic.requests.sum(), 1)
+    if size < estimate.timing.request_bytes * 0.6:
+        return f"bursts average {size:.0f} bytes, so make them 512 or more"
+    if costs.latency[nodes[:, PIPE] == pipe].sum() > (1 - _NOTABLE) * busy:
+        return "most of that is latency, so move more at a time"
+    return ""

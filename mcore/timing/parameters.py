@@ -1,0 +1,108 @@
+"""The figures of the timing model. docs/timing.md gives the source of each."""
+
+from dataclasses import dataclass, replace
+from math import isfinite
+
+from mcore.chip import Chip
+
+_DIVISORS = ("_bytes", "_per_cycle", "_requests", "_efficiency")
+
+
+@dataclass(frozen=True)
+class Timing:
+    """How fast a chip is, beyond what `Chip` says. The defaults describe the 910B family.
+
+    `Timing.of(chip)` gives a chip's figures, and `dataclasses.replace` makes variants.
+    """
+
+    warm_l2: bool = False
+    """Whether L2 starts as an identical launch would have left it. Otherwise it starts empty."""
+
+    launch_ns: float = 1100
+    dispatch_ns: float = 15
+    """Starting one block on one core. Cores are started one after another."""
+
+    issue_cycles: float = 6
+    """Scalar work for each instruction, flag or queue call."""
+    scalar_cycles: float = 11.3
+    """A scalar load or store that hits, with the arithmetic around it."""
+    flag_cycles: float = 5
+    signal_ns: float = 250
+    """From a cross-core flag's last set to the end of its wait, plus `turn_ns` for each sender."""
+
+    vector_latency_cycles: float = 22
+    cube_issue_cycles: float = 10
+    cube_latency_cycles: float = 52
+    copy_latency_cycles: float = 40
+    """Of a copy that stays inside the core."""
+    l0a_bytes_per_cycle: float = 256
+    l0b_bytes_per_cycle: float = 128
+    table_bytes_per_cycle: float = 32
+    """Into BT and FB."""
+    local_bytes_per_cycle: float = 256
+    """Any other copy or fill inside the core."""
+
+    transfer_cycles: float = 21
+    """The least for which a transfer to or from GM occupies its pipe."""
+    ub_load_bytes_per_cycle: float = 108
+    l1_load_bytes_per_cycle: float = 120
+    store_bytes_per_cycle: float = 63
+    fixpipe_bytes_per_cycle: float = 115
+    vector_requests: float = 48
+    """Requests that a pipe of a vector core keeps in flight."""
+    cube_requests: float = 70
+    request_bytes: int = 512
+    """The most that one request moves. Cores take turns at the same aligned piece of this size."""
+    split_bytes: int = 128
+    """The same for a burst that does not start on a 128-byte boundary."""
+    hit_ns: float = 130
+    miss_ns: float = 300
+    store_ns: float = 90
+    turn_ns: float = 12
+    """What each further core adds when several use one address at once."""
+
+    line_bytes: int = 512
+    """What a miss brings into L2."""
+    l2_bytes_per_cycle: float = 3000
+    hbm_efficiency: float = 0.93
+    """The rate that reads reach, over `Chip.hbm_gb_per_s`."""
+    turnaround: float = 0.55
+    """The further cost of a byte written to HBM between reads, in bytes read."""
+
+    def __post_init__(self) -> None:
+        for name, value in vars(self).items():
+            divisor = name.endswith(_DIVISORS)
+            if not isfinite(value) or value < 0 or (divisor and not value):
+                wanted = "positive" if divisor else "zero or more"
+                raise ValueError(f"{name} must be {wanted}, not {value!r}")
+
+    @staticmethod
+    def of(chip: str | Chip) -> "Timing":
+        return _BY_ARCH[Chip.of(chip).arch]
+
+
+_BY_ARCH = {
+    2201: Timing(),
+    3510: replace(
+        Timing(),
+        scalar_cycles=10,
+        vector_latency_cycles=31,
+        cube_issue_cycles=5,
+        cube_latency_cycles=87,
+        copy_latency_cycles=27,
+        l0b_bytes_per_cycle=256,
+        transfer_cycles=39,
+        ub_load_bytes_per_cycle=61,
+        l1_load_bytes_per_cycle=121,
+        store_bytes_per_cycle=47,
+        fixpipe_bytes_per_cycle=93,
+        vector_requests=64,
+        cube_requests=120,
+        split_bytes=512,
+        miss_ns=340,
+        store_ns=168,
+        turn_ns=1.5,
+        line_bytes=128,
+        hbm_efficiency=1.02,
+    ),
+}

@@ -1,0 +1,214 @@
+"""The estimate for one launch, as its author reads it."""
+
+from collections import defaultdict
+from functools import cached_property
+from os import PathLike
+from typing import Any, NamedTuple
+
+from mcore.findings import NOWHERE, Site
+from mcore.grid import CoreId
+from mcore.timing import limits
+from mcore.timing.estimate import Estimate
+from mcore.timing.parameters import Timing
+from mcore.timing.program import BEGIN, OPERATION, PIPE, ROLE
+from mcore.trace import Kind, Pipe
+
+_SHOWN_LINES = 6
+
+
+class Bytes(NamedTuple):
+    """What the cores read from and wrote to GM, and what of that HBM had to move."""
+
+    read: int
+    written: int
+    hbm_read: int
+    hbm_written: int
+
+
+class Line(NamedTuple):
+    """A source line's part in the critical path."""
+
+    site: Site
+    time_us: float
+
+
+class Profile:
+    """An estimate of how the chip would run a launch. It says nothing of the host's time."""
+
+    def __init__(self, estimate: Estimate) -> None:
+        self._estimate = estimate
+        self.chip, self.timing = estimate.chip, estimate.timing
+        self.time_us = estimate.time / 1000
+        """From the start of the task to its end, like the Task Duration of Huawei's profiler."""
+        self.launch_us = estimate.begin / 1000
+        """The part of `time_us` before the first instruction."""
+
+    def under(self, timing: Timing) -> "Profile":
+        """The same launch with other figures for the chip."""
+        old = self._estimate
+        return Profile(Estimate(old.accesses, old.workers, old.chip, timing))
+
+    @cached_property
+    def core_us(self) -> dict[CoreId, float]:
+        """For how long each core runs."""
+        estimate = self._estimate
+        times = zip(estimate.teams, estimate.finish)
+        return dict(sorted((c, (end - estimate.begin) / 1000) for t, end in times for c in t.cores))
+
+    @cached_property
+    def imbalance(self) -> float:
+        """The longest core's time over the mean of its kind, less one."""
+        last = self._estimate.teams[self._estimate.slowest].kind
+        times = [time for core, time in self.core_us.items() if core.kind == last]
+        return max(max(times) * len(times) / sum(times) - 1, 0) if any(times) else 0.0
+
+    @cached_property
+    def busy_us(self) -> dict[str, dict[str, float]]:
+        """For "AIC" and "AIV", how long each pipe has work under way, as a mean over the cores."""
+        estimate, kinds = self._estimate, [core.kind for core in self.core_us]
+        total: dict[str, Any] = defaultdict(float)
+        for team, busy in zip(estimate.teams, estimate.busy):
+            total[team.kind] += busy * len(team.cores) / kinds.count(team.kind) / 1000
+        return {
+            kind: {pipe.name: float(busy[pipe]) for pipe in Pipe if busy[pipe]}
+            for kind, busy in total.items()
+        }
+
+    @cached_property
+    def bytes(self) -> Bytes:
+        accesses, traffic = self._estimate.accesses, self._estimate.traffic
+        size = accesses.each(lambda step: step.gm.nbytes * (not step.polls) if step.gm else 0)
+        hbm = [each @ self._estimate.cores_of_moves for each in traffic[-2:]]
+        return Bytes(*map(int, (size @ ~accesses.writes, size @ accesses.writes, *hbm)))
+
+    @cached_property
+    def l2_hit_rate(self) -> float:
+        """The share of the bytes read that L2 held."""
+        traffic = self._estimate.traffic
+        read = traffic.nbytes * (1 - traffic.stores) * self._estimate.cores_of_moves
+        return float(read @ (1 - traffic.misses) / max(read.sum(), 1))
+
+    @cached_property
+    def peak_bytes(self) -> dict[str, int]:
+        """The most of each private buffer that one block's operands span."""
+        peaks: dict[str, int] = {}
+        for footprint in (each for team in self._estimate.teams for each in team.footprints):
+            peaks |= {memory: max(size, peaks.get(memory, 0)) for memory, size in footprint.items()}
+        return peaks
+
+    @cached_property
+    def critical_path(self) -> list[Line]:
+        """The lines whose time adds up to `time_us` less the launch, the longest first."""
+        estimate, spent = self._estimate, defaultdict[tuple[int, int, int], float](float)
+        nodes = [team.nodes[:, [OPERATION, PIPE, ROLE]].tolist() for team in estimate.teams]
+        for team, node, time, issuing in estimate.critical_path:
+            operation, pipe, role = nodes[team][node]
+            if role != BEGIN or node:
+                spent[team, operation, Pipe.S if issuing else pipe] += time
+        lines: dict[tuple[Any, ...], Line] = {}
+        for (team, index, pipe), time in spent.items():
+            each, core = estimate.teams[team].operations[index], estimate.teams[team].cores[0]
+            site = Site(each.stack, Pipe(pipe).name, instruction=each.name).on(core)
+            key = each.stack[0], pipe, each.name, core.kind
+            site, before = lines.get(key, (site, 0))
+            lines[key] = Line(site, before + time / 1000)
+        return sorted([line for line in lines.values() if line.time_us], key=lambda x: -x.time_us)
+
+    @cached_property
+    def _limit(self) -> limits.Limit:
+        return limits.limit(self._estimate)
+
+    @property
+    def limit(self) -> str:
+        """What limits the launch, in a word, such as "HBM", "vector" or "overlap"."""
+        return self._limit.name
+
+    @property
+    def verdict(self) -> str:
+        """The same in a sentence."""
+        return self._limit.sentence
+
+    @cached_property
+    def notes(self) -> list[str]:
+        """What the kernel does that the model only roughly follows."""
+        estimate, notes = self._estimate, []
+        kinds = {operation.kind for team in estimate.teams for operation in team.operations}
+        if kinds & {Kind.POLL, Kind.DIRECT}:
+            notes.append("a wait by polling GM counts as one load, and does not hold its core back")
+        if Kind.TAKE in kinds:
+            notes.append("the delay of a cross-core flag is a guess; no measurement is published")
+        if estimate.accesses.logs[0].summary.rules.in_order:
+            notes.append("with insert_sync, no two instructions are taken to overlap")
+        return notes
+
+    def write_trace(self, path: str | PathLike[str]) -> None:
+        """Save the timeline as a Chrome trace, which https://ui.perfetto.dev opens."""
+        from mcore.timing.chrome import write_trace
+
+        with open(path, "wb") as file:
+            write_trace(file, [self])
+
+    def as_json(self) -> dict[str, Any]:
+        return {
+            "time_us": self.time_us,
+            "launch_us": self.launch_us,
+            "limit": self.limit,
+            "verdict": self.verdict,
+            "warm_l2": self.timing.warm_l2,
+            "busy_us": self.busy_us,
+            "bytes": self.bytes._asdict(),
+            "l2_hit_rate": self.l2_hit_rate,
+            "peak_bytes": self.peak_bytes,
+            "core_us": {str(core): time for core, time in self.core_us.items()},
+            "imbalance": self.imbalance,
+            "critical_path": [
+                {"file": s.file, "line": s.line, "pipe": s.pipe, "instruction": s.instruction}
+                | {"time_us": time}
+                for s, time in self.critical_path
+            ],
+            "notes": self.notes,
+        }
+
+    def __repr__(self) -> str:
+        return f"<Profile: an estimated {self.time_us:,.2f} us on {self.chip.name}>"
+
+    def __str__(self) -> str:
+        time, moved, cores = self.time_us, self.bytes, self.core_us.values()
+        rows = [
+            (f"{kind} pipes", ", ".join(f"{pipe} {us / time:.0%}" for pipe, us in busy.items()))
+            for kind, busy in self.busy_us.items()
+        ]
+        peaks = [
+            f"{memory} {format_bytes(size)} ({size / self.chip.capacity(memory):.0%})"
+            for memory, size in self.peak_bytes.items()
+        ]
+        read, written, hbm_read, hbm_written = map(format_bytes, moved)
+        rate = (moved.read + moved.written) / time / 1000
+        rows += [
+            ("GM", f"{read} read, {written} written, {rate:,.0f} GB/s"),
+            (
+                "HBM",
+                f"{hbm_read} read, {hbm_written} written; {self.l2_hit_rate:.0%} of reads hit L2",
+            ),
+            ("buffers", ", ".join(peaks)),
+            ("cores", f"{min(cores):,.2f} to {max(cores):,.2f} us, imbalance {self.imbalance:.0%}"),
+            ("critical", f"{self.launch_us / time:4.0%}  launch"),
+        ]
+        path = [line for line in self.critical_path[:_SHOWN_LINES] if line.time_us >= time / 100]
+        cells = [
+            (s.pipe, s.instruction, "" if s.stack is NOWHERE else str(s.stack[0])) for s, _ in path
+        ]
+        widths = [max(map(len, column)) for column in zip(*cells)]
+        for (site, us), row in zip(path, cells):
+            text = "  ".join(map(str.ljust, row, widths))
+            rows.append(("", f"{us / time:4.0%}  {text}   {site.stack[0].source}".rstrip()))
+        rows += [("note", note) for note in self.notes]
+        start = "warm" if self.timing.warm_l2 else "empty"
+        head = f"estimated chip time {time:,.2f} us on {self.chip.name}, with L2 {start} at first"
+        return "\n  ".join([head, self.verdict, *(f"{k:10} {v}" for k, v in rows if v)])
+
+
+def format_bytes(count: float) -> str:
+    """Such as "1.5 MiB"."""
+    power = min(max(int(count).bit_length() - 1, 0) // 10, 3)
+    return f"{count / 1024**power:,.{1 if power else 0}f} {('B', 'KiB', 'MiB', 'GiB')[power]}"

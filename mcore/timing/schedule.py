@@ -1,0 +1,216 @@
+"""When everything happens: a discrete-event simulation with a coroutine for each team's pipe.
+
+A pipe runs ahead until it needs a result that is not known yet, or reaches a GM transfer.
+Transfers are then granted in order of time, because all the cores share L2 and HBM.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from heapq import heappop, heappush
+from typing import NamedTuple
+
+import numpy as np
+
+from mcore.chip import Chip
+from mcore.grid import Grid
+from mcore.region import Array
+from mcore.timing.costs import Costs
+from mcore.timing.parameters import Timing
+from mcore.timing.program import (
+    FOLLOW,
+    ISSUED,
+    MOVE,
+    OPERATION,
+    PIPE,
+    POST,
+    ROLE,
+    RUN,
+    SOURCE,
+    STREAM,
+    TAKE,
+    WAIT,
+)
+from mcore.timing.teams import Team
+from mcore.trace import Pipe
+
+Place = tuple[int, int]
+"""A node: its team's index and its own."""
+
+_UNKNOWN = -1.0
+
+
+class Timeline(NamedTuple):
+    """Of one team, in nanoseconds, for each node."""
+
+    start: Array
+    end: Array
+    """When it and all earlier work of its pipe are over."""
+    signals: dict[int, Place]
+    """For each TAKE, the last POST that it needed."""
+
+
+def simulate(
+    teams: list[Team], costs: list[Costs], grid: Grid, chip: Chip, timing: Timing
+) -> list[Timeline]:
+    return _Simulation(teams, costs, grid, chip, timing).run()
+
+
+class _Simulation:
+    def __init__(
+        self, teams: list[Team], costs: list[Costs], grid: Grid, chip: Chip, timing: Timing
+    ) -> None:
+        self._teams, self._costs, self._grid, self._timing = teams, costs, grid, timing
+        self._cycle = 1000 / chip.clock_mhz
+        self._team_of = {actor: index for index, team in enumerate(teams) for actor in team.actors}
+        self._start = [[0.0] * len(team.nodes) for team in teams]
+        self._end = [[_UNKNOWN] * len(team.nodes) for team in teams]
+        self._pipes: list[Iterator[float | None]] = []
+        self._ready: list[int] = []
+        self._waiting: list[dict[int, list[int]]] = [{} for _ in teams]
+        """For each team, the pipes that wait for a node, or for flag `~key`."""
+        self._busy_until = [0.0, 0.0]
+        """Of L2 and HBM."""
+        self._streams = 0
+        """The pipes, over all cores, that use GM."""
+        self._posts: dict[tuple[int, int, int], list[tuple[float, Place]]] = defaultdict(list)
+        self._credits: dict[tuple[int, int], list[tuple[float, Place]]] = defaultdict(list)
+        self._routes: dict[tuple[int, int], tuple[list[int], list[int], int]] = {}
+        self._signals: list[dict[int, Place]] = [{} for _ in teams]
+
+    def run(self) -> list[Timeline]:
+        pipes, ready = self._pipes, self._ready
+        for index in range(len(self._teams)):
+            self._enlist(index)
+        ready += range(len(pipes))
+        transfers: list[tuple[float, int]] = []
+        while ready or transfers:
+            pipe = ready.pop() if ready else heappop(transfers)[1]
+            time = next(pipes[pipe], None)
+            if time is not None:
+                heappush(transfers, (time, pipe))
+        assert all(end[-1] >= 0 for end in self._end), "a launch that ended has a schedule"
+        timelines = zip(self._start, self._end, self._signals)
+        return [Timeline(np.array(start), np.array(end), posts) for start, end, posts in timelines]
+
+    def _enlist(self, index: int) -> None:
+        team, costs = self._teams[index], self._costs[index]
+        nodes = team.nodes
+        issue = nodes[:, ISSUED] * (self._timing.issue_cycles * self._cycle)
+        columns = nodes[:, ROLE], nodes[:, SOURCE], issue, costs.busy, costs.latency
+        queues: dict[int, list[tuple]] = defaultdict(list)  # type: ignore[type-arg]
+        entries = zip(range(len(nodes)), *[column.tolist() for column in columns])
+        for pipe, entry in zip(nodes[:, PIPE].tolist(), entries):
+            queues[pipe].append(entry)
+        moves: dict[int, list[tuple]] = defaultdict(list)  # type: ignore[type-arg]
+        demands = zip(*[column.tolist() for column in costs[2:]])
+        for pipe, demand in zip(nodes[nodes[:, ROLE] == MOVE, PIPE].tolist(), demands):
+            moves[pipe].append(demand)
+        self._streams += len(moves) * len(team.cores)
+        for pipe, queue in queues.items():
+            me = len(self._pipes)
+            self._pipes.append(self._pipe(me, index, pipe, queue, iter(moves[pipe]), issue))
+
+    def _pipe(
+        self,
+        me: int,
+        team: int,
+        pipe: int,
+        queue: list[tuple[int, int, int, float, float, float]],
+        demands: Iterator[tuple[float, float, float, float]],
+        issues: Array,
+    ) -> Iterator[float | None]:
+        """Yields the time at which it wants GM, or None while it waits for another pipe."""
+        starts, ends, waiting = self._start[team], self._end[team], self._waiting[team]
+        ready, busy_until, timing = self._ready, self._busy_until, self._timing
+        flag_ns, is_scalar = timing.flag_cycles * self._cycle, pipe == Pipe.S
+        # However long the queue, arbitration gives each stream its equal share.
+        crowd = self._streams / len(self._teams[team].cores)
+        free = finished = delay = window = 0.0
+        rounds = 0
+        for node, role, source, issue, busy, latency in queue:
+            time = delay + issue
+            if time < free:
+                time = free
+            starts[node] = free = time
+            if role == RUN:
+                free += busy
+            elif role == MOVE:
+                yield time
+                requests, l2, hbm, eviction = next(demands)
+                window = (window if window > time else time) + requests
+                free += busy
+                if free < window - latency:
+                    free = window - latency
+                queued = busy_until[0] - time
+                served = l2 + queued if queued > 0 else l2
+                busy_until[0] = time + served
+                served = time + (served if served < l2 * crowd else l2 * crowd)
+                if free < served:
+                    free = served
+                if hbm or eviction:
+                    queued = busy_until[1] - time
+                    served = hbm + queued if queued > 0 else hbm
+                    busy_until[1] = time + served + eviction
+                    share = (hbm + eviction) * crowd
+                    served = time + (served if served < share else share)
+                    if free < served:
+                        free = served
+            elif role <= FOLLOW:
+                if ends[source] < 0:
+                    waiting.setdefault(source, []).append(me)
+                    yield None
+                if role == WAIT:
+                    time = ends[source] + flag_ns
+                elif role == STREAM:
+                    time = ends[source] - self._overlap(team, node, source)
+                else:
+                    delay = ends[source] - float(issues[source])
+                if free < time:
+                    free = time
+            elif role == POST:
+                self._post(team, node, max(time, finished))
+            elif role == TAKE:
+                flag = self._operation(team, node)[0]
+                while not self._credits[team, flag]:
+                    waiting.setdefault(~flag, []).append(me)
+                    yield None
+                time, self._signals[team][node] = self._credits[team, flag].pop(0)
+                free = max(free, time)
+            else:
+                rounds += 1
+                dispatch = min(rounds * len(self._team_of), self._grid.actors) * timing.dispatch_ns
+                free = max(free, timing.launch_ns + dispatch)
+            if finished < free + latency:
+                finished = free + latency
+            ends[node] = finished
+            if is_scalar:
+                delay = free - issue
+            if node in waiting:
+                ready += waiting.pop(node)
+
+    def _overlap(self, team: int, node: int, source: int) -> float:
+        """M and FIX share a tile of L0C for as long as one multiplication takes."""
+        on_cube = self._teams[team].nodes[source, PIPE] == Pipe.M
+        return float(self._costs[team].busy[source if on_cube else node + 1])
+
+    def _operation(self, team: int, node: int) -> tuple[int, int]:
+        operation = self._teams[team].operations[self._teams[team].nodes[node, OPERATION]]
+        return operation.flag, operation.mode
+
+    def _post(self, team: int, node: int, time: float) -> None:
+        flag, mode = self._operation(team, node)
+        if (team, mode) not in self._routes:
+            route = self._grid.route(self._teams[team].actors[0], mode)
+            senders, receivers = (
+                sorted({self._team_of.get(actor, team) for actor in each}) for each in route
+            )
+            self._routes[team, mode] = senders, receivers, len(route[0])
+        senders, receivers, count = self._routes[team, mode]
+        self._posts[team, flag, mode].append((time, (team, node)))
+        posts = [self._posts[sender, flag, mode] for sender in senders]
+        if all(posts):
+            time, place = max([each.pop(0) for each in posts])
+            time += self._timing.signal_ns + count * self._timing.turn_ns
+            for receiver in receivers:
+                self._credits[receiver, flag].append((time, place))
+                self._ready += self._waiting[receiver].pop(~flag, ())

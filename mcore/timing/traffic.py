@@ -1,0 +1,143 @@
+"""What each GM transfer asks of the memory system, from its addresses."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from mcore.check.accesses import Accesses
+from mcore.chip import BLOCK, CACHE_LINE, Chip
+from mcore.region import Array, Integers, Region
+from mcore.timing import l2
+from mcore.timing.parameters import Timing
+from mcore.timing.teams import Team
+from mcore.trace import Kind, Step
+
+SECTOR = 128
+"""The least that moves between L2 and a core, and the boundary on which bursts run at full rate."""
+
+
+class Traffic(NamedTuple):
+    """An entry for each MOVE of each team in turn. It is the mean over the team's cores."""
+
+    nbytes: Array
+    stores: Array
+    bypasses: Array
+    requests: Array
+    misaligned: Array
+    sharers: Array
+    """The other cores that start at the same address at the same point of their programs."""
+    misses: Array
+    """The share of a load that comes from HBM."""
+    hbm_read: Array
+    hbm_written: Array
+
+
+def measure(accesses: Accesses, teams: list[Team], chip: Chip, timing: Timing) -> Traffic:
+    widths = [team.rows.shape[1] for team in teams]
+    moves = sum(widths)
+    if not moves:
+        return Traffic(*np.zeros((len(Traffic._fields), 0)))
+    # Cores of a kind advance together, and the two kinds in proportion.
+    longest = {t.kind: max(w for u, w in zip(teams, widths) if u.kind == t.kind) for t in teams}
+    weight = np.repeat([len(team.cores) for team in teams], widths)
+    turn = np.concatenate([np.arange(w) / longest[t.kind] for t, w in zip(teams, widths)])
+    first = np.cumsum(weight) - weight
+    in_turn = np.argsort(turn, kind="stable")
+    rows = np.concatenate([team.rows.T.ravel() for team in teams])
+    move = np.repeat(in_turn, weight[in_turn])
+    rows = rows[l2.spread(first[in_turn], weight[in_turn])]
+
+    patterns: dict[object, tuple[int, Integers]] = {}
+    table = np.array([_shape(step, timing, patterns) for step in accesses.steps], float)
+    step, address = accesses.step[rows], accesses.address[rows]
+    step_of_move = np.empty(moves, np.int64)
+    step_of_move[move] = step
+    nbytes, stores, bypasses, whole, split, _, _, lines, _ = table[step_of_move].T
+    odd_pitch, scalar, _, pattern = table[:, 5:].astype(np.int64)[step].T
+
+    def mean(values: Array) -> Array:
+        return np.asarray(np.bincount(move, values, moves) / weight)
+
+    start = accesses.lo[rows]
+    misaligned = mean(odd_pitch | (start % SECTOR > 0))
+    moment = np.searchsorted(turn[in_turn], turn)[move]
+    sharers = mean(_repeats(start // timing.request_bytes * moves + moment) - 1)
+    reaches = np.ones(moves)
+    if scalar.any():
+        # The scalar cache goes out only for the first access of a core to a line.
+        own = np.flatnonzero(scalar)
+        lines_of_cores = start[own] // CACHE_LINE * len(accesses.logs) + accesses.actor[rows[own]]
+        scalar[own[np.unique(lines_of_cores, return_index=True)[1]]] = 0
+        reaches = mean(1 - scalar)
+
+    cached = np.flatnonzero((bypasses[move] == 0) & (scalar == 0))
+    touches = l2.replay(
+        [each for _, each in patterns.values()],
+        pattern[cached],
+        address[cached] // timing.line_bytes,
+        accesses.writes[rows[cached]],
+        chip.l2_bytes // timing.line_bytes,
+        timing.warm_l2,
+    )
+    sampled = move[cached[touches.access]]
+    missed, evicted = (_share(e, sampled, step_of_move) * reaches for e in touches[1:])
+    direct, through_l2 = bypasses * np.maximum(nbytes, whole * SECTOR), 1 - bypasses
+    line_bytes = through_l2 * lines * timing.line_bytes
+    return Traffic(
+        nbytes,
+        stores,
+        bypasses,
+        (whole + (split - whole) * misaligned) * reaches,
+        misaligned,
+        sharers * reaches,
+        (1 - stores) * (bypasses + through_l2 * missed),
+        (1 - stores) * (direct + line_bytes * missed),
+        stores * direct + line_bytes * evicted,
+    )
+
+
+def _shape(
+    step: Step, timing: Timing, patterns: dict[object, tuple[int, Integers]]
+) -> tuple[float, ...]:
+    """What does not depend on the address. Steps that cover equal lines share a pattern."""
+    region: Region = step.gm  # type: ignore[assignment]
+    key = region.identity()
+    if key not in patterns:
+        patterns[key] = len(patterns), l2.lines_of(region, timing.line_bytes)
+    pattern, lines = patterns[key]
+    starts, lengths = region.runs()
+    whole = int((-(-lengths // timing.request_bytes)).sum())
+    # Off the boundary, a burst straddles pieces according to where among their blocks it starts.
+    split = (int(lengths.sum()) + len(lengths) * (timing.split_bytes - BLOCK)) / timing.split_bytes
+    return (
+        region.nbytes,
+        step.stores,
+        step.bypass_l2,
+        whole,
+        max(split, whole),
+        len(starts) > 1 and bool(((starts - starts[0]) % SECTOR).any()),
+        step.kind is Kind.CACHED,
+        len(lines),
+        pattern,
+    )
+
+
+def _repeats(keys: Integers) -> Integers:
+    """How often each key occurs."""
+    ordered = np.sort(keys)
+    if not np.count_nonzero(ordered[1:] == ordered[:-1]):
+        return np.ones(len(keys), np.int64)
+    return np.searchsorted(ordered, keys, "right") - np.searchsorted(ordered, keys)
+
+
+def _share(events: Array, move: Integers, step_of_move: Integers) -> Array:
+    """The share of each move's sampled lines that had the event.
+
+    A move with no sample takes the share of its step, or else that of the launch.
+    """
+    if not np.count_nonzero(events):
+        return np.zeros(len(step_of_move))
+    samples, hits = (np.bincount(move, each, len(step_of_move)) for each in (None, events))
+    pooled, pooled_hits = (np.bincount(step_of_move, each) for each in (samples, hits))
+    usual = np.where(pooled > 0, pooled_hits / np.maximum(pooled, 1), hits.sum() / len(events))
+    return np.where(samples > 0, hits / np.maximum(samples, 1), usual[step_of_move])
