@@ -2,7 +2,7 @@
 
 from mcore.asc.vector.casts import *
 from mcore.asc.vector.elementwise import *
-from mcore.asc.vector.fill import *
+from mcore.asc.vector.fills import *
 from mcore.asc.vector.masks import *
 from mcore.asc.vector.reductions import *
 from mcore.asc.vector.strides import *
