@@ -91,7 +91,8 @@ class _Plan:
         core, instruction, step = self.core, self.instruction, self.step
         if self.faults or self.atomic or core.options.capture:
             return self.issue
-        if not all(region.strided for region in self.regions) or (self.cell and step.gm):
+        viewable = all(self._viewable(index, region) for index, region in enumerate(self.regions))
+        if not viewable or (self.cell and step.gm):
             return self.issue
         views = [r.view(core.buffers.bytes[r.memory]) for r in self.regions if r.memory != "GM"]
         op = instruction.op if core.options.arithmetic else skip
@@ -196,16 +197,19 @@ class _Plan:
             self.clipped[lo, hi] = part, step.at(step.name, step.stack, **operands)
         return self.clipped[lo, hi]
 
+    def _viewable(self, index: int, region: Region) -> bool:
+        """Whether `op` may work on the operand in place. Masked-off reads are free to hold junk."""
+        if region.strided or index < self.outputs or index == self.gm:
+            return region.strided
+        return region.fits(self.core.buffers.bytes[region.memory])
+
     def _execute(self, regions: list[Region], address: int) -> None:
         core, arrays, staged = self.core, [], []
         for index, region in enumerate(regions):
             in_gm, written = index == self.gm, index < self.outputs
             buffer, base = (core.gm, address) if in_gm else (core.buffers.bytes[region.memory], 0)
-            if in_gm:
-                direct = region.strided and not (self.atomic or core.options.capture)
-            else:
-                direct = region.strided or (not written and region.fits(buffer))
-            if direct:
+            staging = in_gm and (self.atomic or core.options.capture)
+            if self._viewable(index, region) and not staging:
                 arrays.append(region.view(buffer, base))
                 continue
             scratch = bytearray(POISON * (region.size * region.dtype.itemsize))
