@@ -1,5 +1,6 @@
 """The entry point: it picks a command, and turns what stops one into a line and an exit status."""
 
+import gc
 import os
 import sys
 from collections.abc import Sequence
@@ -7,6 +8,9 @@ from importlib import import_module
 
 from launcher import COMMANDS, INTERRUPTED, USAGE
 from launcher.console import explain, print_json
+
+_YOUNG_OBJECTS = 100_000
+"""Imports make about this many objects, and none of them is garbage."""
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -30,5 +34,15 @@ def main(argv: Sequence[str] | None = None) -> int:
     return status
 
 
+def process() -> int:
+    """`main` with the settings that suit a short process of its own."""
+    # By default OpenBLAS's idle threads spin for a tenth of a second, on CPUs that cores need.
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "16")
+    gc.set_threshold(_YOUNG_OBJECTS)
+    status = main()
+    gc.freeze()
+    return status
+
+
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(process())
