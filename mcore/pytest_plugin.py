@@ -1,0 +1,100 @@
+"""The pytest plugin. It imports no more of mcore until a test asks for a device."""
+
+import os
+import sys
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+import pytest
+
+if TYPE_CHECKING:
+    from mcore import Device
+
+_WARM = 4
+"""How many devices keep their processes."""
+_PACKAGE = os.path.dirname(__file__) + os.sep
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    add = parser.getgroup("mcore", "the mcore emulator").addoption
+    add("--mcore-chip", metavar="CHIP", help="the chip of tests that name none")
+    add("--mcore-cores", metavar="1,8,all", help="core counts in place of the markers' own")
+    add("--mcore-timeout", metavar="SECONDS", type=float, help="limit on each launch")
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    config.addinivalue_line(
+        "markers",
+        "mcore(cores=(1, 8, 'all'), chip=..., check=...): run the test for each core count, "
+        "which it takes as `cores`, and give the other settings to its mcore_device",
+    )
+
+
+def _settings(node: Any) -> dict[str, Any]:
+    """The options, overridden by the markers of the module, the class and the test in turn."""
+    option = node.config.option
+    given = {"chip": option.mcore_chip, "timeout": option.mcore_timeout}
+    settings = {name: value for name, value in given.items() if value is not None}
+    for marker in reversed(list(node.iter_markers("mcore"))):
+        if marker.args:
+            pytest.fail("the mcore marker takes keywords only, as in cores=(1, 8)", pytrace=False)
+        settings |= marker.kwargs
+    return settings
+
+
+def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
+    settings = _settings(metafunc.definition)
+    if "cores" not in settings or "cores" not in metafunc.fixturenames:
+        return
+    from mcore import Chip
+
+    counts = metafunc.config.option.mcore_cores or settings["cores"]
+    if isinstance(counts, int | str):
+        counts = str(counts).replace(",", " ").split()
+    try:
+        every = Chip.of(settings.get("chip", Chip())).vector_cores
+        numbers = dict.fromkeys(every if count == "all" else int(count) for count in counts)
+    except ValueError as error:
+        raise pytest.fail.Exception(f"mcore: bad cores or chip: {error}", pytrace=False) from None
+    metafunc.parametrize("cores", list(numbers), ids="{}cores".format)
+
+
+@pytest.fixture(scope="session")
+def _mcore_devices() -> Iterator[dict[frozenset[Any], "Device"]]:
+    devices: dict[frozenset[Any], Device] = {}
+    yield devices
+    for device in devices.values():
+        device.close()
+
+
+@pytest.fixture
+def mcore_device(
+    request: pytest.FixtureRequest, _mcore_devices: dict[frozenset[Any], "Device"]
+) -> Iterator["Device"]:
+    """The current device during the test. Its processes stay warm for the next one."""
+    from mcore import Device
+
+    settings = {name: value for name, value in _settings(request.node).items() if name != "cores"}
+    key = frozenset(settings.items())
+    device = _mcore_devices[key] = (
+        _mcore_devices.pop(key) if key in _mcore_devices else Device(**settings)
+    )
+    if len(_mcore_devices) > _WARM:
+        _mcore_devices.pop(next(iter(_mcore_devices))).close()
+    with device.current():
+        yield device
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_makereport(item: pytest.Item, call: pytest.CallInfo[None]) -> None:
+    """Show findings under the test's own line, without the frames that carried them there."""
+    findings, failure = sys.modules.get("mcore.findings"), call.excinfo
+    if not (findings and failure) or item.config.option.fulltrace:
+        return
+    if failure.errisinstance((findings.KernelError, findings.KernelWarning)):
+        entry = failure.tb
+        while following := entry.tb_next:
+            if following.tb_frame.f_code.co_filename.startswith(_PACKAGE):
+                entry.tb_next = following.tb_next
+            else:
+                entry = following
