@@ -54,9 +54,9 @@ def assert_close(
 
     Both are numpy arrays or CPU tensors of one shape. `expected` may have a wider type. The
     tolerances default by `actual`'s type, and `atol` may be an array with a bound for each element.
-    A NaN matches a NaN, and an infinity itself. With both tolerances zero, arrays of one type must
-    have the same bits. `written` marks the elements that a kernel stored, so that the message
-    can count the wrong ones that it did not.
+    A NaN matches a NaN, and the correctly rounded value always matches. With both tolerances zero,
+    arrays of one type must have the same bits. `written` marks the elements that a kernel stored,
+    so that the message can count the wrong ones that it did not.
     """
     __tracebackhide__ = True
     actual, expected = as_array(actual), as_array(expected)
@@ -76,11 +76,24 @@ def _wrong(actual: Array, expected: Array, rtol: float, atol: float | Array) -> 
             return np.asarray(actual.view(bits) != expected.view(bits))
         if actual.dtype.kind in "biu" and expected.dtype.kind in "biu":
             return np.asarray(actual != expected)
-    narrow = all(each.dtype.name in ("float16", "bfloat16") for each in (actual, expected))
-    wide = np.float32 if narrow else np.float64
-    with np.errstate(all="ignore"):
-        close = np.isclose(actual.astype(wide), expected.astype(wide), rtol, atol, equal_nan=True)
-    return np.asarray(~close)
+    wrong = np.empty(actual.shape, bool)
+    rounds = actual.dtype.name in TOLERANCES
+    with (
+        np.errstate(all="ignore"),
+        np.nditer(
+            [actual, expected, atol, wrong],
+            ["buffered", "external_loop", "zerosize_ok"],
+            [["readonly"], ["readonly"], ["readonly"], ["writeonly"]],
+            [np.float64, np.float64, np.float64, bool],
+        ) as pieces,
+    ):
+        for got, wanted, slack, differs in pieces:
+            close = (np.abs(got - wanted) <= slack + rtol * np.abs(wanted)) & np.isfinite(wanted)
+            if not close.all():
+                close |= got == (wanted.astype(actual.dtype) if rounds else wanted)
+                close |= np.isnan(got) & np.isnan(wanted)
+            differs[...] = ~close
+    return wrong
 
 
 def _describe(rtol: float, atol: float | Array) -> str:
@@ -99,7 +112,10 @@ def _mismatch(
 
     def element(place: Any) -> str:
         at = index(place)
-        return f"{list(at)}: {actual[at]!s}, expected {expected[at]!s}"
+        got, wanted = str(actual[at]), str(expected[at])
+        if got == wanted:
+            got, wanted = (f"{got} (0x{x[at].tobytes()[::-1].hex()})" for x in (actual, expected))
+        return f"{list(at)}: {got}, expected {wanted}"
 
     with np.errstate(all="ignore"):
         got, wanted = (each[wrong].astype(np.float64) for each in (actual, expected))

@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from math import prod
 from typing import Any
 
 import numpy as np
 
+from mcore.chip import MIB
 from mcore.region import Array
+from mcore.runtime.arena import available_memory
 
 
 def numpy_type(dtype: Any) -> np.dtype[Any]:
@@ -18,6 +19,22 @@ def numpy_type(dtype: Any) -> np.dtype[Any]:
         dtype = ml_dtypes.bfloat16
     element: np.dtype[Any] = np.dtype(getattr(dtype, "storage", dtype))
     return element
+
+
+def _reserve(shape: Sequence[int], element: np.dtype[Any]) -> int:
+    """The array's bytes, if there is room for it, for its copy in GM and for a result as large."""
+    size = int(np.prod(shape, dtype=object)) * element.itemsize
+    require_memory(3 * size, f"an input of shape {shape}")
+    return size
+
+
+def require_memory(size: int, purpose: str) -> None:
+    """Refuse now what would otherwise end in the out-of-memory killer."""
+    if size > 64 * MIB and size > (available := available_memory()):
+        raise MemoryError(
+            f"{purpose} needs {size // MIB:,} MiB, but this machine has only "
+            f"{available // MIB:,} MiB available"
+        )
 
 
 class Draw:
@@ -34,6 +51,7 @@ class Draw:
     def __call__(self, shape: Sequence[int], dtype: Any, scale: float = 1.0) -> Array:
         """Standard normal floats times `scale`, integers within 100 of zero, or booleans."""
         element = numpy_type(dtype)
+        _reserve(shape, element)
         if element.kind in "biu":
             low, high = {"b": (0, 1), "i": (-100, 100), "u": (0, 100)}[element.kind]
             return self.rng.integers(low, high, shape, element, endpoint=True)
@@ -44,7 +62,7 @@ class Draw:
     def bits(self, shape: Sequence[int], dtype: Any) -> Array:
         """Any bit patterns, NaNs included: for an operator that only moves its elements."""
         element = numpy_type(dtype)
-        size = prod(shape) * element.itemsize
+        size = _reserve(shape, element)
         values = self.rng.bit_generator.random_raw(-(-size // 8)).view(np.uint8)[:size]
         if element.kind == "b":
             values &= 1

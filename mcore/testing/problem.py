@@ -15,6 +15,7 @@ from mcore.region import Array
 from mcore.runtime.device import Device
 from mcore.runtime.report import Report
 from mcore.testing.compare import Mismatch, as_array, assert_close
+from mcore.testing.draw import require_memory
 
 if TYPE_CHECKING:
     from mcore.testing.operator import Case, Operator
@@ -101,6 +102,7 @@ class Problem:
     def compare(self, trial: Trial, golden: Mapping[str, Array] | None = None) -> None:
         """Note the first output that is wrong. `golden` stands in for the reference's outputs."""
         golden = golden or {}
+        require_memory(2 * sum(each.nbytes for each in trial.outputs.values()), "the comparison")
         expected = {k: golden[k] if k in golden else self.expected[k] for k in trial.outputs}
         for name, actual in trial.outputs.items():
             rtol, atol = self._tolerance(expected)

@@ -1,0 +1,90 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import mcore
+import mcore.asc as asc
+from mcore.testing import Mismatch, Problem
+
+ROW = {"row": {"shape": [64], "dtype": "int32", "source": "a remark"}}
+
+
+@asc.jit
+def increment(x, y, count: int):
+    source, target = asc.GlobalTensor(), asc.GlobalTensor()
+    source.set_global_buffer(x)
+    target.set_global_buffer(y)
+    tile = asc.LocalTensor(asc.int32, asc.TPosition.VECIN, 0, 64)
+    asc.data_copy(tile, source, 64)
+    asc.pipe_barrier(asc.PipeID.PIPE_ALL)
+    asc.adds(tile, tile, 1, 64)
+    asc.pipe_barrier(asc.PipeID.PIPE_ALL)
+    asc.data_copy(target, tile, count)
+
+
+def run(x, count=64):
+    y = np.zeros_like(x)
+    increment[1](x, y, count)
+    return y
+
+
+OPERATOR = mcore.Operator(run, lambda x: x + 1, ROW, tunables={"count": int})
+
+
+def test_three_arguments_describe_an_operator(a2):
+    OPERATOR.check(device=a2)
+    assert OPERATOR.case() == {"shape": (64,), "dtype": "int32"}
+
+
+@pytest.mark.parametrize("finish", [lambda y: y, np.copy], ids=["argument", "copy"])
+def test_a_mismatch_names_the_store(a2, finish):
+    wrong = replace(OPERATOR, run=lambda x: finish(run(x)), reference=lambda x: x + 2)
+    with pytest.raises(Mismatch, match=r"stored by AIV 0 .* asc.data_copy\(target") as caught:
+        wrong.check(device=a2)
+    assert caught.value.site.file == __file__
+
+
+def test_no_store_is_blamed_for_a_result_that_the_host_rearranged(a2):
+    trial = Problem(replace(OPERATOR, run=lambda x: run(x)[::-1].copy())).run(a2)
+    assert isinstance(trial.error, Mismatch) and trial.error.site is None
+
+
+def test_an_operator_may_work_in_place(a2):
+    def in_place(x):
+        increment[1](x, x, 64)
+        return x
+
+    problem = Problem(replace(OPERATOR, run=in_place))
+    assert problem.run(a2).ok and problem.run(a2).ok
+
+
+def test_an_earlier_result_in_the_same_memory_hides_nothing(a2):
+    y = a2.empty(64, np.int32)
+
+    def reusing(x, **tunables):
+        increment[1](x, y, tunables["count"])
+        return y
+
+    problem = Problem(replace(OPERATOR, run=reusing))
+    assert problem.run(a2, count=64).ok
+    assert "never written: 32, from [32]" in str(problem.run(a2, count=32).error)
+
+
+def test_each_of_several_outputs_is_compared(a2):
+    pair = replace(
+        OPERATOR, run=lambda x: (run(x), run(x)), reference=lambda x: (x + 1, x), outputs=("a", "b")
+    )
+    with pytest.raises(Mismatch, match="elements of b differ"):
+        pair.check(device=a2)
+    replace(pair, tolerance=lambda expected: (0, np.ones(expected[1].shape))).check(device=a2)
+
+
+def test_a_finding_is_raised(a2):
+    with pytest.raises(mcore.KernelError, match="out-of-bounds"):
+        OPERATOR.check({"shape": (64,), "dtype": "int32", "count": 128}, device=a2)
+
+
+def test_an_input_too_large_for_the_machine_is_refused():
+    with pytest.raises(MemoryError, match="available"):
+        OPERATOR.draw({"shape": (2**40, 2**40), "dtype": "int8"})
