@@ -115,18 +115,21 @@ def load_loops(
             within(f"loop_dst_stride[{i}]", loops.loop_dst_stride[i], 0, (1 << 20) - 1)
     _refuse_interleaving(spans, loops.loop_dst_stride)
 
-    def pitches(strides: list[int]) -> list[int]:
-        return [stride * dtype.size for stride in reversed(strides)]
+    # The order of the loops changes nothing, and in the destination's order runs come last.
+    order = sorted(range(rank), key=loops.loop_dst_stride.__getitem__, reverse=True)
 
-    source = src.region(loops.loop_size[::-1], pitches(loops.loop_src_stride))
-    target = dst.region(spans[::-1], pitches(loops.loop_dst_stride), dtype=dtype.storage)
+    def axes(sizes: list[int], strides: list[int]) -> tuple[list[int], list[int]]:
+        return [sizes[i] for i in order], [strides[i] * dtype.size for i in order]
+
+    source = src.region(*axes(loops.loop_size, loops.loop_src_stride))
+    target = dst.region(*axes(spans, loops.loop_dst_stride), dtype=dtype.storage)
     if not source.size:
         return None
     if target.shape == source.shape:
         return move(pipe, target, source)
     if dtype.size == 8 and (config.is_nearest_value_mode or params.constant_value):
         raise Fault("parameter", f"{dtype} can only be padded with the constant 0")
-    inside = tuple(slice(left, left + n) for left, n in zip(lefts, loops.loop_size))[::-1]
+    inside = tuple(slice(lefts[i], lefts[i] + loops.loop_size[i]) for i in order)
     value = np.array(params.dtype.encode(params.constant_value), params.dtype.storage)
     op = _padder(
         mover(target.replace(shape=source.shape), source),
