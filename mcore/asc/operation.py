@@ -119,7 +119,8 @@ def operation(name: str, *planners: Planner) -> Operation:
 
 def _frozen(values: Sequence[Any]) -> tuple[Any, ...]:
     """A key that holds lists or nested records, in a form that can be hashed."""
-    keys = [getattr(value, "key", value) for value in values]
+    # A record's key starts with its class, which must stay for the key to be found as it is.
+    keys = [value if isinstance(value, type) else getattr(value, "key", value) for value in values]
     return tuple([_frozen(key) if isinstance(key, list | tuple) else key for key in keys])
 
 
