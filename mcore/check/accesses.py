@@ -63,7 +63,12 @@ class Accesses:
     def clocks(self) -> Integers:
         tables = [summary.clocks for summary in self.summaries.values()]
         lanes = max(table.shape[1] for table in tables)
-        return np.concatenate([np.pad(t, ((0, 0), (0, lanes - t.shape[1]))) for t in tables])
+        return np.concatenate(
+            [
+                t if t.shape[1] == lanes else np.pad(t, ((0, 0), (0, lanes - t.shape[1])))
+                for t in tables
+            ]
+        )
 
     @cached_property
     def stamp(self) -> Integers:

@@ -27,9 +27,8 @@ def check(
     signals = any(summary.signals for summary in accesses.summaries.values())
     if signals and complete:
         findings += ordering.unpaired(grid, logs)
-    rows = races.suspects(accesses, _ranges(arguments))
-    if len(rows):
-        found = races.find(accesses, rows)
+    if suspects := races.suspects(accesses, _ranges(arguments)):
+        found = races.find(accesses, suspects)
         findings += _describe(accesses, found, arguments, replay)
         order = found.ordering
     elif signals and ordering.needed(logs):

@@ -16,8 +16,8 @@ def disjoint(lo: Integers, hi: Integers) -> bool:
     return not np.count_nonzero(np.sort(lo)[1:] < np.sort(hi)[:-1])
 
 
-def writes_are_private(accesses: Accesses, rows: Integers) -> bool:
-    """Whether no access among `rows` touches a byte that another writes.
+def private(accesses: Accesses, rows: Integers, all_write: bool = False) -> bool:
+    """Whether no access among `rows` touches a byte that another writes (or just touches).
 
     This settles nearly every correct kernel without asking what is ordered. It may say False of
     accesses that it cannot cheaply tell apart.
@@ -47,7 +47,7 @@ def writes_are_private(accesses: Accesses, rows: Integers) -> bool:
         places = cells - (region.hi - region.lo) // cell + 1
         windows: Array = np.ndarray([places, *shape], bool, canvas, 0, [1, *strides])
         at = (accesses.lo[group] - base) // cell
-        if accesses.writes[group[0]]:
+        if all_write or accesses.writes[group[0]]:
             windows[at] = True
             painted += len(group) * int(np.prod(shape))
         else:
@@ -57,16 +57,32 @@ def writes_are_private(accesses: Accesses, rows: Integers) -> bool:
     return not any(windows[at].any() for windows, at in reads)
 
 
+def pieces(accesses: Accesses, rows: Integers) -> tuple[Integers, Integers]:
+    """Cut accesses into pieces, as `segments` does. Returns each piece's row and segment."""
+    # Tiles that are read and written whole, in place or in a ring, need no cutting.
+    shapes: dict[object, int] = {}
+    shape = np.empty(len(rows), np.int64)
+    for region, group in accesses.by_region(rows):
+        pattern = str(region.loops()) if region.strided else region.identity()
+        shape[group] = shapes.setdefault(pattern, len(shapes))
+    footprint = accesses.lo[rows] * len(shapes) + shape
+    _, first, segment = np.unique(footprint, return_index=True, return_inverse=True)
+    if private(accesses, rows[first], all_write=True):
+        return rows, segment
+    owner, start, end = accesses.runs(rows)
+    return segments(rows[owner], start, end)
+
+
 def segments(owner: Integers, start: Integers, end: Integers) -> tuple[Integers, Integers]:
     """Cut runs at every other run's ends. Returns each piece's owner and segment number.
 
     Pieces with one number cover exactly the same bytes; any other two share none.
     """
     _, cuts = np.unique(np.concatenate([start, end]), return_inverse=True)
-    first, pieces = cuts[: len(start)], cuts[len(start) :] - cuts[: len(start)]
-    before = np.cumsum(pieces) - pieces
-    segment = np.arange(pieces.sum()) + np.repeat(first - before, pieces)
-    return np.repeat(owner, pieces), segment
+    first, counts = cuts[: len(start)], cuts[len(start) :] - cuts[: len(start)]
+    before = np.cumsum(counts) - counts
+    segment = np.arange(counts.sum()) + np.repeat(first - before, counts)
+    return np.repeat(owner, counts), segment
 
 
 def neighbours(owner: Integers, segment: Integers, pivot: Array, asks: Array) -> Integers:

@@ -23,8 +23,8 @@ class Races(NamedTuple):
     ordering: Ordering
 
 
-def suspects(accesses: Accesses, starts: Integers) -> Integers:
-    """The rows in every range of GM, given by its start, where a write meets another access."""
+def suspects(accesses: Accesses, starts: Integers) -> list[Integers]:
+    """The rows in each range of GM, given by its start, where a write meets another access."""
     real = accesses.lo < accesses.hi
     home = starts.searchsorted(accesses.lo, "right") - 1
     written = np.zeros(len(starts), bool)
@@ -32,9 +32,9 @@ def suspects(accesses: Accesses, starts: Integers) -> Integers:
     rows = np.flatnonzero(written[home] & real)
     scalar = any(step.kind in (Kind.CACHED, Kind.POLL) for step in accesses.steps)
     if not scalar and overlap.disjoint(accesses.lo[rows], accesses.hi[rows]):
-        return rows[:0]
+        return []
     cached = cache.through_cache(accesses) if scalar else np.zeros(len(real), bool)
-    found = [rows[:0]]
+    found = []
     for index in np.flatnonzero(written):
         here = rows[home[rows] == index]
         if cached[here].any():
@@ -42,10 +42,10 @@ def suspects(accesses: Accesses, starts: Integers) -> Integers:
             lo = np.concatenate([lines, accesses.lo[rest]])
             private = overlap.disjoint(lo, np.concatenate([lines + CACHE_LINE, accesses.hi[rest]]))
         else:
-            private = overlap.writes_are_private(accesses, here)
+            private = overlap.private(accesses, here)
         if not private:
             found.append(here)
-    return np.concatenate(found)
+    return found
 
 
 class _Spans(NamedTuple):
@@ -56,28 +56,23 @@ class _Spans(NamedTuple):
     finish: Integers
 
 
-def find(accesses: Accesses, rows: Integers) -> Races:
-    """Among `rows`, at least one unordered pair for every byte that has any."""
+def find(accesses: Accesses, ranges: list[Integers]) -> Races:
+    """Among the rows of `ranges`, at least one unordered pair for every byte that has any."""
     cached, polls = cache.through_cache(accesses), accesses.each(lambda step: step.polls)
     lane = accesses.each(lambda step: step.pipe if step.kind == Kind.WORK else PROGRAM)
     exact = _Spans(np.arange(len(lane)), lane, accesses.time)
     held = _Spans(exact.begin.copy(), lane, exact.finish.copy())
-    owner, start, end = accesses.runs(rows)
-    owner = rows[owner]
-
-    # A dirty line also counts as a read of all its bytes, for as long as it stays in the cache.
-    # Such a piece is owned by its first store, numbered after all the rows.
-    scalars = rows[cached[rows]]
-    if len(scalars):
-        stay = cache.residence(accesses, scalars)
-        stores = accesses.writes[scalars]
-        held.begin[scalars] = stay.fill
-        held.finish[scalars[stores]] = stay.flush_time[stores]
-        dirty = scalars[stores][np.unique(stay.fill[stores], return_index=True)[1]]
-        line = accesses.address[dirty] // CACHE_LINE * CACHE_LINE
-        owner = np.concatenate([owner, dirty + len(lane)])
-        start, end = np.concatenate([start, line]), np.concatenate([end, line + CACHE_LINE])
-    owner, segment = overlap.segments(owner, start, end)
+    rows = np.concatenate(ranges)
+    owners, segments, count = [], [], 0
+    for here in ranges:
+        if cached[here].any():
+            owner, segment = _cached_pieces(accesses, here, here[cached[here]], held)
+        else:
+            owner, segment = overlap.pieces(accesses, here)
+        owners.append(owner)
+        segments.append(segment + count)
+        count += int(segment.max()) + 1
+    owner, segment = np.concatenate(owners), np.concatenate(segments)
     is_line, row = np.divmod(owner, len(lane))
 
     events = None
@@ -111,6 +106,27 @@ def find(accesses: Accesses, rows: Integers) -> Races:
     # A poll races with the write that it waits for on purpose.
     keep = by_cache | ~(polls[a] | polls[b])
     return Races(pairs[keep], by_cache[keep], whole_line[keep], ordering)
+
+
+def _cached_pieces(
+    accesses: Accesses, rows: Integers, scalars: Integers, held: _Spans
+) -> tuple[Integers, Integers]:
+    """The pieces of `rows`, of which `scalars` use the cache. Their spans in `held` are stretched.
+
+    A dirty line also counts as a read of all its bytes, for as long as it stays in the cache. Such
+    a piece is owned by the line's first store, numbered after all the rows.
+    """
+    stay, stores = cache.residence(accesses, scalars), accesses.writes[scalars]
+    held.begin[scalars] = stay.fill
+    held.finish[scalars[stores]] = stay.flush_time[stores]
+    dirty = scalars[stores][np.unique(stay.fill[stores], return_index=True)[1]]
+    line = accesses.address[dirty] // CACHE_LINE * CACHE_LINE
+    owner, start, end = accesses.runs(rows)
+    return overlap.segments(
+        np.concatenate([rows[owner], dirty + len(accesses.address)]),
+        np.concatenate([start, line]),
+        np.concatenate([end, line + CACHE_LINE]),
+    )
 
 
 def _candidates(
