@@ -3,6 +3,7 @@
 import sys
 from functools import cache
 from importlib import import_module
+from importlib.machinery import SourceFileLoader
 from importlib.util import find_spec, module_from_spec, spec_from_file_location
 from pathlib import Path
 from types import ModuleType
@@ -25,7 +26,7 @@ def load(spec: str) -> tuple[str, Operator]:
     file = Path(path).expanduser()
     if file.resolve().parent == _KERNELS and file.is_dir():
         spec = file.resolve().name
-    elif file.suffix == ".py" or "/" in path:
+    elif file.suffix.lower() == ".py" or "/" in path:
         return spec, _export(_from_file(file), attribute, path)
     spec = choice(spec, shipped(), "operator", " or give a path such as my_op.py")
     found = find_spec("kernels")
@@ -45,13 +46,12 @@ def _from_file(file: Path) -> ModuleType:
         file /= "__init__.py"
     if name in sys.modules or name in sys.stdlib_module_names or name in ("kernels", "launcher"):
         name += "_operator"
-    file.stat()
-    spec = spec_from_file_location(name, file.resolve())
-    if spec is None or spec.loader is None:
-        raise ValueError(f"{file} is not a Python file")
+    loader = SourceFileLoader(name, str(file.resolve()))
+    spec = spec_from_file_location(name, loader.path, loader=loader)
+    assert spec
     sys.path.append(str(folder))
     module = sys.modules[name] = module_from_spec(spec)
-    spec.loader.exec_module(module)
+    loader.exec_module(module)
     return module
 
 

@@ -51,11 +51,17 @@ def add_device_options(parser: Parser) -> None:
         help="whether findings fail the run, only show, or are not looked for",
     )
     add("--timeout", type=converter(values.seconds), metavar="SECONDS", help="limit on each launch")
+    add(
+        "--schedule",
+        type=converter(values.natural),
+        metavar="SEED",
+        help="run one core at a time, in an order that the seed repeats",
+    )
 
 
 def device(args: argparse.Namespace, chip: str | Chip = "Ascend910B1", **settings: Any) -> Device:
     """The device that the options ask for. `chip` applies if they name none."""
-    return Device(args.chip or chip, args.check, args.timeout, **settings)
+    return Device(args.chip or chip, args.check, args.timeout, schedule=args.schedule, **settings)
 
 
 def mute_warnings() -> None:

@@ -75,10 +75,10 @@ def _searches(args: argparse.Namespace) -> list[Search]:
     for name, operator in chosen.items():
         chip = args.chip or Chip.of(operator.chips[0])
         operator.cores(chip, args.cores)
-        whole = args.case or "shape" in args.given
+        case = options.case(args) if args.case or "shape" in args.given else None
         fixed = args.given | ({"cores": args.cores} if args.cores else {})
         target = Target(name, os.getcwd(), chip, args.check, args.timeout)
-        searches.append(Search(target, operator, options.case(args) if whole else None, fixed))
+        searches.append(Search(target, operator, case, fixed, args.schedule))
     return searches
 
 

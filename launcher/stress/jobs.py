@@ -137,6 +137,7 @@ def _attempt(target: Target, example: Example) -> Verdict | Exception:
     except Exception as error:
         return ValueError(f"{os.uname().nodename} cannot load {target.op}: {error}")
     device = _device(target.chip, target.check, target.timeout)
+    device.schedule = example.schedule
     try:
         trial = Problem(operator, example.case, example.seed).run(device)
     except Exception:

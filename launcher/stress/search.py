@@ -43,14 +43,23 @@ class _Fails(Exception):
 class Search:
     """The search through one operator's cases. It ends at the first failure."""
 
-    def __init__(self, target: Target, operator: Operator, case: Case | None, fixed: Case) -> None:
+    def __init__(
+        self,
+        target: Target,
+        operator: Operator,
+        case: Case | None,
+        fixed: Case,
+        schedule: int | None,
+    ) -> None:
+        """`case`, `fixed` and `schedule` are what the user does not want varied."""
         self.target, self.operator = target, operator
         self.cases = 0
         self.first_failure: Found | None = None
         self.failure: Found | None = None
         self.warnings: dict[object, Found] = {}
         cases = operator.examples(target.chip, case).map(lambda drawn: {**drawn, **fixed})
-        self._strategy = st.tuples(cases, st.none())
+        schedules = st.none() | st.integers(0, 999) if schedule is None else st.just(schedule)
+        self._strategy = st.tuples(cases, schedules)
 
     def chunks(self, seed: int, limit: float) -> Iterator[tuple[int, list[Example]]]:
         """Up to `limit` examples, a few at a time, each lot with the seed of its batch."""
