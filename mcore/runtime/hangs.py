@@ -51,10 +51,9 @@ def deadlock(
     return Finding("deadlock", message, sites, detail, fix, cores=cores, fatal=True)
 
 
-def timed_out(grid: Grid, outcomes: Sequence[Outcome], workers: int, seconds: float) -> Finding:
+def cut_short(grid: Grid, outcomes: Sequence[Outcome], workers: int, why: str) -> Finding:
     sites, detail, cores = whereabouts(grid, outcomes, workers)
-    message = f"the launch timed out after {seconds:g} s"
-    return Finding("crash", message, sites, detail, cores=cores, fatal=True)
+    return Finding("crash", f"the launch {why}", sites, detail, cores=cores, fatal=True)
 
 
 def lost(core: CoreId, fate: str) -> Finding:

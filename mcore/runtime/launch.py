@@ -143,7 +143,10 @@ class Launch:
             findings = merge(self._findings_of(_failed(outcomes)))
             findings += [hangs.lost(grid.core(w), fate) for w, fate in sorted(cut.fates.items())]
             if not findings:
-                findings.append(hangs.timed_out(grid, outcomes, self.workers, self._timeout or 0))
+                why = f"timed out after {self._timeout or 0:g} s"
+                if cut.cause == "memory":
+                    why = "was stopped because it had used up most of the machine's memory"
+                findings.append(hangs.cut_short(grid, outcomes, self.workers, why))
             raise KernelError(findings) from None
 
     def _findings_of(self, outcomes: Iterable[Outcome]) -> list[Finding]:

@@ -20,6 +20,7 @@ import multiprocess
 from threadpoolctl import ThreadpoolController
 
 from mcore.chip import Chip
+from mcore.runtime.arena import available_memory
 from mcore.runtime.board import Board
 from mcore.runtime.freshness import Snapshot
 from mcore.runtime.interrupts import uninterrupted
@@ -28,6 +29,9 @@ from mcore.runtime.worker import INTERRUPT, Worker
 _CONTEXT = multiprocess.get_context("fork")
 _REMEMBERED = 64
 """How many kernels and argument classes stay warm."""
+_LAST_MEMORY = 0.15
+"""A launch ends when only this share of the memory that it found is left. A core's trace grows for
+as long as it runs, so an endless loop would otherwise meet the out-of-memory killer."""
 _TICK = 0.25
 _STALL = 20
 _GRACE = 0.25
@@ -57,8 +61,8 @@ _blas = cache(ThreadpoolController)
 class Cut(Exception):
     """An exchange with the workers ended early, and they are gone.
 
-    `cause` is "died", "stopped", "timeout", "interrupt" or "failed". `answers` holds what workers
-    said in time, and `fates` what became of those that could not.
+    `cause` is "died", "stopped", "timeout", "memory", "interrupt" or "failed". `answers` holds what
+    workers said in time, and `fates` what became of those that could not.
     """
 
     def __init__(self, cause: str, answers: dict[int, Any], fates: dict[int, str]) -> None:
@@ -179,6 +183,7 @@ class Pool:
             poller.register(descriptor, select.POLLIN)
         deadline, cause = now + (timeout or float("inf")), "timeout"
         next_tick, halted = now + _TICK, set[int]()
+        most_memory = 0
         while waiting:
             for descriptor, _ in poller.poll(max(min(deadline, next_tick) - now, 0) * 1000):
                 # Should Ctrl-C cut this message short, the worker is not listened to again.
@@ -210,6 +215,9 @@ class Pool:
                 if before & halted:
                     fates.update(dict.fromkeys(before & halted, "was stopped by a signal"))
                     return "stopped"
+                most_memory = max(most_memory, memory := available_memory())
+                if memory < most_memory * _LAST_MEMORY:
+                    return "memory"
                 if tick:
                     tick()
             if now >= next_tick:

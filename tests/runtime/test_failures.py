@@ -99,6 +99,14 @@ def test_a_timeout_says_where_each_core_was(a2):
     assert not any(map(psutil.pid_exists, pids))
 
 
+def test_a_launch_ends_before_memory_does(a2, monkeypatch):
+    readings = iter([8 << 30, 1 << 30])
+    monkeypatch.setattr("mcore.runtime.pool.available_memory", lambda: next(readings))
+    (finding,) = findings(a2, misbehave, 3, "spin")
+    assert "used up most of the machine's memory" in finding.message
+    assert "AIV 2 running" in finding.detail
+
+
 def test_ctrl_c_says_where_each_core_was(a2):
     pids = a2.launch(misbehave, 3, "nothing").pids
     threading.Timer(0.5, os.kill, (os.getpid(), signal.SIGINT)).start()

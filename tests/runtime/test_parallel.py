@@ -175,7 +175,11 @@ FAULTS = {
         None,
     ),
     "descriptors": (few_descriptors, OSError, "Too many open files"),
-    "memory": (starve_a_core, mcore.KernelError, "MemoryError|allocate memory|exited with 1|killed"),
+    "memory": (
+        starve_a_core,
+        mcore.KernelError,
+        "MemoryError|allocate memory|exited with 1|killed",
+    ),
 }
 
 
