@@ -6,6 +6,8 @@ from mcore.asc.compile_time import *
 from mcore.asc.copies import *
 from mcore.asc.cross_core import *
 from mcore.asc.cube.fixpipe_params import *
+from mcore.asc.cube.img2col import *
+from mcore.asc.cube.img2col_params import *
 from mcore.asc.cube.loads import *
 from mcore.asc.cube.multiply import *
 from mcore.asc.cube.results import *

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 from mcore.core.formats import DataType
 
@@ -10,6 +10,17 @@ ALL_LANES = (1 << 128) - 1
 
 Loops = tuple[tuple[int, int], tuple[int, int], tuple[int, int]]
 """Two loops, outer first: their counts, destination pitches and source pitches in bytes."""
+
+
+class FeatureMap(NamedTuple):
+    """The sides of an image in L1, and its pads."""
+
+    height: int
+    width: int
+    left: int
+    right: int
+    top: int
+    bottom: int
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +46,15 @@ class Registers:
     scale_word: int = 0
     scales_address: int = 0
     """Where in FB the scale words for each column start."""
+    left_map: FeatureMap | None = None
+    right_map: FeatureMap | None = None
+    map_padding: bytes | float = bytes(4)
+    """What lies outside a feature map: four bytes, or a number to convert to the map's type."""
+    map_boundary: int = 0
+    window_repeat: tuple[int, int, int] | None = None
+    """How many windows an unfolding load takes, their pitch in fractals, and 1 if along K."""
+    window_pitch: int = 0
+    """The 950's pitch, in fractals, between the blocks of columns that such a load writes."""
 
     def set(self, **changes: Any) -> "Registers":
         return _changed(self, *changes.items())

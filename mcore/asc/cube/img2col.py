@@ -1,0 +1,269 @@
+"""The `load_data` that unfolds a feature map in L1 into a matrix of patches in L0 (img2col)."""
+
+from functools import lru_cache, partial
+from math import gcd
+from struct import pack, unpack_from
+from typing import NamedTuple
+
+import numpy as np
+
+from mcore.asc.cube.img2col_params import (
+    IS_RESER_LOAD3D_DEFAULT_CONFIG,
+    IsResetLoad3dConfig,
+    LoadData3DParamsV1,
+    LoadData3DParamsV2,
+    LoadData3DParamsV2Pro,
+    feature_map,
+    padding_word,
+)
+from mcore.asc.cube.loads import load_data
+from mcore.asc.cube.operands import located, only_on, same_width
+from mcore.asc.fields import Template, within
+from mcore.asc.operation import Planned, instruction
+from mcore.asc.tensors import LocalTensor
+from mcore.chip import BLOCK
+from mcore.core.core import running
+from mcore.core.fractals import FRACTAL, SIDE, fractals
+from mcore.core.instruction import Instruction, moved
+from mcore.core.patches import (
+    UNDEFINED,
+    UNWRITTEN,
+    Axis,
+    Gather,
+    Runs,
+    Window,
+    in_fractals,
+    sources,
+)
+from mcore.core.registers import Registers
+from mcore.findings import Fault
+from mcore.region import Array, Region
+from mcore.trace import Pipe
+
+__all__ = ["load_data_with_stride"]
+
+_LAST_SLICES = {1: (4, 8, 16), 2: (4, 8), 4: (4,)}
+"""The channels that a packed last slice may have, by the size of an element."""
+
+
+def _window(params: LoadData3DParamsV2, registers: Registers, size: int) -> Window | None:
+    """What the parameters and registers select, or None if a zero makes the load do nothing."""
+    image = registers.right_map if params.f_matrix_ctrl else registers.left_map
+    if image is None:
+        side = "RIGHT" if params.f_matrix_ctrl else "LEFT"
+        fix = f"call set_fmatrix with FMATRIX_{side} first"
+        raise Fault("parameter", "the load takes its feature map from an unset register", help=fix)
+    if registers.window_repeat is None and running.core.chip.arch == 3510:
+        fix = "call set_load_data_repeat(LoadDataRepeatParam()) first"
+        raise Fault("parameter", "the 950 needs the repeat register set for this load", help=fix)
+    repeats, pitch, along_k = registers.window_repeat or (1, 0, 0)
+    taps_h = params.filter_h + 256 * params.filter_size_h
+    taps_w = params.filter_w + 256 * params.filter_size_w
+    sizes = params.channel_size, params.m_extension, params.k_extension
+    if not all((image.height, image.width, taps_h, taps_w, repeats, *sizes)):
+        return None
+    for name in ("stride_h", "stride_w"):
+        within(name, getattr(params, name), 1, 63)
+    for name in ("dilation_filter_h", "dilation_filter_w"):
+        within(name, getattr(params, name), 1, 255)
+    within("m_start_pt", params.m_start_pt, 0, 32767)
+    if params.en_small_k:
+        raise Fault("parameter", f"{running.core.chip.name} has no en_small_k")
+    rows = Runs(params.m_start_pt, params.m_extension)
+    columns = Runs(params.k_start_pt * size, params.k_extension * size)
+    return Window(
+        Axis(
+            image.height, image.top, image.bottom, taps_h, params.stride_h, params.dilation_filter_h
+        ),
+        Axis(
+            image.width, image.left, image.right, taps_w, params.stride_w, params.dilation_filter_w
+        ),
+        params.channel_size * size,
+        rows if along_k else rows._replace(repeats=repeats, pitch=pitch * SIDE),
+        columns._replace(repeats=repeats, pitch=pitch * BLOCK) if along_k else columns,
+    )
+
+
+def _check(window: Window, size: int) -> None:
+    (rows, row_bytes), c0, channels = window.matrix, BLOCK // size, window.pixel_bytes // size
+    if channels % c0 not in (0, *_LAST_SLICES[size]):
+        rests = " or ".join(map(str, _LAST_SLICES[size]))
+        raise Fault(
+            "parameter", f"channel_size is {channels}, not a multiple of {c0} or that plus {rests}"
+        )
+    if not rows:
+        raise Fault("parameter", "the dilated filter is larger than the padded feature map")
+    if window.columns.start % BLOCK:
+        start = window.columns.start // size
+        raise Fault("parameter", f"k_start_pt is {start}, and must be a multiple of {c0}")
+    for axis, runs, limit, fractal, unit in (
+        ("m", window.rows, rows, 1 if size == 4 else SIDE, 1),
+        ("k", window.columns, row_bytes, BLOCK, size),
+    ):
+        matrix = f"the patch matrix is {rows} by {row_bytes // size}"
+        if runs.start >= limit:
+            raise Fault("parameter", f"{axis}_start_pt is {runs.start // unit}, but {matrix}")
+        if runs.length % fractal and runs.start + runs.length + -runs.length % fractal < limit:
+            raise Fault(
+                "parameter",
+                f"{axis}_extension is {runs.length // unit}, and must be a multiple of "
+                f"{fractal // unit} unless the window reaches the last fractal",
+                detail=matrix,
+            )
+
+
+class _Layout(NamedTuple):
+    """How a window is cut into units and laid out."""
+
+    unit: int
+    transposed: bool
+    rows_first: bool
+    wrap: tuple[int, int] | None
+    """The map's address and the boundary, in units."""
+
+
+@lru_cache(maxsize=512)
+def _unfold(window: Window, layout: _Layout) -> tuple[Gather, Array | None, Array | None]:
+    """The gather, and unless all or none are, which units it writes and which are undefined."""
+    matrix = sources(window, layout.unit)
+    if layout.wrap:
+        address, boundary = layout.wrap
+        matrix = np.where(matrix < 0, matrix, (matrix + address) % boundary)
+    matrix = matrix.T if layout.transposed else matrix
+    matrix = in_fractals(matrix, BLOCK // layout.unit, layout.rows_first)
+    if matrix.min() > UNDEFINED:
+        return Gather.of(matrix), None, None
+    written, undefined = matrix != UNWRITTEN, matrix == UNDEFINED
+    masks = None if written.all() else written, undefined if undefined.any() else None
+    return Gather.of(matrix), *masks
+
+
+def _load(
+    dst: LocalTensor, src: LocalTensor, params: LoadData3DParamsV2, registers: Registers
+) -> Planned:
+    located("src", src, "L1")
+    located("dst", dst, "L0A", "L0B")
+    chip, size = running.core.chip, src.dtype.size
+    transposed = params.en_transpose or dst.memory == "L0B"
+    same_width(dst, src, (16, 32) if transposed and chip.arch == 2201 else (8, 16, 32))
+    window = _window(params, registers, size)
+    if window is None:
+        return registers
+    _check(window, size)
+    nbytes, room = (
+        window.rows.filled(SIDE) * window.columns.filled(BLOCK),
+        chip.capacity(dst.memory),
+    )
+    if nbytes > 4 * room:
+        raise Fault("out-of-bounds", f"the load writes {nbytes} bytes, and {dst.memory} has {room}")
+
+    word = registers.map_padding
+    padding = (word if isinstance(word, bytes) else padding_word(word, src.dtype))[:size]
+    address, boundary = src.key.address, registers.map_boundary
+    if boundary and address >= boundary:
+        raise Fault("parameter", f"src is at byte {address} of L1, past the boundary of {boundary}")
+    wraps = 0 < boundary < address + window.height.size * window.width.size * window.pixel_bytes
+    # Move whole blocks where nothing needs a smaller unit.
+    unit = gcd(BLOCK, window.pixel_bytes, window.columns.length, boundary * wraps)
+    unit = size if transposed or any(padding) else unit
+    rows_first = dst.memory == "L0A" and chip.arch == 2201
+    wrap = (address // unit, boundary // unit) if wraps else None
+    gather, written, undefined = _unfold(window, _Layout(unit, transposed, rows_first, wrap))
+
+    dtype, (lines, units) = np.dtype(f"V{unit}" if unit > 8 else f"u{unit}"), gather.picks.shape
+    pitch = registers.window_pitch * FRACTAL if chip.arch == 3510 else units * unit
+    if lines > 1 and pitch < units * unit:
+        raise Fault(
+            "parameter",
+            f"the destination's pitch is {pitch // FRACTAL} fractals, but each block of columns "
+            f"takes {units * unit // FRACTAL}",
+            help="load_data takes the pitch from k_extension if en_transpose is set, and else from "
+            "m_extension; to choose it, use set_load_data_repeat_with_stride and "
+            "load_data_with_stride",
+        )
+    target = dst.region([lines, units], [pitch, unit], dtype=dtype, mask=written)
+    source = Region(
+        "L1",
+        gather.first * unit + (0 if wraps else address),
+        gather.touched.shape,
+        None,
+        dtype,
+        mask=None if gather.touched.all() else gather.touched,
+        # A map that wraps lies outside its tensor by design.
+        owner=None if wraps else src.key.allocation,
+    )
+    if address % BLOCK:
+        running.core.report("misaligned", f"src is at byte {address} of L1, not a multiple of 32")
+    return Instruction(
+        Pipe.MTE1,
+        [target],
+        [source],
+        partial(gather.fill, np.frombuffer(padding * (unit // size), dtype)),
+        partial(gather.fill, False) if any(padding) else moved,
+        junk=[] if undefined is None else [target.replace(mask=undefined)],
+        registers=registers,
+    )
+
+
+def _configured(
+    src: LocalTensor, params: LoadData3DParamsV2, config: IsResetLoad3dConfig
+) -> Registers:
+    registers = running.core.registers
+    if config.is_set_f_matrix:
+        registers = registers.set(left_map=feature_map(params.l1_h, params.l1_w, params.pad_list))
+    if config.is_set_padding:
+        registers = registers.set(map_padding=padding_word(params.pad_value, src.dtype))
+    return registers
+
+
+@load_data.overload
+def load_3d_v2(
+    dst: LocalTensor,
+    src: LocalTensor,
+    params: LoadData3DParamsV2,
+    config: Template[IsResetLoad3dConfig] = IS_RESER_LOAD3D_DEFAULT_CONFIG,
+) -> Planned:
+    """Unfold a window of a feature map's patch matrix from L1 into L0A or L0B, on MTE1.
+
+    Strides are at most 63. `k_start_pt` is whole blocks, and so are `k_extension` and (in 16 rows)
+    `m_extension` unless they reach the last fractal. Into L0B, the window's rows are always K.
+    """
+    registers = _configured(src, params, config)
+    if running.core.chip.arch == 3510:
+        rows = params.k_extension if params.en_transpose else params.m_extension
+        registers = registers.set(window_pitch=fractals(rows))
+    return _load(dst, src, params, registers)
+
+
+@load_data.overload
+def load_3d_v2_pro(dst: LocalTensor, src: LocalTensor, params: LoadData3DParamsV2Pro) -> Planned:
+    """The same, under `set_fmatrix`, `set_load_data_padding_value` and on the 950 a set pitch."""
+    fields = unpack_from("<4H6B", pack("<2Q", params.ext_config, params.filter_config))
+    unpacked = LoadData3DParamsV2([], 0, 0, params.channel_size, *fields)
+    for name in ("en_transpose", "en_small_k", "filter_size_w", "filter_size_h", "f_matrix_ctrl"):
+        setattr(unpacked, name, getattr(params, name))
+    return _load(dst, src, unpacked, running.core.registers)
+
+
+@load_data.overload
+def load_3d_v1(
+    dst: LocalTensor,
+    src: LocalTensor,
+    params: LoadData3DParamsV1,
+    config: Template[IsResetLoad3dConfig] = IS_RESER_LOAD3D_DEFAULT_CONFIG,
+) -> Planned:
+    """Refused: only older chips have it."""
+    message = f"{running.core.chip.name} has no load_data with LoadData3DParamsV1"
+    raise Fault("parameter", message, help="use LoadData3DParamsV2")
+
+
+@instruction
+def load_data_with_stride(
+    dst: LocalTensor,
+    src: LocalTensor,
+    params: LoadData3DParamsV2,
+    config: Template[IsResetLoad3dConfig] = IS_RESER_LOAD3D_DEFAULT_CONFIG,
+) -> Planned:
+    """As `load_data`, at the pitch given to `set_load_data_repeat_with_stride`. 950 only."""
+    only_on(3510, "load_data_with_stride")
+    return _load(dst, src, params, _configured(src, params, config))
