@@ -22,9 +22,19 @@ def steps(length: int, tile: int) -> list[tuple[int, int]]:
     return [(start, min(tile, length - start)) for start in range(0, length, tile)]
 
 
-def stage(l1: asc.LocalTensor, gm: asc.GlobalTensor, rows: int, columns: int, pitch: int) -> None:
-    """Copy a tile of a row-major matrix, whose rows are `pitch` apart, into L1."""
-    height = fractals(rows) * SIDE
+def stage(
+    l1: asc.LocalTensor,
+    gm: asc.GlobalTensor,
+    rows: int,
+    columns: int,
+    pitch: int,
+    packed: bool = False,
+) -> None:
+    """Copy a tile of a row-major matrix, whose rows are `pitch` apart, into L1.
+
+    If `packed`, each block of columns follows the last at once, and not after whole fractals.
+    """
+    height = rows if packed else fractals(rows) * SIDE
     if pitch <= _MAX_PITCH:
         asc.data_copy(l1, gm, asc.Nd2NzParams(1, rows, columns, 0, pitch, height, 1, 0))
         return
@@ -70,12 +80,16 @@ def _reorder(
             asc.load_data(l0[i * across * FRACTAL], l1[i * FRACTAL], row)
 
 
+def needs_barrier(m: int, n: int) -> bool:
+    """The hardware keeps successive sums in order only from ten fractals of results on."""
+    return (m // SIDE) * (n // SIDE) < 10
+
+
 def multiply(
     c: asc.LocalTensor, a: asc.LocalTensor, b: asc.LocalTensor, m: int, n: int, k: int, first: bool
 ) -> None:
     """One step along k: set `c` to the product if it is the first, and add to it otherwise."""
-    # The hardware keeps successive sums in order only from ten fractals of results on.
-    if not first and (m // SIDE) * (n // SIDE) < 10:
+    if not first and needs_barrier(m, n):
         asc.pipe_barrier(asc.PipeID.PIPE_M)
     # With m = 1 the cube would read `a` as a plain vector, so compute a spare row.
     asc.mmad(c, a, b, asc.MmadParams(max(m, 2), n, k, cmatrix_init_val=first))

@@ -1,0 +1,138 @@
+"""The buffers between GM and the cube, with all the synchronisation that guards them."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import mcore.asc as asc
+from kernels.conv3d.tiling import ELEMENT_BYTES, Staging, Tiling
+from mcore.asc import HardEvent, TPosition
+
+
+class Block(NamedTuple):
+    """Part of an operand: `extent` rows of M or columns of N from `start`, by `length` of K."""
+
+    start: int
+    extent: int
+    k: int = 0
+    length: int = 0
+    depth: int = 0
+    """The output plane, for a block of the input."""
+
+
+class Stage:
+    """An operand's queue in L1. It holds one block at a time, until another is wanted."""
+
+    block: Block
+    tensor: asc.LocalTensor
+
+    def __init__(
+        self,
+        pipe: asc.TPipe,
+        position: TPosition,
+        staging: Staging,
+        dtype: asc.DataType,
+        fetch: Callable[[asc.LocalTensor, Block], None],
+    ) -> None:
+        self._staging, self._dtype, self._fetch = staging, dtype, fetch
+        self._queue = asc.TQue(position, 1)
+        self._held = self._preloaded = False
+        if staging.buffers:
+            pipe.init_buffer(self._queue, staging.buffers, staging.buffer_bytes)
+
+    def hold(self, block: Block, total_k: int = 0) -> None:
+        """Make `block` the one held. With preloading, start on the next one below `total_k`."""
+        if self._held and block == self.block:
+            return
+        self.release()
+        if not self._preloaded:
+            self._start(block)
+        self.block, self.tensor, self._held = block, self._queue.deque(self._dtype), True
+        k = block.k + block.length
+        self._preloaded = self._staging.preload and k < total_k
+        if self._preloaded:
+            self._start(block._replace(k=k, length=min(block.length, total_k - k)))
+
+    def release(self) -> None:
+        if self._held:
+            self._queue.free_tensor(self.tensor)
+            self._held = False
+
+    def end(self) -> None:
+        self.release()
+        self._queue.free_all_event()
+
+    def _start(self, block: Block) -> None:
+        tensor = self._queue.alloc_tensor(self._dtype)
+        self._fetch(tensor, block)
+        self._queue.enque(tensor)
+
+
+Load = Callable[[asc.LocalTensor], None]
+
+
+class Operands:
+    """L0A and L0B, through which each step along K passes: `load`, an `mmad`, then `release`.
+
+    The flags M_MTE1 0 and 1 say that the cube has finished a step. The `TPipe` sets them at the
+    start and waits for them at the end.
+    """
+
+    def __init__(self, pipe: asc.TPipe, tiling: Tiling, dtype: asc.DataType) -> None:
+        self._dtype, self._step = dtype, 0
+        inputs, weights = tiling.l0_buffers
+        input_size, weight_size = tiling.m_l0 * tiling.k_l0, tiling.n_l0 * tiling.k_l0
+        left, right = TPosition.A2, TPosition.B2
+        input_side, weight_side = (right, left) if tiling.pointwise else (left, right)
+        self._inputs = self._buffers(pipe, input_side, inputs, input_size)
+        self._direct = None
+        if tiling.bypass:
+            self._direct = asc.TQueBind(TPosition.GM, weight_side, 1)
+            pipe.init_buffer(self._direct, weights, weight_size * ELEMENT_BYTES)
+        else:
+            self._weights = self._buffers(pipe, weight_side, weights, weight_size)
+        self._flags = inputs if tiling.bypass else min(inputs, weights)
+        self.overlapping = inputs == weights == 2
+        """Whether an `mmad` can start before the previous one has finished."""
+
+    def _buffers(
+        self, pipe: asc.TPipe, position: TPosition, count: int, size: int
+    ) -> list[asc.LocalTensor]:
+        buffers = [asc.TBuf(position) for _ in range(count)]
+        for buffer in buffers:
+            pipe.init_buffer(buffer, size * ELEMENT_BYTES)
+        return [buffer.get(self._dtype) for buffer in buffers]
+
+    def load(self, load_input: Load, load_weight: Load) -> tuple[asc.LocalTensor, asc.LocalTensor]:
+        """Fill the step's buffers once they are free, and make the cube wait for them."""
+        step, flags, inputs = self._step, self._flags, self._inputs
+        input, early = inputs[step % len(inputs)], list[tuple[Load, asc.LocalTensor]]()
+        if self._direct:
+            weight = self._direct.alloc_tensor(self._dtype)
+            load_weight(weight)
+            self._direct.enque(weight)
+            weight = self._weight = self._direct.deque(self._dtype)
+            late = [(load_input, input)]
+        else:
+            weight = self._weights[step % len(self._weights)]
+            late = [(load_input, input), (load_weight, weight)]
+            # Beside a single buffer, a doubled one is free already: the last step waited for that.
+            if len(inputs) != len(self._weights):
+                early.append(late.pop(0 if len(inputs) == 2 else 1))
+        for load, tensor in early:
+            load(tensor)
+        asc.wait_flag(HardEvent.M_MTE1, step % flags)
+        for load, tensor in late:
+            load(tensor)
+        asc.set_flag(HardEvent.MTE1_M, 0)
+        asc.wait_flag(HardEvent.MTE1_M, 0)
+        return input, weight
+
+    def release(self) -> None:
+        asc.set_flag(HardEvent.M_MTE1, self._step % self._flags)
+        if self._direct:
+            self._direct.free_tensor(self._weight)
+        self._step += 1
+
+    def end(self) -> None:
+        if self._direct:
+            self._direct.free_all_event()

@@ -1,0 +1,277 @@
+"""How a convolution is cut into shares for the cores, blocks for L1 and tiles for L0.
+
+Each output plane is one matrix product, of M = Ho * Wo positions by N output channels, summed over
+K = kD * C1 * kH * kW * C0.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from itertools import product
+from math import gcd, lcm, prod
+from typing import NamedTuple
+
+from kernels.conv3d.modes import CHOICES, Modes, covers
+from kernels.conv3d.problem import C0, MAX_K, Axis, Problem, blocks, whole
+from kernels.conv3d.split import Extents, split, used_cores
+from mcore import Chip
+
+ELEMENT_BYTES, SUM_BYTES = 2, 4
+L0C_BUFFERS = 2
+BIAS_GRAIN = 32
+"""The copy into BT moves multiples of this many 16-bit values."""
+
+_MAX_M_START = 32767
+_MAX_L0_BYTES = 255 * 512
+"""What one two-dimensional `load_data` can fill."""
+_GM_BYTES_PER_CYCLE, _FETCH_CYCLES, _STEP_CYCLES = 32, 100, 60
+
+
+class Staging(NamedTuple):
+    """One operand's blocks in L1: `extent` along M or N, by `k`. Bypassing L1 takes no buffer."""
+
+    extent: int
+    k: int
+    buffers: int
+    buffer_bytes: int
+    preload: bool = False
+
+    @property
+    def nbytes(self) -> int:
+        return self.buffers * self.buffer_bytes
+
+
+@dataclass(frozen=True)
+class Tiling:
+    problem: Problem
+    """In pointwise mode, with all positions on the W axis."""
+    pointwise: bool
+    merged: int
+    """Groups that are merged into one dense product."""
+    work: Extents
+    share: Extents
+    m_l0: int
+    n_l0: int
+    k_l0: int
+    l0_buffers: tuple[int, int]
+    """For the input and for the weight."""
+    input: Staging
+    weight: Staging
+    bias: Staging
+    order: str
+
+    @property
+    def cores(self) -> int:
+        """The cores that have work."""
+        return used_cores(self.work, self.share)
+
+    @property
+    def bypass(self) -> bool:
+        return not self.weight.buffers
+
+    def channels(self, group: int) -> tuple[int, int]:
+        """The input and output channels of a merged group. The last may hold fewer groups."""
+        p = self.problem
+        count = min(self.merged, p.groups - group * self.merged)
+        return count * p.cin // p.groups, count * p.cout // p.groups
+
+    def __str__(self) -> str:
+        def staged(name: str, s: Staging) -> str:
+            if not s.buffers:
+                return f"{name} bypasses L1"
+            return f"{name} {s.buffers} x [{s.extent}, {s.k}] in L1" + " preloaded" * s.preload
+
+        parts = " x ".join(map(str, map(blocks, self.work, self.share)))
+        return (
+            f"{'NCDHW' if self.pointwise else 'NDC1HWC0'}, batch x group x depth x N x M split "
+            f"{parts}, tiles of M {self.m_l0} N {self.n_l0} K {self.k_l0} {self.order}, "
+            f"{staged('input', self.input)}, {staged('weight', self.weight)}"
+        )
+
+
+@lru_cache(maxsize=256)
+def plan(problem: Problem, cores: int, chip: Chip, modes: Modes) -> Tiling:
+    """The tiling that is estimated to be quickest, among those that have the forced modes."""
+    return _Tiler(problem, cores, chip, modes).best()
+
+
+class _Tiler:
+    def __init__(self, problem: Problem, cores: int, chip: Chip, modes: Modes) -> None:
+        if modes.pointwise and not problem.pointwise:
+            raise ValueError("pointwise needs a 1x1x1 kernel, stride 1, no padding and one group")
+        self.pointwise = problem.pointwise and modes.pointwise is not False and not modes.bypass
+        if self.pointwise:
+            point = Axis(1, 1, 1, 1, 0, 0)
+            line = point._replace(size=prod(problem.output_shape[2:]))
+            problem = replace(problem, depth=point, height=point, width=line)
+        self.problem, self.chip, self.modes = problem, chip, modes
+        self.merged = merged = 1 if modes.group_opt is False else problem.groups_per_merge
+        self.k = problem.k_length(merged * problem.cin // problem.groups)
+        self.work = Extents(
+            problem.batch,
+            blocks(problem.groups, merged),
+            problem.depth.outputs,
+            merged * problem.cout // problem.groups,
+            problem.height.outputs * problem.width.outputs,
+        )
+        # Blocks beyond the chip's cores would only run in later rounds.
+        self.share = split(self.work, min(cores, chip.cube_cores), problem.slice_k // C0)
+        pingpong = modes.l0_pingpong or "both"
+        self.l0_buffers = 1 + bool(covers(pingpong, "input")), 1 + bool(covers(pingpong, "weight"))
+
+    def best(self) -> Tiling:
+        m, n = self.tile()
+        return min((t for t in self.tilings(m, n) if self.fits(t)), key=self.cycles)
+
+    def tile(self) -> tuple[int, int]:
+        """Grow the tile's shorter side for as long as some tiling fits, then even the tiles out."""
+        m = n = C0
+        if not any(map(self.fits, self.tilings(m, n))):
+            raise ValueError(self.refusal())
+        most_m, most_n = whole(self.share.m), whole(self.share.n)
+        step = 8 * C0
+        while step >= C0:
+            larger = {(min(m + step, most_m), n), (m, min(n + step, most_n))} - {(m, n)}
+            for size in sorted(larger, key=lambda size: (abs(size[0] - size[1]), size)):
+                if any(map(self.fits, self.tilings(*size))):
+                    m, n = size
+                    break
+            else:
+                step //= 2
+        # Tiles of whole output rows all start at the left edge, and need the fewest input rows.
+        rows = lcm(C0, self.problem.width.outputs)
+        even_m = m - m % rows if rows <= m < most_m else _even(most_m, m)
+        even = even_m, _even(most_n, n)
+        return even if any(map(self.fits, self.tilings(*even))) else (m, n)
+
+    def tilings(self, m: int, n: int) -> Iterator[Tiling]:
+        """Every tiling with tiles of m by n that fits L0, whether or not it fits L1."""
+        chip, modes = self.chip, self.modes
+        l0 = (
+            (chip.l0b_bytes, chip.l0a_bytes) if self.pointwise else (chip.l0a_bytes, chip.l0b_bytes)
+        )
+        most_k = C0 * min(
+            min(size, _MAX_L0_BYTES) // (buffers * side * C0 * ELEMENT_BYTES)
+            for size, buffers, side in zip(l0, self.l0_buffers, (m, n))
+        )
+        in_bt = self.problem.bias and not self.pointwise
+        if not most_k or L0C_BUFFERS * m * n * SUM_BYTES > chip.l0c_bytes:
+            return
+        if in_bt and whole(n, BIAS_GRAIN) * SUM_BYTES > chip.bt_bytes:
+            return
+        whole_job = self.problem, self.pointwise, self.merged, self.work, self.share
+        orders = [modes.order] if modes.order else CHOICES["order"]
+        for input in self.inputs(m, most_k):
+            k = _even(self.k, most_k) if input.k == self.k else _divisor(input.k, most_k)
+            for weight, bias, order in product(self.weights(n, k), self.biases(n), orders):
+                yield Tiling(*whole_job, m, n, k, self.l0_buffers, input, weight, bias, order)
+
+    def inputs(self, m: int, most_k: int) -> Iterator[Staging]:
+        """Blocks of whole slices, at best so many that steps of `most_k` divide them."""
+        slice_k = self.problem.slice_k
+        best = lcm(slice_k, most_k) // slice_k
+        pieces = {(best >> halved) * slice_k for halved in range(best.bit_length())}
+        for extent, k, buffers, preload in self.shapes("input", m, self.share.m, pieces):
+            slice_bytes = self.pixels(extent) * C0 * ELEMENT_BYTES
+            yield Staging(extent, k, buffers, k // slice_k * slice_bytes, preload)
+
+    def weights(self, n: int, k_l0: int) -> Iterator[Staging]:
+        modes = self.modes
+        if not modes.bypass:
+            pieces = {4 * k_l0, k_l0}
+            for extent, k, buffers, preload in self.shapes("weight", n, self.share.n, pieces):
+                yield Staging(extent, k, buffers, extent * k * ELEMENT_BYTES, preload)
+        staged = covers(modes.full_load, "weight") or covers(modes.preload, "weight")
+        if not (modes.bypass is False or staged or self.pointwise):
+            yield Staging(n, k_l0, 0, 0)
+
+    def shapes(
+        self, operand: str, tile: int, share: int, pieces: set[int]
+    ) -> Iterator[tuple[int, int, int, bool]]:
+        """An operand's extent, K, buffers and preloading. Only a block of all K outgrows a tile."""
+        full, preload = covers(self.modes.full_load, operand), covers(self.modes.preload, operand)
+        if full is not False and not preload:
+            for extent in sorted({whole(share), tile}):
+                yield from ((extent, self.k, buffers, False) for buffers in (1, 2))
+        if not full:
+            for k in sorted({k for k in pieces if k < self.k} or {self.k}):
+                for buffers in (2,) if preload else (1, 2):
+                    yield tile, k, buffers, buffers == 2 and k < self.k and preload is not False
+
+    def biases(self, n: int) -> Iterator[Staging]:
+        # In pointwise mode each value starts a block of its own.
+        size = C0 * ELEMENT_BYTES if self.pointwise else SUM_BYTES
+        for full, extent in ((True, whole(self.share.n)), (False, n)):
+            if self.modes.bias_full_load in (None, full):
+                yield Staging(extent, 0, int(self.problem.bias), (extent + C0) * size)
+
+    def pixels(self, m: int) -> int:
+        """The most input positions of one plane that a block of `m` outputs needs."""
+        if self.pointwise:
+            return m
+        height, width = self.problem.height, self.problem.width
+        across = width.outputs
+        grain = gcd(across, m, self.share.m if self.share.m < self.work.m else 0)
+        rows = min(blocks(across - grain + m, across), height.outputs)
+        return min(height.reach(rows), height.size) * width.size
+
+    def fits(self, t: Tiling) -> bool:
+        last_start = t.input.extent + (0 if self.pointwise else self.problem.width.outputs)
+        addressable = t.input.k <= MAX_K and last_start <= _MAX_M_START
+        return addressable and _l1_bytes(t) <= self.chip.l1_bytes
+
+    def refusal(self) -> str:
+        needed = min(map(_l1_bytes, self.tilings(C0, C0)), default=0)
+        if not needed:
+            cause = "does not fit L0A, L0B, L0C and BT"
+        elif needed > self.chip.l1_bytes:
+            cause = (
+                f"needs {needed} bytes of L1, beyond the limit of {self.chip.l1_bytes}; its input "
+                f"rows take {self.pixels(C0) * C0 * ELEMENT_BYTES} bytes for each {C0} channels"
+            )
+        else:
+            cause = (
+                f"is beyond the limits of load_data, {MAX_K} along K and {_MAX_M_START} along M; "
+                f"K is {self.k}, and an output row is {self.problem.width.outputs} long"
+            )
+        forced = ", ".join(f"{k}={v!r}" for k, v in vars(self.modes).items() if v is not None)
+        return f"{f'with {forced}, ' if forced else ''}a tile of {C0} outputs {cause}"
+
+    def cycles(self, t: Tiling) -> tuple[float, int]:
+        """The part of a core's time that staging decides, and among equals the bytes of L1."""
+        share = self.share
+        planes = share.batch * share.depth
+        m_tiles, n_tiles = planes * blocks(share.m, t.m_l0), blocks(share.n, t.n_l0)
+        m_blocks = planes * blocks(share.m, t.input.extent)
+        n_blocks = blocks(share.n, t.weight.extent)
+        total = float(_STEP_CYCLES * m_tiles * n_tiles * blocks(self.k, t.k_l0))
+        for s, own, other_blocks, other_tiles, stays in (
+            (t.input, m_blocks, n_blocks, n_tiles, t.order == "n_first"),
+            (t.weight, n_blocks, m_blocks, m_tiles, t.order == "m_first"),
+        ):
+            if s.k < self.k or not s.buffers:
+                passes = own * other_tiles
+            else:
+                passes = own if stays or own == 1 else own * other_blocks
+            fetches = passes * blocks(self.k, s.k if s.buffers else C0)
+            nbytes = passes * (s.buffer_bytes / s.k if s.buffers else s.extent * 2) * self.k
+            # With one buffer the cube waits for every fetch.
+            exposed = 2 if s.buffers < 2 and fetches > 1 else 1
+            total += exposed * (nbytes / _GM_BYTES_PER_CYCLE + fetches * _FETCH_CYCLES)
+        if t.bias.buffers and t.bias.extent < share.n:
+            total += m_tiles * n_tiles * _FETCH_CYCLES
+        return total, _l1_bytes(t)
+
+
+def _l1_bytes(t: Tiling) -> int:
+    return t.input.nbytes + t.weight.nbytes + t.bias.nbytes
+
+
+def _even(length: int, most: int) -> int:
+    """The size of the fewest equal pieces of whole fractals, up to `most`, that cover `length`."""
+    return whole(blocks(length, blocks(length, most)))
+
+
+def _divisor(length: int, most: int) -> int:
+    """The largest piece of whole fractals, at most `most`, that divides `length`."""
+    return next(piece for piece in range(most, 0, -C0) if length % piece == 0)
