@@ -181,5 +181,9 @@ class _Running:
         self.core: Core = _NoCore()  # type: ignore[assignment]
         self.active = False
 
+    def __depends_on__(self) -> tuple[object, ...]:
+        """A kernel that names this object does not make its worker stale."""
+        return ()
+
 
 running = _Running()
