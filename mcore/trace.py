@@ -71,6 +71,7 @@ class Step:
     chained = False
     """Whether the hardware orders it after earlier instructions of its pipe on the same bytes."""
     unit_flag = 0
+    """2 or 3 if it waits on the unit flags of L0C. A BARRIER that has one clears them all."""
     bypass_l2 = False
     gm: Region | None = None
     """Its operand in GM. The trace's next address says where that is."""

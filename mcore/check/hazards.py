@@ -144,6 +144,8 @@ class Hazards:
             elif self._rules.auto_sync and (earlier.pipe, access.pipe) in _AUTO_SYNCED:
                 clocks.learn(access.pipe, clocks.finished(earlier.pipe))
                 self.auto_syncs.append((time, earlier.pipe, access.pipe))
+            elif step.unit_flag and earlier.step.unit_flag and earlier.pipe != access.pipe:
+                continue  # Their fractals of L0C order them, or `UnitFlags` reports why not.
             elif not (step.chained and earlier.pipe == access.pipe):
                 if earlier.time > self.last_take:
                     self._races[earlier, access] += 1

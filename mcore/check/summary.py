@@ -11,6 +11,7 @@ import numpy as np
 from mcore.check.clocks import PIPES, Clock, PipeClocks, raised, taken_lane
 from mcore.check.flags import Flags
 from mcore.check.hazards import Doubt, Hazards
+from mcore.check.unit_flags import UnitFlags
 from mcore.findings import Finding, merge
 from mcore.region import Integers
 from mcore.trace import Kind, Pipe, Rules, Step, Trace
@@ -51,6 +52,7 @@ def summarise(trace: Trace, auto_syncs: list[tuple[int, int, int]] | None = None
     stalls = [step.pipe for step in counts if step.kind == Kind.TAKE and step.pipe != Pipe.S]
     clocks = PipeClocks(taken_lane(max(stalls)) + 1 if stalls else PIPES)
     flags, hazards = Flags(clocks), Hazards(clocks, trace)
+    units = UnitFlags(clocks)
     known, issued = clocks.known, clocks.issued
     gm_steps = [step for step in counts if step.gm is not None]
     gm_index = {step: index for index, step in enumerate(gm_steps)}
@@ -90,6 +92,8 @@ def summarise(trace: Trace, auto_syncs: list[tuple[int, int, int]] | None = None
             if not rules.in_order:
                 flags.wait(step, time)
         elif kind is work or step.gm is not None:
+            if step.unit_flag:
+                units.work(step, time)
             if local and kind is work:
                 hazards.work(step, time)
             if step.gm is not None:
@@ -101,6 +105,8 @@ def summarise(trace: Trace, auto_syncs: list[tuple[int, int, int]] | None = None
                 elif pipe is ordered_pipe:
                     clocks.barrier(pipe)
         elif kind is Kind.BARRIER:
+            if step.unit_flag:
+                units.clear()
             clocks.barrier(pipe)
         elif kind is Kind.DRAIN:
             clocks.drain()
@@ -120,7 +126,7 @@ def summarise(trace: Trace, auto_syncs: list[tuple[int, int, int]] | None = None
     extents = [(step.gm.lo, step.gm.hi, step.stores) for step in gm_steps if step.gm is not None]
     return Summary(
         rules,
-        merge([*flags.findings, *hazards.findings()]),
+        merge([*flags.findings, *units.findings(trace.complete), *hazards.findings()]),
         hazards.doubts(),
         sum(count for step, count in counts.items() if step.reads or step.writes),
         signals,
