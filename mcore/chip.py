@@ -42,6 +42,11 @@ class Chip:
             if name.endswith(("_cores", "_mhz", "_bytes", "_per_s")) and value < 1:
                 raise ValueError(f"a chip's {name} must be positive, not {value!r}")
 
+    @property
+    def index_bytes(self) -> int:
+        """The buffer that holds two bits of sparsity index for each byte of L0B."""
+        return self.l0b_bytes // 4
+
     def capacity(self, memory: str) -> int:
         """Bytes in the memory of that name, such as "UB"."""
         size: int = getattr(self, f"{memory.lower()}_bytes")

@@ -11,6 +11,7 @@ from mcore.asc.cube.img2col_params import *
 from mcore.asc.cube.loads import *
 from mcore.asc.cube.multiply import *
 from mcore.asc.cube.results import *
+from mcore.asc.cube.sparse import *
 from mcore.asc.cube.staging import *
 from mcore.asc.dtypes import *
 from mcore.asc.enums import *

@@ -84,7 +84,7 @@ def data_copy(dst: Tensor, src: Tensor, count: U32) -> Planned:
 
     Loads run on MTE2, stores on MTE3, and copies within UB on V.
     """
-    unit = (count_unit(dst) if dst.memory in TABLES else BLOCK) // src.dtype.size
+    unit = (count_unit(dst) if dst.memory in TABLES else BLOCK) * 8 // src.dtype.stored_bits
     whole = count - count % unit
     if whole != count:
         running.core.report(
@@ -95,8 +95,8 @@ def data_copy(dst: Tensor, src: Tensor, count: U32) -> Planned:
         )
     if dst.memory in TABLES:
         return table_copy(dst, src, 1, count // unit)
-    pipe = copy_pipe(dst, src)
-    return move(pipe, *looped(dst.region([whole], dtype=src.dtype.storage), src.region([whole])))
+    pipe, shape = copy_pipe(dst, src), [whole // unit * BLOCK // src.dtype.size]
+    return move(pipe, *looped(dst.region(shape, dtype=src.dtype.storage), src.region(shape)))
 
 
 @data_copy.overload

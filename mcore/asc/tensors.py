@@ -87,7 +87,7 @@ class GlobalAddress:
         self.argument, self.address, self.dtype = argument, address, dtype
 
     def __add__(self, offset: int) -> "GlobalAddress":
-        address = self.address + as_index(offset) * self.dtype.size
+        address = self.address + as_index(offset) * self.dtype.stored_bits // 8
         return GlobalAddress(self.argument, address, self.dtype)
 
     def reinterpret_cast(self, dtype: DataType) -> "GlobalAddress":
@@ -102,7 +102,7 @@ class _GmKind:
     """All that a plan may depend on, of a tensor in GM."""
 
     def __init__(self, dtype: DataType, bypass_l2: bool) -> None:
-        self.dtype, self.bypass_l2, self.size = dtype, bypass_l2, dtype.size
+        self.dtype, self.bypass_l2, self.bits = dtype, bypass_l2, dtype.stored_bits
 
 
 _gm_kind = cache(_GmKind)
@@ -140,7 +140,7 @@ class GlobalTensor(Tensor):
         view = GlobalTensor()
         view.key = key = self.key
         view.argument = self.argument
-        view.address = self.address + start * key.size
+        view.address = self.address + start * key.bits // 8
         view.end = self.end
         return view
 
@@ -165,7 +165,7 @@ class GlobalTensor(Tensor):
         put(self.argument, self.address + as_index(offset) * dtype.size, as_element(value, dtype))
 
     def get_size(self) -> U64:
-        size: int = typed(max(self.end - self.address, 0) // self.key.size, uint64)
+        size: int = typed(max(self.end - self.address, 0) * 8 // self.key.bits, uint64)
         return size
 
     def get_phy_addr(self, offset: U64 = 0) -> GlobalAddress:
@@ -253,7 +253,7 @@ class LocalTensor(Tensor):
         addr: U32 = 0,
         tile_size: U32 = 0,
     ) -> None:
-        nbytes = as_index(tile_size) * dtype.size
+        nbytes = as_index(tile_size) * dtype.stored_bits // 8
         self.key = placed(dtype, pos, as_index(addr), nbytes, _getframe(1))
 
     @staticmethod
@@ -276,7 +276,7 @@ class LocalTensor(Tensor):
         try:
             view.key = old.shifted[start]
         except KeyError:
-            shift = start * old.dtype.size
+            shift = start * old.dtype.stored_bits // 8
             view.key = old.shifted[start] = self._respan(old.address + shift, old.nbytes - shift)
         return view
 
@@ -313,7 +313,7 @@ class LocalTensor(Tensor):
 
     def get_size(self) -> U32:
         """The number of elements."""
-        size: int = typed(self.key.nbytes // self.dtype.size)
+        size: int = typed(self.key.nbytes * 8 // self.dtype.stored_bits)
         return size
 
     def get_length(self) -> U32:
@@ -322,7 +322,7 @@ class LocalTensor(Tensor):
         return length
 
     def set_size(self, size: U32 = 0) -> None:
-        self.set_buffer_len(as_index(size) * self.dtype.size)
+        self.set_buffer_len(as_index(size) * self.dtype.stored_bits // 8)
 
     def set_buffer_len(self, data_len: U32) -> None:
         old = self.key
@@ -333,7 +333,7 @@ class LocalTensor(Tensor):
 
     def get_phy_addr(self, offset: U32 = 0) -> U64:
         """The byte address of an element within its buffer."""
-        address: int = typed(self.key.address + as_index(offset) * self.dtype.size, uint64)
+        address: int = typed(self[offset].key.address, uint64)
         return address
 
     def get_position(self) -> I32:
@@ -351,7 +351,7 @@ class LocalTensor(Tensor):
         where = self.key
         return (
             f"LocalTensor({where.position.name}, {self.memory} + {where.address} bytes, "
-            f"{where.nbytes // where.dtype.size} x {where.dtype})"
+            f"{where.nbytes * 8 // where.dtype.stored_bits} x {where.dtype})"
         )
 
 

@@ -11,6 +11,7 @@ from mcore.region import Array
 
 _STRUCT_CODES = {
     "int1": "b",
+    "int4": "b",
     "int8": "b",
     "int16": "h",
     "int32": "i",
@@ -33,7 +34,8 @@ class DataType:
     """An element type of the kernel language. There is one object for each name.
 
     `storage` is the numpy type of its elements in memory. For bfloat16 that is uint16, so that
-    cores need no numpy extension type.
+    cores need no numpy extension type. int4 is stored two to an int8, the first in the low bits;
+    its `size` is 1 as in C++, while tensors count its elements.
     """
 
     _named: ClassVar[dict[str, "DataType"]] = {}
@@ -41,6 +43,7 @@ class DataType:
     storage: np.dtype[Any]
     size: int
     bitwidth: int
+    stored_bits: int
     codec: struct.Struct
 
     def __new__(cls, name: str) -> "DataType":
@@ -52,7 +55,8 @@ class DataType:
             self.codec = struct.Struct(_STRUCT_CODES[name])
             self.size = self.codec.size
             self.storage = np.dtype(np.dtype(_STRUCT_CODES[name]).name)
-            self.bitwidth = 1 if name == "int1" else 8 * self.size
+            self.bitwidth = {"int1": 1, "int4": 4}.get(name, 8 * self.size)
+            self.stored_bits = 4 if name == "int4" else 8 * self.size
         return cls._named[name]
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -108,7 +112,7 @@ class DataType:
         return _FLOAT.unpack(_WORD.pack(stored << 16))[0] if self is bfloat16 else stored
 
 
-int1, void = DataType("int1"), DataType("void")
+int1, int4, void = DataType("int1"), DataType("int4"), DataType("void")
 int8, int16, int32, int64 = (DataType(f"int{bits}") for bits in (8, 16, 32, 64))
 uint8, uint16, uint32, uint64 = (DataType(f"uint{bits}") for bits in (8, 16, 32, 64))
 float16, float32, float64 = (DataType(f"float{bits}") for bits in (16, 32, 64))

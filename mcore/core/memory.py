@@ -16,7 +16,7 @@ from mcore.region import Array
 POISON = b"\xff"
 """What unwritten bytes hold: NaN in every float format, and -1 in the integers."""
 
-MEMORIES = {AIV: ("GM", "UB"), AIC: ("GM", "L1", "L0A", "L0B", "L0C", "BT", "FB")}
+MEMORIES = {AIV: ("GM", "UB"), AIC: ("GM", "L1", "L0A", "L0B", "L0C", "BT", "FB", "INDEX")}
 
 Spot = tuple[CodeType, int] | Stack
 """A source position that is cheap to take: a code object and an offset into it."""

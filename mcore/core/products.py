@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mcore.core.formats import DataType, widen
+from mcore.core.formats import DataType, int4, widen
 from mcore.core.fractals import SIDE
 from mcore.region import Array
 
@@ -43,6 +43,11 @@ def _matrix(operand: Array) -> Array:
     return operand.reshape(-1, width).take(order, 0, mode="wrap").reshape(groups * rows, -1)
 
 
+def nibbles(pairs: Array) -> Array:
+    """The int4 values in an array of int8, along its last axis."""
+    return np.stack([pairs << 4 >> 4, pairs >> 4], -1).reshape(*pairs.shape[:-1], -1)
+
+
 def multiplier(dtype: DataType, k: int, hf32: Hf32 | None) -> Callable[..., None]:
     """The `op` that sets C to A times B, plus a start value if it is given one."""
 
@@ -61,7 +66,8 @@ def multiplier(dtype: DataType, k: int, hf32: Hf32 | None) -> Callable[..., None
     exact: type = np.float32 if k << 14 <= 1 << 24 else np.float64
 
     def integers(operand: Array) -> Array:
-        return _matrix(operand)[:, :k].astype(exact)
+        values = _matrix(operand)
+        return (nibbles(values) if dtype is int4 else values)[:, :k].astype(exact)
 
     def multiply_integers(c: Array, a: Array, b: Array, start: Array | None = None) -> None:
         product = _fractals(integers(a) @ integers(b).T)
@@ -79,7 +85,7 @@ def _fractals(matrix: Array) -> Array:
 
 
 def spread(k: int) -> Callable[..., None]:
-    """The `flow`: a result depends on the first `k` elements of its row and of its column."""
+    """The `flow`: a result depends on the first `k` stored elements of its row and column."""
 
     def flow(c: Array, a: Array, b: Array, start: Array | None = None) -> None:
         c |= _matrix(a)[:, :k].any(axis=1, keepdims=True)
@@ -88,3 +94,22 @@ def spread(k: int) -> Callable[..., None]:
             c |= start
 
     return flow
+
+
+def densified(multiply: Callable[..., object]) -> Callable[..., None]:
+    """An `op` that takes 2-bit indices after B, and puts B's pairs back among their four."""
+
+    def multiply_sparse(c: Array, a: Array, b: Array, indices: Array, *start: Array) -> None:
+        pairs = _matrix(b).reshape(-1, 2, 1).astype(np.int16)
+        places = (_matrix(indices)[..., None] >> np.arange(0, 8, 2) & 3).reshape(-1, 2, 1)
+        fours = (pairs * (places == np.arange(4) - [[0], [1]])).sum(axis=1)
+        multiply(c, a, fours.reshape(1, 1, c.shape[0] * SIDE, -1), *start)
+
+    return multiply_sparse
+
+
+def densified_flow(flow: Callable[..., object]) -> Callable[..., None]:
+    def flow_sparse(c: Array, a: Array, b: Array, indices: Array, *start: Array) -> None:
+        flow(c, a, (b | indices.repeat(4, -1)).repeat(2, -1), *start)
+
+    return flow_sparse

@@ -70,6 +70,11 @@ def accessor(core: Core, frame: FrameType, make: Callable[..., Any], *key: Any) 
         return core.plans.setdefault(site, make(core, *key))
 
 
+def _whole_bytes(dtype: DataType) -> None:
+    if dtype.stored_bits < 8:
+        raise Fault("unsupported", f"scalar access to {dtype} is not emulated; use int8")
+
+
 def _step(core: Core, kind: Kind, name: str, region: Region, writes: bool) -> Step:
     operands = {"writes" if writes else "reads": (region,)}
     return Step(kind, **operands).at(name, core.stack())  # type: ignore[arg-type]
@@ -82,6 +87,7 @@ def local_element(
     name, size = "set_value" if writes else "get_value", dtype.size
     if allocation.memory != "UB":
         raise Fault("parameter", f"{name} reaches only UB and GM, not {allocation.memory}")
+    _whole_bytes(dtype)
     element = Region("UB", 0, (1,), None, dtype.storage, align=size, owner=allocation)
     step = _step(core, Kind.SCALAR, name, element, writes)
     ub = core.buffers.reach("UB", allocation.end)
@@ -129,6 +135,7 @@ def gm_element(
     core: Core, name: str, dtype: DataType, writes: bool, cached: bool
 ) -> Callable[..., Any]:
     """`get(argument, address)` or `put(argument, address, value)` on GM."""
+    _whole_bytes(dtype)
     element = Region("GM", 0, (1,), None, dtype.storage)
     step = _step(core, Kind.CACHED if cached else Kind.DIRECT, name, element, writes)
     poll = _step(core, Kind.POLL, name, element, False) if cached else step

@@ -1,5 +1,7 @@
 """Loads of whole fractals into L0A and L0B, plain and transposed."""
 
+import numpy as np
+
 from mcore.asc.copies import move
 from mcore.asc.cube.operands import located, only_on, same_width
 from mcore.asc.fields import I32, U8, U16, U32, Record, record, within
@@ -7,8 +9,12 @@ from mcore.asc.operation import Planned, instruction
 from mcore.asc.tensors import LocalTensor, Tensor
 from mcore.chip import BLOCK
 from mcore.core.core import running
+from mcore.core.formats import int4
 from mcore.core.fractals import FRACTAL, SIDE
+from mcore.core.instruction import Instruction
+from mcore.core.products import nibbles
 from mcore.findings import Fault
+from mcore.region import Array
 from mcore.trace import Pipe
 
 __all__ = [
@@ -82,7 +88,7 @@ class LoadData2dTransposeParamsV2(Record):
     addr_mode: U8 = 0
 
 
-def _load(dst: Tensor, src: Tensor, first_fractal: int, *axes: _Axis) -> Planned:
+def _load(dst: Tensor, src: Tensor, first_fractal: int, *axes: _Axis) -> Instruction | None:
     shape, dst_strides, src_strides = zip(*axes)
     return move(
         Pipe.MTE2 if src.memory == "GM" else Pipe.MTE1,
@@ -101,6 +107,9 @@ def _check_path(dst: Tensor, src: Tensor, transposes: bool) -> None:
         located("dst", dst, "L1", "L0A", "L0B")
         only_on(2201, f"load from GM to {dst.memory}")
     same_width(dst, src)
+    if src.dtype is int4:
+        only_on(2201, "load of int4")
+        located("the source of a load of int4", src, "L1")
 
 
 @instruction
@@ -157,6 +166,16 @@ def load_2d_v2(dst: LocalTensor, src: Tensor, params: LoadData2DParamsV2) -> Pla
     return _load(dst, src, start, *squares, (c0, BLOCK, size), (c0, size, BLOCK))
 
 
+def _transpose_nibbles(dst: Array, src: Array) -> None:
+    columns = nibbles(src).reshape(-1, 64, 64).swapaxes(1, 2)
+    dst[...] = (columns[..., ::2] & 15 | columns[..., 1::2] << 4).reshape(dst.shape)
+
+
+def _nibble_flow(dst: Array, src: Array) -> None:
+    pairs = np.logical_or.reduce(src.reshape(-1, 32, 2, 32), axis=2)
+    dst |= pairs.swapaxes(1, 2).repeat(2, axis=1).reshape(dst.shape)
+
+
 def _transpose_squares(
     dst: Tensor,
     src: Tensor,
@@ -171,12 +190,17 @@ def _transpose_squares(
     backwards = params.addr_mode and running.core.chip.arch == 2201
     pitch = params.src_stride * unit * FRACTAL * (-1 if backwards else 1)
     dst_next, src_next = (params.dst_frac_gap + 1) * FRACTAL, (src_frac_gap + 1) * FRACTAL
+    repeats = params.repeat_times, (params.dst_gap + 1) * FRACTAL, pitch
+    if src.dtype is int4:
+        located("the target of a transposed int4", dst, "L0B")
+        square = [(4, dst_next, FRACTAL), (SIDE, BLOCK, BLOCK), (BLOCK, 1, 1)]
+        plain = _load(dst, src, params.start_index * unit, repeats, *square)
+        return plain and plain._replace(op=_transpose_nibbles, flow=_nibble_flow)
     square = {
         1: [(2, dst_next, 16), (16, BLOCK, 1), (2, 16, src_next), (16, 1, BLOCK)],
         2: [(16, BLOCK, 2), (16, 2, BLOCK)],
         4: [(2, dst_next, 8 * BLOCK), (2, 8 * BLOCK, src_next), (8, BLOCK, 4), (8, 4, BLOCK)],
     }[src.dtype.size]
-    repeats = params.repeat_times, (params.dst_gap + 1) * FRACTAL, pitch
     return _load(dst, src, params.start_index * unit, repeats, *square)
 
 
@@ -187,9 +211,9 @@ def load_data_with_transpose(
     """Transpose up to 255 squares from L1 into L0B, or on the 910B into L0A, on MTE1.
 
     A square is one fractal of 16-bit elements, or two neighbours: 32 by 32 for 8-bit elements and
-    16 by 16 for 32-bit ones.
+    16 by 16 for 32-bit ones. For int4, into L0B only, it is four fractals and 64 by 64.
     """
-    return _transpose_squares(dst, src, params, 1 if src.dtype.size == 2 else 2, 0)
+    return _transpose_squares(dst, src, params, {4: 4, 16: 1}.get(src.dtype.bitwidth, 2), 0)
 
 
 @load_data_with_transpose.overload

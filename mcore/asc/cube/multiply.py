@@ -8,7 +8,7 @@ from mcore.asc.operation import Planned, instruction
 from mcore.asc.tensors import LocalTensor
 from mcore.chip import BLOCK
 from mcore.core.core import running
-from mcore.core.formats import bfloat16, float16, float32, int8, int32
+from mcore.core.formats import bfloat16, float16, float32, int4, int8, int32
 from mcore.core.fractals import FRACTAL, RESULT_FRACTAL, RESULT_ROW, SIDE, fractals, operand_pitches
 from mcore.core.instruction import Instruction
 from mcore.core.products import Hf32, multiplier, spread
@@ -28,7 +28,7 @@ __all__ = [
     "set_mm_row_major",
 ]
 
-_ACCUMULATORS = {float16: float32, bfloat16: float32, float32: float32, int8: int32}
+_ACCUMULATORS = {float16: float32, bfloat16: float32, float32: float32, int8: int32, int4: int32}
 _HF32_MANTISSA_BITS = {2201: 11, 3510: 10}
 _FLOAT32_CYCLES = {2201: 2, 3510: 8}
 """Cycles for one pair of float32 fractals. Every other type, and HF32, takes one."""
@@ -61,22 +61,24 @@ class MmadParams(Record):
     disable_gemv: bool = False
 
 
-def _operand(tensor: LocalTensor, rows: int, params: MmadParams) -> Region:
+def _operand(tensor: LocalTensor, rows: int, k: int, params: MmadParams) -> Region:
+    """The fractals that hold `rows` rows of `k` stored elements."""
     size = tensor.dtype.size
-    blocks = -(-params.k * size // BLOCK)
+    blocks = -(-k * size // BLOCK)
     laid_out = blocks + blocks % 2 if params.k_direction_align and size == 4 else blocks
     down, along = operand_pitches(tensor.memory, running.core.chip.arch, rows, laid_out)
     groups, height = (1, fractals(rows) * SIDE) if down == FRACTAL else (fractals(rows), SIDE)
     return tensor.region([groups, blocks, height, BLOCK // size], [down, along, BLOCK, size])
 
 
-def _multiply(
+def plan_product(
     dst: LocalTensor,
     fm: LocalTensor,
     filter: LocalTensor,
     params: MmadParams,
     bias: LocalTensor | None = None,
-) -> Planned:
+    sparse: bool = False,
+) -> Instruction | None:
     chip, registers, dtype = running.core.chip, running.core.registers, fm.dtype
     located("dst", dst, "L0C")
     located("fm", fm, "L0A")
@@ -93,12 +95,16 @@ def _multiply(
     if params.disable_gemv:
         only_on(3510, "way to disable GEMV")
     m, n, k = params.m, params.n, params.k
+    if dtype is int4:
+        only_on(2201, "int4 product")
+        if k % 2:
+            raise Fault("parameter", f"k is {k}, and must be even for int4")
     if not m * n * k:
         return None
 
-    gemv = m == 1 and not params.disable_gemv
-    a = fm.region([1, 1, 1, k]) if gemv else _operand(fm, m, params)
-    b = _operand(filter, n, params)
+    gemv, stored = m == 1 and not (params.disable_gemv or sparse), k // 2 if dtype is int4 else k
+    a = fm.region([1, 1, 1, stored]) if gemv else _operand(fm, m, stored, params)
+    b = _operand(filter, n, -(-k // 2) if sparse else stored, params)
     c = dst.region(
         [fractals(n), 1 if gemv else fractals(m) * SIDE, SIDE],
         [fractals(m) * RESULT_FRACTAL, RESULT_ROW, 4],
@@ -121,7 +127,7 @@ def _multiply(
         [c],
         reads,
         multiplier(dtype, k, hf32),
-        spread(k),
+        spread(stored),
         cycles,
         chained=(m // SIDE) * (n // SIDE) >= _CHAINED_FRACTALS,
         unit_flag=unit_flag(params.unit_flag),
@@ -135,7 +141,7 @@ def mmad(dst: LocalTensor, fm: LocalTensor, filter: LocalTensor, params: MmadPar
     L0A is ZZ on the 910B and NZ on the 950, L0B is ZN and L0C is NZ, all in whole fractals. If `m`
     is 1, `fm` is `k` consecutive elements instead.
     """
-    return _multiply(dst, fm, filter, params)
+    return plan_product(dst, fm, filter, params)
 
 
 @mmad.overload
@@ -146,7 +152,7 @@ def mmad_biased(
     located("bias", bias, "BT", "L0C")
     if bias.dtype is not dst.dtype:
         raise Fault("parameter", f"the bias is {bias.dtype}, and must be {dst.dtype} as dst is")
-    return _multiply(dst, fm, filter, params, bias)
+    return plan_product(dst, fm, filter, params, bias)
 
 
 class HF32Mode(IntEnum):

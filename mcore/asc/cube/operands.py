@@ -19,7 +19,7 @@ def only_on(arch: int, what: str) -> None:
         raise Fault("parameter", f"{running.core.chip.name} has no {what}")
 
 
-def same_width(dst: Tensor, src: Tensor, bits: Collection[int] = (8, 16, 32)) -> None:
+def same_width(dst: Tensor, src: Tensor, bits: Collection[int] = (4, 8, 16, 32)) -> None:
     if dst.dtype.bitwidth != src.dtype.bitwidth:
         raise Fault("parameter", f"a load cannot turn {src.dtype} into {dst.dtype}")
     if src.dtype.bitwidth not in bits:

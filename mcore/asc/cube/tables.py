@@ -13,13 +13,14 @@ from mcore.trace import Pipe
 
 TABLES = ("BT", "FB")
 
-_UNITS = {("BT", 2201): 64, ("BT", 3510): 32, ("FB", 2201): 128, ("FB", 3510): 64}
 _WIDENED = {2201: (float16,), 3510: (float16, bfloat16)}
 
 
 def count_unit(dst: Tensor) -> int:
-    """The bytes that make one unit of length, as the library reckons when it is given a count."""
-    return _UNITS[dst.memory, 2201 if dst.memory == "FB" else running.core.chip.arch]
+    """The bytes in which a copy to the table counts its length."""
+    if dst.memory == "FB":
+        return 128
+    return 64 if running.core.chip.arch == 2201 else BLOCK
 
 
 def table_copy(
@@ -31,7 +32,7 @@ def table_copy(
     widens = bias and dst.dtype is float32 and dtype in _WIDENED[arch]
     if not widens and (dst.dtype.size != dtype.size or (bias and dtype.size != 4)):
         raise Fault("parameter", f"a copy to {dst.memory} cannot turn {dtype} into {dst.dtype}")
-    unit = _UNITS[dst.memory, arch]
+    unit = count_unit(dst)
     if bias and length * unit % 64 and not widens:
         raise Fault("parameter", f"a burst to BT is {length} blocks long, and must be even")
     shape = bursts, length * unit // dtype.size
