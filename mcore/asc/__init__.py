@@ -1,5 +1,8 @@
 """The kernel language, spelled as Huawei's pyasc."""
 
+import importlib as _importlib
+import typing as _typing
+
 from mcore.asc.allocators import *
 from mcore.asc.bits import *
 from mcore.asc.compile_time import *
@@ -32,3 +35,13 @@ from mcore.asc.system import *
 from mcore.asc.tensors import *
 from mcore.asc.vector import *
 from mcore.asc.workspace import *
+
+if not _typing.TYPE_CHECKING:
+
+    def __getattr__(name):
+        """The larger packages load on first use."""
+        if name in ("adv", "language", "lib"):
+            return _importlib.import_module(f"{__name__}.{name}")
+        if name in ("basic", "core", "fwk"):
+            return getattr(__getattr__("language"), name)
+        return _importlib.import_module(f"{__name__}.pyasc_names").missing(__name__, name)

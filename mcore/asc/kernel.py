@@ -4,9 +4,11 @@ import builtins
 import inspect
 import linecache
 import os
+import sys
 from collections.abc import Callable
-from functools import partial, update_wrapper
-from operator import attrgetter
+from functools import cached_property, partial, update_wrapper
+from importlib import import_module
+from operator import attrgetter, is_
 from types import FunctionType, MethodType
 from typing import Any, overload
 
@@ -19,6 +21,7 @@ from mcore.asc.scalars import Scalar, run_time
 from mcore.asc.tensors import GlobalAddress
 from mcore.core.core import running
 from mcore.core.memory import Pointer
+from mcore.findings import Finding
 from mcore.grid import KernelType
 from mcore.runtime.device import current_device
 from mcore.runtime.freshness import Snapshot
@@ -40,9 +43,15 @@ def call({parameters}):
     if not _jit_running.active:
         return _jit_self.__wrapped__({arguments})
 {conversions}
+    if _jit_running.core.options.portable:
+        _jit_self._specialise({constants})
     _jit_result = _jit_body({arguments})
     return None if _jit_result is None else _jit_returned(_jit_result)
 """
+
+
+class Return(BaseException):
+    """Ends a core's run of the kernel, for a call that in C++ is a macro with a `return`."""
 
 
 def _typed(value: Any) -> Any:
@@ -116,10 +125,10 @@ class JitFunction:
         if not (self._reach and self._reach.holds()):
             self._survey()
         kernel_type, insert_sync = options.get("kernel_type"), options.get("insert_sync")
+        cube_only = bool(options.get("matmul_cube_only"))
         if kernel_type is None:
             kernel_type = KernelType.AIV_ONLY
             if "register_matmul" in self._mentions:
-                cube_only = options.get("matmul_cube_only")
                 kernel_type = KernelType.AIC_ONLY if cube_only else KernelType.MIX_AIC_1_2
         return Call(
             self,
@@ -127,6 +136,7 @@ class JitFunction:
             KernelType(kernel_type),
             auto_sync=options.get("auto_sync") in (None, True),
             in_order="LocalTensorAuto" in self._mentions if insert_sync is None else insert_sync,
+            cube_only=cube_only,
         )
 
     def _named(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
@@ -141,7 +151,12 @@ class JitFunction:
 
     def _survey(self) -> None:
         """Find what the kernel can reach, and prepare it once here rather than in every core."""
-        self._reach = reach = Snapshot(self)
+        reach = Snapshot(self)
+        if "adv" in reach.names and "mcore.asc.adv" not in sys.modules:
+            import_module("mcore.asc.adv")
+            reach = Snapshot(self)
+        self._reach = reach
+        vars(self).pop("_unportable", None)
         found = reach.objects.values()
         named = {each.__name__ for each in found if isinstance(each, FunctionType | type)}
         self._mentions = reach.names | named
@@ -149,13 +164,37 @@ class JitFunction:
             if isinstance(each, JitFunction):
                 each._compile()
 
+    @cached_property
+    def _unportable(self) -> list[Finding]:
+        from mcore.asc.portability import findings
+
+        functions = [f for f in Snapshot(self).objects.values() if isinstance(f, JitFunction)]
+        return [each for f in functions for each in findings(f.__wrapped__, f.lines, f.constants)]
+
+    def _specialise(self, *constants: Any) -> None:
+        """pyasc compiles a function once for its name, with the constants of its first call."""
+        core, code = running.core, self.__wrapped__.__code__
+        first = core.state.setdefault((JitFunction, self.__name__), (code, constants))
+        if first[0] is not code:
+            core.report("portability", f"pyasc would call the other function named {self.__name__}")
+        elif not all(map(is_, first[1], constants)) and repr(first[1]) != repr(constants):
+            message = f"pyasc keeps the ConstExpr arguments of the first call of {self.__name__}"
+            core.report("portability", message, detail=f"they were {first[1]}, and are {constants}")
+
     def run(self, arguments: dict[str, Any]) -> None:
+        core = running.core
+        if core.options.portable and core.actor == 0:
+            for finding in self._unportable:
+                core.record(finding)
         values = [
             GlobalAddress(v.argument, v.argument.start, v.dtype) if type(v) is Pointer else v
             for v in arguments.values()
         ]
         count = self._positional
-        self._call(*values[:count], **dict(zip(self._names[count:], values[count:])))
+        try:
+            self._call(*values[:count], **dict(zip(self._names[count:], values[count:])))
+        except Return:
+            return
 
     def _first_call(self, *args: Any, **kwargs: Any) -> Any:
         self._compile()
@@ -168,6 +207,7 @@ class JitFunction:
         text = _CALL.format(
             parameters=str(inspect.Signature(bare))[1:-1],
             arguments=", ".join(f"{p}={p}" if p.kind == p.KEYWORD_ONLY else p.name for p in bare),
+            constants=", ".join(self.constants),
             conversions="\n".join(
                 f"    if _jit_type({name}) is not _jit_int: {name} = _jit_constant({name})"
                 if name in self.constants

@@ -28,6 +28,10 @@ class Options(NamedTuple):
     in_order: bool = False
     mixed: bool = False
     """Whether the launch has both cube and vector cores."""
+    cube_only: bool = False
+    """Whether cube cores run their own Matmul objects, rather than serve those of vector cores."""
+    portable: bool = False
+    """Whether to warn of code that pyasc would refuse or run differently."""
     capture: bool = False
     """Whether chosen GM writes keep a copy of their data."""
     scheduled: bool = False

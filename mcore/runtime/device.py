@@ -53,6 +53,8 @@ class Device:
     timed quickly. No array is then copied, read or written, and a kernel whose control flow or
     addresses depend on data is refused.
 
+    `portable` adds warnings for code that pyasc would refuse or run differently.
+
     Inside a `with` block the device is the current one; its processes end with the block.
     """
 
@@ -65,11 +67,13 @@ class Device:
         schedule: int | None = None,
         profile: "bool | Timing" = False,
         arithmetic: bool = True,
+        portable: bool = False,
     ) -> None:
         if check not in CHECK_MODES:
             raise ValueError(f"check is one of {', '.join(CHECK_MODES)}, not {check!r}")
         self.chip = Chip.of(chip)
         self.check = check
+        self.portable = portable
         self.timeout = _seconds(timeout)
         self.schedule = schedule
         self.arithmetic = arithmetic
@@ -180,6 +184,8 @@ class Device:
             call.in_order,
             grid.mixed,
             arithmetic=self.arithmetic,
+            cube_only=call.cube_only,
+            portable=self.portable,
         )
         schedule = None if self.schedule is None else operator.index(self.schedule)
         if schedule is not None:

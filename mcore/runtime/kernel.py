@@ -13,6 +13,7 @@ class Call(NamedTuple):
     kernel_type: KernelType = KernelType.AIV_ONLY
     auto_sync: bool = True
     in_order: bool = False
+    cube_only: bool = False
 
 
 @runtime_checkable

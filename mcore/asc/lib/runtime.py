@@ -1,8 +1,10 @@
 """The driver, as programs use it around a launch. There is one device, and launches block."""
 
 from enum import Enum
+from functools import partial
 from typing import Any
 
+from mcore.asc.pyasc_names import missing
 from mcore.asc.runtime.config import Platform, chip_of
 from mcore.runtime.device import current_device as _device
 from mcore.runtime.device import defaults
@@ -62,3 +64,4 @@ current_device = default_device = current_stream = create_stream = _first
 is_available = is_initialized = is_model = _yes
 synchronize = synchronize_device = set_device = reset_device = destroy_stream = _nothing
 use_model = use_npu = acl_init = acl_finalize = check_device_handle = free_mem = _nothing
+__getattr__ = partial(missing, __name__)
