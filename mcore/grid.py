@@ -6,6 +6,11 @@ from typing import NamedTuple
 AIC, AIV = "AIC", "AIV"
 MAX_BLOCKS = 65535
 
+USER_FLAGS = 16
+"""The cross-core flags that kernels can name. The Matmul library has more."""
+TO_CUBE, TO_VECTOR = 3, 4
+"""Its modes, between a cube core and one vector core. For the second of those, add 1."""
+
 
 class KernelType(Enum):
     """Which cores run each block of a kernel."""
@@ -85,6 +90,10 @@ class Grid(NamedTuple):
         block = actor if is_cube else (actor - cubes) // ratio
         cube = range(block, block + self.cubes_per_block)
         vectors = range(cubes + block * ratio, cubes + (block + 1) * ratio)
+        if mode == TO_CUBE:
+            return range(actor, actor + 1), cube
+        if mode >= TO_VECTOR:
+            return cube, vectors[mode - TO_VECTOR :][:1]
         if mode == 1:
             return vectors, vectors
         return (cube, vectors) if is_cube else (vectors, cube)

@@ -20,6 +20,7 @@ from mcore.asc.dtypes import *
 from mcore.asc.enums import *
 from mcore.asc.flags import *
 from mcore.asc.kernel import *
+from mcore.asc.matmul_enums import *
 from mcore.asc.modes import *
 from mcore.asc.nddma import *
 from mcore.asc.output import *

@@ -111,8 +111,7 @@ class TBufPool(Allocator):
         return self.start + self._taken - size
 
     def reset(self) -> None:
-        """Wait for the pool's freed buffers, and take them all back."""
-        self.release_queues()
+        super().reset()
         self._taken = self._buffers = 0
 
 

@@ -14,7 +14,7 @@ from mcore.core.core import Core, running
 from mcore.core.formats import int32
 from mcore.core.scalar_unit import accessor
 from mcore.findings import Fault
-from mcore.grid import AIC, AIV
+from mcore.grid import AIC, AIV, USER_FLAGS
 from mcore.trace import Kind, Pipe, Step
 
 __all__ = [
@@ -28,7 +28,6 @@ __all__ = [
     "wait_pre_block",
 ]
 
-_FLAG_IDS = 16
 _AICS, _TO_AIC, _TO_AIV, _AIVS = 11, 12, 13, 14
 """The flag ids that `sync_all` uses."""
 
@@ -44,6 +43,8 @@ def _signals(core: Core, name: str, *steps: Step) -> Callable[[], None]:
             if posts:
                 fabric.post(core.actor, step.flag, step.mode)
             elif takes:
+                if core.before_wait:
+                    core.before_wait()
                 fabric.take(step.flag)
 
     return run
@@ -53,10 +54,10 @@ def _checked(flag: int, mode: int) -> int:
     if mode == 4 and running.core.chip.arch == 3510:
         raise Fault("unsupported", "cross-core flags in mode 4 are not emulated")
     within("mode_id", mode, 0, 2)
-    if not 0 <= flag < _FLAG_IDS:
-        message = f"flag_id is {flag}, which does not fit 4 bits and becomes {flag % _FLAG_IDS}"
+    if not 0 <= flag < USER_FLAGS:
+        message = f"flag_id is {flag}, which does not fit 4 bits and becomes {flag % USER_FLAGS}"
         running.core.report("parameter", message)
-    return flag % _FLAG_IDS
+    return flag % USER_FLAGS
 
 
 def _set(core: Core, flag: int, mode: int, pipe_id: PipeID) -> Callable[[], None]:

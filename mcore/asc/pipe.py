@@ -33,7 +33,7 @@ class Allocator:
 
     def __init__(self) -> None:
         self.queues: list[TQueBind] = []
-        self.pools: list[TBufPool] = []
+        self.pools: list[Allocator] = []
 
     def reserve(self, position: TPosition, size: int, buffers: int = 0) -> int:
         """The address of `size` more bytes, which make so many buffers."""
@@ -94,6 +94,10 @@ class Allocator:
         else:
             self.queues.append(queue)
         queue.adopt(core.interned[key])
+
+    def reset(self) -> None:
+        """Wait for the freed buffers, and take them all back."""
+        self.release_queues()
 
     def release_queues(self) -> None:
         while self.queues:

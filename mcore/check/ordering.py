@@ -17,7 +17,7 @@ from mcore.check.accesses import Log
 from mcore.check.clocks import Clock, taken_lane
 from mcore.check.summary import Signal
 from mcore.findings import Finding
-from mcore.grid import Grid
+from mcore.grid import USER_FLAGS, Grid
 from mcore.region import Array, Integers
 from mcore.trace import Kind, Pipe
 
@@ -190,7 +190,8 @@ class Ordering:
         for receiver in receivers:
             inbox = self._inbox[receiver, flag]
             inbox.append(vector)
-            if len(inbox) > MAX_COUNT and not self._has_room(receiver, flag, vector):
+            counted = flag < USER_FLAGS and len(inbox) > MAX_COUNT
+            if counted and not self._has_room(receiver, flag, vector):
                 self.findings.append(_overflow(self._grid, actor, signal, receiver))
 
     def _has_room(self, receiver: int, flag: int, vector: int) -> bool:

@@ -2,7 +2,7 @@
 
 import sys
 from array import array
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from types import FrameType
 from typing import Any, NamedTuple, Protocol
@@ -50,6 +50,12 @@ class Fabric(Protocol):
 
     def take(self, flag: int) -> None:
         """Wait for a cross-core flag."""
+
+    def send(self, message: bytes) -> None:
+        """From a vector core, leave a message for its cube core."""
+
+    def receive(self, senders: Sequence[int]) -> tuple[int, bytes]:
+        """Wait for the oldest message of any of these actors."""
 
     def pause(self, polls: int) -> None:
         """Let other cores run, after `polls` loads in a row have found nothing new."""
@@ -101,6 +107,8 @@ class Core:
         self.state: dict[Any, Any] = {}
         """Whatever the language keeps for the length of one block, such as its TPipe."""
         self.at_end: list[Callable[[], None]] = []
+        self.before_wait: Callable[[], None] | None = None
+        """Called before the kernel waits for other cores."""
         self.captured: dict[int, Array | None] = {}
         self.collected: list[Finding] | None = None
 
@@ -112,7 +120,7 @@ class Core:
             self.interned.clear()
         self.grid, self.actor, self.root = grid, actor, root
         self.index = actor - grid.cubes if self.kind == AIV else actor
-        self.frame = self.foreign_stack = self.collected = None
+        self.frame = self.foreign_stack = self.collected = self.before_wait = None
         self.registers = RESET
         self.findings, self.state, self.at_end = {}, {}, []
         del self.steps[:], self.addresses[:], self.stamps[:], self.offsets[:]

@@ -50,6 +50,8 @@ class Cache:
         self.polls = self.polls + 1 if self.seen.get(address, self) == value else 0
         self.seen[address] = value
         if self.polls:
+            if core.before_wait:
+                core.before_wait()
             core.fabric.pause(self.polls)
 
 

@@ -5,11 +5,14 @@ A deadlock is detected by counting: it is the moment when no core runs and one s
 
 import mmap
 import time
+from collections.abc import Sequence
 from typing import Any
 
-from mcore.grid import Grid
+from mcore.grid import TO_CUBE, TO_VECTOR, USER_FLAGS, Grid
 
-FLAGS, MODES = 16, 3
+FLAGS, MODES = USER_FLAGS + 2, TO_VECTOR + 2
+_DOORBELL = USER_FLAGS
+_SLOTS, _SLOT_BYTES = 32, 1 << 14
 _RUNNING, _DONE, _POLLING = 0, -1, -2
 """A worker's state. While it waits for a flag, the state is the flag's id plus one."""
 
@@ -28,13 +31,23 @@ class Board:
 
     def __init__(self, context: Any, workers: int) -> None:
         self._workers = workers
-        sizes = [_HEADER, workers, workers, workers * FLAGS, workers * FLAGS * MODES]
+        sizes = [
+            _HEADER,
+            workers,
+            workers,
+            workers,
+            workers,
+            workers * FLAGS,
+            workers * FLAGS * MODES,
+        ]
         self._memory = mmap.mmap(-1, 8 * sum(sizes))
         words, tables = memoryview(self._memory).cast("q"), []
         for size in sizes:
             tables.append(words[:size])
             words = words[size:]
-        self._header, self._state, self._polls, self._credit, self._posted = tables
+        self._header, self._state, self._polls, self._sent, self._read = tables[:5]
+        self._credit, self._posted = tables[5:]
+        self._mail = mmap.mmap(-1, workers * _SLOTS * _SLOT_BYTES)
         self._lock = context.Lock()._semlock
         self._wake = [context.Semaphore(0)._semlock for _ in range(workers)]
         self.atomic_lock = context.Lock()._semlock
@@ -85,7 +98,28 @@ class Board:
             self._stop(flag + 1)
         self._block()
         if self._header[_STUCK]:
-            raise Stuck(f"waiting for cross-core flag {flag}")
+            what = f"cross-core flag {flag}" if flag < USER_FLAGS else "a Matmul's other core"
+            raise Stuck(f"waiting for {what}")
+
+    def send(self, message: bytes) -> None:
+        me = self._me
+        at = (me * _SLOTS + self._sent[me] % _SLOTS) * _SLOT_BYTES
+        assert self._sent[me] - self._read[me] < _SLOTS and len(message) + 2 <= _SLOT_BYTES
+        self._mail[at : at + 2 + len(message)] = len(message).to_bytes(2) + message
+        with self._lock:
+            self._sent[me] += 1
+        self.post(me, _DOORBELL, TO_CUBE)
+
+    def receive(self, senders: Sequence[int]) -> tuple[int, bytes]:
+        while True:
+            with self._lock:
+                waiting = [each for each in senders if self._sent[each] > self._read[each]]
+            for sender in waiting:
+                at = (sender * _SLOTS + self._read[sender] % _SLOTS) * _SLOT_BYTES + 2
+                message = self._mail[at : at + int.from_bytes(self._mail[at - 2 : at])]
+                self._read[sender] += 1
+                return sender, message
+            self.take(_DOORBELL)
 
     def pause(self, polls: int) -> None:
         """Polling is hopeless once every poller has looked often since anything last happened."""

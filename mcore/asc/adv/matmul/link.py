@@ -1,0 +1,168 @@
+"""How a vector core gets its cube core to multiply.
+
+A request leaves on MTE3, and so follows the vector core's earlier stores. The answer leaves on the
+pipe that did the last of the work. The cube core serves its vector cores in turn, so that the order
+is the same in every run, except while one of them waits for other cores.
+"""
+
+import pickle
+from collections import deque
+from sys import _getframe
+from typing import NamedTuple
+
+from mcore.asc.adv.matmul.engine import Engine, Request, order, padded, tensor_at
+from mcore.asc.copies import data_copy
+from mcore.asc.enums import HardEvent
+from mcore.asc.tensors import GlobalAddress, LocalTensor
+from mcore.asc.workspace import SYSTEM_BYTES
+from mcore.chip import BLOCK
+from mcore.core.core import Core, running
+from mcore.core.formats import DataType
+from mcore.core.memory import Argument
+from mcore.core.scalar_unit import accessor
+from mcore.findings import Fault, Stack
+from mcore.grid import TO_CUBE, TO_VECTOR, USER_FLAGS
+from mcore.trace import Kind, Pipe, Step
+
+_ANSWER, _ASK, _COPIED = USER_FLAGS + 1, USER_FLAGS + 2, USER_FLAGS + 4
+"""Flags beyond those of kernels. The last two have one more for the second vector core."""
+MAX_UNANSWERED = 8
+_MAX_FRAMES = 8
+
+
+class _Message(NamedTuple):
+    request: Request | None
+    """None when the vector core has finished."""
+    stack: Stack
+    copied: int
+    """How many results it has copied out of the workspace since its last message."""
+
+
+def _step(core: Core, kind: Kind, pipe: Pipe, flag: int, mode: int) -> Step:
+    return Step(kind, pipe, flag=flag, mode=mode).at("Matmul", core.stack())
+
+
+def _announce(kind: Kind, flag: int, pipe: Pipe = Pipe.S, mode: int = 0) -> None:
+    core = running.core
+    core.steps.append(accessor(core, _getframe(1), _step, kind, pipe, flag, mode))
+
+
+class Link:
+    """A vector core's end. It has a share of the system workspace, for operands in UB."""
+
+    def __init__(self, workspace: GlobalAddress) -> None:
+        core = self._core = running.core
+        self._sub = core.index % core.grid.vectors_per_block
+        name, _, end = workspace.argument
+        if end - workspace.address < SYSTEM_BYTES:
+            core.report(
+                "out-of-bounds",
+                f"Matmul takes {SYSTEM_BYTES} bytes of {name}, which has {end - workspace.address}",
+                help="give it a workspace of at least 16 MiB",
+            )
+        share = SYSTEM_BYTES // (core.grid.actors - core.grid.cubes) // 512 * 512
+        self._free = workspace.address + core.index * share
+        self._workspace, self._end = workspace.argument, self._free + share
+        self._areas: dict[object, tuple[int, int]] = {}
+        self.sent = self._answered = self._copied = 0
+        core.at_end.append(self._close)
+        core.before_wait = self._leave
+
+    def send(self, request: Request | None) -> int:
+        """Returns the number of the request, for `wait`."""
+        core = self._core
+        self.wait(self.sent - MAX_UNANSWERED)
+        _announce(Kind.POST, _ASK + self._sub, Pipe.MTE3, TO_CUBE)
+        message = _Message(request, core.stack()[:_MAX_FRAMES], self._copied)
+        core.fabric.send(pickle.dumps(message))
+        core.before_wait = None if request is None else self._leave
+        self.sent, self._copied = self.sent + 1, 0
+        return self.sent
+
+    def _leave(self) -> None:
+        """Let the cube core serve the other vector core, for which this one may be waiting."""
+        self._core.before_wait = None
+        self._core.fabric.send(b"")
+
+    def wait(self, number: int) -> None:
+        while self._answered < number:
+            _announce(Kind.TAKE, _ANSWER)
+            self._core.fabric.take(_ANSWER)
+            self._answered += 1
+
+    def _close(self) -> None:
+        self.wait(self.send(None) - 1)
+
+    def area(self, purpose: object, nbytes: int, dtype: DataType) -> GlobalAddress:
+        """Workspace for one operand, bounded so that running past the operand is reported."""
+        start, size = self._areas.get(purpose, (0, -1))
+        if size < nbytes:
+            start, size = self._areas[purpose] = self._free, padded(nbytes, 512)
+            self._free += size
+        if self._free > self._end:
+            raise Fault("capacity", "Matmul's operands in UB outgrow the core's share of workspace")
+        name, _, end = self._workspace
+        bounds = Argument(f"{name} (a tensor of UB on its way)", start, min(start + nbytes, end))
+        return GlobalAddress(bounds, start, dtype)
+
+    def stage(self, purpose: object, tensor: LocalTensor) -> GlobalAddress:
+        """Copy an operand from UB to where the cube core can read it."""
+        self.wait(self.sent)
+        address = self.area(purpose, padded(tensor.key.nbytes, BLOCK), tensor.dtype)
+        order(HardEvent.V_MTE3)
+        data_copy(tensor_at(address), tensor, whole_blocks(tensor))
+        return address
+
+    def fetch(self, tensor: LocalTensor, address: GlobalAddress, count: int) -> None:
+        """Copy a result to UB. The cube core's later work waits for the copy."""
+        data_copy(tensor, tensor_at(address), count)
+        _announce(Kind.POST, _COPIED + self._sub, Pipe.MTE2, TO_CUBE)
+        self._copied += 1
+
+
+def whole_blocks(tensor: LocalTensor) -> int:
+    """The tensor's elements, rounded up to whole blocks."""
+    return padded(tensor.key.nbytes, BLOCK) // tensor.dtype.size
+
+
+def connect(workspace: GlobalAddress) -> Link:
+    core = running.core
+    if Link not in core.state:
+        core.state[Link] = Link(workspace)
+    found: Link = core.state[Link]
+    return found
+
+
+def serve() -> None:
+    """Work for the block's vector cores until they have all finished."""
+    core = running.core
+    first = core.grid.route(core.actor, TO_VECTOR)[1].start
+    turns = deque(range(first, first + core.grid.vectors_per_block))
+    away: set[int] = set()
+    holder = None
+    own_stack = core.foreign_stack
+    while turns:
+        present = [client for client in turns if client not in away]
+        client, data = core.fabric.receive([holder] if holder else [*sorted(away), *present[:1]])
+        away.discard(client)
+        if not data:
+            away.add(client)
+            continue
+        request, core.foreign_stack, copied = pickle.loads(data)
+        _answer(core, client - first, request, copied)
+        turns.remove(client)
+        if request:
+            turns.append(client)
+        # Sums that wait in L0C keep the other vector core waiting too, as on the chip.
+        holder = client if request and request.blocks and not request.output else None
+    core.foreign_stack = own_stack
+
+
+def _answer(core: Core, sub: int, request: Request | None, copied: int) -> None:
+    _announce(Kind.TAKE, _ASK + sub)
+    for _ in range(copied):
+        _announce(Kind.TAKE, _COPIED + sub)
+    if request:
+        Engine.get().run(request, sub)
+        _announce(Kind.POST, _ANSWER, Pipe.FIX if request.output else Pipe.MTE2, TO_VECTOR + sub)
+        core.fabric.post(core.actor, _ANSWER, TO_VECTOR + sub)

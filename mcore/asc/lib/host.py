@@ -1,0 +1,294 @@
+"""The host's Matmul tilers. Their results are valid, but not the ones that CANN would choose."""
+
+import warnings
+from enum import IntEnum
+from typing import Any, NamedTuple
+
+from mcore.asc.lib.tiler import Axis, base_block, parts, shares
+from mcore.asc.matmul_enums import ScheduleType as ScheduleType
+from mcore.asc.runtime.config import chip_of
+from mcore.chip import BLOCK, Chip
+from mcore.findings import Finding, KernelWarning
+from mcore.runtime.device import current_device
+
+
+def _enum(name: str, members: str) -> Any:
+    """Members count up from 0, or from a value given as in C."""
+    values: dict[str, int] = {}
+    value = -1
+    for member in members.split():
+        key, _, given = member.partition("=")
+        values[key] = value = int(given) if given else value + 1
+    return IntEnum(name, values, module=__name__)
+
+
+TPosition = _enum(
+    "TPosition", "GM A1 A2 B1 B2 C1 C2 CO1 CO2 VECIN VECOUT VECCALC LCM=11 SPM SHM=12 TSCM MAX"
+)
+CubeFormat = _enum("CubeFormat", "ND NZ ZN ZZ NN ND_ALIGN SCALAR VECTOR COLUMN_MAJOR ROW_MAJOR=0")
+MatrixTraverse = _enum("MatrixTraverse", "NOSET FIRSTM FIRSTN")
+MatrixMadType = _enum("MatrixMadType", "NORMAL HF32 MXMODE")
+DequantType = _enum("DequantType", "SCALAR TENSOR")
+DataType = _enum(
+    "DataType",
+    "DT_FLOAT DT_FLOAT16 DT_INT8 DT_INT32 DT_UINT8 DT_INT16=6 DT_UINT16 DT_UINT32 DT_INT64 "
+    "DT_UINT64 DT_DOUBLE DT_BOOL DT_STRING DT_COMPLEX64=16 DT_COMPLEX128 DT_QINT8 DT_QINT16 "
+    "DT_QINT32 DT_QUINT8 DT_QUINT16 DT_STRING_REF=24 DT_DUAL DT_VARIANT DT_BF16 DT_UNDEFINED "
+    "DT_INT4 DT_UINT1 DT_INT2 DT_BFLOAT16=33 DT_MAX=40",
+)
+_BYTES = {"DT_FLOAT": 4, "DT_FLOAT16": 2, "DT_BF16": 2, "DT_BFLOAT16": 2, "DT_INT8": 1}
+_SUM_BYTES = 4
+
+
+class PlatformAscendC(NamedTuple):
+    chip: Chip
+
+
+class PlatformAscendCManager:
+    @staticmethod
+    def get_instance(soc_version: str | None = None) -> PlatformAscendC:
+        chip = current_device().chip
+        return PlatformAscendC(
+            chip if soc_version in (None, chip.name) else chip_of(soc_version or "")
+        )
+
+
+def get_ascendc_platform() -> PlatformAscendC:
+    return PlatformAscendCManager.get_instance()
+
+
+class MatmulConfigParams(NamedTuple):
+    mm_config_type: int = 1
+    enable_l1_cache_ub: bool = False
+    schedule_type: ScheduleType = ScheduleType.INNER_PRODUCT
+    traverse: int = 0
+    en_vec_nd2nz: bool = False
+
+
+class MatmulApiTiling:
+    """Tiles one core's product. Setters return 0, and -1 leaves a size to the tiler."""
+
+    def __init__(self, platform: PlatformAscendC | None = None) -> None:
+        self._chip = chip = (platform or get_ascendc_platform()).chip
+        self._axes = [Axis()] * 3
+        self._fields: dict[str, int] = {}
+        """What goes into the tiling as it was given."""
+        self._inputs = [DataType.DT_FLOAT16] * 2
+        self._c_in_ub = False
+        self._space = [chip.l1_bytes, chip.l0c_bytes, chip.ub_bytes, chip.bt_bytes]
+        self._cores = 1
+        self._chosen: dict[str, int] = {}
+
+    def _set(self, **fields: int) -> int:
+        self._fields |= {name: int(value) for name, value in fields.items()}
+        return 0
+
+    def _ask(self, what: str, *sizes: int) -> int:
+        self._axes = [axis._replace(**{what: int(size)}) for axis, size in zip(self._axes, sizes)]
+        return 0
+
+    def set_a_type(self, pos: int, type: int, data_type: int, is_trans: bool = False) -> int:
+        self._inputs[0] = DataType(data_type)
+        return 0
+
+    def set_b_type(self, pos: int, type: int, data_type: int, is_trans: bool = False) -> int:
+        self._inputs[1] = DataType(data_type)
+        return 0
+
+    def set_c_type(self, pos: int, type: int, data_type: int) -> int:
+        self._c_in_ub = pos in (TPosition.VECIN, TPosition.VECOUT, TPosition.VECCALC)
+        return 0
+
+    def set_shape(self, m: int, n: int, k: int) -> int:
+        return self._ask("size", m, n, k)
+
+    def set_org_shape(
+        self,
+        org_m_in: int,
+        org_n_in: int,
+        org_k_in: int = -1,
+        org_kb_in: int = -1,
+        *,
+        org_ka_in: int = -1,
+    ) -> int:
+        """The whole matrices, of which `set_shape` may name a part."""
+        k = max(org_k_in, org_ka_in)
+        return self._set(m=org_m_in, n=org_n_in, k_a=k, k_b=org_kb_in if org_kb_in > 0 else k)
+
+    def enable_bias(self, is_bias_in: bool = False) -> int:
+        return self._set(is_bias=is_bias_in)
+
+    def set_traverse(self, traverse: int) -> int:
+        return self._set(iterate_order=traverse == MatrixTraverse.FIRSTN)
+
+    def set_fix_split(self, base_m_in: int = -1, base_n_in: int = -1, base_k_in: int = -1) -> int:
+        return self._ask("base", base_m_in, base_n_in, base_k_in)
+
+    def set_split_range(
+        self,
+        max_base_m: int = -1,
+        max_base_n: int = -1,
+        max_base_k: int = -1,
+        min_base_m: int = -1,
+        min_base_n: int = -1,
+        min_base_k: int = -1,
+    ) -> int:
+        self._ask("base_max", max_base_m, max_base_n, max_base_k)
+        return self._ask("base_min", min_base_m, min_base_n, min_base_k)
+
+    def set_buffer_space(
+        self, l1_size: int = -1, l0_c_size: int = -1, ub_size: int = -1, bt_size: int = -1
+    ) -> int:
+        """The bytes that Matmul may use."""
+        given = l1_size, l0_c_size, ub_size, bt_size
+        self._space = [old if new < 0 else new for old, new in zip(self._space, given)]
+        return 0
+
+    def _layout(self, operand: str, axes: str, *sizes: int) -> int:
+        names = [f"{operand}_layout_info_{axis}" for axis in axes.split()]
+        return self._set(**dict(zip(names, sizes)))
+
+    def set_a_layout(self, b: int, s: int, n: int, g: int, d: int) -> int:
+        return self._layout("a", "b s n g d", b, s, n, g, d)
+
+    def set_b_layout(self, b: int, s: int, n: int, g: int, d: int) -> int:
+        return self._layout("b", "b s n g d", b, s, n, g, d)
+
+    def set_c_layout(self, b: int, s: int, n: int, g: int, d: int) -> int:
+        return self._layout("c", "b s1 n g s2", b, s, n, g, d)
+
+    def set_batch_info_for_normal(self, batch_a: int, batch_b: int, m: int, n: int, k: int) -> int:
+        self.set_a_layout(batch_a, m, 1, 1, k)
+        self.set_b_layout(batch_b, n, 1, 1, k)
+        self.set_c_layout(max(batch_a, batch_b), m, 1, 1, n)
+        return self.set_batch_num(max(batch_a, batch_b))
+
+    def set_batch_num(self, batch: int) -> int:
+        return self._set(batch_num=batch)
+
+    def _no_effect(self, *args: Any, **kwargs: Any) -> int:
+        """It tunes CANN's tiler, and is of no account to this one."""
+        return 0
+
+    set_bias_type = set_dequant_type = set_double_buffer = set_mad_type = set_sparse = _no_effect
+
+    def set_matmul_config_params(self, *args: Any, **kwargs: Any) -> None:
+        """Takes a `MatmulConfigParams`, or its fields. Only `traverse` counts."""
+        params = kwargs.get("config_params", args[0] if args else None)
+        if not isinstance(params, MatmulConfigParams):
+            params = MatmulConfigParams(*args, **kwargs)
+        if params.traverse:
+            self.set_traverse(params.traverse)
+
+    def get_base_m(self) -> int:
+        return self._chosen.get("base_m", self._axes[0].base)
+
+    def get_base_n(self) -> int:
+        return self._chosen.get("base_n", self._axes[1].base)
+
+    def get_base_k(self) -> int:
+        return self._chosen.get("base_k", self._axes[2].base)
+
+    def get_tiling(self, tiling: Any) -> int:
+        """Fill in a `TCubeTiling` and return 0, or warn of what is wrong and return -1."""
+        try:
+            self._chosen = self._choose()
+        except ValueError as error:
+            finding = Finding("parameter", f"get_tiling fails: {error}", severity="warning")
+            warnings.warn(KernelWarning(finding), stacklevel=2)
+            return -1
+        for name, value in self._chosen.items():
+            setattr(tiling, name, value)
+        return 0
+
+    def _choose(self) -> dict[str, int]:
+        fields, chip = self._fields, self._chip
+        whole = [fields.get(name, -1) for name in ("m", "n", "k_a")]
+        axes = [a if a.size > 0 else a._replace(size=size) for a, size in zip(self._axes, whole)]
+        m, n, k = (axis.size for axis in axes)
+        if min(m, n, k) < 1:
+            raise ValueError("set_shape or set_org_shape must give sizes above 0")
+        a, b = (each.name for each in self._inputs)
+        size = _BYTES.get(a, 0)
+        if size != _BYTES.get(b):
+            raise ValueError(f"the cube cannot multiply {a} by {b}")
+        batched = fields.get("batch_num") or fields.get("a_layout_info_b")
+        single = *shares(axes[0], axes[1], 1 if batched else self._cores), k
+        if axes[2].single > 0:
+            single = *single[:2], axes[2].single
+
+        l1, l0c, ub, bt = self._space
+        fixed = min(axes[0].base, axes[1].base) > 0
+        # A kernel has room for two blocks in UB, and for some work of its own.
+        results = (min(l0c, ub // 3) if self._c_in_ub and not fixed else l0c) // _SUM_BYTES
+        columns = bt // _SUM_BYTES if fields.get("is_bias") else results
+        operand = min(chip.l0a_bytes, chip.l0b_bytes, l1 // 2) // size
+        base = base_block(axes, single, results, columns, operand, BLOCK // size)
+        self._counts = [parts(axis.size, part) for axis, part in zip(axes, single)]
+        return {
+            "m": m,
+            "n": n,
+            "k_a": k,
+            "k_b": k,
+            "is_bias": 0,
+            "iterate_order": 0,
+            **fields,
+            "used_core_num": min(self._counts[0] * self._counts[1] * self._counts[2], self._cores),
+            **{f"single_core_{name}": value for name, value in zip("mnk", single)},
+            **{f"base_{name}": value for name, value in zip("mnk", base)},
+            **dict.fromkeys(["step_m", "step_n", "step_k_a", "step_k_b", "db_l0c"], 1),
+            **dict.fromkeys(["depth_a1", "depth_b1", "db_l0a", "db_l0b"], 2),
+            "share_l1_size": 2 * (base[0] + base[1]) * base[2] * size,
+            "share_l0c_size": base[0] * base[1] * _SUM_BYTES,
+        }
+
+
+class MultiCoreMatmulTiling(MatmulApiTiling):
+    """Also shares the product among cores, along m and n."""
+
+    def __init__(self, platform: PlatformAscendC | None = None) -> None:
+        super().__init__(platform)
+        self._cores = self._chip.cube_cores
+
+    def set_dim(self, dim: int) -> int:
+        """The most cores to use: vector cores for a mixed kernel, cube cores otherwise."""
+        self._cores = int(dim)
+        return 0
+
+    def set_single_shape(
+        self, single_m_in: int = -1, single_n_in: int = -1, single_k_in: int = -1
+    ) -> int:
+        return self._ask("single", single_m_in, single_n_in, single_k_in)
+
+    def set_single_range(
+        self,
+        max_m: int = -1,
+        max_n: int = -1,
+        max_k: int = -1,
+        min_m: int = -1,
+        min_n: int = -1,
+        min_k: int = -1,
+    ) -> int:
+        self._ask("single_max", max_m, max_n, max_k)
+        return self._ask("single_min", min_m, min_n, min_k)
+
+    def set_align_split(self, align_m: int, align_n: int, align_k: int) -> int:
+        return self._ask("single_unit", align_m, align_n, align_k)
+
+    def enable_multi_core_split_k(self, flag: bool) -> None:
+        """It allows a split along k. This tiler makes one only if `set_single_shape` asks."""
+
+    def get_single_shape(self) -> tuple[int, ...] | None:
+        return tuple(self._chosen[f"single_core_{x}"] for x in "mnk") if self._chosen else None
+
+    def get_core_num(self) -> tuple[int, ...] | None:
+        """The cores used, and the shares along m and along n."""
+        return (self._chosen["used_core_num"], *self._counts[:2]) if self._chosen else None
+
+
+class BatchMatmulTiling(MatmulApiTiling):
+    """Tiles a batch that stays on one core."""
+
+    def get_core_num(self) -> tuple[int, ...] | None:
+        """The cores used, the shares along m and n, and those of the batch along m and n."""
+        return (1, 1, 1, 1, 1) if self._chosen else None

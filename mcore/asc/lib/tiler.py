@@ -1,0 +1,101 @@
+"""Choosing a Matmul's tiling: the share of each core, then the base block."""
+
+from collections.abc import Sequence
+from itertools import product
+from typing import NamedTuple
+
+from mcore.core.fractals import SIDE
+
+_MAX_BASE = 512
+
+
+class Axis(NamedTuple):
+    """What is asked of m, n or k. -1 leaves a size open."""
+
+    size: int = -1
+    single: int = -1
+    single_max: int = -1
+    single_min: int = -1
+    single_unit: int = -1
+    base: int = -1
+    base_max: int = -1
+    base_min: int = -1
+
+
+def parts(size: int, part: int) -> int:
+    return -(-size // part)
+
+
+def rounded(size: int, unit: int = SIDE) -> int:
+    return parts(size, unit) * unit
+
+
+def _allowed(size: int, least: int, most: int) -> bool:
+    return least <= size and (most < 0 or size <= most)
+
+
+def shares(m: Axis, n: Axis, cores: int) -> tuple[int, int]:
+    """Each core's rows and columns.
+
+    Many kernels have no code for tails, so shares that divide the matrix into whole blocks win
+    unless that doubles the work of the busiest core.
+    """
+
+    def choices(axis: Axis) -> set[int]:
+        if axis.single > 0:
+            return {axis.single}
+        unit = next(size for size in (axis.single_unit, axis.base, SIDE) if size > 0)
+        sizes = {rounded(parts(axis.size, count), unit) for count in range(1, cores + 1)}
+        sizes = {min(size, axis.size) for size in sizes}
+        least = min(axis.single_min, axis.size)
+        return {size for size in sizes if _allowed(size, least, axis.single_max)}
+
+    def cost(share: tuple[int, int]) -> tuple[int, ...]:
+        uneven = m.size % share[0] or n.size % share[1]
+        return share[0] * share[1] * (2 if uneven else 1), bool(uneven), sum(share), share[0]
+
+    pairs = list(product(choices(m), choices(n)))
+    if min(m.single, n.single) < 0:
+        pairs = [(a, b) for a, b in pairs if parts(m.size, a) * parts(n.size, b) <= cores]
+    if not pairs:
+        raise ValueError(f"no shares within the given ranges cover the matrix with {cores} cores")
+    return min(pairs, key=cost)
+
+
+def _bases(axis: Axis, single: int, unit: int, most: int) -> list[int]:
+    if axis.base > 0:
+        return [axis.base]
+    sizes = range(unit, min(rounded(single, unit), most) + 1, unit)
+    least = min(axis.base_min, sizes[-1]) if sizes else 0
+    return [size for size in sizes if _allowed(size, least, axis.base_max)]
+
+
+def base_block(
+    axes: Sequence[Axis], single: Sequence[int], results: int, columns: int, operand: int, c0: int
+) -> tuple[int, int, int]:
+    """The largest block of at most `results` elements and `columns` columns.
+
+    `operand` is how many elements L0A or L0B holds, and `c0` how many make a block.
+    """
+    (m, n, k), unit = axes, max(c0, SIDE)
+    depth = k.base if k.base > 0 else unit
+
+    def cost(block: tuple[int, int]) -> tuple[int, ...]:
+        tails = sum(size % side > 0 and side < size for size, side in zip(single, block))
+        area = block[0] * block[1]
+        return -area // (4 if tails else 1), tails, sum(block), block[0]
+
+    blocks = [
+        (a, b)
+        for a in _bases(m, single[0], SIDE, _MAX_BASE)
+        for b in _bases(n, single[1], SIDE, _MAX_BASE)
+        if rounded(a) * rounded(b) <= results and b <= columns and max(a, b) * depth <= operand
+    ]
+    if not blocks:
+        raise ValueError("no base block within the given sizes fits the buffers")
+    block = min(blocks, key=cost)
+    # Half of L0A and L0B, so that one step loads while the other multiplies.
+    depths = _bases(k, single[2], unit, max(operand // 2 // max(block), unit))
+    if not depths:
+        raise ValueError("no base_k within the given range fits the buffers")
+    return *block, max(depths)

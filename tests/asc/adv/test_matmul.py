@@ -1,0 +1,299 @@
+from dataclasses import dataclass, field
+
+import ml_dtypes
+import numpy as np
+import pytest
+
+import mcore
+import mcore.asc as asc
+from mcore.asc import adv
+from mcore.asc.lib import host
+
+GM, UB = asc.TPosition.GM, asc.TPosition.VECCALC
+ND, NZ = asc.CubeFormat
+RNG = np.random.default_rng(0)
+
+
+@dataclass
+class Plan:
+    """What the one kernel of these tests does."""
+
+    how: str = "all"
+    turned: tuple = (False, False)
+    formats: tuple = (ND, ND, ND)
+    layouts: tuple = (asc.LayoutMode.NONE,) * 3
+    options: dict = field(default_factory=dict)
+
+
+def tensor(address):
+    result = asc.GlobalTensor()
+    result.set_global_buffer(address)
+    return result
+
+
+@asc.jit
+def multiply(a, b, c, extra, tiling, workspace, plan: asc.ConstExpr):
+    pipe, core = asc.TPipe(), asc.get_block_idx()
+    types = zip(plan.formats, (a.dtype, b.dtype, c.dtype), (*plan.turned, False), plan.layouts)
+    mm = adv.Matmul(
+        *[adv.MatmulType(GM, *each) for each in types], adv.MatmulType(GM, ND, extra.dtype)
+    )
+    adv.register_matmul(pipe, workspace, mm, tiling)
+    if core >= tiling.used_core_num:
+        if plan.how == "barrier":
+            asc.sync_all()
+        return
+    along, down = divmod(core, tiling.m.ceildiv(tiling.single_core_m))
+    row, column = down * tiling.single_core_m, along * tiling.single_core_n
+    m, n = min(tiling.single_core_m, tiling.m - row), min(tiling.single_core_n, tiling.n - column)
+    mm.set_tail(m, n)
+    mm.set_tensor_a(tensor(a + row * (1 if plan.turned[0] else tiling.k_a)), plan.turned[0])
+    mm.set_tensor_b(tensor(b + column * (tiling.k_b if plan.turned[1] else 1)), plan.turned[1])
+    result = tensor(c + row * tiling.n + column)
+    if tiling.is_bias:
+        mm.set_bias(tensor(extra + column))
+    elif extra.dtype is asc.uint64:
+        mm.set_quant_vector(tensor(extra + column))
+    HOW[plan.how](mm, result, a, tiling, workspace, **plan.options)
+    mm.end()
+
+
+def whole(mm, c, a, tiling, workspace, scale=None, hf32=False, **options):
+    if scale:
+        mm.set_quant_scalar(scale)
+    mm.set_hf32(hf32)
+    mm.iterate_all(c, **options)
+
+
+@asc.jit
+def by_blocks(mm, c, a, tiling, workspace, sync: asc.ConstExpr = True):
+    queue = asc.TQue(asc.TPosition.VECOUT, 1)
+    asc.get_tpipe_ptr().init_buffer(queue, 2, tiling.base_m * tiling.base_n * 4)
+    if not sync:
+        mm.set_workspace(asc.get_user_workspace(workspace) + asc.get_block_idx() * (1 << 16))
+    with mm.iterate(sync=sync):
+        at, block = mm.get_offset_c(), queue.alloc_tensor(c.dtype)
+        mm.get_tensor_c(block, en_sequential_write=True, sync=sync)
+        asc.muls(block, block, 2.0, at.height * at.width)
+        queue.enque(block)
+        rows = asc.DataCopyParams(at.height, at.width // 8, 0, (tiling.n - at.width) // 8)
+        asc.data_copy(c[at.offset], queue.deque(c.dtype), rows)
+        queue.free_tensor(block)
+        if not sync:  # No trip to the cube core orders this store before the next load.
+            asc.set_flag(asc.HardEvent.MTE3_MTE2)
+            asc.wait_flag(asc.HardEvent.MTE3_MTE2)
+
+
+def twice_from_ub(mm, c, a, tiling, workspace):
+    count, buffer = tiling.m * tiling.k_a, asc.TBuf()
+    asc.get_tpipe_ptr().init_buffer(buffer, count * 2)
+    local = buffer.get(a.dtype)
+    asc.data_copy(local, tensor(a), count)
+    for again in False, True:
+        asc.pipe_barrier(asc.PipeID.PIPE_ALL)
+        asc.adds(local, local, 1, count)
+        mm.set_tensor_a(local)
+        assert mm.iterate(en_partial_sum=again)
+    mm.get_tensor_c(c)
+
+
+def around_a_barrier(mm, c, *_):
+    for _ in range(3):
+        mm.iterate_all(c, en_atomic=1)
+    asc.sync_all()
+    mm.iterate_all(c, en_atomic=1)
+
+
+def peek(mm, c, *_, wait):
+    mm.iterate_all(c, sync=False, wait_iterate_all=True)
+    if wait:
+        mm.wait_iterate_all()
+    asc.data_copy(asc.LocalTensor(c.dtype, UB, 0, 8), c, 8)
+
+
+def batch(mm, c, *_, sizes, loops=0):
+    if loops:
+        mm.set_workspace(c)
+        mm.iterate_n_batch(loops, *sizes, False, sync=False)
+        starts = [mm.get_batch_tensor_c(*sizes, sync=False).address for _ in range(loops)]
+        assert starts[0] == c.address < starts[1]
+    elif asc.ascend_is_aic():
+        mm.set_batch_num(*sizes)
+        mm.iterate_batch(c, False, 0, False)
+    else:
+        mm.iterate_batch(c, *sizes, False)
+
+
+HOW = {
+    "all": whole,
+    "blocks": by_blocks,
+    "ub": twice_from_ub,
+    "barrier": around_a_barrier,
+    "peek": peek,
+    "batch": batch,
+}
+HOST_TYPES = {1: host.DataType.DT_INT8, 2: host.DataType.DT_FLOAT16, 4: host.DataType.DT_FLOAT}
+NOTHING = np.zeros(1, np.float32)
+
+
+def draw(shape, dtype=np.float16):
+    return RNG.integers(-4, 5, shape).astype(dtype)
+
+
+def tiled(m, n, k, size=2, cores=1, base=(), bias=False, **fields):
+    tiler, tiling = host.MultiCoreMatmulTiling(host.get_ascendc_platform()), adv.TCubeTiling()
+    tiler.set_a_type(host.TPosition.GM, host.CubeFormat.ND, HOST_TYPES[size], False)
+    tiler.set_b_type(host.TPosition.GM, host.CubeFormat.ND, HOST_TYPES[size], False)
+    tiler.set_shape(m, n, k)
+    tiler.set_dim(cores)
+    tiler.set_fix_split(*base)
+    tiler.enable_bias(bias)
+    assert tiler.get_tiling(tiling) == 0
+    for name, value in fields.items():
+        setattr(tiling, name, value)
+    return tiling
+
+
+def run(device, a, b, c, tiling, plan=None, extra=NOTHING, cube_only=False, workspace=17 << 20):
+    blocks = tiling.used_core_num if cube_only else -(-tiling.used_core_num // 2)
+    arguments = a, b, c, extra, tiling, device.empty(workspace, np.uint8), plan or Plan()
+    return c, device.launch(multiply, blocks, *arguments, matmul_cube_only=cube_only)
+
+
+def exact(a, b):
+    return a.astype(np.float64) @ b.astype(np.float64)
+
+
+@pytest.mark.parametrize("chip", ["a2", "a5"])
+@pytest.mark.parametrize("dtype", [np.float16, np.float32, np.int8, ml_dtypes.bfloat16])
+@pytest.mark.parametrize("turned", [(False, False), (True, True)])
+def test_tails_and_transposes_on_several_cores(request, chip, dtype, turned):
+    (m, n, k), sums = (81, 101, 75), np.int32 if dtype is np.int8 else np.float32
+    a, b, bias = draw((m, k), dtype), draw((k, n), dtype), draw(n, sums)
+    tiling = tiled(m, n, k, a.itemsize, 3 - turned[0], (48, 48, 32), bias=True)
+    stored = [x.T.copy() if turn else x for x, turn in zip((a, b), turned)]
+    c, device = np.zeros((m, n), sums), request.getfixturevalue(chip)
+    _, report = run(device, *stored, c, tiling, Plan(turned=turned), bias, cube_only=turned[0])
+    assert (c == exact(a, b) + bias).all()
+    assert len(report.pids) == (tiling.used_core_num if turned[0] else 3 * report.blocks)
+
+
+@pytest.mark.parametrize("shape", [(1, 40, 1), (130, 272, 1100), (256, 128, 64)])
+def test_a_single_row_a_long_k_and_a_full_l0c(a2, shape):
+    m, n, k = shape
+    a, b = draw((m, k)), draw((k, n))
+    c, _ = run(a2, a, b, np.zeros((m, n), np.float32), tiled(m, n, k), cube_only=True)
+    assert (c == exact(a, b)).all()
+
+
+@pytest.mark.parametrize(("sync", "order"), [(True, 0), (True, 1), (False, 0)])
+def test_a_with_block_loops_over_results_in_ub(a2, sync, order):
+    a, b = draw((160, 32)), draw((32, 56))
+    tiling = tiled(160, 56, 32, cores=2, base=(16, 32), iterate_order=order)
+    plan = Plan("blocks", options={"sync": sync})
+    c, _ = run(a2, a, b, np.zeros((160, 56), np.float32), tiling, plan)
+    assert (c == 2 * exact(a, b)).all()
+
+
+def test_partial_sums_of_operands_from_ub(a2):
+    a, b = draw((32, 48)), draw((48, 16))
+    c, _ = run(a2, a, b, np.zeros((32, 16), np.float16), tiled(32, 16, 48), Plan("ub"))
+    assert (c == exact(a + 1, b) + exact(a + 2, b)).all()
+
+
+def test_a_vector_core_at_a_barrier_does_not_hold_up_the_other(a2):
+    a, b = draw((16, 16)), draw((16, 16))
+    c, _ = run(a2, a, b, np.ones((16, 16), np.float32), tiled(16, 16, 16), Plan("barrier"))
+    assert (c == 1 + 4 * exact(a, b)).all()
+
+
+def test_reading_c_before_the_wait_is_a_race_at_the_kernels_line(a2):
+    arguments = draw((16, 16)), draw((16, 16)), np.zeros((16, 16), np.float32), tiled(16, 16, 16)
+    run(a2, *arguments, Plan("peek", options={"wait": True}))
+    with pytest.raises(mcore.KernelError) as caught:
+        run(a2, *arguments, Plan("peek", options={"wait": False}))
+    (race,) = caught.value.findings
+    (store,) = (site for site in race.sites if site.core_kind == "AIC")
+    assert (race.kind, store.pipe) == ("core-race", "FIX")
+    assert "iterate_all(c, sync=False" in store.stack[0].source
+
+
+def test_scales_and_hf32(a2):
+    a, b, c = draw((20, 64), np.int8), draw((64, 40), np.int8), np.zeros((20, 40), np.float16)
+    scales, tiling = 2.0 ** draw(40, np.float32), tiled(20, 40, 64, 1, base=(16, 32))
+    run(a2, a, b, c, tiling, extra=scales.view(np.uint32).astype(np.uint64))
+    assert (c == exact(a, b) * scales).all()
+    run(a2, a, b, c, tiling, Plan(options={"scale": 0x3F000000}))
+    assert (c == exact(a, b) / 2).all()
+    fine, ones = np.full((16, 16), 1 + 2**-15, np.float32), np.eye(16, dtype=np.float32)
+    for hf32 in False, True:
+        c, _ = run(a2, fine, ones, ones * 0, tiled(16, 16, 16, 4), Plan(options={"hf32": hf32}))
+        assert (c == (1 if hf32 else fine)).all()
+
+
+def test_fractal_operands(a2):
+    def fractal(x):
+        return x.reshape(len(x), -1, 16).transpose(1, 0, 2).copy()
+
+    a, b, c = draw((48, 64)), draw((64, 32)), np.zeros((2, 48, 16), np.float32)
+    tiling = tiled(48, 32, 64, base=(32, 16, 32))
+    run(a2, fractal(a), fractal(b), c, tiling, Plan(formats=(NZ,) * 3))
+    assert (c == fractal(exact(a, b))).all()
+
+
+@pytest.mark.parametrize(
+    ("layout", "axes", "options", "cube_only"),
+    [
+        ("NORMAL", (0, 1, 2), {"sizes": (4, 2)}, False),
+        ("BNGS1S2", (0, 1, 2), {"sizes": (2, 1), "loops": 2}, False),
+        ("BSNGD", (1, 0, 2), {"sizes": (4, 2)}, True),
+        ("SBNGD", (1, 0, 2), {"sizes": (4, 2)}, False),
+    ],
+)
+def test_batches_in_each_layout_repeat_the_fewer_matrices(a2, layout, axes, options, cube_only):
+    a, b, bias = draw((4, 20, 32)), draw((2, 32, 24)), draw((4, 1, 24), np.float32)
+    heads = {"a": (1, 2, 2), "b": (1, 2, 1), "c": (1, 2, 2)}
+    info = {f"{x}_layout_info_{y}": v for x, each in heads.items() for y, v in zip("bng", each)}
+    plan = Plan("batch", layouts=(asc.LayoutMode[layout],) * 3, options=options)
+    stored = [x.transpose(axes).copy() for x in (a, b, np.zeros((4, 20, 24), np.float32))]
+    c, _ = run(a2, *stored, tiled(20, 24, 32, bias=True, **info), plan, bias, cube_only)
+    assert (c.transpose(axes) == exact(a, b.repeat(2, 0)) + bias).all()
+
+
+@pytest.mark.parametrize(
+    ("fields", "options", "kind", "cause"),
+    [
+        ({"base_m": 512, "base_n": 128}, {}, "capacity", "bytes of L0C"),
+        ({"base_k": 0}, {}, "parameter", "base block"),
+        ({"k_a": 32}, {}, "out-of-bounds", "argument a"),
+        ({}, {"workspace": 1 << 20}, "out-of-bounds", "16 MiB"),
+        ({}, {"extra": np.ones(16, np.uint64)}, "parameter", "does not scale"),
+    ],
+)
+def test_mistakes_are_named(a2, fields, options, kind, cause):
+    a, c = draw((16, 16)), np.zeros((16, 16), np.float32)
+    with pytest.raises((mcore.KernelError, mcore.KernelWarning), match=rf"(?s){kind}.*{cause}"):
+        run(a2, a, a, c, tiled(16, 16, 16, **fields), **options)
+
+
+def test_configs_set_the_fields_that_their_parameters_name():
+    shape = adv.MatmulShapeParams(64, 32, 16, 16, 32, 16)
+    config = adv.get_mm_config(
+        asc.MatmulConfigMode.CONFIG_MDL,
+        shape,
+        adv.MatmulQuantParams(True),
+        adv.MatmulBatchParams(True),
+        adv.MatmulFuncParams(intrinsics_limit=True),
+    )
+    assert (config.is_per_tensor, config.is_n_batch, config.is_bias_batch) == (True, True, False)
+    tiling = adv.get_matmul_api_tiling(config, *[adv.MatmulType(GM, ND, asc.half)] * 4)
+    assert (tiling.single_core_m, tiling.base_n, tiling.m) == (64, 32, -1)
+    made = [
+        adv.get_normal_config(True),
+        adv.get_mdl_config(True),
+        adv.get_special_mdl_config(True),
+        adv.get_ib_share_norm_config(True),
+        adv.get_basic_config(16, 16, 16, True),
+        adv.get_special_basic_config(*[16] * 8, True),
+    ]
+    assert all(each.intrinsics_check for each in (config, *made))
