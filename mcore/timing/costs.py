@@ -8,7 +8,7 @@ from mcore.chip import Chip
 from mcore.grid import AIC
 from mcore.region import Array
 from mcore.timing.parameters import Timing
-from mcore.timing.program import COUNT, MOVE, OPERATION, PIPE, ROLE, RUN, Operation
+from mcore.timing.program import COUNT, MOVE, OPERATION, PIPE, ROLE, RUN, SOURCE, STREAM, WAIT, Operation
 from mcore.timing.teams import Team
 from mcore.timing.traffic import SECTOR, Traffic
 from mcore.trace import Kind, Pipe
@@ -18,7 +18,8 @@ class Costs(NamedTuple):
     """Of one team. `busy` and `latency` have an entry for each node, the rest for each MOVE."""
 
     busy: Array
-    """For how long it occupies its pipe, if nothing holds it up."""
+    """For how long it occupies its pipe, if nothing holds it up. For a wait, how long after its
+    source it ends."""
     latency: Array
     """From then until its result is there. The pipe's next instruction need not wait for that."""
     window: Array
@@ -35,7 +36,9 @@ def price(teams: list[Team], traffic: Traffic, chip: Chip, timing: Timing) -> li
     cores = np.repeat([len(team.cores) for team in teams], widths)
     allowed = [timing.cube_requests if t.kind == AIC else timing.vector_requests for t in teams]
 
-    trip = timing.hit_ns + (timing.miss_ns - timing.hit_ns) * traffic.misses
+    # Only the first of the cores that want a line misses, but they all wait for it.
+    waits = np.minimum(traffic.misses * (1 + traffic.sharers), 1)
+    trip = timing.hit_ns + (timing.miss_ns - timing.hit_ns) * waits
     trip = np.where(traffic.stores, timing.store_ns, trip) * np.minimum(traffic.requests, 1)
     window = traffic.requests * trip / np.repeat(allowed, widths)
     # Cores that read one cached line drift apart as they queue. Other accesses go on colliding.
@@ -70,6 +73,11 @@ def price(teams: list[Team], traffic: Traffic, chip: Chip, timing: Timing) -> li
         stalls = nodes[moves, PIPE] == Pipe.S
         busy[moves] += blocked + latency * stalls
         tail[moves] = latency * ~stalls
+        sources = nodes[:, SOURCE]
+        busy[(role == WAIT) & (nodes[sources, PIPE] != nodes[:, PIPE])] = timing.flag_cycles * cycle
+        # M and FIX share a tile of L0C for as long as one multiplication takes.
+        streams = np.flatnonzero(role == STREAM)
+        busy[streams] = -busy[np.where(nodes[streams, PIPE] == Pipe.M, streams + 1, sources[streams])]
         costs.append(Costs(busy, tail, window + blocked, *shared))
     return costs
 

@@ -26,9 +26,7 @@ from mcore.timing.program import (
     ROLE,
     RUN,
     SOURCE,
-    STREAM,
     TAKE,
-    WAIT,
 )
 from mcore.timing.teams import Team
 from mcore.trace import Pipe
@@ -55,6 +53,23 @@ def simulate(
     return _Simulation(teams, costs, grid, chip, timing).run()
 
 
+class _Memory:
+    """L2 or HBM: one queue for all the cores."""
+
+    busy_until = 0.0
+
+    def serve(self, time: float, before: float, work: float, after: float, crowd: float) -> float:
+        """When `work` is done, for a pipe whose earlier work was done at `before`.
+
+        `after` is more work that the pipe causes but does not wait for. However long the queue,
+        arbitration gives the pipe one part in `crowd` of the bandwidth.
+        """
+        in_turn = (self.busy_until if self.busy_until > time else time) + work
+        self.busy_until = in_turn + after
+        by_share = (before if before > time else time) + (work + after) * crowd
+        return in_turn if in_turn < by_share else by_share
+
+
 class _Simulation:
     def __init__(
         self, teams: list[Team], costs: list[Costs], grid: Grid, chip: Chip, timing: Timing
@@ -68,8 +83,7 @@ class _Simulation:
         self._ready: list[int] = []
         self._waiting: list[dict[int, list[int]]] = [{} for _ in teams]
         """For each team, the pipes that wait for a node, or for flag `~key`."""
-        self._busy_until = [0.0, 0.0]
-        """Of L2 and HBM."""
+        self._l2, self._hbm = _Memory(), _Memory()
         self._streams = 0
         """The pipes, over all cores, that use GM."""
         self._posts: dict[tuple[int, int, int], list[tuple[float, Place]]] = defaultdict(list)
@@ -121,11 +135,10 @@ class _Simulation:
     ) -> Iterator[float | None]:
         """Yields the time at which it wants GM, or None while it waits for another pipe."""
         starts, ends, waiting = self._start[team], self._end[team], self._waiting[team]
-        ready, busy_until, timing = self._ready, self._busy_until, self._timing
-        flag_ns, is_scalar = timing.flag_cycles * self._cycle, pipe == Pipe.S
-        # However long the queue, arbitration gives each stream its equal share.
+        ready, timing, is_scalar = self._ready, self._timing, pipe == Pipe.S
+        serve_l2, serve_hbm = self._l2.serve, self._hbm.serve
         crowd = self._streams / len(self._teams[team].cores)
-        free = finished = delay = window = 0.0
+        free = finished = delay = window = from_l2 = from_hbm = 0.0
         rounds = 0
         for node, role, source, issue, busy, latency in queue:
             time = delay + issue
@@ -138,35 +151,23 @@ class _Simulation:
                 yield time
                 requests, l2, hbm, eviction = next(demands)
                 window = (window if window > time else time) + requests
-                free += busy
-                if free < window - latency:
-                    free = window - latency
-                queued = busy_until[0] - time
-                served = l2 + queued if queued > 0 else l2
-                busy_until[0] = time + served
-                served = time + (served if served < l2 * crowd else l2 * crowd)
-                if free < served:
-                    free = served
+                free = max(time + busy, window - latency)
+                served = from_l2 = serve_l2(time, from_l2, l2, 0, crowd)
                 if hbm or eviction:
-                    queued = busy_until[1] - time
-                    served = hbm + queued if queued > 0 else hbm
-                    busy_until[1] = time + served + eviction
-                    share = (hbm + eviction) * crowd
-                    served = time + (served if served < share else share)
-                    if free < served:
-                        free = served
+                    from_hbm = serve_hbm(time, from_hbm, hbm, eviction, crowd)
+                    served = max(served, from_hbm)
+                if served > free:
+                    # The next transfer may start while the last requests of this one are queued.
+                    finished = max(finished, served + latency)
+                    free = max(free, served - latency)
             elif role <= FOLLOW:
                 if ends[source] < 0:
                     waiting.setdefault(source, []).append(me)
                     yield None
-                if role == WAIT:
-                    time = ends[source] + flag_ns
-                elif role == STREAM:
-                    time = ends[source] - self._overlap(team, node, source)
-                else:
+                if role == FOLLOW:
                     delay = ends[source] - float(issues[source])
-                if free < time:
-                    free = time
+                elif free < ends[source] + busy:
+                    free = ends[source] + busy
             elif role == POST:
                 self._post(team, node, max(time, finished))
             elif role == TAKE:
@@ -187,11 +188,6 @@ class _Simulation:
                 delay = free - issue
             if node in waiting:
                 ready += waiting.pop(node)
-
-    def _overlap(self, team: int, node: int, source: int) -> float:
-        """M and FIX share a tile of L0C for as long as one multiplication takes."""
-        on_cube = self._teams[team].nodes[source, PIPE] == Pipe.M
-        return float(self._costs[team].busy[source if on_cube else node + 1])
 
     def _operation(self, team: int, node: int) -> tuple[int, int]:
         operation = self._teams[team].operations[self._teams[team].nodes[node, OPERATION]]
