@@ -67,9 +67,3 @@ def progress(unit: str, label: str = "") -> Iterator[Callable[[int, int | None],
     finally:
         if bar is not None:
             bar.close()
-
-
-def size(count: float) -> str:
-    """Bytes, as in "1.5 MiB"."""
-    power = min(max(int(count).bit_length() - 1, 0) // 10, 3)
-    return f"{count / 1024**power:,.{1 if power else 0}f} {('B', 'KiB', 'MiB', 'GiB')[power]}"

@@ -13,6 +13,7 @@ from launcher import (
     inputs,
     operators,
     options,
+    profiling,
     summary,
     values,
 )
@@ -44,6 +45,7 @@ def _parser() -> Parser:
     add("--rtol", type=converter(values.amount), help="relative tolerance")
     add("--atol", type=converter(values.amount), help="absolute tolerance")
     options.add_device_options(parser)
+    profiling.add_options(parser)
     return parser
 
 
@@ -58,20 +60,29 @@ def main(argv: Sequence[str]) -> int:
 
         show(dict(map(operators.load, [args.op] if args.op else operators.shipped())), args)
         return CLEAN
+    if not args.arithmetic and (args.input or args.output or args.golden):
+        raise ValueError(
+            "--no-arithmetic uses no data, so it takes no --input, --output or --golden"
+        )
     options.mute_warnings()
     with console.stdout_reserved(args.json):
         if args.op and args.input:
             problem, sources = inputs.from_files(args)
         else:
-            problem, sources = Problem(args.operator, options.case(args), args.seed), []
-        with options.device(args, problem.operator.chips[0]) as device:
+            case, blank = options.case(args), not args.arithmetic
+            problem, sources = Problem(args.operator, case, args.seed, blank), []
+        chip = problem.operator.chips[0]
+        with options.device(args, chip, **profiling.settings(args, chip)) as device:
             with console.progress("core", args.op) as device.progress:
                 trial = _run(args, problem, device, sources)
             facts = summary.facts(args, problem, trial, device)
+    timed = trial.reports if profiling.wanted(args) and trial.outputs else []
+    if timed and args.trace:
+        profiling.save_trace(args.trace, timed)
     if args.json:
-        console.print_json(facts)
+        console.print_json(facts | ({"profile": profiling.facts(timed)} if timed else {}))
     else:
-        print(summary.text(facts, trial))
+        print("\n\n".join(filter(None, [summary.text(facts, trial), profiling.text(timed)])))
     return CLEAN if trial.ok else FAILED
 
 
@@ -81,14 +92,15 @@ def _run(args: argparse.Namespace, problem: Problem, device: Device, sources: li
     goldens = files.assign("--golden", args.golden, names)
     contents = {name: files.read(path) for name, path in goldens.items()}
     taken = [path.resolve() for path in (*sources, *goldens.values())]
-    for path in outputs.values():
+    for path in filter(None, [*outputs.values(), args.trace]):
         files.check_writable(path)
         if path.resolve() in taken:
-            raise ValueError(f"--output would overwrite {path}, which this run also uses")
+            option = "--trace" if path is args.trace else "--output"
+            raise ValueError(f"{option} would overwrite {path}, which this run also uses")
         taken.append(path.resolve())
     problem.rtol, problem.atol = args.rtol, args.atol
     trial = problem.launch(device, args.cores)
-    if not trial.ok:
+    if not trial.ok or problem.blank:
         return trial
     golden = {}
     for name, content in contents.items():

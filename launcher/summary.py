@@ -8,9 +8,9 @@ from contextlib import suppress
 from typing import Any
 
 from launcher import files
-from launcher.console import size
 from launcher.values import spell
 from mcore import Device
+from mcore.chip import format_bytes
 from mcore.findings import name_cores
 from mcore.grid import CoreId
 from mcore.testing import Mismatch, Problem, Trial
@@ -27,6 +27,7 @@ def facts(
     inputs = {name: array for name, array in problem.inputs.items() if array is not None}
     named = args.case or operator.default
     changed = args.input or args.given.keys() - operator.tunables.keys()
+    standard = "the golden data" if args.golden else "the reference"
     return {
         "ok": trial.ok,
         "op": args.op,
@@ -39,7 +40,7 @@ def facts(
         "inputs": {name: files.describe(array) for name, array in inputs.items()},
         "attributes": {key: value for key, value in problem.case.items() if key in used},
         "outputs": {name: files.describe(array) for name, array in trial.outputs.items()},
-        "compared_with": "the golden data" if args.golden else "the reference",
+        "compared_with": None if problem.blank else standard,
         "mismatch": str(trial.error) if isinstance(trial.error, Mismatch) else None,
         "findings": [finding.as_json() for finding in trial.findings],
         "tiling": problem.tiling(device.chip, trial.cores),
@@ -74,6 +75,7 @@ def text(facts: dict[str, Any], trial: Trial) -> str:
         if number
     ] or ["not checked" if facts["check"] == "off" else "no findings"]
     result = f"{'differs from' if facts['mismatch'] else 'matches'} {facts['compared_with']}"
+    result = result if facts["compared_with"] else "nothing computed"
     verdict = ", ".join([result, *tally] if trial.outputs else tally)
     problem = [f"{name} {shape}" for name, shape in facts["inputs"].items()]
     problem += [f"{key} {spell(value)}" for key, value in facts["attributes"].items()]
@@ -86,8 +88,8 @@ def text(facts: dict[str, Any], trial: Trial) -> str:
         "tiling": facts["tiling"],
         **_work_rows(_work(trial)),
         "time": f"{facts['host_seconds'] * 1e3:,.1f} ms on this host",
-        "memory": f"{size(facts['gm_bytes'])} of inputs and outputs, "
-        f"{size(facts['host_bytes'])} in the host process",
+        "memory": f"{format_bytes(facts['gm_bytes'])} of inputs and outputs, "
+        f"{format_bytes(facts['host_bytes'])} in the host process",
     }
     lines = [f"{'PASS' if trial.ok else 'FAIL'} {facts['op']}: {verdict}"]
     lines += [f"  {label:8}{row}" for label, row in rows.items() if row]
@@ -106,7 +108,7 @@ def _work_rows(work: dict[CoreId, dict[str, int]]) -> dict[str, str]:
             instructions, read, written = ([total[key] for total in busy] for key in _WORK)
             parts.append(
                 f"{_span(instructions, '{:,}'.format)} instructions, "
-                f"{_span(read, size)} read, {_span(written, size)} written"
+                f"{_span(read, format_bytes)} read, {_span(written, format_bytes)} written"
             )
         parts += [f"{name_cores(idle)} idle"] if idle else []
         rows[f"per {kind}"] = "; ".join(parts)

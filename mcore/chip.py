@@ -14,6 +14,12 @@ ALIGNMENT = {"GM": 1, "UB": 32, "L1": 32, "L0A": 512, "L0B": 512, "L0C": 64, "BT
 """Bytes to which an operand's address is aligned, unless its instruction says otherwise."""
 
 
+def format_bytes(count: float) -> str:
+    """Such as "1.5 MiB"."""
+    power = min(max(int(count).bit_length() - 1, 0) // 10, 3)
+    return f"{count / 1024**power:,.{1 if power else 0}f} {('B', 'KiB', 'MiB', 'GiB')[power]}"
+
+
 @dataclass(frozen=True)
 class Chip:
     """One Ascend chip. The defaults describe the 910B1; `dataclasses.replace` makes variants."""

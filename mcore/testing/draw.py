@@ -67,3 +67,12 @@ class Draw:
         if element.kind == "b":
             values &= 1
         return values.view(element).reshape(shape)
+
+
+class Blank(Draw):
+    """Zeros that take no memory until they are written, for a run without arithmetic."""
+
+    def __call__(self, shape: Sequence[int], dtype: Any, scale: float = 1.0) -> Array:
+        return np.zeros(shape, numpy_type(dtype))
+
+    bits = __call__

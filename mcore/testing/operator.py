@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from mcore.chip import CHIPS, Chip
 from mcore.region import Array
 from mcore.runtime.device import Device, current_device
-from mcore.testing.draw import Draw
+from mcore.testing.draw import Blank, Draw
 from mcore.testing.problem import Problem
 
 if TYPE_CHECKING:
@@ -157,9 +157,11 @@ class Operator:
 
         return st.builds(joined, cases, st.integers(1, self.cores(chip)))
 
-    def draw(self, case: str | Case | None = None, seed: int = 0) -> dict[str, Array | None]:
-        """The inputs of a case."""
-        values, draw = self.case(case), Draw(seed)
+    def draw(
+        self, case: str | Case | None = None, seed: int = 0, blank: bool = False
+    ) -> dict[str, Array | None]:
+        """The inputs of a case, or `blank` arrays in their shapes."""
+        values, draw = self.case(case), (Blank if blank else Draw)(seed)
         if self.inputs:
             return dict(self.call(self.inputs, values | {"draw": draw}))
         return {

@@ -46,14 +46,21 @@ class Trial:
 
 
 class Problem:
-    """A case and its inputs. It can run many times, and computes its reference once."""
+    """A case and its inputs. It can run many times, and computes its reference once.
+
+    A `blank` problem is for a device without arithmetic: it has no values, and compares nothing.
+    """
 
     def __init__(
-        self, operator: "Operator", case: "str | Case | None" = None, seed: int = 0
+        self,
+        operator: "Operator",
+        case: "str | Case | None" = None,
+        seed: int = 0,
+        blank: bool = False,
     ) -> None:
-        self.operator = operator
+        self.operator, self.blank = operator, blank
         self.case = operator.case(case)
-        self.inputs = operator.draw(self.case, seed)
+        self.inputs = operator.draw(self.case, seed, blank)
         self.rtol: float | None = None
         self.atol: float | None = None
         """With `rtol`, what to use in place of the operator's tolerance."""
@@ -71,7 +78,12 @@ class Problem:
 
     def run(self, device: Device, cores: int | None = None, /, **tunables: Any) -> Trial:
         """Launch and compare. The trial keeps no array."""
-        trial = self.launch(device, cores, **tunables)
+        return self.judge(self.launch(device, cores, **tunables))
+
+    def judge(self, trial: Trial) -> Trial:
+        """Compare, and then let go of the trial's arrays."""
+        if self.blank:
+            trial.outputs = {}
         self.compare(trial)
         # A later run may be handed this memory, and must not find the right answer in it.
         for report in trial.reports:

@@ -8,7 +8,18 @@ from mcore.chip import Chip
 from mcore.grid import AIC
 from mcore.region import Array
 from mcore.timing.parameters import Timing
-from mcore.timing.program import COUNT, MOVE, OPERATION, PIPE, ROLE, RUN, SOURCE, STREAM, WAIT, Operation
+from mcore.timing.program import (
+    COUNT,
+    MOVE,
+    OPERATION,
+    PIPE,
+    ROLE,
+    RUN,
+    SOURCE,
+    STREAM,
+    WAIT,
+    Operation,
+)
 from mcore.timing.teams import Team
 from mcore.timing.traffic import SECTOR, Traffic
 from mcore.trace import Kind, Pipe
@@ -69,6 +80,9 @@ def price(teams: list[Team], traffic: Traffic, chip: Chip, timing: Timing) -> li
         busy, tail = (table[nodes[:, OPERATION]] * (role <= MOVE)[:, None]).T
         busy *= np.maximum(nodes[:, COUNT] * (role == RUN), 1)
         moves = np.flatnonzero(role == MOVE)
+        if reading := busy @ (nodes[:, PIPE] == Pipe.MTE1):
+            fills = moves[nodes[moves, PIPE] == Pipe.MTE2]
+            busy[fills] *= 1 + timing.l1_contention * min(reading / max(busy[fills].sum(), 1), 1)
         # The scalar unit does nothing else until its access is over.
         stalls = nodes[moves, PIPE] == Pipe.S
         busy[moves] += blocked + latency * stalls
@@ -77,7 +91,9 @@ def price(teams: list[Team], traffic: Traffic, chip: Chip, timing: Timing) -> li
         busy[(role == WAIT) & (nodes[sources, PIPE] != nodes[:, PIPE])] = timing.flag_cycles * cycle
         # M and FIX share a tile of L0C for as long as one multiplication takes.
         streams = np.flatnonzero(role == STREAM)
-        busy[streams] = -busy[np.where(nodes[streams, PIPE] == Pipe.M, streams + 1, sources[streams])]
+        busy[streams] = -busy[
+            np.where(nodes[streams, PIPE] == Pipe.M, streams + 1, sources[streams])
+        ]
         costs.append(Costs(busy, tail, window + blocked, *shared))
     return costs
 

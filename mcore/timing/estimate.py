@@ -21,13 +21,21 @@ class Estimate:
     def __init__(self, accesses: Accesses, workers: int, chip: Chip, timing: Timing) -> None:
         self.accesses, self.workers, self.chip, self.timing = accesses, workers, chip, timing
         self.teams = teams.form(accesses, workers)
-        self.traffic = traffic.measure(accesses, self.teams, chip, timing)
-        self.costs = costs.price(self.teams, self.traffic, chip, timing)
-        self.timelines = schedule.simulate(self.teams, self.costs, accesses.grid, chip, timing)
+        self._schedule(None)
+        if len(self.teams) > 1 and any(summary.signals for summary in accesses.summaries.values()):
+            # What one team hands to another is in L2 by then, which only a schedule can tell.
+            pairs = zip(self.teams, self.timelines)
+            self._schedule(np.concatenate([at.start[t.nodes[:, ROLE] == MOVE] for t, at in pairs]))
         self.finish = [float(timeline.end[-1]) for timeline in self.timelines]
         self.time = max(self.finish)
         self.slowest = self.finish.index(self.time)
         self.begin = float(self.timelines[0].end[0])
+
+    def _schedule(self, times: Array | None) -> None:
+        accesses, chip, timing = self.accesses, self.chip, self.timing
+        self.traffic = traffic.measure(accesses, self.teams, chip, timing, times)
+        self.costs = costs.price(self.teams, self.traffic, chip, timing)
+        self.timelines = schedule.simulate(self.teams, self.costs, accesses.grid, chip, timing)
 
     @cached_property
     def cores_of_moves(self) -> Array:

@@ -46,6 +46,8 @@ class Timing:
     """The least for which a transfer to or from GM occupies its pipe."""
     ub_load_bytes_per_cycle: float = 108
     l1_load_bytes_per_cycle: float = 120
+    l1_contention: float = 0.34
+    """The cycles that loads into L1 lose for each cycle in which MTE1 reads it."""
     store_bytes_per_cycle: float = 63
     fixpipe_bytes_per_cycle: float = 115
     vector_requests: float = 48

@@ -5,6 +5,7 @@ from functools import cached_property
 from os import PathLike
 from typing import Any, NamedTuple
 
+from mcore.chip import format_bytes
 from mcore.findings import NOWHERE, Site
 from mcore.grid import CoreId
 from mcore.timing import limits
@@ -206,9 +207,3 @@ class Profile:
         start = "warm" if self.timing.warm_l2 else "empty"
         head = f"estimated chip time {time:,.2f} us on {self.chip.name}, with L2 {start} at first"
         return "\n  ".join([head, self.verdict, *(f"{k:10} {v}" for k, v in rows if v)])
-
-
-def format_bytes(count: float) -> str:
-    """Such as "1.5 MiB"."""
-    power = min(max(int(count).bit_length() - 1, 0) // 10, 3)
-    return f"{count / 1024**power:,.{1 if power else 0}f} {('B', 'KiB', 'MiB', 'GiB')[power]}"

@@ -32,7 +32,10 @@ class Traffic(NamedTuple):
     hbm_written: Array
 
 
-def measure(accesses: Accesses, teams: list[Team], chip: Chip, timing: Timing) -> Traffic:
+def measure(
+    accesses: Accesses, teams: list[Team], chip: Chip, timing: Timing, times: Array | None = None
+) -> Traffic:
+    """L2 sees the moves in order of `times`, or else of their place in their programs."""
     widths = [team.rows.shape[1] for team in teams]
     moves = sum(widths)
     if not moves:
@@ -42,7 +45,7 @@ def measure(accesses: Accesses, teams: list[Team], chip: Chip, timing: Timing) -
     weight = np.repeat([len(team.cores) for team in teams], widths)
     turn = np.concatenate([np.arange(w) / longest[t.kind] for t, w in zip(teams, widths)])
     first = np.cumsum(weight) - weight
-    in_turn = np.argsort(turn, kind="stable")
+    in_turn = np.argsort(turn if times is None else times, kind="stable")
     rows = np.concatenate([team.rows.T.ravel() for team in teams])
     move = np.repeat(in_turn, weight[in_turn])
     rows = rows[l2.spread(first[in_turn], weight[in_turn])]
@@ -60,7 +63,7 @@ def measure(accesses: Accesses, teams: list[Team], chip: Chip, timing: Timing) -
 
     start = accesses.lo[rows]
     misaligned = mean(odd_pitch | (start % SECTOR > 0))
-    moment = np.searchsorted(turn[in_turn], turn)[move]
+    moment = np.searchsorted(np.sort(turn), turn)[move]
     sharers = mean(_repeats(start // timing.request_bytes * moves + moment) - 1)
     reaches = np.ones(moves)
     if scalar.any():

@@ -1,0 +1,99 @@
+"""A scaling study: one problem on several core counts, and with several tunables."""
+
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import psutil
+
+from launcher import console, profiling, summary, values
+from mcore import Chip, Device, KernelError
+from mcore.testing import Operator, Problem
+
+OK, UNVERIFIED, REFUSED, FAILED = "ok", "unverified", "does not fit", "failed"
+
+_USUAL_COUNTS = 1, 2, 4, 8, 16, 24, 32, 48, 64
+
+
+@dataclass
+class Point:
+    """One run. The chip's figures are estimates, and the host's are measured."""
+
+    cores: int
+    tunables: Mapping[str, Any] = field(default_factory=dict)
+    status: str = OK
+    chip_us: float | None = None
+    speedup: float | None = None
+    """Over the fewest cores that ran with the same tunables."""
+    efficiency: float | None = None
+    rank: int | None = None
+    limit: str = ""
+    host_seconds: float | None = None
+    """The operator's wall time, which includes starting the cores and making the estimate."""
+    host_cpu_seconds: float | None = None
+    host_bytes: int | None = None
+    """Of the host process and the cores afterwards, with each shared page counted once."""
+    detail: str = ""
+    """The verdict on the limit, or what went wrong."""
+
+    @property
+    def setting(self) -> str:
+        return " ".join(f"{name}={values.spell(value)}" for name, value in self.tunables.items())
+
+    @property
+    def label(self) -> str:
+        return f"{self.setting} on {summary.count(self.cores, 'core')}".strip()
+
+
+def usual_counts(operator: Operator, chip: Chip) -> list[int]:
+    most = operator.max_cores(chip)
+    return [*(count for count in _USUAL_COUNTS if count < most), most]
+
+
+def run(
+    problem: Problem,
+    make_device: Callable[[], Device],
+    points: Sequence[Point],
+    progress: Callable[[int, int], None] = lambda done, total: None,
+) -> None:
+    """Fill in the points. Each gets a device of its own, so that its host figures are its own."""
+    for done, point in enumerate(points):
+        progress(done, len(points))
+        with make_device() as device:
+            _measure(problem, device, point)
+    timed = [(point.chip_us, point) for point in points if point.chip_us]
+    for rank, (us, point) in enumerate(sorted(timed, key=lambda pair: pair[0]), 1):
+        cores, base = min((p.cores, t) for t, p in timed if p.tunables == point.tunables)
+        point.rank, point.speedup = rank, base / us
+        point.efficiency = base / us * cores / point.cores
+
+
+def _measure(problem: Problem, device: Device, point: Point) -> None:
+    host = psutil.Process()
+    own, cores = time.process_time(), sum(host.cpu_times()[2:4])
+    try:
+        trial = problem.launch(device, point.cores, **point.tunables)
+    except ValueError as error:
+        point.status, point.detail = REFUSED, console.explain(error)
+        return
+    own = time.process_time() - own
+    memory = sum(psutil.Process(pid).memory_full_info().pss for pid in (host.pid, *device.pids))
+    device.close()  # Only now does the cores' CPU time reach their parent.
+    cpu = own + sum(host.cpu_times()[2:4]) - cores
+    problem.judge(trial)
+    if trial.error:
+        findings = trial.error.findings if isinstance(trial.error, KernelError) else []
+        too_large = [finding.message for finding in findings if finding.kind == "capacity"]
+        point.status = REFUSED if too_large else FAILED
+        point.detail = too_large[0] if too_large else str(trial.error)
+        return
+    if not trial.reports:
+        raise ValueError(
+            "the operator launched no kernel on its device, so there is nothing to time"
+        )
+    longest = max((report.profile for report in trial.reports), key=lambda each: each.time_us)
+    point.status = OK if device.arithmetic else UNVERIFIED
+    point.chip_us = profiling.time_us(trial.reports)
+    point.limit, point.detail = longest.limit, longest.verdict
+    point.host_seconds, point.host_cpu_seconds, point.host_bytes = trial.seconds, cpu, memory
