@@ -5,6 +5,7 @@ from functools import cache
 from importlib import import_module
 from importlib.machinery import SourceFileLoader
 from importlib.util import find_spec, module_from_spec, spec_from_file_location
+from itertools import takewhile
 from pathlib import Path
 from types import ModuleType
 
@@ -24,9 +25,7 @@ def load(spec: str) -> tuple[str, Operator]:
     """The operator that `--op` means, and the spelling that finds it again."""
     path, _, attribute = spec.rpartition(":") if ".py:" in spec else (spec, "", "OPERATOR")
     file = Path(path).expanduser()
-    if file.resolve().parent == _KERNELS and file.is_dir():
-        spec = file.resolve().name
-    elif file.suffix.lower() == ".py" or "/" in path:
+    if file.suffix.lower() == ".py" or "/" in path:
         return spec, _export(_from_file(file), attribute, path)
     spec = choice(spec, shipped(), "operator", " or give a path such as my_op.py")
     found = find_spec("kernels")
@@ -39,17 +38,22 @@ def load(spec: str) -> tuple[str, Operator]:
 
 
 def _from_file(file: Path) -> ModuleType:
-    """Import it as Python would a script: the modules beside it can be imported too."""
-    name = (file.resolve().name if file.is_dir() else file.stem).replace(".", "_")
-    folder = file.resolve().parent
-    if file.is_dir():
-        file /= "__init__.py"
-    if name in sys.modules or name in sys.stdlib_module_names or name in ("kernels", "launcher"):
+    """Import a module of a package by its full name, and any other as Python would a script."""
+    file.stat()
+    file = file.resolve()
+    packages = list(takewhile(lambda folder: (folder / "__init__.py").exists(), file.parents))
+    if packages or file.is_dir():
+        root = (packages or [file])[-1].parent
+        sys.path.insert(0, str(root))
+        name = ".".join(file.relative_to(root).with_suffix("").parts)
+        return import_module(name.removesuffix(".__init__"))
+    name = file.stem.replace(".", "_")
+    if name in sys.modules or name in sys.stdlib_module_names:
         name += "_operator"
-    loader = SourceFileLoader(name, str(file.resolve()))
-    spec = spec_from_file_location(name, loader.path, loader=loader)
+    loader = SourceFileLoader(name, str(file))
+    spec = spec_from_file_location(name, file, loader=loader)
     assert spec
-    sys.path.append(str(folder))
+    sys.path.insert(0, str(file.parent))
     module = sys.modules[name] = module_from_spec(spec)
     loader.exec_module(module)
     return module

@@ -64,7 +64,10 @@ def _cluster(count: int | None, scheduler: str, campaign: str) -> Iterator[Runne
         raise ImportError("--scheduler needs Dask: pip install 'mcore-emulator[cluster]'") from None
     with Client(scheduler, timeout=_CONNECT_SECONDS, set_as_default=False) as client:
         client.wait_for_workers(1, timeout=_CONNECT_SECONDS)
-        client.run(exec, "import launcher.stress.jobs")
+        try:
+            client.run(exec, f"import {jobs.__name__}")
+        except ImportError as error:
+            raise ImportError(f"a worker of {scheduler} lacks mcore: {error}") from None
         window = count or 4 * sum(client.nthreads().values())
         try:
             yield Runner(client.get_executor(pure=False), campaign, window)

@@ -19,6 +19,8 @@ from mcore import Chip, Device, Finding
 from mcore.runtime.worker import die_with_parent
 from mcore.testing import Mismatch, Problem
 
+_PATH = os.pathsep.join(map(os.path.abspath, sys.path))
+"""Where modules are found, before an operator's own directory joins in."""
 _IDLE_SECONDS = 300
 """A job that hears nothing for this long ends, as its campaign may have been killed."""
 
@@ -51,11 +53,11 @@ class _Job:
         self._connection, theirs = Pipe()
         with theirs:
             self.process = subprocess.Popen(
-                [sys.executable, "-c", f"import {__name__} as job; job.serve({theirs.fileno()})"],
+                [sys.executable, "-Pc", f"import {__name__} as job; job.serve({theirs.fileno()})"],
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.DEVNULL,
                 pass_fds=[theirs.fileno()],
-                env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)},
+                env=os.environ | {"PYTHONPATH": _PATH},
                 start_new_session=True,
             )
         self._used = time.monotonic()

@@ -22,6 +22,7 @@ class Result(NamedTuple):
 def command(capsys, tmp_path, monkeypatch):
     """Runs the command line in this process, in an empty directory."""
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", sys.path.copy())
 
     def run(*words):
         with warnings.catch_warnings():

@@ -2,6 +2,7 @@ import json
 import os
 import pty
 import resource
+import shutil
 import signal
 import termios
 
@@ -139,6 +140,15 @@ def test_bad_input_is_one_line_and_status_2(command, words, cause):
 def test_a_broken_operator_file_is_named(command, tmp_path, source, cause):
     (tmp_path / "my_op.py").write_text(source)
     refused(command("--op", tmp_path / "my_op.py"), cause)
+
+
+def test_an_operator_in_a_package_may_import_its_neighbours(command, tmp_path, scale_op):
+    package = tmp_path / "users_package"
+    package.mkdir()
+    (package / "__init__.py").touch()
+    (package / "op.py").write_text("from .neighbour import OPERATOR as OTHER")
+    shutil.copy(scale_op, package / "neighbour.py")
+    assert command("--op", "users_package/op.py:OTHER", "--cores", 1).status == 0
 
 
 def test_a_shadowed_kernels_package_is_named(start, tmp_path):
