@@ -2,11 +2,12 @@
 
 import argparse
 import os
+import sys
 import time
 from collections.abc import Sequence
 from typing import Any
 
-from launcher import CLEAN, FAILED, INTERRUPTED, console, operators, options, values
+from launcher import CLEAN, FAILED, INTERRUPTED, USAGE, console, operators, options, values
 from launcher.options import Parser, converter
 from launcher.stress.executors import executor
 from launcher.stress.jobs import Target
@@ -37,7 +38,7 @@ def _parser() -> Parser:
 def main(argv: Sequence[str]) -> int:
     args = options.parse_with_operator(_parser(), argv, allow_all=True)
     with console.stdout_reserved(args.json):
-        started, interrupted = time.monotonic(), False
+        started, interrupted, lost = time.monotonic(), False, None
         searches = _searches(args)
         total = args.cases or (None if args.seconds else _CASES * len(searches))
         try:
@@ -48,9 +49,13 @@ def main(argv: Sequence[str]) -> int:
                 campaign(searches, runner, args.seed, total, args.seconds, show)
         except KeyboardInterrupt:
             interrupted = True
+        except ConnectionAbortedError as error:
+            interrupted, lost = True, str(error)
+            print(f"mcore: error: {lost}", file=sys.stderr)
     failed = any(search.failure for search in searches)
     facts = {
-        "ok": not failed,
+        "ok": not (failed or lost),
+        "error": lost,
         "interrupted": interrupted,
         "seed": args.seed,
         "cases": sum(search.cases for search in searches),
@@ -61,7 +66,7 @@ def main(argv: Sequence[str]) -> int:
         console.print_json(facts)
     else:
         print(_text(facts))
-    return FAILED if failed else INTERRUPTED if interrupted else CLEAN
+    return FAILED if failed else USAGE if lost else INTERRUPTED if interrupted else CLEAN
 
 
 def _searches(args: argparse.Namespace) -> list[Search]:

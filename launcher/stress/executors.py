@@ -2,9 +2,10 @@
 
 import math
 import os
-from collections.abc import Iterator
-from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from collections.abc import Callable, Iterator
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,21 +13,16 @@ from launcher.stress import jobs
 from mcore.chip import MIB
 from mcore.runtime.arena import available_memory
 
+TASKS_PER_JOB = 4
 _JOB_BYTES = 600 * MIB
 """A job with a warm process for every core of two chips."""
 _CONNECT_SECONDS = 10
 
 
 class Runner(NamedTuple):
-    executor: Executor
-    campaign: str
+    submit: Callable[[jobs.Target, list[jobs.Example]], Future[list[jobs.Verdict]]]
     window: int
     """How many tasks to keep under way."""
-
-    def submit(
-        self, target: jobs.Target, examples: list[jobs.Example]
-    ) -> Future[list[jobs.Verdict]]:
-        return self.executor.submit(jobs.run, self.campaign, target, examples)
 
 
 def usable_jobs() -> int:
@@ -51,7 +47,9 @@ def _local(count: int | None, campaign: str) -> Iterator[Runner]:
     count = count or usable_jobs()
     with ThreadPoolExecutor(count) as threads:
         try:
-            yield Runner(threads, campaign, 4 * count)
+            yield Runner(
+                lambda *task: threads.submit(jobs.run, campaign, *task), TASKS_PER_JOB * count
+            )
         finally:
             jobs.end(campaign)
 
@@ -59,7 +57,7 @@ def _local(count: int | None, campaign: str) -> Iterator[Runner]:
 @contextmanager
 def _cluster(count: int | None, scheduler: str, campaign: str) -> Iterator[Runner]:
     try:
-        from distributed import Client
+        from distributed import Client, KilledWorker
     except ImportError:
         raise ImportError("--scheduler needs Dask: pip install 'mcore-emulator[cluster]'") from None
     with Client(scheduler, timeout=_CONNECT_SECONDS, set_as_default=False) as client:
@@ -68,9 +66,11 @@ def _cluster(count: int | None, scheduler: str, campaign: str) -> Iterator[Runne
             client.run(exec, f"import {jobs.__name__}")
         except ImportError as error:
             raise ImportError(f"a worker of {scheduler} lacks mcore: {error}") from None
-        window = count or 4 * sum(client.nthreads().values())
+        window = count or TASKS_PER_JOB * sum(client.nthreads().values())
         try:
-            yield Runner(client.get_executor(pure=False), campaign, window)
+            yield Runner(partial(client.submit, jobs.run, campaign, pure=False), window)
+        except (CancelledError, KilledWorker, OSError) as error:
+            raise ConnectionAbortedError(f"lost the cluster at {scheduler}") from error
         finally:
-            with suppress(OSError):
+            with suppress(Exception):  # Jobs that cannot be reached end by themselves.
                 client.run(jobs.end, campaign, on_error="ignore")

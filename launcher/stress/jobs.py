@@ -58,7 +58,7 @@ class _Job:
                 stdout=subprocess.DEVNULL,
                 pass_fds=[theirs.fileno()],
                 env=os.environ | {"PYTHONPATH": _PATH},
-                start_new_session=True,
+                process_group=0,  # Ctrl-C is for the campaign, which then ends its jobs.
             )
         self._used = time.monotonic()
 

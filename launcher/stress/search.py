@@ -14,7 +14,7 @@ from contextlib import suppress
 from itertools import count
 from typing import Any, NamedTuple
 
-from launcher.stress.executors import Runner
+from launcher.stress.executors import TASKS_PER_JOB, Runner
 from launcher.stress.jobs import Example, Target, Verdict
 from mcore.testing import Case, Operator
 
@@ -138,6 +138,10 @@ def campaign(
     )
     pending: deque[tuple[Search, int, list[Example], Future[list[Verdict]]]] = deque()
     while True:
+        if time.monotonic() >= deadline:
+            # Wait for the tasks that are running, since one of them may be the hang.
+            while len(pending) > math.ceil(runner.window / TASKS_PER_JOB):
+                pending.pop()[-1].cancel()
         while turns and len(pending) < runner.window and time.monotonic() < deadline:
             search, chunks = turns.popleft()
             if not search.failure and (chunk := next(chunks, None)):
@@ -146,8 +150,6 @@ def campaign(
         if not pending:
             return
         search, batch, examples, future = pending.popleft()
-        if time.monotonic() >= deadline and future.cancel():
-            return
         if not search.failure:
             for example, verdict in zip(examples, future.result()):
                 search.note(example, verdict)
