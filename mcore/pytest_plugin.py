@@ -20,6 +20,33 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     add("--mcore-chip", metavar="CHIP", help="the chip of tests that name none")
     add("--mcore-cores", metavar="1,8,all", help="core counts in place of the markers' own")
     add("--mcore-timeout", metavar="SECONDS", type=float, help="limit on each launch")
+    add(
+        "--asc", action="store_true", help="make `import asc` mean mcore, and npu tensors the CPU's"
+    )
+    add("--asc-check", choices=("error", "warn", "off"), help="--asc, with this check mode")
+    add("--asc-portable", action="store_true", help="--asc, warning of what pyasc would refuse")
+
+
+def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
+    """A conftest.py may import asc."""
+    option = early_config.known_args_namespace
+    if not (option.asc or option.asc_check or option.asc_portable):
+        return
+    from mcore import Chip, Device
+    from mcore.asc.runtime import imports
+    from mcore.runtime.device import defaults
+
+    try:
+        wanted = option.mcore_chip and Chip.of(option.mcore_chip)
+    except ValueError as error:
+        raise pytest.UsageError(f"--mcore-chip: {error}") from None
+    imports.install()
+    defaults.make = lambda chip: Device(
+        wanted or chip,
+        option.asc_check or "error",
+        option.mcore_timeout,
+        portable=option.asc_portable,
+    )
 
 
 def pytest_configure(config: pytest.Config) -> None:

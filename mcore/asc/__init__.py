@@ -4,7 +4,6 @@ import importlib as _importlib
 import typing as _typing
 
 from mcore.asc.allocators import *
-from mcore.asc.bits import *
 from mcore.asc.compile_time import *
 from mcore.asc.copies import *
 from mcore.asc.cross_core import *
@@ -19,6 +18,7 @@ from mcore.asc.cube.staging import *
 from mcore.asc.dtypes import *
 from mcore.asc.enums import *
 from mcore.asc.flags import *
+from mcore.asc.images import *
 from mcore.asc.kernel import *
 from mcore.asc.matmul_enums import *
 from mcore.asc.modes import *
@@ -29,12 +29,15 @@ from mcore.asc.pipe import *
 from mcore.asc.queues import *
 from mcore.asc.runtime.config import *
 from mcore.asc.scalar_memory import *
+from mcore.asc.scalar_ops import *
 from mcore.asc.scalars import *
 from mcore.asc.shapes import *
 from mcore.asc.structs import *
 from mcore.asc.system import *
+from mcore.asc.tensor_lists import *
 from mcore.asc.tensors import *
 from mcore.asc.vector import *
+from mcore.asc.watchpoints import *
 from mcore.asc.workspace import *
 
 if not _typing.TYPE_CHECKING:

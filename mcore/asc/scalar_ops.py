@@ -1,17 +1,36 @@
-"""The scalar unit's bit counts."""
+"""The scalar unit's bit counts and conversions."""
 
 from operator import index as as_index
+from typing import Any
+
+import numpy as np
 
 from mcore.asc.fields import I32, I64, U64, Template, within
 from mcore.asc.scalars import typed
-from mcore.core.formats import int64, uint64
+from mcore.core.formats import DataType, float16, float32, int32, int64, uint64
+from mcore.core.rounding import RoundMode, conversion
+from mcore.findings import Fault
 
 __all__ = [
     "count_bits_cnt_same_as_sign_bit",
+    "scalar_cast",
     "scalar_count_leading_zero",
     "scalar_get_count_of_value",
     "scalar_get_sff_value",
 ]
+
+_CASTS = {float16: ["CAST_ODD"], int32: ["CAST_RINT", "CAST_FLOOR", "CAST_CEIL", "CAST_ROUND"]}
+
+
+def scalar_cast(value_in: float, dtype: DataType, round_mode: Template[RoundMode]) -> Any:
+    """A float32 as float16, rounded to odd, or as int32, which saturates."""
+    mode = RoundMode(round_mode)
+    if mode.name not in _CASTS.get(dtype, ()):
+        known = "; ".join(f"{to} by {' or '.join(modes)}" for to, modes in _CASTS.items())
+        raise Fault("parameter", f"scalar_cast cannot make {dtype} by {mode.name}", help=known)
+    result = np.empty(1, dtype.storage)
+    conversion(float32, dtype, mode)(result, np.array([float(value_in)], np.float32))
+    return typed(result.item(), dtype)
 
 
 def _matching(value: int, bit: int) -> int:

@@ -1,0 +1,62 @@
+"""The four registers that raise an exception when a range of UB is touched."""
+
+from mcore.asc.fields import U8, U32, Record, record, within
+from mcore.chip import BLOCK
+from mcore.core.core import Core, running
+from mcore.core.formats import uint8
+from mcore.findings import Site
+from mcore.region import Region
+from mcore.trace import Kind, Pipe
+
+__all__ = ["CheckLocalMemoryIAParam", "check_local_memory_ia"]
+
+_UNITS = {Pipe.S: "scalar", Pipe.V: "vector"}
+
+
+@record
+class CheckLocalMemoryIAParam(Record):
+    """Register `enable_bit` watches the blocks after `start_addr`, up to `end_addr` itself."""
+
+    enable_bit: U8 = 0
+    start_addr: U32 = 0
+    end_addr: U32 = 0
+    is_scalar_read: bool = False
+    is_scalar_write: bool = False
+    is_vector_read: bool = False
+    is_vector_write: bool = False
+    is_mte_read: bool = False
+    is_mte_write: bool = False
+    is_enable: bool = False
+
+
+class _Watch:
+    def __init__(self, core: Core, params: CheckLocalMemoryIAParam) -> None:
+        self._core, self._wanted, self._site = core, dict(vars(params)), Site(core.stack())
+        self._first_step, self._first_offset = len(core.steps), len(core.offsets)
+        first, blocks = int(params.start_addr) + 1, int(params.end_addr) - int(params.start_addr)
+        self._range = Region("UB", first * BLOCK, [max(blocks, 0) * BLOCK], None, uint8.storage)
+        self.open = True
+
+    def close(self) -> None:
+        """Report what has touched the range since the watch began."""
+        core, offsets = self._core, iter(self._core.offsets[self._first_offset :])
+        steps, self.open = core.steps[self._first_step :] if self.open else [], False
+        for step, at in {(s, next(offsets) if s.kind == Kind.SCALAR else 0): 0 for s in steps}:
+            for action, regions in ("read", step.reads), ("write", step.writes):
+                if self._wanted[f"is_{_UNITS.get(step.pipe, 'mte')}_{action}"] and any(
+                    self._range.overlap(each.replace(offset=each.offset + at)) for each in regions
+                ):
+                    message = f"a {action} touches bytes of UB that check_local_memory_ia watches"
+                    core.report("out-of-bounds", message, sites=(step.site(action), self._site))
+
+
+def check_local_memory_ia(check_params: CheckLocalMemoryIAParam) -> None:
+    """Start a watch, or with `is_enable` false end it. A hit is an `out-of-bounds` finding."""
+    core = running.core
+    within("enable_bit", check_params.enable_bit, 0, 3)
+    register = _Watch, int(check_params.enable_bit)
+    if register in core.state:
+        core.state.pop(register).close()
+    if check_params.is_enable:
+        core.state[register] = watch = _Watch(core, check_params)
+        core.at_end.append(watch.close)
