@@ -40,7 +40,7 @@ class Conv3d:
         self._bias = Stage(pipe, TPosition.C1, t.bias, bias_dtype, layout.fetch_bias)
         self._operands = Operands(pipe, t, dtype)
         self._table, self._sums = asc.TQue(TPosition.C2, 1), asc.TQue(TPosition.CO1, 1)
-        pipe.init_buffer(self._sums, L0C_BUFFERS, t.m_l0 * t.n_l0 * SUM_BYTES)
+        pipe.init_buffer(self._sums, L0C_BUFFERS, whole(t.m_l0) * t.n_l0 * SUM_BYTES)
         if t.problem.bias and not t.pointwise:
             pipe.init_buffer(self._table, 1, whole(t.n_l0, BIAS_GRAIN) * SUM_BYTES)
         self._biased = False

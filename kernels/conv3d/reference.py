@@ -28,12 +28,13 @@ def reference(
     padded = np.pad(x.astype(np.float64), [(0, 0), (0, 0), *pads])
     starts = [n - (k - 1) * d for n, k, d in zip(padded.shape[2:], kernel, dilations)]
     outputs = [len(range(0, n, s)) for n, s in zip(starts, strides)]
-    weights = weight.astype(np.float64).reshape(groups, cout // groups, -1, *kernel)
+    weights = np.moveaxis(weight, (0, 1), (3, 4)).astype(np.float64, order="C")
+    weights = weights.reshape(*kernel, groups, cout // groups, -1)
     y = np.zeros((batch, groups, cout // groups, prod(outputs)))
     for tap in product(*map(range, kernel)):
         window = [slice(t * d, t * d + n, s) for t, d, n, s in zip(tap, dilations, starts, strides)]
         met = padded[:, :, *window].reshape(batch, groups, -1, prod(outputs))
-        y += np.ascontiguousarray(weights[:, :, :, *tap]) @ met
+        y += weights[tap] @ met
     if bias is not None:
         y += bias.astype(np.float64).reshape(groups, -1, 1)
     return y.reshape(batch, cout, *outputs)

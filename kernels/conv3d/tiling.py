@@ -4,6 +4,7 @@ Each output plane is one matrix product, of M = Ho * Wo positions by N output ch
 K = kD * C1 * kH * kW * C0.
 """
 
+from bisect import bisect_left
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import lru_cache
@@ -120,29 +121,26 @@ class _Tiler:
         self.l0_buffers = 1 + bool(covers(pingpong, "input")), 1 + bool(covers(pingpong, "weight"))
 
     def best(self) -> Tiling:
-        m, n = self.tile()
-        return min((t for t in self.tilings(m, n) if self.fits(t)), key=self.cycles)
-
-    def tile(self) -> tuple[int, int]:
-        """Grow the tile's shorter side for as long as some tiling fits, then even the tiles out."""
-        m = n = C0
-        if not any(map(self.fits, self.tilings(m, n))):
+        if not self.possible(C0, C0):
             raise ValueError(self.refusal())
-        most_m, most_n = whole(self.share.m), whole(self.share.n)
-        step = 8 * C0
-        while step >= C0:
-            larger = {(min(m + step, most_m), n), (m, min(n + step, most_n))} - {(m, n)}
-            for size in sorted(larger, key=lambda size: (abs(size[0] - size[1]), size)):
-                if any(map(self.fits, self.tilings(*size))):
-                    m, n = size
-                    break
-            else:
-                step //= 2
-        # Tiles of whole output rows all start at the left edge, and need the fewest input rows.
-        rows = lcm(C0, self.problem.width.outputs)
-        even_m = m - m % rows if rows <= m < most_m else _even(most_m, m)
-        even = even_m, _even(most_n, n)
-        return even if any(map(self.fits, self.tilings(*even))) else (m, n)
+        tilings = (t for m, n in sorted(self.tiles()) for t in self.tilings(m, n))
+        return min(filter(self.fits, tilings), key=self.cycles)
+
+    def tiles(self) -> set[tuple[int, int]]:
+        """Tiles worth comparing: a few widths, each with the most rows that fit, and with half."""
+        share, found = self.share, {(C0, C0)}
+        widths = sorted({_even(share.n, C0 << doubled) for doubled in range(5)})
+        for n in [n for n in widths if self.possible(C0, n)][-3:]:
+            # Tiles of whole output rows need the fewest input rows, though they waste part of L0.
+            for grain in {C0, C0 if self.pointwise else self.problem.width.outputs}:
+                heights = range(grain, whole(share.m, grain) + 1, grain)
+                count = bisect_left(heights, True, key=lambda m, n=n: not self.possible(m, n))
+                for most in {count * grain, count // 2 * grain} - {0}:
+                    found.add((_even(share.m, most, grain), n))
+        return found
+
+    def possible(self, m: int, n: int) -> bool:
+        return any(map(self.fits, self.tilings(m, n)))
 
     def tilings(self, m: int, n: int) -> Iterator[Tiling]:
         """Every tiling with tiles of m by n that fits L0, whether or not it fits L1."""
@@ -151,11 +149,11 @@ class _Tiler:
             (chip.l0b_bytes, chip.l0a_bytes) if self.pointwise else (chip.l0a_bytes, chip.l0b_bytes)
         )
         most_k = C0 * min(
-            min(size, _MAX_L0_BYTES) // (buffers * side * C0 * ELEMENT_BYTES)
+            min(size, _MAX_L0_BYTES) // (buffers * whole(side) * C0 * ELEMENT_BYTES)
             for size, buffers, side in zip(l0, self.l0_buffers, (m, n))
         )
         in_bt = self.problem.bias and not self.pointwise
-        if not most_k or L0C_BUFFERS * m * n * SUM_BYTES > chip.l0c_bytes:
+        if not most_k or L0C_BUFFERS * whole(m) * n * SUM_BYTES > chip.l0c_bytes:
             return
         if in_bt and whole(n, BIAS_GRAIN) * SUM_BYTES > chip.bt_bytes:
             return
@@ -191,7 +189,7 @@ class _Tiler:
         """An operand's extent, K, buffers and preloading. Only a block of all K outgrows a tile."""
         full, preload = covers(self.modes.full_load, operand), covers(self.modes.preload, operand)
         if full is not False and not preload:
-            for extent in sorted({whole(share), tile}):
+            for extent in sorted({max(whole(share), tile), tile}):
                 yield from ((extent, self.k, buffers, False) for buffers in (1, 2))
         if not full:
             for k in sorted({k for k in pieces if k < self.k} or {self.k}):
@@ -238,13 +236,16 @@ class _Tiler:
         return f"{f'with {forced}, ' if forced else ''}a tile of {C0} outputs {cause}"
 
     def cycles(self, t: Tiling) -> tuple[float, int]:
-        """The part of a core's time that staging decides, and among equals the bytes of L1."""
+        """The cycles for which a core's pipes are busy, and among equals the bytes of L1."""
         share = self.share
         planes = share.batch * share.depth
         m_tiles, n_tiles = planes * blocks(share.m, t.m_l0), blocks(share.n, t.n_l0)
         m_blocks = planes * blocks(share.m, t.input.extent)
         n_blocks = blocks(share.n, t.weight.extent)
-        total = float(_STEP_CYCLES * m_tiles * n_tiles * blocks(self.k, t.k_l0))
+        m, n = blocks(t.m_l0), blocks(t.n_l0)
+        # MTE1 takes two cycles for a fractal of L0A and four for L0B; the cube, one for a pair.
+        tile = (2 * m + 4 * n + m * n) * blocks(self.k) + _STEP_CYCLES * blocks(self.k, t.k_l0)
+        total = float(m_tiles * n_tiles * tile)
         for s, own, other_blocks, other_tiles, stays in (
             (t.input, m_blocks, n_blocks, n_tiles, t.order == "n_first"),
             (t.weight, n_blocks, m_blocks, m_tiles, t.order == "m_first"),
@@ -267,9 +268,9 @@ def _l1_bytes(t: Tiling) -> int:
     return t.input.nbytes + t.weight.nbytes + t.bias.nbytes
 
 
-def _even(length: int, most: int) -> int:
-    """The size of the fewest equal pieces of whole fractals, up to `most`, that cover `length`."""
-    return whole(blocks(length, blocks(length, most)))
+def _even(length: int, most: int, grain: int = C0) -> int:
+    """The size of the fewest equal pieces of whole grains, up to `most`, that cover `length`."""
+    return whole(blocks(length, blocks(length, most)), grain)
 
 
 def _divisor(length: int, most: int) -> int:
