@@ -4,6 +4,7 @@ import sys
 from array import array
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from inspect import CO_GENERATOR
 from types import FrameType
 from typing import Any, NamedTuple, Protocol
 
@@ -17,6 +18,7 @@ from mcore.grid import AIV, Grid
 from mcore.region import Array
 from mcore.trace import Pipe, Rules, Step, Trace
 
+_MAX_CALLERS = 64
 _MAX_PLANS = 20_000
 
 
@@ -95,7 +97,8 @@ class Core:
         self.planned = 0
         self.plans: dict[Any, Any] = {}
         """The plans of the function that is running, under its present callers."""
-        self._contexts: dict[Any, dict[Any, Any]] = {}
+        self._contexts: dict[Any, Any] = {}
+        self._callers: dict[FrameType, dict[Any, Any]] = {}
         self.frame: FrameType | None = None
         self.root: FrameType | None = None
         self.foreign_stack: Stack | None = None
@@ -118,6 +121,7 @@ class Core:
             self.planned = 0
             self._contexts.clear()
             self.interned.clear()
+        self._callers.clear()
         self.grid, self.actor, self.root = grid, actor, root
         self.index = actor - grid.cubes if self.kind == AIV else actor
         self.frame = self.foreign_stack = self.collected = self.before_wait = None
@@ -137,17 +141,27 @@ class Core:
     def enter(self, frame: FrameType) -> None:
         """Switch to the plans of `frame`. Its callers stay put for as long as it runs."""
         self.frame = frame
-        key: Any = id(frame.f_code), self.foreign_stack
-        caller, root = frame.f_back, self.root
-        while caller is not root and caller is not None:
-            key = key, id(caller.f_code), caller.f_lasti
-            caller = caller.f_back
-        plans = self._contexts.get(key)
-        if plans is None:
-            # Keeping the code objects keeps their ids from being reused.
-            codes = [frame.f_code for frame, _ in outwards(frame, root)]
-            plans = self._contexts[key] = {"codes": codes}
-        self.plans = plans
+        plans = self._context(frame)
+        self.plans = plans.setdefault(self.foreign_stack, {}) if self.foreign_stack else plans
+
+    def _context(self, frame: FrameType) -> dict[Any, Any]:
+        """A function's plans are kept among its caller's, so only new callers are looked at."""
+        caller, code = frame.f_back, frame.f_code
+        outer: dict[Any, Any] | None
+        if caller is self.root or caller is None:
+            outer, site = self._contexts, (id(code), -1)
+        else:
+            site, outer = (id(code), caller.f_lasti), self._callers.get(caller)
+            if outer is None:
+                if len(self._callers) > _MAX_CALLERS:
+                    self._callers.clear()
+                outer = self._context(caller)
+                # A generator may be resumed from somewhere else.
+                if not caller.f_code.co_flags & CO_GENERATOR:
+                    self._callers[caller] = outer
+        # Keeping the code object keeps its id from being reused.
+        plans: dict[Any, Any] = outer.get(site) or outer.setdefault(site, {"code": code})
+        return plans
 
     def stack(self) -> Stack:
         """Where the kernel is now."""
