@@ -70,12 +70,7 @@ def fit(annotation: Any, value: Any, name: str) -> Any:
     """`value`, which `annotation` accepts, as plain Python that fits its field."""
     origin, parts = _split(annotation)
     if origin is Annotated:
-        value, width = fit(parts[0], value, name), None
-        for note in parts[1:]:
-            if isinstance(note, dict):
-                width = note.get(running.core.chip.arch, width)
-            elif note.endswith("_t"):
-                width = note
+        value, width = fit(parts[0], value, name), _width(annotation, running.core.chip.arch)
         return value if width is None else _wrap(value, width, name)
     if origin in (Union, UnionType):
         return fit(next(part for part in parts if accepts(part, value)), value, name)
@@ -85,8 +80,10 @@ def fit(annotation: Any, value: Any, name: str) -> Any:
         return Operand()
     if isinstance(value, Record):
         value = copy(value)
-        for field in value.__dataclass_fields__.values():
+        for field, in_range in _fields(type(value), running.core.chip.arch):
             given = getattr(value, field.name)
+            if given is field.default or (type(given) is int and given in in_range):
+                continue
             if not accepts(field.type, given):
                 raise TypeError(f"{type(value).__name__}.{field.name} cannot be {given!r}")
             setattr(value, field.name, fit(field.type, given, field.name))
@@ -94,6 +91,27 @@ def fit(annotation: Any, value: Any, name: str) -> Any:
     if annotation in (int, bool) or (isinstance(annotation, type) and issubclass(annotation, Enum)):
         return annotation(plain(value))
     return plain(value)
+
+
+def _width(annotation: Any, arch: int) -> str | None:
+    """The C type of an integer's annotation."""
+    width = None
+    for note in getattr(annotation, "__metadata__", ()):
+        if isinstance(note, dict):
+            width = note.get(arch, width)
+        elif note.endswith("_t"):
+            width = note
+    return width
+
+
+@cache
+def _fields(record: type[Record], arch: int) -> list[tuple[Any, range]]:
+    """Each field, and integers that it is sure to hold."""
+    fields = []
+    for field in record.__dataclass_fields__.values():
+        width = _width(field.type, arch)
+        fields.append((field, range(1 << DataType(width[:-2]).bitwidth - 1 if width else 0)))
+    return fields
 
 
 def _wrap(value: int, width: str, name: str) -> int:
