@@ -7,7 +7,7 @@ K = kD * C1 * kH * kW * C0.
 from bisect import bisect_left
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import product
 from math import gcd, lcm, prod
 from typing import NamedTuple
@@ -121,7 +121,7 @@ class _Tiler:
         self.l0_buffers = 1 + bool(covers(pingpong, "input")), 1 + bool(covers(pingpong, "weight"))
 
     def best(self) -> Tiling:
-        if not self.possible(C0, C0):
+        if self.too_large(C0, C0):
             raise ValueError(self.refusal())
         tilings = (t for m, n in sorted(self.tiles()) for t in self.tilings(m, n))
         return min(filter(self.fits, tilings), key=self.cycles)
@@ -130,17 +130,17 @@ class _Tiler:
         """Tiles worth comparing: a few widths, each with the most rows that fit, and with half."""
         share, found = self.share, {(C0, C0)}
         widths = sorted({_even(share.n, C0 << doubled) for doubled in range(5)})
-        for n in [n for n in widths if self.possible(C0, n)][-3:]:
+        for n in [n for n in widths if not self.too_large(C0, n)][-3:]:
             # Tiles of whole output rows need the fewest input rows, though they waste part of L0.
             for grain in {C0, C0 if self.pointwise else self.problem.width.outputs}:
                 heights = range(grain, whole(share.m, grain) + 1, grain)
-                count = bisect_left(heights, True, key=lambda m, n=n: not self.possible(m, n))
+                count = bisect_left(heights, True, key=partial(self.too_large, n=n))
                 for most in {count * grain, count // 2 * grain} - {0}:
                     found.add((_even(share.m, most, grain), n))
         return found
 
-    def possible(self, m: int, n: int) -> bool:
-        return any(map(self.fits, self.tilings(m, n)))
+    def too_large(self, m: int, n: int) -> bool:
+        return not any(map(self.fits, self.tilings(m, n)))
 
     def tilings(self, m: int, n: int) -> Iterator[Tiling]:
         """Every tiling with tiles of m by n that fits L0, whether or not it fits L1."""

@@ -79,8 +79,9 @@ def fit(annotation: Any, value: Any, name: str) -> Any:
     if annotation is Operand:
         return Operand()
     if isinstance(value, Record):
+        kind: type = type(value)
         value = copy(value)
-        for field, in_range in _fields(type(value), running.core.chip.arch):
+        for field, in_range in _fields(kind, running.core.chip.arch):
             given = getattr(value, field.name)
             if given is field.default or (type(given) is int and given in in_range):
                 continue
@@ -105,7 +106,7 @@ def _width(annotation: Any, arch: int) -> str | None:
 
 
 @cache
-def _fields(record: type[Record], arch: int) -> list[tuple[Any, range]]:
+def _fields(record: Any, arch: int) -> list[tuple[Any, range]]:
     """Each field, and integers that it is sure to hold."""
     fields = []
     for field in record.__dataclass_fields__.values():
