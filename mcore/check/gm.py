@@ -184,6 +184,6 @@ def _shared(accesses: Accesses, pair: Integers) -> tuple[int, int]:
 
 
 def _where(first: int, last: int, arguments: Sequence[NamedBytes]) -> str:
-    elsewhere = Argument("(a tensor that a list points to)", first, last)
+    elsewhere = "(a tensor that a list points to)", first, last
     name, start, _ = next((a for a in arguments if a[1] <= last and first < a[2]), elsewhere)
     return f"bytes {max(first - start, 0)}..{last - start} of argument {name}"
