@@ -13,7 +13,7 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from typing import Any
 
-from launcher import CLEAN, FAILED, USAGE, options
+from launcher import CLEAN, FAILED, USAGE, files, options, profiling
 from launcher.console import print_json, stdout_reserved
 from mcore import Chip, Device, Finding, KernelError, KernelWarning, Report
 from mcore.asc.runtime import imports
@@ -25,6 +25,7 @@ from mcore.runtime.device import defaults
 def main(argv: Sequence[str]) -> int:
     parser = options.Parser("run", description=__doc__)
     options.add_device_options(parser)
+    profiling.add_options(parser)
     add = parser.add_argument
     add(
         "--portable",
@@ -40,6 +41,11 @@ def main(argv: Sequence[str]) -> int:
         raise ValueError("give the program to run, as in: run add.py")
     args.program = os.path.expanduser(args.program)
     os.stat(args.program)
+    if args.trace:
+        files.check_writable(args.trace)
+        if args.trace.exists() and args.trace.samefile(args.program):
+            raise ValueError(f"--trace would overwrite the program {args.program}")
+        args.trace = args.trace.absolute()  # The program may change directory.
 
     session = _Session(args)
     with ExitStack() as stack:
@@ -50,9 +56,15 @@ def main(argv: Sequence[str]) -> int:
         status = _run_script(args)
     if status == CLEAN and any(finding.severity == "error" for finding in session.findings):
         status = FAILED
+    timed = session.profiled
+    if timed and args.trace:
+        profiling.save_trace(args.trace, timed)
     if args.json:
         findings = [finding.as_json() for finding in merge(session.findings)]
-        print_json({"ok": status == CLEAN, "launches": session.launches, "findings": findings})
+        facts = {"ok": status == CLEAN, "launches": session.launches, "findings": findings}
+        print_json(facts | ({"profile": profiling.facts(timed)} if timed else {}))
+    elif timed:
+        print(profiling.text(timed))
     return status
 
 
@@ -64,11 +76,13 @@ class _Session:
         self._devices: list[Device] = []
         self._shown: set[object] = set()
         self.findings: list[Finding] = []
+        self.profiled: list[Report] = []
         self.launches: list[dict[str, Any]] = []
 
     def device(self, chip: Chip) -> Device:
         """`chip` is the one that the program asks for."""
-        device = options.device(self._args, chip, portable=self._args.portable)
+        settings = profiling.settings(self._args, chip)
+        device = options.device(self._args, chip, portable=self._args.portable, **settings)
         launch = device.launch
 
         def watched(kernel: Any, blocks: int, /, *args: Any, **kwargs: Any) -> Report:
@@ -80,6 +94,8 @@ class _Session:
                 error.add_note(_SHOWN)
                 raise
             self._show(report.findings)
+            if settings:
+                self.profiled.append(report)
             self.launches.append(
                 {
                     "kernel": getattr(kernel, "__name__", ""),

@@ -63,6 +63,7 @@ class Link:
         share = SYSTEM_BYTES // (core.grid.actors - core.grid.cubes) // 512 * 512
         self._free = workspace.address + core.index * share
         self._workspace, self._end = workspace.argument, self._free + share
+        self._made_at = core.stack()
         self._areas: dict[object, tuple[int, int]] = {}
         self.sent = self._answered = self._copied = 0
         core.at_end.append(self._close)
@@ -91,6 +92,8 @@ class Link:
             self._answered += 1
 
     def _close(self) -> None:
+        core = self._core
+        core.foreign_stack, core.frame = core.foreign_stack or self._made_at, None
         self.wait(self.send(None) - 1)
 
     def area(self, purpose: object, nbytes: int, dtype: DataType) -> GlobalAddress:
