@@ -5,6 +5,10 @@ from collections.abc import Collection
 from mcore.asc.tensors import Tensor
 from mcore.core.core import running
 from mcore.findings import Fault
+from mcore.region import Region
+
+_MAX_CHECKED = 1 << 20
+"""More elements than any buffer holds. Such an operand is out of bounds anyway."""
 
 
 def located(name: str, tensor: Tensor, *memories: str) -> None:
@@ -31,3 +35,13 @@ def unit_flag(value: int) -> int:
     if value not in (0, 2, 3):
         raise Fault("parameter", f"unit_flag is {value}, and must be 0, 2 or 3")
     return value
+
+
+def written_once(target: Region) -> None:
+    """Report strides that make an instruction write some bytes twice, in no defined order."""
+    if 0 < target.size <= _MAX_CHECKED and target.runs()[1].sum() < target.nbytes:
+        running.core.report(
+            "parameter",
+            "the destination overlaps itself, and the hardware does not say which write wins",
+            help="make each destination stride at least as long as what it steps over",
+        )

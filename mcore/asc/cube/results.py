@@ -16,7 +16,7 @@ from mcore.asc.cube.fixpipe_params import (
     Nz2DnParams,
     QuantModes,
 )
-from mcore.asc.cube.operands import located, only_on, unit_flag
+from mcore.asc.cube.operands import located, only_on, unit_flag, written_once
 from mcore.asc.fields import U16, U64, Template, within
 from mcore.asc.operation import Item, Planned, instruction
 from mcore.asc.tensors import LocalTensor, Tensor
@@ -159,6 +159,7 @@ def _plan(dst: Tensor, src: Tensor, transfer: _Transfer) -> list[Instruction]:
         return []
     pieces = []
     for column, target in _targets(dst, transfer):
+        written_once(target)
         groups = fractals(target.size // (count * transfer.m))
         source = src.region(
             [count, transfer.m, groups, SIDE],

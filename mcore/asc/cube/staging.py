@@ -5,7 +5,7 @@ from typing import Annotated
 import numpy as np
 
 from mcore.asc.copies import copy_pipe, data_copy, move
-from mcore.asc.cube.operands import located, only_on
+from mcore.asc.cube.operands import located, only_on, written_once
 from mcore.asc.fields import U16, U32, U64, Element, Record, record, within
 from mcore.asc.operation import Planned, operation
 from mcore.asc.tensors import LocalTensor, Tensor
@@ -14,7 +14,7 @@ from mcore.core.core import running
 from mcore.core.fractals import FRACTAL
 from mcore.core.instruction import Instruction, moved
 from mcore.findings import Fault
-from mcore.region import Array, Region
+from mcore.region import Array
 from mcore.trace import Pipe
 
 __all__ = ["Dn2NzParams", "InitConstValueParams", "Nd2NzParams", "fill", "init_const_value"]
@@ -74,9 +74,10 @@ def _to_fractals(
     c0, strides = BLOCK // size, [pitch * size for pitch in pitches]
     shape = count, rows, -(-columns // c0), c0
     steps = params.dst_nz_n_stride * BLOCK, params.dst_nz_c0_stride * BLOCK
-    target: Region = dst.region(
+    target = dst.region(
         shape, [params.dst_nz_matrix_stride * size, *steps, size], dtype=src.dtype.storage
     )
+    written_once(target)
     if columns % c0 == 0 or not target.size:
         return move(pipe, target, src.region(shape, [*strides[:2], c0 * strides[2], strides[2]]))
     source = src.region([count, rows, columns], strides)

@@ -189,6 +189,7 @@ def test_scales_need_to_be_written_and_waited_for(a2):
         ("a2", At("GM", asc.half), {}, asc.CFG_ROW_MAJOR, "parameter", "NoQuant"),
         ("a2", At("GM", F), {"n_size": 20}, asc.CFG_NZ, "parameter", "multiple of 16"),
         ("a2", At("GM", F), {"dst_stride": 0}, asc.CFG_NZ, "parameter", "dst_stride"),
+        ("a2", At("GM", F), {"dst_stride": 15}, asc.CFG_ROW_MAJOR, "parameter", "overlaps itself"),
         ("a2", At("GM", F), {"is_channel_split": True}, asc.CFG_ROW_MAJOR, "parameter", "split"),
         ("a2", At("GM", F), {"quant_pre": Q.QF322F32_PRE}, asc.CFG_NZ, "parameter", "has no"),
         ("a2", At("GM", F), {"quant_pre": Q.VREQ8}, asc.CFG_NZ, "parameter", "cbuf_workspace"),

@@ -239,6 +239,12 @@ SQUARE = asc.LoadData2dTransposeParams()
             "parameter",
             "src_d_value",
         ),
+        (
+            "a2",
+            ("data_copy", At("L1", H), At("GM", H), asc.Nd2NzParams(1, 20, 32, 0, 32, 16, 1, 0)),
+            "parameter",
+            "overlaps itself",
+        ),
     ],
 )
 def test_refusals(request, chip, call, kind, words):
