@@ -1,6 +1,7 @@
 """Run a program as it is, with its kernels on an emulated chip.
 
-Options come before the program, and whatever follows it is the program's own.
+Options come before a script, and whatever follows it is the script's own. Ascend C sources and
+options may come in any order, and whatever follows `--` is the program's own.
 """
 
 import argparse
@@ -13,7 +14,7 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from typing import Any
 
-from launcher import CLEAN, FAILED, USAGE, files, options, profiling
+from launcher import CLEAN, FAILED, USAGE, files, options, profiling, program
 from launcher.console import print_json, stdout_reserved
 from mcore import Chip, Device, Finding, KernelError, KernelWarning, Report
 from mcore.asc.runtime import imports
@@ -34,13 +35,20 @@ def main(argv: Sequence[str]) -> int:
         help="warn of code that pyasc would refuse or run differently",
     )
     add("--json", action="store_true", help="print one object; the program prints to stderr")
-    add("program", nargs="?", metavar="PROGRAM", help="a pyasc script")
+    program.add_options(parser)
+    add("program", nargs="?", metavar="PROGRAM", help="a pyasc script, or Ascend C sources")
     add("arguments", nargs=argparse.REMAINDER, metavar="ARGS")
     args = parser.parse_args(argv)
     if args.program is None:
         raise ValueError("give the program to run, as in: run add.py")
     args.program = os.path.expanduser(args.program)
     os.stat(args.program)
+    if is_cpp := program.is_source(args.program):
+        program.parse_rest(parser, args, argv)
+    elif args.include or args.defines or args.cwd or args.verify:
+        raise ValueError(
+            f"-I, -D, --cwd and --verify are for files in {' '.join(program.SUFFIXES)}"
+        )
     if args.trace:
         files.check_writable(args.trace)
         if args.trace.exists() and args.trace.samefile(args.program):
@@ -53,7 +61,10 @@ def main(argv: Sequence[str]) -> int:
         stack.callback(vars(defaults).update, vars(defaults).copy())
         stack.callback(session.close)
         defaults.make = session.device
-        status = _run_script(args)
+        if is_cpp:
+            status = program.run(args, session.device(Chip()), session.show_error)
+        else:
+            status = _run_script(args)
     if status == CLEAN and any(finding.severity == "error" for finding in session.findings):
         status = FAILED
     timed = session.profiled
@@ -90,8 +101,7 @@ class _Session:
                 with warnings.catch_warnings(action="ignore", category=KernelWarning):
                     report = launch(kernel, blocks, *args, **kwargs)
             except KernelError as error:
-                self._show(error.findings)
-                error.add_note(_SHOWN)
+                self.show_error(error)
                 raise
             self._show(report.findings)
             if settings:
@@ -110,6 +120,11 @@ class _Session:
         device.launch = watched  # type: ignore[method-assign]
         self._devices.append(device)
         return device
+
+    def show_error(self, error: KernelError) -> None:
+        if _SHOWN not in getattr(error, "__notes__", ()):
+            self._show(error.findings)
+            error.add_note(_SHOWN)
 
     def _show(self, findings: list[Finding]) -> None:
         self.findings += findings

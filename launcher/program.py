@@ -1,0 +1,75 @@
+"""`run` for Ascend C: build the sources, run their `main` or their tests, and verify the result."""
+
+import argparse
+import os
+import subprocess
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import chdir, contextmanager
+
+from launcher import CLEAN, FAILED, options
+from mcore import Device, KernelError
+
+SUFFIXES = ".asc", ".cpp", ".cc", ".cxx", ".cce"
+
+
+def add_options(parser: options.Parser) -> None:
+    add = parser.add_argument_group("Ascend C").add_argument
+    add("-I", dest="include", action="append", default=[], metavar="DIR", help="look for headers")
+    add("-D", dest="defines", action="append", default=[], metavar="NAME[=VALUE]", help="a macro")
+    add("--cwd", metavar="DIR", help="where the program and --verify run")
+    add("--verify", metavar="CMD", help="a shell command that checks what the program wrote")
+
+
+def is_source(word: str) -> bool:
+    return word.lower().endswith(SUFFIXES)
+
+
+def parse_rest(parser: options.Parser, args: argparse.Namespace, argv: Sequence[str]) -> None:
+    """As with a compiler, options and more sources may follow the first. `--` ends them."""
+    rest = list(args.arguments)
+    if argv[-len(rest) - 1] == "--":  # argparse has dropped it.
+        rest.insert(0, "--")
+    first = args.program
+    end = rest.index("--") if "--" in rest else len(rest)
+    others = parser.parse_known_args(rest[:end], args)[1]
+    args.sources = [first, *filter(is_source, others)]
+    args.arguments = [word for word in others if not is_source(word)] + rest[end + 1 :]
+
+
+def run(args: argparse.Namespace, device: Device, show: Callable[[KernelError], None]) -> int:
+    from mcore.cpp import BuildError, Program
+
+    os.listdir(directory := os.path.expanduser(args.cwd or "."))
+    try:
+        program = Program(args.sources, include=args.include, defines=args.defines, device=device)
+    except BuildError as error:
+        print(error.output, file=sys.stderr, end="")
+        raise ValueError(error.args[0]) from None
+    with chdir(directory), _output_to(2 if args.json else 1):
+        try:
+            status = program.run(args.arguments)
+        except KernelError as error:
+            show(error)
+            return FAILED
+        what = "the program"
+        if not status and args.verify:
+            status, what = (
+                subprocess.run(args.verify, shell=True).returncode,
+                "the --verify command",
+            )
+    if status:
+        print(f"mcore: {what} ended with status {status}", file=sys.stderr)
+    return FAILED if status else CLEAN
+
+
+@contextmanager
+def _output_to(descriptor: int) -> Iterator[None]:
+    """C++ code and child processes write to the descriptor, whatever `sys.stdout` is."""
+    saved = os.dup(1)
+    os.dup2(descriptor, 1)
+    try:
+        yield
+    finally:
+        os.dup2(saved, 1)
+        os.close(saved)

@@ -1,0 +1,141 @@
+"""C++ code on a core: each of its calls lands in the function that a Python kernel would call."""
+
+import ctypes
+import struct
+import sys
+from collections.abc import Sequence
+from itertools import chain
+from typing import Any
+
+from mcore.asc.enums import HardEvent, PipeID
+from mcore.asc.flags import set_flag, wait_flag
+from mcore.asc.tensors import GlobalAddress
+from mcore.core import bounds, scalar_unit
+from mcore.core.core import Core, running
+from mcore.core.formats import DataType
+from mcore.core.memory import Allocation, Argument
+from mcore.cpp.library import Job, Library, Server, Services, late_words, run
+from mcore.cpp.messages import Decoder, return_addresses
+from mcore.findings import Fault
+from mcore.grid import AIV
+from mcore.region import Region
+from mcore.runtime.worker import INTERRUPT
+from mcore.trace import Kind, Step
+
+_MAX_CALLS = 50_000
+
+
+def run_on_core(
+    library: Library, body: int, data: int, arguments: Sequence[Argument], tiling_key: int
+) -> None:
+    """Call the C++ function at `body` with `data`, as the running core's block."""
+    core = running.core
+    key = Bridge, library
+    bridge = core.interned.get(key) or core.interned.setdefault(key, Bridge(core, library))
+    bridge.run(body, data, arguments, tiling_key)
+
+
+def start_of(buffer: Any) -> int:
+    return ctypes.addressof(ctypes.c_char.from_buffer(buffer))
+
+
+class Bridge(Services):
+    """Between one core and one library. It lasts as long as the core's plans."""
+
+    def __init__(self, core: Core, library: Library) -> None:
+        self._core, self._library = core, library
+        self._job = Job(interrupt=INTERRUPT, on_core=1, gm=start_of(core.gm), gm_bytes=len(core.gm))
+        self._job.core_type = core.kind == AIV
+        self._decoder = Decoder(late_words(), self, self._job.gm)
+        self._calls: dict[bytes, tuple[Any, ...]] = {}
+        self._ub = Allocation("UB", 0, core.chip.ub_bytes, "reached through a raw pointer")
+
+    def run(self, body: int, data: int, arguments: Sequence[Argument], tiling_key: int) -> None:
+        core, job = self._core, self._job
+        self._decoder.begin(arguments)
+        job.server, job.body, job.data, job.tiling_key = self._serve(), body, data, tiling_key
+        job.block = core.index // (core.grid.vectors_per_block if core.kind == AIV else 1)
+        job.blocks, job.argument_count = core.grid.blocks, len(arguments)
+        ranges = chain.from_iterable(argument[1:] for argument in arguments)
+        job.arguments = struct.pack(f"{2 * len(arguments)}q", *ranges)
+        self._library.reset_variables()
+        run(job)
+
+    def _serve(self) -> Server:
+        """One frame makes all the calls, so the core never has to work out who the caller is."""
+        core, calls, decoder, answer = self._core, self._calls, self._decoder, None
+        words, arguments = decoder.late[0], decoder.arguments
+        while True:
+            message = yield answer
+            try:
+                function, args, late, pointers, encode, core.foreign_stack, core.plans = calls[
+                    message
+                ]
+            except KeyError:
+                core.foreign_stack = stack = self._library.stack(return_addresses(message))
+                core.enter(sys._getframe())
+                function, args, late, pointers, encode = call = decoder.decode(message)
+                if len(calls) > _MAX_CALLS:
+                    calls.clear()
+                calls[message] = *call, stack, core.plans
+            for at, table, index in late:
+                args[at] = table[index]
+            for pointer, index in pointers:
+                pointer.address = words[index]
+                pointer.argument = arguments[words[index + 1]]
+            answer = encode(function(*args)) if encode else function(*args)
+
+    def print(self, text: int) -> None:
+        sys.stdout.write(ctypes.string_at(text).decode(errors="replace"))
+
+    def flag(self, sets: bool, source: PipeID, target: PipeID, id: int) -> None:
+        name = f"{source.name}_{target.name}".replace("PIPE_", "")
+        if name not in HardEvent.__members__:
+            raise Fault("parameter", f"no flag leads from {source.name} to {target.name}")
+        (set_flag if sets else wait_flag)(HardEvent[name], id)
+
+    def ub_start(self) -> int:
+        return start_of(self._core.buffers.reach("UB", self._ub.end))
+
+    def ub_bytes(self) -> int:
+        return self._ub.end
+
+    # C++ makes a raw access itself, after one of the next two has checked and announced it.
+
+    def touch_ub(self, address: int, dtype: DataType, writes: bool) -> None:
+        core, ub = self._core, self._ub
+        if not 0 <= address <= ub.end - dtype.size:
+            raise Fault(
+                "out-of-bounds", f"a pointer reaches byte {address} of UB, which has {ub.end}"
+            )
+        frame, element = sys._getframe(1), scalar_unit.local_element
+        access = scalar_unit.accessor(core, frame, element, ub, dtype, writes)
+        access(address, 0) if writes else access(address)
+
+    def touch_gm(self, pointer: GlobalAddress, writes: bool) -> None:
+        core, dtype, argument, at = self._core, pointer.dtype, pointer.argument, pointer.address
+        frame, element = sys._getframe(1), scalar_unit.gm_element
+        access = scalar_unit.accessor(core, frame, element, "pointer", dtype, writes, True)
+        inside, load = argument.start <= at <= argument.end - dtype.size, dtype.codec.unpack_from
+        if not writes:
+            # A poll may sleep, and must end on the value that C++ is about to see.
+            while access(argument, at) != load(core.gm, at)[0] and inside:
+                pass
+        elif inside:
+            access(argument, at, load(core.gm, at)[0])
+            core.captured.pop(len(core.addresses) - 1, None)  # That was not the value stored.
+        else:
+            # The store cannot be dropped, so the kernel must not go on to it.
+            finding = self._overrun(pointer, dtype.size, writes=True)
+            raise Fault(finding.kind, finding.message, detail=finding.detail)
+
+    def read_tiling(self, pointer: GlobalAddress, size: int) -> None:
+        """The runtime copies tiling data before the kernel starts, so only its size matters."""
+        if pointer.address + size > pointer.argument.end:
+            self._core.record(self._overrun(pointer, size, writes=False))
+
+    def _overrun(self, pointer: GlobalAddress, size: int, writes: bool) -> Any:
+        region = Region("GM", 0, (size,), None, DataType("uint8").storage)
+        step = Step(Kind.CACHED, **{"writes" if writes else "reads": (region,)})  # type: ignore[arg-type]
+        step = step.at("pointer", self._core.stack())
+        return bounds.past_argument(pointer.argument, pointer.address, region, step)

@@ -1,0 +1,310 @@
+"""The C++ declarations of the kernel language, generated from its Python signatures.
+
+Integers are declared 64 bits wide, so that Python sees a value before it wraps in its field.
+Tensors carry their element type with them, so explicit type arguments are accepted and not needed.
+"""
+
+import dataclasses
+import inspect
+from collections.abc import Iterator
+from enum import IntEnum
+from functools import cache
+from itertools import product
+from types import ModuleType, NoneType, UnionType
+from typing import Annotated, Any, NamedTuple, Union, get_args, get_origin
+
+from mcore import asc
+from mcore.asc.fields import Operand, Record
+from mcore.asc.tensors import GlobalAddress, GlobalTensor, LocalTensor, Tensor
+from mcore.core.formats import DataType
+from mcore.cpp import spelling
+
+_PLAIN = {
+    bool: "bool",
+    float: "mcore::Number",
+    Operand: "mcore::Operand",
+    Tensor: "mcore::Tensor",
+    LocalTensor: "mcore::Local",
+    GlobalTensor: "mcore::Global",
+}
+_EMPTY = inspect.Parameter.empty
+
+
+class _PythonOnly(Exception):
+    """A signature has no counterpart in C++."""
+
+
+class _Choice(NamedTuple):
+    """One alternative of an annotation, and what `Annotated` says of it."""
+
+    kind: Any
+    notes: tuple[Any, ...]
+
+    @property
+    def width(self) -> str:
+        return next((n for n in self.notes if isinstance(n, str) and n.endswith("_t")), "int64_t")
+
+
+def _choices(annotation: Any, notes: tuple[Any, ...] = ()) -> list[_Choice]:
+    origin, parts = get_origin(annotation), get_args(annotation)
+    if origin is Annotated:
+        return _choices(parts[0], (*notes, *parts[1:]))
+    if origin in (Union, UnionType):
+        return [choice for part in parts for choice in _choices(part, notes)]
+    return [] if annotation in (None, NoneType) else [_Choice(annotation, notes)]
+
+
+def _is(kind: Any, base: type) -> bool:
+    return isinstance(kind, type) and issubclass(kind, base)
+
+
+def _path(definition: Any) -> str:
+    return f'"{definition.__module__}:{definition.__qualname__}"'
+
+
+def _name(kind: type) -> str:
+    return spelling.RENAMED.get(kind.__name__, kind.__name__)
+
+
+def _template(record: Any) -> list[str]:
+    typed = any(
+        choice.kind is DataType or "element" in choice.notes
+        for field in dataclasses.fields(record)
+        for choice in _choices(field.type)
+    )
+    return spelling.TEMPLATES.get(record.__name__, ["class T"] if typed else [])
+
+
+def _head(parameters: list[str]) -> str:
+    return f"template <{', '.join(parameters)}> " if parameters else ""
+
+
+class _Header:
+    def __init__(self) -> None:
+        self.outside: list[str] = []
+        self.inside: list[str] = []
+        self._declared: set[object] = set()
+
+    def _first(self, *key: object) -> bool:
+        new = key not in self._declared
+        self._declared.add(key)
+        return new
+
+    def export(self, module: ModuleType) -> None:
+        for name, value in vars(module).items():
+            if name.startswith("_") or name in spelling.BY_HAND:
+                continue
+            if _is(value, IntEnum) or (_is(value, Record) and value is not Record):
+                self._alias(name, value)
+            elif isinstance(value, Record):
+                self.inside.append(f"inline constexpr auto {name} = {self._literal(value)};")
+            elif inspect.isfunction(value):
+                for form in getattr(value, "overloads", [value]):
+                    returns = None if form is not value else form.__annotations__.get("return")
+                    try:
+                        stubs = list(self._stubs(f'"{module.__name__}:{name}"', form, returns))
+                    except _PythonOnly:
+                        continue
+                    for spelt, (head, rest, key) in product(spelling.function_names(name), stubs):
+                        if self._first(spelt, key):
+                            self.inside.append(f"{head} {spelt}{rest}")
+
+    def _alias(self, name: str, kind: Any) -> None:
+        self._declare(kind)
+        if name != kind.__name__:
+            template = _template(kind) if _is(kind, Record) else []
+            self.inside.append(f"{_head(template)}using {name} = {_applied(kind, template)};")
+
+    def _declare(self, kind: Any) -> str:
+        if self._first(kind):
+            (self._enum if _is(kind, IntEnum) else self._record)(kind)
+        return _name(kind)
+
+    def _enum(self, kind: Any) -> None:
+        name = _name(kind)
+        members = ", ".join(f"{key} = {int(value)}" for key, value in kind.__members__.items())
+        put = f"inline void put(mcore::Message& m, {name} v) {{ m.member({_path(kind)}, int(v)); }}"
+        if kind.__name__ in spelling.GLOBAL_ENUMS:
+            self.outside += f"enum {name} : int {{ {members} }};", put
+            self.inside.append(f"using ::{name};")
+        else:
+            self.inside += f"enum class {name} {{ {members} }};", put
+
+    def _record(self, kind: Any) -> None:
+        name, template = _name(kind), _template(kind)
+        members, types, values = [], {}, []
+        for field in dataclasses.fields(kind):
+            choices = _choices(field.type)
+            if choices[0].kind is DataType:
+                values.append("mcore::type<T>")
+                continue
+            length = "dim" if "uint8_t dim" in template else spelling.LENGTHS.get(field.name)
+            declared = [self._type(choice, "Array", length) for choice in choices]
+            cpp = spelling.FIELD_TYPES.get(f"{kind.__name__}.{field.name}")
+            default = _default(field)
+            start = "{}" if cpp or default is _EMPTY else self._literal(default, declared[0])
+            first, *others = spelling.field_names(kind.__name__, field.name)
+            types[field.name] = cpp = cpp or declared[0], first
+            member = f"{cpp[0]} {first} = {start};"
+            aliases = "".join(f" {cpp[0]} {other};" for other in others)
+            members.append(f"union {{ {member}{aliases} }};" if others else member)
+            values.append(f"v.{first}")
+        if not name.endswith("Config"):  # Those are aggregates, and take any number of fields.
+            members.append(f"{name}() = default;")
+            rows = [list(types), *map(str.split, spelling.CONSTRUCTORS.get(kind.__name__, ()))]
+            for fields in {len(row): row for row in rows}.values():
+                given = [types[field] for field in fields]
+                parameters = ", ".join(f"{cpp} {field}" for cpp, field in given)
+                copies = ", ".join(f"{field}({field})" for _, field in given)
+                members.append(f"constexpr {name}({parameters}) : {copies} {{}}")
+        body = f"m.record({_path(kind)}, {len(values)});"
+        body += "".join(f" put(m, {value});" for value in values)
+        plain = [parameter.partition(" = ")[0] for parameter in template]
+        self.inside += [
+            f"{_head(template)}struct {name} {{ {' '.join(members)} }};",
+            f"{_head([*plain, 'class = void'])}void put(mcore::Message& m, "
+            f"const {_applied(kind, plain)}& v) {{ {body} }}",
+        ]
+
+    def _type(self, choice: _Choice, container: str, length: object) -> str:
+        kind = choice.kind
+        if kind is int:
+            return "uint64_t" if choice.width == "uint64_t" else "int64_t"
+        if _is(kind, IntEnum) or _is(kind, Record):
+            return self._declare(kind)
+        if get_origin(kind) is not None:
+            item = self._type(_choices(get_args(kind)[0])[0], container, length)
+            return f"mcore::{container}<{item}, {length or 0}>"
+        if kind not in _PLAIN:
+            raise _PythonOnly
+        return _PLAIN[kind]
+
+    def _literal(self, value: Any, cpp: str = "") -> str:
+        if isinstance(value, IntEnum):
+            return f"{self._declare(type(value))}::{value.name}"
+        if isinstance(value, Record):
+            name = self._declare(type(value))
+            fields = (getattr(value, field) for field in value.__dataclass_fields__)
+            return f"{name}{{{', '.join(map(self._literal, fields))}}}"
+        if isinstance(value, list | tuple):
+            return f"{{{', '.join(map(self._literal, value))}}}"
+        if value is None:
+            return f"{cpp}{{}}"
+        return f"{value}u" if value >= 1 << 63 else repr(value).lower()
+
+    def _stubs(self, callee: str, form: Any, returns: Any) -> Iterator[tuple[str, str, object]]:
+        """The text before and after a function's name, for each combination of alternatives."""
+        parameters = list(inspect.signature(form).parameters.values())
+        if any(p.kind in (p.VAR_POSITIONAL, p.VAR_KEYWORD) for p in parameters):
+            raise _PythonOnly
+        options = [list(enumerate(_choices(p.annotation))) for p in parameters]
+        for picked in product(*options):
+            stub = _Stub()
+            # Only the first alternative may be left out, or the call would be ambiguous.
+            required = max((at for at, (rank, _) in enumerate(picked) if rank), default=-1)
+            for at, (parameter, (_, choice)) in enumerate(zip(parameters, picked)):
+                if parameter.kind is parameter.KEYWORD_ONLY:
+                    stub.sent.append(f'mcore::Keyword{{"{parameter.name}"}}')
+                default = parameter.default if at > required else _EMPTY
+                self._add(stub, parameter.name, choice, default)
+            result = _result(returns, stub)
+            sent = ", ".join([callee, *stub.sent])
+            rest = f"({', '.join(stub.parameters)}) {{ return mcore::call<{result}>({sent}); }}"
+            tensors = sum("mcore::" in each for each in stub.signature)
+            for head in stub.heads(min(tensors, 2)):
+                key = tuple(each.partition(" = ")[0].rpartition(" ")[0] for each in head)
+                yield f"{_head(head)}{result}", rest, (key, *stub.signature)
+
+    def _add(self, stub: "_Stub", name: str, choice: _Choice, default: Any) -> None:
+        kind, variable = choice.kind, f"{name}_"
+        if kind is DataType:
+            stub.types.append(f"class {variable}" + ("" if default is _EMPTY else " = float"))
+            stub.sent.append(f"mcore::type<{variable}>")
+        elif kind is GlobalAddress:
+            stub.deduced.append(f"class {variable}T")
+            stub.take(f"{variable}T*", variable)
+            stub.sent.append(f"mcore::pointer({variable})")
+        elif "template" in choice.notes:
+            cpp = self._type(choice, "Array", 0)
+            start = "" if default is _EMPTY else self._literal(default, cpp)
+            if _is(kind, Record):
+                if start:
+                    self.inside.append(f"inline constexpr auto K{len(self.inside)} = {start};")
+                    start = f"K{len(self.inside) - 1}"
+                cpp = f"const {cpp}&"
+            place = stub.types if name in spelling.BEFORE_TYPES else stub.values
+            place.append(f"{cpp} {variable}" + (f" = {start}" if start else ""))
+            stub.sent.append(variable)
+        else:
+            cpp = self._type(choice, "List", spelling.LENGTHS.get(name))
+            if _is(kind, Record) and _template(kind):
+                cpp += f"<{', '.join(stub.deduce(each, variable) for each in _template(kind))}>"
+            if default is None:
+                stub.take(f"const {cpp}&", f"{variable} = mcore::omitted<{cpp}>()")
+                stub.sent.append(f"mcore::Optional<{cpp}>{{{variable}}}")
+            else:
+                start = "" if default is _EMPTY else f" = {self._literal(default)}"
+                stub.take(f"const {cpp}&", variable + start)
+                stub.sent.append(variable)
+
+
+class _Stub:
+    """One C++ function: its template parameters, its parameters and what it sends."""
+
+    def __init__(self) -> None:
+        self.types: list[str] = []
+        self.ranks: list[str] = []
+        self.values: list[str] = []
+        self.deduced: list[str] = []
+        self.signature: list[str] = []
+        self.parameters: list[str] = []
+        self.sent: list[str] = []
+
+    def take(self, cpp: str, declarator: str) -> None:
+        self.signature.append(cpp)
+        self.parameters.append(f"{cpp} {declarator}")
+
+    def deduce(self, parameter: str, prefix: str) -> str:
+        """Add a template parameter of a record. A braced argument leaves it at its default."""
+        kind, name, *default = parameter.split()
+        if kind == "class":
+            default = ["= mcore::Inferred"]
+        (self.deduced if default else self.ranks).append(" ".join([kind, prefix + name, *default]))
+        return prefix + name
+
+    def heads(self, most_types: int) -> list[list[str]]:
+        """Template parameter lists: values may follow any number of the operands' types."""
+        values = self.ranks + self.values
+        if not values:
+            return [[*self.types, "class... Ts", *self.deduced]]
+        spare = [[f"class T{i}" for i in range(count)] for count in range(most_types + 1)]
+        return [[*self.types, *types, *values, *self.deduced] for types in spare]
+
+
+def _applied(kind: type, template: list[str]) -> str:
+    arguments = ", ".join(parameter.split()[1] for parameter in template)
+    return f"{_name(kind)}<{arguments}>" if template else _name(kind)
+
+
+def _default(field: dataclasses.Field[Any]) -> Any:
+    return _EMPTY if field.default is dataclasses.MISSING else field.default
+
+
+def _result(annotation: Any, stub: _Stub) -> str:
+    if not (choices := _choices(annotation)):
+        return "void"
+    kind = choices[0].kind
+    if kind is Any and stub.types:
+        return stub.types[0].split()[1]
+    results = {int: choices[0].width, bool: "bool", float: "float", GlobalAddress: "uint8_t*"}
+    if kind not in results:
+        raise _PythonOnly
+    return results[kind]
+
+
+@cache
+def header() -> str:
+    """The text of mcore/api.h."""
+    made = _Header()
+    made.export(asc)
+    return "\n".join(["#pragma once", *made.outside, "namespace AscendC {", *made.inside, "}", ""])

@@ -1,0 +1,186 @@
+// How a C++ call reaches Python: its arguments are written to a message, which runtime.cpp sends.
+#pragma once
+#include <cstddef>
+#include <cstdint>
+#include <initializer_list>
+#include <type_traits>
+
+#ifdef __aarch64__
+using half = __fp16;
+#else
+using half = _Float16;
+#endif
+
+struct bfloat16_t {
+    uint16_t bits;
+    bfloat16_t() = default;
+    template <class T, class = decltype(float(T()))>
+    constexpr bfloat16_t(T value) : bits(rounded(__builtin_bit_cast(uint32_t, float(value)))) {}
+    constexpr operator float() const { return __builtin_bit_cast(float, uint32_t(bits) << 16); }
+
+private:
+    static constexpr uint16_t rounded(uint32_t word) {
+        return word << 1 > 0xFF000000 ? 0x7FC0 : (word + 0x7FFF + (word >> 16 & 1)) >> 16;
+    }
+};
+
+namespace mcore {
+
+template <class T>
+constexpr bool is_float = std::is_floating_point_v<T> || std::is_same_v<T, half> ||
+                          std::is_same_v<T, bfloat16_t>;
+
+struct Inferred {};  // The type of the tensor before it in the call.
+
+// The name of an element type in Python. Any other class is moved as integers of its size.
+template <class T>
+constexpr const char* type_name() {
+    constexpr const char* names[][4] = {{"uint8", "uint16", "uint32", "uint64"},
+                                        {"int8", "int16", "int32", "int64"},
+                                        {"", "float16", "float32", "float64"}};
+    if constexpr (std::is_enum_v<T>) return type_name<std::underlying_type_t<T>>();
+    else if constexpr (std::is_same_v<T, Inferred>) return "";
+    else if constexpr (std::is_void_v<T>) return "uint8";
+    else if constexpr (std::is_same_v<T, bfloat16_t>) return "bfloat16";
+    else return names[is_float<T> ? 2 : std::is_signed_v<T>][__builtin_ctz(sizeof(T) | 8)];
+}
+
+struct None {};
+struct Name { const char* literal; };
+struct Type { const char* name; };
+struct Keyword { const char* name; };
+struct Handle { int64_t number; };
+struct Pointer { const void* address; const char* type; };
+template <class T>
+inline constexpr Type type{type_name<std::remove_cv_t<T>>()};
+template <class T>
+Pointer pointer(T* address) { return {(const void*)address, type<T>.name}; }
+
+// A number of any type.
+struct Number {
+    enum Kind : int64_t { SIGNED, UNSIGNED, FLOAT } kind = SIGNED;
+    int64_t bits = 0;
+    Number() = default;
+    template <class T, class = std::enable_if_t<std::is_convertible_v<T, double>>>
+    constexpr Number(T value) : kind(is_float<T> ? FLOAT : Kind(std::is_unsigned_v<T>)) {
+        if constexpr (is_float<T>) bits = __builtin_bit_cast(int64_t, double(value));
+        else bits = value;
+    }
+    constexpr operator double() const {
+        return kind == FLOAT ? __builtin_bit_cast(double, bits) : bits;
+    }
+};
+
+// A number that may change on every call, and so is kept out of the message's key.
+struct Operand : Number { using Number::Number; };
+
+struct Tensor {
+    int64_t owner = -1;  // Which allocation or kernel argument it points into.
+    int64_t address = 0, bytes = 0;
+    int64_t position = 0;
+    const char* type = "";
+    bool bypass_l2 = false;
+};
+struct Local : Tensor {};
+struct Global : Tensor {};
+
+// An array argument, of up to `N` items if only a pointer to it is given.
+template <class T, size_t N>
+struct List {
+    T items[32] = {};
+    size_t size = 0;
+    template <class U, class = std::enable_if_t<std::is_convertible_v<decltype(**(U*)0), T>>>
+    List(const U& from) {
+        for (; size < (std::extent_v<U> ?: N) && size < 32; ++size) items[size] = from[size];
+    }
+    List(std::initializer_list<T> from) { for (const T& item : from) items[size++ % 32] = item; }
+};
+
+// An array field.
+template <class T, size_t N>
+struct Array {
+    T items[N] = {};
+    Array() = default;
+    constexpr Array(std::initializer_list<T> from) {
+        for (size_t i = 0; i < from.size(); ++i) items[i] = from.begin()[i];
+    }
+    template <class U>
+    constexpr Array(const U* from) { for (size_t i = 0; i < N; ++i) items[i] = from[i]; }
+    constexpr T& operator[](size_t i) { return items[i]; }
+    constexpr const T& operator[](size_t i) const { return items[i]; }
+};
+
+struct Message {
+    explicit Message(const char* callee);
+    void record(const char* name, size_t fields);
+    void list(size_t size);
+    void member(const char* name, int64_t value);
+    // Each of these sends the message. If Python raises, the kernel ends without unwinding.
+    void send();
+    uint64_t send_for_integer();
+    double send_for_float();
+    int64_t send_for_handle();
+    void send_for_tensor(Tensor& result);
+    void* send_for_pointer();
+};
+void put(Message&, None);
+void put(Message&, bool);
+void put(Message&, int64_t);
+void put(Message&, uint64_t);
+void put(Message&, const Number&);
+void put(Message&, const Operand&);
+void put(Message&, Name);
+void put(Message&, Type);
+void put(Message&, Keyword);
+void put(Message&, Handle);
+void put(Message&, Pointer);
+void put(Message&, const Tensor&);
+
+template <class T>
+void put_list(Message& message, const T* items, size_t size) {
+    message.list(size);
+    for (size_t i = 0; i < size; ++i) put(message, items[i]);
+}
+template <class T, size_t N>
+void put(Message& message, const List<T, N>& list) { put_list(message, list.items, list.size); }
+template <class T, size_t N>
+void put(Message& message, const Array<T, N>& array) { put_list(message, array.items, N); }
+
+// An argument whose default is None refers to these bytes when it is left out.
+extern const max_align_t nothing;
+template <class T>
+const T& omitted() { return reinterpret_cast<const T&>(nothing); }
+template <class T>
+struct Optional { const T& value; };
+template <class T>
+void put(Message& message, Optional<T> given) {
+    &given.value == &omitted<T>() ? put(message, None{}) : put(message, given.value);
+}
+
+// Call a Python function. A callee that starts with a dot is a method of the first argument.
+template <class Result = void, class... Arguments>
+__attribute__((no_sanitize("thread"))) Result call(const char* callee, const Arguments&... args) {
+    Message message(callee);
+    (put(message, args), ...);
+    if constexpr (std::is_void_v<Result>) return message.send();
+    else if constexpr (is_float<Result>) return Result(message.send_for_float());
+    else if constexpr (std::is_pointer_v<Result>) return Result(message.send_for_pointer());
+    else if constexpr (std::is_same_v<Result, Handle>) return {message.send_for_handle()};
+    else if constexpr (std::is_base_of_v<Tensor, Result>) {
+        Result result;
+        message.send_for_tensor(result);
+        return result;
+    } else return Result(message.send_for_integer());
+}
+
+bool on_core();
+int64_t argument_at(const void* address);
+uint64_t ub_address(int64_t offset);
+void read_gm(void* to, const void* from, size_t bytes);
+[[noreturn]] void fail(const char* kind, const char* format, ...);
+
+}  // namespace mcore
+
+// Set before each block.
+extern "C" int64_t block_idx, block_num, mcore_core_type;
+extern "C" uint64_t mcore_tiling_key;

@@ -1,0 +1,89 @@
+// Keywords and macros. `__global__`, `__vector__`, `__cube__` and `__mix__` are left undefined:
+// source.py reads them from the preprocessed text, and then removes them.
+#pragma once
+
+#define __aicore__
+#define __host__
+#define __host_aicore__
+#define __gm__
+#define __ubuf__
+#define __cbuf__
+#define __ca__
+#define __cb__
+#define __cc__
+#define __fbuf__
+#define __BLOCK_LOCAL__
+#define __schedmode__(mode)
+#define __inout_pipe__(...)
+#define __forceinline__ inline
+#define __CCE_AICORE__ (__NPU_ARCH__ == 2201 ? 220 : 310)
+#define GM_ADDR uint8_t*
+
+#if defined(__DAV_CUBE__) || defined(__DAV_VEC__)
+#ifdef __DAV_CUBE__
+constexpr int32_t g_coreType = AscendC::AIC;
+#else
+constexpr int32_t g_coreType = AscendC::AIV;
+#endif
+#define ASCEND_IS_AIC constexpr(g_coreType == AscendC::AIC)
+#define ASCEND_IS_AIV constexpr(g_coreType == AscendC::AIV)
+#else
+#define ASCEND_IS_AIC (mcore_core_type == AscendC::AIC)
+#define ASCEND_IS_AIV (mcore_core_type == AscendC::AIV)
+#endif
+#define ASCEND_IS_NOT_AIC ASCEND_IS_AIV
+#define ASCEND_IS_NOT_AIV ASCEND_IS_AIC
+
+#define MCORE_KERNEL_TYPE(key, type) (void)sizeof("mcore type", #key, #type)
+#define KERNEL_TASK_TYPE(key, type) MCORE_KERNEL_TYPE(key, type)
+#define KERNEL_TASK_TYPE_DEFAULT(type) MCORE_KERNEL_TYPE(, type)
+
+// Tiling data. Templates are instantiated by whoever launches, so their declarations vanish.
+namespace mcore {
+template <class T>
+T tiling(const void* from) {
+    T data;
+    read_gm(&data, from, sizeof data);
+    return data;
+}
+}  // namespace mcore
+#ifdef MCORE_TILING
+#define McoreTiling MCORE_TILING
+#define REGISTER_TILING_DEFAULT(...)
+#else
+#define REGISTER_TILING_DEFAULT(...) using McoreTiling = __VA_ARGS__
+#endif
+#define REGISTER_TILING_FOR_TILINGKEY(...)
+#define REGISTER_NONE_TILING
+#define GET_TILING_DATA_WITH_STRUCT(type, name, from) type name = mcore::tiling<type>(from)
+#define GET_TILING_DATA(name, from) GET_TILING_DATA_WITH_STRUCT(McoreTiling, name, from)
+#define GET_TILING_DATA_MEMBER(type, member, name, from) \
+    type name##_whole = mcore::tiling<type>(from);       \
+    auto& name = name##_whole.member
+#define GET_TILING_DATA_PTR_WITH_STRUCT(type, name, from) \
+    type name##_whole = mcore::tiling<type>(from);        \
+    const type* name = &name##_whole
+#define __tiling_data_ptr__
+#define TILING_KEY_VAR mcore_tiling_key
+#define TILING_KEY_IS(key) (mcore_tiling_key == (key))
+#define ASCENDC_TPL_ARGS_DECL(...)
+#define ASCENDC_TPL_SEL(...)
+#define BEGIN_TILING_DATA_DEF(name) struct name {
+#define TILING_DATA_FIELD_DEF(type, name) type name;
+#define TILING_DATA_FIELD_DEF_ARR(type, count, name) type name[count];
+#define TILING_DATA_FIELD_DEF_STRUCT(type, name) type name;
+#define END_TILING_DATA_DEF };
+#define REGISTER_TILING_DATA_CLASS(...)
+
+// The chip ignores ASSERT and ASCENDC_ASSERT. Here they are checked, as in Huawei's CPU mode.
+#define MCORE_ASSERT(holds, text, ...)                     \
+    do {                                                   \
+        if (!(holds)) {                                    \
+            __VA_ARGS__;                                   \
+            mcore::fail("crash", "%s does not hold", text); \
+        }                                                  \
+    } while (false)
+#define ASSERT(holds) MCORE_ASSERT(holds, #holds)
+#define ASCENDC_ASSERT(holds, ...) MCORE_ASSERT(holds, #holds, __VA_ARGS__)
+#define ascendc_assert(holds, ...) MCORE_ASSERT(holds, #holds, AscendC::printf("" __VA_ARGS__))
+#define KERNEL_LOG(level, format, ...) AscendC::printf(format "\n", ##__VA_ARGS__)

@@ -1,0 +1,155 @@
+// Pipes, queues and allocators are handles to Python objects, which are made at first use.
+#pragma once
+
+namespace mcore {
+
+class Object {
+    mutable Handle handle{-1};
+
+protected:
+    bool made() const { return handle.number >= 0; }
+    template <class... Arguments>
+    __attribute__((no_sanitize("thread"))) Handle object(const char* type, Arguments... args) const {
+        return handle.number >= 0 ? handle : handle = call<Handle>(type, args...);
+    }
+};
+
+// `Self::self()` gives the handle.
+template <class Self>
+struct Queue : Object {
+    using Position = AscendC::TPosition;
+    template <class T>
+    using Local = AscendC::LocalTensor<T>;
+
+    template <class T>
+    Local<T> AllocTensor() { return ask<Local<T>>(".alloc_tensor", type<T>); }
+    template <class T>
+    void AllocTensor(Local<T>& tensor) { tensor = AllocTensor<T>(); }
+    template <class T>
+    bool EnQue(const Local<T>& tensor) { return ask(".enque", tensor), true; }
+    template <Position src, Position dst, class T>
+    bool EnQue(const Local<T>& tensor) { return ask(".enque", tensor, src, dst), true; }
+    template <class T>
+    Local<T> DeQue() { return ask<Local<T>>(".deque", type<T>); }
+    template <class T>
+    void DeQue(Local<T>& tensor) { tensor = DeQue<T>(); }
+    template <Position src, Position dst, class T>
+    Local<T> DeQue() { return ask<Local<T>>(".deque", type<T>, src, dst); }
+    template <class T>
+    void FreeTensor(const Local<T>& tensor) { ask(".free_tensor", tensor); }
+    void FreeAllEvent() { ask(".free_all_event"); }
+    bool VacantInQue() { return ask<bool>(".vacant_in_que"); }
+    bool HasTensorInQue() { return ask<bool>(".has_tensor_in_que"); }
+    bool HasIdleBuffer() { return ask<bool>(".has_idle_buffer"); }
+    int32_t GetTensorCountInQue() { return ask<int32_t>(".get_tensor_count_in_que"); }
+
+protected:
+    template <class Result = void, class... Arguments>
+    Result ask(const char* method, const Arguments&... args) const {
+        return call<Result>(method, static_cast<const Self*>(this)->self(), args...);
+    }
+};
+
+template <class Self>
+struct Allocator : Object {
+    template <class Queue>
+    bool InitBuffer(Queue& queue, int64_t count, int64_t bytes) {
+        return call(".init_buffer", self(), queue.self(), count, bytes), true;
+    }
+    template <class Buffer>
+    bool InitBuffer(Buffer& buffer, int64_t bytes) {
+        return call(".init_buffer", self(), buffer.self(), bytes), true;
+    }
+    template <class Pool, class... Shared>
+    bool InitBufPool(Pool& pool, int64_t bytes, Shared&... shared) {
+        return call(".init_buf_pool", self(), pool.self(), bytes, shared.self()...), true;
+    }
+    void Reset() { call(".reset", self()); }
+
+private:
+    Handle self() { return static_cast<Self*>(this)->self(); }
+};
+
+}  // namespace mcore
+
+namespace AscendC {
+
+template <TPosition src, TPosition dst, int32_t depth, auto mask = 0>
+struct TQueBind : mcore::Queue<TQueBind<src, dst, depth, mask>> {
+    mcore::Handle self() const { return this->object("mcore.asc:TQueBind", src, dst, int64_t(depth)); }
+};
+
+template <TPosition position, int32_t depth, auto mask = 0>
+struct TQue : mcore::Queue<TQue<position, depth, mask>> {
+    mcore::Handle self() const { return this->object("mcore.asc:TQue", position, int64_t(depth)); }
+};
+
+template <TPosition position = TPosition::VECCALC>
+struct TBuf : mcore::Queue<TBuf<position>> {
+    mcore::Handle self() const { return this->object("mcore.asc:TBuf", position); }
+    template <class T>
+    LocalTensor<T> Get() const { return this->template ask<LocalTensor<T>>(".get", mcore::type<T>); }
+    template <class T>
+    LocalTensor<T> Get(uint32_t size) const { return GetWithOffset<T>(size, 0); }
+    template <class T>
+    LocalTensor<T> GetWithOffset(uint32_t size, uint32_t offset) const {
+        LocalTensor<T> tensor = Get<uint8_t>()[offset].template ReinterpretCast<T>();
+        tensor.SetSize(size);
+        return tensor;
+    }
+};
+
+template <TPosition position, uint32_t buffers = 4>
+struct TBufPool : mcore::Allocator<TBufPool<position, buffers>> {
+    mcore::Handle self() const { return this->object("mcore.asc:TBufPool", position, int64_t(buffers)); }
+};
+
+struct TPipe;
+inline TPipe* mcore_pipe;
+
+struct TPipe : mcore::Allocator<TPipe> {
+    // A global pipe is constructed before any core runs.
+    TPipe() { mcore_pipe = this, mcore::on_core() && self().number; }
+    ~TPipe() { if (made() && mcore::on_core()) Destroy(); }
+    mcore::Handle self() const { return object("mcore.asc:TPipe"); }
+
+    void Init() { mcore_pipe = this, mcore::call(".init", self()); }
+    void Destroy() { mcore::call(".destroy", self()); }
+    TEventID FetchEventID(HardEvent event) { return mcore::call<TEventID>(".fetch_event_id", self(), event); }
+    template <HardEvent event>
+    TEventID FetchEventID() { return FetchEventID(event); }
+    template <HardEvent event>
+    TEventID AllocEventID() { return mcore::call<TEventID>(".alloc_event_id", self(), event); }
+    template <HardEvent event>
+    void ReleaseEventID(int64_t id) { mcore::call(".release_event_id", self(), id, event); }
+};
+
+template <Hardware hardware = Hardware::UB>
+struct LocalMemAllocator : mcore::Object {
+    uint32_t GetCurAddr() const { return mcore::call<uint32_t>(".get_cur_addr", self()); }
+    template <TPosition position, class T, uint32_t fixed = 0>
+    LocalTensor<T> Alloc(int64_t size = fixed) {
+        return mcore::call<LocalTensor<T>>(".alloc", self(), position, mcore::type<T>, size);
+    }
+    template <class T, uint32_t fixed = 0>
+    LocalTensor<T> Alloc(int64_t size = fixed) {
+        return mcore::call<LocalTensor<T>>(".alloc", self(), mcore::None{}, mcore::type<T>, size);
+    }
+
+private:
+    mcore::Handle self() const { return object("mcore.asc:LocalMemAllocator", hardware); }
+};
+
+template <class T, TPosition position>
+bool PopStackBuffer(LocalTensor<T>& tensor) {
+    tensor = mcore::call<LocalTensor<T>>("mcore.asc:pop_stack_buffer", mcore::type<T>, position);
+    return true;
+}
+
+}  // namespace AscendC
+
+inline AscendC::TPipe* GetTPipePtr() {
+    if (!AscendC::mcore_pipe) mcore::fail("queue", "GetTPipePtr is called before a TPipe is made");
+    return AscendC::mcore_pipe;
+}
+namespace AscendC { using ::GetTPipePtr; }

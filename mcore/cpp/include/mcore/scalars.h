@@ -1,0 +1,62 @@
+// Scalar functions, and the compiler's built-in names for some instructions.
+#pragma once
+
+namespace mcore {
+inline bool cpu_debug;  // Whether the program is a test for tikicpulib.h.
+template <class T>
+auto promoted(T value) {
+    if constexpr (is_float<T>) return double(value);
+    else return value;
+}
+}  // namespace mcore
+
+namespace AscendC {
+
+template <class... Values>
+void printf(const char* format, Values... values) { ::printf(format, mcore::promoted(values)...); }
+template <class... Values>
+void PRINTF(const char* format, Values... values) { AscendC::printf(format, values...); }
+
+template <class T>
+T ReadGmByPassDCache(T* address) {
+    return mcore::call<T>("mcore.asc:read_gm_bypass_dcache", mcore::pointer(address));
+}
+template <class T>
+void WriteGmByPassDCache(T* address, std::common_type_t<T> value) {
+    mcore::call("mcore.asc:write_gm_bypass_dcache", mcore::pointer(address), mcore::Operand(value));
+}
+template <class T>
+GM_ADDR GetUserWorkspace(T* workspace) {
+    if (mcore::cpu_debug) return (GM_ADDR)workspace;
+    return mcore::call<GM_ADDR>("mcore.asc:get_user_workspace", mcore::pointer(workspace));
+}
+
+template <class T>
+constexpr float ToFloat(T value) { return value; }
+inline bfloat16_t ToBfloat16(float value) { return value; }
+constexpr int32_t DivCeil(int32_t a, int32_t b) { return (a + b - 1) / b; }
+constexpr int32_t AlignUp(int32_t a, int32_t b) { return DivCeil(a, b) * b; }
+constexpr uint32_t Ceil(uint32_t a, uint32_t b) { return (a + b - 1) / b; }
+constexpr int32_t CeilDivision(int32_t a, int32_t b) { return b ? DivCeil(a, b) : 0; }
+
+}  // namespace AscendC
+
+template <class T, class U>
+constexpr std::common_type_t<T, U> min(T a, U b) { return a < b ? a : b; }
+template <class T, class U>
+constexpr std::common_type_t<T, U> max(T a, U b) { return a > b ? a : b; }
+
+inline int64_t get_block_idx() { return block_idx; }
+inline int64_t get_block_num() { return block_num; }
+inline int64_t get_subblockid() { return AscendC::GetSubBlockIdx(); }
+inline void set_flag(pipe_t from, pipe_t to, int64_t id) { mcore::call("flag", true, from, to, id); }
+inline void wait_flag(pipe_t from, pipe_t to, int64_t id) { mcore::call("flag", false, from, to, id); }
+inline void pipe_barrier(pipe_t pipe) { mcore::call("mcore.asc:pipe_barrier", pipe); }
+
+namespace AscendC {
+template <pipe_t from, pipe_t to>
+struct TQueSync {
+    void SetFlag(int64_t id) { set_flag(from, to, id); }
+    void WaitFlag(int64_t id) { wait_flag(from, to, id); }
+};
+}  // namespace AscendC

@@ -1,0 +1,112 @@
+// Tensors are plain values, so that taking a view of one needs no call.
+#pragma once
+
+namespace mcore {
+template <class T>
+constexpr int64_t bits = std::is_same_v<T, int4b_t> ? 4 : 8 * sizeof(T);
+
+// What the two kinds of tensor share. `Self<T>` is the tensor's own class.
+template <template <class> class Self, class Kind, class T>
+struct Typed : Kind {
+    using PrimType = T;
+    __attribute__((no_sanitize("thread"))) Typed() { this->type = mcore::type<T>.name; }
+
+    __attribute__((no_sanitize("thread"))) Self<T> operator[](int64_t offset) const {
+        Self<T> view = static_cast<const Self<T>&>(*this);
+        const int64_t shift = offset * bits<T> / 8;
+        view.address += shift;
+        view.bytes = view.bytes > shift ? view.bytes - shift : 0;
+        return view;
+    }
+    template <class U>
+    Self<U> ReinterpretCast() const {
+        Self<U> view;
+        static_cast<Kind&>(view) = *this;
+        view.type = mcore::type<U>.name;
+        return view;
+    }
+    T GetValue(int64_t index) const { return call<T>(".get_value", *this, Operand(index)); }
+    template <class U>
+    void SetValue(int64_t index, U value) const {
+        call(".set_value", *this, Operand(index), Operand(T(value)));
+    }
+};
+}  // namespace mcore
+
+namespace AscendC {
+
+using QuePosition = TPosition;
+
+template <class T>
+struct LocalTensor : mcore::Typed<LocalTensor, mcore::Local, T> {
+    __attribute__((no_sanitize("thread"))) LocalTensor() { this->position = int(TPosition::MAX); }
+    LocalTensor(TPosition position, int64_t address, int64_t size) {
+        *this = mcore::call<LocalTensor>("mcore.asc:LocalTensor", mcore::type<T>, position, address, size);
+    }
+
+    // In UB this is a real pointer, whose low 32 bits are the address on the chip.
+    uint64_t GetPhyAddr(int64_t offset = 0) const {
+        const int64_t address = this->address + offset * mcore::bits<T> / 8;
+        const auto position = TPosition(this->position);
+        const bool in_ub = position >= TPosition::VECIN && position <= TPosition::VECCALC;
+        return in_ub ? mcore::ub_address(address) : address;
+    }
+    T& operator()(int64_t offset) const { return *reinterpret_cast<T*>(GetPhyAddr(offset)); }
+    int32_t GetPosition() const { return this->position; }
+    uint32_t GetSize() const { return this->bytes * 8 / mcore::bits<T>; }
+    uint32_t GetLength() const { return this->bytes; }
+    void SetSize(uint32_t size) { this->bytes = size * mcore::bits<T> / 8; }
+    void SetBufferLen(uint32_t bytes) { this->bytes = bytes; }
+    template <class U>
+    void SetAddrWithOffset(const LocalTensor<U>& from, uint32_t offset) {
+        *this = from[offset].template ReinterpretCast<T>();
+    }
+};
+
+template <class T>
+struct GlobalTensor : mcore::Typed<GlobalTensor, mcore::Global, T> {
+    void SetGlobalBuffer(const T* buffer, uint64_t size = 0) {
+        this->owner = mcore::argument_at(buffer);
+        this->address = int64_t(buffer);
+        this->bytes = size * mcore::bits<T> / 8;
+    }
+    T* GetPhyAddr(int64_t offset = 0) const { return reinterpret_cast<T*>((*this)[offset].address); }
+    T& operator()(int64_t offset) const { return *GetPhyAddr(offset); }
+    uint64_t GetSize() const { return this->bytes * 8 / mcore::bits<T>; }
+    template <CacheRwMode = CacheRwMode::RW>
+    void SetL2CacheHint(CacheMode mode) { this->bypass_l2 = mode == CacheMode::CACHE_MODE_DISABLE; }
+};
+
+// A list of tensors in GM: the offset of its pointers, then each tensor's rank, index and shape.
+template <class T>
+struct TensorDesc {
+    uint64_t *shape = nullptr, dim = 0, index = 0;
+    T* data = nullptr;
+    void SetShapeAddr(uint64_t* room) { shape = room; }
+    uint64_t GetDim() { return dim; }
+    uint64_t GetIndex() { return index; }
+    uint64_t GetShape(uint32_t axis) { return shape[axis]; }
+    T* GetDataPtr() { return data; }
+};
+
+class ListTensorDesc {
+    uint64_t* words = nullptr;
+    uint32_t Dim() { return uint32_t(words[1]); }
+    uint32_t Stride() { return Dim() ? Dim() + 1 : 2; }
+
+public:
+    ListTensorDesc() = default;
+    ListTensorDesc(void* data, uint32_t = 0, uint32_t = 0) { Init(data); }
+    void Init(void* data, uint32_t = 0, uint32_t = 0) { words = static_cast<uint64_t*>(data); }
+    uint32_t GetSize() { return (words[0] / 8 - 1) / Stride(); }
+    template <class T>
+    T* GetDataPtr(uint32_t index) { return reinterpret_cast<T*>(words[words[0] / 8 + index]); }
+    template <class T>
+    void GetDesc(TensorDesc<T>& desc, uint32_t index) {
+        const uint64_t* entry = words + 1 + index * Stride();
+        desc.dim = uint32_t(entry[0]), desc.index = entry[0] >> 32, desc.data = GetDataPtr<T>(index);
+        for (uint32_t axis = 0; desc.shape && axis < desc.dim; ++axis) desc.shape[axis] = entry[1 + axis];
+    }
+};
+
+}  // namespace AscendC

@@ -1,0 +1,55 @@
+// Types, constants and traits that kernels take for granted.
+#pragma once
+
+using float16_t = half;
+using float32_t = float;
+using event_t = int32_t;
+enum : event_t { EVENT_ID0, EVENT_ID1, EVENT_ID2, EVENT_ID3, EVENT_ID4, EVENT_ID5, EVENT_ID6, EVENT_ID7 };
+
+// Element types that can be named and moved, but have no arithmetic in C++.
+#define MCORE_ELEMENT(name, storage, python)  \
+    struct name { storage bits; };            \
+    template <> constexpr const char* mcore::type_name<name>() { return python; }
+MCORE_ELEMENT(int4b_t, uint8_t, "int4")
+MCORE_ELEMENT(hifloat8_t, uint8_t, "hifloat8")
+MCORE_ELEMENT(fp8_e4m3fn_t, uint8_t, "float8_e4m3fn")
+MCORE_ELEMENT(fp8_e5m2_t, uint8_t, "float8_e5m2")
+MCORE_ELEMENT(fp8_e8m0_t, uint8_t, "float8_e8m0")
+
+// The element types of a tiling key's template arguments.
+enum { C_DT_FLOAT, C_DT_FLOAT16, C_DT_INT8, C_DT_INT32, C_DT_UINT8, C_DT_INT16 = 6, C_DT_UINT16,
+       C_DT_UINT32, C_DT_INT64, C_DT_UINT64, C_DT_DOUBLE, C_DT_BOOL, C_DT_BF16 = 27 };
+
+namespace AscendC {
+
+using ::bfloat16_t, ::half, ::int4b_t;
+using TEventID = int8_t;
+using TTagType = int32_t;
+
+constexpr int32_t AIC = 0, AIV = 1, MIX = 2;
+constexpr int32_t BLOCK_CUBE = 16, CUBE_MAX_SIZE = 256, K_MAX_DIM = 8, K_MAX_SHAPE_DIM = 8;
+constexpr int32_t DEFAULT_BLK_NUM = 8, DEFAULT_BLK_STRIDE = 1, DEFAULT_C0_SIZE = 32;
+constexpr int32_t B16_BYTE_SIZE = 2, B32_BYTE_SIZE = 4, B64_BYTE_SIZE = 8, PAD_SIZE = 4;
+constexpr uint8_t DEFAULT_REPEAT_STRIDE = 8, MAX_REPEAT_TIMES = 255;
+constexpr uint16_t ONE_BLK_SIZE = 32, ONE_REPEAT_BYTE_SIZE = 256;
+constexpr uint64_t MASK_PLACEHOLDER = 0, MASK_PLACEHOLDER_LIST[2] = {};
+constexpr uint32_t TOTAL_UB_SIZE = (__NPU_ARCH__ == 2201 ? 192 : 248) * 1024;
+
+template <class T> using PrimT = T;
+template <class T, class U> using IsSameType = std::is_same<T, U>;
+template <bool B, class T, class U> using Conditional = std::conditional<B, T, U>;
+template <class T, class... Us>
+constexpr bool SupportType() { return (std::is_same_v<T, Us> || ...); }
+
+namespace Std {
+using std::bool_constant, std::conditional, std::conditional_t, std::enable_if, std::enable_if_t;
+using std::false_type, std::integral_constant, std::is_base_of, std::is_convertible;
+using std::is_integral, std::is_integral_v, std::is_same, std::is_same_v, std::is_signed;
+using std::is_unsigned, std::remove_const, std::remove_cv, std::remove_reference, std::true_type;
+template <class T> struct is_floating_point : std::bool_constant<mcore::is_float<T>> {};
+template <class T> constexpr bool is_floating_point_v = mcore::is_float<T>;
+template <class T, class U> constexpr T min(T a, U b) { return a < b ? a : b; }
+template <class T, class U> constexpr T max(T a, U b) { return a > b ? a : b; }
+}  // namespace Std
+
+}  // namespace AscendC

@@ -1,0 +1,22 @@
+// The interface of Huawei's CPU mode, for which kernel tests are written.
+#pragma once
+#include <cassert>
+#include <cmath>
+#include <cstdlib>
+#include <string>
+
+#include "kernel_operator.h"
+
+enum class KernelMode { MIX_MODE, AIC_MODE, AIV_MODE, MIX_AIC_1_1 };
+
+namespace AscendC {
+using ::KernelMode;
+inline void* GmAlloc(size_t bytes) { return mcore::cpu_debug = true, mcore::allocate_gm(bytes); }
+inline void GmFree(void* address) { mcore::free_gm(address); }
+inline void SetKernelMode(KernelMode mode) { mcore::kernel_mode = int(mode); }
+}  // namespace AscendC
+
+#define ICPU_SET_TILING_KEY(key) (mcore_tiling_key = (key))
+#define ICPU_RUN_KF(kernel, blocks, ...)                                                        \
+    ::mcore::launcher(#kernel, [&](::mcore::Launched, auto&&... mcore_args) { kernel(mcore_args...); }, \
+                      blocks)(__VA_ARGS__)

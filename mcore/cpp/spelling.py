@@ -1,0 +1,97 @@
+"""Where Ascend C differs from what the Python names and signatures suggest."""
+
+_WORDS = {
+    "5hd": "5HD",
+    "dcache": "DCache",
+    "hf32": "HF32",
+    "ib": "IB",
+    "icache": "ICache",
+    "mm": "MM",
+    "sff": "SFF",
+    "softmax": "SoftMax",
+    "tpipe": "TPipe",
+}
+
+RENAMED = {
+    "PipeID": "pipe_t",
+    "QuantModes": "QuantMode_t",
+    "FixpipeConfig.layout": "format",
+    "FixpipeConfig.is_to_ub": "isToUB",
+    "bitwise_and": "And",
+    "bitwise_not": "Not",
+    "bitwise_or": "Or",
+    "icache_preload": "ICachePreLoad",
+}
+
+ALSO = {
+    "DataCopyParams.dst_stride": "dstGap",
+    "DataCopyParams.src_stride": "srcGap",
+    "get_sys_workspace": "GetSysWorkSpacePtr",
+    "get_task_ratio": "GetTaskRation",
+    "set_sys_workspace": "SetSysWorkspaceForce",
+}
+"""Other names of a function or field, mostly older ones."""
+
+GLOBAL_ENUMS = {"PipeID", "QuantModes"}
+"""The compiler's own enumerations, which are unscoped and outside the namespace."""
+
+TEMPLATES = {
+    "FixpipeParamsArch3510": ["CO2Layout format = CO2Layout::ROW_MAJOR"],
+    "MultiCopyLoopInfo": ["uint8_t dim"],
+    "MultiCopyParams": ["class T", "uint8_t dim"],
+}
+"""The template parameters of records. One with a field of the element type has `class T`."""
+
+FIELD_TYPES = {
+    "FixpipeParamsArch3510.params": (
+        "std::conditional_t<format == CO2Layout::COLUMN_MAJOR, Nz2DnParams, Nz2NdParams>"
+    ),
+    "MultiCopyParams.loop_info": "MultiCopyLoopInfo<dim>",
+}
+
+CONSTRUCTORS = {
+    "DataCopyCO12DstParams": [
+        "n_size m_size dst_stride src_stride quant_pre relu_pre channel_split nz2nd_en"
+    ],
+    "FixpipeParamsArch3510": ["n_size m_size src_stride dst_stride"],
+    "FixpipeParamsV220": [
+        "n_size m_size src_stride dst_stride relu_en",
+        "n_size m_size src_stride dst_stride relu_en quant_pre deq_scalar nd_num src_nd_stride "
+        "dst_nd_stride unit_flag",
+        "n_size m_size src_stride dst_stride relu_en quant_pre deq_scalar nd_num src_nd_stride "
+        "dst_nd_stride unit_flag is_channel_split",
+    ],
+    "InitConstValueParams": ["repeat_times init_value"],
+    "LoadData2dTransposeParams": ["start_index repeat_times src_stride dst_gap dst_frac_gap"],
+    "LoadData2dTransposeParamsV2": [
+        "start_index repeat_times src_stride dst_gap dst_frac_gap src_frac_gap"
+    ],
+    "MmadParams": [
+        "m n k unit_flag cmatrix_source cmatrix_init_val",
+        "m n k is_bias fm_offset en_ssparse en_winograd_a en_winograd_b",
+    ],
+}
+"""Constructors, besides one that takes every field in order unless a row here is as long."""
+
+BEFORE_TYPES = {"reduce_type"}
+"""Template parameters that come before the operands' types. Others follow them."""
+
+LENGTHS = {"mask": 2}
+"""How many items an array has, by the name of its parameter or field."""
+
+BY_HAND = {"ascend_is_aic", "ascend_is_aiv", "get_user_workspace"}
+"""Functions that the headers in include/ declare, although their signatures could be translated."""
+
+
+def camel(name: str) -> str:
+    return "".join(_WORDS.get(word, word.capitalize()) for word in name.split("_"))
+
+
+def function_names(name: str) -> list[str]:
+    return [RENAMED.get(name, camel(name)), *ALSO.get(name, "").split()]
+
+
+def field_names(record: str, field: str) -> list[str]:
+    first, _, rest = field.partition("_")
+    path = f"{record}.{field}"
+    return [RENAMED.get(path, first + camel(rest)), *ALSO.get(path, "").split()]
