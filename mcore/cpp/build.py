@@ -25,7 +25,7 @@ _KERNEL = [
     *("-O0", "-g1", "-fno-gnu-unique", "-fno-builtin-printf", "-fmax-errors=5"),
     *("-fsanitize=thread", "--param=tsan-instrument-func-entry-exit=0"),
 ]
-_LINK = ["-shared", "-Wl,-Bsymbolic,-z,defs,-z,now,--wrap=exit,--wrap=printf"]
+_LINK = ["-shared", "-Wl,-Bsymbolic,-z,defs,-z,now,--wrap=exit,--wrap=__assert_fail,--wrap=printf"]
 
 
 class BuildError(Exception):

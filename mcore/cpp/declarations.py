@@ -138,15 +138,19 @@ class _Header:
             if choices[0].kind is DataType:
                 values.append("mcore::type<T>")
                 continue
-            length = "dim" if "uint8_t dim" in template else spelling.LENGTHS.get(field.name)
-            declared = [self._type(choice, "Array", length) for choice in choices]
-            cpp = spelling.FIELD_TYPES.get(f"{kind.__name__}.{field.name}")
             default = _default(field)
-            start = "{}" if cpp or default is _EMPTY else self._literal(default, declared[0])
+            length = len(default) if isinstance(default, list | tuple) else 0
+            length = length or spelling.LENGTHS.get(field.name, 0)
+            declared = [
+                self._type(choice, "Array", "dim" if "uint8_t dim" in template else length)
+                for choice in choices
+            ]
+            cpp = spelling.FIELD_TYPES.get(f"{kind.__name__}.{field.name}", declared[0])
+            known = cpp == declared[0] and default is not _EMPTY
             first, *others = spelling.field_names(kind.__name__, field.name)
-            types[field.name] = cpp = cpp or declared[0], first
-            member = f"{cpp[0]} {first} = {start};"
-            aliases = "".join(f" {cpp[0]} {other};" for other in others)
+            types[field.name] = cpp, first
+            member = f"{cpp} {first} = {self._literal(default, cpp) if known else '{}'};"
+            aliases = "".join(f" {cpp} {other};" for other in others)
             members.append(f"union {{ {member}{aliases} }};" if others else member)
             values.append(f"v.{first}")
         if not name.endswith("Config"):  # Those are aggregates, and take any number of fields.
@@ -287,6 +291,8 @@ def _applied(kind: type, template: list[str]) -> str:
 
 
 def _default(field: dataclasses.Field[Any]) -> Any:
+    if field.default_factory is not dataclasses.MISSING:
+        return field.default_factory()
     return _EMPTY if field.default is dataclasses.MISSING else field.default
 
 

@@ -20,7 +20,7 @@ _SIGNALS = {
     signal.SIGBUS: "a bus error",
     signal.SIGFPE: "an integer division by zero",
     signal.SIGILL: "an illegal instruction",
-    signal.SIGABRT: "abort() or a failed assert",
+    signal.SIGABRT: "a call of abort",
 }
 
 
@@ -65,8 +65,7 @@ class Library:
         self._variables = b""
 
     def address(self, symbol: str) -> int:
-        """0 if the library has no such function."""
-        return ctypes.cast(getattr(self._code, symbol, None), ctypes.c_void_p).value or 0
+        return ctypes.addressof(ctypes.c_char.in_dll(self._code, symbol))
 
     def reset_variables(self) -> None:
         """Give global and static variables the values they had when this was first called."""

@@ -7,7 +7,7 @@ from functools import cache
 from pkgutil import resolve_name
 from typing import Any, NamedTuple
 
-from mcore.asc.enums import TPosition
+from mcore.asc.enums import CacheMode, TPosition
 from mcore.asc.tensors import GlobalAddress, GlobalTensor, LocalTensor, Span, span
 from mcore.core.formats import DataType, uint8
 from mcore.core.memory import Allocation, Argument
@@ -124,13 +124,13 @@ class Decoder(dict[Span, bytes]):
                 raise Fault("queue", "a LocalTensor is used before it is given any memory")
             where = span(self._allocations[owner], address, nbytes, dtype, TPosition(position))
             return LocalTensor.at(where)
-        value = GlobalAddress(_UNSET, 0, dtype)
+        in_gm: Any = GlobalAddress(_UNSET, 0, dtype)
         if tag == GLOBAL:
-            pointer, value = value, GlobalTensor()
-            value.set_global_buffer(pointer)
-            value.set_l2_cache_hint(pop())
-        self._pointers.append((value, self._take_slots(2)))
-        return value
+            pointer, in_gm = in_gm, GlobalTensor()
+            in_gm.set_global_buffer(pointer)
+            in_gm.set_l2_cache_hint(CacheMode(pop()))
+        self._pointers.append((in_gm, self._take_slots(2)))
+        return in_gm
 
     def _values(self, count: int) -> list[Any]:
         return [self._value(self._words.pop()) for _ in range(count)]

@@ -63,7 +63,7 @@ class Program:
     def run(self, arguments: Sequence[str] = ()) -> int:
         """The exit status. Raises `KernelError` for a launch with errors, or if `main` crashes."""
         code = library(self._directory)
-        words = [os.fsencode(word) for word in (self._files[0], *arguments)]
+        words = [os.fsencode(word) for word in (str(self._files[0]), *arguments)]
         argv = (ctypes.c_char_p * (len(words) + 1))(*words)
         host = _Host(self._device, code, self._entries)
         job = Job(host.serve(), code.address("mcore_main"), ctypes.addressof(argv), signal.SIGINT)

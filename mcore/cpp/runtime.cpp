@@ -3,6 +3,7 @@
 // A message is a list of 64-bit words: the call stack, the callee and the tagged arguments. Python
 // keeps what it has decoded under those bytes, so whatever changes from call to call (GM addresses,
 // operands) travels beside them, in `mcore_late`. messages.py is the other end.
+#include <execinfo.h>
 #include <setjmp.h>
 #include <signal.h>
 #include <stdarg.h>
@@ -10,7 +11,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <ucontext.h>
 #include <unistd.h>
 
 #include <exception>
@@ -58,6 +58,7 @@ enum Result { VALUE, OBJECT, TENSOR, ADDRESS };
 enum Ending { STARTING, RAISED, SIGNALLED, EXITED };
 
 constexpr size_t MAX_DEPTH = 64;
+constexpr int FAULTING_FRAME = 2;  // In a handler's backtrace. It has no return address, but a place.
 constexpr uint64_t WINDOW = 1ull << 32;
 
 Job job;
@@ -77,15 +78,13 @@ bool window_current;
 template <class... Words>
 void write(Words... each) { ((*next_word++ = uint64_t(each)), ...); }
 
-void open_message(const char* callee, void* frame, uint64_t innermost = 0) {
+// Every function between here and `mcore_run` keeps a frame pointer.
+void open_message(const char* callee, void* frame) {
     next_word = words + 1, next_late = mcore_late, writing = true;
-    if (innermost) write(innermost + 1);
-    for (auto link = static_cast<void**>(frame); next_word < words + MAX_DEPTH;) {
-        if (link < __builtin_frame_address(0) && !innermost) break;
-        if (link >= root_frame || uintptr_t(root_frame) - uintptr_t(link) > 1 << 26) break;
+    for (auto link = (void**)frame; link < root_frame && next_word < words + MAX_DEPTH;) {
         write(link[1]);
         if (link[0] <= link) break;
-        link = static_cast<void**>(link[0]);
+        link = (void**)link[0];
     }
     words[0] = next_word - words - 1;
     write(callee);
@@ -112,7 +111,7 @@ auto exchange(Result expected, Use use) {
     return result;
 }
 
-void on_signal(int number, siginfo_t* info, void* context) {
+void on_signal(int number, siginfo_t* info, void*) {
     if (in_python && number == job.interrupt && uintptr_t(previous[number].sa_handler) > 1) {
         return previous[number].sa_handler(number);
     }
@@ -121,12 +120,12 @@ void on_signal(int number, siginfo_t* info, void* context) {
         raise(number);
         return;
     }
-    const mcontext_t& cpu = static_cast<ucontext_t*>(context)->uc_mcontext;
-#ifdef __aarch64__
-    open_message("signalled", (void*)cpu.regs[29], cpu.pc);
-#else
-    open_message("signalled", (void*)cpu.gregs[REG_RBP], cpu.gregs[REG_RIP]);
-#endif
+    // The C library keeps no frame pointers, so this stack takes the slow way.
+    void* calls[MAX_DEPTH];
+    const int depth = backtrace(calls, MAX_DEPTH);
+    next_word = words, write(depth);
+    for (int i = 0; i < depth; ++i) write(uint64_t(calls[i]) + (i == FAULTING_FRAME));
+    write("signalled");
     write(NUMBER, 0, number, NUMBER, 1, info->si_addr);
     siglongjmp(*way_out, SIGNALLED);
 }
@@ -289,7 +288,11 @@ void fail(const char* kind, const char* format, ...) {
 
 }  // namespace mcore
 
-// The linker sends a program's calls of `exit` and `printf` here.
+// The linker sends a program's calls of `exit`, `assert` and `printf` here.
+extern "C" void __wrap___assert_fail(const char* text) {
+    mcore::fail("crash", "%s does not hold", text);
+}
+
 extern "C" void __wrap_exit(int status) {
     if (job.on_core) mcore::fail("crash", "the kernel called exit(%d)", status);
     if (!job.server) exit(status);

@@ -103,7 +103,7 @@ class Source:
     def tiling_types(self) -> dict[str, str]:
         """The struct that the source reads from each variable through a tiling macro."""
         default = re.search(r"using McoreTiling\b[^=]*= *([^;]+);", self.text)
-        found = {}
+        found: dict[str, str] = {}
         for kind, variable in re.findall(r"mcore::tiling<([^;]+?)>\s*\(\s*(\w+)\s*\)", self.text):
             found.setdefault(variable, default[1] if default and kind == "McoreTiling" else kind)
         return found

@@ -76,10 +76,10 @@ CONSTRUCTORS = {
 BEFORE_TYPES = {"reduce_type"}
 """Template parameters that come before the operands' types. Others follow them."""
 
-LENGTHS = {"mask": 2}
+LENGTHS = {"mask": 2, "pad_list": 4}
 """How many items an array has, by the name of its parameter or field."""
 
-BY_HAND = {"ascend_is_aic", "ascend_is_aiv", "get_user_workspace"}
+BY_HAND = {"ascend_is_aic", "ascend_is_aiv", "get_user_workspace", "set_pad_value"}
 """Functions that the headers in include/ declare, although their signatures could be translated."""
 
 

@@ -146,6 +146,14 @@ void put(Message& message, const List<T, N>& list) { put_list(message, list.item
 template <class T, size_t N>
 void put(Message& message, const Array<T, N>& array) { put_list(message, array.items, N); }
 
+// A number that keeps its type in Python.
+template <class T>
+struct Scalar { T value; };
+template <class T>
+void put(Message& message, Scalar<T> scalar) {
+    message.record("mcore.asc:number", 2), put(message, Number(scalar.value)), put(message, type<T>);
+}
+
 // An argument whose default is None refers to these bytes when it is left out.
 extern const max_align_t nothing;
 template <class T>

@@ -25,6 +25,8 @@ template <class T>
 void WriteGmByPassDCache(T* address, std::common_type_t<T> value) {
     mcore::call("mcore.asc:write_gm_bypass_dcache", mcore::pointer(address), mcore::Operand(value));
 }
+template <class T, TPosition position = TPosition::MAX>
+void SetPadValue(T value) { mcore::call("mcore.asc:set_pad_value", mcore::Scalar<T>{value}, position); }
 template <class T>
 GM_ADDR GetUserWorkspace(T* workspace) {
     if (mcore::cpu_debug) return (GM_ADDR)workspace;
