@@ -4,8 +4,6 @@ NDDMA builds a tile in UB, repeating data along its loops of source stride 0. Th
 stored wherever the output has it.
 """
 
-from typing import Any
-
 import mcore.asc as asc
 from kernels.broadcast_to.tiling import Tiling
 from kernels.movement.axes import locate, nddma_tile, positions, share
@@ -42,7 +40,7 @@ def broadcast_kernel(x: asc.GlobalAddress, y: asc.GlobalAddress, tiling: Tiling)
             load, store = tail if piece == pieces.length - 1 else main
 
             # Where U itself repeats, its tiles are all alike and the first serves for the rest.
-            if built is None or built != src_offset:
+            if built != src_offset:
                 fence(pipe, asc.HardEvent.MTE3_MTE2)
                 asc.data_copy(tile, x_gm[src_offset:], load)
                 fence(pipe, asc.HardEvent.MTE2_MTE3)
@@ -53,14 +51,14 @@ def broadcast_kernel(x: asc.GlobalAddress, y: asc.GlobalAddress, tiling: Tiling)
                 asc.data_copy_pad(y_gm[dst_offset + repeat_offset :], tile, store)
 
 
-def own_steps(tiling: Tiling, loop: str, trips: int) -> Any:
+def own_steps(tiling: Tiling, loop: str, trips: int) -> range:
     """The steps of the A, U or B loop that this core takes."""
     part, which = divmod(asc.get_block_idx(), tiling.shares)
     if loop == tiling.block_axis:
         return share(trips, tiling.shares, which)
     if loop == tiling.double_mode:
         return share(trips, tiling.parts, part)
-    return asc.range(trips)
+    return range(trips)
 
 
 def fence(pipe: asc.TPipe, event: asc.HardEvent) -> None:

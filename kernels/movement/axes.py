@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from math import prod
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import mcore.asc as asc
 
@@ -78,26 +78,28 @@ def cut_index(axes: Sequence[Axis], budget: int) -> int:
     return index
 
 
-def locate(position: Any, loops: Sequence[Axis]) -> tuple[Any, Any]:
-    """On a core: the input and output offsets of a position in nested loops, the last fastest."""
-    rest = asc.number(position, asc.int64)  # Offsets in GM outgrow an int32.
+def locate(position: int, loops: Sequence[Axis]) -> tuple[int, int]:
+    """The input and output offsets of a position in nested loops, the last fastest."""
     src_offset = dst_offset = 0
     for length, src_stride, dst_stride in reversed(loops):
-        rest, step = divmod(rest, length)
+        position, step = divmod(position, length)
         src_offset += step * src_stride
         dst_offset += step * dst_stride
     return src_offset, dst_offset
 
 
-def share(count: int, parts: int, part: Any) -> Any:
-    """On a core: one of `parts` consecutive ranges that cover `count`, the longer ones first."""
-    each, extra = divmod(count, parts)
+def share(count: int, parts: int, part: int) -> range:
+    """One of `parts` consecutive ranges that cover `count`, the longer ones first.
+
+    It yields Python integers. A kernel's own `range` yields int32, which offsets in GM outgrow.
+    """
+    part, (each, extra) = int(part), divmod(count, parts)
     first = part * each + min(part, extra)
-    return asc.range(first, first + each + (1 if part < extra else 0))
+    return range(first, first + each + (part < extra))
 
 
 def nddma_tile(dtype: asc.DataType, cut: Cut, run: int, inner: Sequence[Axis]) -> asc.NdDmaParams:
-    """On a core: the load of `run` positions of a cut axis, laid out in UB as in the output."""
+    """The load of `run` positions of a cut axis, laid out in UB as in the output."""
     axes = [cut.axis._replace(length=run), *inner]
     # Loop 0 is the innermost. Giving it the shortest stride in GM makes the reads sequential.
     sizes, src_strides, dst_strides = zip(*sorted(axes, key=lambda axis: axis.src_stride))

@@ -21,7 +21,7 @@ def strided_slice_kernel(x: asc.GlobalAddress, y: asc.GlobalAddress, tiling: Til
     own = share(positions(loops), tiling.cores, asc.get_block_idx())
 
     # The barrier needs every core, so one that has run out of segments goes on with empty tiles.
-    for turn in range(tiling.rounds):
+    for turn in asc.static_range(tiling.rounds):
         segments = [
             (*locate(index, loops), *(tail if index % pieces == pieces - 1 else main))
             for index in own[turn * tiling.tile_segments : (turn + 1) * tiling.tile_segments]
