@@ -11,8 +11,9 @@ from mcore.asc.enums import MEMORY_OF, CacheMode, CacheRwMode, TPosition
 from mcore.asc.fields import I32, U32, U64
 from mcore.asc.scalars import CLASSES, typed
 from mcore.asc.shapes import ShapeInfo
-from mcore.chip import ALIGNMENT
+from mcore.chip import ALIGNMENT, BLOCK
 from mcore.core import scalar_unit
+from mcore.core.contents import Contents, contents
 from mcore.core.core import running
 from mcore.core.formats import DataType, uint8, uint64
 from mcore.core.memory import Allocation, Argument
@@ -48,6 +49,19 @@ class Tensor:
 
     def set_shape_info(self, shape_info: ShapeInfo) -> None:
         self.shape_info = shape_info
+
+    def contents(self) -> Contents:
+        """What the tensor holds now. The checker does not see this as an access."""
+        raise NotImplementedError
+
+    def numpy(self) -> Array:
+        """A flat copy of the values, for debugging. bfloat16 becomes float32."""
+        return self.contents().values.copy()
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        if copy is False:
+            raise ValueError("a tensor converts to numpy only as a copy")
+        return self.numpy()
 
     def region(
         self,
@@ -182,9 +196,15 @@ class GlobalTensor(Tensor):
         """Changes only the estimated time."""
         self.key = _gm_kind(self.dtype, mode == CacheMode.CACHE_MODE_DISABLE)
 
+    def contents(self) -> Contents:
+        _, start, end = self.argument
+        end = min(self.end or end, end) if self.address >= start else self.address
+        return contents(running.core, "GM", self.address, end, self.dtype)
+
     def __repr__(self) -> str:
-        name, start, _ = self.argument
-        return f"GlobalTensor({name} + {self.address - start} bytes, {self.dtype})"
+        (name, start, _), held = self.argument, self.contents()
+        place = f"{name} + {self.address - start} bytes"
+        return f"GlobalTensor({place}, {len(held.values)} x {self.dtype}) {held}"
 
 
 def as_element(value: Any, dtype: DataType) -> Any:
@@ -347,12 +367,25 @@ class LocalTensor(Tensor):
     def set_user_tag(self, tag: I32 = 0) -> None:
         self._tag = as_index(tag)
 
-    def __repr__(self) -> str:
+    def contents(self) -> Contents:
         where = self.key
-        return (
-            f"LocalTensor({where.position.name}, {self.memory} + {where.address} bytes, "
-            f"{where.nbytes * 8 // where.dtype.stored_bits} x {where.dtype})"
-        )
+        end = where.address + where.nbytes if where.nbytes else where.allocation.end
+        return contents(running.core, self.memory, where.address, end, where.dtype)
+
+    def print(self, data_len: U32 | None = None) -> None:
+        """Print the first `data_len` elements, or all of them, a block to a line."""
+        words, step = self.contents().words(0, data_len), BLOCK // self.dtype.size
+        for start in range(0, len(words), step):
+            print(f"{start:04} : {' '.join(words[start : start + step])}")
+
+    def to_file(self, file_name: str) -> None:
+        """Write the tensor's bytes to a file on the host."""
+        self.reinterpret_cast(uint8).contents().values.tofile(file_name)
+
+    def __repr__(self) -> str:
+        where, held = self.key, self.contents()
+        place = f"{where.position.name}, {self.memory} + {where.address} bytes"
+        return f"LocalTensor({place}, {len(held.values)} x {where.dtype}) {held}"
 
 
 class View(LocalTensor):

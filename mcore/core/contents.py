@@ -1,0 +1,39 @@
+"""Looking at memory from outside the kernel: nothing is announced, checked or waited for."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from mcore.core.core import Core
+from mcore.core.formats import DataType, bfloat16, widen
+from mcore.region import Array
+
+_SHOWN = 32
+
+
+class Contents(NamedTuple):
+    values: Array
+    """A view, except that bfloat16 is widened to float32."""
+    undefined: Array
+    """Which elements were never initialised. Only a checked core knows, and only of its buffers."""
+
+    def words(self, start: int = 0, stop: int | None = None) -> list[str]:
+        pairs = zip(self.values[start:stop], self.undefined[start:stop])
+        return ["--" if undefined else str(value) for value, undefined in pairs]
+
+    def __str__(self) -> str:
+        if len(self.values) <= _SHOWN:
+            return f"[{' '.join(self.words())}]"
+        return f"[{' '.join([*self.words(0, _SHOWN // 2), '...', *self.words(-_SHOWN // 2)])}]"
+
+
+def contents(core: Core, memory: str, start: int, end: int, dtype: DataType) -> Contents:
+    """The whole elements between two byte addresses, as far as the memory has them."""
+    buffer = core.gm if memory == "GM" else core.buffers.reach(memory, end)
+    count = max(min(end, len(buffer)) - start, 0) // dtype.size if start >= 0 else 0
+    values = np.frombuffer(buffer, dtype.storage, count, start if count else 0)
+    undefined = np.broadcast_to(False, count)
+    if count and memory != "GM" and core.options.check:
+        shadow = np.frombuffer(core.shadow.bytes[memory], np.uint8, values.nbytes, start)
+        undefined = np.asarray(shadow.reshape(count, -1).any(axis=1))
+    return Contents(widen(values, dtype) if dtype is bfloat16 else values, undefined)
