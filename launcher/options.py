@@ -40,7 +40,7 @@ def converter(convert: Callable[[str], Any]) -> Callable[[str], Any]:
     return converted
 
 
-def add_device_options(parser: Parser) -> None:
+def add_device_options(parser: Parser, debugging: bool = True) -> None:
     add = parser.add_argument_group("device").add_argument
     add("--chip", type=converter(Chip.of), help="the chip to emulate, such as Ascend910B1")
     add(
@@ -57,11 +57,18 @@ def add_device_options(parser: Parser) -> None:
         metavar="SEED",
         help="run one core at a time, in an order that the seed repeats",
     )
+    if not debugging:
+        return
+    add = parser.add_argument_group("debugging").add_argument
+    add("--pdb", action="store_true", help="open the debugger at the first error")
+    add("--trap-nan", action="store_true", help="stop where finite values become NaN or infinity")
+    add("--debug-core", metavar="CORE", help="the core that stops at breakpoint(): 3, AIC0")
 
 
 def device(args: argparse.Namespace, chip: str | Chip = "Ascend910B1", **settings: Any) -> Device:
     """The device that the options ask for. `chip` applies if they name none."""
-    return Device(args.chip or chip, args.check, args.timeout, schedule=args.schedule, **settings)
+    debugging = {key: getattr(args, key) for key in ("schedule", "pdb", "trap_nan", "debug_core")}
+    return Device(args.chip or chip, args.check, args.timeout, **debugging | settings)
 
 
 def mute_warnings() -> None:

@@ -4,7 +4,7 @@ import linecache
 import os
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import groupby
 from typing import Any, NamedTuple
 
@@ -64,6 +64,8 @@ class Site:
     core: int = 0
     core_kind: str = ""
     """ "AIC" or "AIV"; empty until the site is known to belong to a core."""
+    time: int = field(default=0, compare=False)
+    """For an access to GM, how many steps the core had taken with it."""
 
     @property
     def file(self) -> str:

@@ -1,5 +1,6 @@
 """The cores of one launch: how they are numbered, and who signals whom."""
 
+import re
 from enum import Enum
 from typing import NamedTuple
 
@@ -45,6 +46,18 @@ class CoreId(NamedTuple):
 
     def __str__(self) -> str:
         return f"{self.kind} {self.number}"
+
+    @staticmethod
+    def of(name: int | str) -> "CoreId":
+        """The core called "AIC 0", "aiv3" or just 3, which leaves its kind open."""
+        match = re.fullmatch(r"\s*(AIC|AIV|)[\s:]*(\d+)\s*", str(name).upper())
+        if not match:
+            raise ValueError(f"a core is named like 3, AIV3 or AIC0, not {name!r}")
+        return CoreId(match[1], int(match[2]))
+
+    def within(self, grid: "Grid") -> "CoreId":
+        """With an open kind settled: a vector core, unless the launch has none."""
+        return self._replace(kind=self.kind or (AIV if grid.vectors_per_block else AIC))
 
 
 class Grid(NamedTuple):

@@ -30,7 +30,7 @@ def _parser() -> Parser:
     add("--jobs", "-j", type=positive, metavar="N", help="cases at once; by default, what fits")
     add("--scheduler", metavar="ADDRESS", help="run on this Dask cluster")
     add("--json", action="store_true", help="print one JSON object")
-    options.add_device_options(parser)
+    options.add_device_options(parser, debugging=False)
     parser.set_defaults(timeout=_TIMEOUT)
     return parser
 

@@ -1,6 +1,7 @@
 """The GM accesses of a whole launch, as parallel arrays with a row for each."""
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -111,7 +112,8 @@ class Accesses:
     def site(self, row: int) -> Site:
         step = self.step_of(row)
         action = "atomic" if step.atomic else "write" if step.stores else "read"
-        return step.site(action).on(self.grid.core(int(self.actor[row])))
+        site = replace(step.site(action), time=int(self.time[row]))
+        return site.on(self.grid.core(int(self.actor[row])))
 
     def _column(self, column: int, size: Callable[[Summary], int]) -> Integers:
         """A column of the summaries, renumbered for tables of `size` laid end to end."""

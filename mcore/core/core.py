@@ -40,6 +40,9 @@ class Options(NamedTuple):
     """Whether the cores take turns."""
     arithmetic: bool = True
     """Whether instructions compute and move data, besides being announced."""
+    trap_nan: bool = False
+    stops: bool = False
+    """Whether the launch is a rerun that stops at a finding."""
 
 
 class Fabric(Protocol):

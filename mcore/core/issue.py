@@ -17,6 +17,7 @@ from mcore.core.atomics import combine
 from mcore.core.core import Core
 from mcore.core.instruction import Instruction
 from mcore.core.memory import POISON, Allocation
+from mcore.core.nan_trap import trapping
 from mcore.core.unknown import skip
 from mcore.findings import Fault, Finding, Stack
 from mcore.region import Array, Region
@@ -29,7 +30,11 @@ _MAX_ELEMENTS = 1 << 26
 
 def plan(core: Core, instruction: Instruction, name: str, stack: Stack, **where: int) -> Issue:
     """`where` gives the positions `gm_at` and `scalar_at` among the call's arguments."""
-    return _Plan(core, instruction, name, stack, **where).fastest()
+
+    def make(instruction: Instruction) -> Issue:
+        return _Plan(core, instruction, name, stack, **where).fastest()
+
+    return trapping(instruction, name, make) if core.options.trap_nan else make(instruction)
 
 
 class _Plan:

@@ -21,7 +21,7 @@ from mcore.chip import GIB, Chip
 from mcore.core.core import Options, running
 from mcore.core.formats import DataType, bfloat16
 from mcore.findings import Finding, KernelError, KernelWarning
-from mcore.grid import MAX_BLOCKS, Grid
+from mcore.grid import MAX_BLOCKS, CoreId, Grid
 from mcore.region import Array
 from mcore.runtime.arena import arena
 from mcore.runtime.arguments import Arguments, as_numpy
@@ -29,6 +29,7 @@ from mcore.runtime.kernel import Kernel
 from mcore.runtime.launch import Launch, Summaries
 from mcore.runtime.pool import Pool
 from mcore.runtime.report import Report
+from mcore.runtime.revisit import Revisit
 
 if TYPE_CHECKING:
     from mcore.timing.parameters import Timing
@@ -48,6 +49,10 @@ class Device:
     Cores run freely unless `schedule` is a seed. Then they run one at a time in an order that the
     seed fixes, so that a launch repeats bit for bit. The attribute may change between launches.
 
+    `pdb` opens the debugger at a launch's first error, and `trap_nan` makes an error of the first
+    instruction that turns finite values into NaN or infinity. `debug_core`, such as 3 or "AIC 0",
+    is the core that stops at `breakpoint()`; by default it is the first to get there.
+
     With `profile`, each report estimates the chip's time; a `Timing` in place of True changes the
     model's figures. `arithmetic=False` only follows the instructions, so that large kernels are
     timed quickly. No array is then copied, read or written, and a kernel whose control flow or
@@ -65,6 +70,9 @@ class Device:
         timeout: float | None = None,
         *,
         schedule: int | None = None,
+        pdb: bool = False,
+        trap_nan: bool = False,
+        debug_core: int | str | None = None,
         profile: "bool | Timing" = False,
         arithmetic: bool = True,
         portable: bool = False,
@@ -75,7 +83,8 @@ class Device:
         self.check = check
         self.portable = portable
         self.timeout = _seconds(timeout)
-        self.schedule = schedule
+        self.schedule, self.pdb, self.trap_nan = schedule, pdb, trap_nan
+        self.debug_core = None if debug_core is None else CoreId.of(debug_core)
         self.arithmetic = arithmetic
         self.progress: Callable[[int, int], None] | None = None
         """Called now and then in a long launch, with the cores that are done and their total."""
@@ -183,13 +192,14 @@ class Device:
             call.auto_sync,
             call.in_order,
             grid.mixed,
+            scheduled=self.pdb or self.schedule is not None,
             arithmetic=self.arithmetic,
             cube_only=call.cube_only,
             portable=self.portable,
+            trap_nan=self.trap_nan,
         )
-        schedule = None if self.schedule is None else operator.index(self.schedule)
-        if schedule is not None:
-            options = options._replace(scheduled=True)
+        schedule = operator.index(self.schedule or 0) if options.scheduled else None
+        chosen = self.debug_core and self.debug_core.within(grid)
         arguments, pool, progress = (
             Arguments(self._arena, call.arguments, self.arithmetic),
             self._pool,
@@ -201,14 +211,28 @@ class Device:
             try:
                 arguments.place()
                 launch = Launch(
-                    pool, call.kernel, arguments, grid, workers, options, schedule, limit, tick
+                    pool,
+                    call.kernel,
+                    arguments,
+                    grid,
+                    workers,
+                    options,
+                    schedule,
+                    chosen,
+                    limit,
+                    tick,
                 )
+                revisit = Revisit(launch, arguments, self._arena) if self.pdb else None
                 try:
                     accesses, findings = launch.run(self._summaries)
+                    findings = self._judge(findings)
+                except KernelError as error:
+                    if revisit:
+                        revisit(error)
+                    raise
                 finally:
                     if not launch.fresh:
                         pool.close()
-                findings = self._judge(findings)
                 profile = self._profiler.profile(accesses, workers) if self._profiler else None
                 arguments.copy_out(accesses)
             finally:

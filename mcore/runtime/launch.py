@@ -10,7 +10,7 @@ from mcore.check.accesses import Accesses, Log
 from mcore.check.summary import Summary, summarise
 from mcore.core.core import Options
 from mcore.findings import Finding, KernelError, merge
-from mcore.grid import Grid
+from mcore.grid import CoreId, Grid
 from mcore.region import Array, Integers
 from mcore.runtime import hangs, messages
 from mcore.runtime.arguments import Arguments
@@ -54,6 +54,7 @@ class Launch:
         workers: int,
         options: Options,
         schedule: int | None,
+        debug_core: CoreId | None,
         timeout: float | None,
         tick: Callable[[], None] | None,
     ) -> None:
@@ -61,8 +62,9 @@ class Launch:
         self._pool, self._arguments, self._timeout, self._tick = pool, arguments, timeout, tick
         packed, code = messages.pack_arguments(arguments.values)
         self._code = [kernel, *code]
+        depends_on = list(map(id, self._code))
         self._request = messages.Launch(
-            id(kernel), list(map(id, self._code)), packed, grid, workers, options, {}, schedule
+            id(kernel), depends_on, packed, grid, workers, options, {}, schedule, debug_core
         )
         self.outcomes: list[Outcome] = []
         self.pids: list[int] = []
@@ -118,6 +120,10 @@ class Launch:
         requests = {w: pickle.dumps(messages.Ask(function, each)) for w, each in digests.items()}
         answers = self._exchange(requests, launching=False)
         return {d: a for worker, each in digests.items() for d, a in zip(each, answers[worker])}
+
+    def rerun(self, stop: messages.Stop) -> None:
+        options = self._request.options._replace(stops=True)
+        self._run(self._request._replace(options=options, stop=stop))
 
     def _run(self, request: messages.Launch) -> list[Outcome]:
         pool = self._pool

@@ -8,12 +8,21 @@ from typing import Any, NamedTuple
 
 from mcore.core.core import Options
 from mcore.findings import Finding, Stack
-from mcore.grid import Grid
+from mcore.grid import CoreId, Grid
 from mcore.region import Array
 from mcore.trace import Trace
 
 inherited: dict[int, Any] = {}
 """In a worker: the host's kernels, classes and functions at the fork, by id."""
+
+
+class Stop(NamedTuple):
+    """Where a rerun opens the debugger: at a finding's key, a time in the trace or an exception."""
+
+    actor: int
+    finding: object
+    time: int
+    report: str
 
 
 class Launch(NamedTuple):
@@ -27,6 +36,9 @@ class Launch(NamedTuple):
     capture: dict[int, list[int]]
     """By actor, which of its GM accesses are to keep their data. If any, output is muted."""
     schedule: int | None
+    debug_core: CoreId | None
+    """The core that stops at breakpoints; if None, the first to reach one."""
+    stop: Stop | None = None
 
 
 class Ask(NamedTuple):

@@ -183,7 +183,7 @@ class Pool:
             poller.register(descriptor, select.POLLIN)
         deadline, cause = now + (timeout or float("inf")), "timeout"
         next_tick, halted = now + _TICK, set[int]()
-        most_memory = 0
+        most_memory, claims = 0, dict[str, object]()
         while waiting:
             for descriptor, _ in poller.poll(max(min(deadline, next_tick) - now, 0) * 1000):
                 # Should Ctrl-C cut this message short, the worker is not listened to again.
@@ -199,6 +199,10 @@ class Pool:
                     _print(*content)
                 elif topic == "flush":
                     self._reply(worker, None)
+                elif topic == "claim":
+                    self._reply(worker, claims.setdefault(topic, content) == content)
+                elif topic == "hold":
+                    deadline += self._hold(worker, set(waiting.values()) - {worker})
                 elif topic == "failed":
                     deadline, cause = min(deadline, time.monotonic() + _GRACE), "failed"
                 else:
@@ -227,6 +231,21 @@ class Pool:
     def _reply(self, worker: int, answer: object) -> None:
         with suppress(BrokenPipeError):
             self._connections[worker].send_bytes(pickle.dumps(answer))
+
+    def _hold(self, worker: int, others: set[int]) -> float:
+        """Freeze the others while the user debugs a worker. Returns the seconds that it took."""
+        started, pids = time.monotonic(), [self._processes[other].pid for other in others]
+        for pid in pids:
+            os.kill(pid, signal.SIGSTOP)
+        sys.stdout.flush()
+        self._reply(worker, None)
+        while True:
+            with suppress(KeyboardInterrupt):  # Ctrl-C is for the debugger's prompt.
+                if self._connections[worker].poll(None):
+                    break
+        for pid in pids:
+            os.kill(pid, signal.SIGCONT)
+        return time.monotonic() - started
 
     def _halted(self, worker: int) -> bool:
         flags = os.WSTOPPED | os.WNOHANG | os.WNOWAIT

@@ -22,6 +22,7 @@ from mcore.core.stack import is_library, kernel_stack
 from mcore.findings import Fault, Finding, Site, Stack
 from mcore.runtime import messages
 from mcore.runtime.board import Board, Stuck
+from mcore.runtime.debugger import Debugger, StoppingCore
 from mcore.runtime.freshness import Snapshot
 from mcore.runtime.messages import Ask, Launch, Outcome
 from mcore.runtime.schedule import Turns, YieldingLog
@@ -52,7 +53,7 @@ class _Output(io.TextIOBase):
 
     def write(self, text: str) -> int:
         lines, newline, self.partial = (self.partial + text).rpartition("\n")
-        if newline and running.active and not running.core.options.capture:
+        if newline and running.active and not self._worker.debugger.silent:
             core = running.core
             self._worker.send(("print", self._stream, str(core.grid.core(core.actor)), lines))
             if core.options.scheduled:
@@ -75,6 +76,7 @@ class Worker:
         self._chip, self._gm, self._board, self._snapshots = chip, gm, board, snapshots
         self._host = os.getpid()
         self._turns = Turns(board)
+        self.debugger = Debugger(self.ask)
         self._cores: dict[tuple[str, Options], Core] = {}
         self._traces: dict[bytes, Trace] = {}
         self._latest: tuple[Trace | None, bytes] = None, b""
@@ -94,6 +96,7 @@ class Worker:
                 outcomes = self._launch(request)
                 # A kernel that changes its own globals leaves this process unlike a fresh fork.
                 fresh = all(self._snapshots[key].holds() for key in request.depends_on)
+                fresh &= not self.debugger.session
                 self.send(("answer", ([tuple(outcome) for outcome in outcomes], fresh)))
 
     def send(self, message: tuple[Any, ...]) -> None:
@@ -103,9 +106,9 @@ class Worker:
         if self._interrupted:
             self._interrupt()
 
-    def ask(self, topic: str) -> Any:
+    def ask(self, *message: object) -> Any:
         """Send a message, and wait for the host's reply."""
-        self.send((topic,))
+        self.send(message)
         return pickle.loads(self._connection.recv_bytes())
 
     def _detach(self) -> None:
@@ -131,6 +134,7 @@ class Worker:
                         os.dup2(null, descriptor)
         os.close(null)
         sys.stdout, sys.stderr = self._streams
+        sys.breakpointhook = self.debugger.breakpoint
         np.seterr(all="ignore")
         messages.inherited.update({key: s.objects[key] for key, s in self._snapshots.items()})
 
@@ -141,6 +145,7 @@ class Worker:
 
     def _launch(self, launch: Launch) -> list[Outcome]:
         self._traces.clear()
+        self.debugger.launch = launch
         board = self._board if launch.schedule is None else self._turns
         board.join(self._index, launch.workers, launch.grid)
         if launch.schedule is not None:
@@ -160,7 +165,10 @@ class Worker:
     def _new_core(self, kind: str, options: Options) -> Core:
         if not options.scheduled:
             return Core(self._chip, kind, options, self._gm, self._board)
-        core = Core(self._chip, kind, options, self._gm, self._turns)
+        made = StoppingCore if options.stops else Core
+        core = made(self._chip, kind, options, self._gm, self._turns)
+        if isinstance(core, StoppingCore):
+            core.watch(self.debugger)
         core.addresses = YieldingLog(self._turns)
         return core
 
@@ -183,6 +191,9 @@ class Worker:
             complete = True
         except BaseException as error:
             core.collected = None
+            if self.debugger.pending:
+                self._interrupted = False
+                self.debugger.after_exception(error)
             stack = core.foreign_stack or _stack_of(error)
             if isinstance(error, Stuck | _Interrupted):
                 stopped = str(error), stack
@@ -190,6 +201,8 @@ class Worker:
                 finding = error.finding if isinstance(error, Fault) else _crash(error)
                 core.record(replace(finding, sites=(Site(stack), *finding.sites), fatal=True))
         finally:
+            if self.debugger.session:
+                sys.settrace(None)
             for stream in self._streams:
                 if stream.partial:
                     stream.write("\n")

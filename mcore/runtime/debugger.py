@@ -1,0 +1,113 @@
+"""A worker's side of debugging: `breakpoint()`, and stopping where a rerun meets a finding."""
+
+import os
+import sys
+import traceback
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+from mcore.core.core import Core, running
+from mcore.core.stack import is_library, outwards
+from mcore.findings import Fault, Finding
+from mcore.runtime.messages import Launch, Stop
+from mcore.trace import Step
+
+if TYPE_CHECKING:
+    from mcore.runtime.terminal import KernelPdb
+
+TERMINAL = "/dev/tty"
+
+
+class Debugger:
+    """`ask(topic, *content)` sends the host a message and returns its reply."""
+
+    launch: Launch
+
+    def __init__(self, ask: Callable[..., Any]) -> None:
+        self._ask = ask
+        self.session: KernelPdb | None = None
+        """A process that has had one may have been changed at will, and is not used again."""
+
+    @property
+    def pending(self) -> Stop | None:
+        """Where the running core is still to stop."""
+        stop = self.launch.stop
+        return stop if stop and stop.actor == running.core.actor and not self.session else None
+
+    @property
+    def silent(self) -> bool:
+        """Whether this is a rerun, whose output and breakpoints the user has already seen."""
+        return bool(self.launch.options.capture or (self.launch.stop and not self.session))
+
+    def breakpoint(self, *_: object, header: str = "", **__: object) -> None:
+        """What the built-in `breakpoint` calls. Only one core of a launch ever stops."""
+        core = running.core
+        if self.silent or os.environ.get("PYTHONBREAKPOINT") == "0":
+            return
+        if self.launch.debug_core in (None, core.grid.core(core.actor)) and self._claim():
+            self.stop(header)
+
+    def stop(self, reason: str) -> None:
+        core = running.core
+        frames = (frame for frame, _ in outwards(sys._getframe(), core.root))
+        # A leak is found after the kernel has returned, but its last frame is still there.
+        frame = next((frame for frame in frames if not is_library(frame)), core.frame)
+        if frame and not is_library(frame):
+            self._open().stop_in(frame, reason)
+
+    def after_exception(self, error: BaseException) -> None:
+        frames = (frame for frame, _ in traceback.walk_tb(error.__traceback__))
+        if (stop := self.pending) and not all(map(is_library, frames)):
+            self._open().examine(error.__traceback__, stop.report)
+
+    def _claim(self) -> bool:
+        return bool(self._ask("claim", running.core.actor))
+
+    def _open(self) -> "KernelPdb":
+        if not self.session:
+            from mcore.runtime.terminal import KernelPdb
+
+            try:
+                terminal = os.open(TERMINAL, os.O_RDWR)
+            except OSError:
+                fix = "run from a terminal, or skip breakpoints with PYTHONBREAKPOINT=0"
+                raise Fault("crash", "the debugger has no terminal to use", help=fix) from None
+            core = running.core
+            name = str(core.grid.core(core.actor))
+            self.session = KernelPdb(terminal, name, core.root, self._holding)
+        return self.session
+
+    @contextmanager
+    def _holding(self) -> Iterator[None]:
+        self._ask("hold")
+        try:
+            yield
+        finally:
+            self._ask("flush")
+
+
+class StoppingCore(Core):
+    """A core of a rerun, which opens the debugger at the launch's `Stop`."""
+
+    def watch(self, debugger: Debugger) -> None:
+        self._debugger, self.steps = debugger, _StoppingSteps(debugger)
+
+    def record(self, finding: Finding) -> None:
+        super().record(finding)
+        stop = self._debugger.pending
+        if stop and stop.finding in self.findings:
+            self._debugger.stop(stop.report)
+
+
+class _StoppingSteps(list[Step]):
+    """A core's trace, which it extends just before it carries out each step."""
+
+    def __init__(self, debugger: Debugger) -> None:
+        self._debugger = debugger
+
+    def append(self, step: Step) -> None:
+        super().append(step)
+        stop = self._debugger.pending
+        if stop and 0 < stop.time <= len(self):
+            self._debugger.stop(stop.report)
