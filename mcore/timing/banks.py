@@ -31,14 +31,14 @@ def bank_cycles(reads: Sequence[Region], writes: Sequence[Region], arch: int) ->
     if not sizes:
         return 0
     repeats = -(-max(sizes) // _REPEAT_BYTES)
-    sampled, span, cycles = min(repeats, _SAMPLED_REPEATS), _BANK_SPAN[arch], 0
+    sampled, span, cycles = min(repeats, _SAMPLED_REPEATS), _BANK_SPAN[arch], 0.0
     blocks = [_blocks(region, repeats, sampled) for region in sources + targets]
     for operands in zip(*blocks):
         read, written = operands[: len(sources)], set().union(*operands[len(sources) :])
         banks = [{(b // span, b % _READ_GROUPS) for b in each} for each in (written, *read)]
-        collides = any(banks[0] & each and banks[0] != each for each in banks[1:])
+        held_up = set().union(*[banks[0] & each for each in banks[1:] if each != banks[0]])
         cycles += max(
-            1 + collides,
+            1 + len(held_up) / max(len(banks[0]), 1),
             _crowding(set().union(*read), _READ_GROUPS),
             _crowding(written, _WRITE_GROUPS[arch]),
         )
