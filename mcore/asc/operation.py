@@ -15,7 +15,7 @@ from typing import Any, Protocol, cast
 import numpy as np
 
 from mcore.asc import overloads
-from mcore.asc.fields import Operand
+from mcore.asc.fields import Operand, T
 from mcore.asc.tensors import GlobalTensor
 from mcore.core import bounds
 from mcore.core.core import Core, running
@@ -145,22 +145,36 @@ def _lookup(
             planned: Planned = form(**arguments)
             return planned
 
-        core.state.pop(peek, None)
-        issue = _compile(core, name, planner, args, operand_at)
-        if peek not in core.state:
-            plans[key] = issue
+        core.state[watched] = premises = list[tuple[Callable[[], object], object]]()
+        issue = planned = _compile(core, name, planner, args, operand_at)
+
+        def issue_or_replan(args: Sequence[Any]) -> None:
+            for read, value in premises:
+                if read() != value:
+                    del plans[key]
+                    return _lookup(core, key, name, forms, args, keywords, operand_at)(args)
+            planned(args)
+
+        plans[key] = issue_or_replan if premises else issue
     return issue
 
 
+def watched(read: Callable[[], T]) -> T:
+    """`read()`, for a planner that depends on it. The plan is made again when the value changes."""
+    value = read()
+    running.core.state.setdefault(watched, []).append((read, value))
+    return value
+
+
 def peek(region: Region) -> Array:
-    """A copy of private data, for a planner whose addresses depend on it. Its plan is not kept."""
-    core = running.core
-    if not core.options.arithmetic:
+    """The data in a strided private region, `watched`, for a planner whose addresses follow it."""
+    if not running.core.options.arithmetic:
         refuse()
-    core.state[peek] = True
-    values = np.zeros(region.shape, region.dtype)
-    bounds.confine(core, region, False, []).load(core.buffers.bytes[region.memory], values)
-    return values
+    inside = bounds.confine(running.core, region, False, [])
+    if not inside.strided:
+        raise Fault("out-of-bounds", f"an operand runs past the end of {region.memory}")
+    data = watched(region.view(running.core.buffers.bytes[region.memory]).tobytes)
+    return np.frombuffer(data, region.dtype).reshape(region.shape)
 
 
 def perform(name: str, planner: Callable[[], Planned], *tensors: GlobalTensor) -> None:
