@@ -353,6 +353,8 @@ class LocalTensor(Tensor):
 
     def get_phy_addr(self, offset: U32 = 0) -> U64:
         """The byte address of an element within its buffer."""
+        # pyasc gives an instruction that takes bare addresses the type of the tensor they are from.
+        running.core.state[LocalTensor.get_phy_addr] = self.dtype
         address: int = typed(self[offset].key.address, uint64)
         return address
 

@@ -33,6 +33,8 @@ class Registers:
     mask: int = ALL_LANES
     """Bit i enables lane i of every repeat; in counter mode, the number of elements."""
     counter_mode: bool = False
+    deq_table: int | None = None
+    """Where in UB `cast_deq` finds a scale word for each lane of a block."""
     pad_value: int | None = None
     """The bits that `data_copy_pad` pads with when its parameters give no value."""
     pad_type: DataType | None = None

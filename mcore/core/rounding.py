@@ -87,23 +87,24 @@ def _between_integers(src: DataType, dst: DataType) -> Conversion:
 
 
 def _to_integer(src: DataType, dst: DataType, mode: RoundMode) -> Conversion:
-    integral = _INTEGRAL.get(mode, np.rint)
+    integral, limits = _INTEGRAL.get(mode, np.rint), np.iinfo(dst.storage)
     name: Any = dst.name
-    safe = 4.0 ** (dst.bitwidth - 2)
+    bound = -float(limits.min)
 
-    def convert(out: Array, values: Array) -> None:
-        values = values if src is float64 else widen(values, src)
-        if dst.size > 2 or mode not in _NEAREST:
-            values = integral(values)
-        # numkong saturates, but is slow beyond 16 bits and does not always turn NaN into 0.
-        if dst.size > 2 and np.vdot(values, values) < safe:
-            out[...] = values
-            return
+    def to_short(out: Array, values: Array) -> None:
+        values = widen(values, src)
+        # numkong rounds to nearest and saturates, but does not always turn NaN into 0.
         if has_nan(values):
             values = np.where(np.isnan(values), 0, values)
-        out[...] = numkong.astype(values, name)
+        out[...] = numkong.astype(values if mode in _NEAREST else integral(values), name)
 
-    return convert
+    def to_wide(out: Array, values: Array) -> None:
+        out[...] = values = integral(values if src is float64 else widen(values, src))
+        if not np.vdot(values, values) < bound * bound / 2:
+            out[values >= bound], out[values < -bound] = limits.max, limits.min
+            out[np.isnan(values)] = 0
+
+    return to_short if dst.size <= 2 else to_wide
 
 
 def _to_short_float(dst: DataType, mode: RoundMode) -> Conversion:

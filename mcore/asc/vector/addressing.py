@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from mcore.asc.enums import TPosition
 from mcore.asc.fields import U64
 from mcore.asc.tensors import LocalTensor
 from mcore.chip import BLOCK
@@ -37,6 +38,8 @@ class Walk(NamedTuple):
     block_pitch: int = BLOCK
     repeat_pitch: int | None = None
     align: int = BLOCK
+    block_bytes: int = BLOCK
+    """How many bytes of each block hold lanes."""
 
     def offset(self, element: Any, width: int) -> Any:
         """The distance in bytes of an element, or of an array of them."""
@@ -44,12 +47,12 @@ class Walk(NamedTuple):
         if self.repeat_pitch is None:
             return element * size
         repeat, lane = divmod(element, width)
-        block, byte = divmod(lane * size, BLOCK)
+        block, byte = divmod(lane * size, self.block_bytes)
         return repeat * self.repeat_pitch + block * self.block_pitch + byte
 
     def dense(self, width: int) -> bool:
         pitch = width * self.tensor.dtype.size
-        return self.block_pitch == BLOCK and self.repeat_pitch in (None, pitch)
+        return self.block_pitch == self.block_bytes and self.repeat_pitch in (None, pitch)
 
     def region(self, piece: "Piece", width: int) -> Region:
         start = self.offset(piece.first, width)
@@ -70,6 +73,13 @@ def in_ub(tensor: LocalTensor) -> LocalTensor:
     return tensor
 
 
+def at_address(address: int, dtype: DataType) -> LocalTensor:
+    """What a bare address in UB points to. It may reach all of UB."""
+    if not 0 <= address < running.core.chip.ub_bytes:
+        raise Fault("out-of-bounds", f"{address} is not an address in UB")
+    return LocalTensor(dtype, TPosition.VECCALC, address)
+
+
 class Piece(NamedTuple):
     """The elements `first + sum(i * step)`. With several axes, the first counts repeats."""
 
@@ -87,6 +97,14 @@ class Piece(NamedTuple):
         size = dense.itemsize
         strides = [step * size for step in self.steps]
         return np.ndarray(self.shape, dense.dtype, dense, self.first * size, strides)
+
+    @property
+    def end(self) -> int:
+        """One more than its last element."""
+        return self.first + sum((n - 1) * step for n, step in zip(self.shape, self.steps)) + 1
+
+    def elements(self) -> Array:
+        return self.within(np.arange(self.end))
 
 
 class Lanes(NamedTuple):
@@ -121,13 +139,17 @@ class Lanes(NamedTuple):
         leading = self.bits == ones(width) and not self.tail & self.tail + 1
         if leading and all(each.dense(width) for each in walks):
             return [Piece(0, (self.size,), (1,))]
-        bent = {(w.tensor.dtype.size, w.block_pitch) for w in walks if w.block_pitch != BLOCK}
+        bent = frozenset(
+            (each.block_bytes // each.tensor.dtype.size, each.block_pitch // each.tensor.dtype.size)
+            for each in walks
+            if each.block_pitch != each.block_bytes
+        )
         limit = _MAX_LATTICES if split else 1
         return [
             Piece(first * width + lane, (repeats, *shape), (width, *steps), mask)
             for first, repeats, bits in ((0, self.whole, self.bits), (self.whole, 1, self.tail))
             if repeats and bits
-            for lane, shape, steps, mask in _lattices(bits, width, frozenset(bent), limit)
+            for lane, shape, steps, mask in _lattices(bits, width, bent, limit)
         ]
 
     def grouped(self, group: int) -> "Lanes":
@@ -203,7 +225,7 @@ def collect(pieces: Sequence[Piece], views: Sequence[Array], dense: Array) -> No
 
 
 def _flags(bits: int, width: int) -> Array:
-    packed = np.frombuffer(bits.to_bytes(REPEAT // 8, "little"), np.uint8)
+    packed = np.frombuffer(bits.to_bytes(width // 8 + 1, "little"), np.uint8)
     return np.unpackbits(packed, count=width, bitorder="little").view(bool)
 
 
@@ -211,13 +233,14 @@ def _flags(bits: int, width: int) -> Array:
 def _lattices(bits: int, width: int, bent: frozenset[tuple[int, int]], limit: int) -> list[Piece]:
     """The lanes of one repeat as pieces that are evenly spaced in every operand.
 
-    `bent` has the element size and block pitch of each operand whose blocks are not adjacent.
+    `bent` has the lanes in a block and the block pitch, in elements, of each operand whose blocks
+    are not adjacent.
     """
     if not bent and not bits & bits + 1:
         return [Piece(0, (bits.bit_length(),), (1,))]
     enabled = _flags(bits, width)
     lanes = np.flatnonzero(enabled)
-    places = [lanes * size // BLOCK * pitch + lanes * size % BLOCK for size, pitch in bent]
+    places = [lanes // group * pitch + lanes % group for group, pitch in bent]
     points, found = np.stack([lanes, *places], -1), list[Piece]()
     while len(points) and len(found) < limit:
         inner = _evenly_spaced(points[:, None])
@@ -229,7 +252,7 @@ def _lattices(bits: int, width: int, bent: frozenset[tuple[int, int]], limit: in
         points = points[outer * inner :]
     if not len(points):
         return found
-    levels = (*sorted({BLOCK // size for size, _ in bent}, reverse=True), 1)
+    levels = (*sorted({group for group, _ in bent}, reverse=True), 1)
     enabled = enabled.reshape([outer // inner for outer, inner in zip((width, *levels), levels)])
     return [Piece(0, enabled.shape, levels, enabled)]
 

@@ -41,8 +41,8 @@ class Row(NamedTuple):
     reads_dst: bool = False
     """Whether the function takes the old `dst`, after the tensor sources."""
     accumulates: bool = False
-    bitwise: bool = False
-    """Whether it works on the bits of any type."""
+    raw: bool = False
+    """Whether the function takes stored elements, whatever their types."""
 
 
 def _by_count(
@@ -75,17 +75,15 @@ def _work(row: Row, scalar: bool, operands: list[Walk], width: int, adjacent: bo
         cycles *= 2
     inputs = (src, *others, *[dst] * row.reads_dst, *[src] * scalar)
     accumulates = row.accumulates and dst in _ACCUMULATING_TYPES
-    if adjacent and inputs == (dst, dst) == (float16,) * 2 and not scalar:
-        op = _direct(_NATIVE_FLOAT16.get(row.function), 2) or _op(row, dst, inputs)
+    if adjacent and src is dst is float16 and not scalar and row.function in _NATIVE_FLOAT16:
+        op = _direct(_NATIVE_FLOAT16[row.function], 2)
     else:
         op = _op(row, dst, inputs)
     fold = _folding(row.function) if accumulates and row.function in _FOLDS else None
     return Work(op, cycles, src if scalar else None, row.reads_dst, accumulates, fold)
 
 
-def _direct(function: Function | None, arity: int) -> Op | None:
-    if function is None:
-        return None
+def _direct(function: Function, arity: int) -> Op:
     if arity == 1:
         return lambda out, a: function(a, out=out)
     if arity == 2:
@@ -96,16 +94,11 @@ def _direct(function: Function | None, arity: int) -> Op | None:
 @cache
 def _op(row: Row, dst: DataType, inputs: tuple[DataType, ...]) -> Op:
     function, src = row.function, inputs[0]
-    if row.bitwise and src.is_float():
-        bits = f"u{src.size}"
-        return lambda out, a: function(a.view(bits), out=out.view(bits))
-    if src is dst and (src.is_int() or src is float32):
-        op = _direct(function, len(inputs))
-        assert op
-        return op
+    if row.raw or (src is dst and (src.is_int() or src is float32)):
+        return _direct(function, len(inputs))
     if src.is_int():
-        wide, convert = DataType(f"int{min(2 * src.bitwidth, 64)}"), conversion
-        store = convert(wide, dst)
+        wide = DataType(f"int{min(2 * src.bitwidth, 64)}")
+        store = conversion(wide, dst)
 
         def on_integers(out: Array, *sources: Array) -> None:
             values = [source.astype(wide.storage) for source in sources]

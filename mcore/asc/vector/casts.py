@@ -6,11 +6,12 @@ from mcore.asc.fields import U8, U32, Template
 from mcore.asc.operation import Planned, instruction
 from mcore.asc.tensors import LocalTensor
 from mcore.asc.vector.addressing import Mask, Walk, counted, lanes_in, masked
+from mcore.asc.vector.dequant import scale_to_half
 from mcore.asc.vector.lanewise import Work, lanewise
 from mcore.asc.vector.strides import UnaryRepeatParams, walks
 from mcore.asc.vector.support import pairs
 from mcore.core.core import running
-from mcore.core.formats import DataType
+from mcore.core.formats import DataType, float16, int32
 from mcore.core.rounding import RoundMode, conversion
 from mcore.findings import Fault
 
@@ -62,7 +63,7 @@ def _casting(dst: DataType, src: DataType, mode: RoundMode) -> Work:
             f"a cast from {src} to {dst} cannot use {mode.name}",
             help=f"it takes {', '.join(each.name for each in known[src, dst])}",
         )
-    return Work(conversion(src, dst, mode))
+    return Work(scale_to_half if (src, dst) == (int32, float16) else conversion(src, dst, mode))
 
 
 @instruction

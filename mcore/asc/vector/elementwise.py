@@ -75,6 +75,11 @@ def _reciprocal(x: Array, out: Array) -> None:
     _divide(np.ones((), x.dtype), x, out)
 
 
+def _invert(x: Array, out: Array) -> None:
+    bits = f"u{x.itemsize}"
+    np.invert(x.view(bits), out=out.view(bits))
+
+
 def _leaky_relu(x: Array, slope: Array, out: Array) -> None:
     if 0 < slope <= 1:
         np.maximum(x, x * slope, out=out)
@@ -161,6 +166,6 @@ ln = unary(Row("ln", "ln(src)", np.log, _FLOATS, slow=True))
 sqrt = unary(Row("sqrt", "sqrt(src)", np.sqrt, _FLOATS, slow=True))
 rsqrt = unary(Row("rsqrt", "1 / sqrt(src)", _rsqrt, _FLOATS))
 reciprocal = unary(Row("reciprocal", "1 / src", _reciprocal, _FLOATS_64))
-bitwise_not = unary(Row("bitwise_not", "~src", np.invert,
-                        Types("i16 u16", "i8 u8 i32 u32 i64 u64 f16 f32"), bitwise=True))
+bitwise_not = unary(Row("bitwise_not", "~src", _invert,
+                        Types("i16 u16", "i8 u8 i32 u32 i64 u64 f16 f32"), raw=True))
 # fmt: on

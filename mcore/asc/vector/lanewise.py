@@ -5,9 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mcore.asc.operation import Planned
+from mcore.asc.operation import Item
 from mcore.asc.vector.addressing import Lanes, Piece, Walk
-from mcore.chip import BLOCK
 from mcore.core.core import running
 from mcore.core.formats import DataType
 from mcore.core.instruction import Instruction
@@ -32,17 +31,19 @@ class Work(NamedTuple):
     """Whether the hardware lets a repeat read, as src1, what an earlier one wrote."""
     fold: Op | None = None
     """Accumulates in one call: `fold(dst, src0, dst)`, where only src0 has many repeats."""
+    adapt: Callable[[Piece, Instruction], Instruction] | None = None
+    """Completes the instruction for a piece, if its work depends on which elements those are."""
 
 
-def lanewise(work: Work, lanes: Lanes, dst: Walk, *sources: Walk) -> Planned:
+def lanewise(work: Work, lanes: Lanes, dst: Walk, *sources: Walk) -> list[Item]:
     """The plan of an element-wise instruction, in any of its forms."""
     walks = [dst, *sources, dst] if work.reads_dst else [dst, *sources]
     pieces, width = lanes.pieces(walks), lanes.width
     if not pieces:
-        return lanes.registers
+        return [lanes.registers] if lanes.registers else []
     check_blocks(dst, lanes)
-    regions = [[each.region(piece, width) for each in walks] for piece in pieces]
-    op, serial = work.op, _rewrites(dst, lanes)
+    regions = [[walk.region(piece, width) for walk in walks] for piece in pieces]
+    serial = _rewrites(dst, lanes)
     touching = [
         i
         for i, source in enumerate(sources, 1)
@@ -58,31 +59,32 @@ def lanewise(work: Work, lanes: Lanes, dst: Walk, *sources: Walk) -> Planned:
             still = 0 in (dst.repeat_pitch, walks[i].repeat_pitch)
             allowed = work.accumulates and still and i == 2
             serial |= check_overlap(lanes, dst, lanes, walks[i], accumulating=allowed)
-        op = _from_copies(op)
     if serial or touching:
         pieces = lanes.pieces(walks, split=False)
         if serial:
-            pieces = [each for piece in pieces for each in _repeat_by_repeat(piece, width)]
-        regions = [[each.region(piece, width) for each in walks] for piece in pieces]
+            pieces = [part for piece in pieces for part in _repeat_by_repeat(piece, width)]
+        regions = [[walk.region(piece, width) for walk in walks] for piece in pieces]
     cycles = work.cycles * lanes.repeats / lanes.size
-    return [
-        Instruction(
+    planned = list[Item]()
+    for piece, (out, *operands) in zip(pieces, regions):
+        each = Instruction(
             Pipe.V,
-            operands[:1],
-            operands[1:],
-            op,
+            [out],
+            operands,
+            work.op,
             cycles=cycles * piece.size,
             scalar=work.scalar,
             registers=lanes.registers,
-            chained=bool(i and (serial or touching)),
+            chained=bool(planned and (serial or touching)),
         )
-        for i, (piece, operands) in enumerate(zip(pieces, regions))
-    ]
+        each = work.adapt(piece, each) if work.adapt else each
+        planned.append(each._replace(op=_from_copies(each.op)) if touching else each)
+    return planned
 
 
 def check_blocks(dst: Walk, lanes: Lanes) -> None:
     if dst.block_pitch == 0 and (lanes.bits if lanes.whole else lanes.tail).bit_length() > (
-        BLOCK // dst.tensor.dtype.size
+        dst.block_bytes // dst.tensor.dtype.size
     ):
         raise Fault("parameter", "the destination's block stride is 0, so its blocks collide")
 

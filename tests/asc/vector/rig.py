@@ -37,6 +37,8 @@ def _tensors(value):
         )
     if isinstance(value, list):
         return [_tensors(item) for item in value]
+    if isinstance(value, asc.MrgSortSrcList):
+        return asc.MrgSortSrcList(*map(_tensors, vars(value).values()))
     return value
 
 
@@ -97,7 +99,7 @@ class Rig:
         return np.frombuffer(self.image, place.dtype, count, place.address).copy()
 
     def run(self):
-        """Returns the integers that the calls returned."""
+        """Returns the numbers that the calls returned."""
         image, results = np.frombuffer(self.image, np.uint8).copy(), np.zeros(64, np.float64)
         program = pickle.dumps((self.calls, self.loaded, self.kept))
         self.device.launch(_run, 1, image, results, len(image), program)
