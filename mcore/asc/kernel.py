@@ -20,6 +20,7 @@ from mcore.asc.rewriting import rewritten
 from mcore.asc.scalars import Scalar, run_time
 from mcore.asc.tensors import GlobalAddress
 from mcore.core.core import running
+from mcore.core.formats import bfloat16
 from mcore.core.memory import Pointer
 from mcore.findings import Finding
 from mcore.grid import KernelType
@@ -184,8 +185,12 @@ class JitFunction:
     def run(self, arguments: dict[str, Any]) -> None:
         core = running.core
         if core.options.portable and core.actor == 0:
+            from mcore.asc import portability
+
             for finding in self._unportable:
                 core.record(finding)
+            if any(type(v) is Pointer and v.dtype is bfloat16 for v in arguments.values()):
+                core.record(portability.at(self.__wrapped__.__code__, 0, "pyasc refuses bfloat16"))
         values = [
             GlobalAddress(v.argument, v.argument.start, v.dtype) if type(v) is Pointer else v
             for v in arguments.values()

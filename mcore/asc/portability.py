@@ -3,7 +3,7 @@
 import ast
 import builtins
 from collections.abc import Iterator
-from types import FunctionType, ModuleType
+from types import CodeType, FunctionType, ModuleType
 
 from mcore.asc.pyasc_names import PYASC
 from mcore.findings import Finding, Frame, Site
@@ -34,6 +34,12 @@ _RUN_TIME_CALLS = {"get_block_idx", "get_block_num", "get_sub_block_idx", "get_v
 _RUN_TIME_CALLS |= {"ascend_is_aic", "ascend_is_aiv", "get_task_ratio", "iterate", "range"}
 
 
+def at(code: CodeType, line: int, message: str) -> Finding:
+    """A warning at a line of a function, by default its first."""
+    frame = Frame(code.co_filename, line or code.co_firstlineno, code.co_name)
+    return Finding("portability", message, (Site((frame,)),))
+
+
 def findings(function: FunctionType, lines: list[str], constants: list[str]) -> list[Finding]:
     """`lines` are those of the function's file, and `constants` its `ConstExpr` parameters."""
     code = function.__code__
@@ -41,12 +47,7 @@ def findings(function: FunctionType, lines: list[str], constants: list[str]) -> 
         if not isinstance(node, ast.FunctionDef) or node.name != code.co_name:
             continue
         if (node.decorator_list[0] if node.decorator_list else node).lineno == code.co_firstlineno:
-            return [
-                Finding(
-                    "portability", text, (Site((Frame(code.co_filename, line, code.co_name),)),)
-                )
-                for line, text in _Review(function, constants).of(node)
-            ]
+            return [at(code, *each) for each in _Review(function, constants).of(node)]
     return []
 
 
@@ -61,6 +62,8 @@ def _called(node: ast.AST) -> str:
 class _Review:
     def __init__(self, function: FunctionType, constants: list[str]) -> None:
         self._code, self._globals = function.__code__, function.__globals__
+        notes = function.__annotations__
+        self._annotated_by_text = any(type(notes[n]) is str for n in notes.keys() - {"return"})
         self._bound = set(self._code.co_varnames[: self._code.co_argcount])
         self._variables = self._bound - set(constants)
         """The names that certainly hold run-time values."""
@@ -69,6 +72,8 @@ class _Review:
     def of(self, function: ast.FunctionDef) -> Iterator[tuple[int, str]]:
         if self._code.co_varnames[:1] == ("self",):
             yield function.lineno, "pyasc refuses a method as a jit function"
+        if self._annotated_by_text:
+            yield function.lineno, "pyasc refuses annotations that are strings, or are postponed"
         for statement in function.body:
             yield from self._visit(statement, nested=False)
 

@@ -1,5 +1,6 @@
 """The driver, as programs use it around a launch. There is one device, and launches block."""
 
+import sys
 from enum import Enum
 from functools import partial
 from typing import Any
@@ -65,3 +66,8 @@ is_available = is_initialized = is_model = _yes
 synchronize = synchronize_device = set_device = reset_device = destroy_stream = _nothing
 use_model = use_npu = acl_init = acl_finalize = check_device_handle = free_mem = _nothing
 __getattr__ = partial(missing, __name__)
+
+# In pyasc this is a package, and programs import from its modules too.
+__path__: list[str] = []
+support = interface = sys.modules[__name__]
+sys.modules.update({f"{__name__}.support": support, f"{__name__}.interface": interface})

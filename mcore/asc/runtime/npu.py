@@ -78,6 +78,7 @@ def install() -> None:
 
     takes_device = torch.Tensor.to, torch._C._nn._parse_to
     OnCpu().__enter__()
+    torch.Tensor.is_npu = True
     torch.Tensor.npu = torch.nn.Module.npu = lambda self, *args, **kwargs: self
     sys.modules["torch.npu"] = vars(torch)["npu"] = _module(
         "torch_npu.npu",

@@ -28,6 +28,7 @@ _ANSWER, _ASK, _COPIED = USER_FLAGS + 1, USER_FLAGS + 2, USER_FLAGS + 4
 """Flags beyond those of kernels. The last two have one more for the second vector core."""
 MAX_UNANSWERED = 8
 _MAX_FRAMES = 8
+_MESSAGE_BYTES = 32 << 10
 
 
 class _Message(NamedTuple):
@@ -54,11 +55,14 @@ class Link:
         core = self._core = running.core
         self._sub = core.index % core.grid.vectors_per_block
         name, _, end = workspace.argument
+        messages = core.grid.blocks * _MESSAGE_BYTES
         if end - workspace.address < SYSTEM_BYTES:
             core.report(
                 "out-of-bounds",
                 f"Matmul takes {SYSTEM_BYTES} bytes of {name}, which has {end - workspace.address}",
                 help="give it a workspace of at least 16 MiB",
+                # Its messages come first, and only operands in UB reach beyond them.
+                severity="error" if end - workspace.address < messages else "warning",
             )
         share = SYSTEM_BYTES // (core.grid.actors - core.grid.cubes) // 512 * 512
         self._free = workspace.address + core.index * share
