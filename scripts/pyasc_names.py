@@ -15,7 +15,11 @@ _NO_EFFECT = """
     acl_init check_device_handle destroy_stream free_mem reset_device set_device synchronize
     synchronize_device use_model use_npu metrics_prof_start metrics_prof_stop
 """
-_NOTES = dict.fromkeys(_NO_EFFECT.split(), "accepted, no effect") | {
+_OLDER_CHIPS = "mrg_sort4 proposal_concat proposal_extract rp_sort16"
+_NOTES = {
+    **dict.fromkeys(_NO_EFFECT.split(), "accepted, no effect"),
+    **dict.fromkeys(_OLDER_CHIPS.split(), "not on these chips"),
+    "scatter": "emulated: only the 950 has it",
     "get_program_counter": "emulated: the source line",
     "get_system_cycle": "emulated: the host's clock",
     "inline": "unsupported, except for comments and `#include`",
@@ -29,6 +33,7 @@ Every public name of pyasc at commit cecba26, and every name that mcore adds.
 |---|---|
 | emulated | It runs. A type or a path that the chip lacks is a `parameter` finding. |
 | accepted, no effect | A hint or a setting that no emulated result depends on. |
+| not on these chips | Neither the 910B nor the 950 has it, so it is a `parameter` finding. |
 | unsupported | Using it raises `KernelError` with an `unsupported` finding. |
 | extension | Only mcore has it, so pyasc will not compile it. `--portable` warns of it. |
 """

@@ -1,3 +1,8 @@
 """The high-level library, built from the instructions of `asc`."""
 
+import functools as _functools
+
+from mcore.asc import pyasc_names as _pyasc_names
 from mcore.asc.adv.matmul import *
+
+__getattr__ = _functools.partial(_pyasc_names.missing, __name__)
