@@ -1,5 +1,6 @@
 """The `load_data` that unfolds a feature map in L1 into a matrix of patches in L0 (img2col)."""
 
+from copy import copy
 from functools import lru_cache, partial
 from math import gcd
 from struct import pack, unpack_from
@@ -23,6 +24,7 @@ from mcore.asc.operation import Planned, instruction
 from mcore.asc.tensors import LocalTensor
 from mcore.chip import BLOCK
 from mcore.core.core import running
+from mcore.core.formats import int4
 from mcore.core.fractals import FRACTAL, SIDE, fractals
 from mcore.core.instruction import Instruction, moved
 from mcore.core.patches import (
@@ -138,6 +140,14 @@ def _unfold(window: Window, layout: _Layout) -> tuple[Gather, Array | None, Arra
     return Gather.of(matrix), *masks
 
 
+def _in_pairs(params: LoadData3DParamsV2) -> LoadData3DParamsV2:
+    """A load of int4 as the load of the bytes that hold it."""
+    pairs = copy(params)
+    for name in ("channel_size", "k_extension", "k_start_pt"):
+        setattr(pairs, name, -(-getattr(params, name) // 2))
+    return pairs
+
+
 def _load(
     dst: LocalTensor, src: LocalTensor, params: LoadData3DParamsV2, registers: Registers
 ) -> Planned:
@@ -145,7 +155,10 @@ def _load(
     located("dst", dst, "L0A", "L0B")
     chip, size = running.core.chip, src.dtype.size
     transposed = params.en_transpose or dst.memory == "L0B"
-    same_width(dst, src, (16, 32) if transposed and chip.arch == 2201 else (8, 16, 32))
+    widths = (8, 16, 32) if chip.arch == 3510 else (16, 32) if transposed else (4, 8, 16, 32)
+    same_width(dst, src, widths)
+    if src.dtype is int4:
+        params = _in_pairs(params)
     window = _window(params, registers, size)
     if window is None:
         return registers
@@ -159,6 +172,8 @@ def _load(
 
     word = registers.map_padding
     padding = (word if isinstance(word, bytes) else padding_word(word, src.dtype))[:size]
+    if src.dtype is int4 and any(padding):
+        raise Fault("unsupported", "padding int4 with anything but 0 is not emulated")
     address, boundary = src.key.address, registers.map_boundary
     if boundary and address >= boundary:
         raise Fault("parameter", f"src is at byte {address} of L1, past the boundary of {boundary}")

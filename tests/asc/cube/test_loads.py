@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 import mcore.asc as asc
 from tests.asc.cube.rig import At, assert_same, finding, noise, run
+from tests.kit import gm, sync
 
 WIDTHS = st.sampled_from([asc.int8, asc.int16, asc.int32])
 L0 = st.sampled_from(["L0A", "L0B"])
@@ -168,6 +169,16 @@ def test_load_with_transpose(a2, a5, dtype, start, repeats, pitch, interleaved, 
         check(a5, "load_data_with_transpose", dst, src, p, model)
 
 
+def test_unfolding_int4_counts_half_bytes(a2):
+    def model(dst, src):
+        for fractal in range(2):
+            copy_fractal(dst, src, fractal, 2 + fractal)
+
+    # A map of 32 pixels under a 1 by 1 filter: the window is its second 64 channels.
+    p = asc.LoadData3DParamsV2([0] * 4, 1, 32, 128, k_extension=64, m_extension=32, k_start_pt=64)
+    check(a2, "load_data", At("L0A", asc.int4), At("L1", asc.int4), p, model)
+
+
 @pytest.mark.parametrize(
     ("memory", "unit", "dtype", "stored", "p"),
     [
@@ -207,6 +218,21 @@ def test_tables(request, chip, memory, unit, target, source):
     expected = before.copy()
     expected.view(dst)[:32] = np.arange(32)
     assert_same(run(device, ("data_copy", dst, src, 32), memory=before), expected)
+
+
+@asc.jit(kernel_type=asc.KernelType.AIC_ONLY)
+def int4_offsets(x, y):
+    source, target = (gm(address.reinterpret_cast(asc.int4)) for address in (x, y))
+    staged = asc.LocalTensor(asc.int4, asc.TPosition.A1, 0, 192)
+    asc.data_copy(staged[64], source[6], 128)
+    sync("MTE2_MTE3")
+    asc.data_copy(target, staged[128], staged[128].get_size())
+
+
+def test_tensors_of_int4_count_half_bytes(a2):
+    x, y = np.arange(67, dtype=np.int8), np.zeros(32, np.int8)
+    a2.launch(int4_offsets, 1, x, y)
+    np.testing.assert_array_equal(y, x[35:])
 
 
 H, B, F = asc.half, asc.int8, asc.float32
