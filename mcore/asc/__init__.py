@@ -20,6 +20,8 @@ from mcore.asc.enums import *
 from mcore.asc.flags import *
 from mcore.asc.images import *
 from mcore.asc.kernel import *
+from mcore.asc.layout_copies import *
+from mcore.asc.loop_mode import *
 from mcore.asc.matmul_enums import *
 from mcore.asc.modes import *
 from mcore.asc.nddma import *

@@ -1,5 +1,6 @@
 """`data_copy` in whole blocks, by count or with gaps."""
 
+from mcore.asc.cube.operands import written_once
 from mcore.asc.cube.tables import TABLES, count_unit, table_copy
 from mcore.asc.fields import U16, U32, Record, record, within
 from mcore.asc.operation import Planned, instruction
@@ -48,12 +49,6 @@ def copy_pipe(dst: Tensor, src: Tensor) -> Pipe:
     return _PIPES[path]
 
 
-def require_950(feature: str) -> None:
-    chip = running.core.chip
-    if chip.arch != 3510:
-        raise Fault("parameter", f"{chip.name} lacks {feature}", help="run on Ascend950PR_9599")
-
-
 def looped(dst: Region, src: Region) -> tuple[Region, Region]:
     """The operands of a copy, inside the two loops of `set_loop_mode_para` if it is on."""
     registers = running.core.registers
@@ -62,10 +57,9 @@ def looped(dst: Region, src: Region) -> tuple[Region, Region]:
     if loops is None:
         return dst, src
     counts, dst_pitches, src_pitches = loops
-    return (
-        dst.replace(shape=counts + dst.shape, strides=dst_pitches + dst.strides),
-        src.replace(shape=counts + src.shape, strides=src_pitches + src.strides),
-    )
+    dst = dst.replace(shape=counts + dst.shape, strides=dst_pitches + dst.strides)
+    written_once(dst)
+    return dst, src.replace(shape=counts + src.shape, strides=src_pitches + src.strides)
 
 
 def move(pipe: Pipe, dst: Region, src: Region) -> Instruction | None:

@@ -5,7 +5,8 @@ from dataclasses import field
 
 import numpy as np
 
-from mcore.asc.copies import copy_pipe, data_copy, move, require_950
+from mcore.asc.copies import copy_pipe, data_copy, move
+from mcore.asc.cube.operands import only_on, written_once
 from mcore.asc.fields import U8, U16, U32, U64, Element, Record, Template, record, within
 from mcore.asc.operation import Planned, instruction
 from mcore.asc.tensors import GlobalTensor, LocalTensor
@@ -92,7 +93,7 @@ def load_loops(
 
     Sizes and destination strides are below 2**20, source strides below 2**40.
     """
-    require_950("the multi-dimensional data_copy")
+    only_on(3510, "multi-dimensional data_copy")
     pipe, dtype, loops = copy_pipe(dst, src), src.dtype, params.loop_info
     if dst.memory != "UB":
         raise Fault("parameter", f"the multi-dimensional data_copy loads UB, not {dst.memory}")
@@ -125,6 +126,7 @@ def load_loops(
     target = dst.region(*axes(spans, loops.loop_dst_stride), dtype=dtype.storage)
     if not source.size:
         return None
+    written_once(target)
     if target.shape == source.shape:
         return move(pipe, target, source)
     if dtype.size == 8 and (config.is_nearest_value_mode or params.constant_value):
@@ -142,7 +144,7 @@ def load_loops(
 @instruction
 def nd_dma_dci() -> Planned:
     """Invalidate NDDMA's cache. Here NDDMA always reads GM afresh, so this changes nothing."""
-    require_950("nd_dma_dci")
+    only_on(3510, "nd_dma_dci")
     return None
 
 

@@ -6,7 +6,9 @@ from typing import Annotated
 
 import numpy as np
 
-from mcore.asc.copies import MAX_BURSTS, DataCopyParams, copy_pipe, looped, move, require_950
+from mcore.asc.copies import MAX_BURSTS, DataCopyParams, copy_pipe, looped, move
+from mcore.asc.cube.operands import only_on
+from mcore.asc.cube.staging import Nd2NzParams
 from mcore.asc.enums import TPosition
 from mcore.asc.fields import U8, U16, U32, U64, Element, Operand, Record, Template, record, within
 from mcore.asc.operation import Planned, instruction
@@ -141,6 +143,17 @@ def store_short_bursts(
     return _store(dst, src, data_copy_params, mode)
 
 
+@data_copy_pad.overload
+def stage_in_l1(
+    dst: LocalTensor,
+    src: LocalTensor,
+    data_copy_params: DataCopyExtParams | DataCopyParams,
+    nd2nz_params: Nd2NzParams,
+) -> Planned:
+    """From UB to L1, which the library does through its Matmul server. Not emulated."""
+    raise Fault("unsupported", "copies from UB to L1 are not emulated")
+
+
 Bursts = DataCopyExtParams | DataCopyParams
 Padding = DataCopyPadExtParams | DataCopyPadParams
 
@@ -165,7 +178,7 @@ def _check(dst: Tensor, src: Tensor, params: Bursts, mode: PaddingMode) -> None:
         within("src_stride", params.src_stride, *(gm_gap if loads else ub_gap))
         within("dst_stride", params.dst_stride, *(ub_gap if loads else gm_gap))
     elif mode == PaddingMode.Compact:
-        require_950("compact mode")
+        only_on(3510, "compact mode")
 
 
 def _store(dst: Tensor, src: Tensor, params: Bursts, mode: PaddingMode) -> Planned:

@@ -84,12 +84,33 @@ def _to_fractals(
     return Instruction(pipe, [target], [source], _pad_rows, moved)
 
 
+def _doubt(params: Nd2NzParams, src: Tensor) -> None:
+    """Into UB the copy is a library routine, whose source and manual agree only for plain cases."""
+    old = running.core.chip.arch == 2201
+    doubts = {
+        "a matrix stride": params.src_nd_matrix_stride or params.dst_nz_matrix_stride,
+        "float32": old and src.dtype.name == "float32",
+        "a dst_nz_n_stride other than 1": old and params.dst_nz_n_stride != 1,
+        "a partial last block": old and params.d_value * src.dtype.size % BLOCK,
+    }
+    if doubt := next(filter(doubts.get, doubts), None):
+        running.core.report(
+            "parameter",
+            f"with {doubt}, the library's ND to NZ copy into UB departs from its manual",
+            detail="this run follows the manual, so the chip may give another layout",
+            help="load each block of columns with data_copy_pad",
+            severity="warning",
+        )
+
+
 @data_copy.overload
 def copy_nd_to_nz(dst: LocalTensor, src: Tensor, intri_params: Nd2NzParams) -> Planned:
     """Load row-major matrices from GM as NZ fractals, on MTE2.
 
     The last block of each row is filled up with zeros; rows past `n_value` are left as they were.
     """
+    if dst.memory == "UB":
+        _doubt(intri_params, src)
     pitches = [intri_params.src_nd_matrix_stride, intri_params.src_d_value, 1]
     return _to_fractals(dst, src, intri_params, intri_params.nd_num, pitches)
 
