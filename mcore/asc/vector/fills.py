@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from mcore.asc.copies import require_950
+from mcore.asc.cube.operands import only_on
 from mcore.asc.fields import I32, U8, U16, U32, Operand, Record, Template, record, within
 from mcore.asc.operation import Planned, instruction
 from mcore.asc.tensors import LocalTensor
@@ -111,7 +111,7 @@ def copy(
 @copy.overload
 def copy_by_count(dst: LocalTensor, src: LocalTensor, count: U32) -> Planned:
     """The first `count` elements, on the 950 only."""
-    require_950("the count form of copy")
+    only_on(3510, "count form of copy")
     MOVABLE.check("copy", dst.dtype, src.dtype)
     return lanewise(Work(assign), counted(count, lanes_in(dst.dtype)), Walk(dst), Walk(src))
 
