@@ -17,7 +17,7 @@ from mcore.asc.fields import U64
 from mcore.asc.tensors import LocalTensor
 from mcore.chip import BLOCK
 from mcore.core.core import running
-from mcore.core.formats import DataType
+from mcore.core.formats import DataType, uint32
 from mcore.core.registers import ALL_LANES, Registers
 from mcore.findings import Fault
 from mcore.region import Array, Region
@@ -71,6 +71,12 @@ def in_ub(tensor: LocalTensor) -> LocalTensor:
     if tensor.memory != "UB":
         raise Fault("parameter", f"the vector unit reaches only UB, not {tensor.memory}")
     return tensor
+
+
+def indices(tensor: LocalTensor) -> LocalTensor:
+    if tensor.dtype is not uint32:
+        raise Fault("parameter", f"offsets and indices are uint32, not {tensor.dtype}")
+    return in_ub(tensor)
 
 
 def at_address(address: int, dtype: DataType) -> LocalTensor:

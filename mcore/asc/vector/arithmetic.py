@@ -8,7 +8,7 @@ import numkong
 import numpy as np
 
 from mcore.asc.fields import I32, U8, Operand, Template
-from mcore.asc.operation import Operation, Planned, operation
+from mcore.asc.operation import Item, Operation, Planned, Planner, operation
 from mcore.asc.tensors import LocalTensor
 from mcore.asc.vector.addressing import Mask, Walk, counted, lanes_in, masked
 from mcore.asc.vector.lanewise import Op, Work, lanewise
@@ -45,9 +45,14 @@ class Row(NamedTuple):
     """Whether the function takes stored elements, whatever their types."""
 
 
-def _by_count(
+ROWS: dict[str, Row] = {}
+"""The table, by name."""
+
+
+def by_count(
     row: Row, scalar: bool, count: int, is_set_mask: bool, *tensors: LocalTensor
-) -> Planned:
+) -> list[Item]:
+    """The plan for the first `count` elements of a destination and its sources."""
     operands = list(map(Walk, tensors))
     width = lanes_in(tensors[0].dtype, tensors[1].dtype)
     work = _work(row, scalar, operands, width, True)
@@ -134,19 +139,18 @@ def _folding(function: Function) -> Op:
     return fold
 
 
-def _instruction(
-    row: Row, by_count: Callable[..., Planned], by_mask: Callable[..., Planned]
-) -> Operation:
-    by_count.__doc__ = f"`dst = {row.meaning}` on V, for the first `count` elements."
-    by_mask.__doc__ = "The same for the lanes `mask` of 0 to 255 repeats, with strides in blocks."
-    return operation(row.name, by_count, by_mask)
+def _instruction(row: Row, count_form: Planner, mask_form: Planner) -> Operation:
+    ROWS[row.name] = row
+    count_form.__doc__ = f"`dst = {row.meaning}` on V, for the first `count` elements."
+    mask_form.__doc__ = "The same for the lanes `mask` of 0 to 255 repeats, with strides in blocks."
+    return operation(row.name, count_form, mask_form)
 
 
 def unary(row: Row) -> Operation:
-    def by_count(dst: LocalTensor, src: LocalTensor, count: I32) -> Planned:
-        return _by_count(row, False, count, True, dst, src)
+    def count_form(dst: LocalTensor, src: LocalTensor, count: I32) -> Planned:
+        return by_count(row, False, count, True, dst, src)
 
-    def by_mask(
+    def mask_form(
         dst: LocalTensor,
         src: LocalTensor,
         mask: Mask,
@@ -157,20 +161,20 @@ def unary(row: Row) -> Operation:
         operands = walks(repeat_params, dst, src)
         return _by_mask(row, False, mask, repeat_times, is_set_mask, operands)
 
-    return _instruction(row, by_count, by_mask)
+    return _instruction(row, count_form, mask_form)
 
 
 def binary(row: Row) -> Operation:
-    def by_count(
+    def count_form(
         dst: LocalTensor,
         src0: LocalTensor,
         src1: LocalTensor,
         count: I32,
         is_set_mask: Template[bool] = True,
     ) -> Planned:
-        return _by_count(row, False, count, is_set_mask, dst, src0, src1)
+        return by_count(row, False, count, is_set_mask, dst, src0, src1)
 
-    def by_mask(
+    def mask_form(
         dst: LocalTensor,
         src0: LocalTensor,
         src1: LocalTensor,
@@ -182,20 +186,20 @@ def binary(row: Row) -> Operation:
         operands = walks(repeat_params, dst, src0, src1)
         return _by_mask(row, False, mask, repeat_times, is_set_mask, operands)
 
-    return _instruction(row, by_count, by_mask)
+    return _instruction(row, count_form, mask_form)
 
 
 def with_scalar(row: Row) -> Operation:
-    def by_count(
+    def count_form(
         dst: LocalTensor,
         src: LocalTensor,
         scalar: Operand,
         count: I32,
         is_set_mask: Template[bool] = True,
     ) -> Planned:
-        return _by_count(row, True, count, is_set_mask, dst, src)
+        return by_count(row, True, count, is_set_mask, dst, src)
 
-    def by_mask(
+    def mask_form(
         dst: LocalTensor,
         src: LocalTensor,
         scalar: Operand,
@@ -207,4 +211,4 @@ def with_scalar(row: Row) -> Operation:
         operands = walks(repeat_params, dst, src)
         return _by_mask(row, True, mask, repeat_times, is_set_mask, operands)
 
-    return _instruction(row, by_count, by_mask)
+    return _instruction(row, count_form, mask_form)

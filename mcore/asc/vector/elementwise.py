@@ -91,7 +91,7 @@ def _mul_add_dst(a: Array, b: Array, dst: Array, out: Array) -> None:
     np.add(a * b, dst, out=out)
 
 
-def _axpy(x: Array, dst: Array, scalar: Array, out: Array) -> None:
+def scaled_sum(x: Array, dst: Array, scalar: Array, out: Array) -> None:
     np.add(x * scalar, dst, out=out)
 
 
@@ -155,7 +155,7 @@ ors = with_scalar(Row("ors", "src | scalar", np.bitwise_or, _NEWER_BITS))
 shift_left = with_scalar(Row("shift_left", "src << scalar", np.left_shift, _SHIFTS))
 shift_right = with_scalar(Row("shift_right", "src >> scalar", np.right_shift, _SHIFTS))
 leaky_relu = with_scalar(Row("leaky_relu", "src < 0 ? src * scalar : src", _leaky_relu, _FLOATS))
-axpy = with_scalar(Row("axpy", "src * scalar + dst", _axpy,
+axpy = with_scalar(Row("axpy", "src * scalar + dst", scaled_sum,
                        Types("f16 f32 f16>f32", "bf16 i64 u64"), reads_dst=True))
 
 abs = unary(Row("abs", "abs(src)", np.abs, Types("f16 f32", "i8 i16 i32 i64")))

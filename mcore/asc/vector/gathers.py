@@ -18,6 +18,7 @@ from mcore.asc.vector.addressing import (
     collect,
     counted,
     in_ub,
+    indices,
     lanes_in,
     masked,
     ones,
@@ -29,7 +30,7 @@ from mcore.asc.vector.lanewise import Work, lanewise, overlapping
 from mcore.asc.vector.support import Types
 from mcore.chip import BLOCK
 from mcore.core.core import running
-from mcore.core.formats import float16, narrow, uint32, uint64, widen
+from mcore.core.formats import float16, narrow, uint64, widen
 from mcore.core.instruction import Instruction, moved
 from mcore.core.moves import assign
 from mcore.core.unknown import refuse
@@ -78,12 +79,6 @@ class GatherMaskParams(Record):
     src1_repeat_stride: U8 = 0
 
 
-def _offsets(tensor: LocalTensor) -> LocalTensor:
-    if tensor.dtype is not uint32:
-        raise Fault("parameter", f"offsets are uint32, not {tensor.dtype}")
-    return in_ub(tensor)
-
-
 def _pointed_to(
     tensor: LocalTensor, base: int, table: Region, dtype: np.dtype[np.generic]
 ) -> tuple[Region, Array]:
@@ -124,7 +119,7 @@ def _gather(lanes: Lanes, dst: Walk, src: LocalTensor, offsets: LocalTensor, bas
     MOVABLE.check("gather", dst.tensor.dtype, src.dtype)
 
     def adapt(piece: Piece, planned: Instruction) -> Instruction:
-        table = Walk(_offsets(offsets)).region(piece, lanes.width)
+        table = Walk(indices(offsets)).region(piece, lanes.width)
         source, places = _pointed_to(src, base, table, src.dtype.storage)
 
         def take(out: Array, _: Array, values: Array) -> None:
@@ -168,7 +163,7 @@ def _scatter(lanes: Lanes, dst: LocalTensor, src: Walk, offsets: LocalTensor, ba
 def _scatter_piece(
     lanes: Lanes, piece: Piece, dst: LocalTensor, src: Walk, offsets: LocalTensor, base: int
 ) -> Instruction:
-    table = Walk(_offsets(offsets)).region(piece, lanes.width)
+    table = Walk(indices(offsets)).region(piece, lanes.width)
     target, places = _pointed_to(dst, base, table, dst.dtype.storage)
     if target.nbytes != piece.size * dst.dtype.size:
         raise Fault("parameter", "two offsets of a scatter are equal, so either element may win")
@@ -217,7 +212,7 @@ def gatherb(
     Types("u16 u32", "f16 bf16 f32 i8 u8 i16 i32 i64 u64").check("gatherb", dst.dtype, src0.dtype)
     if not repeat_times:
         return None
-    table = _offsets(offset).region([repeat_times, 8])
+    table = indices(offset).region([repeat_times, 8])
     source, places = _pointed_to(src0, 0, table, _WHOLE_BLOCK)
     strides = [repeat_params.dst_rep_stride * BLOCK, (repeat_params.dst_blk_stride or 1) * BLOCK]
     planned = Instruction(
@@ -259,7 +254,7 @@ def bilinear_interpolation(
     lanes = masked(mask, v_repeat, lanes_in(float16))
     target = Walk(dst, dst_blk_stride * BLOCK, v_r_offset * 2)
     pieces, shape = lanes.pieces([target]), (v_repeat, h_repeat, 8, BLOCK // 2)
-    table = _offsets(src0_offset).region(shape[:3])
+    table = indices(src0_offset).region(shape[:3])
     source, places = _pointed_to(src0, 0, table, _WHOLE_BLOCK)
     weights = in_ub(src1).region([v_repeat, h_repeat, 8 if repeat_mode else 1, 1])
     n = len(pieces)

@@ -15,7 +15,7 @@ from mcore.asc.fields import I32, U8, U16, U32, Record, Template, record, within
 from mcore.asc.operation import Planned, instruction, operation, peek
 from mcore.asc.scalars import typed
 from mcore.asc.tensors import LocalTensor
-from mcore.asc.vector.addressing import in_ub
+from mcore.asc.vector.addressing import in_ub, indices
 from mcore.asc.vector.lanewise import overlapping
 from mcore.asc.vector.support import Types
 from mcore.asc.vector.trees import exact
@@ -80,11 +80,9 @@ def scores_of(words: Array, dtype: DataType) -> Array:
 
 
 def _sort(
-    dst: LocalTensor, scores: LocalTensor, indices: LocalTensor, runs: int, length: int
+    dst: LocalTensor, scores: LocalTensor, index: LocalTensor, runs: int, length: int
 ) -> Instruction:
     SCORES.check("sort", dst.dtype, scores.dtype)
-    if indices.dtype is not uint32:
-        raise Fault("parameter", f"indices are uint32, not {indices.dtype}")
     starts, bits = np.arange(runs)[:, None] * length, f"u{dst.dtype.size}"
 
     def arrange(out: Array, values: Array, index: Array) -> None:
@@ -95,7 +93,7 @@ def _sort(
         out[..., 0] = values.any(axis=1, keepdims=True)
         out[..., 1] = (values | index).any(axis=1, keepdims=True)
 
-    reads = [in_ub(each).region([runs, length]) for each in (scores, indices)]
+    reads = [in_ub(each).region([runs, length]) for each in (scores, indices(index))]
     cycles = runs * length / _SORTED_PER_CYCLE
     return Instruction(Pipe.V, [records(dst, runs, length)], reads, arrange, flow, cycles)
 

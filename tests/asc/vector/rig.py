@@ -82,7 +82,7 @@ class Rig:
                 spans.append((start, len(self.image)))
         return Place(values.dtype.name, start, len(self.image) - start)
 
-    def zeros(self, count, dtype, **options):
+    def zeros(self, count, dtype="u1", **options):
         return self.put(np.zeros(count, dtype), **options)
 
     def scratch(self, count, dtype="u1"):

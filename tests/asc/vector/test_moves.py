@@ -215,7 +215,7 @@ FAULTS = {
     "ever written": lambda r, t, u: r.gather(t, t.at(64), r.scratch(8, "u4"), 0, 8),
     "of gather overlap": lambda r, t, u: r.gather(t, t, u, 0, 8),
     "has no scatter": lambda r, t, u: r.scatter(t, t.at(64), u, 0, 8),
-    "offsets are uint32": lambda r, t, u: r.gather(t, t.at(64), u.view("i4"), 0, 8),
+    "indices are uint32": lambda r, t, u: r.gather(t, t.at(64), u.view("i4"), 0, 8),
     "src1_pattern is 8": lambda r, t, u: r.gather_mask(t, t, 8, False, 0, asc.GatherMaskParams()),
     "has 16 entries": lambda r, t, u: r.trans_data_to_5hd([t], [t], asc.TransDataTo5HDParams()),
     "an earlier repeat writes": lambda r, t, u: r.trans_data_to_5hd(

@@ -1,0 +1,79 @@
+"""Quantisation, and the conversions before and after a sort."""
+
+from mcore.asc.adv.routine import routine, size_of
+from mcore.asc.fields import I32, U32, Element, Operand, Record, Template, record, within
+from mcore.asc.operation import Planned, instruction
+from mcore.asc.tensors import LocalTensor
+from mcore.asc.vector.addressing import Walk, counted, in_ub, indices, lanes_in
+from mcore.asc.vector.lanewise import Work, lanewise
+from mcore.asc.vector.sorting import RUN, SCORES, records, scores_of
+from mcore.asc.vector.support import Types
+from mcore.core.formats import float16, float32, int8, narrow, widen
+from mcore.core.instruction import Instruction, moved
+from mcore.core.rounding import conversion
+from mcore.region import Array
+from mcore.trace import Pipe
+
+__all__ = ["QuantConfig", "concat", "extract", "quant"]
+
+
+@record
+class QuantConfig(Record):
+    """Sizes known when compiling. `calc_count`, unless 0, replaces the call's count."""
+
+    calc_count: U32 = 0
+    offset_count: U32 = 0
+    scale_count: U32 = 0
+    work_local_size: U32 = 0
+
+
+def _to_half(values: Array) -> Array:
+    return widen(narrow(values, float16), float16)
+
+
+@instruction
+def quant(
+    dst: LocalTensor,
+    src: LocalTensor,
+    scale: Operand,
+    offset: Element,
+    count: U32 | None = None,
+    temp_buffer: LocalTensor | None = None,
+    reuse_source: Template[bool] = False,
+    config: Template[QuantConfig] | None = None,
+) -> Planned:
+    """`dst = src * scale + offset` as int8, on V. Every operand and step is rounded to float16."""
+    dtype = src.dtype
+    Types("f16>i8 f32>i8").check("quant", dst.dtype, dtype)
+    count = (config and config.calc_count) or size_of(src, count)
+    shift, store = float16.convert(offset), conversion(float16, int8)
+
+    def compute(out: Array, values: Array, factor: Array) -> None:
+        x = _to_half(values) if dtype is float32 else widen(values, dtype)
+        store(out, narrow(_to_half(x * float(factor)) + shift, float16))
+
+    work, lanes = Work(compute, 3, float16), counted(count, lanes_in(dtype))
+    return routine(lanewise(work, lanes, Walk(dst), Walk(src)), temp_buffer, 2 * count)
+
+
+def concat(dst: LocalTensor, src: LocalTensor, tmp: LocalTensor, repeat_time: I32) -> None:
+    """Prepare scores for `sort`. Neither chip needs that, so `dst` just becomes `src`."""
+    SCORES.check("concat", src.dtype)
+    dst.key = src.key
+
+
+@instruction
+def extract(
+    dst_value: LocalTensor, dst_index: LocalTensor, src: LocalTensor, repeat_time: I32
+) -> Planned:
+    """Split 32 sorted records for each repeat into their scores and indices, on V."""
+    SCORES.check("extract", dst_value.dtype, src.dtype)
+    within("repeat_time", repeat_time, 0, 255)
+    count, dtype = repeat_time * RUN, src.dtype
+
+    def split(values: Array, index: Array, words: Array) -> None:
+        values[...], index[...] = scores_of(words, dtype).copy(), words[:, 1].copy()
+
+    outs = [in_ub(dst_value).region([count]), indices(dst_index).region([count])]
+    work = Instruction(Pipe.V, outs, [records(src, count)], split, moved, 4 * repeat_time)
+    return routine([work] if count else [])
