@@ -1,0 +1,20 @@
+"""Softmax in float64, and how far the kernel's float32 arithmetic may be from it."""
+
+import numpy as np
+
+from kernels.host import Array
+
+
+def reference(x: Array) -> Array:
+    wide = x.astype(np.float64)
+    powers = np.exp(wide - wide.max(axis=-1, keepdims=True, initial=-np.inf))
+    result: Array = powers / powers.sum(axis=-1, keepdims=True)
+    return result
+
+
+def tolerance(x: Array) -> tuple[float, float]:
+    """`x - max` rounds by 2**-24 of up to 104, beyond which its exponential is 0. Together with
+    `exp`, 12 levels of additions and the division, that stays under 2**-17. Then the result is
+    rounded to its own type."""
+    limits = np.finfo(x.dtype)
+    return 2.0**-17 + float(limits.eps) / 2, float(limits.smallest_subnormal)
