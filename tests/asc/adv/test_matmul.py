@@ -58,7 +58,9 @@ def multiply(a, b, c, extra, tiling, workspace, plan: asc.ConstExpr):
     mm.end()
 
 
-def whole(mm, c, a, tiling, workspace, scale=None, hf32=False, **options):
+def whole(mm, c, a, tiling, workspace, scale=None, hf32=False, ones=False, **options):
+    if ones:
+        mm.set_tensor_a(1)
     if scale:
         mm.set_quant_scalar(scale)
     mm.set_hf32(hf32)
@@ -229,6 +231,12 @@ def test_scales_and_hf32(a2):
     for hf32 in False, True:
         c, _ = run(a2, fine, ones, ones * 0, tiled(16, 16, 16, 4), Plan(options={"hf32": hf32}))
         assert (c == (1 if hf32 else fine)).all()
+
+
+def test_a_scalar_operand_sums_the_columns(a2):
+    b, plan = draw((70, 24)), Plan(options={"ones": True})
+    c, _ = run(a2, b[0], b, np.zeros((1, 24), np.float32), tiled(1, 24, 70), plan)
+    assert (c == b.sum(0)).all()
 
 
 def test_fractal_operands(a2):

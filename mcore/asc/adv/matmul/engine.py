@@ -6,7 +6,7 @@ from mcore.asc.copies import DataCopyParams, data_copy, move
 from mcore.asc.cube.fixpipe_params import CFG_NZ, CFG_ROW_MAJOR, FixpipeParamsV220, QuantModes
 from mcore.asc.cube.multiply import MmadParams, mmad
 from mcore.asc.cube.results import fixpipe
-from mcore.asc.cube.staging import Nd2NzParams, copy_nd_to_nz
+from mcore.asc.cube.staging import InitConstValueParams, Nd2NzParams, copy_nd_to_nz, fill
 from mcore.asc.enums import HardEvent, PipeID, TPosition
 from mcore.asc.flags import pipe_barrier, set_flag, wait_flag
 from mcore.asc.operation import OPERATIONS, Planned, instruction
@@ -24,10 +24,20 @@ _L1_TILE_BYTES = 64 * KIB
 _CHAINED_FRACTALS = 10
 
 
+class Constant(NamedTuple):
+    """An operand whose elements are all equal."""
+
+    value: float
+    dtype: DataType
+
+
+Source = GlobalAddress | LocalTensor | Constant
+
+
 class Matrix(NamedTuple):
     """A matrix as it is stored."""
 
-    start: GlobalAddress | LocalTensor
+    start: Source
     pitch: int
     """Elements from one row to the next; for NZ, the rows in a column of blocks."""
     nz: bool = False
@@ -88,7 +98,7 @@ def padded(count: int, unit: int = SIDE) -> int:
     return count + -count % unit
 
 
-def tensor_at(address: GlobalAddress | LocalTensor, offset: int = 0) -> GlobalTensor:
+def tensor_at(address: Source, offset: int = 0) -> GlobalTensor:
     assert isinstance(address, GlobalAddress)
     tensor = GlobalTensor()
     tensor.set_global_buffer(address + offset)
@@ -166,11 +176,13 @@ class _Operand:
         nz_offset = column * matrix.pitch + row * c0
         if isinstance(start, LocalTensor):
             return start[nz_offset], matrix.pitch
-        key = start.address, dtype, matrix[1:], window
+        key = getattr(start, "address", start), dtype, matrix[1:], window
         if not (self._held and self._held[0] == key):
             self.release()
             tile, pitch = self._l1.alloc_tensor(dtype), padded(rows, BLOCK) if rows > 1 else 1
-            if matrix.nz:
+            if isinstance(start, Constant):
+                fill(tile, InitConstValueParams(-(-columns // c0), pitch, 0, start.value))
+            elif matrix.nz:
                 bursts = DataCopyParams(-(-columns // c0), rows, matrix.pitch - rows, pitch - rows)
                 data_copy(tile, tensor_at(start, nz_offset), bursts)
             else:
