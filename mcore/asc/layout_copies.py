@@ -7,7 +7,7 @@ from operator import mul
 from mcore.asc.copies import DataCopyParams, copy_bursts, copy_pipe, data_copy, looped, move
 from mcore.asc.cube.operands import located, written_once
 from mcore.asc.fields import U8, U16, U32, U64, Record, record, within
-from mcore.asc.operation import Planned, peek
+from mcore.asc.operation import Planned, watched
 from mcore.asc.shapes import MAX_DIMENSIONS
 from mcore.asc.tensors import GlobalTensor, LocalTensor, Tensor
 from mcore.chip import BLOCK
@@ -97,7 +97,7 @@ def _sliced(name: str, tensor: Tensor, axes: list[SliceInfo], sized: bool) -> Re
     """The slice as outer axes, bursts and the elements of a burst."""
     size, lengths = tensor.dtype.size, [axis.shape_value for axis in axes]
     if not sized:
-        running.core.state[peek] = True  # A plan's key has no ShapeInfo, so this one is not kept.
+        watched(object)  # Never equal again: a plan's key has no ShapeInfo, so each call plans.
         lengths = [int(tensor.shape_info.shape(i)) for i in range(len(axes))]
     pitches = [prod(lengths[:i]) * size for i in range(len(axes))]
     shape, strides = [axes[0].burst_len * BLOCK // size], [size]
