@@ -86,6 +86,13 @@ def deadlock(x):
 
 
 @asc.jit
+def spin(x):
+    turn = 4
+    while turn:
+        pass
+
+
+@asc.jit
 def leak(x):
     pipe, queue = asc.TPipe(), asc.TQue(asc.TPosition.VECIN, 1)
     pipe.init_buffer(queue, 1, 32)

@@ -109,6 +109,12 @@ def test_pdb_stops_at_the_first_error_in_the_kernels_frames(kernel, kind, turn):
         assert f"raised {kind}" in leave(child, "quit")
 
 
+def test_pdb_stops_where_a_launch_timed_out():
+    with terminal(program("spin", pdb=True, timeout=0.3)) as child:
+        assert say(child, "p turn") == "4"
+        assert "raised crash the launch timed out" in leave(child)
+
+
 def test_the_launcher_has_the_flags():
     example = ["--op", "examples/strided_slice_published.py", "--case", "uneven_tiles"]
     with terminal(["-m", "launcher", *example, "--pdb", "--trap-nan"]) as child:
