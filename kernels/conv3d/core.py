@@ -120,30 +120,31 @@ class Conv3d:
                 yield Tile(depth, m.start, len(m), n.start, len(n)), ms, ns
 
     def _reduce(self, sums: asc.LocalTensor, tile: Tile, ms: range, ns: range) -> None:
-        t, layout, inputs, weights = self.tiling, self.layout, self._input, self._weight
+        t, layout = self.tiling, self.layout
         total = t.problem.k_length(layout.cin)
         table = self._start_from_bias(sums, tile) if self._biased else None
-        for k in range(0, total, t.k_l0):
-            length = min(t.k_l0, total - k)
-            if k % t.input.k == 0:
-                inputs.hold(
-                    Block(ms.start, len(ms), k, min(t.input.k, total - k), tile.depth), total
-                )
-            load_input = partial(layout.load_input, inputs, tile, k, length)
-            if t.bypass:
-                assert isinstance(layout, Img2col)
-                load_weight = partial(layout.bypass_weight, tile, k, length)
-            else:
-                if k % t.weight.k == 0:
-                    weights.hold(Block(ns.start, len(ns), k, min(t.weight.k, total - k)), total)
-                load_weight = partial(layout.load_weight, weights, tile, k, length)
-            # The lengths are padded, but in NCDHW no zeros lie past the last input channel.
-            summed = min(length, layout.cin - k) if t.pointwise else length
-            fresh = k == 0 and not (self._biased and t.pointwise)
-            self._step(sums, tile, load_input, load_weight, summed, fresh, table)
-            if table:
-                self._table.free_tensor(table)
-                table = None
+        for ks in _pieces(range(total), t.input.k):
+            self._input.hold(Block(ms.start, len(ms), ks.start, len(ks), tile.depth), total)
+            layout.select_input(self._input.block, tile)
+            for k in ks[:: t.k_l0]:
+                length = min(t.k_l0, ks.stop - k)
+                load_input = partial(layout.load_input, self._input, tile, k, length)
+                load_weight = self._weight_load(tile, ns, k, length, total)
+                # Lengths are whole blocks, but in NCDHW no zeros follow the last input channel.
+                summed = min(length, layout.cin - k) if t.pointwise else length
+                fresh = k == 0 and not (self._biased and t.pointwise)
+                self._step(sums, tile, load_input, load_weight, summed, fresh, table)
+                if table:
+                    self._table.free_tensor(table)
+                    table = None
+
+    def _weight_load(self, tile: Tile, ns: range, k: int, length: int, total: int) -> Load:
+        layout, staging = self.layout, self.tiling.weight
+        if not staging.buffers and isinstance(layout, Img2col):
+            return partial(layout.bypass_weight, tile, k, length)
+        if k % staging.k == 0:
+            self._weight.hold(Block(ns.start, len(ns), k, min(staging.k, total - k)), total)
+        return partial(layout.load_weight, self._weight, tile, k, length)
 
     def _start_from_bias(self, sums: asc.LocalTensor, tile: Tile) -> asc.LocalTensor | None:
         """Put the tile's bias in BT, from where the first step takes it."""

@@ -61,6 +61,9 @@ class Layout(ABC):
     @abstractmethod
     def fetch_bias(self, l1: asc.LocalTensor, block: Block) -> None: ...
 
+    def select_input(self, block: Block, tile: Tile) -> None:  # noqa: B027
+        """Prepare for loading a tile's part of a block."""
+
     @abstractmethod
     def load_input(
         self, l1: Stage, tile: Tile, k: int, length: int, l0: asc.LocalTensor
@@ -85,7 +88,6 @@ class Img2col(Layout):
         self._slice_in, self._slice_out = height.size * width.size * C0, tiling.work.m * C0
         self._plane_in = (last * blocks(self.cin) + blocks(last_cin)) * self._slice_in
         self._plane_out = (last * blocks(self.cout) + blocks(last_cout)) * self._slice_out
-        self._unfolded: Block | None = None
         self._window = asc.LoadData3DParamsV2(
             stride_w=width.stride,
             stride_h=height.stride,
@@ -148,18 +150,19 @@ class Img2col(Layout):
     def fetch_bias(self, l1: asc.LocalTensor, block: Block) -> None:
         asc.data_copy(l1, self.bias[block.start], whole(block.extent))
 
-    def load_input(self, l1: Stage, tile: Tile, k: int, length: int, l0: asc.LocalTensor) -> None:
-        block, width, window = l1.block, self.problem.width, self._window
-        if block is not self._unfolded:
-            self._unfolded, (rows, above, below) = block, self._rows(block)
-            pads = width.before, width.after, above, below
-            asc.set_fmatrix(len(rows) or 1, width.size, pads, asc.FmatrixMode.FMATRIX_LEFT)
-            asc.set_load_data_padding_value(0)
-            window.channel_size = block.length // self.problem.slice_k * C0
+    def select_input(self, block: Block, tile: Tile) -> None:
+        """Describe the block as a feature map, and the tile as rows of its patch matrix."""
+        width, window, (rows, above, below) = self.problem.width, self._window, self._rows(block)
+        pads = width.before, width.after, above, below
+        asc.set_fmatrix(len(rows) or 1, width.size, pads, asc.FmatrixMode.FMATRIX_LEFT)
+        asc.set_load_data_padding_value(0.0)
+        window.channel_size = block.length // self.problem.slice_k * C0
         window.m_start_pt = (self.m_start + block.start) % width.outputs + tile.m - block.start
         window.m_extension = whole(tile.rows)
-        window.k_start_pt, window.k_extension = k - block.k, length
-        asc.load_data(l0, l1.tensor, window, _KEEP_REGISTERS)
+
+    def load_input(self, l1: Stage, tile: Tile, k: int, length: int, l0: asc.LocalTensor) -> None:
+        self._window.k_start_pt, self._window.k_extension = k - l1.block.k, length
+        asc.load_data(l0, l1.tensor, self._window, _KEEP_REGISTERS)
 
     def load_weight(self, l1: Stage, tile: Tile, k: int, length: int, l0: asc.LocalTensor) -> None:
         block, columns = l1.block, whole(tile.columns)

@@ -25,7 +25,7 @@ BIAS_GRAIN = 32
 _MAX_M_START = 32767
 _MAX_L0_BYTES = 255 * 512
 """What one two-dimensional `load_data` can fill."""
-_GM_BYTES_PER_CYCLE, _FETCH_CYCLES, _STEP_CYCLES = 32, 100, 60
+_GM_BYTES_PER_CYCLE, _FETCH_CYCLES, _STEP_CYCLES = 32, 100, 110
 
 
 class Staging(NamedTuple):
@@ -160,9 +160,12 @@ class _Tiler:
         whole_job = self.problem, self.pointwise, self.merged, self.work, self.share
         orders = [modes.order] if modes.order else CHOICES["order"]
         for input in self.inputs(m, most_k):
-            k = _even(self.k, most_k) if input.k == self.k else _divisor(input.k, most_k)
-            for weight, bias, order in product(self.weights(n, k), self.biases(n), orders):
-                yield Tiling(*whole_job, m, n, k, self.l0_buffers, input, weight, bias, order)
+            for k in sorted({_even(input.k, most_k), _divisor(input.k, most_k)}):
+                # A short step at the end of a block would be out of line with blocks of weights.
+                in_line = input.k == self.k or input.k % k == 0
+                weights = [w for w in self.weights(n, k) if in_line or w.k == self.k]
+                for weight, bias, order in product(weights, self.biases(n), orders):
+                    yield Tiling(*whole_job, m, n, k, self.l0_buffers, input, weight, bias, order)
 
     def inputs(self, m: int, most_k: int) -> Iterator[Staging]:
         """Blocks of whole slices, at best so many that steps of `most_k` divide them."""
@@ -242,9 +245,10 @@ class _Tiler:
         m_tiles, n_tiles = planes * blocks(share.m, t.m_l0), blocks(share.n, t.n_l0)
         m_blocks = planes * blocks(share.m, t.input.extent)
         n_blocks = blocks(share.n, t.weight.extent)
+        steps = blocks(self.k, t.input.k) * blocks(t.input.k, t.k_l0)
         m, n = blocks(t.m_l0), blocks(t.n_l0)
         # MTE1 takes two cycles for a fractal of L0A and four for L0B; the cube, one for a pair.
-        tile = (2 * m + 4 * n + m * n) * blocks(self.k) + _STEP_CYCLES * blocks(self.k, t.k_l0)
+        tile = (2 * m + 4 * n + m * n) * blocks(self.k) + _STEP_CYCLES * steps
         total = float(m_tiles * n_tiles * tile)
         for s, own, other_blocks, other_tiles, stays in (
             (t.input, m_blocks, n_blocks, n_tiles, t.order == "n_first"),
