@@ -59,6 +59,7 @@ def instruction(planner: Planner) -> Operation:
 def operation(name: str, *planners: Planner) -> Operation:
     forms: list[Planner] = []
     operand_at, operand_name = -1, ""
+    lists_at: set[int] = set()  # Where calls have had a list, such as a bit mask.
 
     def call(*args: Any, **kwargs: Any) -> None:
         core = running.core
@@ -89,12 +90,16 @@ def operation(name: str, *planners: Planner) -> Operation:
             key = [*map(getattr, args, _KEY, args), call, frame.f_lasti, core.registers, keywords]
             if 0 <= at < len(args) and isinstance(key[at], _NUMBERS):
                 key[at] = Operand
+            for position in lists_at:
+                if position < len(args) and type(items := key[position]) is list:
+                    key[position] = tuple(map(getattr, items, _KEY, items))
             key = tuple(key)
         try:
             issue = core.plans[key]
         except (KeyError, TypeError):
             issue = None
         if issue is None:
+            lists_at.update(i for i, arg in enumerate(args) if type(arg) is list)
             issue = _lookup(core, _frozen(key), name, forms, args, keywords, at)
         issue(args)
 
