@@ -93,6 +93,7 @@ class Tensors:
         tensor = asc.LocalTensor(dtype, asc.TPosition.VECCALC, self.top, count)
         self.top += count * dtype.size
         stored = narrow(values, dtype) if dtype is asc.bfloat16 else values.astype(dtype.storage)
+        count = count * dtype.stored_bits // (8 * dtype.size)
         region = tensor.region([count])
         perform(
             "load",
@@ -120,7 +121,9 @@ def forms(
     dense, widest = on_lanes("count", *numpy), max(tensor.dtype.size for tensor in tensors)
     yield Case(f"{label} count", partial(call, *tensors, *extra, COUNT), dense)
     record: Any = asc.BinaryRepeatParams if len(tensors) == 3 else asc.UnaryRepeatParams
-    params = record(*[1] * len(tensors), *(8 * tensor.dtype.size // widest for tensor in tensors))
+    params = record(
+        *[1] * len(tensors), *(tensor.dtype.stored_bits // widest for tensor in tensors)
+    )
     width = 256 // widest
     for form, mask in MASKS.items() if widest in (2, 4) else ():
         (asc.set_mask_count if form == "counter" else asc.set_mask_norm)()
@@ -173,6 +176,7 @@ def others(dtype: Any, arch: int) -> Iterator[Case]:
     lists = [dst[i * per_block] for i in range(16)], [a[i * 512] for i in range(16)]
     runs = asc.MrgSortSrcList(dtype, *(a[i * COUNT // 4] for i in range(4)))
     records = COUNT * dtype.size // 32
+    merged = np.sort(X[: 4 * records].reshape(4, -1)).ravel()
     table: list[tuple[str, tuple[Any, ...], Callable[[], object]]] = [
         ("duplicate", (dst, 1.0, COUNT), partial(out.fill, 1)),
         (
@@ -244,7 +248,7 @@ def others(dtype: Any, arch: int) -> Iterator[Case]:
         (
             "mrg_sort",
             (dst, runs, asc.MrgSort4Info([records] * 4)),
-            partial(np.sort(X[: 4 * records].reshape(4, -1)).ravel().argsort, kind="stable"),
+            lambda: merged.take(merged.argsort(kind="stable")),
         ),
     ]
     if arch == 3510:

@@ -15,6 +15,6 @@ def reference(x: Array) -> Array:
 def tolerance(x: Array) -> tuple[float, float]:
     """`x - max` rounds by 2**-24 of up to 104, beyond which its exponential is 0. Together with
     `exp`, 12 levels of additions and the division, that stays under 2**-17. Then the result is
-    rounded to its own type."""
+    rounded to its own type. The 950 flushes float32 subnormals to 0."""
     limits = np.finfo(x.dtype)
-    return 2.0**-17 + float(limits.eps) / 2, float(limits.smallest_subnormal)
+    return 2.0**-17 + float(limits.eps) / 2, max(float(limits.smallest_subnormal), 2.0**-126)

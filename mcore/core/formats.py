@@ -126,7 +126,7 @@ def widen(values: Array, dtype: DataType, out: Array | None = None) -> Array:
             return values
         out = np.empty(values.shape, np.float32)
     if dtype is float16:
-        numkong.astype(_rows(values), "f32", out=out)
+        numkong.astype(dense_rows(values), "f32", out=out)
     elif dtype is bfloat16:
         words = out.view(np.uint32)
         words[...] = values
@@ -143,11 +143,11 @@ def narrow(values: Array, dtype: DataType, out: Array | None = None) -> Array:
     """
     if dtype is float16:
         if out is not None and out.flags.c_contiguous:
-            numkong.astype(_rows(values), "f16", out=out)
+            numkong.astype(dense_rows(values), "f16", out=out)
             return out
-        values = np.asarray(numkong.astype(_rows(values), "f16"))
+        values = np.asarray(numkong.astype(dense_rows(values), "f16"))
     elif dtype is bfloat16:
-        wide, values = values, np.asarray(numkong.astype(_rows(values), "bf16"))
+        wide, values = values, np.asarray(numkong.astype(dense_rows(values), "bf16"))
         # numkong rounds a NaN's payload, which can carry it into a number.
         if has_nan(wide):
             values[np.isnan(wide)] = 0x7FC0
@@ -157,12 +157,17 @@ def narrow(values: Array, dtype: DataType, out: Array | None = None) -> Array:
     return out
 
 
+def to_half(values: Array) -> Array:
+    """float32 values rounded to float16, as float32."""
+    return widen(narrow(values, float16), float16)
+
+
 def has_nan(values: Array) -> bool:
     """The same as `isnan(values).any()`, in a third of the time."""
     return math.isnan(np.vdot(values, values))
 
 
-def _rows(values: Array) -> Array:
+def dense_rows(values: Array) -> Array:
     """numkong is quick only along a dense last axis."""
     strides = values.strides
     return values.copy() if strides and strides[-1] != values.itemsize else values

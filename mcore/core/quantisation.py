@@ -1,8 +1,9 @@
-"""What the fixpipe does to a result on its way out of L0C: ReLU, scaling and narrowing."""
+"""Scaling and narrowing by a scale word, in the fixpipe and in `cast_deq`."""
 
 import numpy as np
 
-from mcore.core.formats import DataType, narrow
+from mcore.core.formats import DataType, float32, int16, narrow
+from mcore.core.rounding import conversion
 from mcore.region import Array
 
 _SCALE_BITS = 0xFFFFE000
@@ -21,7 +22,10 @@ def quantise(values: Array, words: Array, dtype: DataType, arch: int) -> Array:
     scaled = values.astype(np.float32) * (words & _SCALE_BITS).astype(np.uint32).view(np.float32)
     if dtype.is_float():
         return narrow(scaled, dtype)
-    offset, least = ((words >> 37 & 511) ^ 256) - 256, (words >> 46 & 1) * -128
-    whole = np.rint(np.nan_to_num(scaled).clip(-256, 255)).astype(np.int16) + offset
-    result: Array = whole.clip(least, least + 255).astype(dtype.storage)
+    offset = (((words >> 37 & 511) ^ 256) - 256).astype(np.int16)
+    least = ((words >> 46 & 1) * -128).astype(np.int16)
+    whole = np.empty(scaled.shape, np.int16)
+    conversion(float32, int16)(whole, scaled)
+    whole = np.minimum(np.maximum(whole, -256), 255) + offset
+    result: Array = np.minimum(np.maximum(whole, least), least + 255).astype(dtype.storage)
     return result

@@ -8,7 +8,7 @@ from typing import Any
 import numkong
 import numpy as np
 
-from mcore.core.formats import DataType, float32, float64, has_nan, narrow, widen
+from mcore.core.formats import DataType, dense_rows, float32, float64, has_nan, narrow, widen
 from mcore.region import Array
 
 Conversion = Callable[[Array, Array], object]
@@ -57,7 +57,8 @@ def conversion(src: DataType, dst: DataType, mode: RoundMode = RoundMode.CAST_RI
         return _between_integers(src, dst) if src.is_int() else _to_integer(src, dst, mode)
     if src is dst:
         integral = _INTEGRAL.get(mode, np.rint)
-        return lambda out, values: integral(values, out=out)
+        # Adding 0 turns -0 into +0, as the chip does.
+        return lambda out, values: integral(values + np.float32(0), out=out)
     if dst.size > 2:
         return _to_wide_float(src, dst, mode)
     rounded = _to_short_float(dst, mode)
@@ -96,7 +97,11 @@ def _to_integer(src: DataType, dst: DataType, mode: RoundMode) -> Conversion:
         # numkong rounds to nearest and saturates, but does not always turn NaN into 0.
         if has_nan(values):
             values = np.where(np.isnan(values), 0, values)
-        out[...] = numkong.astype(values if mode in _NEAREST else integral(values), name)
+        values = dense_rows(values) if mode in _NEAREST else integral(values)
+        if out.flags.c_contiguous:
+            numkong.astype(values, name, out=out)
+        else:
+            out[...] = np.asarray(numkong.astype(values, name))
 
     def to_wide(out: Array, values: Array) -> None:
         out[...] = values = integral(values if src is float64 else widen(values, src))

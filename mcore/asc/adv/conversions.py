@@ -8,7 +8,7 @@ from mcore.asc.vector.addressing import Walk, counted, in_ub, indices, lanes_in
 from mcore.asc.vector.lanewise import Work, lanewise
 from mcore.asc.vector.sorting import RUN, SCORES, records, scores_of
 from mcore.asc.vector.support import Types
-from mcore.core.formats import float16, float32, int8, narrow, widen
+from mcore.core.formats import float16, float32, int8, narrow, to_half, widen
 from mcore.core.instruction import Instruction, moved
 from mcore.core.rounding import conversion
 from mcore.region import Array
@@ -25,10 +25,6 @@ class QuantConfig(Record):
     offset_count: U32 = 0
     scale_count: U32 = 0
     work_local_size: U32 = 0
-
-
-def _to_half(values: Array) -> Array:
-    return widen(narrow(values, float16), float16)
 
 
 @instruction
@@ -49,8 +45,8 @@ def quant(
     shift, store = float16.convert(offset), conversion(float16, int8)
 
     def compute(out: Array, values: Array, factor: Array) -> None:
-        x = _to_half(values) if dtype is float32 else widen(values, dtype)
-        store(out, narrow(_to_half(x * float(factor)) + shift, float16))
+        x = to_half(values) if dtype is float32 else widen(values, dtype)
+        store(out, narrow(to_half(x * float(factor)) + shift, float16))
 
     work, lanes = Work(compute, 3, float16), counted(count, lanes_in(dtype))
     return routine(lanewise(work, lanes, Walk(dst), Walk(src)), temp_buffer, 2 * count)

@@ -29,6 +29,7 @@ Mask = U64 | list[U64]
 """The number of leading lanes, or two words with a bit for each lane, the low word first."""
 
 _MAX_LATTICES = 3
+_MAX_ELEMENTS = 1 << 21
 
 
 class Walk(NamedTuple):
@@ -142,6 +143,8 @@ class Lanes(NamedTuple):
         width = self.width
         if not self.size:
             return []
+        if self.repeats * width > _MAX_ELEMENTS:
+            raise Fault("out-of-bounds", f"{self.size} elements are far more than UB holds")
         leading = self.bits == ones(width) and not self.tail & self.tail + 1
         if leading and all(each.dense(width) for each in walks):
             return [Piece(0, (self.size,), (1,))]

@@ -1,8 +1,8 @@
 """How a row of the element-wise table becomes an instruction."""
 
 from collections.abc import Callable
-from functools import cache
-from typing import NamedTuple
+from functools import cache, partial
+from typing import Any, NamedTuple
 
 import numkong
 import numpy as np
@@ -15,15 +15,19 @@ from mcore.asc.vector.lanewise import Op, Work, lanewise
 from mcore.asc.vector.strides import BinaryRepeatParams, UnaryRepeatParams, walks
 from mcore.asc.vector.support import Types, count_form_only
 from mcore.core.core import running
-from mcore.core.formats import DataType, float16, float32, int32, narrow, widen
+from mcore.core.formats import DataType, float16, float32, int32, narrow, to_half, widen
 from mcore.core.rounding import conversion
 from mcore.region import Array
 
-Function = Callable[..., object]
+Function = Callable[..., Any]
 """Called like a ufunc: `function(*sources, out=out)`, where `out` may be one of the sources."""
 
 _NATIVE_FLOAT16: dict[Function, Function] = {np.add: numkong.add, np.multiply: numkong.multiply}
 _FOLDS: tuple[Function, ...] = (np.add, np.multiply, np.maximum, np.minimum)
+_PRODUCTS: dict[tuple[bool, DataType], Function] = {
+    (False, float16): lambda a, b: to_half(a * b),
+    (True, float32): lambda a, b: a.astype(np.float64) * b,
+}
 _ACCUMULATING_TYPES = (float16, float32, int32)
 
 
@@ -41,6 +45,10 @@ class Row(NamedTuple):
     reads_dst: bool = False
     """Whether the function takes the old `dst`, after the tensor sources."""
     accumulates: bool = False
+    multiplies: bool = False
+    """Whether the function takes a `multiply` for its product, which only the 950 leaves exact."""
+    flushes: bool = False
+    """Whether the 950 turns a subnormal result into 0."""
     raw: bool = False
     """Whether the function takes stored elements, whatever their types."""
 
@@ -83,7 +91,9 @@ def _work(row: Row, scalar: bool, operands: list[Walk], width: int, adjacent: bo
     if adjacent and src is dst is float16 and not scalar and row.function in _NATIVE_FLOAT16:
         op = _direct(_NATIVE_FLOAT16[row.function], 2)
     else:
-        op = _op(row, dst, inputs)
+        op = _op(row, dst, inputs, newer)
+    if newer and row.flushes and dst.is_float():
+        op = _flushing(op, dst)
     fold = _folding(row.function) if accumulates and row.function in _FOLDS else None
     return Work(op, cycles, src if scalar else None, row.reads_dst, accumulates, fold)
 
@@ -97,8 +107,10 @@ def _direct(function: Function, arity: int) -> Op:
 
 
 @cache
-def _op(row: Row, dst: DataType, inputs: tuple[DataType, ...]) -> Op:
+def _op(row: Row, dst: DataType, inputs: tuple[DataType, ...], newer: bool) -> Op:
     function, src = row.function, inputs[0]
+    if row.multiplies:
+        function = partial(function, multiply=_PRODUCTS.get((newer, dst), np.multiply))
     if row.raw or (src is dst and (src.is_int() or src is float32)):
         return _direct(function, len(inputs))
     if src.is_int():
@@ -125,14 +137,29 @@ def _op(row: Row, dst: DataType, inputs: tuple[DataType, ...]) -> Op:
     return on_floats
 
 
+def _flushing(op: Op, dtype: DataType) -> Op:
+    exponent = np.array(np.inf, dtype.storage).view(f"u{dtype.size}")
+
+    def flushed(out: Array, *sources: Array) -> None:
+        op(out, *sources)
+        bits = out.view(exponent.dtype)
+        exponents = bits & exponent
+        if np.count_nonzero(exponents) < bits.size:
+            bits *= exponents != 0
+
+    return flushed
+
+
 def _folding(function: Function) -> Op:
     assert isinstance(function, np.ufunc)
 
     def fold(out: Array, values: Array, old: Array) -> None:
         chain = np.concatenate([old, values])
+        if chain.dtype == np.float16 and function in (np.maximum, np.minimum):
+            chain = widen(chain, float16)
         # numpy reduces a first axis in order, unless it is the only one.
         if old.size > 1:
-            function.reduce(chain, 0, chain.dtype, out[0])
+            out[0] = function.reduce(chain, 0, chain.dtype)
         else:
             out[0] = function.accumulate(chain, 0, chain.dtype)[-1]
 

@@ -30,7 +30,7 @@ from mcore.asc.vector.lanewise import Work, lanewise, overlapping
 from mcore.asc.vector.support import Types
 from mcore.chip import BLOCK
 from mcore.core.core import running
-from mcore.core.formats import float16, narrow, uint64, widen
+from mcore.core.formats import float16, narrow, to_half, uint64, widen
 from mcore.core.instruction import Instruction, moved
 from mcore.core.moves import assign
 from mcore.core.unknown import refuse
@@ -261,10 +261,10 @@ def bilinear_interpolation(
 
     def interpolate(*views: Array) -> None:
         values = widen(views[-1][places].view(np.float16), float16).reshape(shape)
-        products = widen(narrow(values * widen(views[-2], float16), float16), float16)
+        products = to_half(values * widen(views[-2], float16))
         total = products[:, 0]
         for column in range(1, h_repeat):
-            total = widen(narrow(total + products[:, column], float16), float16)
+            total = to_half(total + products[:, column])
         collect(pieces, views[:n], narrow(total, float16))
 
     def flow(*flags: Array) -> None:

@@ -96,14 +96,13 @@ def check_overlap(
     (stores, stored_in), (loads, loaded_in) = _addresses(written, dst), _addresses(read, src)
     out, size = dst.tensor.dtype.size, src.tensor.dtype.size
     # Each written element covers a whole number of cells, and so does each one that is read.
-    cell, origin = min(out, size), min(stores.min(), loads.min())
-    stores, loads = (stores - origin) // cell, (loads - origin) // cell
-    store_cells = stores[:, None] + np.arange(out // cell)
-    load_cells = loads[:, None] + np.arange(size // cell)
-    cells = int(max(stores.max(), loads.max())) + 8
-    first_store = np.full(cells, written.repeats)
-    np.minimum.at(first_store, store_cells.ravel(), stored_in.repeat(out // cell))
-    stored_at = first_store[load_cells]
+    cell = min(out, size)
+    store_cells = stores[:, None] + np.arange(0, out, cell)
+    load_cells = loads[:, None] + np.arange(0, size, cell)
+    cells, firsts = np.unique(store_cells, return_index=True)
+    found = np.minimum(cells.searchsorted(load_cells), len(cells) - 1)
+    first_store = stored_in[firsts // (out // cell)]
+    stored_at = np.where(cells[found] == load_cells, first_store[found], written.repeats)
     depends = bool((stored_at < loaded_in[:, None]).any())
     meets = (stored_at == loaded_in[:, None]).any(axis=1)
     if out > size and read is written and (depends or stores[0] == loads[0]):

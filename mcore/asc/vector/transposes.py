@@ -145,7 +145,7 @@ def _blocks(tensors: Sequence[LocalTensor], repeats: int, stride: int, high_half
 
 
 def _transpose_blocks(out: Array, values: Array) -> None:
-    out[...] = values.transpose(0, 3, 1, 2).reshape(out.shape)
+    out[...] = values.reshape(len(out), SIDE, -1).swapaxes(1, 2).reshape(out.shape)
 
 
 @instruction

@@ -3,7 +3,9 @@
 import math
 from collections.abc import Callable
 from enum import IntEnum
+from typing import Any
 
+import numkong
 import numpy as np
 
 from mcore.core.formats import DataType, float16, narrow, widen
@@ -44,14 +46,18 @@ def reduce_groups(kind: ReduceType, values: Array, group: int) -> Array:
     A sum adds neighbours pairwise, and rounds every partial sum to the element type.
     """
     combine, half = COMBINE[kind], values.dtype == np.float16
+    if half and kind == ReduceType.SUM and group > 2:
+        # With the lanes as rows, numkong adds a whole level in one call.
+        level: Any = values.reshape(-1, group).T.copy()
+        for _ in range(group.bit_length() - 1):
+            level = np.asarray(numkong.add(level[0::2], level[1::2]))
+        return np.asarray(level[0])
     wide = exact(values)
     if kind != ReduceType.SUM and group > 16:
         wide = combine.reduceat(wide, np.arange(0, len(wide), group))
     else:
         while group > 1:
             wide, group = combine(wide[0::2], wide[1::2]), group // 2
-            if half and group > 1 and kind == ReduceType.SUM:
-                widen(narrow(wide, float16), float16, wide)
     return narrow(wide, float16) if half else wide
 
 

@@ -33,7 +33,7 @@ def _tensors(value):
     if isinstance(value, Place):
         dtype = asc.DataType(value.dtype)
         return asc.LocalTensor(
-            dtype, asc.TPosition.VECCALC, value.address, value.nbytes // dtype.size
+            dtype, asc.TPosition.VECCALC, value.address, value.nbytes * 8 // dtype.stored_bits
         )
     if isinstance(value, list):
         return [_tensors(item) for item in value]

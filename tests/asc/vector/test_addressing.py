@@ -48,7 +48,7 @@ def test_masks_and_strides_match_a_loop(a2, types, mask, repeats, pitch, how):
     rig.run()
     out, x, y = arrays
     for i, j, k in zip(*map(places, [elements] * 3, arrays, pitch)):
-        out[i] = np.float32(x[j]) * np.float32(y[k]) + np.float32(out[i])
+        out[i] = out.dtype.type(x[j]) * y[k] + out[i]
     same(rig[dst], out)
 
 
@@ -126,6 +126,7 @@ FAULTS = {
     "does not fit its uint8_t": lambda r, t: r.duplicate(t, 0, 64, 257, 1, 8),
     "no add for bfloat16": lambda r, t: r.add(*[t.view("bfloat16")] * 3, 16),
     "differ in type": lambda r, t: r.add(t, t, t.view("i4"), 16),
+    "far more than UB holds": lambda r, t: r.abs(t, t.at(8), 2**31 - 1),
     "which is negative": lambda r, t: r.abs(t, t, -8),
     "has no neg": lambda r, t: r.neg(t, t, 8),
     "no cast from float32 to int8": lambda r, t: r.cast(t.view("i1"), t, NONE, 8),

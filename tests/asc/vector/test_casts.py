@@ -79,6 +79,7 @@ CASTS = {
     for arch in (3510, 2201)
     for (src, dst), modes in cast_modes(arch).items()
 }
+CASTS = {pair: row for pair, row in CASTS.items() if "int4" not in pair}
 del CASTS["int32", "float16"]
 
 
@@ -94,6 +95,21 @@ def test_every_pair_in_every_mode(a2, a5, src, dst):
             rig.cast(out, rig.put(part), mode, len(part))
             rig.run()
             same(rig[out], model(part, dtype, mode))
+
+
+@pytest.mark.parametrize("mode", [NONE, FLOOR, ROUND])
+def test_every_float16_to_int4_and_back(a2, mode):
+    for x in inputs(np.dtype("f2")).reshape(2, -1):
+        rig = Rig(a2)
+        src, packed = rig.put(x), rig.zeros(len(x) // 2)
+        rig.cast(packed._replace(dtype="int4"), src, mode, len(x))
+        rig.cast(src, packed._replace(dtype="int4"), NONE, len(x))
+        rig.run()
+        expected = model(x, np.dtype("i1"), mode).clip(-8, 7).astype(int)
+        same(rig[packed], (expected[0::2] % 16 + expected[1::2] % 16 * 16).astype("u1"))
+        same(rig[src], expected.astype("f2"))
+    rig.cast(packed._replace(dtype="int4"), src, mode, 3)
+    assert "come in pairs" in rig.error()
 
 
 def test_the_documented_examples(a2):

@@ -39,8 +39,8 @@ BINARY = {
     "bitwise_or": (lambda a, b, d: a | b, "i2 u2", f"i4 u4 {SMALL} {WIDE}"),
     "add_relu": (lambda a, b, d: relu(a + b), F, "u8"),
     "sub_relu": (lambda a, b, d: relu(a - b), F, ""),
-    "add_relu_cast": (lambda a, b, d: relu(a + b), "f2>i1 i2>i1 f4>f2", ""),
-    "sub_relu_cast": (lambda a, b, d: relu(a - b), "f2>i1 i2>i1 f4>f2", ""),
+    "add_relu_cast": (lambda a, b, d: np.where(a + b > 0, a + b, 0), "f2>i1 i2>i1 f4>f2", ""),
+    "sub_relu_cast": (lambda a, b, d: np.where(a - b > 0, a - b, 0), "f2>i1 i2>i1 f4>f2", ""),
     "mul_cast": (lambda a, b, d: a * b, "f2>i1 f2>u1", ""),
     "mul_add_dst": (lambda a, b, d: a * b + d, f"{F} f2>f4", WIDE),
     "fused_mul_add": (lambda a, b, d: a * d + b, F, f"bfloat16 {WIDE}"),
@@ -86,9 +86,15 @@ def operand(dtype, seed):
     return values
 
 
-def model(name, a, b, old):
-    exact = [x.astype(object if x.dtype.kind in "iu" else "f4") for x in (a, b, old)]
+def model(name, a, b, old, newer):
+    working = "f4"
+    if "mul_add" in name or name == "axpy":
+        # The 910B rounds the product to the destination's type, and the 950 does not round it.
+        working = ("f8" if old.itemsize == 4 else "f4") if newer else old.dtype
+    exact = [x.astype(object if x.dtype.kind in "iu" else working) for x in (a, b, old)]
     result = MODELS[name][0](*exact)
+    if newer and name in ("exp", "div", "divs", "reciprocal") and old.dtype.kind == "f":
+        result[abs(result.astype(old.dtype)) < np.finfo(old.dtype).smallest_normal] = 0
     if old.dtype.kind not in "iu":
         return result.astype(old.dtype)
     if a.dtype == old.dtype:
@@ -119,7 +125,10 @@ def test_every_type_and_form(a2, a5, name):
                 scalar = 5 if a.dtype.kind in "iu" else 0.3 if src == "f2" else 1.7
                 b = np.full(256, scalar, src)
                 sources.append(scalar)
-            result, width = model(name, a, b, old), 256 // max(a.itemsize, old.itemsize)
+            result, width = (
+                model(name, a, b, old, device is a5),
+                256 // max(a.itemsize, old.itemsize),
+            )
             index = np.arange(256)
             forms = [([COUNT], index < COUNT)]
             if width in (64, 128):
@@ -153,6 +162,14 @@ def test_float16_add_and_mul_round_every_value_as_numpy(a2):
         rig.run()
         same(rig[total], part + other)
         same(rig[a], part * other)
+
+
+def test_the_documented_overflow_of_a_float16_product(a2):
+    rig = Rig(a2)
+    largest, out = rig.put(np.full(16, 65504, "f2")), rig.put(np.full(16, -np.inf, "f2"))
+    rig.mul_add_dst(out, largest, largest, 16)
+    rig.run()
+    assert np.isnan(rig[out]).all()
 
 
 def test_keywords_are_pyascs(a2):
