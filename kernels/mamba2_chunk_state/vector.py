@@ -10,6 +10,8 @@ from kernels.mamba2_chunk_state.tiling import HEADS, RING_FLAG, ROWS, SLOTS, WID
 BLOCK = 32
 LANES = BLOCK // 4
 """float32 elements in a block."""
+ONE_WEIGHT = asc.BinaryRepeatParams(1, 1, 0, 8, 8, HEADS)
+"""A repeat is one token, and its eight blocks all read the one block of its weight."""
 
 
 def load_rows(
@@ -52,7 +54,9 @@ class Scaler:
             asc.cross_core_wait_flag(RING_FLAG)
             for start, rows in passes:
                 token = second * half + start
-                self.weigh(slot, token, rows)
+                # After a single pass, the weights are still there for the unit's other slots.
+                if slot.column == 0 or len(passes) > 1:
+                    self.weigh(slot, token, rows)
                 for i in range(slot.heads):
                     group, place = divmod(slot.head + i, t.H // t.G)
                     if i == 0 or place == 0:
@@ -97,9 +101,7 @@ class Scaler:
 
     def scale(self, slot: Slot, i: int, token: int, rows: int) -> None:
         """Put `tile`, weighted for the slot's head `i`, in the ring."""
-        # A repeat is one token, and its eight blocks all read the one block of its weight.
-        one_weight = asc.BinaryRepeatParams(1, 1, 0, 8, 8, HEADS)
-        asc.mul(self.product, self.tile, self.weights[i * LANES], WIDTH, rows, one_weight)
+        asc.mul(self.product, self.tile, self.weights[i * LANES], WIDTH, rows, ONE_WEIGHT)
         narrow = self.scaled.alloc_tensor(asc.half)
         asc.cast(narrow, self.product, asc.RoundMode.CAST_RINT, rows * WIDTH)
         self.scaled.enque(narrow)
