@@ -110,6 +110,14 @@ def plan_product(
         [fractals(m) * RESULT_FRACTAL, RESULT_ROW, 4],
         align=RESULT_FRACTAL,
     )
+    for name, region in zip("ABC", (a, b, c)):
+        if region.nbytes > (room := chip.capacity(region.memory)):
+            raise Fault(
+                "out-of-bounds",
+                f"{name} takes {region.nbytes} bytes of {region.memory}, which has {room}",
+                detail=f"m is {m}, n is {n} and k is {k}",
+                help="multiply in smaller tiles",
+            )
     reads, row = [a, b], (fractals(n), 1, SIDE)
     if not params.cmatrix_init_val or (params.is_bias and bias is None):
         if bias is None and params.cmatrix_source:

@@ -205,7 +205,7 @@ def test_only_small_sums_need_a_barrier(a2):
         ((C, A, B, At("BT", H)), {}, "parameter", "the bias is float16"),
         ((At("L0C", F, 512), A, B), {}, "misaligned", "1024"),
         ((C, A, B), {"k": 4096}, "parameter", "k is 4096"),
-        ((C, A, B), {"m": 256, "n": 256}, "out-of-bounds", "L0C"),
+        ((C, A, B), {"m": 256, "n": 256}, "out-of-bounds", "262144 bytes of L0C"),
         ((C, A, B), {"unit_flag": 1}, "parameter", "unit_flag"),
         ((C, A, B), {"disable_gemv": True}, "parameter", "GEMV"),
     ],
