@@ -1,0 +1,60 @@
+"""Timing, and the table of results."""
+
+import time
+from collections.abc import Callable
+from typing import NamedTuple
+
+import mcore
+
+Job = Callable[[], object]
+
+
+class Row(NamedTuple):
+    """A ratio and its target, which is a floor if `at_least` and else a ceiling."""
+
+    name: str
+    ratio: float
+    target: float | None = None
+    at_least: bool = False
+    detail: str = ""
+
+    def __str__(self) -> str:
+        goal = ""
+        if self.target is not None:
+            met = self.ratio >= self.target if self.at_least else self.ratio <= self.target
+            goal = (
+                f"{'>=' if self.at_least else '<='} {self.target:<5g}{'met' if met else 'MISSED'}"
+            )
+        return f"  {self.name:<58}{self.ratio:8.2f}  {goal:<16}{self.detail}"
+
+
+def ratio(
+    name: str, top: float, bottom: float, target: float | None = None, at_least: bool = False
+) -> Row:
+    """The ratio of two times in seconds."""
+    return Row(name, top / bottom, target, at_least, f"{top * 1e3:.3f} / {bottom * 1e3:.3f} ms")
+
+
+def best(*jobs: Job, seconds: float = 1.0) -> list[float]:
+    """The best warm time of each job. They take turns, so that a noisy spell hits all alike."""
+    for job in jobs:
+        job()
+    times, rounds = [float("inf")] * len(jobs), 0
+    end = time.perf_counter() + seconds
+    while rounds < 3 or time.perf_counter() < end:
+        rounds += 1
+        for index, job in enumerate(jobs):
+            start = time.perf_counter()
+            job()
+            times[index] = min(times[index], time.perf_counter() - start)
+    return times
+
+
+def unseen(device: mcore.Device, job: Job) -> Job:
+    """`job` on warm workers, but with its traces analysed anew, as at a shape's first launch."""
+
+    def run() -> None:
+        device._summaries.clear()
+        job()
+
+    return run
