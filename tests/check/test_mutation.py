@@ -44,6 +44,8 @@ SUBJECTS = {
         *("strided_slice", "a2", 2),
         COPY | {"shape": (8, 16), "begin": (0, 0), "end": (8, 16), "strides": (1, 2)},
     ),
+    "softmax": ("softmax", "a2", 2, {"shape": (7, 20), "dtype": "float32", "tile_rows": 1}),
+    "softmax-float16": ("softmax", "a5", 1, {"shape": (4, 9), "dtype": "float16", "tile_rows": 1}),
     "matmul": (
         *("matmul", "a2", 1),
         {"shape": (48, 16, 48), "dtype": "float16", "tile_m": 16, "tile_k": 16},

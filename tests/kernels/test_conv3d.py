@@ -116,6 +116,14 @@ def test_edge(a2, changes):
     OPERATOR.check(case, device=a2, cores=3)
 
 
+def test_a_block_of_the_input_may_end_with_a_short_step(cramped):
+    case = AWKWARD | {"shape": (1, 16, 2, 9, 7), "weight_shape": (32, 16, 2, 3, 3)}
+    case |= {"preload": "input", "full_load": "weight"}
+    t = tiling_of(case, cramped.chip, 1)
+    assert t.input.k % t.k_l0
+    OPERATOR.check(case, device=cramped, cores=1)
+
+
 def test_short_last_group_leaves_some_cores_without_channels(a2):
     case = {"shape": (1, 20, 1, 2, 2), "weight_shape": (220, 4, 1, 1, 1), "groups": 5}
     case |= {"dtype": "float16", "with_bias": True}
