@@ -126,6 +126,8 @@ def forms(
     )
     width = 256 // widest
     for form, mask in MASKS.items() if widest in (2, 4) else ():
+        if form in ("even lanes", "irregular") and "int4" in label:
+            continue
         (asc.set_mask_count if form == "counter" else asc.set_mask_norm)()
         arguments = *tensors, *extra, mask(width), COUNT // width, params
         yield Case(f"{label} {form}", partial(call, *arguments), on_lanes(form, *numpy), dense)
@@ -163,20 +165,18 @@ def casts(arch: int) -> Iterator[Case]:
 
 def others(dtype: Any, arch: int) -> Iterator[Case]:
     new, width, out = Tensors(), 256 // dtype.size, Z.copy()
-    dst, a, b = (
-        new(dtype, count=2 * COUNT if dtype.size == 4 else 4 * COUNT),
-        new(dtype),
-        new(dtype, Y),
-    )
+    records = COUNT * dtype.size // 32
+    merged = np.sort(X[: 4 * records].reshape(4, -1)).ravel()
+    # Read as records, `b` is four sorted lists.
+    dst, a = new(dtype, count=8 * COUNT // dtype.size), new(dtype)
+    b = new(dtype, merged[::-1].repeat(8 // dtype.size))
     offsets, bits = new(asc.uint32, ORDER * dtype.size), new(asc.uint8, PACKED, 1024)
     blocks = new(asc.uint32, ORDER[ORDER < 512] * 32, 1024)
     repeats, per_block, rows = COUNT // width, 32 // dtype.size, X.reshape(-1, 64)
     words = [t.reinterpret_cast(asc.DataType(f"uint{dtype.bitwidth}")) for t in (dst, a)]
     only_value, kinds = asc.ReduceOrder.ORDER_ONLY_VALUE, asc.TransposeType
     lists = [dst[i * per_block] for i in range(16)], [a[i * 512] for i in range(16)]
-    runs = asc.MrgSortSrcList(dtype, *(a[i * COUNT // 4] for i in range(4)))
-    records = COUNT * dtype.size // 32
-    merged = np.sort(X[: 4 * records].reshape(4, -1)).ravel()
+    runs = asc.MrgSortSrcList(dtype, *(b[i * COUNT // 4] for i in range(4)))
     table: list[tuple[str, tuple[Any, ...], Callable[[], object]]] = [
         ("duplicate", (dst, 1.0, COUNT), partial(out.fill, 1)),
         (

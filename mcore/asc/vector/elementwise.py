@@ -67,8 +67,8 @@ def _then(first: Function, second: Function) -> Function:
 
 def _divide(a: Array, b: Array, out: Array) -> None:
     """Integers truncate towards zero."""
-    if out.dtype.kind == "f":
-        np.divide(a, b, out=out)
+    if out.dtype.kind == "f" or out.itemsize < 8:
+        np.divide(a, b, out=out, casting="unsafe")
     else:
         np.floor_divide(a - np.fmod(a, b), b, out=out)
 
@@ -153,7 +153,7 @@ mul_add_relu = binary(Row("mul_add_relu", "relu(src0 * dst + src1)",
                           _fused_mul_add_relu, _FLOATS_64, **_MULTIPLY_ADD))
 abs_sub = binary(Row("abs_sub", "abs(src0 - src1)", _then(np.subtract, np.abs),
                      Types("", "f16 f32")))
-exp_sub = binary(Row("exp_sub", "exp(src0 - src1)", _then(np.subtract, np.exp),
+exp_sub = binary(Row("exp_sub", "exp(src0 - src1)", lambda a, b, out: np.exp(a - b, out=out),
                      Types("", "f32 f16>f32"), slow=True))
 
 adds = with_scalar(Row("adds", "src + scalar", np.add, _SCALAR_SUMS))

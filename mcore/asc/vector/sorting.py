@@ -124,9 +124,15 @@ def sort(
 
 
 def _merge_order(lists: Sequence[Array], dtype: DataType) -> Array:
-    # A record cannot pass an earlier one of its list, even if the list is not sorted.
-    keys = [np.minimum.accumulate(exact(scores_of(each, dtype)), -1) for each in lists]
-    return (-np.concatenate(keys, -1)).argsort(kind="stable")
+    keys = -exact(np.concatenate([scores_of(each, dtype) for each in lists], -1))
+    start, falls = 0, ~(keys[:, 1:] >= keys[:, :-1])
+    for each in lists:
+        end = start + each.shape[1]
+        if end > start and np.count_nonzero(falls[:, start : end - 1]):
+            # A record cannot pass an earlier one of its list, even if the list is not sorted.
+            np.maximum.accumulate(keys[:, start:end], 1, out=keys[:, start:end])
+        start = end
+    return keys.argsort(kind="stable")
 
 
 def _merge(dst: LocalTensor, sort_list: MrgSortSrcList, params: MrgSort4Info) -> Planned:

@@ -3,7 +3,8 @@
 import math
 from collections.abc import Callable
 from enum import IntEnum
-from typing import Any
+from functools import lru_cache
+from itertools import pairwise
 
 import numkong
 import numpy as np
@@ -40,6 +41,13 @@ def exact(values: Array) -> Array:
     return widen(values, float16) if values.dtype == np.float16 else values
 
 
+@lru_cache(16)
+def _half_tree(count: int, group: int) -> tuple[Array, list[tuple[Array, Array, Array]]]:
+    """Room for float16 sums with the lanes as rows, in which numkong adds a level in one call."""
+    rows = [np.empty((group >> level, count), np.float16) for level in range(group.bit_length())]
+    return rows[0], [(each[0::2], each[1::2], out) for each, out in pairwise(rows)]
+
+
 def reduce_groups(kind: ReduceType, values: Array, group: int) -> Array:
     """One result for each `group` neighbours of a flat array, where `group` is a power of two.
 
@@ -47,11 +55,11 @@ def reduce_groups(kind: ReduceType, values: Array, group: int) -> Array:
     """
     combine, half = COMBINE[kind], values.dtype == np.float16
     if half and kind == ReduceType.SUM and group > 2:
-        # With the lanes as rows, numkong adds a whole level in one call.
-        level: Any = values.reshape(-1, group).T.copy()
-        for _ in range(group.bit_length() - 1):
-            level = np.asarray(numkong.add(level[0::2], level[1::2]))
-        return np.asarray(level[0])
+        lanes, levels = _half_tree(len(values) // group, group)
+        lanes[...] = values.reshape(-1, group).T
+        for left, right, out in levels:
+            numkong.add(left, right, out=out)
+        return levels[-1][-1].flatten()
     wide = exact(values)
     if kind != ReduceType.SUM and group > 16:
         wide = combine.reduceat(wide, np.arange(0, len(wide), group))
