@@ -65,7 +65,7 @@ class Tiling:
                 count += 1
 
     def __str__(self) -> str:
-        return f"{self.units} units of one chunk and up to {HEADS} heads on {self.blocks} blocks"
+        return f"units of one chunk and up to {HEADS} heads, {self.units} in all"
 
 
 def plan(

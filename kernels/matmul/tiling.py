@@ -23,7 +23,7 @@ class Tiling:
     arch: int
 
     def __str__(self) -> str:
-        return f"tiles of {self.tile_m} x {self.tile_n} x {self.tile_k} on {self.cores} cores"
+        return f"tiles of {self.tile_m} x {self.tile_n} x {self.tile_k}"
 
 
 def plan(
