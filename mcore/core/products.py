@@ -33,7 +33,7 @@ class Hf32(NamedTuple):
 @cache
 def _order(outer: int, middle: int, inner: int) -> Array:
     """The indices that swap the last two axes of an array of this shape."""
-    return np.arange(outer * middle * inner).reshape(outer, middle, inner).swapaxes(1, 2).ravel()
+    return np.arange(outer * middle * inner).reshape(outer, middle, inner).swapaxes(1, 2).copy()
 
 
 def _matrix(operand: Array) -> Array:
@@ -56,11 +56,11 @@ def multiplier(dtype: DataType, k: int, hf32: Hf32 | None) -> Callable[..., None
         return (hf32.round(values) if hf32 else values)[:, :k]
 
     def multiply_floats(c: Array, a: Array, b: Array, start: Array | None = None) -> None:
-        product = _fractals(floats(a) @ floats(b).T)
+        product = floats(a) @ floats(b).T
         if start is None:
-            c[...] = product
+            _fractals(product, c)
         else:
-            np.add(product, start, c)
+            np.add(_fractals(product), start, c)
 
     # Every partial sum is an integer, so floats are exact for as long as they can hold it.
     exact: type = np.float32 if k << 14 <= 1 << 24 else np.float64
@@ -78,10 +78,9 @@ def multiplier(dtype: DataType, k: int, hf32: Hf32 | None) -> Callable[..., None
     return multiply_integers if dtype.is_int() else multiply_floats
 
 
-def _fractals(matrix: Array) -> Array:
-    rows, groups = len(matrix), matrix.shape[1] // SIDE
-    order = _order(1, rows, groups)
-    return matrix.reshape(-1, SIDE).take(order, 0, mode="wrap").reshape(groups, rows, SIDE)
+def _fractals(matrix: Array, out: Array | None = None) -> Array:
+    order = _order(1, len(matrix), matrix.shape[1] // SIDE)[0]
+    return matrix.reshape(-1, SIDE).take(order, 0, out, "wrap")
 
 
 def spread(k: int) -> Callable[..., None]:
