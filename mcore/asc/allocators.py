@@ -110,6 +110,17 @@ class TBufPool(Allocator):
             running.core.report("capacity", message, help="raise its buf_id_size")
         return self.start + self._taken - size
 
+    def get_cur_addr(self) -> U32:
+        """The byte address of the next buffer."""
+        address: int = typed(self.start + self._taken, uint32)
+        return address
+
+    def set_cur_addr(self, cur_addr: U32) -> None:
+        """Choose where the next buffer starts, as a pool of one's own design does."""
+        if as_index(cur_addr) < self.start:
+            raise Fault("out-of-bounds", f"the pool starts at byte {self.start}, not {cur_addr}")
+        self._taken = as_index(cur_addr) - self.start
+
     def reset(self) -> None:
         super().reset()
         self._taken = self._buffers = 0

@@ -26,7 +26,7 @@ _MAX_CALLS = 50_000
 
 
 def run_on_core(
-    library: Library, body: int, data: int, arguments: Sequence[Argument], tiling_key: int
+    library: Library, body: int, data: int, tiling_key: int, arguments: Sequence[Argument]
 ) -> None:
     """Call the C++ function at `body` with `data`, as the running core's block."""
     core = running.core

@@ -14,6 +14,7 @@ from types import ModuleType, NoneType, UnionType
 from typing import Annotated, Any, NamedTuple, Union, get_args, get_origin
 
 from mcore import asc
+from mcore.asc import adv
 from mcore.asc.fields import Operand, Record
 from mcore.asc.tensors import GlobalAddress, GlobalTensor, LocalTensor, Tensor
 from mcore.core.formats import DataType
@@ -92,7 +93,8 @@ class _Header:
 
     def export(self, module: ModuleType) -> None:
         for name, value in vars(module).items():
-            if name.startswith("_") or name in spelling.BY_HAND:
+            home = getattr(value, "__module__", "")
+            if name.startswith("_") or name in spelling.BY_HAND or spelling.LEFT_OUT in home:
                 continue
             if _is(value, IntEnum) or (_is(value, Record) and value is not Record):
                 self._alias(name, value)
@@ -313,4 +315,5 @@ def header() -> str:
     """The text of mcore/api.h."""
     made = _Header()
     made.export(asc)
+    made.export(adv)
     return "\n".join(["#pragma once", *made.outside, "namespace AscendC {", *made.inside, "}", ""])

@@ -107,7 +107,7 @@ class CppKernel:
                 value = (origin + value.argument.start).to_bytes(_ADDRESS, "little")
             packed += value
         data = start_of(buffer := bytearray(packed or b"\0"))
-        run_on_core(self._libraries[core.kind], self._bodies[core.kind], data, ranges, key)
+        run_on_core(self._libraries[core.kind], self._bodies[core.kind], data, key, ranges)
         del buffer
 
 

@@ -4,6 +4,7 @@ _WORDS = {
     "5hd": "5HD",
     "dcache": "DCache",
     "hf32": "HF32",
+    "ia": "IA",
     "ib": "IB",
     "icache": "ICache",
     "mm": "MM",
@@ -62,6 +63,11 @@ CONSTRUCTORS = {
         "dst_nd_stride unit_flag is_channel_split",
     ],
     "InitConstValueParams": ["repeat_times init_value"],
+    "LoadData3DParamsV2": [
+        "pad_list l1_h l1_w channel_size k_extension m_extension k_start_pt m_start_pt stride_w "
+        "stride_h filter_w filter_h dilation_filter_w dilation_filter_h en_transpose en_small_k "
+        "pad_value"
+    ],
     "LoadData2dTransposeParams": ["start_index repeat_times src_stride dst_gap dst_frac_gap"],
     "LoadData2dTransposeParamsV2": [
         "start_index repeat_times src_stride dst_gap dst_frac_gap src_frac_gap"
@@ -81,6 +87,9 @@ LENGTHS = {"mask": 2, "pad_list": 4}
 
 BY_HAND = {"ascend_is_aic", "ascend_is_aiv", "get_user_workspace", "set_pad_value"}
 """Functions that the headers in include/ declare, although their signatures could be translated."""
+
+LEFT_OUT = "matmul"
+"""Modules with this in their names stand for C++ templates that have another shape altogether."""
 
 
 def camel(name: str) -> str:

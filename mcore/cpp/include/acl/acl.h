@@ -12,6 +12,7 @@ using aclrtEvent = void*;
 using aclrtStream = void*;
 
 constexpr aclError ACL_SUCCESS = 0, ACL_ERROR_NONE = 0, ACL_ERROR_INVALID_PARAM = 100000;
+constexpr aclError ACL_ERROR_FEATURE_UNSUPPORTED = 200006;
 enum aclrtMemMallocPolicy { ACL_MEM_MALLOC_HUGE_FIRST, ACL_MEM_MALLOC_HUGE_ONLY, ACL_MEM_MALLOC_NORMAL_ONLY };
 enum aclrtMemcpyKind { ACL_MEMCPY_HOST_TO_HOST, ACL_MEMCPY_HOST_TO_DEVICE, ACL_MEMCPY_DEVICE_TO_HOST,
                        ACL_MEMCPY_DEVICE_TO_DEVICE };
@@ -34,23 +35,36 @@ inline aclError aclrtFree(void* address) { return mcore::free_gm(address), ACL_S
 inline aclError aclrtMallocHost(void** to, size_t bytes) { return *to = calloc(bytes, 1), ACL_SUCCESS; }
 inline aclError aclrtFreeHost(void* address) { return free(address), ACL_SUCCESS; }
 
-inline aclError aclrtMemcpy(void* to, size_t room, const void* from, size_t bytes, aclrtMemcpyKind) {
+inline aclError aclrtMemcpyAsync(void* to, size_t room, const void* from, size_t bytes,
+                                 aclrtMemcpyKind, aclrtStream) {
     if (bytes > room || !to || !from) return ACL_ERROR_INVALID_PARAM;
-    for (const void* end : {(const void*)to, from}) mcore::call("check_copy", uint64_t(end), bytes);
-    return memmove(to, from, bytes), ACL_SUCCESS;
+    return mcore::call("copy", uint64_t(to), uint64_t(from), bytes), ACL_SUCCESS;
+}
+inline aclError aclrtMemsetAsync(void* to, size_t room, int64_t value, size_t bytes, aclrtStream) {
+    if (bytes > room || !to) return ACL_ERROR_INVALID_PARAM;
+    return mcore::call("fill", uint64_t(to), value, bytes), ACL_SUCCESS;
+}
+inline aclError aclrtMemcpy(void* to, size_t room, const void* from, size_t bytes, aclrtMemcpyKind kind) {
+    return aclrtMemcpyAsync(to, room, from, bytes, kind, nullptr);
 }
 inline aclError aclrtMemset(void* to, size_t room, int32_t value, size_t bytes) {
-    if (bytes > room || !to) return ACL_ERROR_INVALID_PARAM;
-    mcore::call("check_copy", uint64_t(to), bytes);
-    return memset(to, value, bytes), ACL_SUCCESS;
+    return aclrtMemsetAsync(to, room, value, bytes, nullptr);
 }
-inline aclError aclrtMemcpyAsync(void* to, size_t room, const void* from, size_t bytes,
-                                 aclrtMemcpyKind kind, aclrtStream) {
-    return aclrtMemcpy(to, room, from, bytes, kind);
+
+// A capture keeps launches and copies, of every stream, and executing it runs them in that order.
+using aclmdlRI = void*;
+enum aclmdlRICaptureMode { ACL_MODEL_RI_CAPTURE_MODE_GLOBAL, ACL_MODEL_RI_CAPTURE_MODE_THREAD_LOCAL };
+inline aclError aclmdlRICaptureBegin(aclrtStream, aclmdlRICaptureMode) {
+    return mcore::call("begin_capture"), ACL_SUCCESS;
 }
-inline aclError aclrtMemsetAsync(void* to, size_t room, int32_t value, size_t bytes, aclrtStream) {
-    return aclrtMemset(to, room, value, bytes);
+inline aclError aclmdlRICaptureEnd(aclrtStream, aclmdlRI* model) {
+    return *model = (aclmdlRI)mcore::call<uint64_t>("end_capture"), ACL_SUCCESS;
 }
+inline aclError aclmdlRIExecuteAsync(aclmdlRI model, aclrtStream) {
+    return mcore::call("execute", uint64_t(model)), ACL_SUCCESS;
+}
+MCORE_SUCCEEDS(aclmdlRIDestroy)
+inline aclError aclmdlRIDebugJsonPrint(...) { return ACL_ERROR_FEATURE_UNSUPPORTED; }
 
 inline float aclFloat16ToFloat(aclFloat16 bits) { return __builtin_bit_cast(half, bits); }
 inline aclFloat16 aclFloatToFloat16(float value) { return __builtin_bit_cast(aclFloat16, half(value)); }

@@ -62,15 +62,16 @@ inline int64_t kernel_mode = -1;
 
 template <class Kernel>
 auto launcher(const char* name, Kernel kernel, int64_t blocks, ...) {
-    return [=](auto&&... args) {
-        auto body = [&] { kernel(Launched{}, args...); };
-        int (*run)(decltype(body)*) = [](decltype(body)* body) { return (*body)(), 0; };
+    return [=](auto... args) {
+        auto body = new auto([=]() mutable { kernel(Launched{}, args...); });
+        int (*run)(decltype(body)) = [](decltype(body) body) { return (*body)(), 0; };
         auto address = [](const auto& value) {
             if constexpr (std::is_pointer_v<std::decay_t<decltype(value)>>) return uint64_t(value);
             else return uint64_t(0);
         };
-        call("launch", Name{name}, uint64_t(run), uint64_t(&body), blocks, kernel_mode,
-             mcore_tiling_key, List<uint64_t, 0>{address(args)...});
+        const bool captured = call<bool>("launch", Name{name}, uint64_t(run), uint64_t(body), blocks,
+                                         kernel_mode, mcore_tiling_key, List<uint64_t, 0>{address(args)...});
+        if (!captured) delete body;
     };
 }
 

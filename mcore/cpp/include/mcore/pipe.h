@@ -43,7 +43,20 @@ struct Queue : Object {
     bool HasIdleBuffer() { return ask<bool>(".has_idle_buffer"); }
     int32_t GetTensorCountInQue() { return ask<int32_t>(".get_tensor_count_in_que"); }
 
+    // For a pool of the kernel's own design, whose buffers for one queue must be consecutive.
+    void InitStartBufHandle(AscendC::TBufHandle, int64_t count, int64_t) { buffers = count; }
+    template <class Pool>
+    void InitBufHandle(Pool* pool, int64_t index, AscendC::TBufHandle, int64_t address, int64_t bytes) {
+        if (index && address != start + index * bytes) fail("unsupported", "a queue's buffers lie apart");
+        if (index) return;
+        const uint32_t next = pool->GetCurAddr();
+        pool->SetCurAddr(start = address);
+        pool->mcore_pool.InitBuffer(*static_cast<Self*>(this), buffers, bytes);
+        pool->SetCurAddr(next);
+    }
+
 protected:
+    int64_t buffers = 0, start = 0;
     template <class Result = void, class... Arguments>
     Result ask(const char* method, const Arguments&... args) const {
         return call<Result>(method, static_cast<const Self*>(this)->self(), args...);
@@ -103,6 +116,19 @@ template <TPosition position, uint32_t buffers = 4>
 struct TBufPool : mcore::Allocator<TBufPool<position, buffers>> {
     mcore::Handle self() const { return this->object("mcore.asc:TBufPool", position, int64_t(buffers)); }
 };
+
+#define EXTERN_IMPL_BUFPOOL(Pool, position, buffers)                                        \
+public:                                                                                     \
+    AscendC::TBufPool<position, buffers> mcore_pool;                                        \
+    uint8_t mcore_buffers = 0;                                                              \
+    mcore::Handle self() const { return mcore_pool.self(); }                                \
+    void Init() {}                                                                          \
+    void Reset() { mcore_pool.Reset(), mcore_buffers = 0; }                                 \
+    AscendC::TBufHandle GetBufHandle(uint8_t) { return nullptr; }                           \
+    uint32_t GetCurAddr() { return mcore::call<uint32_t>(".get_cur_addr", self()); }        \
+    void SetCurAddr(int64_t address) { mcore::call(".set_cur_addr", self(), address); }     \
+    uint8_t GetCurBufSize() { return mcore_buffers; }                                       \
+    void SetCurBufSize(uint8_t count) { mcore_buffers = count; }
 
 struct TPipe;
 inline TPipe* mcore_pipe;

@@ -23,6 +23,7 @@ enum { C_DT_FLOAT, C_DT_FLOAT16, C_DT_INT8, C_DT_INT32, C_DT_UINT8, C_DT_INT16 =
 namespace AscendC {
 
 using ::bfloat16_t, ::half, ::int4b_t;
+using TBufHandle = uint8_t*;
 using TEventID = int8_t;
 using TTagType = int32_t;
 
