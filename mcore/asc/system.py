@@ -3,7 +3,8 @@
 from time import monotonic_ns
 from typing import cast
 
-from mcore.asc.fields import I16, I64, U32
+from mcore.asc.enums import PipeID
+from mcore.asc.fields import I16, I64, U32, Template
 from mcore.asc.scalars import typed
 from mcore.chip import BLOCK
 from mcore.core.core import running
@@ -25,7 +26,9 @@ __all__ = [
     "get_system_cycle",
     "get_task_ratio",
     "init_soc_state",
+    "set_next_task_start",
     "trap",
+    "wait_pre_task_end",
 ]
 
 
@@ -96,6 +99,16 @@ def init_soc_state() -> None:
     """Reset the atomic mode and the mask, as making a `TPipe` does."""
     core = running.core
     core.registers = core.registers.set(atomic=None, mask=ALL_LANES, counter_mode=False)
+
+
+def set_next_task_start(
+    aiv_pipe: Template[PipeID] = PipeID.PIPE_MTE3, aic_pipe: Template[PipeID] = PipeID.PIPE_FIX
+) -> None:
+    """Let the next kernel of a fused SuperKernel start. A kernel launched by itself ignores it."""
+
+
+def wait_pre_task_end() -> None:
+    """Wait for the previous kernel of a fused SuperKernel. One launched by itself ignores it."""
 
 
 def trap() -> None:

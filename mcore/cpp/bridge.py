@@ -5,6 +5,7 @@ import struct
 import sys
 from collections.abc import Sequence
 from itertools import chain
+from pkgutil import resolve_name
 from typing import Any
 
 from mcore.asc.enums import HardEvent, PipeID
@@ -87,6 +88,9 @@ class Bridge(Services):
 
     def print(self, text: int) -> None:
         sys.stdout.write(ctypes.string_at(text).decode(errors="replace"))
+
+    def item(self, index: int, function: str, *args: Any) -> Any:
+        return resolve_name(function)(*args)[index]
 
     def flag(self, sets: bool, source: PipeID, target: PipeID, id: int) -> None:
         name = f"{source.name}_{target.name}".replace("PIPE_", "")

@@ -16,6 +16,7 @@ from typing import Annotated, Any, NamedTuple, Union, get_args, get_origin
 from mcore import asc
 from mcore.asc import adv
 from mcore.asc.fields import Operand, Record
+from mcore.asc.shapes import ShapeInfo
 from mcore.asc.tensors import GlobalAddress, GlobalTensor, LocalTensor, Tensor
 from mcore.core.formats import DataType
 from mcore.cpp import spelling
@@ -27,8 +28,10 @@ _PLAIN = {
     Tensor: "mcore::Tensor",
     LocalTensor: "mcore::Local",
     GlobalTensor: "mcore::Global",
+    ShapeInfo: "ShapeInfo",
 }
 _EMPTY = inspect.Parameter.empty
+_TYPE_DEFAULTS = {_EMPTY: "", None: " = mcore::Inferred"}
 
 
 class _PythonOnly(Exception):
@@ -102,9 +105,9 @@ class _Header:
                 self.inside.append(f"inline constexpr auto {name} = {self._literal(value)};")
             elif inspect.isfunction(value):
                 for form in getattr(value, "overloads", [value]):
-                    returns = None if form is not value else form.__annotations__.get("return")
+                    returns = form.__annotations__.get("return") if form is value else None
                     try:
-                        stubs = list(self._stubs(f'"{module.__name__}:{name}"', form, returns))
+                        stubs = list(self._stubs(module, name, form, returns))
                     except _PythonOnly:
                         continue
                     for spelt, (head, rest, key) in product(spelling.function_names(name), stubs):
@@ -198,7 +201,9 @@ class _Header:
             return f"{cpp}{{}}"
         return f"{value}u" if value >= 1 << 63 else repr(value).lower()
 
-    def _stubs(self, callee: str, form: Any, returns: Any) -> Iterator[tuple[str, str, object]]:
+    def _stubs(
+        self, module: ModuleType, name: str, form: Any, returns: Any
+    ) -> Iterator[tuple[str, str, object]]:
         """The text before and after a function's name, for each combination of alternatives."""
         parameters = list(inspect.signature(form).parameters.values())
         if any(p.kind in (p.VAR_POSITIONAL, p.VAR_KEYWORD) for p in parameters):
@@ -213,9 +218,9 @@ class _Header:
                     stub.sent.append(f'mcore::Keyword{{"{parameter.name}"}}')
                 default = parameter.default if at > required else _EMPTY
                 self._add(stub, parameter.name, choice, default)
-            result = _result(returns, stub)
-            sent = ", ".join([callee, *stub.sent])
-            rest = f"({', '.join(stub.parameters)}) {{ return mcore::call<{result}>({sent}); }}"
+            callee = f'"{module.__name__}:{name}"'
+            result, body = stub.finish(callee, returns, name in spelling.RESULT_IN_LAST)
+            rest = f"({', '.join(stub.parameters)}) {{ {body} }}"
             tensors = sum("mcore::" in each for each in stub.signature)
             for head in stub.heads(min(tensors, 2)):
                 key = tuple(each.partition(" = ")[0].rpartition(" ")[0] for each in head)
@@ -224,7 +229,7 @@ class _Header:
     def _add(self, stub: "_Stub", name: str, choice: _Choice, default: Any) -> None:
         kind, variable = choice.kind, f"{name}_"
         if kind is DataType:
-            stub.types.append(f"class {variable}" + ("" if default is _EMPTY else " = float"))
+            stub.types.append(f"class {variable}" + _TYPE_DEFAULTS.get(default, " = float"))
             stub.sent.append(f"mcore::type<{variable}>")
         elif kind is GlobalAddress:
             stub.deduced.append(f"class {variable}T")
@@ -278,6 +283,34 @@ class _Stub:
         (self.deduced if default else self.ranks).append(" ".join([kind, prefix + name, *default]))
         return prefix + name
 
+    def finish(self, callee: str, returns: Any, stored: bool) -> tuple[str, str]:
+        """The result's type and the function's body."""
+        if get_origin(returns) is tuple:
+            body = ""
+            for i, item in enumerate(get_args(returns)):
+                self.deduced.append(f"class Out{i}")
+                self.take(f"Out{i}&", f"out{i}")
+                sent = ", ".join([f"int64_t({i}), mcore::Name{{{callee}}}", *self.sent])
+                body += f'out{i} = mcore::call<{self._result(item)}>("item", {sent});'
+            return "void", body
+        result = self._result(returns)
+        call = f"mcore::call<{result}>({', '.join([callee, *self.sent])});"
+        if not stored:
+            return result, f"return {call}"
+        self.take(f"{result}&", "result")
+        return "void", f"result = {call}"
+
+    def _result(self, annotation: Any) -> str:
+        if not (choices := _choices(annotation)):
+            return "void"
+        kind = choices[0].kind
+        if kind in (Any, float) and self.types:
+            return self.types[0].split()[1]
+        results = {int: choices[0].width, bool: "bool", float: "float", GlobalAddress: "uint8_t*"}
+        if kind not in results:
+            raise _PythonOnly
+        return results[kind]
+
     def heads(self, most_types: int) -> list[list[str]]:
         """Template parameter lists: values may follow any number of the operands' types."""
         values = self.ranks + self.values
@@ -296,18 +329,6 @@ def _default(field: dataclasses.Field[Any]) -> Any:
     if field.default_factory is not dataclasses.MISSING:
         return field.default_factory()
     return _EMPTY if field.default is dataclasses.MISSING else field.default
-
-
-def _result(annotation: Any, stub: _Stub) -> str:
-    if not (choices := _choices(annotation)):
-        return "void"
-    kind = choices[0].kind
-    if kind is Any and stub.types:
-        return stub.types[0].split()[1]
-    results = {int: choices[0].width, bool: "bool", float: "float", GlobalAddress: "uint8_t*"}
-    if kind not in results:
-        raise _PythonOnly
-    return results[kind]
 
 
 @cache

@@ -119,7 +119,7 @@ class Host(Services):
 
 
 class _Launch:
-    """One launch. Its cores are forked afresh, and so find its arguments in the program's memory."""
+    """One launch. Its cores are forked afresh, and so find its arguments in the program's heap."""
 
     def __init__(self, name: str, kernel_type: KernelType, start: Callable[..., None]) -> None:
         self.__name__, self._kernel_type, self._start = name, kernel_type, start

@@ -95,7 +95,7 @@ class Decoder(dict[Span, bytes]):
             function = _with_keywords(function, keywords)
         return Call(function, args, late, self._pointers, self._encoders[expected])
 
-    def _value(self, tag: int) -> Any:
+    def _value(self, tag: int, nested: bool = False) -> Any:
         pop = self._words.pop
         if tag == NONE:
             return None
@@ -120,6 +120,8 @@ class Decoder(dict[Span, bytes]):
         self._dtype = dtype
         if tag == LOCAL:
             owner, address, nbytes, position = pop(), pop(), pop(), pop()
+            if owner < 0 and nested:
+                return None
             if not 0 <= owner < len(self._allocations):
                 raise Fault("queue", "a LocalTensor is used before it is given any memory")
             where = span(self._allocations[owner], address, nbytes, dtype, TPosition(position))
@@ -133,7 +135,7 @@ class Decoder(dict[Span, bytes]):
         return in_gm
 
     def _values(self, count: int) -> list[Any]:
-        return [self._value(self._words.pop()) for _ in range(count)]
+        return [self._value(self._words.pop(), nested=True) for _ in range(count)]
 
     def _take_slots(self, count: int) -> int:
         self._slot += count

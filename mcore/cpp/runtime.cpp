@@ -235,13 +235,13 @@ void put(Message&, const Tensor& tensor) {
 
 bool on_core() { return job.on_core; }
 
-// The argument that a pointer is in, or else nearest to; -1 if it is not in GM.
+// The argument that a pointer is in, or else has most likely left; -1 if it is not in GM.
 int64_t argument_at(const void* address) {
     const int64_t at = (const char*)address - job.gm;
     int64_t best = -1, least = INT64_MAX;
     for (int64_t i = 0; i < job.argument_count && uint64_t(at) < job.gm_bytes; ++i) {
         const auto [start, end] = job.arguments[i];
-        const int64_t distance = at < start ? start - at : at - end;
+        const int64_t distance = at < start ? 16 * (start - at) : at - end;
         if (distance < least) best = i, least = distance;
     }
     return best;

@@ -18,6 +18,10 @@ RENAMED = {
     "QuantModes": "QuantMode_t",
     "FixpipeConfig.layout": "format",
     "FixpipeConfig.is_to_ub": "isToUB",
+    "SelMode": "SELMODE",
+    "VdeqInfo.offset": "vdeqOffset",
+    "VdeqInfo.scale": "vdeqScale",
+    "VdeqInfo.sign_mode": "vdeqSignMode",
     "bitwise_and": "And",
     "bitwise_not": "Not",
     "bitwise_or": "Or",
@@ -79,13 +83,20 @@ CONSTRUCTORS = {
 }
 """Constructors, besides one that takes every field in order unless a row here is as long."""
 
+RESULT_IN_LAST = {"gather_mask"}
+"""Functions whose result C++ stores through a last parameter. So do those that return a tuple."""
+
 BEFORE_TYPES = {"reduce_type"}
 """Template parameters that come before the operands' types. Others follow them."""
 
-LENGTHS = {"mask": 2, "pad_list": 4}
+LENGTHS = {
+    "mask": 2,
+    **dict.fromkeys(["element_count_list", "element_lengths", "pad_list", "sorted_num"], 4),
+    **dict.fromkeys(["dst_or_list", "src_or_list", "offset", "scale", "sign_mode"], 16),
+}
 """How many items an array has, by the name of its parameter or field."""
 
-BY_HAND = {"ascend_is_aic", "ascend_is_aiv", "get_user_workspace", "set_pad_value"}
+BY_HAND = {"ascend_is_aic", "ascend_is_aiv", "get_arch_version", "get_user_workspace", "set_pad_value"}
 """Functions that the headers in include/ declare, although their signatures could be translated."""
 
 LEFT_OUT = "matmul"

@@ -1,5 +1,7 @@
 // The interface of Huawei's CPU mode, for which kernel tests are written.
 #pragma once
+#include <unistd.h>
+
 #include <cassert>
 #include <cmath>
 #include <cstdlib>

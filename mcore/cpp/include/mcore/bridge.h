@@ -77,12 +77,12 @@ struct Operand : Number { using Number::Number; };
 struct Tensor {
     int64_t owner = -1;  // Which allocation or kernel argument it points into.
     int64_t address = 0, bytes = 0;
-    int64_t position = 0;
+    int64_t position = -1;  // A `TPosition`, which is 0 for GM.
     const char* type = "";
     bool bypass_l2 = false;
 };
 struct Local : Tensor {};
-struct Global : Tensor {};
+struct Global : Tensor { constexpr Global() { position = 0; } };
 
 // An array argument, of up to `N` items if only a pointer to it is given.
 template <class T, size_t N>
@@ -127,6 +127,7 @@ void put(Message&, None);
 void put(Message&, bool);
 void put(Message&, int64_t);
 void put(Message&, uint64_t);
+inline void put(Message& message, uint32_t value) { put(message, int64_t(value)); }
 void put(Message&, const Number&);
 void put(Message&, const Operand&);
 void put(Message&, Name);

@@ -27,6 +27,7 @@ void WriteGmByPassDCache(T* address, std::common_type_t<T> value) {
 }
 template <class T, TPosition position = TPosition::MAX>
 void SetPadValue(T value) { mcore::call("mcore.asc:set_pad_value", mcore::Scalar<T>{value}, position); }
+inline void GetArchVersion(uint32_t& version) { version = mcore::call<uint32_t>("mcore.asc:get_arch_version"); }
 template <class T>
 GM_ADDR GetUserWorkspace(T* workspace) {
     if (mcore::cpu_debug) return (GM_ADDR)workspace;
@@ -47,6 +48,20 @@ template <class T, class U>
 constexpr std::common_type_t<T, U> min(T a, U b) { return a < b ? a : b; }
 template <class T, class U>
 constexpr std::common_type_t<T, U> max(T a, U b) { return a > b ? a : b; }
+
+template <class T>
+void asc_dump_gm(T* address, uint32_t label, uint32_t count) {
+    AscendC::GlobalTensor<T> tensor;
+    tensor.SetGlobalBuffer(address, count);
+    AscendC::DumpTensor(tensor, label, count);
+}
+#define MCORE_DUMP(name, position)                                                                \
+    template <class T>                                                                            \
+    void name(T* address, uint32_t label, uint32_t count) {                                       \
+        AscendC::LocalTensor<T> tensor(AscendC::TPosition::position, uint32_t(uint64_t(address)), count); \
+        AscendC::DumpTensor(tensor, label, count);                                                \
+    }
+MCORE_DUMP(asc_dump_ubuf, VECCALC) MCORE_DUMP(asc_dump_l1buf, A1) MCORE_DUMP(asc_dump_cbuf, CO1)
 
 inline int64_t get_block_idx() { return block_idx; }
 inline int64_t get_block_num() { return block_num; }

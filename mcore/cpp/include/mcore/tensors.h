@@ -39,7 +39,7 @@ using QuePosition = TPosition;
 
 template <class T>
 struct LocalTensor : mcore::Typed<LocalTensor, mcore::Local, T> {
-    __attribute__((no_sanitize("thread"))) LocalTensor() { this->position = int(TPosition::MAX); }
+    LocalTensor() = default;
     LocalTensor(TPosition position, int64_t address, int64_t size) {
         *this = mcore::call<LocalTensor>("mcore.asc:LocalTensor", mcore::type<T>, position, address, size);
     }

@@ -36,6 +36,26 @@ constexpr uint16_t ONE_BLK_SIZE = 32, ONE_REPEAT_BYTE_SIZE = 256;
 constexpr uint64_t MASK_PLACEHOLDER = 0, MASK_PLACEHOLDER_LIST[2] = {};
 constexpr uint32_t TOTAL_UB_SIZE = (__NPU_ARCH__ == 2201 ? 192 : 248) * 1024;
 
+enum class DataFormat;
+struct ShapeInfo {
+    uint8_t shapeDim = 0, originalShapeDim = 0;
+    uint32_t shape[K_MAX_SHAPE_DIM] = {}, originalShape[K_MAX_SHAPE_DIM] = {};
+    DataFormat dataFormat{};
+    ShapeInfo() = default;
+    ShapeInfo(uint8_t dim, const uint32_t* sizes, DataFormat format = {}) : ShapeInfo(dim, sizes, dim, sizes, format) {}
+    ShapeInfo(uint8_t dim, const uint32_t* sizes, uint8_t originalDim, const uint32_t* original, DataFormat format)
+        : shapeDim(dim), originalShapeDim(originalDim), dataFormat(format) {
+        if (dim > K_MAX_SHAPE_DIM || originalDim > K_MAX_SHAPE_DIM) mcore::fail("parameter", "a ShapeInfo has at most 8 dimensions");
+        memcpy(shape, sizes, 4 * dim), memcpy(originalShape, original, 4 * originalDim);
+    }
+};
+inline void put(mcore::Message& message, const ShapeInfo& info) {
+    message.record("mcore.asc:ShapeInfo", 3);
+    mcore::put_list(message, info.shape, info.shapeDim);
+    mcore::put_list(message, info.originalShape, info.originalShapeDim);
+    message.member("mcore.asc:DataFormat", int(info.dataFormat));
+}
+
 template <class T> using PrimT = T;
 template <class T, class U> using IsSameType = std::is_same<T, U>;
 template <bool B, class T, class U> using Conditional = std::conditional<B, T, U>;
