@@ -30,10 +30,9 @@ def parse_rest(parser: options.Parser, args: argparse.Namespace, argv: Sequence[
     rest = list(args.arguments)
     if argv[-len(rest) - 1] == "--":  # argparse has dropped it.
         rest.insert(0, "--")
-    first = args.program
     end = rest.index("--") if "--" in rest else len(rest)
     others = parser.parse_known_args(rest[:end], args)[1]
-    args.sources = [first, *filter(is_source, others)]
+    args.sources = [args.program, *filter(is_source, others)]
     args.arguments = [word for word in others if not is_source(word)] + rest[end + 1 :]
 
 

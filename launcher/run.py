@@ -23,7 +23,7 @@ from mcore.findings import merge
 from mcore.runtime.device import defaults
 
 
-def main(argv: Sequence[str]) -> int:
+def _options() -> options.Parser:
     parser = options.Parser("run", description=__doc__)
     options.add_device_options(parser)
     profiling.add_options(parser)
@@ -36,6 +36,12 @@ def main(argv: Sequence[str]) -> int:
     )
     add("--json", action="store_true", help="print one object; the program prints to stderr")
     program.add_options(parser)
+    return parser
+
+
+def main(argv: Sequence[str]) -> int:
+    parser = _options()
+    add = parser.add_argument
     add("program", nargs="?", metavar="PROGRAM", help="a pyasc script, or Ascend C sources")
     add("arguments", nargs=argparse.REMAINDER, metavar="ARGS")
     args = parser.parse_args(argv)
@@ -44,7 +50,7 @@ def main(argv: Sequence[str]) -> int:
     args.program = os.path.expanduser(args.program)
     os.stat(args.program)
     if is_cpp := program.is_source(args.program):
-        program.parse_rest(parser, args, argv)
+        program.parse_rest(_options(), args, argv)
     elif args.include or args.defines or args.cwd or args.verify:
         raise ValueError(
             f"-I, -D, --cwd and --verify are for files in {' '.join(program.SUFFIXES)}"

@@ -6,7 +6,7 @@ Tensors carry their element type with them, so explicit type arguments are accep
 
 import dataclasses
 import inspect
-from collections.abc import Iterator
+from contextlib import suppress
 from enum import IntEnum
 from functools import cache
 from itertools import product
@@ -17,9 +17,11 @@ from mcore import asc
 from mcore.asc import adv
 from mcore.asc.fields import Operand, Record
 from mcore.asc.shapes import ShapeInfo
+from mcore.asc.structs import Struct
 from mcore.asc.tensors import GlobalAddress, GlobalTensor, LocalTensor, Tensor
 from mcore.core.formats import DataType
 from mcore.cpp import spelling
+from mcore.cpp.stub import Stub, template_head
 
 _PLAIN = {
     bool: "bool",
@@ -79,20 +81,11 @@ def _template(record: Any) -> list[str]:
     return spelling.TEMPLATES.get(record.__name__, ["class T"] if typed else [])
 
 
-def _head(parameters: list[str]) -> str:
-    return f"template <{', '.join(parameters)}> " if parameters else ""
-
-
 class _Header:
     def __init__(self) -> None:
         self.outside: list[str] = []
         self.inside: list[str] = []
         self._declared: set[object] = set()
-
-    def _first(self, *key: object) -> bool:
-        new = key not in self._declared
-        self._declared.add(key)
-        return new
 
     def export(self, module: ModuleType) -> None:
         for name, value in vars(module).items():
@@ -103,25 +96,25 @@ class _Header:
                 self._alias(name, value)
             elif isinstance(value, Record):
                 self.inside.append(f"inline constexpr auto {name} = {self._literal(value)};")
+            elif _is(value, Struct) and value is not Struct:
+                self._struct(value)
             elif inspect.isfunction(value):
                 for form in getattr(value, "overloads", [value]):
                     returns = form.__annotations__.get("return") if form is value else None
-                    try:
-                        stubs = list(self._stubs(module, name, form, returns))
-                    except _PythonOnly:
-                        continue
-                    for spelt, (head, rest, key) in product(spelling.function_names(name), stubs):
-                        if self._first(spelt, key):
-                            self.inside.append(f"{head} {spelt}{rest}")
+                    with suppress(_PythonOnly):
+                        self._function(f"{module.__name__}:{name}", form, returns)
 
     def _alias(self, name: str, kind: Any) -> None:
         self._declare(kind)
         if name != kind.__name__:
             template = _template(kind) if _is(kind, Record) else []
-            self.inside.append(f"{_head(template)}using {name} = {_applied(kind, template)};")
+            self.inside.append(
+                f"{template_head(template)}using {name} = {_applied(kind, template)};"
+            )
 
     def _declare(self, kind: Any) -> str:
-        if self._first(kind):
+        if kind not in self._declared:
+            self._declared.add(kind)
             (self._enum if _is(kind, IntEnum) else self._record)(kind)
         return _name(kind)
 
@@ -144,8 +137,8 @@ class _Header:
                 values.append("mcore::type<T>")
                 continue
             default = _default(field)
-            length = len(default) if isinstance(default, list | tuple) else 0
-            length = length or spelling.LENGTHS.get(field.name, 0)
+            items = len(default) if isinstance(default, list | tuple) else 0
+            length = items or spelling.LENGTHS.get(field.name, 0)
             declared = [
                 self._type(choice, "Array", "dim" if "uint8_t dim" in template else length)
                 for choice in choices
@@ -170,9 +163,21 @@ class _Header:
         body += "".join(f" put(m, {value});" for value in values)
         plain = [parameter.partition(" = ")[0] for parameter in template]
         self.inside += [
-            f"{_head(template)}struct {name} {{ {' '.join(members)} }};",
-            f"{_head([*plain, 'class = void'])}void put(mcore::Message& m, "
+            f"{template_head(template)}struct {name} {{ {' '.join(members)} }};",
+            f"{template_head([*plain, 'class = void'])}void put(mcore::Message& m, "
             f"const {_applied(kind, plain)}& v) {{ {body} }}",
+        ]
+
+    def _struct(self, kind: Any) -> None:
+        """Tiling data, which comes from GM and so has its true widths."""
+        fields = {spelling.field_names("", name)[0]: f for name, f in kind.struct_fields.items()}
+        members = "".join(f" {spelling.spelt(f.dtype)} {name} = 0;" for name, f in fields.items())
+        puts = "".join(f" put(m, mcore::Number(v.{name}));" for name in fields)
+        self.inside += [
+            f"struct {_name(kind)} {{{members} }};",
+            f"template <class = void> void put(mcore::Message& m, const {_name(kind)}& v) {{"
+            f' m.record("mcore.cpp.messages:filled", {len(fields) + 1});'
+            f" put(m, mcore::Name{{{_path(kind)}}});{puts} }}",
         ]
 
     def _type(self, choice: _Choice, container: str, length: object) -> str:
@@ -201,16 +206,13 @@ class _Header:
             return f"{cpp}{{}}"
         return f"{value}u" if value >= 1 << 63 else repr(value).lower()
 
-    def _stubs(
-        self, module: ModuleType, name: str, form: Any, returns: Any
-    ) -> Iterator[tuple[str, str, object]]:
-        """The text before and after a function's name, for each combination of alternatives."""
+    def _function(self, callee: str, form: Any, returns: Any) -> None:
+        """Declare one form, once for each combination of its parameters' alternatives."""
         parameters = list(inspect.signature(form).parameters.values())
         if any(p.kind in (p.VAR_POSITIONAL, p.VAR_KEYWORD) for p in parameters):
             raise _PythonOnly
-        options = [list(enumerate(_choices(p.annotation))) for p in parameters]
-        for picked in product(*options):
-            stub = _Stub()
+        for picked in product(*[enumerate(_choices(p.annotation)) for p in parameters]):
+            stub = Stub(callee)
             # Only the first alternative may be left out, or the call would be ambiguous.
             required = max((at for at, (rank, _) in enumerate(picked) if rank), default=-1)
             for at, (parameter, (_, choice)) in enumerate(zip(parameters, picked)):
@@ -218,15 +220,18 @@ class _Header:
                     stub.sent.append(f'mcore::Keyword{{"{parameter.name}"}}')
                 default = parameter.default if at > required else _EMPTY
                 self._add(stub, parameter.name, choice, default)
-            callee = f'"{module.__name__}:{name}"'
-            result, body = stub.finish(callee, returns, name in spelling.RESULT_IN_LAST)
-            rest = f"({', '.join(stub.parameters)}) {{ {body} }}"
-            tensors = sum("mcore::" in each for each in stub.signature)
-            for head in stub.heads(min(tensors, 2)):
-                key = tuple(each.partition(" = ")[0].rpartition(" ")[0] for each in head)
-                yield f"{_head(head)}{result}", rest, (key, *stub.signature)
+            if get_origin(returns) is tuple:
+                stub.store_each([_result(item, stub) for item in get_args(returns)])
+            else:
+                stub.give(_result(returns, stub), callee in spelling.RESULT_IN_LAST)
+            for name in spelling.function_names(callee):
+                # As in Python, the first form that takes a call is the one used.
+                calls = {(name, *call) for call in stub.calls()}
+                if self._declared.isdisjoint(calls):
+                    self._declared |= calls
+                    self.inside += stub.declarations(name)
 
-    def _add(self, stub: "_Stub", name: str, choice: _Choice, default: Any) -> None:
+    def _add(self, stub: Stub, name: str, choice: _Choice, default: Any) -> None:
         kind, variable = choice.kind, f"{name}_"
         if kind is DataType:
             stub.types.append(f"class {variable}" + _TYPE_DEFAULTS.get(default, " = float"))
@@ -259,65 +264,16 @@ class _Header:
                 stub.sent.append(variable)
 
 
-class _Stub:
-    """One C++ function: its template parameters, its parameters and what it sends."""
-
-    def __init__(self) -> None:
-        self.types: list[str] = []
-        self.ranks: list[str] = []
-        self.values: list[str] = []
-        self.deduced: list[str] = []
-        self.signature: list[str] = []
-        self.parameters: list[str] = []
-        self.sent: list[str] = []
-
-    def take(self, cpp: str, declarator: str) -> None:
-        self.signature.append(cpp)
-        self.parameters.append(f"{cpp} {declarator}")
-
-    def deduce(self, parameter: str, prefix: str) -> str:
-        """Add a template parameter of a record. A braced argument leaves it at its default."""
-        kind, name, *default = parameter.split()
-        if kind == "class":
-            default = ["= mcore::Inferred"]
-        (self.deduced if default else self.ranks).append(" ".join([kind, prefix + name, *default]))
-        return prefix + name
-
-    def finish(self, callee: str, returns: Any, stored: bool) -> tuple[str, str]:
-        """The result's type and the function's body."""
-        if get_origin(returns) is tuple:
-            body = ""
-            for i, item in enumerate(get_args(returns)):
-                self.deduced.append(f"class Out{i}")
-                self.take(f"Out{i}&", f"out{i}")
-                sent = ", ".join([f"int64_t({i}), mcore::Name{{{callee}}}", *self.sent])
-                body += f'out{i} = mcore::call<{self._result(item)}>("item", {sent});'
-            return "void", body
-        result = self._result(returns)
-        call = f"mcore::call<{result}>({', '.join([callee, *self.sent])});"
-        if not stored:
-            return result, f"return {call}"
-        self.take(f"{result}&", "result")
-        return "void", f"result = {call}"
-
-    def _result(self, annotation: Any) -> str:
-        if not (choices := _choices(annotation)):
-            return "void"
-        kind = choices[0].kind
-        if kind in (Any, float) and self.types:
-            return self.types[0].split()[1]
-        results = {int: choices[0].width, bool: "bool", float: "float", GlobalAddress: "uint8_t*"}
-        if kind not in results:
-            raise _PythonOnly
-        return results[kind]
-
-    def heads(self, most_types: int) -> list[list[str]]:
-        """Template parameter lists: values may follow any number of the operands' types."""
-        values = self.ranks + self.values
-        if not values:
-            return [[*self.types, "class... Ts", *self.deduced]]
-        spare = [[f"class T{i}" for i in range(count)] for count in range(most_types + 1)]
-        return [[*self.types, *types, *values, *self.deduced] for types in spare]
+def _result(annotation: Any, stub: Stub) -> str:
+    if not (choices := _choices(annotation)):
+        return "void"
+    kind = choices[0].kind
+    if kind in (Any, float) and stub.types:
+        return stub.types[0].split()[1]
+    results = {int: choices[0].width, bool: "bool", float: "float", GlobalAddress: "uint8_t*"}
+    if kind not in results:
+        raise _PythonOnly
+    return results[kind]
 
 
 def _applied(kind: type, template: list[str]) -> str:

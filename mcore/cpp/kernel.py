@@ -17,8 +17,9 @@ from mcore.core.memory import Pointer
 from mcore.cpp import build, layout
 from mcore.cpp.bridge import run_on_core, start_of
 from mcore.cpp.library import Library, library
-from mcore.cpp.options import Defines, Paths, compiler_options, paths, sources, spelt
+from mcore.cpp.options import Defines, Paths, compiler_options, paths, sources
 from mcore.cpp.source import Entry, Source
+from mcore.cpp.spelling import spelt
 from mcore.findings import Fault
 from mcore.grid import AIV, KernelType
 from mcore.runtime.arguments import as_numpy

@@ -8,6 +8,7 @@ from pkgutil import resolve_name
 from typing import Any, NamedTuple
 
 from mcore.asc.enums import CacheMode, TPosition
+from mcore.asc.shapes import ShapeInfo
 from mcore.asc.tensors import GlobalAddress, GlobalTensor, LocalTensor, Span, span
 from mcore.core.formats import DataType, uint8
 from mcore.core.memory import Allocation, Argument
@@ -166,6 +167,17 @@ def _data_type(address: int) -> DataType | None:
         return DataType(_text(address)) if _text(address) else None
     except TypeError:
         raise Fault("unsupported", f"the element type {_text(address)} is not emulated") from None
+
+
+def filled(kind: str, *values: Any) -> Any:
+    """A `Struct`, given its fields in order."""
+    made = resolve_name(kind)
+    return made(**dict(zip(made.struct_fields, values)))
+
+
+def shaped(tensor: LocalTensor, shape: ShapeInfo) -> LocalTensor:
+    tensor.set_shape_info(shape)
+    return tensor
 
 
 def _with_keywords(function: Callable[..., Any], keywords: list[str]) -> Callable[..., Any]:

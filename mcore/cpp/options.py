@@ -6,32 +6,17 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from mcore.chip import Chip
-from mcore.core.formats import DataType
 from mcore.cpp import build
 from mcore.cpp.source import Source
+from mcore.cpp.spelling import spelt
 from mcore.grid import AIC, AIV
 
 Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 Defines = Mapping[str, Any] | Iterable[str]
 
-_TYPES = {"float16": "half", "float32": "float", "float64": "double", "bool": "bool"}
 _CORE_MACROS = {2201: "C220", 3510: "C310"}
 _KNOWS_ITS_CORE = re.compile(rb"__DAV_\w*(?:CUBE|VEC)__|g_coreType")
-
-
-def spelt(value: Any) -> str:
-    """A number, a bool or an element type of mcore, numpy or torch, in C++. Text stays as it is."""
-    if isinstance(value, bool | np.bool_):
-        return str(value).lower()
-    if isinstance(value, type):
-        value = np.dtype(value)
-    if isinstance(value, DataType | np.dtype) or str(value).startswith("torch."):
-        name = str(value).removeprefix("torch.")
-        return _TYPES.get(name, f"{name}_t")
-    return str(value)
 
 
 def paths(given: Paths) -> list[Path]:

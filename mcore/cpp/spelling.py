@@ -1,5 +1,12 @@
 """Where Ascend C differs from what the Python names and signatures suggest."""
 
+from typing import Any
+
+import numpy as np
+
+from mcore.core.formats import DataType
+
+_TYPES = {"float16": "half", "float32": "float", "float64": "double", "bool": "bool"}
 _WORDS = {
     "5hd": "5HD",
     "dcache": "DCache",
@@ -9,7 +16,6 @@ _WORDS = {
     "icache": "ICache",
     "mm": "MM",
     "sff": "SFF",
-    "softmax": "SoftMax",
     "tpipe": "TPipe",
 }
 
@@ -22,10 +28,11 @@ RENAMED = {
     "VdeqInfo.offset": "vdeqOffset",
     "VdeqInfo.scale": "vdeqScale",
     "VdeqInfo.sign_mode": "vdeqSignMode",
-    "bitwise_and": "And",
-    "bitwise_not": "Not",
-    "bitwise_or": "Or",
-    "icache_preload": "ICachePreLoad",
+    "SoftmaxTiling": "SoftMaxTiling",
+    "mcore.asc:bitwise_and": "And",
+    "mcore.asc:bitwise_not": "Not",
+    "mcore.asc:bitwise_or": "Or",
+    "mcore.asc:icache_preload": "ICachePreLoad",
 }
 
 ALSO = {
@@ -83,32 +90,49 @@ CONSTRUCTORS = {
 }
 """Constructors, besides one that takes every field in order unless a row here is as long."""
 
-RESULT_IN_LAST = {"gather_mask"}
+RESULT_IN_LAST = {"mcore.asc:gather_mask"}
 """Functions whose result C++ stores through a last parameter. So do those that return a tuple."""
 
 BEFORE_TYPES = {"reduce_type"}
 """Template parameters that come before the operands' types. Others follow them."""
 
-LENGTHS = {
+LENGTHS: dict[str, int | str] = {
     "mask": 2,
+    **dict.fromkeys(["dst_shape", "src_shape"], "dim_"),
     **dict.fromkeys(["element_count_list", "element_lengths", "pad_list", "sorted_num"], 4),
     **dict.fromkeys(["dst_or_list", "src_or_list", "offset", "scale", "sign_mode"], 16),
 }
 """How many items an array has, by the name of its parameter or field."""
 
-BY_HAND = {"ascend_is_aic", "ascend_is_aiv", "get_arch_version", "get_user_workspace", "set_pad_value"}
+BY_HAND = {
+    *("ascend_is_aic", "ascend_is_aiv", "concat", "get_arch_version", "get_user_workspace"),
+    *("rmsnorm", "set_pad_value", "softmax"),
+}
 """Functions that the headers in include/ declare, although their signatures could be translated."""
 
 LEFT_OUT = "matmul"
 """Modules with this in their names stand for C++ templates that have another shape altogether."""
 
 
+def spelt(value: Any) -> str:
+    """A number, a bool or an element type of mcore, numpy or torch, in C++. Text stays as it is."""
+    if isinstance(value, bool | np.bool_):
+        return str(value).lower()
+    if isinstance(value, type):
+        value = np.dtype(value)
+    if isinstance(value, DataType | np.dtype) or str(value).startswith("torch."):
+        name = str(value).removeprefix("torch.")
+        return _TYPES.get(name, f"{name}_t")
+    return str(value)
+
+
 def camel(name: str) -> str:
     return "".join(_WORDS.get(word, word.capitalize()) for word in name.split("_"))
 
 
-def function_names(name: str) -> list[str]:
-    return [RENAMED.get(name, camel(name)), *ALSO.get(name, "").split()]
+def function_names(callee: str) -> list[str]:
+    name = callee.partition(":")[2]
+    return [RENAMED.get(callee, camel(name)), *ALSO.get(name, "").split()]
 
 
 def field_names(record: str, field: str) -> list[str]:

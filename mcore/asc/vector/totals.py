@@ -1,12 +1,14 @@
 """Reductions of a whole tensor to one value, which are routines of the chip's library."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from mcore.asc.events import EVENT_IDS
 from mcore.asc.fields import I32, Template, within
 from mcore.asc.operation import Item, Operation, Planned, instruction, operation
+from mcore.asc.scalars import typed
 from mcore.asc.tensors import LocalTensor
 from mcore.asc.vector.addressing import (
     REPEAT,
@@ -23,10 +25,12 @@ from mcore.asc.vector.reductions import MAX, MIN, SUM, TREE_CYCLES, Mask, reduct
 from mcore.asc.vector.support import Types
 from mcore.asc.vector.trees import ReduceType, exact, extreme_at, reduce_groups, tree_sum
 from mcore.core.core import running
+from mcore.core.formats import DataType
+from mcore.core.unknown import UNKNOWN
 from mcore.region import Array
 from mcore.trace import Kind, Pipe, Step
 
-__all__ = ["reduce_max", "reduce_min", "reduce_sum"]
+__all__ = ["get_acc_val", "get_reduce_repeat_sum_spr", "reduce_max", "reduce_min", "reduce_sum"]
 
 _TOTALS = {
     SUM: Types("f16 f32", "i64 u64"),
@@ -63,6 +67,8 @@ def _total(
             values = np.add.reduce(values.reshape(-1, width), 0, values.dtype)
         sums = reduce_groups(SUM, values, width)
         outs[0][0] = np.add.accumulate(sums)[-1] if by_count and not newer else tree_sum(sums)[0]
+        if by_count:
+            running.core.state[get_acc_val] = outs[0].tobytes()
 
     def store_extreme(outs: Sequence[Array], values: Array) -> None:
         at = max(int(find(exact(values))), lowest)
@@ -128,6 +134,20 @@ def reduce_sum_by_mask(
 ) -> Planned:
     """The same over any number of repeats. On the 910B the buffer takes an element for each."""
     return _total(SUM, dst, shared_tmp_buffer, *_repeats(src, mask, repeat_time, src_rep_stride))
+
+
+def get_acc_val(dtype: DataType) -> Any:
+    """The accumulator, which holds the result of the last `reduce_sum` by count."""
+    core = running.core
+    if not core.options.arithmetic:
+        return UNKNOWN
+    if get_acc_val not in core.state:
+        core.report("uninitialised", "the accumulator is read before any reduce_sum by count")
+    bits = core.state.get(get_acc_val, b"").ljust(dtype.size, b"\0")
+    return typed(dtype.decode(dtype.codec.unpack_from(bits)[0]), dtype)
+
+
+get_reduce_repeat_sum_spr = get_acc_val
 
 
 def _extreme(kind: ReduceType) -> Operation:

@@ -10,4 +10,5 @@
 #include "mcore/tensors.h"
 #include "mcore/pipe.h"
 #include "mcore/scalars.h"
+#include "mcore/routines.h"
 #include "mcore/entry.h"

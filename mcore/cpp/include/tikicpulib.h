@@ -3,7 +3,6 @@
 #include <unistd.h>
 
 #include <cassert>
-#include <cmath>
 #include <cstdlib>
 #include <string>
 

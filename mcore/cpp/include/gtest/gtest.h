@@ -1,6 +1,5 @@
 // Enough of GoogleTest's interface to run kernel tests: fixtures, cases and plain assertions.
 #pragma once
-#include <cmath>
 #include <iostream>
 #include <limits>
 #include <sstream>
@@ -80,7 +79,7 @@ inline void InitGoogleTest(...) {}
 #define EXPECT_LE(a, b) MCORE_CHECK(, (a) <= (b))
 #define EXPECT_GT(a, b) MCORE_CHECK(, (a) > (b))
 #define EXPECT_GE(a, b) MCORE_CHECK(, (a) >= (b))
-#define EXPECT_NEAR(a, b, error) MCORE_CHECK(, std::fabs(double(a) - double(b)) <= (error))
+#define EXPECT_NEAR(a, b, error) MCORE_CHECK(, __builtin_fabs(double(a) - double(b)) <= (error))
 #define ASSERT_TRUE(a) MCORE_CHECK(return, (a))
 #define ASSERT_FALSE(a) MCORE_CHECK(return, !(a))
 #define ASSERT_EQ(a, b) MCORE_CHECK(return, (a) == (b))

@@ -17,6 +17,7 @@
 #define __inout_pipe__(...)
 #define __forceinline__ inline
 #define __CCE_AICORE__ (__NPU_ARCH__ == 2201 ? 220 : 310)
+#define bfloat16_t bfloat16_t  // Sources test for it with #ifndef.
 #define GM_ADDR uint8_t*
 
 #if defined(__DAV_CUBE__) || defined(__DAV_VEC__)
@@ -62,7 +63,7 @@ T tiling(const void* from) {
     auto& name = name##_whole.member
 #define GET_TILING_DATA_PTR_WITH_STRUCT(type, name, from) \
     type name##_whole = mcore::tiling<type>(from);        \
-    const type* name = &name##_whole
+    type* name = &name##_whole
 #define __tiling_data_ptr__
 #define TILING_KEY_VAR mcore_tiling_key
 #define TILING_KEY_IS(key) (mcore_tiling_key == (key))

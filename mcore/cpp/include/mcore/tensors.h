@@ -9,6 +9,7 @@ constexpr int64_t bits = std::is_same_v<T, int4b_t> ? 4 : 8 * sizeof(T);
 template <template <class> class Self, class Kind, class T>
 struct Typed : Kind {
     using PrimType = T;
+    AscendC::ShapeInfo shape;
     __attribute__((no_sanitize("thread"))) Typed() { this->type = mcore::type<T>.name; }
 
     __attribute__((no_sanitize("thread"))) Self<T> operator[](int64_t offset) const {
@@ -25,6 +26,8 @@ struct Typed : Kind {
         view.type = mcore::type<U>.name;
         return view;
     }
+    void SetShapeInfo(const AscendC::ShapeInfo& info) { shape = info; }
+    AscendC::ShapeInfo GetShapeInfo() const { return shape; }
     T GetValue(int64_t index) const { return call<T>(".get_value", *this, Operand(index)); }
     template <class U>
     void SetValue(int64_t index, U value) const {
