@@ -14,7 +14,8 @@ from kernels.conv3d.modes import CHOICES, Modes
 from kernels.conv3d.problem import Axis, Problem
 from kernels.conv3d.reference import reference, tolerance
 from kernels.conv3d.strategy import cases
-from kernels.conv3d.tiling import Tiling, plan
+from kernels.conv3d.tiler import plan
+from kernels.conv3d.tiling import Tiling
 
 CHIPS = ("Ascend910B1", "Ascend910B2", "Ascend910B3", "Ascend910B4")
 
@@ -42,7 +43,9 @@ def conv3d(
     bias = None if bias is None else np.asarray(bias)
     device = device or mcore.current_device(CHIPS[0])
     cores = host.core_count(cores, device.chip, "cube")
-    t = tiling(x, weight, bias, stride, padding, dilation, groups, cores, device.chip, **modes)
+    t = choose_tiling(
+        x, weight, bias, stride, padding, dilation, groups, cores, device.chip, **modes
+    )
     if bias is not None and (t.pointwise or bias.dtype != np.float16):
         bias = bias.astype(np.float32)
     if t.pointwise:
@@ -57,7 +60,7 @@ def conv3d(
     return packing.unpack_output(y, t)
 
 
-def tiling(
+def choose_tiling(
     x: host.Array,
     weight: host.Array,
     bias: host.Array | None = None,
@@ -143,6 +146,6 @@ OPERATOR = mcore.Operator(
     tolerance=tolerance,
     chips=CHIPS,
     core_kind="cube",
-    tiling=tiling,
+    tiling=choose_tiling,
     strategy=cases,
 )

@@ -7,7 +7,7 @@ from typing import TypeVar
 
 import mcore.asc as asc
 from kernels.conv3d.buffers import Block, Load, Operands, Stage
-from kernels.conv3d.layouts import Img2col, Pointwise, Tile
+from kernels.conv3d.layouts import BIAS_K, Img2col, Pointwise, Tile
 from kernels.conv3d.problem import whole
 from kernels.conv3d.tiling import BIAS_GRAIN, L0C_BUFFERS, SUM_BYTES, Tiling
 from kernels.fractals import needs_barrier
@@ -93,9 +93,8 @@ class Conv3d:
     def get_tensor_c(self, y: asc.GlobalTensor) -> None:
         """Store the tile that `iterate` summed. `y` is the share's first output."""
         tile, sums = self._tile, self._sums.deque(asc.float32)
-        self.layout.store(
-            y[self.layout.output_offset(0, 0, tile.depth, tile.n, tile.m)], sums, tile
-        )
+        offset = self.layout.output_offset(0, 0, tile.depth, tile.n, tile.m)
+        self.layout.store(y[offset], sums, tile)
         self._sums.free_tensor(sums)
 
     def iterate_all(self, y: asc.GlobalTensor) -> None:
@@ -153,11 +152,9 @@ class Conv3d:
         self._bias.hold(Block(0, channels) if whole_share else Block(tile.n, tile.columns))
         if isinstance(layout, Pointwise):
             # BT holds a row, but here the bias is a column. So multiply it by a matrix of ones.
-            ones, column = (
-                partial(layout.load_ones, tile),
-                partial(layout.load_bias, self._bias, tile),
-            )
-            self._step(sums, tile, ones, column, 8, True, dtype=asc.float32)
+            ones = partial(layout.load_ones, tile)
+            column = partial(layout.load_bias, self._bias, tile)
+            self._step(sums, tile, ones, column, BIAS_K, True, dtype=asc.float32)
             return None
         # No `enque` is needed: the first step makes the cube wait for all that MTE1 has loaded.
         table = self._table.alloc_tensor(asc.float32)

@@ -12,6 +12,9 @@ from kernels.conv3d.problem import C0, blocks, whole
 from kernels.conv3d.tiling import BIAS_GRAIN, Tiling
 from kernels.fractals import stage
 
+BIAS_K = 8
+"""A block of float32: the K of the product that adds a pointwise bias."""
+
 _MAX_GAP = 65535
 """The most blocks that a copy can skip between two bursts."""
 _KEEP_REGISTERS = asc.IsResetLoad3dConfig(is_set_f_matrix=False, is_set_padding=False)
@@ -231,8 +234,8 @@ class Pointwise(Layout):
         _cut(l0, l1.tensor, (block.extent, block.length), rows, (k - block.k, length))
 
     def load_bias(self, l1: Stage, tile: Tile, l0: asc.LocalTensor) -> None:
-        rows = tile.n - l1.block.start, whole(tile.columns)
-        _cut(l0.reinterpret_cast(asc.float32), l1.tensor, (l1.block.extent, 8), rows, (0, 8))
+        matrix, rows = (l1.block.extent, BIAS_K), (tile.n - l1.block.start, whole(tile.columns))
+        _cut(l0.reinterpret_cast(asc.float32), l1.tensor, matrix, rows, (0, BIAS_K))
 
     def load_ones(self, tile: Tile, l0: asc.LocalTensor) -> None:
         ones = asc.InitConstValueParams(1, blocks(tile.rows), 0, 1.0)

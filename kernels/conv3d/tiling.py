@@ -4,28 +4,16 @@ Each output plane is one matrix product, of M = Ho * Wo positions by N output ch
 K = kD * C1 * kH * kW * C0.
 """
 
-from bisect import bisect_left
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from functools import lru_cache, partial
-from itertools import product
-from math import gcd, lcm, prod
+from dataclasses import dataclass
 from typing import NamedTuple
 
-from kernels.conv3d.modes import CHOICES, Modes, covers
-from kernels.conv3d.problem import C0, MAX_K, Axis, Problem, blocks, whole
-from kernels.conv3d.split import Extents, split, used_cores
-from mcore import Chip
+from kernels.conv3d.problem import Problem, blocks
+from kernels.conv3d.split import Extents, used_cores
 
 ELEMENT_BYTES, SUM_BYTES = 2, 4
 L0C_BUFFERS = 2
 BIAS_GRAIN = 32
 """The copy into BT moves multiples of this many 16-bit values."""
-
-_MAX_M_START = 32767
-_MAX_L0_BYTES = 255 * 512
-"""What one two-dimensional `load_data` can fill."""
-_GM_BYTES_PER_CYCLE, _FETCH_CYCLES, _STEP_CYCLES = 32, 100, 110
 
 
 class Staging(NamedTuple):
@@ -36,10 +24,6 @@ class Staging(NamedTuple):
     buffers: int
     buffer_bytes: int
     preload: bool = False
-
-    @property
-    def nbytes(self) -> int:
-        return self.buffers * self.buffer_bytes
 
 
 @dataclass(frozen=True)
@@ -70,6 +54,10 @@ class Tiling:
     def bypass(self) -> bool:
         return not self.weight.buffers
 
+    @property
+    def l1_bytes(self) -> int:
+        return sum(s.buffers * s.buffer_bytes for s in (self.input, self.weight, self.bias))
+
     def channels(self, group: int) -> tuple[int, int]:
         """The input and output channels of a merged group. The last may hold fewer groups."""
         p = self.problem
@@ -88,195 +76,3 @@ class Tiling:
             f"{parts}, tiles of M {self.m_l0} N {self.n_l0} K {self.k_l0} {self.order}, "
             f"{staged('input', self.input)}, {staged('weight', self.weight)}"
         )
-
-
-@lru_cache(maxsize=256)
-def plan(problem: Problem, cores: int, chip: Chip, modes: Modes) -> Tiling:
-    """The tiling that is estimated to be quickest, among those that have the forced modes."""
-    return _Tiler(problem, cores, chip, modes).best()
-
-
-class _Tiler:
-    def __init__(self, problem: Problem, cores: int, chip: Chip, modes: Modes) -> None:
-        if modes.pointwise and not problem.pointwise:
-            raise ValueError("pointwise needs a 1x1x1 kernel, stride 1, no padding and one group")
-        self.pointwise = problem.pointwise and modes.pointwise is not False and not modes.bypass
-        if self.pointwise:
-            point = Axis(1, 1, 1, 1, 0, 0)
-            line = point._replace(size=prod(problem.output_shape[2:]))
-            problem = replace(problem, depth=point, height=point, width=line)
-        self.problem, self.chip, self.modes = problem, chip, modes
-        self.merged = merged = 1 if modes.group_opt is False else problem.groups_per_merge
-        self.k = problem.k_length(merged * problem.cin // problem.groups)
-        self.work = Extents(
-            problem.batch,
-            blocks(problem.groups, merged),
-            problem.depth.outputs,
-            merged * problem.cout // problem.groups,
-            problem.height.outputs * problem.width.outputs,
-        )
-        # Blocks beyond the chip's cores would only run in later rounds.
-        self.share = split(self.work, min(cores, chip.cube_cores), problem.slice_k // C0)
-        pingpong = modes.l0_pingpong or "both"
-        self.l0_buffers = 1 + bool(covers(pingpong, "input")), 1 + bool(covers(pingpong, "weight"))
-
-    def best(self) -> Tiling:
-        if self.too_large(C0, C0):
-            raise ValueError(self.refusal())
-        tilings = (t for m, n in sorted(self.tiles()) for t in self.tilings(m, n))
-        return min(filter(self.fits, tilings), key=self.cycles)
-
-    def tiles(self) -> set[tuple[int, int]]:
-        """Tiles worth comparing: a few widths, each with the most rows that fit, and with half."""
-        share, found = self.share, {(C0, C0)}
-        widths = sorted({_even(share.n, C0 << doubled) for doubled in range(5)})
-        for n in [n for n in widths if not self.too_large(C0, n)][-3:]:
-            # Tiles of whole output rows need the fewest input rows, though they waste part of L0.
-            for grain in {C0, C0 if self.pointwise else self.problem.width.outputs}:
-                heights = range(grain, whole(share.m, grain) + 1, grain)
-                count = bisect_left(heights, True, key=partial(self.too_large, n=n))
-                for most in {count * grain, count // 2 * grain} - {0}:
-                    found.add((_even(share.m, most, grain), n))
-        return found
-
-    def too_large(self, m: int, n: int) -> bool:
-        return not any(map(self.fits, self.tilings(m, n)))
-
-    def tilings(self, m: int, n: int) -> Iterator[Tiling]:
-        """Every tiling with tiles of m by n that fits L0, whether or not it fits L1."""
-        chip, modes = self.chip, self.modes
-        l0 = (
-            (chip.l0b_bytes, chip.l0a_bytes) if self.pointwise else (chip.l0a_bytes, chip.l0b_bytes)
-        )
-        most_k = C0 * min(
-            min(size, _MAX_L0_BYTES) // (buffers * whole(side) * C0 * ELEMENT_BYTES)
-            for size, buffers, side in zip(l0, self.l0_buffers, (m, n))
-        )
-        in_bt = self.problem.bias and not self.pointwise
-        if not most_k or L0C_BUFFERS * whole(m) * n * SUM_BYTES > chip.l0c_bytes:
-            return
-        if in_bt and whole(n, BIAS_GRAIN) * SUM_BYTES > chip.bt_bytes:
-            return
-        whole_job = self.problem, self.pointwise, self.merged, self.work, self.share
-        orders = [modes.order] if modes.order else CHOICES["order"]
-        for input in self.inputs(m, most_k):
-            for k in sorted({_even(input.k, most_k), _divisor(input.k, most_k)}):
-                # A short step at the end of a block would be out of line with blocks of weights.
-                in_line = input.k == self.k or input.k % k == 0
-                weights = [w for w in self.weights(n, k) if in_line or w.k == self.k]
-                for weight, bias, order in product(weights, self.biases(n), orders):
-                    yield Tiling(*whole_job, m, n, k, self.l0_buffers, input, weight, bias, order)
-
-    def inputs(self, m: int, most_k: int) -> Iterator[Staging]:
-        """Blocks of whole slices, at best so many that steps of `most_k` divide them."""
-        slice_k = self.problem.slice_k
-        best = lcm(slice_k, most_k) // slice_k
-        pieces = {(best >> halved) * slice_k for halved in range(best.bit_length())}
-        for extent, k, buffers, preload in self.shapes("input", m, self.share.m, pieces):
-            slice_bytes = self.pixels(extent) * C0 * ELEMENT_BYTES
-            yield Staging(extent, k, buffers, k // slice_k * slice_bytes, preload)
-
-    def weights(self, n: int, k_l0: int) -> Iterator[Staging]:
-        modes = self.modes
-        if not modes.bypass:
-            pieces = {4 * k_l0, k_l0}
-            for extent, k, buffers, preload in self.shapes("weight", n, self.share.n, pieces):
-                yield Staging(extent, k, buffers, extent * k * ELEMENT_BYTES, preload)
-        staged = covers(modes.full_load, "weight") or covers(modes.preload, "weight")
-        if not (modes.bypass is False or staged or self.pointwise):
-            yield Staging(n, k_l0, 0, 0)
-
-    def shapes(
-        self, operand: str, tile: int, share: int, pieces: set[int]
-    ) -> Iterator[tuple[int, int, int, bool]]:
-        """An operand's extent, K, buffers and preloading. Only a block of all K outgrows a tile."""
-        full, preload = covers(self.modes.full_load, operand), covers(self.modes.preload, operand)
-        if full is not False and not preload:
-            for extent in sorted({max(whole(share), tile), tile}):
-                yield from ((extent, self.k, buffers, False) for buffers in (1, 2))
-        if not full:
-            for k in sorted({k for k in pieces if k < self.k} or {self.k}):
-                for buffers in (2,) if preload else (1, 2):
-                    yield tile, k, buffers, buffers == 2 and k < self.k and preload is not False
-
-    def biases(self, n: int) -> Iterator[Staging]:
-        # In pointwise mode each value starts a block of its own.
-        size = C0 * ELEMENT_BYTES if self.pointwise else SUM_BYTES
-        for full, extent in ((True, whole(self.share.n)), (False, n)):
-            if self.modes.bias_full_load in (None, full):
-                yield Staging(extent, 0, int(self.problem.bias), (extent + C0) * size)
-
-    def pixels(self, m: int) -> int:
-        """The most input positions of one plane that a block of `m` outputs needs."""
-        if self.pointwise:
-            return m
-        height, width = self.problem.height, self.problem.width
-        across = width.outputs
-        grain = gcd(across, m, self.share.m if self.share.m < self.work.m else 0)
-        rows = min(blocks(across - grain + m, across), height.outputs)
-        return min(height.reach(rows), height.size) * width.size
-
-    def fits(self, t: Tiling) -> bool:
-        last_start = t.input.extent + (0 if self.pointwise else self.problem.width.outputs)
-        addressable = t.input.k <= MAX_K and last_start <= _MAX_M_START
-        return addressable and _l1_bytes(t) <= self.chip.l1_bytes
-
-    def refusal(self) -> str:
-        needed = min(map(_l1_bytes, self.tilings(C0, C0)), default=0)
-        if not needed:
-            cause = "does not fit L0A, L0B, L0C and BT"
-        elif needed > self.chip.l1_bytes:
-            cause = (
-                f"needs {needed} bytes of L1, beyond the limit of {self.chip.l1_bytes}; its input "
-                f"rows take {self.pixels(C0) * C0 * ELEMENT_BYTES} bytes for each {C0} channels"
-            )
-        else:
-            cause = (
-                f"is beyond the limits of load_data, {MAX_K} along K and {_MAX_M_START} along M; "
-                f"K is {self.k}, and an output row is {self.problem.width.outputs} long"
-            )
-        forced = ", ".join(f"{k}={v!r}" for k, v in vars(self.modes).items() if v is not None)
-        return f"{f'with {forced}, ' if forced else ''}a tile of {C0} outputs {cause}"
-
-    def cycles(self, t: Tiling) -> tuple[float, int]:
-        """The cycles for which a core's pipes are busy, and among equals the bytes of L1."""
-        share = self.share
-        planes = share.batch * share.depth
-        m_tiles, n_tiles = planes * blocks(share.m, t.m_l0), blocks(share.n, t.n_l0)
-        m_blocks = planes * blocks(share.m, t.input.extent)
-        n_blocks = blocks(share.n, t.weight.extent)
-        steps = blocks(self.k, t.input.k) * blocks(t.input.k, t.k_l0)
-        m, n = blocks(t.m_l0), blocks(t.n_l0)
-        # MTE1 takes two cycles for a fractal of L0A and four for L0B; the cube, one for a pair.
-        tile = (2 * m + 4 * n + m * n) * blocks(self.k) + _STEP_CYCLES * steps
-        total = float(m_tiles * n_tiles * tile)
-        for s, own, other_blocks, other_tiles, stays in (
-            (t.input, m_blocks, n_blocks, n_tiles, t.order == "n_first"),
-            (t.weight, n_blocks, m_blocks, m_tiles, t.order == "m_first"),
-        ):
-            if s.k < self.k or not s.buffers:
-                passes = own * other_tiles
-            else:
-                passes = own if stays or own == 1 else own * other_blocks
-            fetches = passes * blocks(self.k, s.k if s.buffers else C0)
-            nbytes = passes * (s.buffer_bytes / s.k if s.buffers else s.extent * 2) * self.k
-            # With one buffer the cube waits for every fetch.
-            exposed = 2 if s.buffers < 2 and fetches > 1 else 1
-            total += exposed * (nbytes / _GM_BYTES_PER_CYCLE + fetches * _FETCH_CYCLES)
-        if t.bias.buffers and t.bias.extent < share.n:
-            total += m_tiles * n_tiles * _FETCH_CYCLES
-        return total, _l1_bytes(t)
-
-
-def _l1_bytes(t: Tiling) -> int:
-    return t.input.nbytes + t.weight.nbytes + t.bias.nbytes
-
-
-def _even(length: int, most: int, grain: int = C0) -> int:
-    """The size of the fewest equal pieces of whole grains, up to `most`, that cover `length`."""
-    return whole(blocks(length, blocks(length, most)), grain)
-
-
-def _divisor(length: int, most: int) -> int:
-    """The largest piece of whole fractals, at most `most`, that divides `length`."""
-    return next(piece for piece in range(most, 0, -C0) if length % piece == 0)

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 import mcore
 import mcore.asc as asc
-from kernels.conv3d import OPERATOR, conv3d, packing, tiling
+from kernels.conv3d import OPERATOR, choose_tiling, conv3d, packing
 from kernels.conv3d.core import Conv3d
 from kernels.conv3d.modes import CHOICES, covers
 from kernels.conv3d.reference import reference, tolerance
@@ -42,7 +42,7 @@ def cramped():
 
 
 def tiling_of(case, chip, cores):
-    return OPERATOR.call(tiling, case | OPERATOR.draw(case) | {"chip": chip, "cores": cores})
+    return OPERATOR.call(choose_tiling, case | OPERATOR.draw(case) | {"chip": chip, "cores": cores})
 
 
 def zeros(*shape):
@@ -185,7 +185,7 @@ def by_hand(x, weight, y, plan):
 def test_another_kernel_can_drive_the_object(cramped, bypass):
     draw = Draw()
     x, weight = draw((2, 20, 3, 8, 8), "float16"), draw((40, 20, 2, 2, 2), "float16")
-    plan = tiling(x, weight, cores=1, chip=cramped.chip, bypass=bypass)
+    plan = choose_tiling(x, weight, cores=1, chip=cramped.chip, bypass=bypass)
     y = packing.empty_output(plan, x.dtype, cramped)
     packed = packing.pack_input(x, plan, cramped), packing.pack_weight(weight, plan, cramped)
     cramped.launch(by_hand, 1, *packed, y, plan)
