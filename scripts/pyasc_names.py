@@ -36,7 +36,7 @@ Every public name of pyasc at commit cecba26, and every name that mcore adds.
 | accepted, no effect | A hint or a setting that no emulated result depends on. |
 | not on these chips | Neither the 910B nor the 950 has it, so it is a `parameter` finding. |
 | unsupported | Using it raises `KernelError` with an `unsupported` finding. |
-| extension | Only mcore has it, so pyasc will not compile it. `--portable` warns of it. |
+| extension | pyasc lacks it at that commit, and will not compile it. `--portable` warns of it. |
 """
 
 

@@ -3,6 +3,7 @@
 import functools as _functools
 
 from mcore.asc import pyasc_names as _pyasc_names
+from mcore.asc.adv.activations import *
 from mcore.asc.adv.conversions import *
 from mcore.asc.adv.generators import *
 from mcore.asc.adv.maths import *

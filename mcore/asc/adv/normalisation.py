@@ -73,10 +73,20 @@ class SoftMaxShapeInfo(Record):
     ori_src_k: U32 = 0
 
 
-def _check_row(stored: int, used: int, dtype: DataType) -> None:
+def check_row(stored: int, used: int, dtype: DataType) -> None:
     if stored * dtype.size % BLOCK:
         raise Fault("parameter", f"a row of {stored} elements of {dtype} is not whole blocks")
     within("the length of a row before padding", used, 1, stored)
+
+
+def shape_of(src: LocalTensor, given: SoftMaxShapeInfo | None) -> SoftMaxShapeInfo:
+    """The shape that is given, or else the one set on `src`."""
+    if given is not None and given.src_m * given.src_k:
+        return given
+    stored, original = src.shape_info.sizes, src.shape_info.original_sizes
+    if not stored or not original:
+        raise Fault("parameter", "softmax needs a shape", help="call src.set_shape_info first")
+    return SoftMaxShapeInfo(prod(stored[:-1]), stored[-1], prod(original[:-1]), original[-1])
 
 
 def _softmax_plan(
@@ -90,7 +100,7 @@ def _softmax_plan(
 ) -> Planned:
     dtype, rows, columns, used = src.dtype, shape.src_m, shape.src_k, shape.ori_src_k
     _FLOATS.check("softmax", dst.dtype, dtype)
-    _check_row(columns, used, dtype)
+    check_row(columns, used, dtype)
     inner = _FRACTAL if fractals else columns
     if columns % inner:
         raise Fault("parameter", f"a row in the NZ format is a multiple of 16 long, not {columns}")
@@ -142,12 +152,7 @@ def softmax(
     The shape is `softmax_shape_info`, or else the one set on `src`. Rows are whole blocks, and the
     padding past the original length does not count.
     """
-    shape = softmax_shape_info
-    if shape is None or not shape.src_m * shape.src_k:
-        stored, original = src.shape_info.sizes, src.shape_info.original_sizes
-        if not stored or not original:
-            raise Fault("parameter", "softmax needs a shape", help="call src.set_shape_info first")
-        shape = SoftMaxShapeInfo(prod(stored[:-1]), stored[-1], prod(original[:-1]), original[-1])
+    shape = shape_of(src, softmax_shape_info)
     _softmax(dst, sum, max, src, shape, temp_buffer, data_format_nz)
 
 
@@ -166,7 +171,7 @@ def _rmsnorm_plan(
     _FLOATS.check("rmsnorm", dst.dtype, dtype, gamma.dtype)
     if not (rows and columns and reciprocal):
         raise Fault("parameter", "rmsnorm needs its tiling's lengths and reciprocal_of_h_length")
-    _check_row(columns, used, dtype)
+    check_row(columns, used, dtype)
     epsilon = dtype.convert(epsilon)
 
     def compute(out: Array, values: Array, weights: Array) -> None:
