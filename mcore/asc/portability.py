@@ -151,7 +151,7 @@ class _Review:
             case ast.Attribute(value, name, ast.Load()):
                 module = self._module(value).removeprefix("mcore.")
                 if module in PYASC and name not in PYASC[module] and not self._module(node):
-                    return f"{module}.{name}, which only mcore has"
+                    return f"{module}.{name}, which it lacks as of commit cecba26"
         return ""
 
     def _unknown(self, name: str) -> str:

@@ -227,6 +227,11 @@ class TQueBind:
     def has_idle_buffer(self) -> bool:
         return any(buffer.free for buffer in self.buffers)
 
+    def init_buf_handle(self, *args: Any, **kwargs: Any) -> None:
+        raise Fault("unsupported", "a custom pool's handles are not emulated", help="use TBufPool")
+
+    init_start_buf_handle = init_buf_handle
+
     def close(self) -> None:
         """End the life of the buffers, reporting those that were never given back."""
         for buffer in self.buffers:

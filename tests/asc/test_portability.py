@@ -41,14 +41,14 @@ def unportable(x: asc.GlobalAddress, n: int, k: asc.ConstExpr[int]):  # no remar
     total = min(total, n)  # -> built-in min
     total = n**2  # -> ** and ~
     if 0 < n < 9:  # -> chained comparison
-        total = asc.bfloat16.sizeof()  # -> asc.bfloat16, which only mcore has
+        total = asc.bfloat16.sizeof()  # -> asc.bfloat16, which it lacks
     assert x.dtype.sizeof() == 2 and k > 0
     assert n > 0  # -> assert of a run-time value
     if k > 9:
         return
     if asc.get_block_idx() > n:
         return  # -> return inside
-    _ = [asc.adv.TCubeTiling, asc.KernelType]  # -> asc.KernelType, which only mcore has
+    _ = [asc.adv.TCubeTiling, asc.KernelType]  # -> asc.KernelType, which it lacks
 
 
 def test_each_marked_line_is_reported_and_no_other():

@@ -35,6 +35,7 @@ def test_bit_counts_match_the_digits(value):
     ("mode", "expected"),
     [("RINT", [2, -2, 4]), ("ROUND", [3, -3, 4]), ("FLOOR", [2, -3, 3]), ("CEIL", [3, -2, 4])],
 )
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")  # A core turns these off.
 def test_scalar_cast_rounds_as_it_is_told(mode, expected):
     mode = asc.RoundMode[f"CAST_{mode}"]
     assert [asc.scalar_cast(x, asc.int32, mode) for x in (2.5, -2.5, 3.5)] == expected
@@ -95,6 +96,49 @@ def allocators(gm):
     assert (stack.get_phy_addr(), stack.get_size()) == (1088, (192 << 10) - 1088 - 64)
 
 
+def queues(gm):
+    pipe, queue, buffer = asc.TPipe(), asc.TQueBind(P.VECIN, P.VECOUT, 1), asc.TBuf()
+    pipe.destroy()
+    pipe.init()
+    pipe.init_buffer(queue, 1, 64)
+    pipe.init_buffer(buffer, 128)
+
+    def state():
+        count, idle = queue.get_tensor_count_in_que(), queue.has_idle_buffer()
+        return count, queue.has_tensor_in_que(), queue.vacant_in_que(), idle
+
+    assert state() == (0, False, True, True)
+    queue.enque(queue.alloc_tensor(asc.int_))
+    assert state() == (1, True, False, False)
+    queue.free_tensor(queue.deque(asc.int_))
+    event = asc.HardEvent.MTE3_MTE2
+    assert pipe.fetch_event_id(event) == 1  # The freed buffer holds id 0.
+    queue.free_all_event()
+    assert [pipe.alloc_event_id(event), pipe.alloc_event_id(event)] == [0, 1]
+    pipe.release_event_id(0, event)
+    assert pipe.fetch_event_id(event) == 0
+
+    part = buffer.get_with_offset(8, 32, asc.float_)
+    assert (part.get_phy_addr(), part.get_length()) == (96, 32)
+    part.set_addr_with_offset(buffer.get(asc.half), 32)
+    part.set_size(4)
+    part.set_user_tag(7)
+    assert (part.get_phy_addr(), part.get_length(), part.get_user_tag()) == (128, 16, 7)
+    part.set_buffer_len(64)
+    assert (part.get_size(), asc.get_sub_block_num()) == (16, 1)
+
+
+def extremes(gm):
+    local = asc.LocalTensor(asc.int32, P.VECIN, 0, 8)
+    asc.duplicate(local, asc.get_block_idx() - 1, 8)
+    asc.data_sync_barrier(asc.MemDsbT.ALL)
+    for at, turn_on in (0, asc.set_atomic_max), (8, asc.set_atomic_min):
+        turn_on(asc.float32)
+        asc.set_atomic_type(asc.int32)
+        asc.data_copy(tensor(gm + at), local, 8)
+    asc.set_atomic_none()
+
+
 def small_pool(gm):
     asc.TPipe().init_buf_pool(pool := asc.TBufPool(), 64)
     pool.init_buffer(asc.TQue(P.VECIN, 1), 2, 64)
@@ -139,6 +183,8 @@ def listed(gm, over=0):
 
 
 CASES = {
+    "queues": queues,
+    "extremes": extremes,
     **{
         f.__name__: f for f in (registers, shapes, allocators, small_pool, watched, in_turn, listed)
     },
@@ -157,7 +203,14 @@ def kernel(gm, case: asc.ConstExpr[str], args: asc.ConstExpr = ()):
 
 @pytest.mark.parametrize(
     ("case", "args"),
-    [("registers", ()), ("shapes", ()), ("allocators", ()), ("watched", (2,)), ("watched", (5, 1))],
+    [
+        ("queues", ()),
+        ("registers", ()),
+        ("shapes", ()),
+        ("allocators", ()),
+        ("watched", (2,)),
+        ("watched", (5, 1)),
+    ],
 )
 def test_the_kernels_own_assertions_hold(a2, case, args):
     assert a2.launch(kernel, 1, np.zeros(8, np.int32), case, args).findings == []
@@ -180,6 +233,12 @@ def test_faults_are_named(a2, case, args, kind, cause):
     with pytest.raises(mcore.KernelError, match=cause) as caught:
         a2.launch(kernel, 1, np.zeros(8, np.int32), case, args)
     assert [finding.kind for finding in caught.value.findings] == [kind]
+
+
+def test_atomic_stores_keep_the_largest_or_the_smallest(a2):
+    gm = np.zeros((2, 8), np.int32)
+    a2.launch(kernel, 4, gm, "extremes")
+    assert (gm.T == [2, -1]).all()
 
 
 def test_blocks_take_turns_in_order(a2):

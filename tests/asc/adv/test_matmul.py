@@ -38,7 +38,8 @@ def multiply(a, b, c, extra, tiling, workspace, plan: asc.ConstExpr):
     mm = adv.Matmul(
         *[adv.MatmulType(GM, *each) for each in types], adv.MatmulType(GM, ND, extra.dtype)
     )
-    adv.register_matmul(pipe, workspace, mm, tiling)
+    adv.register_matmul(pipe, workspace, mm)
+    mm.init(tiling)
     if core >= tiling.used_core_num:
         if plan.how == "barrier":
             asc.sync_all()
@@ -46,7 +47,7 @@ def multiply(a, b, c, extra, tiling, workspace, plan: asc.ConstExpr):
     along, down = divmod(core, tiling.m.ceildiv(tiling.single_core_m))
     row, column = down * tiling.single_core_m, along * tiling.single_core_n
     m, n = min(tiling.single_core_m, tiling.m - row), min(tiling.single_core_n, tiling.n - column)
-    mm.set_tail(m, n)
+    mm.set_single_shape(m, n, tiling.k_a)
     mm.set_tensor_a(tensor(a + row * (1 if plan.turned[0] else tiling.k_a)), plan.turned[0])
     mm.set_tensor_b(tensor(b + column * (tiling.k_b if plan.turned[1] else 1)), plan.turned[1])
     result = tensor(c + row * tiling.n + column)
@@ -61,6 +62,7 @@ def multiply(a, b, c, extra, tiling, workspace, plan: asc.ConstExpr):
 def whole(mm, c, a, tiling, workspace, scale=None, hf32=False, ones=False, **options):
     if ones:
         mm.set_tensor_a(1)
+        mm.disable_bias()
     if scale:
         mm.set_quant_scalar(scale)
     mm.set_hf32(hf32)
@@ -75,7 +77,11 @@ def by_blocks(mm, c, a, tiling, workspace, sync: asc.ConstExpr = True):
         mm.set_workspace(asc.get_user_workspace(workspace) + asc.get_block_idx() * (1 << 16))
     with mm.iterate(sync=sync):
         at, block = mm.get_offset_c(), queue.alloc_tensor(c.dtype)
-        mm.get_tensor_c(block, en_sequential_write=True, sync=sync)
+        if sync or at.row:
+            mm.get_tensor_c(block, en_sequential_write=True, sync=sync)
+        else:
+            mm.async_get_tensor_c(block)
+            mm.wait_get_tensor_c()
         asc.muls(block, block, 2.0, at.height * at.width)
         queue.enque(block)
         rows = asc.DataCopyParams(at.height, at.width // 8, 0, (tiling.n - at.width) // 8)
@@ -123,7 +129,8 @@ def batch(mm, c, *_, sizes, loops=0):
         mm.set_batch_num(*sizes)
         mm.iterate_batch(c, False, 0, False)
     else:
-        mm.iterate_batch(c, *sizes, False)
+        mm.iterate_batch(c, *sizes, False, sync=False, wait_iterate_batch=True)
+        mm.wait_iterate_batch()
 
 
 HOW = {
@@ -209,6 +216,17 @@ def test_a_vector_core_at_a_barrier_does_not_hold_up_the_other(a2):
     assert (c == 1 + 4 * exact(a, b)).all()
 
 
+def test_the_cube_core_serves_in_one_order_under_every_schedule():
+    a, b = draw((64, 32)), draw((32, 32))
+    tiling, times = tiled(64, 32, 32, cores=2, base=(16, 16)), set()
+    with mcore.Device(profile=True) as device:
+        for device.schedule in None, 0, 1, 2, 3:
+            c, report = run(device, a, b, np.zeros((64, 32), np.float32), tiling, Plan("blocks"))
+            assert (c == 2 * exact(a, b)).all()
+            times.add(report.profile.time_us)
+    assert len(times) == 1
+
+
 def test_reading_c_before_the_wait_is_a_race_at_the_kernels_line(a2):
     arguments = draw((16, 16)), draw((16, 16)), np.zeros((16, 16), np.float32), tiled(16, 16, 16)
     run(a2, *arguments, Plan("peek", options={"wait": True}))
@@ -235,7 +253,7 @@ def test_scales_and_hf32(a2):
 
 def test_a_scalar_operand_sums_the_columns(a2):
     b, plan = draw((70, 24)), Plan(options={"ones": True})
-    c, _ = run(a2, b[0], b, np.zeros((1, 24), np.float32), tiled(1, 24, 70), plan)
+    c, _ = run(a2, b[0], b, np.zeros((1, 24), np.float32), tiled(1, 24, 70, bias=True), plan, b[1])
     assert (c == b.sum(0)).all()
 
 

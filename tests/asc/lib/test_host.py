@@ -80,3 +80,17 @@ def test_an_impossible_tiling_returns_minus_one_and_says_why(change, cause):
     change(made)
     with pytest.warns(mcore.KernelWarning, match=cause):
         assert made.get_tiling(adv.TCubeTiling()) == -1
+
+
+def test_one_cores_tiler_records_layouts_and_keeps_to_its_space():
+    made = host.MatmulApiTiling(host.get_ascendc_platform())
+    made.set_org_shape(1024, 1024, 512, 640)
+    made.set_shape(256, 256, 512)
+    made.set_traverse(host.MatrixTraverse.FIRSTN)
+    made.set_buffer_space(l0_c_size=16 << 10)
+    for first, setter in (1, made.set_a_layout), (2, made.set_b_layout), (3, made.set_c_layout):
+        setter(first, 4, 5, 6, 7)
+    t = tiling_of(made)
+    assert (t.m, t.k_b, t.single_core_m, t.used_core_num, t.iterate_order) == (1024, 640, 256, 1, 1)
+    assert (made.get_base_m(), made.get_base_n(), made.get_base_k()) == (64, 64, 256)
+    assert (t.a_layout_info_b, t.b_layout_info_d, t.c_layout_info_s1) == (1, 7, 4)

@@ -19,7 +19,7 @@ from mcore.asc.matmul_enums import CubeFormat, IterateOrder
 from mcore.asc.pipe import TPipe
 from mcore.asc.tensors import GlobalAddress, GlobalTensor, LocalTensor, Tensor
 from mcore.core.core import running
-from mcore.core.formats import uint64
+from mcore.core.formats import int4, uint64
 from mcore.findings import Fault
 from mcore.grid import AIC
 
@@ -50,8 +50,9 @@ class Settings:
         self._config = config = matmul_config or MatmulConfig()
         self.a_dtype, self.b_dtype, self.c_dtype = a.dtype, b.dtype, c.dtype
         options = [name for name in _UNSUPPORTED if getattr(config, name)]
-        if options or matmul_policy:
-            raise Fault("unsupported", f"Matmul with {[*options, 'a policy'][0]} is not emulated")
+        options += ["a policy"] * bool(matmul_policy) + ["int4"] * (a.dtype is int4)
+        if options:
+            raise Fault("unsupported", f"Matmul with {options[0]} is not emulated")
         self.link: Link | None = None
         self.registered = False
         self._tiling: TCubeTiling | None = None
