@@ -1,7 +1,7 @@
 """How a row of the element-wise table becomes an instruction."""
 
 from collections.abc import Callable
-from functools import cache, partial
+from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 import numkong
@@ -106,7 +106,7 @@ def _direct(function: Function, arity: int) -> Op:
     return lambda out, *sources: function(*sources, out=out)
 
 
-@cache
+@lru_cache(1024)
 def _op(row: Row, dst: DataType, inputs: tuple[DataType, ...], newer: bool) -> Op:
     function, src = row.function, inputs[0]
     if row.multiplies:

@@ -93,8 +93,12 @@ def check_overlap(
     written: Lanes, dst: Walk, read: Lanes, src: Walk, accumulating: bool = False
 ) -> bool:
     """Report an overlap that the hardware forbids. Returns whether repeats depend on each other."""
-    (stores, stored_in), (loads, loaded_in) = _addresses(written, dst), _addresses(read, src)
     out, size = dst.tensor.dtype.size, src.tensor.dtype.size
+    dense = dst.dense(written.width) and src.dense(read.width)
+    shrinks = out * written.width < size * read.width
+    if dense and shrinks and dst.tensor.key.address <= src.tensor.key.address:
+        return False  # Its stores never catch up with its loads.
+    (stores, stored_in), (loads, loaded_in) = _addresses(written, dst), _addresses(read, src)
     # Each written element covers a whole number of cells, and so does each one that is read.
     cell = min(out, size)
     store_cells = stores[:, None] + np.arange(0, out, cell)

@@ -108,17 +108,19 @@ def test_totals(a2, a5, dtype, count):
         rig = Rig(device)
         src, out, work = rig.put(x), rig.zeros(16, dtype), rig.scratch(512, dtype)
         rig.reduce_sum(out, src, work, count)
+        rig.get_reduce_repeat_sum_spr(asc.DataType(x.dtype.name))
         rig.reduce_sum(out.at(1), src, work, 50, len(padded), 8)
         rig.reduce_max(out.at(2), src, work, count, True)
         rig.reduce_min(out.at(4), src, work, count, cal_index=True)
         rig.reduce_max(out.at(6), src, work, [6, 0], len(padded), 8)
-        rig.run()
+        in_register = rig.run()[0]
         if device is a2:
             total = sum(sums, zero)
         else:
             total = tree(list(sum(padded))) if len(padded) <= 4 else tree(sums)
         whole = x.reshape(-1, width)[: len(padded)]
         part = tree([combine(SUM, row, zero) for row in rows(x, 50, len(padded), (1, 8))])
+        assert in_register == total
         result, head = rig[out], x[:count]
         assert list(result[[0, 1, 2, 4]]) == [total, part, head.max(), head.min()]
         assert list(result.view(f"u{x.itemsize}")[[3, 5]]) == [head.argmax(), head.argmin()]
