@@ -14,7 +14,7 @@ from mcore.chip import MIB
 from mcore.runtime.arena import available_memory
 
 TASKS_PER_JOB = 4
-_JOB_BYTES = 600 * MIB
+_JOB_BYTES = 1200 * MIB
 """A job with a warm process for every core of two chips."""
 _CONNECT_SECONDS = 10
 

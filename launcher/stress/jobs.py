@@ -10,6 +10,7 @@ import sys
 import threading
 import time
 import traceback
+from collections import Counter
 from functools import cache
 from multiprocessing.connection import Connection, Pipe
 from typing import Any, NamedTuple
@@ -21,6 +22,8 @@ from mcore.testing import Mismatch, Problem
 
 _PATH = os.pathsep.join(map(os.path.abspath, sys.path))
 """Where modules are found, before an operator's own directory joins in."""
+_CASES_PER_FORK = 500
+"""Cores keep their plans for the next launch, and random cases only pile them up."""
 _IDLE_SECONDS = 300
 """A job that hears nothing for this long ends, as its campaign may have been killed."""
 
@@ -129,6 +132,7 @@ def serve(descriptor: int) -> None:
 
 
 _device = cache(Device)
+_uses: Counter[Device] = Counter()
 
 
 def _attempt(target: Target, example: Example) -> Verdict | Exception:
@@ -140,6 +144,9 @@ def _attempt(target: Target, example: Example) -> Verdict | Exception:
         return ValueError(f"{os.uname().nodename} cannot load {target.op}: {error}")
     device = _device(target.chip, target.check, target.timeout)
     device.schedule = example.schedule
+    _uses[device] += 1
+    if _uses[device] % _CASES_PER_FORK == 0:
+        device.close()
     try:
         trial = Problem(operator, example.case, example.seed).run(device)
     except Exception:
