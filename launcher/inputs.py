@@ -12,7 +12,7 @@ from mcore.testing import Case, Problem
 
 def from_files(args: argparse.Namespace) -> tuple[Problem, list[Path]]:
     """The problem, and the files that it was read from."""
-    sample = Problem(args.operator, args.case)
+    sample = Problem(args.operator, args.case, blank=True)
     paths = files.assign("--input", args.input, list(sample.inputs))
     contents = {name: files.read(path) for name, path in paths.items()}
     for name, content in contents.items():

@@ -10,6 +10,9 @@ from mcore.chip import MIB
 from mcore.region import Array
 from mcore.runtime.arena import available_memory
 
+_GAMMA = 0x9E3779B97F4A7C15
+_PIECE = 1 << 13
+
 
 def numpy_type(dtype: Any) -> np.dtype[Any]:
     """Like `numpy.dtype`, but it also knows the name "bfloat16"."""
@@ -42,6 +45,7 @@ class Draw:
 
     def __init__(self, seed: int = 0) -> None:
         self.seed = seed
+        self._state = seed
 
     @cached_property
     def rng(self) -> "np.random.Generator":
@@ -63,10 +67,24 @@ class Draw:
         """Any bit patterns, NaNs included: for an operator that only moves its elements."""
         element = numpy_type(dtype)
         size = _reserve(shape, element)
-        values = self.rng.bit_generator.random_raw(-(-size // 8)).view(np.uint8)[:size]
+        values = self._words(-(-size // 8)).view(np.uint8)[:size]
         if element.kind == "b":
             values &= 1
         return values.view(element).reshape(shape)
+
+    def _words(self, count: int) -> Array:
+        """SplitMix64, in pieces that stay in cache. Importing numpy.random takes longer."""
+        words = np.empty(count, np.uint64)
+        steps = np.arange(1, min(count, _PIECE) + 1, dtype=np.uint64) * _GAMMA
+        for at in range(0, count, _PIECE):
+            piece = words[at : at + _PIECE]
+            np.add(steps[: len(piece)], self._state % 2**64, out=piece)
+            self._state += len(piece) * _GAMMA
+            for shift, factor in (30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB):
+                piece ^= piece >> shift
+                piece *= factor
+            piece ^= piece >> 31
+        return words
 
 
 class Blank(Draw):

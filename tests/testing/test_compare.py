@@ -88,3 +88,11 @@ def test_a_seed_repeats_its_draws(dtype):
         first, again, other = (draw(Draw(seed), (7, 9), dtype) for seed in (1, 1, 2))
         assert (first.shape, first.dtype.name) == ((7, 9), dtype)
         assert first.tobytes() == again.tobytes() != other.tobytes()
+
+
+def test_random_bits_are_one_splitmix64_stream():
+    draw = Draw(1234567)
+    words = [*draw.bits((20_000,), "uint64").tolist(), *draw.bits((5,), "uint64").tolist()]
+    assert words[:2] == [6457827717110365317, 3203168211198807973]
+    assert words == Draw(1234567).bits((20_005,), "uint64").tolist()
+    assert len(set(words)) == len(words)
