@@ -134,7 +134,7 @@ def _sweep(operator: Operator, words: Sequence[str]) -> dict[str, list[Any]]:
             choices = [options.setting(operator, name, each)[1] for each in texts]
         elif equals or isinstance(choices, type):
             raise ValueError(f"--sweep needs values for {name}, as in {name}=1024,4096")
-        sweep[name] = list(dict.fromkeys([*sweep.get(name, ()), *choices]))  # type: ignore[misc]
+        sweep[name] = list(dict.fromkeys([*sweep.get(name, ()), *choices]))
     return sweep
 
 

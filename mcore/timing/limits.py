@@ -47,7 +47,7 @@ def limit(estimate: Estimate) -> Limit:
         return Limit(
             memory,
             f"Limited by {memory} bandwidth, which is in use {min(shared[memory] / time, 1):.0%} "
-            "of the time: more cores will not help, only moving fewer bytes.",
+            f"of the time: more cores will not help, only {_relief(estimate)}.",
         )
     # The team that holds the others up is not always the last to finish.
     on_path = np.zeros(len(estimate.teams))
@@ -95,6 +95,13 @@ def limit(estimate: Estimate) -> Limit:
     )
 
 
+def _relief(estimate: Estimate) -> str:
+    traffic, cores = estimate.traffic, estimate.cores_of_moves
+    if traffic.straddles @ cores > _NOTABLE * (traffic.requests @ cores):
+        return f"aligning the bursts to {estimate.timing.line_bytes} bytes"
+    return "moving fewer bytes"
+
+
 def _why(estimate: Estimate, index: int, pipe: Pipe) -> str:
     """What wastes a good part of a pipe's time, if anything does."""
     team, costs, busy = estimate.teams[index], estimate.costs[index], estimate.busy[index][pipe]
@@ -109,11 +116,12 @@ def _why(estimate: Estimate, index: int, pipe: Pipe) -> str:
         return ""
     first = sum(each.rows.shape[1] for each in estimate.teams[:index])
     traffic = Traffic(*[column[first : first + len(own)][own] for column in estimate.traffic])
-    weights = costs.window[own] + 1e-9
     if (traffic.sharers * estimate.timing.turn_ns).sum() > _NOTABLE * busy:
         return "cores queue for the same addresses, so stagger or pad them"
-    if np.average(traffic.misaligned, weights=weights) > _NOTABLE:
-        return "most bursts start off a 128-byte boundary, so align them"
+    if traffic.straddles.sum() > _NOTABLE * traffic.requests.sum():
+        return (
+            f"many bursts straddle two lines, so align them to {estimate.timing.line_bytes} bytes"
+        )
     size = traffic.nbytes.sum() / max(traffic.requests.sum(), 1)
     if size < estimate.timing.request_bytes * 0.6:
         return f"bursts average {size:.0f} bytes, so make them 512 or more"

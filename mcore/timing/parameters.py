@@ -44,9 +44,9 @@ class Timing:
 
     transfer_cycles: float = 21
     """The least for which a transfer to or from GM occupies its pipe."""
-    ub_load_bytes_per_cycle: float = 108
+    ub_load_bytes_per_cycle: float = 128
     l1_load_bytes_per_cycle: float = 120
-    l1_contention: float = 0.34
+    l1_contention: float = 0.8
     """The cycles that loads into L1 lose for each cycle in which MTE1 reads it."""
     store_bytes_per_cycle: float = 63
     fixpipe_bytes_per_cycle: float = 115
@@ -55,8 +55,6 @@ class Timing:
     cube_requests: float = 70
     request_bytes: int = 512
     """The most that one request moves. Cores take turns at the same aligned piece of this size."""
-    split_bytes: int = 128
-    """The same for a burst that does not start on a 128-byte boundary."""
     hit_ns: float = 130
     miss_ns: float = 300
     store_ns: float = 90
@@ -65,6 +63,8 @@ class Timing:
 
     line_bytes: int = 512
     """What a miss brings into L2."""
+    refetch: float = 1
+    """How often HBM delivers a line again for a misaligned burst that reaches into it."""
     l2_bytes_per_cycle: float = 3000
     hbm_efficiency: float = 0.93
     """The rate that reads reach, over `Chip.hbm_gb_per_s`."""
@@ -100,7 +100,7 @@ _BY_ARCH = {
         fixpipe_bytes_per_cycle=93,
         vector_requests=64,
         cube_requests=120,
-        split_bytes=512,
+        refetch=0.3,
         miss_ns=340,
         store_ns=168,
         turn_ns=1.5,

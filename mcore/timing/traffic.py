@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mcore.check.accesses import Accesses
-from mcore.chip import BLOCK, CACHE_LINE, Chip
+from mcore.chip import CACHE_LINE, Chip
 from mcore.region import Array, Integers, Region
 from mcore.timing import l2
 from mcore.timing.parameters import Timing
@@ -13,7 +13,7 @@ from mcore.timing.teams import Team
 from mcore.trace import Kind, Step
 
 SECTOR = 128
-"""The least that moves between L2 and a core, and the boundary on which bursts run at full rate."""
+"""The least that moves between L2 and a core."""
 
 
 class Traffic(NamedTuple):
@@ -23,7 +23,8 @@ class Traffic(NamedTuple):
     stores: Array
     bypasses: Array
     requests: Array
-    misaligned: Array
+    straddles: Array
+    """The bursts that touch one line more than they would if they were aligned."""
     sharers: Array
     """The other cores that start at the same address at the same point of their programs."""
     misses: Array
@@ -51,18 +52,19 @@ def measure(
     rows = rows[l2.spread(first[in_turn], weight[in_turn])]
 
     patterns: dict[object, tuple[int, Integers]] = {}
-    table = np.array([_shape(step, timing, patterns) for step in accesses.steps], float)
+    table = np.array([_shape(step, timing, patterns) for step in accesses.steps], np.int64)
     step, address = accesses.step[rows], accesses.address[rows]
     step_of_move = np.empty(moves, np.int64)
     step_of_move[move] = step
-    nbytes, stores, bypasses, whole, split, _, _, lines, _ = table[step_of_move].T
-    odd_pitch, scalar, _, pattern = table[:, 5:].astype(np.int64)[step].T
+    nbytes, stores, bypasses, requests, bursts, lines = table[step_of_move, :6].T
+    pattern, scalar, grain, tail = table[step, 6:].T
 
     def mean(values: Array) -> Array:
         return np.asarray(np.bincount(move, values, moves) / weight)
 
+    # Bursts start at every `grain` bytes of a line. From some of those places they need one more.
     start = accesses.lo[rows]
-    misaligned = mean(odd_pitch | (start % SECTOR > 0))
+    straddles = bursts * mean((start % grain + tail) // grain * grain) / timing.line_bytes
     moment = np.searchsorted(np.sort(turn), turn)[move]
     sharers = mean(_repeats(start // timing.request_bytes * moves + moment) - 1)
     reaches = np.ones(moves)
@@ -84,44 +86,43 @@ def measure(
     )
     sampled = move[cached[touches.access]]
     missed, evicted = (_share(e, sampled, step_of_move) * reaches for e in touches[1:])
-    direct, through_l2 = bypasses * np.maximum(nbytes, whole * SECTOR), 1 - bypasses
-    line_bytes = through_l2 * lines * timing.line_bytes
+    fetched = np.where(bypasses, np.maximum(nbytes, requests * SECTOR), lines * timing.line_bytes)
+    misses = (1 - stores) * np.where(bypasses, 1, missed)
+    fresh = np.minimum(misses * fetched / np.maximum(nbytes, 1), 1)
     return Traffic(
         nbytes,
         stores,
         bypasses,
-        (whole + (split - whole) * misaligned) * reaches,
-        misaligned,
+        (requests + straddles) * reaches,
+        straddles,
         sharers * reaches,
-        (1 - stores) * (bypasses + through_l2 * missed),
-        (1 - stores) * (direct + line_bytes * missed),
-        stores * direct + line_bytes * evicted,
+        misses,
+        misses * fetched + fresh * straddles * timing.line_bytes * timing.refetch,
+        fetched * np.where(bypasses, stores, evicted),
     )
 
 
 def _shape(
     step: Step, timing: Timing, patterns: dict[object, tuple[int, Integers]]
-) -> tuple[float, ...]:
+) -> tuple[int, ...]:
     """What does not depend on the address. Steps that cover equal lines share a pattern."""
     region: Region = step.gm  # type: ignore[assignment]
-    key = region.identity()
+    key, line = region.identity(), timing.line_bytes
     if key not in patterns:
-        patterns[key] = len(patterns), l2.lines_of(region, timing.line_bytes)
+        patterns[key] = len(patterns), l2.lines_of(region, line)
     pattern, lines = patterns[key]
     starts, lengths = region.runs()
-    whole = int((-(-lengths // timing.request_bytes)).sum())
-    # Off the boundary, a burst straddles pieces according to where among their blocks it starts.
-    split = (int(lengths.sum()) + len(lengths) * (timing.split_bytes - BLOCK)) / timing.split_bytes
     return (
         region.nbytes,
         step.stores,
         step.bypass_l2,
-        whole,
-        max(split, whole),
-        len(starts) > 1 and bool(((starts - starts[0]) % SECTOR).any()),
-        step.kind is Kind.CACHED,
+        int((-(-lengths // timing.request_bytes)).sum()),
+        len(starts),
         len(lines),
         pattern,
+        step.kind is Kind.CACHED,
+        int(np.gcd.reduce(starts - region.lo, initial=line)),
+        (int(lengths.max(initial=1)) - 1) % line,
     )
 
 

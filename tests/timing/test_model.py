@@ -92,7 +92,7 @@ def test_short_and_misaligned_bursts_need_more_requests(timed):
         return ns(profile.under(replace(profile.timing, vector_requests=10, hbm_efficiency=1e6)))
 
     assert (time(512, 0), time(128, 0)) == approx((32 * 300 / 10, 128 * 300 / 10))
-    assert time(512, 8) == approx(32 * 4.75 * 300 / 10)
+    assert time(512, 8) == approx(64 * 300 / 10)
 
 
 @asc.jit

@@ -1,0 +1,121 @@
+"""Rebuild Huawei's measured kernels, and print the model's estimate against each measurement."""
+
+import argparse
+from collections.abc import Iterable, Sequence
+from contextlib import ExitStack
+from fnmatch import fnmatch
+from itertools import combinations
+
+import numpy as np
+from calibration.fit import Fitter
+from calibration.rows import Row, rows
+
+import mcore
+
+MEDIAN_ERROR, WIDE_ERROR, WITHIN_WIDE = 0.08, 0.25, 0.9
+DISTINCT = 1.1
+"""Variants whose measurements differ by more than this factor must rank as measured."""
+LESSONS = {
+    "48 cores against one": ("a2-add-1", "a2-add-2"),
+    "double buffering against single": ("a2-matmul-3", "a2-matmul-5"),
+}
+
+Run = tuple[Row, mcore.Profile]
+
+
+def record(chosen: Iterable[Row]) -> list[Run]:
+    """Launch each row once. Some of the published kernels race on purpose, so checks are off."""
+    print(f"{'row':18}{'measured us':>14}{'estimate us':>14}{'error':>9}  limit")
+    runs: list[Run] = []
+    devices: dict[mcore.Chip, mcore.Device] = {}
+    with ExitStack() as stack:
+        for row in chosen:
+            if row.chip not in devices:
+                device = mcore.Device(row.chip, "off", profile=True, arithmetic=False)
+                devices[row.chip] = stack.enter_context(device)
+            known = (p for other, p in runs if (other.chip, other.run) == (row.chip, row.run))
+            profile = next(known, None) or row.run.profile(devices[row.chip])
+            runs.append((row, profile))
+            estimate = row.estimate_us(profile)
+            remarks = [profile.limit, *["library kernel, never fitted"] * (not row.exact)]
+            remarks += [f"1/{row.run.shrunk} of the work, scaled"] * (row.run.shrunk > 1)
+            print(
+                f"{row.id:18}{row.measured_us:14,.1f}{estimate:14,.1f}"
+                f"{estimate / row.measured_us - 1:+9.1%}  {'; '.join(remarks)}",
+                flush=True,
+            )
+    return runs
+
+
+def spread(label: str, errors: Sequence[float]) -> bool:
+    """Print a line on relative errors, and say whether they meet the target."""
+    sizes = np.abs(errors)
+    median, within = float(np.median(sizes)), int((sizes <= WIDE_ERROR).sum())
+    print(
+        f"{label:18}median {median:5.1%}, worst {sizes.max():5.1%}, "
+        f"{within} of {len(sizes)} within {WIDE_ERROR:.0%}"
+    )
+    return median <= MEDIAN_ERROR and within >= WITHIN_WIDE * len(sizes)
+
+
+def judge(runs: Sequence[Run]) -> bool:
+    estimate = {row.id: row.estimate_us(profile) for row, profile in runs}
+    measured = {row.id: row.measured_us for row, _ in runs}
+    met = True
+    print()
+    for label, exact in ("exact rows", True), ("library rows", False):
+        if errors := [estimate[r.id] / r.measured_us - 1 for r, _ in runs if r.exact == exact]:
+            met &= spread(label, errors) or not exact
+    for lesson, (before, after) in LESSONS.items():
+        if before in estimate and after in estimate:
+            ours, theirs = (times[before] / times[after] for times in (estimate, measured))
+            print(f"{lesson}: {ours:.1f} times as fast, measured {theirs:.1f}")
+    pairs = [
+        (fast, slow)
+        for fast, slow in combinations(sorted([r for r, _ in runs], key=lambda r: r.measured_us), 2)
+        if (fast.chip, fast.family) == (slow.chip, slow.family)
+        and slow.measured_us > DISTINCT * fast.measured_us
+    ]
+    wrong = [(fast, slow) for fast, slow in pairs if estimate[fast.id] >= estimate[slow.id]]
+    print(f"{len(pairs) - len(wrong)} of {len(pairs)} pairs of variants rank as measured")
+    for fast, slow in wrong:
+        remark = "" if fast.size == slow.size else ", which works on another matrix"
+        print(f"  {fast.id} is measured faster than {slow.id}{remark}")
+    return met and all(fast.size != slow.size for fast, slow in wrong)
+
+
+def refit(runs: Sequence[Run]) -> None:
+    held_out: dict[str, list[float]] = {}
+    for arch in sorted({row.chip.arch for row, _ in runs}):
+        own = [(row, profile) for row, profile in runs if row.exact and row.chip.arch == arch]
+        if not own:
+            continue
+        fitter = Fitter(own)
+        print(f"\nfitted for {arch}: {fitter.fit()[0]}", flush=True)
+        for family in dict.fromkeys(row.family for row, _ in own):
+            errors = zip(own, np.expm1(fitter.fit(without=family)[1]))
+            held_out.setdefault(family, []).extend(e for (r, _), e in errors if r.family == family)
+    print("\neach family, when the fit leaves it out")
+    for family, each in held_out.items():
+        spread(family, each)
+    if held_out:
+        spread("all", [error for each in held_out.values() for error in each])
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("patterns", nargs="*", metavar="ROW", help="such as a2-add-2 or '*-copy-*'")
+    parser.add_argument("--fit", action="store_true", help="fit again, and test on unseen families")
+    args = parser.parse_args()
+    chosen = [row for row in rows() if any(fnmatch(row.id, p) for p in args.patterns or "*")]
+    if not chosen:
+        parser.error(f"no row matches {' or '.join(args.patterns)}")
+    runs = record(chosen)
+    met = judge(runs)
+    if args.fit:
+        refit(runs)
+    return 0 if met else 1
+
+
+if __name__ == "__main__":
+    raise SystemExit(main())

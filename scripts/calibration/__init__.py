@@ -1,0 +1,1 @@
+"""Huawei's published measurements, and the kernels behind them rebuilt for mcore."""
