@@ -15,6 +15,7 @@ from mcore.core import bounds, scalar_unit
 from mcore.core.core import Core, running
 from mcore.core.formats import DataType
 from mcore.core.memory import Allocation, Argument
+from mcore.core.unknown import UNKNOWN, refuse
 from mcore.cpp.library import Job, Library, Server, Services, late_words, run
 from mcore.cpp.messages import Decoder, return_addresses
 from mcore.findings import Fault
@@ -114,7 +115,10 @@ class Bridge(Services):
             )
         frame, element = sys._getframe(1), scalar_unit.local_element
         access = scalar_unit.accessor(core, frame, element, ub, dtype, writes)
-        access(address, 0) if writes else access(address)
+        if writes:
+            access(address, 0)
+        elif access(address) is UNKNOWN:
+            refuse()
 
     def touch_gm(self, pointer: GlobalAddress, writes: bool) -> None:
         core, dtype, argument, at = self._core, pointer.dtype, pointer.argument, pointer.address

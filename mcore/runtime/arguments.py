@@ -12,6 +12,9 @@ from mcore.region import Array
 from mcore.runtime.arena import Arena
 from mcore.runtime.interrupts import uninterrupted
 
+TILING_BYTES = 1 << 20
+"""An array up to this size may hold tiling data, so it reaches GM even without arithmetic."""
+
 _TYPES: dict[Any, DataType] = {np.dtype(bool): int8}
 
 
@@ -81,9 +84,7 @@ class Arguments:
                 last, count = max(last, outside[count][1]), count + 1
             self._blocks.append(arena.allocate(last - first, self._copying))
             for at, _, name, array, dtype in outside[:count]:
-                self._add(
-                    name, array, dtype, self._blocks[-1][0] + at - first, copied=self._copying
-                )
+                self._add(name, array, dtype, self._blocks[-1][0] + at - first, copied=True)
             del outside[:count]
         self.copy_in()
 
@@ -98,7 +99,7 @@ class Arguments:
 
     def copy_in(self) -> None:
         for placed in self._placed:
-            if placed.copied:
+            if placed.copied and (self._copying or placed.host.nbytes <= TILING_BYTES):
                 self._in_gm(placed)[...] = placed.host
 
     def read_only_writes(self, accesses: Accesses) -> list[tuple[str, int]]:
@@ -131,7 +132,7 @@ class Arguments:
             and placed.host.flags.writeable
             and np.count_nonzero(_touching(accesses, placed) & accesses.writes)
         ]
-        if written:
+        if written and self._copying:
             with uninterrupted():
                 for placed in written:
                     placed.host[...] = self._in_gm(placed)

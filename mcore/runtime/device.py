@@ -24,7 +24,7 @@ from mcore.findings import Finding, KernelError, KernelWarning
 from mcore.grid import MAX_BLOCKS, CoreId, Grid
 from mcore.region import Array
 from mcore.runtime.arena import arena
-from mcore.runtime.arguments import Arguments, as_numpy
+from mcore.runtime.arguments import TILING_BYTES, Arguments, as_numpy
 from mcore.runtime.kernel import Kernel
 from mcore.runtime.launch import Launch, Summaries
 from mcore.runtime.pool import Pool
@@ -55,8 +55,8 @@ class Device:
 
     With `profile`, each report estimates the chip's time; a `Timing` in place of True changes the
     model's figures. `arithmetic=False` only follows the instructions, so that large kernels are
-    timed quickly. No array is then copied, read or written, and a kernel whose control flow or
-    addresses depend on data is refused.
+    timed quickly. Large arrays are then not copied to GM, none is changed, and a kernel whose
+    control flow or addresses depend on data is refused.
 
     `portable` adds warnings for code that pyasc would refuse or run differently.
 
@@ -165,7 +165,7 @@ class Device:
         """A copy of an array or CPU tensor in GM, which launches use in place."""
         values, dtype = as_numpy(source) or (np.asarray(source), None)
         result = self.empty(values.shape, dtype if dtype is bfloat16 else values.dtype)
-        if self.arithmetic:
+        if self.arithmetic or values.nbytes <= TILING_BYTES:
             result.view(values.dtype)[...] = values
         return result
 
@@ -233,7 +233,8 @@ class Device:
                 finally:
                     if not launch.fresh:
                         pool.close()
-                profile = self._profiler.profile(accesses, workers) if self._profiler else None
+                profiler = self._profiler
+                profile = profiler and profiler.profile(accesses, arguments.ranges, workers)
                 arguments.copy_out(accesses)
             finally:
                 arguments.release()

@@ -6,7 +6,7 @@ import numpy as np
 
 from mcore.check.accesses import Accesses
 from mcore.chip import Chip
-from mcore.region import Array
+from mcore.region import Array, Integers
 from mcore.timing import costs, schedule, teams, traffic
 from mcore.timing.parameters import Timing
 from mcore.timing.program import BEGIN, FOLLOW, ISSUED, MOVE, PIPE, ROLE, SOURCE, TAKE
@@ -18,7 +18,10 @@ _TIE = 1e-6
 class Estimate:
     """Each stage of the model, for one launch. Times are in nanoseconds."""
 
-    def __init__(self, accesses: Accesses, workers: int, chip: Chip, timing: Timing) -> None:
+    def __init__(
+        self, accesses: Accesses, address: Integers, workers: int, chip: Chip, timing: Timing
+    ) -> None:
+        self.address = address
         self.accesses, self.workers, self.chip, self.timing = accesses, workers, chip, timing
         self.teams = teams.form(accesses, workers)
         self._schedule(None)
@@ -33,7 +36,7 @@ class Estimate:
 
     def _schedule(self, times: Array | None) -> None:
         accesses, chip, timing = self.accesses, self.chip, self.timing
-        self.traffic = traffic.measure(accesses, self.teams, chip, timing, times)
+        self.traffic = traffic.measure(accesses, self.address, self.teams, chip, timing, times)
         self.costs = costs.price(self.teams, self.traffic, chip, timing)
         self.timelines = schedule.simulate(self.teams, self.costs, accesses.grid, chip, timing)
 

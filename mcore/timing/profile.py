@@ -47,7 +47,7 @@ class Profile:
     def under(self, timing: Timing) -> "Profile":
         """The same launch with other figures for the chip."""
         old = self._estimate
-        return Profile(Estimate(old.accesses, old.workers, old.chip, timing))
+        return Profile(Estimate(old.accesses, old.address, old.workers, old.chip, timing))
 
     @cached_property
     def core_us(self) -> dict[CoreId, float]:

@@ -1,15 +1,21 @@
 """What a device keeps in order to profile its launches."""
 
+from collections.abc import Sequence
 from hashlib import blake2b
+
+import numpy as np
 
 from mcore.check.accesses import Accesses
 from mcore.chip import Chip
+from mcore.region import Integers
 from mcore.timing.estimate import Estimate
 from mcore.timing.parameters import Timing
 from mcore.timing.profile import Profile
 from mcore.timing.program import summarise_and_build
 
 _KEPT = 4
+_ROOM = 1 << 38
+_ALIGNMENT = 512
 
 
 class Profiler:
@@ -24,11 +30,29 @@ class Profiler:
         self.timing = timing if isinstance(timing, Timing) else Timing.of(chip)
         self._recent: dict[object, Profile] = {}
 
-    def profile(self, accesses: Accesses, workers: int) -> Profile:
+    def profile(
+        self, accesses: Accesses, arguments: Sequence[tuple[str, int, int]], workers: int
+    ) -> Profile:
+        address = _relocated(accesses, arguments)
         programs = b"".join([log.summary.program.key for log in accesses.logs])
-        key = accesses.grid, blake2b(programs + accesses.address.tobytes()).digest()
+        key = accesses.grid, blake2b(programs + address.tobytes()).digest()
         if key not in self._recent:
             if len(self._recent) == _KEPT:
                 del self._recent[next(iter(self._recent))]
-            self._recent[key] = Profile(Estimate(accesses, workers, self.chip, self.timing))
+            estimate = Estimate(accesses, address, workers, self.chip, self.timing)
+            self._recent[key] = Profile(estimate)
         return self._recent[key]
+
+
+def _relocated(accesses: Accesses, arguments: Sequence[tuple[str, int, int]]) -> Integers:
+    """The accesses' addresses, as if where each array happens to lie were always the same.
+
+    Arrays that overlap move together, and each keeps its alignment.
+    """
+    starts, shifts, reached = [0], [0], 0
+    for place, (_, start, end) in sorted(enumerate(arguments, 1), key=lambda each: each[1][1:]):
+        if reached <= start < end:
+            starts.append(start)
+            shifts.append(place * _ROOM - start + start % _ALIGNMENT)
+        reached = max(reached, end)
+    return accesses.address + np.array(shifts)[np.searchsorted(starts, accesses.lo, "right") - 1]

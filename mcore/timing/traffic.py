@@ -34,7 +34,12 @@ class Traffic(NamedTuple):
 
 
 def measure(
-    accesses: Accesses, teams: list[Team], chip: Chip, timing: Timing, times: Array | None = None
+    accesses: Accesses,
+    addresses: Integers,
+    teams: list[Team],
+    chip: Chip,
+    timing: Timing,
+    times: Array | None = None,
 ) -> Traffic:
     """L2 sees the moves in order of `times`, or else of their place in their programs."""
     widths = [team.rows.shape[1] for team in teams]
@@ -53,7 +58,7 @@ def measure(
 
     patterns: dict[object, tuple[int, Integers]] = {}
     table = np.array([_shape(step, timing, patterns) for step in accesses.steps], np.int64)
-    step, address = accesses.step[rows], accesses.address[rows]
+    step, address = accesses.step[rows], addresses[rows]
     step_of_move = np.empty(moves, np.int64)
     step_of_move[move] = step
     nbytes, stores, bypasses, requests, bursts, lines = table[step_of_move, :6].T
@@ -63,7 +68,7 @@ def measure(
         return np.asarray(np.bincount(move, values, moves) / weight)
 
     # Bursts start at every `grain` bytes of a line. From some of those places they need one more.
-    start = accesses.lo[rows]
+    start = address + (accesses.lo - accesses.address)[rows]
     straddles = bursts * mean((start % grain + tail) // grain * grain) / timing.line_bytes
     moment = np.searchsorted(np.sort(turn), turn)[move]
     sharers = mean(_repeats(start // timing.request_bytes * moves + moment) - 1)

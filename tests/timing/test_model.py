@@ -63,6 +63,13 @@ def test_l2_starts_as_stated(timed):
     assert "L2 empty" in str(cold) and "L2 warm" in str(warm)
 
 
+def test_where_an_array_lies_in_gm_changes_nothing(timed, dry):
+    spare = timed.empty(700, np.uint8)
+    first = timed.launch(stores, 1, timed.array(X), 256).profile
+    del spare
+    assert run(dry, stores, 1, 256).as_json() == first.as_json()
+
+
 def test_cores_take_turns_at_one_address(timed):
     def delay(stride):
         free = run(timed, loads, 4, 10, 1, True, False, stride)
