@@ -12,7 +12,7 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
-from mcore.cpp.cann_headers import stand_ins
+from mcore.cpp.cann_headers import refusal, stand_ins
 from mcore.cpp.declarations import header
 
 INCLUDE = Path(__file__).with_name("include")
@@ -21,8 +21,9 @@ _LANGUAGE = ["-std=gnu++17", "-w", "-fpermissive", "-Wno-narrowing"]
 _CODE = [
     *("-fPIC", "-fno-omit-frame-pointer", "-fno-strict-aliasing", "-fwrapv", "-ffp-contract=off"),
 ]
+# With DWARF 5, addr2line names the wrong file for the first function of a unit.
 _KERNEL = [
-    *("-O0", "-g1", "-fno-gnu-unique", "-fno-builtin-printf", "-fmax-errors=5"),
+    *("-O0", "-g1", "-gdwarf-4", "-fno-gnu-unique", "-fno-builtin-printf", "-fmax-errors=5"),
     *("-fsanitize=thread", "--param=tsan-instrument-func-entry-exit=0"),
 ]
 _LINK = ["-shared", "-Wl,-Bsymbolic,-z,defs,-z,now,--wrap=exit,--wrap=__assert_fail,--wrap=printf"]
@@ -55,7 +56,7 @@ def _tool(command: Sequence[str | Path], text: str = "") -> str:
     )
     if done.returncode:
         said = done.stderr.encode(errors="surrogateescape").decode(errors="replace")
-        raise BuildError("the C++ source does not build", said)
+        raise BuildError(f"the C++ source does not build{refusal(said)}", said)
     return done.stdout
 
 

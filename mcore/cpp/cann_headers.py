@@ -1,5 +1,6 @@
 """The headers of CANN that sources include, and what stands in for each."""
 
+import re
 from itertools import product
 
 _BASIC = """
@@ -25,8 +26,21 @@ _NOT_EMULATED = {
         adv_api/conv/conv3d/conv3d_api adv_api/matmul/matmul adv_api/matmul/matmul_intf
         adv_api/matmul_intf lib/matmul/matmul lib/matmul_intf
     """,
-    "the SIMT, Tensor and C interfaces": "c_api/asc_simd simt_api/asc_simt tensor_api/tensor",
+    "the register-level, SIMT, Tensor and C interfaces": "c_api/asc_simd simt_api/asc_simt tensor_api/tensor",
 }
+_TELLING_NAMES = [
+    r"TCubeTiling|platform_ascendc|gert::|\bTilingContext",
+    r"\b(?:Matmul|MatmulType|MatmulImpl|matmul|Conv3D)\b\W",
+    r"\b(?:MicroAPI|Reg|Simt|Te)\b\W|__VEC_SCOPE__|__simd_vf__|__simt_vf__",
+]
+
+
+def refusal(messages: str) -> str:
+    """If the compiler's messages miss something that is not emulated, a clause that says so."""
+    for what, names in zip(_NOT_EMULATED, _TELLING_NAMES):
+        if re.search(f"error: .*(?:{names})", messages):
+            return f"; mcore does not emulate {what}"
+    return ""
 
 
 def stand_ins() -> dict[str, str]:

@@ -112,6 +112,7 @@ class Host(Services):
             arrays[f"{label} {len(arrays)}" if label in arrays else label] = array
         kernel_type = entry.kernel_type(key) if mode < 0 else _MODES[mode]
         kernel = _Launch(name, kernel_type, partial(run_on_core, self._code, body, data, key))
+        self._code.keep_variables()
         try:
             self._device.launch(kernel, blocks, arrays)
         except ValueError as error:

@@ -1,12 +1,10 @@
 """`load`, which makes a kernel of a C++ function."""
 
 import ctypes
-import inspect
 import operator
 import os
 import re
 from collections.abc import Callable, Sequence
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -26,6 +24,7 @@ from mcore.runtime.arguments import as_numpy
 from mcore.runtime.device import current_device
 from mcore.runtime.kernel import Call
 
+_MARK = "mcore_template_arguments"
 _KEY = "(tiling key)"
 _ADDRESS = ctypes.sizeof(ctypes.c_void_p)
 
@@ -59,21 +58,14 @@ class CppKernel:
 
         return start
 
-    @cached_property
-    def _signature(self) -> inspect.Signature:
-        kind = inspect.Parameter.POSITIONAL_OR_KEYWORD
-        return inspect.Signature([inspect.Parameter(name, kind) for name in self._layouts])
-
     def bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Call:
         overridden = (kwargs.keys() & self._options.keys()) - self._layouts.keys()
         options = self._options | {name: kwargs.pop(name) for name in overridden}
-        given = dict(zip(self._layouts, args))
-        if kwargs or len(args) != len(self._layouts):
-            try:
-                given = self._signature.bind(*args, **kwargs).arguments
-            except TypeError as error:
-                raise TypeError(f"{self!r}: {error}") from None
-        arguments = {name: self._argument(name, value) for name, value in given.items()}
+        given = dict(zip(self._layouts, args)) | kwargs
+        if len(args) + len(kwargs) != len(self._layouts) or given.keys() != self._layouts.keys():
+            got = ", ".join([f"{len(args)} by position", *kwargs])
+            raise TypeError(f"{self!r} takes each of these arguments once, and got {got}")
+        arguments = {name: self._argument(name, given[name]) for name in self._layouts}
         arguments[_KEY] = key = operator.index(options["tiling_key"])
         kernel_type = KernelType(options["kernel_type"] or self._entry.kernel_type(key))
         return Call(self, arguments, kernel_type, bool(options["auto_sync"]))
@@ -107,9 +99,9 @@ class CppKernel:
                 ranges.append(value.argument)
                 value = (origin + value.argument.start).to_bytes(_ADDRESS, "little")
             packed += value
-        data = start_of(buffer := bytearray(packed or b"\0"))
-        run_on_core(self._libraries[core.kind], self._bodies[core.kind], data, key, ranges)
-        del buffer
+        buffer = bytearray(packed or b"\0")
+        code, body = self._libraries[core.kind], self._bodies[core.kind]
+        run_on_core(code, body, start_of(buffer), key, ranges)
 
 
 def load(
@@ -161,9 +153,6 @@ def load(
         tiling_key=tiling_key,
         auto_sync=auto_sync,
     )
-
-
-_MARK = "mcore_template_arguments"
 
 
 def _with_entry(source: Source, name: str, entry: Entry, tiling: str | None) -> str:

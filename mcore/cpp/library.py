@@ -62,17 +62,21 @@ class Library:
         self._frames = [frame and Frame(*frame) for _, frame in rows]
         self._origin, self._data, end = (ctypes.c_int64 * 3).in_dll(self._code, "mcore_extent")
         self._size = end - self._data
-        self._variables = b""
+        self._changed = False
+        self.keep_variables()
 
     def address(self, symbol: str) -> int:
         return ctypes.addressof(ctypes.c_char.in_dll(self._code, symbol))
 
+    def keep_variables(self) -> None:
+        """On the host: note the global and static variables with which every block starts."""
+        self._variables = ctypes.string_at(self._data, self._size)
+
     def reset_variables(self) -> None:
-        """Give global and static variables the values they had when this was first called."""
-        if self._variables:
+        """On a core, before each block."""
+        if self._changed:
             ctypes.memmove(self._data, self._variables, self._size)
-        else:
-            self._variables = ctypes.string_at(self._data, self._size)
+        self._changed = True
 
     def stack(self, return_addresses: Sequence[int]) -> Stack:
         calls = (at - 1 - self._origin for at in return_addresses if self._origin < at < self._data)

@@ -8,6 +8,7 @@ from mcore.cpp.build import INCLUDE, BuildError
 from mcore.grid import Grid, KernelType
 
 _MARKER = re.compile(r'^(# \d+ "(.*)".*\n)', re.MULTILINE)
+_SYSTEM = " 3\n", " 3 4\n"
 _LITERAL = r""""(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])'"""
 _QUALIFIER = r"\b__(?:global|vector|cube)__\b|\b__mix__\s*\([^()]*\)"
 _HEAD = re.compile(rf"(?:{_QUALIFIER})(?:{_QUALIFIER}|__attribute__\s*\(\(.*?\)\)|[\s\w:])*\(")
@@ -43,7 +44,8 @@ class Source:
         self._own = [
             at + 2
             for at in range(1, len(pieces), 3)
-            if not pieces[at + 1].startswith(("/usr/", str(INCLUDE), "<"))
+            if not pieces[at].endswith(_SYSTEM)
+            and not pieces[at + 1].startswith((str(INCLUDE), "<"))
             and not pieces[at + 1].endswith("/mcore/api.h")
         ]
         self.files = {pieces[at - 1] for at in self._own}
@@ -66,7 +68,9 @@ class Source:
                     raise BuildError(f"mcore does not emulate KERNEL_TYPE_{name}")
                 types[key.strip().rstrip("uUlL")] = KernelType[name]
             names = [re.findall(r"\w+", part.partition("=")[0]) for part in _split(listed)]
-            parameters = [words[-1] for words in names if words and words != ["void"]]
+            last = [words[-1] for words in names if words and words != ["void"]]
+            # A parameter without a name ends in its type.
+            parameters = [f"{n} {i + 1}" if last.count(n) > 1 else n for i, n in enumerate(last)]
             yield re.findall(r"\w+", head[0])[-1], Entry(parameters, listed, types)
 
     def _implied_type(self, head: str) -> KernelType:

@@ -35,13 +35,22 @@ inline aclError aclrtFree(void* address) { return mcore::free_gm(address), ACL_S
 inline aclError aclrtMallocHost(void** to, size_t bytes) { return *to = calloc(bytes, 1), ACL_SUCCESS; }
 inline aclError aclrtFreeHost(void* address) { return free(address), ACL_SUCCESS; }
 
+namespace mcore {
+// A wild pointer should crash here, where the line can be reported, and not in Python.
+inline void probe(const void* start, size_t bytes) {
+    if (bytes) ((const volatile char*)start)[0], ((const volatile char*)start)[bytes - 1];
+}
+}  // namespace mcore
+
 inline aclError aclrtMemcpyAsync(void* to, size_t room, const void* from, size_t bytes,
                                  aclrtMemcpyKind, aclrtStream) {
     if (bytes > room || !to || !from) return ACL_ERROR_INVALID_PARAM;
+    mcore::probe(to, bytes), mcore::probe(from, bytes);
     return mcore::call("copy", uint64_t(to), uint64_t(from), bytes), ACL_SUCCESS;
 }
 inline aclError aclrtMemsetAsync(void* to, size_t room, int64_t value, size_t bytes, aclrtStream) {
     if (bytes > room || !to) return ACL_ERROR_INVALID_PARAM;
+    mcore::probe(to, bytes);
     return mcore::call("fill", uint64_t(to), value, bytes), ACL_SUCCESS;
 }
 inline aclError aclrtMemcpy(void* to, size_t room, const void* from, size_t bytes, aclrtMemcpyKind kind) {

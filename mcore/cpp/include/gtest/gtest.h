@@ -88,3 +88,4 @@ inline void InitGoogleTest(...) {}
 #define ASSERT_LE(a, b) MCORE_CHECK(return, (a) <= (b))
 #define ASSERT_GT(a, b) MCORE_CHECK(return, (a) > (b))
 #define ASSERT_GE(a, b) MCORE_CHECK(return, (a) >= (b))
+#define ASSERT_NEAR(a, b, error) MCORE_CHECK(return, __builtin_fabs(double(a) - double(b)) <= (error))

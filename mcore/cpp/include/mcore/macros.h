@@ -87,4 +87,5 @@ T tiling(const void* from) {
 #define ASSERT(holds) MCORE_ASSERT(holds, #holds)
 #define ASCENDC_ASSERT(holds, ...) MCORE_ASSERT(holds, #holds, __VA_ARGS__)
 #define ascendc_assert(holds, ...) MCORE_ASSERT(holds, #holds, AscendC::printf("" __VA_ARGS__))
+#define assert ascendc_assert
 #define KERNEL_LOG(level, format, ...) AscendC::printf(format "\n", ##__VA_ARGS__)

@@ -1,0 +1,80 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from launcher.__main__ import main
+
+HERE = Path(__file__).parent
+PROGRAM = HERE / "program.asc"
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("program")
+    (folder / "step.h").write_text("constexpr int STEP = 21;")
+    (folder / "save.cpp").write_text(
+        'void Save(const int* v) { FILE* f = fopen("out.bin", "wb"); fwrite(v, 4, 64, f); fclose(f); }'
+    )
+    return folder
+
+
+@pytest.fixture
+def run(folder, capfd):
+    def run(*words):
+        sources = [str(PROGRAM), str(folder / "save.cpp")]
+        options = ["-I", str(folder), '-DGREETING="hi"', "--cwd", str(folder)]
+        return main(["run", *sources, *options, *words]), *capfd.readouterr()
+
+    return run
+
+
+def test_a_program_runs_and_is_verified(run, folder):
+    status, out, _ = run("--verify", "test -s out.bin && echo verified")
+    assert (status, out) == (0, "starting <<<hi>>>(now)\nverified\n")
+    assert (np.fromfile(folder / "out.bin", np.int32) == 42).all()
+
+
+def test_json_is_alone_on_standard_output(run):
+    status, out, err = run("--json", "--profile")
+    result = json.loads(out)
+    assert (status, result["ok"]) == (0, True)
+    assert [(each["kernel"], each["cores"]) for each in result["launches"]] == [("advance", 2)] * 2
+    assert result["profile"]
+    assert "starting" in err
+
+
+def marked(mark):
+    lines = PROGRAM.read_text().splitlines()
+    return f"program.asc:{next(n for n, s in enumerate(lines, 1) if s.endswith(f'// {mark}'))} "
+
+
+@pytest.mark.parametrize(
+    ("words", "messages"),
+    [
+        (["--verify", "exit 4"], ["the --verify command ended with status 4"]),
+        (["--", "exit"], ["the program ended with status 3"]),
+        (["overrun"], ["32 bytes past the end of argument values", marked("store")]),
+        (["segfault"], ["segmentation fault", marked("segfault")]),
+        (["copy"], ["a copy runs 4 bytes past the GM (allocated at", marked("copy")]),
+    ],
+)
+def test_failures_exit_with_1(run, words, messages):
+    status, _, err = run(*words)
+    assert status == 1
+    assert all(message in err for message in messages), err
+
+
+def test_a_compile_error_is_bad_input(capfd):
+    assert main(["run", "--json", str(PROGRAM)]) == 2
+    out, err = capfd.readouterr()
+    assert "step.h: No such file" in err
+    assert json.loads(out) == {"ok": False, "error": "the C++ source does not build"}
+
+
+def test_kernel_tests_run_without_a_main(tmp_path, capfd):
+    assert main(["run", str(HERE / "add_test.cpp"), "--cwd", str(tmp_path)]) == 1
+    out = capfd.readouterr().out
+    assert out.startswith("set up once\n[       OK ] AddTest.right\n")
+    assert out.endswith("on purpose\n[  FAILED  ] AddTest.wrong\n")
