@@ -3,6 +3,8 @@ from dataclasses import dataclass, field
 import ml_dtypes
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 import mcore
 import mcore.asc as asc
@@ -105,6 +107,17 @@ def twice_from_ub(mm, c, a, tiling, workspace):
     mm.get_tensor_c(c)
 
 
+def from_l1(mm, c, a, tiling, workspace):
+    count, queue = tiling.m * tiling.k_a, asc.TQue(asc.TPosition.A1, 1)
+    asc.get_tpipe_ptr().init_buffer(queue, 1, count * 2)
+    asc.data_copy(local := queue.alloc_tensor(a.dtype), tensor(a), count)
+    queue.enque(local)
+    mm.set_tensor_a(queue.deque(a.dtype))
+    for _ in mm.iterate():
+        mm.get_tensor_c(c)
+    queue.free_tensor(local)
+
+
 def around_a_barrier(mm, c, *_):
     for _ in range(3):
         mm.iterate_all(c, en_atomic=1)
@@ -136,6 +149,7 @@ def batch(mm, c, *_, sizes, loops=0):
 HOW = {
     "all": whole,
     "blocks": by_blocks,
+    "l1": from_l1,
     "ub": twice_from_ub,
     "barrier": around_a_barrier,
     "peek": peek,
@@ -185,6 +199,24 @@ def test_tails_and_transposes_on_several_cores(request, chip, dtype, turned):
     _, report = run(device, *stored, c, tiling, Plan(turned=turned), bias, cube_only=turned[0])
     assert (c == exact(a, b) + bias).all()
     assert len(report.pids) == (tiling.used_core_num if turned[0] else 3 * report.blocks)
+
+
+@pytest.mark.soak
+@settings(max_examples=300)
+@given(
+    shape=st.tuples(*[st.integers(1, 700)] * 3),
+    dtype=st.sampled_from([np.float16, np.float32, np.int8]),
+    cores=st.integers(1, 5),
+    flags=st.tuples(*[st.booleans()] * 5),
+)
+def test_any_shape_with_the_tilers_own_tiling(a2, a5, shape, dtype, cores, flags):
+    (m, n, k), sums = shape, np.int32 if dtype is np.int8 else np.float32
+    *turned, biased, cube_only, newer = flags
+    a, b, bias = draw((m, k), dtype), draw((k, n), dtype), draw(n, sums) * biased
+    stored = [x.T.copy() if turn else x for x, turn in zip((a, b), turned)]
+    tiling, c = tiled(m, n, k, a.itemsize, cores, bias=biased), np.zeros((m, n), sums)
+    run(a5 if newer else a2, *stored, c, tiling, Plan(turned=turned), bias, cube_only)
+    assert (c == exact(a, b) + bias).all()
 
 
 @pytest.mark.parametrize("shape", [(1, 40, 1), (130, 272, 1100), (256, 128, 64)])
@@ -257,13 +289,14 @@ def test_a_scalar_operand_sums_the_columns(a2):
     assert (c == b.sum(0)).all()
 
 
-def test_fractal_operands(a2):
+@pytest.mark.parametrize("how", ["all", "l1"])
+def test_fractal_operands(a2, how):
     def fractal(x):
         return x.reshape(len(x), -1, 16).transpose(1, 0, 2).copy()
 
     a, b, c = draw((48, 64)), draw((64, 32)), np.zeros((2, 48, 16), np.float32)
     tiling = tiled(48, 32, 64, base=(32, 16, 32))
-    run(a2, fractal(a), fractal(b), c, tiling, Plan(formats=(NZ,) * 3))
+    run(a2, fractal(a), fractal(b), c, tiling, Plan(how, formats=(NZ,) * 3), cube_only=how == "l1")
     assert (c == fractal(exact(a, b))).all()
 
 
