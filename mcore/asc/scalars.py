@@ -221,9 +221,9 @@ def assigned(value: Any, dtype: DataType) -> Any:
     return typed(converted, dtype)
 
 
-def ceildiv(a: Any, b: Any) -> Any:
-    """`a / b` rounded up, computed as `(a + b - 1) / b`."""
-    return (a + b - 1) // b
+def ceildiv(x: Any, y: Any) -> Any:
+    """`x / y` rounded up, computed as `(x + y - 1) / y`."""
+    return (x + y - 1) // y
 
 
 class range:

@@ -39,7 +39,7 @@ def _copy_both(weights: Array, indices: Array, src: Array, idx: Array) -> None:
 
 @instruction
 def load_data_with_sparse(
-    dst: LocalTensor, src: LocalTensor, idx: LocalTensor, load_data_param: LoadData2DParams
+    dst: LocalTensor, src: LocalTensor, idx: LocalTensor, load_data_params: LoadData2DParams
 ) -> Planned:
     """Copy consecutive fractals from L1 to L0B on MTE1, each with 128 bytes of 2-bit indices.
 
@@ -51,7 +51,7 @@ def load_data_with_sparse(
     located("idx", idx, "L1")
     if idx.dtype is not uint8:
         raise Fault("parameter", f"idx is {idx.dtype}, and must be uint8")
-    start, size = load_data_param.start_index * FRACTAL, load_data_param.repeat_times * FRACTAL
+    start, size = load_data_params.start_index * FRACTAL, load_data_params.repeat_times * FRACTAL
     if not size:
         return None
     weights = dst.region([size])
