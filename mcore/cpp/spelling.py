@@ -40,6 +40,7 @@ ALSO = {
     "DataCopyParams.src_stride": "srcGap",
     "get_sys_workspace": "GetSysWorkSpacePtr",
     "get_task_ratio": "GetTaskRation",
+    "quant": "AscendQuant",
     "set_sys_workspace": "SetSysWorkspaceForce",
 }
 """Other names of a function or field, mostly older ones."""
