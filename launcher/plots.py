@@ -42,7 +42,7 @@ def of_study(title: str, points: Sequence[Point]) -> "Figure":
     axes.bar_label(bars, [f" {point.chip_us:,.1f}  {point.limit}" for point in timed])
     axes.set_yticks(range(len(timed)), [_literal(point.label) for point in timed])
     axes.set_xlabel(_PANELS["chip_us"])
-    axes.margins(x=0.2)
+    axes.margins(x=0.3)
     axes.invert_yaxis()
     return figure
 
@@ -51,7 +51,7 @@ def curves(title: str, series: Mapping[str, Sequence[Point]], panels: Sequence[s
     """A panel for each of those fields of a point, with a curve for each series."""
     from matplotlib.ticker import LogLocator, NullLocator, StrMethodFormatter
 
-    figure = _figure(title, 4.4 * len(panels), 4.2 + 0.1 * len(series))
+    figure = _figure(title, 4.4 * len(panels), 4.2 + 0.25 * len(series) / len(panels))
     counts = sorted({point.cores for points in series.values() for point in points})
     ticks = [n for n, after in zip(counts, [*counts[1:], 0]) if not n < after < 1.2 * n]
     for axes, key in zip(figure.subplots(1, len(panels), squeeze=False)[0], panels):
@@ -62,7 +62,9 @@ def curves(title: str, series: Mapping[str, Sequence[Point]], panels: Sequence[s
         if key == "speedup":
             ideal = [count / counts[0] for count in counts]
             axes.plot(counts, ideal, ":", color="gray", label="linear", zorder=1)
-            figure.legend(*axes.get_legend_handles_labels(), loc="outside lower center", ncols=3)
+            figure.legend(
+                *axes.get_legend_handles_labels(), loc="outside lower center", ncols=len(panels)
+            )
         axes.set_xscale("log")
         axes.set_xticks(ticks, map(str, ticks))
         axes.xaxis.set_minor_locator(NullLocator())

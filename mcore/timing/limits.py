@@ -30,7 +30,10 @@ class Limit(NamedTuple):
 
 
 def limit(estimate: Estimate) -> Limit:
-    """The first of these that holds, from the resource that no change of schedule relieves."""
+    """The first of these that holds, from the resource that no change of schedule relieves.
+
+    Except for the launch's own, a share is of the time after the launch.
+    """
     time, running = estimate.time, max(estimate.time - estimate.begin, 1)
     if estimate.begin > time / 2:
         return Limit(
@@ -46,7 +49,7 @@ def limit(estimate: Estimate) -> Limit:
     if shared[memory] > _SATURATED * running:
         return Limit(
             memory,
-            f"Limited by {memory} bandwidth, which is in use {min(shared[memory] / time, 1):.0%} "
+            f"Limited by {memory} bandwidth, which is in use {min(shared[memory] / running, 1):.0%} "
             f"of the time: more cores will not help, only {_relief(estimate)}.",
         )
     # The team that holds the others up is not always the last to finish.
@@ -59,7 +62,7 @@ def limit(estimate: Estimate) -> Limit:
     if waits > _NOTABLE * running:
         return Limit(
             "sync",
-            f"Limited by cross-core flags, whose delay takes {waits / time:.0%} of the time: "
+            f"Limited by cross-core flags, whose delay takes {waits / running:.0%} of the time: "
             "synchronise less often.",
         )
     kind = estimate.teams[team].kind
@@ -76,7 +79,7 @@ def limit(estimate: Estimate) -> Limit:
     busy = estimate.busy[team]
     pipe = Pipe(int(busy.argmax()))
     name, subject, advice = _WORK[pipe]
-    share = f"{pipe.name} is busy {busy[pipe] / time:.0%} of the time"
+    share = f"{pipe.name} is busy {busy[pipe] / running:.0%} of the time"
     if busy[pipe] > _SATURATED * running:
         return Limit(
             name, f"Limited by {subject}: {share}; {_why(estimate, team, pipe) or advice}."
@@ -85,8 +88,8 @@ def limit(estimate: Estimate) -> Limit:
         partners = "vector" if kind == AIC else "cube"
         return Limit(
             "hand-over",
-            f"Limited by waits for the {partners} cores: at most, {share}; give the hand-over "
-            "more slots.",
+            f"Limited by waits for the {partners} cores: at most, {share}; hand over smaller "
+            "pieces, or through more slots.",
         )
     return Limit(
         "overlap",

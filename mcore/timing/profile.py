@@ -175,8 +175,9 @@ class Profile:
 
     def __str__(self) -> str:
         time, moved, cores = self.time_us, self.bytes, self.core_us.values()
+        running = max(*cores, 1e-3)
         rows = [
-            (f"{kind} pipes", ", ".join(f"{pipe} {us / time:.0%}" for pipe, us in busy.items()))
+            (f"{kind} pipes", ", ".join(f"{pipe} {us / running:.0%}" for pipe, us in busy.items()))
             for kind, busy in self.busy_us.items()
         ]
         peaks = [
