@@ -25,7 +25,7 @@ from mcore.chip import BLOCK
 from mcore.core.core import running
 from mcore.core.formats import DataType, narrow
 from mcore.core.instruction import Instruction, moved
-from mcore.core.moves import assign
+from mcore.core.moves import assign, mover
 from mcore.findings import Fault
 from mcore.region import Array
 from mcore.trace import Pipe
@@ -81,6 +81,12 @@ def duplicate_by_mask(
     return _duplicate(lanes, walk(dst, dst_block_stride, dst_repeat_stride))
 
 
+def _quickest(piece: Piece, planned: Instruction) -> Instruction:
+    if piece.mask is not None:
+        return planned
+    return planned._replace(op=mover(planned.writes[0], planned.reads[0]))
+
+
 @instruction
 def copy(
     dst: LocalTensor,
@@ -101,7 +107,7 @@ def copy(
         width = lanes.size + -lanes.size % (BLOCK // size)
         lanes = Lanes(width, repeat_time, ones(lanes.size), 0, lanes.registers)
     return lanewise(
-        Work(assign, -(-lanes.width * size // REPEAT)),
+        Work(assign, -(-lanes.width * size // REPEAT), adapt=_quickest),
         lanes,
         walk(dst, params.dst_stride, params.dst_repeat_size),
         walk(src, params.src_stride, params.src_repeat_size),

@@ -137,7 +137,9 @@ def _per_repeat(
     lanes: Lanes,
     src: Walk,
 ) -> Planned:
-    dtype, width = dst.dtype, lanes.width
+    # The levels of the tree above the last enabled lane change nothing.
+    dtype, width = dst.dtype, 1 << (lanes.bits.bit_length() - 1).bit_length()
+    lanes = lanes._replace(width=width)
     only_index = kind != SUM and order == ReduceOrder.ORDER_ONLY_INDEX
     only_value = kind == SUM or order == ReduceOrder.ORDER_ONLY_VALUE
     _PER_REPEAT[kind].check("repeat reduction", dtype, src.tensor.dtype)
