@@ -42,7 +42,8 @@ class ConstExpr(Generic[T_co]):
         return self
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return ConstExpr, (self.value,)
+        # An argument reaches a core still marked, whatever its parameter's annotation.
+        return object.__new__, (ConstExpr,), vars(self)
 
     def __repr__(self) -> str:
         return f"ConstExpr({self.value!r})"

@@ -60,8 +60,10 @@ def _duplicate(lanes: Lanes, dst: Walk) -> Planned:
 
 
 @instruction
-def duplicate(dst: LocalTensor, scalar: Operand, count: I32) -> Planned:
-    """`dst = scalar` on V, for the first `count` elements."""
+def duplicate(
+    dst: LocalTensor, scalar: Operand, count: I32, is_set_mask: Template[bool] = True
+) -> Planned:
+    """`dst = scalar` on V, for the first `count` elements. `is_set_mask` is ignored."""
     return _duplicate(counted(count, lanes_in(dst.dtype)), Walk(dst))
 
 
