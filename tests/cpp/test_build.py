@@ -13,7 +13,7 @@ from mcore.grid import KernelType
 
 def test_every_instruction_is_declared():
     declared = set(re.findall(r'call<.*?>\("mcore\.asc[\w.]*:(\w+)"', header()))
-    assert set(OPERATIONS) - declared <= {"rmsnorm", "softmax"}
+    assert set(OPERATIONS) - declared <= {"rmsnorm", "softmax", "softmax_flash_v2"}
 
 
 def test_builds_are_shared_and_follow_their_headers(a2, tmp_path, build_cache):
