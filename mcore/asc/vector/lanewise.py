@@ -16,6 +16,8 @@ from mcore.trace import Pipe
 
 Op = Callable[..., object]
 
+_MANY_BLOCKS = 512
+
 
 class Work(NamedTuple):
     """What an element-wise instruction does to its operands."""
@@ -71,7 +73,7 @@ def lanewise(work: Work, lanes: Lanes, dst: Walk, *sources: Walk) -> list[Item]:
             Pipe.V,
             [out],
             operands,
-            work.op,
+            _spreading(work.op) if _repeats_one_block(operands) and not work.adapt else work.op,
             cycles=cycles * piece.size,
             scalar=work.scalar,
             registers=lanes.registers,
@@ -156,6 +158,19 @@ def _repeat_by_repeat(piece: Piece, width: int) -> list[Piece]:
     if len(shape) == 1:
         return [Piece(at, (min(width, shape[0] - at),), steps) for at in range(0, shape[0], width)]
     return [Piece(first + i * width, (1, *shape[1:]), steps, mask) for i in range(shape[0])]
+
+
+def _repeats_one_block(sources: Sequence[Region]) -> bool:
+    """Whether src1 is the usual broadcast, of one block over each of many repeats."""
+    if len(sources) != 2 or len(sources[1].shape) != 3 or not sources[1].strided:
+        return False
+    (repeats, blocks, _), (_, block_pitch, _) = sources[1].shape, sources[1].strides
+    return block_pitch == 0 and repeats * blocks >= _MANY_BLOCKS and blocks > 1
+
+
+def _spreading(op: Op) -> Op:
+    """numpy would loop over single blocks. Writing the broadcast out first is quicker."""
+    return lambda dst, a, b, *scalar: op(dst, a, b[:, :1].repeat(b.shape[1], 1), *scalar)
 
 
 def _from_copies(op: Op) -> Op:
