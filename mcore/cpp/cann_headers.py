@@ -8,8 +8,13 @@ _BASIC = """
     vec_intf
 """
 _HIGH_LEVEL = """
-    activation/softmax index/arithprogression math/ceil math/floor math/log math/trunc pad/broadcast
-    utils/init_global_memory
+    activation/gelu activation/sigmoid activation/silu activation/softmax activation/softmaxflashv2
+    activation/swiglu index/arithprogression normalization/rmsnorm pad/broadcast
+    quantization/ascend_quant utils/init_global_memory
+"""
+_MATHS = """
+    acos acosh asin asinh atan atanh axpy ceil clamp cos cosh cumsum digamma erf erfc exp floor frac
+    lgamma log power round sign sin sinh tan tanh trunc xor
 """
 _OTHERS = """
     ascendc/host_api/tiling/template_argument cpu_debug_launch graph/c_types
@@ -48,6 +53,7 @@ def stand_ins() -> dict[str, str]:
     ours = [
         *map("".join, product(["kernel_", "basic_api/kernel_"], _BASIC.split())),
         *map("".join, product(["adv_api/", "lib/"], _HIGH_LEVEL.split())),
+        *map("".join, product(["adv_api/math/", "lib/math/"], _MATHS.split())),
         *_OTHERS.split(),
     ]
     texts = dict.fromkeys(ours, "")

@@ -245,8 +245,9 @@ class _Header:
             start = "" if default is _EMPTY else self._literal(default, cpp)
             if _is(kind, Record):
                 if start:
-                    self.inside.append(f"inline constexpr auto K{len(self.inside)} = {start};")
-                    start = f"K{len(self.inside) - 1}"
+                    constant = f"mcore_default_{len(self.inside)}"
+                    self.inside.append(f"inline constexpr auto {constant} = {start};")
+                    start = constant
                 cpp = f"const {cpp}&"
             place = stub.types if name in spelling.BEFORE_TYPES else stub.values
             place.append(f"{cpp} {variable}" + (f" = {start}" if start else ""))

@@ -29,6 +29,7 @@ RENAMED = {
     "VdeqInfo.scale": "vdeqScale",
     "VdeqInfo.sign_mode": "vdeqSignMode",
     "SoftmaxTiling": "SoftMaxTiling",
+    "mcore.asc.adv:swiglu": "SwiGLU",
     "mcore.asc:bitwise_and": "And",
     "mcore.asc:bitwise_not": "Not",
     "mcore.asc:bitwise_or": "Or",
@@ -107,7 +108,7 @@ LENGTHS: dict[str, int | str] = {
 
 BY_HAND = {
     *("ascend_is_aic", "ascend_is_aiv", "concat", "get_arch_version", "get_user_workspace"),
-    *("rmsnorm", "set_pad_value", "softmax"),
+    *("rmsnorm", "set_pad_value", "softmax", "softmax_flash_v2"),
 }
 """Functions that the headers in include/ declare, although their signatures could be translated."""
 

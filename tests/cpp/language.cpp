@@ -84,7 +84,24 @@ __global__ __aicore__ void language(__gm__ float* x, __gm__ float* y, Settings s
         Floor(b[64], c, 64);
         break;
     }
-    case 7:
+    case 7: {  // Routines with tiling structs, and results in an array.
+        RmsNormTiling tiling;
+        tiling.bLength = tiling.sLength = 1, tiling.hLength = tiling.originalHLength = 32;
+        tiling.reciprocalOfHLength = 1.0f / 32;
+        RmsNorm(b, a, a[32], 0.0f, tiling);
+        SoftmaxFlashV2(b[32], c, c[8], a, c[16], c, c[8], SoftMaxTiling{}, {1, 32, 1, 32});
+        LocalTensor<float> low = c[N], high = c[2 * N];
+        Duplicate(low, 1.0f, 8);
+        Duplicate(high, 2.0f, 8);
+        uint16_t lengths[4] = {4, 3};
+        uint32_t taken[4] = {9, 9};
+        MrgSortSrcList<float> lists;
+        lists.src1 = low, lists.src2 = high;
+        MrgSort<float, true>(c[3 * N], lists, lengths, taken, 0b11, 1);
+        b.SetValue(64, taken[0]), b.SetValue(65, taken[1]);
+        break;
+    }
+    case 8:
         b.SetValue(0, ++visits);
         printf("block %d: %.2f %.1f\n", int(block_idx), x[0], 0.5);
         AscendC::printf("half %.1f\n", half(2.5));

@@ -8,12 +8,13 @@ from mcore import cpp
 from mcore.asc.operation import OPERATIONS
 from mcore.cpp.declarations import header
 from mcore.cpp.source import Source
+from mcore.cpp.spelling import BY_HAND
 from mcore.grid import KernelType
 
 
 def test_every_instruction_is_declared():
     declared = set(re.findall(r'call<.*?>\("mcore\.asc[\w.]*:(\w+)"', header()))
-    assert set(OPERATIONS) - declared <= {"rmsnorm", "softmax", "softmax_flash_v2"}
+    assert set(OPERATIONS) - declared <= BY_HAND
 
 
 def test_builds_are_shared_and_follow_their_headers(a2, tmp_path, build_cache):

@@ -137,8 +137,15 @@ def test_high_level_calls(case):
     assert (y[64:] == np.repeat(np.floor(X[:2]), 32)).all()
 
 
+def test_routines_with_tilings_and_array_results(case):
+    y, row = case(7), X[:32]
+    np.testing.assert_allclose(y[:32], row * X[32:64] / np.sqrt(np.mean(row**2)), 1e-5)
+    np.testing.assert_allclose(y[32:64], np.exp(row - row.max()), 1e-5)
+    assert y[64:66].tolist() == [0, 3], "the merge stops when the list of higher scores runs out"
+
+
 def test_every_block_starts_with_fresh_variables_and_prints(case, capsys):
-    assert [case(7, blocks=2)[0] for _ in range(2)] == [1, 1]
+    assert [case(8, blocks=2)[0] for _ in range(2)] == [1, 1]
     assert f"[AIV 1] block 1: {X[0]:.2f} 0.5\n[AIV 1] half 2.5\n" in capsys.readouterr().out
 
 

@@ -1,41 +1,69 @@
-// High-level calls whose parameters come in another order than in Python.
+// Calls whose parameters differ from those in Python.
 #pragma once
 
 namespace mcore {
+using In = const Local&;
+inline constexpr None none;
+
 // A tensor that takes its shape along.
-struct Shaped { const Tensor& tensor; const AscendC::ShapeInfo& shape; };
-inline void put(Message& message, Shaped given) {
-    message.record("mcore.cpp.messages:shaped", 2), put(message, given.tensor), put(message, given.shape);
+template <class T>
+struct Shaped { const AscendC::LocalTensor<T>& tensor; };
+template <class T>
+void put(Message& message, Shaped<T> given) {
+    message.record("mcore.cpp.messages:shaped", 2);
+    put(message, given.tensor), put(message, given.tensor.shape);
 }
 }  // namespace mcore
 
 namespace AscendC {
 
-#define MCORE_SOFTMAX(sum, max, scratch, ...)                                                     \
-    template <class T, bool reuse = false, bool basic = false, bool fractals = false>             \
-    void SoftMax(const LocalTensor<T>& dst, __VA_ARGS__, const SoftMaxTiling& tiling,             \
-                 const SoftMaxShapeInfo& shape = {}) {                                            \
-        mcore::call("mcore.asc.adv:softmax", dst, sum, max, mcore::Shaped{src, src.shape}, tiling, scratch, reuse, basic, fractals, shape); \
+// Each is declared with and without its optional tensors, which lie among the others.
+#define MCORE_SOFTMAX(sum, max, scratch, ...)                                                   \
+    template <class T, bool reuse = false, bool basic = false, bool fractals = false>           \
+    void SoftMax(mcore::In dst, __VA_ARGS__, const SoftMaxTiling& tiling,                       \
+                 const SoftMaxShapeInfo& shape = {}) {                                          \
+        mcore::call("mcore.asc.adv:softmax", dst, sum, max, mcore::Shaped<T>{src}, tiling,      \
+                    scratch, reuse, basic, fractals, shape);                                    \
     }
-#define MCORE_KEPT const mcore::Local& sum, const mcore::Local& max
-MCORE_SOFTMAX(mcore::None{}, mcore::None{}, mcore::None{}, const LocalTensor<T>& src)
-MCORE_SOFTMAX(mcore::None{}, mcore::None{}, scratch, const LocalTensor<T>& src, const mcore::Local& scratch)
-MCORE_SOFTMAX(sum, max, mcore::None{}, MCORE_KEPT, const LocalTensor<T>& src)
-MCORE_SOFTMAX(sum, max, scratch, MCORE_KEPT, const LocalTensor<T>& src, const mcore::Local& scratch)
+#define MCORE_SRC const LocalTensor<T>& src
+#define MCORE_KEPT mcore::In sum, mcore::In max, MCORE_SRC
+MCORE_SOFTMAX(mcore::none, mcore::none, mcore::none, MCORE_SRC)
+MCORE_SOFTMAX(mcore::none, mcore::none, scratch, MCORE_SRC, mcore::In scratch)
+MCORE_SOFTMAX(sum, max, mcore::none, MCORE_KEPT)
+MCORE_SOFTMAX(sum, max, scratch, MCORE_KEPT, mcore::In scratch)
 
-template <class T, bool basic = false>
-void RmsNorm(const LocalTensor<T>& dst, const mcore::Local& src, const mcore::Local& gamma,
-             mcore::Number epsilon, const RmsNormTiling& tiling) {
-    mcore::call("mcore.asc.adv:rmsnorm", dst, src, gamma, epsilon, tiling);
-}
-template <class T, bool basic = false>
-void RmsNorm(const LocalTensor<T>& dst, const mcore::Local& src, const mcore::Local& gamma,
-             const mcore::Local& scratch, mcore::Number epsilon, const RmsNormTiling& tiling) {
-    mcore::call("mcore.asc.adv:rmsnorm", dst, src, gamma, epsilon, tiling, scratch);
+#define MCORE_FLASH(scratch, ...)                                                               \
+    template <class T, bool update = false, bool reuse = false, bool basic = false,             \
+              bool fractals = false>                                                            \
+    void SoftmaxFlashV2(mcore::In dst, MCORE_KEPT, mcore::In factor, mcore::In old_sum,         \
+                        __VA_ARGS__, const SoftMaxTiling& tiling,                               \
+                        const SoftMaxShapeInfo& shape = {}) {                                   \
+        mcore::call("mcore.asc.adv:softmax_flash_v2", dst, sum, max, mcore::Shaped<T>{src},     \
+                    factor, old_sum, old_max, tiling, shape, scratch, mcore::none, update,      \
+                    reuse, basic, fractals);                                                    \
+    }
+MCORE_FLASH(mcore::none, mcore::In old_max)
+MCORE_FLASH(scratch, mcore::In old_max, const LocalTensor<uint8_t>& scratch)
+
+#define MCORE_RMSNORM(scratch, ...)                                                             \
+    template <class T, bool basic = false>                                                      \
+    void RmsNorm(mcore::In dst, MCORE_SRC, __VA_ARGS__, mcore::Number epsilon,                  \
+                 const RmsNormTiling& tiling) {                                                 \
+        mcore::call("mcore.asc.adv:rmsnorm", dst, src, gamma, epsilon, tiling, scratch);        \
+    }
+MCORE_RMSNORM(mcore::none, mcore::In gamma)
+MCORE_RMSNORM(scratch, mcore::In gamma, mcore::In scratch)
+
+template <class T, bool suspends = false>
+void MrgSort(mcore::In dst, const MrgSortSrcList<T>& lists, const uint16_t lengths[4],
+             uint32_t taken[4], int64_t valid, int64_t repeats) {
+    const mcore::List<int64_t, 4> four(lengths);
+    mcore::call("mcore.asc:mrg_sort", dst, lists, four, four, valid, repeats, suspends);
+    if (suspends) GetMrgSortResult(taken[0], taken[1], taken[2], taken[3]);
 }
 
 // Neither chip needs scores prepared for sorting.
 template <class T>
-void Concat(LocalTensor<T>& dst, const LocalTensor<T>& src, const mcore::Local&, int64_t) { dst = src; }
+void Concat(LocalTensor<T>& dst, MCORE_SRC, mcore::In, int64_t) { dst = src; }
 
 }  // namespace AscendC

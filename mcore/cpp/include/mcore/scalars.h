@@ -63,6 +63,7 @@ void asc_dump_gm(T* address, uint32_t label, uint32_t count) {
     }
 MCORE_DUMP(asc_dump_ubuf, VECCALC) MCORE_DUMP(asc_dump_l1buf, A1) MCORE_DUMP(asc_dump_cbuf, CO1)
 
+inline void set_ffts_base_addr(uint64_t) {}  // Cross-core flags need no memory here.
 inline int64_t get_block_idx() { return block_idx; }
 inline int64_t get_block_num() { return block_num; }
 inline int64_t get_subblockid() { return AscendC::GetSubBlockIdx(); }
