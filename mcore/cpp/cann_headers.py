@@ -31,7 +31,9 @@ _NOT_EMULATED = {
         adv_api/conv/conv3d/conv3d_api adv_api/matmul/matmul adv_api/matmul/matmul_intf
         adv_api/matmul_intf lib/matmul/matmul lib/matmul_intf
     """,
-    "the register-level, SIMT, Tensor and C interfaces": "c_api/asc_simd simt_api/asc_simt tensor_api/tensor",
+    "the register-level, SIMT, Tensor and C interfaces": """
+        c_api/asc_simd simt_api/asc_simt simt_api/common_functions tensor_api/tensor
+    """,
 }
 _TELLING_NAMES = [
     r"TCubeTiling|platform_ascendc|gert::|\bTilingContext",

@@ -4,6 +4,7 @@
 // keeps what it has decoded under those bytes, so whatever changes from call to call (GM addresses,
 // operands) travels beside them, in `mcore_late`. messages.py is the other end.
 #include <execinfo.h>
+#include <pthread.h>
 #include <setjmp.h>
 #include <signal.h>
 #include <stdarg.h>
@@ -58,10 +59,11 @@ enum Result { VALUE, OBJECT, TENSOR, ADDRESS };
 enum Ending { STARTING, RAISED, SIGNALLED, EXITED };
 
 constexpr size_t MAX_DEPTH = 64;
-constexpr int FAULTING_FRAME = 2;  // In a handler's backtrace. It has no return address, but a place.
+constexpr int FAULTING_FRAME = 2;  // In a handler's backtrace; it is not a return address.
 constexpr uint64_t WINDOW = 1ull << 32;
 
 Job job;
+pthread_t thread;
 sigjmp_buf* way_out;
 void* root_frame;
 int exit_status;
@@ -93,8 +95,8 @@ void open_message(const char* callee, void* frame) {
 // Send the message, and hand Python's answer to `use`.
 template <class Use>
 auto exchange(Result expected, Use use) {
-    if (!job.server) {
-        fputs("mcore: an Ascend C or acl function was called before the program started\n", stderr);
+    if (!job.server || !pthread_equal(thread, pthread_self())) {
+        fputs("mcore: acl functions and launches work only in main and its thread\n", stderr);
         _exit(1);
     }
     write(expected);
@@ -169,7 +171,8 @@ extern "C" int mcore_run(const Job* wanted) {
     stack_t usual;
     sigjmp_buf here;
 
-    job = *wanted, way_out = &here, root_frame = __builtin_frame_address(0);
+    job = *wanted, thread = pthread_self(), way_out = &here;
+    root_frame = __builtin_frame_address(0);
     block_idx = job.block, block_num = job.blocks, mcore_core_type = job.core_type;
     mcore_tiling_key = job.tiling_key, window_current = false;
     action.sa_sigaction = on_signal, action.sa_flags = SA_SIGINFO | SA_ONSTACK | SA_NODEFER;
@@ -199,7 +202,9 @@ void Message::send() { exchange(VALUE, [](void*) { return 0; }); }
 uint64_t Message::send_for_integer() { return exchange(VALUE, PyLong_AsUnsignedLongLongMask); }
 double Message::send_for_float() { return exchange(VALUE, PyFloat_AsDouble); }
 int64_t Message::send_for_handle() { return exchange(OBJECT, PyLong_AsUnsignedLongLongMask); }
-void* Message::send_for_pointer() { return (void*)exchange(ADDRESS, PyLong_AsUnsignedLongLongMask); }
+void* Message::send_for_pointer() {
+    return (void*)exchange(ADDRESS, PyLong_AsUnsignedLongLongMask);
+}
 void Message::send_for_tensor(Tensor& result) {
     exchange(TENSOR, [&](void* answer) {
         return memcpy((void*)&result, PyBytes_AsString(answer), offsetof(Tensor, type));
@@ -226,11 +231,17 @@ void put(Message&, Pointer pointer) {
 }
 void put(Message&, const Tensor& tensor) {
     if (tensor.position) {
-        return write(LOCAL, tensor.type, tensor.owner, tensor.address, tensor.bytes, tensor.position);
+        return write(LOCAL, tensor.type, tensor.owner, tensor.address, tensor.bytes,
+                     tensor.position);
     }
     write(GLOBAL, tensor.type, tensor.bypass_l2);
     *next_late++ = tensor.owner < 0 ? 0 : tensor.address - int64_t(job.gm);
     *next_late++ = tensor.owner;
+}
+
+// A destructor may run after the program has ended, and its GM with it.
+void free_gm(const void* address) {
+    if (job.server) call("free", uint64_t(address));
 }
 
 bool on_core() { return job.on_core; }
@@ -319,9 +330,10 @@ extern "C" int __wrap_printf(const char* format, ...) {
     uint##bits##_t __tsan_atomic##bits##_##name(uint##bits##_t* at, uint##bits##_t value) {  \
         return builtin(at, value, __ATOMIC_SEQ_CST);                                         \
     }
-#define EXCHANGE(bits, name)                                                                      \
-    bool __tsan_atomic##bits##_##name(uint##bits##_t* at, uint##bits##_t* old, uint##bits##_t to) { \
-        return __atomic_compare_exchange_n(at, old, to, 0, __ATOMIC_SEQ_CST, __ATOMIC_SEQ_CST);   \
+#define EXCHANGE(bits, name)                                                                    \
+    bool __tsan_atomic##bits##_##name(uint##bits##_t* at, uint##bits##_t* old,                  \
+                                      uint##bits##_t to) {                                      \
+        return __atomic_compare_exchange_n(at, old, to, 0, __ATOMIC_SEQ_CST, __ATOMIC_SEQ_CST); \
     }
 #define ATOMICS(bits)                                                                             \
     uint##bits##_t __tsan_atomic##bits##_load(uint##bits##_t* at) {                               \

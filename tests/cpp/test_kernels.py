@@ -1,4 +1,3 @@
-import warnings
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -8,6 +7,7 @@ import pytest
 import mcore
 import mcore.asc as asc
 from mcore import cpp
+from tests.kit import findings
 
 HERE = Path(__file__).parent
 X = np.random.default_rng(0).standard_normal(128).astype(np.float32)
@@ -146,7 +146,8 @@ def test_routines_with_tilings_and_array_results(case):
 
 def test_every_block_starts_with_fresh_variables_and_prints(case, capsys):
     assert [case(8, blocks=2)[0] for _ in range(2)] == [1, 1]
-    assert f"[AIV 1] block 1: {X[0]:.2f} 0.5\n[AIV 1] half 2.5\n" in capsys.readouterr().out
+    lines = set(capsys.readouterr().out.splitlines())
+    assert {f"[AIV 1] block 1: {X[0]:.2f} 0.5", "[AIV 1] half 2.5"} <= lines
 
 
 def test_a_mixed_kernel_is_built_for_each_kind_of_core(a2):
@@ -168,13 +169,7 @@ def lines_marked(mark):
 
 
 def findings_of(device, kernel, key, blocks=1, **options):
-    with warnings.catch_warnings(action="ignore"):
-        try:
-            return device.launch(
-                kernel, blocks, X[:64].copy(), None, 0, tiling_key=key, **options
-            ).findings
-        except mcore.KernelError as error:
-            return error.findings
+    return findings(device, kernel, blocks, X[:64].copy(), None, 0, tiling_key=key, **options)
 
 
 BUGS = [

@@ -15,7 +15,8 @@ def folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("program")
     (folder / "step.h").write_text("constexpr int STEP = 21;")
     (folder / "save.cpp").write_text(
-        'void Save(const int* v) { FILE* f = fopen("out.bin", "wb"); fwrite(v, 4, 64, f); fclose(f); }'
+        'void Save(const int* v) { FILE* f = fopen("out.bin", "wb");'
+        "fwrite(v, 4, 64, f); fclose(f); }"
     )
     return folder
 

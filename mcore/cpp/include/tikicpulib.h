@@ -18,6 +18,7 @@ inline void SetKernelMode(KernelMode mode) { mcore::kernel_mode = int(mode); }
 }  // namespace AscendC
 
 #define ICPU_SET_TILING_KEY(key) (mcore_tiling_key = (key))
-#define ICPU_RUN_KF(kernel, blocks, ...)                                                        \
-    ::mcore::launcher(#kernel, [&](::mcore::Launched, auto&&... mcore_args) { kernel(mcore_args...); }, \
-                      blocks)(__VA_ARGS__)
+#define ICPU_RUN_KF(kernel, blocks, ...)                                                  \
+    ::mcore::launcher(                                                                    \
+        #kernel, [&](::mcore::Launched, auto&&... mcore_args) { kernel(mcore_args...); }, \
+        blocks)(__VA_ARGS__)

@@ -13,18 +13,29 @@ using aclrtStream = void*;
 
 constexpr aclError ACL_SUCCESS = 0, ACL_ERROR_NONE = 0, ACL_ERROR_INVALID_PARAM = 100000;
 constexpr aclError ACL_ERROR_FEATURE_UNSUPPORTED = 200006;
-enum aclrtMemMallocPolicy { ACL_MEM_MALLOC_HUGE_FIRST, ACL_MEM_MALLOC_HUGE_ONLY, ACL_MEM_MALLOC_NORMAL_ONLY };
-enum aclrtMemcpyKind { ACL_MEMCPY_HOST_TO_HOST, ACL_MEMCPY_HOST_TO_DEVICE, ACL_MEMCPY_DEVICE_TO_HOST,
-                       ACL_MEMCPY_DEVICE_TO_DEVICE };
+enum aclrtMemMallocPolicy {
+    ACL_MEM_MALLOC_HUGE_FIRST,
+    ACL_MEM_MALLOC_HUGE_ONLY,
+    ACL_MEM_MALLOC_NORMAL_ONLY
+};
+enum aclrtMemcpyKind {
+    ACL_MEMCPY_HOST_TO_HOST,
+    ACL_MEMCPY_HOST_TO_DEVICE,
+    ACL_MEMCPY_DEVICE_TO_HOST,
+    ACL_MEMCPY_DEVICE_TO_DEVICE
+};
 enum { ACL_RT_THREAD_LEVEL, ACL_EVENT_SYNC };
 
 #define MCORE_SUCCEEDS(name) inline aclError name(...) { return ACL_SUCCESS; }
-MCORE_SUCCEEDS(aclInit) MCORE_SUCCEEDS(aclFinalize) MCORE_SUCCEEDS(aclrtGetLastError)
-MCORE_SUCCEEDS(aclrtSetDevice) MCORE_SUCCEEDS(aclrtResetDevice) MCORE_SUCCEEDS(aclrtSynchronizeDevice)
-MCORE_SUCCEEDS(aclrtCreateContext) MCORE_SUCCEEDS(aclrtDestroyContext) MCORE_SUCCEEDS(aclrtSetCurrentContext)
-MCORE_SUCCEEDS(aclrtCreateStream) MCORE_SUCCEEDS(aclrtDestroyStream) MCORE_SUCCEEDS(aclrtSynchronizeStream)
-MCORE_SUCCEEDS(aclrtCreateEvent) MCORE_SUCCEEDS(aclrtCreateEventExWithFlag) MCORE_SUCCEEDS(aclrtDestroyEvent)
-MCORE_SUCCEEDS(aclrtRecordEvent) MCORE_SUCCEEDS(aclrtStreamWaitEvent) MCORE_SUCCEEDS(aclrtSynchronizeEvent)
+MCORE_SUCCEEDS(aclInit) MCORE_SUCCEEDS(aclFinalize)
+MCORE_SUCCEEDS(aclrtGetLastError) MCORE_SUCCEEDS(aclrtSetDevice)
+MCORE_SUCCEEDS(aclrtResetDevice) MCORE_SUCCEEDS(aclrtSynchronizeDevice)
+MCORE_SUCCEEDS(aclrtCreateContext) MCORE_SUCCEEDS(aclrtDestroyContext)
+MCORE_SUCCEEDS(aclrtSetCurrentContext) MCORE_SUCCEEDS(aclrtCreateStream)
+MCORE_SUCCEEDS(aclrtDestroyStream) MCORE_SUCCEEDS(aclrtSynchronizeStream)
+MCORE_SUCCEEDS(aclrtCreateEvent) MCORE_SUCCEEDS(aclrtCreateEventExWithFlag)
+MCORE_SUCCEEDS(aclrtDestroyEvent) MCORE_SUCCEEDS(aclrtRecordEvent)
+MCORE_SUCCEEDS(aclrtStreamWaitEvent) MCORE_SUCCEEDS(aclrtSynchronizeEvent)
 inline const char* aclGetRecentErrMsg() { return nullptr; }
 
 inline aclError aclrtMalloc(void** to, size_t bytes, aclrtMemMallocPolicy) {
@@ -32,7 +43,9 @@ inline aclError aclrtMalloc(void** to, size_t bytes, aclrtMemMallocPolicy) {
     return *to = mcore::allocate_gm(bytes), ACL_SUCCESS;
 }
 inline aclError aclrtFree(void* address) { return mcore::free_gm(address), ACL_SUCCESS; }
-inline aclError aclrtMallocHost(void** to, size_t bytes) { return *to = calloc(bytes, 1), ACL_SUCCESS; }
+inline aclError aclrtMallocHost(void** to, size_t bytes) {
+    return *to = calloc(bytes, 1), ACL_SUCCESS;
+}
 inline aclError aclrtFreeHost(void* address) { return free(address), ACL_SUCCESS; }
 
 namespace mcore {
@@ -53,7 +66,8 @@ inline aclError aclrtMemsetAsync(void* to, size_t room, int64_t value, size_t by
     mcore::probe(to, bytes);
     return mcore::call("fill", uint64_t(to), value, bytes), ACL_SUCCESS;
 }
-inline aclError aclrtMemcpy(void* to, size_t room, const void* from, size_t bytes, aclrtMemcpyKind kind) {
+inline aclError aclrtMemcpy(void* to, size_t room, const void* from, size_t bytes,
+                            aclrtMemcpyKind kind) {
     return aclrtMemcpyAsync(to, room, from, bytes, kind, nullptr);
 }
 inline aclError aclrtMemset(void* to, size_t room, int32_t value, size_t bytes) {
@@ -62,7 +76,10 @@ inline aclError aclrtMemset(void* to, size_t room, int32_t value, size_t bytes) 
 
 // A capture keeps launches and copies, of every stream, and executing it runs them in that order.
 using aclmdlRI = void*;
-enum aclmdlRICaptureMode { ACL_MODEL_RI_CAPTURE_MODE_GLOBAL, ACL_MODEL_RI_CAPTURE_MODE_THREAD_LOCAL };
+enum aclmdlRICaptureMode {
+    ACL_MODEL_RI_CAPTURE_MODE_GLOBAL,
+    ACL_MODEL_RI_CAPTURE_MODE_THREAD_LOCAL
+};
 inline aclError aclmdlRICaptureBegin(aclrtStream, aclmdlRICaptureMode) {
     return mcore::call("begin_capture"), ACL_SUCCESS;
 }
@@ -76,4 +93,6 @@ MCORE_SUCCEEDS(aclmdlRIDestroy)
 inline aclError aclmdlRIDebugJsonPrint(...) { return ACL_ERROR_FEATURE_UNSUPPORTED; }
 
 inline float aclFloat16ToFloat(aclFloat16 bits) { return __builtin_bit_cast(half, bits); }
-inline aclFloat16 aclFloatToFloat16(float value) { return __builtin_bit_cast(aclFloat16, half(value)); }
+inline aclFloat16 aclFloatToFloat16(float value) {
+    return __builtin_bit_cast(aclFloat16, half(value));
+}

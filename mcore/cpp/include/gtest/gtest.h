@@ -34,7 +34,9 @@ struct Failure {
     Failure& operator<<(const T& value) { return text << value, *this; }
 };
 struct Report {
-    void operator=(const Failure& failure) { ++failures, std::cout << failure.text.str() << std::endl; }
+    void operator=(const Failure& failure) {
+        ++failures, std::cout << failure.text.str() << std::endl;
+    }
 };
 
 inline int run_all() {
@@ -88,4 +90,5 @@ inline void InitGoogleTest(...) {}
 #define ASSERT_LE(a, b) MCORE_CHECK(return, (a) <= (b))
 #define ASSERT_GT(a, b) MCORE_CHECK(return, (a) > (b))
 #define ASSERT_GE(a, b) MCORE_CHECK(return, (a) >= (b))
-#define ASSERT_NEAR(a, b, error) MCORE_CHECK(return, __builtin_fabs(double(a) - double(b)) <= (error))
+#define ASSERT_NEAR(a, b, error) \
+    MCORE_CHECK(return, __builtin_fabs(double(a) - double(b)) <= (error))

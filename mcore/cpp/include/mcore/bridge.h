@@ -24,6 +24,9 @@ private:
     }
 };
 
+// For the busiest functions here, whose own loads and stores never reach GM or UB.
+#define MCORE_UNWATCHED __attribute__((no_sanitize("thread")))
+
 namespace mcore {
 
 template <class T>
@@ -84,16 +87,19 @@ struct Tensor {
 struct Local : Tensor {};
 struct Global : Tensor { constexpr Global() { position = 0; } };
 
-// An array argument, of up to `N` items if only a pointer to it is given.
+// An array argument of up to `N` items, or with 0, of as many as it is seen to have.
 template <class T, size_t N>
 struct List {
-    T items[32] = {};
+    static constexpr size_t room = N ? N : 64;
+    T items[room];
     size_t size = 0;
     template <class U, class = std::enable_if_t<std::is_convertible_v<decltype(**(U*)0), T>>>
-    List(const U& from) {
-        for (; size < (std::extent_v<U> ?: N) && size < 32; ++size) items[size] = from[size];
+    List(const U& from) { take(from, std::is_array_v<U> ? std::extent_v<U> : N); }
+    List(std::initializer_list<T> from) { take(from.begin(), from.size()); }
+    template <class U>
+    void take(const U* from, size_t count) {
+        for (; size < count && size < room; ++size) items[size] = from[size];
     }
-    List(std::initializer_list<T> from) { for (const T& item : from) items[size++ % 32] = item; }
 };
 
 // An array field.
@@ -152,7 +158,8 @@ template <class T>
 struct Scalar { T value; };
 template <class T>
 void put(Message& message, Scalar<T> scalar) {
-    message.record("mcore.asc:number", 2), put(message, Number(scalar.value)), put(message, type<T>);
+    message.record("mcore.asc:number", 2);
+    put(message, Number(scalar.value)), put(message, type<T>);
 }
 
 // An argument whose default is None refers to these bytes when it is left out.
@@ -168,7 +175,7 @@ void put(Message& message, Optional<T> given) {
 
 // Call a Python function. A callee that starts with a dot is a method of the first argument.
 template <class Result = void, class... Arguments>
-__attribute__((no_sanitize("thread"))) Result call(const char* callee, const Arguments&... args) {
+MCORE_UNWATCHED Result call(const char* callee, const Arguments&... args) {
     Message message(callee);
     (put(message, args), ...);
     if constexpr (std::is_void_v<Result>) return message.send();

@@ -11,7 +11,8 @@ __attribute__((used)) inline const void* mcore_extent[] = {&__ehdr_start, &__dso
 namespace mcore {
 
 // Called on entering each value, and with no kind on leaving it.
-using Visitor = void (*)(const char* name, const char* kind, const void* at, size_t size, size_t count);
+using Visitor = void (*)(const char* name, const char* kind, const void* at, size_t size,
+                         size_t count);
 template <class...>
 struct Types {};
 
@@ -52,12 +53,15 @@ void invoke(void (*kernel)(Parameters...), const char* packed) {
         return value;
     };
     struct InOrder {  // Braces evaluate their items from left to right.
-        InOrder(void (*kernel)(Parameters...), std::decay_t<Parameters>... values) { kernel(values...); }
+        InOrder(void (*kernel)(Parameters...), std::decay_t<Parameters>... values) {
+            kernel(values...);
+        }
     };
     InOrder{kernel, next(std::decay_t<Parameters>{})...};
 }
 
-struct Launched {};  // Marks the function that a launch is rewritten to, which is no line of the user's.
+// Marks the function that a launch is rewritten to, so that stacks leave it out.
+struct Launched {};
 inline int64_t kernel_mode = -1;
 
 template <class Kernel>
@@ -69,14 +73,15 @@ auto launcher(const char* name, Kernel kernel, int64_t blocks, ...) {
             if constexpr (std::is_pointer_v<std::decay_t<decltype(value)>>) return uint64_t(value);
             else return uint64_t(0);
         };
-        const bool captured = call<bool>("launch", Name{name}, uint64_t(run), uint64_t(body), blocks,
-                                         kernel_mode, mcore_tiling_key, List<uint64_t, 0>{address(args)...});
+        const bool captured =
+            call<bool>("launch", Name{name}, uint64_t(run), uint64_t(body), blocks, kernel_mode,
+                       mcore_tiling_key, List<uint64_t, 0>{address(args)...});
         if (!captured) delete body;
     };
 }
 
 inline void* allocate_gm(uint64_t bytes) { return (void*)call<uint64_t>("allocate", bytes); }
-inline void free_gm(const void* address) { call("free", uint64_t(address)); }
+void free_gm(const void* address);
 
 inline int (*run_tests)();  // Set by gtest/gtest.h, for a program without a `main`.
 extern "C" __attribute__((weak, visibility("hidden"))) int program_main(int, char**) asm("main");

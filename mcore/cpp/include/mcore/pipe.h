@@ -9,7 +9,7 @@ class Object {
 protected:
     bool made() const { return handle.number >= 0; }
     template <class... Arguments>
-    __attribute__((no_sanitize("thread"))) Handle object(const char* type, Arguments... args) const {
+    MCORE_UNWATCHED Handle object(const char* type, Arguments... args) const {
         return handle.number >= 0 ? handle : handle = call<Handle>(type, args...);
     }
 };
@@ -46,8 +46,10 @@ struct Queue : Object {
     // For a pool of the kernel's own design, whose buffers for one queue must be consecutive.
     void InitStartBufHandle(AscendC::TBufHandle, int64_t count, int64_t) { buffers = count; }
     template <class Pool>
-    void InitBufHandle(Pool* pool, int64_t index, AscendC::TBufHandle, int64_t address, int64_t bytes) {
-        if (index && address != start + index * bytes) fail("unsupported", "a queue's buffers lie apart");
+    void InitBufHandle(Pool* pool, int64_t index, AscendC::TBufHandle, int64_t address,
+                       int64_t bytes) {
+        if (index && address != start + index * bytes)
+            fail("unsupported", "a queue's buffers lie apart");
         if (index) return;
         const uint32_t next = pool->GetCurAddr();
         pool->SetCurAddr(start = address);
@@ -89,7 +91,9 @@ namespace AscendC {
 
 template <TPosition src, TPosition dst, int32_t depth, auto mask = 0>
 struct TQueBind : mcore::Queue<TQueBind<src, dst, depth, mask>> {
-    mcore::Handle self() const { return this->object("mcore.asc:TQueBind", src, dst, int64_t(depth)); }
+    mcore::Handle self() const {
+        return this->object("mcore.asc:TQueBind", src, dst, int64_t(depth));
+    }
 };
 
 template <TPosition position, int32_t depth, auto mask = 0>
@@ -101,7 +105,9 @@ template <TPosition position = TPosition::VECCALC>
 struct TBuf : mcore::Queue<TBuf<position>> {
     mcore::Handle self() const { return this->object("mcore.asc:TBuf", position); }
     template <class T>
-    LocalTensor<T> Get() const { return this->template ask<LocalTensor<T>>(".get", mcore::type<T>); }
+    LocalTensor<T> Get() const {
+        return this->template ask<LocalTensor<T>>(".get", mcore::type<T>);
+    }
     template <class T>
     LocalTensor<T> Get(uint32_t size) const { return GetWithOffset<T>(size, 0); }
     template <class T>
@@ -114,7 +120,9 @@ struct TBuf : mcore::Queue<TBuf<position>> {
 
 template <TPosition position, uint32_t buffers = 4>
 struct TBufPool : mcore::Allocator<TBufPool<position, buffers>> {
-    mcore::Handle self() const { return this->object("mcore.asc:TBufPool", position, int64_t(buffers)); }
+    mcore::Handle self() const {
+        return this->object("mcore.asc:TBufPool", position, int64_t(buffers));
+    }
 };
 
 #define EXTERN_IMPL_BUFPOOL(Pool, position, buffers)                                        \
@@ -141,7 +149,9 @@ struct TPipe : mcore::Allocator<TPipe> {
 
     void Init() { mcore_pipe = this, mcore::call(".init", self()); }
     void Destroy() { mcore::call(".destroy", self()); }
-    TEventID FetchEventID(HardEvent event) { return mcore::call<TEventID>(".fetch_event_id", self(), event); }
+    TEventID FetchEventID(HardEvent event) {
+        return mcore::call<TEventID>(".fetch_event_id", self(), event);
+    }
     template <HardEvent event>
     TEventID FetchEventID() { return FetchEventID(event); }
     template <HardEvent event>

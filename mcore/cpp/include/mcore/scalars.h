@@ -26,8 +26,12 @@ void WriteGmByPassDCache(T* address, std::common_type_t<T> value) {
     mcore::call("mcore.asc:write_gm_bypass_dcache", mcore::pointer(address), mcore::Operand(value));
 }
 template <class T, TPosition position = TPosition::MAX>
-void SetPadValue(T value) { mcore::call("mcore.asc:set_pad_value", mcore::Scalar<T>{value}, position); }
-inline void GetArchVersion(uint32_t& version) { version = mcore::call<uint32_t>("mcore.asc:get_arch_version"); }
+void SetPadValue(T value) {
+    mcore::call("mcore.asc:set_pad_value", mcore::Scalar<T>{value}, position);
+}
+inline void GetArchVersion(uint32_t& version) {
+    version = mcore::call<uint32_t>("mcore.asc:get_arch_version");
+}
 template <class T>
 GM_ADDR GetUserWorkspace(T* workspace) {
     if (mcore::cpu_debug) return (GM_ADDR)workspace;
@@ -58,7 +62,8 @@ void asc_dump_gm(T* address, uint32_t label, uint32_t count) {
 #define MCORE_DUMP(name, position)                                                                \
     template <class T>                                                                            \
     void name(T* address, uint32_t label, uint32_t count) {                                       \
-        AscendC::LocalTensor<T> tensor(AscendC::TPosition::position, uint32_t(uint64_t(address)), count); \
+        AscendC::LocalTensor<T> tensor(AscendC::TPosition::position, uint32_t(uint64_t(address)), \
+                                       count);                                                    \
         AscendC::DumpTensor(tensor, label, count);                                                \
     }
 MCORE_DUMP(asc_dump_ubuf, VECCALC) MCORE_DUMP(asc_dump_l1buf, A1) MCORE_DUMP(asc_dump_cbuf, CO1)
@@ -67,8 +72,12 @@ inline void set_ffts_base_addr(uint64_t) {}  // Cross-core flags need no memory 
 inline int64_t get_block_idx() { return block_idx; }
 inline int64_t get_block_num() { return block_num; }
 inline int64_t get_subblockid() { return AscendC::GetSubBlockIdx(); }
-inline void set_flag(pipe_t from, pipe_t to, int64_t id) { mcore::call("flag", true, from, to, id); }
-inline void wait_flag(pipe_t from, pipe_t to, int64_t id) { mcore::call("flag", false, from, to, id); }
+inline void set_flag(pipe_t from, pipe_t to, int64_t id) {
+    mcore::call("flag", true, from, to, id);
+}
+inline void wait_flag(pipe_t from, pipe_t to, int64_t id) {
+    mcore::call("flag", false, from, to, id);
+}
 inline void pipe_barrier(pipe_t pipe) { mcore::call("mcore.asc:pipe_barrier", pipe); }
 
 namespace AscendC {

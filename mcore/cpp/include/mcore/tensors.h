@@ -10,9 +10,9 @@ template <template <class> class Self, class Kind, class T>
 struct Typed : Kind {
     using PrimType = T;
     AscendC::ShapeInfo shape;
-    __attribute__((no_sanitize("thread"))) Typed() { this->type = mcore::type<T>.name; }
+    MCORE_UNWATCHED Typed() { this->type = mcore::type<T>.name; }
 
-    __attribute__((no_sanitize("thread"))) Self<T> operator[](int64_t offset) const {
+    MCORE_UNWATCHED Self<T> operator[](int64_t offset) const {
         Self<T> view = static_cast<const Self<T>&>(*this);
         const int64_t shift = offset * bits<T> / 8;
         view.address += shift;
@@ -44,7 +44,8 @@ template <class T>
 struct LocalTensor : mcore::Typed<LocalTensor, mcore::Local, T> {
     LocalTensor() = default;
     LocalTensor(TPosition position, int64_t address, int64_t size) {
-        *this = mcore::call<LocalTensor>("mcore.asc:LocalTensor", mcore::type<T>, position, address, size);
+        *this = mcore::call<LocalTensor>("mcore.asc:LocalTensor", mcore::type<T>, position, address,
+                                         size);
     }
 
     // In UB this is a real pointer, whose low 32 bits are the address on the chip.
@@ -73,7 +74,9 @@ struct GlobalTensor : mcore::Typed<GlobalTensor, mcore::Global, T> {
         this->address = int64_t(buffer);
         this->bytes = size * mcore::bits<T> / 8;
     }
-    T* GetPhyAddr(int64_t offset = 0) const { return reinterpret_cast<T*>((*this)[offset].address); }
+    T* GetPhyAddr(int64_t offset = 0) const {
+        return reinterpret_cast<T*>((*this)[offset].address);
+    }
     T& operator()(int64_t offset) const { return *GetPhyAddr(offset); }
     uint64_t GetSize() const { return this->bytes * 8 / mcore::bits<T>; }
     template <CacheRwMode = CacheRwMode::RW>
@@ -107,8 +110,9 @@ public:
     template <class T>
     void GetDesc(TensorDesc<T>& desc, uint32_t index) {
         const uint64_t* entry = words + 1 + index * Stride();
-        desc.dim = uint32_t(entry[0]), desc.index = entry[0] >> 32, desc.data = GetDataPtr<T>(index);
-        for (uint32_t axis = 0; desc.shape && axis < desc.dim; ++axis) desc.shape[axis] = entry[1 + axis];
+        desc.dim = uint32_t(entry[0]), desc.index = entry[0] >> 32;
+        desc.data = GetDataPtr<T>(index);
+        for (uint32_t i = 0; desc.shape && i < desc.dim; ++i) desc.shape[i] = entry[1 + i];
     }
 };
 

@@ -4,7 +4,8 @@
 using float16_t = half;
 using float32_t = float;
 using event_t = int32_t;
-enum : event_t { EVENT_ID0, EVENT_ID1, EVENT_ID2, EVENT_ID3, EVENT_ID4, EVENT_ID5, EVENT_ID6, EVENT_ID7 };
+enum : event_t { EVENT_ID0, EVENT_ID1, EVENT_ID2, EVENT_ID3,
+                 EVENT_ID4, EVENT_ID5, EVENT_ID6, EVENT_ID7 };
 
 // Element types that can be named and moved, but have no arithmetic in C++.
 #define MCORE_ELEMENT(name, storage, python)  \
@@ -42,10 +43,13 @@ struct ShapeInfo {
     uint32_t shape[K_MAX_SHAPE_DIM] = {}, originalShape[K_MAX_SHAPE_DIM] = {};
     DataFormat dataFormat{};
     ShapeInfo() = default;
-    ShapeInfo(uint8_t dim, const uint32_t* sizes, DataFormat format = {}) : ShapeInfo(dim, sizes, dim, sizes, format) {}
-    ShapeInfo(uint8_t dim, const uint32_t* sizes, uint8_t originalDim, const uint32_t* original, DataFormat format)
+    ShapeInfo(uint8_t dim, const uint32_t* sizes, DataFormat format = {})
+        : ShapeInfo(dim, sizes, dim, sizes, format) {}
+    ShapeInfo(uint8_t dim, const uint32_t* sizes, uint8_t originalDim, const uint32_t* original,
+              DataFormat format)
         : shapeDim(dim), originalShapeDim(originalDim), dataFormat(format) {
-        if (dim > K_MAX_SHAPE_DIM || originalDim > K_MAX_SHAPE_DIM) mcore::fail("parameter", "a ShapeInfo has at most 8 dimensions");
+        if (dim > K_MAX_SHAPE_DIM || originalDim > K_MAX_SHAPE_DIM)
+            mcore::fail("parameter", "a ShapeInfo has at most 8 dimensions");
         memcpy(shape, sizes, 4 * dim), memcpy(originalShape, original, 4 * originalDim);
     }
 };
