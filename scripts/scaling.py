@@ -9,6 +9,8 @@ from launcher import console, operators, plots, study
 from mcore.testing import Problem
 
 FIGURE = Path(__file__).resolve().parent.parent / "docs" / "scaling.png"
+CASES = {"conv3d": "r3d18_layer1"}
+"""In place of a default case that is over in a few microseconds."""
 
 
 def main() -> int:
@@ -20,19 +22,22 @@ def main() -> int:
     series = {}
     for name, operator in map(operators.load, args.operators):
         chip = mcore.Chip.of(operator.chips[0])
+        case = CASES.get(name, operator.default)
         points = [study.Point(cores) for cores in study.usual_counts(operator, chip)]
         with console.progress("run", name) as show:
-            study.run(Problem(operator), partial(mcore.Device, chip, profile=True), points, show)
+            study.run(
+                Problem(operator, case), partial(mcore.Device, chip, profile=True), points, show
+            )
         if wrong := [point for point in points if point.status != study.OK]:
             print(f"{name} {wrong[0].status} with {wrong[0].label}: {wrong[0].detail}")
             return 1
         last = points[-1]
-        print(f"{name}, {operator.default} on {chip.name}")
+        print(f"{name}, {case} on {chip.name}")
         print("  " + "  ".join(f"{point.cores}: {point.chip_us:,.1f} us" for point in points))
         print(f"  {last.speedup:.1f} times as fast on {last.cores} cores. {last.detail}")
         family = "950" if chip.arch == 3510 else chip.name.removeprefix("Ascend")
         series[f"{name}, {family} (limit: {last.limit})"] = points
-    title = "Each operator's default case, from one core to all"
+    title = "A realistic case of each operator, from one core to all"
     plots.save(plots.curves(title, series, ["chip_us", "speedup"]), args.plot)
     return 0
 

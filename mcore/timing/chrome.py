@@ -68,7 +68,7 @@ def _events(estimates: list[Estimate], every_core: bool, share: float) -> Iterat
 
 
 class _Drawing:
-    """The slices of one launch, in whole nanoseconds so that those of a track never overlap."""
+    """The slices of one launch. Each is a nanosecond short, or rounding could overlap two."""
 
     def __init__(self, estimate: Estimate, offset: int, share: float) -> None:
         self._estimate = estimate
@@ -106,7 +106,7 @@ class _Drawing:
                 "cat": category,
                 **track,
                 "ts": start / 1000,
-                "dur": (end - start) / 1000,
+                "dur": max(end - start - 1, 0) / 1000,
                 "args": details[node[OPERATION]],
             }
             if name != "wait":
@@ -124,9 +124,9 @@ class _Drawing:
             if tid != track["tid"]:
                 arrow = {"name": "flag", "cat": "flag", "id": next(arrows)}
                 # An arrow's ends bind to the slices around them, so they lie just inside.
-                at = min(max(hi - 1, lo), end)
+                at = min(max(hi - 2, lo), end)
                 yield {"ph": "s", **arrow, "pid": _pid(sender), "tid": tid, "ts": at / 1000}
-                yield {"ph": "f", "bp": "e", **arrow, **track, "ts": max(end - 1, start, at) / 1000}
+                yield {"ph": "f", "bp": "e", **arrow, **track, "ts": max(end - 2, start, at) / 1000}
 
     def _sender(self, team: int, receiver: CoreId) -> CoreId:
         """The core of a team that signals `receiver`: one of its own block, if there is one."""

@@ -46,29 +46,29 @@ class Timing:
     """The least for which a transfer to or from GM occupies its pipe."""
     ub_load_bytes_per_cycle: float = 128
     l1_load_bytes_per_cycle: float = 120
-    l1_contention: float = 0.8
+    l1_contention: float = 0.665
     """The cycles that loads into L1 lose for each cycle in which MTE1 reads it."""
     store_bytes_per_cycle: float = 63
     fixpipe_bytes_per_cycle: float = 115
-    vector_requests: float = 48
+    vector_requests: float = 46.1
     """Requests that a pipe of a vector core keeps in flight."""
-    cube_requests: float = 70
+    cube_requests: float = 67.1
     request_bytes: int = 512
     """The most that one request moves. Cores take turns at the same aligned piece of this size."""
     hit_ns: float = 130
-    miss_ns: float = 300
+    miss_ns: float = 304
     store_ns: float = 90
-    turn_ns: float = 12
+    turn_ns: float = 11.9
     """What each further core adds when several use one address at once."""
 
     line_bytes: int = 512
     """What a miss brings into L2."""
-    refetch: float = 1
-    """How often HBM delivers a line again for a misaligned burst that reaches into it."""
-    l2_bytes_per_cycle: float = 3000
-    hbm_efficiency: float = 0.93
+    refetch: float = 1.09
+    """The further lines that HBM delivers for each burst that straddles one more than it need."""
+    l2_bytes_per_cycle: float = 3190
+    hbm_efficiency: float = 0.884
     """The rate that reads reach, over `Chip.hbm_gb_per_s`."""
-    turnaround: float = 0.55
+    turnaround: float = 0.607
     """The further cost of a byte written to HBM between reads, in bytes read."""
 
     def __post_init__(self) -> None:
@@ -98,13 +98,15 @@ _BY_ARCH = {
         l1_load_bytes_per_cycle=121,
         store_bytes_per_cycle=47,
         fixpipe_bytes_per_cycle=93,
-        vector_requests=64,
-        cube_requests=120,
-        refetch=0.3,
-        miss_ns=340,
+        vector_requests=63.6,
+        cube_requests=112,
+        refetch=0.317,
+        miss_ns=322,
         store_ns=168,
-        turn_ns=1.5,
+        turn_ns=1.43,
         line_bytes=128,
         hbm_efficiency=1.02,
+        turnaround=0.489,
+        l1_contention=0.799,
     ),
 }

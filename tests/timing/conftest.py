@@ -30,6 +30,7 @@ ROUND = mcore.Timing(
     l2_bytes_per_cycle=1e9,
     hbm_efficiency=1,
     turnaround=0,
+    refetch=1,
 )
 
 

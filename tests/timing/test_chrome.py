@@ -48,7 +48,9 @@ def test_a_track_for_each_pipe_and_arrows_from_set_to_wait(profile, tmp_path):
     assert set(tracks) == {(f"AIV {n}", p) for n in (0, 1) for p in ("S", "V", "MTE2", "MTE3")}
     for events in tracks.values():
         assert all(a[1] <= b[0] for a, b in pairwise(map(nanoseconds, events)))
-    assert max(nanoseconds(e)[1] for e in by_phase["X"]) == round(profile.time_us * 1000)
+    assert max(nanoseconds(e)[1] for e in by_phase["X"]) == pytest.approx(
+        profile.time_us * 1000, abs=2
+    )
     work = [e["args"]["source"] for e in tracks["AIV 1", "V"] if e["name"] == "muls"]
     assert work == [r'asc.muls(tile, tile, 2.0, 64)  # a "quoted" \ comment'] * 3
 
