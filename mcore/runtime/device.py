@@ -233,8 +233,9 @@ class Device:
                 finally:
                     if not launch.fresh:
                         pool.close()
-                profiler = self._profiler
-                profile = profiler and profiler.profile(accesses, arguments.ranges, workers)
+                profile = None
+                if self._profiler:
+                    profile = self._profiler.profile(accesses, arguments.ranges, workers)
                 arguments.copy_out(accesses)
             finally:
                 arguments.release()

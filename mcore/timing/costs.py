@@ -52,9 +52,7 @@ def price(teams: list[Team], traffic: Traffic, chip: Chip, timing: Timing) -> li
     trip = timing.hit_ns + (timing.miss_ns - timing.hit_ns) * waits
     trip = np.where(traffic.stores, timing.store_ns, trip) * np.minimum(traffic.requests, 1)
     window = traffic.requests * trip / np.repeat(allowed, widths)
-    # Cores that read one cached line drift apart as they queue. Other accesses go on colliding.
-    queueing = traffic.sharers * timing.turn_ns
-    blocking = queueing * np.maximum(traffic.stores, traffic.bypasses)
+    queueing, blocking = traffic.sharers * timing.turn_ns, traffic.colliding * timing.turn_ns
     l2 = np.maximum(traffic.nbytes, traffic.requests * SECTOR) * cores
     l2 *= cycle / timing.l2_bytes_per_cycle
 

@@ -47,9 +47,10 @@ def limit(estimate: Estimate) -> Limit:
     }
     memory = max(shared, key=shared.__getitem__)
     if shared[memory] > _SATURATED * running:
+        used = min(shared[memory] / running, 1)
         return Limit(
             memory,
-            f"Limited by {memory} bandwidth, which is in use {min(shared[memory] / running, 1):.0%} "
+            f"Limited by {memory} bandwidth, which is in use {used:.0%} "
             f"of the time: more cores will not help, only {_relief(estimate)}.",
         )
     # The team that holds the others up is not always the last to finish.
@@ -119,7 +120,7 @@ def _why(estimate: Estimate, index: int, pipe: Pipe) -> str:
         return ""
     first = sum(each.rows.shape[1] for each in estimate.teams[:index])
     traffic = Traffic(*[column[first : first + len(own)][own] for column in estimate.traffic])
-    if (traffic.sharers * estimate.timing.turn_ns).sum() > _NOTABLE * busy:
+    if traffic.colliding.sum() * estimate.timing.turn_ns > _NOTABLE * busy:
         return "cores queue for the same addresses, so stagger or pad them"
     if traffic.straddles.sum() > _NOTABLE * traffic.requests.sum():
         return (

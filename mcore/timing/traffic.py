@@ -32,6 +32,11 @@ class Traffic(NamedTuple):
     hbm_read: Array
     hbm_written: Array
 
+    @property
+    def colliding(self) -> Array:
+        """The sharers that hold up the pipe. Cores that read one cached line only drift apart."""
+        return np.asarray(self.sharers * np.maximum(self.stores, self.bypasses))
+
 
 def measure(
     accesses: Accesses,
