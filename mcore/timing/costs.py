@@ -78,6 +78,7 @@ def price(teams: list[Team], traffic: Traffic, chip: Chip, timing: Timing) -> li
         busy, tail = (table[nodes[:, OPERATION]] * (role <= MOVE)[:, None]).T
         busy *= np.maximum(nodes[:, COUNT] * (role == RUN), 1)
         moves = np.flatnonzero(role == MOVE)
+        # Loads into L1 slow down in proportion to the time for which MTE1 reads it.
         if reading := busy @ (nodes[:, PIPE] == Pipe.MTE1):
             fills = moves[nodes[moves, PIPE] == Pipe.MTE2]
             busy[fills] *= 1 + timing.l1_contention * min(reading / max(busy[fills].sum(), 1), 1)

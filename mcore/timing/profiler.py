@@ -55,4 +55,5 @@ def _relocated(accesses: Accesses, arguments: Sequence[tuple[str, int, int]]) ->
             starts.append(start)
             shifts.append(place * _ROOM - start + start % _ALIGNMENT)
         reached = max(reached, end)
-    return accesses.address + np.array(shifts)[np.searchsorted(starts, accesses.lo, "right") - 1]
+    shift: Integers = np.array(shifts)[np.searchsorted(starts, accesses.lo, "right") - 1]
+    return accesses.address + shift
