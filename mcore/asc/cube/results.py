@@ -279,12 +279,11 @@ def copy_results(dst: Tensor, src: LocalTensor, intri_params: DataCopyCO12DstPar
     params, registers, size = intri_params, running.core.registers, dst.dtype.size
     within("relu_pre", params.relu_pre, 0, 1)
     count, src_pitch, dst_pitch = registers.fixpipe_batch
-    in_blocks = running.core.chip.arch == 2201 and not params.nz2nd_en
     transfer = _Transfer(
         params.m_size,
         params.n_size,
         params.src_stride * RESULT_ROW,
-        params.dst_stride * (BLOCK if in_blocks else size),
+        params.dst_stride * (size if params.nz2nd_en else BLOCK),
         CO2Layout.ROW_MAJOR if params.nz2nd_en else CO2Layout.NZ,
         params.quant_pre,
         Region("FB", registers.scales_address, [0], None, _WORD)

@@ -134,6 +134,13 @@ def test_nz(a2, conversion, size, to_l1, split):
     check(a2, as_data_copy(dst, src, p, False), memory, expected)
 
 
+def test_data_copy_counts_an_nz_stride_in_blocks_on_the_950_too(a5):
+    memory, src, dst = prepared(F, F), At("L0C", F), At("GM", F, 64)
+    p = asc.FixpipeParamsV220(32, 16, 64, 40)
+    expected = expect(memory, dst, src, p, 3510, lambda r, c: c // 16 * 320 + r * 16 + c % 16)
+    check(a5, as_data_copy(dst, src, p, False)[-1:], memory, expected)
+
+
 @given(st.sampled_from(CONVERSIONS + ON_950), sizes, st.sampled_from(asc.CO2Layout))
 @example(ON_950[0], (20, 32, 1), asc.CO2Layout.COLUMN_MAJOR)
 @example(ON_950[1], (20, 33, 0), asc.CO2Layout.ROW_MAJOR)
