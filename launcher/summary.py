@@ -74,6 +74,8 @@ def text(facts: dict[str, Any], trial: Trial) -> str:
         for number, noun in ((errors, "error"), (len(findings) - errors, "warning"))
         if number
     ] or ["not checked" if facts["check"] == "off" else "no findings"]
+    if trial.outputs and not trial.reports:
+        tally = ["but it launched nothing on the current device"]
     result = f"{'differs from' if facts['mismatch'] else 'matches'} {facts['compared_with']}"
     result = result if facts["compared_with"] else "nothing computed"
     verdict = ", ".join([result, *tally] if trial.outputs else tally)

@@ -52,6 +52,11 @@ def main(argv: Sequence[str]) -> int:
         except ConnectionAbortedError as error:
             interrupted, lost = True, str(error)
             print(f"mcore: error: {lost}", file=sys.stderr)
+    for search in searches:
+        first = search.first_failure
+        if args.given and search.cases == 1 and first and first.verdict.kind == "refusal":
+            reason = first.verdict.report.splitlines()[-1].partition(": ")[2]
+            raise ValueError(f"{search.target.op} refuses its first case as given: {reason}")
     failed = any(search.failure for search in searches)
     facts = {
         "ok": not (failed or lost),

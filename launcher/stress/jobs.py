@@ -46,7 +46,7 @@ class Example(NamedTuple):
 class Verdict(NamedTuple):
     failed: bool
     kind: str = ""
-    """That of the first finding, or "mismatch", or "host" for a fault outside the kernel."""
+    """That of the first finding, "mismatch", or from the host's code "refusal" or "host"."""
     report: str = ""
     findings: tuple[Finding, ...] = ()
 
@@ -149,8 +149,9 @@ def _attempt(target: Target, example: Example) -> Verdict | Exception:
         device.close()
     try:
         trial = Problem(operator, example.case, example.seed).run(device)
-    except Exception:
-        return Verdict(True, "host", traceback.format_exc().rstrip())
+    except Exception as error:
+        kind = "refusal" if isinstance(error, ValueError | TypeError) else "host"
+        return Verdict(True, kind, traceback.format_exc().rstrip())
     findings = tuple(trial.findings)
     if isinstance(trial.error, Mismatch):
         return Verdict(True, "mismatch", "\n\n".join(map(str, [*findings, trial.error])), findings)

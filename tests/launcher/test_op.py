@@ -117,6 +117,8 @@ def test_list(command):
         ("--op transpose --set tile=1", "unknown setting"),
         ("--op transpose --set tile_bytes", "NAME=VALUE"),
         ("--op transpose --stride 2", "transpose has --shape"),
+        ("stress --op transpose --set tile_bytes=1 -j 1", "tile_bytes is 1"),
+        ("stress --op all --set tile_bytes=64", "one operator"),
         ("--op transpose --timeout 0", "more than zero"),
         ("--op transpose --rtol nan", "finite"),
         ("--op transpose --input missing.npy", "missing.npy: No such file"),
@@ -149,6 +151,12 @@ def test_an_operator_in_a_package_may_import_its_neighbours(command, tmp_path, s
     (package / "op.py").write_text("from .neighbour import OPERATOR as OTHER")
     shutil.copy(scale_op, package / "neighbour.py")
     assert command("--op", "users_package/op.py:OTHER", "--cores", 1).status == 0
+
+
+def test_an_operator_that_launches_nothing_is_not_called_checked(command, tmp_path):
+    source = "import mcore\nOPERATOR = mcore.Operator(*[lambda x: x] * 2, {'a': {'shape': (2,)}})"
+    (tmp_path / "idle.py").write_text(source)
+    assert "launched nothing" in command("--op", "idle.py").out
 
 
 def test_a_shadowed_kernels_package_is_named(start, tmp_path):
