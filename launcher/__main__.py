@@ -38,7 +38,8 @@ def process() -> int:
     """`main` with the settings that suit a short process of its own."""
     # By default OpenBLAS's idle threads spin for a tenth of a second, on CPUs that cores need.
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "16")
-    gc.set_threshold(_YOUNG_OBJECTS)
+    # With young collections this rare, older garbage must not wait for ten of them.
+    gc.set_threshold(_YOUNG_OBJECTS, 1, 1)
     status = main()
     gc.freeze()
     return status
