@@ -6,6 +6,7 @@ import sys
 from collections.abc import Sequence
 from itertools import chain
 from pkgutil import resolve_name
+from types import FrameType
 from typing import Any
 
 from mcore.asc.enums import HardEvent, PipeID
@@ -13,12 +14,12 @@ from mcore.asc.flags import set_flag, wait_flag
 from mcore.asc.tensors import GlobalAddress
 from mcore.core import bounds, scalar_unit
 from mcore.core.core import Core, running
-from mcore.core.formats import DataType
+from mcore.core.formats import DataType, uint8
 from mcore.core.memory import Allocation, Argument
 from mcore.core.unknown import UNKNOWN, refuse
 from mcore.cpp.library import Job, Library, Server, Services, late_words, run
 from mcore.cpp.messages import Decoder, return_addresses
-from mcore.findings import Fault
+from mcore.findings import Fault, Finding
 from mcore.grid import AIV
 from mcore.region import Region
 from mcore.runtime.worker import INTERRUPT
@@ -34,7 +35,7 @@ def run_on_core(
     core = running.core
     key = Bridge, library
     bridge = core.interned.get(key) or core.interned.setdefault(key, Bridge(core, library))
-    bridge.run(body, data, arguments, tiling_key)
+    bridge.run(body, data, tiling_key, arguments)
 
 
 def start_of(buffer: Any) -> int:
@@ -52,7 +53,7 @@ class Bridge(Services):
         self._calls: dict[bytes, tuple[Any, ...]] = {}
         self._ub = Allocation("UB", 0, core.chip.ub_bytes, "reached through a raw pointer")
 
-    def run(self, body: int, data: int, arguments: Sequence[Argument], tiling_key: int) -> None:
+    def run(self, body: int, data: int, tiling_key: int, arguments: Sequence[Argument]) -> None:
         core, job = self._core, self._job
         self._decoder.begin(arguments)
         job.server, job.body, job.data, job.tiling_key = self._serve(), body, data, tiling_key
@@ -70,22 +71,25 @@ class Bridge(Services):
         while True:
             message = yield answer
             try:
-                function, args, late, pointers, encode, core.foreign_stack, core.plans = calls[
-                    message
-                ]
+                call = calls[message]
             except KeyError:
-                core.foreign_stack = stack = self._library.stack(return_addresses(message))
-                core.enter(sys._getframe())
-                function, args, late, pointers, encode = call = decoder.decode(message)
-                if len(calls) > _MAX_CALLS:
-                    calls.clear()
-                calls[message] = *call, stack, core.plans
+                call = self._decode(message, sys._getframe())
+            function, args, late, pointers, encode, core.foreign_stack, core.plans = call
             for at, table, index in late:
                 args[at] = table[index]
             for pointer, index in pointers:
                 pointer.address = words[index]
                 pointer.argument = arguments[words[index + 1]]
             answer = encode(function(*args)) if encode else function(*args)
+
+    def _decode(self, message: bytes, frame: FrameType) -> tuple[Any, ...]:
+        """The call, with its stack and the plans made there."""
+        core = self._core
+        core.foreign_stack = stack = self._library.stack(return_addresses(message))
+        core.enter(frame)
+        if len(self._calls) > _MAX_CALLS:
+            self._calls.clear()
+        return self._calls.setdefault(message, (*self._decoder.decode(message), stack, core.plans))
 
     def print(self, text: int) -> None:
         sys.stdout.write(ctypes.string_at(text).decode(errors="replace"))
@@ -142,8 +146,8 @@ class Bridge(Services):
         if pointer.address + size > pointer.argument.end:
             self._core.record(self._overrun(pointer, size, writes=False))
 
-    def _overrun(self, pointer: GlobalAddress, size: int, writes: bool) -> Any:
-        region = Region("GM", 0, (size,), None, DataType("uint8").storage)
+    def _overrun(self, pointer: GlobalAddress, size: int, writes: bool) -> Finding:
+        region = Region("GM", 0, (size,), None, uint8.storage)
         step = Step(Kind.CACHED, **{"writes" if writes else "reads": (region,)})  # type: ignore[arg-type]
         step = step.at("pointer", self._core.stack())
         return bounds.past_argument(pointer.argument, pointer.address, region, step)

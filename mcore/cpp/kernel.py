@@ -140,10 +140,16 @@ def load(
             if entries
             else f"{file.name} has no __global__ function"
         )
-    libraries = {
-        source: library(build.link([_with_entry(source, entry, found, tiling)]))
-        for source in set(by_kind.values())
-    }
+    try:
+        libraries = {
+            source: library(build.link([_with_entry(source, entry, found, tiling)]))
+            for source in set(by_kind.values())
+        }
+    except build.BuildError as error:
+        if set(re.findall(r"(?m)^(.*?):\d+:\d+: error", error.output)) != {"<stdin>"}:
+            raise
+        advice = "give its template arguments as template=, and names with their namespaces"
+        raise build.BuildError(f"{entry} cannot be called; {advice}", error.output) from None
     return CppKernel(
         entry,
         found,

@@ -44,6 +44,7 @@ def test_builds_are_shared_and_follow_their_headers(a2, tmp_path, build_cache):
         ("__global__ void k() { AscendC::Reg::MaskReg m; }", cpp.BuildError, "not emulate the reg"),
         ('#include "lib/matmul_intf.h"', cpp.BuildError, r"does not emulate the C\+\+ Matmul"),
         ('#include "tiling/tiling_api.h"', cpp.BuildError, "does not emulate the host tiling"),
+        ("template <int n> __global__ void k() {}", cpp.BuildError, "give its template arguments"),
         ("void k() {}", ValueError, "has no __global__ function"),
         ("__global__ void a() {} __global__ void b() {}", ValueError, "several kernels.* a, b"),
     ],
