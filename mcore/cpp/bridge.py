@@ -6,6 +6,7 @@ import sys
 from collections.abc import Sequence
 from itertools import chain
 from pkgutil import resolve_name
+from time import monotonic_ns
 from types import FrameType
 from typing import Any
 
@@ -56,6 +57,7 @@ class Bridge(Services):
     def run(self, body: int, data: int, tiling_key: int, arguments: Sequence[Argument]) -> None:
         core, job = self._core, self._job
         self._decoder.begin(arguments)
+        self._polled = False
         job.server, job.body, job.data, job.tiling_key = self._serve(), body, data, tiling_key
         job.block = core.index // (core.grid.vectors_per_block if core.kind == AIV else 1)
         job.blocks, job.argument_count = core.grid.blocks, len(arguments)
@@ -70,6 +72,8 @@ class Bridge(Services):
         words, arguments = decoder.late[0], decoder.arguments
         while True:
             message = yield answer
+            if self._polled:  # Only now has C++ made the load, and a poll is stamped after it.
+                core.stamps[-1], self._polled = monotonic_ns(), False
             try:
                 call = calls[message]
             except KeyError:
@@ -128,13 +132,13 @@ class Bridge(Services):
         core, dtype, argument, at = self._core, pointer.dtype, pointer.argument, pointer.address
         frame, element = sys._getframe(1), scalar_unit.gm_element
         access = scalar_unit.accessor(core, frame, element, "pointer", dtype, writes, True)
-        inside, load = argument.start <= at <= argument.end - dtype.size, dtype.codec.unpack_from
         if not writes:
-            # A poll may sleep, and must end on the value that C++ is about to see.
-            while access(argument, at) != load(core.gm, at)[0] and inside:
-                pass
-        elif inside:
-            access(argument, at, load(core.gm, at)[0])
+            stamps = len(core.stamps)
+            if access(argument, at) is UNKNOWN:
+                refuse()
+            self._polled = len(core.stamps) > stamps
+        elif argument.start <= at <= argument.end - dtype.size:
+            access(argument, at, dtype.codec.unpack_from(core.gm, at)[0])
             core.captured.pop(len(core.addresses) - 1, None)  # That was not the value stored.
         else:
             # The store cannot be dropped, so the kernel must not go on to it.

@@ -101,6 +101,22 @@ __global__ __aicore__ void language(__gm__ float* x, __gm__ float* y, Settings s
         b.SetValue(64, taken[0]), b.SetValue(65, taken[1]);
         break;
     }
+    case 9: {  // A value handed to another core, which polls for it through a raw pointer.
+        volatile __gm__ float* ready = y + 16;
+        if (block_idx == 0) {
+            for (volatile int i = 0; i < 5'000'000; ++i) {}
+            y[0] = 42;
+            DataCacheCleanAndInvalid<float, CacheLine::SINGLE_CACHE_LINE>(out);
+            *ready = 1;
+            DataCacheCleanAndInvalid<float, CacheLine::SINGLE_CACHE_LINE>(out[16]);
+            return;
+        }
+        do {
+            DataCacheCleanAndInvalid<float, CacheLine::SINGLE_CACHE_LINE>(out[16]);
+        } while (!*ready);
+        y[32] = y[0];
+        return;
+    }
     case 8:
         b.SetValue(0, ++visits);
         printf("block %d: %.2f %.1f\n", int(block_idx), x[0], 0.5);

@@ -150,6 +150,10 @@ def test_every_block_starts_with_fresh_variables_and_prints(case, capsys):
     assert {f"[AIV 1] block 1: {X[0]:.2f} 0.5", "[AIV 1] half 2.5"} <= lines
 
 
+def test_a_poll_through_a_raw_pointer_orders_two_cores(case):
+    assert case(9, blocks=2)[32] == 42
+
+
 def test_a_mixed_kernel_is_built_for_each_kind_of_core(a2):
     a, b = np.random.default_rng(1).integers(-4, 4, (2, 16, 16)).astype(np.float16)
     c = np.zeros((16, 16), np.float32)
