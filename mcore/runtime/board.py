@@ -95,8 +95,11 @@ class Board:
                 self._credit[counter] -= 1
                 return
             self._header[_EPOCH] += 1
+            # A kernel may wait again while it unwinds, and then no core is left to wake it.
+            unwinding = self._header[_STUCK]
             self._stop(flag + 1)
-        self._block()
+        if not unwinding:
+            self._block()
         if self._header[_STUCK]:
             what = f"cross-core flag {flag}" if flag < USER_FLAGS else "a Matmul's other core"
             raise Stuck(f"waiting for {what}")

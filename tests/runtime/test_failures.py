@@ -155,6 +155,19 @@ def wait_for_nobody(flag):
     gm(flag).set_value(0, 0)
 
 
+@asc.jit
+def wait_while_unwinding():
+    if asc.get_block_idx():
+        try:
+            asc.sync_all()
+        finally:
+            asc.sync_all()
+
+
+def test_a_wait_after_a_deadlock_ends_too(a2):
+    assert [finding.kind for finding in findings(a2, wait_while_unwinding, 2)] == ["deadlock"]
+
+
 def test_polling_that_can_never_end_is_a_deadlock(a2):
     (finding,) = findings(a2, wait_for_nobody, 2, np.zeros(1, np.int32))
     assert finding.kind == "deadlock"
