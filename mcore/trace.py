@@ -47,7 +47,7 @@ class Kind(IntEnum):
     CACHED = 8
     """The scalar unit reads or writes one element of GM through its cache."""
     POLL = 9
-    """A CACHED read that misses the cache for certain, and so sees other cores' writes."""
+    """A CACHED poll that is repeated until it sees other cores' writes, so it is never stale."""
     DIRECT = 10
     """The scalar unit reads or writes one element of GM, bypassing its cache."""
     FLUSH = 11
@@ -72,6 +72,10 @@ class Step:
     """Whether the hardware orders it after earlier instructions of its pipe on the same bytes."""
     unit_flag = 0
     """2 or 3 if it waits on the unit flags of L0C. A BARRIER that has one clears them all."""
+    polls = False
+    """Whether it is a load of GM by which the kernel waits for another core."""
+    counted = False
+    """Whether it is a barrier's store or poll. A core's k-th poll pairs with the k-th store."""
     bypass_l2 = False
     gm: Region | None = None
     """Its operand in GM. The trace's next address says where that is."""
@@ -98,11 +102,6 @@ class Step:
     def stores(self) -> bool:
         """Whether it writes GM."""
         return self.gm in self.writes
-
-    @property
-    def polls(self) -> bool:
-        """Whether it reads GM in a way that a kernel may use to wait for another core."""
-        return self.kind in (Kind.POLL, Kind.DIRECT) and bool(self.reads)
 
     def site(self, action: str = "") -> Site:
         pipe = self.target if self.kind == Kind.WAIT else self.pipe

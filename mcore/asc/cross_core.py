@@ -7,12 +7,12 @@ from sys import _getframe
 from mcore.asc.enums import PipeID
 from mcore.asc.fields import I32, U8, U16, Template, within
 from mcore.asc.flags import pipe_barrier, pipe_of
-from mcore.asc.scalar_memory import read_gm_bypass_dcache, write_gm_bypass_dcache
-from mcore.asc.tensors import GlobalAddress, GlobalTensor, LocalTensor
+from mcore.asc.scalar_memory import write_gm_bypass_dcache
+from mcore.asc.tensors import GlobalAddress, GlobalTensor, LocalTensor, as_element
 from mcore.chip import BLOCK
 from mcore.core.core import Core, running
 from mcore.core.formats import int32
-from mcore.core.scalar_unit import accessor
+from mcore.core.scalar_unit import accessor, gm_element, spinner
 from mcore.findings import Fault
 from mcore.grid import AIC, AIV, USER_FLAGS
 from mcore.trace import Kind, Pipe, Step
@@ -143,12 +143,24 @@ def sync_all(
         if core.index >= cores:
             return
         own = _slot(gm_workspace, core.index)
-        count = int(read_gm_bypass_dcache(own)) + 1
-        write_gm_bypass_dcache(own, count)
+        count = _await("sync_all", own, lambda value: True) + 1
+        _store("sync_all", own, count, counted=True)
         for other in range(cores):
-            slot = _slot(gm_workspace, other)
-            while read_gm_bypass_dcache(slot) < count:
-                pass
+            if other != core.index:
+                slot = _slot(gm_workspace, other)
+                _await("sync_all", slot, lambda value: value >= count, counted=True)
+
+
+def _await(
+    name: str, slot: GlobalAddress, accept: Callable[[int], bool], counted: bool = False
+) -> int:
+    value: int = accessor(running.core, _getframe(1), spinner, name, counted)(slot.address, accept)
+    return value
+
+
+def _store(name: str, slot: GlobalAddress, value: int, counted: bool = False) -> None:
+    put = accessor(running.core, _getframe(1), gm_element, name, int32, True, False, counted)
+    put(slot.argument, slot.address, as_element(value, int32))
 
 
 def _cores(is_aiv_only: bool) -> int:
@@ -169,9 +181,9 @@ def _mailbox(workspace: GlobalTensor, block: int, event: int, is_aiv_only: bool,
         return
     slot = _slot(workspace, _cores(is_aiv_only) * as_index(event) + as_index(block))
     pipe_barrier(PipeID.PIPE_ALL)
-    while read_gm_bypass_dcache(slot) != old:
-        pass
-    write_gm_bypass_dcache(slot, 1 - old)
+    name = "ib_wait" if old else "ib_set"
+    _await(name, slot, old.__eq__)
+    _store(name, slot, 1 - old)
 
 
 def ib_set(
@@ -218,8 +230,7 @@ def wait_pre_block(gm_workspace: GlobalTensor, ub_workspace: LocalTensor) -> Non
         slots, counter = _turns(gm_workspace)
         turn, own = int(ub_workspace.get_value(counter)), running.core.index
         for block, slot in enumerate(slots):
-            while read_gm_bypass_dcache(slot) != (turn if block < own else 0):
-                pass
+            _await("wait_pre_block", slot, (turn if block < own else 0).__eq__)
 
 
 def notify_next_block(gm_workspace: GlobalTensor, ub_workspace: LocalTensor) -> None:

@@ -1,7 +1,7 @@
 """Order that a kernel builds for itself, by polling a word of GM until another core writes it."""
 
 from bisect import bisect_right
-from collections import defaultdict
+from collections import Counter, defaultdict
 
 import numpy as np
 
@@ -26,13 +26,22 @@ def observed(
     seen: dict[int, set[int]] = defaultdict(set)
     writes: list[tuple[int, int]] = []
     known: dict[int, int] = {}
-    current = -1
+    arrivals: list[int] = []
+    rounds: Counter[int] = Counter()
+    current, counted = -1, accesses.each(lambda step: step.counted)
     pieces = zip(*(a.tolist() for a in (row, segment, accesses.actor[row], polls[row])))
     for this, place, actor, is_poll in pieces:
         if place != current:
-            current, writes, known = place, [], {}
+            current, writes, known, arrivals, rounds = place, [], {}, [], Counter()
         if not is_poll:
             writes.append((actor, this))
+            if counted[this]:
+                arrivals.append(this)
+        elif counted[this]:
+            # It may have seen the next barrier's store too, but only by chance.
+            if arrival := arrivals[rounds[actor] : rounds[actor] + 1]:
+                seen[this].update(arrival)
+            rounds[actor] += 1
         elif known.get(actor, 0) < len(writes):
             latest = dict(writes[known.get(actor, 0) :])
             known[actor] = len(writes)
@@ -40,7 +49,10 @@ def observed(
                 seen[this].update(theirs)
 
     events: dict[int, list[Event]] = defaultdict(list)
-    for poll, rows in seen.items():
+    for poll, rows in sorted(seen.items()):
+        if counted[poll] and poll + 1 in seen and counted[poll + 1]:
+            seen[poll + 1] |= rows  # One barrier's polls act as one, at the last of them.
+            continue
         events[int(accesses.actor[poll])].append(Acquire(int(accesses.time[poll]), sorted(rows)))
     waits = {
         actor: sorted(event.time for event in (*log.summary.signals, *events.get(actor, ())))

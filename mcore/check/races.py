@@ -117,7 +117,8 @@ def _cached_pieces(
     a piece is owned by the line's first store, numbered after all the rows.
     """
     stay, stores = cache.residence(accesses, scalars), accesses.writes[scalars]
-    held.begin[scalars] = stay.fill
+    renewed = accesses.each(lambda step: step.kind == Kind.POLL)[scalars]
+    held.begin[scalars] = np.where(renewed, scalars, stay.fill)
     held.finish[scalars[stores]] = stay.flush_time[stores]
     dirty = scalars[stores][np.unique(stay.fill[stores], return_index=True)[1]]
     line = accesses.address[dirty] // CACHE_LINE * CACHE_LINE

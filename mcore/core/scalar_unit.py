@@ -14,9 +14,10 @@ import numpy as np
 from mcore.chip import CACHE_LINE
 from mcore.core import bounds
 from mcore.core.core import Core
-from mcore.core.formats import DataType, bfloat16, uint8
+from mcore.core.formats import DataType, bfloat16, int32, uint8
+from mcore.core.loops import Waiting, waiting
 from mcore.core.memory import POISON, Allocation, Argument
-from mcore.core.unknown import hidden, skip
+from mcore.core.unknown import hidden, refuse, skip
 from mcore.findings import Fault, Finding
 from mcore.region import Region
 from mcore.trace import Kind, Step
@@ -26,23 +27,23 @@ class Cache:
     """What a core must know of its scalar cache to tell a poll from an ordinary load."""
 
     def __init__(self) -> None:
-        self.dropped: set[int] = set()
-        """Lines invalidated one by one, and not loaded since."""
-        self.filled: set[int] | None = None
-        """Lines loaded since the whole cache was invalidated, if it ever was."""
+        self.polled: dict[int, set[int]] = {}
+        """For each line that was invalidated, the addresses polled since."""
+        self.emptied = False
+        """Whether the whole cache was ever invalidated."""
         self.seen: dict[int, object] = {}
         self.polls = 0
         self.accesses = 0
         """The number of GM accesses when the last poll or flush was made."""
 
-    def misses(self, address: int) -> bool:
-        """Whether the line was invalidated since its last use. It is in the cache afterwards."""
+    def renews(self, address: int) -> bool:
+        """Whether the line was invalidated since the address was last polled."""
         line = address // CACHE_LINE
-        missing = line in self.dropped or (self.filled is not None and line not in self.filled)
-        self.dropped.discard(line)
-        if self.filled is not None:
-            self.filled.add(line)
-        return missing
+        polled = self.polled.setdefault(line, set()) if self.emptied else self.polled.get(line)
+        if polled is None or address in polled:
+            return False
+        polled.add(address)
+        return True
 
     def waited(self, core: Core, address: int, value: object) -> None:
         """Sleep if the core has done nothing but load values that it has already seen."""
@@ -50,9 +51,13 @@ class Cache:
         self.polls = self.polls + 1 if self.seen.get(address, self) == value else 0
         self.seen[address] = value
         if self.polls:
-            if core.before_wait:
-                core.before_wait()
-            core.fabric.pause(self.polls)
+            _pause(core, self.polls)
+
+
+def _pause(core: Core, polls: int) -> None:
+    if core.before_wait:
+        core.before_wait()
+    core.fabric.pause(polls)
 
 
 def _cache(core: Core) -> Cache:
@@ -77,9 +82,9 @@ def _whole_bytes(dtype: DataType) -> None:
         raise Fault("unsupported", f"scalar access to {dtype} is not emulated; use int8")
 
 
-def _step(core: Core, kind: Kind, name: str, region: Region, writes: bool) -> Step:
-    operands = {"writes" if writes else "reads": (region,)}
-    return Step(kind, **operands).at(name, core.stack())  # type: ignore[arg-type]
+def _step(core: Core, kind: Kind, name: str, region: Region, writes: bool, **fields: Any) -> Step:
+    fields["writes" if writes else "reads"] = (region,)
+    return Step(kind, **fields).at(name, core.stack())
 
 
 def local_element(
@@ -134,15 +139,17 @@ def local_element(
 
 
 def gm_element(
-    core: Core, name: str, dtype: DataType, writes: bool, cached: bool
+    core: Core, name: str, dtype: DataType, writes: bool, cached: bool, counted: bool = False
 ) -> Callable[..., Any]:
     """`get(argument, address)` or `put(argument, address, value)` on GM."""
     _whole_bytes(dtype)
     element = Region("GM", 0, (1,), None, dtype.storage)
-    step = _step(core, Kind.CACHED if cached else Kind.DIRECT, name, element, writes)
-    poll = _step(core, Kind.POLL, name, element, False) if cached else step
-    # The first test of a `while` loop comes before the loop's invalidate, but is a poll too.
-    loops = step.stack[0].source.startswith("while")
+    kind = Kind.CACHED if cached else Kind.DIRECT
+    step = fresh_poll = stale_poll = _step(core, kind, name, element, writes, counted=counted)
+    waits = Waiting.NO if writes else waiting(step.stack)
+    if waits:
+        fresh_poll = _step(core, Kind.POLL if cached else kind, name, element, False, polls=True)
+        stale_poll = _step(core, kind, name, element, False, polls=waits == Waiting.YES)
     gm, size = core.gm, dtype.size
     announce, locate, stamp = core.steps.append, core.addresses.append, core.stamps.append
     unpack, pack = (
@@ -156,15 +163,17 @@ def gm_element(
             return dtype.decode(unpack(POISON * size)[0])
         locate(address)
         value = unpack(gm, address)[0]
-        if loops or not cached or Cache in core.state:
-            cache = _cache(core)
+        if waits:
+            now, cache = monotonic_ns(), _cache(core)
             if cache.accesses != len(core.addresses) - 1:
                 cache.seen.clear()
-            fresh = not cached or cache.misses(address) or (loops and address not in cache.seen)
-            announce(poll if fresh else step)
-            if fresh:
-                stamp(monotonic_ns())
-            if fresh or loops:
+            # A loop's first look comes before its invalidate, and does no harm if it is stale.
+            first = stale_poll.polls and address not in cache.seen
+            poll = fresh_poll if not cached or cache.renews(address) or first else stale_poll
+            announce(poll)
+            if poll.polls:
+                stamp(now)
+            if poll.polls or waits == Waiting.STALE:
                 cache.waited(core, address, value)
         else:
             announce(step)
@@ -186,6 +195,30 @@ def gm_element(
     return put if writes else get if core.options.arithmetic else hidden(get)
 
 
+def spinner(core: Core, name: str, counted: bool) -> Callable[[int, Callable[[int], bool]], int]:
+    """The library's own busy wait, `spin(address, accept)`, which returns the int32 it accepts.
+
+    Only that last load is announced, so the trace does not depend on the schedule.
+    """
+    element = Region("GM", 0, (1,), None, int32.storage)
+    step = _step(core, Kind.DIRECT, name, element, False, polls=True, counted=counted)
+
+    def spin(address: int, accept: Callable[[int], bool]) -> int:
+        if not core.options.arithmetic:
+            refuse()
+        core.addresses.append(address)
+        polls = 0
+        try:
+            while not accept(value := int32.codec.unpack_from(core.gm, address)[0]):
+                _pause(core, polls := polls + 1)
+        finally:
+            core.steps.append(step)
+            core.stamps.append(monotonic_ns())
+        return int(value)
+
+    return spin
+
+
 def flush(core: Core, entire: bool) -> Callable[[int], None]:
     """Write back and invalidate the line at an address, or the entire cache."""
     nothing = Region("GM", 0, (0,), None, uint8.storage)
@@ -195,9 +228,9 @@ def flush(core: Core, entire: bool) -> Callable[[int], None]:
     def run(address: int) -> None:
         cache = _cache(core)
         if entire:
-            cache.filled = set()
+            cache.polled, cache.emptied = {}, True
         else:
-            cache.dropped.add(address // CACHE_LINE)
+            cache.polled[address // CACHE_LINE] = set()
         cache.accesses += 1
         core.steps.append(step)
         core.addresses.append(address)

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+import mcore
 import mcore.asc as asc
 from tests.kit import findings, gm, kinds, sync, ub
 
@@ -53,6 +54,7 @@ CASES = {
     ("set 0", "set 16"): None,
     ("set 0", "set 0"): "core-race",
     ("set 0", "get 0"): "core-race",
+    ("set 0, flush 0", "flush 0, get 0"): "core-race",
     ("set 0, get 0, set 1, get 1",): None,
     ("set 0, drain, load 0",): "cache-line",
     ("set 0, flush 0, drain, load 0",): None,
@@ -126,3 +128,72 @@ def test_a_soft_barrier_orders_the_cores_that_it_names(a2):
     x = np.repeat(np.arange(5, dtype=np.int32), 8)
     assert a2.launch(rotate, 6, x, np.zeros(40, np.int32), 7, 5).findings == []
     assert x[::8].tolist() == [2, 3, 4, 0, 1]
+
+
+def invalidate(tensor):
+    asc.data_cache_clean_and_invalid(asc.CacheLine.SINGLE_CACHE_LINE, tensor)
+
+
+def reload(tensor):
+    invalidate(tensor)
+    return tensor.get_value(0)
+
+
+@asc.jit
+def consume(x, how: asc.ConstExpr[str]):
+    flags, data = gm(x), gm(x)[16:]
+    if asc.get_block_idx() < 2:
+        asc.duplicate(ub(asc.int32, 8), 1, 8)
+        sync("V_MTE3")
+        asc.data_copy(data[asc.get_block_idx() * 8 :], ub(asc.int32, 8), 8)
+        asc.pipe_barrier(asc.PipeID.PIPE_ALL)
+        asc.data_copy(flags[asc.get_block_idx() * 8 :], ub(asc.int32, 8), 8)
+        return
+    if how == "helper":
+        while reload(flags) + reload(flags[8:]) < 2:
+            pass
+    elif how == "primed":
+        total = flags.get_value(0) + flags.get_value(8)
+        while total < 2:
+            total = reload(flags) + flags.get_value(8)
+    elif how == "break":
+        for _ in range(10**9):
+            if flags.get_value(0) and flags.get_value(8):
+                break
+            asc.data_cache_clean_and_invalid(asc.CacheLine.ENTIRE_DATA_CACHE, flags)
+    else:
+        while flags.get_value(0) + flags.get_value(8) < 2:
+            pass
+    asc.data_copy(ub(asc.int32, 16), data, 16)
+
+
+@asc.jit
+def between_soft_barriers(x, workspace):
+    asc.duplicate(ub(), 1.0, 64)
+    asc.sync_all(gm(workspace), ub(asc.int32, 64, at=512))
+    asc.data_copy(*((gm(x), ub()) if asc.get_block_idx() else (ub(), gm(x))), 64)
+    asc.sync_all(gm(workspace), ub(asc.int32, 64, at=512))
+
+
+def test_waits_are_judged_alike_on_every_schedule():
+    with mcore.Device() as device:
+        for device.schedule in range(6):
+            for how in "helper", "primed", "break", "no invalidate":
+                found = findings(device, consume, 3, np.zeros(32, np.int32), how)
+                assert {f.kind for f in found} == ({"core-race"} if " " in how else set()), how
+        for device.schedule in range(6):
+            found = findings(device, between_soft_barriers, 2, *np.zeros((2, 64), np.float32))
+            assert kinds(found) == [("core-race", "error")]
+
+
+@asc.jit
+def count_up(limit):
+    i = 0
+    while i < gm(limit).get_value(0):
+        i += 1
+    for _ in range(i):
+        asc.read_gm_bypass_dcache(limit)
+
+
+def test_reloading_a_loop_limit_is_not_a_deadlock(a2):
+    assert a2.launch(count_up, 1, np.array([1000], np.int32)).findings == []
