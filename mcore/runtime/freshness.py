@@ -4,10 +4,12 @@ A snapshot walks everything that a kernel's code can name, and remembers it by i
 it cannot show to be unchanged counts as changed, which costs only a new fork.
 """
 
+import pickle
 import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
+from dis import opmap
 from enum import Enum
 from functools import partial
 from itertools import chain
@@ -36,7 +38,8 @@ import numpy as np
 from mcore.core.formats import DataType
 
 _LIMIT = 50_000
-_MAX_ARRAY_BYTES = 1 << 20
+_MAX_STATE_BYTES = 1 << 20
+_OBJECT = np.dtype(object)
 _LIBRARIES = {"mcore", "numpy", "torch", "ml_dtypes", "numkong", "pytest", "_pytest"}
 _LIBRARIES |= sys.stdlib_module_names
 _CONSTANTS = (
@@ -48,6 +51,7 @@ _REFLECTIVE = {"getattr", "globals", "vars", "eval", "exec", "__dict__"}
 _BOOKKEEPING = {"__annotations__", "__dataclass_fields__", "__dataclass_params__", "_abc_impl"}
 _BOOKKEEPING |= {"__orig_bases__", "__parameters__", "__slotnames__"}
 _HEAP_TYPE, _IMMUTABLE_TYPE = 1 << 9, 1 << 8
+_IMPORT = opmap["IMPORT_NAME"]
 _MISSING = object()
 
 
@@ -86,7 +90,7 @@ class Snapshot:
         self._trusted = True
         self._bindings: dict[tuple[int, str], tuple[dict[str, Any], str, object]] = {}
         self._parts: list[tuple[Callable[[Any], list[object]], object, list[object]]] = []
-        self._arrays: list[tuple[Any, tuple[object, ...]]] = []
+        self._hidden: list[tuple[Any, bytes | None]] = []
         self._modules: list[ModuleType] = []
         self._pending = [root]
         while self._pending and len(self.objects) < _LIMIT:
@@ -109,7 +113,7 @@ class Snapshot:
             new = read(owner)
             if len(new) != len(old) or not all(map(is_, new, old)):
                 return False
-        return all(_state(array) == old for array, old in self._arrays)
+        return all(_state(value) == old for value, old in self._hidden)
 
     def _visit(self, value: Any) -> None:
         if isinstance(value, _CONSTANTS) or id(value) in self.objects:
@@ -129,10 +133,7 @@ class Snapshot:
         elif kind is CellType:
             self._watch(_contents, value)
         elif isinstance(value, np.ndarray | bytearray):
-            array = np.asarray(value)
-            self._trusted &= array.nbytes <= _MAX_ARRAY_BYTES and array.dtype != object
-            if self._trusted:
-                self._arrays.append((value, _state(value)))
+            self._remember(value)
         elif isinstance(value, MethodType | staticmethod | classmethod):
             self._pending += value.__func__, getattr(value, "__self__", None)
         elif isinstance(value, BuiltinFunctionType):
@@ -162,7 +163,8 @@ class Snapshot:
             if names & {"globals", "eval", "exec"}:
                 self._watch(_items, function.__globals__)
             self._bind(function.__globals__, names)
-            self._bind(sys.modules, names & sys.modules.keys())
+            if any(_IMPORT in code.co_code[::2] for code in codes):
+                self._bind(sys.modules, names & sys.modules.keys())
             self._watch(lambda f: [f.__code__, f.__defaults__, f.__kwdefaults__], function)
             self._watch(_items, function.__dict__)
             self._pending += function.__closure__ or ()
@@ -172,25 +174,30 @@ class Snapshot:
     def _instance(self, value: Any) -> None:
         kind = type(value)
         self._pending.append(kind)
+        slots = [
+            name
+            for name, member in chain.from_iterable(vars(c).items() for c in kind.__mro__)
+            if isinstance(member, MemberDescriptorType)
+        ]
         if isinstance(value, dict | MappingProxyType):
             self._watch(_items, value)
         elif isinstance(value, list | set | deque):
             self._watch(list, value)
         elif isinstance(value, tuple | frozenset):
             self._pending += value
-        elif not all(
-            c.__flags__ & (_HEAP_TYPE | _IMMUTABLE_TYPE) == _HEAP_TYPE for c in kind.__mro__[:-1]
-        ):
-            self._trusted = False  # Its state is hidden in C, like a random generator's.
-        slots = [
-            name
-            for name, member in chain.from_iterable(vars(c).items() for c in kind.__mro__)
-            if isinstance(member, MemberDescriptorType)
-        ]
+        elif _hides_state(kind, len(slots)):
+            self._remember(value)
+            slots = []
         if slots:
             self._watch(lambda owner: [getattr(owner, name, None) for name in slots], value)
         if hasattr(value, "__dict__"):
             self._watch(lambda owner: _items(vars(owner)), value)
+
+    def _remember(self, value: Any) -> None:
+        """Keep the pickle of a small object whose state is hidden in C, like an array's."""
+        state = _state(value) if self._trusted else None
+        self._trusted = state is not None
+        self._hidden.append((value, state))
 
     def _look_into(self, module: ModuleType) -> None:
         space = vars(module)
@@ -215,6 +222,18 @@ class Snapshot:
         self._pending += parts
 
 
-def _state(value: Any) -> tuple[object, ...]:
-    array = np.asarray(value)
-    return array.shape, array.dtype, array.tobytes()
+def _hides_state(kind: type, slots: int) -> bool:
+    """Whether instances may hold more than their slots, a `__dict__` and weak references."""
+    flags = (cls.__flags__ & (_HEAP_TYPE | _IMMUTABLE_TYPE) for cls in kind.__mro__[:-1])
+    largest = object.__basicsize__ + tuple.__itemsize__ * (slots + 2)
+    return kind.__basicsize__ > largest or any(each != _HEAP_TYPE for each in flags)
+
+
+def _state(value: Any) -> bytes | None:
+    if getattr(value, "nbytes", 0) > _MAX_STATE_BYTES or getattr(value, "dtype", None) is _OBJECT:
+        return None
+    try:
+        state = pickle.dumps(value)
+    except Exception:
+        return None
+    return state if len(state) <= _MAX_STATE_BYTES else None

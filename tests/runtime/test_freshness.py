@@ -99,7 +99,7 @@ def test_a_kernel_does_not_see_what_its_last_launch_changed(a2):
     assert [run(a2, kernel)[0] for _ in range(3)] == [1, 1, 1]
 
 
-def test_hidden_state_means_a_new_fork(a2):
+def test_state_hidden_in_c_is_seen(a2):
     generator = random.Random(0)
 
     @asc.jit
@@ -107,7 +107,16 @@ def test_hidden_state_means_a_new_fork(a2):
         gm(out).set_value(0, generator.randrange(1 << 30))
 
     for _ in range(3):
-        assert run(a2, kernel)[0] == generator.randrange(1 << 30)
+        assert run(a2, kernel)[0] == run(a2, kernel)[0] == generator.randrange(1 << 30)
+
+
+def test_a_generator_that_nothing_draws_from_keeps_the_process(a2):
+    @asc.jit
+    def kernel(out):
+        if asc.get_block_idx():
+            np.random.standard_normal()
+
+    assert run(a2, kernel) == run(a2, kernel)
 
 
 def test_workers_forked_at_different_times_agree(a2):
