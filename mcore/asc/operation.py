@@ -16,6 +16,7 @@ import numpy as np
 
 from mcore.asc import overloads
 from mcore.asc.fields import Operand, T
+from mcore.asc.scalars import Scalar
 from mcore.asc.tensors import GlobalTensor
 from mcore.core import bounds
 from mcore.core.core import Core, running
@@ -38,7 +39,7 @@ OPERATIONS: dict[str, "Operation"] = {}
 """Every instruction, by name."""
 
 _KEY = repeat("key")
-_NUMBERS = float, int, np.generic
+_NUMBERS = float, Scalar, int, np.generic
 
 
 class Operation(Protocol):
@@ -66,42 +67,34 @@ def operation(name: str, *planners: Planner) -> Operation:
         frame = _getframe(1)
         if frame is not core.frame:
             core.enter(frame)
+        site: Any = frame.f_lasti
         at = operand_at
-        keywords: tuple[str, ...] = ()
         if kwargs:
-            keywords = tuple(kwargs)
+            site = site, *kwargs
             if operand_name in kwargs:
-                at = len(args) + keywords.index(operand_name)
+                at = len(args) + site.index(operand_name) - 1
             args += tuple(kwargs.values())
-        # An argument's `key`, if it has one, stands for all that a planner may see of it.
-        # Spelling out the commonest calls saves a fifth of a small instruction's time.
-        key: Any
-        count = len(args) if at < 0 else 0
-        if count == 3:
-            a, b, c = args
-            a, b, c = getattr(a, "key", a), getattr(b, "key", b), getattr(c, "key", c)
-            key = a, b, c, call, frame.f_lasti, core.registers, keywords
-        elif count == 4:
-            a, b, c, d = args
-            a, b = getattr(a, "key", a), getattr(b, "key", b)
-            c, d = getattr(c, "key", c), getattr(d, "key", d)
-            key = a, b, c, d, call, frame.f_lasti, core.registers, keywords
-        else:
-            key = [*map(getattr, args, _KEY, args), call, frame.f_lasti, core.registers, keywords]
-            if 0 <= at < len(args) and isinstance(key[at], _NUMBERS):
-                key[at] = Operand
+        path: Any = args
+        if lists_at or at >= 0:
+            path = [*args]
+            if 0 <= at < len(args) and isinstance(args[at], _NUMBERS):
+                path[at] = Operand
             for position in lists_at:
-                if position < len(args) and type(items := key[position]) is list:
-                    key[position] = tuple(map(getattr, items, _KEY, items))
-            key = tuple(key)
+                if position < len(args) and type(items := args[position]) is list:
+                    path[position] = tuple(map(getattr, items, _KEY, items))
+        # Plans form a tree with a level for each argument, which is quicker than hashing them all.
+        # An argument's `key`, if it has one, stands for all that a planner may see of it.
         try:
-            issue = core.plans[key]
+            found = core.plans[call, site, len(args), core.registers]
+            for arg in path:
+                found = found[getattr(arg, "key", arg)]
         except (KeyError, TypeError):
-            issue = None
-        if issue is None:
+            found = None
+        if found is None:
             lists_at.update(i for i, arg in enumerate(args) if type(arg) is list)
-            issue = _lookup(core, _frozen(key), name, forms, args, keywords, at)
-        issue(args)
+            keys = (call, site, len(args), core.registers), *_frozen(path)
+            found = _lookup(core, keys, name, forms, args, tuple(kwargs), at)
+        found(args)
 
     def overload(planner: Planner) -> Planner:
         nonlocal operand_at, operand_name
@@ -131,15 +124,17 @@ def _frozen(values: Sequence[Any]) -> tuple[Any, ...]:
 
 def _lookup(
     core: Core,
-    key: tuple[Any, ...],
+    keys: tuple[Any, ...],
     name: str,
     forms: list[Planner],
     args: Sequence[Any],
     keywords: tuple[str, ...],
     operand_at: int,
 ) -> Issue:
-    plans = core.plans
+    plans, (*branches, key) = core.plans, keys
     try:
+        for branch in branches:
+            plans = plans.setdefault(branch, {})
         issue: Issue | None = plans.get(key)
     except TypeError:
         issue = None  # No form takes such an argument, and `choose` will say so.
@@ -157,7 +152,7 @@ def _lookup(
             for read, value in premises:
                 if read() != value:
                     del plans[key]
-                    return _lookup(core, key, name, forms, args, keywords, operand_at)(args)
+                    return _lookup(core, keys, name, forms, args, keywords, operand_at)(args)
             planned(args)
 
         plans[key] = issue_or_replan if premises else issue
