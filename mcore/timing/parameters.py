@@ -68,7 +68,7 @@ class Timing:
     l2_bytes_per_cycle: float = 3190
     hbm_efficiency: float = 0.884
     """The rate that reads reach, over `Chip.hbm_gb_per_s`."""
-    turnaround: float = 0.607
+    turnaround: float = 0.608
     """The further cost of a byte written to HBM between reads, in bytes read."""
 
     def __post_init__(self) -> None:
