@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import cache
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +16,8 @@ from mcore.trace import Pipe, Step, Trace
 
 _PAGE_BITS = 10
 _CROWD = 32
+_THRONG = 128
+"""An access that overlaps more others than this is late: it finds its rivals as it runs."""
 _AUTO_SYNCED = {
     (Pipe.V, Pipe.V),
     *((Pipe.S, pipe) for pipe in (Pipe.V, Pipe.MTE2, Pipe.MTE3)),
@@ -35,7 +38,7 @@ class Doubt(NamedTuple):
 class _Access:
     """One operand of one step. Only its latest execution can race with what comes next."""
 
-    __slots__ = ("crowd", "pipe", "region", "rivals", "step", "time", "writes")
+    __slots__ = ("apart", "crowd", "late", "pipe", "region", "rivals", "step", "time", "writes")
 
     def __init__(self, step: Step, region: Region, writes: bool) -> None:
         self.step = step
@@ -44,6 +47,10 @@ class _Access:
         self.writes = writes
         self.time = 0
         self.crowd = _CROWD
+        """How many rivals it may have before they are reviewed; -1 if that is needed every time."""
+        self.late = False
+        """Whether it is left out of the pages, and so is found only in `Hazards._recent`."""
+        self.apart: set[_Access] = set()
         self.rivals: dict[_Access, tuple[int, int] | None] = {}
         """Accesses that may conflict with it, and the shared bytes once they are known."""
 
@@ -55,6 +62,9 @@ class Hazards:
         self._last_times = cache(lambda: {step: time for time, step in enumerate(trace.steps, 1)})
         self._operands: dict[object, list[_Access]] = {}
         self._pages: dict[tuple[str, int, bool], list[_Access]] = defaultdict(list)
+        self._recent: dict[str, dict[tuple[int, bool, bool], dict[_Access, None]]] = {}
+        """By memory, then by pipe, writing and lateness, in order of time: the late accesses, and
+        those that a late one may not have among its rivals."""
         self._races: dict[tuple[_Access, _Access], int] = defaultdict(int)
         self._doubts: dict[tuple[_Access, _Access], list[Clock]] = defaultdict(list)
         self.auto_syncs: list[tuple[int, int, int]] = []
@@ -92,44 +102,80 @@ class Hazards:
     def _register(self, step: Step, region: Region, writes: bool) -> _Access:
         access = _Access(step, region, writes)
         scalar = step.pipe == Pipe.S
-        lo, hi = region.lo, region.hi
-        for page in range(lo >> _PAGE_BITS, ((hi - 1) >> _PAGE_BITS) + 1):
-            # The hardware orders the scalar unit's accesses among themselves.
-            for of_scalar in (False,) if scalar else (False, True):
-                for other in self._pages[region.memory, page, of_scalar]:
-                    if (writes or other.writes) and other.region.lo < hi and lo < other.region.hi:
-                        if other.writes or other.pipe != Pipe.S:
-                            access.rivals[other] = None
-                        # A scalar read is over before the next instruction is issued.
-                        if writes or not scalar:
-                            other.rivals[access] = None
-            self._pages[region.memory, page, scalar].append(access)
+        memory, lo, hi = region.memory, region.lo, region.hi
+        pages = range(lo >> _PAGE_BITS, ((hi - 1) >> _PAGE_BITS) + 1)
+        # The hardware orders the scalar unit's accesses among themselves.
+        sides = (False,) if scalar else (False, True)
+        near = chain.from_iterable([self._pages[memory, p, side] for p in pages for side in sides])
+        others = [o for o in dict.fromkeys(near) if o.region.lo < hi and lo < o.region.hi]
+        homes = [self._pages[memory, page, scalar] for page in pages]
+        access.late = max(map(len, homes if scalar else [others]), default=0) > _THRONG
+        for other in others:
+            if writes or other.writes:
+                if other.writes or other.pipe != Pipe.S:
+                    access.rivals[other] = None
+                # A scalar read is over before the next instruction is issued.
+                if (writes or not scalar) and access.late:
+                    other.crowd = -1
+                elif writes or not scalar:
+                    other.rivals[access] = None
+        if access.late:
+            self._recent.setdefault(memory, {})
+        else:
+            for home in homes:
+                home.append(access)
+        if memory in self._recent:
+            access.crowd = -1
         if writes and not scalar:
             access.rivals[access] = None
         return access
 
     def _check(self, operands: list[_Access], time: int) -> None:
-        known = self._clocks.known
+        known, reviewed = self._clocks.known, False
         for access in operands:
             start = known[access.pipe]
             if len(access.rivals) > access.crowd:
-                self._retire(access)
+                self._review(access)
+                reviewed = True
             for earlier in access.rivals:
                 if earlier.time > start[earlier.pipe]:
                     self._resolve(access, time)
                     break
         for access in operands:
             access.time = time
+        if reviewed:
+            for access in operands:
+                if access.crowd < 0 and (access.writes or access.pipe != Pipe.S):
+                    lists = self._recent[access.region.memory]
+                    recent = lists.setdefault((access.pipe, access.writes, access.late), {})
+                    recent[access] = recent.pop(access, None)
 
-    def _retire(self, access: _Access) -> None:
-        """Forget the rivals that are ordered before `access` and never run again."""
+    def _review(self, access: _Access) -> None:
+        """Forget the rivals that cannot matter again, and add the late ones that have run since."""
         start, last = self._clocks.known[access.pipe], self._last_times()
-        access.rivals = {
+        access.rivals = rivals = {
             earlier: shared
             for earlier, shared in access.rivals.items()
-            if not last[earlier.step] <= earlier.time <= start[earlier.pipe]
+            if earlier.time > start[earlier.pipe]
+            or not (earlier.late or last[earlier.step] <= earlier.time)
         }
-        access.crowd = 2 * len(access.rivals) + _CROWD
+        if access.crowd >= 0:
+            access.crowd = 2 * len(rivals) + _CROWD
+            return
+        lo, hi = access.region.lo, access.region.hi
+        for (pipe, writes, late), recent in self._recent[access.region.memory].items():
+            if (
+                (late or access.late)
+                and (writes or access.writes)
+                and not pipe == access.pipe == Pipe.S
+            ):
+                since = max(start[pipe], access.time - 1)
+                for earlier in reversed(recent):
+                    if earlier.time <= since:
+                        break
+                    theirs = earlier.region
+                    if theirs.lo < hi and lo < theirs.hi and earlier not in access.apart:
+                        rivals.setdefault(earlier)
 
     def _resolve(self, access: _Access, time: int) -> None:
         """Look closely at the earlier accesses that `access` is not ordered after."""
@@ -141,6 +187,8 @@ class Hazards:
                 shared = access.rivals[earlier] = access.region.overlap(earlier.region)
             if shared is None:
                 del access.rivals[earlier]
+                if earlier.late or access.late:
+                    access.apart.add(earlier)
             elif self._rules.auto_sync and (earlier.pipe, access.pipe) in _AUTO_SYNCED:
                 clocks.learn(access.pipe, clocks.finished(earlier.pipe))
                 self.auto_syncs.append((time, earlier.pipe, access.pipe))

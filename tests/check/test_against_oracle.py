@@ -6,6 +6,7 @@ from itertools import permutations
 import numpy as np
 import pytest
 
+import mcore
 import mcore.asc as asc
 from mcore.asc.runtime.config import KernelType
 from tests.check.oracle import Op, races
@@ -163,3 +164,10 @@ def compare(device, seed):
 def test_the_checker_agrees_with_brute_force(request, chip, seeds):
     racy = [compare(request.getfixturevalue(chip), seed) for seed in seeds]
     assert 0.1 < np.mean(racy) < 0.9
+
+
+@pytest.mark.parametrize("seeds", [range(60, 100), pytest.param(range(600), marks=pytest.mark.soak)])
+def test_it_agrees_too_where_accesses_find_their_rivals_late(monkeypatch, seeds):
+    monkeypatch.setattr("mcore.check.hazards._THRONG", 1)
+    with mcore.Device() as device:
+        assert sum(compare(device, seed) for seed in seeds) > 3
