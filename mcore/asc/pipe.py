@@ -31,6 +31,9 @@ _PRESET_IDS = 3
 class Allocator:
     """Hands out consecutive pieces of local buffers to queues."""
 
+    path: tuple[int, ...] = ()
+    """Which pool it is, of which pool. Pools that share memory must not share buffers' states."""
+
     def __init__(self) -> None:
         self.queues: list[TQueBind] = []
         self.pools: list[Allocator] = []
@@ -55,7 +58,9 @@ class Allocator:
             raise Fault("capacity", message)
         else:
             buf_pool.adopt(share_buf.start, share_buf.size)
-        self.pools.append(buf_pool)
+        if buf_pool not in self.pools:
+            self.pools.append(buf_pool)
+        buf_pool.path = *self.path, self.pools.index(buf_pool)
 
     def init_buffer(
         self,
@@ -82,7 +87,7 @@ class Allocator:
             raise Fault("parameter", f"init_buffer cannot make {count} buffers of {size} bytes")
         size += -size % BLOCK
         start = self.reserve(queue.position, count * size, count)
-        key = type(queue), queue.stack, queue.position, start, count, size
+        key = type(queue), queue.stack, queue.position, start, count, size, self.path
         if key not in core.interned:
             core.planned += 1
             core.interned[key] = [

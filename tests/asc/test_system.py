@@ -258,3 +258,19 @@ def test_a_list_leads_to_its_tensors_and_bounds_them(a2):
         a2.launch(kernel, 2, np.array(words, np.uint64), "listed")
     with pytest.raises(mcore.KernelError, match="not in GM"):
         a2.launch(kernel, 1, np.array([*words[:-1], 8], np.uint64), "listed")
+
+
+@asc.jit
+def twin_stages():
+    pipe, pools = asc.TPipe(), [asc.TBufPool(), asc.TBufPool()]
+    stages = [(pool, asc.TQue(P.VECIN, 1)) for pool in pools]
+    for pool, queue in stages:
+        pipe.init_buf_pool(pool, 64, None if pool is pools[0] else pools[0])
+        pool.init_buffer(queue, 1, 64)
+    for pool, queue in stages:
+        queue.free_tensor(queue.alloc_tensor(asc.half))
+        pool.reset()
+
+
+def test_pools_that_share_memory_keep_their_own_buffers(a2):
+    assert a2.launch(twin_stages, 1).findings == []
