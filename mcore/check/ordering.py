@@ -16,7 +16,7 @@ import numpy as np
 from mcore.check.accesses import Log
 from mcore.check.clocks import Clock, taken_lane
 from mcore.check.summary import Signal
-from mcore.findings import Finding
+from mcore.findings import Finding, KernelError
 from mcore.grid import USER_FLAGS, Grid
 from mcore.region import Array, Integers
 from mcore.trace import Kind, Pipe
@@ -26,6 +26,8 @@ PROGRAM = -1
 """The lane that counts a core's issued steps. Scalar accesses to GM finish in this lane."""
 
 _TIME_BITS = 42
+_MAX_ROWS = 1 << 24
+"""The limit on actors times polls, each of which leaves a vector. It takes about 1 GB."""
 
 
 class Release(NamedTuple):
@@ -66,6 +68,11 @@ class Ordering:
     ) -> None:
         self.findings: list[Finding] = []
         self._grid, self._logs = grid, logs
+        waits = sum(isinstance(e, Acquire) for events in (polls or {}).values() for e in events)
+        if waits * grid.actors > _MAX_ROWS:
+            message = f"{waits} waits by polling, among {grid.actors} cores, are too many to check"
+            fix = 'launch fewer blocks, or use check="off"'
+            raise KernelError([Finding("unsupported", message, help=fix, fatal=True)])
         lanes = max(log.summary.clocks.shape[1] for log in logs)
         self._vectors: list[Array] = [np.zeros((grid.actors, lanes + 1), np.int32)]
         self._parents: list[set[int]] = [set()]

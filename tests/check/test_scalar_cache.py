@@ -197,3 +197,16 @@ def count_up(limit):
 
 def test_reloading_a_loop_limit_is_not_a_deadlock(a2):
     assert a2.launch(count_up, 1, np.array([1000], np.int32)).findings == []
+
+
+@asc.jit
+def chain(flags):
+    while asc.read_gm_bypass_dcache(flags + asc.get_block_idx()) == 0:
+        pass
+    asc.write_gm_bypass_dcache(flags + asc.get_block_idx() + 1, 1)
+
+
+def test_more_polls_than_the_checker_has_memory_for_are_refused():
+    with mcore.Device(mcore.Chip(cube_cores=1, vector_cores=1)) as device:
+        found = findings(device, chain, 4200, np.ones(4201, np.int32))
+    assert kinds(found) == [("unsupported", "error")]
