@@ -53,6 +53,12 @@ Stack = tuple[Frame, ...]
 NOWHERE: Stack = (Frame("<unknown>", 0, ""),)
 
 
+def ignored(stack: Stack) -> frozenset[str]:
+    """The kinds that comments on these lines accept."""
+    lists = [found[1] for frame in stack if (found := _ACCEPT.search(frame.source))]
+    return frozenset([kind.strip() for kinds in lists for kind in kinds.split(",")])
+
+
 @dataclass(frozen=True)
 class Site:
     """One place in a kernel's source, as one pipe of one core reached it."""
@@ -102,7 +108,7 @@ class Finding:
         """Equal for findings that repeat one another."""
         lines = tuple(sorted(site.stack[0][:2] for site in self.sites))
         what = "" if self.kind.endswith("race") else _NUMBERS.sub("", self.message)
-        return self.severity, list(SEVERITY).index(self.kind), lines, what
+        return self.severity, list(SEVERITY).index(self.kind), lines, what, self.accepted
 
     def on(self, *cores: CoreId) -> "Finding":
         """The finding as each of `cores` made it."""
@@ -112,10 +118,7 @@ class Finding:
     @property
     def accepted(self) -> bool:
         """Whether one of its lines carries the comment `mcore: ignore[kind]`."""
-        comments = (_ACCEPT.search(f.source) for site in self.sites for f in site.stack)
-        return not self.fatal and any(
-            self.kind in map(str.strip, comment[1].split(",")) for comment in comments if comment
-        )
+        return not self.fatal and any(self.kind in ignored(site.stack) for site in self.sites)
 
     def as_json(self) -> dict[str, Any]:
         sites = [

@@ -8,7 +8,7 @@ import numpy as np
 from mcore.check import advice, ordering, races
 from mcore.check.accesses import Accesses
 from mcore.chip import CACHE_LINE
-from mcore.findings import Finding
+from mcore.findings import Finding, ignored
 from mcore.region import Array, Integers
 from mcore.trace import Kind
 
@@ -53,7 +53,9 @@ def _describe(
         return []
     a, b = found.pairs.T
     numbers: dict[object, int] = {}
-    line = accesses.each(lambda step: numbers.setdefault(step.stack[0][:2], len(numbers)))
+    line = accesses.each(
+        lambda step: numbers.setdefault((step.stack[0][:2], ignored(step.stack)), len(numbers))
+    )
     lines = np.minimum(line[a], line[b]) * len(numbers) + np.maximum(line[a], line[b])
     kind = np.where(found.cached, 2, accesses.actor[a] != accesses.actor[b])
     plain = accesses.each(lambda step: step.stores and not step.atomic)

@@ -1,5 +1,6 @@
 """Conflicting accesses to GM that nothing orders, on one core or between cores."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +11,9 @@ from mcore.check.ordering import PROGRAM, Ordering, Release
 from mcore.chip import CACHE_LINE
 from mcore.region import Array, Integers
 from mcore.trace import Kind
+
+_MAX_SOURCES = 128
+"""More cores than any chip has. Blocks beyond that run in rounds, and are compared in groups."""
 
 
 class Races(NamedTuple):
@@ -89,15 +93,15 @@ def find(accesses: Accesses, ranges: list[Integers]) -> Races:
     )
     order = np.argsort(segment * len(rows) + place[row], kind="stable")
     owner, segment, row, real = owner[order], segment[order], row[order], is_line[order] == 0
-    pairs = _candidates(accesses, owner, segment, row, real)
-    lines, pairs = np.divmod(pairs, len(lane))
-    pairs = np.where(lines[:, 1:] != 0, pairs[:, ::-1], pairs)
-    whole_line = (lines[:, 0] | lines[:, 1]) != 0
-    a, b = pairs.T
 
     def before(first: Integers, second: Integers, spans: _Spans) -> Array:
         return _before(accesses, ordering, first, second, spans)
 
+    pairs = _candidates(accesses, owner, segment, row, real, lambda a, b: before(a, b, exact))
+    lines, pairs = np.divmod(pairs, len(lane))
+    pairs = np.where(lines[:, 1:] != 0, pairs[:, ::-1], pairs)
+    whole_line = (lines[:, 0] | lines[:, 1]) != 0
+    a, b = pairs.T
     one_cache = cached[a] & cached[b] & (accesses.actor[a] == accesses.actor[b])
     racy = ~(one_cache | before(a, b, held) | before(b, a, held))
     pairs, whole_line = pairs[racy], whole_line[racy]
@@ -131,22 +135,53 @@ def _cached_pieces(
 
 
 def _candidates(
-    accesses: Accesses, owner: Integers, segment: Integers, row: Integers, real: Array
+    accesses: Accesses,
+    owner: Integers,
+    segment: Integers,
+    row: Integers,
+    real: Array,
+    before: Callable[[Integers, Integers], Array],
 ) -> Integers:
     """Pairs of owners such that, if all of them are ordered, so is every conflicting pair."""
     writes = accesses.writes[row] & real
     atomic = accesses.each(lambda step: step.atomic)[row]
     found = [overlap.neighbours(owner, segment, writes & ~atomic, np.ones(len(row), bool))]
+    found += _around_races(row[writes], segment[writes], ~atomic[writes], before)
     if atomic.any():
         # Atomics are not ordered among themselves, so a read must be set against each pipe's.
         mixed = np.isin(segment, np.intersect1d(segment[atomic], segment[~writes]))
         owner, segment, row = owner[mixed], segment[mixed], row[mixed]
         atomic, reads = atomic[mixed], ~writes[mixed]
-        source = accesses.actor[row] * 16 + accesses.each(lambda step: step.pipe)[row]
+        source = (
+            accesses.actor[row] % _MAX_SOURCES * 16 + accesses.each(lambda step: step.pipe)[row]
+        )
         for each in np.unique(source[atomic]):
             found.append(overlap.neighbours(owner, segment, atomic & (source == each), reads))
     pairs, base = np.concatenate(found), 2 * len(accesses.address)
     return np.stack(np.divmod(np.unique(pairs[:, 0] * base + pairs[:, 1]), base), axis=1)
+
+
+def _around_races(
+    row: Integers, segment: Integers, plain: Array, before: Callable[[Integers, Integers], Array]
+) -> list[Integers]:
+    """Pair each of a run of unordered stores with the stores just before and after that run.
+
+    The run may prove harmless, and then being ordered with its nearest store is not enough.
+    """
+    racing = (segment[1:] == segment[:-1]) & plain[1:] & plain[:-1]
+    at = np.flatnonzero(racing)
+    racing[at] = ~before(row[at], row[at + 1])
+    if not racing.any():
+        return []
+    starts = np.flatnonzero(np.append(True, ~racing))
+    sizes = np.diff(starts, append=len(row))
+    members = np.flatnonzero(np.repeat(sizes > 1, sizes))
+    found = []
+    for outside in starts - 1, starts + sizes:
+        other = np.repeat(outside, sizes)[members].clip(0, len(row) - 1)
+        pairs = np.sort(np.stack([members, other], axis=1))
+        found.append(row[pairs[(segment[members] == segment[other]) & (members != other)]])
+    return found
 
 
 def _before(

@@ -29,6 +29,34 @@ def unordered(y, accept: bool = False):
     outputs.free_tensor(tile)
 
 
+@asc.jit
+def accept_one_caller(y):
+    asc.duplicate(ub(), 1.0, 64)
+    store(gm(y), ub())  # mcore: ignore[pipe-race, core-race, out-of-bounds]
+    asc.sync_all()
+    asc.duplicate(ub(), asc.get_block_idx(), 64)
+    store(gm(y), ub())
+
+
+def test_accepting_one_caller_leaves_the_others_reported(a2):
+    found = findings(a2, accept_one_caller, 2, np.zeros(56, "f4"))
+    assert [finding.kind for finding in found] == ["out-of-bounds", "pipe-race", "core-race"]
+
+
+@asc.jit
+def all_clear_then_one_writes(y):
+    for value in range(1 + (asc.get_block_idx() == 2)):
+        asc.duplicate(ub(), value, 64)
+        sync("V_MTE3")
+        store(gm(y), ub())
+        asc.pipe_barrier(asc.PipeID.PIPE_ALL)
+
+
+def test_equal_stores_do_not_hide_a_later_unequal_one(a2):
+    found = findings(a2, all_clear_then_one_writes, 3, np.zeros(64, "f4"))
+    assert kinds(found) == [("core-race", "error")]
+
+
 def test_a_report_reads_as_a_whole(a2):
     (finding,) = findings(a2, unordered, 3, np.zeros(384, "f4"))
     write, read = (site.line for site in finding.sites)
