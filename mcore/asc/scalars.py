@@ -13,7 +13,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from mcore.core.core import running
-from mcore.core.formats import DataType, float32, int8, int32, int64
+from mcore.core.formats import DataType, float32, int1, int8, int32, int64
 from mcore.core.unknown import UNKNOWN
 
 __all__ = ["ceildiv", "number", "range", "static_range"]
@@ -148,6 +148,21 @@ def _arithmetic(cls: type[Scalar], function: _Binary, reflected: bool) -> _Binar
     return method
 
 
+class _Truth(int):
+    """The result of comparing typed scalars: as quick to test as a bool, but it can be cast."""
+
+    dtype = int1
+
+    def cast(self, dtype: DataType) -> Any:
+        return typed(dtype.convert(int(self)), dtype)
+
+    def __repr__(self) -> str:
+        return repr(bool(self))
+
+
+_FALSE, _TRUE = _Truth(0), _Truth(1)
+
+
 def _comparison(cls: type[Scalar], function: _Binary) -> _Binary:
     is_int = cls.dtype.is_int()
 
@@ -158,7 +173,7 @@ def _comparison(cls: type[Scalar], function: _Binary) -> _Binary:
             other = _operand(other, cls.dtype)
             if other is NotImplemented:
                 return other
-        return function(self.key, other)
+        return _TRUE if function(self.key, other) else _FALSE
 
     return method
 

@@ -64,6 +64,7 @@ def evaluate(out, expression: asc.ConstExpr, n):
         (lambda n, i: i // 2, 0, -3, False),
         (lambda n, i: halve(-7), 0, -3, False),
         (lambda n, i: n.ceildiv(4), 9, 3, False),
+        (lambda n, i: (i < n).cast(asc.int32) * -3 // 2, 9, -1, False),
     ],
 )
 def test_a_changed_value_is_warned_of(a2, expression, n, value, warns):
