@@ -10,6 +10,7 @@ import pytest
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 EXAMPLE = re.compile(r"^```python\n(.*?)^```", re.DOTALL | re.MULTILINE)
+CODE = re.compile(r"(`+).*?\1", re.DOTALL)
 
 
 @pytest.mark.parametrize(
@@ -27,7 +28,9 @@ def test_links_lead_to_files():
     links = [
         page.parent / target
         for page in PAGES
-        for target in re.findall(r"\]\((?!https?:)([\w./-]+\.\w+)[^)]*\)", page.read_text())
+        for target in re.findall(
+            r"\]\((?!https?:)([\w./-]+\.\w+)[^)]*\)", CODE.sub("", page.read_text())
+        )
     ]
     assert links
     assert [link for link in links if not link.exists()] == []

@@ -51,7 +51,8 @@ _REFLECTIVE = {"getattr", "globals", "vars", "eval", "exec", "__dict__"}
 _BOOKKEEPING = {"__annotations__", "__dataclass_fields__", "__dataclass_params__", "_abc_impl"}
 _BOOKKEEPING |= {"__orig_bases__", "__parameters__", "__slotnames__"}
 _HEAP_TYPE, _IMMUTABLE_TYPE = 1 << 9, 1 << 8
-_IMPORT = opmap["IMPORT_NAME"]
+_IMPORT, _LOAD = opmap["IMPORT_NAME"], opmap["LOAD_GLOBAL"]
+_OTHER_GLOBAL_USES = {opmap[name] for name in ("LOAD_NAME", "STORE_GLOBAL", "DELETE_GLOBAL")}
 _MISSING = object()
 
 
@@ -64,6 +65,15 @@ def nested_code(code: CodeType) -> Iterator[CodeType]:
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
             yield from nested_code(constant)
+
+
+def _global_names(code: CodeType) -> Iterable[str]:
+    """The names that `code` may look up as globals, leaving out those of attributes if it can."""
+    operations = code.co_code[::2]
+    if len(code.co_names) > 127 or not _OTHER_GLOBAL_USES.isdisjoint(operations):
+        return code.co_names
+    pairs = zip(operations, code.co_code[1::2])
+    return [code.co_names[argument >> 1] for operation, argument in pairs if operation == _LOAD]
 
 
 def _contents(cell: CellType) -> list[object]:
@@ -162,7 +172,7 @@ class Snapshot:
                 self.names.add("*")
             if names & {"globals", "eval", "exec"}:
                 self._watch(_items, function.__globals__)
-            self._bind(function.__globals__, names)
+            self._bind(function.__globals__, {n for code in codes for n in _global_names(code)})
             if any(_IMPORT in code.co_code[::2] for code in codes):
                 self._bind(sys.modules, names & sys.modules.keys())
             self._watch(lambda f: [f.__code__, f.__defaults__, f.__kwdefaults__], function)

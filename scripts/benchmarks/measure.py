@@ -51,10 +51,12 @@ def best(*jobs: Job, seconds: float = 1.0) -> list[float]:
 
 
 def unseen(device: mcore.Device, job: Job) -> Job:
-    """`job` on warm workers, but with its traces analysed anew, as at a shape's first launch."""
+    """`job` on warm workers, but with its traces analysed and timed anew, as at a shape's first launch."""
 
     def run() -> None:
         device._summaries.clear()
+        if device._profiler:
+            device._profiler._recent.clear()
         job()
 
     return run

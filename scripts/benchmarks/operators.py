@@ -44,7 +44,8 @@ def _convolution(values: dict[str, Any], result: Any) -> Job:
 
 def _chunk_state(values: dict[str, Any], result: Any) -> Job:
     """One product for each head of each chunk."""
-    return _products(prod(result.shape[:3]), *result.shape[3:], values["xt"].shape[2])
+    *heads, n, p = result.shape
+    return _products(prod(heads), n, p, values["xt"].shape[2])
 
 
 _BASELINES: dict[str, tuple[Callable[..., Job], str, float]] = {

@@ -32,10 +32,12 @@ def workloads() -> Iterator[Row]:
             w.check(inputs, job())
             times[name], numpy = best(job, partial(w.reference, inputs), seconds=2)
             yield ratio(f"{name}: mcore / numpy", times[name], numpy, w.target)
-            checked, plain, anew, timed = best(job, unchecked, unseen(on, job), profiled, seconds=2)
+            checked, plain, anew, timed = best(
+                job, unchecked, unseen(on, job), unseen(profiling, profiled), seconds=2
+            )
             yield ratio(f"{name}: checked / unchecked", checked, plain, 1.5)
             yield ratio(f"{name}: checked, traces not seen before / unchecked", anew, plain, 1.5)
-            yield ratio(f"{name}: profiled / not", timed, checked, 2)
+            yield ratio(f"{name}: profiled / not, traces not seen before", timed, anew, 2)
     if not find_spec("triton"):
         print("  install torch and triton to compare with Triton's interpreter")
         return
@@ -46,7 +48,7 @@ def workloads() -> Iterator[Row]:
         inputs = w.inputs()
         job = on_triton.prepare(w, inputs)
         w.check(inputs, job())
-        row = ratio(f"{name}: Triton / mcore", *best(job), times[name], _TRITON_TARGETS.get(name))
+        row = ratio(f"{name}: Triton / mcore", best(job)[0], times[name], _TRITON_TARGETS.get(name))
         speedups.append(row.ratio)
         yield row._replace(at_least=True)
     yield Row("geometric mean: Triton / mcore", geometric_mean(speedups), 50, True)

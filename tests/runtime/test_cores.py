@@ -112,5 +112,5 @@ def test_output_comes_in_whole_labelled_lines(a2, capsys):
 def test_the_language_works_only_inside_a_kernel():
     with pytest.raises(RuntimeError, match="inside a kernel"):
         asc.get_block_idx()
-    with pytest.raises(RuntimeError, match=r"talk\[8\]"):
+    with pytest.raises(RuntimeError, match=r"kernel\[blocks\]"):
         talk()
