@@ -51,7 +51,7 @@ def best(*jobs: Job, seconds: float = 1.0) -> list[float]:
 
 
 def unseen(device: mcore.Device, job: Job) -> Job:
-    """`job` on warm workers, but with its traces analysed and timed anew, as at a shape's first launch."""
+    """`job` on warm workers, with its traces analysed and timed anew, as for a new shape."""
 
     def run() -> None:
         device._summaries.clear()
