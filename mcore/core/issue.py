@@ -174,7 +174,10 @@ class _Plan:
             lo, hi = tensor.argument.start - address, tensor.argument.end - address
             if region.lo < lo or region.hi > hi:
                 core.record(bounds.past_argument(tensor.argument, address, region, step))
-                regions[self.gm], step = self._clip(max(lo, region.lo), min(hi, region.hi))
+                lo, hi = max(lo, region.lo), min(hi, region.hi)
+                regions[self.gm], step = self._clip(lo, hi)
+                if lo >= hi:
+                    address = 0  # Nothing is touched, and the address may not even fit the log.
             core.addresses.append(address)
             if self.stores:
                 core.stamps.append(monotonic_ns())

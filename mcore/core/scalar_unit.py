@@ -233,6 +233,6 @@ def flush(core: Core, entire: bool) -> Callable[[int], None]:
             cache.polled[address // CACHE_LINE] = set()
         cache.accesses += 1
         core.steps.append(step)
-        core.addresses.append(address)
+        core.addresses.append(address if 0 <= address < len(core.gm) else 0)
 
     return run

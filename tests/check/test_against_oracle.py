@@ -166,7 +166,9 @@ def test_the_checker_agrees_with_brute_force(request, chip, seeds):
     assert 0.1 < np.mean(racy) < 0.9
 
 
-@pytest.mark.parametrize("seeds", [range(60, 100), pytest.param(range(600), marks=pytest.mark.soak)])
+@pytest.mark.parametrize(
+    "seeds", [range(60, 100), pytest.param(range(600), marks=pytest.mark.soak)]
+)
 def test_it_agrees_too_where_accesses_find_their_rivals_late(monkeypatch, seeds):
     monkeypatch.setattr("mcore.check.hazards._THRONG", 1)
     with mcore.Device() as device:

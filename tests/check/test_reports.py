@@ -199,3 +199,14 @@ def padded(x, y, stored, peek_at):
 def test_padding_is_silent_until_it_escapes(a2, stored, peek_at, count):
     found = findings(a2, padded, 1, np.ones(40, "f4"), np.ones(64, "f4"), stored, peek_at)
     assert [(f.kind, f.count) for f in found] == [("uninitialised", 3)] * bool(count)
+
+
+@asc.jit
+def underflow(y):
+    far = gm(y)[asc.number(0, asc.uint64) - 64 :]
+    asc.data_copy(ub(), far, 64)
+    asc.data_cache_clean_and_invalid(asc.CacheLine.SINGLE_CACHE_LINE, far)
+
+
+def test_an_unsigned_offset_that_underflows_is_named(a2):
+    assert ("out-of-bounds", "warning") in kinds(findings(a2, underflow, 1, np.zeros(64, "f4")))
