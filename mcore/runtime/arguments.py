@@ -118,11 +118,16 @@ class Arguments:
     def recoverable(self, accesses: Accesses) -> bool:
         """Whether `copy_in` restores all that the kernel read, so that it can run again."""
         reads = ~accesses.writes | accesses.each(lambda step: step.atomic)
+        restored = np.zeros(len(reads), bool)
         for placed in self._placed:
-            rows = _touching(accesses, placed)
-            if not placed.copied and (rows & accesses.writes).any() and (rows & reads).any():
-                return False
-        return True
+            if placed.copied:
+                restored |= _touching(accesses, placed)
+        # The rest is in `Device.array`s, which a kernel may also reach through a list of pointers.
+        kept = ~restored & (accesses.lo < accesses.hi)
+        read, written = kept & reads, kept & accesses.writes
+        starts, ends = np.sort(accesses.lo[written]), np.sort(accesses.hi[written])
+        begun = starts.searchsorted(accesses.hi[read])
+        return not (begun > ends.searchsorted(accesses.lo[read], "right")).any()
 
     def copy_out(self, accesses: Accesses) -> None:
         written = [

@@ -210,3 +210,18 @@ def underflow(y):
 
 def test_an_unsigned_offset_that_underflows_is_named(a2):
     assert ("out-of-bounds", "warning") in kinds(findings(a2, underflow, 1, np.zeros(64, "f4")))
+
+
+@asc.jit
+def increment_listed(words, y):
+    tensor = gm(asc.ListTensorDesc(words).get_data_ptr(0, asc.int32))
+    if asc.get_block_idx() == 0:
+        tensor.set_value(0, tensor.get_value(0) + 1)
+    gm(y).set_value(0, 1)
+
+
+def test_telling_equal_stores_never_repeats_an_update_in_place(a2):
+    listed = a2.array(np.zeros(8, np.int32))
+    words = np.array([24, 1, 8, listed.ctypes.data], np.uint64)
+    findings(a2, increment_listed, 2, words, np.zeros(1, np.int32))
+    assert listed[0] == 1
