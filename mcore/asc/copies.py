@@ -1,5 +1,7 @@
 """`data_copy` in whole blocks, by count or with gaps."""
 
+from collections.abc import Sequence
+
 from mcore.asc.cube.operands import written_once
 from mcore.asc.cube.tables import TABLES, count_unit, table_copy
 from mcore.asc.fields import U16, U32, Record, record, within
@@ -72,6 +74,14 @@ def move(pipe: Pipe, dst: Region, src: Region) -> Instruction | None:
     return Instruction(pipe, [dst], [src], mover(dst, src), moved, cycles)
 
 
+def _blocks(
+    tensor: Tensor, src: Tensor, shape: Sequence[int], strides: Sequence[int] | None = None
+) -> Region:
+    """An operand of a copy from `src`. In GM it must start on a whole element."""
+    align = src.dtype.size if tensor.memory == "GM" else None
+    return tensor.region(shape, strides, dtype=src.dtype.storage, align=align)
+
+
 @instruction
 def data_copy(dst: Tensor, src: Tensor, count: U32) -> Planned:
     """Copy `count` elements, rounded down to whole 32-byte blocks.
@@ -90,7 +100,7 @@ def data_copy(dst: Tensor, src: Tensor, count: U32) -> Planned:
     if dst.memory in TABLES:
         return table_copy(dst, src, 1, count // unit)
     pipe, shape = copy_pipe(dst, src), [whole // unit * BLOCK // src.dtype.size]
-    return move(pipe, *looped(dst.region(shape, dtype=src.dtype.storage), src.region(shape)))
+    return move(pipe, *looped(_blocks(dst, src, shape), _blocks(src, src, shape)))
 
 
 @data_copy.overload
@@ -104,7 +114,7 @@ def copy_bursts(dst: Tensor, src: Tensor, repeat_params: DataCopyParams) -> Plan
     pipe = copy_pipe(dst, src)
     shape = params.block_count, params.block_len * BLOCK // size
     target, source = (
-        tensor.region(shape, [(params.block_len + gap) * BLOCK, size], dtype=src.dtype.storage)
+        _blocks(tensor, src, shape, [(params.block_len + gap) * BLOCK, size])
         for tensor, gap in ((dst, params.dst_stride), (src, params.src_stride))
     )
     return move(pipe, *looped(target, source))

@@ -32,6 +32,7 @@ class Accesses:
         extents = np.concatenate([log.summary.extents for log in logs])
         self.lo, self.hi = self.address + extents[:, 0], self.address + extents[:, 1]
         self.writes = extents[:, 2] != 0
+        self.misaligned = self.address & extents[:, 3]
 
     @cached_property
     def steps(self) -> list[Step]:

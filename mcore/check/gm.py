@@ -23,7 +23,7 @@ def check(
     accesses: Accesses, arguments: Sequence[NamedBytes], replay: Replay, complete: bool
 ) -> list[Finding]:
     grid, logs = accesses.grid, accesses.logs
-    findings: list[Finding] = []
+    findings = _misaligned(accesses, arguments) if np.count_nonzero(accesses.misaligned) else []
     signals = any(summary.signals for summary in accesses.summaries.values())
     if signals and complete:
         findings += ordering.unpaired(grid, logs)
@@ -36,6 +36,24 @@ def check(
     else:
         return findings
     return [*findings, *order.findings, *order.settle_doubts()]
+
+
+def _misaligned(accesses: Accesses, arguments: Sequence[NamedBytes]) -> list[Finding]:
+    rows, findings = np.flatnonzero(accesses.misaligned), []
+    for region, group in accesses.by_region(rows):
+        first, actors = rows[group[0]], np.unique(accesses.actor[rows[group]]).tolist()
+        findings.append(
+            Finding(
+                "misaligned",
+                f"an access to GM starts at an address that is not a multiple of {region.align}",
+                (accesses.site(first),),
+                _where(int(accesses.lo[first]), int(accesses.hi[first]) - 1, arguments),
+                "round byte offsets up to the element's size",
+                cores=tuple(map(accesses.grid.core, actors)),
+                count=len(group),
+            )
+        )
+    return findings
 
 
 def _ranges(arguments: Sequence[NamedBytes]) -> Integers:

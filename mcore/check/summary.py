@@ -40,7 +40,7 @@ class Summary(NamedTuple):
     accesses: Integers
     """A row for each GM access: its index in `gm_steps`, its time and its row in `clocks`."""
     extents: Integers
-    """A row for each GM access: the region's `lo` and `hi`, and whether it writes."""
+    """A row for each GM access: `lo`, `hi`, whether it writes, and the bits that alignment clears."""
     clocks: Integers
     program: Any = None
     """The trace as the timing model sees it, on a device that profiles."""
@@ -123,7 +123,7 @@ def summarise(trace: Trace, auto_syncs: list[tuple[int, int, int]] | None = None
         auto_syncs += hazards.auto_syncs
 
     rows = np.array(accesses, np.int64).reshape(-1, 3)
-    extents = [(step.gm.lo, step.gm.hi, step.stores) for step in gm_steps if step.gm is not None]
+    extents = [(s.gm.lo, s.gm.hi, s.stores, s.gm.align - 1) for s in gm_steps if s.gm is not None]
     return Summary(
         rules,
         merge([*flags.findings, *units.findings(trace.complete), *hazards.findings()]),
@@ -133,7 +133,7 @@ def summarise(trace: Trace, auto_syncs: list[tuple[int, int, int]] | None = None
         *_balance(signals),
         gm_steps,
         rows,
-        np.array(extents, np.int64).reshape(-1, 3)[rows[:, 0]],
+        np.array(extents, np.int64).reshape(-1, 4)[rows[:, 0]],
         np.array(list(starts), np.int64).reshape(-1, len(issued)),
     )
 

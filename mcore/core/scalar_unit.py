@@ -143,7 +143,7 @@ def gm_element(
 ) -> Callable[..., Any]:
     """`get(argument, address)` or `put(argument, address, value)` on GM."""
     _whole_bytes(dtype)
-    element = Region("GM", 0, (1,), None, dtype.storage)
+    element = Region("GM", 0, (1,), None, dtype.storage, align=dtype.size)
     kind = Kind.CACHED if cached else Kind.DIRECT
     step = fresh_poll = stale_poll = _step(core, kind, name, element, writes, counted=counted)
     waits = Waiting.NO if writes else waiting(step.stack)

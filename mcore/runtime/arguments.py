@@ -82,6 +82,8 @@ class Arguments:
             first, last, count = *outside[0][:2], 1
             while count < len(outside) and outside[count][0] < last:
                 last, count = max(last, outside[count][1]), count + 1
+            if count > 1:
+                first -= first % max(entry[3].itemsize for entry in outside[:count])
             self._blocks.append(arena.allocate(last - first, self._copying))
             for at, _, name, array, dtype in outside[:count]:
                 self._add(name, array, dtype, self._blocks[-1][0] + at - first, copied=True)

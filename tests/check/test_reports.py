@@ -225,3 +225,16 @@ def test_telling_equal_stores_never_repeats_an_update_in_place(a2):
     words = np.array([24, 1, 8, listed.ctypes.data], np.uint64)
     findings(a2, increment_listed, 2, words, np.zeros(1, np.int32))
     assert listed[0] == 1
+
+
+@asc.jit
+def hand_packed(workspace, offset):
+    part = gm((workspace + offset).reinterpret_cast(asc.float32))
+    asc.data_copy(ub(), part, 8)
+    part.get_value(0)
+
+
+@pytest.mark.parametrize(("offset", "count"), [(4, 0), (6, 2)])
+def test_an_element_in_gm_is_aligned_to_its_size(a2, offset, count):
+    found = findings(a2, hand_packed, 1, np.zeros(64, np.uint8), offset)
+    assert kinds(found) == [("misaligned", "error")] * count
