@@ -69,9 +69,10 @@ class LocalMemAllocator:
             raise Fault("parameter", f"{position.name} is not a position in {memory}")
         start, nbytes = self._head, as_index(tile_size) * data_type.size
         self._head += nbytes
-        if self._head > (capacity := core.chip.capacity(memory)):
+        if start <= (capacity := core.chip.capacity(memory)) < self._head:
             message = f"tensors need {self._head} bytes of {memory}, which has {capacity}"
-            raise Fault("capacity", message, help="use smaller tiles or fewer tensors")
+            fix = "use smaller tiles or fewer tensors"
+            core.report("capacity", message, help=fix, fatal=not core.options.check)
         return LocalTensor.at(placed(data_type, position, start, nbytes, _getframe(1)))
 
 
@@ -99,11 +100,12 @@ class TBufPool(Allocator):
             raise Fault("parameter", message)
         self._taken += size
         self._buffers += buffers
-        if self._taken > self.size:
-            raise Fault(
+        if self._taken - size <= self.size < self._taken:
+            running.core.report(
                 "capacity",
                 f"buffers need {self._taken} bytes of a TBufPool that has {self.size}",
                 help="give the pool more memory with init_buf_pool",
+                fatal=not running.core.options.check,
             )
         if self._buffers > self._limit:
             message = f"a TBufPool made for {self._limit} buffers is given {self._buffers}"

@@ -238,3 +238,18 @@ def hand_packed(workspace, offset):
 def test_an_element_in_gm_is_aligned_to_its_size(a2, offset, count):
     found = findings(a2, hand_packed, 1, np.zeros(64, np.uint8), offset)
     assert kinds(found) == [("misaligned", "error")] * count
+
+
+@asc.jit
+def overfill(y):
+    asc.TPipe().init_buf_pool(pool := asc.TBufPool(), 64)
+    pool.init_buffer(asc.TBuf(), 128)
+    asc.LocalMemAllocator().alloc(None, asc.float32, 1 << 16)
+    gm(y).set_value(0, 1)
+
+
+def test_warn_mode_runs_on_past_a_full_pool():
+    y = np.zeros(1, np.int32)
+    with mcore.Device(check="warn") as device:
+        assert kinds(findings(device, overfill, 1, y)) == [("capacity", "warning")] * 2
+    assert y[0] == 1
