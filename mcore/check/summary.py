@@ -40,7 +40,7 @@ class Summary(NamedTuple):
     accesses: Integers
     """A row for each GM access: its index in `gm_steps`, its time and its row in `clocks`."""
     extents: Integers
-    """A row for each GM access: `lo`, `hi`, whether it writes, and the bits that alignment clears."""
+    """A row for each GM access: `lo`, `hi`, whether it writes, and its alignment less one."""
     clocks: Integers
     program: Any = None
     """The trace as the timing model sees it, on a device that profiles."""

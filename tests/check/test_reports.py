@@ -91,8 +91,8 @@ def test_warn_mode_runs_on_and_off_mode_is_silent():
 @asc.jit
 def collide(y, spread, peek: bool = False):
     tile = ub()
-    if peek:
-        asc.data_copy(tile, gm(y)[96:], 8)
+    if peek and asc.get_block_idx() == 3:
+        asc.data_copy(tile, gm(y)[80:], 8)
         sync("MTE2_V")
     asc.duplicate(tile, asc.get_block_idx() * spread, 64)
     sync("V_MTE3")
