@@ -1,6 +1,6 @@
 """Conflicting accesses to the private buffers of one core, exact to the byte."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from functools import cache
 from itertools import chain
@@ -202,12 +202,16 @@ class Hazards:
                     self._doubts[earlier, access].append(case)
 
     def findings(self) -> Iterator[Finding]:
-        """One finding for each pair of steps, however many of their operands collide."""
-        seen = set()
+        """One finding for each pair of sites, however many of their operands collide."""
+        seen, counts = set(), Counter[object]()
+        examples: dict[object, tuple[_Access, _Access]] = {}
         for (first, second), count in self._races.items():
             if (first.step, second.step) not in seen:
                 seen.add((first.step, second.step))
-                yield _race(first, second, count)
+                sites = first.step.stack, second.step.stack
+                examples.setdefault(sites, (first, second))
+                counts[sites] += count
+        return (_race(*pair, counts[sites]) for sites, pair in examples.items())
 
     def doubts(self) -> list[Doubt]:
         return [
