@@ -91,8 +91,8 @@ def test_warn_mode_runs_on_and_off_mode_is_silent():
 @asc.jit
 def collide(y, spread, peek: bool = False):
     tile = ub()
-    if peek and asc.get_block_idx() == 3:
-        asc.data_copy(tile, gm(y)[80:], 8)
+    if peek:
+        asc.data_copy(tile, gm(y)[96:], 8)
         sync("MTE2_V")
     asc.duplicate(tile, asc.get_block_idx() * spread, 64)
     sync("V_MTE3")
@@ -105,7 +105,7 @@ def test_unordered_writes_of_equal_bytes_are_only_a_warning(a2):
         assert kinds(findings(a2, collide, 4, y, 0)) == [("core-race", "warning")]
         assert y.tolist() == [0] * 88 + [1] * 16
     # The inputs of an array that changed in place are gone, so equality cannot be shown.
-    assert kinds(findings(a2, collide, 4, y, 0, True)) == [("core-race", "error")]
+    assert kinds(findings(a2, collide, 6, y, 0, True)) == [("core-race", "error")] * 2
 
 
 def test_findings_are_the_same_on_every_run(a2):
