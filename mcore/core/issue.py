@@ -16,8 +16,10 @@ from mcore.core import bounds
 from mcore.core.atomics import combine
 from mcore.core.core import Core
 from mcore.core.instruction import Instruction
+from mcore.core.loops import copy_polls
 from mcore.core.memory import POISON, Allocation
 from mcore.core.nan_trap import trapping
+from mcore.core.scalar_unit import polled_by_copy
 from mcore.core.unknown import skip
 from mcore.findings import Fault, Finding, Stack
 from mcore.region import Array, Region
@@ -79,6 +81,7 @@ class _Plan:
             chained=instruction.chained,
             unit_flag=instruction.unit_flag,
             bypass_l2=bypass_l2,
+            polls=self.gm is not None and operands[0].memory == "UB" and copy_polls(stack[0]),
         ).at(name, stack)
         # A plan that is not kept would otherwise give the checker a new step on every call.
         self.step = core.interned.setdefault(self.step.tag, self.step)
@@ -94,7 +97,7 @@ class _Plan:
     def fastest(self) -> Issue:
         """A function that does what `issue` does, with all that never changes taken out."""
         core, instruction, step = self.core, self.instruction, self.step
-        if self.faults or self.atomic or core.options.capture:
+        if self.faults or self.atomic or step.polls or core.options.capture:
             return self.issue
         viewable = all(self._viewable(index, region) for index, region in enumerate(self.regions))
         if not viewable or (self.cell and step.gm):
@@ -188,6 +191,9 @@ class _Plan:
             self.load_operand(args)
         if core.options.arithmetic:
             self._execute(regions, address)
+        if step.polls:
+            loaded = regions[0]
+            polled_by_copy(core, address, core.buffers.bytes["UB"][loaded.lo : loaded.hi])
         core.registers = self.instruction.registers or core.registers
 
     def _clip(self, lo: int, hi: int) -> tuple[Region, Step]:

@@ -18,6 +18,9 @@ _ENDLESS_FOR = r"for\s*\([^;]*;[^;]*;\s*\)"
 _STEP = r"(?:^|;)\s*(?:(?:\+\+|--)([\w.]+)|([\w.]+)\s*(?:\+\+|--|[-+]=|=\s*\2\s*[-+]))"
 _EXIT = r"\b(break|return)\b"
 _INVALIDATE = r"data_cache_clean_and_invalid|DataCacheCleanAndInvalid|dcci"
+_COPY = r"\b(?:data_copy|data_copy_pad|DataCopy|DataCopyPad)\s*\("
+_SCALAR_READ = r"get_value|GetValue"
+_NEARBY = 20
 _COMMENT = r"\s*(#|//).*"
 
 
@@ -32,6 +35,21 @@ class Waiting(IntEnum):
 
 def waiting(stack: Stack) -> Waiting:
     return max(map(_waiting, stack))
+
+
+def copy_polls(frame: Frame) -> bool:
+    """Whether a copy is the only one in a loop that counts nothing and tests what was copied."""
+    lines, at = linecache.getlines(frame.file), frame.line - 1
+    nearby = "".join(lines[max(at - _NEARBY, 0) : at + _NEARBY])
+    if at >= len(lines) or not ("while" in nearby or ";;" in nearby):
+        return False
+    for start in _enclosing(lines, at):
+        if re.match(_LOOP, _code(lines[start])):
+            text = ";".join(map(_code, [lines[start], *_body(lines, start)]))
+            endless = not text.startswith("for") or re.match(_ENDLESS_FOR, text)
+            alone = len(re.findall(_COPY, text)) == 1 and not re.search(_STEP, text)
+            return bool(endless and alone and re.search(_SCALAR_READ, text))
+    return False
 
 
 def _waiting(frame: Frame) -> Waiting:

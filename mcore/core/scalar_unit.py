@@ -65,6 +65,19 @@ def _cache(core: Core) -> Cache:
     return cache
 
 
+def _polling(core: Core) -> Cache:
+    """The cache after a poll is logged. Any other access since the last one was progress."""
+    cache = _cache(core)
+    if cache.accesses != len(core.addresses) - 1:
+        cache.seen.clear()
+    return cache
+
+
+def polled_by_copy(core: Core, address: int, data: bytes) -> None:
+    core.stamps.append(monotonic_ns())
+    _polling(core).waited(core, address, data)
+
+
 def accessor(core: Core, frame: FrameType, make: Callable[..., Any], *key: Any) -> Any:
     """The function that `make(core, *key)` returns, made once for the site in `frame`."""
     if frame is not core.frame:
@@ -164,9 +177,7 @@ def gm_element(
         locate(address)
         value = unpack(gm, address)[0]
         if waits:
-            now, cache = monotonic_ns(), _cache(core)
-            if cache.accesses != len(core.addresses) - 1:
-                cache.seen.clear()
+            now, cache = monotonic_ns(), _polling(core)
             # A loop's first look comes before its invalidate, and does no harm if it is stale.
             first = stale_poll.polls and address not in cache.seen
             poll = fresh_poll if not cached or cache.renews(address) or first else stale_poll

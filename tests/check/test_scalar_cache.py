@@ -156,6 +156,12 @@ def consume(x, how: asc.ConstExpr[str]):
         total = flags.get_value(0) + flags.get_value(8)
         while total < 2:
             total = reload(flags) + flags.get_value(8)
+    elif how == "copy":
+        status = ub(asc.int32, 16, at=64)
+        while True:
+            asc.data_copy(status, flags, 16)
+            if status.get_value(0) + status.get_value(8) == 2:
+                break
     elif how == "break":
         for _ in range(10**9):
             if flags.get_value(0) and flags.get_value(8):
@@ -178,7 +184,7 @@ def between_soft_barriers(x, workspace):
 def test_waits_are_judged_alike_on_every_schedule():
     with mcore.Device() as device:
         for device.schedule in range(6):
-            for how in "helper", "primed", "break", "no invalidate":
+            for how in "helper", "primed", "copy", "break", "no invalidate":
                 found = findings(device, consume, 3, np.zeros(32, np.int32), how)
                 assert {f.kind for f in found} == ({"core-race"} if " " in how else set()), how
         for device.schedule in range(6):
@@ -210,3 +216,15 @@ def test_more_polls_than_the_checker_has_memory_for_are_refused():
     with mcore.Device(mcore.Chip(cube_cores=1, vector_cores=1)) as device:
         found = findings(device, chain, 4200, np.ones(4201, np.int32))
     assert kinds(found) == [("unsupported", "error")]
+
+
+@asc.jit
+def copy_for_ever(flags):
+    asc.duplicate(ub(), 0.0, 8)
+    while ub().get_value(0) == 0:
+        asc.data_copy(ub(), gm(flags), 8)
+
+
+def test_polling_by_copy_that_can_never_end_is_a_deadlock(a2):
+    found = findings(a2, copy_for_ever, 2, np.zeros(8, np.float32))
+    assert kinds(found) == [("deadlock", "error")]
