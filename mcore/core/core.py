@@ -20,6 +20,8 @@ from mcore.trace import Pipe, Rules, Step, Trace
 
 _MAX_CALLERS = 64
 _MAX_PLANS = 20_000
+_SPARE_PLANS = 600
+"""A core keeps this many plans, and four times what one block has made. Each takes about 5 KB."""
 
 
 class Options(NamedTuple):
@@ -97,7 +99,7 @@ class Core:
 
         self.interned: dict[Any, Any] = {}
         """Objects that plans refer to, such as allocations, by value."""
-        self.planned = 0
+        self.planned = self._planned_before = self._most_planned = 0
         self.plans: dict[Any, Any] = {}
         """The plans of the function that is running, under its present callers."""
         self._contexts: dict[Any, Any] = {}
@@ -120,10 +122,12 @@ class Core:
 
     def begin(self, grid: Grid, actor: int, root: FrameType) -> None:
         """Power up for a block whose kernel will be called from `root`."""
-        if self.planned > _MAX_PLANS:
-            self.planned = 0
+        self._most_planned = max(self._most_planned, self.planned - self._planned_before)
+        if self.planned > min(_MAX_PLANS, _SPARE_PLANS + 4 * self._most_planned):
+            self.planned = self._most_planned = 0
             self._contexts.clear()
             self.interned.clear()
+        self._planned_before = self.planned
         self._callers.clear()
         self.grid, self.actor, self.root = grid, actor, root
         self.index = actor - grid.cubes if self.kind == AIV else actor

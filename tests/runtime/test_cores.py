@@ -9,6 +9,7 @@ import pytest
 import mcore
 import mcore.asc as asc
 from mcore.asc.runtime.config import KernelType
+from mcore.core.core import running
 from tests.kit import findings, gm, kinds, sync, ub
 
 
@@ -114,3 +115,17 @@ def test_the_language_works_only_inside_a_kernel():
         asc.get_block_idx()
     with pytest.raises(RuntimeError, match=r"kernel\[blocks\]"):
         talk()
+
+
+@asc.jit
+def fill_some(kept, count):
+    asc.duplicate(ub(count=2048), 1.0, count)
+    gm(kept).set_value(0, len(running.core.interned))
+
+
+def test_a_core_forgets_plans_that_launches_do_not_repeat():
+    kept = np.zeros(1, np.int32)
+    with mcore.Device() as device:
+        for count in range(1, 1300):
+            device.launch(fill_some, 1, kept, count)
+    assert kept[0] < 700
