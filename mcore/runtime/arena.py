@@ -20,6 +20,8 @@ ALIGNMENT = 512
 _KEEP = 1 * GIB
 """Freed pages below this address stay in memory, since fresh ones cost ten times a copy."""
 _SURELY_AVAILABLE = 64 * MIB
+_HUGE_PAGE = 2 * MIB
+_MADV_COLLAPSE = 25
 
 
 def available_memory() -> int:
@@ -35,19 +37,27 @@ def available_memory() -> int:
     return available
 
 
+def _address(mapping: mmap.mmap) -> int:
+    return np.frombuffer(mapping, np.uint8).ctypes.data
+
+
 class Arena:
     def __init__(self) -> None:
         size = os.sysconf("SC_PHYS_PAGES") * mmap.PAGESIZE
         self._file = os.memfd_create("mcore-gm")
-        os.ftruncate(self._file, size)
-        self.bytes = mmap.mmap(self._file, size)
-        self.origin: int = np.frombuffer(self.bytes, np.uint8).ctypes.data
+        os.ftruncate(self._file, size + _HUGE_PAGE)
+        # Huge pages need an address and a file offset that agree. The address is given out again.
+        with mmap.mmap(self._file, size) as trial:
+            offset = _address(trial) % _HUGE_PAGE
+        self.bytes = mmap.mmap(self._file, size, offset=offset)
+        self.origin = _address(self.bytes)
         """The address of GM's first byte, which is the same in every core."""
         self._pid = os.getpid()
         self._lock = threading.Lock()
         self._free = [(ALIGNMENT, size)]
         self._returned: list[tuple[int, int]] = []
         self._used = self._approved = 0
+        self._huge_until = -offset % _HUGE_PAGE
 
     def allocate(self, size: int, touched: bool = True) -> tuple[int, int]:
         """The start and end of a free range of at least `size` bytes. Its contents are junk.
@@ -64,6 +74,8 @@ class Arena:
                 if end - start >= needed:
                     self._free[index] = start + needed, end
                     self._used += needed
+                    if touched and needed > _HUGE_PAGE // 2:
+                        self._use_huge_pages(start, min(start + needed, _KEEP))
                     return start, start + needed
         raise MemoryError(f"GM has no free range of {size / MIB:,.0f} MiB")
 
@@ -93,6 +105,16 @@ class Arena:
                 f"{max(available, 0) / MIB:,.0f} MiB available"
             )
         self._approved = min(self._used + needed, _KEEP)
+
+    def _use_huge_pages(self, start: int, end: int) -> None:
+        """Every core faults in each page that it touches, so larger pages save most of that."""
+        first = max(self._huge_until, start - (start - self._huge_until) % _HUGE_PAGE)
+        if first < end:
+            self._huge_until = end + (first - end) % _HUGE_PAGE
+            with suppress(OSError):  # Only Linux 6.1 and later can, and only with memory to spare.
+                # Reading a byte of each gives it one small page to grow from.
+                self.bytes[first : self._huge_until : _HUGE_PAGE]
+                self.bytes.madvise(_MADV_COLLAPSE, first, self._huge_until - first)
 
     def _merge(self, start: int, end: int) -> None:
         self._used -= end - start
