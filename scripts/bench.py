@@ -1,14 +1,16 @@
 """Measure mcore's speed on the host, as ratios to baselines from the same run."""
 
 import argparse
+from collections.abc import Callable, Iterator
 
 from benchmarks import growth, operators, peers, runtime
+from benchmarks.measure import Row
 from threadpoolctl import threadpool_limits
 
-SECTIONS = {
-    "runtime": runtime.launches,
+SECTIONS: dict[str, Callable[[int], Iterator[Row]]] = {
+    "runtime": lambda cores: runtime.launches(),
     "operators": operators.large_cases,
-    "growth": growth.tenfold,
+    "growth": lambda cores: growth.tenfold(),
     "host": peers.host,
     # Last, because it imports torch, which makes every later fork slower.
     "workloads": peers.workloads,
@@ -18,12 +20,13 @@ SECTIONS = {
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=SECTIONS, default=SECTIONS)
-    chosen = parser.parse_args().only
+    parser.add_argument("--cores", type=int, default=24, help="for operators, host and workloads")
+    options = parser.parse_args()
     with threadpool_limits(1):
         for name, section in SECTIONS.items():
-            if name in chosen:
+            if name in options.only:
                 print(name)
-                for row in section():
+                for row in section(options.cores):
                     print(row, flush=True)
 
 

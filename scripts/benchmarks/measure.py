@@ -25,7 +25,7 @@ class Row(NamedTuple):
             goal = (
                 f"{'>=' if self.at_least else '<='} {self.target:<5g}{'met' if met else 'MISSED'}"
             )
-        return f"  {self.name:<58}{self.ratio:8.2f}  {goal:<16}{self.detail}"
+        return f"  {self.name:<62}{self.ratio:8.2f}  {goal:<16}{self.detail}"
 
 
 def ratio(

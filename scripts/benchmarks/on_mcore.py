@@ -1,4 +1,4 @@
-"""The workloads as ordinary mcore kernels on 24 cores."""
+"""The workloads as ordinary mcore kernels."""
 
 from collections.abc import Callable
 
@@ -8,8 +8,6 @@ from benchmarks.measure import Job
 from benchmarks.workloads import MATMUL_TILE_K, Array, Workload
 from kernels.matmul import matmul
 from kernels.softmax import softmax
-
-CORES = 24
 
 
 def tensor(address: asc.GlobalAddress) -> asc.GlobalTensor:
@@ -74,22 +72,23 @@ def prepare(
     w: Workload,
     inputs: list[Array],
     device: mcore.Device,
+    cores: int,
     place: Callable[[Array], Array] | None = None,
 ) -> Job:
     """`place` says where the arrays live; by default in GM."""
     arrays = list(map(place or device.array, inputs))
     if w.op == "softmax":
-        return lambda: softmax(arrays[0], cores=CORES, device=device, tile_rows=w.tile_rows)
+        return lambda: softmax(arrays[0], cores=cores, device=device, tile_rows=w.tile_rows)
     if w.op == "matmul":
         tile = {"tile_m": w.tile_rows, "tile_n": w.tile_cols, "tile_k": MATMUL_TILE_K}
-        return lambda: matmul(arrays[0], arrays[1], cores=CORES, device=device, **tile)
+        return lambda: matmul(arrays[0], arrays[1], cores=cores, device=device, **tile)
     out = (place or device.array)(inputs[0] * 0)
 
     def launch() -> Array:
         if w.op == "add":
-            device.launch(add, CORES, *arrays, out, out.size, w.tile_cols)
+            device.launch(add, cores, *arrays, out, out.size, w.tile_cols)
         else:
-            device.launch(transpose, CORES, *arrays, out, w)
+            device.launch(transpose, cores, *arrays, out, w)
         return out
 
     return launch

@@ -57,7 +57,7 @@ _BASELINES: dict[str, tuple[Callable[..., Job], str, float]] = {
 }
 
 
-def large_cases() -> Iterator[Row]:
+def large_cases(cores: int) -> Iterator[Row]:
     for name, (baseline, against, target) in _BASELINES.items():
         operator: mcore.Operator = import_module(f"kernels.{name}").OPERATOR
         chip = operator.chips[0]
@@ -68,7 +68,7 @@ def large_cases() -> Iterator[Row]:
                 inputs = {
                     k: v if v is None else on.array(v) for k, v in operator.draw(case).items()
                 }
-                values = operator.case(case) | inputs | {"cores": 24}
+                values = operator.case(case) | inputs | {"cores": cores}
                 job, unchecked = (
                     partial(operator.call, operator.run, values | {"device": device})
                     for device in (on, off)

@@ -17,7 +17,7 @@ from benchmarks.workloads import WORKLOADS
 _TRITON_TARGETS = {"add_small_tiles": 75.0, "matmul_f16": 10.0}
 
 
-def workloads() -> Iterator[Row]:
+def workloads(cores: int) -> Iterator[Row]:
     times = {}
     for name, w in WORKLOADS.items():
         inputs, chip = w.inputs(), on_mcore.chip_for(w)
@@ -27,7 +27,7 @@ def workloads() -> Iterator[Row]:
             mcore.Device(chip, profile=True) as profiling,
         ):
             job, unchecked, profiled = (
-                on_mcore.prepare(w, inputs, d) for d in (on, off, profiling)
+                on_mcore.prepare(w, inputs, d, cores) for d in (on, off, profiling)
             )
             w.check(inputs, job())
             times[name], numpy = best(job, partial(w.reference, inputs), seconds=2)
@@ -54,12 +54,12 @@ def workloads() -> Iterator[Row]:
     yield Row("geometric mean: Triton / mcore", geometric_mean(speedups), 50, True)
 
 
-def host() -> Iterator[Row]:
+def host(cores: int) -> Iterator[Row]:
     """What the host adds to a large launch."""
     w = WORKLOADS["add_f32"]
     inputs = w.inputs()
     with mcore.Device() as device:
-        in_gm, outside = (on_mcore.prepare(w, inputs, device, p) for p in (None, np.copy))
+        in_gm, outside = (on_mcore.prepare(w, inputs, device, cores, p) for p in (None, np.copy))
         target = device.array(inputs[0])
         direct, copied, copy = best(in_gm, outside, lambda: np.copyto(target, inputs[0]))
         yield ratio(
@@ -71,7 +71,7 @@ def host() -> Iterator[Row]:
         times = []
         for count in (1, 2):
             with mcore.Device(on_mcore.chip_for(w)) as device:
-                job = on_mcore.prepare(w, w.inputs(), device)
+                job = on_mcore.prepare(w, w.inputs(), device, cores)
                 job()
                 for pid in (0, *device.pids):
                     os.sched_setaffinity(pid, cpus[:count])

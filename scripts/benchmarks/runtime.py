@@ -16,9 +16,10 @@ import mcore
 import mcore.asc as asc
 from benchmarks import on_mcore
 from benchmarks.measure import Row, best, ratio
-from benchmarks.on_mcore import CORES, tensor
+from benchmarks.on_mcore import tensor
 from benchmarks.workloads import TINY
 
+CORES = 24
 _ROUNDS = 500
 _ACCESSES = 32768
 
@@ -54,7 +55,7 @@ def _meet(barrier: Any) -> None:
 
 def launches() -> Iterator[Row]:
     with mcore.Device() as device:
-        tiny = on_mcore.prepare(TINY, TINY.inputs(), device)
+        tiny = on_mcore.prepare(TINY, TINY.inputs(), device, CORES)
         (warm,), (forked,) = best(tiny), best(_processes)
         yield ratio("starting and joining 24 processes / a tiny launch", forked, warm, 15, True)
 
