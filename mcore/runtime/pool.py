@@ -14,7 +14,7 @@ from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
 from functools import cache
 from queue import SimpleQueue
-from typing import Any
+from typing import Any, TypeVar
 
 import multiprocess
 from threadpoolctl import ThreadpoolController
@@ -25,6 +25,8 @@ from mcore.runtime.board import Board
 from mcore.runtime.freshness import Snapshot
 from mcore.runtime.interrupts import uninterrupted
 from mcore.runtime.worker import INTERRUPT, Worker
+
+T = TypeVar("T")
 
 _CONTEXT = multiprocess.get_context("fork")
 _REMEMBERED = 64
@@ -42,17 +44,26 @@ _LAST_WORDS = 2.0
 
 @cache
 def _forker(pid: int) -> "SimpleQueue[Callable[[], None]]":
-    """A thread that lasts as long as the process: a worker dies with the thread that forked it."""
     jobs: SimpleQueue[Callable[[], None]] = SimpleQueue()
 
     def serve() -> None:
-        # Workers inherit the mask, so neither signal can hit one before it has its handlers.
-        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT, INTERRUPT])
         while True:
             jobs.get()()
 
     threading.Thread(target=serve, name="mcore-forker", daemon=True).start()
     return jobs
+
+
+def _on_lasting_thread(job: Callable[[], T]) -> T:
+    """A worker dies with the thread that forked it.
+
+    The main thread is best: under Python 3.13.0, a signal cannot stop a loop in another's child.
+    """
+    if threading.current_thread() is threading.main_thread():
+        return job()
+    done: SimpleQueue[T] = SimpleQueue()
+    _forker(os.getpid()).put(lambda: done.put(job()))
+    return done.get()
 
 
 _blas = cache(ThreadpoolController)
@@ -103,10 +114,8 @@ class Pool:
         for age, (key, snapshot) in enumerate(reversed(list(known.items()))):
             if key not in wanted and (age >= _REMEMBERED or not snapshot.holds()):
                 del known[key]
-        done: SimpleQueue[BaseException | None] = SimpleQueue()
         with uninterrupted():
-            _forker(os.getpid()).put(lambda: done.put(self._fork(workers)))
-            error = done.get()
+            error = _on_lasting_thread(lambda: self._fork(workers))
         if error is not None:
             self.close()
             raise OSError(f"cannot start {workers} core processes: {error}") from error
@@ -119,6 +128,8 @@ class Pool:
         return bool(poller.poll(0))
 
     def _fork(self, workers: int) -> BaseException | None:
+        # Workers inherit the mask, so neither signal can hit one before it has its handlers.
+        mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT, INTERRUPT])
         try:
             with _blas().limit(limits=1), warnings.catch_warnings():
                 warnings.filterwarnings("ignore", ".*fork", DeprecationWarning)
@@ -136,6 +147,8 @@ class Pool:
                     self._processes.append(process)
         except Exception as error:
             return error
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
         return None
 
     def exchange(

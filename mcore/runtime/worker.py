@@ -114,6 +114,8 @@ class Worker:
     def _detach(self) -> None:
         """Let go of all that belongs to the host, but die with it."""
         gc.freeze()
+        sys.settrace(None)
+        sys.setprofile(None)
         die_with_parent()
         if os.getppid() != self._host:
             os._exit(0)
