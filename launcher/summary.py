@@ -82,11 +82,12 @@ def text(facts: dict[str, Any], trial: Trial) -> str:
     problem = [f"{name} {shape}" for name, shape in facts["inputs"].items()]
     problem += [f"{key} {spell(value)}" for key, value in facts["attributes"].items()]
     processes = f" in {count(len(facts['pids']), 'process', 'es')}" if facts["pids"] else ""
+    blocks = max((report.blocks for report in trial.reports), default=facts["cores"])
     rows = {
         "case": facts["case"],
         "input": "; ".join(problem),
         "output": "; ".join(f"{name} {shape}" for name, shape in facts["outputs"].items()),
-        "chip": f"{facts['chip']}, {count(facts['cores'], 'block')}{processes}",
+        "chip": f"{facts['chip']}, {count(blocks, 'block')}{processes}",
         "tiling": facts["tiling"],
         **_work_rows(_work(trial)),
         "time": f"{facts['host_seconds'] * 1e3:,.1f} ms on this host",
