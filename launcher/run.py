@@ -165,6 +165,8 @@ def _run_script(args: argparse.Namespace) -> int:
         while entry and entry.tb_frame.f_code.co_filename != script:
             entry = entry.tb_next
         if entry is None:
+            if isinstance(error, SyntaxError) and not error.filename:
+                raise ValueError(f"{script} is not UTF-8 text: {error.msg}") from None
             raise  # The file is not a Python script.
         if _SHOWN in getattr(error, "__notes__", ()):
             calls = kernel_stack(reversed(list(traceback.walk_tb(entry))))

@@ -112,6 +112,13 @@ def test_bad_usage_is_one_line(python, words, cause):
     assert cause in done.stderr
 
 
+def test_a_script_saved_as_utf16_is_named(python, tmp_path):
+    (script := tmp_path / "wide.py").write_text("print(1)", encoding="utf-16")
+    done = python(f"launcher run {script}")
+    assert done.returncode == 2
+    assert f"{script} is not UTF-8 text" in done.stderr
+
+
 @pytest.mark.skipif(not find_spec("torch"), reason="needs torch")
 def test_npu_tensors_live_on_the_cpu(python):
     done = python("launcher run --no-portable npu.py")
