@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import re
 import subprocess
 import sys
 from collections.abc import Callable, Iterator, Sequence
@@ -32,6 +33,9 @@ def parse_rest(parser: options.Parser, args: argparse.Namespace, argv: Sequence[
         rest.insert(0, "--")
     end = rest.index("--") if "--" in rest else len(rest)
     others = parser.parse_known_args(rest[:end], args)[1]
+    for word in others:
+        if re.match(r"--?[A-Za-z]", word):  # Passed on, a misspelt --verify would verify nothing.
+            raise ValueError(f"run has no option {word}; put the program's own options after --")
     args.sources = [args.program, *filter(is_source, others)]
     args.arguments = [word for word in others if not is_source(word)] + rest[end + 1 :]
 

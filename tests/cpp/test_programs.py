@@ -67,6 +67,14 @@ def test_failures_exit_with_1(run, words, messages):
     assert all(message in err for message in messages), err
 
 
+@pytest.mark.parametrize("option", ["--verfy", "-O2"])
+def test_unknown_options_reach_the_program_only_after_two_dashes(run, option):
+    status, out, err = run(option, "false")
+    assert (status, out) == (2, "")
+    assert f"no option {option}" in err
+    assert run("--", option, "false")[0] == 0
+
+
 def test_a_compile_error_is_bad_input(capfd):
     assert main(["run", "--json", str(PROGRAM)]) == 2
     out, err = capfd.readouterr()
