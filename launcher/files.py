@@ -74,10 +74,12 @@ def describe(array: Array) -> str:
 
 
 def check_writable(path: Path) -> None:
-    """Refuse before the run what would fail after it."""
+    """Refuse before the run what would fail after it, or destroy an operator's source."""
     folder = path.resolve().parent
     if path.is_dir():
         raise IsADirectoryError(errno.EISDIR, "Is a directory", str(path))
+    if path.is_file() and path.resolve().suffix.lower() == ".py":
+        raise ValueError(f"this run would overwrite {path}, which is Python source")
     if not folder.is_dir():
         raise ValueError(f"cannot write {path}: there is no directory {folder}")
     if not os.access(path if path.exists() else folder, os.W_OK):

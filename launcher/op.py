@@ -1,6 +1,7 @@
 """Run an operator on emulated cores, and compare it with its reference."""
 
 import argparse
+import sys
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -79,6 +80,8 @@ def main(argv: Sequence[str]) -> int:
     timed = trial.reports if profiling.wanted(args) and trial.outputs else []
     if timed and args.trace:
         profiling.save_trace(args.trace, timed)
+    elif args.trace:
+        print(f"mcore: {args.trace} is not written: no run completed on the cores", file=sys.stderr)
     if args.json:
         console.print_json(facts | ({"profile": profiling.facts(timed)} if timed else {}))
     else:

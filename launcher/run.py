@@ -56,9 +56,9 @@ def main(argv: Sequence[str]) -> int:
             f"-I, -D, --cwd and --verify are for files in {' '.join(program.SUFFIXES)}"
         )
     if args.trace:
-        files.check_writable(args.trace)
         if args.trace.exists() and args.trace.samefile(args.program):
             raise ValueError(f"--trace would overwrite the program {args.program}")
+        files.check_writable(args.trace)
         args.trace = args.trace.absolute()  # The program may change directory.
 
     session = _Session(args)

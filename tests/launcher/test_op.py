@@ -207,6 +207,19 @@ def test_files_that_cannot_be_meant_are_refused(command, tmp_path):
     refused(command(*TRANSPOSE, "--input", "x.npy", "--output", "./x.npy"), "would overwrite")
 
 
+@pytest.mark.parametrize("words", [["--output"], ["--trace"], ["scale", "--csv"]])
+def test_the_operators_source_is_never_overwritten(command, tmp_path, words):
+    source = "from kernels.softmax import OPERATOR"
+    (tmp_path / "mine.py").write_text(source)
+    refused(command(*words, "mine.py", "--op", "mine.py", "--shape", "1,8"), "Python source")
+    assert (tmp_path / "mine.py").read_text() == source
+
+
+def test_a_trace_that_is_not_written_says_so(command):
+    result = command("--op", "softmax", "--shape", "0,8", "--trace", "t.json")
+    assert result.status == 0 and "t.json is not written" in result.err
+
+
 def test_a_failed_write_leaves_the_old_file(command, tmp_path):
     (tmp_path / "y.bin").write_bytes(b"old")
     assert command(*TRANSPOSE, "--shape", "2").status == 0
