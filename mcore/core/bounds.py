@@ -49,17 +49,22 @@ def confine(core: Core, region: Region, written: bool, faults: list[Finding]) ->
 
 
 def past_argument(argument: Argument, address: int, region: Region, step: Step) -> Finding:
-    """Real kernels read a little too much and ignore it, so only a write is an error."""
+    """Real kernels read a little too much and ignore it, so that is only a warning."""
     name, start, end = argument
     lo, hi = address + region.lo, address + region.hi
     verb = "write" if step.stores else "read"
+    fix = "copy only what is left of the last tile, with data_copy_pad if that is not whole blocks"
+    # No argument starts at 0, and no overrun lies wholly before its argument.
+    stray = not start or hi <= start
+    if stray:
+        fix = "check the offset's sign, and that the pointer is into GM that is still allocated"
     return Finding(
         "out-of-bounds",
         f"a {verb} runs {_excess(lo, hi, start, end)} of argument {name}",
         (step.site(verb),),
         f"it touches bytes {lo - start}..{hi - start - 1} of {name}, which has {end - start}",
-        "copy only what is left of the last tile, with data_copy_pad if that is not whole blocks",
-        severity="error" if step.stores else "warning",
+        fix,
+        severity="error" if step.stores or stray else "warning",
     )
 
 

@@ -253,3 +253,17 @@ def test_warn_mode_runs_on_past_a_full_pool():
     with mcore.Device(check="warn") as device:
         assert kinds(findings(device, overfill, 1, y)) == [("capacity", "warning")] * 2
     assert y[0] == 1
+
+
+@asc.jit
+def load_from(x, at):
+    source = asc.GlobalTensor() if at is None else gm(x)[at:]
+    asc.data_copy(ub(asc.uint8), source, 64)
+
+
+@pytest.mark.parametrize(
+    ("at", "severity"), [(32, "warning"), (-32, "warning"), (-64, "error"), (None, "error")]
+)
+def test_a_stray_read_is_worse_than_an_overrun(a2, at, severity):
+    found = findings(a2, load_from, 1, np.ones(64, "u1"), at)
+    assert kinds(found) == [("out-of-bounds", severity)]
