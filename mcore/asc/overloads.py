@@ -24,10 +24,6 @@ def plain(value: Any) -> Any:
     return value.item() if isinstance(value, np.generic) else value
 
 
-def is_number(value: object) -> bool:
-    return isinstance(value, (int, float, Scalar, np.generic))
-
-
 @cache
 def _parts(annotation: Any) -> tuple[Any, tuple[Any, ...]]:
     return get_origin(annotation), get_args(annotation)

@@ -1,6 +1,6 @@
 """What a device needs of a kernel, whichever language it is written in."""
 
-from typing import Any, NamedTuple, Protocol, runtime_checkable
+from typing import Any, NamedTuple, Protocol
 
 from mcore.grid import KernelType
 
@@ -16,7 +16,6 @@ class Call(NamedTuple):
     cube_only: bool = False
 
 
-@runtime_checkable
 class Kernel(Protocol):
     def bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Call:
         """Runs on the host. Raises TypeError or ValueError if the call is not a valid one."""
