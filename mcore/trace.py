@@ -66,8 +66,8 @@ class Step:
     mode = 0
     cycles = 0.0
     """Cycles for which the instruction occupies a compute pipe, start-up and conflicts aside."""
-    atomic = False
-    """Whether its GM write is an atomic read-modify-write."""
+    atomic = ""
+    """The operation and type, such as "add float32", if its GM write is a read-modify-write."""
     chained = False
     """Whether the hardware orders it after earlier instructions of its pipe on the same bytes."""
     unit_flag = 0

@@ -144,7 +144,7 @@ def _candidates(
 ) -> Integers:
     """Pairs of owners such that, if all of them are ordered, so is every conflicting pair."""
     writes = accesses.writes[row] & real
-    atomic = accesses.each(lambda step: step.atomic)[row]
+    atomic = accesses.each(lambda step: bool(step.atomic))[row]
     found = [overlap.neighbours(owner, segment, writes & ~atomic, np.ones(len(row), bool))]
     found += _around_races(row[writes], segment[writes], ~atomic[writes], before)
     if atomic.any():

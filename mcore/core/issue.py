@@ -77,7 +77,7 @@ class _Plan:
             writes=(*self.regions[: self.outputs], *self.junk),
             reads=tuple(self.regions[self.outputs :]),
             cycles=instruction.cycles,
-            atomic=self.atomic,
+            atomic=f"{self.registers.atomic} {self.registers.atomic_type}" if self.atomic else "",
             chained=instruction.chained,
             unit_flag=instruction.unit_flag,
             bypass_l2=bypass_l2,

@@ -119,7 +119,7 @@ class Arguments:
 
     def recoverable(self, accesses: Accesses) -> bool:
         """Whether `copy_in` restores all that the kernel read, so that it can run again."""
-        reads = ~accesses.writes | accesses.each(lambda step: step.atomic)
+        reads = ~accesses.writes | accesses.each(lambda step: bool(step.atomic))
         restored = np.zeros(len(reads), bool)
         for placed in self._placed:
             if placed.copied:
