@@ -244,7 +244,7 @@ def _pad_element(dtype: DataType, bits: int | None) -> Array | None:
         bits, given = core.registers.pad_value, core.registers.pad_type
         if bits and given and given != dtype and (given.is_float() or dtype.is_float()):
             core.report(
-                "parameter",
+                "scalar",
                 f"the pad value was set as {given}, so its bits mean another number as {dtype}",
                 help=f"call set_pad_value(asc.number(value, asc.{dtype}))",
                 severity="warning",

@@ -143,7 +143,7 @@ def test_padding_with_no_value_is_uninitialised(a2):
 def test_the_pad_register_holds_bits_and_a_padding_value_replaces_them(a2):
     half, one = asc.float16, source(0, 2)
     unpadded = "pad", Ext(1, 2), PadExt(half, False, 0, 15)
-    warning = [("parameter", "warning")]
+    warning = [("scalar", "warning")]
     check(a2, half, [(0, one + bytes(30))], ("value", 1, asc.float32), unpadded, expect=warning)
     calls = ("value", 1, half), ("pad", Ext(1, 2), PadExt(half, True, 0, 15, 2)), unpadded
     check(a2, half, [(0, one + element(2, half) * 15)], *calls)

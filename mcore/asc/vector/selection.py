@@ -129,7 +129,6 @@ def _whole_repeats(count: int, dtype: DataType) -> Lanes:
             f"count is {count}, not a multiple of {width}, so the last {count % width} elements "
             "are not compared",
             help="round the count, and the buffers, up to 256 bytes",
-            severity="warning",
         )
         count -= count % width
     return first(count, width)

@@ -65,15 +65,25 @@ def test_only_the_950_honours_a_comparisons_mask(a2, a5, dtype, mask, left, righ
         assert [unpack(rig[out]) for out in outs] == expected.tolist()
 
 
-def test_the_910b_leaves_a_remainder_uncompared(a2):
-    rig = Rig(a2)
-    out = rig.zeros(32, "u1")
-    rig.compare_scalar(out, rig.zeros(128, "f4"), 0, asc.CMPMODE.EQ, 100)
-    with pytest.warns(mcore.KernelWarning, match="last 36 elements are not compared"):
-        rig.run()
+def test_the_910b_leaves_a_remainder_uncompared():
+    with mcore.Device(check="warn") as device:
+        rig = Rig(device)
+        out = rig.zeros(32, "u1")
+        rig.compare_scalar(out, rig.zeros(128, "f4"), 0, asc.CMPMODE.EQ, 100)
+        with pytest.warns(mcore.KernelWarning, match="last 36 elements are not compared"):
+            rig.run()
     assert sum(unpack(rig[out])) == 64
-    rig.compare_scalar(out, rig.zeros(64, "i4"), 0, asc.CMPMODE.LT, 64)
-    assert "only for equality" in rig.error()
+
+
+@pytest.mark.parametrize(
+    ("dtype", "count", "text"),
+    [("f4", 100, "parameter: count is 100, not a multiple"), ("i4", 64, "only for equality")],
+)
+def test_comparisons_that_the_910b_lacks_are_errors(a2, dtype, count, text):
+    rig = Rig(a2)
+    x = rig.zeros(128, dtype)
+    rig.compare(rig.zeros(32, "u1"), x, x, asc.CMPMODE.LT, count)
+    assert text in rig.error()
 
 
 @given(
