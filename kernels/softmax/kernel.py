@@ -6,7 +6,8 @@ In UB a row is padded with -inf, which changes neither its maximum nor its sum o
 from math import inf
 
 import mcore.asc as asc
-from kernels.softmax.tiling import BLOCK_LANES, LANES, Tiling
+from kernels.softmax.tiling import BLOCK_LANES, LANES, ShortRows
+from mcore.asc import adv
 
 BLOCK = 32
 BUFFERS = 2
@@ -15,12 +16,10 @@ BUFFERS = 2
 class RowReducer:
     """Reduces each row of a float32 tile, and repeats the result all along the row."""
 
-    def __init__(self, pipe: asc.TPipe, t: Tiling) -> None:
+    def __init__(self, pipe: asc.TPipe, t: ShortRows) -> None:
         self.t = t
-        rows = t.tile_rows + -t.tile_rows % BLOCK_LANES
-        self.partials = scratch(pipe, rows * t.pitch // t.group)
-        self.results = scratch(pipe, rows)
-        self.blocks = scratch(pipe, rows * BLOCK_LANES)
+        self.partials = scratch(pipe, t.tile_rows * t.pitch // t.group)
+        self.results = scratch(pipe, t.tile_rows)
         self.tile = scratch(pipe, t.tile_rows * t.pitch)
 
     def __call__(self, how: asc.ReduceType, x: asc.LocalTensor, rows: int) -> asc.LocalTensor:
@@ -35,12 +34,7 @@ class RowReducer:
         asc.reduce_repeat(
             self.results, self.partials, partials, rows, 1, 1, stride, how, only_value
         )
-        asc.brcb(self.blocks, self.results, asc.ceildiv(rows, BLOCK_LANES), asc.BrcbRepeatParams())
-        # In counter mode a repeat of `copy` is a whole row, and a stride of 0 rereads one block.
-        along_rows = asc.CopyRepeatParams(1, 0, t.pitch // BLOCK_LANES, 1)
-        asc.set_mask_count()
-        asc.copy(self.tile, self.blocks, t.pitch, rows, along_rows)
-        asc.set_mask_norm()
+        adv.broadcast(self.tile, self.results, [rows, t.pitch], [rows, 1])
         return self.tile
 
 
@@ -51,7 +45,7 @@ def scratch(pipe: asc.TPipe, count: int) -> asc.LocalTensor:
 
 
 @asc.jit
-def softmax_kernel(x: asc.GlobalAddress, y: asc.GlobalAddress, t: Tiling) -> None:
+def softmax_kernel(x: asc.GlobalAddress, y: asc.GlobalAddress, t: ShortRows) -> None:
     x_gm, y_gm, dtype = asc.GlobalTensor(), asc.GlobalTensor(), x.dtype
     x_gm.set_global_buffer(x)
     y_gm.set_global_buffer(y)

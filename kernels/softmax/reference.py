@@ -3,6 +3,7 @@
 import numpy as np
 
 from kernels.host import Array
+from kernels.softmax.tiling import LONG_TILE_ELEMENTS, SHORT_WIDTH
 
 
 def reference(x: Array) -> Array:
@@ -15,6 +16,12 @@ def reference(x: Array) -> Array:
 def tolerance(x: Array) -> tuple[float, float]:
     """`x - max` rounds by 2**-24 of up to 104, beyond which its exponential is 0. Together with
     `exp`, 12 levels of additions and the division, that stays under 2**-17. Then the result is
-    rounded to its own type. The 950 flushes float32 subnormals to 0."""
-    limits = np.finfo(x.dtype)
-    return 2.0**-17 + float(limits.eps) / 2, max(float(limits.smallest_subnormal), 2.0**-126)
+    rounded to its own type. The 950 flushes float32 subnormals to 0.
+
+    In a long row, the 910B adds a tile's 112 repeats in order, and each tile rescales the sum.
+    """
+    limits, width = np.finfo(x.dtype), x.shape[-1]
+    rtol = 2.0**-17 + float(limits.eps) / 2
+    if width > SHORT_WIDTH:
+        rtol += 2.0**-16 + 2.0**-21 * width / LONG_TILE_ELEMENTS
+    return rtol, max(float(limits.smallest_subnormal), 2.0**-126)
