@@ -67,6 +67,9 @@ class Operator:
     inputs: Callable[..., Mapping[str, Array | None]] | None = None
     """Makes the named inputs from a case and `draw`, a `Draw`. An absent input is None."""
     outputs: Sequence[str] = ("y",)
+    prefilled: Sequence[str] = ()
+    """Outputs of which the host computes a part. In any other, what no core stores must be one
+    constant, such as zeros for atomics, or an input's own elements."""
     fit: Callable[..., Case] | None = None
     """Attributes that suit a shape which the user gave without them, such as a reversed `perm`."""
     tunables: Mapping[str, type | Sequence[Any]] = field(default_factory=dict)
@@ -89,9 +92,11 @@ class Operator:
         if not self.cases or not all(isinstance(case, Mapping) for case in self.cases.values()):
             raise TypeError('cases maps names to cases, as in {"small": {"shape": (8, 8)}}')
         object.__setattr__(self, "default", self.default or next(iter(self.cases)))
-        for name in "outputs", "chips":
+        for name in "outputs", "prefilled", "chips":
             if isinstance(getattr(self, name), str):
                 object.__setattr__(self, name, (getattr(self, name),))
+        if unknown := set(self.prefilled) - set(self.outputs):
+            raise ValueError(f"prefilled names {min(unknown)}, which is not one of the outputs")
 
     @property
     def attributes(self) -> dict[str, Any]:

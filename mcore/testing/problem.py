@@ -1,7 +1,8 @@
 """One case of an operator with its inputs, and what came of running it."""
 
 import time
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -16,11 +17,11 @@ from mcore.runtime.device import Device
 from mcore.runtime.report import Report
 from mcore.testing.compare import Mismatch, as_array, assert_close
 from mcore.testing.draw import require_memory
+from mcore.testing.poison import is_poison, poison, poisoned_allocations
+from mcore.testing.stores import Stores
 
 if TYPE_CHECKING:
     from mcore.testing.operator import Case, Operator
-
-_POISON = 0xFF
 
 
 @dataclass
@@ -85,11 +86,12 @@ class Problem:
         if self.blank:
             trial.outputs = {}
         self.compare(trial)
-        # A later run may be handed this memory, and must not find the right answer in it.
+        # An operator may keep its output's memory, and the next run must not find the answer there.
+        for output in trial.outputs.values():
+            stores = Stores(output, trial.reports)
+            if stores.known and stores.array.flags.writeable:
+                poison(stores.array)
         for report in trial.reports:
-            for output in trial.outputs.values():
-                if name := _argument_holding(output, report):
-                    report.arrays[name].reshape(-1).view(np.uint8).fill(_POISON)
             report.arrays = {}
         trial.outputs = {}
         return trial
@@ -102,7 +104,8 @@ class Problem:
         values |= {k: v if v is None else device.array(v) for k, v in self.inputs.items()}
         values |= {"device": device, "chip": device.chip, "cores": trial.cores}
         started = time.perf_counter()
-        with device.current(), device.recording() as trial.reports:
+        allocations = nullcontext() if self.blank else poisoned_allocations()
+        with allocations, device.current(), device.recording() as trial.reports:
             try:
                 result = self.operator.call(self.operator.run, values)
                 trial.outputs = self._named(result, "the operator")
@@ -113,16 +116,27 @@ class Problem:
 
     def compare(self, trial: Trial, golden: Mapping[str, Array] | None = None) -> None:
         """Note the first output that is wrong. `golden` stands in for the reference's outputs."""
+        if not trial.outputs:
+            return
         golden = golden or {}
         require_memory(2 * sum(each.nbytes for each in trial.outputs.values()), "the comparison")
         expected = {k: golden[k] if k in golden else self.expected[k] for k in trial.outputs}
+        rtol, atol = self._tolerance(expected)
         for name, actual in trial.outputs.items():
-            rtol, atol = self._tolerance(expected)
-            options: dict[str, Any] = {"rtol": rtol, "atol": atol, "name": name}
+            stores = Stores(actual, trial.reports)
+            unwritten = stores.unwritten()
+            written = None if unwritten is None else ~unwritten
             try:
-                assert_close(actual, expected[name], **options)
+                assert_close(
+                    actual, expected[name], rtol=rtol, atol=atol, name=name, written=written
+                )
             except Mismatch as mismatch:
-                trial.error = _traced(mismatch, actual, expected[name], options, trial.reports)
+                trial.error = _with_store(mismatch, stores)
+                return
+            if unwritten is None or name in self.operator.prefilled:
+                continue
+            if not _is_deliberate(actual, unwritten, self.inputs.values()):
+                trial.error = _never_written(name, unwritten)
                 return
 
     def _tolerance(self, expected: dict[str, Array]) -> tuple[Any, Any]:
@@ -144,45 +158,34 @@ class Problem:
         return dict(zip(names, map(as_array, arrays)))
 
 
-def _argument_holding(output: Array, report: Report) -> str | None:
-    """The argument of a launch that is `output`, or of which `output` is a plain copy."""
-    alike = {
-        name: array
-        for name, array in report.arrays.items()
-        if array.nbytes == output.nbytes > 0 and array.flags.writeable
-    }
-    if not output.flags.c_contiguous:
-        return None
-    for name, array in alike.items():
-        if np.may_share_memory(array, output):
-            return name
-    wanted = output.tobytes() if alike else b""
-    copies = [name for name, array in alike.items() if array.tobytes() == wanted]
-    return next((name for name in copies if report.written(name).any()), None)
+def _is_deliberate(output: Array, unwritten: Array, inputs: Iterable[Array | None]) -> bool:
+    """Whether the unwritten elements are one constant, or those of an input updated in part."""
+    kept = output[unwritten]
+    if kept.tobytes() == kept[:1].tobytes() * len(kept):
+        return not is_poison(kept[:1])
+    return any(
+        x is not None
+        and x.size == output.size
+        and x.reshape(output.shape)[unwritten].tobytes() == kept.tobytes()
+        for x in inputs
+    )
 
 
-def _traced(
-    mismatch: Mismatch,
-    actual: Array,
-    expected: Array,
-    options: dict[str, Any],
-    reports: list[Report],
-) -> Mismatch:
-    """The mismatch again, with what the launches know of who stored which element."""
-    holders = [(r, name) for r in reports if (name := _argument_holding(actual, r))]
-    if mismatch.first is None or not holders:
+def _never_written(name: str, unwritten: Array) -> Mismatch:
+    first = tuple(map(int, np.unravel_index(unwritten.argmax(), unwritten.shape)))
+    return Mismatch(
+        f"{np.count_nonzero(unwritten):,} of {unwritten.size:,} elements of {name} were never "
+        f"written, from {list(first)}\n  they are right only because the memory already held them"
+        f'\n  if the host puts them there, give the Operator prefilled=["{name}"]',
+        first,
+    )
+
+
+def _with_store(mismatch: Mismatch, stores: Stores) -> Mismatch:
+    """The mismatch again, naming the store behind its first element if that is known."""
+    site = None if mismatch.first is None else stores.last(mismatch.first)
+    if site is None:
         return mismatch
-    stored = np.logical_or.reduce([report.written(name) for report, name in holders])
-    written = stored.reshape(*actual.shape, actual.itemsize).all(axis=-1)
-    byte = sum(index * stride for index, stride in zip(mismatch.first, actual.strides))
-    sites = [site for report, name in holders for site in report.writers(name, byte)]
-    try:
-        assert_close(actual, expected, written=written, **options)
-    except Mismatch as detailed:
-        mismatch = detailed
-    if not sites:
-        return mismatch
-    site = sites[-1]
     text = (
         f"{mismatch}\n  the first was stored by {CoreId(site.core_kind, site.core)} "
         f"at {site.stack[0]}   {site.stack[0].source}"

@@ -59,18 +59,6 @@ def test_an_operator_may_work_in_place(a2):
     assert problem.run(a2).ok and problem.run(a2).ok
 
 
-def test_an_earlier_result_in_the_same_memory_hides_nothing(a2):
-    y = a2.empty(64, np.int32)
-
-    def reusing(x, **tunables):
-        increment[1](x, y, tunables["count"])
-        return y
-
-    problem = Problem(replace(OPERATOR, run=reusing))
-    assert problem.run(a2, count=64).ok
-    assert "never written: 32, from [32]" in str(problem.run(a2, count=32).error)
-
-
 def test_each_of_several_outputs_is_compared(a2):
     pair = replace(
         OPERATOR, run=lambda x: (run(x), run(x)), reference=lambda x: (x + 1, x), outputs=("a", "b")

@@ -1,0 +1,70 @@
+"""Memory that an operator leaves uninitialised, made the same on every run.
+
+An allocator hands out what was freed last, and in a process that tests one case twice that is often
+the right answer. A kernel that skips a store would then pass or fail by luck.
+"""
+
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from functools import cache, wraps
+from typing import Any
+
+import numpy as np
+
+from mcore.core.core import running
+from mcore.region import Array
+from mcore.runtime.device import Device
+
+_NAN_BYTE = 0xFF
+_INTEGER_BYTE = 0xA5
+"""0xFF would make -1, with which operators fill their outputs on purpose."""
+
+_patching = threading.RLock()
+
+
+def poison(array: Array) -> None:
+    """Fill an array with NaN, or with an unlikely integer."""
+    if array.itemsize in (1, 2, 4, 8) and not array.dtype.hasobject:
+        element = bytes([_byte(array.dtype.kind in "biu")]) * array.itemsize
+        array.view(f"u{array.itemsize}").fill(int.from_bytes(element))
+
+
+def is_poison(element: Array) -> bool:
+    """Whether an element is as `poison` left it. An integer array may be viewed as floats later."""
+    return set(element.tobytes()) in ({_INTEGER_BYTE}, {_byte(element.dtype.kind in "biu")})
+
+
+def _byte(integral: bool) -> int:
+    return _INTEGER_BYTE if integral else _NAN_BYTE
+
+
+@contextmanager
+def poisoned_allocations() -> Iterator[None]:
+    """Inside the block, `empty` and `empty_like` of numpy, torch and a device return poison."""
+    allocators: list[tuple[object, str]] = [(np, "empty"), (np, "empty_like"), (Device, "empty")]
+    if torch := sys.modules.get("torch"):
+        allocators += (torch, "empty"), (torch, "empty_like")
+    with _patching, ExitStack() as undo:
+        for owner, name in allocators:
+            allocate = getattr(owner, name)
+            undo.callback(setattr, owner, name, allocate)
+            setattr(owner, name, _poisoning(allocate))
+        yield
+
+
+@cache
+def _poisoning(allocate: Callable[..., Any]) -> Callable[..., Any]:
+    @wraps(allocate)
+    def allocate_poison(*args: Any, **kwargs: Any) -> Any:
+        result = allocate(*args, **kwargs)
+        if running.active:  # A core that is forked inside the block keeps this function.
+            return result
+        if isinstance(result, np.ndarray):
+            poison(np.asarray(result))
+        else:
+            result.untyped_storage().fill_(_byte(not result.is_floating_point()))
+        return result
+
+    return allocate_poison

@@ -1,0 +1,90 @@
+"""Which elements of an operator's output its launches stored, and from which line."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.lib.array_utils import byte_bounds
+
+from mcore.findings import Site
+from mcore.region import Array, Integers
+from mcore.runtime.report import Report
+
+
+class _Use(NamedTuple):
+    """An array as the argument of one launch."""
+
+    report: Report
+    name: str
+
+    @property
+    def array(self) -> Array:
+        return self.report.arrays[self.name]
+
+    def stored_runs(self) -> tuple[Integers, Integers]:
+        """The starts and ends of the stores, as addresses on the host."""
+        accesses, (_, start, end) = self.report._accesses, self.report._argument(self.name)
+        rows = np.flatnonzero(accesses.writes & (accesses.lo < end) & (accesses.hi > start))
+        _, starts, ends = accesses.runs(rows)
+        shift = self.array.ctypes.data - start
+        return starts.clip(start, end) + shift, ends.clip(start, end) + shift
+
+
+class Stores:
+    """The stores behind an output that is a view of kernels' arguments, or a plain copy of one.
+
+    Nothing is known of an output that the host has put together in any other way.
+    """
+
+    def __init__(self, output: Array, reports: Sequence[Report]) -> None:
+        uses = [_Use(report, name) for report in reports for name in report.arrays]
+        self.array = output
+        """The output, or the argument that it is a copy of."""
+        if not any(np.may_share_memory(use.array, output) for use in uses):
+            original = next((use.array for use in uses if _is_copy(output, use)), None)
+            if original is not None:
+                self.array = original.reshape(-1).view(output.dtype).reshape(output.shape)
+        self._uses = [use for use in uses if np.may_share_memory(use.array, self.array)]
+
+    @property
+    def known(self) -> bool:
+        return bool(self._uses)
+
+    def unwritten(self) -> Array | None:
+        """A bool for each element: whether no core stored all of it. None if there is no such."""
+        if not self._uses:
+            return None
+        array, (lo, hi) = self.array, byte_bounds(self.array)
+        runs = zip(*(use.stored_runs() for use in self._uses))
+        starts, ends = (np.sort(np.concatenate(edges).clip(lo, hi)) - lo for edges in runs)
+        # With starts and ends sorted apart, a gap lies between the k-th end and the next start.
+        gap_starts, gap_ends = np.append(0, ends), np.append(starts, hi - lo)
+        gaps = gap_starts < gap_ends
+        if not gaps.any():
+            return None
+        edges = np.column_stack([gap_starts[gaps], gap_ends[gaps]]).ravel()
+        lengths = np.diff(edges, prepend=0, append=hi - lo)
+        in_gap = np.repeat(np.arange(len(lengths)) % 2 == 1, lengths)
+        shape, strides = (*array.shape, array.itemsize), (*array.strides, 1)
+        by_byte: Array = np.ndarray(shape, bool, in_gap, array.ctypes.data - lo, strides)
+        unwritten = np.asarray(by_byte.any(axis=-1))
+        return unwritten if unwritten.any() else None
+
+    def last(self, index: Sequence[int]) -> Site | None:
+        """The last store to one element."""
+        address = self.array.ctypes.data + sum(map(int.__mul__, index, self.array.strides))
+        sites = [
+            site
+            for use in self._uses
+            if 0 <= (byte := address - use.array.ctypes.data) < use.array.nbytes
+            for site in use.report.writers(use.name, byte)
+        ]
+        return sites[-1] if sites else None
+
+
+def _is_copy(output: Array, use: _Use) -> bool:
+    return (
+        use.array.nbytes == output.nbytes
+        and len(use.stored_runs()[0]) > 0
+        and use.array.tobytes() == output.tobytes()
+    )

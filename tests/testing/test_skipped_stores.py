@@ -1,0 +1,131 @@
+"""A kernel that skips a store fails whatever its output held, and honest prefilling passes."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import mcore
+import mcore.asc as asc
+from mcore.testing import Problem
+from mcore.testing.stores import Stores
+from tests.kit import gm, sync, ub
+
+CASE = {"row": {"shape": (64,), "dtype": "int32"}}
+
+
+@asc.jit
+def copy(x, y, spans, atomic: bool = False):
+    tile = ub(x.dtype)
+    if atomic:
+        asc.set_atomic_add(x.dtype)
+    for start, count in spans:
+        burst = asc.DataCopyExtParams(1, count * x.dtype.sizeof())
+        asc.data_copy_pad(tile, gm(x)[start:], burst, asc.DataCopyPadExtParams(x.dtype))
+        sync("MTE2_MTE3")
+        asc.data_copy_pad(gm(y)[start:], tile, burst)
+        asc.pipe_barrier(asc.PipeID.PIPE_ALL)
+    asc.set_atomic_none()
+
+
+def negation(allocate, finish=lambda y: y, **fields):
+    def run(x, count):
+        y = allocate(x)
+        copy[1](-x, y, [(0, count)])
+        return finish(y)
+
+    return mcore.Operator(run, lambda x: -x, CASE, tunables={"count": int}, **fields)
+
+
+def torch_empty(x):
+    return pytest.importorskip("torch").empty(64, dtype=pytest.importorskip("torch").int32)
+
+
+@pytest.mark.parametrize("count", [0, 32, 63])
+@pytest.mark.parametrize(
+    ("allocate", "finish"),
+    [
+        (lambda x: np.empty_like(x), lambda y: y),
+        (lambda x: np.empty(72, x.dtype), lambda y: y[:64].astype(np.int64)),
+        (lambda x: mcore.current_device().empty(64, x.dtype), lambda y: y + 0.0),
+        (torch_empty, lambda y: y.double()),
+    ],
+    ids=["argument", "padded", "device", "torch"],
+)
+def test_freed_memory_hides_nothing(a2, allocate, finish, count):
+    allocate(np.zeros(64, np.int32))
+    operator, empty = negation(allocate, finish), np.empty
+    for _ in range(3):
+        assert Problem(operator).run(a2, count=64).ok
+        error = Problem(operator).run(a2, count=count).error
+        assert str(error).startswith(f"{64 - count} of 64") and error.first == (count,)
+    assert np.empty is empty
+
+
+@pytest.mark.parametrize("finish", [lambda y: y, np.copy], ids=["argument", "copy"])
+def test_an_output_that_already_holds_the_answer_fails_unless_declared(a2, finish):
+    error = Problem(negation(np.negative, finish)).run(a2, count=40).error
+    assert "24 of 64 elements of y were never written, from [40]" in str(error)
+    assert Problem(negation(np.negative, finish, prefilled="y")).run(a2, count=40).ok
+
+
+def test_a_buffer_that_the_operator_keeps_hides_nothing(a2):
+    y = a2.empty(64, np.int32)
+    problem = Problem(negation(lambda x: y))
+    assert problem.run(a2, count=64).ok
+    assert "never written: 1, from [63]" in str(problem.run(a2, count=63).error)
+
+
+@pytest.mark.parametrize(
+    ("allocate", "ok"),
+    [
+        (lambda x: np.zeros_like(x), True),
+        (lambda x: np.full_like(x, -1), True),
+        (lambda x: x.copy(), True),
+        (lambda x: np.empty_like(x), False),
+    ],
+    ids=["zeros", "minus_one", "input", "empty"],
+)
+def test_atomics_on_part_of_an_output(a2, allocate, ok):
+    def run(x):
+        copy[1](x, y := allocate(x), [(8, 16)], True)
+        return y
+
+    def reference(x):
+        y = allocate(x) if ok else np.zeros_like(x)
+        y[8:24] += x[8:24]
+        return y
+
+    assert Problem(mcore.Operator(run, reference, CASE)).run(a2).ok == ok
+
+
+def test_poison_is_no_answer_even_where_nan_is(a2):
+    def run(x):
+        copy[1](x, y := np.empty_like(x), [])
+        return y
+
+    operator = mcore.Operator(run, lambda x: x * np.nan, {"row": {"shape": (8,)}})
+    assert "were never written" in str(Problem(operator).run(a2).error)
+
+
+def test_prefilled_names_an_output():
+    with pytest.raises(ValueError, match="prefilled names z"):
+        negation(np.negative, prefilled=["z"])
+
+
+SPANS = st.lists(st.tuples(st.integers(0, 23), st.integers(1, 8)), max_size=6)
+
+
+@given(
+    SPANS, SPANS, st.sampled_from([np.s_[:], np.s_[::-1, 1:], np.s_[2:6, ::2], np.s_[3, 1, ...]])
+)
+def test_unwritten_elements_of_a_view_across_launches(a2, first, second, index):
+    x, y, expected = np.ones(32, np.int32), np.zeros(64, np.int32), np.ones(64, bool)
+    with a2.recording() as reports:
+        for origin, spans in (0, first), (20, second):
+            a2.launch(copy, 1, x, y[origin : origin + 32], spans)
+            for start, count in spans:
+                expected[origin + start :][:count] = False
+    unwritten = Stores(y.reshape(8, 8)[index], reports).unwritten()
+    expected = expected.reshape(8, 8)[index]
+    assert np.array_equal(unwritten, expected) if expected.any() else unwritten is None
