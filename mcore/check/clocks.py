@@ -4,6 +4,7 @@ Time is the position in the trace, counted from 1. Lane `p` of a clock says that
 finished all its steps up to that position.
 """
 
+from mcore.check.repeats import Move
 from mcore.trace import Pipe
 
 Clock = tuple[int, ...]
@@ -68,3 +69,7 @@ class PipeClocks:
 
     def drain(self) -> None:
         self.known[:] = [tuple(self.issued)] * PIPES
+
+    def retime(self, move: Move) -> None:
+        self.known[:] = [tuple(move(clock)) for clock in self.known]
+        self.issued[:] = move(self.issued)

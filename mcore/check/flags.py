@@ -3,6 +3,7 @@
 from collections import defaultdict
 
 from mcore.check.clocks import Clock, PipeClocks
+from mcore.check.repeats import Move
 from mcore.findings import Finding
 from mcore.trace import Pipe, Step
 
@@ -54,6 +55,14 @@ class Flags:
         clocks.issued[step.target] = time
         clocks.learn(step.target, clocks.finished(step.pipe))
         clocks.barrier(step.target)
+
+    def retime(self, move: Move) -> object:
+        """A stall is only remembered for `finish`, so its times stay as they are."""
+        shape: list[object] = [len(self.findings), len(self._stalled), len(self._late)]
+        for pending in self._set.values():
+            pending[:] = [(step, tuple(move(clock))) for step, clock in pending]
+            shape += [step for step, _ in pending]
+        return shape
 
     def finish(self, complete: bool) -> None:
         for key, (wait, time) in self._stalled.items():

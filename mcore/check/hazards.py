@@ -1,23 +1,20 @@
 """Conflicting accesses to the private buffers of one core, exact to the byte."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
-from functools import cache
-from itertools import chain
+from collections.abc import Iterable, Iterator
+from itertools import count
 from typing import NamedTuple
 
 import numpy as np
 
 from mcore.check.advice import describe_race, order_pipes
-from mcore.check.clocks import Clock, PipeClocks
+from mcore.check.clocks import PipeClocks
+from mcore.check.repeats import Move, Tape
+from mcore.check.rivals import Access, introduce
 from mcore.findings import Finding
-from mcore.region import Integers, Region
-from mcore.trace import Pipe, Step, Trace
+from mcore.region import Integers
+from mcore.trace import Pipe, Step
 
-_PAGE_BITS = 10
-_CROWD = 32
-_THRONG = 128
-"""An access that overlaps more others than this is late: it finds its rivals as it runs."""
 _AUTO_SYNCED = {
     (Pipe.V, Pipe.V),
     *((Pipe.S, pipe) for pipe in (Pipe.V, Pipe.MTE2, Pipe.MTE3)),
@@ -35,192 +32,102 @@ class Doubt(NamedTuple):
     """A row for each: the earlier access's time, the later one's, and the later one's clock."""
 
 
-class _Access:
-    """One operand of one step. Only its latest execution can race with what comes next."""
-
-    __slots__ = ("apart", "crowd", "late", "pipe", "region", "rivals", "step", "time", "writes")
-
-    def __init__(self, step: Step, region: Region, writes: bool) -> None:
-        self.step = step
-        self.pipe = int(step.pipe)
-        self.region = region
-        self.writes = writes
-        self.time = 0
-        self.crowd = _CROWD
-        """How many rivals it may have before they are reviewed; -1 if that is needed every time."""
-        self.late = False
-        """Whether it is left out of the pages, and so is found only in `Hazards._recent`."""
-        self.apart: set[_Access] = set()
-        self.rivals: dict[_Access, tuple[int, int] | None] = {}
-        """Accesses that may conflict with it, and the shared bytes once they are known."""
-
-
 class Hazards:
-    def __init__(self, clocks: PipeClocks, trace: Trace) -> None:
-        self._clocks = clocks
-        self._rules = trace.rules
-        self._last_times = cache(lambda: {step: time for time, step in enumerate(trace.steps, 1)})
-        self._operands: dict[object, list[_Access]] = {}
-        self._pages: dict[tuple[str, int, bool], list[_Access]] = defaultdict(list)
-        self._recent: dict[str, dict[tuple[int, bool, bool], dict[_Access, None]]] = {}
-        """By memory, then by pipe, writing and lateness, in order of time: the late accesses, and
-        those that a late one may not have among its rivals."""
-        self._races: dict[tuple[_Access, _Access], int] = defaultdict(int)
-        self._doubts: dict[tuple[_Access, _Access], list[Clock]] = defaultdict(list)
-        self.auto_syncs: list[tuple[int, int, int]] = []
-        """The edges that auto-sync adds: a time, a pipe, and the pipe that waits for it."""
+    def __init__(self, clocks: PipeClocks, steps: list[Step], auto_sync: bool) -> None:
+        self._clocks, self._auto_sync = clocks, auto_sync
+        self.accesses: list[Access] = []
+        self._operands = {step: self._add_operands(step) for step in steps}
+        by_memory = defaultdict(list)
+        for access in self.accesses:
+            by_memory[access.region.memory].append(access)
+        for accesses in by_memory.values():
+            introduce(accesses)
+        self._pairs: dict[tuple[Access, Access], int] = defaultdict(count().__next__)
+        """A number for each pair of accesses that was ever unordered, the earlier first."""
+        self._races = Tape(labels=1, times=0)
+        self._doubts = Tape(labels=1, times=2 + len(clocks.issued))
+        self.auto_syncs = Tape(labels=1, times=1)
+        """The edges that auto-sync adds: a pipe, and the time of the step that waits for it."""
+        self.tapes = self._races, self._doubts, self.auto_syncs
         self.last_take = 0
         """When the core last waited for another."""
 
-    def work(self, step: Step, time: int) -> None:
-        """Check an instruction against earlier ones, adding the edges that auto-sync would."""
-        operands = self._operands.get(step)
-        if operands is None:
-            operands = self._operands[step] = [
-                self._register(step, region, writes)
-                for regions, writes in ((step.reads, False), (step.writes, True))
-                for region in regions
-                if region.memory != "GM"
-            ]
-        self._check(operands, time)
+    def _add_operands(self, step: Step) -> list[Access]:
+        first = len(self.accesses)
+        for regions, writes in (step.reads, False), (step.writes, True):
+            for region in regions:
+                if region.memory != "GM" and region.lo < region.hi:
+                    self.accesses.append(Access(len(self.accesses), step, region, writes))
+        return self.accesses[first:]
 
-    def scalars(self, step: Step, offsets: list[int], time: int) -> None:
-        """Check one site's share of an unbroken run of scalar accesses, as one access."""
-        key = step, *offsets
-        operands = self._operands.get(key)
-        if operands is None:
-            (element,) = step.reads + step.writes
-            if len(offsets) == 1:
-                region = element.replace(offset=offsets[0])
-            else:
-                region = element.replace(
-                    shape=[len(offsets)], strides=None, index=np.array(offsets)
-                )
-            operands = self._operands[key] = [self._register(step, region, bool(step.writes))]
-        self._check(operands, time)
-
-    def _register(self, step: Step, region: Region, writes: bool) -> _Access:
-        access = _Access(step, region, writes)
-        scalar = step.pipe == Pipe.S
-        memory, lo, hi = region.memory, region.lo, region.hi
-        pages = range(lo >> _PAGE_BITS, ((hi - 1) >> _PAGE_BITS) + 1)
-        # The hardware orders the scalar unit's accesses among themselves.
-        sides = (False,) if scalar else (False, True)
-        near = chain.from_iterable([self._pages[memory, p, side] for p in pages for side in sides])
-        others = [o for o in dict.fromkeys(near) if o.region.lo < hi and lo < o.region.hi]
-        homes = [self._pages[memory, page, scalar] for page in pages]
-        access.late = max(map(len, homes if scalar else [others]), default=0) > _THRONG
-        for other in others:
-            if writes or other.writes:
-                if other.writes or other.pipe != Pipe.S:
-                    access.rivals[other] = None
-                # A scalar read is over before the next instruction is issued.
-                if (writes or not scalar) and access.late:
-                    other.crowd = -1
-                elif writes or not scalar:
-                    other.rivals[access] = None
-        if access.late:
-            self._recent.setdefault(memory, {})
-        else:
-            for home in homes:
-                home.append(access)
-        if memory in self._recent:
-            access.crowd = -1
-        if writes and not scalar:
-            access.rivals[access] = None
-        return access
-
-    def _check(self, operands: list[_Access], time: int) -> None:
-        known, reviewed = self._clocks.known, False
+    def check(self, step: Step, time: int) -> None:
+        """Check a step against earlier ones, adding the edges that auto-sync would."""
+        operands, known = self._operands[step], self._clocks.known
         for access in operands:
             start = known[access.pipe]
-            if len(access.rivals) > access.crowd:
-                self._review(access)
-                reviewed = True
+            if access.throng:
+                self._resolve(access, access.throng.rivals(access, start), time)
             for earlier in access.rivals:
                 if earlier.time > start[earlier.pipe]:
-                    self._resolve(access, time)
+                    self._resolve(access, access.rivals[:], time)
                     break
         for access in operands:
             access.time = time
-        if reviewed:
-            for access in operands:
-                if access.crowd < 0 and (access.writes or access.pipe != Pipe.S):
-                    lists = self._recent[access.region.memory]
-                    recent = lists.setdefault((access.pipe, access.writes, access.late), {})
-                    recent[access] = recent.pop(access, None)
+            if access.site:
+                access.site.note(access)
 
-    def _review(self, access: _Access) -> None:
-        """Forget the rivals that cannot matter again, and add the late ones that have run since."""
-        start, last = self._clocks.known[access.pipe], self._last_times()
-        access.rivals = rivals = {
-            earlier: shared
-            for earlier, shared in access.rivals.items()
-            if earlier.time > start[earlier.pipe]
-            or not (earlier.late or last[earlier.step] <= earlier.time)
-        }
-        if access.crowd >= 0:
-            access.crowd = 2 * len(rivals) + _CROWD
-            return
-        lo, hi = access.region.lo, access.region.hi
-        for (pipe, writes, late), recent in self._recent[access.region.memory].items():
-            if (
-                (late or access.late)
-                and (writes or access.writes)
-                and not pipe == access.pipe == Pipe.S
-            ):
-                since = max(start[pipe], access.time - 1)
-                for earlier in reversed(recent):
-                    if earlier.time <= since:
-                        break
-                    theirs = earlier.region
-                    if theirs.lo < hi and lo < theirs.hi and earlier not in access.apart:
-                        rivals.setdefault(earlier)
-
-    def _resolve(self, access: _Access, time: int) -> None:
+    def _resolve(self, access: Access, rivals: Iterable[Access], time: int) -> None:
         """Look closely at the earlier accesses that `access` is not ordered after."""
-        clocks, step = self._clocks, access.step
-        for earlier, shared in list(access.rivals.items()):
-            if earlier.time <= clocks.known[access.pipe][earlier.pipe]:
+        clocks, step, pipe = self._clocks, access.step, access.pipe
+        for earlier in rivals:
+            if earlier.time <= clocks.known[pipe][earlier.pipe]:
                 continue
-            if shared is None:
-                shared = access.rivals[earlier] = access.region.overlap(earlier.region)
-            if shared is None:
-                del access.rivals[earlier]
-                if earlier.late or access.late:
-                    access.apart.add(earlier)
-            elif self._rules.auto_sync and (earlier.pipe, access.pipe) in _AUTO_SYNCED:
-                clocks.learn(access.pipe, clocks.finished(earlier.pipe))
-                self.auto_syncs.append((time, earlier.pipe, access.pipe))
-            elif step.unit_flag and earlier.step.unit_flag and earlier.pipe != access.pipe:
+            if not access.overlaps(earlier):
+                access.rivals.remove(earlier)
+            elif self._auto_sync and (earlier.pipe, pipe) in _AUTO_SYNCED:
+                clocks.learn(pipe, clocks.finished(earlier.pipe))
+                self.auto_syncs.add((earlier.pipe, time))
+            elif step.unit_flag and earlier.step.unit_flag and earlier.pipe != pipe:
                 continue  # Their fractals of L0C order them, or `UnitFlags` reports why not.
-            elif not (step.chained and earlier.pipe == access.pipe):
+            elif not (step.chained and earlier.pipe == pipe):
+                pair = self._pairs[earlier, access]
                 if earlier.time > self.last_take:
-                    self._races[earlier, access] += 1
+                    self._races.add((pair,))
                 else:
-                    case = earlier.time, time, *clocks.known[access.pipe]
-                    self._doubts[earlier, access].append(case)
+                    self._doubts.add((pair, earlier.time, time, *clocks.known[pipe]))
+
+    def retime(self, move: Move) -> None:
+        (self.last_take,) = move([self.last_take])
+        for access, time in zip(self.accesses, move([each.time for each in self.accesses])):
+            access.time = time
 
     def findings(self) -> Iterator[Finding]:
         """One finding for each pair of sites, however many of their operands collide."""
-        seen, counts = set(), Counter[object]()
-        examples: dict[object, tuple[_Access, _Access]] = {}
-        for (first, second), count in self._races.items():
+        pairs, seen, counts = list(self._pairs), set(), Counter[object]()
+        examples: dict[object, tuple[Access, Access]] = {}
+        for number, times in Counter(self._races.items).items():
+            first, second = pairs[number]
             if (first.step, second.step) not in seen:
                 seen.add((first.step, second.step))
                 sites = first.step.stack, second.step.stack
                 examples.setdefault(sites, (first, second))
-                counts[sites] += count
-        return (_race(*pair, counts[sites]) for sites, pair in examples.items())
+                counts[sites] += times
+        return (_race(*pair, count=counts[sites]) for sites, pair in examples.items())
 
-    def doubts(self) -> list[Doubt]:
+    def doubts(self, times: Integers) -> list[Doubt]:
+        """`times` turns the times of this pass into those of the trace."""
+        if not self._doubts.items:
+            return []
+        pairs, rows = list(self._pairs), self._doubts.rows()
+        rows = rows[np.argsort(rows[:, 0], kind="stable")]
+        numbers, starts = np.unique(rows[:, 0], return_index=True)
         return [
-            Doubt(_race(first, second, 1), first.pipe, np.array(cases))
-            for (first, second), cases in self._doubts.items()
+            Doubt(_race(*pairs[pair], count=1), pairs[pair][0].pipe, cases)
+            for pair, cases in zip(numbers.tolist(), np.split(times[rows[:, 1:]], starts[1:]))
         ]
 
 
-def _race(first: _Access, second: _Access, count: int) -> Finding:
+def _race(first: Access, second: Access, count: int) -> Finding:
     memory, shared = second.region.memory, first.region.overlap(second.region)
     assert shared is not None
     owner = second.region.owner or first.region.owner

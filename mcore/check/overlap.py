@@ -5,15 +5,11 @@ from math import gcd
 import numpy as np
 
 from mcore.check.accesses import Accesses
+from mcore.check.intervals import disjoint, segments
 from mcore.region import Array, Integers
 
 _CELLS_PER_RUN = 200
 """Sorting one run costs about as much as painting and counting this many cells."""
-
-
-def disjoint(lo: Integers, hi: Integers) -> bool:
-    """Whether no two of the intervals overlap."""
-    return not np.count_nonzero(np.sort(lo)[1:] < np.sort(hi)[:-1])
 
 
 def private(accesses: Accesses, rows: Integers, all_write: bool = False) -> bool:
@@ -71,18 +67,6 @@ def pieces(accesses: Accesses, rows: Integers) -> tuple[Integers, Integers]:
         return rows, segment
     owner, start, end = accesses.runs(rows)
     return segments(rows[owner], start, end)
-
-
-def segments(owner: Integers, start: Integers, end: Integers) -> tuple[Integers, Integers]:
-    """Cut runs at every other run's ends. Returns each piece's owner and segment number.
-
-    Pieces with one number cover exactly the same bytes; any other two share none.
-    """
-    _, cuts = np.unique(np.concatenate([start, end]), return_inverse=True)
-    first, counts = cuts[: len(start)], cuts[len(start) :] - cuts[: len(start)]
-    before = np.cumsum(counts) - counts
-    segment = np.arange(counts.sum()) + np.repeat(first - before, counts)
-    return np.repeat(owner, counts), segment
 
 
 def neighbours(owner: Integers, segment: Integers, pivot: Array, asks: Array) -> Integers:

@@ -7,6 +7,7 @@ import numpy as np
 
 from mcore.check import cache, overlap, polling
 from mcore.check.accesses import Accesses
+from mcore.check.intervals import disjoint, segments
 from mcore.check.ordering import PROGRAM, Ordering, Release
 from mcore.chip import CACHE_LINE
 from mcore.region import Array, Integers
@@ -35,7 +36,7 @@ def suspects(accesses: Accesses, starts: Integers) -> list[Integers]:
     written[home[accesses.writes & real]] = True
     rows = np.flatnonzero(written[home] & real)
     scalar = any(step.kind in (Kind.CACHED, Kind.POLL) for step in accesses.steps)
-    if not scalar and overlap.disjoint(accesses.lo[rows], accesses.hi[rows]):
+    if not scalar and disjoint(accesses.lo[rows], accesses.hi[rows]):
         return []
     cached = cache.through_cache(accesses) if scalar else np.zeros(len(real), bool)
     found = []
@@ -44,7 +45,7 @@ def suspects(accesses: Accesses, starts: Integers) -> list[Integers]:
         if cached[here].any():
             lines, rest = cache.lines_held(accesses, here[cached[here]]), here[~cached[here]]
             lo = np.concatenate([lines, accesses.lo[rest]])
-            private = overlap.disjoint(lo, np.concatenate([lines + CACHE_LINE, accesses.hi[rest]]))
+            private = disjoint(lo, np.concatenate([lines + CACHE_LINE, accesses.hi[rest]]))
         else:
             private = overlap.private(accesses, here)
         if not private:
@@ -127,7 +128,7 @@ def _cached_pieces(
     dirty = scalars[stores][np.unique(stay.fill[stores], return_index=True)[1]]
     line = accesses.address[dirty] // CACHE_LINE * CACHE_LINE
     owner, start, end = accesses.runs(rows)
-    return overlap.segments(
+    return segments(
         np.concatenate([rows[owner], dirty + len(accesses.address)]),
         np.concatenate([start, line]),
         np.concatenate([end, line + CACHE_LINE]),

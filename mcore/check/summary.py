@@ -3,18 +3,24 @@
 A summary holds no GM address, so every actor with the same trace shares it.
 """
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from mcore.check import repeats
 from mcore.check.clocks import PIPES, Clock, PipeClocks, raised, taken_lane
 from mcore.check.flags import Flags
 from mcore.check.hazards import Doubt, Hazards
+from mcore.check.listing import Listing, listing_of
+from mcore.check.repeats import Move, Tape
 from mcore.check.unit_flags import UnitFlags
 from mcore.findings import Finding, merge
 from mcore.region import Integers
 from mcore.trace import Kind, Pipe, Rules, Step, Trace
+
+_ACCESSES_PER_STEP = 4
+"""Retiming this many accesses takes about as long as running one step."""
 
 
 class Signal(NamedTuple):
@@ -46,96 +52,115 @@ class Summary(NamedTuple):
     """The trace as the timing model sees it, on a device that profiles."""
 
 
-def summarise(trace: Trace, auto_syncs: list[tuple[int, int, int]] | None = None) -> Summary:
-    """`auto_syncs`, if given, is extended by `Hazards.auto_syncs`."""
-    rules, counts = trace.rules, Counter(trace.steps)
-    stalls = [step.pipe for step in counts if step.kind == Kind.TAKE and step.pipe != Pipe.S]
-    clocks = PipeClocks(taken_lane(max(stalls)) + 1 if stalls else PIPES)
-    flags, hazards = Flags(clocks), Hazards(clocks, trace)
-    units = UnitFlags(clocks)
-    known, issued = clocks.known, clocks.issued
-    gm_steps = [step for step in counts if step.gm is not None]
-    gm_index = {step: index for index, step in enumerate(gm_steps)}
-    accesses: list[int] = []
-    starts: dict[Clock, int] = {}
-    signals: list[Signal] = []
-    offsets = iter(memoryview(trace.offsets).cast("q"))
-    scalars: dict[Step, list[int]] = defaultdict(list)
-    local = rules.check and not rules.in_order
-    ordered_pipe = Pipe.V if rules.arch == 3510 else None
-    work, set_flag, wait_flag, scalar, cached = (
-        Kind.WORK,
-        Kind.SET,
-        Kind.WAIT,
-        Kind.SCALAR,
-        Kind.CACHED,
-    )
+def summarise(trace: Trace) -> Summary:
+    return Analysis(listing_of(trace), trace.rules).summary(trace.complete)
 
-    def settle_scalars(time: int) -> None:
-        for step, run in scalars.items():
-            if local:
-                hazards.scalars(step, run, time)
-        issued[Pipe.S] = time
-        scalars.clear()
 
-    for time, step in enumerate(trace.steps, 1):
-        kind, pipe = step.kind, step.pipe
-        if kind is scalar:
-            scalars[step].append(next(offsets))
-            continue
-        if scalars and kind is not cached:
-            settle_scalars(time - 1)
-        if kind is set_flag:
-            if not rules.in_order:
-                flags.set(step)
-        elif kind is wait_flag:
-            if not rules.in_order:
-                flags.wait(step, time)
-        elif kind is work or step.gm is not None:
+class Analysis:
+    """The pass over a listing, which is made at once."""
+
+    def __init__(self, listing: Listing, rules: Rules) -> None:
+        self._listing, self._rules = listing, rules
+        stalls = [s.pipe for s in listing.steps if s.kind is Kind.TAKE and s.pipe is not Pipe.S]
+        lanes = taken_lane(max(stalls)) + 1 if stalls else PIPES
+        self._clocks = clocks = PipeClocks(lanes)
+        self._flags, self._units = Flags(clocks), UnitFlags(clocks)
+        self._local = rules.check and not rules.in_order
+        self.hazards = Hazards(clocks, listing.steps if self._local else [], rules.auto_sync)
+        self._now = 0
+        self._start = clocks.known[Pipe.S]
+        """The clock at which the latest GM access started."""
+        self._starts = Tape(labels=0, times=1 + lanes)
+        """Each change of that: its time, and the new clock."""
+        self._starts.add((0, *self._start))
+        self._signals = Tape(labels=0, times=1 + lanes)
+        self.tapes = [self._starts, self._signals, *self.hazards.tapes]
+        self.size = len(self.hazards.accesses) // _ACCESSES_PER_STEP
+        repeats.run(self, listing.order)
+
+    def run(self, start: int, stop: int) -> None:
+        steps, order = self._listing.steps, self._listing.order[start:stop].tolist()
+        flags, in_order = self._flags, self._rules.in_order
+        set_flag, wait_flag, work = Kind.SET, Kind.WAIT, Kind.WORK
+        for time, step in enumerate(map(steps.__getitem__, order), start + 1):
+            kind = step.kind
+            if kind is set_flag:
+                if not in_order:
+                    flags.set(step)
+            elif kind is wait_flag:
+                if not in_order:
+                    flags.wait(step, time)
+            elif kind is work or step.reads or step.writes:
+                self._work(step, time)
+            else:
+                self._synchronise(step, time)
+        self._now = stop
+
+    def _work(self, step: Step, time: int) -> None:
+        clocks, pipe, rules = self._clocks, step.pipe, self._rules
+        if step.unit_flag:
+            self._units.work(step, time)
+        if self._local:
+            self.hazards.check(step, time)
+        if step.gm is not None and clocks.known[pipe] != self._start:
+            self._start = clocks.known[pipe]
+            self._starts.add((time, *self._start))
+        clocks.issued[pipe] = time
+        if rules.in_order:
+            clocks.drain()
+        elif rules.arch == 3510 and pipe is Pipe.V:
+            clocks.barrier(pipe)
+
+    def _synchronise(self, step: Step, time: int) -> None:
+        clocks, kind, pipe = self._clocks, step.kind, step.pipe
+        if kind is Kind.BARRIER:
             if step.unit_flag:
-                units.work(step, time)
-            if local and kind is work:
-                hazards.work(step, time)
-            if step.gm is not None:
-                accesses += gm_index[step], time, starts.setdefault(known[pipe], len(starts))
-            if kind is work:
-                issued[pipe] = time
-                if rules.in_order:
-                    clocks.drain()
-                elif pipe is ordered_pipe:
-                    clocks.barrier(pipe)
-        elif kind is Kind.BARRIER:
-            if step.unit_flag:
-                units.clear()
+                self._units.clear()
             clocks.barrier(pipe)
         elif kind is Kind.DRAIN:
             clocks.drain()
         else:
             if kind is Kind.TAKE:
-                hazards.last_take = time
-            if kind is Kind.TAKE and pipe != Pipe.S:
-                issued[taken_lane(pipe)] = time
-                known[pipe] = raised(known[pipe], taken_lane(pipe), time)
-            signals.append(Signal(time, step, clocks.finished(pipe)))
-    settle_scalars(len(trace.steps))
-    flags.finish(trace.complete)
-    if auto_syncs is not None:
-        auto_syncs += hazards.auto_syncs
+                self.hazards.last_take = time
+            if kind is Kind.TAKE and pipe is not Pipe.S:
+                clocks.issued[taken_lane(pipe)] = time
+                clocks.known[pipe] = raised(clocks.known[pipe], taken_lane(pipe), time)
+            self._signals.add((time, *clocks.finished(pipe)))
 
-    rows = np.array(accesses, np.int64).reshape(-1, 3)
-    extents = [(s.gm.lo, s.gm.hi, s.stores, s.gm.align - 1) for s in gm_steps if s.gm is not None]
-    return Summary(
-        rules,
-        merge([*flags.findings, *units.findings(trace.complete), *hazards.findings()]),
-        hazards.doubts(),
-        sum(count for step, count in counts.items() if step.reads or step.writes),
-        signals,
-        *_balance(signals),
-        gm_steps,
-        rows,
-        np.array(extents, np.int64).reshape(-1, 4)[rows[:, 0]],
-        np.array(list(starts), np.int64).reshape(-1, len(issued)),
-    )
+    def retime(self, move: Move) -> object:
+        (self._now,), self._start = move([self._now]), tuple(move(self._start))
+        self._clocks.retime(move)
+        self.hazards.retime(move)
+        return self._flags.retime(move), self._units.retime(move)
+
+    def summary(self, complete: bool) -> Summary:
+        steps, order, times, instructions = self._listing
+        self._flags.finish(complete)
+        findings = [*self._flags.findings, *self._units.findings(complete)]
+        rows = self._signals.rows()
+        signals = [
+            Signal(time, steps[index], tuple(clock))
+            for index, (time, *clock) in zip(order[rows[:, 0] - 1].tolist(), times[rows].tolist())
+        ]
+        gm_steps = [step for step in steps if step.gm is not None]
+        in_gm = np.array([step.gm is not None for step in steps], bool)
+        at, starts = np.flatnonzero(in_gm[order]), self._starts.rows()
+        accesses = np.empty((len(at), 3), np.int64)
+        accesses[:, 0], accesses[:, 1] = (in_gm.cumsum() - 1)[order[at]], times[at + 1]
+        accesses[:, 2] = starts[:, 0].searchsorted(at + 1, "right") - 1
+        extents = [(s.gm.lo, s.gm.hi, s.stores, s.gm.align - 1) for s in steps if s.gm is not None]
+        return Summary(
+            self._rules,
+            merge([*findings, *self.hazards.findings()]),
+            self.hazards.doubts(times),
+            instructions,
+            signals,
+            *_balance(signals),
+            gm_steps,
+            accesses,
+            np.array(extents, np.int64).reshape(-1, 4).take(accesses[:, 0], axis=0),
+            times[starts[:, 1:]],
+        )
 
 
 def _balance(signals: list[Signal]) -> tuple[dict[tuple[int, int], int], int]:

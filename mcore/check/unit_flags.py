@@ -9,6 +9,7 @@ from functools import reduce
 from operator import or_
 
 from mcore.check.clocks import Clock, PipeClocks, raised
+from mcore.check.repeats import Move
 from mcore.findings import Finding
 from mcore.trace import Pipe, Step
 
@@ -65,6 +66,12 @@ class UnitFlags:
             self._surplus += fractals.bit_count() * (1 if fills else -1)
             if self._stall and self._stall[0].pipe != pipe and self._stall[1] & fractals:
                 self._released_later = True
+
+    def retime(self, move: Move) -> object:
+        for flip in self._flips:
+            flip.before, flip.after = tuple(move(flip.before)), tuple(move(flip.after))
+        flips = [(flip.step, flip.fractals) for flip in self._flips]
+        return flips, self._full, self._surplus, self._stall, self._released_later
 
     def findings(self, complete: bool) -> list[Finding]:
         if not complete:

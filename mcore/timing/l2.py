@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mcore.check.intervals import spread
 from mcore.region import Array, Integers, Region
 
 _SAMPLES_PER_ACCESS = 2
@@ -25,13 +26,6 @@ class Touches(NamedTuple):
     missed: Array
     evicted: Array
     """Whether it pushed a written line out to HBM."""
-
-
-def spread(starts: Integers, counts: Integers) -> Integers:
-    """The ranges of `counts` numbers from `starts`, end to end."""
-    ends = np.cumsum(counts)
-    shifts: Integers = np.repeat(starts - ends + counts, counts)
-    return shifts + np.arange(len(shifts))
 
 
 def lines_of(region: Region, line_bytes: int) -> Integers:

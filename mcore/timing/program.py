@@ -4,13 +4,17 @@ A program holds no GM address and no figure of the chip's speed. It is built onc
 trace, in the worker that has the trace.
 """
 
-from collections import defaultdict, deque
+from collections import defaultdict
 from hashlib import blake2b
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
 
-from mcore.check.summary import Summary, summarise
+from mcore.check import repeats
+from mcore.check.listing import Listing, listing_of
+from mcore.check.repeats import Move, Tape
+from mcore.check.summary import Analysis, Summary
 from mcore.findings import NOWHERE, Stack
 from mcore.region import Integers, Region
 from mcore.timing.banks import bank_cycles
@@ -22,9 +26,10 @@ source (WAIT), for the pieces of L0C that its source passes on one by one (STREA
 source on S to let later instructions be issued (FOLLOW). It sets or takes a cross-core flag. Or it
 starts a block."""
 
-PIPE, ROLE, OPERATION, SOURCE, ISSUED, COUNT = range(6)
+PIPE, ROLE, OPERATION, ISSUED, COUNT, SOURCE = range(6)
 """The columns of a node. ISSUED counts the steps issued up to it, and COUNT its scalar accesses."""
 
+_COLUMNS = 6
 _S = int(Pipe.S)
 _SPINS = (Kind.POLL, Kind.DIRECT, Kind.FLUSH)
 
@@ -62,129 +67,138 @@ def summarise_and_build(trace: Trace) -> Summary:
     """A summary with its `program`."""
     # The edges that auto-sync adds come from the search for hazards, wanted or not.
     rules = trace.rules._replace(check=trace.rules.check or trace.rules.auto_sync)
-    auto_syncs: list[tuple[int, int, int]] = []
-    summary = summarise(trace._replace(rules=rules), auto_syncs)
+    listing = listing_of(trace)
+    analysis = Analysis(listing, rules)
+    summary = analysis.summary(trace.complete)
     findings = summary.findings if trace.rules.check else []
-    return summary._replace(findings=findings, program=_Builder(trace).build(auto_syncs))
+    program = _program(trace, listing, analysis.hazards.auto_syncs.rows())
+    return summary._replace(findings=findings, program=program)
+
+
+def _program(trace: Trace, listing: Listing, auto_syncs: Integers) -> Program:
+    symbols = listing.order << len(Pipe)
+    np.bitwise_or.at(symbols, auto_syncs[:, 1] - 1, 1 << auto_syncs[:, 0])
+    # How often a core polls depends on the host, so a run of polls counts as its first.
+    spins = listing.each(lambda step: step.kind in _SPINS and not step.writes)
+    kept = np.ones(len(spins), bool)
+    kept[1:] = ~(spins[1:] & spins[:-1])
+    nodes = _Builder(listing.steps, symbols[kept], trace.rules.in_order).finish()
+
+    is_used = np.bincount(nodes[:, OPERATION]) > 0
+    nodes[:, OPERATION] = (is_used.cumsum() - 1)[nodes[:, OPERATION]]
+    steps = list(compress(listing.steps, is_used[1:]))
+    tags = b"".join([step.tag for step in steps])
+    return Program(
+        blake2b(tags + nodes.tobytes(), digest_size=16).digest(),
+        [Operation("launch"), *(_describe(step, trace.rules.arch) for step in steps)],
+        nodes,
+        np.flatnonzero(kept[listing.each(lambda step: step.gm is not None)]),
+        _footprint(listing.steps, trace.offsets),
+    )
 
 
 class _Builder:
-    def __init__(self, trace: Trace) -> None:
-        self._trace = trace
-        self._steps = {step: index for index, step in enumerate(dict.fromkeys(trace.steps), 1)}
-        self._nodes: list[int] = [_S, BEGIN, 0, 0, 0, 0]
+    """A pass whose times are the numbers of nodes.
+
+    A symbol is a step's index, followed by a bit for each pipe that auto-sync makes it wait for.
+    """
+
+    size = 0
+
+    def __init__(self, steps: list[Step], symbols: Integers, in_order: bool) -> None:
+        self._steps, self._symbols, self._in_order = steps, symbols, in_order
+        self._nodes = Tape(labels=SOURCE, times=1)
+        self._nodes.add((_S, BEGIN, 0, 0, 0, 0))
+        self.tapes = [self._nodes]
         self._count = 1
         self._issued = 0
+        """The steps issued since the latest node."""
         self._last = [0] * len(Pipe)
         """Each pipe's latest node."""
         self._awaited = [[0] * len(Pipe) for _ in Pipe]
         """For each pipe, the latest node of every other that it has waited for."""
         for awaited in self._awaited[1:]:
             awaited[_S] = -1
+        self._flags: dict[tuple[Pipe, Pipe, int], list[int]] = defaultdict(list)
+        """The nodes that each flag's pending sets announce."""
         self._streamed: dict[tuple[int, int, int], int] = {}
+        """By pipe and bytes of L0C, the latest node for which the other pipe has yet to wait."""
 
-    def build(self, auto_syncs: list[tuple[int, int, int]]) -> Program:
-        trace, index, add, wait, last = self._trace, self._steps, self._add, self._wait, self._last
-        in_order, work, scalar = trace.rules.in_order, Kind.WORK, Kind.SCALAR
-        set_flag, wait_flag = Kind.SET, Kind.WAIT
-        flags: dict[tuple[Pipe, Pipe, int], deque[int]] = defaultdict(deque)
-        synced = defaultdict(list)
-        for time, source, target in auto_syncs:
-            synced[time].append((source, target))
-        rows: list[int] = []
-        row = scalars = first_scalar = 0
-        spinning = False
+    def finish(self) -> Integers:
+        repeats.run(self, self._symbols)
+        self._issued += 1
+        self._drain(0)
+        self._add(_S, RUN, 0)
+        nodes = self._nodes.rows()
+        nodes[:, ISSUED] = nodes[:, ISSUED].cumsum()
+        return nodes
 
-        for time, step in enumerate([*trace.steps, Step(Kind.DRAIN)], 1):
-            kind, operation = step.kind, index.get(step, 0)
-            if scalars and kind is not scalar and kind is not Kind.CACHED:
-                for source, target in synced.pop(time - 1, ()):
-                    wait(target, last[source], first_scalar)
-                add(_S, RUN, first_scalar, 0, scalars)
-                scalars = 0
-            if kind is scalar:
-                first_scalar = first_scalar if scalars else operation
-                scalars += 1
-                spinning = False
-                continue
-            # How often a core polls depends on the host, so a run of polls counts as its first.
-            was_spinning, spinning = spinning, kind in _SPINS and not step.writes
-            if spinning and was_spinning:
-                row += 1
-                continue
-            self._issued += 1
-            if kind is set_flag:
-                flags[step.pipe, step.target, step.flag].append(last[step.pipe])
-            elif kind is wait_flag:
-                if pending := flags[step.pipe, step.target, step.flag]:
-                    wait(step.target, pending.popleft(), operation)
-            elif kind is work or step.gm is not None:
-                if kind is work and time in synced:
-                    for source, target in synced[time]:
-                        wait(target, last[source], operation)
-                if step.unit_flag:
-                    self._stream(step, operation)
-                add(step.pipe, RUN if step.gm is None else MOVE, operation, 0, 0)
-                if step.gm is not None:
-                    rows.append(row)
-                    row += 1
-                if in_order:
-                    self._drain(operation)
+    def run(self, start: int, stop: int) -> None:
+        steps, flags, last, pipes = self._steps, self._flags, self._last, len(Pipe)
+        for symbol in self._symbols[start:stop].tolist():
+            index, synced = divmod(symbol, 1 << pipes)
+            step, operation = steps[index], index + 1
+            kind, pipe = step.kind, step.pipe
+            self._issued += kind is not Kind.SCALAR
+            for source in range(synced.bit_length()):
+                if synced >> source & 1:
+                    self._wait(pipe, last[source], operation)
+            if kind is Kind.SET:
+                flags[pipe, step.target, step.flag].append(last[pipe])
+            elif kind is Kind.WAIT:
+                if pending := flags[pipe, step.target, step.flag]:
+                    self._wait(step.target, pending.pop(0), operation)
+            elif kind is Kind.WORK or step.gm is not None:
+                self._work(step, operation)
+            elif kind is Kind.SCALAR:
+                self._add(_S, RUN, operation, count=(step.reads + step.writes)[0].size)
             elif kind is Kind.BARRIER:
-                wait(step.pipe, last[step.pipe], operation)
+                self._wait(pipe, last[pipe], operation)
             elif kind is Kind.DRAIN:
                 self._drain(operation)
             else:
-                add(step.pipe, POST if kind is Kind.POST else TAKE, operation, 0, 0)
-        add(_S, RUN, 0, 0, 0)
-        return self._finish(rows)
+                self._add(pipe, POST if kind is Kind.POST else TAKE, operation)
 
-    def _add(self, pipe: int, role: int, operation: int, source: int, count: int) -> None:
+    def retime(self, move: Move) -> object:
+        (self._count,) = move([self._count])
+        for nodes in self._last, *self._awaited, *self._flags.values():
+            nodes[:] = move(nodes)
+        self._streamed = dict(zip(self._streamed, move(list(self._streamed.values()))))
+        return self._issued, list(map(len, self._flags.values())), list(self._streamed)
+
+    def _work(self, step: Step, operation: int) -> None:
+        """With unit flags, M and FIX wait for each other's work on the same part of L0C."""
+        pipe = int(step.pipe)
+        if step.unit_flag:
+            region = next(r for r in step.writes + step.reads if r.memory == "L0C")
+            for other, lo, hi in list(self._streamed):
+                if other != pipe and lo < region.hi and region.lo < hi:
+                    self._add(pipe, STREAM, operation, self._streamed.pop((other, lo, hi)))
+        self._add(pipe, RUN if step.gm is None else MOVE, operation)
+        if step.unit_flag:
+            self._streamed[pipe, region.lo, region.hi] = self._last[pipe]
+        if self._in_order:
+            self._drain(operation)
+
+    def _add(self, pipe: int, role: int, operation: int, source: int = 0, count: int = 0) -> None:
         last, awaited = self._last, self._awaited[pipe]
         if pipe and awaited[_S] < last[_S]:
             awaited[_S] = last[_S]
-            self._nodes += pipe, FOLLOW, 0, last[_S], self._issued, 0
-            self._count += 1
-        self._nodes += pipe, role, operation, source, self._issued, count
-        last[pipe] = self._count
+            self._add(pipe, FOLLOW, 0, last[_S])
+        self._nodes.add((pipe, role, operation, self._issued, count, source))
+        last[pipe], self._issued = self._count, 0
         self._count += 1
 
     def _wait(self, pipe: int, source: int, operation: int) -> None:
         """Stall `pipe` until `source` ends, unless it already waits for that."""
-        other, awaited = self._nodes[6 * source], self._awaited[pipe]
+        other, awaited = self._nodes.items[_COLUMNS * source + PIPE], self._awaited[pipe]
         if other != _S and awaited[other] < source:
-            self._add(pipe, WAIT, operation, source, 0)
+            self._add(pipe, WAIT, operation, source)
             awaited[other] = self._last[pipe] if other == pipe else source
 
     def _drain(self, operation: int) -> None:
         for source in self._last[1:]:
             self._wait(_S, source, operation)
-
-    def _stream(self, step: Step, operation: int) -> None:
-        """With unit flags, M and FIX wait for each other's work on the same part of L0C."""
-        pipe = int(step.pipe)
-        region = next(r for r in step.writes + step.reads if r.memory == "L0C")
-        for key, source in list(self._streamed.items()):
-            other, lo, hi = key
-            if other != pipe and lo < region.hi and region.lo < hi:
-                self._add(pipe, STREAM, operation, source, 0)
-                del self._streamed[key]
-        follows = self._awaited[pipe][_S] < self._last[_S]
-        self._streamed[pipe, region.lo, region.hi] = self._count + follows
-
-    def _finish(self, rows: list[int]) -> Program:
-        nodes = np.array(self._nodes, np.int64).reshape(-1, 6)
-        used, nodes[:, OPERATION] = np.unique(nodes[:, OPERATION], return_inverse=True)
-        every, arch = list(self._steps), self._trace.rules.arch
-        steps = [every[index - 1] for index in used[1:].tolist()]
-        tags = b"".join([step.tag for step in steps])
-        return Program(
-            blake2b(tags + nodes.tobytes(), digest_size=16).digest(),
-            [Operation("launch"), *(_describe(step, arch) for step in steps)],
-            nodes,
-            np.array(rows, np.int64),
-            _footprint(every, self._trace.offsets),
-        )
 
 
 def _describe(step: Step, arch: int) -> Operation:

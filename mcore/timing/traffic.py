@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mcore.check.accesses import Accesses
+from mcore.check.intervals import spread
 from mcore.chip import CACHE_LINE, Chip
 from mcore.region import Array, Integers, Region
 from mcore.timing import l2
@@ -59,7 +60,7 @@ def measure(
     in_turn = np.argsort(turn if times is None else times, kind="stable")
     rows = np.concatenate([team.rows.T.ravel() for team in teams])
     move = np.repeat(in_turn, weight[in_turn])
-    rows = rows[l2.spread(first[in_turn], weight[in_turn])]
+    rows = rows[spread(first[in_turn], weight[in_turn])]
 
     patterns: dict[object, tuple[int, Integers]] = {}
     table = np.array([_shape(step, timing, patterns) for step in accesses.steps], np.int64)

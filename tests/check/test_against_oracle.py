@@ -167,9 +167,11 @@ def test_the_checker_agrees_with_brute_force(request, chip, seeds):
 
 
 @pytest.mark.parametrize(
-    "seeds", [range(60, 100), pytest.param(range(600), marks=pytest.mark.soak)]
+    "seeds", [range(60, 85), pytest.param(range(600), marks=pytest.mark.soak)]
 )
-def test_it_agrees_too_where_accesses_find_their_rivals_late(monkeypatch, seeds):
-    monkeypatch.setattr("mcore.check.hazards._THRONG", 1)
+@pytest.mark.parametrize(("throng", "glance"), [(0, 0), (2, 1)])
+def test_it_agrees_too_where_accesses_find_their_rivals_by_site(monkeypatch, seeds, throng, glance):
+    monkeypatch.setattr("mcore.check.rivals._THRONG", throng)
+    monkeypatch.setattr("mcore.check.rivals._GLANCE", glance)
     with mcore.Device() as device:
         assert sum(compare(device, seed) for seed in seeds) > 3

@@ -1,0 +1,165 @@
+"""Finding the earlier accesses to a private buffer that may conflict with an access.
+
+Most accesses overlap the bounds of only a few others, and list them. One that overlaps a throng
+asks each source site instead, since only a site's latest access to the same bytes can matter.
+"""
+
+from bisect import bisect_left, bisect_right
+from collections import defaultdict
+from collections.abc import Iterator
+from itertools import islice
+from operator import attrgetter
+
+import numpy as np
+
+from mcore.check.clocks import Clock
+from mcore.check.intervals import spread
+from mcore.region import Array, Integers, Region
+from mcore.trace import Pipe, Step
+
+_THRONG = 128
+_GLANCE = 8
+"""How many of a site's accesses are compared one by one, before the rest are painted."""
+
+_S = int(Pipe.S)
+_LO = attrgetter("region.lo")
+
+
+class Access:
+    """One operand of one step. Only its latest execution can race with what comes next."""
+
+    __slots__ = (
+        "_overlaps",
+        "number",
+        "pipe",
+        "region",
+        "rivals",
+        "site",
+        "step",
+        "throng",
+        "time",
+        "writes",
+    )
+
+    def __init__(self, number: int, step: Step, region: Region, writes: bool) -> None:
+        self.number = number
+        self.step = step
+        self.pipe = int(step.pipe)
+        self.region = region
+        self.writes = writes
+        self.time = 0
+        self.rivals: list[Access] = []
+        self.throng: Throng | None = None
+        """Where it finds its rivals, if it has too many to list."""
+        self.site: _Site | None = None
+        """Where it must be noted, if another may look for it in a throng."""
+        self._overlaps: dict[Access, bool] = {}
+
+    def overlaps(self, other: "Access") -> bool:
+        if other not in self._overlaps:
+            self._overlaps[other] = self.region.overlap(other.region) is not None
+        return self._overlaps[other]
+
+    def must_follow(self, pipe: int, writes: bool) -> bool:
+        """Whether it needs to be ordered after such an access to the same bytes."""
+        if pipe == _S:
+            # A scalar read is over before the next instruction is issued, and the hardware orders
+            # the scalar unit's accesses among themselves.
+            return writes and self.pipe != _S
+        return writes or self.writes
+
+
+def introduce(accesses: list[Access]) -> None:
+    """Give each access to one buffer its `rivals` or its `throng`."""
+    accesses = sorted(accesses, key=_LO)
+    starts, ends = list(map(_LO, accesses)), sorted([each.region.hi for each in accesses])
+    throng = Throng(ends[-1])
+    for access in accesses:
+        lo, hi = access.region.lo, access.region.hi
+        if bisect_left(starts, hi) - bisect_right(ends, lo) > _THRONG:
+            access.throng, access.site = throng, throng.site_of(access)
+    listers = [access for access in accesses if not access.throng]
+    lister_starts = list(map(_LO, listers))
+    near: dict[Access, list[Access]] = {}
+    for access in listers:
+        lo, hi = access.region.lo, access.region.hi
+        near[access] = accesses[bisect_left(starts, lo) : bisect_left(starts, hi)]
+    for other in accesses:
+        lo, hi = other.region.lo, other.region.hi
+        for access in listers[bisect_right(lister_starts, lo) : bisect_left(lister_starts, hi)]:
+            near[access].append(other)
+    for access, others in near.items():
+        others.sort(key=attrgetter("number"))
+        access.rivals = [other for other in others if access.must_follow(other.pipe, other.writes)]
+        if any(other.throng for other in others):
+            access.site = throng.site_of(access)
+
+
+class Throng:
+    """The sites that touch one buffer: by pipe and writing, and then in order of last use."""
+
+    def __init__(self, buffer_bytes: int) -> None:
+        self._buffer_bytes = buffer_bytes
+        self._sites: dict[object, _Site] = {}
+        self._lanes: dict[tuple[int, bool], dict[_Site, None]] = defaultdict(dict)
+
+    def site_of(self, access: Access) -> "_Site":
+        lane = access.pipe, access.writes
+        key = lane, access.step.stack, bool(access.step.unit_flag)
+        if key not in self._sites:
+            self._sites[key] = _Site(access, self._lanes[lane], self._buffer_bytes)
+        return self._sites[key]
+
+    def rivals(self, access: Access, start: Clock) -> Iterator[Access]:
+        """Of each site, the latest access to the same bytes, unless it is over at `start`."""
+        for (pipe, writes), sites in self._lanes.items():
+            if access.must_follow(pipe, writes):
+                for site in reversed(sites):
+                    if site.latest.time <= start[pipe]:
+                        break
+                    if earlier := site.find(access, start[pipe]):
+                        yield earlier
+
+
+class _Site:
+    """The accesses that one source line makes on one pipe, all reads or all writes."""
+
+    def __init__(self, first: Access, lane: dict["_Site", None], buffer_bytes: int) -> None:
+        self.latest = first
+        self._lane, self._buffer_bytes = lane, buffer_bytes
+        self._unpainted: dict[Access, None] = {}
+        self._painted: list[Access] = []
+        self._canvas: Array | None = None
+        """For each byte, how long `_painted` was when the latest access to it was added."""
+
+    def note(self, access: Access) -> None:
+        """Make `access` the latest of its site, and that the latest of its lane."""
+        self.latest = access
+        self._unpainted[access] = self._unpainted.pop(access, None)
+        self._lane[self] = self._lane.pop(self, None)
+
+    def find(self, access: Access, since: int) -> Access | None:
+        """The latest access that overlaps `access`, unless it was no later than `since`."""
+        for earlier in islice(reversed(self._unpainted), _GLANCE):
+            if earlier.time <= since:
+                return None
+            if access.overlaps(earlier):
+                return earlier
+        if len(self._unpainted) > _GLANCE:
+            self._paint()
+        if self._canvas is None:
+            return None
+        length = self._canvas[_bytes_of(access.region)].max()
+        return self._painted[length - 1] if length else None
+
+    def _paint(self) -> None:
+        if self._canvas is None:
+            self._canvas = np.zeros(self._buffer_bytes, np.int32)
+        for access in self._unpainted:
+            self._painted.append(access)
+            self._canvas[_bytes_of(access.region)] = len(self._painted)
+        self._unpainted.clear()
+
+
+def _bytes_of(region: Region) -> slice | Integers:
+    return slice(region.lo, region.hi) if region.dense else spread(*region.runs())
