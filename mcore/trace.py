@@ -5,7 +5,7 @@ A loop therefore repeats a few steps, and cores that do alike on different data 
 """
 
 from collections.abc import Sequence
-from copy import copy
+from dataclasses import dataclass, fields
 from enum import IntEnum
 from hashlib import blake2b
 from operator import attrgetter
@@ -54,47 +54,47 @@ class Kind(IntEnum):
     """The scalar cache writes back and drops one line, or with `mode` 1 all of them."""
 
 
+@dataclass(slots=True, eq=False, repr=False, match_args=False)
 class Step:
     """One entry of a trace. It is never modified once `at` has placed it."""
 
-    name = ""
+    kind: Kind
+    pipe: Pipe = Pipe.S
+    name: str = ""
     """The instruction's name in the kernel language."""
     reads: tuple[Region, ...] = ()
     writes: tuple[Region, ...] = ()
-    target = Pipe.S
-    flag = 0
-    mode = 0
-    cycles = 0.0
+    target: Pipe = Pipe.S
+    flag: int = 0
+    mode: int = 0
+    cycles: float = 0.0
     """Cycles for which the instruction occupies a compute pipe, start-up and conflicts aside."""
-    atomic = ""
+    atomic: str = ""
     """The operation and type, such as "add float32", if its GM write is a read-modify-write."""
-    chained = False
+    chained: bool = False
     """Whether the hardware orders it after earlier instructions of its pipe on the same bytes."""
-    unit_flag = 0
+    unit_flag: int = 0
     """2 or 3 if it waits on the unit flags of L0C. A BARRIER that has one clears them all."""
-    polls = False
+    polls: bool = False
     """Whether it is a load of GM by which the kernel waits for another core."""
-    counted = False
+    counted: bool = False
     """Whether it is a barrier's store or poll. A core's k-th poll pairs with the k-th store."""
-    bypass_l2 = False
+    bypass_l2: bool = False
     gm: Region | None = None
     """Its operand in GM. The trace's next address says where that is."""
     stack: Stack = NOWHERE
-    tag = b""
-
-    def __init__(self, kind: Kind, pipe: Pipe = Pipe.S, **fields: Any) -> None:
-        self.kind = kind
-        self.pipe = pipe
-        vars(self).update(fields)
+    tag: bytes = b""
 
     def at(self, name: str, stack: Stack, **changes: Any) -> "Step":
         """A copy placed at a source site, with a tag that equal steps share in every process."""
-        step = copy(self)
-        vars(step).update(changes, name=self.name or name, stack=stack, gm=None)
+        step = Step(*_ALL(self))
+        step.name, step.stack = self.name or name, stack
+        for field, value in changes.items():
+            setattr(step, field, value)
         regions = step.reads + step.writes
-        plain = [item for item in vars(step).items() if item[0] not in ("reads", "writes", "tag")]
         shapes = [(region.identity(), str(region.owner)) for region in regions]
-        step.tag = blake2b(repr((plain, shapes, len(step.reads))).encode(), digest_size=8).digest()
+        text = repr((_PLAIN(step), shapes, len(step.reads)))
+        step.tag = blake2b(text.encode(), digest_size=8).digest()
         step.gm = next((region for region in regions if region.memory == "GM"), None)
         return step
 
@@ -109,6 +109,11 @@ class Step:
 
     def __repr__(self) -> str:
         return f"Step({self.kind.name}, {self.pipe.name}, {self.name} at {self.stack[0]})"
+
+
+_FIELDS = [field.name for field in fields(Step)]
+_ALL = attrgetter(*_FIELDS)
+_PLAIN = attrgetter(*(name for name in _FIELDS if name not in ("reads", "writes", "gm", "tag")))
 
 
 class Rules(NamedTuple):

@@ -8,6 +8,7 @@ from mcore.trace import Kind, Step
 
 EVENT_IDS = 8
 _MUTEX_BASE = 100
+_ALL_IDS = (1 << 1024) - 1
 
 
 class EventIds:
@@ -46,13 +47,13 @@ class Flag:
 
     def __init__(self, ids: EventIds, bit: int, event: HardEvent, id: int, stack: Stack) -> None:
         source, target = PIPES_OF[event]
-        self.ids, self.bit, self.others = ids, bit, ~bit
+        self.ids, self.bit, self.others = ids, bit, _ALL_IDS ^ bit
         self.set = Step(Kind.SET, source, target=target, flag=id).at("queue", stack)
         self.wait = Step(Kind.WAIT, source, target=target, flag=id).at("queue", stack)
 
 
-class Channel(dict[int, Flag]):
-    """The flags that one queue uses in one direction: the next one, by the ids that are taken."""
+class Channel:
+    """The flags that one queue uses in one direction."""
 
     def __init__(self, core: Core, event: HardEvent, stack: Stack) -> None:
         self._event, self._stack = event, stack
@@ -60,14 +61,17 @@ class Channel(dict[int, Flag]):
         self._mutexes = core.chip.arch == 3510 and core.kind == AIV
         self.ids = event_ids(core, (event, "mutex") if self._mutexes else event)
         self._flags: dict[int, Flag] = {}
+        self.known: dict[int, Flag] = {}
+        """What `flag` has returned, unless the ids were exhausted."""
 
-    def __missing__(self, taken: int) -> Flag:
+    def flag(self, taken: int) -> Flag:
+        """The next flag, when these ids are taken."""
         id = lowest_free(taken)
         if id not in self._flags:
             number = id + _MUTEX_BASE * self._mutexes
             self._flags[id] = Flag(self.ids, 1 << id, self._event, number, self._stack)
         if id < EVENT_IDS or self._mutexes:
-            self[taken] = self._flags[id]
+            self.known[taken] = self._flags[id]
         else:
             exhausted(self._event)
         return self._flags[id]

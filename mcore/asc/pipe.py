@@ -167,7 +167,7 @@ class TPipe(Allocator):
 
     def _preset_flags(self) -> list[events.Flag]:
         channel = events.channel(self._core, HardEvent.M_MTE1, self._stack)
-        return [channel[(1 << id) - 1] for id in range(_PRESET_IDS)]
+        return [channel.flag((1 << id) - 1) for id in range(_PRESET_IDS)]
 
     def reserve(self, position: TPosition, size: int, buffers: int = 0) -> int:
         core, memory = self._core, memory_of(position)

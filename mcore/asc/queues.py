@@ -62,18 +62,18 @@ def _events(src: TPosition, dst: TPosition) -> tuple[HardEvent, HardEvent]:
 class Buffer(Allocation):
     """One buffer of a queue or a `TBuf`."""
 
-    queue: "TQueBind"
-    next: "Buffer"
-    ready: Flag | None = None
-    """The flag that `enque` set, while the buffer is in the queue."""
-    emptied: Flag | None = None
-    """The flag that `free_tensor` set, until something waits for it."""
-    taken_at: Spot | None = None
+    __slots__ = ("emptied", "next", "position", "ready", "spans", "taken_at")
 
     def __init__(self, position: TPosition, start: int, end: int, label: str) -> None:
         super().__init__(memory_of(position), start, end, label)
         self.position = position
         self.spans: dict[DataType, Span] = {}
+        self.next = self
+        self.ready: Flag | None = None
+        """The flag that `enque` set, while the buffer is in the queue."""
+        self.emptied: Flag | None = None
+        """The flag that `free_tensor` set, until something waits for it."""
+        self.taken_at: Spot | None = None
 
     def whole(self, dtype: DataType) -> Span:
         if not isinstance(dtype, DataType) or dtype is void:
@@ -110,7 +110,7 @@ class TQueBind:
         self._depth = int(depth) or 64
         self._next: Any = _NoBuffer
         self._fifo: list[Buffer] = []
-        self._announce = core.steps.append
+        self._steps = core.steps
         self._ready, self._empty = (channel(core, e, self.stack) for e in _events(src, dst))
 
     def describe(self, index: int) -> str:
@@ -133,7 +133,7 @@ class TQueBind:
         if flag is not None:
             buffer.emptied = None
             flag.ids.taken &= flag.others
-            self._announce(flag.wait)
+            self._steps.append(flag.wait)
         frame = _getframe(1)
         buffer.taken_at = self._core.foreign_stack or (frame.f_code, frame.f_lasti)
         result = View()
@@ -162,9 +162,9 @@ class TQueBind:
         if src_user_pos is not None and dst_user_pos is not None:
             ready = channel(self._core, _events(src_user_pos, dst_user_pos)[0], self.stack)
         ids = ready.ids
-        buffer.ready = flag = ready[ids.taken]
+        buffer.ready = flag = ready.known.get(ids.taken) or ready.flag(ids.taken)
         ids.taken |= flag.bit
-        self._announce(flag.set)
+        self._steps.append(flag.set)
         fifo.append(buffer)
 
     def deque(
@@ -183,7 +183,7 @@ class TQueBind:
         flag = buffer.ready
         buffer.ready = None
         flag.ids.taken &= flag.others
-        self._announce(flag.wait)
+        self._steps.append(flag.wait)
         result = View()
         try:
             result.key = buffer.spans[dtype]
@@ -202,9 +202,9 @@ class TQueBind:
         buffer.freed_at = self._core.foreign_stack or (frame.f_code, frame.f_lasti)
         empty = self._empty
         ids = empty.ids
-        buffer.emptied = flag = empty[ids.taken]
+        buffer.emptied = flag = empty.known.get(ids.taken) or empty.flag(ids.taken)
         ids.taken |= flag.bit
-        self._announce(flag.set)
+        self._steps.append(flag.set)
 
     def free_all_event(self) -> None:
         """Wait for every freed buffer now, which releases the event ids that they hold."""
@@ -212,7 +212,7 @@ class TQueBind:
             if flag := buffer.emptied:
                 buffer.emptied = None
                 flag.ids.taken &= flag.others
-                self._announce(flag.wait)
+                self._steps.append(flag.wait)
 
     def get_tensor_count_in_que(self) -> I32:
         count: int = typed(len(self._fifo))

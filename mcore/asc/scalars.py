@@ -199,7 +199,7 @@ class _Classes(dict[DataType, type[Scalar]]):
 
 
 CLASSES = _Classes()
-_Int32 = CLASSES[int32]
+Int32 = CLASSES[int32]
 _DEFAULT_TYPES: dict[type, DataType] = {bool: int8, int: int32, float: float32}
 
 
@@ -252,7 +252,7 @@ class range:
     def __init__(self, *bounds: Any) -> None:
         self._values = values = builtins.range(*bounds)
         fits = -(1 << 31) <= values.start < 1 << 31 and -(1 << 31) <= values.stop <= 1 << 31
-        self._class = _Int32 if fits else CLASSES[int64]
+        self._class = Int32 if fits else CLASSES[int64]
 
     def __iter__(self) -> Iterator[Any]:
         cls = self._class

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from mcore.asc.enums import MEMORY_OF, CacheMode, CacheRwMode, TPosition
 from mcore.asc.fields import I32, U32, U64
-from mcore.asc.scalars import CLASSES, typed
+from mcore.asc.scalars import CLASSES, Int32, typed
 from mcore.asc.shapes import ShapeInfo
 from mcore.chip import ALIGNMENT, BLOCK
 from mcore.core import scalar_unit
@@ -22,6 +22,8 @@ from mcore.findings import Fault
 from mcore.region import Array, Region
 
 __all__ = ["GlobalAddress", "GlobalTensor", "LocalTensor"]
+
+_NO_SHAPE = ShapeInfo()
 
 
 def _offset(index: Any) -> int:
@@ -36,19 +38,23 @@ def _offset(index: Any) -> int:
 class Tensor:
     """What instructions need of either kind of tensor."""
 
+    __slots__ = ("_shape_info", "key")
     __hash__ = None  # type: ignore[assignment]
     key: Any
     memory: str
     """The physical memory, such as "UB" or "GM"."""
     dtype: DataType
-    shape_info = ShapeInfo()
-    """Not a part of `key`, so a planner must be given it as an argument."""
+
+    @property
+    def shape_info(self) -> ShapeInfo:
+        """Not a part of `key`, so a planner must be given it as an argument."""
+        return getattr(self, "_shape_info", _NO_SHAPE)
 
     def get_shape_info(self) -> ShapeInfo:
         return self.shape_info
 
     def set_shape_info(self, shape_info: ShapeInfo) -> None:
-        self.shape_info = shape_info
+        self._shape_info = shape_info
 
     def contents(self) -> Contents:
         """What the tensor holds now. The checker does not see this as an access."""
@@ -126,12 +132,14 @@ _NOWHERE = Argument("(a GlobalTensor without set_global_buffer)", 0, 0)
 class GlobalTensor(Tensor):
     """A tensor in GM. Its accesses are checked against the argument that it points into."""
 
+    __slots__ = ("address", "argument", "end")
     memory = "GM"
-    key = _gm_kind(uint8, False)
-    argument = _NOWHERE
-    address = 0
-    end = 0
-    """The address at which the size given to `set_global_buffer` ends."""
+
+    def __init__(self) -> None:
+        self.key = _gm_kind(uint8, False)
+        self.argument, self.address = _NOWHERE, 0
+        self.end = 0
+        """The address at which the size given to `set_global_buffer` ends."""
 
     @property
     def dtype(self) -> DataType:  # type: ignore[override]
@@ -148,10 +156,9 @@ class GlobalTensor(Tensor):
         start = index
         if type(index) is slice and index.stop is None is index.step:
             start = index.start
-        start = getattr(start, "key", start)
         if type(start) is not int:
-            start = _offset(index)
-        view = GlobalTensor()
+            start = start.key if type(start) is Int32 else _offset(index)
+        view = _GlobalView()
         view.key = key = self.key
         view.argument = self.argument
         view.address = self.address + start * key.bits // 8
@@ -205,6 +212,12 @@ class GlobalTensor(Tensor):
         (name, start, _), held = self.argument, self.contents()
         place = f"{name} + {self.address - start} bytes"
         return f"GlobalTensor({place}, {len(held.values)} x {self.dtype}) {held}"
+
+
+class _GlobalView(GlobalTensor):
+    __slots__ = ()
+    if not TYPE_CHECKING:
+        __init__ = object.__init__
 
 
 def as_element(value: Any, dtype: DataType) -> Any:
@@ -263,8 +276,8 @@ class LocalTensor(Tensor):
     the constructor places one by hand; with no elements it may use the rest of the buffer.
     """
 
+    __slots__ = ("_tag",)
     key: Span
-    _tag = 0
 
     def __init__(
         self,
@@ -291,7 +304,11 @@ class LocalTensor(Tensor):
         return self.key.allocation.memory
 
     def __getitem__(self, index: Any) -> "LocalTensor":
-        start, old = index if type(index) is int else _offset(index), self.key
+        start, old = index, self.key
+        if type(index) is slice and index.stop is None is index.step:
+            start = index.start
+        if type(start) is not int:
+            start = start.key if type(start) is Int32 else _offset(index)
         view = View()
         try:
             view.key = old.shifted[start]
@@ -363,7 +380,7 @@ class LocalTensor(Tensor):
         return position
 
     def get_user_tag(self) -> I32:
-        tag: int = typed(self._tag)
+        tag: int = typed(getattr(self, "_tag", 0))
         return tag
 
     def set_user_tag(self, tag: I32 = 0) -> None:
@@ -393,8 +410,9 @@ class LocalTensor(Tensor):
 class View(LocalTensor):
     """A `LocalTensor` whose maker sets its `key`. With no constructor to run, it is cheap."""
 
+    __slots__ = ()
     if not TYPE_CHECKING:
         __init__ = object.__init__
 
 
-View.__name__ = LocalTensor.__name__
+View.__name__, _GlobalView.__name__ = LocalTensor.__name__, GlobalTensor.__name__

@@ -18,7 +18,9 @@ from mcore.core.core import Core
 from mcore.core.instruction import Instruction
 from mcore.core.loops import copy_polls
 from mcore.core.memory import POISON, Allocation
+from mcore.core.moves import load_at, store_at
 from mcore.core.nan_trap import trapping
+from mcore.core.registers import Registers
 from mcore.core.scalar_unit import polled_by_copy
 from mcore.core.unknown import skip
 from mcore.findings import Fault, Finding, Stack
@@ -104,61 +106,58 @@ class _Plan:
             return self.issue
         views = [r.view(core.buffers.bytes[r.memory]) for r in self.regions if r.memory != "GM"]
         op = instruction.op if core.options.arithmetic else skip
-        allocations, shadow = self.allocations, core.shadow
-        announce, issue, follow = core.steps.append, self.issue, self.follow
-        registers, scalar, load_operand = instruction.registers, bool(self.cell), self.load_operand
-        if registers is core.registers:
-            registers = None
+        registers = None if instruction.registers is core.registers else instruction.registers
         if step.gm is None:
-            run = partial(op, *views, *self.cell)
+            return self._local(partial(op, *views, *self.cell), registers)
+        if registers or self.gm not in (0, len(views)) or step.gm.hi - step.gm.lo > len(core.gm):
+            return self.issue
+        return self._transfer(op, views, step.gm)
 
-            def issue_local(args: Sequence[Any]) -> None:
-                for allocation in allocations:
-                    if allocation.free:
-                        return issue(args)
-                announce(step)
-                if self.defined_at != shadow.soiled:
-                    follow()
-                if scalar:
-                    load_operand(args)
-                if registers:
-                    core.registers = registers
-                run()
+    def _local(self, run: Callable[[], object], registers: Registers | None) -> Issue:
+        core, step, allocations, scalar = self.core, self.step, self.allocations, bool(self.cell)
+        steps, shadow = core.steps, core.shadow
 
-            return issue_local
-
-        region, gm_at, stores = step.gm, self.gm_at, self.stores
-        lo, hi = region.lo, region.hi
-        if registers or self.gm not in (0, len(views)) or hi - lo > len(core.gm):
-            return issue
-        # Row `address + lo` of this array is the operand at that address.
-        windows: Array = np.ndarray(
-            (len(core.gm) - (hi - lo) + 1, *region.shape),
-            region.dtype,
-            core.gm,
-            region.offset - lo,
-            (1, *region.strides),
-        )
-        locate, stamp, run = core.addresses.append, core.stamps.append, partial(op, *views)
-
-        def issue_transfer(args: Sequence[Any]) -> None:
-            tensor = args[gm_at]
-            address = tensor.address
-            argument = tensor.argument
-            if address + lo < argument.start or address + hi > argument.end:
-                return issue(args)
+        def issue_local(args: Sequence[Any]) -> None:
             for allocation in allocations:
                 if allocation.free:
-                    return issue(args)
-            announce(step)
-            locate(address)
+                    return self.issue(args)
+            steps.append(step)
             if self.defined_at != shadow.soiled:
-                follow()
-            if stores:
-                stamp(monotonic_ns())
-                op(windows[address + lo], *views)
-            else:
-                run(windows[address + lo])
+                self.follow()
+            if scalar and args[self.scalar_at] is not self.operand:
+                self.load_operand(args)
+            if registers:
+                core.registers = registers
+            run()
+
+        return issue_local
+
+    def _transfer(self, op: Callable[..., object], views: list[Array], region: Region) -> Issue:
+        core, step, allocations, gm_at = self.core, self.step, self.allocations, self.gm_at
+        steps, addresses, shadow = core.steps, core.addresses, core.shadow
+        stamps = core.stamps if self.stores else None
+        move = (store_at if self.stores else load_at)(op, views, region, core.gm)
+        argument, first, last = None, 0, 0
+
+        def issue_transfer(args: Sequence[Any]) -> None:
+            nonlocal argument, first, last
+            tensor = args[gm_at]
+            if tensor.argument is not argument:
+                argument = tensor.argument
+                first, last = argument.start - region.lo, argument.end - region.hi
+            address = tensor.address
+            if address < first or address > last:
+                return self.issue(args)
+            for allocation in allocations:
+                if allocation.free:
+                    return self.issue(args)
+            steps.append(step)
+            addresses.append(address)
+            if self.defined_at != shadow.soiled:
+                self.follow()
+            if stamps is not None:
+                stamps.append(monotonic_ns())
+            move(address)
 
         return issue_transfer
 

@@ -42,16 +42,17 @@ class Pointer(NamedTuple):
 class Allocation:
     """Bytes of a private buffer that were handed out as one piece. Operands must stay inside."""
 
-    free = False
-    """Whether it is back in its queue, so that using it is a fault."""
-    freed_at: Spot | None = None
-    queue: object = None
+    __slots__ = ("end", "free", "freed_at", "label", "memory", "queue", "start")
 
     def __init__(self, memory: str, start: int, end: int, label: str) -> None:
         self.memory = memory
         self.start = start
         self.end = end
         self.label = label
+        self.free = False
+        """Whether it is back in its queue, so that using it is a fault."""
+        self.freed_at: Spot | None = None
+        self.queue: object = None
 
     def __str__(self) -> str:
         return self.label

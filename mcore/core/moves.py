@@ -6,6 +6,7 @@ short, since each pass costs as much as ten elements, or when it leaps through t
 
 from collections.abc import Callable, Sequence
 from math import prod
+from typing import Any
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from mcore.chip import CACHE_LINE
 from mcore.region import Array, Region
 
 Move = Callable[[Array, Array], None]
+Op = Callable[..., object]
 
 _FEW_PASSES = 256
 """Below this, making the views for a better copy takes longer than it saves."""
@@ -49,6 +51,54 @@ def mover(dst: Region, src: Region) -> Move:
         move(dst.reshape(rows).view(run)[..., 0], src.reshape(rows).view(run)[..., 0])
 
     return move_runs
+
+
+def load_at(op: Op, views: list[Array], region: Region, gm: Any) -> Callable[[int], object]:
+    """`op` on `views` and last on `region`, as a function of that region's address in GM."""
+    lo, hi = region.lo, region.hi
+    if _is_one_run(op, views, region):
+        local, source = _bytes(views[0]), memoryview(gm)
+
+        def load_run(address: int) -> None:
+            local[:] = source[address + lo : address + hi]
+
+        return load_run
+    windows = _windows(region, gm)
+    return lambda address: op(*views, windows[address + lo])
+
+
+def store_at(op: Op, views: list[Array], region: Region, gm: Any) -> Callable[[int], object]:
+    """The same as `load_at`, for a region that comes first."""
+    lo, hi = region.lo, region.hi
+    if _is_one_run(op, views, region):
+        local = _bytes(views[0])
+
+        def store_run(address: int) -> None:
+            gm[address + lo : address + hi] = local
+
+        return store_run
+    windows = _windows(region, gm)
+    return lambda address: op(windows[address + lo], *views)
+
+
+def _is_one_run(op: Op, views: list[Array], region: Region) -> bool:
+    """Whether a plain copy of bytes will do, which takes a third of the time of numpy's call."""
+    if op is not assign or not region.size:
+        return False
+    view, in_gm = views[0], region.replace(strides=None)
+    alike = (view.shape, view.dtype, in_gm.strides) == (region.shape, region.dtype, region.strides)
+    return alike and view.flags.c_contiguous
+
+
+def _bytes(view: Array) -> memoryview:
+    return view.reshape(-1).view(np.uint8).data
+
+
+def _windows(region: Region, gm: Any) -> Array:
+    """Row `address + region.lo` of the result is the region at that address."""
+    rows = len(gm) - (region.hi - region.lo) + 1
+    shape, strides = (rows, *region.shape), (1, *region.strides)
+    return np.ndarray(shape, region.dtype, gm, region.offset - region.lo, strides)
 
 
 def _reordered(
