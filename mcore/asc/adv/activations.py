@@ -13,7 +13,7 @@ from mcore.asc.operation import Planned, instruction, operation
 from mcore.asc.tensors import LocalTensor
 from mcore.asc.vector.addressing import REPEAT, in_ub
 from mcore.asc.vector.arithmetic import Row, by_count
-from mcore.asc.vector.support import Types
+from mcore.asc.vector.support import FLOATS, Types
 from mcore.chip import BLOCK
 from mcore.core.formats import narrow, widen
 from mcore.core.instruction import Instruction
@@ -54,7 +54,7 @@ def swiglu(
     cal_count: U32 | None = None,
 ) -> Planned:
     """`dst = src0 * src1 * sigmoid(scalar_value * src1)` on V."""
-    row = Row("swiglu", "", partial(_gated, scalar_value), Types("f16 f32"), cycles=_SWIGLU_PASSES)
+    row = Row("swiglu", "", partial(_gated, scalar_value), FLOATS, cycles=_SWIGLU_PASSES)
     count = size_of(src_tensor0, cal_count)
     work = by_count(row, False, count, True, dst_tensor, src_tensor0, src_tensor1)
     return routine(work, shared_tmp_buffer, 4 * count)
@@ -69,7 +69,7 @@ def _flash_plan(
 ) -> Planned:
     """`state` is the new sum and max; for an update, also the factor and the old sum and max."""
     dtype, rows, columns, used = src.dtype, shape.src_m, shape.src_k, shape.ori_src_k
-    Types("f16 f32").check("softmax_flash_v2", dst.dtype, dtype)
+    FLOATS.check("softmax_flash_v2", dst.dtype, dtype)
     for tensor in state:
         Types("f16 f32 f16>f32").check("softmax_flash_v2", tensor.dtype, dtype)
     check_row(columns, used, dtype)

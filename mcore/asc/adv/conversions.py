@@ -6,8 +6,8 @@ from mcore.asc.operation import Planned, instruction
 from mcore.asc.tensors import LocalTensor
 from mcore.asc.vector.addressing import Walk, counted, in_ub, indices, lanes_in
 from mcore.asc.vector.lanewise import Work, lanewise
-from mcore.asc.vector.sorting import RUN, SCORES, records, scores_of
-from mcore.asc.vector.support import Types
+from mcore.asc.vector.sorting import RUN, records, scores_of
+from mcore.asc.vector.support import FLOATS, Types
 from mcore.core.formats import float16, float32, int8, narrow, to_half, widen
 from mcore.core.instruction import Instruction, moved
 from mcore.core.rounding import conversion
@@ -54,7 +54,7 @@ def quant(
 
 def concat(dst: LocalTensor, src: LocalTensor, tmp: LocalTensor, repeat_time: I32) -> None:
     """Prepare scores for `sort`. Neither chip needs that, so `dst` just becomes `src`."""
-    SCORES.check("concat", src.dtype)
+    FLOATS.check("concat", src.dtype)
     dst.key = src.key
 
 
@@ -63,7 +63,7 @@ def extract(
     dst_value: LocalTensor, dst_index: LocalTensor, src: LocalTensor, repeat_time: I32
 ) -> Planned:
     """Split 32 sorted records for each repeat into their scores and indices, on V."""
-    SCORES.check("extract", dst_value.dtype, src.dtype)
+    FLOATS.check("extract", dst_value.dtype, src.dtype)
     within("repeat_time", repeat_time, 0, 255)
     count, dtype = repeat_time * RUN, src.dtype
 

@@ -14,7 +14,7 @@ from mcore.asc.padded_copies import DataCopyExtParams, data_copy_pad
 from mcore.asc.tensors import GlobalTensor, LocalTensor
 from mcore.asc.vector.addressing import REPEAT, Walk, counted, in_ub, lanes_in
 from mcore.asc.vector.fills import duplicate, progression
-from mcore.asc.vector.support import Types
+from mcore.asc.vector.support import FLOATS, Types
 from mcore.asc.vector.totals import handoff
 from mcore.chip import BLOCK
 from mcore.core.core import running
@@ -107,7 +107,7 @@ def cum_sum(
 ) -> Planned:
     """Running sums along each row or down each column, added in order in float32, on V."""
     dtype, shape, axis = src.dtype, (cum_sum_info.outter, cum_sum_info.inner), config.is_last_axis
-    Types("f16 f32").check("cum_sum", dst.dtype, dtype)
+    FLOATS.check("cum_sum", dst.dtype, dtype)
     if not prod(shape) or shape[1] * dtype.size % BLOCK:
         raise Fault("parameter", f"the shape {shape} is not one or more rows of whole blocks")
     writes = [in_ub(dst).region(shape)]

@@ -14,7 +14,7 @@ from mcore.asc.operation import Operation, Planned, instruction, operation
 from mcore.asc.tensors import LocalTensor
 from mcore.asc.vector.arithmetic import Function, Row, by_count
 from mcore.asc.vector.elementwise import scaled_sum
-from mcore.asc.vector.support import Types
+from mcore.asc.vector.support import FLOATS, Types
 
 __all__ = [
     "acos",
@@ -56,7 +56,6 @@ __all__ = [
     "xor",
 ]
 
-_FLOATS = Types("f16 f32")
 _NEWER_INTEGERS = Types("", "i8 u8 i16 u16 i32 u32 i64 u64")
 
 
@@ -78,7 +77,7 @@ def _documented(row: Row, *planners: Callable[..., Planned]) -> Operation:
     return operation(row.name, *planners)
 
 
-def _unary(name: str, function: Function, passes: int, types: Types = _FLOATS) -> Operation:
+def _unary(name: str, function: Function, passes: int, types: Types = FLOATS) -> Operation:
     row = Row(name, f"{name}(src)", function, types, cycles=passes)
 
     def count_first(
@@ -226,8 +225,8 @@ axpy = _scalar(
         "axpy", "src * scalar + dst", scaled_sum, Types("f16 f32 f16>f32"), cycles=5, reads_dst=True
     )
 )
-clamp_max = _scalar(Row("clamp_max", "min(src, scalar)", np.minimum, _FLOATS, cycles=2))
-clamp_min = _scalar(Row("clamp_min", "max(src, scalar)", np.maximum, _FLOATS, cycles=2))
+clamp_max = _scalar(Row("clamp_max", "min(src, scalar)", np.minimum, FLOATS, cycles=2))
+clamp_min = _scalar(Row("clamp_min", "max(src, scalar)", np.maximum, FLOATS, cycles=2))
 
 
 @instruction
@@ -256,4 +255,4 @@ def exp(
 ) -> Planned:
     """`dst = exp(src)` on V. Here the number of Taylor terms changes only the cost."""
     passes = 3 * taylor_expand_level + 8 if taylor_expand_level else 1
-    return _apply(Row("exp", "", np.exp, _FLOATS, cycles=passes), count, temp_buffer, dst, src)
+    return _apply(Row("exp", "", np.exp, FLOATS, cycles=passes), count, temp_buffer, dst, src)

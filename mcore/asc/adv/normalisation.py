@@ -10,7 +10,7 @@ from mcore.asc.operation import Planned, operation
 from mcore.asc.structs import Field, Struct
 from mcore.asc.tensors import LocalTensor
 from mcore.asc.vector.addressing import REPEAT, in_ub
-from mcore.asc.vector.support import Types
+from mcore.asc.vector.support import FLOATS, Types
 from mcore.chip import BLOCK
 from mcore.core.formats import DataType, float32, int32, narrow, widen
 from mcore.core.instruction import Instruction
@@ -20,7 +20,6 @@ from mcore.trace import Pipe
 
 __all__ = ["RmsNormTiling", "SoftMaxShapeInfo", "SoftmaxTiling", "rmsnorm", "softmax"]
 
-_FLOATS = Types("f16 f32")
 _SOFTMAX_PASSES, _RMSNORM_PASSES = 9, 5
 _FRACTAL = 16
 
@@ -99,7 +98,7 @@ def _softmax_plan(
     fractals: bool,
 ) -> Planned:
     dtype, rows, columns, used = src.dtype, shape.src_m, shape.src_k, shape.ori_src_k
-    _FLOATS.check("softmax", dst.dtype, dtype)
+    FLOATS.check("softmax", dst.dtype, dtype)
     check_row(columns, used, dtype)
     inner = _FRACTAL if fractals else columns
     if columns % inner:
@@ -168,7 +167,7 @@ def _rmsnorm_plan(
     temp_buffer: LocalTensor | None,
 ) -> Planned:
     dtype = src.dtype
-    _FLOATS.check("rmsnorm", dst.dtype, dtype, gamma.dtype)
+    FLOATS.check("rmsnorm", dst.dtype, dtype, gamma.dtype)
     if not (rows and columns and reciprocal):
         raise Fault("parameter", "rmsnorm needs its tiling's lengths and reciprocal_of_h_length")
     check_row(columns, used, dtype)

@@ -228,7 +228,8 @@ def spread(pieces: Sequence[Piece], views: Sequence[Array], size: int, fill: obj
 
 
 def collect(pieces: Sequence[Piece], views: Sequence[Array], dense: Array) -> None:
-    """The inverse of `spread`, from a C-contiguous array."""
+    """The inverse of `spread`."""
+    dense = np.ascontiguousarray(dense)
     for piece, view in zip(pieces, views):
         view[...] = piece.within(dense)
 

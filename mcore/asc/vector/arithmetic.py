@@ -4,13 +4,13 @@ from collections.abc import Callable
 from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
-import numkong
 import numpy as np
 
 from mcore.asc.fields import I32, U8, Operand, Template
 from mcore.asc.operation import Item, Operation, Planned, Planner, operation
 from mcore.asc.tensors import LocalTensor
 from mcore.asc.vector.addressing import Mask, Walk, counted, lanes_in, masked
+from mcore.asc.vector.halves import ON_HALVES
 from mcore.asc.vector.lanewise import Op, Work, lanewise
 from mcore.asc.vector.strides import BinaryRepeatParams, UnaryRepeatParams, walks
 from mcore.asc.vector.support import Types, count_form_only
@@ -22,7 +22,6 @@ from mcore.region import Array
 Function = Callable[..., Any]
 """Called like a ufunc: `function(*sources, out=out)`, where `out` may be one of the sources."""
 
-_NATIVE_FLOAT16: dict[Function, Function] = {np.add: numkong.add, np.multiply: numkong.multiply}
 _FOLDS: tuple[Function, ...] = (np.add, np.multiply, np.maximum, np.minimum)
 _PRODUCTS: dict[tuple[bool, DataType], Function] = {
     (False, float16): lambda a, b: to_half(a * b),
@@ -82,16 +81,17 @@ def _by_mask(
 def _work(row: Row, scalar: bool, operands: list[Walk], width: int, adjacent: bool) -> Work:
     dst, src, *others = (each.tensor.dtype for each in operands)
     row.types.check(row.name, dst, src, *others)
-    newer = running.core.chip.arch == 3510
+    arch = running.core.chip.arch
+    newer = arch == 3510
     cycles = width / (16 if newer else 32) if row.slow else row.cycles
     if newer and src.is_int() and src.size >= 4:
         cycles *= 2
     inputs = (src, *others, *[dst] * row.reads_dst, *[src] * scalar)
     accumulates = row.accumulates and dst in _ACCUMULATING_TYPES
-    if adjacent and src is dst is float16 and not scalar and row.function in _NATIVE_FLOAT16:
-        op = _direct(_NATIVE_FLOAT16[row.function], 2)
-    else:
-        op = _op(row, dst, inputs, newer)
+    op = _op(row, dst, inputs, newer)
+    # A library routine may share its name with a row of the table.
+    if adjacent and src is dst is float16 and row is ROWS.get(row.name):
+        op = ON_HALVES[arch].get(row.name, op)
     if newer and row.flushes and dst.is_float():
         op = _flushing(op, dst)
     fold = _folding(row.function) if accumulates and row.function in _FOLDS else None

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from mcore.asc.vector.arithmetic import Function, Row, binary, unary, with_scalar
-from mcore.asc.vector.support import Types
+from mcore.asc.vector.support import FLOATS, Types
 from mcore.region import Array
 
 __all__ = [
@@ -113,7 +113,6 @@ _add_relu_cast, _sub_relu_cast = _then(np.add, _relu_of_number), _then(np.subtra
 _fused_mul_add_relu, _rsqrt = _then(_fused_mul_add, _relu), _then(np.sqrt, _reciprocal)
 _MULTIPLY_ADD: dict[str, Any] = {"reads_dst": True, "multiplies": True}
 
-_FLOATS = Types("f16 f32")
 _FLOATS_64 = Types("f16 f32", "i64 u64")
 _SUMS = Types("f16 f32 i16 i32", "bf16 i8 u8 u16 u32 i64 u64")
 _SCALAR_SUMS = Types("f16 f32 i16 i32", "bf16 i8 u8 i64 u64")
@@ -168,17 +167,17 @@ ands = with_scalar(Row("ands", "src & scalar", np.bitwise_and, _NEWER_BITS))
 ors = with_scalar(Row("ors", "src | scalar", np.bitwise_or, _NEWER_BITS))
 shift_left = with_scalar(Row("shift_left", "src << scalar", np.left_shift, _SHIFTS))
 shift_right = with_scalar(Row("shift_right", "src >> scalar", np.right_shift, _SHIFTS))
-leaky_relu = with_scalar(Row("leaky_relu", "src < 0 ? src * scalar : src", _leaky_relu, _FLOATS))
+leaky_relu = with_scalar(Row("leaky_relu", "src < 0 ? src * scalar : src", _leaky_relu, FLOATS))
 axpy = with_scalar(Row("axpy", "src * scalar + dst", scaled_sum,
                        Types("f16 f32 f16>f32", "bf16 i64 u64"), **_MULTIPLY_ADD))
 
 abs = unary(Row("abs", "abs(src)", np.abs, Types("f16 f32", "i8 i16 i32 i64")))
 neg = unary(Row("neg", "-src", np.negative, Types("", "f16 f32 i8 i16 i32 i64")))
 relu = unary(Row("relu", "max(src, 0)", _relu, Types("f16 f32 i32", "i64")))
-exp = unary(Row("exp", "exp(src)", np.exp, _FLOATS, slow=True, flushes=True))
-ln = unary(Row("ln", "ln(src)", np.log, _FLOATS, slow=True))
-sqrt = unary(Row("sqrt", "sqrt(src)", np.sqrt, _FLOATS, slow=True))
-rsqrt = unary(Row("rsqrt", "1 / sqrt(src)", _rsqrt, _FLOATS))
+exp = unary(Row("exp", "exp(src)", np.exp, FLOATS, slow=True, flushes=True))
+ln = unary(Row("ln", "ln(src)", np.log, FLOATS, slow=True))
+sqrt = unary(Row("sqrt", "sqrt(src)", np.sqrt, FLOATS, slow=True))
+rsqrt = unary(Row("rsqrt", "1 / sqrt(src)", _rsqrt, FLOATS))
 reciprocal = unary(Row("reciprocal", "1 / src", _reciprocal, _FLOATS_64, flushes=True))
 bitwise_not = unary(Row("bitwise_not", "~src", _invert,
                         Types("i16 u16", "i8 u8 i32 u32 i64 u64 f16 f32"), raw=True))

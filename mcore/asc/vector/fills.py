@@ -19,8 +19,8 @@ from mcore.asc.vector.addressing import (
     ones,
     walk,
 )
-from mcore.asc.vector.lanewise import Work, lanewise
-from mcore.asc.vector.support import Types, count_form_only
+from mcore.asc.vector.lanewise import Work, lanewise, repeats_one_block, written_out
+from mcore.asc.vector.support import MOVABLE, Types, count_form_only
 from mcore.chip import BLOCK
 from mcore.core.core import running
 from mcore.core.formats import DataType, narrow
@@ -32,7 +32,6 @@ from mcore.trace import Pipe
 
 __all__ = ["BrcbRepeatParams", "CopyRepeatParams", "brcb", "copy", "create_vec_index", "duplicate"]
 
-MOVABLE = Types("f16 bf16 f32 i16 u16 i32 u32", "i8 u8 i64 u64")
 _DEPENDENT_CYCLES = 22
 
 
@@ -86,6 +85,8 @@ def duplicate_by_mask(
 def _quickest(piece: Piece, planned: Instruction) -> Instruction:
     if piece.mask is not None:
         return planned
+    if repeats_one_block(planned.reads[0]):
+        return planned._replace(op=lambda out, blocks: assign(out, written_out(blocks)))
     return planned._replace(op=mover(planned.writes[0], planned.reads[0]))
 
 

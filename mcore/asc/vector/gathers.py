@@ -1,20 +1,17 @@
 """Instructions whose addresses come from data: gathers, scatter and bilinear interpolation."""
 
-from enum import IntEnum
+from typing import NamedTuple
 
 import numpy as np
 
-from mcore.asc.fields import U8, U16, U32, U64, Record, Template, record, within
-from mcore.asc.operation import Planned, instruction, operation, peek
-from mcore.asc.scalars import typed
+from mcore.asc.fields import U8, U16, U32, Record, record, within
+from mcore.asc.operation import Planned, instruction
 from mcore.asc.tensors import LocalTensor
 from mcore.asc.vector.addressing import (
-    REPEAT,
     Lanes,
     Mask,
     Piece,
     Walk,
-    all_lanes,
     collect,
     counted,
     in_ub,
@@ -22,43 +19,25 @@ from mcore.asc.vector.addressing import (
     lanes_in,
     masked,
     ones,
-    spread,
     walk,
 )
-from mcore.asc.vector.fills import MOVABLE
+from mcore.asc.vector.footprints import Choice
 from mcore.asc.vector.lanewise import Work, lanewise, overlapping
-from mcore.asc.vector.support import Types
+from mcore.asc.vector.support import MOVABLE, Types
 from mcore.chip import BLOCK
 from mcore.core.core import running
-from mcore.core.formats import float16, narrow, to_half, uint64, widen
+from mcore.core.formats import float16, narrow, to_half, widen
 from mcore.core.instruction import Instruction, moved
 from mcore.core.moves import assign
-from mcore.core.unknown import refuse
 from mcore.findings import Fault
 from mcore.region import Array, Region
 from mcore.trace import Pipe
 
-__all__ = [
-    "GatherMaskMode",
-    "GatherMaskParams",
-    "GatherRepeatParams",
-    "bilinear_interpolation",
-    "gather",
-    "gather_mask",
-    "gatherb",
-    "get_gather_mask_remain_count",
-    "scatter",
-]
+__all__ = ["GatherRepeatParams", "bilinear_interpolation", "gather", "gatherb", "scatter"]
 
 _GATHERED_PER_CYCLE = 5
 _GATHERB_CYCLES = 3
 _WHOLE_BLOCK = np.dtype(f"V{BLOCK}")
-_PATTERNS = {1: (0, 2), 2: (1, 2), 3: (0, 4), 4: (1, 4), 5: (2, 4), 6: (3, 4), 7: (0, 1)}
-"""The first lane and the step of each built-in pattern of `gather_mask`."""
-
-
-class GatherMaskMode(IntEnum):
-    DEFAULT = 0
 
 
 @record
@@ -69,32 +48,44 @@ class GatherRepeatParams(Record):
     dst_rep_stride: U8 = 8
 
 
-@record
-class GatherMaskParams(Record):
-    """Pitches in blocks, of the source and of the tensor of bits."""
+class _Reach(NamedTuple):
+    """The footprint of a table of byte offsets."""
 
-    src0_block_stride: U8 = 1
-    repeat_times: U16 = 1
-    src0_repeat_stride: U16 = 0
-    src1_repeat_stride: U8 = 0
+    lo: int
+    hi: int
+    aligned: bool
+    touched: bytes = b""
+    """A bool for each element from `lo` to `hi`."""
+
+
+def _reach(offsets: Array, mask: Array | None, size: int) -> tuple[_Reach, Array]:
+    """Also gives each offset's place among the elements that they span."""
+    if mask is not None:
+        offsets = np.where(mask, offsets, offsets[mask][0])
+    lo, hi = int(offsets.min()), int(offsets.max())
+    aligned = not np.bitwise_or.reduce(offsets, None) % size
+    if hi >= running.core.chip.ub_bytes:
+        return _Reach(lo, hi, aligned), offsets
+    places = ((offsets - lo) >> size.bit_length() - 1).astype(np.intp)
+    touched = np.zeros((hi - lo) // size + 1, bool)
+    touched[places] = True
+    return _Reach(lo, hi, aligned, touched.tobytes()), places
 
 
 def _pointed_to(
     tensor: LocalTensor, base: int, table: Region, dtype: np.dtype[np.generic]
-) -> tuple[Region, Array]:
-    """The elements that a table of byte offsets reaches, and each offset's place among them.
+) -> tuple[Region, Choice[_Reach]]:
+    """The elements that a table of byte offsets reaches, and the places of the offsets in them.
 
     The region spans them all, so an instruction indexes a plain view of it.
     """
     size, chip = dtype.itemsize, running.core.chip
-    offsets = peek(table.replace(mask=None))
-    if table.mask is not None:
-        offsets = np.where(table.mask, offsets, offsets[table.mask][0])
-    lo, hi = int(offsets.min()), int(offsets.max())
+    choice = Choice(table.replace(mask=None), lambda offsets: _reach(offsets, table.mask, size))
+    lo, hi, aligned, touched = choice.footprint
     if in_ub(tensor).key.address + base + hi + size > chip.ub_bytes:
         unwritten = "; were the offsets ever written?" if hi == ones(32) else ""
         raise Fault("out-of-bounds", f"the offset {hi} points past the end of UB{unwritten}")
-    if (base | int(np.bitwise_or.reduce(offsets, None))) % size:
+    if base % size or not aligned:
         raise Fault(
             "misaligned",
             f"an offset is not a multiple of {size}",
@@ -102,11 +93,9 @@ def _pointed_to(
         )
     if chip.arch == 3510 and size <= 2:
         within(f"an offset to {8 * size}-bit elements", hi, 0, (size << 16) - 1)
-    places = ((offsets - lo) // size).astype(np.intp)
-    touched = np.zeros((hi - lo) // size + 1, bool)
-    touched[places] = True
-    mask = None if touched.all() else touched
-    return tensor.region(touched.shape, None, base + lo, dtype=dtype, mask=mask, align=size), places
+    mask = np.frombuffer(touched, bool) if 0 in touched else None
+    region = tensor.region([len(touched)], None, base + lo, dtype=dtype, mask=mask, align=size)
+    return region, choice
 
 
 def _apart(name: str, planned: Instruction) -> Instruction:
@@ -120,10 +109,10 @@ def _gather(lanes: Lanes, dst: Walk, src: LocalTensor, offsets: LocalTensor, bas
 
     def adapt(piece: Piece, planned: Instruction) -> Instruction:
         table = Walk(indices(offsets)).region(piece, lanes.width)
-        source, places = _pointed_to(src, base, table, src.dtype.storage)
+        source, choice = _pointed_to(src, base, table, src.dtype.storage)
 
         def take(out: Array, _: Array, values: Array) -> None:
-            values.take(places, None, out, "wrap")
+            values.take(choice.places, None, out, "wrap")
 
         return _apart("gather", planned._replace(reads=[table, source], op=take, flow=moved))
 
@@ -164,14 +153,13 @@ def _scatter_piece(
     lanes: Lanes, piece: Piece, dst: LocalTensor, src: Walk, offsets: LocalTensor, base: int
 ) -> Instruction:
     table = Walk(indices(offsets)).region(piece, lanes.width)
-    target, places = _pointed_to(dst, base, table, dst.dtype.storage)
+    target, choice = _pointed_to(dst, base, table, dst.dtype.storage)
     if target.nbytes != piece.size * dst.dtype.size:
         raise Fault("parameter", "two offsets of a scatter are equal, so either element may win")
     chosen = ... if table.mask is None else table.mask
-    places = places[chosen]
 
     def put(out: Array, _: Array, values: Array) -> None:
-        out[places] = values[chosen]
+        out[choice.places[chosen]] = values[chosen]
 
     reads, cycles = [table, src.region(piece, lanes.width)], piece.size / _GATHERED_PER_CYCLE
     planned = Instruction(Pipe.V, [target], reads, put, moved, cycles, registers=lanes.registers)
@@ -213,13 +201,13 @@ def gatherb(
     if not repeat_times:
         return None
     table = indices(offset).region([repeat_times, 8])
-    source, places = _pointed_to(src0, 0, table, _WHOLE_BLOCK)
+    source, choice = _pointed_to(src0, 0, table, _WHOLE_BLOCK)
     strides = [repeat_params.dst_rep_stride * BLOCK, (repeat_params.dst_blk_stride or 1) * BLOCK]
     planned = Instruction(
         Pipe.V,
         [in_ub(dst).region(table.shape, strides, dtype=_WHOLE_BLOCK)],
         [table, source],
-        lambda out, _, blocks: blocks.take(places, None, out, "wrap"),
+        lambda out, _, blocks: blocks.take(choice.places, None, out, "wrap"),
         moved,
         _GATHERB_CYCLES * repeat_times,
     )
@@ -255,12 +243,12 @@ def bilinear_interpolation(
     target = Walk(dst, dst_blk_stride * BLOCK, v_r_offset * 2)
     pieces, shape = lanes.pieces([target]), (v_repeat, h_repeat, 8, BLOCK // 2)
     table = indices(src0_offset).region(shape[:3])
-    source, places = _pointed_to(src0, 0, table, _WHOLE_BLOCK)
+    source, choice = _pointed_to(src0, 0, table, _WHOLE_BLOCK)
     weights = in_ub(src1).region([v_repeat, h_repeat, 8 if repeat_mode else 1, 1])
     n = len(pieces)
 
     def interpolate(*views: Array) -> None:
-        values = widen(views[-1][places].view(np.float16), float16).reshape(shape)
+        values = widen(views[-1][choice.places].view(np.float16), float16).reshape(shape)
         products = to_half(values * widen(views[-2], float16))
         total = products[:, 0]
         for column in range(1, h_repeat):
@@ -268,7 +256,7 @@ def bilinear_interpolation(
         collect(pieces, views[:n], narrow(total, float16))
 
     def flow(*flags: Array) -> None:
-        undefined = (flags[-1][places][..., None] | flags[-2]).any(axis=1)
+        undefined = (flags[-1][choice.places][..., None] | flags[-2]).any(axis=1)
         collect(pieces, flags[:n], np.repeat(undefined, shape[3]))
 
     nbytes = table.size * BLOCK + weights.size * BLOCK
@@ -283,82 +271,3 @@ def bilinear_interpolation(
         junk=[work] if running.core.chip.arch == 2201 else [],
         registers=lanes.registers,
     )
-
-
-def _compress(
-    dst: LocalTensor,
-    src0: LocalTensor,
-    pattern: LocalTensor | U8,
-    reduce_mode: bool,
-    mask: U32,
-    params: GatherMaskParams,
-) -> Planned:
-    dtype, repeats = dst.dtype, params.repeat_times
-    Types("f16 bf16 f32 i16 u16 i32 u32", "i8 u8").check("gather_mask", dtype, src0.dtype)
-    count = mask if reduce_mode else lanes_in(dtype)
-    within("the elements of a repeat", count, 0, running.core.chip.ub_bytes // dtype.size)
-    width = count + -count % (BLOCK // dtype.size)
-    source = walk(src0, params.src0_block_stride, params.src0_repeat_stride)
-    tables, keep = [], None
-    if isinstance(pattern, int):
-        within("src1_pattern", pattern, 1, 7)
-        lane, step = _PATTERNS[pattern]
-        lanes = Lanes(width, repeats, ones(width) // ones(step) << lane & ones(count))
-        kept = lanes.size
-    else:
-        lanes = Lanes(width, repeats, ones(count))
-        shape, strides = [repeats, -(-count // 8)], [params.src1_repeat_stride * BLOCK, 1]
-        tables = [in_ub(pattern).region(shape, strides, dtype=np.dtype(np.uint8))]
-        flags = np.unpackbits(peek(tables[0]), 1, width, "little").view(bool)
-        flags[:, count:] = False
-        keep = np.flatnonzero(flags)
-        kept = len(keep)
-    pieces = lanes.pieces([source]) if lanes.size else []
-    if keep is None and (len(pieces) != 1 or pieces[0].mask is not None):
-        keep = np.flatnonzero(lanes.enabled())
-
-    def compress(out: Array, *views: Array) -> None:
-        running.core.state[_compress] = kept
-        if keep is None:
-            out.reshape(views[0].shape)[...] = views[0]
-        elif kept:
-            out[...] = spread(pieces, views[: len(pieces)], repeats * width, 0)[keep]
-
-    return Instruction(
-        Pipe.V,
-        [in_ub(dst).region([kept])],
-        [*(source.region(piece, width) for piece in pieces), *tables],
-        compress,
-        moved,
-        2 * repeats * -(-count * dtype.size // REPEAT),
-        registers=all_lanes(),
-    )
-
-
-_gather_mask = operation("gather_mask", _compress)
-
-
-def gather_mask(
-    dst: LocalTensor,
-    src0: LocalTensor,
-    src1_pattern: LocalTensor | U8,
-    reduce_mode: bool,
-    mask: U32,
-    params: GatherMaskParams,
-    gather_mask_mode: Template[GatherMaskMode] = GatherMaskMode.DEFAULT,
-) -> U64:
-    """Pack the elements that a pattern keeps, on V, and return their number.
-
-    The pattern is a tensor of bits, or 1 and 2 for the even and odd lanes, 3 to 6 for one lane in
-    four, and 7 for all. A repeat is 256 bytes, or with `reduce_mode`, `mask` elements.
-    """
-    _gather_mask(dst, src0, src1_pattern, reduce_mode, mask, params)
-    return get_gather_mask_remain_count()
-
-
-def get_gather_mask_remain_count() -> U64:
-    """The result of the last `gather_mask`."""
-    if not running.core.options.arithmetic:
-        refuse()
-    count: int = typed(running.core.state.get(_compress, 0), uint64)
-    return count

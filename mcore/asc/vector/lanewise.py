@@ -67,13 +67,13 @@ def lanewise(work: Work, lanes: Lanes, dst: Walk, *sources: Walk) -> list[Item]:
             pieces = [part for piece in pieces for part in _repeat_by_repeat(piece, width)]
         regions = [[walk.region(piece, width) for walk in walks] for piece in pieces]
     cycles = work.cycles * lanes.repeats / lanes.size
-    planned = list[Item]()
+    planned, spreads = list[Item](), len(walks) == 3 and not work.adapt
     for piece, (out, *operands) in zip(pieces, regions):
         each = Instruction(
             Pipe.V,
             [out],
             operands,
-            _spreading(work.op) if _repeats_one_block(operands) and not work.adapt else work.op,
+            _spreading(work.op) if spreads and repeats_one_block(operands[1]) else work.op,
             cycles=cycles * piece.size,
             scalar=work.scalar,
             registers=lanes.registers,
@@ -160,17 +160,21 @@ def _repeat_by_repeat(piece: Piece, width: int) -> list[Piece]:
     return [Piece(first + i * width, (1, *shape[1:]), steps, mask) for i in range(shape[0])]
 
 
-def _repeats_one_block(sources: Sequence[Region]) -> bool:
-    """Whether src1 is the usual broadcast, of one block over each of many repeats."""
-    if len(sources) != 2 or len(sources[1].shape) != 3 or not sources[1].strided:
+def repeats_one_block(source: Region) -> bool:
+    """Whether a source is the usual broadcast, of one block over each of many repeats."""
+    if len(source.shape) != 3 or not source.strided:
         return False
-    (repeats, blocks, _), (_, block_pitch, _) = sources[1].shape, sources[1].strides
+    (repeats, blocks, _), (_, block_pitch, _) = source.shape, source.strides
     return block_pitch == 0 and repeats * blocks >= _MANY_BLOCKS and blocks > 1
 
 
+def written_out(blocks: Array) -> Array:
+    """A dense copy of such a broadcast, without which numpy would loop over single blocks."""
+    return blocks[:, :1].repeat(blocks.shape[1], 1)
+
+
 def _spreading(op: Op) -> Op:
-    """numpy would loop over single blocks. Writing the broadcast out first is quicker."""
-    return lambda dst, a, b, *scalar: op(dst, a, b[:, :1].repeat(b.shape[1], 1), *scalar)
+    return lambda dst, a, b, *scalar: op(dst, a, written_out(b), *scalar)
 
 
 def _from_copies(op: Op) -> Op:

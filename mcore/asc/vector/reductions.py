@@ -20,7 +20,7 @@ from mcore.asc.vector.addressing import (
     walk,
 )
 from mcore.asc.vector.lanewise import check_overlap, overlapping
-from mcore.asc.vector.support import Types
+from mcore.asc.vector.support import FLOATS, Types
 from mcore.asc.vector.trees import ReduceType, exact, extreme_at, neutral, reduce_groups
 from mcore.chip import BLOCK
 from mcore.core.core import running
@@ -49,7 +49,6 @@ __all__ = [
 Mask = I32 | list[U64]
 
 SUM, MAX, MIN = ReduceType
-_FLOATS = Types("f16 f32")
 _PER_REPEAT = {
     SUM: Types("f16 f32", "i16>i32 u16>u32 i32 u32"),
     MAX: Types("f16 f32", "i16 u16 i32 u32"),
@@ -95,9 +94,8 @@ def _source(
     within("the number of repeats", repeats, 0, 255)
     within("src_blk_stride", blk_stride, 0, 65535)
     within("src_rep_stride", rep_stride, 0, 65535)
-    return masked(mask, repeats, lanes_in(src.dtype), is_set_mask), walk(
-        src, blk_stride, rep_stride
-    )
+    lanes = masked(mask, repeats, lanes_in(src.dtype), is_set_mask)
+    return lanes, walk(src, blk_stride, rep_stride)
 
 
 def _per_group(
@@ -105,7 +103,7 @@ def _per_group(
 ) -> Planned:
     """One result for each pair or each block."""
     name, dtype = "pair" if group == 2 else "block", dst.dtype
-    _FLOATS.check(f"{name} reduction", dtype, src.tensor.dtype)
+    FLOATS.check(f"{name} reduction", dtype, src.tensor.dtype)
     within("dst_rep_stride", dst_rep_stride, 0, 65535)
     if not lanes.size:
         return lanes.registers

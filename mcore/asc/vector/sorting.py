@@ -17,7 +17,7 @@ from mcore.asc.scalars import typed
 from mcore.asc.tensors import LocalTensor
 from mcore.asc.vector.addressing import in_ub, indices
 from mcore.asc.vector.lanewise import overlapping
-from mcore.asc.vector.support import Types
+from mcore.asc.vector.support import FLOATS
 from mcore.asc.vector.trees import exact
 from mcore.core.core import running
 from mcore.core.formats import DataType, float32, uint32
@@ -44,7 +44,6 @@ __all__ = [
 
 RECORD = 8
 RUN = 32
-SCORES = Types("f16 f32")
 _SORTED_PER_CYCLE = 2
 _WORD = np.dtype(np.uint32)
 
@@ -82,7 +81,7 @@ def scores_of(words: Array, dtype: DataType) -> Array:
 def _sort(
     dst: LocalTensor, scores: LocalTensor, index: LocalTensor, runs: int, length: int
 ) -> Instruction:
-    SCORES.check("sort", dst.dtype, scores.dtype)
+    FLOATS.check("sort", dst.dtype, scores.dtype)
     starts, bits = np.arange(runs)[:, None] * length, f"u{dst.dtype.size}"
 
     def arrange(out: Array, values: Array, index: Array) -> None:
@@ -149,7 +148,7 @@ def _merge(dst: LocalTensor, sort_list: MrgSortSrcList, params: MrgSort4Info) ->
     lengths = params.element_lengths[:count]
     if not len(tensors) == len(lengths) == count:
         raise Fault("parameter", f"valid_bit asks for {count} lists and their lengths")
-    SCORES.check("mrg_sort", dtype, *(each.dtype for each in tensors))
+    FLOATS.check("mrg_sort", dtype, *(each.dtype for each in tensors))
     within("the longest list", max(lengths), 0, 4095)
     if not repeats:
         return None

@@ -47,6 +47,11 @@ class Types(NamedTuple):
             )
 
 
+FLOATS = Types("f16 f32")
+MOVABLE = Types("f16 bf16 f32 i16 u16 i32 u32", "i8 u8 i64 u64")
+"""What the instructions that only move elements take."""
+
+
 def count_form_only(name: str, *dtypes: DataType) -> None:
     """Refuse a mask form on lanes that the mask register does not fit."""
     widest = max(dtypes, key=DataType.sizeof)

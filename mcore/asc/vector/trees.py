@@ -19,7 +19,7 @@ class ReduceType(IntEnum):
     MIN = 2
 
 
-COMBINE: dict[ReduceType, np.ufunc] = {
+_COMBINE: dict[ReduceType, np.ufunc] = {
     ReduceType.SUM: np.add,
     ReduceType.MAX: np.maximum,
     ReduceType.MIN: np.minimum,
@@ -41,32 +41,52 @@ def exact(values: Array) -> Array:
     return widen(values, float16) if values.dtype == np.float16 else values
 
 
+Levels = list[tuple[Array, Array, Array]]
+"""For each level of a tree, its left operands, its right operands and room for its results."""
+
+
+@lru_cache(32)
+def _tree(size: int, group: int, dtype: np.dtype[np.generic]) -> tuple[Array, Levels, Array]:
+    """Room for the first level, the levels after it, and the results.
+
+    The first level combines every element with the next, and half of that is ignored. numpy does
+    this several times as fast as it combines every second one.
+    """
+    neighbours = np.empty(size - 1, dtype)
+    rooms = [np.empty(size >> level, dtype) for level in range(2, group.bit_length())]
+    rooms.insert(0, neighbours[::2])
+    return neighbours, [(each[0::2], each[1::2], out) for each, out in pairwise(rooms)], rooms[-1]
+
+
 @lru_cache(16)
-def _half_tree(count: int, group: int) -> tuple[Array, list[tuple[Array, Array, Array]]]:
-    """Room for float16 sums with the lanes as rows, in which numkong adds a level in one call."""
+def _half_tree(count: int, group: int) -> tuple[Array, Levels, Array]:
+    """The same for float16 sums, with the lanes as rows, in which numkong is quick."""
     rows = [np.empty((group >> level, count), np.float16) for level in range(group.bit_length())]
-    return rows[0], [(each[0::2], each[1::2], out) for each, out in pairwise(rows)]
+    return rows[0], [(each[0::2], each[1::2], out) for each, out in pairwise(rows)], rows[-1][0]
 
 
 def reduce_groups(kind: ReduceType, values: Array, group: int) -> Array:
-    """One result for each `group` neighbours of a flat array, where `group` is a power of two.
+    """One result for each `group` neighbours of a flat array, valid until the next call.
 
-    A sum adds neighbours pairwise, and rounds every partial sum to the element type.
+    `group` is a power of two. A sum adds neighbours pairwise, and rounds every partial sum to the
+    element type.
     """
-    combine, half = COMBINE[kind], values.dtype == np.float16
-    if half and kind == ReduceType.SUM and group > 2:
-        lanes, levels = _half_tree(len(values) // group, group)
-        lanes[...] = values.reshape(-1, group).T
+    if group == 1:
+        return values
+    if values.dtype != np.float16:
+        combine = _COMBINE[kind]
+        neighbours, levels, results = _tree(len(values), group, values.dtype)
+        combine(values[:-1], values[1:], out=neighbours)
         for left, right, out in levels:
-            numkong.add(left, right, out=out)
-        return levels[-1][-1].flatten()
-    wide = exact(values)
-    if kind != ReduceType.SUM and group > 16:
-        wide = combine.reduceat(wide, np.arange(0, len(wide), group))
-    else:
-        while group > 1:
-            wide, group = combine(wide[0::2], wide[1::2]), group // 2
-    return narrow(wide, float16) if half else wide
+            combine(left, right, out=out)
+        return results
+    if kind != ReduceType.SUM or group == 2:
+        return narrow(reduce_groups(kind, widen(values, float16), group), float16)
+    lanes, levels, results = _half_tree(len(values) // group, group)
+    lanes[...] = values.reshape(-1, group).T
+    for left, right, out in levels:
+        numkong.add(left, right, out=out)
+    return results
 
 
 def tree_sum(values: Array) -> Array:

@@ -3,6 +3,7 @@ import pytest
 
 import mcore.asc as asc
 from mcore.asc.vector import elementwise
+from mcore.asc.vector.halves import ON_HALVES
 from tests.asc.vector.rig import Rig, draw, same
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
@@ -152,16 +153,22 @@ def test_integer_results_wrap_before_the_relu(a2):
     assert rig[out].tolist() == relu(wrapped(a.astype(int) + b, 16)).tolist()
 
 
-def test_float16_add_and_mul_round_every_value_as_numpy(a2):
+@pytest.mark.parametrize("name", ON_HALVES[2201])
+def test_arithmetic_on_stored_float16_rounds_every_value_as_numpy(a2, a5, name):
+    device = a5 if name == "subs" else a2
     every = np.arange(65536, dtype="u2").view("f2")
-    for part in every.reshape(4, -1):
-        other, rig = np.random.default_rng(0).permutation(every)[: len(part)], Rig(a2)
-        a, b, total = rig.put(part), rig.put(other), rig.zeros(len(part), "f2")
-        rig.add(total, a, b, len(part))
-        rig.mul(a, a, b, len(part))
+    rng = np.random.default_rng(0)
+    for a, scalar in zip(every.reshape(4, -1), [0.3, -0.0, -1000, 2**-20]):
+        b, old = (rng.permutation(every)[: len(a)] for _ in range(2))
+        rig = Rig(device)
+        out = rig.put(old)
+        if name in WITH_SCALAR:
+            b = np.full_like(a, scalar)
+        rig.call(name, out, rig.put(a), rig.put(b) if name in BINARY else scalar, len(a))
         rig.run()
-        same(rig[total], part + other)
-        same(rig[a], part * other)
+        expected = model(name, a, b, old, device is a5)
+        same(rig[out], expected)
+        assert (np.signbit(rig[out]) == np.signbit(expected))[expected == 0].all()
 
 
 def test_the_documented_overflow_of_a_float16_product(a2):

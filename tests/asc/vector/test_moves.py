@@ -10,7 +10,7 @@ import mcore.asc as asc
 from tests.asc.vector.rig import Rig, draw, enabled, index, same
 from tests.asc.vector.test_addressing import masks, strides
 from tests.asc.vector.test_selection import unpack
-from tests.kit import gm, ub
+from tests.kit import findings, gm, kinds, ub
 
 sizes = st.sampled_from(["u2", "f4"])
 
@@ -41,6 +41,16 @@ def test_copy_counts_each_repeat_in_counter_mode(a2):
     rig.set_mask_norm()
     rig.run()
     same(rig[out][:312].reshape(3, 104)[:, :100], x.reshape(4, 128)[:3, :100])
+
+
+def test_copy_spreads_a_block_along_each_row(a2):
+    x, rig = draw("f4", (8, 8)), Rig(a2)
+    out = rig.zeros(8 * 512, "f4")
+    rig.set_mask_count()
+    rig.copy(out, rig.put(x), 512, 8, asc.CopyRepeatParams(1, 0, 64, 1))
+    rig.set_mask_norm()
+    rig.run()
+    same(rig[out], np.tile(x, 64).ravel())
 
 
 def test_a_float16_index_rounds_at_each_repeat(a2):
@@ -104,6 +114,49 @@ def test_a_gather_follows_its_offsets_from_call_to_call(a2):
 
 
 @asc.jit
+def choose_in_turn(tables, y, defined: int, by_bits: bool):
+    """Stores the first of the elements that each table chooses from 10, 11, ..."""
+    values, out, table = ub(asc.int32, 8), ub(asc.int32, 8, 32), ub(asc.uint32, 8, 64)
+    asc.create_vec_index(values, 10, defined)
+    for i in range(3):
+        asc.data_copy(table, gm(tables + 8 * i), 8)
+        asc.pipe_barrier(asc.PipeID.PIPE_ALL)
+        if by_bits:
+            asc.gather_mask(out, values, table, True, 8, asc.GatherMaskParams())
+        else:
+            asc.gather(out, values, table, 0, 8)
+        asc.pipe_barrier(asc.PipeID.PIPE_ALL)
+        asc.data_copy_pad(gm(y + i), out, asc.DataCopyExtParams(1, 4))
+        asc.pipe_barrier(asc.PipeID.PIPE_ALL)
+
+
+@pytest.mark.parametrize("by_bits", [False, True])
+def test_new_tables_with_the_same_footprint_move_other_elements(a2, by_bits):
+    tables, y = np.array([np.roll(range(0, 32, 4), -i) for i in range(3)], "u4"), np.zeros(3, "i4")
+    if by_bits:
+        tables[:, 0] = 0b10000001, 0b10000010, 0b10000100
+    assert not findings(a2, choose_in_turn, 1, tables, y, 8, by_bits)
+    assert y.tolist() == [10, 11, 12]
+    assert not findings(a2, choose_in_turn, 1, tables, y, 3, by_bits)
+    found = findings(a2, choose_in_turn, 1, tables, y, 2, by_bits)
+    assert kinds(found) == [("uninitialised", "warning")]
+
+
+@asc.jit
+def deinterleave(decides: bool):
+    asc.duplicate(ub(), 1.0, 64)
+    count = asc.gather_mask(ub(at=256), ub(), 1, False, 0, asc.GatherMaskParams())
+    if decides:
+        asc.duplicate(ub(), 2.0, count)
+
+
+def test_gather_mask_is_timed_without_arithmetic_unless_its_count_is_used():
+    with mcore.Device(arithmetic=False) as device:
+        assert not findings(device, deinterleave, 1, False)
+        assert kinds(findings(device, deinterleave, 1, True)) == [("unsupported", "error")]
+
+
+@asc.jit
 def gather_while_loading(x, offset: int):
     values, out, offsets = ub(asc.float32, 24), ub(asc.float32, 8, 96), ub(asc.uint32, 8, 128)
     asc.duplicate(values, 0.0, 8)
@@ -131,7 +184,8 @@ def test_gatherb(a2):
 def test_gather_mask(a2, dtype, pattern, count, stride, bits_stride):
     x, bits, rig = draw(dtype, 2048), draw("u1", 96), Rig(a2)
     out, params = rig.zeros(640, dtype), asc.GatherMaskParams(stride[0], 3, stride[1], bits_stride)
-    rig.gather_mask(out, rig.put(x), pattern or rig.put(bits), count > 0, count, params)
+    sources, mode = (rig.put(x), pattern or rig.put(bits)), asc.GatherMaskMode.DEFAULT
+    rig.gather_mask(out, *sources, count > 0, count, params, mode)
     rig.get_gather_mask_remain_count()
     results = rig.run()
     built_in = [0, 0x55, 0xAA, 0x11, 0x22, 0x44, 0x88, 0xFF][pattern]
@@ -188,7 +242,7 @@ def test_trans_data_to_5hd(a2, dtype, order, repeats, high):
     src, outs = rig.put(x), [rig.zeros(len(x), dtype) for _ in range(3)]
     params = asc.TransDataTo5HDParams(*high, repeats, 16, 1)
     lists = [[out.at(n * i) for i in order] for out in outs] + [
-        [src.at(n * 4 * i) for i in range(16)]
+        [src.at(n * 4 * i) for i in range(asc.NCHW_CONV_ADDR_LIST_SIZE)]
     ]
     addresses = [[place.address for place in each] for each in lists]
     element = asc.DataType(x.dtype.name)
@@ -223,7 +277,10 @@ FAULTS = {
         [t.at(8 * i) for i in range(16)],
         asc.TransDataTo5HDParams(False, False, 2, 16, 16),
     ),
-    "only older chips": lambda r, t, u: r.rp_sort16(t, t, 1),
+    "no rp_sort16; only older chips": lambda r, t, u: r.rp_sort16(t, t, 1),
+    "no mrg_sort4": lambda r, t, u: r.mrg_sort4(t, t),
+    "no proposal_concat": lambda r, t, u: r.proposal_concat(t, t, 1, 0),
+    "no proposal_extract": lambda r, t, u: r.proposal_extract(t, t, 1, 0),
 }
 
 
