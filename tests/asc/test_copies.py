@@ -42,6 +42,7 @@ CALLS = {
     "value": lambda value, dtype: asc.set_pad_value(asc.number(value, dtype)),
     "loop": asc.set_loop_mode_para,
     "once": asc.reset_loop_mode_para,
+    "image": lambda *settings: asc.set_aipp_functions(asc.GlobalTensor(), *settings),
     "dci": asc.nd_dma_dci,
 }
 
@@ -88,8 +89,29 @@ def test_whole_blocks(a2, stores):
         ]
         params = asc.DataCopyParams(count, length, src_gap, dst_gap)
         check(a2, dtype, pieces, ("copy", params), stores=stores)
-    relu = asc.DataCopyEnhancedParams(is_relu_in=True)
-    check(a2, asc.int8, pieces, ("copy", params, relu), stores=stores)
+
+
+@pytest.mark.parametrize("stores", [False, True])
+def test_enhanced_params_change_nothing_between_gm_and_ub(a2, stores):
+    enhanced = asc.DataCopyEnhancedParams(
+        asc.BlockMode.BLOCK_MODE_MATRIX, asc.DeqScale.DEQ8, 3, 0, True, asc.pad_t.PAD_MODE2, 7
+    )
+    call = "copy", asc.DataCopyParams(1, 2), enhanced
+    check(a2, asc.int8, [(0, source(0, 64))], call, stores=stores)
+
+
+def test_image_settings_leave_other_copies_alone(a2):
+    settings = asc.AippParams(
+        asc.int8,
+        padding_params=asc.AippPaddingParams(1, 7),
+        swap_params=asc.AippSwapParams(is_swap_rb=True),
+        single_line_params=asc.AippSingleLineParams(True),
+        dtc_params=asc.AippDataTypeConvParams(1, 2, 3),
+        c_padding_params=asc.AippChannelPaddingParams(1, 7),
+        csc_params=asc.AippColorSpaceConvParams(True),
+    )
+    calls = ("image", asc.AippInputFormat.RGB888_U8, settings), ("copy", 64)
+    check(a2, asc.int8, [(0, source(0, 64))], *calls)
 
 
 def test_a_count_is_rounded_down_with_a_warning(a2):

@@ -3,11 +3,11 @@
 import functools as _functools
 
 from mcore.asc import pyasc_names as _pyasc_names
-from mcore.asc.adv.activations import *
 from mcore.asc.adv.conversions import *
 from mcore.asc.adv.generators import *
 from mcore.asc.adv.maths import *
 from mcore.asc.adv.matmul import *
 from mcore.asc.adv.normalisation import *
+from mcore.asc.adv.softmaxes import *
 
 __getattr__ = _functools.partial(_pyasc_names.missing, __name__)

@@ -4,7 +4,7 @@ from math import prod
 
 import numpy as np
 
-from mcore.asc.adv.routine import routine
+from mcore.asc.adv.routine import pass_cycles, routine
 from mcore.asc.allocators import pop_stack_buffer
 from mcore.asc.enums import PipeID
 from mcore.asc.fields import I32, U32, U64, Element, Operand, Record, Template, record, within
@@ -84,7 +84,7 @@ def broadcast(
     within("the number of axes", len(to), 1, 2 if running.core.chip.arch == 2201 else 9)
     if len(to) != len(shape) or any(n not in (1, wanted) for n, wanted in zip(shape, to)):
         raise Fault("parameter", f"the shape {shape} does not broadcast to {to}")
-    if dim == 2 and shape[1 - axis % 2] != to[1 - axis % 2]:
+    if dim == len(to) == 2 and shape[1 - axis % 2] != to[1 - axis % 2]:
         raise Fault("parameter", f"axis is {axis}, but {shape} and {to} differ in the other")
     out, values = in_ub(dst).region(to), in_ub(src).region(shape)
     if out.overlap(values):
@@ -125,7 +125,7 @@ def cum_sum(
         lambda *views: store(views[:-1], narrow(widen(views[-1], dtype).cumsum(int(axis)), dtype)),
         lambda *flags: store(flags[:-1], np.logical_or.accumulate(flags[-1], int(axis))),
         # Along rows, the routine transposes the tile before and after.
-        (5 if axis else 1) * shape[axis] * -(-shape[not axis] * 4 // REPEAT),
+        (5 if axis else 1) * pass_cycles(shape[axis], shape[not axis]),
     )
     return routine([work], shared_tmp_buffer, 4 * prod(shape))
 

@@ -4,6 +4,7 @@
 """
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
@@ -50,6 +51,7 @@ __all__ = [
     "silu",
     "sin",
     "sinh",
+    "swiglu",
     "tan",
     "tanh",
     "trunc",
@@ -256,3 +258,17 @@ def exp(
     """`dst = exp(src)` on V. Here the number of Taylor terms changes only the cost."""
     passes = 3 * taylor_expand_level + 8 if taylor_expand_level else 1
     return _apply(Row("exp", "", np.exp, FLOATS, cycles=passes), count, temp_buffer, dst, src)
+
+
+@instruction
+def swiglu(
+    dst_tensor: LocalTensor,
+    src_tensor0: LocalTensor,
+    src_tensor1: LocalTensor,
+    scalar_value: Element = 1.0,
+    shared_tmp_buffer: LocalTensor | None = None,
+    cal_count: U32 | None = None,
+) -> Planned:
+    """`dst = src0 * src1 * sigmoid(scalar_value * src1)` on V."""
+    row = Row("swiglu", "", partial(special.swiglu, scalar_value), FLOATS, cycles=7)
+    return _apply(row, cal_count, shared_tmp_buffer, dst_tensor, src_tensor0, src_tensor1)

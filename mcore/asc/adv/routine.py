@@ -6,11 +6,14 @@ operands, which costs a pass over its data for each of those, and rounds only it
 
 import numpy as np
 
+from mcore.asc.fields import within
 from mcore.asc.operation import Item, Planned
 from mcore.asc.tensors import LocalTensor
-from mcore.asc.vector.addressing import all_lanes, in_ub
+from mcore.asc.vector.addressing import all_lanes, in_ub, lanes_in
 from mcore.asc.vector.lanewise import overlapping
+from mcore.chip import BLOCK
 from mcore.core.core import running
+from mcore.core.formats import DataType, float32
 from mcore.core.instruction import Instruction
 from mcore.findings import Fault
 from mcore.trace import Kind, Pipe, Step
@@ -31,6 +34,18 @@ def routine(work: list[Item], temp_buffer: LocalTensor | None = None, nbytes: in
             raise Fault("parameter", "the temporary buffer overlaps an operand")
         head = head._replace(junk=junk)
     return [head, *work[1:], Step(Kind.BARRIER, Pipe.V)]
+
+
+def check_row(stored: int, used: int, dtype: DataType) -> None:
+    """Refuse a row of `stored` elements, `used` of them before padding, that cannot be."""
+    if stored * dtype.size % BLOCK:
+        raise Fault("parameter", f"a row of {stored} elements of {dtype} is not whole blocks")
+    within("the length of a row before padding", used, 1, stored)
+
+
+def pass_cycles(rows: int, columns: int) -> int:
+    """The cycles of one float32 pass over a tile, a row at a time."""
+    return rows * -(-columns // lanes_in(float32))
 
 
 def size_of(tensor: LocalTensor, count: int | None) -> int:

@@ -14,32 +14,11 @@ def digamma(x):
     return (math.lgamma(x + 1e-6) - math.lgamma(x - 1e-6)) / 2e-6
 
 
-UNARY = {
-    name: getattr(math, name)
-    for name in [
-        "acos",
-        "acosh",
-        "asin",
-        "asinh",
-        "atan",
-        "atanh",
-        "ceil",
-        "cos",
-        "cosh",
-        "erf",
-        "erfc",
-        "floor",
-        "lgamma",
-        "log",
-        "log2",
-        "log10",
-        "sin",
-        "sinh",
-        "tan",
-        "tanh",
-        "trunc",
-    ]
-} | {
+IN_MATH = (
+    "acos acosh asin asinh atan atanh ceil cos cosh erf erfc floor lgamma log log2 log10 sin sinh "
+    "tan tanh trunc"
+)
+UNARY = {name: getattr(math, name) for name in IN_MATH.split()} | {
     "digamma": digamma,
     "frac": lambda x: math.modf(x)[0],
     "round": round,
@@ -47,7 +26,7 @@ UNARY = {
     "sign": lambda x: (x > 0) - (x < 0),
     "silu": lambda x: x * (1 + math.tanh(x / 2)) / 2,
 }
-OTHERS = "axpy bitwise_and bitwise_or bitwise_xor clamp clamp_max clamp_min exp power xor"
+OTHERS = "axpy bitwise_and bitwise_or bitwise_xor clamp clamp_max clamp_min exp power swiglu xor"
 
 
 def close(actual, expected):
@@ -90,6 +69,32 @@ def test_poles(a2):
     close(rig[y], [-np.inf, np.nan, np.inf, np.nan])
 
 
+@pytest.mark.parametrize("name", ["erf", "erfc"])
+def test_error_functions_are_within_a_few_last_places(a2, name):
+    tiny, edges = np.geomspace(1e-30, 1, 2000), [0, 1e30, np.inf, -np.inf, np.nan]
+    x, rig = np.concatenate([np.linspace(-6, 12, 20001), tiny, -tiny, edges], dtype="f4"), Rig(a2)
+    t = rig.put(x)
+    rig.call(f"adv.{name}", t, t, len(x))
+    rig.run()
+    expected = list(map(getattr(math, name), x.tolist()))
+    np.testing.assert_allclose(rig[t][: len(x)], expected, 2**-21, 2**-147)
+
+
+def test_powers_of_negative_numbers(a2):
+    edges = [0, 0.5, 1, 2, 3, 7.25, 2**24 - 1, 2**24, 2**-149, np.inf, np.nan]
+    values = np.array([*edges, *np.negative(edges)], "f4")
+    x, y = (each.ravel() for each in np.meshgrid(values, values))
+    rig = Rig(a2)
+    outs = [rig.zeros(len(x), "f4") for _ in range(3)]
+    for out, operands in zip(outs, [(rig.put(x), rig.put(y)), (rig.put(x), 3), (-2, rig.put(y))]):
+        rig.call("adv.power", out, *operands, len(x))
+    rig.run()
+    with np.errstate(all="ignore"):
+        a, b = x.astype("f8"), y.astype("f8")
+        for out, expected in zip(outs, (a**b, a**3, (-2) ** b)):
+            np.testing.assert_allclose(rig[out][: len(x)], expected.astype("f4"), 1e-6)
+
+
 def test_functions_of_several_operands(a2, a5):
     x, y, i, j = abs(draw("f2", 64)) / 4, draw("f2", 64, 1) / 4, draw("i2", 64), draw("i2", 64, 1)
     a, b = x.astype(float), y.astype(float)
@@ -98,6 +103,7 @@ def test_functions_of_several_operands(a2, a5):
         (a2, "power", x, (x, y), a**b),
         (a2, "power", x, (y, 2), b * b),
         (a2, "power", x, (3, y), 3**b),
+        (a2, "swiglu", x, (x, y, 0.5, None), a * b * (1 + np.tanh(b / 4)) / 2),
         (a2, "power", bases, (bases, powers), [1024, -27, -1, 1, 0, 1, 1, 7]),
         (a2, "xor", i, (i, j), (i | j) - (i & j)),
         (a2, "axpy", x, (y, 0.5), b / 2 + a),
