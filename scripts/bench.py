@@ -3,7 +3,7 @@
 import argparse
 from collections.abc import Callable, Iterator
 
-from benchmarks import growth, operators, peers, runtime
+from benchmarks import cpp, growth, operators, peers, runtime
 from benchmarks.measure import Row
 from threadpoolctl import threadpool_limits
 
@@ -12,6 +12,7 @@ SECTIONS: dict[str, Callable[[int], Iterator[Row]]] = {
     "operators": operators.large_cases,
     "growth": lambda cores: growth.tenfold(),
     "host": peers.host,
+    "cpp": cpp.twins,
     # Last, because it imports torch, which makes every later fork slower.
     "workloads": peers.workloads,
 }

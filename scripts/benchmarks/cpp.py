@@ -1,0 +1,71 @@
+"""C++ kernels against their Python twins, and what building them costs."""
+
+import os
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from functools import partial
+from itertools import count
+from pathlib import Path
+from unittest.mock import patch
+
+import numpy as np
+
+import mcore
+from benchmarks import on_mcore, runtime
+from benchmarks.measure import Row, best, ratio
+from benchmarks.workloads import TINY, WORKLOADS
+from mcore import cpp
+
+_SOURCE = Path(__file__).with_name("twins.cpp")
+_ELEMENTS = 32768
+
+
+def twins(cores: int) -> Iterator[Row]:
+    """Builds go to a cache of their own, which starts empty."""
+    with tempfile.TemporaryDirectory() as cache, patch.dict(os.environ, MCORE_CACHE=cache):
+        with mcore.Device() as device:
+            yield from _tiles(device, cores)
+            yield from _scalars(device)
+        yield from _builds(cache)
+
+
+def _tiles(device: mcore.Device, cores: int) -> Iterator[Row]:
+    add = cpp.load(_SOURCE, "add")
+    workloads = {"tiny add": TINY} | {n: WORKLOADS[n] for n in ("add_small_tiles", "add_f32")}
+    for name, w in workloads.items():
+        inputs = w.inputs()
+        x, y, z = map(device.array, [*inputs, inputs[0] * 0])
+        launches = [partial(k[cores], x, y, z, z.size, w.tile_cols) for k in (add, on_mcore.add)]
+        launches[0]()
+        w.check(inputs, z)
+        in_cpp, in_python = best(*launches, seconds=0.5)
+        yield ratio(f"{name}: C++ / Python", in_cpp, in_python)
+
+
+def _scalars(device: mcore.Device) -> Iterator[Row]:
+    x = device.array(np.arange(_ELEMENTS, dtype=np.float32))
+    for entry, name in ("scalar_loop", "GetValue or SetValue"), ("pointer_loop", "a raw access"):
+        kernels, y = (cpp.load(_SOURCE, entry), runtime.scalar_loop), device.array(x * 0)
+        launches = [partial(kernel[1], x, y, _ELEMENTS) for kernel in kernels]
+        launches[0]()
+        np.testing.assert_array_equal(y, x)
+        in_cpp, in_python = best(*launches, seconds=0.5)
+        yield ratio(f"{name}: C++ / Python", in_cpp, in_python)
+        yield Row("the same in C++, in microseconds", in_cpp / _ELEMENTS / 4e-6, 2)
+
+
+def _builds(cache: str) -> Iterator[Row]:
+    run = partial(subprocess.run, check=True, cwd=Path(__file__).parents[2])
+    command, serial = [sys.executable, "-m", "launcher", "run", str(_SOURCE)], count()
+    jobs = {
+        "with an empty cache": lambda: run(
+            command, env=os.environ | {"MCORE_CACHE": f"{cache}/{next(serial)}"}
+        ),
+        "after an edit": lambda: run([*command, f"-DTILE=TILE_{next(serial)}"]),
+        "unchanged": lambda: run(command),
+    }
+    numpy, *times = best(partial(run, [sys.executable, "-c", "import numpy"]), *jobs.values())
+    for name, seconds in zip(jobs, times):
+        yield ratio(f"running a program {name} / importing numpy", seconds, numpy)
