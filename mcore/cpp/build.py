@@ -1,31 +1,34 @@
-"""Running the compiler, and keeping what it makes under the hash of what went in."""
+"""Running the compiler and its tools."""
 
-import hashlib
+import functools
 import json
 import os
 import re
+import shlex
 import shutil
 import subprocess
-import tempfile
-from collections.abc import Callable, Iterable, Sequence
-from contextlib import suppress
-from functools import cache
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from mcore.cpp import cache
 from mcore.cpp.cann_headers import refusal, stand_ins
-from mcore.cpp.declarations import header
+from mcore.cpp.syntax import collapsed
 
 INCLUDE = Path(__file__).with_name("include")
+_RUNTIME_SOURCE = INCLUDE.with_name("runtime.cpp")
 
 _LANGUAGE = ["-std=gnu++17", "-w", "-fpermissive", "-Wno-narrowing"]
 _CODE = [
-    *("-fPIC", "-fno-omit-frame-pointer", "-fno-strict-aliasing", "-fwrapv", "-ffp-contract=off"),
+    *("-pipe", "-fPIC", "-fno-omit-frame-pointer"),
+    *("-fno-strict-aliasing", "-fwrapv", "-ffp-contract=off"),
 ]
 # With DWARF 5, addr2line names the wrong file for the first function of a unit.
 _KERNEL = [
     *("-O0", "-g1", "-gdwarf-4", "-fno-gnu-unique", "-fno-builtin-printf", "-fmax-errors=5"),
     *("-fsanitize=thread", "--param=tsan-instrument-func-entry-exit=0"),
 ]
+_RUNTIME = ["-O2", "-fno-optimize-sibling-calls", "-shared", "-Wl,-Bsymbolic"]
 _LINK = ["-shared", "-Wl,-Bsymbolic,-z,defs,-z,now,--wrap=exit,--wrap=__assert_fail,--wrap=printf"]
 
 
@@ -38,11 +41,6 @@ class BuildError(Exception):
 
     def __str__(self) -> str:
         return f"{self.args[0]}\n{self.output}".rstrip()
-
-
-def _cache() -> Path:
-    home = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
-    return Path(os.environ.get("MCORE_CACHE") or Path(home, "mcore")).absolute()
 
 
 def _tool(command: Sequence[str | Path], text: str = "") -> str:
@@ -60,75 +58,71 @@ def _tool(command: Sequence[str | Path], text: str = "") -> str:
     return done.stdout
 
 
+def _command() -> list[str]:
+    return shlex.split(os.environ.get("MCORE_CXX", "")) or ["g++"]
+
+
 def _compiler(*arguments: str | Path, text: str = "") -> str:
-    return _tool([os.environ.get("MCORE_CXX") or "g++", *arguments], text)
+    return _tool([*_command(), *arguments], text)
 
 
-def _cached(kind: str, inputs: Iterable[str], make: Callable[[Path], object]) -> Path:
-    """The directory that `make` fills. It appears whole or not at all, whoever else is building."""
-    digest = hashlib.sha256("\0".join(inputs).encode(errors="surrogateescape")).hexdigest()
-    done = _cache() / f"{kind}-{digest[:24]}"
-    if not done.exists():
-        try:
-            done.parent.mkdir(parents=True, exist_ok=True)
-            scratch = tempfile.TemporaryDirectory(dir=done.parent, prefix="partial-")
-        except OSError as error:
-            raise BuildError(f"cannot use the build cache ({error}); set MCORE_CACHE") from None
-        with scratch:
-            (work := Path(scratch.name, "work")).mkdir()
-            make(work)
-            with suppress(OSError):  # Another process was quicker.
-                work.rename(done)
-    return done
-
-
-def _generated() -> Path:
-    files = {"mcore/api.h": header(), **stand_ins()}
+def _stand_ins() -> Path:
+    files = stand_ins()
 
     def write(work: Path) -> None:
         for name, text in files.items():
             (work / name).parent.mkdir(parents=True, exist_ok=True)
             (work / name).write_text(text)
 
-    return _cached("include", [*files, *files.values()], write)
+    return cache.provide(cache.entry("include", [*files, *files.values()]), write)
 
 
-@cache
+@functools.cache
+def _runtime_entry() -> Path:
+    """A process uses only one, since all its libraries share the runtime's variables."""
+    texts = _RUNTIME_SOURCE.read_text(), (INCLUDE / "mcore/bridge.h").read_text()
+    flags = [*_command(), *_LANGUAGE, *_CODE, *_RUNTIME]
+    return cache.entry("runtime", [*texts, *flags, os.uname().machine])
+
+
 def runtime() -> Path:
-    """The shared library of runtime.cpp. A process uses only one."""
-    source = INCLUDE.with_name("runtime.cpp")
-    flags = [*_LANGUAGE, *_CODE, "-O2", "-fno-optimize-sibling-calls", "-shared", "-Wl,-Bsymbolic"]
-    inputs = [source.read_text(), (INCLUDE / "mcore/bridge.h").read_text(), os.uname().machine]
+    """The shared library of runtime.cpp."""
 
     def make(work: Path) -> None:
-        _compiler(*flags, "-I", INCLUDE, source, "-o", work / "runtime.so")
+        flags = [*_LANGUAGE, *_CODE, *_RUNTIME]
+        _compiler(*flags, "-I", INCLUDE, _RUNTIME_SOURCE, "-o", work / "runtime.so")
 
-    return _cached("runtime", inputs + flags, make) / "runtime.so"
+    return cache.provide(_runtime_entry(), make) / "runtime.so"
 
 
 def preprocess(source: Path, options: Sequence[str], after: str = "") -> str:
     """`source` with its headers, which include ours whether it asks or not, and then `after`."""
     if not source.is_file():
         raise FileNotFoundError(f"there is no source file {source}")
-    ours = ["-I", str(INCLUDE), "-I", str(_generated())]
+    ours = ["-I", str(INCLUDE), "-I", str(_stand_ins())]
     first = ["-include", str(INCLUDE / "kernel_operator.h"), "-include", str(source.absolute())]
     return _compiler("-E", *_LANGUAGE, *options, *ours, *first, "-x", "c++", "-", text=after)
 
 
 def link(units: Sequence[str]) -> Path:
     """A directory with library.so, made from preprocessed sources, and its lines.json."""
-    flags, support = [*_LANGUAGE, *_CODE, *_KERNEL], runtime()
+    flags = [*_LANGUAGE, *_CODE, *_KERNEL]
+
+    def compiled(unit: str, target: Path) -> None:
+        _compiler("-c", *flags, "-x", "c++-cpp-output", "-", "-o", target, text=unit)
 
     def make(work: Path) -> None:
         objects = [work / f"{index}.o" for index in range(len(units))]
-        for unit, target in zip(units, objects):
-            _compiler("-c", *flags, "-x", "c++-cpp-output", "-", "-o", target, text=unit)
-        _compiler(*_LINK, *objects, support, "-o", work / "library.so")
+        with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+            support = pool.submit(runtime)
+            list(pool.map(compiled, units, objects))
+        _compiler(*_LINK, *objects, support.result(), "-o", work / "library.so")
         (work / "lines.json").write_text(json.dumps(_lines(work / "library.so")))
         for target in objects:
             target.unlink()
 
-    return _cached("library", [*units, *flags, *_LINK, str(support)], make)
+    inputs = [*units, *_command(), *flags, *_LINK, str(_runtime_entry())]
+    return cache.provide(cache.entry("library", inputs), make)
 
 
 def _lines(library: Path) -> list[tuple[int, tuple[str, int, str] | None]]:
@@ -139,19 +133,20 @@ def _lines(library: Path) -> list[tuple[int, tuple[str, int, str] | None]]:
     rows: list[tuple[int, tuple[str, int, str] | None]] = []
     for start, function, place in zip(starts, answers[::2], answers[1::2]):
         found = re.fullmatch(r"(/.*):(\d+)( \(.*\))?", place)
-        ours = not found or found[1].startswith((str(INCLUDE), str(_cache()), "/usr/include/"))
         frame = None
-        if found and not (ours or found[1].endswith(">") or "mcore::Launched" in function):
+        if found and _is_users(found[1]) and "mcore::Launched" not in function:
             frame = os.path.normpath(found[1]), int(found[2]), _bare(function)
         if not rows or rows[-1][1] != frame:
             rows.append((start, frame))
     return rows
 
 
-@cache
+def _is_users(file: str) -> bool:
+    """Generated text has a name in angle brackets."""
+    return not (file.startswith((str(INCLUDE), "/usr/include/")) or file.endswith(">"))
+
+
+@functools.cache
 def _bare(function: str) -> str:
     """A demangled name without its result, template arguments and parameters."""
-    count = 1
-    while count:
-        function, count = re.subn(r"<[^<>]*>|\([^()]*\)", "", function)
-    return function.removesuffix(" const").rpartition(" ")[2]
+    return collapsed(function, "<(").removesuffix(" const").rpartition(" ")[2]

@@ -6,9 +6,9 @@ Tensors carry their element type with them, so explicit type arguments are accep
 
 import dataclasses
 import inspect
+from collections.abc import Container
 from contextlib import suppress
 from enum import IntEnum
-from functools import cache
 from itertools import product
 from types import ModuleType, NoneType, UnionType
 from typing import Annotated, Any, NamedTuple, Union, get_args, get_origin
@@ -82,9 +82,10 @@ def _template(record: Any) -> list[str]:
 
 
 class _Header:
-    def __init__(self) -> None:
+    def __init__(self, wanted: Container[str]) -> None:
         self.outside: list[str] = []
         self.inside: list[str] = []
+        self._wanted = wanted
         self._declared: set[object] = set()
 
     def export(self, module: ModuleType) -> None:
@@ -92,17 +93,25 @@ class _Header:
             home = getattr(value, "__module__", "")
             if name.startswith("_") or name in spelling.BY_HAND or spelling.LEFT_OUT in home:
                 continue
-            if _is(value, IntEnum) or (_is(value, Record) and value is not Record):
-                self._alias(name, value)
-            elif isinstance(value, Record):
-                self.inside.append(f"inline constexpr auto {name} = {self._literal(value)};")
-            elif _is(value, Struct) and value is not Struct:
-                self._struct(value)
-            elif inspect.isfunction(value):
-                for form in getattr(value, "overloads", [value]):
-                    returns = form.__annotations__.get("return") if form is value else None
-                    with suppress(_PythonOnly):
-                        self._function(f"{module.__name__}:{name}", form, returns)
+            if inspect.isfunction(value):
+                self._export_function(f"{module.__name__}:{name}", value)
+            elif spelling.RENAMED.get(name, name) in self._wanted or name in spelling.GLOBAL_ENUMS:
+                self._export_value(name, value)
+
+    def _export_function(self, callee: str, function: Any) -> None:
+        if any(name in self._wanted for name in spelling.function_names(callee)):
+            for form in getattr(function, "overloads", [function]):
+                returns = form.__annotations__.get("return") if form is function else None
+                with suppress(_PythonOnly):
+                    self._function(callee, form, returns)
+
+    def _export_value(self, name: str, value: Any) -> None:
+        if _is(value, IntEnum) or (_is(value, Record) and value is not Record):
+            self._alias(name, value)
+        elif isinstance(value, Record):
+            self.inside.append(f"inline constexpr auto {name} = {self._literal(value)};")
+        elif _is(value, Struct) and value is not Struct:
+            self._struct(value)
 
     def _alias(self, name: str, kind: Any) -> None:
         self._declare(kind)
@@ -288,10 +297,9 @@ def _default(field: dataclasses.Field[Any]) -> Any:
     return _EMPTY if field.default is dataclasses.MISSING else field.default
 
 
-@cache
-def header() -> str:
-    """The text of mcore/api.h."""
-    made = _Header()
+def declarations(wanted: Container[str]) -> str:
+    """Those with a name in `wanted`, and the types that they need. g++ is slow to read them all."""
+    made = _Header(wanted)
     made.export(asc)
     made.export(adv)
-    return "\n".join(["#pragma once", *made.outside, "namespace AscendC {", *made.inside, "}", ""])
+    return "\n".join([*made.outside, "namespace AscendC {", *made.inside, "}"])

@@ -4,20 +4,26 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from mcore.cpp import launches
 from mcore.cpp.build import INCLUDE, BuildError
+from mcore.cpp.declarations import declarations
+from mcore.cpp.syntax import LITERAL, collapsed, enclosed
 from mcore.grid import Grid, KernelType
 
 _MARKER = re.compile(r'^(# \d+ "(.*)".*\n)', re.MULTILINE)
 _SYSTEM = " 3\n", " 3 4\n"
-_LITERAL = r""""(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])'"""
 _QUALIFIER = r"\b__(?:global|vector|cube)__\b|\b__mix__\s*\([^()]*\)"
 _HEAD = re.compile(rf"(?:{_QUALIFIER})(?:{_QUALIFIER}|__attribute__\s*\(\(.*?\)\)|[\s\w:])*\(")
-_LAUNCH = re.compile(rf"{_LITERAL}|(?<!operator)<<<([^;{{}}]*?)>>>(?=\s*\()")
 _DECLARED = re.compile(r'"mcore type", *"(.*?)", *"\s*(?:\w+::)*KERNEL_TYPE_(\w+)\s*"')
 _CUBE_WORK = re.compile(r"\b(?:Mmad|LoadData|Fixpipe)\w*\s*[<(]|Position::(?:[ABC][12]|CO1)\b")
 _VECTOR_WORK = re.compile(r"Position::(?:VEC\w+|LCM)\b|Hardware::UB\b")
 _MIXES = {"1,2": "MIX_AIC_1_2", "1,1": "MIX_AIC_1_1", "1,0": "MIX_AIC_1_0", "0,1": "MIX_AIV_1_0"}
-_CLOSERS = {"(": ")", "{": "}", "<": ">"}
+_STRUCT = r"\b(?:struct|class)\s+(?:(?:alignas|__attribute__)\s*\(.*?\)+\s*)?(\w+)[^;{}()]*\{"
+_KEYWORDS = {
+    *("break", "const", "continue", "default", "delete", "do", "else", "false", "final"),
+    *("noexcept", "nullptr", "operator", "override", "return", "struct", "this", "true", "union"),
+    *("bool", "char", "double", "enum", "float", "int", "long", "short", "unsigned"),
+}
 
 
 class Entry(NamedTuple):
@@ -44,9 +50,7 @@ class Source:
         self._own = [
             at + 2
             for at in range(1, len(pieces), 3)
-            if not pieces[at].endswith(_SYSTEM)
-            and not pieces[at + 1].startswith((str(INCLUDE), "<"))
-            and not pieces[at + 1].endswith("/mcore/api.h")
+            if not (pieces[at].endswith(_SYSTEM) or pieces[at + 1].startswith((str(INCLUDE), "<")))
         ]
         self.files = {pieces[at - 1] for at in self._own}
         self.text = "".join(pieces[at] for at in self._own)
@@ -58,20 +62,16 @@ class Source:
         for head in _HEAD.finditer(text):
             if "__global__" not in head[0]:
                 continue
-            listed = _enclosed(text, head.end() - 1)
+            listed = enclosed(text, head.end() - 1)
             rest = head.end() + len(listed) + 1
             opening = re.compile(r"\s*\{").match(text, rest)
-            body = _enclosed(text, opening.end() - 1) if opening else ""
+            body = enclosed(text, opening.end() - 1) if opening else ""
             types = {"": self._implied_type(head[0])}
             for key, name in _DECLARED.findall(body):
                 if name not in KernelType.__members__:
                     raise BuildError(f"mcore does not emulate KERNEL_TYPE_{name}")
                 types[key.strip().rstrip("uUlL")] = KernelType[name]
-            names = [re.findall(r"\w+", part.partition("=")[0]) for part in _split(listed)]
-            last = [words[-1] for words in names if words and words != ["void"]]
-            # A parameter without a name ends in its type.
-            parameters = [f"{n} {i + 1}" if last.count(n) > 1 else n for i, n in enumerate(last)]
-            yield re.findall(r"\w+", head[0])[-1], Entry(parameters, listed, types)
+            yield re.findall(r"\w+", head[0])[-1], Entry(_parameters(listed), listed, types)
 
     def _implied_type(self, head: str) -> KernelType:
         """Without a qualifier the compiler decides by the instructions used, and so does this."""
@@ -89,20 +89,20 @@ class Source:
         """The source as standard C++, with every line where it was."""
         pieces = list(self._pieces)
         for at in self._own:
-            pieces[at] = re.sub(f"({_LITERAL})|{_QUALIFIER}", r"\1", pieces[at])
+            pieces[at] = re.sub(f"({LITERAL})|{_QUALIFIER}", r"\1", pieces[at])
         del pieces[2::3]
-        text = "".join(pieces)
-        launches = [m for m in _LAUNCH.finditer(text) if m[1]] if "<<<" in self.text else []
-        for launch in reversed(launches):
-            start = _callee_start(text, launch.start())
-            callee = text[start : launch.start()]
-            name = re.findall(r"\w+", callee.partition("<")[0])[-1]
-            function = (
-                f"[&](::mcore::Launched, auto&&... mcore_args) {{ {callee}(mcore_args...); }}"
-            )
-            call = f'::mcore::launcher("{name}", {function}, {launch[1]})'
-            text = text[:start] + call + text[launch.end() :]
-        return text
+        text = "".join(pieces).replace("mcore_declarations", declarations(self._words()), 1)
+        return launches.rewritten(text) if "<<<" in self.text else text
+
+    def _words(self) -> set[str]:
+        """The words outside the headers of the C++ library, which are long and use none of ours."""
+        markers, files, texts = (self._pieces[start::3] for start in (1, 2, 3))
+        used = [
+            text
+            for marker, file, text in zip(markers, files, texts)
+            if not (marker.endswith(_SYSTEM) and "/include/" in file)
+        ]
+        return set(re.findall(r"\w+", "".join(used)))
 
     def tiling_types(self) -> dict[str, str]:
         """The struct that the source reads from each variable through a tiling macro."""
@@ -117,51 +117,22 @@ class Source:
         names, seen, pending = set[str](), set[str](), re.findall(r"\w+", " ".join(mentions))
         bodies = {m[1]: m.end() - 1 for m in re.finditer(_STRUCT, self.text)}
         for unnamed in re.finditer(r"typedef\s+struct\s*\w*\s*\{", self.text):
-            end = unnamed.end() + len(_enclosed(self.text, unnamed.end() - 1))
+            end = unnamed.end() + len(enclosed(self.text, unnamed.end() - 1))
             bodies[re.findall(r"\w+", self.text[end : end + 200])[0]] = unnamed.end() - 1
         aliases = dict(re.findall(r"using\s+(\w+)\s*=([^;]+);", self.text))
         while pending:
             if (word := pending.pop()) not in seen:
                 seen.add(word)
-                body = _enclosed(self.text, bodies[word]) if word in bodies else ""
+                body = enclosed(self.text, bodies[word]) if word in bodies else ""
                 bases = self.text[: bodies[word]].rpartition(word)[2] if body else ""
                 names.update(re.findall(r"[\w>*&,]\s*\b([A-Za-z_]\w*)\s*(?=[;,=\[{])", body))
                 pending += re.findall(r"\w+", f"{body} {bases} {aliases.get(word, '')}")
         return sorted(names - _KEYWORDS)
 
 
-_STRUCT = r"\b(?:struct|class)\s+(?:(?:alignas|__attribute__)\s*\(.*?\)+\s*)?(\w+)[^;{}()]*\{"
-_KEYWORDS = {
-    *("break", "const", "continue", "default", "delete", "do", "else", "false", "final"),
-    *("noexcept", "nullptr", "operator", "override", "return", "struct", "this", "true", "union"),
-    *("bool", "char", "double", "enum", "float", "int", "long", "short", "unsigned"),
-}
-
-
-def _enclosed(text: str, start: int) -> str:
-    """What lies between the bracket at `start` and its partner."""
-    opener, depth = text[start], 0
-    for found in re.compile(rf"{_LITERAL}|[{opener}{_CLOSERS[opener]}]").finditer(text, start):
-        depth += (found[0] == opener) - (found[0] == _CLOSERS[opener])
-        if not depth:
-            return text[start + 1 : found.start()]
-    return text[start + 1 :]
-
-
-def _split(listed: str) -> list[str]:
-    """The items of a parameter list, without what is in brackets."""
-    count = 1
-    while count:
-        listed, count = re.subn(r"<[^<>]*>|\([^()]*\)|\[[^][]*\]", " ", listed)
-    return listed.split(",")
-
-
-def _callee_start(text: str, end: int) -> int:
-    """Where the name and template arguments that end at `end` begin."""
-    at, depth = end, 0
-    while text[at - 1].isspace() or text[at - 1] == ">" or (depth and at > 1):
-        at -= 1
-        depth += (text[at] == ">") - (text[at] == "<")
-    while text[at - 1].isalnum() or text[at - 1] == "_" or text[at - 2 : at] == "::":
-        at -= 2 if text[at - 1] == ":" else 1
-    return at
+def _parameters(declaration: str) -> list[str]:
+    items = collapsed(declaration, "<([", " ").split(",")
+    words = [re.findall(r"\w+", item.partition("=")[0]) for item in items]
+    names = [each[-1] for each in words if each and each != ["void"]]
+    # A parameter without a name ends in its type.
+    return [f"{name} {at}" if names.count(name) > 1 else name for at, name in enumerate(names, 1)]

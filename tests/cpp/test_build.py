@@ -1,20 +1,33 @@
+import os
 import re
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 
-from mcore import cpp
+from mcore import asc, cpp
 from mcore.asc.operation import OPERATIONS
-from mcore.cpp.declarations import header
+from mcore.cpp import cache
+from mcore.cpp.declarations import declarations
 from mcore.cpp.source import Source
-from mcore.cpp.spelling import BY_HAND
+from mcore.cpp.spelling import BY_HAND, function_names
 from mcore.grid import KernelType
 
 
-def test_every_instruction_is_declared():
-    declared = set(re.findall(r'call<.*?>\("mcore\.asc[\w.]*:(\w+)"', header()))
-    assert set(OPERATIONS) - declared <= BY_HAND
+def test_every_instruction_is_declared_and_compiles(tmp_path):
+    public = OPERATIONS.keys() & {*vars(asc), *vars(asc.adv)}
+    names = {function_names(f"mcore.asc:{name}")[0] for name in public}
+    names |= {function_names(f"mcore.asc.adv:{name}")[0] for name in public}
+    declared = re.findall(r'call<.*?>\("mcore\.asc[\w.]*:(\w+)"', declarations(names))
+    assert public - set(declared) <= BY_HAND
+    (tmp_path / "k.cpp").write_text(f'__global__ void k() {{ "{" ".join(names)}"; }}')
+    cpp.load(tmp_path / "k.cpp")
+
+
+def test_only_what_a_source_names_is_declared():
+    text = declarations({"Abs"})
+    assert " Abs(" in text and "struct UnaryRepeatParams" in text
+    assert " Add(" not in text and "BinaryRepeatParams" not in text
 
 
 def test_builds_are_shared_and_follow_their_headers(a2, tmp_path, build_cache):
@@ -31,10 +44,30 @@ def test_builds_are_shared_and_follow_their_headers(a2, tmp_path, build_cache):
         a2.launch(kernel, 1, x := np.zeros(2, np.int32))
         assert x[0] == value
     assert len(set(build_cache.glob("library-*")) - before) == 2
-    assert not list(build_cache.glob("partial-*"))
+    assert not list(build_cache.glob("*.*"))
     with pytest.raises(Exception, match=r"fill\.asc:2") as caught:
         a2.launch(kernel, 1, np.zeros(1, np.int32))
     assert caught.value.findings[0].sites[0].file == str(source)
+
+
+def test_the_cache_keeps_what_was_used_last_and_what_is_not_its_own(tmp_path, monkeypatch):
+    monkeypatch.setenv("MCORE_CACHE", str(tmp_path))
+    monkeypatch.setattr(cache, "MAX_ENTRIES", 3)
+    a, b, c, d = (cache.entry("library", name) for name in "abcd")
+    notes, abandoned = tmp_path / "library-notes", tmp_path / f"{d.name}.killed"
+    for age, path in enumerate([c, b, a, abandoned, notes]):
+        (path / "contents").mkdir(parents=True)
+        os.utime(path, (100 - age, 100 - age))
+    cache.provide(a, pytest.fail)
+    cache.provide(d, lambda work: (work / "contents").mkdir())
+    assert {path.parent for path in tmp_path.glob("*/*")} == {a, c, d, notes}
+
+
+def test_the_compiler_may_be_a_command(a2, tmp_path, monkeypatch):
+    monkeypatch.setenv("MCORE_CXX", "env g++ '-DVALUE=3 + 4'")
+    (tmp_path / "k.cpp").write_text("__global__ void k(__gm__ int* x) { *x = VALUE; }")
+    a2.launch(cpp.load(tmp_path / "k.cpp"), 1, x := np.zeros(1, np.int32))
+    assert x[0] == 7
 
 
 @pytest.mark.parametrize(
@@ -97,3 +130,11 @@ def test_launches_are_rewritten_in_place():
     assert text.endswith(
         'ns::k<V<int>, 2> (mcore_args...); }, n >> 1,\n s) (x); f("<<<1>>>(2)");\n'
     )
+
+
+@pytest.mark.parametrize(
+    ("arguments", "typed"),
+    [("x, {8, {2}}", True), ("{}", True), ("Tiling{8, {2}}", False), ('f(x, {1}), ",{},"', False)],
+)
+def test_only_bare_braces_need_the_kernels_own_parameter_types(arguments, typed):
+    assert ("typed_as(k, " in source(f"k<<<1>>> ({arguments});").standard()) == typed

@@ -5,7 +5,7 @@
 
 #include "mcore/bridge.h"
 #include "mcore/types.h"
-#include "mcore/api.h"  // Generated from the Python API.
+#include "mcore/api.h"
 #include "mcore/macros.h"
 #include "mcore/tensors.h"
 #include "mcore/pipe.h"

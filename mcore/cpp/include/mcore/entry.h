@@ -80,6 +80,12 @@ auto launcher(const char* name, Kernel kernel, int64_t blocks, ...) {
     };
 }
 
+// The same launch with the kernel's own parameter types, which an argument in bare braces needs.
+template <class... Parameters, class Launch>
+auto typed_as(void (*)(Parameters...), Launch launch) {
+    return [=](Parameters... args) { launch(args...); };
+}
+
 inline void* allocate_gm(uint64_t bytes) { return (void*)call<uint64_t>("allocate", bytes); }
 void free_gm(const void* address);
 

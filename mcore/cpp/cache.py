@@ -1,0 +1,55 @@
+"""The build cache: directories named by the hash of what went into them, shared by processes."""
+
+import hashlib
+import os
+import re
+import tempfile
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from pathlib import Path
+
+MAX_ENTRIES = 500
+"""A kernel's library takes about 200 KB."""
+
+# MCORE_CACHE may name a directory that has other contents. A dot marks a build that never ended.
+_OURS = re.compile(r"(?:include|runtime|library)-[0-9a-f]{24}(?:\.\w+)?")
+
+
+def entry(kind: str, inputs: Iterable[str]) -> Path:
+    """Where the product of `inputs` is kept, once it is made."""
+    home = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
+    root = Path(os.environ.get("MCORE_CACHE") or Path(home, "mcore")).absolute()
+    digest = hashlib.sha256("\0".join(inputs).encode(errors="surrogateescape")).hexdigest()
+    return root / f"{kind}-{digest[:24]}"
+
+
+def provide(wanted: Path, make: Callable[[Path], object]) -> Path:
+    """`wanted`, which `make` fills if need be. It appears whole or not at all."""
+    with suppress(OSError):  # It is not there yet, or the cache is read-only.
+        os.utime(wanted)
+    if wanted.exists():
+        return wanted
+    try:
+        wanted.parent.mkdir(parents=True, exist_ok=True)
+        scratch = tempfile.TemporaryDirectory(dir=wanted.parent, prefix=f"{wanted.name}.")
+    except OSError as error:
+        raise OSError(f"cannot use the build cache ({error}); set MCORE_CACHE") from None
+    with scratch:
+        (work := Path(scratch.name, "work")).mkdir()
+        make(work)
+        with suppress(OSError):  # Another process was quicker.
+            work.rename(wanted)
+        _evict(wanted.parent, Path(scratch.name))
+    return wanted
+
+
+def _evict(root: Path, trash: Path) -> None:
+    """Move out the entries that were used longest ago, so that none is ever seen half deleted."""
+    last_used = {}
+    for path in root.iterdir():
+        if _OURS.fullmatch(path.name) and path != trash:
+            with suppress(OSError):  # Another process has evicted it.
+                last_used[path] = path.stat().st_mtime_ns
+    for path in sorted(last_used, key=last_used.__getitem__)[:-MAX_ENTRIES]:
+        with suppress(OSError):
+            path.rename(trash / path.name)
