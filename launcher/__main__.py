@@ -8,6 +8,7 @@ from importlib import import_module
 
 from launcher import COMMANDS, INTERRUPTED, USAGE
 from launcher.console import explain, print_json
+from launcher.values import choice
 
 _YOUNG_OBJECTS = 100_000
 """Imports make about this many objects, and none of them is garbage."""
@@ -15,8 +16,10 @@ _YOUNG_OBJECTS = 100_000
 
 def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
-    command = words.pop(0) if words and words[0] in COMMANDS else "op"
     try:
+        command = "op"
+        if words and not words[0].startswith("-"):
+            command = choice(words.pop(0), COMMANDS, "command", ", or start with --op NAME")
         status: int = import_module(f"launcher.{command}").main(words)
         sys.stdout.flush()
         return status

@@ -3,7 +3,7 @@
 import errno
 import io
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
@@ -17,6 +17,12 @@ from mcore.testing.draw import numpy_type
 _OTHER_FORMATS = {".csv", ".gz", ".json", ".npz", ".pkl", ".pt", ".pth", ".safetensors", ".txt"}
 
 
+def typed_path(text: str) -> Path:
+    if not text:
+        raise ValueError("a file's name is empty")
+    return Path(text).expanduser()
+
+
 def assign(option: str, words: Sequence[str], names: Sequence[str]) -> dict[str, Path]:
     """The file for each name, from words like `[NAME=]FILE`. Unnamed ones go in order."""
     files: dict[str, Path] = {}
@@ -24,11 +30,11 @@ def assign(option: str, words: Sequence[str], names: Sequence[str]) -> dict[str,
     for word in words:
         name, equals, file = word.partition("=")
         if not (equals and name.isidentifier()) or os.path.exists(word):
-            unnamed.append(Path(word).expanduser())
+            unnamed.append(typed_path(word))
         elif (name := choice(name, names, f"{option} name")) in files:
             raise ValueError(f"{option} names {name} twice")
         else:
-            files[name] = Path(file).expanduser()
+            files[name] = typed_path(file)
     free = [name for name in names if name not in files]
     if len(unnamed) > len(free):
         raise ValueError(f"{option} has {len(words)} files, for only {', '.join(names)}")
@@ -73,8 +79,21 @@ def describe(array: Array) -> str:
     return f"{array.dtype.name}[{spell(array.shape) if array.ndim else ''}]"
 
 
-def check_writable(path: Path) -> None:
-    """Refuse before the run what would fail after it, or destroy an operator's source."""
+def check_targets(targets: Iterable[tuple[str, Path | None]], sources: Iterable[Path] = ()) -> None:
+    """Refuse before the run what would fail after it, or destroy a file that the run uses.
+
+    Each target is an option with the file that it writes, if any.
+    """
+    taken = [source.resolve() for source in sources]
+    for option, path in targets:
+        if path:
+            _check_writable(path)
+            if path.resolve() in taken:
+                raise ValueError(f"{option} would overwrite {path}, which this run also uses")
+            taken.append(path.resolve())
+
+
+def _check_writable(path: Path) -> None:
     folder = path.resolve().parent
     if path.is_dir():
         raise IsADirectoryError(errno.EISDIR, "Is a directory", str(path))

@@ -4,7 +4,7 @@ import argparse
 from collections.abc import Mapping
 from pathlib import Path
 
-from launcher import files, options
+from launcher import files, problems
 from launcher.values import spell
 from mcore.region import Array
 from mcore.testing import Case, Problem
@@ -18,7 +18,7 @@ def from_files(args: argparse.Namespace) -> tuple[Problem, list[Path]]:
     for name, content in contents.items():
         if not isinstance(content, bytes):
             args.given = {**_attributes(name, content, sample.inputs, sample.case), **args.given}
-    problem = Problem(args.operator, options.case(args), args.seed)
+    problem = Problem(args.operator, problems.case(args), args.seed)
     for name, content in contents.items():
         if (like := problem.inputs.get(name)) is not None:
             content = files.shaped(content, like, paths[name], name)

@@ -4,7 +4,7 @@ import argparse
 from typing import Any
 
 from launcher.console import print_json
-from launcher.options import flag
+from launcher.problems import flag
 from launcher.values import spell
 from mcore.testing import Operator
 

@@ -4,6 +4,7 @@ import argparse
 import sys
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from launcher import (
     CLEAN,
@@ -14,12 +15,15 @@ from launcher import (
     inputs,
     operators,
     options,
+    problems,
     profiling,
     summary,
     values,
 )
 from launcher.options import Parser, converter
 from mcore import Device
+from mcore.grid import AIC, CoreId
+from mcore.region import Array
 from mcore.testing import Problem, Trial
 
 _COMMANDS = "".join(f"\n  {name:8}{purpose}" for name, purpose in COMMANDS.items())
@@ -35,7 +39,12 @@ def _parser() -> Parser:
     add = parser.add_argument
     add("--list", action="store_true", help="show the operators, or with --op its cases")
     add("--json", action="store_true", help="print one JSON object")
-    add("--cores", type=converter(_cores), metavar="N", help="blocks to launch; by default, all")
+    add(
+        "--cores",
+        type=converter(values.core_count),
+        metavar="N",
+        help="blocks to launch; by default, all",
+    )
     add = parser.add_argument_group("data, as .npy or raw .bin").add_argument
     for name, purpose in (
         ("--input", "use in place of a random input"),
@@ -50,33 +59,73 @@ def _parser() -> Parser:
     return parser
 
 
-def _cores(text: str) -> int | None:
-    return None if text.lower() in ("all", "max") else values.integer(text)
-
-
 def main(argv: Sequence[str]) -> int:
-    args = options.parse_with_operator(_parser(), argv)
+    args = problems.parse(_parser(), argv)
     if args.list:
         from launcher.listing import show
 
         show(dict(map(operators.load, [args.op] if args.op else operators.shipped())), args)
         return CLEAN
-    if not args.arithmetic and (args.input or args.output or args.golden):
-        raise ValueError(
-            "--no-arithmetic uses no data, so it takes no --input, --output or --golden"
-        )
+    profiling.check(args)
     options.mute_warnings()
     with console.stdout_reserved(args.json):
         if args.op and args.input:
             problem, sources = inputs.from_files(args)
         else:
-            case, blank = options.case(args), not args.arithmetic
+            case, blank = problems.case(args), not args.arithmetic
             problem, sources = Problem(args.operator, case, args.seed, blank), []
         chip = problem.operator.chips[0]
         with options.device(args, chip, **profiling.settings(args, chip)) as device:
             with console.progress("core", args.op) as device.progress:
                 trial = _run(args, problem, device, sources)
             facts = summary.facts(args, problem, trial, device)
+    _show(args, facts, trial)
+    return CLEAN if trial.ok else FAILED
+
+
+def _run(args: argparse.Namespace, problem: Problem, device: Device, sources: list[Path]) -> Trial:
+    names = problem.operator.outputs
+    outputs = files.assign("--output", args.output, names)
+    goldens = files.assign("--golden", args.golden, names)
+    contents = {name: files.read(path) for name, path in goldens.items()}
+    targets = [*(("--output", path) for path in outputs.values()), ("--trace", args.trace)]
+    files.check_targets(targets, [*sources, *goldens.values()])
+    if device.debug_core and args.cores:
+        _check_launched(device.debug_core, args.cores, problem.operator.core_kind)
+    problem.rtol, problem.atol = args.rtol, args.atol
+    trial = problem.launch(device, args.cores)
+    if not trial.ok or problem.blank:
+        return trial
+    golden = {
+        name: _golden(content, trial.outputs[name], goldens[name], name)
+        for name, content in contents.items()
+    }
+    problem.compare(trial, golden)
+    for name, path in outputs.items():
+        files.write(path, trial.outputs[name])
+    return trial
+
+
+def _check_launched(core: CoreId, blocks: int, core_kind: str) -> None:
+    """A cube operator's block may have two vector cores."""
+    per_block = 2 if core_kind == "cube" and core.kind != AIC else 1
+    if core.number >= blocks * per_block:
+        raise ValueError(
+            f"--debug-core {str(core).strip()} is not among the cores of --cores {blocks}, "
+            "which count from 0"
+        )
+
+
+def _golden(content: Array | bytes, actual: Array, path: Path, name: str) -> Array:
+    golden = files.shaped(content, actual, path, name)
+    if golden.shape != actual.shape:
+        raise ValueError(
+            f"{path} holds {files.describe(golden)}, but {name} is {files.describe(actual)}"
+        )
+    return golden
+
+
+def _show(args: argparse.Namespace, facts: dict[str, Any], trial: Trial) -> None:
     timed = trial.reports if profiling.wanted(args) and trial.outputs else []
     if timed and args.trace:
         profiling.save_trace(args.trace, timed)
@@ -86,35 +135,3 @@ def main(argv: Sequence[str]) -> int:
         console.print_json(facts | ({"profile": profiling.facts(timed)} if timed else {}))
     else:
         print("\n\n".join(filter(None, [summary.text(facts, trial), profiling.text(timed)])))
-    return CLEAN if trial.ok else FAILED
-
-
-def _run(args: argparse.Namespace, problem: Problem, device: Device, sources: list[Path]) -> Trial:
-    names = problem.operator.outputs
-    outputs = files.assign("--output", args.output, names)
-    goldens = files.assign("--golden", args.golden, names)
-    contents = {name: files.read(path) for name, path in goldens.items()}
-    taken = [path.resolve() for path in (*sources, *goldens.values())]
-    for path in filter(None, [*outputs.values(), args.trace]):
-        files.check_writable(path)
-        if path.resolve() in taken:
-            option = "--trace" if path is args.trace else "--output"
-            raise ValueError(f"{option} would overwrite {path}, which this run also uses")
-        taken.append(path.resolve())
-    problem.rtol, problem.atol = args.rtol, args.atol
-    trial = problem.launch(device, args.cores)
-    if not trial.ok or problem.blank:
-        return trial
-    golden = {}
-    for name, content in contents.items():
-        actual = trial.outputs[name]
-        golden[name] = files.shaped(content, actual, goldens[name], name)
-        if golden[name].shape != actual.shape:
-            raise ValueError(
-                f"{goldens[name]} holds {files.describe(golden[name])}, "
-                f"but {name} is {files.describe(actual)}"
-            )
-    problem.compare(trial, golden)
-    for name, path in outputs.items():
-        files.write(path, trial.outputs[name])
-    return trial

@@ -9,14 +9,12 @@ from typing import TYPE_CHECKING, Any
 
 import mcore
 from launcher import files
-from launcher.options import Parser
+from launcher.options import Parser, converter
 
 if TYPE_CHECKING:
     from mcore import Chip, Report
 
-
-def output_path(text: str) -> Path:
-    return Path(text).expanduser()
+_NEED_VALUES = "input", "output", "golden", "rtol", "atol", "trap_nan"
 
 
 def add_options(parser: Parser, always: bool = False) -> None:
@@ -26,7 +24,12 @@ def add_options(parser: Parser, always: bool = False) -> None:
         parser.set_defaults(profile=True, trace=None)
     else:
         add("--profile", action="store_true", help="estimate it, and say what limits it")
-        add("--trace", type=output_path, metavar="FILE", help="save a timeline for Perfetto")
+        add(
+            "--trace",
+            type=converter(files.typed_path),
+            metavar="FILE",
+            help="save a timeline for Perfetto",
+        )
     add("--warm-l2", action="store_true", help="start with L2 as a repeated launch finds it")
     add(
         "--no-arithmetic",
@@ -34,6 +37,14 @@ def add_options(parser: Parser, always: bool = False) -> None:
         dest="arithmetic",
         help="only time the kernel, which is quick at any size; nothing is computed or verified",
     )
+
+
+def check(args: argparse.Namespace) -> None:
+    """Refuse the options that need the values which `--no-arithmetic` leaves out."""
+    for name in () if args.arithmetic else _NEED_VALUES:
+        if (value := getattr(args, name, None)) is not False and value not in (None, []):
+            option = name.replace("_", "-")
+            raise ValueError(f"--no-arithmetic computes no values, so it takes no --{option}")
 
 
 def wanted(args: argparse.Namespace) -> bool:

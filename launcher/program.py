@@ -36,14 +36,15 @@ def parse_rest(parser: options.Parser, args: argparse.Namespace, argv: Sequence[
     for word in others:
         if re.match(r"--?[A-Za-z]", word):  # Passed on, a misspelt --verify would verify nothing.
             raise ValueError(f"run has no option {word}; put the program's own options after --")
-    args.sources = [args.program, *filter(is_source, others)]
+    args.sources += filter(is_source, others)
     args.arguments = [word for word in others if not is_source(word)] + rest[end + 1 :]
 
 
 def run(args: argparse.Namespace, device: Device, show: Callable[[KernelError], None]) -> int:
     from mcore.cpp import BuildError, Program
 
-    os.listdir(directory := os.path.expanduser(args.cwd or "."))
+    directory = os.path.expanduser(args.cwd or ".")
+    os.listdir(directory)  # A bad one is refused before the build.
     try:
         program = Program(args.sources, include=args.include, defines=args.defines, device=device)
     except BuildError as error:
@@ -57,10 +58,8 @@ def run(args: argparse.Namespace, device: Device, show: Callable[[KernelError], 
             return FAILED
         what = "the program"
         if not status and args.verify:
-            status, what = (
-                subprocess.run(args.verify, shell=True).returncode,
-                "the --verify command",
-            )
+            what = "the --verify command"
+            status = subprocess.run(args.verify, shell=True).returncode
     if status:
         print(f"mcore: {what} ended with status {status}", file=sys.stderr)
     return FAILED if status else CLEAN

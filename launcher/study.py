@@ -7,7 +7,7 @@ from typing import Any
 
 import psutil
 
-from launcher import console, profiling, summary, values
+from launcher import console, profiling, values
 from mcore import Chip, Device, KernelError
 from mcore.testing import Operator, Problem
 
@@ -43,7 +43,7 @@ class Point:
 
     @property
     def label(self) -> str:
-        return f"{self.setting} on {summary.count(self.cores, 'core')}".strip()
+        return f"{self.setting} on {values.count(self.cores, 'core')}".strip()
 
 
 def usual_counts(operator: Operator, chip: Chip) -> list[int]:

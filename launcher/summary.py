@@ -3,12 +3,12 @@
 import argparse
 import inspect
 import os
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any
 
 from launcher import files
-from launcher.values import spell
+from launcher.values import count, spell
 from mcore import Device
 from mcore.chip import format_bytes
 from mcore.findings import name_cores
@@ -46,7 +46,7 @@ def facts(
         "tiling": problem.tiling(device.chip, trial.cores),
         "work": [{"core": str(core)} | work for core, work in _work(trial).items()],
         "host_seconds": trial.seconds,
-        "host_bytes": _resident_bytes(os.getpid()),
+        "host_bytes": _resident_bytes(),
         "gm_bytes": sum(array.nbytes for array in (*inputs.values(), *trial.outputs.values())),
     }
 
@@ -60,25 +60,12 @@ def _work(trial: Trial) -> dict[CoreId, dict[str, int]]:
     return totals
 
 
-def _resident_bytes(pid: int) -> int:
-    with suppress(OSError), open(f"/proc/{pid}/statm") as file:
-        return int(file.read().split()[1]) * os.sysconf("SC_PAGESIZE")
-    return 0
+def _resident_bytes() -> int:
+    """Importing psutil for this would slow every run."""
+    return int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGESIZE")
 
 
 def text(facts: dict[str, Any], trial: Trial) -> str:
-    findings = trial.findings
-    errors = sum(finding.severity == "error" for finding in findings)
-    tally = [
-        count(number, noun)
-        for number, noun in ((errors, "error"), (len(findings) - errors, "warning"))
-        if number
-    ] or ["not checked" if facts["check"] == "off" else "no findings"]
-    if trial.outputs and not trial.reports:
-        tally = ["but it launched nothing on the current device"]
-    result = f"{'differs from' if facts['mismatch'] else 'matches'} {facts['compared_with']}"
-    result = result if facts["compared_with"] else "nothing computed"
-    verdict = ", ".join([result, *tally] if trial.outputs else tally)
     problem = [f"{name} {shape}" for name, shape in facts["inputs"].items()]
     problem += [f"{key} {spell(value)}" for key, value in facts["attributes"].items()]
     processes = f" in {count(len(facts['pids']), 'process', 'es')}" if facts["pids"] else ""
@@ -94,10 +81,25 @@ def text(facts: dict[str, Any], trial: Trial) -> str:
         "memory": f"{format_bytes(facts['gm_bytes'])} of inputs and outputs, "
         f"{format_bytes(facts['host_bytes'])} in the host process",
     }
-    lines = [f"{'PASS' if trial.ok else 'FAIL'} {facts['op']}: {verdict}"]
+    lines = [f"{'PASS' if trial.ok else 'FAIL'} {facts['op']}: {_verdict(facts, trial)}"]
     lines += [f"  {label:8}{row}" for label, row in rows.items() if row]
-    details = [*map(str, findings), *([facts["mismatch"]] if facts["mismatch"] else [])]
+    details = [*map(str, trial.findings), *([facts["mismatch"]] if facts["mismatch"] else [])]
     return "\n\n".join([*details, "\n".join(lines)])
+
+
+def _verdict(facts: dict[str, Any], trial: Trial) -> str:
+    findings = trial.findings
+    errors = sum(finding.severity == "error" for finding in findings)
+    tally = [
+        count(number, noun)
+        for number, noun in ((errors, "error"), (len(findings) - errors, "warning"))
+        if number
+    ] or ["not checked" if facts["check"] == "off" else "no findings"]
+    if trial.outputs and not trial.reports:
+        tally = ["but it launched nothing on the current device"]
+    result = f"{'differs from' if facts['mismatch'] else 'matches'} {facts['compared_with']}"
+    result = result if facts["compared_with"] else "nothing computed"
+    return ", ".join([result, *tally] if trial.outputs else tally)
 
 
 def _work_rows(work: dict[CoreId, dict[str, int]]) -> dict[str, str]:
@@ -118,9 +120,5 @@ def _work_rows(work: dict[CoreId, dict[str, int]]) -> dict[str, str]:
     return rows
 
 
-def _span(numbers: Iterable[int], show: Any) -> str:
+def _span(numbers: Sequence[int], show: Callable[[int], str]) -> str:
     return " to ".join(dict.fromkeys(map(show, (min(numbers), max(numbers)))))
-
-
-def count(number: int, noun: str, plural: str = "s") -> str:
-    return f"{number:,} {noun}{'' if number == 1 else plural}"

@@ -10,6 +10,7 @@ from typing import Any
 _WORDS = {"true": True, "false": False, "none": None}
 _SWITCHES = dict.fromkeys(("true", "yes", "on", "1"), True)
 _SWITCHES |= dict.fromkeys(("false", "no", "off", "0"), False)
+_SECONDS = {"ms": 1e-3, "": 1, "s": 1, "sec": 1, "m": 60, "min": 60, "h": 3600}
 _DTYPES = {
     "bool": "bool",
     **{f"{kind}{bits}": f"{kind}{bits}" for kind in ("int", "uint") for bits in (8, 16, 32, 64)},
@@ -61,6 +62,15 @@ def positive(text: str) -> int:
     return number
 
 
+def core_count(text: str) -> int | None:
+    """None stands for all."""
+    return None if text.strip().lower() in ("all", "max") else integer(text)
+
+
+def switch(text: str) -> bool:
+    return _SWITCHES[choice(text, _SWITCHES, "value")]
+
+
 def real(text: str) -> float:
     try:
         return float(_plain(text))
@@ -75,12 +85,13 @@ def amount(text: str) -> float:
 
 
 def seconds(text: str) -> float:
-    """A time such as 30, 30s, 5m or 1h."""
-    units = {"s": 1, "m": 60, "h": 3600}
-    unit = text[-1:] if text[-1:] in units else ""
-    if not (number := amount(text.removesuffix(unit))):
+    """A time such as 30, 30s, 500ms, 5m or 1h."""
+    parts = re.fullmatch(r"(.*[\d.])\s*([a-z]*)", _plain(text).lower())
+    if not parts or parts[2] not in _SECONDS:
+        raise ValueError(f"{text!r} is not a time such as 30, 30s, 5m or 1h")
+    if not (number := amount(parts[1])):
         raise ValueError("it must be more than zero")
-    return number * units.get(unit, 1)
+    return number * _SECONDS[parts[2]]
 
 
 def items(text: str) -> list[str]:
@@ -124,7 +135,7 @@ def typed(name: str, text: str, kind: type) -> Any:
     if name.endswith("dtype"):
         return dtype(text)
     if kind is bool:
-        return _SWITCHES[choice(text, _SWITCHES, "value")]
+        return switch(text)
     if name.endswith("shape"):
         return tuple(map(natural, items(text)))
     if kind is not str and text.strip().lower() == "none":
@@ -142,3 +153,7 @@ def spell(value: Any) -> str:
     if value is None or isinstance(value, bool):
         return str(value).lower()
     return str(getattr(value, "name", value))
+
+
+def count(number: int, noun: str, plural: str = "s") -> str:
+    return f"{number:,} {noun}{'' if number == 1 else plural}"

@@ -1,8 +1,10 @@
 """The pytest plugin. It imports no more of mcore until a test asks for a device."""
 
+import argparse
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 import pytest
@@ -15,11 +17,56 @@ _WARM = 4
 _PACKAGE = os.path.dirname(__file__) + os.sep
 
 
+def _option(convert: Callable[[str], object]) -> Callable[[str], object]:
+    """For `type=`: argparse would put its own message in place of a `ValueError`'s."""
+
+    def converted(text: str) -> object:
+        try:
+            return convert(text)
+        except ValueError as error:
+            raise argparse.ArgumentTypeError(str(error)) from None
+
+    return converted
+
+
+def _chip(name: str) -> str:
+    from mcore import Chip
+
+    return Chip.of(name).name
+
+
+def _counts(given: Any) -> list[str]:
+    """Core counts, each a positive number or "all", from one, a sequence, or a list in a string."""
+    text = (
+        " ".join(map(str, given))
+        if isinstance(given, Iterable) and not isinstance(given, str)
+        else str(given)
+    )
+    counts = text.lower().replace(",", " ").split()
+    if not counts or not all(n == "all" or (n.isdecimal() and int(n)) for n in counts):
+        raise ValueError(f"core counts are positive numbers or all, as in 1,8,all, not {given!r}")
+    return counts
+
+
+def _seconds(text: str) -> float:
+    with suppress(ValueError):
+        if float(text) > 0:
+            return float(text)
+    raise ValueError(f"a timeout is a positive number of seconds, not {text!r}")
+
+
 def pytest_addoption(parser: pytest.Parser) -> None:
     add = parser.getgroup("mcore", "the mcore emulator").addoption
-    add("--mcore-chip", metavar="CHIP", help="the chip of tests that name none")
-    add("--mcore-cores", metavar="1,8,all", help="core counts in place of the markers' own")
-    add("--mcore-timeout", metavar="SECONDS", type=float, help="limit on each launch")
+    add(
+        "--mcore-chip", metavar="CHIP", type=_option(_chip), help="the chip of tests that name none"
+    )
+    add(
+        "--mcore-cores",
+        metavar="1,8,all",
+        type=_option(_counts),
+        help="core counts in place of the markers' own",
+    )
+    add("--mcore-timeout", metavar="SECONDS", type=_option(_seconds), help="limit on each launch")
     add(
         "--asc", action="store_true", help="make `import asc` mean mcore, and npu tensors the CPU's"
     )
@@ -32,17 +79,13 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
     option = early_config.known_args_namespace
     if not (option.asc or option.asc_check or option.asc_portable):
         return
-    from mcore import Chip, Device
+    from mcore import Device
     from mcore.asc.runtime import imports
     from mcore.runtime.device import defaults
 
-    try:
-        wanted = option.mcore_chip and Chip.of(option.mcore_chip)
-    except ValueError as error:
-        raise pytest.UsageError(f"--mcore-chip: {error}") from None
     imports.install()
     defaults.make = lambda chip: Device(
-        wanted or chip,
+        option.mcore_chip or chip,
         option.asc_check or "error",
         option.mcore_timeout,
         portable=option.asc_portable,
@@ -64,9 +107,13 @@ def _settings(node: Any) -> dict[str, Any]:
     settings = {name: value for name, value in given.items() if value is not None}
     for marker in reversed(list(node.iter_markers("mcore"))):
         if marker.args:
-            pytest.fail("the mcore marker takes keywords only, as in cores=(1, 8)", pytrace=False)
+            raise _bad_marker("it takes keywords only, as in cores=(1, 8)")
         settings |= marker.kwargs
     return settings
+
+
+def _bad_marker(cause: object) -> BaseException:
+    return pytest.fail.Exception(f"bad mcore marker: {cause}", pytrace=False)
 
 
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
@@ -75,14 +122,12 @@ def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
         return
     from mcore import Chip
 
-    counts = metafunc.config.option.mcore_cores or settings["cores"]
-    if isinstance(counts, int | str):
-        counts = str(counts).replace(",", " ").split()
     try:
+        counts = metafunc.config.option.mcore_cores or _counts(settings["cores"])
         every = Chip.of(settings.get("chip", Chip())).vector_cores
-        numbers = dict.fromkeys(every if count == "all" else int(count) for count in counts)
     except ValueError as error:
-        raise pytest.fail.Exception(f"mcore: bad cores or chip: {error}", pytrace=False) from None
+        raise _bad_marker(error) from None
+    numbers = dict.fromkeys(every if count == "all" else int(count) for count in counts)
     metafunc.parametrize("cores", list(numbers), ids="{}cores".format)
 
 
@@ -102,10 +147,12 @@ def mcore_device(
     from mcore import Device
 
     settings = {name: value for name, value in _settings(request.node).items() if name != "cores"}
-    key = frozenset(settings.items())
-    device = _mcore_devices[key] = (
-        _mcore_devices.pop(key) if key in _mcore_devices else Device(**settings)
-    )
+    try:
+        key = frozenset(settings.items())
+        device = _mcore_devices.pop(key) if key in _mcore_devices else Device(**settings)
+    except (TypeError, ValueError) as error:
+        raise _bad_marker(error) from None
+    _mcore_devices[key] = device
     if len(_mcore_devices) > _WARM:
         _mcore_devices.pop(next(iter(_mcore_devices))).close()
     with device.current():

@@ -19,9 +19,9 @@ DTYPES = ("float32", "float16", "int8", "int64")
 """A type of each size, for random cases."""
 
 
-def integers(name: str, values: Iterable[int]) -> tuple[int, ...]:
+def integers(name: str, values: Iterable[Any], or_none: bool = False) -> tuple[Any, ...]:
     try:
-        return tuple(map(operator.index, values))
+        return tuple(None if or_none and n is None else operator.index(n) for n in values)
     except TypeError:
         raise TypeError(f"{name} is a sequence of integers, not {values!r}") from None
 

@@ -102,6 +102,8 @@ def _ranges(
     strides: Sequence[int],
 ) -> list[range]:
     """The indices taken along each axis, by Python's rules. Axes left out are taken whole."""
+    begin = host.integers("begin", begin, or_none=True)
+    end = host.integers("end", end, or_none=True)
     steps = host.integers("strides", strides)
     if not len(begin) == len(end) == len(steps) <= len(shape):
         raise ValueError(

@@ -7,12 +7,22 @@ import time
 from collections.abc import Sequence
 from typing import Any
 
-from launcher import CLEAN, FAILED, INTERRUPTED, USAGE, console, operators, options, values
+from launcher import (
+    CLEAN,
+    FAILED,
+    INTERRUPTED,
+    USAGE,
+    console,
+    operators,
+    options,
+    problems,
+    values,
+)
 from launcher.options import Parser, converter
 from launcher.stress.executors import executor
 from launcher.stress.jobs import Target
 from launcher.stress.search import Found, Search, campaign
-from launcher.summary import count
+from launcher.values import count
 from mcore import Chip
 
 _CASES = 200
@@ -26,7 +36,13 @@ def _parser() -> Parser:
     add, positive = parser.add_argument, converter(values.positive)
     add("--cases", type=positive, metavar="N", help=f"in all; {_CASES} an operator by default")
     add("--seconds", type=converter(values.seconds), metavar="TIME", help="such as 90, 10m or 1h")
-    add("--cores", type=positive, metavar="N", help="only this core count")
+    add(
+        "--cores",
+        type=converter(values.core_count),
+        default=argparse.SUPPRESS,
+        metavar="N",
+        help="only this core count, or all",
+    )
     add("--jobs", "-j", type=positive, metavar="N", help="cases at once; by default, what fits")
     add("--scheduler", metavar="ADDRESS", help="run on this Dask cluster")
     add("--json", action="store_true", help="print one JSON object")
@@ -36,7 +52,7 @@ def _parser() -> Parser:
 
 
 def main(argv: Sequence[str]) -> int:
-    args = options.parse_with_operator(_parser(), argv, allow_all=True)
+    args = problems.parse(_parser(), argv, allow_all=True)
     with console.stdout_reserved(args.json):
         started, interrupted, lost = time.monotonic(), False, None
         searches = _searches(args)
@@ -84,9 +100,9 @@ def _searches(args: argparse.Namespace) -> list[Search]:
     searches = []
     for name, operator in chosen.items():
         chip = args.chip or Chip.of(operator.chips[0])
-        operator.cores(chip, args.cores)
-        case = options.case(args) if args.case or "shape" in args.given else None
-        fixed = args.given | ({"cores": args.cores} if args.cores else {})
+        cores = operator.cores(chip, getattr(args, "cores", None))
+        case = problems.case(args) if args.case or "shape" in args.given else None
+        fixed = args.given | ({"cores": cores} if "cores" in args else {})
         target = Target(name, os.getcwd(), chip, args.check, args.timeout)
         searches.append(Search(target, operator, case, fixed, args.schedule))
     return searches
@@ -96,7 +112,7 @@ def _facts(search: Search) -> dict[str, Any]:
     def shown(found: Found) -> dict[str, Any]:
         example, verdict = found
         target = search.target
-        command = options.command_line(
+        command = problems.command_line(
             target.op,
             search.operator,
             example.case,

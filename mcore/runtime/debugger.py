@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 from mcore.core.core import Core, running
 from mcore.core.stack import is_library, outwards
-from mcore.findings import Fault, Finding
+from mcore.findings import Fault, Finding, name_cores
+from mcore.grid import AIC, CoreId, Grid
 from mcore.runtime.messages import Launch, Stop
 from mcore.trace import Step
 
@@ -45,8 +46,14 @@ class Debugger:
         core = running.core
         if self.silent or os.environ.get("PYTHONBREAKPOINT") == "0":
             return
-        if self.launch.debug_core in (None, core.grid.core(core.actor)) and self._claim():
-            self.stop(header)
+        chosen, grid = self.launch.debug_core, core.grid
+        if chosen is None or chosen == grid.core(core.actor):
+            if self._claim():
+                self.stop(header)
+        elif not _takes_part(chosen, grid) and self._claim():
+            cores = list(map(grid.core, range(grid.actors)))
+            reason = f"the debug core is {chosen}, and this launch has only {name_cores(cores)}"
+            print(f"breakpoint() is skipped: {reason}", file=sys.stderr)
 
     def stop(self, reason: str) -> None:
         core = running.core
@@ -85,6 +92,10 @@ class Debugger:
             yield
         finally:
             self._ask("flush")
+
+
+def _takes_part(core: CoreId, grid: Grid) -> bool:
+    return core.number < (grid.cubes if core.kind == AIC else grid.actors - grid.cubes)
 
 
 class StoppingCore(Core):

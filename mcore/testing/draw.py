@@ -1,7 +1,10 @@
 """Seeded random inputs."""
 
+import sys
 from collections.abc import Sequence
 from functools import cached_property
+from math import prod
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -24,9 +27,16 @@ def numpy_type(dtype: Any) -> np.dtype[Any]:
     return element
 
 
+def _sizes(shape: Sequence[int]) -> list[int]:
+    sizes = list(shape) if np.iterable(shape) else [shape]
+    if not all(isinstance(n, Integral) and 0 <= int(n) <= sys.maxsize for n in sizes):
+        raise ValueError(f"an input would have shape {shape}, and no array has such a size")
+    return list(map(int, sizes))
+
+
 def _reserve(shape: Sequence[int], element: np.dtype[Any]) -> int:
     """The array's bytes, if there is room for it, for its copy in GM and for a result as large."""
-    size = int(np.prod(shape, dtype=object)) * element.itemsize
+    size = prod(_sizes(shape)) * element.itemsize
     require_memory(3 * size, f"an input of shape {shape}")
     return size
 
@@ -91,6 +101,6 @@ class Blank(Draw):
     """Zeros that take no memory until they are written, for a run without arithmetic."""
 
     def __call__(self, shape: Sequence[int], dtype: Any, scale: float = 1.0) -> Array:
-        return np.zeros(shape, numpy_type(dtype))
+        return np.zeros(_sizes(shape), numpy_type(dtype))
 
     bits = __call__

@@ -74,7 +74,7 @@ class Operator:
     """Attributes that suit a shape which the user gave without them, such as a reversed `perm`."""
     tunables: Mapping[str, type | Sequence[Any]] = field(default_factory=dict)
     """The type, or the choices, of each setting that changes how `run` works but not its result.
-    One that is not set is not passed."""
+    One that is not set, or is None in place of its type, is not passed."""
     tolerance: tuple[float, float] | Callable[..., tuple[float, Any]] | None = None
     """(rtol, atol), or a function for them that may also name `expected`, the reference's result.
     (0, 0) means the same bits, and None the default for the output's type."""
@@ -179,7 +179,11 @@ class Operator:
         """Call one of the operator's functions with the values that it names."""
         parameters = inspect.signature(function).parameters
         rest = self.tunables if any(p.kind is p.VAR_KEYWORD for p in parameters.values()) else ()
-        return function(**{k: v for k, v in values.items() if k in parameters or k in rest})
+        unset = [
+            k for k, v in values.items() if v is None and isinstance(self.tunables.get(k), type)
+        ]
+        names = {*parameters, *rest}.difference(unset)
+        return function(**{k: v for k, v in values.items() if k in names})
 
     def check(
         self,

@@ -166,9 +166,7 @@ def test_the_checker_agrees_with_brute_force(request, chip, seeds):
     assert 0.1 < np.mean(racy) < 0.9
 
 
-@pytest.mark.parametrize(
-    "seeds", [range(60, 85), pytest.param(range(600), marks=pytest.mark.soak)]
-)
+@pytest.mark.parametrize("seeds", [range(60, 85), pytest.param(range(600), marks=pytest.mark.soak)])
 @pytest.mark.parametrize(("throng", "glance"), [(0, 0), (2, 1)])
 def test_it_agrees_too_where_accesses_find_their_rivals_by_site(monkeypatch, seeds, throng, glance):
     monkeypatch.setattr("mcore.check.rivals._THRONG", throng)

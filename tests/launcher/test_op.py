@@ -44,6 +44,11 @@ def test_attributes_as_people_type_them(command):
     assert facts["attributes"] == {"perm": [-1, 0, 1], "tile_bytes": 64}
 
 
+def test_switches_and_tunables_left_to_the_operator(command):
+    assert "bypass true" in command("--op", "conv3d", "--cores", 1, "--set", "bypass=yes").out
+    assert command("--op", "matmul", "--shape", "4,4,4", "--set", "tile_m=none").status == 0
+
+
 def test_a_shape_alone_gets_attributes_that_fit_it(command):
     assert "y float16[5,3]" in command(*TRANSPOSE, "--shape", "3x5").out
 
@@ -117,6 +122,22 @@ def test_list(command):
         ("--op transpose --set tile=1", "unknown setting"),
         ("--op transpose --set tile_bytes", "NAME=VALUE"),
         ("--op transpose --stride 2", "transpose has --shape"),
+        ("--op transpose --core 2", "did you mean --cores?"),
+        ("--op transpose --tile-bytes 64", "did you mean --set tile_bytes=VALUE?"),
+        ("--op transpose stress", "stress is a command, so it comes first"),
+        ("stres --op all", "unknown command 'stres'"),
+        ("run --chipp 910b3 x.py", "did you mean --chip?"),
+        ("--op mamba2_chunk_state --L -1", "an input would have shape (1, 8, -1, 24)"),
+        ("--op mamba2_chunk_state --L none --no-arithmetic", "shape (1, 8, None, 24)"),
+        ("--op strided_slice --begin 1.5,0", "begin is a sequence of integers"),
+        ("--op strided_slice --end none", "end is a sequence of integers"),
+        ("--op transpose --cores 2 --debug-core 2", "not among the cores"),
+        ("--op matmul --cores 2 --debug-core aic2", "AIC 2 is not among the cores"),
+        ("--op transpose --debug-core first", "--debug-core: a core is named"),
+        ("--op transpose --no-arithmetic --trap-nan", "takes no --trap-nan"),
+        ("--op transpose --no-arithmetic --rtol 0", "takes no --rtol"),
+        ("--op transpose --timeout 5y", "'5y' is not a time"),
+        ("--op transpose --output y=", "name is empty"),
         ("stress --op transpose --set tile_bytes=1 -j 1", "tile_bytes is 1"),
         ("stress --op all --set tile_bytes=64", "one operator"),
         ("--op transpose --timeout 0", "more than zero"),

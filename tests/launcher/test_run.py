@@ -104,7 +104,12 @@ def test_json_is_alone_on_standard_output_and_the_scripts_failure_counts(python)
 
 @pytest.mark.parametrize(
     ("words", "cause"),
-    [("", "give the program"), ("absent.py", "No such file"), ("broken.py", "1: SyntaxError")],
+    [
+        ("", "give the program"),
+        ("absent.py", "No such file"),
+        ("broken.py", "1: SyntaxError"),
+        ("--no-arithmetic --trap-nan main.py", "takes no --trap-nan"),
+    ],
 )
 def test_bad_usage_is_one_line(python, words, cause):
     done = python(f"launcher run {words}")

@@ -8,7 +8,7 @@ MATMUL = "scale", "--op", "matmul", "--shape", "64,64,512"
 
 
 def test_a_users_operator_on_several_core_counts(command, scale_op):
-    words = "--cores", "4,1", 2, "--shape", "64,64", "--json", "--csv", "out.csv"
+    words = "--cores", "4,1", "--cores", 2, "--shape", "64,64", "--json", "--csv", "out.csv"
     status, out, _ = command("scale", "--op", scale_op, *words)
     rows = json.loads(out)["rows"]
     assert status == 0 and [(r["cores"], r["status"]) for r in rows] == [
@@ -69,6 +69,9 @@ def test_text_in_a_csv_is_no_formula(command, scale_op):
         (("--sweep", "tiles=1"), "tunable"),
         (("--sweep", "tile_k=a"), "tile_k"),
         (("--set", "tile_k=4096", "--shape", "128,256,1024"), "L0A"),
+        (("--set", "tile_k=16", "--sweep", "tile_k=32,64"), "both --set and --sweep"),
+        (("--no-arithmetic", "--trap-nan"), "takes no --trap-nan"),
+        (("--csv", "out.svg", "--plot", "out.svg"), "would overwrite"),
         (("--plot", "out.doc"), ".png"),
         (("--csv", "missing/out.csv"), "no directory"),
         (("--csv", "--json"), "give --csv a file"),

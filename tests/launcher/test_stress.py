@@ -121,3 +121,8 @@ def test_a_cluster_gives_the_same_results_even_if_it_loses_a_worker(command, rar
         killer.join()
         assert lost and remote == local
         until(lambda: all(gone(pid) for pid, _ in rare.calls()))
+
+
+def test_all_cores_stay_fixed(command, rare):
+    assert command("stress", "--op", rare(), "--cores", "all", "--cases", 4, "-j", 1).status == 0
+    assert [call.split()[-1] for _, call in rare.calls()] == ["48"] * 4

@@ -28,6 +28,11 @@ def test_names_of_a_type(text):
     assert values.dtype(text) == "float16"
 
 
+@pytest.mark.parametrize("text", ["90", "90s", "90 sec", "1.5m", "1.5min", "90000ms", "0.025H"])
+def test_times(text):
+    assert values.seconds(text) == 90
+
+
 @given(
     st.lists(st.none() | st.integers()).map(tuple)
     | st.booleans()

@@ -132,3 +132,11 @@ def test_a_breakpoint_without_a_terminal(variables, output):
     command = [sys.executable, *program("stops")]
     text = subprocess.check_output(command, cwd=ROOT, env=ENV | variables, start_new_session=True)
     assert output in text.decode()
+
+
+@pytest.mark.parametrize("core", [3, "AIC 0"])
+def test_a_debug_core_outside_the_launch_is_named_once(core):
+    command = [sys.executable, *program("stops", debug_core=core)]
+    done = subprocess.run(command, cwd=ROOT, env=ENV, capture_output=True, text=True)
+    assert done.stdout.startswith("result") and done.stderr.count("\n") == 1
+    assert "breakpoint() is skipped" in done.stderr and "has only AIV 0-2" in done.stderr

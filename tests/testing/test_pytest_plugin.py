@@ -1,7 +1,10 @@
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
+
+import pytest
 
 import mcore
 
@@ -51,7 +54,8 @@ def run_pytest(folder, source, *options):
         [sys.executable, "-m", "pytest", "-v", "-p", "mcore.pytest_plugin", *options],
         cwd=folder,
         env=os.environ | {"PYTHONPATH": root, "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"},
-        capture_output=True,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
         text=True,
         timeout=120,
     ).stdout
@@ -67,6 +71,25 @@ def test_core_counts_warm_workers_and_readable_findings_under_xdist(tmp_path):
 def test_the_command_line_chooses_the_core_counts(tmp_path):
     output = run_pytest(tmp_path, USER_TESTS, "--mcore-cores", "5,7", "--collect-only")
     assert "[5cores]" in output and "[7cores]" in output and "[1cores]" not in output
+
+
+@pytest.mark.parametrize(
+    ("option", "cause"),
+    [
+        ("--mcore-cores=1,x", "core counts are positive numbers or all"),
+        ("--mcore-chip=910", "unknown chip"),
+        ("--mcore-timeout=-1", "a timeout is a positive number"),
+    ],
+)
+def test_a_bad_option_is_a_usage_error(tmp_path, option, cause):
+    output = run_pytest(tmp_path, OTHER_TESTS, option)
+    assert f"{option.partition('=')[0]}: {cause}" in output and "Traceback" not in output
+
+
+@pytest.mark.parametrize(("setting", "cause"), [("cores=0", "positive"), ("chek='off'", "chek")])
+def test_a_bad_marker_is_named(tmp_path, setting, cause):
+    source = f"import pytest\n@pytest.mark.mcore({setting})\ndef test(mcore_device, cores): pass"
+    assert re.search(f"bad mcore marker: .*{cause}", run_pytest(tmp_path, source))
 
 
 def test_a_project_that_does_not_use_it_loads_nothing(tmp_path):

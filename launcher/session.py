@@ -1,0 +1,74 @@
+"""The devices of one `run`, and what their launches found."""
+
+import argparse
+import sys
+import warnings
+from typing import Any
+
+from launcher import options, profiling
+from mcore import Chip, Device, Finding, KernelError, KernelWarning, Report
+
+_SHOWN = "mcore has printed these findings."
+
+
+def is_shown(error: BaseException) -> bool:
+    return _SHOWN in getattr(error, "__notes__", ())
+
+
+class Session:
+    """Makes a program's devices, and prints each finding of their launches once."""
+
+    def __init__(self, args: argparse.Namespace) -> None:
+        self._args = args
+        self._devices: list[Device] = []
+        self._shown: set[object] = set()
+        self.findings: list[Finding] = []
+        self.profiled: list[Report] = []
+        self.launches: list[dict[str, Any]] = []
+
+    def device(self, chip: Chip) -> Device:
+        """`chip` is the one that the program asks for."""
+        settings = profiling.settings(self._args, chip)
+        device = options.device(self._args, chip, portable=self._args.portable, **settings)
+        launch = device.launch
+
+        def watched(kernel: Any, blocks: int, /, *args: Any, **kwargs: Any) -> Report:
+            try:
+                with warnings.catch_warnings(action="ignore", category=KernelWarning):
+                    report = launch(kernel, blocks, *args, **kwargs)
+            except KernelError as error:
+                self.show_error(error)
+                raise
+            self._show(report.findings)
+            if settings:
+                self.profiled.append(report)
+            self.launches.append(
+                {
+                    "kernel": getattr(kernel, "__name__", ""),
+                    "chip": report.chip.name,
+                    "cores": report.blocks,
+                    "pids": report.pids,
+                    "host_seconds": report.seconds,
+                }
+            )
+            return report
+
+        device.launch = watched  # type: ignore[method-assign]
+        self._devices.append(device)
+        return device
+
+    def show_error(self, error: KernelError) -> None:
+        if not is_shown(error):
+            self._show(error.findings)
+            error.add_note(_SHOWN)
+
+    def _show(self, findings: list[Finding]) -> None:
+        self.findings += findings
+        for finding in findings:
+            if finding.key() not in self._shown:
+                self._shown.add(finding.key())
+                print(finding, end="\n\n", file=sys.stderr)
+
+    def close(self) -> None:
+        for device in self._devices:
+            device.close()

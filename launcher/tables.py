@@ -1,0 +1,63 @@
+"""The points of a scaling study as a table, for a terminal or as CSV."""
+
+import csv
+import io
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import fields
+from typing import Any
+
+from launcher import values
+from launcher.study import Point
+from mcore.chip import format_bytes
+
+_COLUMNS: dict[str, tuple[str, Callable[[Any], str]]] = {
+    "rank": ("rank", str),
+    "cores": ("cores", str),
+    "chip_us": ("chip us", "{:,.2f}".format),
+    "speedup": ("speed-up", "{:.2f}".format),
+    "efficiency": ("efficiency", "{:.0%}".format),
+    "limit": ("limit", str),
+    "host_seconds": ("host wall s", "{:.3f}".format),
+    "host_cpu_seconds": ("host CPU s", "{:.2f}".format),
+    "host_bytes": ("host memory", format_bytes),
+    "status": ("result", str),
+}
+
+
+def as_text(title: str, points: Sequence[Point], warm_l2: bool) -> str:
+    tunables = list(points[0].tunables)
+    hidden = set() if tunables else {"rank"}
+    if len({point.cores for point in points}) == 1:
+        hidden |= {"speedup", "efficiency"}
+    columns = [
+        [label, *("" if (value := vars(point)[key]) is None else show(value) for point in points)]
+        for key, (label, show) in _COLUMNS.items()
+        if key not in hidden
+    ]
+    columns[1:1] = [[name, *(values.spell(p.tunables[name]) for p in points)] for name in tunables]
+    widths = [max(map(len, column)) for column in columns]
+    start = "warm" if warm_l2 else "empty"
+    lines = [f"{title}: the chip's time is estimated, with L2 {start}; the host's is measured", ""]
+    lines += ["  ".join(map(str.rjust, row, widths)) for row in zip(*columns)]
+    best = [point for point in points if point.rank == 1]
+    remarks = [f"fastest, {point.label}: {point.detail}" for point in best]
+    troubles = {point.detail: point for point in reversed(points) if not point.chip_us}
+    remarks += [f"{p.status}, {p.label}: {p.detail}" for p in reversed(troubles.values())]
+    return "\n".join([*lines, "", *remarks, ""])
+
+
+def as_csv(points: Sequence[Point]) -> str:
+    names = [each.name for each in fields(Point) if each.name != "tunables"]
+    rows = [[*points[0].tunables, *names]]
+    rows += [[*p.tunables.values(), *(vars(p)[name] for name in names)] for p in points]
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows([map(_cell, row) for row in rows])
+    return text.getvalue()
+
+
+def _cell(value: Any) -> Any:
+    """A spreadsheet would run text that starts like a formula."""
+    if isinstance(value, tuple | bool):
+        value = values.spell(value)
+    return f"'{value}" if isinstance(value, str) and re.match(r"\s*[-+=@]", value) else value
