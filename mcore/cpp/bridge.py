@@ -3,7 +3,7 @@
 import ctypes
 import struct
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import chain
 from pkgutil import resolve_name
 from time import monotonic_ns
@@ -19,8 +19,8 @@ from mcore.core.formats import DataType, uint8
 from mcore.core.memory import Allocation, Argument
 from mcore.core.unknown import UNKNOWN, refuse
 from mcore.cpp.library import Job, Library, Server, Services, late_words, run
-from mcore.cpp.messages import Decoder, return_addresses
-from mcore.findings import Fault, Finding
+from mcore.cpp.messages import UNSET, Decoder, return_addresses
+from mcore.findings import Fault, Finding, Site, Stack
 from mcore.grid import AIV
 from mcore.region import Region
 from mcore.runtime.worker import INTERRUPT
@@ -30,13 +30,22 @@ _MAX_CALLS = 50_000
 
 
 def run_on_core(
-    library: Library, body: int, data: int, tiling_key: int, arguments: Sequence[Argument]
+    library: Library,
+    body: int,
+    data: int,
+    tiling_key: int,
+    arguments: Sequence[Argument],
+    freed: Mapping[str, Stack],
 ) -> None:
-    """Call the C++ function at `body` with `data`, as the running core's block."""
+    """Call the C++ function at `body` with `data`, as the running core's block.
+
+    `freed` names the arguments that the program has freed, and says where.
+    """
     core = running.core
     key = Bridge, library
     bridge = core.interned.get(key) or core.interned.setdefault(key, Bridge(core, library))
-    bridge.run(body, data, tiling_key, arguments)
+    bridge.bind(arguments, freed)
+    bridge.run(body, data, tiling_key)
 
 
 def start_of(buffer: Any) -> int:
@@ -54,22 +63,28 @@ class Bridge(Services):
         self._calls: dict[bytes, tuple[Any, ...]] = {}
         self._ub = Allocation("UB", 0, core.chip.ub_bytes, "reached through a raw pointer")
 
-    def run(self, body: int, data: int, tiling_key: int, arguments: Sequence[Argument]) -> None:
+    def bind(self, arguments: Sequence[Argument], freed: Mapping[str, Stack]) -> None:
+        """C++ finds the argument that a pointer is in, and sends its number."""
+        self._arguments, self._freed = arguments, freed
+        self._job.argument_count = len(arguments)
+        ranges = chain.from_iterable(argument[1:] for argument in arguments)
+        self._job.arguments = struct.pack(f"{2 * len(arguments)}q", *ranges)
+
+    def run(self, body: int, data: int, tiling_key: int) -> None:
         core, job = self._core, self._job
-        self._decoder.begin(arguments)
+        self._decoder.objects.clear()
         self._polled = False
         job.server, job.body, job.data, job.tiling_key = self._serve(), body, data, tiling_key
         job.block = core.index // (core.grid.vectors_per_block if core.kind == AIV else 1)
-        job.blocks, job.argument_count = core.grid.blocks, len(arguments)
-        ranges = chain.from_iterable(argument[1:] for argument in arguments)
-        job.arguments = struct.pack(f"{2 * len(arguments)}q", *ranges)
+        job.blocks = core.grid.blocks
         self._library.reset_variables()
         run(job)
 
     def _serve(self) -> Server:
         """One frame makes all the calls, so the core never has to work out who the caller is."""
         core, calls, decoder, answer = self._core, self._calls, self._decoder, None
-        words, arguments = decoder.late[0], decoder.arguments
+        words, numbered = decoder.late[0], enumerate(self._arguments)
+        live = {-1: UNSET} | {n: each for n, each in numbered if each.name not in self._freed}
         while True:
             message = yield answer
             if self._polled:  # Only now has C++ made the load, and a poll is stamped after it.
@@ -83,8 +98,24 @@ class Bridge(Services):
                 args[at] = table[index]
             for pointer, index in pointers:
                 pointer.address = words[index]
-                pointer.argument = arguments[words[index + 1]]
+                try:
+                    pointer.argument = live[words[index + 1]]
+                except KeyError:
+                    pointer.argument = self._dangling(words[index + 1], words[index])
             answer = encode(function(*args)) if encode else function(*args)
+
+    def _dangling(self, number: int, address: int) -> Argument:
+        """The program's heap holds freed memory back, so the call can go ahead."""
+        argument = self._arguments[number]
+        if argument.start <= address < argument.end:
+            use, free = self._core.stack(), self._freed[argument.name]
+            self._core.report(
+                "out-of-bounds",
+                f"the GM of argument {argument.name} is used after the program freed it",
+                sites=(Site(use, action="use"), Site(free, action="free")),
+                help="free it after the last launch that uses it",
+            )
+        return argument
 
     def _decode(self, message: bytes, frame: FrameType) -> tuple[Any, ...]:
         """The call, with its stack and the plans made there."""

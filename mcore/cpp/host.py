@@ -8,13 +8,13 @@ from typing import Any
 
 from mcore.core.memory import Pointer
 from mcore.cpp.bridge import run_on_core
+from mcore.cpp.heap import Heap
 from mcore.cpp.library import Library, Server, Services, late_words
 from mcore.cpp.messages import Decoder, return_addresses
 from mcore.cpp.source import Entry
-from mcore.findings import NOWHERE, Fault
+from mcore.findings import NOWHERE, Fault, Stack
 from mcore.grid import KernelType
 from mcore.region import Array
-from mcore.runtime.arena import arena
 from mcore.runtime.device import Device
 from mcore.runtime.kernel import Call
 
@@ -25,7 +25,7 @@ _MODES = [KernelType[name] for name in ("MIX_AIC_1_2", "AIC_ONLY", "AIV_ONLY", "
 class Host(Services):
     def __init__(self, device: Device, code: Library, entries: dict[str, Entry]) -> None:
         self._device, self._code, self._entries = device, code, entries
-        self._allocations: dict[int, tuple[Array, str]] = {}
+        self._heap = Heap(device)
         self._capture: list[Callable[[], None]] | None = None
         self._models: dict[int, list[Callable[[], None]]] = {}
         self.stack = NOWHERE
@@ -40,18 +40,11 @@ class Host(Services):
             sys.stdout.flush()
 
     def allocate(self, size: int) -> int:
-        try:
-            array = self._device.empty(size, "uint8")
-        except MemoryError as error:
-            raise Fault("capacity", str(error)) from None
-        array.fill(0)
-        address: int = array.ctypes.data
-        self._allocations[address] = array, f"(allocated at {self.stack[0]})"
-        return address
+        return self._heap.allocate(size, self.stack)
 
     def free(self, address: int) -> None:
-        if address and self._allocations.pop(address, None) is None:
-            raise Fault("crash", "the program frees GM that is not allocated")
+        if address:
+            self._heap.free(address, self.stack)
 
     def copy(self, to: int, source: int, size: int) -> None:
         self._submit(partial(self._copy, to, source, size))
@@ -77,46 +70,48 @@ class Host(Services):
 
     def _submit(self, work: Callable[[], None]) -> bool:
         """Do the work now, or keep it during a capture and return True."""
-        work() if self._capture is None else self._capture.append(work)
-        return self._capture is not None
+        if self._capture is None:
+            work()
+            return False
+        self._capture.append(work)
+        return True
 
     def _copy(self, to: int, source: int, size: int) -> None:
-        ctypes.memmove(self._checked(to, size), self._checked(source, size), size)
+        self._heap.check_copy(to, size)
+        self._heap.check_copy(source, size)
+        ctypes.memmove(to, source, size)
 
     def _fill(self, to: int, value: int, size: int) -> None:
-        ctypes.memset(self._checked(to, size), value, size)
-
-    def _checked(self, address: int, size: int) -> int:
-        gm = arena()
-        if not size or not 0 <= address - gm.origin < len(gm.bytes):
-            return address
-        for start, (array, name) in self._allocations.items():
-            if start <= address < start + array.size:
-                if (excess := address + size - start - array.size) > 0:
-                    raise Fault("out-of-bounds", f"a copy runs {excess} bytes past the GM {name}")
-                return address
-        raise Fault("out-of-bounds", "a copy reaches GM that is not allocated")
+        self._heap.check_copy(to, size)
+        ctypes.memset(to, value, size)
 
     def _launch(
         self, name: str, body: int, data: int, blocks: int, mode: int, key: int, values: list[int]
     ) -> None:
         """`values` has the address in each argument, which gives allocations their names."""
-        entry = self._entries.get(name.partition("<")[0].strip("( ").rpartition("::")[2])
-        if entry is None:  # A pointer or a lambda stands for one of the kernels.
-            fitting = [e for e in self._entries.values() if len(e.parameters) == len(values)]
-            entry = fitting[0] if fitting else Entry([], "", {"": KernelType.AIV_ONLY})
+        entry = self._entry(name, len(values))
         names = dict(reversed(list(zip(values, entry.parameters))))
-        arrays: dict[str, Array] = {}
-        for address, (array, origin) in self._allocations.items():
-            label = names.get(address, origin)
-            arrays[f"{label} {len(arrays)}" if label in arrays else label] = array
+        arrays, freed = dict[str, Array](), dict[str, Stack]()
+        for block in self._heap.blocks():
+            label = names.get(block.address, str(block))
+            if label in arrays:
+                label = f"{label} {len(arrays)}"
+            arrays[label] = block.array
+            if block.freed_at:
+                freed[label] = block.freed_at
         kernel_type = entry.kernel_type(key) if mode < 0 else _MODES[mode]
-        kernel = _Launch(name, kernel_type, partial(run_on_core, self._code, body, data, key))
+        start = partial(run_on_core, self._code, body, data, key, freed=freed)
         self._code.keep_variables()
         try:
-            self._device.launch(kernel, blocks, arrays)
+            self._device.launch(_Launch(name, kernel_type, start), blocks, arrays)
         except ValueError as error:
             raise Fault("parameter", str(error)) from None
+
+    def _entry(self, callee: str, arguments: int) -> Entry:
+        """A pointer or a lambda may stand for a kernel, which is then known by its parameters."""
+        name = callee.partition("<")[0].strip("( ").rpartition("::")[2]
+        fitting = (entry for entry in self._entries.values() if len(entry.parameters) == arguments)
+        return self._entries.get(name) or next(fitting, Entry([], "", {"": KernelType.AIV_ONLY}))
 
 
 class _Launch:

@@ -101,7 +101,7 @@ class CppKernel:
             packed += value
         buffer = bytearray(packed or b"\0")
         code, body = self._libraries[core.kind], self._bodies[core.kind]
-        run_on_core(code, body, start_of(buffer), key, ranges)
+        run_on_core(code, body, start_of(buffer), key, ranges, freed={})
 
 
 def load(

@@ -19,7 +19,7 @@ MEMBER, RECORD, LIST, LOCAL, GLOBAL, POINTER = range(8, 14)
 
 _NUMBERS = [struct.Struct(code) for code in "qQd"]
 _WORD, _TENSOR = struct.Struct("q"), struct.Struct("4q")
-_UNSET = Argument("(a pointer that is unset, null or not in GM)", 0, 0)
+UNSET = Argument("(a pointer that is unset, null or not in GM)", 0, 0)
 
 
 class Call(NamedTuple):
@@ -59,16 +59,10 @@ class Decoder(dict[Span, bytes]):
         self.late: list[Any] = [view.cast(number.format) for number in _NUMBERS]  # type: ignore[call-overload]
         self.objects: list[Any] = []
         """The block's pipes, queues and allocators, by handle."""
-        self.arguments = [_UNSET]
-        """The launch's arguments by number, and last the one for pointers outside all of them."""
         self._allocations: list[Allocation] = []
         self._numbers: dict[Allocation, int] = {}
         self._services, self._gm_origin = services, gm_origin
         self._encoders = None, self._handle, self._tensor, self._address
-
-    def begin(self, arguments: Sequence[Argument]) -> None:
-        self.objects.clear()
-        self.arguments[:-1] = arguments
 
     def decode(self, message: bytes) -> Call:
         words = memoryview(message).cast("q").tolist()
@@ -127,7 +121,7 @@ class Decoder(dict[Span, bytes]):
                 raise Fault("queue", "a LocalTensor is used before it is given any memory")
             where = span(self._allocations[owner], address, nbytes, dtype, TPosition(position))
             return LocalTensor.at(where)
-        in_gm: Any = GlobalAddress(_UNSET, 0, dtype)
+        in_gm: Any = GlobalAddress(UNSET, 0, dtype)
         if tag == GLOBAL:
             pointer, in_gm = in_gm, GlobalTensor()
             in_gm.set_global_buffer(pointer)

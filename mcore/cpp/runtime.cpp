@@ -3,6 +3,7 @@
 // A message is a list of 64-bit words: the call stack, the callee and the tagged arguments. Python
 // keeps what it has decoded under those bytes, so whatever changes from call to call (GM addresses,
 // operands) travels beside them, in `mcore_late`. messages.py is the other end.
+#include <cxxabi.h>
 #include <execinfo.h>
 #include <pthread.h>
 #include <setjmp.h>
@@ -56,10 +57,10 @@ namespace {
 enum Tag { NONE, BOOL, NUMBER, LATE, NAME, TYPE, KEYWORD, HANDLE, MEMBER, RECORD, LIST, LOCAL,
            GLOBAL, POINTER };
 enum Result { VALUE, OBJECT, TENSOR, ADDRESS };
-enum Ending { STARTING, RAISED, SIGNALLED, EXITED };
+enum Ending { STARTING, RAISED, CRASHED, EXITED };
 
 constexpr size_t MAX_DEPTH = 64;
-constexpr int FAULTING_FRAME = 2;  // In a handler's backtrace; it is not a return address.
+constexpr int FAULTING_FRAME = 3;  // In a handler's backtrace; it is not a return address.
 constexpr uint64_t WINDOW = 1ull << 32;
 
 Job job;
@@ -72,10 +73,13 @@ bool writing;
 uint64_t words[4096], *next_word;
 int64_t* next_late;
 struct sigaction previous[NSIG];
+std::terminate_handler previous_terminate;
 
 // UB, seen at a multiple of 4 GiB so that the low half of a pointer is the chip's address.
 char* window;
 bool window_current;
+
+bool in_job_thread() { return job.server && pthread_equal(thread, pthread_self()); }
 
 template <class... Words>
 void write(Words... each) { ((*next_word++ = uint64_t(each)), ...); }
@@ -95,7 +99,7 @@ void open_message(const char* callee, void* frame) {
 // Send the message, and hand Python's answer to `use`.
 template <class Use>
 auto exchange(Result expected, Use use) {
-    if (!job.server || !pthread_equal(thread, pthread_self())) {
+    if (!in_job_thread()) {
         fputs("mcore: acl functions and launches work only in main and its thread\n", stderr);
         _exit(1);
     }
@@ -113,33 +117,44 @@ auto exchange(Result expected, Use use) {
     return result;
 }
 
+// The C and C++ libraries keep no frame pointers, so this takes the slow way to the stack.
+__attribute__((noinline)) void open_last_message(const char* callee, int faulting_frame = -1) {
+    void* calls[MAX_DEPTH];
+    const int depth = backtrace(calls, MAX_DEPTH);
+    next_word = words, write(depth);
+    for (int i = 0; i < depth; ++i) write(uint64_t(calls[i]) + (i == faulting_frame));
+    write(callee);
+}
+
 void on_signal(int number, siginfo_t* info, void*) {
     if (in_python && number == job.interrupt && uintptr_t(previous[number].sa_handler) > 1) {
         return previous[number].sa_handler(number);
     }
-    if (in_python || (number == job.interrupt && !job.on_core)) {
+    if (in_python || (number == job.interrupt ? !job.on_core : !in_job_thread())) {
         signal(number, SIG_DFL);
         raise(number);
         return;
     }
-    // The C library keeps no frame pointers, so this stack takes the slow way.
-    void* calls[MAX_DEPTH];
-    const int depth = backtrace(calls, MAX_DEPTH);
-    next_word = words, write(depth);
-    for (int i = 0; i < depth; ++i) write(uint64_t(calls[i]) + (i == FAULTING_FRAME));
-    write("signalled");
-    write(NUMBER, 0, number, NUMBER, 1, info->si_addr);
-    siglongjmp(*way_out, SIGNALLED);
+    open_last_message("signalled", FAULTING_FRAME);
+    write(NUMBER, mcore::Number::SIGNED, number, NUMBER, mcore::Number::UNSIGNED, info->si_addr);
+    siglongjmp(*way_out, CRASHED);
 }
 
-void run_body() {
+// An exception that nothing catches unwinds nothing, so the stack still shows where it was thrown.
+void on_terminate() {
+    static char text[1024];
+    if (in_python || !in_job_thread() || !std::current_exception()) previous_terminate();
     try {
-        exit_status = job.body(job.data);
+        throw;
     } catch (const std::exception& error) {
-        mcore::fail("crash", "uncaught C++ exception: %s", error.what());
+        snprintf(text, sizeof text, "uncaught C++ exception: %s", error.what());
     } catch (...) {
-        mcore::fail("crash", "uncaught C++ exception");
+        strcpy(text, "uncaught C++ exception");
     }
+    abi::__cxa_end_catch();  // `terminate` counts as a handler, and this one is left by a jump.
+    open_last_message("fail");
+    write(NAME, "crash", NUMBER, mcore::Number::UNSIGNED, text);
+    siglongjmp(*way_out, CRASHED);
 }
 
 __attribute__((noinline)) void announce(const char* at, size_t bytes, bool writes) {
@@ -178,13 +193,15 @@ extern "C" int mcore_run(const Job* wanted) {
     action.sa_sigaction = on_signal, action.sa_flags = SA_SIGINFO | SA_ONSTACK | SA_NODEFER;
     sigaltstack(&spare, &usual);
     for (int number : signals) sigaction(number, &action, &previous[number]);
+    previous_terminate = std::set_terminate(on_terminate);
     switch (sigsetjmp(here, 0)) {
-        case STARTING: in_python = false, run_body(); break;
-        case SIGNALLED: exchange(VALUE, [](void*) { return 0; });
+        case STARTING: in_python = false, exit_status = job.body(job.data); break;
+        case CRASHED: exchange(VALUE, [](void*) { return 0; });
     }
     in_python = true, writing = false, job.server = nullptr, job.gm_bytes = job.on_core = 0;
     for (int number : signals) sigaction(number, &previous[number], nullptr);
     sigaltstack(&usual, nullptr);
+    std::set_terminate(previous_terminate);
     fflush(stdout);
     return exit_status;
 }

@@ -1,5 +1,6 @@
 // One bug for each tiling key. The comment on a line names the case whose finding points there.
 #include <cassert>
+#include <vector>
 
 using namespace AscendC;
 
@@ -43,8 +44,10 @@ __global__ __aicore__ void bugs(__gm__ float* x, __gm__ float* absent, int zero)
     case 14: assert(zero > 0); break;  // assert
     case 15: Abs(unset, t, 64); break;  // unset tensor
     case 16: gm.SetGlobalBuffer(absent), gm.SetValue(0, 1); break;  // null tensor
-    case 17: for (;;) {}  // endless
-    case 18: gm.SetValue(64, 1); break;  // mcore: ignore[out-of-bounds]
+    case 17: std::vector<int>().at(zero); break;  // exception
+    case 18: throw zero;  // thrown
+    case 100: for (;;) {}  // endless
+    case 101: gm.SetValue(64, 1); break;  // mcore: ignore[out-of-bounds]
     }
     queue.FreeTensor(t);
 }

@@ -194,6 +194,8 @@ BUGS = [
     ("assert", "crash", "zero > 0 does not hold"),
     ("unset tensor", "queue", "before it is given any memory"),
     ("null tensor", "out-of-bounds", "unset, null or not in GM"),
+    ("exception", "crash", "uncaught C++ exception: vector::_M_range_check"),
+    ("thrown", "crash", "uncaught C++ exception"),
 ]
 
 
@@ -213,9 +215,9 @@ def test_a_site_has_its_callers(a2, bugs):
 
 
 def test_an_endless_loop_times_out_at_its_line(a2, bugs):
-    (finding,) = findings_of(a2, bugs, 17, timeout=0.5)
+    (finding,) = findings_of(a2, bugs, 100, timeout=0.5)
     assert {site.line for site in finding.sites} == lines_marked("endless")
 
 
 def test_a_comment_accepts_a_finding(a2, bugs):
-    assert findings_of(a2, bugs, 18) == []
+    assert findings_of(a2, bugs, 101) == []

@@ -59,6 +59,9 @@ def marked(mark):
         (["overrun"], ["32 bytes past the end of argument values", marked("store")]),
         (["segfault"], ["segmentation fault", marked("segfault")]),
         (["copy"], ["a copy runs 4 bytes past the GM (allocated at", marked("copy")]),
+        (["throw"], ["uncaught C++ exception", marked("throw")]),
+        (["freed"], ["from is used after the program freed", marked("dangling"), marked("free")]),
+        (["reset"], [f"GM that was freed at {marked('free').strip()}", marked("reset")]),
     ],
 )
 def test_failures_exit_with_1(run, words, messages):
