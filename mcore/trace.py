@@ -45,7 +45,10 @@ class Kind(IntEnum):
     SCALAR = 7
     """The scalar unit reads or writes one element of UB, at the trace's next offset."""
     CACHED = 8
-    """The scalar unit reads or writes one element of GM through its cache."""
+    """The scalar unit reads or writes one element of GM through its cache.
+
+    With `mode` 1 it is a load for which a loop waits without ever invalidating the line.
+    """
     POLL = 9
     """A CACHED poll that is repeated until it sees other cores' writes, so it is never stale."""
     DIRECT = 10

@@ -112,7 +112,7 @@ class Hazards:
                 sites = first.step.stack, second.step.stack
                 examples.setdefault(sites, (first, second))
                 counts[sites] += times
-        return (_race(*pair, count=counts[sites]) for sites, pair in examples.items())
+        return (_race(*pair, counts[sites]) for sites, pair in examples.items())
 
     def doubts(self, times: Integers) -> list[Doubt]:
         """`times` turns the times of this pass into those of the trace."""
@@ -121,9 +121,10 @@ class Hazards:
         pairs, rows = list(self._pairs), self._doubts.rows()
         rows = rows[np.argsort(rows[:, 0], kind="stable")]
         numbers, starts = np.unique(rows[:, 0], return_index=True)
+        found: list[tuple[Access, Access]] = [pairs[number] for number in numbers.tolist()]
         return [
-            Doubt(_race(*pairs[pair], count=1), pairs[pair][0].pipe, cases)
-            for pair, cases in zip(numbers.tolist(), np.split(times[rows[:, 1:]], starts[1:]))
+            Doubt(_race(first, second, 1), first.pipe, cases)
+            for (first, second), cases in zip(found, np.split(times[rows[:, 1:]], starts[1:]))
         ]
 
 
