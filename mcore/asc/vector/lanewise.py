@@ -56,8 +56,8 @@ def lanewise(work: Work, lanes: Lanes, dst: Walk, *sources: Walk) -> list[Item]:
         folded = _coincide(dst, sources[1]) and all(piece.mask is None for piece in pieces)
         if folded:
             return [_fold(work, lanes, *operands) for operands in regions]
-    if touching:
-        for i in touching:
+    for i in touching:
+        if overlapping([each[0] for each in regions], [each[i] for each in regions]):
             still = 0 in (dst.repeat_pitch, walks[i].repeat_pitch)
             allowed = work.accumulates and still and i == 2
             serial |= check_overlap(lanes, dst, lanes, walks[i], accumulating=allowed)
@@ -96,10 +96,8 @@ def check_overlap(
 ) -> bool:
     """Report an overlap that the hardware forbids. Returns whether repeats depend on each other."""
     out, size = dst.tensor.dtype.size, src.tensor.dtype.size
-    dense = dst.dense(written.width) and src.dense(read.width)
-    shrinks = out * written.width < size * read.width
-    if dense and shrinks and dst.tensor.key.address <= src.tensor.key.address:
-        return False  # Its stores never catch up with its loads.
+    if _stays_behind(written, dst, read, src):
+        return False
     (stores, stored_in), (loads, loaded_in) = _addresses(written, dst), _addresses(read, src)
     # Each written element covers a whole number of cells, and so does each one that is read.
     cell = min(out, size)
@@ -126,6 +124,21 @@ def check_overlap(
         return depends
     running.core.report("parameter", message, help=fix)
     return depends
+
+
+def _stays_behind(written: Lanes, dst: Walk, read: Lanes, src: Walk) -> bool:
+    """Whether the stores plainly never catch up with the loads, as in most in-place calls."""
+    out = dst.tensor.dtype.size
+    dst_pitch, src_pitch = (
+        dst.offset(written.width, written.width),
+        src.offset(read.width, read.width),
+    )
+    first_end = dst.tensor.key.address + dst.offset(written.width - 1, written.width) + out
+    # A reduction or a narrowing may overwrite the sources of its own repeat.
+    shrinks = read is not written or out < src.tensor.dtype.size
+    return bool(
+        dst_pitch <= src_pitch and first_end <= src.tensor.key.address + src_pitch * shrinks
+    )
 
 
 def overlapping(writes: Sequence[Region], reads: Sequence[Region]) -> bool:

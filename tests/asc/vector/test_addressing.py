@@ -113,6 +113,29 @@ def test_overlaps_that_the_hardware_allows(a2):
     same(rig[upper.view("f4")], x.astype("f4"))
 
 
+@settings(max_examples=150)
+@given(st.integers(0, 12), st.integers(0, 12), dst_strides, strides, st.sampled_from([8, 20, 64]))
+def test_overlaps_are_judged_as_by_a_loop(a2, dst_block, src_block, dst_stride, src_stride, mask):
+    x, rig = draw("f4", 1024), Rig(a2)
+    t, params = rig.put(x), asc.UnaryRepeatParams(*np.ravel([dst_stride, src_stride], "F").tolist())
+    rig.abs(t.at(8 * dst_block), t.at(8 * src_block), mask, 3, params)
+    written, allowed = set(), True
+    for repeat in range(3):
+        stores, loads = (
+            [8 * block + index(repeat, lane, 4, *stride) for lane in range(mask)]
+            for block, stride in ((dst_block, dst_stride), (src_block, src_stride))
+        )
+        crossed = any(load in stores and load != store for store, load in zip(stores, loads))
+        allowed &= not crossed and written.isdisjoint(loads)
+        written.update(stores)
+        x[stores] = abs(x[loads])
+    if allowed:
+        rig.run()
+        same(rig[t], x)
+    else:
+        assert rig.error().startswith("parameter")
+
+
 STILL = asc.BinaryRepeatParams(1, 1, 1, 0, 0, 8)
 NONE = asc.RoundMode.CAST_NONE
 FAULTS = {
