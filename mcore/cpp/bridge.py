@@ -94,15 +94,19 @@ class Bridge(Services):
             except KeyError:
                 call = self._decode(message, sys._getframe())
             function, args, late, pointers, encode, core.foreign_stack, core.plans = call
-            for at, table, index in late:
-                args[at] = table[index]
-            for pointer, index in pointers:
-                pointer.address = words[index]
-                try:
-                    pointer.argument = live[words[index + 1]]
-                except KeyError:
-                    pointer.argument = self._dangling(words[index + 1], words[index])
-            answer = encode(function(*args)) if encode else function(*args)
+            if late:
+                for at, table, index in late:
+                    args[at] = table[index]
+            if pointers:
+                for pointer, index in pointers:
+                    pointer.address = words[index]
+                    try:
+                        pointer.argument = live[words[index + 1]]
+                    except KeyError:
+                        pointer.argument = self._dangling(words[index + 1], words[index])
+            answer = function(*args)
+            if encode:
+                answer = encode(getattr(answer, "key", answer))
 
     def _dangling(self, number: int, address: int) -> Argument:
         """The program's heap holds freed memory back, so the call can go ahead."""

@@ -3,7 +3,9 @@
 import ctypes
 import struct
 from collections.abc import Callable, Sequence
+from enum import IntEnum
 from functools import cache
+from itertools import islice
 from pkgutil import resolve_name
 from typing import Any, NamedTuple
 
@@ -32,7 +34,7 @@ class Call(NamedTuple):
     pointers: list[tuple[GlobalTensor | GlobalAddress, int]]
     """Each of these takes its address and its argument's number from the late words at `i`."""
     encode: Callable[[Any], object] | None
-    """Turns the result into what C++ expects, unless that is the number itself."""
+    """Turns the result, or its `key` if it has one, into what C++ expects, unless a number."""
 
 
 @cache
@@ -51,107 +53,135 @@ def return_addresses(message: bytes) -> list[int]:
     return words[1 : 1 + words[0]].tolist()
 
 
-class Decoder(dict[Span, bytes]):
-    """Knows what the numbers in messages stand for. As a dict, it has the C++ form of a tensor."""
+class _TensorForms(dict[Span, bytes]):
+    """The first four words of each `mcore::Local`, which refer to its allocation by number."""
+
+    def __init__(self) -> None:
+        self.allocations: list[Allocation] = []
+        self._numbers: dict[Allocation, int] = {}
+
+    def __missing__(self, where: Span) -> bytes:
+        if where.allocation not in self._numbers:
+            self._numbers[where.allocation] = len(self.allocations)
+            self.allocations.append(where.allocation)
+        number = self._numbers[where.allocation]
+        self[where] = _TENSOR.pack(number, where.address, where.nbytes, where.position)
+        return self[where]
+
+
+class Decoder:
+    """Knows what the numbers in messages stand for."""
 
     def __init__(self, late: Any, services: object, gm_origin: int) -> None:
-        view = memoryview(late).cast("B")
-        self.late: list[Any] = [view.cast(number.format) for number in _NUMBERS]  # type: ignore[call-overload]
+        view: Any = memoryview(late).cast("B")
+        self.late: list[Sequence[Any]] = [view.cast(number.format) for number in _NUMBERS]
+        """The late words, as each `Number::Kind`."""
         self.objects: list[Any] = []
         """The block's pipes, queues and allocators, by handle."""
-        self._allocations: list[Allocation] = []
-        self._numbers: dict[Allocation, int] = {}
-        self._services, self._gm_origin = services, gm_origin
-        self._encoders = None, self._handle, self._tensor, self._address
+        self._services, self._gm_origin, self._tensors = services, gm_origin, _TensorForms()
+        self._encoders = None, self._handle, self._tensors.__getitem__, self._address
+        """By `Result` of runtime.cpp."""
 
     def decode(self, message: bytes) -> Call:
-        words = memoryview(message).cast("q").tolist()
-        callee, expected = words[1 + words[0]], words[-1]
-        self._words, self._slot, self._dtype = words[-2 : 1 + words[0] : -1], 0, uint8
-        self._pointers: list[tuple[GlobalTensor | GlobalAddress, int]] = []
+        depth, *words, expected = memoryview(message).cast("q").tolist()
+        reader = _Reader(words[depth + 1 :], self._tensors.allocations)
         args, late, keywords = list[Any](), list[tuple[int, Sequence[Any], int]](), list[str]()
-        while self._words:
-            tag = self._words.pop()
+        for tag in reader.words:
             if tag == KEYWORD:
-                keywords.append(_text(self._words.pop()))
-                continue
-            if tag == LATE:
-                late.append((len(args), self.late[self._words.pop()], self._take_slots(1)))
-            elif tag == HANDLE:
-                late.append((len(args), self.objects, self._words.pop()))
-            dynamic = tag in (LATE, HANDLE)
-            args.append(late[-1][1][late[-1][2]] if dynamic else self._value(tag))
-        name = _text(callee)
-        if name.startswith("."):
-            function = getattr(type(args[0]), name[1:])
-        else:
-            function = _named(callee) if ":" in name else getattr(self._services, name)
+                keywords.append(_text(reader.word()))
+            elif tag in (LATE, HANDLE):
+                word = reader.word()
+                table, at = (
+                    (self.objects, word) if tag == HANDLE else (self.late[word], reader.slots(1))
+                )
+                late.append((len(args), table, at))
+                args.append(table[at])
+            else:
+                args.append(reader.value(tag))
+        function = self._function(words[depth], args)
         if keywords:
             function = _with_keywords(function, keywords)
-        return Call(function, args, late, self._pointers, self._encoders[expected])
+        return Call(function, args, late, reader.pointers, self._encoders[expected])
 
-    def _value(self, tag: int, nested: bool = False) -> Any:
-        pop = self._words.pop
-        if tag == NONE:
-            return None
-        if tag == BOOL:
-            return bool(pop())
-        if tag == NUMBER:
-            return _NUMBERS[pop()].unpack(_WORD.pack(pop()))[0]
-        if tag == NAME:
-            return _text(pop())
-        if tag == MEMBER:
-            kind, value = _named(pop()), pop()
-            if value not in kind._value2member_map_:
-                raise Fault("parameter", f"{value} is not a {kind.__name__}")
-            return kind(value)
-        if tag == RECORD:
-            return _named(pop())(*self._values(pop()))
-        if tag == LIST:
-            return self._values(pop())
-        dtype = _data_type(pop()) or self._dtype
-        if tag == TYPE:
-            return dtype
-        self._dtype = dtype
-        if tag == LOCAL:
-            owner, address, nbytes, position = pop(), pop(), pop(), pop()
-            if owner < 0 and nested:
-                return None
-            if not 0 <= owner < len(self._allocations):
-                raise Fault("queue", "a LocalTensor is used before it is given any memory")
-            where = span(self._allocations[owner], address, nbytes, dtype, TPosition(position))
-            return LocalTensor.at(where)
-        in_gm: Any = GlobalAddress(UNSET, 0, dtype)
-        if tag == GLOBAL:
-            pointer, in_gm = in_gm, GlobalTensor()
-            in_gm.set_global_buffer(pointer)
-            in_gm.set_l2_cache_hint(CacheMode(pop()))
-        self._pointers.append((in_gm, self._take_slots(2)))
-        return in_gm
-
-    def _values(self, count: int) -> list[Any]:
-        return [self._value(self._words.pop(), nested=True) for _ in range(count)]
-
-    def _take_slots(self, count: int) -> int:
-        self._slot += count
-        return self._slot - count
+    def _function(self, callee: int, args: list[Any]) -> Any:
+        """A method of the first argument, a function by its path, or a service."""
+        name = _text(callee)
+        if name.startswith("."):
+            return getattr(type(args[0]), name[1:])
+        return _named(callee) if ":" in name else getattr(self._services, name)
 
     def _handle(self, value: object) -> int:
         self.objects.append(value)
         return len(self.objects) - 1
 
-    def _tensor(self, tensor: LocalTensor) -> bytes:
-        return self[tensor.key]
-
     def _address(self, pointer: GlobalAddress) -> int:
         return pointer.address and self._gm_origin + pointer.address
 
-    def __missing__(self, where: Span) -> bytes:
-        number = self._numbers.setdefault(where.allocation, len(self._allocations))
-        self._allocations[number : number + 1] = [where.allocation]
-        return self.setdefault(
-            where, _TENSOR.pack(number, where.address, where.nbytes, where.position)
-        )
+
+class _Reader:
+    """Goes through the arguments of one message."""
+
+    def __init__(self, words: list[int], allocations: list[Allocation]) -> None:
+        self.words = iter(words)
+        self.word = self.words.__next__
+        self.pointers: list[tuple[GlobalTensor | GlobalAddress, int]] = []
+        self._allocations, self._slots, self._dtype = allocations, 0, uint8
+
+    def slots(self, count: int) -> int:
+        """The first of the next `count` late words."""
+        self._slots += count
+        return self._slots - count
+
+    def value(self, tag: int, nested: bool = False) -> Any:
+        word = self.word
+        if tag == NONE:
+            return None
+        if tag == BOOL:
+            return bool(word())
+        if tag == NUMBER:
+            return _NUMBERS[word()].unpack(_WORD.pack(word()))[0]
+        if tag == NAME:
+            return _text(word())
+        if tag == MEMBER:
+            return _member(_named(word()), word())
+        if tag == RECORD:
+            return _named(word())(*self._values())
+        if tag == LIST:
+            return self._values()
+        dtype = _data_type(word()) or self._dtype
+        if tag == TYPE:
+            return dtype
+        self._dtype = dtype
+        return self._local(nested) if tag == LOCAL else self._in_gm(tag)
+
+    def _values(self) -> list[Any]:
+        return [self.value(self.word(), nested=True) for _ in range(self.word())]
+
+    def _local(self, may_be_unset: bool) -> LocalTensor | None:
+        owner, address, nbytes, position = islice(self.words, 4)
+        if owner < 0 and may_be_unset:
+            return None
+        if not 0 <= owner < len(self._allocations):
+            raise Fault("queue", "a LocalTensor is used before it is given any memory")
+        allocation = self._allocations[owner]
+        return LocalTensor.at(span(allocation, address, nbytes, self._dtype, TPosition(position)))
+
+    def _in_gm(self, tag: int) -> GlobalTensor | GlobalAddress:
+        pointer = GlobalAddress(UNSET, 0, self._dtype)
+        result: GlobalTensor | GlobalAddress = pointer
+        if tag == GLOBAL:
+            result = GlobalTensor()
+            result.set_global_buffer(pointer)
+            result.set_l2_cache_hint(CacheMode(self.word()))
+        self.pointers.append((result, self.slots(2)))
+        return result
+
+
+def _member(kind: type[IntEnum], value: int) -> IntEnum:
+    try:
+        return kind(value)
+    except ValueError:
+        raise Fault("parameter", f"{value} is not a {kind.__name__}") from None
 
 
 @cache

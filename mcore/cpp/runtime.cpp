@@ -59,7 +59,7 @@ enum Tag { NONE, BOOL, NUMBER, LATE, NAME, TYPE, KEYWORD, HANDLE, MEMBER, RECORD
 enum Result { VALUE, OBJECT, TENSOR, ADDRESS };
 enum Ending { STARTING, RAISED, CRASHED, EXITED };
 
-constexpr size_t MAX_DEPTH = 64;
+constexpr size_t MAX_DEPTH = 64, RECENT_BITS = 10;
 constexpr int FAULTING_FRAME = 3;  // In a handler's backtrace; it is not a return address.
 constexpr uint64_t WINDOW = 1ull << 32;
 
@@ -96,6 +96,21 @@ void open_message(const char* callee, void* frame) {
     write(callee);
 }
 
+// The message as `bytes`. A recent one is the same object again, which spares Python hashing it.
+void* message_object() {
+    static struct { void* object; const char* bytes; size_t size; } recent[1 << RECENT_BITS];
+    const size_t size = sizeof *words * (next_word - words);
+    uint64_t hash = 0;
+    for (auto word = words; word < next_word; ++word) hash = 31 * hash + *word;
+    auto& slot = recent[hash * 0x9E3779B97F4A7C15 >> (64 - RECENT_BITS)];
+    if (slot.size != size || memcmp(slot.bytes, words, size)) {
+        Py_DecRef(slot.object);
+        slot.object = PyBytes_FromStringAndSize((char*)words, size);
+        slot.bytes = PyBytes_AsString(slot.object), slot.size = size;
+    }
+    return slot.object;
+}
+
 // Send the message, and hand Python's answer to `use`.
 template <class Use>
 auto exchange(Result expected, Use use) {
@@ -106,9 +121,8 @@ auto exchange(Result expected, Use use) {
     write(expected);
     writing = false, in_python = true;
     if (!job.on_core) fflush(nullptr);
-    void *key = PyBytes_FromStringAndSize((char*)words, 8 * (next_word - words)), *answer;
-    PyIter_Send(job.server, key, &answer);
-    Py_DecRef(key);
+    void* answer;
+    PyIter_Send(job.server, message_object(), &answer);
     if (!answer) siglongjmp(*way_out, RAISED);
     auto result = use(answer);
     Py_DecRef(answer);
