@@ -17,7 +17,7 @@ from typing import Any, NamedTuple
 
 from launcher import operators, options
 from mcore import Chip, Device, Finding
-from mcore.runtime.worker import die_with_parent
+from mcore.runtime.process import die_with_parent
 from mcore.testing import Mismatch, Problem
 
 _PATH = os.pathsep.join(map(os.path.abspath, sys.path))

@@ -23,7 +23,7 @@ from mcore.cpp.messages import UNSET, Decoder, return_addresses
 from mcore.findings import Fault, Finding, Site, Stack
 from mcore.grid import AIV
 from mcore.region import Region
-from mcore.runtime.worker import INTERRUPT
+from mcore.runtime.process import INTERRUPT
 from mcore.trace import Kind, Step
 
 _MAX_CALLS = 50_000

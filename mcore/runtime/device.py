@@ -23,9 +23,10 @@ from mcore.core.formats import DataType, bfloat16
 from mcore.findings import Finding, KernelError, KernelWarning
 from mcore.grid import MAX_BLOCKS, CoreId, Grid
 from mcore.region import Array
+from mcore.runtime import messages
 from mcore.runtime.arena import arena
 from mcore.runtime.arguments import TILING_BYTES, Arguments, as_numpy
-from mcore.runtime.kernel import Kernel
+from mcore.runtime.kernel import Call, Kernel
 from mcore.runtime.launch import Launch, Summaries
 from mcore.runtime.pool import Pool
 from mcore.runtime.report import Report
@@ -185,8 +186,22 @@ class Device:
         if not hasattr(kernel, "bind"):
             raise TypeError(f"{kernel!r} is not a kernel; decorate the function with @asc.jit")
         call = kernel.bind(args, kwargs)
-        grid = Grid.of(call.kernel_type, operator.index(blocks))
-        workers = self._workers(grid)
+        request = self._request(call, Grid.of(call.kernel_type, operator.index(blocks)))
+        limit = _seconds(timeout) or self.timeout
+        arguments = Arguments(self._arena, call.arguments, self.arithmetic)
+        with self._lock:
+            try:
+                arguments.place()
+                report = self._run(call.kernel, arguments, request, limit)
+            finally:
+                arguments.release()
+        report.seconds = time.perf_counter() - started
+        for recording in self._recordings:
+            report.arrays = arguments.arrays
+            recording.append(report)
+        return report
+
+    def _request(self, call: Call, grid: Grid) -> messages.Launch:
         options = Options(
             self.check != "off",
             call.auto_sync,
@@ -199,61 +214,30 @@ class Device:
             trap_nan=self.trap_nan,
         )
         schedule = operator.index(self.schedule or 0) if options.scheduled else None
-        chosen = self.debug_core and self.debug_core.within(grid)
-        arguments, pool, progress = (
-            Arguments(self._arena, call.arguments, self.arithmetic),
-            self._pool,
-            self.progress,
-        )
+        debug_core = self.debug_core and self.debug_core.within(grid)
+        return messages.Launch(grid, self._workers(grid), options, schedule, debug_core)
+
+    def _run(
+        self, kernel: Kernel, arguments: Arguments, request: messages.Launch, limit: float | None
+    ) -> Report:
+        pool, progress, grid = self._pool, self.progress, request.grid
         tick = (lambda: progress(pool.board.blocks_done, grid.actors)) if progress else None
-        limit = _seconds(timeout) or self.timeout
-        with self._lock:
-            try:
-                arguments.place()
-                launch = Launch(
-                    pool,
-                    call.kernel,
-                    arguments,
-                    grid,
-                    workers,
-                    options,
-                    schedule,
-                    chosen,
-                    limit,
-                    tick,
-                )
-                revisit = Revisit(launch, arguments, self._arena) if self.pdb else None
-                try:
-                    accesses, findings = launch.run(self._summaries)
-                    findings = self._judge(findings)
-                except KernelError as error:
-                    if revisit:
-                        revisit(error)
-                    raise
-                finally:
-                    if not launch.fresh:
-                        pool.close()
-                profile = None
-                if self._profiler:
-                    profile = self._profiler.profile(accesses, arguments.ranges, workers)
-                arguments.copy_out(accesses)
-            finally:
-                arguments.release()
-        seconds = time.perf_counter() - started
-        report = Report(
-            self.chip,
-            grid.blocks,
-            launch.pids,
-            findings,
-            seconds,
-            accesses,
-            arguments.ranges,
-            profile,
-        )
-        for recording in self._recordings:
-            report.arrays = arguments.arrays
-            recording.append(report)
-        return report
+        launch = Launch(pool, kernel, arguments, request, limit, tick)
+        revisit = Revisit(launch, arguments, self._arena) if self.pdb else None
+        try:
+            accesses, findings = launch.run(self._summaries)
+            findings = self._judge(findings)
+        except KernelError as error:
+            if revisit:
+                revisit(error)
+            raise
+        finally:
+            if not launch.fresh:
+                pool.close()
+        profiler, ranges = self._profiler, arguments.ranges
+        profile = profiler.profile(accesses, ranges, request.workers) if profiler else None
+        arguments.copy_out(accesses)
+        return Report(self.chip, grid.blocks, launch.pids, findings, 0.0, accesses, ranges, profile)
 
     def _workers(self, grid: Grid) -> int:
         """How many cores run at once. Blocks beyond that run in later rounds."""

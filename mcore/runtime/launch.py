@@ -8,15 +8,14 @@ from typing import Any, TypeVar
 from mcore.check import gm
 from mcore.check.accesses import Accesses, Log
 from mcore.check.summary import Summary, summarise
-from mcore.core.core import Options
 from mcore.findings import Finding, KernelError, merge
-from mcore.grid import CoreId, Grid
 from mcore.region import Array, Integers
 from mcore.runtime import hangs, messages
 from mcore.runtime.arguments import Arguments
+from mcore.runtime.exchange import Cut
 from mcore.runtime.kernel import Kernel
 from mcore.runtime.messages import Outcome
-from mcore.runtime.pool import Cut, Pool
+from mcore.runtime.pool import Pool
 from mcore.trace import Kind, Pipe, Trace
 
 T = TypeVar("T")
@@ -50,22 +49,16 @@ class Launch:
         pool: Pool,
         kernel: Kernel,
         arguments: Arguments,
-        grid: Grid,
-        workers: int,
-        options: Options,
-        schedule: int | None,
-        debug_core: CoreId | None,
+        request: messages.Launch,
         timeout: float | None,
         tick: Callable[[], None] | None,
     ) -> None:
-        self.grid, self.workers = grid, workers
+        self.grid, self.workers = request.grid, request.workers
         self._pool, self._arguments, self._timeout, self._tick = pool, arguments, timeout, tick
         packed, code = messages.pack_arguments(arguments.values)
         self._code = [kernel, *code]
-        depends_on = list(map(id, self._code))
-        self._request = messages.Launch(
-            id(kernel), depends_on, packed, grid, workers, options, {}, schedule, debug_core
-        )
+        depends_on = tuple(map(id, self._code))
+        self._request = request._replace(kernel=id(kernel), depends_on=depends_on, arguments=packed)
         self.outcomes: list[Outcome] = []
         self.pids: list[int] = []
         self.fresh = True

@@ -3,6 +3,9 @@
 import io
 import pickle
 from collections.abc import Callable
+from functools import cache
+from importlib import import_module
+from operator import attrgetter
 from types import FunctionType
 from typing import Any, NamedTuple
 
@@ -15,6 +18,8 @@ from mcore.trace import Trace
 inherited: dict[int, Any] = {}
 """In a worker: the host's kernels, classes and functions at the fork, by id."""
 
+_IN_EVERY_WORKER = "mcore", "builtins", "copyreg", "numpy"
+
 
 class Stop(NamedTuple):
     """Where a rerun opens the debugger: at a finding's key, a time in the trace or an exception."""
@@ -26,18 +31,18 @@ class Stop(NamedTuple):
 
 
 class Launch(NamedTuple):
-    kernel: int
-    depends_on: list[int]
-    """The ids of the kernel and of the classes and functions among its arguments."""
-    arguments: bytes
     grid: Grid
     workers: int
     options: Options
-    capture: dict[int, list[int]]
-    """By actor, which of its GM accesses are to keep their data. If any, output is muted."""
     schedule: int | None
     debug_core: CoreId | None
     """The core that stops at breakpoints; if None, the first to reach one."""
+    kernel: int = 0
+    depends_on: tuple[int, ...] = ()
+    """The ids of the kernel and of the classes and functions among its arguments."""
+    arguments: bytes = b""
+    capture: dict[int, list[int]] | None = None
+    """By actor, which of its GM accesses are to keep their data."""
     stop: Stop | None = None
 
 
@@ -61,6 +66,15 @@ class Outcome(NamedTuple):
     captured: dict[int, Array | None] | None = None
 
 
+class _Decoder(pickle.Unpickler):
+    # Going through the import system for each class would take most of a message's time.
+    find_class = staticmethod(cache(lambda module, name: attrgetter(name)(import_module(module))))
+
+
+def decode(message: bytes) -> Any:
+    return _Decoder(io.BytesIO(message)).load()
+
+
 def _inherited(key: int) -> Any:
     return inherited[key]
 
@@ -75,12 +89,7 @@ class _ArgumentPickler(pickle.Pickler):
         if not is_code:
             return NotImplemented
         home = getattr(value, "__module__", "").partition(".")[0]
-        if isinstance(value, type | FunctionType) and home in (
-            "mcore",
-            "builtins",
-            "copyreg",
-            "numpy",
-        ):
+        if isinstance(value, type | FunctionType) and home in _IN_EVERY_WORKER:
             return NotImplemented
         self._code.append(value)
         return _inherited, (id(value),)

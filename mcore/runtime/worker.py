@@ -1,16 +1,11 @@
-"""The process of one emulated core."""
+"""What the process of one emulated core does: it runs its blocks of each launch."""
 
-import ctypes
-import gc
 import io
-import os
 import pickle
 import signal
-import stat
 import sys
 import traceback
 from array import array
-from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -25,19 +20,9 @@ from mcore.runtime.board import Board, Stuck
 from mcore.runtime.debugger import Debugger, StoppingCore
 from mcore.runtime.freshness import Snapshot
 from mcore.runtime.messages import Ask, Launch, Outcome
+from mcore.runtime.process import INTERRUPT
 from mcore.runtime.schedule import Turns, YieldingLog
 from mcore.trace import Trace
-
-INTERRUPT = signal.SIGUSR1
-"""The signal by which the host asks a core to stop and say where it is."""
-
-_PR_SET_PDEATHSIG = 1
-_prctl = ctypes.CDLL(None).prctl
-
-
-def die_with_parent() -> None:
-    """Have Linux kill this process when the thread that started it ends."""
-    _prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
 
 
 class _Interrupted(BaseException):
@@ -63,18 +48,15 @@ class _Output(io.TextIOBase):
 
 
 class Worker:
+    """Made by the host. All its methods run in the fork."""
+
+    _connection: Any
+
     def __init__(
-        self,
-        index: int,
-        connection: Any,
-        chip: Chip,
-        gm: Any,
-        board: Board,
-        snapshots: dict[int, Snapshot],
+        self, index: int, chip: Chip, gm: Any, board: Board, snapshots: dict[int, Snapshot]
     ) -> None:
-        self._index, self._connection = index, connection
-        self._chip, self._gm, self._board, self._snapshots = chip, gm, board, snapshots
-        self._host = os.getpid()
+        self._index, self._chip, self._gm = index, chip, gm
+        self._board, self._snapshots = board, snapshots
         self._turns = Turns(board)
         self.debugger = Debugger(self.ask)
         self._cores: dict[tuple[str, Options], Core] = {}
@@ -83,11 +65,17 @@ class Worker:
         self._interrupted = self._sending = False
         self._streams = _Output(self, "stdout"), _Output(self, "stderr")
 
-    def serve(self) -> None:
-        self._detach()
+    def serve(self, connection: Any) -> None:
+        self._connection = connection
+        signal.signal(INTERRUPT, self._interrupt)
+        signal.pthread_sigmask(signal.SIG_SETMASK, [])
+        sys.stdout, sys.stderr = self._streams
+        sys.breakpointhook = self.debugger.breakpoint
+        np.seterr(all="ignore")
+        messages.inherited.update({key: s.objects[key] for key, s in self._snapshots.items()})
         while True:
             try:
-                request = pickle.loads(self._connection.recv_bytes())
+                request = messages.decode(connection.recv_bytes())
             except EOFError:
                 return
             if isinstance(request, Ask):
@@ -109,36 +97,7 @@ class Worker:
     def ask(self, *message: object) -> Any:
         """Send a message, and wait for the host's reply."""
         self.send(message)
-        return pickle.loads(self._connection.recv_bytes())
-
-    def _detach(self) -> None:
-        """Let go of all that belongs to the host, but die with it."""
-        gc.freeze()
-        sys.settrace(None)
-        sys.setprofile(None)
-        die_with_parent()
-        if os.getppid() != self._host:
-            os._exit(0)
-        # A batch process does not push aside the one that wakes it, which has more cores to wake.
-        with suppress(OSError):
-            os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
-        signal.set_wakeup_fd(-1)
-        signal.signal(signal.SIGINT, signal.SIG_IGN)
-        signal.signal(signal.SIGTERM, signal.SIG_DFL)
-        signal.signal(INTERRUPT, self._interrupt)
-        signal.pthread_sigmask(signal.SIG_SETMASK, [])
-        # A pipe or socket of the host's that stayed open here would never reach its end of file.
-        null = os.open(os.devnull, os.O_RDWR)
-        for descriptor in map(int, os.listdir("/proc/self/fd")):
-            if descriptor > 2 and descriptor != self._connection.fileno():
-                with suppress(OSError):
-                    if stat.S_IFMT(os.fstat(descriptor).st_mode) in (stat.S_IFIFO, stat.S_IFSOCK):
-                        os.dup2(null, descriptor)
-        os.close(null)
-        sys.stdout, sys.stderr = self._streams
-        sys.breakpointhook = self.debugger.breakpoint
-        np.seterr(all="ignore")
-        messages.inherited.update({key: s.objects[key] for key, s in self._snapshots.items()})
+        return messages.decode(self._connection.recv_bytes())
 
     def _interrupt(self, *_: object) -> None:
         self._interrupted = True
@@ -180,7 +139,7 @@ class Worker:
             self._cores[key] = self._new_core(*key)
         core = running.core = self._cores[key]
         core.begin(launch.grid, actor, sys._getframe())
-        core.captured = dict.fromkeys(launch.capture.get(actor, ()))
+        core.captured = dict.fromkeys(launch.capture.get(actor, ()) if launch.capture else ())
         stopped, complete = None, False
         running.active = True
         try:
@@ -188,7 +147,7 @@ class Worker:
                 raise _Interrupted("not started")
             if launch.options.scheduled:
                 self._turns.await_turn()
-            messages.inherited[launch.kernel].run(pickle.loads(launch.arguments))
+            messages.inherited[launch.kernel].run(messages.decode(launch.arguments))
             core.end()
             complete = True
         except BaseException as error:

@@ -1,0 +1,114 @@
+"""A core's OS process: starting it apart from the host, talking to it, and ending it."""
+
+import ctypes
+import gc
+import os
+import signal
+import socket
+import stat
+import struct
+import sys
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+from typing import Any
+
+import multiprocess
+
+CONTEXT = multiprocess.get_context("fork")
+
+INTERRUPT = signal.SIGUSR1
+"""The signal by which the host asks a core to stop and say where it is."""
+
+_STALL_SECONDS = 20
+_PR_SET_PDEATHSIG = 1
+_prctl = ctypes.CDLL(None).prctl
+
+
+def die_with_parent() -> None:
+    """Have Linux kill this process when the thread that started it ends."""
+    _prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+
+
+class CoreProcess:
+    """The host's handle on a fork of itself that runs `serve(connection)`."""
+
+    def __init__(self, serve: Callable[[Any], None]) -> None:
+        _need_descriptors()
+        self.connection, theirs = CONTEXT.Pipe()
+        self.descriptor: int = self.connection.fileno()
+        _limit_stalls(self.descriptor)
+        with theirs:
+            arguments = os.getpid(), serve, theirs
+            self._process = CONTEXT.Process(target=_main, args=arguments, daemon=True)
+            self._process.start()
+        self.pid: int = self._process.pid
+
+    def send(self, message: bytes) -> None:
+        """A process that has died shows when its answer is read."""
+        with suppress(OSError):
+            self.connection.send_bytes(message)
+
+    def halted(self) -> bool:
+        """Whether a signal has stopped it."""
+        try:
+            return os.waitid(os.P_PID, self.pid, os.WSTOPPED | os.WNOHANG | os.WNOWAIT) is not None
+        except ChildProcessError:
+            return False
+
+    def fate(self) -> str:
+        """How it ended, once it no longer answers."""
+        self.kill()
+        self._process.join()
+        code = self._process.exitcode or 0
+        return f"was killed by {signal.Signals(-code).name}" if code < 0 else f"exited with {code}"
+
+    def kill(self) -> None:
+        self._process.kill()
+
+    def close(self) -> None:
+        """Wait until it is gone, after `kill`."""
+        self.connection.close()
+        self._process.join()
+        with suppress(ValueError):
+            self._process.close()
+
+
+def _main(host: int, serve: Callable[[Any], None], connection: Any) -> None:
+    """Let go of all that belongs to the host, but die with it."""
+    gc.freeze()
+    sys.settrace(None)
+    sys.setprofile(None)
+    die_with_parent()
+    if os.getppid() != host:
+        os._exit(0)
+    # A batch process does not push aside the one that wakes it, which has more cores to wake.
+    with suppress(OSError):
+        os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
+    signal.set_wakeup_fd(-1)
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    # A pipe or socket of the host's that stayed open here would never reach its end of file.
+    null, ours = os.open(os.devnull, os.O_RDWR), connection.fileno()
+    for descriptor in map(int, os.listdir("/proc/self/fd")):
+        if descriptor > 2 and descriptor != ours:
+            with suppress(OSError):
+                if stat.S_IFMT(os.fstat(descriptor).st_mode) in (stat.S_IFIFO, stat.S_IFSOCK):
+                    os.dup2(null, descriptor)
+    os.close(null)
+    serve(connection)
+
+
+def _need_descriptors() -> None:
+    """Fail now if there are too few for a process, since `Process.start` would leak some."""
+    with ExitStack() as spare:
+        for _ in range(8):
+            spare.callback(os.close, os.open(os.devnull, os.O_RDONLY))
+
+
+def _limit_stalls(descriptor: int) -> None:
+    """Keep a core that stops in the middle of a message from hanging the host."""
+    end = socket.socket(fileno=descriptor)
+    for option in (socket.SO_RCVTIMEO, socket.SO_SNDTIMEO):
+        end.setsockopt(socket.SOL_SOCKET, option, struct.pack("ll", _STALL_SECONDS, 0))
+    end.setblocking(True)
+    end.detach()
