@@ -4,7 +4,14 @@ A fractal is 16 rows of one block each. In L0A a row is one m, in L0B one n, and
 runs along k. In L0C a row is one m and holds 16 four-byte results.
 """
 
+from collections.abc import Callable
+from functools import lru_cache
+from math import prod
+
+import numpy as np
+
 from mcore.chip import BLOCK
+from mcore.region import Array
 
 SIDE = 16
 """Rows in a fractal."""
@@ -31,3 +38,15 @@ def operand_pitches(memory: str, arch: int, rows: int, blocks: int) -> tuple[int
     if memory == "L0A" and arch == 2201:
         return blocks * FRACTAL, FRACTAL
     return FRACTAL, fractals(rows) * FRACTAL
+
+
+@lru_cache(maxsize=256)
+def swapper(shape: tuple[int, ...]) -> Callable[[Array, Array | None], Array]:
+    """What copies an array of this shape with its two middle axes swapped, to `out` if given.
+
+    That turns rows of blocks into fractals and back. numpy's own copy would call `memmove` for
+    each block, and take four times as long.
+    """
+    *blocks, width = shape
+    order = np.arange(prod(blocks)).reshape(blocks).swapaxes(1, 2).copy()
+    return lambda values, out: values.reshape(-1, width).take(order, 0, out, "wrap")

@@ -4,17 +4,24 @@ A has the axes (group of rows, block, row, element), which is its order in memor
 for its columns. C has the axes (group of columns, row, column).
 """
 
-from collections.abc import Callable
+import mmap
+from collections.abc import Callable, Sequence
 from functools import cache
-from typing import NamedTuple
+from math import prod
+from typing import Literal, NamedTuple
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from mcore.core.formats import DataType, int4, widen
-from mcore.core.fractals import SIDE
-from mcore.region import Array
+from mcore.core.fractals import SIDE, swapper
+from mcore.core.sums import Sum, open_sums, settle
+from mcore.region import Array, Region
 
 _INT32 = np.iinfo(np.int32)
+_Order = Literal["C", "F"]
+_Reader = Callable[[Array], Array]
+"""What turns an operand into a matrix of k columns that BLAS can multiply."""
 
 
 class Hf32(NamedTuple):
@@ -30,17 +37,9 @@ class Hf32(NamedTuple):
         return np.where(np.isnan(values), values, rounded)
 
 
-@cache
-def _order(outer: int, middle: int, inner: int) -> Array:
-    """The indices that swap the last two axes of an array of this shape."""
-    return np.arange(outer * middle * inner).reshape(outer, middle, inner).swapaxes(1, 2).copy()
-
-
 def _matrix(operand: Array) -> Array:
-    """An operand with one row for each m or n. `take` moves blocks quicker than a strided copy."""
-    groups, blocks, rows, width = operand.shape
-    order = _order(groups, blocks, rows)
-    return operand.reshape(-1, width).take(order, 0, mode="wrap").reshape(groups * rows, -1)
+    """An operand with one row for each m or n."""
+    return swapper(operand.shape)(operand, None).reshape(len(operand) * operand.shape[2], -1)
 
 
 def nibbles(pairs: Array) -> Array:
@@ -48,39 +47,73 @@ def nibbles(pairs: Array) -> Array:
     return np.stack([pairs << 4 >> 4, pairs >> 4], -1).reshape(*pairs.shape[:-1], -1)
 
 
-def multiplier(dtype: DataType, k: int, hf32: Hf32 | None) -> Callable[..., None]:
-    """The `op` that sets C to A times B, plus a start value if it is given one."""
+@cache
+def _pages(purpose: str, size_bits: int) -> mmap.mmap:
+    return mmap.mmap(-1, 1 << size_bits, mmap.MAP_PRIVATE)
 
-    def floats(operand: Array) -> Array:
-        values = widen(_matrix(operand), dtype)
-        return (hf32.round(values) if hf32 else values)[:, :k]
 
-    def multiply_floats(c: Array, a: Array, b: Array, start: Array | None = None) -> None:
-        product = floats(a) @ floats(b).T
-        if start is None:
-            _fractals(product, c)
-        else:
-            np.add(_fractals(product), start, c)
+def _scratch(purpose: str, shape: Sequence[int], dtype: DTypeLike, order: _Order = "C") -> Array:
+    """Memory that all plans share. Unlike numpy's own, it is aligned for the widest vectors."""
+    pages = _pages(purpose, (prod(shape) * np.dtype(dtype).itemsize).bit_length())
+    return np.ndarray(shape, dtype, pages, order=order)
 
-    # Every partial sum is an integer, so floats are exact for as long as they can hold it.
-    exact: type = np.float32 if k << 14 <= 1 << 24 else np.float64
 
-    def integers(operand: Array) -> Array:
+def _floats(operand: Region, dtype: DataType, k: int, hf32: Hf32 | None) -> _Reader:
+    groups, blocks, rows, width = operand.shape
+    stored = _scratch("stored", (groups, rows, blocks, width), operand.dtype)
+    swap, flat = swapper(operand.shape), stored.reshape(groups * rows, -1)
+    wide = _scratch(operand.memory, flat.shape, np.float32)
+    matrix = wide[:, :k]
+
+    def read(operand: Array) -> Array:
+        swap(operand, stored)
+        widen(flat, dtype, wide)
+        return hf32.round(matrix) if hf32 else matrix
+
+    return read
+
+
+def _integers(dtype: DataType, k: int, exact: DTypeLike) -> _Reader:
+    def read(operand: Array) -> Array:
         values = _matrix(operand)
         return (nibbles(values) if dtype is int4 else values)[:, :k].astype(exact)
 
-    def multiply_integers(c: Array, a: Array, b: Array, start: Array | None = None) -> None:
-        product = _fractals(integers(a) @ integers(b).T)
-        if start is not None:
-            product = np.add(product, start, dtype=np.float64).clip(_INT32.min, _INT32.max)
-        c[...] = product
-
-    return multiply_integers if dtype.is_int() else multiply_floats
+    return read
 
 
-def _fractals(matrix: Array, out: Array | None = None) -> Array:
-    order = _order(1, len(matrix), matrix.shape[1] // SIDE)[0]
-    return matrix.reshape(-1, SIDE).take(order, 0, out, "wrap")
+def multiplier(
+    regions: Sequence[Region], dtype: DataType, k: int, hf32: Hf32 | None
+) -> Callable[..., None]:
+    """The `op` that opens a sum of A times B and any start value, or adds to an open one.
+
+    `regions` are those of C, A, B and the start value, which may be C again.
+    """
+    target, saturates = regions[0], dtype.is_int()
+    # Every partial sum of integers is one, so floats are exact for as long as they can hold it.
+    exact = np.float64 if saturates and k << 14 > 1 << 24 else np.float32
+    read_a, read_b = (
+        _integers(dtype, k, exact) if saturates else _floats(operand, dtype, k, hf32)
+        for operand in regions[1:3]
+    )
+    m, n = target.shape[1], target.shape[0] * SIDE
+    # OpenBLAS is slow to pack the operand that runs along the product's contiguous axis.
+    product = _scratch("product", (m, n), exact, "F" if n > m else "C")
+    key, accumulates = (target.offset, m, n, saturates), regions[-1] is target
+
+    def multiply(c: Array, a: Array, b: Array, start: Array | None = None) -> None:
+        np.matmul(read_a(a), read_b(b).T, product)
+        sums = open_sums()
+        if accumulates and (total := sums.get(key)):
+            np.add(total.matrix, product, total.matrix)
+        else:
+            settle(target.lo, target.hi)
+            total = sums[key] = Sum(product.astype(float if saturates else exact), target, c)
+            if start is not None:
+                np.add(view := total.in_fractals, start, view)
+        if saturates and start is not None:
+            total.matrix.clip(_INT32.min, _INT32.max, total.matrix)
+
+    return multiply
 
 
 def spread(k: int) -> Callable[..., None]:

@@ -1,10 +1,12 @@
 """`mmad`, and the modes that it reads."""
 
+from collections.abc import Callable
 from enum import IntEnum
+from functools import partial
 
 from mcore.asc.cube.operands import located, only_on, unit_flag
 from mcore.asc.fields import I32, U8, U16, Record, record, within
-from mcore.asc.operation import Planned, instruction
+from mcore.asc.operation import Planned, instruction, watched
 from mcore.asc.tensors import LocalTensor
 from mcore.chip import BLOCK
 from mcore.core.core import running
@@ -12,8 +14,9 @@ from mcore.core.formats import bfloat16, float16, float32, int4, int8, int32
 from mcore.core.fractals import FRACTAL, RESULT_FRACTAL, RESULT_ROW, SIDE, fractals, operand_pitches
 from mcore.core.instruction import Instruction
 from mcore.core.products import Hf32, multiplier, spread
+from mcore.core.sums import settle
 from mcore.findings import Fault
-from mcore.region import Region
+from mcore.region import Array, Region
 from mcore.trace import Pipe
 
 __all__ = [
@@ -69,6 +72,23 @@ def _operand(tensor: LocalTensor, rows: int, k: int, params: MmadParams) -> Regi
     down, along = operand_pitches(tensor.memory, running.core.chip.arch, rows, laid_out)
     groups, height = (1, fractals(rows) * SIDE) if down == FRACTAL else (fractals(rows), SIDE)
     return tensor.region([groups, blocks, height, BLOCK // size], [down, along, BLOCK, size])
+
+
+def settled(region: Region) -> Region:
+    """An operand in L0C, whose bytes are then up to date whenever the instruction is issued."""
+    watched(partial(settle, region.lo, region.hi))
+    return region
+
+
+def _at_once(multiply: Callable[..., None], c: Region) -> Callable[..., None]:
+    """The `op` of an `mmad` that neither finds nor leaves an open sum."""
+    settled(c)
+
+    def multiply_and_settle(*operands: Array) -> None:
+        multiply(*operands)
+        settle(c.lo, c.hi)
+
+    return multiply_and_settle
 
 
 def plan_product(
@@ -130,11 +150,15 @@ def plan_product(
         hf32 = Hf32(_HF32_MANTISSA_BITS[chip.arch], registers.hf32_ties_to_zero)
     elif dtype is float32:
         cycles *= _FLOAT32_CYCLES[chip.arch]
+    op = multiplier([c, *reads], dtype, k, hf32)
+    # The trap looks at C itself, and a C that overruns L0C is computed in a copy.
+    if running.core.options.trap_nan or c.hi > chip.l0c_bytes or c.lo < 0:
+        op = _at_once(op, c)
     return Instruction(
         Pipe.M,
         [c],
         reads,
-        multiplier(dtype, k, hf32),
+        op,
         spread(stored),
         cycles,
         chained=(m // SIDE) * (n // SIDE) >= _CHAINED_FRACTALS,

@@ -1,6 +1,7 @@
 """Out of L0C: `fixpipe`, and the `data_copy` that takes the same settings from registers."""
 
 from collections.abc import Callable, Iterator
+from math import prod
 from typing import Annotated, NamedTuple
 
 import numpy as np
@@ -16,6 +17,7 @@ from mcore.asc.cube.fixpipe_params import (
     Nz2DnParams,
     QuantModes,
 )
+from mcore.asc.cube.multiply import settled
 from mcore.asc.cube.operands import located, only_on, unit_flag, written_once
 from mcore.asc.fields import U16, U64, Template, within
 from mcore.asc.operation import Item, Planned, instruction
@@ -23,9 +25,8 @@ from mcore.asc.tensors import LocalTensor, Tensor
 from mcore.chip import BLOCK
 from mcore.core.core import running
 from mcore.core.formats import DataType, bfloat16, float16, float32, int8, int32, narrow, uint8
-from mcore.core.fractals import RESULT_ROW, SIDE, fractals
+from mcore.core.fractals import RESULT_ROW, SIDE, fractals, swapper
 from mcore.core.instruction import Instruction
-from mcore.core.moves import mover
 from mcore.core.quantisation import quantise
 from mcore.findings import Fault
 from mcore.region import Array, Region
@@ -118,21 +119,21 @@ def _targets(dst: Tensor, transfer: _Transfer) -> Iterator[tuple[int, Region]]:
             yield n - rest, dst.region([1, m, 1, rest], [0, rest, 0, 1], groups * pitch)
         return
     down, along = (pitch, size) if transfer.layout == CO2Layout.ROW_MAJOR else (size, pitch)
-    if n % SIDE:
-        yield 0, dst.region([count, m, n], [next_matrix, down, along])
-    else:
-        yield 0, dst.region([count, m, n // SIDE, SIDE], [next_matrix, down, SIDE * along, along])
+    yield 0, dst.region([count, m, n], [next_matrix, down, along])
 
 
-def _arranged(values: Array, like: Array) -> Array:
-    """Results in whole groups of 16 columns, cut and regrouped to the shape of their target."""
-    if values.shape == like.shape:
-        return values
-    return values.reshape(*like.shape[:2], -1)[..., : like[0, 0].size].reshape(like.shape)
+def _by_rows(values: Array) -> Array:
+    """Results as they lie in L0C, copied to the axes (matrix, row, group, column)."""
+    return swapper(values.shape)(values, None)
+
+
+def _cut(rows: Array, like: Array) -> Array:
+    """Rows of whole groups of 16 columns, cut and regrouped to the shape of their target."""
+    return rows.reshape(*like.shape[:2], -1)[..., : prod(like.shape[2:])].reshape(like.shape)
 
 
 def _flow(out: Array, values: Array, words: Array | bool = False) -> None:
-    out |= _arranged(values | words, out)
+    out |= _cut(_by_rows(values) | words, out)
 
 
 def _converter(dtype: DataType, transfer: _Transfer) -> Callable[..., None]:
@@ -141,13 +142,14 @@ def _converter(dtype: DataType, transfer: _Transfer) -> Callable[..., None]:
     relu, casts = transfer.relu, transfer.mode != QuantModes.NoQuant
 
     def convert(out: Array, values: Array, words: Array = word) -> None:
+        values = _by_rows(values)
         if relu:
             values = np.maximum(values, 0)
         if scaled:
             values = quantise(values, words, dtype, arch)
         elif casts:
             values = narrow(values, dtype)
-        out[...] = _arranged(values, out)
+        out[...] = _cut(values, out)
 
     return convert
 
@@ -162,16 +164,14 @@ def _plan(dst: Tensor, src: Tensor, transfer: _Transfer) -> list[Instruction]:
         written_once(target)
         groups = fractals(target.size // (count * transfer.m))
         source = src.region(
-            [count, transfer.m, groups, SIDE],
-            [next_matrix, transfer.row_pitch, transfer.src_pitch, 4],
+            [count, groups, transfer.m, SIDE],
+            [next_matrix, transfer.src_pitch, transfer.row_pitch, 4],
             column // SIDE * transfer.src_pitch,
         )
-        reads, op = [source], _converter(dst.dtype, transfer)
+        reads, op = [settled(source)], _converter(dst.dtype, transfer)
         if isinstance(scales := transfer.scales, Region):
             start = scales.offset + column * _WORD.itemsize
             reads.append(scales.replace(offset=start, shape=[groups, SIDE], strides=None))
-        if transfer.mode == QuantModes.NoQuant and not transfer.relu:
-            op = mover(target, source) if target.shape == source.shape else op
         flag = unit_flag(transfer.unit_flag)
         pieces.append(Instruction(Pipe.FIX, [target], reads, op, _flow, unit_flag=flag))
     return pieces

@@ -4,14 +4,14 @@ from typing import Annotated
 
 import numpy as np
 
-from mcore.asc.copies import copy_pipe, data_copy, move
+from mcore.asc.copies import copy_pipe, data_copy
 from mcore.asc.cube.operands import located, only_on, written_once
 from mcore.asc.fields import U16, U32, U64, Element, Record, record, within
 from mcore.asc.operation import Planned, operation
 from mcore.asc.tensors import LocalTensor, Tensor
 from mcore.chip import BLOCK
 from mcore.core.core import running
-from mcore.core.fractals import FRACTAL
+from mcore.core.fractals import FRACTAL, swapper
 from mcore.core.instruction import Instruction, moved
 from mcore.findings import Fault
 from mcore.region import Array
@@ -55,10 +55,13 @@ class Dn2NzParams(Record):
     dst_nz_matrix_stride: U32 = 0
 
 
-def _pad_rows(dst: Array, src: Array) -> None:
-    rows = np.zeros((*src.shape[:2], dst.shape[2] * dst.shape[3]), src.dtype)
-    rows[..., : src.shape[2]] = src
-    dst[...] = rows.reshape(dst.shape)
+def _cut_rows(dst: Array, src: Array) -> None:
+    """`src` has the axes (matrix, row, column), and `dst` (matrix, block, row, element)."""
+    count, blocks, rows, c0 = dst.shape
+    if src.shape[2] % c0:
+        short, src = src, np.zeros((count, rows, blocks * c0), src.dtype)
+        src[..., : short.shape[2]] = short
+    swapper((count, rows, blocks, c0))(src, dst)
 
 
 def _to_fractals(
@@ -71,17 +74,17 @@ def _to_fractals(
     within("n_value", rows, 0, 16384)
     within("dst_nz_c0_stride", params.dst_nz_c0_stride, 0, 16384)
     within("dst_nz_n_stride", params.dst_nz_n_stride, 0, 16384)
-    c0, strides = BLOCK // size, [pitch * size for pitch in pitches]
-    shape = count, rows, -(-columns // c0), c0
-    steps = params.dst_nz_n_stride * BLOCK, params.dst_nz_c0_stride * BLOCK
+    steps = params.dst_nz_c0_stride * BLOCK, params.dst_nz_n_stride * BLOCK
     target = dst.region(
-        shape, [params.dst_nz_matrix_stride * size, *steps, size], dtype=src.dtype.storage
+        [count, -(-columns * size // BLOCK), rows, BLOCK // size],
+        [params.dst_nz_matrix_stride * size, *steps, size],
+        dtype=src.dtype.storage,
     )
+    if not target.size:
+        return None
     written_once(target)
-    if columns % c0 == 0 or not target.size:
-        return move(pipe, target, src.region(shape, [*strides[:2], c0 * strides[2], strides[2]]))
-    source = src.region([count, rows, columns], strides)
-    return Instruction(pipe, [target], [source], _pad_rows, moved)
+    source = src.region([count, rows, columns], [pitch * size for pitch in pitches])
+    return Instruction(pipe, [target], [source], _cut_rows, moved)
 
 
 def _doubt(params: Nd2NzParams, src: Tensor) -> None:

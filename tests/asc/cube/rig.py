@@ -73,7 +73,7 @@ def _drive(gm, private, calls, filled, fenced):
         if fenced:
             asc.pipe_barrier(asc.PipeID.PIPE_ALL)
     for name, image in images.items():
-        core.gm[image] = core.buffers.bytes[name][: SIZES[name]]
+        core.gm[image] = _tensor(At(name, asc.uint8), gm).numpy()[: SIZES[name]]
 
 
 @asc.jit(kernel_type=asc.KernelType.AIC_ONLY)

@@ -7,8 +7,10 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
+import mcore
 import mcore.asc as asc
 from tests.asc.cube.rig import At, assert_same, finding, noise, run
+from tests.kit import gm
 
 H, F = asc.half, asc.float32
 A, B, C = At("L0A", H), At("L0B", H), At("L0C", F)
@@ -95,6 +97,51 @@ def test_product(a2, a5, on_950, dtype, shape, start, special):
     fractals = slice(0, up(m, 16) * up(n, 16) * 256)
     memory.view(dst)[fractals] = after.view(dst)[fractals]
     assert_same(after, memory)
+
+
+def test_sums_in_turn_and_over_each_other(a2):
+    """Each shape gives the same bytes of L0C another meaning."""
+    memory, (a, b) = noise(), small_integers((48, 16), (48, 16))
+    lay_out(memory, A, a, "ZZ")
+    lay_out(memory, B, b, "NZ")
+    memory.view(C)[:] = 1
+    expected, calls = memory.view(C).copy(), []
+    steps = [(0, 32, 48), (16, 16, 16), (0, 32, 48), (16, 16, 16), (0, 48, 32), (5, 32, 16)] * 2
+    for turn, (fractal, m, n) in enumerate(steps):
+        fresh, dst = turn in (0, 7), C._replace(address=fractal * 1024)
+        calls.append(("mmad", dst, A, B, asc.MmadParams(m, n, 16, cmatrix_init_val=fresh)))
+        for r, c in product(range(m), range(n)):
+            at = fractal * 256 + (c // 16 * m + r) * 16 + c % 16
+            expected[at] = a[r] @ b[c] + (0 if fresh else expected[at])
+    np.testing.assert_array_equal(run(a2, *calls, memory=memory).view(C), expected)
+
+
+@asc.jit(kernel_type=asc.KernelType.AIC_ONLY)
+def summed_thrice(x, y, address: asc.ConstExpr[int], looks: asc.ConstExpr[bool]):
+    a, b, c = (asc.LocalTensor(t, asc.TPosition[p]) for t, p in ((H, "A2"), (H, "B2"), (F, "CO1")))
+    for operand in a, b:
+        asc.load_data(operand, gm(x), asc.LoadData2DParams(0, 2, 1))
+    for step in asc.static_range(3):
+        asc.pipe_barrier(asc.PipeID.PIPE_ALL)
+        asc.mmad(c[address], a, b, asc.MmadParams(16, 32, 16, cmatrix_init_val=step == 0))
+        if looks:
+            c.numpy()
+    asc.pipe_barrier(asc.PipeID.PIPE_ALL)
+    asc.fixpipe(gm(y), c[address], asc.FixpipeParamsV220(32, 16, 16, 32))
+
+
+def test_looking_at_a_sum_or_overrunning_l0c_changes_no_bit_of_it(a2):
+    x = np.random.default_rng(0).standard_normal((32, 16)).astype(np.float16)
+    plain, seen, trapped, cut = np.zeros((4, 16, 32), np.float32)
+    a2.launch(summed_thrice, 1, x, plain, 0, False)
+    np.testing.assert_allclose(plain, 3 * (x[:16].astype(float) @ x.T), atol=1e-4)
+    a2.launch(summed_thrice, 1, x, seen, 0, True)
+    with mcore.Device(trap_nan=True) as device:
+        device.launch(summed_thrice, 1, x, trapped, 0, False)
+    with mcore.Device(check="off") as device:
+        device.launch(summed_thrice, 1, x, cut, device.chip.l0c_bytes // 4 - 256, False)
+    assert (seen == plain).all() and (trapped == plain).all()
+    assert (cut[:, :16] == plain[:, :16]).all()
 
 
 def test_integer_sums_saturate(a2):
