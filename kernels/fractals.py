@@ -8,13 +8,17 @@ them running along k on the 910B (ZZ) but along m on the 950 (NZ).
 import mcore.asc as asc
 
 SIDE = 16
-FRACTAL = SIDE * SIDE
 _MAX_PITCH = 65535
 """The longest row, in elements, that the 910B's ND-to-NZ copy can step over."""
 
 
 def fractals(count: int) -> int:
     return -(-count // SIDE)
+
+
+def whole(count: int, size: int = SIDE) -> int:
+    """`count` rounded up to a multiple of `size`."""
+    return count + -count % size
 
 
 def steps(length: int, tile: int) -> list[tuple[int, int]]:
@@ -34,7 +38,7 @@ def stage(
 
     If `packed`, each block of columns follows the last at once, and not after whole fractals.
     """
-    height = rows if packed else fractals(rows) * SIDE
+    height = rows if packed else whole(rows)
     if pitch <= _MAX_PITCH:
         asc.data_copy(l1, gm, asc.Nd2NzParams(1, rows, columns, 0, pitch, height, 1, 0))
         return
@@ -43,41 +47,54 @@ def stage(
         asc.data_copy(l1[row * SIDE], gm[row * pitch], one_row)
 
 
+def load_window(
+    l0: asc.LocalTensor,
+    l1: asc.LocalTensor,
+    matrix: tuple[int, int],
+    rows: tuple[int, int],
+    columns: tuple[int, int],
+) -> None:
+    """On the 910B, load a window of an NZ matrix. `rows` and `columns` are a start and a length.
+
+    The matrix is also a feature map one row high, and under a 1x1 filter its own patch matrix. So
+    one img2col load does what would take a two-dimensional load for each row of fractals.
+    """
+    window = asc.LoadData3DParamsV2(
+        l1_w=matrix[0],
+        channel_size=matrix[1],
+        m_start_pt=rows[0],
+        m_extension=rows[1],
+        k_start_pt=columns[0],
+        k_extension=columns[1],
+    )
+    asc.load_data(l0, l1, window)
+
+
 def load_left(l0a: asc.LocalTensor, l1: asc.LocalTensor, m: int, k: int, arch: int) -> None:
     """Load a staged m-by-k tile as the left operand."""
-    down, across = fractals(m), fractals(k)
     if arch == 3510:
+        down, across = fractals(m), fractals(k)
         asc.load_data(l0a, l1, asc.LoadData2DParamsV2(0, 0, down, across, down, down))
     else:
-        _reorder(l0a, l1, down, across, transpose=False)
+        m, k = whole(m), whole(k)
+        load_window(l0a, l1, (m, k), (0, m), (0, k))
 
 
 def load_transposed(
     l0: asc.LocalTensor, l1: asc.LocalTensor, k: int, columns: int, arch: int, left: bool = False
 ) -> None:
     """Load a staged tile of k rows as the right operand, or its transpose as the left one."""
-    down, across = fractals(k), fractals(columns)
     if arch == 3510:
+        down, across = fractals(k), fractals(columns)
         asc.load_data(l0, l1, asc.LoadData2DParamsV2(0, 0, down, across, down, across, True))
     elif left:
         # The transpose of NZ is ZZ already, fractal by fractal.
-        asc.load_data(l0, l1, asc.LoadData2DParams(0, down * across, 1, if_transpose=True))
+        count = fractals(k) * fractals(columns)
+        asc.load_data(l0, l1, asc.LoadData2DParams(0, count, 1, if_transpose=True))
     else:
-        _reorder(l0, l1, down, across, transpose=True)
-
-
-def _reorder(
-    l0: asc.LocalTensor, l1: asc.LocalTensor, down: int, across: int, transpose: bool
-) -> None:
-    """Make fractals that run downwards run across, with as few instructions as will do it."""
-    if across <= down:
-        column = asc.LoadData2DParams(0, down, 1, 0, across - 1, transpose)
-        for i in range(across):
-            asc.load_data(l0[i * FRACTAL], l1[i * down * FRACTAL], column)
-    else:
-        row = asc.LoadData2DParams(0, across, down, 0, 0, transpose)
-        for i in range(down):
-            asc.load_data(l0[i * across * FRACTAL], l1[i * FRACTAL], row)
+        # Into L0B, the rows of a window are always k.
+        k, columns = whole(k), whole(columns)
+        load_window(l0, l1, (k, columns), (0, k), (0, columns))
 
 
 def needs_barrier(m: int, n: int) -> bool:
@@ -97,4 +114,4 @@ def multiply(
 
 def store(gm: asc.GlobalTensor, c: asc.LocalTensor, m: int, n: int, pitch: int) -> None:
     """Write an m-by-n result into a row-major matrix whose rows are `pitch` apart."""
-    asc.fixpipe(gm, c, asc.FixpipeParamsV220(n, m, fractals(m) * SIDE, pitch))
+    asc.fixpipe(gm, c, asc.FixpipeParamsV220(n, m, whole(m), pitch))

@@ -4,8 +4,8 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import mcore.asc as asc
-from kernels.conv3d.problem import whole
 from kernels.conv3d.tiling import ELEMENT_BYTES, Staging, Tiling
+from kernels.fractals import whole
 from mcore.asc import HardEvent, TPosition
 
 

@@ -8,9 +8,8 @@ from typing import TypeVar
 import mcore.asc as asc
 from kernels.conv3d.buffers import Block, Load, Operands, Stage
 from kernels.conv3d.layouts import BIAS_K, Img2col, Pointwise, Tile
-from kernels.conv3d.problem import whole
 from kernels.conv3d.tiling import BIAS_GRAIN, L0C_BUFFERS, SUM_BYTES, Tiling
-from kernels.fractals import needs_barrier
+from kernels.fractals import needs_barrier, whole
 from mcore.asc import PipeID, TPosition
 
 M = TypeVar("M")

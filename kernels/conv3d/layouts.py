@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import mcore.asc as asc
 from kernels.conv3d.buffers import Block, Stage
-from kernels.conv3d.problem import C0, blocks, whole
+from kernels.conv3d.problem import C0, blocks
 from kernels.conv3d.tiling import BIAS_GRAIN, Tiling
-from kernels.fractals import stage
+from kernels.fractals import load_window, stage, whole
 
 BIAS_K = 8
 """A block of float32: the K of the product that adds a pointwise bias."""
@@ -226,16 +226,18 @@ class Pointwise(Layout):
     def load_input(self, l1: Stage, tile: Tile, k: int, length: int, l0: asc.LocalTensor) -> None:
         block = l1.block
         matrix = self._channels(block.k, block.length), whole(block.extent)
-        _cut(l0, l1.tensor, matrix, (k - block.k, length), (tile.m - block.start, whole(tile.rows)))
+        load_window(
+            l0, l1.tensor, matrix, (k - block.k, length), (tile.m - block.start, whole(tile.rows))
+        )
 
     def load_weight(self, l1: Stage, tile: Tile, k: int, length: int, l0: asc.LocalTensor) -> None:
         block = l1.block
         rows = tile.n - block.start, whole(tile.columns)
-        _cut(l0, l1.tensor, (block.extent, block.length), rows, (k - block.k, length))
+        load_window(l0, l1.tensor, (block.extent, block.length), rows, (k - block.k, length))
 
     def load_bias(self, l1: Stage, tile: Tile, l0: asc.LocalTensor) -> None:
         matrix, rows = (l1.block.extent, BIAS_K), (tile.n - l1.block.start, whole(tile.columns))
-        _cut(l0.reinterpret_cast(asc.float32), l1.tensor, matrix, rows, (0, BIAS_K))
+        load_window(l0.reinterpret_cast(asc.float32), l1.tensor, matrix, rows, (0, BIAS_K))
 
     def load_ones(self, tile: Tile, l0: asc.LocalTensor) -> None:
         ones = asc.InitConstValueParams(1, blocks(tile.rows), 0, 1.0)
@@ -256,26 +258,3 @@ def _copy_bursts(
     else:
         for i in range(count):
             asc.data_copy(l1[i * length_blocks * C0], gm[i * pitch_blocks * C0], length_blocks * C0)
-
-
-def _cut(
-    l0: asc.LocalTensor,
-    l1: asc.LocalTensor,
-    matrix: tuple[int, int],
-    rows: tuple[int, int],
-    columns: tuple[int, int],
-) -> None:
-    """Load a window, given as (start, length) twice, of a packed NZ matrix.
-
-    That is also a feature map one row high, and under a 1x1 filter its own patch matrix.
-    """
-    window = asc.LoadData3DParamsV2(
-        l1_h=1,
-        l1_w=matrix[0],
-        channel_size=matrix[1],
-        m_start_pt=rows[0],
-        m_extension=rows[1],
-        k_start_pt=columns[0],
-        k_extension=columns[1],
-    )
-    asc.load_data(l0, l1, window)

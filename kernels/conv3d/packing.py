@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from kernels.conv3d.problem import C0, blocks, whole
+from kernels.conv3d.problem import C0, blocks
 from kernels.conv3d.tiling import Tiling
+from kernels.fractals import whole
 from mcore import Device
 
 Array = NDArray[Any]

@@ -18,11 +18,6 @@ def blocks(count: int, size: int = C0) -> int:
     return -(-count // size)
 
 
-def whole(count: int, size: int = C0) -> int:
-    """`count` rounded up to a multiple of `size`."""
-    return count + -count % size
-
-
 class Axis(NamedTuple):
     """How the kernel slides along the depth, the height or the width."""
 

@@ -8,9 +8,10 @@ from itertools import product
 from math import gcd, lcm, prod
 
 from kernels.conv3d.modes import CHOICES, Modes, covers
-from kernels.conv3d.problem import C0, MAX_K, Axis, Problem, blocks, whole
+from kernels.conv3d.problem import C0, MAX_K, Axis, Problem, blocks
 from kernels.conv3d.split import Extents, split
 from kernels.conv3d.tiling import BIAS_GRAIN, ELEMENT_BYTES, L0C_BUFFERS, SUM_BYTES, Staging, Tiling
+from kernels.fractals import whole
 from mcore import Chip
 
 _MAX_M_START = 32767

@@ -69,6 +69,30 @@ class Window(NamedTuple):
         height, width = self.height, self.width
         return height.outputs * width.outputs, height.taps * width.taps * self.pixel_bytes
 
+    @property
+    def plain(self) -> bool:
+        """Whether the patch matrix is the map itself, and the window whole fractals inside it."""
+        for axis in self.height, self.width:
+            if (axis.taps, axis.stride, axis.before, axis.after) != (1, 1, 0, 0):
+                return False
+        limits = self.height.size * self.width.size, self.pixel_bytes - self.pixel_bytes % BLOCK
+        return all(
+            runs.repeats == 1 and runs.length % fractal == 0 and runs.start + runs.length <= limit
+            for runs, fractal, limit in zip((self.rows, self.columns), (SIDE, BLOCK), limits)
+        )
+
+    def trimmed(self) -> tuple["Window", int]:
+        """The same window of only the slices that it reaches, and the bytes before those.
+
+        The steps of a sum along k then come down to a few windows, whose sources can be cached.
+        """
+        columns, per_slice = self.columns, self.height.taps * self.width.taps * BLOCK
+        skipped, start = divmod(columns.start, per_slice)
+        end = start + (columns.repeats - 1) * columns.pitch + columns.length
+        pixel_bytes = min(self.pixel_bytes - skipped * BLOCK, -(-end // per_slice) * BLOCK)
+        window = self._replace(pixel_bytes=pixel_bytes, columns=columns._replace(start=start))
+        return window, skipped * self.height.size * self.width.size * BLOCK
+
 
 def sources(window: Window, unit: int) -> Integers:
     """The window as a matrix of units of that many bytes: which unit of the map each one is.
@@ -150,6 +174,6 @@ class Gather(NamedTuple):
 
     def fill(self, padding: Array | bool, dst: Array, src: Array) -> None:
         if len(src):
-            src.take(self.picks, None, dst, "clip")
+            src.take(self.picks, None, dst, "wrap")
         if len(self.holes):
             dst.put(self.holes, padding)

@@ -4,7 +4,7 @@ from copy import copy
 from functools import lru_cache, partial
 from math import gcd
 from struct import pack, unpack_from
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,14 +17,14 @@ from mcore.asc.cube.img2col_params import (
     feature_map,
     padding_word,
 )
-from mcore.asc.cube.loads import load_data
+from mcore.asc.cube.loads import load_data, load_matrix
 from mcore.asc.cube.operands import located, only_on, same_width
 from mcore.asc.fields import Template, within
 from mcore.asc.operation import Planned, instruction
 from mcore.asc.tensors import LocalTensor
 from mcore.chip import BLOCK
 from mcore.core.core import running
-from mcore.core.formats import int4
+from mcore.core.formats import DataType, int4
 from mcore.core.fractals import FRACTAL, SIDE, fractals
 from mcore.core.instruction import Instruction, moved
 from mcore.core.patches import (
@@ -169,34 +169,74 @@ def _load(
     )
     if nbytes > 4 * room:
         raise Fault("out-of-bounds", f"the load writes {nbytes} bytes, and {dst.memory} has {room}")
+    load = _strided(dst, src, window, transposed, registers)
+    return (load or _gathered(dst, src, window, transposed, registers))._replace(
+        registers=registers
+    )
 
+
+def _strided(
+    dst: LocalTensor, src: LocalTensor, window: Window, transposed: bool, registers: Registers
+) -> Instruction | None:
+    """The load as a plain copy, if it is one: that is how products load their operands."""
+    size, rows, columns = src.dtype.size, window.rows, window.columns
+    if not window.plain or registers.map_boundary or (transposed and size != 2):
+        return None
+    sides = (rows.length, columns.length // size)[:: -1 if transposed else 1]
+    if running.core.chip.arch == 3510 and registers.window_pitch != fractals(sides[0]):
+        return None
+    pitch = window.height.size * window.width.size * BLOCK
+    start = columns.start // BLOCK * pitch + rows.start * BLOCK
+    return load_matrix(dst, src, start, pitch, sides[0], sides[1], transposed)[0]
+
+
+def _padding(registers: Registers, dtype: DataType) -> bytes:
     word = registers.map_padding
-    padding = (word if isinstance(word, bytes) else padding_word(word, src.dtype))[:size]
-    if src.dtype is int4 and any(padding):
+    padding = (word if isinstance(word, bytes) else padding_word(word, dtype))[: dtype.size]
+    if dtype is int4 and any(padding):
         raise Fault("unsupported", "padding int4 with anything but 0 is not emulated")
-    address, boundary = src.key.address, registers.map_boundary
-    if boundary and address >= boundary:
-        raise Fault("parameter", f"src is at byte {address} of L1, past the boundary of {boundary}")
-    wraps = 0 < boundary < address + window.height.size * window.width.size * window.pixel_bytes
-    # Move whole blocks where nothing needs a smaller unit.
-    unit = gcd(BLOCK, window.pixel_bytes, window.columns.length, boundary * wraps)
-    unit = size if transposed or any(padding) else unit
-    rows_first = dst.memory == "L0A" and chip.arch == 2201
-    wrap = (address // unit, boundary // unit) if wraps else None
-    gather, written, undefined = _unfold(window, _Layout(unit, transposed, rows_first, wrap))
+    return padding
 
-    dtype, (lines, units) = np.dtype(f"V{unit}" if unit > 8 else f"u{unit}"), gather.picks.shape
-    pitch = registers.window_pitch * FRACTAL if chip.arch == 3510 else units * unit
-    if lines > 1 and pitch < units * unit:
+
+def _target(dst: LocalTensor, unit: np.dtype[Any], shape: tuple[int, ...], pitch: int) -> Region:
+    """Lines of units. Only the 950 takes their pitch, in fractals, from a register."""
+    line = shape[1] * unit.itemsize
+    if running.core.chip.arch == 2201:
+        return dst.region(shape, dtype=unit)
+    if shape[0] > 1 and pitch * FRACTAL < line:
         raise Fault(
             "parameter",
-            f"the destination's pitch is {pitch // FRACTAL} fractals, but each block of columns "
-            f"takes {units * unit // FRACTAL}",
+            f"the destination's pitch is {pitch} fractals, but each block of columns takes "
+            f"{line // FRACTAL}",
             help="load_data takes the pitch from k_extension if en_transpose is set, and else from "
             "m_extension; to choose it, use set_load_data_repeat_with_stride and "
             "load_data_with_stride",
         )
-    target = dst.region([lines, units], [pitch, unit], dtype=dtype, mask=written)
+    return dst.region(shape, [pitch * FRACTAL, unit.itemsize], dtype=unit)
+
+
+def _gathered(
+    dst: LocalTensor, src: LocalTensor, window: Window, transposed: bool, registers: Registers
+) -> Instruction:
+    """Any load, by an index for each unit."""
+    size, padding = src.dtype.size, _padding(registers, src.dtype)
+    address, boundary = src.key.address, registers.map_boundary
+    if boundary and address >= boundary:
+        raise Fault("parameter", f"src is at byte {address} of L1, past the boundary of {boundary}")
+    if address % BLOCK:
+        running.core.report("misaligned", f"src is at byte {address} of L1, not a multiple of 32")
+    wraps = 0 < boundary < address + window.height.size * window.width.size * window.pixel_bytes
+    # Move whole blocks where nothing needs a smaller unit.
+    unit = gcd(BLOCK, window.pixel_bytes, window.columns.length, boundary * wraps)
+    unit = size if transposed or any(padding) else unit
+    window, skipped = window.trimmed()
+    address += skipped
+    rows_first = dst.memory == "L0A" and running.core.chip.arch == 2201
+    wrap = (address // unit, boundary // unit) if wraps else None
+    gather, written, undefined = _unfold(window, _Layout(unit, transposed, rows_first, wrap))
+
+    dtype = np.dtype(f"V{unit}" if unit > 8 else f"u{unit}")
+    target = _target(dst, dtype, gather.picks.shape, registers.window_pitch)
     source = Region(
         "L1",
         gather.first * unit + (0 if wraps else address),
@@ -207,16 +247,13 @@ def _load(
         # A map that wraps lies outside its tensor by design.
         owner=None if wraps else src.key.allocation,
     )
-    if address % BLOCK:
-        running.core.report("misaligned", f"src is at byte {address} of L1, not a multiple of 32")
     return Instruction(
         Pipe.MTE1,
-        [target],
+        [target if written is None else target.replace(mask=written)],
         [source],
         partial(gather.fill, np.frombuffer(padding * (unit // size), dtype)),
         partial(gather.fill, False) if any(padding) else moved,
         junk=[] if undefined is None else [target.replace(mask=undefined)],
-        registers=registers,
     )
 
 

@@ -1,5 +1,7 @@
 """Loads of whole fractals into L0A and L0B, plain and transposed."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from mcore.asc.copies import move
@@ -10,7 +12,7 @@ from mcore.asc.tensors import LocalTensor, Tensor
 from mcore.chip import BLOCK
 from mcore.core.core import running
 from mcore.core.formats import int4
-from mcore.core.fractals import FRACTAL, SIDE
+from mcore.core.fractals import FRACTAL, SIDE, fractals, operand_pitches
 from mcore.core.instruction import Instruction
 from mcore.core.products import nibbles
 from mcore.findings import Fault
@@ -88,13 +90,43 @@ class LoadData2dTransposeParamsV2(Record):
     addr_mode: U8 = 0
 
 
-def _load(dst: Tensor, src: Tensor, first_fractal: int, *axes: _Axis) -> Instruction | None:
+def _load(
+    dst: Tensor, src: Tensor, axes: Sequence[_Axis], start: int, to: int = 0
+) -> Instruction | None:
+    """From byte `start` of the source to byte `to` of the destination."""
     shape, dst_strides, src_strides = zip(*axes)
+    align = 1 if start % BLOCK else None  # The second half of a block needs no check of its own.
     return move(
         Pipe.MTE2 if src.memory == "GM" else Pipe.MTE1,
-        dst.region(shape, dst_strides, dtype=src.dtype.storage),
-        src.region(shape, src_strides, first_fractal * FRACTAL),
+        dst.region(shape, dst_strides, to, dtype=src.dtype.storage),
+        src.region(shape, src_strides, start, align=align),
     )
+
+
+def load_matrix(
+    dst: Tensor, src: Tensor, start: int, pitch: int, rows: int, k: int, k_down: bool
+) -> list[Instruction]:
+    """A window of an NZ matrix in L1, as an operand of `mmad` with that many rows.
+
+    The window starts at byte `start`, and its columns of blocks are `pitch` bytes apart. If
+    `k_down`, its rows are steps along k, so it is transposed on the way.
+    """
+    size, groups = src.dtype.size, fractals(rows)
+    c0, blocks = BLOCK // size, -(-k * size // BLOCK)
+    down, along = operand_pitches(dst.memory, running.core.chip.arch, rows, blocks)
+    depth, across = (blocks, along, c0 * BLOCK), (c0, size, BLOCK)
+    pieces: list[list[_Axis]]
+    if not k_down:
+        pieces = [[(blocks, along, pitch), (groups, down, FRACTAL), (SIDE * c0, size, size)]]
+    elif size > 1:
+        columns = (groups, down, SIDE // c0 * pitch), (SIDE // c0, c0 * BLOCK, pitch)
+        pieces = [[*columns, depth, (c0, BLOCK, size), across]]
+    else:
+        # A block of bytes holds two groups of rows: the even ones go first, then the odd.
+        halves = (groups + 1) // 2, groups // 2
+        pieces = [[(half, 2 * down, pitch), (SIDE, BLOCK, 1), depth, across] for half in halves]
+    loads = [_load(dst, src, axes, start + i * SIDE, i * down) for i, axes in enumerate(pieces)]
+    return [load for load in loads if load]
 
 
 def _check_path(dst: Tensor, src: Tensor, transposes: bool) -> None:
@@ -134,7 +166,7 @@ def load_data(dst: LocalTensor, src: Tensor, params: LoadData2DParams) -> Planne
     elif params.addr_mode and src.memory == "GM":
         pitch = -pitch
     repeats = params.repeat_times, (gap + 1) * FRACTAL, pitch * FRACTAL
-    return _load(dst, src, start, repeats, *within_fractal)
+    return _load(dst, src, [repeats, *within_fractal], start * FRACTAL)
 
 
 @load_data.overload
@@ -149,21 +181,17 @@ def load_2d_v2(dst: LocalTensor, src: Tensor, params: LoadData2DParamsV2) -> Pla
     within("m_step", params.m_step, 0, 255)
     within("k_step", params.k_step, 0, 255)
     size, rows = src.dtype.size, params.m_step * SIDE
-    c0, dst_pitch, src_pitch = (
-        BLOCK // size,
-        params.dst_stride * FRACTAL,
-        params.src_stride * FRACTAL,
-    )
-    start = params.k_start_position * abs(params.src_stride) + params.m_start_position
+    c0 = BLOCK // size
+    dst_pitch, src_pitch = params.dst_stride * FRACTAL, params.src_stride * FRACTAL
+    start = params.k_start_position * abs(src_pitch) + params.m_start_position * FRACTAL
     if not params.if_transpose:
-        return _load(
-            dst, src, start, (params.k_step, dst_pitch, src_pitch), (rows * c0, size, size)
-        )
+        columns = params.k_step, dst_pitch, src_pitch
+        return _load(dst, src, [columns, (rows * c0, size, size)], start)
     if rows % c0 or params.k_step * c0 % SIDE:
         field = "m_step" if rows % c0 else "k_step"
         raise Fault("parameter", f"{field} must be even to transpose {src.dtype}")
     squares = (rows // c0, dst_pitch, c0 * BLOCK), (params.k_step, c0 * BLOCK, src_pitch)
-    return _load(dst, src, start, *squares, (c0, BLOCK, size), (c0, size, BLOCK))
+    return _load(dst, src, [*squares, (c0, BLOCK, size), (c0, size, BLOCK)], start)
 
 
 def _transpose_nibbles(dst: Array, src: Array) -> None:
@@ -191,17 +219,18 @@ def _transpose_squares(
     pitch = params.src_stride * unit * FRACTAL * (-1 if backwards else 1)
     dst_next, src_next = (params.dst_frac_gap + 1) * FRACTAL, (src_frac_gap + 1) * FRACTAL
     repeats = params.repeat_times, (params.dst_gap + 1) * FRACTAL, pitch
+    start = params.start_index * unit * FRACTAL
     if src.dtype is int4:
         located("the target of a transposed int4", dst, "L0B")
         square = [(4, dst_next, FRACTAL), (SIDE, BLOCK, BLOCK), (BLOCK, 1, 1)]
-        plain = _load(dst, src, params.start_index * unit, repeats, *square)
+        plain = _load(dst, src, [repeats, *square], start)
         return plain and plain._replace(op=_transpose_nibbles, flow=_nibble_flow)
     square = {
         1: [(2, dst_next, 16), (16, BLOCK, 1), (2, 16, src_next), (16, 1, BLOCK)],
         2: [(16, BLOCK, 2), (16, 2, BLOCK)],
         4: [(2, dst_next, 8 * BLOCK), (2, 8 * BLOCK, src_next), (8, BLOCK, 4), (8, 4, BLOCK)],
     }[src.dtype.size]
-    return _load(dst, src, params.start_index * unit, repeats, *square)
+    return _load(dst, src, [repeats, *square], start)
 
 
 @instruction

@@ -96,13 +96,15 @@ def random_pixels(height, width, channels, size=2):
 
 
 @st.composite
-def loads(draw, arch):
+def loads(draw, arch, plain):
+    """A `plain` load has a 1x1 filter and no pads, as the loads of a matrix product do."""
     size = draw(st.sampled_from([2, 2, 4, 1]))
-    c0, small = 32 // size, st.integers(1, 3)
+    c0, small = 32 // size, st.integers(1, 1 if plain else 3)
+    side = st.integers(6 if plain else 1, 8)
     channels = draw(st.integers(0, 2)) * c0 + draw(st.sampled_from([0, 0, 4, c0 // 2])) or c0
-    pixels = random_pixels(draw(st.integers(1, 8)), draw(st.integers(1, 8)), channels, size)
+    pixels = random_pixels(draw(side), draw(side), channels, size)
     p = asc.LoadData3DParamsV2(
-        [draw(st.integers(0, 3)) for _ in range(4)],
+        [draw(st.integers(0, 0 if plain else 3)) for _ in range(4)],
         *pixels.shape,
         pad_value=draw(st.sampled_from([0, 0, -7])),
     )
@@ -125,11 +127,12 @@ def loads(draw, arch):
 
 
 @pytest.mark.parametrize("chip", ["a2", "a5"])
-@settings(max_examples=80)
+@pytest.mark.parametrize("plain", [False, True])
+@settings(max_examples=60)
 @given(data=st.data())
-def test_any_window_matches_the_plain_loop(request, chip, data):
+def test_any_window_matches_the_plain_loop(request, chip, plain, data):
     device = request.getfixturevalue(chip)
-    pixels, p, side, window = data.draw(loads(device.chip.arch))
+    pixels, p, side, window = data.draw(loads(device.chip.arch, plain))
     l0, found = run(device, in_l1(pixels), p, side=side)
     assert not found
     zz, (rows, columns) = side == "A2" and chip == "a2", window.shape

@@ -2,8 +2,9 @@
 
 from typing import NamedTuple
 
-from mcore.asc.copies import DataCopyParams, data_copy, move
+from mcore.asc.copies import DataCopyParams, data_copy
 from mcore.asc.cube.fixpipe_params import CFG_NZ, CFG_ROW_MAJOR, FixpipeParamsV220, QuantModes
+from mcore.asc.cube.loads import load_matrix
 from mcore.asc.cube.multiply import MmadParams, mmad
 from mcore.asc.cube.results import fixpipe
 from mcore.asc.cube.staging import InitConstValueParams, Nd2NzParams, copy_nd_to_nz, fill
@@ -16,9 +17,8 @@ from mcore.asc.tensors import GlobalAddress, GlobalTensor, LocalTensor, memory_o
 from mcore.chip import BLOCK, KIB
 from mcore.core.core import running
 from mcore.core.formats import DataType, float32, int8, int32, uint32, uint64
-from mcore.core.fractals import SIDE, fractals, operand_pitches
+from mcore.core.fractals import SIDE
 from mcore.findings import Fault
-from mcore.trace import Pipe
 
 _L1_TILE_BYTES = 64 * KIB
 _CHAINED_FRACTALS = 10
@@ -126,28 +126,7 @@ def to_l0(
     dst: LocalTensor, src: LocalTensor, rows: int, k: int, pitch: int, k_down: bool
 ) -> Planned:
     """An NZ tile of L1 as an operand of `mmad`, which the library does by one 3D load."""
-    size, groups = src.dtype.size, fractals(rows)
-    c0, blocks, pitch = BLOCK // size, -(-k * size // BLOCK), pitch * BLOCK
-    down, along = operand_pitches(dst.memory, running.core.chip.arch, rows, blocks)
-
-    def piece(to: int, start: int, *axes: tuple[int, int, int]) -> Planned:
-        shape, dst_strides, src_strides = zip(*axes)
-        source = src.region(shape, src_strides, start, align=size)
-        return move(Pipe.MTE1, dst.region(shape, dst_strides, to), source)
-
-    if not k_down:
-        return piece(0, 0, (blocks, along, pitch), (groups, down, 512), (SIDE * c0, size, size))
-    depth = (blocks, along, c0 * BLOCK), (c0, size, BLOCK)
-    if size > 1:
-        across = (groups, down, SIDE // c0 * pitch), (SIDE // c0, c0 * BLOCK, pitch)
-        return piece(0, 0, *across, depth[0], (c0, BLOCK, size), depth[1])
-    halves = [
-        piece(
-            i * down, i * SIDE, ((groups + 1 - i) // 2, 2 * down, pitch), (SIDE, BLOCK, 1), *depth
-        )
-        for i in range(2)
-    ]
-    return [half for half in halves if half]  # type: ignore[misc]
+    return [*load_matrix(dst, src, 0, pitch * BLOCK, rows, k, k_down)]
 
 
 del OPERATIONS["matmul_load"]  # It is no part of the language.
