@@ -88,7 +88,7 @@ def _work(row: Row, scalar: bool, operands: list[Walk], width: int, adjacent: bo
         cycles *= 2
     inputs = (src, *others, *[dst] * row.reads_dst, *[src] * scalar)
     accumulates = row.accumulates and dst in _ACCUMULATING_TYPES
-    op = _op(row, dst, inputs, newer)
+    op = _op(row, dst, inputs, scalar, newer)
     # A library routine may share its name with a row of the table.
     if adjacent and src is dst is float16 and row is ROWS.get(row.name):
         op = ON_HALVES[arch].get(row.name, op)
@@ -107,7 +107,7 @@ def _direct(function: Function, arity: int) -> Op:
 
 
 @lru_cache(1024)
-def _op(row: Row, dst: DataType, inputs: tuple[DataType, ...], newer: bool) -> Op:
+def _op(row: Row, dst: DataType, inputs: tuple[DataType, ...], scalar: bool, newer: bool) -> Op:
     function, src = row.function, inputs[0]
     if row.multiplies:
         function = partial(function, multiply=_PRODUCTS.get((newer, dst), np.multiply))
@@ -124,9 +124,10 @@ def _op(row: Row, dst: DataType, inputs: tuple[DataType, ...], newer: bool) -> O
 
         return on_integers
     rounded = conversion(float32, dst) if dst.is_int() else None
+    widened = tuple(each is not float32 for each in inputs[: len(inputs) - scalar])
 
     def on_floats(out: Array, *sources: Array) -> None:
-        values = [*map(widen, sources, inputs)]
+        values = [*map(widen, sources, inputs, _rooms(out.shape, widened))]
         result = values[0] if src is not float32 else np.empty(out.shape, np.float32)
         function(*values, out=result)
         if rounded:
@@ -135,6 +136,12 @@ def _op(row: Row, dst: DataType, inputs: tuple[DataType, ...], newer: bool) -> O
             narrow(result, dst, out)
 
     return on_floats
+
+
+@lru_cache(8)
+def _rooms(shape: tuple[int, ...], widened: tuple[bool, ...]) -> list[Array | None]:
+    """float32 scratch for each tensor that needs it, and None for the others and a scalar."""
+    return [*(np.empty(shape, np.float32) if each else None for each in widened), None]
 
 
 def _flushing(op: Op, dtype: DataType) -> Op:
