@@ -7,7 +7,6 @@ from sys import _getframe
 from mcore.asc.enums import PipeID
 from mcore.asc.fields import I32, U8, U16, Template, within
 from mcore.asc.flags import pipe_barrier, pipe_of
-from mcore.asc.scalar_memory import write_gm_bypass_dcache
 from mcore.asc.tensors import GlobalAddress, GlobalTensor, LocalTensor, as_element
 from mcore.chip import BLOCK
 from mcore.core.core import Core, running
@@ -159,8 +158,10 @@ def _await(
 
 
 def _store(name: str, slot: GlobalAddress, value: int, counted: bool = False) -> None:
+    """The library waits for its own stores, so the kernel may copy to the workspace after them."""
     put = accessor(running.core, _getframe(1), gm_element, name, int32, True, False, counted)
     put(slot.argument, slot.address, as_element(value, int32))
+    pipe_barrier(PipeID.PIPE_ALL)
 
 
 def _cores(is_aiv_only: bool) -> int:
@@ -220,7 +221,7 @@ def init_determine_compute_workspace(gm_workspace: GlobalTensor, ub_workspace: L
     if running.core.kind == AIV:
         slots, counter = _turns(gm_workspace)
         for slot in slots if running.core.index == 0 else ():
-            write_gm_bypass_dcache(slot, 0)
+            _store("init_determine_compute_workspace", slot, 0)
         ub_workspace.set_value(counter, 1)
 
 
@@ -239,8 +240,8 @@ def notify_next_block(gm_workspace: GlobalTensor, ub_workspace: LocalTensor) -> 
         slots, counter = _turns(gm_workspace)
         turn, own = ub_workspace.get_value(counter), running.core.index
         if own + 1 < len(slots):
-            write_gm_bypass_dcache(slots[own], turn)
+            _store("notify_next_block", slots[own], turn)
         else:
             for slot in slots:
-                write_gm_bypass_dcache(slot, 0)
+                _store("notify_next_block", slot, 0)
         ub_workspace.set_value(counter, turn + 1)

@@ -11,7 +11,7 @@ import numpy as np
 from mcore.check.accesses import Accesses
 from mcore.chip import CACHE_LINE
 from mcore.region import Array, Integers
-from mcore.trace import Kind
+from mcore.trace import Kind, Step
 
 END = (1 << 31) - 1
 """The time of the write-back that ends every kernel."""
@@ -19,6 +19,10 @@ END = (1 << 31) - 1
 
 def through_cache(accesses: Accesses) -> Array:
     return accesses.each(lambda step: step.kind in (Kind.CACHED, Kind.POLL))
+
+
+def spins_on_a_stale_line(step: Step) -> bool:
+    return step.kind == Kind.CACHED and step.mode == 1
 
 
 def lines_held(accesses: Accesses, rows: Integers) -> Integers:

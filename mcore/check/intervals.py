@@ -4,6 +4,9 @@ import numpy as np
 
 from mcore.region import Integers
 
+_PIECES_PER_INTERVAL = 16
+_FIRST_GROUP, _GROUP_GROWTH = 8, 8
+
 
 def disjoint(lo: Integers, hi: Integers) -> bool:
     """Whether no two of the intervals overlap."""
@@ -21,6 +24,47 @@ def segments(owner: Integers, start: Integers, end: Integers) -> tuple[Integers,
 
     Pieces with one number cover exactly the same bytes; any other two share none.
     """
-    _, cuts = np.unique(np.concatenate([start, end]), return_inverse=True)
-    first, counts = cuts[: len(start)], cuts[len(start) :] - cuts[: len(start)]
+    _, first, counts = _cut(start, end)
     return np.repeat(owner, counts), spread(first, counts)
+
+
+def few_segments(
+    owner: Integers, start: Integers, end: Integers, kind: Integers
+) -> tuple[Integers, Integers]:
+    """Like `segments`, but with few pieces even where each interval overlaps thousands.
+
+    Owners count from 0 in order of time, and each has a `kind`. Small groups of consecutive owners
+    are cut among themselves first. Of a group's pieces of one kind in one segment, only the first
+    and the last go on to meet other groups. So the same bytes may have several numbers.
+    """
+    owners, numbers, used, group = [], [], 0, _FIRST_GROUP
+    span, kinds = int(end.max()) + 1, int(kind.max()) + 1
+    while group < len(kind) and _cut(start, end)[2].sum() > _PIECES_PER_INTERVAL * len(owner):
+        apart = owner // group * span
+        edges, first, counts = _cut(start + apart, end + apart)
+        owner, segment = np.repeat(owner, counts), spread(first, counts)
+        owners.append(owner)
+        numbers.append(segment + used)
+        used, group = used + len(edges), group * _GROUP_GROWTH
+
+        outer = _first_and_last(segment * kinds + kind[owner], owner)
+        owner, segment = owner[outer], segment[outer]
+        opens = np.flatnonzero(np.append(True, (np.diff(owner) != 0) | (np.diff(segment) != 1)))
+        closes = np.append(opens[1:], len(owner)) - 1
+        owner = owner[opens]
+        start, end = edges[segment[opens]] % span, edges[segment[closes] + 1] % span
+    owner, segment = segments(owner, start, end)
+    return np.concatenate([*owners, owner]), np.concatenate([*numbers, segment + used])
+
+
+def _cut(start: Integers, end: Integers) -> tuple[Integers, Integers, Integers]:
+    """The edges of all segments, and for each interval its first segment and how many it has."""
+    edges, cuts = np.unique(np.concatenate([start, end]), return_inverse=True)
+    return edges, cuts[: len(start)], cuts[len(start) :] - cuts[: len(start)]
+
+
+def _first_and_last(keys: Integers, ranks: Integers) -> Integers:
+    """The positions, in order, of the lowest and the highest rank that each key has."""
+    order = np.lexsort((ranks, keys))
+    changes = np.diff(keys[order], prepend=-1, append=-1) != 0
+    return np.sort(order[changes[:-1] | changes[1:]])

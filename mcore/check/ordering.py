@@ -1,13 +1,14 @@
-"""Happens-before between cores, and the counters of the cross-core flags.
+"""Happens-before between cores, and the cross-core flags that it lets overflow.
 
 Cores exchange no clocks while they run. The k-th wait on a flag always pairs with the k-th set of
 each sender, so the order is worked out afterwards and does not depend on the schedule.
 """
 
 from bisect import bisect_right
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import cache, reduce
 from itertools import accumulate
 from typing import NamedTuple
 
@@ -63,12 +64,10 @@ class Ordering:
     A vector has a row for each actor: that actor's clock, and last its PROGRAM lane.
     """
 
-    def __init__(
-        self, grid: Grid, logs: Sequence[Log], polls: dict[int, list[Event]] | None = None
-    ) -> None:
+    def __init__(self, grid: Grid, logs: Sequence[Log], polls: dict[int, list[Event]]) -> None:
         self.findings: list[Finding] = []
-        self._grid, self._logs = grid, logs
-        waits = sum(isinstance(e, Acquire) for events in (polls or {}).values() for e in events)
+        self._grid, self._logs, self._route = grid, logs, cache(grid.route)
+        waits = sum(isinstance(e, Acquire) for events in polls.values() for e in events)
         if waits * grid.actors > _MAX_ROWS:
             message = f"{waits} waits by polling, among {grid.actors} cores, are too many to check"
             fix = 'launch fewer blocks, or use check="off"'
@@ -82,13 +81,13 @@ class Ordering:
         self._posted: dict[tuple[int, int, range], dict[int, list[_Message]]] = defaultdict(dict)
         self._inbox: dict[tuple[int, int], list[int]] = defaultdict(list)
         self._released: dict[int, _Message] = {}
-        self._posts: Counter[tuple[int, int, int]] = Counter()
+        self._posts: dict[tuple[int, int, int], int] = defaultdict(int)
         self._takes: dict[tuple[int, int], list[Signal]] = defaultdict(list)
 
         running = []
         for actor, log in enumerate(logs):
             events: Sequence[Event] = log.summary.signals
-            if polls and actor in polls:
+            if actor in polls:
                 events = sorted([*events, *polls[actor]], key=lambda event: event.time)
             if events:
                 running.append(self._run(actor, events))
@@ -96,23 +95,28 @@ class Ordering:
         while running and self._begun != before:
             before = self._begun
             running = [run for run in running if next(run, False)]
+        self._table = np.array(self._vectors)
+        del self._vectors
+        self._learnt = {
+            lane: _History(
+                [actor << _TIME_BITS | t for actor, (times, _) in waits.items() for t in times],
+                [vector for _, learnt in waits.values() for vector in learnt],
+            )
+            for lane, waits in self._waits.items()
+        }
 
     def rank(self, actor: Integers, time: Integers) -> Integers:
         """Numbers that, with `time` to break ties, sort accesses in line with happens-before."""
-        return _latest(self._resumed, range(1, len(self._resumed) + 1), actor, time)
+        return _History(self._resumed, range(1, len(self._resumed) + 1)).at(actor, time)
 
     def knows(
         self, actor: Integers, time: Integers, clock: Integers, other: Integers, lane: Integers
     ) -> Integers:
         """How far `other`'s `lane` is known to have got when an access of `actor` starts."""
-        vectors, known = np.stack(self._vectors), np.zeros(len(actor), np.int64)
-        for own_lane, waits in self._waits.items():
-            keys = [a << _TIME_BITS | t for a, (times, _) in waits.items() for t in times]
-            values = [vector for _, learnt in waits.values() for vector in learnt]
-            which = _latest(
-                keys, values, actor, time if own_lane == PROGRAM else clock[:, own_lane]
-            )
-            known = np.maximum(known, vectors[which, other, lane])
+        known = np.zeros(len(actor), np.int64)
+        for own_lane, history in self._learnt.items():
+            vector = history.at(actor, time if own_lane == PROGRAM else clock[:, own_lane])
+            known = np.maximum(known, self._table[vector, other, lane])
         return known
 
     def settle_doubts(self) -> Iterator[Finding]:
@@ -123,7 +127,7 @@ class Ordering:
         if not cases:
             return
         sizes = [len(doubt.cases) for _, doubt in cases]
-        table = np.zeros((sum(sizes), 1 + self._vectors[0].shape[1]), np.int64)
+        table = np.zeros((sum(sizes), 1 + self._table.shape[2]), np.int64)
         for (_, doubt), end in zip(cases, accumulate(sizes)):
             table[end - len(doubt.cases) : end, : doubt.cases.shape[1]] = doubt.cases
         actors, lanes = np.repeat([(actor, doubt.pipe) for actor, doubt in cases], sizes, 0).T
@@ -173,11 +177,12 @@ class Ordering:
 
     def _join(self, messages: list[_Message]) -> int:
         parents = {vector for message in messages for vector in message.vectors}
-        joined = np.max([self._vectors[parent] for parent in parents or [0]], axis=0)
+        joined = reduce(np.maximum, [self._vectors[each] for each in parents], self._vectors[0])
+        joined = joined if parents else joined.copy()
         lanes = joined.shape[1] - 1
-        actors = [message.actor for message in messages]
-        rows = [(*m.clock, *[0] * (lanes - len(m.clock)), m.time) for m in messages]
-        np.maximum.at(joined, actors, np.array(rows, np.int32))
+        for _, actor, clock, time in messages:
+            row = joined[actor]
+            np.maximum(row, (*clock, *[0] * (lanes - len(clock)), time), out=row)
         return self._add(joined, parents)
 
     def _add(self, vector: Array, parents: set[int] | None = None) -> int:
@@ -187,7 +192,7 @@ class Ordering:
 
     def _post(self, actor: int, signal: Signal) -> None:
         flag, mode = signal.step.flag, signal.step.mode
-        senders, receivers = self._grid.route(actor, mode)
+        senders, receivers = self._route(actor, mode)
         self._posts[actor, flag, mode] += 1
         rounds, count = self._posted[flag, mode, senders], self._posts[actor, flag, mode]
         rounds.setdefault(count, []).append(self._message(actor, signal.time, signal.clock))
@@ -211,12 +216,18 @@ class Ordering:
         return bool(self._vectors[vector][receiver, lane] >= time)
 
 
-def _latest(keys: list[int], values: Sequence[int], actor: Integers, time: Integers) -> Integers:
-    """The value at each actor's last key not after `time`, or 0."""
-    order = np.argsort([-1, *keys])
-    known, results = np.array([-1, *keys])[order], np.array([0, *values])[order]
-    at = np.searchsorted(known, actor << _TIME_BITS | time, "right") - 1
-    return np.where(known[at] >> _TIME_BITS == actor, results[at], 0)
+class _History:
+    """A value that each actor changes at some times. A key holds the actor and then the time."""
+
+    def __init__(self, keys: list[int], values: Sequence[int]) -> None:
+        unsorted = np.array([-1, *keys])
+        order = np.argsort(unsorted)
+        self._keys, self._values = unsorted[order], np.array([0, *values])[order]
+
+    def at(self, actor: Integers, time: Integers) -> Integers:
+        """The value at each actor's last key not after `time`, or 0."""
+        at = self._keys.searchsorted(actor << _TIME_BITS | time, "right") - 1
+        return np.where(self._keys[at] >> _TIME_BITS == actor, self._values[at], 0)
 
 
 def _overflow(grid: Grid, actor: int, signal: Signal, receiver: int) -> Finding:
@@ -239,41 +250,3 @@ def needed(logs: Sequence[Log]) -> bool:
         or any(mode == 2 and count > MAX_COUNT for (_, mode), count in summary.balance.items())
         for summary in summaries
     )
-
-
-def unpaired(grid: Grid, logs: Sequence[Log]) -> Iterator[Finding]:
-    """Cross-core sets that no wait has used up when the kernel ends."""
-    delivered: Counter[tuple[int, int]] = Counter()
-    posters: dict[tuple[int, int], tuple[int, int]] = {}
-    rounds: dict[tuple[int, int, range], int] = {}
-    for actor, log in enumerate(logs):
-        for (flag, mode), count in log.summary.balance.items():
-            if mode < 0:
-                continue
-            senders, receivers = grid.route(actor, mode)
-            if (flag, mode, senders) not in rounds:
-                full = min(logs[sender].summary.balance.get((flag, mode), 0) for sender in senders)
-                rounds[flag, mode, senders] = full
-                for receiver in receivers:
-                    delivered[receiver, flag] += full
-                    posters[receiver, flag] = actor, mode
-            if extra := count - rounds[flag, mode, senders]:
-                detail = f"{extra} of its {count} sets are not matched by the other senders"
-                yield _leak(grid, logs, actor, flag, mode, detail)
-    for (receiver, flag), count in delivered.items():
-        if left := count - logs[receiver].summary.balance.get((flag, -1), 0):
-            actor, mode = posters[receiver, flag]
-            detail = f"{grid.core(receiver)} ends with {left} of {count} sets not waited for"
-            yield _leak(grid, logs, actor, flag, mode, detail)
-
-
-def _leak(grid: Grid, logs: Sequence[Log], actor: int, flag: int, mode: int, why: str) -> Finding:
-    posts = (signal.step for signal in reversed(logs[actor].summary.signals))
-    step = next(s for s in posts if (s.kind, s.flag, s.mode) == (Kind.POST, flag, mode))
-    return Finding(
-        "flag",
-        f"cross-core flag {flag} is still set when the kernel ends",
-        (step.site("set"),),
-        why,
-        "balance sets and waits on every core, idle ones included",
-    ).on(grid.core(actor))

@@ -1,12 +1,15 @@
 """Which GM accesses share bytes. Time and memory are linear in the runs of bytes accessed."""
 
-from math import gcd
+from math import gcd, prod
 
 import numpy as np
 
 from mcore.check.accesses import Accesses
-from mcore.check.intervals import disjoint, segments
+from mcore.check.intervals import disjoint, few_segments, segments
 from mcore.region import Array, Integers
+
+Pieces = tuple[Integers, Integers]
+"""For each piece of an access, its owner and its segment."""
 
 _CELLS_PER_RUN = 200
 """Sorting one run costs about as much as painting and counting this many cells."""
@@ -29,7 +32,7 @@ def private(accesses: Accesses, rows: Integers, all_write: bool = False) -> bool
     for region, group in groups:
         length, loops = region.loops()
         cell = gcd(cell, length, *(stride for _, stride in loops))
-        runs += len(group) * int(np.prod([n for n, _ in loops]))
+        runs += len(group) * prod([n for n, _ in loops])
     cells = (int(hi.max()) - base) // cell
     if cells > runs * _CELLS_PER_RUN:
         return disjoint(*accesses.runs(rows)[1:])
@@ -45,7 +48,7 @@ def private(accesses: Accesses, rows: Integers, all_write: bool = False) -> bool
         at = (accesses.lo[group] - base) // cell
         if all_write or accesses.writes[group[0]]:
             windows[at] = True
-            painted += len(group) * int(np.prod(shape))
+            painted += len(group) * prod(shape)
         else:
             reads.append((windows, np.unique(at)))
     if np.count_nonzero(canvas) != painted:
@@ -53,8 +56,8 @@ def private(accesses: Accesses, rows: Integers, all_write: bool = False) -> bool
     return not any(windows[at].any() for windows, at in reads)
 
 
-def pieces(accesses: Accesses, rows: Integers) -> tuple[Integers, Integers]:
-    """Cut accesses into pieces, as `segments` does. Returns each piece's row and segment."""
+def pieces(accesses: Accesses, rows: Integers, kinds: Integers | None = None) -> Pieces:
+    """Cut accesses as `segments` does, or given the rows' `kinds`, as `few_segments` does."""
     # Tiles that are read and written whole, in place or in a ring, need no cutting.
     shapes: dict[object, int] = {}
     shape = np.empty(len(rows), np.int64)
@@ -66,7 +69,10 @@ def pieces(accesses: Accesses, rows: Integers) -> tuple[Integers, Integers]:
     if private(accesses, rows[first], all_write=True):
         return rows, segment
     owner, start, end = accesses.runs(rows)
-    return segments(rows[owner], start, end)
+    if kinds is None:
+        return segments(rows[owner], start, end)
+    owner, segment = few_segments(owner, start, end, kinds)
+    return rows[owner], segment
 
 
 def neighbours(owner: Integers, segment: Integers, pivot: Array, asks: Array) -> Integers:

@@ -1,6 +1,6 @@
 """Conflicting accesses to GM that nothing orders, on one core or between cores."""
 
-from collections.abc import Callable
+from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
@@ -8,10 +8,11 @@ import numpy as np
 from mcore.check import cache, overlap, polling
 from mcore.check.accesses import Accesses
 from mcore.check.intervals import disjoint, segments
-from mcore.check.ordering import PROGRAM, Ordering, Release
+from mcore.check.ordering import PROGRAM, Event, Ordering, Release
+from mcore.check.overlap import Pieces
 from mcore.chip import CACHE_LINE
 from mcore.region import Array, Integers
-from mcore.trace import Kind
+from mcore.trace import Kind, Pipe
 
 _MAX_SOURCES = 128
 """More cores than any chip has. Blocks beyond that run in rounds, and are compared in groups."""
@@ -54,149 +55,183 @@ def suspects(accesses: Accesses, starts: Integers) -> list[Integers]:
 
 
 class _Spans(NamedTuple):
-    """When each row may take effect: from the start of row `begin` until `finish` in `lane`."""
+    """When each row may take effect: from the start of row `begin` until the time `finish`."""
 
     begin: Integers
-    lane: Integers
     finish: Integers
 
 
 def find(accesses: Accesses, ranges: list[Integers]) -> Races:
     """Among the rows of `ranges`, at least one unordered pair for every byte that has any."""
-    cached, polls = cache.through_cache(accesses), accesses.each(lambda step: step.polls)
-    lane = accesses.each(lambda step: step.pipe if step.kind == Kind.WORK else PROGRAM)
-    exact = _Spans(np.arange(len(lane)), lane, accesses.time)
-    held = _Spans(exact.begin.copy(), lane, exact.finish.copy())
-    rows = np.concatenate(ranges)
-    owners, segments, count = [], [], 0
-    for here in ranges:
-        if cached[here].any():
-            owner, segment = _cached_pieces(accesses, here, here[cached[here]], held)
-        else:
-            owner, segment = overlap.pieces(accesses, here)
-        owners.append(owner)
-        segments.append(segment + count)
-        count += int(segment.max()) + 1
-    owner, segment = np.concatenate(owners), np.concatenate(segments)
-    is_line, row = np.divmod(owner, len(lane))
-
-    events = None
-    if polls[rows].any():
-        pieces = is_line == 0
-        events = polling.observed(accesses, polls, row[pieces], segment[pieces], held.finish)
-        # A write that a poll has seen is over, whichever pipe made it.
-        lane[[e.row for each in events.values() for e in each if isinstance(e, Release)]] = PROGRAM
-    ordering = Ordering(accesses.grid, accesses.logs, events)
-
-    place = np.empty(len(lane), np.int64)
-    place[rows[np.lexsort((rows, ordering.rank(accesses.actor[rows], accesses.time[rows])))]] = (
-        np.arange(len(rows))
-    )
-    order = np.argsort(segment * len(rows) + place[row], kind="stable")
-    owner, segment, row, real = owner[order], segment[order], row[order], is_line[order] == 0
-
-    def before(first: Integers, second: Integers, spans: _Spans) -> Array:
-        return _before(accesses, ordering, first, second, spans)
-
-    pairs = _candidates(accesses, owner, segment, row, real, lambda a, b: before(a, b, exact))
-    lines, pairs = np.divmod(pairs, len(lane))
-    pairs = np.where(lines[:, 1:] != 0, pairs[:, ::-1], pairs)
-    whole_line = (lines[:, 0] | lines[:, 1]) != 0
-    a, b = pairs.T
-    one_cache = cached[a] & cached[b] & (accesses.actor[a] == accesses.actor[b])
-    racy = ~(one_cache | before(a, b, held) | before(b, a, held))
-    pairs, whole_line = pairs[racy], whole_line[racy]
-    a, b = pairs.T
-    by_cache = whole_line | before(a, b, exact) | before(b, a, exact)
-    # A poll races with the write that it waits for on purpose.
-    keep = by_cache | ~(polls[a] | polls[b])
-    return Races(pairs[keep], by_cache[keep], whole_line[keep], ordering)
+    return _Search(accesses, ranges).races()
 
 
-def _cached_pieces(
-    accesses: Accesses, rows: Integers, scalars: Integers, held: _Spans
-) -> tuple[Integers, Integers]:
-    """The pieces of `rows`, of which `scalars` use the cache. Their spans in `held` are stretched.
+class _Search:
+    """A piece is owned by its row. A dirty line of the scalar cache also counts as a read of all
+    its bytes for as long as it stays there, owned by its first store plus the number of rows."""
 
-    A dirty line also counts as a read of all its bytes, for as long as it stays in the cache. Such
-    a piece is owned by the line's first store, numbered after all the rows.
-    """
-    stay, stores = cache.residence(accesses, scalars), accesses.writes[scalars]
-    renewed = accesses.each(lambda step: step.kind == Kind.POLL)[scalars]
-    held.begin[scalars] = np.where(renewed, scalars, stay.fill)
-    held.finish[scalars[stores]] = stay.flush_time[stores]
-    dirty = scalars[stores][np.unique(stay.fill[stores], return_index=True)[1]]
-    line = accesses.address[dirty] // CACHE_LINE * CACHE_LINE
-    owner, start, end = accesses.runs(rows)
-    return segments(
-        np.concatenate([rows[owner], dirty + len(accesses.address)]),
-        np.concatenate([start, line]),
-        np.concatenate([end, line + CACHE_LINE]),
-    )
+    def __init__(self, accesses: Accesses, ranges: list[Integers]) -> None:
+        self._accesses, self._rows = accesses, len(accesses.address)
+        self._cached = cache.through_cache(accesses)
+        self._polls = accesses.each(lambda step: step.polls)
+        self._stale = accesses.each(cache.spins_on_a_stale_line)
+        self._by_dma = accesses.each(lambda step: step.kind == Kind.WORK)
+        self._pipe = accesses.each(lambda step: step.pipe)
+        self._lane = np.where(self._by_dma, self._pipe, PROGRAM)
+        """The lane of a clock in which each row finishes."""
+        operations = {"": 0}
+        self._atomic = accesses.each(lambda s: operations.setdefault(s.atomic, len(operations)))
+        """A number for each row's atomic operation, or 0."""
+        self._exact = _Spans(np.arange(self._rows), accesses.time)
+        self._held = _Spans(np.arange(self._rows), accesses.time.copy())
+        """The spans as the scalar cache stretches them."""
 
+        special = self._cached | self._polls
+        parts = [self._every_piece(rows) for rows in ranges if special[rows].any()]
+        self._ordering = Ordering(accesses.grid, accesses.logs, self._seen_by_polls(parts))
+        rank = self._ordering.rank(accesses.actor, accesses.time)
+        self._place = np.argsort(np.argsort(rank, kind="stable"), kind="stable")
+        """Each row's position in an order that respects happens-before."""
+        parts += [self._few_pieces(rows) for rows in ranges if not special[rows].any()]
+        self._pieces = _joined(parts)
 
-def _candidates(
-    accesses: Accesses,
-    owner: Integers,
-    segment: Integers,
-    row: Integers,
-    real: Array,
-    before: Callable[[Integers, Integers], Array],
-) -> Integers:
-    """Pairs of owners such that, if all of them are ordered, so is every conflicting pair."""
-    writes = accesses.writes[row] & real
-    atomic = accesses.each(lambda step: bool(step.atomic))[row]
-    found = [overlap.neighbours(owner, segment, writes & ~atomic, np.ones(len(row), bool))]
-    found += _around_races(row[writes], segment[writes], ~atomic[writes], before)
-    if atomic.any():
-        # Atomics are not ordered among themselves, so a read must be set against each pipe's.
-        mixed = np.isin(segment, np.intersect1d(segment[atomic], segment[~writes]))
-        owner, segment, row = owner[mixed], segment[mixed], row[mixed]
-        atomic, reads = atomic[mixed], ~writes[mixed]
-        source = (
-            accesses.actor[row] % _MAX_SOURCES * 16 + accesses.each(lambda step: step.pipe)[row]
+    def races(self) -> Races:
+        accesses, cached, polls = self._accesses, self._cached, self._polls
+        is_line, pairs = np.divmod(self._candidates(), self._rows)
+        pairs = np.where(is_line[:, 1:] != 0, pairs[:, ::-1], pairs)
+        a, b = pairs.T
+        one_cache = cached[a] & cached[b] & (accesses.actor[a] == accesses.actor[b])
+        racy = ~one_cache & self._unordered(a, b, self._held)
+        pairs, whole_line = pairs[racy], is_line[racy].any(axis=1)
+        a, b = pairs.T
+        stale = self._stale[a] | self._stale[b]
+        by_cache = whole_line | stale | ~self._unordered(a, b, self._exact)
+        # A poll races with the write that it waits for on purpose.
+        keep = by_cache | ~(polls[a] | polls[b])
+        return Races(pairs[keep], by_cache[keep], whole_line[keep], self._ordering)
+
+    def _every_piece(self, rows: Integers) -> Pieces:
+        """The pieces of `rows`, whose spans are stretched if they use the cache."""
+        accesses, scalars = self._accesses, rows[self._cached[rows]]
+        if not len(scalars):
+            return overlap.pieces(accesses, rows)
+        stay, stores = cache.residence(accesses, scalars), accesses.writes[scalars]
+        renewed = accesses.each(lambda step: step.kind == Kind.POLL)[scalars]
+        self._held.begin[scalars] = np.where(renewed, scalars, stay.fill)
+        self._held.finish[scalars[stores]] = stay.flush_time[stores]
+        dirty = scalars[stores][np.unique(stay.fill[stores], return_index=True)[1]]
+        line = accesses.address[dirty] // CACHE_LINE * CACHE_LINE
+        owner, start, end = accesses.runs(rows)
+        return segments(
+            np.concatenate([rows[owner], dirty + self._rows]),
+            np.concatenate([start, line]),
+            np.concatenate([end, line + CACHE_LINE]),
         )
-        for each in np.unique(source[atomic]):
-            found.append(overlap.neighbours(owner, segment, atomic & (source == each), reads))
-    pairs, base = np.concatenate(found), 2 * len(accesses.address)
-    return np.stack(np.divmod(np.unique(pairs[:, 0] * base + pairs[:, 1]), base), axis=1)
+
+    def _few_pieces(self, rows: Integers) -> Pieces:
+        """What is ordered with the first and last of a pipe's like accesses is with all of them."""
+        rows = rows[np.argsort(self._place[rows])]
+        source = self._accesses.actor[rows] * len(Pipe) + self._pipe[rows]
+        action = self._accesses.writes[rows] + self._atomic[rows]
+        return overlap.pieces(self._accesses, rows, source * (action.max() + 1) + action)
+
+    def _seen_by_polls(self, parts: list[Pieces]) -> dict[int, list[Event]]:
+        if not parts or not self._polls.any():
+            return {}
+        owner, segment = _joined(parts)
+        real = owner < self._rows
+        events = polling.observed(
+            self._accesses, self._polls, owner[real], segment[real], self._held.finish
+        )
+        # A write that a poll has seen is over, whichever pipe made it.
+        seen = [event.row for each in events.values() for event in each if type(event) is Release]
+        self._lane[seen] = PROGRAM
+        return events
+
+    def _candidates(self) -> Integers:
+        """Pairs of owners such that, if all of them are ordered, so is every conflicting pair."""
+        owner, segment = self._pieces
+        order = np.argsort(segment * self._rows + self._place[owner % self._rows], kind="stable")
+        owner, segment = owner[order], segment[order]
+        row = owner % self._rows
+        writes = self._accesses.writes[row] & (owner == row)
+        plain = writes & (self._atomic[row] == 0)
+        found = [overlap.neighbours(owner, segment, plain, np.ones(len(row), bool))]
+        found += self._around_races(row[writes], segment[writes], plain[writes])
+        if self._atomic.any():
+            found += self._against_atomics(owner[~plain], segment[~plain])
+        pairs, base = np.concatenate(found), 2 * self._rows
+        return np.stack(np.divmod(np.unique(pairs[:, 0] * base + pairs[:, 1]), base), axis=1)
+
+    def _around_races(self, row: Integers, segment: Integers, plain: Array) -> list[Integers]:
+        """Pair each of a run of unordered stores with the stores just before and after that run.
+
+        The run may prove harmless, and then being ordered with its nearest store is not enough.
+        """
+        racing = (segment[1:] == segment[:-1]) & plain[1:] & plain[:-1]
+        at = np.flatnonzero(racing)
+        racing[at] = ~self._before(row[at], row[at + 1], self._exact)
+        if not racing.any():
+            return []
+        starts = np.flatnonzero(np.append(True, ~racing))
+        sizes = np.diff(starts, append=len(row))
+        members = np.flatnonzero(np.repeat(sizes > 1, sizes))
+        found = []
+        for outside in starts - 1, starts + sizes:
+            other = np.repeat(outside, sizes)[members].clip(0, len(row) - 1)
+            pairs = np.sort(np.stack([members, other], axis=1))
+            found.append(row[pairs[(segment[members] == segment[other]) & (members != other)]])
+        return found
+
+    def _against_atomics(self, owner: Integers, segment: Integers) -> list[Integers]:
+        """Given the pieces that are read or atomic, pair those that do not commute.
+
+        Like atomics need no order among themselves, so the others must be set against each pipe's.
+        """
+        operation = self._atomic[owner % self._rows]
+        changes = (segment[1:] == segment[:-1]) & (operation[1:] != operation[:-1])
+        mixed = np.isin(segment, segment[1:][changes])
+        owner, segment, operation = owner[mixed], segment[mixed], operation[mixed]
+        row = owner % self._rows
+        source = self._accesses.actor[row] % _MAX_SOURCES * len(Pipe) + self._pipe[row]
+        found = []
+        for each in np.unique(operation[operation != 0]):
+            alike = operation == each
+            for pipe in np.unique(source[alike]):
+                found.append(overlap.neighbours(owner, segment, alike & (source == pipe), ~alike))
+        return found
+
+    def _unordered(self, a: Integers, b: Integers, spans: _Spans) -> Array:
+        unordered = ~self._before(a, b, spans)
+        unordered[unordered] = ~self._before(b[unordered], a[unordered], spans)
+        return unordered
+
+    def _before(self, first: Integers, second: Integers, spans: _Spans) -> Array:
+        """Whether each of `first` is certain to finish before its `second` starts."""
+        if not len(first):
+            return np.zeros(0, bool)
+        accesses, begin, lane = self._accesses, spans.begin[second], self._lane[first]
+        actor, time = accesses.actor[second], accesses.time[begin]
+        clock = accesses.clocks[accesses.clock[begin]]
+        # What a stale spin learns comes too late for the line that it fills.
+        waited = time - self._stale[begin]
+        known = self._ordering.knows(actor, waited, clock, accesses.actor[first], lane)
+        # Within a core, auto-sync orders the scalar unit and the copies. Without it, a scalar load
+        # is over before the next instruction is issued, but a store and its write-back are not.
+        auto_sync = np.array([log.summary.rules.auto_sync for log in accesses.logs])[actor]
+        in_program_order = np.where(
+            self._by_dma[first],
+            (lane == PROGRAM) | (auto_sync & ~self._by_dma[second]),
+            auto_sync | ~(accesses.writes[first] & self._by_dma[second]),
+        )
+        own = np.where(in_program_order, time - 1, clock[np.arange(len(lane)), self._pipe[first]])
+        known = np.where(accesses.actor[first] == actor, np.maximum(known, own), known)
+        result: Array = known >= spans.finish[first]
+        return result
 
 
-def _around_races(
-    row: Integers, segment: Integers, plain: Array, before: Callable[[Integers, Integers], Array]
-) -> list[Integers]:
-    """Pair each of a run of unordered stores with the stores just before and after that run.
-
-    The run may prove harmless, and then being ordered with its nearest store is not enough.
-    """
-    racing = (segment[1:] == segment[:-1]) & plain[1:] & plain[:-1]
-    at = np.flatnonzero(racing)
-    racing[at] = ~before(row[at], row[at + 1])
-    if not racing.any():
-        return []
-    starts = np.flatnonzero(np.append(True, ~racing))
-    sizes = np.diff(starts, append=len(row))
-    members = np.flatnonzero(np.repeat(sizes > 1, sizes))
-    found = []
-    for outside in starts - 1, starts + sizes:
-        other = np.repeat(outside, sizes)[members].clip(0, len(row) - 1)
-        pairs = np.sort(np.stack([members, other], axis=1))
-        found.append(row[pairs[(segment[members] == segment[other]) & (members != other)]])
-    return found
-
-
-def _before(
-    accesses: Accesses, ordering: Ordering, first: Integers, second: Integers, spans: _Spans
-) -> Array:
-    """Whether each of `first` is certain to finish before its `second` starts."""
-    begin, lane, actor = spans.begin[second], spans.lane[first], accesses.actor[second]
-    time, clock = accesses.time[begin], accesses.clocks[accesses.clock[begin]]
-    known = ordering.knows(actor, time, clock, accesses.actor[first], lane)
-    # Auto-sync makes the scalar unit wait for its own core's copies.
-    auto_sync = np.array([log.summary.rules.auto_sync for log in accesses.logs])[actor]
-    scalar = accesses.each(lambda step: step.kind != Kind.WORK)[second]
-    in_program_order = (lane == PROGRAM) | (auto_sync & scalar)
-    own = np.where(in_program_order, time - 1, clock[np.arange(len(lane)), lane])
-    known = np.where(accesses.actor[first] == actor, np.maximum(known, own), known)
-    result: Array = known >= spans.finish[first]
-    return result
+def _joined(parts: list[Pieces]) -> Pieces:
+    """The pieces of several ranges, with their segments numbered apart."""
+    bases = accumulate([int(segment.max()) + 1 for _, segment in parts], initial=0)
+    numbers = [segment + base for (_, segment), base in zip(parts, bases)]
+    return np.concatenate([owner for owner, _ in parts]), np.concatenate(numbers)

@@ -17,7 +17,7 @@ class Op:
     flag: object = None
     reads: frozenset = frozenset()
     writes: frozenset = frozenset()
-    atomic: bool = False
+    atomic: str = ""
     line: int = 0
     senders: tuple = ()
     """For a take: the cores whose posts it waits for."""
@@ -47,7 +47,7 @@ def ancestors(node):
 
 
 def conflict(a, b):
-    if a.op.atomic and b.op.atomic:
+    if a.op.atomic and a.op.atomic == b.op.atomic:
         return set()
     shared = a.op.writes & (b.op.reads | b.op.writes) | b.op.writes & a.op.reads
     return {byte for byte in shared if a.core == b.core or byte[0] == "GM"}

@@ -47,9 +47,9 @@ class Writer:
             self.bursts(m, count, length) for m in memories
         )
         text = f"data_copy({dst}, {src}, DataCopyParams({count}, {length}, {src_gap}, {dst_gap}))"
-        atomic = store and self.rng.random() < 0.3
+        atomic = self.rng.choice(["add", "add", "max"]) * (store and self.rng.random() < 0.4)
         if atomic:
-            text = f"set_atomic_add(float32); {text}; set_atomic_none()"
+            text = f"set_atomic_{atomic}(float32); {text}; set_atomic_none()"
         self.emit(text, Op("work", "MTE3" if store else "MTE2", None, reads, writes, atomic))
 
     def vector(self):
@@ -168,8 +168,11 @@ def test_the_checker_agrees_with_brute_force(request, chip, seeds):
 
 @pytest.mark.parametrize("seeds", [range(60, 85), pytest.param(range(600), marks=pytest.mark.soak)])
 @pytest.mark.parametrize(("throng", "glance"), [(0, 0), (2, 1)])
-def test_it_agrees_too_where_accesses_find_their_rivals_by_site(monkeypatch, seeds, throng, glance):
+def test_it_agrees_too_by_the_methods_for_heavy_overlap(monkeypatch, seeds, throng, glance):
     monkeypatch.setattr("mcore.check.rivals._THRONG", throng)
     monkeypatch.setattr("mcore.check.rivals._GLANCE", glance)
+    monkeypatch.setattr("mcore.check.intervals._PIECES_PER_INTERVAL", 0)
+    monkeypatch.setattr("mcore.check.intervals._FIRST_GROUP", 3 + throng)
+    monkeypatch.setattr("mcore.check.intervals._GROUP_GROWTH", 2)
     with mcore.Device() as device:
         assert sum(compare(device, seed) for seed in seeds) > 3

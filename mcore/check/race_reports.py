@@ -1,0 +1,161 @@
+"""Findings for the races on GM: one for each pair of source lines and kind of race."""
+
+from collections.abc import Callable, Iterator, Sequence
+
+import numpy as np
+
+from mcore.check import advice, cache
+from mcore.check.accesses import Accesses
+from mcore.check.races import Races
+from mcore.chip import CACHE_LINE
+from mcore.findings import Finding, ignored
+from mcore.region import Array, Integers, Region
+from mcore.trace import Kind
+
+NamedBytes = tuple[str, int, int]
+"""An argument's name, start and end in GM."""
+
+Replay = Callable[[Integers], dict[int, Array]]
+"""Runs the launch again and returns the data of those of the given rows that it can."""
+
+_KINDS = "pipe-race", "core-race", "cache-line"
+_BY_CACHE = _KINDS.index("cache-line")
+
+
+def describe(
+    accesses: Accesses, found: Races, arguments: Sequence[NamedBytes], replay: Replay
+) -> Iterator[Finding]:
+    a, b = found.pairs.T
+    numbers: dict[object, int] = {}
+    line = accesses.each(
+        lambda step: numbers.setdefault((step.stack[0][:2], ignored(step.stack)), len(numbers))
+    )
+    lines = np.minimum(line[a], line[b]) * len(numbers) + np.maximum(line[a], line[b])
+    kinds = np.where(found.cached, _BY_CACHE, accesses.actor[a] != accesses.actor[b])
+    plain = accesses.each(lambda step: step.stores and not step.atomic)
+    both_write = plain[a] & plain[b] & ~found.cached
+    data = replay(np.unique(found.pairs[both_write])) if both_write.any() else {}
+    # Stores to the same bytes share a line too, but the race is what needs fixing.
+    either_way = np.minimum(a, b) * len(line) + np.maximum(a, b)
+    only_by_cache = ~np.isin(either_way, either_way[~found.cached])
+
+    keys = lines * len(_KINDS) + kinds
+    for key in np.unique(keys):
+        group = np.flatnonzero(keys == key)
+        kind, pairs = _KINDS[kinds[group[0]]], found.pairs[group]
+        example, severity = pairs[0], "error"
+        if kind == "cache-line":
+            if not only_by_cache[group].any():
+                continue
+            message, shared, fix = _cache_line(accesses, example, found.whole_line[group[0]])
+            detail = where(*shared, arguments)
+        else:
+            harmful = (
+                pair
+                for pair, stores in zip(pairs, both_write[group])
+                if not (stores and _equal_bytes(accesses, data, *pair.tolist()))
+            )
+            if (worst := next(harmful, None)) is None:
+                severity = "warning"
+            else:
+                example = worst
+            message, fix = _race(accesses, example)
+            detail = where(*_shared(accesses, example), arguments)
+            detail += _remark(accesses, example, equal=worst is None)
+        cores = tuple(map(accesses.grid.core, np.unique(accesses.actor[pairs]).tolist()))
+        sites = tuple(accesses.site(row) for row in example)
+        yield Finding(kind, message, sites, detail, fix, severity, cores, len(pairs))
+
+
+def where(first: int, last: int, arguments: Sequence[NamedBytes]) -> str:
+    elsewhere = "(a tensor that a list points to)", first, last
+    name, start, _ = next((a for a in arguments if a[1] <= last and first < a[2]), elsewhere)
+    return f"bytes {max(first - start, 0)}..{last - start} of argument {name}"
+
+
+def _race(accesses: Accesses, pair: Integers) -> tuple[str, str]:
+    """The message and the help."""
+    first, second = (accesses.step_of(row) for row in pair)
+    if accesses.actor[pair[0]] == accesses.actor[pair[1]]:
+        message = advice.describe_race(first, first.stores, second, second.stores, "GM")
+        return message, advice.order_pipes(first.pipe, second.pipe)
+    message = (
+        "two cores write the same bytes of GM in no fixed order"
+        if first.stores and second.stores
+        else "one core reads bytes of GM that another writes, in no fixed order"
+    )
+    return message, advice.order_cores((first if first.stores else second).pipe)
+
+
+def _remark(accesses: Accesses, pair: Integers, equal: bool) -> str:
+    first, second = (accesses.step_of(row).atomic for row in pair)
+    if first and second:
+        return f"; atomic {first} and atomic {second} give a result that depends on their order"
+    return "; both write the same values, so the result is right with these inputs" if equal else ""
+
+
+def _cache_line(
+    accesses: Accesses, pair: Integers, whole_line: bool
+) -> tuple[str, tuple[int, int], str]:
+    """The message, the first and last byte at stake, and the help."""
+    first, second = (accesses.step_of(row) for row in pair)
+    if whole_line:
+        start = int(accesses.address[pair[0]]) // CACHE_LINE * CACHE_LINE
+        message = "writing back a line of the scalar cache may undo another write to that line"
+        fix = f"give each core's scalar stores whole {CACHE_LINE}-byte lines, or store from UB"
+        return message, (start, start + CACHE_LINE - 1), fix
+    if cache.spins_on_a_stale_line(first) or cache.spins_on_a_stale_line(second):
+        message = "a loop waits on a line of the scalar cache, and may never see this write"
+        fix = "call data_cache_clean_and_invalid in the loop, or use read_gm_bypass_dcache"
+    elif first.stores and first.kind == Kind.CACHED:
+        message = "a scalar store may still be in the cache when its bytes are next accessed"
+        fix = "call data_cache_clean_and_invalid after the store, before synchronising"
+    else:
+        message = "the scalar cache may hold a stale copy of bytes written since it was filled"
+        fix = "call data_cache_clean_and_invalid after synchronising, before the access"
+    return message, _shared(accesses, pair), fix
+
+
+def _shared(accesses: Accesses, pair: Integers) -> tuple[int, int]:
+    regions = [accesses.region(row) for row in pair]
+    first, second = (
+        region.replace(offset=region.offset + int(accesses.address[row]))
+        for region, row in zip(regions, pair)
+    )
+    shared = first.overlap(second)
+    assert shared is not None
+    return shared
+
+
+def _equal_bytes(accesses: Accesses, data: dict[int, Array], first: int, second: int) -> bool:
+    """Whether two stores agree on every byte that both write."""
+    if first not in data or second not in data:
+        return False
+    rows = first, second
+    regions = [accesses.region(row) for row in rows]
+    addresses = [int(accesses.address[row]) for row in rows]
+    if all(region.dense for region in regions):
+        lo, hi = max(accesses.lo[row] for row in rows), min(accesses.hi[row] for row in rows)
+        ours, theirs = (
+            _image(region, data[row])[lo - accesses.lo[row] : hi - accesses.lo[row]]
+            for row, region in zip(rows, regions)
+        )
+        return ours == theirs
+    alike = regions[0].strided and regions[0].identity() == regions[1].identity()
+    if alike and addresses[0] == addresses[1]:
+        return data[first].tobytes() == data[second].tobytes()
+    places, values = [], []
+    for row, region, address in zip(rows, regions, addresses):
+        chosen = ... if region.mask is None else region.mask
+        at = region.addresses()[chosen].reshape(-1, 1) + np.arange(region.dtype.itemsize)
+        places.append(at.ravel() + address)
+        values.append(np.frombuffer(data[row][chosen].tobytes(), np.uint8))
+    _, in_ours, in_theirs = np.intersect1d(places[0], places[1], return_indices=True)
+    return np.array_equal(values[0][in_ours], values[1][in_theirs])
+
+
+def _image(region: Region, values: Array) -> bytearray:
+    """The bytes from `lo` to `hi` once `values` are stored."""
+    image = bytearray(region.hi - region.lo)
+    region.store(image, values, -region.lo)
+    return image
