@@ -158,17 +158,12 @@ def gm_element(
     _whole_bytes(dtype)
     element = Region("GM", 0, (1,), None, dtype.storage, align=dtype.size)
     kind = Kind.CACHED if cached else Kind.DIRECT
-    step = fresh_poll = stale_poll = _step(core, kind, name, element, writes, counted=counted)
-    waits = Waiting.NO if writes else waiting(step.stack)
-    if waits:
-        fresh_poll = _step(core, Kind.POLL if cached else kind, name, element, False, polls=True)
-        stale_poll = _step(core, kind, name, element, False, polls=waits == Waiting.YES)
+    step = _step(core, kind, name, element, writes, counted=counted)
     gm, size = core.gm, dtype.size
     announce, locate, stamp = core.steps.append, core.addresses.append, core.stamps.append
-    unpack, pack = (
-        dtype.codec.unpack_from,
-        dtype.codec.pack_into if core.options.arithmetic else skip,
-    )
+    poll = None if writes else _poller(core, step)
+    unpack = dtype.codec.unpack_from
+    pack = dtype.codec.pack_into if core.options.arithmetic else skip
 
     def get(argument: Argument, address: int) -> Any:
         if not argument[1] <= address <= argument[2] - size:
@@ -176,16 +171,8 @@ def gm_element(
             return dtype.decode(unpack(POISON * size)[0])
         locate(address)
         value = unpack(gm, address)[0]
-        if waits:
-            now, cache = monotonic_ns(), _polling(core)
-            # A loop's first look comes before its invalidate, and does no harm if it is stale.
-            first = stale_poll.polls and address not in cache.seen
-            poll = fresh_poll if not cached or cache.renews(address) or first else stale_poll
-            announce(poll)
-            if poll.polls:
-                stamp(now)
-            if poll.polls or waits == Waiting.STALE:
-                cache.waited(core, address, value)
+        if poll:
+            poll(address, value)
         else:
             announce(step)
         return dtype.decode(value) if dtype is bfloat16 else value
@@ -204,6 +191,30 @@ def gm_element(
         pack(gm, address, value)
 
     return put if writes else get if core.options.arithmetic else hidden(get)
+
+
+def _poller(core: Core, load: Step) -> Callable[[int, object], None] | None:
+    """What announces a load, given its address and value, if it stands in a loop that may wait."""
+    waits, cached = waiting(load.stack), load.kind is Kind.CACHED
+    if not waits:
+        return None
+    fresh = load.at(load.name, load.stack, kind=Kind.POLL if cached else load.kind, polls=True)
+    stale = load
+    if waits > Waiting.IF_FRESH:
+        stale = load.at(load.name, load.stack, polls=True, mode=int(waits < Waiting.YES))
+
+    def poll(address: int, value: object) -> None:
+        now, cache = monotonic_ns(), _polling(core)
+        renewed = not cached or (waits != Waiting.STALE and cache.renews(address))
+        # A loop's first look comes before its invalidate, and does no harm if it is stale.
+        first = waits == Waiting.YES and address not in cache.seen
+        step = fresh if renewed or first else stale
+        core.steps.append(step)
+        if step.polls:
+            core.stamps.append(now)
+            cache.waited(core, address, value)
+
+    return poll
 
 
 def spinner(core: Core, name: str, counted: bool) -> Callable[[int, Callable[[int], bool]], int]:

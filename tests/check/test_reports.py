@@ -267,3 +267,39 @@ def load_from(x, at):
 def test_a_stray_read_is_worse_than_an_overrun(a2, at, severity):
     found = findings(a2, load_from, 1, np.ones(64, "u1"), at)
     assert kinds(found) == [("out-of-bounds", severity)]
+
+
+@asc.jit
+def two_atomics(y, second: asc.ConstExpr[str], meet: bool):
+    asc.duplicate(ub(), 1.0, 64)
+    sync("V_MTE3")
+    for core, mode in enumerate(["add", second]):
+        if asc.get_block_idx() == core:
+            getattr(asc, f"set_atomic_{mode}")(asc.float32)
+            store(gm(y), ub())
+            asc.set_atomic_none()
+        if meet:
+            asc.sync_all()
+
+
+def test_unlike_atomics_race(a2):
+    assert findings(a2, two_atomics, 2, np.zeros(64, "f4"), "add", False) == []
+    assert findings(a2, two_atomics, 2, np.zeros(64, "f4"), "max", True) == []
+    (finding,) = findings(a2, two_atomics, 2, np.zeros(64, "f4"), "max", False)
+    assert (finding.kind, finding.severity) == ("core-race", "error")
+    assert "atomic add float32 and atomic max float32" in finding.detail
+
+
+@asc.jit
+def keep_event_ids(count):
+    pipe = asc.TPipe()
+    for _ in range(count):
+        pipe.alloc_event_id(asc.HardEvent.V_S)
+
+
+def test_leaked_event_ids_matter_only_once_they_run_out(a2):
+    for _ in range(2):
+        assert findings(a2, keep_event_ids, 1, 8) == []
+    (finding,) = findings(a2, keep_event_ids, 1, 9)
+    assert finding.kind == "flag"
+    assert "alloc_event_id" in source(finding.sites[0])
