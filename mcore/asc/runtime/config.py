@@ -60,8 +60,8 @@ def set_platform(
     check: bool = True,
 ) -> None:
     """Choose the chip for launches outside any `with mcore.Device` block."""
-    defaults.chip = Chip() if soc_version is None else chip_of(soc_version)
     if Backend(backend) == Backend.NPU:
         from mcore.asc.runtime import npu
 
         npu.install()
+    defaults.chip = Chip() if soc_version is None else chip_of(soc_version)

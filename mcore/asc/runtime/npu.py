@@ -1,6 +1,7 @@
 """torch without an NPU: its "npu" tensors stay on the CPU, and `torch_npu` has its usual calls."""
 
 import sys
+import threading
 import time
 from collections.abc import Callable
 from contextlib import nullcontext
@@ -57,11 +58,9 @@ def _on_cpu(value: Any) -> Any:
     return "cpu" if kind == "npu" else value
 
 
-def install() -> None:
-    """Adapt torch, if the program has imported it."""
-    torch: Any = sys.modules.get("torch")
-    if torch is None or hasattr(torch, "npu"):
-        return
+def _redirection(torch: Any) -> Any:
+    """A mode of torch, under which the device "npu" means the CPU."""
+    takes_device = torch.Tensor.to, torch._C._nn._parse_to
 
     class OnCpu(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
         def __torch_function__(
@@ -76,8 +75,42 @@ def install() -> None:
                 args = [_on_cpu(arg) for arg in args]
             return function(*args, **kwargs)
 
-    takes_device = torch.Tensor.to, torch._C._nn._parse_to
-    OnCpu().__enter__()
+    return OnCpu()
+
+
+def _enter_in_threads(mode: Any) -> Callable[..., None]:
+    """torch keeps its modes by thread. Enter `mode` in this thread and in all that start later.
+
+    The result enters it in an older one, and stands for `set_device`.
+    """
+    entered, start = threading.local(), threading.Thread.start
+
+    def enter(device: Any = None) -> None:
+        if not hasattr(entered, "mode"):
+            entered.mode = mode.__enter__()
+
+    def start_in_mode(thread: Any) -> None:
+        run = thread.run
+
+        def run_in_mode() -> None:
+            del thread.run
+            with mode as entered.mode:
+                run()
+
+        thread.run = run_in_mode
+        start(thread)
+
+    threading.Thread.start = start_in_mode  # type: ignore[method-assign, assignment]
+    enter()
+    return enter
+
+
+def install() -> None:
+    """Adapt torch, if the program has imported it."""
+    torch: Any = sys.modules.get("torch")
+    if torch is None or hasattr(torch, "npu"):
+        return
+    set_device = _enter_in_threads(_redirection(torch))
     torch.Tensor.is_npu = True
     torch.Tensor.npu = torch.nn.Module.npu = lambda self, *args, **kwargs: self
     sys.modules["torch.npu"] = vars(torch)["npu"] = _module(
@@ -88,9 +121,10 @@ def install() -> None:
         get_device_name=lambda device=None: current_device().chip.name,
         get_device_properties=_properties,
         config=SimpleNamespace(),
+        set_device=set_device,
         Event=Event,
         **dict.fromkeys(["Stream", "current_stream", "default_stream", "stream", "device"], Stream),
-        **dict.fromkeys(["synchronize", "set_device", "empty_cache", "set_compile_mode"], _nothing),
+        **dict.fromkeys(["synchronize", "empty_cache", "set_compile_mode"], _nothing),
         **dict.fromkeys(["manual_seed", "manual_seed_all"], torch.default_generator.manual_seed),
     )
     torch_npu()
