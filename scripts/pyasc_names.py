@@ -14,7 +14,6 @@ _NO_EFFECT = """
     set_aipp_functions data_cache_preload icache_preload set_mm_layout_transform acl_finalize
     acl_init check_device_handle destroy_stream free_mem reset_device set_device synchronize
     synchronize_device use_model use_npu metrics_prof_start metrics_prof_stop
-    nd_dma_dci
 """
 _OLDER_CHIPS = "mrg_sort4 proposal_concat proposal_extract rp_sort16"
 _NOTES = {

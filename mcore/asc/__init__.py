@@ -4,6 +4,7 @@ import importlib as _importlib
 import typing as _typing
 
 from mcore.asc.allocators import *
+from mcore.asc.arrays import *
 from mcore.asc.compile_time import *
 from mcore.asc.copies import *
 from mcore.asc.cross_core import *

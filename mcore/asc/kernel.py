@@ -1,26 +1,18 @@
 """`jit`, which makes a Python function a kernel, or a function that kernels call."""
 
-import builtins
 import inspect
 import linecache
-import os
 import sys
 from collections.abc import Callable
-from functools import cached_property, partial, update_wrapper
+from functools import partial, update_wrapper
 from importlib import import_module
-from operator import attrgetter, is_
+from operator import attrgetter
 from types import FunctionType, MethodType
 from typing import Any, overload
 
-import numpy as np
-
-from mcore.asc import scalars
-from mcore.asc.compile_time import ConstExpr
-from mcore.asc.rewriting import rewritten
-from mcore.asc.scalars import Scalar, run_time
+from mcore.asc.calls import typing_call
 from mcore.asc.tensors import GlobalAddress
 from mcore.core.core import running
-from mcore.core.formats import bfloat16
 from mcore.core.memory import Pointer
 from mcore.findings import Finding
 from mcore.grid import KernelType
@@ -37,34 +29,10 @@ _OPTIONS = {
     *("ir_multithreading", "opt_level", "print_ir_before_all", "run_passes", "strip_loc"),
     *("verify_sync", "core_num", "stream"),
 }
-_UNTYPED = {bool, int, float, ConstExpr, *np.sctypeDict.values()}
-_CALL_FILE = os.path.join(os.path.dirname(__file__), "<call of a jit function>")
-_CALL = """
-def call({parameters}):
-    if not _jit_running.active:
-        return _jit_self.__wrapped__({arguments})
-{conversions}
-    if _jit_running.core.options.portable:
-        _jit_self._specialise({constants})
-    _jit_result = _jit_body({arguments})
-    return None if _jit_result is None else _jit_returned(_jit_result)
-"""
 
 
 class Return(BaseException):
     """Ends a core's run of the kernel, for a call that in C++ is a macro with a `return`."""
-
-
-def _typed(value: Any) -> Any:
-    return value.value if type(value) is ConstExpr else run_time(value)
-
-
-def _constant(value: Any) -> Any:
-    return value.key if isinstance(value, Scalar) else ConstExpr.unwrap(value)
-
-
-def _returned(value: Any) -> Any:
-    return tuple(map(run_time, value)) if type(value) is tuple else run_time(value)
 
 
 class JitFunction:
@@ -92,11 +60,12 @@ class JitFunction:
             raise TypeError(f"{self.__name__} must name each of its parameters")
         self._names = list(parameters)
         self._positional = function.__code__.co_argcount
-        self.constants = [n for n, p in parameters.items() if "ConstExpr" in str(p.annotation)]
+        self._constants = [n for n, p in parameters.items() if "ConstExpr" in str(p.annotation)]
         # The file may be edited before the first launch.
         linecache.checkcache(function.__code__.co_filename)
-        self.lines = linecache.getlines(function.__code__.co_filename, function.__globals__)
+        self._lines = linecache.getlines(function.__code__.co_filename, function.__globals__)
         self._reach: Snapshot | None = None
+        self._reviewed: list[Finding] | None = None
         self._mentions: set[str] = set()
         self._call: Callable[..., Any] = self._first_call
 
@@ -156,8 +125,7 @@ class JitFunction:
         if "adv" in reach.names and "mcore.asc.adv" not in sys.modules:
             import_module("mcore.asc.adv")
             reach = Snapshot(self)
-        self._reach = reach
-        vars(self).pop("_unportable", None)
+        self._reach, self._reviewed = reach, None
         found = reach.objects.values()
         named = {each.__name__ for each in found if isinstance(each, FunctionType | type)}
         self._mentions = reach.names | named
@@ -165,32 +133,23 @@ class JitFunction:
             if isinstance(each, JitFunction):
                 each._compile()
 
-    @cached_property
-    def _unportable(self) -> list[Finding]:
-        from mcore.asc.portability import findings
+    def _unportable(self, arguments: dict[str, Any]) -> list[Finding]:
+        from mcore.asc import portability
 
-        functions = [f for f in Snapshot(self).objects.values() if isinstance(f, JitFunction)]
-        return [each for f in functions for each in findings(f.__wrapped__, f.lines, f.constants)]
-
-    def _specialise(self, *constants: Any) -> None:
-        """pyasc compiles a function once for its name, with the constants of its first call."""
-        core, code = running.core, self.__wrapped__.__code__
-        first = core.state.setdefault((JitFunction, self.__name__), (code, constants))
-        if first[0] is not code:
-            core.report("portability", f"pyasc would call the other function named {self.__name__}")
-        elif not all(map(is_, first[1], constants)) and repr(first[1]) != repr(constants):
-            message = f"pyasc keeps the ConstExpr arguments of the first call of {self.__name__}"
-            core.report("portability", message, detail=f"they were {first[1]}, and are {constants}")
+        if self._reviewed is None:
+            self._reviewed = [
+                finding
+                for each in Snapshot(self).objects.values()
+                if isinstance(each, JitFunction)
+                for finding in portability.of_code(each.__wrapped__, each._lines, each._constants)
+            ]
+        return self._reviewed + portability.of_arguments(self.__wrapped__, arguments)
 
     def run(self, arguments: dict[str, Any]) -> None:
         core = running.core
         if core.options.portable and core.actor == 0:
-            from mcore.asc import portability
-
-            for finding in self._unportable:
+            for finding in self._unportable(arguments):
                 core.record(finding)
-            if any(type(v) is Pointer and v.dtype is bfloat16 for v in arguments.values()):
-                core.record(portability.at(self.__wrapped__.__code__, 0, "pyasc refuses bfloat16"))
         values = [
             GlobalAddress(v.argument, v.argument.start, v.dtype) if type(v) is Pointer else v
             for v in arguments.values()
@@ -206,47 +165,8 @@ class JitFunction:
         return self._call(*args, **kwargs)
 
     def _compile(self) -> None:
-        """Write a function with the same parameters, which types them and calls the body."""
-        function, parameters = self.__wrapped__, self._signature.parameters.values()
-        bare = [p.replace(annotation=p.empty, default=p.empty) for p in parameters]
-        text = _CALL.format(
-            parameters=str(inspect.Signature(bare))[1:-1],
-            arguments=", ".join(f"{p}={p}" if p.kind == p.KEYWORD_ONLY else p.name for p in bare),
-            constants=", ".join(self.constants),
-            conversions="\n".join(
-                f"    if _jit_type({name}) is not _jit_int: {name} = _jit_constant({name})"
-                if name in self.constants
-                else f"    if _jit_type({name}) in _jit_untyped: {name} = _jit_typed({name})"
-                for name in self._names
-            ),
-        )
-        space: dict[str, Any] = {
-            "_jit_body": self._body(),
-            "_jit_constant": _constant,
-            "_jit_int": int,
-            "_jit_returned": _returned,
-            "_jit_running": running,
-            "_jit_self": self,
-            "_jit_type": type,
-            "_jit_typed": _typed,
-            "_jit_untyped": _UNTYPED,
-        }
-        exec(compile(text, _CALL_FILE, "exec"), space)
-        self._call = call = space["call"]
-        call.__defaults__, call.__kwdefaults__ = function.__defaults__, function.__kwdefaults__
-        call.__qualname__ = function.__qualname__
-
-    def _body(self) -> FunctionType:
-        """The same function, with the language's `range` among its built-in names."""
-        function = self.__wrapped__
-        code, space = rewritten(function, "".join(self.lines)), function.__globals__
-        # A function takes its built-ins from its globals at the moment when it is made.
-        usual = space.get("__builtins__", builtins)
-        space["__builtins__"] = vars(builtins) | {"range": scalars.range}
-        try:
-            return FunctionType(code, space, None, None, function.__closure__)
-        finally:
-            space["__builtins__"] = usual
+        source = "".join(self._lines)
+        self._call = typing_call(self.__wrapped__, self._signature, self._constants, source)
 
 
 @overload

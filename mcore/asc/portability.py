@@ -3,9 +3,13 @@
 import ast
 import builtins
 from collections.abc import Iterator
+from functools import lru_cache
 from types import CodeType, FunctionType, ModuleType
+from typing import Any
 
 from mcore.asc.pyasc_names import PYASC
+from mcore.core.formats import bfloat16
+from mcore.core.memory import Pointer
 from mcore.findings import Finding, Frame, Site
 
 _REFUSED = {
@@ -34,21 +38,40 @@ _RUN_TIME_CALLS = {"get_block_idx", "get_block_num", "get_sub_block_idx", "get_v
 _RUN_TIME_CALLS |= {"ascend_is_aic", "ascend_is_aiv", "get_task_ratio", "iterate", "range"}
 
 
-def at(code: CodeType, line: int, message: str) -> Finding:
-    """A warning at a line of a function, by default its first."""
+def of_code(function: FunctionType, lines: list[str], constants: list[str]) -> list[Finding]:
+    """`lines` are those of the function's file, and `constants` its `ConstExpr` parameters."""
+    code = function.__code__
+    node = _definitions("".join(lines)).get((code.co_name, code.co_firstlineno))
+    return [_at(code, *each) for each in _Review(function, constants).of(node)] if node else []
+
+
+def of_arguments(kernel: FunctionType, arguments: dict[str, Any]) -> list[Finding]:
+    if any(type(value) is Pointer and value.dtype is bfloat16 for value in arguments.values()):
+        return [_at(kernel.__code__, kernel.__code__.co_firstlineno, "pyasc refuses bfloat16")]
+    return []
+
+
+def _at(code: CodeType, line: int, message: str) -> Finding:
     frame = Frame(code.co_filename, line or code.co_firstlineno, code.co_name)
     return Finding("portability", message, (Site((frame,)),))
 
 
-def findings(function: FunctionType, lines: list[str], constants: list[str]) -> list[Finding]:
-    """`lines` are those of the function's file, and `constants` its `ConstExpr` parameters."""
-    code = function.__code__
-    for node in ast.walk(ast.parse("".join(lines))):
-        if not isinstance(node, ast.FunctionDef) or node.name != code.co_name:
-            continue
-        if (node.decorator_list[0] if node.decorator_list else node).lineno == code.co_firstlineno:
-            return [at(code, *each) for each in _Review(function, constants).of(node)]
-    return []
+@lru_cache(maxsize=16)
+def _definitions(source: str) -> dict[tuple[str, int], ast.FunctionDef]:
+    """A file's functions by name and first line, which is that of a decorator if they have one."""
+    return {
+        (node.name, (node.decorator_list[0] if node.decorator_list else node).lineno): node
+        for node in ast.walk(ast.parse(source))
+        if isinstance(node, ast.FunctionDef)
+    }
+
+
+def _children(node: ast.AST) -> list[ast.AST]:
+    """The parts of a node that run. An assignment reads before it binds."""
+    children = [
+        each for each in ast.iter_child_nodes(node) if each is not getattr(node, "annotation", None)
+    ]
+    return children[::-1] if isinstance(node, ast.Assign) else children
 
 
 def _called(node: ast.AST) -> str:
@@ -92,10 +115,11 @@ class _Review:
     def _visit(self, node: ast.AST, nested: bool) -> Iterator[tuple[int, str]]:
         """`nested` says that the node is in a block that is entered at run time."""
         line = getattr(node, "lineno", 0)
-        if what := _REFUSED.get(type(node)) or self._refused(node, nested):
+        if type(node) in _REFUSED:
+            yield line, f"pyasc refuses {_REFUSED[type(node)]}"
+            return
+        if what := self._refused(node, nested):
             yield line, f"pyasc refuses {what}"
-            if type(node) in _REFUSED:
-                return
         match node:
             case ast.For(iter=ast.Call(args=[_, _, ast.UnaryOp(ast.USub())]) as loop):
                 if _called(loop) == "range":
@@ -104,25 +128,29 @@ class _Review:
                 self._bound.add(name)
                 self._vanished.discard(name)
                 self._variables.discard(name)
-            case ast.AnnAssign():
-                node.annotation = ast.Constant(None)
-        head = getattr(node, "test", None) or getattr(node, "iter", None)
-        if isinstance(node, ast.With):
-            head = node.items[0].context_expr
-        block = isinstance(node, ast.stmt) and (isinstance(node, ast.While) or self._varies(head))
-        before, value_varies = set(self._bound), self._varies(getattr(node, "value", None))
-        kept = set(self._variables)
-        # An assignment reads before it binds.
-        children = [*ast.iter_child_nodes(node)]
-        for child in reversed(children) if isinstance(node, ast.Assign) else children:
-            yield from self._visit(child, nested or block)
-            if isinstance(child, ast.Name) and isinstance(child.ctx, ast.Store):
-                grows = isinstance(node, ast.AugAssign) and child.id in kept
-                if block or value_varies or grows:
-                    self._variables.add(child.id)
-        if block:
-            self._vanished |= self._bound - before
-            self._bound = before
+        opens_block, binds_variable = self._opens_block(node), self._binds_variable(node)
+        bound_before = set(self._bound)
+        for child in _children(node):
+            yield from self._visit(child, nested or opens_block)
+            if binds_variable and isinstance(child, ast.Name) and isinstance(child.ctx, ast.Store):
+                self._variables.add(child.id)
+        if opens_block:
+            self._vanished |= self._bound - bound_before
+            self._bound = bound_before
+
+    def _opens_block(self, node: ast.AST) -> bool:
+        """Whether the node's body is entered at run time, rather than unrolled or left out."""
+        match node:
+            case ast.If(test=head) | ast.For(iter=head) | ast.With([ast.withitem(head), *_]):
+                return self._varies(head)
+        return isinstance(node, ast.While)
+
+    def _binds_variable(self, node: ast.AST) -> bool:
+        """Whether a name that the node itself assigns gets a run-time value."""
+        match node:
+            case ast.AugAssign(ast.Name(name)) if name in self._variables:
+                return True
+        return self._opens_block(node) or self._varies(getattr(node, "value", None))
 
     def _refused(self, node: ast.AST, nested: bool) -> str:
         match node:

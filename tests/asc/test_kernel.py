@@ -3,15 +3,10 @@ import pytest
 
 import mcore
 import mcore.asc as asc
+from tests.kit import gm
 
 SCALE = asc.ConstExpr(3)
 ELEMENT = asc.ConstExpr(asc.int16)
-
-
-def tensor(address):
-    result = asc.GlobalTensor()
-    result.set_global_buffer(address)
-    return result
 
 
 @asc.jit
@@ -44,7 +39,7 @@ def semantics(out, n, wide, k: asc.ConstExpr[int]):
     ]
     asc.inline("// nothing to run")
     for i, value in enumerate(values):
-        tensor(out).set_value(i, value)
+        gm(out).set_value(i, value)
 
 
 def test_typed_and_constant_values_follow_their_own_arithmetic(a2):
@@ -94,10 +89,10 @@ def test_a_kernel_that_cannot_go_on_says_why(a2, what, kind, text):
 @asc.jit
 def add_tile(x, y, at):
     a, b = asc.LocalTensorAuto(x.dtype, (8, 1024)), asc.LocalTensorAuto(x.dtype, 8192)
-    asc.data_copy(a, tensor(x + at), 8192)
-    asc.data_copy(b, tensor(y + at), 8192)
+    asc.data_copy(a, gm(x + at), 8192)
+    asc.data_copy(b, gm(y + at), 8192)
     asc.add(a, a, b, 8192)
-    asc.data_copy(tensor(y + at), a, 8192)
+    asc.data_copy(gm(y + at), a, 8192)
 
 
 @asc.jit

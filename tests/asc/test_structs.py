@@ -5,6 +5,7 @@ import pytest
 
 import mcore
 import mcore.asc as asc
+from tests.kit import gm
 
 
 class Tile(asc.Struct):
@@ -20,8 +21,7 @@ class Tiling(asc.Struct):
 
 @asc.jit
 def read(out, tiling, index):
-    result = asc.GlobalTensor()
-    result.set_global_buffer(out + 16 * asc.get_block_idx())
+    result = gm(out + 16 * asc.get_block_idx())
     tiling.total += asc.get_block_idx()
     tiling.tile.length = 260
     local = asc.array(asc.int32, 3)

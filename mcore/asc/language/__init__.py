@@ -6,9 +6,9 @@ from types import ModuleType, SimpleNamespace
 from typing import Any
 
 import mcore.asc
+from mcore.asc.arrays import Array
 from mcore.asc.compile_time import Property
 from mcore.asc.scalars import Scalar
-from mcore.asc.structs import Array
 from mcore.core import formats
 
 _MODULES = {
