@@ -46,6 +46,7 @@ __global__ __aicore__ void bugs(__gm__ float* x, __gm__ float* absent, int zero)
     case 16: gm.SetGlobalBuffer(absent), gm.SetValue(0, 1); break;  // null tensor
     case 17: std::vector<int>().at(zero); break;  // exception
     case 18: throw zero;  // thrown
+    case 19: LoadData3DParamsV2<half>().padList = {1, 2, 3, 4, 5}; break;  // long list
     case 100: for (;;) {}  // endless
     case 101: gm.SetValue(64, 1); break;  // mcore: ignore[out-of-bounds]
     }

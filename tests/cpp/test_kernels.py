@@ -7,7 +7,7 @@ import pytest
 import mcore
 import mcore.asc as asc
 from mcore import cpp
-from tests.kit import findings
+from tests.kit import findings, kinds
 
 HERE = Path(__file__).parent
 X = np.random.default_rng(0).standard_normal(128).astype(np.float32)
@@ -167,6 +167,20 @@ def test_the_kernel_type_can_be_overridden(a2, add):
         a2.launch(add, 1, X, X, X.copy(), Tiling(1, 16), kernel_type=asc.KernelType.AIC_ONLY)
 
 
+def test_the_950s_flexible_operands_are_refused_only_if_they_run(a5, tmp_path):
+    (tmp_path / "k.cpp").write_text("""
+        using namespace AscendC;
+        constexpr BinaryConfig FIRST = {0};
+        __global__ void k(int form) {
+            LocalTensor<float> t(TPosition::VECCALC, 0, 64);
+            if (form == 0) Adds(t, t, 1.0f, 64);
+            if (form == 1) Adds(t, t, t[8], 64);
+            if (form == 2) Adds<BinaryDefaultType, true, FIRST>(t, 1.0f, t, 64);
+        }""")
+    kernel, refused = cpp.load(tmp_path / "k.cpp", chip=a5.chip), [("unsupported", "error")]
+    assert [kinds(findings(a5, kernel, 1, form)) for form in range(3)] == [[], refused, refused]
+
+
 def lines_marked(mark):
     lines = (HERE / "bugs.cpp").read_text().splitlines()
     return {number for number, line in enumerate(lines, 1) if line.endswith(f"// {mark}")}
@@ -196,6 +210,7 @@ BUGS = [
     ("null tensor", "out-of-bounds", "unset, null or not in GM"),
     ("exception", "crash", "uncaught C++ exception: vector::_M_range_check"),
     ("thrown", "crash", "uncaught C++ exception"),
+    ("long list", "parameter", "holds only 4 items"),
 ]
 
 

@@ -29,6 +29,8 @@ private:
 
 namespace mcore {
 
+[[noreturn]] void fail(const char* kind, const char* format, ...);
+
 template <class T>
 constexpr bool is_float = std::is_floating_point_v<T> || std::is_same_v<T, half> ||
                           std::is_same_v<T, bfloat16_t>;
@@ -108,6 +110,7 @@ struct Array {
     T items[N] = {};
     Array() = default;
     constexpr Array(std::initializer_list<T> from) {
+        if (from.size() > N) fail("parameter", "an array field holds only %zu items", N);
         for (size_t i = 0; i < from.size(); ++i) items[i] = from.begin()[i];
     }
     template <class U>
@@ -193,7 +196,6 @@ bool on_core();
 int64_t argument_at(const void* address);
 uint64_t ub_address(int64_t offset);
 void read_gm(void* to, const void* from, size_t bytes);
-[[noreturn]] void fail(const char* kind, const char* format, ...);
 
 }  // namespace mcore
 

@@ -66,4 +66,21 @@ void MrgSort(mcore::In dst, const MrgSortSrcList<T>& lists, const uint16_t lengt
 template <class T>
 void Concat(LocalTensor<T>& dst, MCORE_SRC, mcore::In, int64_t) { dst = src; }
 
+// The 950's forms that take a `BinaryConfig`, or a tensor in place of a scalar. Sources have them
+// in branches that are never taken, so they are declared, and refused only if they run.
+#if __NPU_ARCH__ == 3510
+struct BinaryDefaultType {};
+struct BinaryConfig { int8_t scalarTensorIndex = 1; };
+#define MCORE_REFUSED(name, ...) \
+    void name(__VA_ARGS__) { mcore::fail("unsupported", "this form of " #name " is not emulated"); }
+#define MCORE_FLEXIBLE(name)                                                         \
+    template <class, bool, const BinaryConfig&> MCORE_REFUSED(name, ...)             \
+    template <class, class, bool, const BinaryConfig&> MCORE_REFUSED(name, ...)      \
+    template <class...> MCORE_REFUSED(name, mcore::In, mcore::In, mcore::In, ...)
+MCORE_FLEXIBLE(Adds) MCORE_FLEXIBLE(Subs) MCORE_FLEXIBLE(Muls) MCORE_FLEXIBLE(Divs)
+MCORE_FLEXIBLE(Maxs) MCORE_FLEXIBLE(Mins) MCORE_FLEXIBLE(Ands) MCORE_FLEXIBLE(Ors)
+MCORE_FLEXIBLE(Compares) MCORE_FLEXIBLE(ShiftLeft) MCORE_FLEXIBLE(ShiftRight)
+template <class, class, const BinaryConfig&> MCORE_REFUSED(Select, ...)
+#endif
+
 }  // namespace AscendC
