@@ -15,7 +15,9 @@ _SYSTEM = " 3\n", " 3 4\n"
 _QUALIFIER = r"\b__(?:global|vector|cube)__\b|\b__mix__\s*\([^()]*\)"
 _HEAD = re.compile(rf"(?:{_QUALIFIER})(?:{_QUALIFIER}|__attribute__\s*\(\(.*?\)\)|[\s\w:])*\(")
 _DECLARED = re.compile(r'"mcore type", *"(.*?)", *"\s*(?:\w+::)*KERNEL_TYPE_(\w+)\s*"')
-_CUBE_WORK = re.compile(r"\b(?:Mmad|LoadData|Fixpipe)\w*\s*[<(]|Position::(?:[ABC][12]|CO1)\b")
+_CUBE_WORK = re.compile(
+    r"\b(?:Mmad|LoadData|Fixpipe)(?!\w*Param)\w*\s*[<(]|Position::(?:[ABC][12]|CO1)\b"
+)
 _VECTOR_WORK = re.compile(r"Position::(?:VEC\w+|LCM)\b|Hardware::UB\b")
 _MIXES = {"1,2": "MIX_AIC_1_2", "1,1": "MIX_AIC_1_1", "1,0": "MIX_AIC_1_0", "0,1": "MIX_AIV_1_0"}
 _STRUCT = r"\b(?:struct|class)\s+(?:(?:alignas|__attribute__)\s*\(.*?\)+\s*)?(\w+)[^;{}()]*\{"

@@ -110,6 +110,7 @@ def source(text):
         ("__cube__ __global__ void k() {}", "AIC_ONLY"),
         ("__global__ __mix__(1, 1) void k() {}", "MIX_AIC_1_1"),
         ("__global__ void k() { Mmad(c, a, b, p); }", "AIC_ONLY"),
+        ("__global__ void k() { MmadParams(1, 1, 1); }", "AIV_ONLY"),
         ("__global__ void k() { Mmad(c, a, b, p); TBuf<TPosition::VECCALC> t; }", "MIX_AIC_1_2"),
         ('__global__ void k() { sizeof("mcore type", "7", "KERNEL_TYPE_AIC_ONLY"); }', "AIC_ONLY"),
         ('__global__ void k() { sizeof("mcore type", "8", "KERNEL_TYPE_AIC_ONLY"); }', "AIV_ONLY"),
