@@ -79,7 +79,7 @@ def price(teams: list[Team], traffic: Traffic, chip: Chip, timing: Timing) -> li
         busy *= np.maximum(nodes[:, COUNT] * (role == RUN), 1)
         moves = np.flatnonzero(role == MOVE)
         # Loads into L1 slow down in proportion to the time for which MTE1 reads it.
-        if reading := busy @ (nodes[:, PIPE] == Pipe.MTE1):
+        if reading := busy[nodes[:, PIPE] == Pipe.MTE1].sum():
             fills = moves[nodes[moves, PIPE] == Pipe.MTE2]
             busy[fills] *= 1 + timing.l1_contention * min(reading / max(busy[fills].sum(), 1), 1)
         # The scalar unit does nothing else until its access is over.

@@ -1,6 +1,8 @@
 """From the logs of a launch to its schedule on the chip."""
 
+from collections.abc import Iterator
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -40,10 +42,11 @@ class Estimate:
         self.costs = costs.price(self.teams, self.traffic, chip, timing)
         self.timelines = schedule.simulate(self.teams, self.costs, accesses.grid, chip, timing)
 
-    @cached_property
-    def cores_of_moves(self) -> Array:
-        """For each entry of `traffic`, how many cores it stands for."""
-        return np.concatenate([np.full(t.rows.shape[1], len(t.cores)) for t in self.teams])
+    def total(self, per_core: Array) -> float:
+        """The sum over all cores of something that has an entry for each move, as `traffic` has."""
+        cores = np.concatenate([np.full(t.rows.shape[1], len(t.cores)) for t in self.teams])
+        # A dot product would wake BLAS's threads, which takes longer than all the rest.
+        return float((per_core * cores).sum())
 
     def slices(self, team: int) -> tuple[Array, Array]:
         """When each node starts and ends, less the time in which it overlaps earlier ones."""
@@ -75,11 +78,16 @@ class Estimate:
         return tables
 
     @cached_property
-    def critical_path(self) -> list[tuple[int, int, float, bool]]:
-        """Backwards from the end: a team, a node, the time that it adds, and whether that time is
-        spent issuing it rather than in it."""
+    def critical_path(self) -> list[Array]:
+        """For each team two rows: the time that each node adds, and that issuing it adds."""
+        spent = [np.zeros((2, len(team.nodes))) for team in self.teams]
+        for team, node, time, issuing in self._walk_back():
+            spent[team][issuing, node] += time
+        return spent
+
+    def _walk_back(self) -> Iterator[tuple[int, int, float, int]]:
+        """From the end: a team, a node, a time, and 1 if that goes to issuing the node."""
         tables = {}
-        path: list[tuple[int, int, float, bool]] = []
         team, node, now = self.slowest, len(self.teams[self.slowest].nodes) - 1, self.time
         while node >= 0:
             if team not in tables:
@@ -95,23 +103,22 @@ class Estimate:
                 cause = team, sources[node]
             if cause and now > start + _TIE:
                 reached = min(float(self.timelines[cause[0]].end[cause[1]]), now)
-                path.append((team, node, now - reached, False))
+                yield team, node, now - reached, 0
                 (team, node), now = cause, reached
                 continue
             if role == BEGIN and before < 0:
                 start = 0.0
-            path.append((team, node, max(now - start, 0), False))
+            yield team, node, max(now - start, 0), 0
             now = min(now, start)
             if before >= 0 and ends[before] >= now - _TIE:
                 node = before
             elif (anchor := anchors[node]) >= 0:
-                path.append((team, node, max(now - ends[anchor], 0), True))
+                yield team, node, max(now - ends[anchor], 0), 1
                 node, now = anchor, min(now, ends[anchor])
             else:
                 break
-        return path
 
-    def _lists(self, team: int) -> list[list]:  # type: ignore[type-arg]
+    def _lists(self, team: int) -> list[list[Any]]:
         nodes, (start, end, _) = self.teams[team].nodes, self.timelines[team]
         on_scalar = np.where(nodes[:, PIPE] == Pipe.S, np.arange(len(nodes)), -1)
         anchors = np.concatenate([[-1], np.maximum.accumulate(on_scalar)[:-1]])

@@ -57,21 +57,34 @@ def replay(
     first = np.searchsorted(keys, needed)
     counts = np.searchsorted(keys, needed, "right") - first
     access = np.repeat(np.arange(len(base)), counts)
-    touches = list(
-        zip((base[access] + offsets[spread(first, counts)]).tolist(), stores[access].tolist())
-    )
-
-    cache: OrderedDict[int, bool] = OrderedDict()
-    room = capacity // period
-    for _ in range(1 + warm):
-        events = _run(cache, touches, room)
+    lines, stores = base[access] + offsets[spread(first, counts)], stores[access]
+    runs = 1 + warm
+    events = _events(np.tile(lines, runs), np.tile(stores, runs), capacity // period)
+    events = events[len(events) - len(lines) :]
     return Touches(access, events > 0, events > 1)
 
 
-def _run(cache: OrderedDict[int, bool], touches: list[tuple[int, bool]], room: int) -> Array:
+def _events(lines: Integers, stores: Array, room: int) -> Array:
     """For each touch 0 if it hits, 1 if it misses, and 2 if it also evicts a written line."""
-    events, pop, evict = bytearray(len(touches)), cache.pop, cache.popitem
-    for at, (line, store) in enumerate(touches):
+    events, order = np.zeros(len(lines), np.uint8), np.argsort(lines, kind="stable")
+    again = np.diff(lines[order]) == 0
+    distinct = len(lines) - np.count_nonzero(again)
+    if distinct > room and np.diff(order)[again].max(initial=0) > room:
+        return _events_in_turn(lines, stores, room)
+    # No line is evicted before its last touch, so lines leave in the order of those touches.
+    opens = np.flatnonzero(np.append(True, ~again)[: len(lines)])
+    events[order[opens]] = 1
+    if distinct > room:
+        dirty = np.logical_or.reduceat(stores[order], opens)
+        leaving = np.argsort(order[np.append(opens[1:], len(lines)) - 1])
+        events[np.flatnonzero(events)[room:]] += dirty[leaving[: distinct - room]]
+    return events
+
+
+def _events_in_turn(lines: Integers, stores: Array, room: int) -> Array:
+    cache: OrderedDict[int, bool] = OrderedDict()
+    events, pop, evict = bytearray(len(lines)), cache.pop, cache.popitem
+    for at, (line, store) in enumerate(zip(lines.tolist(), stores.tolist())):
         dirty = pop(line, None)
         cache[line] = store or bool(dirty)
         if dirty is None:

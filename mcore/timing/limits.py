@@ -34,50 +34,75 @@ def limit(estimate: Estimate) -> Limit:
 
     Except for the launch's own, a share is of the time after the launch.
     """
-    time, running = estimate.time, max(estimate.time - estimate.begin, 1)
-    if estimate.begin > time / 2:
-        return Limit(
-            "launch",
-            f"Limited by the launch, which takes {estimate.begin / time:.0%} of the time: "
-            "the kernel is too short to gain from more cores.",
-        )
-    shared = {
-        "HBM": sum(float(c.hbm.sum() + c.eviction.sum()) for c in estimate.costs),
-        "L2": sum(float(c.l2.sum()) for c in estimate.costs),
-    }
-    memory = max(shared, key=shared.__getitem__)
-    if shared[memory] > _SATURATED * running:
-        used = min(shared[memory] / running, 1)
-        return Limit(
-            memory,
-            f"Limited by {memory} bandwidth, which is in use {used:.0%} "
-            f"of the time: more cores will not help, only {_relief(estimate)}.",
-        )
+    running = max(estimate.time - estimate.begin, 1)
+    if found := _launch(estimate) or _shared_memory(estimate, running):
+        return found
     # The team that holds the others up is not always the last to finish.
-    on_path = np.zeros(len(estimate.teams))
-    waits = 0.0
-    for team, node, spent, _ in estimate.critical_path:
-        on_path[team] += spent
-        waits += spent * (estimate.teams[team].nodes[node, ROLE] == TAKE)
+    on_path = np.array([spent.sum() for spent in estimate.critical_path])
     team = int(on_path.argmax())
-    if waits > _NOTABLE * running:
-        return Limit(
-            "sync",
-            f"Limited by cross-core flags, whose delay takes {waits / running:.0%} of the time: "
-            "synchronise less often.",
-        )
-    kind = estimate.teams[team].kind
-    peers = [i for i, each in enumerate(estimate.teams) if each.kind == kind]
+    return (
+        _flags(estimate, running)
+        or _imbalance(estimate, team)
+        or _pipes(estimate, running, team, alone=on_path[team] >= _SATURATED * estimate.time)
+    )
+
+
+def _launch(estimate: Estimate) -> Limit | None:
+    share = estimate.begin / estimate.time if estimate.time else 0
+    if share <= 0.5:
+        return None
+    return Limit(
+        "launch",
+        f"Limited by the launch, which takes {share:.0%} of the time: "
+        "the kernel is too short to gain from more cores.",
+    )
+
+
+def _shared_memory(estimate: Estimate, running: float) -> Limit | None:
+    shares = {
+        "HBM": sum(float(c.hbm.sum() + c.eviction.sum()) for c in estimate.costs) / running,
+        "L2": sum(float(c.l2.sum()) for c in estimate.costs) / running,
+    }
+    memory = max(shares, key=shares.__getitem__)
+    if shares[memory] <= _SATURATED:
+        return None
+    return Limit(
+        memory,
+        f"Limited by {memory} bandwidth, which is in use {min(shares[memory], 1):.0%} "
+        f"of the time: more cores will not help, only {_relief(estimate)}.",
+    )
+
+
+def _flags(estimate: Estimate, running: float) -> Limit | None:
+    paths = zip(estimate.teams, estimate.critical_path)
+    share = sum(spent[:, team.nodes[:, ROLE] == TAKE].sum() for team, spent in paths) / running
+    if share <= _NOTABLE:
+        return None
+    return Limit(
+        "sync",
+        f"Limited by cross-core flags, whose delay takes {share:.0%} of the time: "
+        "synchronise less often.",
+    )
+
+
+def _imbalance(estimate: Estimate, index: int) -> Limit | None:
+    teams = estimate.teams
+    peers = [i for i, each in enumerate(teams) if each.kind == teams[index].kind]
     loads = [float(estimate.busy[i].max()) for i in peers]
-    mean = float(np.average(loads, weights=[len(estimate.teams[i].cores) for i in peers]))
-    if mean < (1 - _NOTABLE) * max(loads):
-        heaviest = name_cores(estimate.teams[peers[loads.index(max(loads))]].cores)
-        return Limit(
-            "imbalance",
-            f"Limited by uneven work: the load on {heaviest} is {max(loads) / mean:.1f} times "
-            "the mean.",
-        )
-    busy = estimate.busy[team]
+    mean = float(np.average(loads, weights=[len(teams[i].cores) for i in peers]))
+    if mean >= (1 - _NOTABLE) * max(loads):
+        return None
+    heaviest = name_cores(teams[peers[loads.index(max(loads))]].cores)
+    return Limit(
+        "imbalance",
+        f"Limited by uneven work: the load on {heaviest} is {max(loads) / mean:.1f} times "
+        "the mean.",
+    )
+
+
+def _pipes(estimate: Estimate, running: float, team: int, alone: bool) -> Limit:
+    """`alone` says that nearly all of the critical path is this team's."""
+    busy, kind = estimate.busy[team], estimate.teams[team].kind
     pipe = Pipe(int(busy.argmax()))
     name, subject, advice = _WORK[pipe]
     share = f"{pipe.name} is busy {busy[pipe] / running:.0%} of the time"
@@ -85,7 +110,7 @@ def limit(estimate: Estimate) -> Limit:
         return Limit(
             name, f"Limited by {subject}: {share}; {_why(estimate, team, pipe) or advice}."
         )
-    if on_path[team] < _SATURATED * time and len(estimate.teams) > len(peers):
+    if not alone and any(each.kind != kind for each in estimate.teams):
         partners = "vector" if kind == AIC else "cube"
         return Limit(
             "hand-over",
@@ -100,8 +125,8 @@ def limit(estimate: Estimate) -> Limit:
 
 
 def _relief(estimate: Estimate) -> str:
-    traffic, cores = estimate.traffic, estimate.cores_of_moves
-    if traffic.straddles @ cores > _NOTABLE * (traffic.requests @ cores):
+    traffic = estimate.traffic
+    if estimate.total(traffic.straddles) > _NOTABLE * estimate.total(traffic.requests):
         return f"aligning the bursts to {estimate.timing.line_bytes} bytes"
     return "moving fewer bytes"
 

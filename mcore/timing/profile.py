@@ -5,13 +5,15 @@ from functools import cached_property
 from os import PathLike
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from mcore.chip import format_bytes
 from mcore.findings import NOWHERE, Site
 from mcore.grid import CoreId
 from mcore.timing import limits
 from mcore.timing.estimate import Estimate
 from mcore.timing.parameters import Timing
-from mcore.timing.program import BEGIN, OPERATION, PIPE, ROLE
+from mcore.timing.program import OPERATION, PIPE
 from mcore.trace import Kind, Pipe
 
 _SHOWN_LINES = 6
@@ -79,15 +81,15 @@ class Profile:
     def bytes(self) -> Bytes:
         accesses, traffic = self._estimate.accesses, self._estimate.traffic
         size = accesses.each(lambda step: step.gm.nbytes * (not step.polls) if step.gm else 0)
-        hbm = [each @ self._estimate.cores_of_moves for each in traffic[-2:]]
+        hbm = map(self._estimate.total, (traffic.hbm_read, traffic.hbm_written))
         return Bytes(*map(int, (size @ ~accesses.writes, size @ accesses.writes, *hbm)))
 
     @cached_property
     def l2_hit_rate(self) -> float:
         """The share of the bytes read that L2 held."""
-        traffic = self._estimate.traffic
-        read = traffic.nbytes * (1 - traffic.stores) * self._estimate.cores_of_moves
-        return float(read @ (1 - traffic.misses) / max(read.sum(), 1))
+        traffic, total = self._estimate.traffic, self._estimate.total
+        read = traffic.nbytes * (1 - traffic.stores)
+        return total(read * (1 - traffic.misses)) / max(total(read), 1)
 
     @cached_property
     def peak_bytes(self) -> dict[str, int]:
@@ -100,20 +102,19 @@ class Profile:
     @cached_property
     def critical_path(self) -> list[Line]:
         """The lines whose time adds up to `time_us` less the launch, the longest first."""
-        estimate, spent = self._estimate, defaultdict[tuple[int, int, int], float](float)
-        nodes = [team.nodes[:, [OPERATION, PIPE, ROLE]].tolist() for team in estimate.teams]
-        for team, node, time, issuing in estimate.critical_path:
-            operation, pipe, role = nodes[team][node]
-            if role != BEGIN or node:
-                spent[team, operation, Pipe.S if issuing else pipe] += time
         lines: dict[tuple[Any, ...], Line] = {}
-        for (team, index, pipe), time in spent.items():
-            each, core = estimate.teams[team].operations[index], estimate.teams[team].cores[0]
-            site = Site(each.stack, Pipe(pipe).name, instruction=each.name).on(core)
-            key = each.stack[0], pipe, each.name, core.kind
-            site, before = lines.get(key, (site, 0))
-            lines[key] = Line(site, before + time / 1000)
-        return sorted([line for line in lines.values() if line.time_us], key=lambda x: -x.time_us)
+        for team, (inside, issuing) in zip(self._estimate.teams, self._estimate.critical_path):
+            # The first node is the launch.
+            slots, size = team.nodes[1:, OPERATION] * len(Pipe), len(team.operations) * len(Pipe)
+            spent = np.bincount(slots + team.nodes[1:, PIPE], inside[1:], size)
+            spent += np.bincount(slots + Pipe.S, issuing[1:], size)
+            for slot in np.flatnonzero(spent).tolist():
+                each, pipe = team.operations[slot // len(Pipe)], Pipe(slot % len(Pipe))
+                site = Site(each.stack, pipe.name, instruction=each.name).on(team.cores[0])
+                key = each.stack[0], pipe, each.name, team.kind
+                site, before = lines.get(key, (site, 0))
+                lines[key] = Line(site, before + float(spent[slot]) / 1000)
+        return sorted(lines.values(), key=lambda line: -line.time_us)
 
     @cached_property
     def _limit(self) -> limits.Limit:

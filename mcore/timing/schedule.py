@@ -5,9 +5,9 @@ Transfers are then granted in order of time, because all the cores share L2 and 
 """
 
 from collections import defaultdict
-from collections.abc import Iterator
-from heapq import heappop, heappush
-from typing import NamedTuple
+from collections.abc import Iterator, Sequence
+from heapq import heappop, heappush, heappushpop
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -51,6 +51,11 @@ def simulate(
     teams: list[Team], costs: list[Costs], grid: Grid, chip: Chip, timing: Timing
 ) -> list[Timeline]:
     return _Simulation(teams, costs, grid, chip, timing).run()
+
+
+def _rows(columns: Sequence[Array], chosen: Array) -> Iterator[Any]:
+    at = np.flatnonzero(chosen)
+    return zip(*[column[at].tolist() for column in columns])
 
 
 class _Memory:
@@ -99,9 +104,11 @@ class _Simulation:
         transfers: list[tuple[float, int]] = []
         while ready or transfers:
             pipe = ready.pop() if ready else heappop(transfers)[1]
-            time = next(pipes[pipe], None)
-            if time is not None:
-                heappush(transfers, (time, pipe))
+            while (time := next(pipes[pipe], None)) is not None:
+                if ready:
+                    heappush(transfers, (time, pipe))
+                    break
+                pipe = heappushpop(transfers, (time, pipe))[1]
         assert all(end[-1] >= 0 for end in self._end), "a launch that ended has a schedule"
         timelines = zip(self._start, self._end, self._signals)
         return [Timeline(np.array(start), np.array(end), posts) for start, end, posts in timelines]
@@ -110,30 +117,28 @@ class _Simulation:
         team, costs = self._teams[index], self._costs[index]
         nodes = team.nodes
         issue = nodes[:, ISSUED] * (self._timing.issue_cycles * self._cycle)
-        columns = nodes[:, ROLE], nodes[:, SOURCE], issue, costs.busy, costs.latency
-        queues: dict[int, list[tuple]] = defaultdict(list)  # type: ignore[type-arg]
-        entries = zip(range(len(nodes)), *[column.tolist() for column in columns])
-        for pipe, entry in zip(nodes[:, PIPE].tolist(), entries):
-            queues[pipe].append(entry)
-        moves: dict[int, list[tuple]] = defaultdict(list)  # type: ignore[type-arg]
-        demands = zip(*[column.tolist() for column in costs[2:]])
-        for pipe, demand in zip(nodes[nodes[:, ROLE] == MOVE, PIPE].tolist(), demands):
-            moves[pipe].append(demand)
-        self._streams += len(moves) * len(team.cores)
-        for pipe, queue in queues.items():
-            me = len(self._pipes)
-            self._pipes.append(self._pipe(me, index, pipe, queue, iter(moves[pipe]), issue))
+        columns = np.arange(len(nodes)), nodes[:, ROLE], nodes[:, SOURCE], issue, *costs[:2]
+        pipe_of_move = nodes[nodes[:, ROLE] == MOVE, PIPE]
+        self._streams += len(np.unique(pipe_of_move)) * len(team.cores)
+        pipes, firsts = np.unique(nodes[:, PIPE], return_index=True)
+        for pipe in pipes[np.argsort(firsts)].tolist():
+            queue = _rows(columns, nodes[:, PIPE] == pipe)
+            demands = _rows(costs[2:], pipe_of_move == pipe)
+            self._pipes.append(self._pipe(len(self._pipes), index, pipe, queue, demands, issue))
 
     def _pipe(
         self,
         me: int,
         team: int,
         pipe: int,
-        queue: list[tuple[int, int, int, float, float, float]],
+        queue: Iterator[tuple[int, int, int, float, float, float]],
         demands: Iterator[tuple[float, float, float, float]],
         issues: Array,
     ) -> Iterator[float | None]:
-        """Yields the time at which it wants GM, or None while it waits for another pipe."""
+        """Yields the time at which it wants GM, or None while it waits for another pipe.
+
+        This loop is most of the cost of an estimate, so it does without calls of `max`.
+        """
         starts, ends, waiting = self._start[team], self._end[team], self._waiting[team]
         ready, timing, is_scalar = self._ready, self._timing, pipe == Pipe.S
         serve_l2, serve_hbm = self._l2.serve, self._hbm.serve
@@ -151,15 +156,15 @@ class _Simulation:
                 yield time
                 requests, l2, hbm, eviction = next(demands)
                 window = (window if window > time else time) + requests
-                free = max(time + busy, window - latency)
+                free = time + busy if time + busy > window - latency else window - latency
                 served = from_l2 = serve_l2(time, from_l2, l2, 0, crowd)
                 if hbm or eviction:
                     from_hbm = serve_hbm(time, from_hbm, hbm, eviction, crowd)
-                    served = max(served, from_hbm)
+                    served = served if served > from_hbm else from_hbm
                 if served > free:
                     # The next transfer may start while the last requests of this one are queued.
-                    finished = max(finished, served + latency)
-                    free = max(free, served - latency)
+                    finished = finished if finished > served + latency else served + latency
+                    free = free if free > served - latency else served - latency
             elif role <= FOLLOW:
                 if ends[source] < 0:
                     waiting.setdefault(source, []).append(me)

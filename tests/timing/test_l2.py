@@ -52,3 +52,10 @@ def test_a_sample_of_the_lines_gives_the_same_shares():
 def test_the_lines_of_a_region(rows, length, gap):
     region = Region("GM", 0, (rows, length), (length + gap, 1), np.dtype("u1"))
     assert l2.lines_of(region, 512).tolist() == np.unique(region.addresses() // 512).tolist()
+
+
+@given(st.lists(st.tuples(st.integers(0, 3), st.booleans()), max_size=60), st.integers(0, 8))
+def test_a_stream_is_followed_as_it_would_be_touch_by_touch(touches, room):
+    lines = np.array([at // 2 - back for at, (back, _) in enumerate(touches)], np.int64)
+    stores = np.array([store for _, store in touches], bool)
+    assert (l2._events(lines, stores, room) == l2._events_in_turn(lines, stores, room)).all()
