@@ -32,12 +32,12 @@ _MAX_CALLS = 50_000
 def run_on_core(
     library: Library,
     body: int,
-    data: int,
+    data: bytes,
     tiling_key: int,
     arguments: Sequence[Argument],
     freed: Mapping[str, Stack],
 ) -> None:
-    """Call the C++ function at `body` with `data`, as the running core's block.
+    """Call the C++ function at `body` with a copy of `data`, as the running core's block.
 
     `freed` names the arguments that the program has freed, and says where.
     """
@@ -45,7 +45,8 @@ def run_on_core(
     key = Bridge, library
     bridge = core.interned.get(key) or core.interned.setdefault(key, Bridge(core, library))
     bridge.bind(arguments, freed)
-    bridge.run(body, data, tiling_key)
+    copy = ctypes.create_string_buffer(data, len(data) + 1)
+    bridge.run(body, ctypes.addressof(copy), tiling_key)
 
 
 def start_of(buffer: Any) -> int:

@@ -1,12 +1,12 @@
 """What a program's host code asks for: GM, copies and launches."""
 
 import ctypes
+import mmap
 import sys
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
-from mcore.core.memory import Pointer
 from mcore.cpp.bridge import run_on_core
 from mcore.cpp.heap import Heap
 from mcore.cpp.library import Library, Server, Services, late_words
@@ -14,18 +14,37 @@ from mcore.cpp.messages import Decoder, return_addresses
 from mcore.cpp.source import Entry
 from mcore.findings import NOWHERE, Fault, Stack
 from mcore.grid import KernelType
-from mcore.region import Array
+from mcore.runtime.arena import arena
 from mcore.runtime.device import Device
 from mcore.runtime.kernel import Call
 
 _MODES = [KernelType[name] for name in ("MIX_AIC_1_2", "AIC_ONLY", "AIV_ONLY", "MIX_AIC_1_1")]
 """By `KernelMode` of tikicpulib.h."""
+_WORK = "(work)"
+_LIBC = ctypes.CDLL(None)
+
+
+class _Launch(NamedTuple):
+    """What `launcher` of mcore/entry.h sends."""
+
+    callee: str
+    blocks: int
+    mode: int
+    """A `KernelMode`, or -1."""
+    cpu_debug: bool
+    key: int
+    body: int
+    """The address of a function that takes the closure, which holds the kernel's arguments."""
+    closure: int
+    closure_bytes: int
+    addresses: list[int]
+    """The value of each argument that is a pointer, and 0 for the others."""
 
 
 class Host(Services):
     def __init__(self, device: Device, code: Library, entries: dict[str, Entry]) -> None:
         self._device, self._code, self._entries = device, code, entries
-        self._heap = Heap(device)
+        self._heap, self._kernel = Heap(device), _Kernel(code)
         self._capture: list[Callable[[], None]] | None = None
         self._models: dict[int, list[Callable[[], None]]] = {}
         self.stack = NOWHERE
@@ -53,7 +72,7 @@ class Host(Services):
         self._submit(partial(self._fill, to, value, size))
 
     def launch(self, *description: Any) -> bool:
-        return self._submit(partial(self._launch, *description))
+        return self._submit(partial(self._launch, _Launch(*description)))
 
     def begin_capture(self) -> None:
         self._capture = []
@@ -85,13 +104,25 @@ class Host(Services):
         self._heap.check_copy(to, size)
         ctypes.memset(to, value, size)
 
-    def _launch(
-        self, name: str, body: int, data: int, blocks: int, mode: int, key: int, values: list[int]
-    ) -> None:
-        """`values` has the address in each argument, which gives allocations their names."""
-        entry = self._entry(name, len(values))
-        names = dict(reversed(list(zip(values, entry.parameters))))
-        arrays, freed = dict[str, Array](), dict[str, Stack]()
+    def _launch(self, launch: _Launch) -> None:
+        entry = self._entry(launch.callee, len(launch.addresses))
+        kernel_type = entry.kernel_type(launch.key) if launch.mode < 0 else _MODES[launch.mode]
+        arrays, freed = self._arguments(dict(reversed([*zip(launch.addresses, entry.parameters)])))
+        closure = ctypes.string_at(launch.closure, launch.closure_bytes)
+        # Cores see the host's memory as it was at their fork. A chip's never do, but in Huawei's
+        # CPU mode they may.
+        if self._code.keep_variables() or launch.cpu_debug or _points_to_host(closure):
+            self._kernel = _Kernel(self._code)
+        self._kernel.__name__ = launch.callee
+        work = {_WORK: (launch.body, closure, launch.key, freed)}
+        try:
+            self._device.launch(self._kernel, launch.blocks, arrays | work, kernel_type)
+        except ValueError as error:
+            raise Fault("parameter", str(error)) from None
+
+    def _arguments(self, names: dict[int, str]) -> tuple[dict[str, Any], dict[str, Stack]]:
+        """A kernel may reach any allocation. Each gets a name, and those that are freed a stack."""
+        arrays, freed = dict[str, Any](), dict[str, Stack]()
         for block in self._heap.blocks():
             label = names.get(block.address, str(block))
             if label in arrays:
@@ -99,13 +130,7 @@ class Host(Services):
             arrays[label] = block.array
             if block.freed_at:
                 freed[label] = block.freed_at
-        kernel_type = entry.kernel_type(key) if mode < 0 else _MODES[mode]
-        start = partial(run_on_core, self._code, body, data, key, freed=freed)
-        self._code.keep_variables()
-        try:
-            self._device.launch(_Launch(name, kernel_type, start), blocks, arrays)
-        except ValueError as error:
-            raise Fault("parameter", str(error)) from None
+        return arrays, freed
 
     def _entry(self, callee: str, arguments: int) -> Entry:
         """A pointer or a lambda may stand for a kernel, which is then known by its parameters."""
@@ -114,17 +139,32 @@ class Host(Services):
         return self._entries.get(name) or next(fitting, Entry([], "", {"": KernelType.AIV_ONLY}))
 
 
-class _Launch:
-    """One launch. Its cores are forked afresh, and so find its arguments in the program's heap."""
+class _Kernel:
+    """Runs any kernel of a program. A device forks its cores afresh for a new instance."""
 
-    def __init__(self, name: str, kernel_type: KernelType, start: Callable[..., None]) -> None:
-        self.__name__, self._kernel_type, self._start = name, kernel_type, start
+    __name__ = ""
+
+    def __init__(self, code: Library) -> None:
+        self._code = code
 
     def __depends_on__(self) -> tuple[object, ...]:
         return ()
 
     def bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Call:
-        return Call(self, args[0], self._kernel_type)
+        return Call(self, *args)
 
-    def run(self, arguments: dict[str, Pointer]) -> None:
-        self._start([pointer.argument for pointer in arguments.values()])
+    def run(self, arguments: dict[str, Any]) -> None:
+        body, closure, key, freed = arguments.pop(_WORK)
+        ranges = [pointer.argument for pointer in arguments.values()]
+        run_on_core(self._code, body, closure, key, ranges, freed)
+
+
+def _points_to_host(closure: bytes) -> bool:
+    """Whether any of its words is an address that is mapped, and is not in GM."""
+    gm, resident = arena(), ctypes.c_char()
+    for word in memoryview(closure)[: len(closure) // 8 * 8].cast("Q"):
+        page = ctypes.c_void_p(word - word % mmap.PAGESIZE)
+        in_gm = 0 <= word - gm.origin < len(gm.bytes)
+        if not in_gm and _LIBC.mincore(page, ctypes.c_size_t(1), ctypes.byref(resident)) == 0:
+            return True
+    return False

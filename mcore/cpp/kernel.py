@@ -99,9 +99,8 @@ class CppKernel:
                 ranges.append(value.argument)
                 value = (origin + value.argument.start).to_bytes(_ADDRESS, "little")
             packed += value
-        buffer = bytearray(packed or b"\0")
         code, body = self._libraries[core.kind], self._bodies[core.kind]
-        run_on_core(code, body, start_of(buffer), key, ranges, freed={})
+        run_on_core(code, body, packed, key, ranges, freed={})
 
 
 def load(

@@ -63,14 +63,15 @@ class Library:
         self._origin, self._data, end = (ctypes.c_int64 * 3).in_dll(self._code, "mcore_extent")
         self._size = end - self._data
         self._changed = False
-        self.keep_variables()
+        self._variables = ctypes.string_at(self._data, self._size)
 
     def address(self, symbol: str) -> int:
         return ctypes.addressof(ctypes.c_char.in_dll(self._code, symbol))
 
-    def keep_variables(self) -> None:
-        """On the host: note the global and static variables with which every block starts."""
-        self._variables = ctypes.string_at(self._data, self._size)
+    def keep_variables(self) -> bool:
+        """On the host: note the variables that every block starts with, and whether they differ."""
+        before, self._variables = self._variables, ctypes.string_at(self._data, self._size)
+        return before != self._variables
 
     def reset_variables(self) -> None:
         """On a core, before each block."""

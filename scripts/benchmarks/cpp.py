@@ -65,6 +65,7 @@ def _builds(cache: str) -> Iterator[Row]:
         ),
         "after an edit": lambda: run([*command, f"-DTILE=TILE_{next(serial)}"]),
         "unchanged": lambda: run(command),
+        "with 20 launches": lambda: run([*command, "20"]),
     }
     numpy, *times = best(partial(run, [sys.executable, "-c", "import numpy"]), *jobs.values())
     for name, seconds in zip(jobs, times):

@@ -57,14 +57,15 @@ __global__ __vector__ void pointer_loop(__gm__ float* x, __gm__ float* y, int n)
     for (int i = 0; i < n; ++i) y[i] = raw[i];
 }
 
-int main()
+int main(int argc, char** argv)
 {
+    const int launches = argc > 1 ? atoi(argv[1]) : 1;
     constexpr int CORES = 8, TILE = 256, SIZE = 8 * CORES * TILE;
     float *x, *z, result = 1.5f;
     aclrtMalloc((void**)&x, SIZE * sizeof(float), ACL_MEM_MALLOC_HUGE_FIRST);
     aclrtMalloc((void**)&z, SIZE * sizeof(float), ACL_MEM_MALLOC_HUGE_FIRST);
     aclrtMemcpy(x + SIZE - 1, sizeof result, &result, sizeof result, ACL_MEMCPY_HOST_TO_DEVICE);
-    add<<<CORES, nullptr, nullptr>>>(x, x, z, SIZE, TILE);
+    for (int i = 0; i < launches; ++i) add<<<CORES, nullptr, nullptr>>>(x, x, z, SIZE, TILE);
     aclrtMemcpy(&result, sizeof result, z + SIZE - 1, sizeof result, ACL_MEMCPY_DEVICE_TO_HOST);
     return result != 3;
 }

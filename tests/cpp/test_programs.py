@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from launcher.__main__ import main
+from mcore.cpp import Program
 
 HERE = Path(__file__).parent
 PROGRAM = HERE / "program.asc"
@@ -76,6 +77,13 @@ def test_unknown_options_reach_the_program_only_after_two_dashes(run, option):
     assert (status, out) == (2, "")
     assert f"no option {option}" in err
     assert run("--", option, "false")[0] == 0
+
+
+def test_cores_stay_warm_unless_they_would_miss_a_change_on_the_host(a2):
+    with a2.recording() as reports:
+        assert Program(HERE / "launches.asc", device=a2).run() == 1 + 2 + 3 + 40 + 100 + 200
+    pids = [report.pids[0] for report in reports]
+    assert [pids.index(pid) for pid in pids] == [0, 0, 0, 3, 4, 5]
 
 
 def test_a_compile_error_is_bad_input(capfd):

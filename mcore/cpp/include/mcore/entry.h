@@ -68,14 +68,17 @@ template <class Kernel>
 auto launcher(const char* name, Kernel kernel, int64_t blocks, ...) {
     return [=](auto... args) {
         auto body = new auto([=]() mutable { kernel(Launched{}, args...); });
-        int (*run)(decltype(body)) = [](decltype(body) body) { return (*body)(), 0; };
+        using Body = std::remove_pointer_t<decltype(body)>;
+        int (*run)(Body*) = [](Body* body) { return (*body)(), 0; };
+        // host.py looks for pointers to the host's memory in these bytes, so leave no junk there.
+        if constexpr (std::is_trivially_copyable_v<Body>) __builtin_clear_padding(body);
         auto address = [](const auto& value) {
             if constexpr (std::is_pointer_v<std::decay_t<decltype(value)>>) return uint64_t(value);
             else return uint64_t(0);
         };
-        const bool captured =
-            call<bool>("launch", Name{name}, uint64_t(run), uint64_t(body), blocks, kernel_mode,
-                       mcore_tiling_key, List<uint64_t, 0>{address(args)...});
+        const bool captured = call<bool>(
+            "launch", Name{name}, blocks, kernel_mode, cpu_debug, mcore_tiling_key, uint64_t(run),
+            uint64_t(body), sizeof(Body), List<uint64_t, 0>{address(args)...});
         if (!captured) delete body;
     };
 }
