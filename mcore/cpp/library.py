@@ -2,7 +2,9 @@
 
 import ctypes
 import json
+import shutil
 import signal
+import tempfile
 from bisect import bisect_right
 from collections.abc import Generator, Sequence
 from functools import cache
@@ -86,6 +88,16 @@ class Library:
 
 
 library = cache(Library)
+_used: set[Path] = set()
+
+
+def unused_library(directory: Path) -> Library:
+    """One whose variables no code has changed. A file loads only once, so it may need a copy."""
+    if directory not in _used:
+        _used.add(directory)
+        return Library(directory)
+    with tempfile.TemporaryDirectory() as scratch:
+        return Library(shutil.copytree(directory, Path(scratch, "copy")))
 
 
 class Services:

@@ -9,7 +9,7 @@ from dataclasses import replace
 
 from mcore.cpp import build
 from mcore.cpp.host import Host
-from mcore.cpp.library import Job, library, run
+from mcore.cpp.library import Job, run, unused_library
 from mcore.cpp.options import Defines, Paths, compiler_options, paths, sources
 from mcore.cpp.source import Entry
 from mcore.findings import Fault, KernelError, Site
@@ -54,7 +54,7 @@ class Program:
 
     def run(self, arguments: Sequence[str] = ()) -> int:
         """The exit status. Raises `KernelError` for a launch with errors, or if `main` crashes."""
-        code = library(self._directory)
+        code = unused_library(self._directory)
         words = [os.fsencode(word) for word in (str(self._files[0]), *arguments)]
         argv = (ctypes.c_char_p * (len(words) + 1))(*words)
         host = Host(self._device, code, self._entries)

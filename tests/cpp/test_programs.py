@@ -86,6 +86,12 @@ def test_cores_stay_warm_unless_they_would_miss_a_change_on_the_host(a2):
     assert [pids.index(pid) for pid in pids] == [0, 0, 0, 3, 4, 5]
 
 
+def test_each_run_starts_with_fresh_variables(a2, tmp_path):
+    (tmp_path / "count.cpp").write_text("int runs; int main() { return ++runs; }")
+    program = Program(tmp_path / "count.cpp", device=a2)
+    assert [program.run() for _ in range(3)] == [1, 1, 1]
+
+
 def test_a_compile_error_is_bad_input(capfd):
     assert main(["run", "--json", str(PROGRAM)]) == 2
     out, err = capfd.readouterr()
