@@ -188,6 +188,6 @@ class Bridge(Services):
 
     def _overrun(self, pointer: GlobalAddress, size: int, writes: bool) -> Finding:
         region = Region("GM", 0, (size,), None, uint8.storage)
-        step = Step(Kind.CACHED, **{"writes" if writes else "reads": (region,)})  # type: ignore[arg-type]
+        step = Step(Kind.CACHED, writes=(region,)) if writes else Step(Kind.CACHED, reads=(region,))
         step = step.at("pointer", self._core.stack())
         return bounds.past_argument(pointer.argument, pointer.address, region, step)

@@ -51,6 +51,14 @@ class _Choice(NamedTuple):
         return next((n for n in self.notes if isinstance(n, str) and n.endswith("_t")), "int64_t")
 
 
+class _Member(NamedTuple):
+    """A field of a record, in C++."""
+
+    type: str
+    name: str
+    declaration: str
+
+
 def _choices(annotation: Any, notes: tuple[Any, ...] = ()) -> list[_Choice]:
     origin, parts = get_origin(annotation), get_args(annotation)
     if origin is Annotated:
@@ -139,43 +147,37 @@ class _Header:
 
     def _record(self, kind: Any) -> None:
         name, template = _name(kind), _template(kind)
-        members, types, values = [], {}, []
+        members, values = dict[str, _Member](), []
         for field in dataclasses.fields(kind):
-            choices = _choices(field.type)
-            if choices[0].kind is DataType:
+            if _choices(field.type)[0].kind is DataType:
                 values.append("mcore::type<T>")
-                continue
-            default = _default(field)
-            items = len(default) if isinstance(default, list | tuple) else 0
-            length = items or spelling.LENGTHS.get(field.name, 0)
-            declared = [
-                self._type(choice, "Array", "dim" if "uint8_t dim" in template else length)
-                for choice in choices
-            ]
-            cpp = spelling.FIELD_TYPES.get(f"{kind.__name__}.{field.name}", declared[0])
-            known = cpp == declared[0] and default is not _EMPTY
-            first, *others = spelling.field_names(kind.__name__, field.name)
-            types[field.name] = cpp, first
-            member = f"{cpp} {first} = {self._literal(default, cpp) if known else '{}'};"
-            aliases = "".join(f" {cpp} {other};" for other in others)
-            members.append(f"union {{ {member}{aliases} }};" if others else member)
-            values.append(f"v.{first}")
+            else:
+                members[field.name] = self._member(kind, field)
+                values.append(f"v.{members[field.name].name}")
+        lines = [member.declaration for member in members.values()]
         if not name.endswith("Config"):  # Those are aggregates, and take any number of fields.
-            members.append(f"{name}() = default;")
-            rows = [list(types), *map(str.split, spelling.CONSTRUCTORS.get(kind.__name__, ()))]
-            for fields in {len(row): row for row in rows}.values():
-                given = [types[field] for field in fields]
-                parameters = ", ".join(f"{cpp} {field}" for cpp, field in given)
-                copies = ", ".join(f"{field}({field})" for _, field in given)
-                members.append(f"constexpr {name}({parameters}) : {copies} {{}}")
+            lines += _constructors(kind, members)
         body = f"m.record({_path(kind)}, {len(values)});"
         body += "".join(f" put(m, {value});" for value in values)
         plain = [parameter.partition(" = ")[0] for parameter in template]
         self.inside += [
-            f"{template_head(template)}struct {name} {{ {' '.join(members)} }};",
+            f"{template_head(template)}struct {name} {{ {' '.join(lines)} }};",
             f"{template_head([*plain, 'class = void'])}void put(mcore::Message& m, "
             f"const {_applied(kind, plain)}& v) {{ {body} }}",
         ]
+
+    def _member(self, record: type, field: dataclasses.Field[Any]) -> _Member:
+        default = _default(field)
+        items = len(default) if isinstance(default, list | tuple) else 0
+        ranked = "uint8_t dim" in _template(record)
+        length = "dim" if ranked else items or spelling.LENGTHS.get(field.name, 0)
+        # The other alternatives are declared too, since a row of FIELD_TYPES may name them.
+        usual, *_ = [self._type(choice, "Array", length) for choice in _choices(field.type)]
+        cpp = spelling.FIELD_TYPES.get(f"{record.__name__}.{field.name}", usual)
+        start = self._literal(default, cpp) if cpp == usual and default is not _EMPTY else "{}"
+        name, *others = spelling.field_names(record.__name__, field.name)
+        text = " ".join([f"{cpp} {name} = {start};", *(f"{cpp} {other};" for other in others)])
+        return _Member(cpp, name, f"union {{ {text} }};" if others else text)
 
     def _struct(self, kind: Any) -> None:
         """Tiling data, which comes from GM and so has its true widths."""
@@ -272,6 +274,18 @@ class _Header:
                 start = "" if default is _EMPTY else f" = {self._literal(default)}"
                 stub.take(f"const {cpp}&", variable + start)
                 stub.sent.append(variable)
+
+
+def _constructors(record: type, members: dict[str, _Member]) -> list[str]:
+    """One for each number of arguments, with `spelling` having the last word."""
+    name, rows = _name(record), spelling.CONSTRUCTORS.get(record.__name__, [])
+    lines = [f"{name}() = default;"]
+    for fields in {len(row): row for row in [list(members), *map(str.split, rows)]}.values():
+        given = [members[field] for field in fields]
+        parameters = ", ".join(f"{member.type} {member.name}" for member in given)
+        copies = ", ".join(f"{member.name}({member.name})" for member in given)
+        lines.append(f"constexpr {name}({parameters}) : {copies} {{}}")
+    return lines
 
 
 def _result(annotation: Any, stub: Stub) -> str:

@@ -129,16 +129,7 @@ def load(
     # After the user's file, the preprocessor expands any macros among the template arguments.
     words = [template] if isinstance(template, str) or not np.iterable(template) else template
     by_kind = sources(file, target, options, f"{_MARK} {', '.join(map(spelt, words))}\n")
-    entries = by_kind[AIV].entries
-    if entry is None and len(entries) == 1:
-        (entry,) = entries
-    if entry is None or (found := entries.get(entry.rpartition("::")[2])) is None:
-        wanted = "several kernels, so name one" if entry is None else f"no kernel {entry}"
-        raise ValueError(
-            f"{file.name} has {wanted}; its __global__ functions are {', '.join(entries)}"
-            if entries
-            else f"{file.name} has no __global__ function"
-        )
+    entry, found = _chosen(by_kind[AIV].entries, entry, file.name)
     try:
         libraries = {
             source: library(build.link([_with_entry(source, entry, found, tiling)]))
@@ -158,6 +149,18 @@ def load(
         tiling_key=tiling_key,
         auto_sync=auto_sync,
     )
+
+
+def _chosen(entries: dict[str, Entry], name: str | None, file: str) -> tuple[str, Entry]:
+    """The kernel of that name, which may include its namespaces, or else the only one."""
+    if not entries:
+        raise ValueError(f"{file} has no __global__ function")
+    if name is None and len(entries) == 1:
+        (name,) = entries
+    if name is not None and (found := entries.get(name.rpartition("::")[2])):
+        return name, found
+    lack = "several kernels, so name one" if name is None else f"no kernel {name}"
+    raise ValueError(f"{file} has {lack}; its __global__ functions are {', '.join(entries)}")
 
 
 def _with_entry(source: Source, name: str, entry: Entry, tiling: str | None) -> str:
