@@ -10,46 +10,39 @@ import mcore.asc as asc
 from kernels import fractals
 from kernels.fractals import steps
 from kernels.mamba2_chunk_state.tiling import DEPTH, RING_FLAG, SLOTS, WIDTH, Tiling
+from mcore.asc import HardEvent, TPosition
+
+L1_EMPTY, L1_READY = HardEvent.MTE1_MTE2, HardEvent.MTE2_MTE1
+L0_EMPTY, L0_READY = HardEvent.M_MTE1, HardEvent.MTE1_M
+SUMS_EMPTY, SUMS_READY = HardEvent.FIX_M, HardEvent.M_FIX
 
 
-class DoubleEvent:
-    """Two ids of one event, used in turn, so that the setting pipe can run two steps ahead."""
+class Half:
+    """One half of each buffer, and an id of each event. The other half fills while it drains."""
 
-    def __init__(self, pipe: asc.TPipe, event: asc.HardEvent) -> None:
-        ids = [int(pipe.alloc_event_id(event)) for _ in range(2)]
-        self.event, self.to_set, self.to_wait = event, cycle(ids), cycle(ids)
+    def __init__(self, pipe: asc.TPipe) -> None:
+        def buffer(position: TPosition, dtype: asc.DataType, rows: int) -> asc.LocalTensor:
+            memory = asc.TBuf(position)
+            pipe.init_buffer(memory, rows * WIDTH * dtype.sizeof())
+            return memory.get(dtype)
 
-    def set(self) -> None:
-        asc.set_flag(self.event, next(self.to_set))
-
-    def wait(self) -> None:
-        asc.wait_flag(self.event, next(self.to_wait))
-
-
-def doubled(
-    pipe: asc.TPipe, position: asc.TPosition, dtype: asc.DataType, elements: int
-) -> "cycle[asc.LocalTensor]":
-    """Two buffers, in turn."""
-    halves = [asc.TBuf(position), asc.TBuf(position)]
-    for half in halves:
-        pipe.init_buffer(half, elements * dtype.sizeof())
-    return cycle([half.get(dtype) for half in halves])
+        positions = TPosition.A1, TPosition.B1, TPosition.A2, TPosition.B2
+        self.inputs = [buffer(position, asc.half, DEPTH) for position in positions]
+        self.sums = buffer(TPosition.CO1, asc.float32, WIDTH)
+        events = L1_EMPTY, L1_READY, L0_EMPTY, L0_READY, SUMS_EMPTY, SUMS_READY
+        self.ids = {event: int(pipe.alloc_event_id(event)) for event in events}
 
 
 def multiply(
     ring: asc.GlobalTensor, xt: asc.GlobalTensor, states: asc.GlobalTensor, t: Tiling
 ) -> None:
-    pipe, at, events = asc.TPipe(), asc.TPosition, asc.HardEvent
-    positions = at.A1, at.B1, at.A2, at.B2
-    inputs = zip(*[doubled(pipe, position, asc.half, DEPTH * WIDTH) for position in positions])
-    results = doubled(pipe, at.CO1, asc.float32, WIDTH * WIDTH)
-    l1_empty, l1_ready = DoubleEvent(pipe, events.MTE1_MTE2), DoubleEvent(pipe, events.MTE2_MTE1)
-    l0_empty, l0_ready = DoubleEvent(pipe, events.M_MTE1), DoubleEvent(pipe, events.MTE1_M)
-    out_empty, out_ready = DoubleEvent(pipe, events.FIX_M), DoubleEvent(pipe, events.M_FIX)
+    pipe = asc.TPipe()
+    halves = Half(pipe), Half(pipe)
+    for_inputs, for_sums = cycle(halves), cycle(halves)
 
     # At first both halves of every buffer are empty, and so is every slot of the ring.
-    for event in (l1_empty, l0_empty, out_empty) * 2:
-        event.set()
+    for half, event in product(halves, (L1_EMPTY, L0_EMPTY, SUMS_EMPTY)):
+        asc.set_flag(event, half.ids[event])
     for _ in range(SLOTS):
         asc.cross_core_set_flag(RING_FLAG, 2, asc.PipeID.PIPE_FIX)
 
@@ -58,35 +51,36 @@ def multiply(
         m = slot.columns
         asc.cross_core_wait_flag(RING_FLAG)
         for i, (column, n) in product(range(slot.heads), column_steps):
-            head, total = slot.head + i, next(results)
+            head, out = slot.head + i, next(for_sums)
             for token, k in token_steps:
-                a_l1, b_l1, a_l0, b_l0 = next(inputs)
-                l1_empty.wait()
+                half = next(for_inputs)
+                (a_l1, b_l1, a_l0, b_l0), ids = half.inputs, half.ids
+                asc.wait_flag(L1_EMPTY, ids[L1_EMPTY])
                 fractals.stage(a_l1, ring[slot.offset + (i * t.L + token) * WIDTH], k, m, WIDTH)
                 x_at = (slot.chunk * t.L + token) * token_pitch + head * t.P + column
                 fractals.stage(b_l1, xt[x_at], k, n, token_pitch)
-                l1_ready.set()
+                asc.set_flag(L1_READY, ids[L1_READY])
 
-                l0_empty.wait()
-                l1_ready.wait()
+                asc.wait_flag(L0_EMPTY, ids[L0_EMPTY])
+                asc.wait_flag(L1_READY, ids[L1_READY])
                 fractals.load_transposed(a_l0, a_l1, k, m, t.arch, left=True)
                 fractals.load_transposed(b_l0, b_l1, k, n, t.arch)
-                l1_empty.set()
-                l0_ready.set()
+                asc.set_flag(L1_EMPTY, ids[L1_EMPTY])
+                asc.set_flag(L0_READY, ids[L0_READY])
 
                 if token == 0:
-                    out_empty.wait()
-                l0_ready.wait()
-                fractals.multiply(total, a_l0, b_l0, m, n, k, first=token == 0)
-                l0_empty.set()
-            out_ready.set()
+                    asc.wait_flag(SUMS_EMPTY, out.ids[SUMS_EMPTY])
+                asc.wait_flag(L0_READY, ids[L0_READY])
+                fractals.multiply(out.sums, a_l0, b_l0, m, n, k, first=token == 0)
+                asc.set_flag(L0_EMPTY, ids[L0_EMPTY])
+            asc.set_flag(SUMS_READY, out.ids[SUMS_READY])
 
-            out_ready.wait()
+            asc.wait_flag(SUMS_READY, out.ids[SUMS_READY])
             row = (slot.chunk * t.H + head) * t.N + slot.column
-            fractals.store(states[row * t.P + column], total, m, n, t.P)
-            out_empty.set()
+            fractals.store(states[row * t.P + column], out.sums, m, n, t.P)
+            asc.set_flag(SUMS_EMPTY, out.ids[SUMS_EMPTY])
         # FIX comes last in the chain of events, so once it is done the slot has been read.
         asc.cross_core_set_flag(RING_FLAG, 2, asc.PipeID.PIPE_FIX)
 
-    for event in (l1_empty, l0_empty, out_empty) * 2:
-        event.wait()
+    for half, event in product(halves, (L1_EMPTY, L0_EMPTY, SUMS_EMPTY)):
+        asc.wait_flag(event, half.ids[event])
