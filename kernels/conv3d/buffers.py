@@ -92,6 +92,9 @@ class Operands:
         else:
             self._weights = self._buffers(pipe, weight_side, weights, weight_size)
         self._flags = inputs if tiling.bypass else min(inputs, weights)
+        # Beside a single buffer, a doubled one is free already: the last step waited for that.
+        self._early_input = not tiling.bypass and inputs > weights
+        self._early_weight = not tiling.bypass and weights > inputs
         self.overlapping = inputs == weights == 2
         """Whether an `mmad` can start before the previous one has finished."""
 
@@ -105,25 +108,24 @@ class Operands:
 
     def load(self, load_input: Load, load_weight: Load) -> tuple[asc.LocalTensor, asc.LocalTensor]:
         """Fill the step's buffers once they are free, and make the cube wait for them."""
-        step, flags, inputs = self._step, self._flags, self._inputs
-        input, early = inputs[step % len(inputs)], list[tuple[Load, asc.LocalTensor]]()
-        if self._direct:
-            weight = self._direct.alloc_tensor(self._dtype)
+        step, direct = self._step, self._direct
+        input = self._inputs[step % len(self._inputs)]
+        if direct:
+            weight = direct.alloc_tensor(self._dtype)
             load_weight(weight)
-            self._direct.enque(weight)
-            weight = self._weight = self._direct.deque(self._dtype)
-            late = [(load_input, input)]
+            direct.enque(weight)
+            weight = self._weight = direct.deque(self._dtype)
         else:
             weight = self._weights[step % len(self._weights)]
-            late = [(load_input, input), (load_weight, weight)]
-            # Beside a single buffer, a doubled one is free already: the last step waited for that.
-            if len(inputs) != len(self._weights):
-                early.append(late.pop(0 if len(inputs) == 2 else 1))
-        for load, tensor in early:
-            load(tensor)
-        asc.wait_flag(HardEvent.M_MTE1, step % flags)
-        for load, tensor in late:
-            load(tensor)
+        if self._early_input:
+            load_input(input)
+        if self._early_weight:
+            load_weight(weight)
+        asc.wait_flag(HardEvent.M_MTE1, step % self._flags)
+        if not self._early_input:
+            load_input(input)
+        if not (self._early_weight or direct):
+            load_weight(weight)
         asc.set_flag(HardEvent.MTE1_M, 0)
         asc.wait_flag(HardEvent.MTE1_M, 0)
         return input, weight

@@ -3,17 +3,19 @@
 Each merged group starts on a block of C0 channels, and spare channels are zero.
 """
 
-from typing import Any
+from itertools import product
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike
 
 from kernels.conv3d.problem import C0, blocks
 from kernels.conv3d.tiling import Tiling
 from kernels.fractals import whole
+from kernels.host import Array
 from mcore import Device
 
-Array = NDArray[Any]
+_CACHED_ELEMENTS = 16384
+"""numpy sweeps the weight once for each tap, so it is given pieces that stay in the CPU's cache."""
 
 
 def _pieces(channels: int, per_group: int) -> list[tuple[int, int]]:
@@ -53,6 +55,7 @@ def pack_weight(weight: Array, tiling: Tiling, device: Device) -> Array:
     by_group = _bits(weight).reshape(groups, cout // groups, cin, planes, taps)
     channels = [tiling.channels(group) for group in range(tiling.work.group)]
     sizes = [planes * taps * whole(ci) * whole(co) for ci, co in channels]
+    rows = blocks(_CACHED_ELEMENTS, planes * taps * C0)
     packed, at = device.empty(sum(sizes), weight.dtype), 0
     for group, ((ci, co), size) in enumerate(zip(channels, sizes)):
         members = by_group[group * tiling.merged : (group + 1) * tiling.merged]
@@ -65,8 +68,9 @@ def pack_weight(weight: Array, tiling: Tiling, device: Device) -> Array:
         target = _bits(packed[at : at + size]).reshape(planes, blocks(ci), taps, whole(co), C0)
         if ci % C0 or co % C0:
             target[...] = 0
-        for c1, (start, count) in enumerate(_pieces(ci, ci)):
-            target[:, c1, :, :co, :count] = dense[:, start : start + count].transpose(2, 3, 0, 1)
+        for (c1, (start, count)), n in product(enumerate(_pieces(ci, ci)), range(0, co, rows)):
+            part = dense[n : n + rows, start : start + count]
+            target[:, c1, :, n : n + len(part), :count] = part.transpose(2, 3, 0, 1)
         at += size
     return packed
 
@@ -79,7 +83,7 @@ def pack_bias(bias: Array, tiling: Tiling, device: Device) -> Array:
     return device.array(packed)
 
 
-def empty_output(tiling: Tiling, dtype: np.dtype[Any], device: Device) -> Array:
+def empty_output(tiling: Tiling, dtype: DTypeLike, device: Device) -> Array:
     batch, channels, depth, height, width = tiling.problem.output_shape
     pieces = _pieces(channels, tiling.channels(0)[1])
     return device.empty((batch, depth, len(pieces), height, width, C0), dtype)

@@ -3,12 +3,10 @@
 from collections.abc import Sequence
 from itertools import product
 from math import prod, sqrt
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-Array = NDArray[Any]
+from kernels.host import Array
 
 
 def reference(

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import lru_cache, partial
 from itertools import product
-from math import gcd, lcm, prod
+from math import gcd, inf, lcm, prod
 
 from kernels.conv3d.modes import CHOICES, Modes, covers
 from kernels.conv3d.problem import C0, MAX_K, Axis, Problem, blocks
@@ -52,8 +52,14 @@ class _Tiler:
     def best(self) -> Tiling:
         if self.too_large(C0, C0):
             raise ValueError(self.refusal())
-        tilings = (t for m, n in sorted(self.tiles()) for t in self.tilings(m, n))
-        t = min(filter(self.fits, tilings), key=self.cycles)
+        best = inf, 0
+        # The lowest bounds come first, so that most tiles need never be staged.
+        for m, n in sorted(self.tiles(), key=lambda tile: (self.least_cycles(*tile), tile)):
+            if self.least_cycles(m, n) > best[0]:
+                break
+            for each in filter(self.fits, self.tilings(m, n)):
+                if (cost := self.cycles(each)) < best:
+                    best, t = cost, each
         one_step = prod(map(blocks, (*t.share, self.k), (1, 1, 1, t.n_l0, t.m_l0, t.k_l0))) == 1
         # A second buffer in L0 only helps a second step.
         return replace(t, l0_buffers=(1, 1)) if one_step and not self.modes.l0_pingpong else t
@@ -89,12 +95,13 @@ class _Tiler:
             return
         whole_job = self.problem, self.pointwise, self.merged, self.work, self.share
         orders = [modes.order] if modes.order else CHOICES["order"]
+        biases = list(self.biases(n))
         for input in self.inputs(m, most_k):
             for k in sorted({_even(input.k, most_k), _divisor(input.k, most_k)}):
                 # A short step at the end of a block would be out of line with blocks of weights.
                 in_line = input.k == self.k or input.k % k == 0
                 weights = [w for w in self.weights(n, k) if in_line or w.k == self.k]
-                for weight, bias, order in product(weights, self.biases(n), orders):
+                for weight, bias, order in product(weights, biases, orders):
                     yield Tiling(*whole_job, m, n, k, self.l0_buffers, input, weight, bias, order)
 
     def inputs(self, m: int, most_k: int) -> Iterator[Staging]:
@@ -132,9 +139,10 @@ class _Tiler:
     def biases(self, n: int) -> Iterator[Staging]:
         # In pointwise mode each value starts a block of its own.
         size = C0 * ELEMENT_BYTES if self.pointwise else SUM_BYTES
-        for full, extent in ((True, whole(self.share.n)), (False, n)):
-            if self.modes.bias_full_load in (None, full):
-                yield Staging(extent, 0, int(self.problem.bias), (extent + C0) * size)
+        extents = {True: whole(self.share.n), False: n}
+        allowed = [extents[full] for full in extents if self.modes.bias_full_load in (None, full)]
+        for extent in dict.fromkeys(allowed) if self.problem.bias else allowed[:1]:
+            yield Staging(extent, 0, int(self.problem.bias), (extent + C0) * size)
 
     def pixels(self, m: int) -> int:
         """The most input positions of one plane that a block of `m` outputs needs."""
@@ -168,6 +176,20 @@ class _Tiler:
         forced = ", ".join(f"{k}={v!r}" for k, v in vars(self.modes).items() if v is not None)
         return f"{f'with {forced}, ' if forced else ''}a tile of {C0} outputs {cause}"
 
+    def core_cycles(self, m: int, n: int, steps: int) -> int:
+        """MTE1 takes two cycles for a fractal of L0A and four for L0B; the cube, one for a pair."""
+        share, down, along = self.share, blocks(m), blocks(n)
+        tiles = share.batch * share.depth * blocks(share.m, m) * blocks(share.n, n)
+        return tiles * (
+            (2 * down + 4 * along + down * along) * blocks(self.k) + _STEP_CYCLES * steps
+        )
+
+    def least_cycles(self, m: int, n: int) -> float:
+        """A lower bound on `cycles` for tiles of m by n: one step each, and weights fetched once."""
+        return (
+            self.core_cycles(m, n, 1) + self.share.n * self.k * ELEMENT_BYTES / _GM_BYTES_PER_CYCLE
+        )
+
     def cycles(self, t: Tiling) -> tuple[float, int]:
         """The cycles for which a core's pipes are busy, and among equals the bytes of L1."""
         share = self.share
@@ -176,10 +198,7 @@ class _Tiler:
         m_blocks = planes * blocks(share.m, t.input.extent)
         n_blocks = blocks(share.n, t.weight.extent)
         steps = blocks(self.k, t.input.k) * blocks(t.input.k, t.k_l0)
-        m, n = blocks(t.m_l0), blocks(t.n_l0)
-        # MTE1 takes two cycles for a fractal of L0A and four for L0B; the cube, one for a pair.
-        tile = (2 * m + 4 * n + m * n) * blocks(self.k) + _STEP_CYCLES * steps
-        total = float(m_tiles * n_tiles * tile)
+        total = float(self.core_cycles(t.m_l0, t.n_l0, steps))
         for s, own, other_blocks, other_tiles, stays in (
             (t.input, m_blocks, n_blocks, n_tiles, t.order == "n_first"),
             (t.weight, n_blocks, m_blocks, m_tiles, t.order == "m_first"),
