@@ -185,7 +185,7 @@ class _Tiler:
         )
 
     def least_cycles(self, m: int, n: int) -> float:
-        """A lower bound on `cycles` for tiles of m by n: one step each, and weights fetched once."""
+        """A lower bound on `cycles` for such tiles: one step each, and weights fetched once."""
         return (
             self.core_cycles(m, n, 1) + self.share.n * self.k * ELEMENT_BYTES / _GM_BYTES_PER_CYCLE
         )
