@@ -10,13 +10,14 @@ import mcore
 from kernels.broadcast_to.kernel import broadcast_kernel
 from kernels.broadcast_to.reference import reference
 from kernels.broadcast_to.tiling import BLOCK_AXES, DOUBLE_MODES, plan
-from kernels.movement import host
+from kernels.host import Array, named_cases
+from kernels.movement import host, strategies
 
 CHIP = "Ascend950PR_9599"
 
 
 def broadcast_to(
-    x: host.Array,
+    x: Array,
     shape: Sequence[int],
     *,
     cores: int | None = None,
@@ -24,16 +25,14 @@ def broadcast_to(
     tile_bytes: int | None = None,
     block_axis: str | None = None,
     double_mode: str | None = None,
-) -> host.Array:
+) -> Array:
     """Repeat `x` along new leading axes and its axes of length 1, to a shape of up to 8 axes."""
     x, device = np.asarray(x), device or mcore.current_device(CHIP)
     tiling = plan(x, shape, cores, device.chip, tile_bytes, block_axis, double_mode)
     return host.launch_copy(broadcast_kernel, x, tiling.shape, tiling, device)
 
 
-def _run(
-    x: host.Array, to: Sequence[int], cores: int, device: mcore.Device, **tunables: Any
-) -> host.Array:
+def _run(x: Array, to: Sequence[int], cores: int, device: mcore.Device, **tunables: Any) -> Array:
     """A case's `shape` is the input's, so the new shape goes by the name `to`."""
     return broadcast_to(x, to, cores=cores, device=device, **tunables)
 
@@ -43,12 +42,12 @@ def _strategy() -> Any:
 
     @st.composite
     def cases(draw: Any) -> Any:
-        to = draw(host.shapes(host.MAX_RANK))
+        to = draw(strategies.shapes(host.MAX_RANK))
         kept = to[draw(st.integers(0, len(to) - 1)) :]
         shape = tuple(draw(st.sampled_from([n, 1])) for n in kept)
         splits = [{"block_axis": a, "double_mode": b} for a in BLOCK_AXES for b in DOUBLE_MODES]
         splits = [split for split in splits if len(set(split.values())) == 2]
-        return draw(host.cases(shape, prod(to), to=st.just(to))) | draw(
+        return draw(strategies.cases(shape, prod(to), to=st.just(to))) | draw(
             st.just({}) | st.sampled_from(splits)
         )
 
@@ -58,7 +57,7 @@ def _strategy() -> Any:
 OPERATOR = mcore.Operator(
     _run,
     reference,
-    host.named_cases(__file__),
+    named_cases(__file__),
     default="mamba2_groups_to_heads",
     inputs=host.any_bits,
     fit=lambda shape: {

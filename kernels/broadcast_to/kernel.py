@@ -17,27 +17,25 @@ def broadcast_kernel(x: asc.GlobalAddress, y: asc.GlobalAddress, tiling: Tiling)
     x_gm.set_global_buffer(x)
     y_gm.set_global_buffer(y)
     dtype, u, pieces = x.dtype, tiling.u, tiling.u.pieces
-    position_bytes = positions(tiling.inner) * dtype.sizeof()
+    position_bytes = u.axis.dst_stride * dtype.sizeof()
 
     pipe = asc.TPipe()
     buffer = asc.TBuf(asc.TPosition.VECIN)
     pipe.init_buffer(buffer, u.run * position_bytes)
     tile = buffer.get(dtype)
 
-    # The last tile along U may be shorter than the others.
-    main, tail = (
-        (nddma_tile(dtype, u, run, tiling.inner), asc.DataCopyExtParams(1, run * position_bytes))
-        for run in (u.run, u.tail)
-    )
-
     a_steps = own_steps(tiling, "A", positions(tiling.a_axes))
     u_steps = own_steps(tiling, "U", pieces.length)
     b_steps = own_steps(tiling, "B", positions(tiling.b_axes))
-    built = None
+    described = built = None
     for a in a_steps:
         for piece in u_steps:
             src_offset, dst_offset = locate(a * pieces.length + piece, (*tiling.a_axes, pieces))
-            load, store = tail if piece == pieces.length - 1 else main
+            # The last tile along U may be shorter than the others.
+            if (run := u.piece(piece)) != described:
+                load = nddma_tile(dtype, [run, *tiling.inner])
+                store = asc.DataCopyExtParams(1, run.length * position_bytes)
+                described = run
 
             # Where U itself repeats, its tiles are all alike and the first serves for the rest.
             if built != src_offset:

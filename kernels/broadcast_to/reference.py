@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from kernels.movement.host import Array
+from kernels.host import Array
 
 
 def reference(x: Array, to: Sequence[int]) -> Array:

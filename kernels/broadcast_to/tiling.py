@@ -10,11 +10,13 @@ from dataclasses import dataclass
 
 import mcore
 import mcore.asc as asc
+from kernels.host import Array, core_count
 from kernels.movement import host
 from kernels.movement.axes import Axis, Cut, cut_index, dense_strides, merged_axes, positions
 
-TILE_BYTES = 64 * 1024
 CACHE_LINE = 128
+REUSED_BYTES = 64 * 1024
+"""A tile of this size is better stored again than made longer by loading the same data twice."""
 
 BLOCK_AXES = ("A", "U", "B")
 """In order of preference: cores that share a B loop all load the same tiles."""
@@ -48,7 +50,7 @@ class Tiling:
 
 
 def plan(
-    x: host.Array,
+    x: Array,
     to: Sequence[int],
     cores: int | None,
     chip: mcore.Chip,
@@ -57,16 +59,18 @@ def plan(
     double_mode: str | None = None,
 ) -> Tiling:
     host.require_nddma("broadcast_to", chip)
-    cores, size = host.core_count(cores, chip), host.element_bytes(x)
+    cores, size = core_count(cores, chip), host.element_bytes(x)
     shape = host.integers("the new shape", to)
     axes = merged_axes(shape, _repeating_strides(x.shape, shape))
 
     # A tile is about one core's share, but cores should not have to write the same cache line.
-    fits = host.buffer_bytes(tile_bytes, TILE_BYTES, 1, chip) // size
+    fits = host.buffer_bytes(tile_bytes, 1, chip) // size
     budget = min(fits, max(asc.ceildiv(positions(axes), cores), CACHE_LINE // size))
-    index = cut_index(axes, budget)
+    reusable = min(budget, REUSED_BYTES // size)
+    index = cut_index(axes, reusable)
     inner = tuple(axes[index + 1 :])
-    u = Cut.evenly(axes[index], budget // positions(inner))
+    longest = (budget if axes[index].src_stride else reusable) // positions(inner)
+    u = Cut.evenly(axes[index], longest, positions(axes[:index]), cores if budget == fits else 1)
     a_axes = tuple(axis for axis in axes[:index] if axis.src_stride)
     b_axes = tuple(axis for axis in axes[:index] if not axis.src_stride)
 

@@ -1,7 +1,6 @@
 """A copy as nested loops: merging them, cutting them into tiles, and dealing tiles to cores."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from math import prod
 from typing import NamedTuple
 
@@ -43,17 +42,21 @@ def merged_axes(shape: Sequence[int], src_strides: Sequence[int]) -> list[Axis]:
     return axes
 
 
-@dataclass(frozen=True)
-class Cut:
+class Cut(NamedTuple):
     """An axis in pieces of `run` positions, except that the last piece has `tail`."""
 
     axis: Axis
     run: int
 
     @classmethod
-    def evenly(cls, axis: Axis, longest: int, pieces: int = 1) -> "Cut":
-        """About `pieces` pieces, or more if that makes them longer than `longest`."""
-        pieces = max(pieces, asc.ceildiv(axis.length, longest), 1)
+    def evenly(cls, axis: Axis, longest: int, repeats: int, cores: int) -> "Cut":
+        """Pieces of at most `longest`, for an axis that outer loops go through `repeats` times.
+
+        The busiest core gets as few as it can, and they are then as short as that allows.
+        """
+        fewest = max(asc.ceildiv(axis.length, longest), 1)
+        turns = asc.ceildiv(fewest * repeats, cores)
+        pieces = turns * cores // repeats if repeats else fewest
         return cls(axis, max(asc.ceildiv(axis.length, pieces), 1))
 
     @property
@@ -66,14 +69,19 @@ class Cut:
     def tail(self) -> int:
         return self.axis.length % self.run or self.run
 
+    def piece(self, index: int) -> Axis:
+        """The loop within one piece."""
+        length, src_stride, dst_stride = self.axis
+        return Axis(min(self.run, length - index * self.run), src_stride, dst_stride)
 
-def cut_index(axes: Sequence[Axis], budget: int) -> int:
+
+def cut_index(axes: Sequence[Axis], budget: int, loops: int = NDDMA_LOOPS) -> int:
     """Which axis to cut, so that one NDDMA can load a run of it with all the axes inside it.
 
     That is the innermost whose whole length exceeds `budget` elements, or that uses the last loop.
     """
     index = len(axes) - 1
-    while index > max(len(axes) - NDDMA_LOOPS, 0) and positions(axes[index:]) <= budget:
+    while index > max(len(axes) - loops, 0) and positions(axes[index:]) <= budget:
         index -= 1
     return index
 
@@ -98,9 +106,8 @@ def share(count: int, parts: int, part: int) -> range:
     return range(first, first + each + (part < extra))
 
 
-def nddma_tile(dtype: asc.DataType, cut: Cut, run: int, inner: Sequence[Axis]) -> asc.NdDmaParams:
-    """The load of `run` positions of a cut axis, laid out in UB as in the output."""
-    axes = [cut.axis._replace(length=run), *inner]
+def nddma_tile(dtype: asc.DataType, axes: Sequence[Axis]) -> asc.NdDmaParams:
+    """The load of a tile with these axes, whose destination strides are those in UB."""
     # Loop 0 is the innermost. Giving it the shortest stride in GM makes the reads sequential.
     sizes, src_strides, dst_strides = zip(*sorted(axes, key=lambda axis: axis.src_stride))
     loops = asc.NdDmaLoopInfo(list(src_strides), list(dst_strides), list(sizes))

@@ -7,14 +7,15 @@ from typing import Any
 import numpy as np
 
 import mcore
-from kernels.movement import host
+from kernels.host import Array, named_cases
+from kernels.movement import host, strategies
 from kernels.strided_slice.kernel import strided_slice_kernel
 from kernels.strided_slice.reference import reference
 from kernels.strided_slice.tiling import plan
 
 
 def strided_slice(
-    x: host.Array,
+    x: Array,
     begin: Sequence[int | None],
     end: Sequence[int | None],
     strides: Sequence[int],
@@ -22,7 +23,7 @@ def strided_slice(
     cores: int | None = None,
     device: mcore.Device | None = None,
     tile_bytes: int | None = None,
-) -> host.Array:
+) -> Array:
     """Slice the leading axes of `x`. Bounds may be negative, out of range or None."""
     x, device = np.asarray(x), device or mcore.current_device("Ascend910B1")
     tiling = plan(x, begin, end, strides, cores, device.chip, tile_bytes)
@@ -45,9 +46,9 @@ def _strategy() -> Any:
 
     @st.composite
     def cases(draw: Any) -> Any:
-        shape = draw(host.shapes(5, 3000))
+        shape = draw(strategies.shapes(5, 3000))
         begin, end, strides = zip(*[draw(slices(n)) for n in shape])
-        return draw(host.cases(shape, 4 * prod(shape))) | {
+        return draw(strategies.cases(shape, 4 * prod(shape))) | {
             "begin": begin,
             "end": end,
             "strides": strides,
@@ -59,7 +60,7 @@ def _strategy() -> Any:
 OPERATOR = mcore.Operator(
     strided_slice,
     reference,
-    host.named_cases(__file__),
+    named_cases(__file__),
     default="yolov5_focus",
     inputs=host.any_bits,
     fit=lambda shape: {"begin": (0,) * len(shape), "end": shape, "strides": (2,) * len(shape)},

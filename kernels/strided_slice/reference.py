@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from kernels.movement.host import Array
+from kernels.host import Array
 
 
 def reference(x: Array, begin: Sequence[int], end: Sequence[int], strides: Sequence[int]) -> Array:

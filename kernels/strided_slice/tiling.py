@@ -11,11 +11,11 @@ from typing import NamedTuple
 
 import mcore
 import mcore.asc as asc
+from kernels.host import Array, core_count
 from kernels.movement import host
 from kernels.movement.axes import Axis, Cut, dense_strides, merged_axes, positions
 
 BUFFERS = 2
-TILE_BYTES = 96 * 1024
 MAX_BURSTS = 4095
 MAX_GAP_BYTES = (1 << 32) - 1
 MAX_SEGMENTS = 16
@@ -57,7 +57,7 @@ class Tiling:
 
 
 def plan(
-    x: host.Array,
+    x: Array,
     begin: Sequence[int | None],
     end: Sequence[int | None],
     strides: Sequence[int],
@@ -65,8 +65,8 @@ def plan(
     chip: mcore.Chip,
     tile_bytes: int | None = None,
 ) -> Tiling:
-    cores, size = host.core_count(cores, chip), host.element_bytes(x)
-    capacity = host.buffer_bytes(tile_bytes, TILE_BYTES, BUFFERS, chip)
+    cores, size = core_count(cores, chip), host.element_bytes(x)
+    capacity = host.buffer_bytes(tile_bytes, BUFFERS, chip)
     taken, pitches = _ranges(x.shape, begin, end, strides), dense_strides(x.shape)
     shape = tuple(map(len, taken))
     origin = sum(indices.start * pitch for indices, pitch in zip(taken, pitches))
@@ -81,11 +81,11 @@ def plan(
         along = max(reversed(forwards), key=lambda axis: axis.length)
         axes.remove(along)
         longest = min(capacity // burst.ub_bytes, MAX_BURSTS)
-        cut = Cut.evenly(along, longest, cores // positions(axes))
+        cut = Cut.evenly(along, longest, positions(axes), cores)
         gaps = (along.src_stride - row.length) * size, (along.dst_stride - row.length) * size
         main, tail = (Segment(run, burst.burst_bytes, *gaps) for run in (cut.run, cut.tail))
     else:
-        cut = Cut.evenly(row, capacity // size, cores // positions(axes))
+        cut = Cut.evenly(row, capacity // size, positions(axes), cores)
         main, tail = (Segment(1, run * size) for run in (cut.run, cut.tail))
 
     loops = (*axes, cut.pieces)

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 import mcore
-from kernels.movement import host
+from kernels.host import Array, named_cases
+from kernels.movement import host, strategies
 from kernels.transpose.kernel import transpose_kernel
 from kernels.transpose.reference import reference
 from kernels.transpose.tiling import plan
@@ -16,13 +17,13 @@ CHIP = "Ascend950PR_9599"
 
 
 def transpose(
-    x: host.Array,
+    x: Array,
     perm: Sequence[int],
     *,
     cores: int | None = None,
     device: mcore.Device | None = None,
     tile_bytes: int | None = None,
-) -> host.Array:
+) -> Array:
     """Permute the 1 to 8 axes of `x`. Negative entries of `perm` count from the end."""
     x, device = np.asarray(x), device or mcore.current_device(CHIP)
     tiling = plan(x, perm, cores, device.chip, tile_bytes)
@@ -32,8 +33,8 @@ def transpose(
 def _strategy() -> Any:
     from hypothesis import strategies as st
 
-    return host.shapes(host.MAX_RANK).flatmap(
-        lambda shape: host.cases(
+    return strategies.shapes(host.MAX_RANK).flatmap(
+        lambda shape: strategies.cases(
             shape, prod(shape), perm=st.permutations(range(len(shape))).map(tuple)
         )
     )
@@ -42,7 +43,7 @@ def _strategy() -> Any:
 OPERATOR = mcore.Operator(
     transpose,
     reference,
-    host.named_cases(__file__),
+    named_cases(__file__),
     default="videomae_patchify",
     inputs=host.any_bits,
     fit=lambda shape: {"perm": tuple(reversed(range(len(shape))))},

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from kernels.movement.host import Array
+from kernels.host import Array
 
 
 def reference(x: Array, perm: Sequence[int]) -> Array:

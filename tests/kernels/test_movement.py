@@ -64,6 +64,29 @@ def test_transpose_merges_axes_and_has_a_tail_tile(a5):
     np.testing.assert_array_equal(y, x.transpose(3, 0, 1, 2))
 
 
+@pytest.mark.parametrize(
+    ("shape", "perm", "dtype"),
+    [
+        ((53, 37), (1, 0), "i2"),
+        ((3, 301, 3), (0, 2, 1), "i1"),
+        ((5, 7, 3, 11, 2, 9), (5, 3, 1, 4, 2, 0), "f4"),
+        ((41, 7, 3), (1, 0, 2), "i8"),
+    ],
+)
+def test_transpose_takes_several_rows_where_one_would_read_short_runs(shape, perm, dtype, a5):
+    x = np.arange(np.prod(shape)).astype(dtype).reshape(shape)
+    assert TRANSPOSE.tiling(x, perm, 3, A5, tile_bytes=256).rows.run > 1
+    with a5.recording() as reports:
+        y = transpose(x, perm, cores=3, device=a5, tile_bytes=256)
+    np.testing.assert_array_equal(y, x.transpose(perm))
+    assert sum(work.bytes_written for work in reports[0].work) == y.nbytes
+
+
+def test_every_core_gets_as_many_tiles():
+    tiling = TRANSPOSE.tiling(np.empty((4096, 1000), "f4"), (0, 1), 24, A5)
+    assert tiling.cut.pieces.length % 24 == 0
+
+
 def test_slice_bursts_run_down_a_column():
     x = np.empty((25200, 85), "f4")
     tiling = SLICE.tiling(x, (0, 4), (25200, 5), (1, 1), 24, Chip())
