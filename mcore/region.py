@@ -1,7 +1,9 @@
 """A region: the set of bytes that one operand of one instruction touches."""
 
 from collections.abc import Sequence
+from hashlib import blake2b
 from math import prod
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -9,6 +11,10 @@ from numpy.typing import NDArray
 
 Array = NDArray[Any]
 Integers = NDArray[np.int64]
+
+_ARGUMENTS: tuple[str, ...] = "memory", "offset", "shape", "strides", "dtype"
+_ARGUMENTS += "mask", "index", "align", "owner", "mark"
+_arguments = attrgetter(*_ARGUMENTS)
 
 
 class Region:
@@ -21,12 +27,14 @@ class Region:
 
     __slots__ = (
         "_dense",
+        "_layout",
         "_runs",
         "align",
         "dtype",
         "hi",
         "index",
         "lo",
+        "mark",
         "mask",
         "memory",
         "offset",
@@ -48,6 +56,7 @@ class Region:
         index: Array | None = None,
         align: int = 1,
         owner: Any = None,
+        mark: int = 0,
     ) -> None:
         self.memory = memory
         self.offset = offset
@@ -61,6 +70,9 @@ class Region:
         self.index = None if index is None else np.broadcast_to(index, shape).astype(np.int64)
         self.align = align
         self.owner = owner
+        self.mark = mark
+        """Which argument it was made from, for moving its plan to another address."""
+        self._layout: bytes | None = None
         self.size = prod(shape)
         self._runs: tuple[Integers, Integers] | None = None
         self._dense: bool | None = None
@@ -101,14 +113,32 @@ class Region:
                 hi += (n - 1) * stride
         return lo, hi + self.dtype.itemsize
 
-    def identity(self) -> tuple[object, ...]:
-        """A value that is equal for regions that address alike, in any process."""
-        extras = [None if a is None else a.tobytes() for a in (self.mask, self.index)]
-        return (self.memory, self.offset, self.shape, self.strides, self.dtype.str, *extras)
+    def layout(self) -> bytes:
+        """A digest of all that addresses it except `offset`, which is equal in every process."""
+        if self._layout is None:
+            digest = blake2b(f"{self.memory}{self.shape}{self.strides}{self.dtype.str}".encode())
+            for extra in self.mask, self.index:
+                digest.update(b"-" if extra is None else b"+" + extra.tobytes())
+            self._layout = digest.digest()[:16]
+        return self._layout
+
+    def identity(self) -> tuple[int, bytes]:
+        """A value that is equal for regions that address alike."""
+        return self.offset, self.layout()
 
     def replace(self, **changes: Any) -> "Region":
-        names = ("memory", "offset", "shape", "strides", "dtype", "mask", "index", "align", "owner")
-        return Region(**{name: getattr(self, name) for name in names} | changes)
+        return Region(**dict(zip(_ARGUMENTS, _arguments(self)), **changes))
+
+    def moved(self, shift: int, owner: Any) -> "Region":
+        """What `replace` makes of a new offset and owner, without working anything out again."""
+        new = object.__new__(Region)
+        new.offset, new.lo, new.hi = self.offset + shift, self.lo + shift, self.hi + shift
+        new.memory, new.shape, new.strides = self.memory, self.shape, self.strides
+        new.dtype, new.mask, new.index = self.dtype, self.mask, self.index
+        new.align, new.size, new.mark = self.align, self.size, self.mark
+        new.owner, new._dense, new._layout = owner, self.dense, self.layout()
+        new._runs = self._runs and (self._runs[0] + shift, self._runs[1])
+        return new
 
     def view(self, buffer: Any, base: int = 0) -> Array:
         """A strided view of `buffer`, ignoring `mask` and `index`."""

@@ -7,6 +7,7 @@ A loop therefore repeats a few steps, and cores that do alike on different data 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from enum import IntEnum
+from functools import lru_cache
 from hashlib import blake2b
 from operator import attrgetter
 from typing import Any, NamedTuple
@@ -59,7 +60,7 @@ class Kind(IntEnum):
 
 @dataclass(slots=True, eq=False, repr=False, match_args=False)
 class Step:
-    """One entry of a trace. It is never modified once `at` has placed it."""
+    """One entry of a trace. It is never modified once it is placed."""
 
     kind: Kind
     pipe: Pipe = Pipe.S
@@ -89,17 +90,22 @@ class Step:
     tag: bytes = b""
 
     def at(self, name: str, stack: Stack, **changes: Any) -> "Step":
-        """A copy placed at a source site, with a tag that equal steps share in every process."""
+        """A copy placed at a source site."""
         step = Step(*_ALL(self))
-        step.name, step.stack = self.name or name, stack
         for field, value in changes.items():
             setattr(step, field, value)
-        regions = step.reads + step.writes
-        shapes = [(region.identity(), str(region.owner)) for region in regions]
-        text = repr((_PLAIN(step), shapes, len(step.reads)))
-        step.tag = blake2b(text.encode(), digest_size=8).digest()
-        step.gm = next((region for region in regions if region.memory == "GM"), None)
+        step.place(name, stack)
         return step
+
+    def place(self, name: str, stack: Stack) -> None:
+        """Give it its site, and a tag that equal steps share in every process."""
+        self.name, self.stack, self.gm = self.name or name, stack, None
+        parts = [_text(_PLAIN(self), len(self.reads))]
+        for region in self.reads + self.writes:
+            parts += region.layout(), f"{region.offset} {region.owner}\0".encode(errors="replace")
+            if region.memory == "GM":
+                self.gm = region
+        self.tag = blake2b(b"".join(parts), digest_size=8).digest()
 
     @property
     def stores(self) -> bool:
@@ -117,6 +123,11 @@ class Step:
 _FIELDS = [field.name for field in fields(Step)]
 _ALL = attrgetter(*_FIELDS)
 _PLAIN = attrgetter(*(name for name in _FIELDS if name not in ("reads", "writes", "gm", "tag")))
+
+
+@lru_cache(1024)
+def _text(*values: object) -> bytes:
+    return ascii(values).encode()
 
 
 class Rules(NamedTuple):

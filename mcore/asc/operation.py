@@ -16,12 +16,13 @@ import numpy as np
 
 from mcore.asc import overloads
 from mcore.asc.fields import Operand, T
+from mcore.asc.relocation import Model, pattern
 from mcore.asc.scalars import Scalar
 from mcore.asc.tensors import GlobalTensor
 from mcore.core import bounds
 from mcore.core.core import Core, running
-from mcore.core.instruction import Instruction
-from mcore.core.issue import Issue, plan
+from mcore.core.instruction import Instruction, Issue
+from mcore.core.issue import plan
 from mcore.core.registers import Registers
 from mcore.core.unknown import refuse
 from mcore.findings import Fault, Finding, Site, Stack
@@ -138,25 +139,39 @@ def _lookup(
         issue: Issue | None = plans.get(key)
     except TypeError:
         issue = None  # No form takes such an argument, and `choose` will say so.
-    if issue is None:
+    if issue is not None:
+        return issue
+    core.planned += 1
+    try:
+        models = core.plans.setdefault(Model, {})
+        model, stack = models.get(like := pattern(keys), (None, None))
+    except TypeError:
+        model = None
+    if model and (items := model.moved(args)) is not None:
+        plans[key] = issue = _compile(core, name, stack, lambda: items, args, operand_at)
+        return issue
 
-        def planner() -> Planned:
-            form, arguments = overloads.choose(name, forms, args, keywords)
-            planned: Planned = form(**arguments)
-            return planned
+    def planner() -> Planned:
+        form, arguments = overloads.choose(name, forms, args, keywords)
+        model = Model(keys, args)
+        model.items = _items(model.observe(lambda: form(**arguments)))
+        if not (premises or core.collected):
+            models[like] = model, stack
+        return model.items
 
-        core.state[watched] = premises = list[tuple[Callable[[], object], object]]()
-        issue = planned = _compile(core, name, planner, args, operand_at)
+    core.state[watched] = premises = list[tuple[Callable[[], object], object]]()
+    stack = core.stack()
+    planned = _compile(core, name, stack, planner, args, operand_at)
 
-        def issue_or_replan(args: Sequence[Any]) -> None:
-            for read, value in premises:
-                if read() != value:
-                    del plans[key]
-                    return _lookup(core, keys, name, forms, args, keywords, operand_at)(args)
-            planned(args)
+    def issue_or_replan(args: Sequence[Any]) -> None:
+        for read, value in premises:
+            if read() != value:
+                del plans[key]
+                return _lookup(core, keys, name, forms, args, keywords, operand_at)(args)
+        planned(args)
 
-        plans[key] = issue_or_replan if premises else issue
-    return issue
+    plans[key] = issue_or_replan if premises else planned
+    return planned
 
 
 def watched(read: Callable[[], T]) -> T:
@@ -180,19 +195,28 @@ def peek(region: Region) -> Array:
 def perform(name: str, planner: Callable[[], Planned], *tensors: GlobalTensor) -> None:
     """Plan and issue once, for a function that is more than an instruction, such as one with a
     result. `tensors` are the GM tensors that the plan uses."""
-    _compile(running.core, name, planner, tensors, -1)(tensors)
+    core = running.core
+    core.planned += 1
+    _compile(core, name, core.stack(), planner, tensors, -1)(tensors)
+
+
+def _items(planned: Planned) -> list[Item]:
+    return planned if isinstance(planned, list) else [] if planned is None else [planned]
 
 
 def _compile(
-    core: Core, name: str, planner: Callable[[], Planned], args: Sequence[Any], operand_at: int
+    core: Core,
+    name: str,
+    stack: Stack,
+    planner: Callable[[], Planned],
+    args: Sequence[Any],
+    operand_at: int,
 ) -> Issue:
-    core.planned += 1
-    stack, issues = core.stack(), []
+    issues = []
     core.collected = findings = list[Finding]()
     try:
-        planned = planner()
-        items = planned if isinstance(planned, list) else [] if planned is None else [planned]
-        if all(_belongs(core, name, item) for item in items):
+        items = _items(planner())
+        if _belong(core, name, items):
             issues = [_issuer(core, name, stack, item, args, operand_at) for item in items]
     except Fault as fault:
         # With no analysis nothing would tell the user that the instruction was skipped.
@@ -213,12 +237,15 @@ def _compile(
     return issue_each
 
 
-def _belongs(core: Core, name: str, item: Item) -> bool:
+def _belong(core: Core, name: str, items: list[Item]) -> bool:
     """In a mixed kernel each kind of core skips the other's instructions."""
-    if not isinstance(item, Instruction):
-        return True
-    regions = (*item.reads, *item.writes)
-    if item.pipe in core.pipes and all(region.memory in core.memories for region in regions):
+    foreign = False
+    for item in items:
+        if isinstance(item, Instruction):
+            foreign |= item.pipe not in core.pipes
+            for region in (*item.reads, *item.writes):
+                foreign |= region.memory not in core.memories
+    if not foreign:
         return True
     if core.options.mixed:
         return False
@@ -241,4 +268,4 @@ def _issuer(
     owners = [region.owner for region in (*item.reads, *item.writes) if region.memory == "GM"]
     assert len(owners) <= 1, "an instruction has at most one region in GM"
     gm_at = next(i for i, arg in enumerate(args) if arg is owners[0]) if owners else -1
-    return plan(core, item, name, stack, gm_at=gm_at, scalar_at=operand_at)
+    return plan(core, item, name, stack, gm_at, operand_at)

@@ -9,7 +9,7 @@ from mcore.asc.fields import I32, U32, Template
 from mcore.asc.scalars import typed
 from mcore.asc.tensors import LocalTensor, Span, View, memory_of, span
 from mcore.core.core import running
-from mcore.core.formats import DataType, void
+from mcore.core.formats import DataType, uint8, void
 from mcore.core.memory import Allocation, Spot
 from mcore.core.stack import resolve
 from mcore.findings import Fault, Site
@@ -245,7 +245,7 @@ class TQueBind:
                     help="every path must deque and free what it allocates",
                 )
         while self._fifo:
-            self.deque(DataType("uint8"))
+            self.deque(uint8)
         self.free_all_event()
         self.buffers, self._next = [], _NoBuffer
 
@@ -334,12 +334,12 @@ class TBuf(TQueBind):
 
     def get_with_offset(self, size: U32, buf_offset: U32, dtype: DataType) -> LocalTensor:
         """`size` elements, from `buf_offset` bytes into the buffer."""
-        tensor = self.get(DataType("uint8"))[buf_offset].reinterpret_cast(dtype)
+        tensor = self.get(uint8)[buf_offset].reinterpret_cast(dtype)
         tensor.set_size(size)
         return tensor
 
     def alloc_tensor(self, dtype: DataType = void, *, tensor: Any = None) -> LocalTensor:
-        self.get(DataType("uint8"))
+        self.get(uint8)
         return _tensor(self.buffers[0], tensor or dtype)
 
     def free_tensor(self, tensor: LocalTensor) -> None:

@@ -20,6 +20,9 @@ __all__ = ["ceildiv", "number", "range", "static_range"]
 
 _Binary = Callable[[Any, Any], Any]
 
+_SMALL = (1 << 30) - 1
+_REAL = int, float
+
 
 class Scalar:
     """A number and its type. There is a subclass for each type."""
@@ -93,7 +96,7 @@ def _operand(value: Any, dtype: DataType) -> Any:
         value = value.key
     elif isinstance(value, np.generic):
         value = value.item()
-    return _convert(value, dtype) if isinstance(value, int | float) else NotImplemented
+    return _convert(value, dtype) if isinstance(value, _REAL) else NotImplemented
 
 
 def _quotient(a: int, b: int) -> int:
@@ -124,28 +127,46 @@ _INTEGER |= {name: getattr(operator, f"__{name}__") for name in ("and", "or", "x
 _INTEGER |= {"lshift": operator.lshift, "rshift": operator.rshift}
 
 
-def _arithmetic(cls: type[Scalar], function: _Binary, reflected: bool) -> _Binary:
+def _integer_method(cls: type[Scalar], function: _Binary) -> _Binary:
     dtype = cls.dtype
-    is_int, convert = dtype.is_int(), dtype.convert
-    lo = -(1 << dtype.bitwidth - 1) if dtype.is_signed() and dtype.bitwidth > 1 else 0
-    hi = lo + (1 << dtype.bitwidth) - 1
+    # CPython is quickest at comparing small integers, and the others take the general path.
+    lo, hi = max(dtype.integers[0], -_SMALL), min(dtype.integers[-1], _SMALL)
 
     def method(self: Scalar, other: Any) -> Any:
         if type(other) is cls:
             other = other.key
-        elif not (type(other) is int and is_int and lo <= other <= hi):
+        elif not (type(other) is int and lo <= other and other <= hi):
             other = _operand(other, dtype)
             if other is NotImplemented:
                 return other
-        value = function(other, self.key) if reflected else function(self.key, other)
+        value = function(self.key, other)
         result = cls()
-        if is_int:
-            result.key = value if lo <= value <= hi else _convert(value, dtype)
-        else:
-            result.key = convert(value)
+        result.key = value if lo <= value and value <= hi else _convert(value, dtype)
         return result
 
     return method
+
+
+def _float_method(cls: type[Scalar], function: _Binary) -> _Binary:
+    dtype, convert = cls.dtype, cls.dtype.convert
+
+    def method(self: Scalar, other: Any) -> Any:
+        if type(other) is cls:
+            other = other.key
+        else:
+            other = convert(other) if type(other) is float else _operand(other, dtype)
+            if other is NotImplemented:
+                return other
+        result = cls()
+        result.key = convert(function(self.key, other))
+        return result
+
+    return method
+
+
+def _reflected(function: _Binary) -> _Binary:
+    commutes = function in (operator.add, operator.mul)
+    return function if commutes else lambda a, b: function(b, a)
 
 
 class _Truth(int):
@@ -183,9 +204,12 @@ class _Classes(dict[DataType, type[Scalar]]):
         cls: Any = type(
             dtype.name, (Scalar,), {"__slots__": (), "dtype": dtype, "__module__": __name__}
         )
-        for name, function in (_INTEGER if dtype.is_int() else _FLOAT).items():
-            setattr(cls, f"__{name}__", _arithmetic(cls, function, False))
-            setattr(cls, f"__r{name}__", _arithmetic(cls, function, True))
+        method, functions = (
+            (_integer_method, _INTEGER) if dtype.is_int() else (_float_method, _FLOAT)
+        )
+        for name, function in functions.items():
+            setattr(cls, f"__{name}__", method(cls, function))
+            setattr(cls, f"__r{name}__", method(cls, _reflected(function)))
         for name in ("eq", "ne", "lt", "le", "gt", "ge"):
             setattr(cls, f"__{name}__", _comparison(cls, getattr(operator, name)))
         cls.__hash__ = lambda self: hash(self.key)
@@ -194,7 +218,7 @@ class _Classes(dict[DataType, type[Scalar]]):
             cls.__invert__ = lambda self: typed(dtype.convert(~self.key), dtype)
             cls.__divmod__ = lambda self, other: (self // other, self % other)
             cls.__rdivmod__ = lambda self, other: (other // self, other % self)
-            cls.ceildiv = _arithmetic(cls, lambda a, b: _quotient(a + b - 1, b), False)
+            cls.ceildiv = method(cls, lambda a, b: _quotient(a + b - 1, b))
         return self.setdefault(dtype, cls)
 
 

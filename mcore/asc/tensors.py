@@ -85,8 +85,8 @@ class Tensor:
         `dtype` is a numpy type, by default the tensor's storage type. `align` is by default the
         buffer's alignment, and applies to the address at `offset`.
         """
-        memory = self.memory
-        base, owner = (0, self) if memory == "GM" else (self.key.address, self.key.allocation)
+        memory, key = self.memory, self.key
+        base, owner = (0, self) if memory == "GM" else key.origin
         return Region(
             memory,
             base + offset,
@@ -97,6 +97,7 @@ class Tensor:
             index=index,
             align=align or ALIGNMENT[memory],
             owner=owner,
+            mark=key.mark,
         )
 
 
@@ -120,6 +121,8 @@ class GlobalAddress:
 
 class _GmKind:
     """All that a plan may depend on, of a tensor in GM."""
+
+    mark = 0
 
     def __init__(self, dtype: DataType, bypass_l2: bool) -> None:
         self.dtype, self.bypass_l2, self.bits = dtype, bypass_l2, dtype.stored_bits
@@ -230,7 +233,18 @@ def as_element(value: Any, dtype: DataType) -> Any:
 class Span:
     """Where a local tensor points. Equal spans are one object, which plans use as a key."""
 
-    __slots__ = ("address", "allocation", "dtype", "nbytes", "position", "shifted")
+    __slots__ = (
+        "address",
+        "allocation",
+        "dtype",
+        "kind",
+        "memory",
+        "nbytes",
+        "origin",
+        "position",
+        "shifted",
+    )
+    mark = 0
 
     def __init__(
         self,
@@ -241,7 +255,10 @@ class Span:
         position: TPosition,
     ) -> None:
         self.allocation, self.address, self.nbytes = allocation, address, nbytes
-        self.dtype, self.position = dtype, position
+        self.dtype, self.position, self.memory = dtype, position, allocation.memory
+        self.origin = address, allocation
+        """Where its regions start, and their owner."""
+        self.kind = dtype, position, allocation.memory
         self.shifted: dict[int, Span] = {}
 
 
@@ -301,7 +318,7 @@ class LocalTensor(Tensor):
 
     @property
     def memory(self) -> str:  # type: ignore[override]
-        return self.key.allocation.memory
+        return self.key.memory
 
     def __getitem__(self, index: Any) -> "LocalTensor":
         start, old = index, self.key

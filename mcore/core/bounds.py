@@ -12,6 +12,9 @@ def confine(core: Core, region: Region, written: bool, faults: list[Finding]) ->
     """The part of a private region that lies in its buffer. What is wrong goes in `faults`."""
     memory, owner = region.memory, region.owner
     size = len(core.buffers.reach(memory, region.hi))
+    start, end = (owner.start, owner.end) if owner else (0, size)
+    if 0 <= start <= region.lo < region.hi <= end <= size and not region.offset % region.align:
+        return region
     verb = "write" if written else "read"
     if region.offset % region.align:
         faults.append(

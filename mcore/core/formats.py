@@ -45,6 +45,8 @@ class DataType:
     bitwidth: int
     stored_bits: int
     codec: struct.Struct
+    integers: range
+    """The values of an integer type. It is empty for the floats."""
 
     def __new__(cls, name: str) -> "DataType":
         if name not in cls._named:
@@ -57,6 +59,10 @@ class DataType:
             self.storage = np.dtype(np.dtype(_STRUCT_CODES[name]).name)
             self.bitwidth = {"int1": 1, "int4": 4}.get(name, 8 * self.size)
             self.stored_bits = 4 if name == "int4" else 8 * self.size
+            lowest = -(1 << self.bitwidth - 1) if self.is_signed() and self.bitwidth > 1 else 0
+            self.integers = (
+                range(0) if self.is_float() else range(lowest, lowest + (1 << self.bitwidth))
+            )
         return cls._named[name]
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -88,11 +94,11 @@ class DataType:
 
     def convert(self, value: Any) -> Any:
         """The Python number that C's conversion of `value` to this type gives."""
-        if not self.is_float():
+        if self.integers:
             if not isinstance(value, int):
                 value = int(value) if math.isfinite(value) else 0
-            bias = 1 << self.bitwidth - 1 if self.is_signed() and self.bitwidth > 1 else 0
-            return (value + bias) % (1 << self.bitwidth) - bias
+            lowest = self.integers.start
+            return (value - lowest) % (1 << self.bitwidth) + lowest
         if self is bfloat16:
             return self.decode(self.encode(value))
         try:

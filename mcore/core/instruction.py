@@ -1,15 +1,38 @@
 """What an instruction is to a core: a pipe, the regions it touches, and its arithmetic."""
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from mcore.check.shadow import Flow, lanes, moved
 from mcore.core.formats import DataType
 from mcore.core.registers import Registers
-from mcore.region import Region
+from mcore.region import Array, Region
 from mcore.trace import Pipe
 
-__all__ = ["Flow", "Instruction", "lanes", "moved"]
+__all__ = ["Flow", "Instruction", "Issue", "Ufunc", "bind", "lanes", "moved"]
+
+Issue = Callable[[Sequence[Any]], None]
+"""Issues a planned instruction, given its call's arguments for the GM address and the scalar."""
+
+
+class Ufunc:
+    """An `op` that is one call of a ufunc which takes its output last."""
+
+    def __init__(self, function: np.ufunc) -> None:
+        self.function = function
+
+    def __call__(self, out: Array, *sources: Array) -> None:
+        self.function(*sources, out)
+
+
+def bind(op: Callable[..., object], *arrays: Array) -> Callable[[], object]:
+    """`op` on these arrays, with no Python in between if it needs none."""
+    if type(op) is Ufunc:
+        return partial(op.function, *arrays[1:], arrays[0])
+    return partial(op, *arrays)
 
 
 class Instruction(NamedTuple):
@@ -36,3 +59,11 @@ class Instruction(NamedTuple):
     chained: bool = False
     """See `Step.chained`."""
     unit_flag: int = 0
+
+    def map(self, change: Callable[[Region], Region]) -> "Instruction":
+        """The same instruction on other regions."""
+        pipe, writes, reads, op, flow, cycles, scalar, junk, *rest = self
+        writes, reads, junk = [*map(change, writes)], [*map(change, reads)], [*map(change, junk)]
+        return tuple.__new__(
+            Instruction, (pipe, writes, reads, op, flow, cycles, scalar, junk, *rest)
+        )

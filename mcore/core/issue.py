@@ -6,7 +6,6 @@ issues the instruction, given the call's arguments for the GM address and the sc
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import partial
 from time import monotonic_ns
 from typing import Any
 
@@ -15,7 +14,7 @@ import numpy as np
 from mcore.core import bounds
 from mcore.core.atomics import combine
 from mcore.core.core import Core
-from mcore.core.instruction import Instruction
+from mcore.core.instruction import Instruction, Issue, bind
 from mcore.core.loops import copy_polls
 from mcore.core.memory import POISON, Allocation
 from mcore.core.moves import load_at, store_at
@@ -27,18 +26,18 @@ from mcore.findings import Fault, Finding, Stack
 from mcore.region import Array, Region
 from mcore.trace import Kind, Step
 
-Issue = Callable[[Sequence[Any]], None]
-
 _MAX_ELEMENTS = 1 << 26
 
 
-def plan(core: Core, instruction: Instruction, name: str, stack: Stack, **where: int) -> Issue:
-    """`where` gives the positions `gm_at` and `scalar_at` among the call's arguments."""
-
-    def make(instruction: Instruction) -> Issue:
-        return _Plan(core, instruction, name, stack, **where).fastest()
-
-    return trapping(instruction, name, make) if core.options.trap_nan else make(instruction)
+def plan(
+    core: Core, instruction: Instruction, name: str, stack: Stack, gm_at: int, scalar_at: int
+) -> Issue:
+    """`gm_at` and `scalar_at` are positions among the call's arguments, or -1."""
+    if not core.options.trap_nan:
+        return _Plan(core, instruction, name, stack, gm_at, scalar_at).fastest()
+    return trapping(
+        instruction, name, lambda each: _Plan(core, each, name, stack, gm_at, scalar_at).fastest()
+    )
 
 
 class _Plan:
@@ -48,46 +47,44 @@ class _Plan:
         instruction: Instruction,
         name: str,
         stack: Stack,
-        gm_at: int = -1,
-        scalar_at: int = -1,
+        gm_at: int,
+        scalar_at: int,
     ) -> None:
-        self.core, self.instruction = core, instruction
+        self.core, self.instruction, self.registers = core, instruction, core.registers
         self.gm_at, self.scalar_at = gm_at, scalar_at
-        self.outputs = len(instruction.writes)
-        operands = [*instruction.writes, *instruction.reads]
-        if any(region.size > _MAX_ELEMENTS for region in operands):
-            raise Fault("out-of-bounds", f"{name} addresses far more than any buffer holds")
-        self.gm = next((i for i, r in enumerate(operands) if r.memory == "GM"), None)
-        self.stores = self.gm is not None and self.gm < self.outputs
-        self.atomic = self.stores and core.registers.atomic is not None
-        self.registers = core.registers
-        bypass_l2 = self.gm is not None and operands[self.gm].owner.key.bypass_l2
-
-        faults: list[Finding] = []
-        self.regions = [
-            region.replace(owner=None)
-            if region.memory == "GM"
-            else bounds.confine(core, region, index < self.outputs, faults)
-            for index, region in enumerate(operands)
-        ]
+        self.outputs = outputs = len(instruction.writes)
+        self.regions: list[Region] = []
+        """The writes and then the reads, as far as they lie in their buffers."""
+        self.gm: int | None = None
+        """Which of them is in GM."""
+        self.allocations: list[Allocation] = []
+        faults, step = list[Finding](), Step(Kind.WORK, instruction.pipe)
+        for index, region in enumerate((*instruction.writes, *instruction.reads)):
+            if region.size > _MAX_ELEMENTS:
+                raise Fault("out-of-bounds", f"{name} addresses far more than any buffer holds")
+            if region.memory == "GM":
+                self.gm, step.bypass_l2 = index, region.owner.key.bypass_l2
+                self.regions.append(region.moved(0, None))
+                continue
+            self.regions.append(bounds.confine(core, region, index < outputs, faults))
+            if region.owner and region.owner not in self.allocations:
+                self.allocations.append(region.owner)
         self.junk = [bounds.confine(core, region, True, faults) for region in instruction.junk]
-        owners = {id(r.owner): r.owner for r in self.regions if isinstance(r.owner, Allocation)}
-        self.allocations = tuple(owners.values())
-        self.step = Step(
-            Kind.WORK,
-            instruction.pipe,
-            writes=(*self.regions[: self.outputs], *self.junk),
-            reads=tuple(self.regions[self.outputs :]),
-            cycles=instruction.cycles,
-            atomic=f"{self.registers.atomic} {self.registers.atomic_type}" if self.atomic else "",
-            chained=instruction.chained,
-            unit_flag=instruction.unit_flag,
-            bypass_l2=bypass_l2,
-            polls=self.gm is not None and operands[0].memory == "UB" and copy_polls(stack[0]),
-        ).at(name, stack)
+        self.stores = self.gm is not None and self.gm < outputs
+        self.atomic = self.stores and core.registers.atomic is not None
+
+        step.writes = *self.regions[:outputs], *self.junk
+        step.reads = tuple(self.regions[outputs:])
+        step.cycles, step.chained = instruction.cycles, instruction.chained
+        step.unit_flag = instruction.unit_flag
+        if self.atomic:
+            step.atomic = f"{core.registers.atomic} {core.registers.atomic_type}"
+        if self.gm is not None and self.regions[0].memory == "UB":
+            step.polls = _polls(core, stack)
+        step.place(name, stack)
         # A plan that is not kept would otherwise give the checker a new step on every call.
-        self.step = core.interned.setdefault(self.step.tag, self.step)
-        self.faults = [replace(fault, sites=(self.step.site(),)) for fault in faults]
+        self.step: Step = core.interned.setdefault(step.tag, step)
+        self.faults = faults and [replace(fault, sites=(step.site(),)) for fault in faults]
         self.cell: tuple[Array, ...] = (
             () if instruction.scalar is None else (np.zeros((), instruction.scalar.storage),)
         )
@@ -101,15 +98,18 @@ class _Plan:
         core, instruction, step = self.core, self.instruction, self.step
         if self.faults or self.atomic or step.polls or core.options.capture:
             return self.issue
-        viewable = all(self._viewable(index, region) for index, region in enumerate(self.regions))
-        if not viewable or (self.cell and step.gm):
-            return self.issue
-        views = [r.view(core.buffers.bytes[r.memory]) for r in self.regions if r.memory != "GM"]
+        views = []
+        for index, region in enumerate(self.regions):
+            if not self._viewable(index, region):
+                return self.issue
+            if index != self.gm:
+                views.append(region.view(core.buffers.bytes[region.memory]))
         op = instruction.op if core.options.arithmetic else skip
         registers = None if instruction.registers is core.registers else instruction.registers
         if step.gm is None:
-            return self._local(partial(op, *views, *self.cell), registers)
-        if registers or self.gm not in (0, len(views)) or step.gm.hi - step.gm.lo > len(core.gm):
+            return self._local(bind(op, *views, *self.cell), registers)
+        at_an_end, fits = self.gm in (0, len(views)), step.gm.hi - step.gm.lo <= len(core.gm)
+        if registers or self.cell or not (at_an_end and fits):
             return self.issue
         return self._transfer(op, views, step.gm)
 
@@ -271,3 +271,11 @@ class _Plan:
         if self.escapes:
             source = next(region for region in reads if shadow.undefined(region))
             core.record(bounds.undefined_data(source, shadow.first_undefined(source), self.step))
+
+
+def _polls(core: Core, stack: Stack) -> bool:
+    key = copy_polls, stack
+    if key not in core.interned:
+        core.interned[key] = copy_polls(stack[0])
+    polls: bool = core.interned[key]
+    return polls

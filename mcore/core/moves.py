@@ -85,13 +85,13 @@ def _is_one_run(op: Op, views: list[Array], region: Region) -> bool:
     """Whether a plain copy of bytes will do, which takes a third of the time of numpy's call."""
     if op is not assign or not region.size:
         return False
-    view, in_gm = views[0], region.replace(strides=None)
-    alike = (view.shape, view.dtype, in_gm.strides) == (region.shape, region.dtype, region.strides)
+    view = views[0]
+    alike = (view.shape, view.dtype, view.strides) == (region.shape, region.dtype, region.strides)
     return alike and view.flags.c_contiguous
 
 
 def _bytes(view: Array) -> memoryview:
-    return view.reshape(-1).view(np.uint8).data
+    return np.frombuffer(view, np.uint8).data
 
 
 def _windows(region: Region, gm: Any) -> Array:

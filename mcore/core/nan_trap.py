@@ -6,11 +6,9 @@ from typing import Any
 import numpy as np
 
 from mcore.core.formats import bfloat16, widen
-from mcore.core.instruction import Instruction, moved
+from mcore.core.instruction import Instruction, Issue, moved
 from mcore.findings import Fault
 from mcore.region import Array, Region
-
-Issue = Callable[[Sequence[Any]], None]
 
 
 def trapping(instruction: Instruction, name: str, plan: Callable[[Instruction], Issue]) -> Issue:

@@ -20,6 +20,8 @@ INTERRUPT = signal.SIGUSR1
 """The signal by which the host asks a core to stop and say where it is."""
 
 _STALL_SECONDS = 20
+_YOUNG_OBJECTS = 20_000
+"""Most of what a core allocates is plans, which it keeps, so it looks for garbage less often."""
 _PR_SET_PDEATHSIG = 1
 _prctl = ctypes.CDLL(None).prctl
 
@@ -76,6 +78,7 @@ class CoreProcess:
 def _main(host: int, serve: Callable[[Any], None], connection: Any) -> None:
     """Let go of all that belongs to the host, but die with it."""
     gc.freeze()
+    gc.set_threshold(_YOUNG_OBJECTS)
     sys.settrace(None)
     sys.setprofile(None)
     die_with_parent()

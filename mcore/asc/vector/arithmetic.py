@@ -16,6 +16,7 @@ from mcore.asc.vector.strides import BinaryRepeatParams, UnaryRepeatParams, walk
 from mcore.asc.vector.support import Types, count_form_only
 from mcore.core.core import running
 from mcore.core.formats import DataType, float16, float32, int32, narrow, to_half, widen
+from mcore.core.instruction import Ufunc
 from mcore.core.rounding import conversion
 from mcore.region import Array
 
@@ -27,6 +28,7 @@ _PRODUCTS: dict[tuple[bool, DataType], Function] = {
     (False, float16): lambda a, b: to_half(a * b),
     (True, float32): lambda a, b: a.astype(np.float64) * b,
 }
+_OUTPUT_BY_KEYWORD: tuple[Function, ...] = np.maximum, np.minimum
 _ACCUMULATING_TYPES = (float16, float32, int32)
 
 
@@ -99,6 +101,8 @@ def _work(row: Row, scalar: bool, operands: list[Walk], width: int, adjacent: bo
 
 
 def _direct(function: Function, arity: int) -> Op:
+    if type(function) is np.ufunc and function not in _OUTPUT_BY_KEYWORD:
+        return Ufunc(function)
     if arity == 1:
         return lambda out, a: function(a, out=out)
     if arity == 2:

@@ -153,7 +153,10 @@ def _addresses(lanes: Lanes, walk: Walk) -> tuple[Array, Array]:
 
 def _coincide(dst: Walk, src: Walk) -> bool:
     ours, theirs = dst.tensor.key, src.tensor.key
-    return (ours.address, ours.dtype.size, dst[1:]) == (theirs.address, theirs.dtype.size, src[1:])
+    return ours.origin[0] == theirs.origin[0] and (ours.dtype.size, dst[1:]) == (
+        theirs.dtype.size,
+        src[1:],
+    )
 
 
 def _rewrites(dst: Walk, lanes: Lanes) -> bool:
