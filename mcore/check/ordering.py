@@ -8,8 +8,9 @@ from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import cache, reduce
+from functools import cache
 from itertools import accumulate
+from math import inf
 from typing import NamedTuple
 
 import numpy as np
@@ -49,13 +50,8 @@ class Acquire(NamedTuple):
 Event = Signal | Release | Acquire
 
 
-class _Message(NamedTuple):
-    """What a sender knows: of other cores, as indices of vectors, and of itself."""
-
-    vectors: list[int]
-    actor: int
-    clock: Clock
-    time: int
+_Message = tuple[list[int], int, Clock]
+"""What a sender knows: of other cores, as indices of vectors; then its actor, and its own row."""
 
 
 class Ordering:
@@ -75,35 +71,45 @@ class Ordering:
         lanes = max(log.summary.clocks.shape[1] for log in logs)
         self._vectors: list[Array] = [np.zeros((grid.actors, lanes + 1), np.int32)]
         self._parents: list[set[int]] = [set()]
-        # By lane and actor: the times of its waits, and the vector that each leaves it with.
-        self._waits: dict[int, dict[int, tuple[list[int], list[int]]]] = {PROGRAM: {}}
+        self._padding = (0,) * lanes
+        self._waits: list[dict[int, tuple[list[int], list[int]]]] = [
+            defaultdict(lambda: ([], [])) for _ in logs
+        ]
+        """By actor and lane: the times of its waits, and the vector that each leaves it with."""
         self._resumed: list[int] = []
-        self._posted: dict[tuple[int, int, range], dict[int, list[_Message]]] = defaultdict(dict)
-        self._inbox: dict[tuple[int, int], list[int]] = defaultdict(list)
         self._released: dict[int, _Message] = {}
         self._posts: dict[tuple[int, int, int], int] = defaultdict(int)
-        self._takes: dict[tuple[int, int], list[Signal]] = defaultdict(list)
+        self._rounds: dict[tuple[int, int, int, int], list[_Message]] = defaultdict(list)
+        """By flag, mode, first sender and count: the sets that wait for those of other senders."""
+        self._counters: dict[tuple[int, int], tuple[list[int], list[tuple[int, int]]]]
+        self._counters = defaultdict(lambda: ([], []))
+        """By actor and flag: the vectors that have arrived, and the lane and time of each wait."""
+        self._begun = 0
+        self._replay(polls)
+        self._table, self._learnt = np.array(self._vectors), self._histories()
+        del self._vectors
 
+    def _replay(self, polls: dict[int, list[Event]]) -> None:
         running = []
-        for actor, log in enumerate(logs):
+        for actor, log in enumerate(self._logs):
             events: Sequence[Event] = log.summary.signals
             if actor in polls:
                 events = sorted([*events, *polls[actor]], key=lambda event: event.time)
             if events:
                 running.append(self._run(actor, events))
-        self._begun, before = 0, -1
+        before = -1
         while running and self._begun != before:
             before = self._begun
             running = [run for run in running if next(run, False)]
-        self._table = np.array(self._vectors)
-        del self._vectors
-        self._learnt = {
-            lane: _History(
-                [actor << _TIME_BITS | t for actor, (times, _) in waits.items() for t in times],
-                [vector for _, learnt in waits.values() for vector in learnt],
-            )
-            for lane, waits in self._waits.items()
-        }
+
+    def _histories(self) -> dict[int, "_History"]:
+        """For each lane that waits, the vector that it has at each time."""
+        lanes: dict[int, tuple[list[int], list[int]]] = defaultdict(lambda: ([], []))
+        for actor, waits in enumerate(self._waits):
+            for lane, (times, learnt) in waits.items():
+                lanes[lane][0].extend([actor << _TIME_BITS | time for time in times])
+                lanes[lane][1].extend(learnt)
+        return {lane: _History(*columns) for lane, columns in lanes.items()}
 
     def rank(self, actor: Integers, time: Integers) -> Integers:
         """Numbers that, with `time` to break ties, sort accesses in line with happens-before."""
@@ -138,28 +144,30 @@ class Ordering:
 
     def _run(self, actor: int, events: Sequence[Event]) -> Iterator[bool]:
         """Replay one actor's events, yielding whenever it has to wait for another."""
+        waits, post, scalar = self._waits[actor], Kind.POST, Pipe.S
         for event in events:
             self._begun += 1
             lane = PROGRAM
-            if isinstance(event, Release):
+            if isinstance(event, Signal):
+                step = event.step
+                if step.kind is post:
+                    self._post(actor, event)
+                    continue
+                inbox, takes = self._counters[actor, step.flag]
+                while len(inbox) <= len(takes):
+                    yield True
+                vector = inbox[len(takes)]
+                if step.pipe is not scalar:
+                    lane = taken_lane(step.pipe)
+                takes.append((lane, event.time))
+            elif isinstance(event, Release):
                 self._released[event.row] = self._message(actor, event.time, event.clock)
                 continue
-            if isinstance(event, Acquire):
+            else:
                 while not all(row in self._released for row in event.rows):
                     yield True
                 vector = self._join([self._released[row] for row in event.rows])
-            elif event.step.kind == Kind.POST:
-                self._post(actor, event)
-                continue
-            else:
-                counter = actor, event.step.flag
-                while len(self._inbox[counter]) <= len(self._takes[counter]):
-                    yield True
-                vector = self._inbox[counter][len(self._takes[counter])]
-                self._takes[counter].append(event)
-                if event.step.pipe != Pipe.S:
-                    lane = taken_lane(event.step.pipe)
-            times, learnt = self._waits.setdefault(lane, {}).setdefault(actor, ([], []))
+            times, learnt = waits[lane]
             if learnt and learnt[-1] not in self._parents[vector]:
                 vector = self._add(np.maximum(self._vectors[vector], self._vectors[learnt[-1]]))
             times.append(event.time)
@@ -168,21 +176,18 @@ class Ordering:
 
     def _message(self, actor: int, time: int, clock: Clock) -> _Message:
         vectors = []
-        for lane, waits in self._waits.items():
-            if actor in waits:
-                times, learnt = waits[actor]
-                if count := bisect_right(times, time if lane == PROGRAM else clock[lane]):
-                    vectors.append(learnt[count - 1])
-        return _Message(vectors, actor, clock, time)
+        for lane, (times, learnt) in self._waits[actor].items():
+            if count := bisect_right(times, time if lane == PROGRAM else clock[lane]):
+                vectors.append(learnt[count - 1])
+        return vectors, actor, (*clock, *self._padding[len(clock) :], time)
 
     def _join(self, messages: list[_Message]) -> int:
-        parents = {vector for message in messages for vector in message.vectors}
-        joined = reduce(np.maximum, [self._vectors[each] for each in parents], self._vectors[0])
-        joined = joined if parents else joined.copy()
-        lanes = joined.shape[1] - 1
-        for _, actor, clock, time in messages:
-            row = joined[actor]
-            np.maximum(row, (*clock, *[0] * (lanes - len(clock)), time), out=row)
+        known, actors, rows = zip(*messages)
+        parents = set().union(*known)
+        joined = self._vectors[0].copy()
+        for parent in parents:
+            np.maximum(joined, self._vectors[parent], out=joined)
+        np.maximum.at(joined, list(actors), np.array(rows, np.int32))
         return self._add(joined, parents)
 
     def _add(self, vector: Array, parents: set[int] | None = None) -> int:
@@ -191,29 +196,24 @@ class Ordering:
         return len(self._vectors) - 1
 
     def _post(self, actor: int, signal: Signal) -> None:
-        flag, mode = signal.step.flag, signal.step.mode
+        time, step, clock = signal
+        flag, mode = step.flag, step.mode
         senders, receivers = self._route(actor, mode)
-        self._posts[actor, flag, mode] += 1
-        rounds, count = self._posted[flag, mode, senders], self._posts[actor, flag, mode]
-        rounds.setdefault(count, []).append(self._message(actor, signal.time, signal.clock))
-        if len(rounds[count]) < len(senders):
+        self._posts[actor, flag, mode] = count = self._posts[actor, flag, mode] + 1
+        messages = self._rounds[flag, mode, senders.start, count]
+        messages.append(self._message(actor, time, clock))
+        if len(messages) < len(senders):
             return
-        vector = self._join(rounds.pop(count))
+        vector = self._join(self._rounds.pop((flag, mode, senders.start, count)))
+        known = self._vectors[vector].item
         for receiver in receivers:
-            inbox = self._inbox[receiver, flag]
+            inbox, takes = self._counters[receiver, flag]
             inbox.append(vector)
-            counted = flag < USER_FLAGS and len(inbox) > MAX_COUNT
-            if counted and not self._has_room(receiver, flag, vector):
-                self.findings.append(_overflow(self._grid, actor, signal, receiver))
-
-    def _has_room(self, receiver: int, flag: int, vector: int) -> bool:
-        """Whether the newest set is ordered after the wait that makes room for it."""
-        takes, needed = self._takes[receiver, flag], len(self._inbox[receiver, flag]) - MAX_COUNT
-        if len(takes) < needed:
-            return False
-        time, step, _ = takes[needed - 1]
-        lane = PROGRAM if step.pipe == Pipe.S else taken_lane(step.pipe)
-        return bool(self._vectors[vector][receiver, lane] >= time)
+            # The newest set must be ordered after the wait that makes room for it.
+            if flag < USER_FLAGS and (needed := len(inbox) - MAX_COUNT) > 0:
+                lane, taken = takes[needed - 1] if needed <= len(takes) else (PROGRAM, inf)
+                if known(receiver, lane) < taken:
+                    self.findings.append(_overflow(self._grid, actor, signal, receiver))
 
 
 class _History:
