@@ -5,6 +5,7 @@ import typing as _typing
 
 from mcore.asc.allocators import *
 from mcore.asc.arrays import *
+from mcore.asc.atomic_mode import *
 from mcore.asc.compile_time import *
 from mcore.asc.copies import *
 from mcore.asc.cross_core import *
@@ -24,7 +25,6 @@ from mcore.asc.kernel import *
 from mcore.asc.layout_copies import *
 from mcore.asc.loop_mode import *
 from mcore.asc.matmul_enums import *
-from mcore.asc.modes import *
 from mcore.asc.nddma import *
 from mcore.asc.output import *
 from mcore.asc.padded_copies import *

@@ -6,7 +6,7 @@ from mcore.core.core import Core, running
 from mcore.core.formats import uint8
 from mcore.findings import Site
 from mcore.region import Region
-from mcore.trace import Kind, Pipe
+from mcore.trace import Kind, Pipe, Step
 
 __all__ = ["CheckLocalMemoryIAParam", "check_local_memory_ia"]
 
@@ -35,19 +35,26 @@ class _Watch:
         self._first_step, self._first_offset = len(core.steps), len(core.offsets)
         first, blocks = int(params.start_addr) + 1, int(params.end_addr) - int(params.start_addr)
         self._range = Region("UB", first * BLOCK, [max(blocks, 0) * BLOCK], None, uint8.storage)
-        self.open = True
+        self._open = True
 
     def close(self) -> None:
         """Report what has touched the range since the watch began."""
-        core, offsets = self._core, iter(self._core.offsets[self._first_offset :])
-        steps, self.open = core.steps[self._first_step :] if self.open else [], False
-        for step, at in {(s, next(offsets) if s.kind == Kind.SCALAR else 0): 0 for s in steps}:
-            for action, regions in ("read", step.reads), ("write", step.writes):
-                if self._wanted[f"is_{_UNITS.get(step.pipe, 'mte')}_{action}"] and any(
-                    self._range.overlap(each.replace(offset=each.offset + at)) for each in regions
-                ):
-                    message = f"a {action} touches bytes of UB that check_local_memory_ia watches"
-                    core.report("out-of-bounds", message, sites=(step.site(action), self._site))
+        if not self._open:
+            return
+        self._open = False
+        steps = self._core.steps[self._first_step :]
+        offsets = iter(self._core.offsets[self._first_offset :])
+        places = [(step, next(offsets) if step.kind == Kind.SCALAR else 0) for step in steps]
+        for step, at in dict.fromkeys(places):
+            self._check(step, "read", step.reads, at)
+            self._check(step, "write", step.writes, at)
+
+    def _check(self, step: Step, action: str, regions: tuple[Region, ...], at: int) -> None:
+        if self._wanted[f"is_{_UNITS.get(step.pipe, 'mte')}_{action}"] and any(
+            self._range.overlap(region.replace(offset=region.offset + at)) for region in regions
+        ):
+            message = f"a {action} touches bytes of UB that check_local_memory_ia watches"
+            self._core.report("out-of-bounds", message, sites=(step.site(action), self._site))
 
 
 def check_local_memory_ia(check_params: CheckLocalMemoryIAParam) -> None:

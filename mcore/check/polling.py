@@ -18,6 +18,33 @@ def observed(
     `row` and `segment` describe the pieces of all accesses. `polls` says which rows are polls, and
     `visible` when each write leaves its core's cache.
     """
+    seen, counted = _seen(accesses, polls, row, segment), accesses.each(lambda step: step.counted)
+    events: dict[int, list[Event]] = defaultdict(list)
+    for poll, rows in sorted(seen.items()):
+        if counted[poll] and poll + 1 in seen and counted[poll + 1]:
+            seen[poll + 1] |= rows  # One barrier's polls act as one, at the last of them.
+            continue
+        events[int(accesses.actor[poll])].append(Acquire(int(accesses.time[poll]), sorted(rows)))
+    waits = {
+        actor: sorted(event.time for event in (*log.summary.signals, *events.get(actor, ())))
+        for actor, log in enumerate(accesses.logs)
+    }
+    for write in sorted({write for rows in seen.values() for write in rows}):
+        actor, time = int(accesses.actor[write]), int(accesses.time[write])
+        # A store that is still in the cache when its core next deals with another has been seen
+        # only because the emulator writes through. Releasing it early lets the cache check say so.
+        following = bisect_right(waits[actor], time)
+        if following == len(waits[actor]) or visible[write] < waits[actor][following]:
+            time = int(visible[write])
+        clock = tuple(accesses.clocks[accesses.clock[write]].tolist())
+        events[actor].append(Release(time, write, clock))
+    return events
+
+
+def _seen(
+    accesses: Accesses, polls: Array, row: Integers, segment: Integers
+) -> dict[int, set[int]]:
+    """For each poll, every other core's latest write since its core last polled those bytes."""
     wanted = np.isin(segment, segment[polls[row]]) & (polls[row] | accesses.writes[row])
     row, segment = row[wanted], segment[wanted]
     order = np.lexsort((accesses.stamp[row], segment))
@@ -47,24 +74,4 @@ def observed(
             known[actor] = len(writes)
             if theirs := [write for writer, write in latest.items() if writer != actor]:
                 seen[this].update(theirs)
-
-    events: dict[int, list[Event]] = defaultdict(list)
-    for poll, rows in sorted(seen.items()):
-        if counted[poll] and poll + 1 in seen and counted[poll + 1]:
-            seen[poll + 1] |= rows  # One barrier's polls act as one, at the last of them.
-            continue
-        events[int(accesses.actor[poll])].append(Acquire(int(accesses.time[poll]), sorted(rows)))
-    waits = {
-        actor: sorted(event.time for event in (*log.summary.signals, *events.get(actor, ())))
-        for actor, log in enumerate(accesses.logs)
-    }
-    for write in sorted({write for rows in seen.values() for write in rows}):
-        actor, time = int(accesses.actor[write]), int(accesses.time[write])
-        # A store that is still in the cache when its core next deals with another has been seen
-        # only because the emulator writes through. Releasing it early lets the cache check say so.
-        following = bisect_right(waits[actor], time)
-        if following == len(waits[actor]) or visible[write] < waits[actor][following]:
-            time = int(visible[write])
-        clock = tuple(accesses.clocks[accesses.clock[write]].tolist())
-        events[actor].append(Release(time, write, clock))
-    return events
+    return seen

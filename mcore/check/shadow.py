@@ -6,6 +6,8 @@ import numpy as np
 
 from mcore.region import Array, Region
 
+_WORD_SIZES = 1, 2, 4, 8
+
 Flow = Callable[..., object]
 """How undefined values pass through an instruction.
 
@@ -81,13 +83,12 @@ class Shadow:
         if flow is moved:
             results = [np.zeros(region.shape, region.dtype) for region in writes]
             op(*results, *(s.view(r.dtype)[..., 0] for s, r in zip(sources, reads)))
-            results = [result[..., None].view(np.uint8) for result in results]
         else:
             results = [np.zeros(region.shape, bool) for region in writes]
             flow(*results, *map(_any_byte, sources))
-            results = [result[..., None].view(np.uint8) for result in results]
         escapes = False
-        for region, result in zip(writes, results):
+        for region, elements in zip(writes, results):
+            result = elements[..., None].view(np.uint8)
             if region.memory != "GM":
                 self._write(region, result)
             else:
@@ -125,18 +126,18 @@ class Shadow:
 
 def _raw(region: Region) -> np.dtype[np.generic]:
     size = region.dtype.itemsize
-    return np.dtype(f"u{size}" if size in (1, 2, 4, 8) else f"V{size}")
+    return np.dtype(f"u{size}" if size in _WORD_SIZES else f"V{size}")
 
 
 def _any_byte(shadow: Array) -> Array:
     size = shadow.shape[-1]
     return np.asarray(
-        shadow.view(f"u{size}")[..., 0] != 0 if size in (1, 2, 4, 8) else shadow.any(-1)
+        shadow.view(f"u{size}")[..., 0] != 0 if size in _WORD_SIZES else shadow.any(-1)
     )
 
 
 def _spread(flags: Array, size: int) -> Array:
     """Elements of `size` bytes, each byte equal to the element's flag."""
-    if size in (1, 2, 4, 8):
-        return flags.astype(f"u{size}") * np.frombuffer(b"\1" * size, f"u{size}")[0]  # type: ignore[no-any-return]
+    if size in _WORD_SIZES:
+        return np.asarray(flags * np.frombuffer(b"\1" * size, f"u{size}")[0])
     return np.repeat(flags[..., None], size, -1).view(f"V{size}")[..., 0]

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator, Sequence
+from functools import cache
 from itertools import count, islice
 from typing import Any, BinaryIO
 
@@ -10,8 +11,8 @@ import numpy as np
 from mcore.grid import AIC, CoreId
 from mcore.timing.estimate import Estimate
 from mcore.timing.profile import Profile
-from mcore.timing.program import BEGIN, MOVE, OPERATION, PIPE, ROLE, SOURCE, STREAM, TAKE, WAIT
-from mcore.trace import Kind, Pipe
+from mcore.timing.program import FOLLOW, OPERATION, PIPE, POST, ROLE, SOURCE, STREAM, TAKE, WAIT
+from mcore.trace import Pipe
 
 MAX_NODES = 400_000
 """About 100 MB of JSON."""
@@ -46,87 +47,90 @@ def _pid(core: CoreId) -> int:
     return 1 + core.number + (0 if core.kind == AIC else 1000)
 
 
-def _tid(core: CoreId, pipe: int) -> int:
-    return 10 * _pid(core) + pipe
+@cache
+def _track(core: CoreId, pipe: int) -> dict[str, int]:
+    return {"pid": _pid(core), "tid": 10 * _pid(core) + pipe}
 
 
 def _events(estimates: list[Estimate], every_core: bool, share: float) -> Iterator[Event]:
     tracks: set[tuple[CoreId, int]] = set()
     arrows, offset = count(1), 0
     for estimate in estimates:
-        drawing = _Drawing(estimate, offset, share)
+        drawing = _Drawing(estimate, offset, every_core, share)
         for index, team in enumerate(estimate.teams):
-            for core in team.cores if every_core else team.cores[:1]:
+            for core in drawing.shown(index):
                 tracks.update((core, pipe) for pipe in np.unique(team.nodes[:, PIPE]).tolist())
-                yield from drawing.events(index, core, arrows, every_core)
+                yield from drawing.events(index, core, arrows)
         offset += round(estimate.time)
     for core in sorted({core for core, _ in tracks}):
         yield {"ph": "M", "name": "process_name", "pid": _pid(core), "args": {"name": str(core)}}
     for core, pipe in sorted(tracks):
-        track = {"pid": _pid(core), "tid": _tid(core, pipe)}
+        track = _track(core, pipe)
         yield {"ph": "M", "name": "thread_name", **track, "args": {"name": Pipe(pipe).name}}
 
 
 class _Drawing:
     """The slices of one launch. Each is a nanosecond short, or rounding could overlap two."""
 
-    def __init__(self, estimate: Estimate, offset: int, share: float) -> None:
-        self._estimate = estimate
+    def __init__(self, estimate: Estimate, offset: int, every_core: bool, share: float) -> None:
+        self._estimate, self._every_core = estimate, every_core
         self._nodes = [t.nodes[: round(len(t.nodes) * share)].tolist() for t in estimate.teams]
         self._spans = []
         for index in range(len(estimate.teams)):
             spans = np.rint(np.stack(estimate.slices(index), axis=1)).astype(np.int64)
             self._spans.append((spans + offset).tolist())
 
-    def events(self, team: int, core: CoreId, arrows: Iterator[int], all_: bool) -> Iterator[Event]:
-        estimate, spans, pid = self._estimate, self._spans[team], _pid(core)
-        operations = estimate.teams[team].operations
+    def events(self, team: int, core: CoreId, arrows: Iterator[int]) -> Iterator[Event]:
+        operations = self._estimate.teams[team].operations
         details = [
             {"line": str(each.stack[0]), "source": each.stack[0].source, "bytes": each.nbytes}
             if each.stack[0].line
             else {}
             for each in operations
         ]
-        for index, node in enumerate(self._nodes[team]):
-            role, operation, (start, end) = node[ROLE], operations[node[OPERATION]], spans[index]
-            track = {"pid": pid, "tid": _tid(core, node[PIPE])}
-            if role <= MOVE or role == BEGIN:
-                if end == start and not operation.memory:
-                    continue
-                name, category = operation.name, "work"
-            elif role in (WAIT, STREAM, TAKE):
+        for index, (node, (start, end)) in enumerate(zip(self._nodes[team], self._spans[team])):
+            role, operation = node[ROLE], operations[node[OPERATION]]
+            if role in (WAIT, STREAM, TAKE):
                 name, category = "wait", "wait"
-            elif operation.kind is Kind.POST:
+            elif role == POST:
                 name, category = "set", "wait"
+            elif role != FOLLOW and (end > start or operation.memory):
+                name, category = operation.name, "work"
             else:
                 continue
             yield {
                 "ph": "X",
                 "name": name,
                 "cat": category,
-                **track,
+                **_track(core, node[PIPE]),
                 "ts": start / 1000,
                 "dur": max(end - start - 1, 0) / 1000,
                 "args": details[node[OPERATION]],
             }
-            if name != "wait":
-                continue
-            other, source, sender = team, node[SOURCE], core
-            if role == TAKE:
-                other, source = estimate.timelines[team].signals[index]
-                sender = self._sender(other, core) if all_ else estimate.teams[other].cores[0]
-            if source >= len(self._nodes[other]):
-                continue
-            tid, (lo, hi) = (
-                _tid(sender, self._nodes[other][source][PIPE]),
-                self._spans[other][source],
-            )
-            if tid != track["tid"]:
-                arrow = {"name": "flag", "cat": "flag", "id": next(arrows)}
-                # An arrow's ends bind to the slices around them, so they lie just inside.
-                at = min(max(hi - 2, lo), end)
-                yield {"ph": "s", **arrow, "pid": _pid(sender), "tid": tid, "ts": at / 1000}
-                yield {"ph": "f", "bp": "e", **arrow, **track, "ts": max(end - 2, start, at) / 1000}
+            if name == "wait":
+                yield from self._arrow(team, core, index, arrows)
+
+    def _arrow(self, team: int, core: CoreId, wait: int, arrows: Iterator[int]) -> Iterator[Event]:
+        """From what a node waits for to the node, unless that is left out or on the same track."""
+        node = self._nodes[team][wait]
+        other, source, sender = team, node[SOURCE], core
+        if node[ROLE] == TAKE:
+            other, source = self._estimate.timelines[team].signals[wait]
+            sender = self._sender(other, core)
+        if source >= len(self._nodes[other]):
+            return
+        origin, target = _track(sender, self._nodes[other][source][PIPE]), _track(core, node[PIPE])
+        if origin != target:
+            (lo, hi), (start, end) = self._spans[other][source], self._spans[team][wait]
+            arrow = {"name": "flag", "cat": "flag", "id": next(arrows)}
+            # An arrow's ends bind to the slices around them, so they lie just inside.
+            at = min(max(hi - 2, lo), end)
+            yield {"ph": "s", **arrow, **origin, "ts": at / 1000}
+            yield {"ph": "f", "bp": "e", **arrow, **target, "ts": max(end - 2, start, at) / 1000}
+
+    def shown(self, team: int) -> list[CoreId]:
+        cores = self._estimate.teams[team].cores
+        return cores if self._every_core else cores[:1]
 
     def _sender(self, team: int, receiver: CoreId) -> CoreId:
         """The core of a team that signals `receiver`: one of its own block, if there is one."""
@@ -135,5 +139,5 @@ class _Drawing:
         def block(core: CoreId) -> int:
             return core.number if core.kind == AIC else core.number // ratio
 
-        cores = self._estimate.teams[team].cores
+        cores = self.shown(team)
         return next((core for core in cores if block(core) == block(receiver)), cores[0])

@@ -1,5 +1,6 @@
 """Prices, in nanoseconds: what each node takes of its pipe, and each transfer of L2 and HBM."""
 
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -63,38 +64,42 @@ def price(teams: list[Team], traffic: Traffic, chip: Chip, timing: Timing) -> li
     columns = (
         trip + queueing - blocking,
         blocking,
-        window,
+        window + blocking,
         l2,
         (read + own) / rate,
         (written - own) / rate,
     )
 
-    costs, at = [], 0
-    for team, width in zip(teams, widths):
-        latency, blocked, window, *shared = (column[at : at + width] for column in columns)
-        at += width
-        nodes, role = team.nodes, team.nodes[:, ROLE]
-        table = np.array([_cycles(each, chip, timing) for each in team.operations]) * cycle
-        busy, tail = (table[nodes[:, OPERATION]] * (role <= MOVE)[:, None]).T
-        busy *= np.maximum(nodes[:, COUNT] * (role == RUN), 1)
-        moves = np.flatnonzero(role == MOVE)
-        # Loads into L1 slow down in proportion to the time for which MTE1 reads it.
-        if reading := busy[nodes[:, PIPE] == Pipe.MTE1].sum():
-            fills = moves[nodes[moves, PIPE] == Pipe.MTE2]
-            busy[fills] *= 1 + timing.l1_contention * min(reading / max(busy[fills].sum(), 1), 1)
-        # The scalar unit does nothing else until its access is over.
-        stalls = nodes[moves, PIPE] == Pipe.S
-        busy[moves] += blocked + latency * stalls
-        tail[moves] = latency * ~stalls
-        sources = nodes[:, SOURCE]
-        busy[(role == WAIT) & (nodes[sources, PIPE] != nodes[:, PIPE])] = timing.flag_cycles * cycle
-        # M and FIX share a tile of L0C for as long as one multiplication takes.
-        streams = np.flatnonzero(role == STREAM)
-        busy[streams] = -busy[
-            np.where(nodes[streams, PIPE] == Pipe.M, streams + 1, sources[streams])
-        ]
-        costs.append(Costs(busy, tail, window + blocked, *shared))
-    return costs
+    edges = np.cumsum([0, *widths]).tolist()
+    return [
+        _price_nodes(team, chip, timing, *[column[start:stop] for column in columns])
+        for team, (start, stop) in zip(teams, pairwise(edges))
+    ]
+
+
+def _price_nodes(
+    team: Team, chip: Chip, timing: Timing, latency: Array, blocked: Array, *demands: Array
+) -> Costs:
+    """The arrays have an entry for each MOVE. `demands` are the last four fields of `Costs`."""
+    cycle = 1000 / chip.clock_mhz
+    pipe, role, source = team.nodes[:, PIPE], team.nodes[:, ROLE], team.nodes[:, SOURCE]
+    table = np.array([_cycles(each, chip, timing) for each in team.operations]) * cycle
+    busy, tail = (table[team.nodes[:, OPERATION]] * (role <= MOVE)[:, None]).T
+    busy *= np.maximum(team.nodes[:, COUNT] * (role == RUN), 1)
+    moves = np.flatnonzero(role == MOVE)
+    # Loads into L1 slow down in proportion to the time for which MTE1 reads it.
+    if reading := busy[pipe == Pipe.MTE1].sum():
+        fills = moves[pipe[moves] == Pipe.MTE2]
+        busy[fills] *= 1 + timing.l1_contention * min(reading / max(busy[fills].sum(), 1), 1)
+    # The scalar unit does nothing else until its access is over.
+    stalls = pipe[moves] == Pipe.S
+    busy[moves] += blocked + latency * stalls
+    tail[moves] = latency * ~stalls
+    busy[(role == WAIT) & (pipe[source] != pipe)] = timing.flag_cycles * cycle
+    # M and FIX share a tile of L0C for as long as one multiplication takes.
+    streams = np.flatnonzero(role == STREAM)
+    busy[streams] = -busy[np.where(pipe[streams] == Pipe.M, streams + 1, source[streams])]
+    return Costs(busy, tail, *demands)
 
 
 def _cycles(operation: Operation, chip: Chip, timing: Timing) -> tuple[float, float]:

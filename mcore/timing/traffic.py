@@ -1,5 +1,6 @@
 """What each GM transfer asks of the memory system, from its addresses."""
 
+from collections import defaultdict
 from typing import NamedTuple
 
 import numpy as np
@@ -7,7 +8,7 @@ import numpy as np
 from mcore.check.accesses import Accesses
 from mcore.check.intervals import spread
 from mcore.chip import CACHE_LINE, Chip
-from mcore.region import Array, Integers, Region
+from mcore.region import Array, Integers
 from mcore.timing import l2
 from mcore.timing.parameters import Timing
 from mcore.timing.teams import Team
@@ -48,18 +49,14 @@ def measure(
     times: Array | None = None,
 ) -> Traffic:
     """L2 sees the moves in order of `times`, or else of their place in their programs."""
-    widths = [team.rows.shape[1] for team in teams]
-    moves = sum(widths)
+    moves = sum(team.rows.shape[1] for team in teams)
     if not moves:
         return Traffic(*np.zeros((len(Traffic._fields), 0)))
-    # Cores of a kind advance together, and the two kinds in proportion.
-    longest = {t.kind: max(w for u, w in zip(teams, widths) if u.kind == t.kind) for t in teams}
-    weight = np.repeat([len(team.cores) for team in teams], widths)
-    turn = np.concatenate([np.arange(w) / longest[t.kind] for t, w in zip(teams, widths)])
-    first = np.cumsum(weight) - weight
+    weight, turn = _turns(teams)
     in_turn = np.argsort(turn if times is None else times, kind="stable")
+    # `rows` lists every core's accesses in L2's order, and `move` gives the move of each.
+    move, first = np.repeat(in_turn, weight[in_turn]), np.cumsum(weight) - weight
     rows = np.concatenate([team.rows.T.ravel() for team in teams])
-    move = np.repeat(in_turn, weight[in_turn])
     rows = rows[spread(first[in_turn], weight[in_turn])]
 
     patterns: dict[object, tuple[int, Integers]] = {}
@@ -113,11 +110,25 @@ def measure(
     )
 
 
+def _turns(teams: list[Team]) -> tuple[Integers, Array]:
+    """For each move, how many cores make it, and how far through their programs they are.
+
+    Cores of a kind advance together, and the two kinds in proportion.
+    """
+    widths = [team.rows.shape[1] for team in teams]
+    longest: dict[str, int] = defaultdict(int)
+    for team, width in zip(teams, widths):
+        longest[team.kind] = max(longest[team.kind], width)
+    turns = [np.arange(width) / longest[team.kind] for team, width in zip(teams, widths)]
+    return np.repeat([len(team.cores) for team in teams], widths), np.concatenate(turns)
+
+
 def _shape(
     step: Step, timing: Timing, patterns: dict[object, tuple[int, Integers]]
 ) -> tuple[int, ...]:
     """What does not depend on the address. Steps that cover equal lines share a pattern."""
-    region: Region = step.gm  # type: ignore[assignment]
+    region = step.gm
+    assert region is not None
     key, line = region.identity(), timing.line_bytes
     if key not in patterns:
         patterns[key] = len(patterns), l2.lines_of(region, line)
