@@ -8,9 +8,12 @@ from tests.kit import findings, gm, kinds, sync, ub
 
 
 def test_sliding_windows_are_cut_into_few_pieces():
-    start = np.arange(4000)
-    owner, _ = few_segments(start, start, start + 4000, np.zeros(4000, np.int64))
-    assert len(owner) < 60 * 4000
+    def pieces(count):
+        start = np.arange(count)
+        return len(few_segments(start, start, start + count, np.zeros(count, np.int64))[0])
+
+    # Cutting every window at every other's ends would give a hundred times as many.
+    assert pieces(10_000) < 20 * pieces(1000)
 
 
 @asc.jit
