@@ -29,6 +29,11 @@ def fractals(rows: int) -> int:
     return -(-rows // SIDE)
 
 
+def padded(count: int, unit: int = SIDE) -> int:
+    """`count` rounded up to a multiple of `unit`."""
+    return count + -count % unit
+
+
 def operand_pitches(memory: str, arch: int, rows: int, blocks: int) -> tuple[int, int]:
     """Bytes to the next 16 rows, and to the next block along k, of a matrix in L0A or L0B.
 

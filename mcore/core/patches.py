@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mcore.chip import BLOCK
-from mcore.core.fractals import SIDE
+from mcore.core.fractals import SIDE, padded
 from mcore.region import Array, Integers
 
 PADDING, UNDEFINED, UNWRITTEN = -1, -2, -3
@@ -43,7 +43,7 @@ class Runs(NamedTuple):
     pitch: int = 0
 
     def filled(self, fractal: int) -> int:
-        return self.repeats * (self.length + -self.length % fractal)
+        return self.repeats * padded(self.length, fractal)
 
     def positions(self, fractal: int, unit: int, limit: int) -> Integers:
         """Every `unit`-th position. Those that only fill up a fractal are given as `limit`."""

@@ -25,7 +25,7 @@ from mcore.asc.tensors import LocalTensor
 from mcore.chip import BLOCK
 from mcore.core.core import running
 from mcore.core.formats import DataType, int4
-from mcore.core.fractals import FRACTAL, SIDE, fractals
+from mcore.core.fractals import FRACTAL, SIDE, fractals, padded
 from mcore.core.instruction import Instruction, moved
 from mcore.core.patches import (
     UNDEFINED,
@@ -105,7 +105,7 @@ def _check(window: Window, size: int) -> None:
         matrix = f"the patch matrix is {rows} by {row_bytes // size}"
         if runs.start >= limit:
             raise Fault("parameter", f"{axis}_start_pt is {runs.start // unit}, but {matrix}")
-        if runs.length % fractal and runs.start + runs.length + -runs.length % fractal < limit:
+        if runs.length % fractal and runs.start + padded(runs.length, fractal) < limit:
             raise Fault(
                 "parameter",
                 f"{axis}_extension is {runs.length // unit}, and must be a multiple of "
@@ -169,10 +169,8 @@ def _load(
     )
     if nbytes > 4 * room:
         raise Fault("out-of-bounds", f"the load writes {nbytes} bytes, and {dst.memory} has {room}")
-    load = _strided(dst, src, window, transposed, registers)
-    return (load or _gathered(dst, src, window, transposed, registers))._replace(
-        registers=registers
-    )
+    arguments = dst, src, window, transposed, registers
+    return (_strided(*arguments) or _gathered(*arguments))._replace(registers=registers)
 
 
 def _strided(

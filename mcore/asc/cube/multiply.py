@@ -11,7 +11,15 @@ from mcore.asc.tensors import LocalTensor
 from mcore.chip import BLOCK
 from mcore.core.core import running
 from mcore.core.formats import bfloat16, float16, float32, int4, int8, int32
-from mcore.core.fractals import FRACTAL, RESULT_FRACTAL, RESULT_ROW, SIDE, fractals, operand_pitches
+from mcore.core.fractals import (
+    FRACTAL,
+    RESULT_FRACTAL,
+    RESULT_ROW,
+    SIDE,
+    fractals,
+    operand_pitches,
+    padded,
+)
 from mcore.core.instruction import Instruction
 from mcore.core.products import Hf32, multiplier, spread
 from mcore.core.sums import settle
@@ -31,13 +39,10 @@ __all__ = [
     "set_mm_row_major",
 ]
 
-_ACCUMULATORS = {float16: float32, bfloat16: float32, float32: float32, int8: int32, int4: int32}
+ACCUMULATORS = {float16: float32, bfloat16: float32, float32: float32, int8: int32, int4: int32}
 _HF32_MANTISSA_BITS = {2201: 11, 3510: 10}
 _FLOAT32_CYCLES = {2201: 2, 3510: 8}
 """Cycles for one pair of float32 fractals. Every other type, and HF32, takes one."""
-
-_CHAINED_FRACTALS = 10
-"""From this size of C on, the hardware orders an mmad after the last one on the same bytes."""
 
 
 @record
@@ -64,13 +69,18 @@ class MmadParams(Record):
     disable_gemv: bool = False
 
 
+def chained(m: int, n: int) -> bool:
+    """Whether C is so large that the hardware orders an mmad after the last on the same bytes."""
+    return (m // SIDE) * (n // SIDE) >= 10
+
+
 def _operand(tensor: LocalTensor, rows: int, k: int, params: MmadParams) -> Region:
     """The fractals that hold `rows` rows of `k` stored elements."""
     size = tensor.dtype.size
     blocks = -(-k * size // BLOCK)
-    laid_out = blocks + blocks % 2 if params.k_direction_align and size == 4 else blocks
+    laid_out = padded(blocks, 2) if params.k_direction_align and size == 4 else blocks
     down, along = operand_pitches(tensor.memory, running.core.chip.arch, rows, laid_out)
-    groups, height = (1, fractals(rows) * SIDE) if down == FRACTAL else (fractals(rows), SIDE)
+    groups, height = (1, padded(rows)) if down == FRACTAL else (fractals(rows), SIDE)
     return tensor.region([groups, blocks, height, BLOCK // size], [down, along, BLOCK, size])
 
 
@@ -91,6 +101,27 @@ def _at_once(multiply: Callable[..., None], c: Region) -> Callable[..., None]:
     return multiply_and_settle
 
 
+def _check(dst: LocalTensor, fm: LocalTensor, filter: LocalTensor, params: MmadParams) -> None:
+    located("dst", dst, "L0C")
+    located("fm", fm, "L0A")
+    located("filter", filter, "L0B")
+    if filter.dtype is not fm.dtype or ACCUMULATORS.get(fm.dtype) is not dst.dtype:
+        known = ", ".join(f"{source} into {result}" for source, result in ACCUMULATORS.items())
+        raise Fault(
+            "parameter",
+            f"the cube cannot multiply {fm.dtype} by {filter.dtype} into {dst.dtype}",
+            help=f"it multiplies two matrices of one type: {known}",
+        )
+    for name in "mnk":
+        within(name, getattr(params, name), 0, 4095)
+    if params.disable_gemv:
+        only_on(3510, "way to disable GEMV")
+    if fm.dtype is int4:
+        only_on(2201, "int4 product")
+        if params.k % 2:
+            raise Fault("parameter", f"k is {params.k}, and must be even for int4")
+
+
 def plan_product(
     dst: LocalTensor,
     fm: LocalTensor,
@@ -99,26 +130,9 @@ def plan_product(
     bias: LocalTensor | None = None,
     sparse: bool = False,
 ) -> Instruction | None:
+    _check(dst, fm, filter, params)
     chip, registers, dtype = running.core.chip, running.core.registers, fm.dtype
-    located("dst", dst, "L0C")
-    located("fm", fm, "L0A")
-    located("filter", filter, "L0B")
-    if filter.dtype is not dtype or _ACCUMULATORS.get(dtype) is not dst.dtype:
-        known = ", ".join(f"{source} into {result}" for source, result in _ACCUMULATORS.items())
-        raise Fault(
-            "parameter",
-            f"the cube cannot multiply {dtype} by {filter.dtype} into {dst.dtype}",
-            help=f"it multiplies two matrices of one type: {known}",
-        )
-    for name in "mnk":
-        within(name, getattr(params, name), 0, 4095)
-    if params.disable_gemv:
-        only_on(3510, "way to disable GEMV")
     m, n, k = params.m, params.n, params.k
-    if dtype is int4:
-        only_on(2201, "int4 product")
-        if k % 2:
-            raise Fault("parameter", f"k is {k}, and must be even for int4")
     if not m * n * k:
         return None
 
@@ -126,7 +140,7 @@ def plan_product(
     a = fm.region([1, 1, 1, stored]) if gemv else _operand(fm, m, stored, params)
     b = _operand(filter, n, -(-k // 2) if sparse else stored, params)
     c = dst.region(
-        [fractals(n), 1 if gemv else fractals(m) * SIDE, SIDE],
+        [fractals(n), 1 if gemv else padded(m), SIDE],
         [fractals(m) * RESULT_FRACTAL, RESULT_ROW, 4],
         align=RESULT_FRACTAL,
     )
@@ -161,7 +175,7 @@ def plan_product(
         op,
         spread(stored),
         cycles,
-        chained=(m // SIDE) * (n // SIDE) >= _CHAINED_FRACTALS,
+        chained=chained(m, n),
         unit_flag=unit_flag(params.unit_flag),
     )
 

@@ -4,7 +4,7 @@ from mcore.asc.cube.operands import located
 from mcore.asc.tensors import Tensor
 from mcore.chip import BLOCK
 from mcore.core.core import running
-from mcore.core.formats import bfloat16, float16, float32, widen
+from mcore.core.formats import DataType, bfloat16, float16, float32, widen
 from mcore.core.instruction import Instruction, moved
 from mcore.core.moves import assign
 from mcore.findings import Fault
@@ -14,6 +14,11 @@ from mcore.trace import Pipe
 TABLES = ("BT", "FB")
 
 _WIDENED = {2201: (float16,), 3510: (float16, bfloat16)}
+
+
+def bias_types(sums: DataType) -> list[DataType]:
+    """What a copy to BT can turn into the start of such sums."""
+    return [sums, *_WIDENED[running.core.chip.arch]] if sums is float32 else [sums]
 
 
 def count_unit(dst: Tensor) -> int:
@@ -28,8 +33,8 @@ def table_copy(
 ) -> Instruction | None:
     """The length, of the source, and `dst_gap` count the table's units; `src_gap` counts blocks."""
     located("src", src, "L1")
-    arch, dtype, bias = running.core.chip.arch, src.dtype, dst.memory == "BT"
-    widens = bias and dst.dtype is float32 and dtype in _WIDENED[arch]
+    dtype, bias = src.dtype, dst.memory == "BT"
+    widens = bias and dtype.size < dst.dtype.size and dtype in bias_types(dst.dtype)
     if not widens and (dst.dtype.size != dtype.size or (bias and dtype.size != 4)):
         raise Fault("parameter", f"a copy to {dst.memory} cannot turn {dtype} into {dst.dtype}")
     unit = count_unit(dst)

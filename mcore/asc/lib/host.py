@@ -8,6 +8,7 @@ from mcore.asc.lib.tiler import Axis, base_block, parts, shares
 from mcore.asc.matmul_enums import ScheduleType as ScheduleType
 from mcore.asc.runtime.config import chip_of
 from mcore.chip import BLOCK, Chip
+from mcore.core.fractals import SIDE
 from mcore.findings import Finding, KernelWarning
 from mcore.runtime.device import current_device
 
@@ -38,6 +39,11 @@ DataType = _enum(
 )
 _BYTES = {"DT_FLOAT": 4, "DT_FLOAT16": 2, "DT_BF16": 2, "DT_BFLOAT16": 2, "DT_INT8": 1}
 _SUM_BYTES = 4
+
+
+def _failed(message: str) -> int:
+    warnings.warn(KernelWarning(Finding("parameter", message, severity="warning")), stacklevel=3)
+    return -1
 
 
 class PlatformAscendC(NamedTuple):
@@ -74,7 +80,8 @@ class MatmulApiTiling:
         self._fields: dict[str, int] = {}
         """What goes into the tiling as it was given."""
         self._inputs = [DataType.DT_FLOAT16] * 2
-        self._c_in_ub = False
+        self._transposed = [False, False]
+        self._c_in_ub = self._c_in_bytes = False
         self._space = [chip.l1_bytes, chip.l0c_bytes, chip.ub_bytes, chip.bt_bytes]
         self._cores = 1
         self._chosen: dict[str, int] = {}
@@ -88,15 +95,16 @@ class MatmulApiTiling:
         return 0
 
     def set_a_type(self, pos: int, type: int, data_type: int, is_trans: bool = False) -> int:
-        self._inputs[0] = DataType(data_type)
+        self._inputs[0], self._transposed[0] = DataType(data_type), is_trans
         return 0
 
     def set_b_type(self, pos: int, type: int, data_type: int, is_trans: bool = False) -> int:
-        self._inputs[1] = DataType(data_type)
+        self._inputs[1], self._transposed[1] = DataType(data_type), is_trans
         return 0
 
     def set_c_type(self, pos: int, type: int, data_type: int) -> int:
         self._c_in_ub = pos in (TPosition.VECIN, TPosition.VECOUT, TPosition.VECCALC)
+        self._c_in_bytes = data_type in (DataType.DT_INT8, DataType.DT_UINT8)
         return 0
 
     def set_shape(self, m: int, n: int, k: int) -> int:
@@ -122,7 +130,12 @@ class MatmulApiTiling:
         return self._set(iterate_order=traverse == MatrixTraverse.FIRSTN)
 
     def set_fix_split(self, base_m_in: int = -1, base_n_in: int = -1, base_k_in: int = -1) -> int:
-        return self._ask("base", base_m_in, base_n_in, base_k_in)
+        """Sizes that are not whole fractals are refused with a warning, and -1 is returned."""
+        sizes = base_m_in, base_n_in, base_k_in
+        units = SIDE, SIDE, BLOCK // _BYTES.get(self._inputs[0].name, 2)
+        if any(size != -1 and (size < 1 or size % unit) for size, unit in zip(sizes, units)):
+            return _failed(f"set_fix_split fails: {sizes} are not multiples of {units}")
+        return self._ask("base", *sizes)
 
     def set_split_range(
         self,
@@ -194,9 +207,7 @@ class MatmulApiTiling:
         try:
             self._chosen = self._choose()
         except ValueError as error:
-            finding = Finding("parameter", f"get_tiling fails: {error}", severity="warning")
-            warnings.warn(KernelWarning(finding), stacklevel=2)
-            return -1
+            return _failed(f"get_tiling fails: {error}")
         for name, value in self._chosen.items():
             setattr(tiling, name, value)
         return 0
@@ -212,6 +223,11 @@ class MatmulApiTiling:
         size = _BYTES.get(a, 0)
         if size != _BYTES.get(b):
             raise ValueError(f"the cube cannot multiply {a} by {b}")
+        # An axis that runs along the stored rows of 8-bit elements is cut into whole blocks.
+        along_rows = self._transposed[0], not self._transposed[1], True
+        in_bytes = [size == 1 and along for along in along_rows]
+        in_bytes[1] |= self._c_in_bytes
+        axes = [axis._replace(grain=BLOCK if b else SIDE) for axis, b in zip(axes, in_bytes)]
         batched = fields.get("batch_num") or fields.get("a_layout_info_b")
         single = *shares(axes[0], axes[1], 1 if batched else self._cores), k
         if axes[2].single > 0:
@@ -223,7 +239,7 @@ class MatmulApiTiling:
         results = (min(l0c, ub // 3) if self._c_in_ub and not fixed else l0c) // _SUM_BYTES
         columns = bt // _SUM_BYTES if fields.get("is_bias") else results
         operand = min(chip.l0a_bytes, chip.l0b_bytes, l1 // 2) // size
-        base = base_block(axes, single, results, columns, operand, BLOCK // size)
+        base = base_block(axes, single, results, columns, operand)
         self._counts = [parts(axis.size, part) for axis, part in zip(axes, single)]
         return {
             "m": m,

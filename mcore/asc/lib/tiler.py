@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from itertools import product
 from typing import NamedTuple
 
-from mcore.core.fractals import SIDE
+from mcore.core.fractals import SIDE, padded
 
 _MAX_BASE = 512
 
@@ -20,14 +20,12 @@ class Axis(NamedTuple):
     base: int = -1
     base_max: int = -1
     base_min: int = -1
+    grain: int = SIDE
+    """What shares and base blocks are multiples of, unless they are given."""
 
 
 def parts(size: int, part: int) -> int:
     return -(-size // part)
-
-
-def rounded(size: int, unit: int = SIDE) -> int:
-    return parts(size, unit) * unit
 
 
 def _allowed(size: int, least: int, most: int) -> bool:
@@ -44,8 +42,8 @@ def shares(m: Axis, n: Axis, cores: int) -> tuple[int, int]:
     def choices(axis: Axis) -> set[int]:
         if axis.single > 0:
             return {axis.single}
-        unit = next(size for size in (axis.single_unit, axis.base, SIDE) if size > 0)
-        sizes = {rounded(parts(axis.size, count), unit) for count in range(1, cores + 1)}
+        unit = next(size for size in (axis.single_unit, axis.base, axis.grain) if size > 0)
+        sizes = {padded(parts(axis.size, count), unit) for count in range(1, cores + 1)}
         sizes = {min(size, axis.size) for size in sizes}
         least = min(axis.single_min, axis.size)
         return {size for size in sizes if _allowed(size, least, axis.single_max)}
@@ -62,23 +60,23 @@ def shares(m: Axis, n: Axis, cores: int) -> tuple[int, int]:
     return min(pairs, key=cost)
 
 
-def _bases(axis: Axis, single: int, unit: int, most: int) -> list[int]:
+def _bases(axis: Axis, single: int, most: int) -> list[int]:
     if axis.base > 0:
         return [axis.base]
-    sizes = range(unit, min(rounded(single, unit), most) + 1, unit)
+    sizes = range(axis.grain, min(padded(single, axis.grain), most) + 1, axis.grain)
     least = min(axis.base_min, sizes[-1]) if sizes else 0
     return [size for size in sizes if _allowed(size, least, axis.base_max)]
 
 
 def base_block(
-    axes: Sequence[Axis], single: Sequence[int], results: int, columns: int, operand: int, c0: int
+    axes: Sequence[Axis], single: Sequence[int], results: int, columns: int, operand: int
 ) -> tuple[int, int, int]:
     """The largest block of at most `results` elements and `columns` columns.
 
-    `operand` is how many elements L0A or L0B holds, and `c0` how many make a block.
+    `operand` is how many elements L0A or L0B holds.
     """
-    (m, n, k), unit = axes, max(c0, SIDE)
-    depth = k.base if k.base > 0 else unit
+    m, n, k = axes
+    depth = k.base if k.base > 0 else k.grain
 
     def cost(block: tuple[int, int]) -> tuple[int, ...]:
         tails = sum(size % side > 0 and side < size for size, side in zip(single, block))
@@ -87,15 +85,15 @@ def base_block(
 
     blocks = [
         (a, b)
-        for a in _bases(m, single[0], SIDE, _MAX_BASE)
-        for b in _bases(n, single[1], SIDE, _MAX_BASE)
-        if rounded(a) * rounded(b) <= results and b <= columns and max(a, b) * depth <= operand
+        for a in _bases(m, single[0], _MAX_BASE)
+        for b in _bases(n, single[1], _MAX_BASE)
+        if padded(a) * padded(b) <= results and b <= columns and max(a, b) * depth <= operand
     ]
     if not blocks:
         raise ValueError("no base block within the given sizes fits the buffers")
     block = min(blocks, key=cost)
     # Half of L0A and L0B, so that one step loads while the other multiplies.
-    depths = _bases(k, single[2], unit, max(operand // 2 // max(block), unit))
+    depths = _bases(k, single[2], max(operand // 2 // max(block), k.grain))
     if not depths:
         raise ValueError("no base_k within the given range fits the buffers")
     return *block, max(depths)

@@ -1,4 +1,4 @@
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import ml_dtypes
 import numpy as np
@@ -107,6 +107,16 @@ def twice_from_ub(mm, c, a, tiling, workspace):
     mm.get_tensor_c(c)
 
 
+def part_from_ub(mm, c, a, tiling, workspace, filled):
+    """A's first elements, in a larger tensor. The share is two rows."""
+    local = asc.LocalTensor(a.dtype, UB, 0, 1024)
+    asc.data_copy(local, tensor(a), filled)
+    asc.pipe_barrier(asc.PipeID.PIPE_ALL)
+    mm.set_tensor_a(local)
+    mm.set_tail(2)
+    mm.iterate_all(c)
+
+
 def from_l1(mm, c, a, tiling, workspace):
     count, queue = tiling.m * tiling.k_a, asc.TQue(asc.TPosition.A1, 1)
     asc.get_tpipe_ptr().init_buffer(queue, 1, count * 2)
@@ -151,6 +161,7 @@ HOW = {
     "blocks": by_blocks,
     "l1": from_l1,
     "ub": twice_from_ub,
+    "part": part_from_ub,
     "barrier": around_a_barrier,
     "peek": peek,
     "batch": batch,
@@ -163,10 +174,13 @@ def draw(shape, dtype=np.float16):
     return RNG.integers(-4, 5, shape).astype(dtype)
 
 
-def tiled(m, n, k, size=2, cores=1, base=(), bias=False, **fields):
+def tiled(m, n, k, size=2, cores=1, base=(), bias=False, turned=(False, False), c=None, **fields):
     tiler, tiling = host.MultiCoreMatmulTiling(host.get_ascendc_platform()), adv.TCubeTiling()
-    tiler.set_a_type(host.TPosition.GM, host.CubeFormat.ND, HOST_TYPES[size], False)
-    tiler.set_b_type(host.TPosition.GM, host.CubeFormat.ND, HOST_TYPES[size], False)
+    tiler.set_a_type(host.TPosition.GM, host.CubeFormat.ND, HOST_TYPES[size], turned[0])
+    tiler.set_b_type(host.TPosition.GM, host.CubeFormat.ND, HOST_TYPES[size], turned[1])
+    tiler.set_c_type(
+        host.TPosition.GM, host.CubeFormat.ND, HOST_TYPES[np.dtype(c or "f4").itemsize]
+    )
     tiler.set_shape(m, n, k)
     tiler.set_dim(cores)
     tiler.set_fix_split(*base)
@@ -242,6 +256,16 @@ def test_partial_sums_of_operands_from_ub(a2):
     assert (c == exact(a + 1, b) + exact(a + 2, b)).all()
 
 
+@pytest.mark.parametrize(("layout", "needed"), [(ND, 64), (NZ, 288)])
+def test_only_the_used_part_of_an_operand_in_ub_must_be_initialised(a2, layout, needed):
+    a, b, c = draw((16, 32)), draw((32, 16)), np.zeros((2, 16), np.float32)
+    stored, plan = fractal(a) if layout == NZ else a, Plan("part", formats=(layout, ND, ND))
+    run(a2, stored, b, c, tiled(16, 16, 32), replace(plan, options={"filled": needed}))
+    assert (c == exact(a[:2], b)).all()
+    with pytest.raises(mcore.KernelWarning, match=f"(?s)values of a .* element {needed - 16} "):
+        run(a2, stored, b, c, tiled(16, 16, 32), replace(plan, options={"filled": needed - 16}))
+
+
 def test_a_vector_core_at_a_barrier_does_not_hold_up_the_other(a2):
     a, b = draw((16, 16)), draw((16, 16))
     c, _ = run(a2, a, b, np.ones((16, 16), np.float32), tiled(16, 16, 16), Plan("barrier"))
@@ -289,11 +313,31 @@ def test_a_scalar_operand_sums_the_columns(a2):
     assert (c == b.sum(0)).all()
 
 
+def fractal(x, width=16):
+    """NZ, of a matrix or of each in a batch."""
+    return x.reshape(*x.shape[:-1], -1, width).swapaxes(-2, -3).copy()
+
+
+def test_the_tiler_keeps_fractals_of_bytes_whole(a2):
+    a, b, c = draw((160, 32), np.int8), draw((32, 480), np.int8), np.zeros((160, 480), np.int32)
+    stored = fractal(a.T, 32), fractal(b, 32)
+    plan = Plan(turned=(True, False), formats=(NZ, NZ, ND))
+    run(a2, *stored, c, tiled(160, 480, 32, 1, turned=plan.turned), plan)
+    assert (c == exact(a, b)).all()
+    with pytest.raises(mcore.KernelError, match="column 48 of an NZ matrix"):
+        run(a2, *stored, c, tiled(160, 480, 32, 1, base=(32, 48)), plan)
+
+
+def test_a_batch_of_nz_results_has_whole_groups_of_columns_and_no_spare_rows(a2):
+    a, b, c = draw((2, 17, 16)), draw((2, 16, 20)), np.ones((2, 2, 17, 16), np.float32)
+    layouts = (asc.LayoutMode.NORMAL,) * 3
+    plan = Plan("batch", formats=(ND, ND, NZ), layouts=layouts, options={"sizes": (2, 2)})
+    run(a2, a, b, c, tiled(17, 20, 16), plan)
+    assert (c == fractal(np.pad(exact(a, b), [(0, 0), (0, 0), (0, 12)]))).all()
+
+
 @pytest.mark.parametrize("how", ["all", "l1"])
 def test_fractal_operands(a2, how):
-    def fractal(x):
-        return x.reshape(len(x), -1, 16).transpose(1, 0, 2).copy()
-
     a, b, c = draw((48, 64)), draw((64, 32)), np.zeros((2, 48, 16), np.float32)
     tiling = tiled(48, 32, 64, base=(32, 16, 32))
     run(a2, fractal(a), fractal(b), c, tiling, Plan(how, formats=(NZ,) * 3), cube_only=how == "l1")
@@ -324,6 +368,9 @@ def test_batches_in_each_layout_repeat_the_fewer_matrices(a2, layout, axes, opti
     [
         ({"base_m": 512, "base_n": 128}, {}, "capacity", "bytes of L0C"),
         ({"base_k": 0}, {}, "parameter", "base block"),
+        ({"base_m": 20}, {}, "parameter", "base_m is 20"),
+        ({"k_b": -1}, {"plan": Plan(turned=(False, True))}, "parameter", "of b is 16 by -1"),
+        ({"is_bias": 1}, {"extra": np.ones(16, np.int32)}, "parameter", "the bias is int32"),
         ({"k_a": 32}, {}, "out-of-bounds", "argument a"),
         ({}, {"workspace": 1 << 20}, "out-of-bounds", "16 MiB"),
         ({}, {"extra": np.ones(16, np.uint64)}, "parameter", "does not scale"),
@@ -333,6 +380,15 @@ def test_mistakes_are_named(a2, fields, options, kind, cause):
     a, c = draw((16, 16)), np.zeros((16, 16), np.float32)
     with pytest.raises((mcore.KernelError, mcore.KernelWarning), match=rf"(?s){kind}.*{cause}"):
         run(a2, a, a, c, tiled(16, 16, 16, **fields), **options)
+
+
+@pytest.mark.parametrize(
+    ("types", "cause"),
+    [("f2 f4 f4", "multiply float16 by float32"), ("i1 i1 f4", "store int32 sums as float32")],
+)
+def test_types_that_do_not_go_together_are_named(a2, types, cause):
+    with pytest.raises(mcore.KernelError, match=cause):
+        run(a2, *[draw((32, 32), dtype) for dtype in types.split()], tiled(32, 32, 32))
 
 
 def test_configs_set_the_fields_that_their_parameters_name():

@@ -82,6 +82,14 @@ def test_an_impossible_tiling_returns_minus_one_and_says_why(change, cause):
         assert made.get_tiling(adv.TCubeTiling()) == -1
 
 
+@pytest.mark.parametrize("sizes", [(20, 32, -1), (32, 0, -1), (32, 32, 8)])
+def test_a_base_block_of_broken_fractals_is_refused(sizes):
+    made = tiler((512, 512, 512), 4)
+    with pytest.warns(mcore.KernelWarning, match="not multiples of"):
+        assert made.set_fix_split(*sizes) == -1
+    assert made.get_base_m() == -1
+
+
 def test_one_cores_tiler_records_layouts_and_keeps_to_its_space():
     made = host.MatmulApiTiling(host.get_ascendc_platform())
     made.set_org_shape(1024, 1024, 512, 640)

@@ -1,11 +1,13 @@
 """Where each matrix of a batch lies, in each layout."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from mcore.asc.adv.matmul.engine import Matrix, Output, Product, Request, padded
+from mcore.asc.adv.matmul.requests import Matrix, Output, Product, Request
 from mcore.asc.adv.matmul.tiling import TCubeTiling
 from mcore.asc.matmul_enums import LayoutMode
+from mcore.asc.tensors import GlobalAddress, LocalTensor
 from mcore.chip import BLOCK
+from mcore.core.fractals import SIDE, padded
 from mcore.findings import Fault
 
 
@@ -22,7 +24,9 @@ class Batch(NamedTuple):
 
     def requests(self, product: Product, output: Output, loop: int = 0) -> list[Request]:
         count, (m, n, k) = max(self.sizes), product.shape
-        if min(self.sizes) < 1 or count % min(self.sizes):
+        if min(self.sizes) < 1:
+            raise Fault("parameter", f"the batch sizes are {self.sizes}, and must be above 0")
+        if count % min(self.sizes):
             raise Fault("parameter", f"neither batch size of {self.sizes} divides the other")
         a_shape, b_shape = (
             (k, x) if each.k_down else (x, k) for each, x in zip(product[:2], (m, n))
@@ -50,14 +54,15 @@ class Batch(NamedTuple):
         return loop * size + (i % size if cycles else i // (max(self.sizes) // size))
 
     def _member(self, operand: int, whole: Matrix, index: int, rows: int, columns: int) -> Matrix:
-        start: Any = whole.start
+        start = whole.start
         layout = LayoutMode.NORMAL if operand == 2 and self.dense else self.layouts[operand]
         heads = max(self._info(operand, "n") * self._info(operand, "g"), 1)
         if whole.nz:
             if layout in (LayoutMode.BSNGD, LayoutMode.SBNGD):
                 raise Fault("parameter", f"the {layout.name} layout takes only ND matrices")
-            pitch = padded(rows)
-            offset = index * pitch * padded(columns, max(BLOCK // start.dtype.size, 8))
+            pitch = rows if operand == 2 else padded(rows)
+            width = SIDE if operand == 2 else BLOCK // start.dtype.size
+            offset = index * pitch * padded(columns, width)
         elif layout == LayoutMode.BSNGD:
             pitch = heads * columns
             offset = index // heads * rows * pitch + index % heads * columns
@@ -66,5 +71,8 @@ class Batch(NamedTuple):
         else:
             pitch, offset = columns, index * rows * columns
         offset = index * self.strides[operand] or offset
-        moved = start + offset if hasattr(start, "argument") else start[offset]
-        return whole._replace(start=moved, pitch=pitch)
+        if isinstance(start, GlobalAddress):
+            start += offset
+        elif isinstance(start, LocalTensor):
+            start = start[offset]
+        return whole._replace(start=start, pitch=pitch)

@@ -7,13 +7,9 @@ from operator import index as as_index
 from typing import Any, NamedTuple, NoReturn
 
 from mcore.asc.adv.matmul.batches import Batch
-from mcore.asc.adv.matmul.engine import (
-    Engine,
-    Product,
-    Request,
-    order,
-)
+from mcore.asc.adv.matmul.engine import Engine, order
 from mcore.asc.adv.matmul.link import MAX_UNANSWERED, connect, serve, whole_blocks
+from mcore.asc.adv.matmul.requests import Product, Request
 from mcore.asc.adv.matmul.settings import Settings
 from mcore.asc.adv.matmul.tiling import TCubeTiling
 from mcore.asc.enums import HardEvent
@@ -281,11 +277,8 @@ class Matmul(Settings):
         """
         if not self.link and (not batch_a or isinstance(batch_a, bool)):
             en_partial_sum, en_atomic = en_partial_sum or bool(batch_a), en_atomic or batch_b
-            batch_a, batch_b = (
-                self._batch_sizes
-                if any(self._batch_sizes)
-                else ((int(self._ready().batch_num),) * 2)
-            )
+            given = any(self._batch_sizes)
+            batch_a, batch_b = self._batch_sizes if given else [int(self._ready().batch_num)] * 2
         if en_partial_sum:
             raise Fault("unsupported", "iterate_batch with en_partial_sum is not emulated")
         strides, target = (matrix_stride_a, matrix_stride_b, matrix_stride_c), self._target(tensor)

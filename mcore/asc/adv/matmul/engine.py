@@ -1,11 +1,10 @@
 """The cube core's half of a Matmul: GM to L1 to L0, `mmad`, and out through the fixpipe."""
 
-from typing import NamedTuple
-
+from mcore.asc.adv.matmul.requests import Constant, Matrix, Output, Product, Request, Source
 from mcore.asc.copies import DataCopyParams, data_copy
 from mcore.asc.cube.fixpipe_params import CFG_NZ, CFG_ROW_MAJOR, FixpipeParamsV220, QuantModes
 from mcore.asc.cube.loads import load_matrix
-from mcore.asc.cube.multiply import MmadParams, mmad
+from mcore.asc.cube.multiply import ACCUMULATORS, MmadParams, chained, mmad
 from mcore.asc.cube.results import fixpipe
 from mcore.asc.cube.staging import InitConstValueParams, Nd2NzParams, copy_nd_to_nz, fill
 from mcore.asc.enums import HardEvent, PipeID, TPosition
@@ -16,86 +15,11 @@ from mcore.asc.queues import TBuf, TQue
 from mcore.asc.tensors import GlobalAddress, GlobalTensor, LocalTensor, memory_of
 from mcore.chip import BLOCK, KIB
 from mcore.core.core import running
-from mcore.core.formats import DataType, float32, int8, int32, uint32, uint64
-from mcore.core.fractals import SIDE
+from mcore.core.formats import DataType, uint32, uint64
+from mcore.core.fractals import SIDE, padded
 from mcore.findings import Fault
 
 _L1_TILE_BYTES = 64 * KIB
-_CHAINED_FRACTALS = 10
-
-
-class Constant(NamedTuple):
-    """An operand whose elements are all equal."""
-
-    value: float
-    dtype: DataType
-
-
-Source = GlobalAddress | LocalTensor | Constant
-
-
-class Matrix(NamedTuple):
-    """A matrix as it is stored."""
-
-    start: Source
-    pitch: int
-    """Elements from one row to the next; for NZ, the rows in a column of blocks."""
-    nz: bool = False
-    k_down: bool = False
-    """Whether its rows are steps along k, as in B and in a transposed A."""
-
-
-class Product(NamedTuple):
-    """One core's share."""
-
-    a: Matrix
-    b: Matrix
-    bias: GlobalAddress | None
-    shape: tuple[int, ...]
-    """m, n and k."""
-    base: tuple[int, ...]
-    n_first: bool
-    hf32: int | None
-    """The rounding mode, if float32 is multiplied as HF32."""
-
-    @property
-    def blocks(self) -> int:
-        return -(-self.shape[0] // self.base[0]) * -(-self.shape[1] // self.base[1])
-
-    @property
-    def identity(self) -> str:
-        return repr(self[:2])
-
-    def block(self, number: int) -> tuple[int, int, int, int]:
-        """The first row and column of a base block, and how many of each it has."""
-        (m, n, _), (base_m, base_n, _) = self.shape, self.base
-        if self.n_first:
-            down, along = divmod(number, -(-n // base_n))
-        else:
-            along, down = divmod(number, -(-m // base_m))
-        row, column = down * base_m, along * base_n
-        return row, column, min(base_m, m - row), min(base_n, n - column)
-
-
-class Output(NamedTuple):
-    """Where results go. With a pitch of 0, a block is stored densely at the start."""
-
-    c: Matrix
-    atomic: str | None
-    scales: int | GlobalAddress | None
-
-
-class Request(NamedTuple):
-    """For each of `blocks`, multiply unless `accumulate` is None, and store if there is output."""
-
-    product: Product
-    blocks: range
-    accumulate: bool | None
-    output: Output | None
-
-
-def padded(count: int, unit: int = SIDE) -> int:
-    return count + -count % unit
 
 
 def tensor_at(address: Source, offset: int = 0) -> GlobalTensor:
@@ -112,12 +36,28 @@ def order(event: HardEvent) -> None:
     wait_flag(event, id)
 
 
+def _staged_rows(rows: int) -> int:
+    """The rows in each column of blocks in L1. A single row, such as a bias, stays dense."""
+    return padded(rows, BLOCK) if rows > 1 else 1
+
+
+def _nz_offset(matrix: Matrix, row: int, column: int, width: int) -> int:
+    """Where an element is, in fractals of `width` columns. It must be the first of its row."""
+    if column % width:
+        raise Fault(
+            "parameter",
+            f"a base block starts at column {column} of an NZ matrix, inside a fractal of {width}",
+            help=f"make base_m or base_n a multiple of {width}",
+        )
+    return column * matrix.pitch + row * width
+
+
 @instruction
 def matmul_load(
     dst: LocalTensor, src: GlobalTensor, rows: int, columns: int, pitch: int
 ) -> Planned:
     """ND to NZ with any pitch, which the library achieves by a loop where it must."""
-    params = Nd2NzParams(1, rows, columns, 0, pitch, padded(rows, BLOCK) if rows > 1 else 1, 1)
+    params = Nd2NzParams(1, rows, columns, 0, pitch, _staged_rows(rows), 1)
     return copy_nd_to_nz(dst, src, params)
 
 
@@ -152,13 +92,13 @@ class _Operand:
         row, column, rows, columns = window
         start, dtype = matrix.start, matrix.start.dtype
         c0 = BLOCK // dtype.size
-        nz_offset = column * matrix.pitch + row * c0
+        nz_offset = _nz_offset(matrix, row, column, c0) if matrix.nz else 0
         if isinstance(start, LocalTensor):
             return start[nz_offset], matrix.pitch
-        key = getattr(start, "address", start), dtype, matrix[1:], window
+        key = matrix.identity, window
         if not (self._held and self._held[0] == key):
             self.release()
-            tile, pitch = self._l1.alloc_tensor(dtype), padded(rows, BLOCK) if rows > 1 else 1
+            tile, pitch = self._l1.alloc_tensor(dtype), _staged_rows(rows)
             if isinstance(start, Constant):
                 fill(tile, InitConstValueParams(-(-columns // c0), pitch, 0, start.value))
             elif matrix.nz:
@@ -243,13 +183,14 @@ class Engine(Allocator):
                 self._b.release()
             self._last = client, request.blocks.stop
         hf32 = {"hf32": product.hf32 is not None, "hf32_ties_to_zero": bool(product.hf32)}
+        operands = product.a.identity, product.b.identity
         for number in request.blocks:
             if request.accumulate is not None:
                 core.registers = registers.set(**hf32)
                 self._multiply(product, product.block(number), request.accumulate)
-                self._summed = product.identity, number
+                self._summed = operands, number
             if output := request.output:
-                if self._summed != (product.identity, number):
+                if self._summed != (operands, number):
                     message = "another Matmul has overwritten the result in L0C"
                     raise Fault("parameter", message, help="call get_tensor_c before using it")
                 core.registers = registers
@@ -263,7 +204,7 @@ class Engine(Allocator):
         (row, column, m, n), k, dtype = block, product.shape[2], product.a.start.dtype
         if not accumulate:
             self._drop_sums()
-            self._sums = self._new_sums(product, int32 if dtype is int8 else float32)
+            self._sums = self._new_sums(product, ACCUMULATORS[dtype])
         if self._sums is None:
             raise Fault("parameter", "en_partial_sum finds no earlier sums in L0C to add to")
         unit = max(SIDE, BLOCK // dtype.size)
@@ -285,7 +226,7 @@ class Engine(Allocator):
             else:
                 params.cmatrix_init_val = True
                 mmad(self._sums, a, b, params)
-            if (m // SIDE) * (n // SIDE) < _CHAINED_FRACTALS:
+            if not chained(m, n):
                 pipe_barrier(PipeID.PIPE_M)
             self._a.free(a)
             self._b.free(b)
@@ -318,7 +259,7 @@ class Engine(Allocator):
             width = max(SIDE, BLOCK // dtype.size)
             params.n_size = padded(n)
             params.dst_stride = (c.pitch or m) * width * dtype.size // BLOCK
-            offset = column * c.pitch + row * width
+            offset = _nz_offset(c, row, column, width) if c.pitch else 0
         target = tensor_at(c.start, offset if c.pitch else 0)
         layout = CFG_NZ if c.nz else CFG_ROW_MAJOR
         if isinstance(scales, GlobalAddress):
@@ -339,12 +280,17 @@ _MODES = {
     ("float32", "int8"): "QF322B8_PRE",
     ("float32", "uint8"): "QF322B8_PRE",
     ("int32", "float16"): "DEQF16",
+    ("int32", "bfloat16"): "QS322BF16_PRE",
     ("int32", "int8"): "REQ8",
     ("int32", "uint8"): "REQ8",
 }
 
 
 def _mode(sums: DataType, result: DataType, scales: object) -> QuantModes:
+    if result is not sums and (sums.name, result.name) not in _MODES:
+        others = ", ".join(to for source, to in _MODES if source == sums.name)
+        fix = f"make c one of {sums}, {others}"
+        raise Fault("parameter", f"Matmul cannot store {sums} sums as {result}", help=fix)
     mode = QuantModes[_MODES.get((sums.name, result.name), "NoQuant")]
     if mode < QuantModes.DEQF16:
         if scales is None:

@@ -10,15 +10,20 @@ from collections import deque
 from sys import _getframe
 from typing import NamedTuple
 
-from mcore.asc.adv.matmul.engine import Engine, Request, order, padded, tensor_at
+from mcore.asc.adv.matmul.engine import Engine, order, tensor_at
+from mcore.asc.adv.matmul.requests import Request
 from mcore.asc.copies import data_copy
 from mcore.asc.enums import HardEvent
-from mcore.asc.tensors import GlobalAddress, LocalTensor
+from mcore.asc.operation import OPERATIONS, Planned, instruction
+from mcore.asc.tensors import GlobalAddress, GlobalTensor, LocalTensor
 from mcore.asc.workspace import SYSTEM_BYTES
 from mcore.chip import BLOCK
 from mcore.core.core import Core, running
 from mcore.core.formats import DataType
+from mcore.core.fractals import padded
+from mcore.core.instruction import Instruction
 from mcore.core.memory import Argument
+from mcore.core.moves import assign
 from mcore.core.scalar_unit import accessor
 from mcore.findings import Fault, Stack
 from mcore.grid import TO_CUBE, TO_VECTOR, USER_FLAGS
@@ -46,6 +51,16 @@ def _step(core: Core, kind: Kind, pipe: Pipe, flag: int, mode: int) -> Step:
 def _announce(kind: Kind, flag: int, pipe: Pipe = Pipe.S, mode: int = 0) -> None:
     core = running.core
     core.steps.append(accessor(core, _getframe(1), _step, kind, pipe, flag, mode))
+
+
+@instruction
+def matmul_stage(dst: GlobalTensor, src: LocalTensor) -> Planned:
+    """Store all of a tensor. The matrix may fill only a part, so the rest may be uninitialised."""
+    target, source = (tensor.region([whole_blocks(src)]) for tensor in (dst, src))
+    return Instruction(Pipe.MTE3, [target], [source], assign, lambda *_: None)
+
+
+del OPERATIONS["matmul_stage"]  # It is no part of the language.
 
 
 class Link:
@@ -117,7 +132,7 @@ class Link:
         self.wait(self.sent)
         address = self.area(purpose, padded(tensor.key.nbytes, BLOCK), tensor.dtype)
         order(HardEvent.V_MTE3)
-        data_copy(tensor_at(address), tensor, whole_blocks(tensor))
+        matmul_stage(tensor_at(address), tensor)
         return address
 
     def fetch(self, tensor: LocalTensor, address: GlobalAddress, count: int) -> None:

@@ -3,25 +3,25 @@
 from operator import index as as_index
 from typing import Any, NoReturn
 
+import numpy as np
+
 from mcore.asc.adv.matmul.config import MatmulConfig, MatmulType
-from mcore.asc.adv.matmul.engine import (
-    Constant,
-    Matrix,
-    Output,
-    Product,
-    Source,
-    padded,
-)
 from mcore.asc.adv.matmul.link import Link
+from mcore.asc.adv.matmul.requests import Constant, Matrix, Output, Product, Source
 from mcore.asc.adv.matmul.tiling import TCubeTiling
+from mcore.asc.cube.multiply import ACCUMULATORS
+from mcore.asc.cube.tables import bias_types
 from mcore.asc.fields import within
 from mcore.asc.matmul_enums import CubeFormat, IterateOrder
 from mcore.asc.pipe import TPipe
 from mcore.asc.tensors import GlobalAddress, GlobalTensor, LocalTensor, Tensor
+from mcore.chip import BLOCK
 from mcore.core.core import running
-from mcore.core.formats import int4, uint64
+from mcore.core.formats import DataType, int4, uint64
+from mcore.core.fractals import SIDE, padded
 from mcore.findings import Fault
 from mcore.grid import AIC
+from mcore.region import Array
 
 _ATOMICS = None, "add", "max", "min"
 _MAX_PITCH = 65535
@@ -32,6 +32,26 @@ _UNSUPPORTED = (
     "is_enable_channel_split",
     "is_partial_output",
 )
+
+
+def _check_defined(product: Product, role: str, undefined: Array) -> None:
+    """Report uninitialised elements of an operand from UB, if the product uses them."""
+    (m, n, k), at = product.shape, np.flatnonzero(undefined)
+    if role == "bias":
+        used = at < n
+    else:
+        matrix, side = (product.a, m) if role == "a" else (product.b, n)
+        rows, columns = (k, side) if matrix.k_down else (side, k)
+        row, column = matrix.position(at)
+        used = (row < rows) & (column < columns)
+    if used.any():
+        running.core.report(
+            "uninitialised",
+            f"Matmul reads values of {role} that were never initialised",
+            detail=f"from element {at[used][0]} of the tensor in UB",
+            help="fill the tensor first, or make the share smaller with set_tail",
+            severity="warning",
+        )
 
 
 class Settings:
@@ -57,6 +77,8 @@ class Settings:
         self.registered = False
         self._tiling: TCubeTiling | None = None
         self._operands: dict[str, tuple[Source, bool]] = {}
+        self._undefined: dict[str, Array] = {}
+        """Which elements were uninitialised, of the operands that came from UB."""
         self._scales: int | GlobalAddress | None = None
         self._hf32: int | None = None
         self._workspace: GlobalAddress | None = None
@@ -64,20 +86,27 @@ class Settings:
         self._next = 0
 
     def init(self, tiling: TCubeTiling, tpipe: TPipe | None = None) -> None:
-        config, chip = self._config, running.core.chip
+        config = self._config
         self._tiling, self.registered = tiling, self.registered or running.core.kind == AIC
         self._shape, self._base = (
             [int(getattr(config, f"{fixed}_{x}") or getattr(tiling, f"{field}_{x}")) for x in "mnk"]
             for fixed, field in (("single_core", "single_core"), ("basic", "base"))
         )
         self.set_org_shape(tiling.m, tiling.n, tiling.k_a, tiling.k_b)
-        if min(self._base) < 1:
+        self._check_base()
+
+    def _check_base(self) -> None:
+        base, chip, size = self._base, running.core.chip, self.a_dtype.size
+        if min(base) < 1:
             fix = "fill in base_m, base_n and base_k, or see that get_tiling returned 0"
-            raise Fault("parameter", f"the tiling's base block is {self._base}", help=fix)
-        (m, n), k = map(padded, self._base[:2]), self._base[2] * self.a_dtype.size
-        for memory, size in ("L0A", m * k), ("L0B", n * k), ("L0C", m * n * 4):
-            if size > chip.capacity(memory):
-                message = f"a base block of {self._base} needs {size} bytes of {memory}"
+            raise Fault("parameter", f"the tiling's base block is {base}", help=fix)
+        for axis, side, unit in zip("mnk", base, (SIDE, SIDE, min(SIDE, BLOCK // size))):
+            if side % unit:
+                raise Fault("parameter", f"base_{axis} is {side}, and must be a multiple of {unit}")
+        m, n, k = base
+        for memory, needed in ("L0A", m * k * size), ("L0B", n * k * size), ("L0C", m * n * 4):
+            if needed > chip.capacity(memory):
+                message = f"a base block of {base} needs {needed} bytes of {memory}"
                 raise Fault("capacity", f"{message}, which has {chip.capacity(memory)}")
 
     def set_org_shape(
@@ -98,7 +127,10 @@ class Settings:
 
     def _set(self, role: str, tensor: Tensor | float, transpose: bool) -> None:
         declared = self._types[role]
+        self._undefined.pop(role, None)
         if not isinstance(tensor, Tensor):
+            if declared.dtype.size == 1:
+                raise Fault("parameter", f"a number cannot stand for {role} in {declared.dtype}")
             self._operands[role], self._next = (Constant(float(tensor), declared.dtype), False), 0
             return
         if tensor.dtype is not declared.dtype:
@@ -110,6 +142,7 @@ class Settings:
             start = tensor.get_phy_addr()
         elif isinstance(tensor, LocalTensor) and tensor.memory == "UB" and self.link:
             start = self.link.stage((self, role), tensor)
+            self._undefined[role] = tensor.contents().undefined
         elif isinstance(tensor, LocalTensor) and tensor.memory == "L1" and not self.link:
             if declared.format != CubeFormat.NZ or role == "bias":
                 raise Fault("unsupported", f"{role} in L1 is emulated only as an NZ matrix")
@@ -131,11 +164,19 @@ class Settings:
         if not (self._ready().is_bias and self._config.enable_set_bias):
             fix = "call enable_bias(True) on the tiler"
             running.core.report("parameter", "set_bias needs is_bias in the tiling", help=fix)
-        else:
-            self._set("bias", tensor, False)
+            return
+        allowed, room = bias_types(self._sums()), running.core.chip.bt_bytes
+        if tensor.dtype not in allowed:
+            message = f"the bias is {tensor.dtype}, and for {self.a_dtype} inputs it must be"
+            raise Fault("parameter", f"{message} {' or '.join(map(str, allowed))}")
+        if (needed := 4 * min(self._base[1], self._shape[1])) > room:
+            message = f"the bias of a base block needs {needed} bytes of BT, which has {room}"
+            raise Fault("capacity", message, help=f"make base_n at most {room // 4}")
+        self._set("bias", tensor, False)
 
     def disable_bias(self) -> None:
         self._operands.pop("bias", None)
+        self._undefined.pop("bias", None)
 
     def set_quant_scalar(self, quant_scalar: int) -> None:
         """One scale word for all of C."""
@@ -171,9 +212,20 @@ class Settings:
             raise Fault("parameter", "the Matmul is used before it is set up", help=fix)
         return self._tiling
 
+    def _sums(self) -> DataType:
+        if self.b_dtype is not self.a_dtype or self.a_dtype not in ACCUMULATORS:
+            message = f"Matmul cannot multiply {self.a_dtype} by {self.b_dtype}"
+            raise Fault("parameter", message, help="make both float16, bfloat16, float32 or int8")
+        return ACCUMULATORS[self.a_dtype]
+
     def _matrix(self, role: str, start: Any, rows: int, columns: int, k_down: bool) -> Matrix:
-        if self._types[role].format == CubeFormat.NZ:
-            return Matrix(start, padded(rows), True, k_down)
+        nz = self._types[role].format == CubeFormat.NZ
+        if (rows if nz else columns) < 1 and not isinstance(start, Constant):
+            fix = "fill in m, n, k_a and k_b of the tiling, or call set_org_shape"
+            raise Fault("parameter", f"the whole of {role} is {rows} by {columns}", help=fix)
+        if nz:
+            # The library fills up the rows of A and B to whole fractals, but not those of C.
+            return Matrix(start, rows if role == "c" else padded(rows), True, k_down)
         unchecked = running.core.chip.arch == 2201 and not self._config.intrinsics_check
         if columns > _MAX_PITCH and role != "c" and unchecked:
             message = f"rows of {columns} elements need intrinsics_check in the MatmulConfig"
@@ -184,12 +236,13 @@ class Settings:
         tiling, operands = self._ready(), self._operands
         if missing := [role for role in "ab" if role not in operands]:
             raise Fault("parameter", f"the Matmul is used before set_tensor_{missing[0]}")
+        self._sums()
         if min(self._shape) < 1:
             raise Fault("parameter", f"the core's share of the product is {self._shape}")
         (a, a_turned), (b, b_turned) = operands["a"], operands["b"]
         a_shape, b_shape = (self._m, self._ka), (self._kb, self._n)
         bias: Any = operands.get("bias", [None])[0]
-        return Product(
+        product = Product(
             self._matrix("a", a, *(a_shape[::-1] if a_turned else a_shape), a_turned),
             self._matrix("b", b, *(b_shape[::-1] if b_turned else b_shape), not b_turned),
             bias,
@@ -198,6 +251,9 @@ class Settings:
             tiling.iterate_order == IterateOrder.ORDER_N,
             self._hf32,
         )
+        while self._undefined:
+            _check_defined(product, *self._undefined.popitem())
+        return product
 
     def _output(self, start: GlobalAddress, atomic: int | None, dense: bool) -> Output:
         within("en_atomic", atomic or 0, 0, len(_ATOMICS) - 1)
