@@ -146,8 +146,8 @@ class _Reader:
             return _member(_named(word()), word())
         if tag == RECORD:
             return _named(word())(*self._values())
-        if tag == LIST:
-            return self._values()
+        if tag == LIST:  # A record that can be hashed finds its plan sooner.
+            return tuple(self._values()) if nested else self._values()
         dtype = _data_type(word()) or self._dtype
         if tag == TYPE:
             return dtype
