@@ -8,8 +8,9 @@ import mmap
 from collections.abc import Callable, Sequence
 from functools import cache
 from math import prod
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
+import numkong
 import numpy as np
 from numpy.typing import DTypeLike
 
@@ -18,10 +19,8 @@ from mcore.core.fractals import SIDE, swapper
 from mcore.core.sums import Sum, open_sums, settle
 from mcore.region import Array, Region
 
-_INT32 = np.iinfo(np.int32)
-_Order = Literal["C", "F"]
-_Reader = Callable[[Array], Array]
-"""What turns an operand into a matrix of k columns that BLAS can multiply."""
+_Product = Callable[[Array, Array], Array]
+"""From A and B as they are stored, their product as an m by n matrix."""
 
 
 class Hf32(NamedTuple):
@@ -52,13 +51,16 @@ def _pages(purpose: str, size_bits: int) -> mmap.mmap:
     return mmap.mmap(-1, 1 << size_bits, mmap.MAP_PRIVATE)
 
 
-def _scratch(purpose: str, shape: Sequence[int], dtype: DTypeLike, order: _Order = "C") -> Array:
+def _scratch(purpose: str, shape: Sequence[int], dtype: DTypeLike) -> Array:
     """Memory that all plans share. Unlike numpy's own, it is aligned for the widest vectors."""
     pages = _pages(purpose, (prod(shape) * np.dtype(dtype).itemsize).bit_length())
-    return np.ndarray(shape, dtype, pages, order=order)
+    return np.ndarray(shape, dtype, pages)
 
 
-def _floats(operand: Region, dtype: DataType, k: int, hf32: Hf32 | None) -> _Reader:
+def _widener(
+    operand: Region, dtype: DataType, k: int, hf32: Hf32 | None
+) -> Callable[[Array], Array]:
+    """What turns an operand into a float32 matrix of `k` columns."""
     groups, blocks, rows, width = operand.shape
     stored = _scratch("stored", (groups, rows, blocks, width), operand.dtype)
     swap, flat = swapper(operand.shape), stored.reshape(groups * rows, -1)
@@ -73,12 +75,25 @@ def _floats(operand: Region, dtype: DataType, k: int, hf32: Hf32 | None) -> _Rea
     return read
 
 
-def _integers(dtype: DataType, k: int, exact: DTypeLike) -> _Reader:
+def _floats(regions: Sequence[Region], dtype: DataType, k: int, hf32: Hf32 | None) -> _Product:
+    read_a, read_b = (_widener(operand, dtype, k, hf32) for operand in regions[1:3])
+    m, n = regions[0].shape[1], regions[0].shape[0] * SIDE
+    # OpenBLAS is slow to pack the operand that runs along the product's contiguous axis.
+    out = _scratch("C", (n, m), np.float32).T if n > m else _scratch("C", (m, n), np.float32)
+    return lambda a, b: np.matmul(read_a(a), read_b(b).T, out)
+
+
+def _integers(dtype: DataType, k: int, n: int) -> _Product:
     def read(operand: Array) -> Array:
         values = _matrix(operand)
-        return (nibbles(values) if dtype is int4 else values)[:, :k].astype(exact)
+        return (nibbles(values) if dtype is int4 else values)[:, :k]
 
-    return read
+    def multiply(a: Array, b: Array) -> Array:
+        product = np.asarray(numkong.dots_packed(read(a), numkong.dots_pack(read(b))))
+        # A sparse B comes as two matrices, whose sum might not fit int8.
+        return product if product.shape[1] == n else product[:, :n] + product[:, n:]
+
+    return multiply
 
 
 def multiplier(
@@ -88,30 +103,22 @@ def multiplier(
 
     `regions` are those of C, A, B and the start value, which may be C again.
     """
-    target, saturates = regions[0], dtype.is_int()
-    # Every partial sum of integers is one, so floats are exact for as long as they can hold it.
-    exact = np.float64 if saturates and k << 14 > 1 << 24 else np.float32
-    read_a, read_b = (
-        _integers(dtype, k, exact) if saturates else _floats(operand, dtype, k, hf32)
-        for operand in regions[1:3]
-    )
-    m, n = target.shape[1], target.shape[0] * SIDE
-    # OpenBLAS is slow to pack the operand that runs along the product's contiguous axis.
-    product = _scratch("product", (m, n), exact, "F" if n > m else "C")
-    key, accumulates = (target.offset, m, n, saturates), regions[-1] is target
+    target, whole = regions[0], dtype.is_int()
+    n = target.shape[0] * SIDE
+    product_of = _integers(dtype, k, n) if whole else _floats(regions, dtype, k, hf32)
+    add = numkong.add if whole else np.add  # numkong's integers saturate, as the cube's do.
+    key, accumulates = (target.offset, target.shape, whole), regions[-1] is target
 
     def multiply(c: Array, a: Array, b: Array, start: Array | None = None) -> None:
-        np.matmul(read_a(a), read_b(b).T, product)
-        sums = open_sums()
-        if accumulates and (total := sums.get(key)):
-            np.add(total.matrix, product, total.matrix)
-        else:
+        product, sums = product_of(a, b), open_sums()
+        total = sums.get(key) if accumulates else None
+        if total is None:
             settle(target.lo, target.hi)
-            total = sums[key] = Sum(product.astype(float if saturates else exact), target, c)
-            if start is not None:
-                np.add(view := total.in_fractals, start, view)
-        if saturates and start is not None:
-            total.matrix.clip(_INT32.min, _INT32.max, total.matrix)
+            total = sums[key] = Sum(product.copy("K"), target, c)
+            if start is None:
+                return
+            total.in_fractals[...] = start
+        add(total.matrix, product, out=total.matrix)
 
     return multiply
 
@@ -129,13 +136,15 @@ def spread(k: int) -> Callable[..., None]:
 
 
 def densified(multiply: Callable[..., object]) -> Callable[..., None]:
-    """An `op` that takes 2-bit indices after B, and puts B's pairs back among their four."""
+    """An `op` that takes 2-bit indices after B, and puts B's pairs back among their four.
+
+    The first of each pair go in one matrix, and the second in another.
+    """
 
     def multiply_sparse(c: Array, a: Array, b: Array, indices: Array, *start: Array) -> None:
-        pairs = _matrix(b).reshape(-1, 2, 1).astype(np.int16)
         places = (_matrix(indices)[..., None] >> np.arange(0, 8, 2) & 3).reshape(-1, 2, 1)
-        fours = (pairs * (places == np.arange(4) - [[0], [1]])).sum(axis=1)
-        multiply(c, a, fours.reshape(1, 1, c.shape[0] * SIDE, -1), *start)
+        fours = _matrix(b).reshape(-1, 2, 1) * (places == np.arange(4) - [[0], [1]])
+        multiply(c, a, fours.swapaxes(0, 1).reshape(2, 1, len(c) * SIDE, -1), *start)
 
     return multiply_sparse
 

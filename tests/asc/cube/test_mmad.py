@@ -176,7 +176,7 @@ def test_hf32_rounds_inputs(request, chip, bits, modes, rounded):
 
 def test_sparse_product(a2):
     m, n, k = 20, 40, 128
-    a, pairs = small_integers((m, k), (n, k // 2))
+    a, pairs = (15 * values for values in small_integers((m, k), (n, k // 2)))
     indices = np.random.default_rng(2).integers(0, 3, pairs.shape)
     indices[0, :4] = 1, 2, 0, 1
     memory, dst = noise(), At("L0C", asc.int32)
