@@ -18,7 +18,7 @@ from mcore.findings import Finding
 from mcore.grid import KernelType
 from mcore.runtime.device import current_device
 from mcore.runtime.freshness import Snapshot
-from mcore.runtime.kernel import Call
+from mcore.runtime.kernel import Call, defined
 
 __all__ = ["jit"]
 
@@ -68,6 +68,7 @@ class JitFunction:
         self._reviewed: list[Finding] | None = None
         self._mentions: set[str] = set()
         self._call: Callable[..., Any] = self._first_call
+        defined[self] = None
 
     def __repr__(self) -> str:
         return f"<kernel {self.__name__}>"
@@ -92,8 +93,7 @@ class JitFunction:
     def bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Call:
         given = {k: kwargs.pop(k) for k in (kwargs.keys() & _OPTIONS).difference(self._names)}
         options = self.options | given
-        if not (self._reach and self._reach.holds()):
-            self._survey()
+        self._refresh()
         kernel_type, insert_sync = options.get("kernel_type"), options.get("insert_sync")
         cube_only = bool(options.get("matmul_cube_only"))
         if kernel_type is None:
@@ -119,8 +119,16 @@ class JitFunction:
         bound.apply_defaults()
         return bound.arguments
 
-    def _survey(self) -> None:
-        """Find what the kernel can reach, and prepare it once here rather than in every core."""
+    def prepare(self) -> list[object]:
+        self._refresh()
+        return [
+            each for each in self.__wrapped__.__annotations__.values() if isinstance(each, type)
+        ]
+
+    def _refresh(self) -> None:
+        """Find what the kernel can reach, and compile it once here rather than in every core."""
+        if self._reach and self._reach.holds():
+            return
         reach = Snapshot(self)
         if "adv" in reach.names and "mcore.asc.adv" not in sys.modules:
             import_module("mcore.asc.adv")

@@ -22,7 +22,7 @@ from mcore.findings import Fault
 from mcore.grid import AIV, KernelType
 from mcore.runtime.arguments import as_numpy
 from mcore.runtime.device import current_device
-from mcore.runtime.kernel import Call
+from mcore.runtime.kernel import Call, defined
 
 _MARK = "mcore_template_arguments"
 _KEY = "(tiling key)"
@@ -45,12 +45,16 @@ class CppKernel:
         self._bodies = {kind: each.address("mcore_call") for kind, each in libraries.items()}
         layouts = layout.parameters(libraries[AIV].address("mcore_describe"))
         self._layouts = dict(zip(entry.parameters, layouts, strict=True))
+        defined[self] = None
 
     def __repr__(self) -> str:
         return f"<kernel {self.__name__}({', '.join(self._layouts)})>"
 
     def __depends_on__(self) -> tuple[object, ...]:
         return ()
+
+    def prepare(self) -> list[object]:
+        return []
 
     def __getitem__(self, blocks: int) -> Callable[..., None]:
         def start(*args: Any, **kwargs: Any) -> None:

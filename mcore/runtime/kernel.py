@@ -1,6 +1,7 @@
 """What a device needs of a kernel, whichever language it is written in."""
 
 from typing import Any, NamedTuple, Protocol
+from weakref import WeakKeyDictionary
 
 from mcore.grid import KernelType
 
@@ -25,3 +26,12 @@ class Kernel(Protocol):
 
     def __depends_on__(self) -> tuple[object, ...]:
         """The objects that decide what `run` does. Workers are forked again when they change."""
+
+
+class Defined(Protocol):
+    def prepare(self) -> list[object]:
+        """Do on the host what workers should inherit, and return the classes of its arguments."""
+
+
+defined: WeakKeyDictionary[Defined, None] = WeakKeyDictionary()
+"""The kernels that exist, oldest first, so that workers can be ready for those not yet launched."""

@@ -4,11 +4,14 @@ import os
 import select
 import signal
 import threading
+import time
 import warnings
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import cache
 from queue import SimpleQueue
 from typing import Any, TypeVar
+from weakref import WeakSet
 
 from threadpoolctl import ThreadpoolController
 
@@ -17,12 +20,13 @@ from mcore.runtime.board import Board
 from mcore.runtime.exchange import Exchange
 from mcore.runtime.freshness import Snapshot
 from mcore.runtime.interrupts import uninterrupted
+from mcore.runtime.kernel import Defined, defined
 from mcore.runtime.process import CONTEXT, INTERRUPT, CoreProcess
 from mcore.runtime.worker import Worker
 
 T = TypeVar("T")
 
-_REMEMBERED = 64
+_REMEMBERED = 256
 """How many kernels and argument classes stay warm."""
 
 
@@ -60,6 +64,8 @@ class Pool:
         self._processes: list[CoreProcess] = []
         self._snapshots: dict[int, Snapshot] = {}
         self._board: Board | None = None
+        self._foreseen: WeakSet[Defined] = WeakSet()
+        self._fork_seconds = 0.0
 
     @property
     def board(self) -> Board:
@@ -72,9 +78,11 @@ class Pool:
         return [process.pid for process in self._processes]
 
     def prepare(self, code: Sequence[object], workers: int) -> None:
-        """Have `workers` processes that see `code` as the host does now."""
+        """Have `workers` processes that see `code`, a kernel and more, as the host does now."""
         known = self._snapshots
         if not all(id(each) in known and known[id(each)].holds() for each in code) or self._ended():
+            if self._processes and id(code[0]) not in known:
+                self._foresee(code[0])
             self.close()
             for each in code:
                 known.pop(id(each), None)
@@ -86,11 +94,34 @@ class Pool:
         for age, (key, snapshot) in enumerate(reversed(list(known.items()))):
             if key not in wanted and (age >= _REMEMBERED or not snapshot.holds()):
                 del known[key]
+        started = time.perf_counter()
         with uninterrupted():
             error = _on_lasting_thread(lambda: self._fork(workers))
+        self._fork_seconds = time.perf_counter() - started
         if error is not None:
             self.close()
             raise OSError(f"cannot start {workers} core processes: {error}") from error
+
+    def _foresee(self, kernel: object) -> None:
+        """A program that launches a second kernel will launch more, and each would cost a new fork.
+
+        Get ready for those defined after this one and then before it, for as long as a fork takes.
+        """
+        deadline = time.perf_counter() + self._fork_seconds
+        kernels = [each for reference in defined.keyrefs() if (each := reference())]
+        at = next((i for i, each in enumerate(kernels) if each is kernel), 0)
+        unknown = [
+            each
+            for each in (*kernels[at:], *reversed(kernels[:at]))
+            if id(each) not in self._snapshots and each not in self._foreseen
+        ]
+        for each in unknown[: _REMEMBERED // 2]:
+            self._foreseen.add(each)
+            with suppress(Exception):  # Its own launch will say what is wrong with it.
+                for code in (each, *each.prepare()):
+                    self._snapshots[id(code)] = Snapshot(code)
+            if time.perf_counter() > deadline:
+                return
 
     def _ended(self) -> bool:
         """Whether a worker has gone while idle."""

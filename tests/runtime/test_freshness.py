@@ -9,6 +9,7 @@ import types
 import numpy as np
 import pytest
 
+import mcore
 import mcore.asc as asc
 from tests.kit import gm
 
@@ -138,6 +139,22 @@ def test_workers_forked_at_different_times_agree(a2):
     state[0] = 1
     a2.launch(report, 3, out)
     assert out[:, 0].tolist() == [1, 1, 1]
+
+
+def test_kernels_not_yet_launched_find_warm_workers_unless_they_changed():
+    values = [[1], [2], [3], [4]]
+
+    def storing(value):
+        return asc.jit(lambda out: gm(out).set_value(0, value[0]))
+
+    first, second, third, fourth = map(storing, values)
+    with mcore.Device() as device:
+        run(device, first)
+        device._pool._fork_seconds = 10  # So that the outcome does not depend on the clock.
+        _, pids = run(device, second)
+        assert run(device, third) == (3, pids)
+        values[3][0] = 5
+        assert run(device, fourth)[0] == 5
 
 
 CELLS = [
