@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, Protocol
 from mcore.check.shadow import Shadow
 from mcore.chip import Chip
 from mcore.core.memory import MEMORIES, Buffers
-from mcore.core.registers import RESET
+from mcore.core.registers import RESET, forget_states
 from mcore.core.stack import kernel_stack, outwards
 from mcore.findings import Finding, Site, Stack
 from mcore.grid import AIV, Grid
@@ -127,6 +127,7 @@ class Core:
             self.planned = self._most_planned = 0
             self._contexts.clear()
             self.interned.clear()
+            forget_states()
         self._planned_before = self.planned
         self._callers.clear()
         self.grid, self.actor, self.root = grid, actor, root

@@ -68,5 +68,12 @@ def _changed(old: Registers, *changes: tuple[str, Any]) -> Registers:
     return _STATES.setdefault(tuple(vars(new).values()), new)
 
 
+def forget_states() -> None:
+    _changed.cache_clear()
+    _STATES.clear()
+    _STATES[tuple(vars(RESET).values())] = RESET
+
+
 RESET = Registers()
-_STATES = {tuple(vars(RESET).values()): RESET}
+_STATES: dict[tuple[Any, ...], Registers] = {}
+forget_states()

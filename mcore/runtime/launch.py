@@ -10,7 +10,7 @@ from mcore.check.accesses import Accesses, Log
 from mcore.check.summary import Summary, summarise
 from mcore.findings import Finding, KernelError, merge
 from mcore.region import Array, Integers
-from mcore.runtime import hangs, messages
+from mcore.runtime import endings, messages
 from mcore.runtime.arguments import Arguments
 from mcore.runtime.exchange import Cut
 from mcore.runtime.kernel import Kernel
@@ -72,24 +72,16 @@ class Launch:
             # What the other cores did up to then depends on the schedule.
             outcomes, findings = failed, self._findings_of(failed)
         complete = not any(outcome.stopped for outcome in outcomes)
-        summaries.trim()
-        summaries.add(
-            self.ask(summaries.analyse, (o for o in outcomes if o.digest not in summaries))
-        )
-        alike = defaultdict(list)
-        for outcome in outcomes:
-            if summaries[outcome.digest].findings:
-                alike[outcome.digest].append(grid.core(outcome.actor))
-        for digest, cores in alike.items():
-            findings += [finding.on(*cores) for finding in summaries[digest].findings]
+        findings += self._analyse(outcomes, summaries)
         if not complete:
             waits = [summaries[o.digest].signals[-1:] for o in outcomes if o.stopped]
             narrow = any(s.kind == Kind.TAKE and s.pipe != Pipe.S for w in waits for _, s, _ in w)
-            findings.append(hangs.deadlock(grid, outcomes, self.workers, narrow))
+            findings.append(endings.deadlock(grid, outcomes, self.workers, narrow))
         if failed or len(outcomes) < grid.actors:
             raise KernelError(merge(findings))
 
-        accesses = Accesses(grid, [Log(summaries[o.digest], *o[2:4]) for o in outcomes])
+        logs = [Log(summaries[o.digest], o.addresses, o.stamps) for o in outcomes]
+        accesses = Accesses(grid, logs)
         if self._request.options.check:
             findings += gm.check(
                 accesses,
@@ -101,6 +93,17 @@ class Launch:
             message = f"the kernel writes to argument {name}, which is a read-only array"
             findings.append(Finding("parameter", message, (accesses.site(row),), fatal=True))
         return accesses, merge(findings) if findings else []
+
+    def _analyse(self, outcomes: list[Outcome], summaries: Summaries) -> list[Finding]:
+        """Summarise the traces not seen before. Returns what is wrong within single cores."""
+        summaries.trim()
+        unseen = [outcome for outcome in outcomes if outcome.digest not in summaries]
+        summaries.add(self.ask(summaries.analyse, unseen))
+        alike = defaultdict(list)
+        for outcome in outcomes:
+            if summaries[outcome.digest].findings:
+                alike[outcome.digest].append(self.grid.core(outcome.actor))
+        return [f.on(*cores) for digest, cores in alike.items() for f in summaries[digest].findings]
 
     def ask(self, function: Callable[[Trace], T], outcomes: Iterable[Outcome]) -> dict[bytes, T]:
         """Apply `function` to each distinct trace, in a worker that has it."""
@@ -137,15 +140,15 @@ class Launch:
             grid, outcomes = self.grid, _outcomes(cut.answers) if launching else self.outcomes
             if cut.cause == "interrupt":
                 interrupt = KeyboardInterrupt()
-                interrupt.add_note(hangs.whereabouts(grid, outcomes, self.workers)[1])
+                interrupt.add_note(endings.whereabouts(grid, outcomes, self.workers)[1])
                 raise interrupt from None
             findings = merge(self._findings_of(_failed(outcomes)))
-            findings += [hangs.lost(grid.core(w), fate) for w, fate in sorted(cut.fates.items())]
+            findings += [endings.lost(grid.core(w), fate) for w, fate in sorted(cut.fates.items())]
             if not findings:
                 why = f"timed out after {self._timeout or 0:g} s"
                 if cut.cause == "memory":
                     why = "was stopped because it had used up most of the machine's memory"
-                findings.append(hangs.cut_short(grid, outcomes, self.workers, why))
+                findings.append(endings.cut_short(grid, outcomes, self.workers, why))
             raise KernelError(findings) from None
 
     def _findings_of(self, outcomes: Iterable[Outcome]) -> list[Finding]:
@@ -164,7 +167,7 @@ class Launch:
             self._run(self._request._replace(options=options, capture=capture)),
         )
         if len(first) != len(self.outcomes) or any(o.stopped for o in self.outcomes):
-            raise KernelError([hangs.deadlock(self.grid, self.outcomes, self.workers)])
+            raise KernelError([endings.deadlock(self.grid, self.outcomes, self.workers)])
         return {
             int(accesses.first_row[again.actor]) + access: data
             for before, again in zip(first, self.outcomes)

@@ -4,7 +4,6 @@ import io
 import pickle
 import signal
 import sys
-import traceback
 from array import array
 from dataclasses import replace
 from typing import Any
@@ -13,9 +12,8 @@ import numpy as np
 
 from mcore.chip import Chip
 from mcore.core.core import Core, Options, running
-from mcore.core.stack import is_library, kernel_stack
-from mcore.findings import Fault, Finding, Site, Stack
-from mcore.runtime import messages
+from mcore.findings import Site
+from mcore.runtime import endings, messages
 from mcore.runtime.board import Board, Stuck
 from mcore.runtime.debugger import Debugger, StoppingCore
 from mcore.runtime.freshness import Snapshot
@@ -140,7 +138,7 @@ class Worker:
         core = running.core = self._cores[key]
         core.begin(launch.grid, actor, sys._getframe())
         core.captured = dict.fromkeys(launch.capture.get(actor, ()) if launch.capture else ())
-        stopped, complete = None, False
+        stopped, complete, inherited = None, False, sys.exception()
         running.active = True
         try:
             if self._interrupted:
@@ -155,11 +153,11 @@ class Worker:
             if self.debugger.pending:
                 self._interrupted = False
                 self.debugger.after_exception(error)
-            stack = core.foreign_stack or _stack_of(error)
+            stack = core.foreign_stack or endings.stack_of(error)
             if isinstance(error, Stuck | _Interrupted):
                 stopped = str(error), stack
             else:
-                finding = error.finding if isinstance(error, Fault) else _crash(error)
+                finding = endings.raised(error, inherited)
                 core.record(replace(finding, sites=(Site(stack), *finding.sites), fatal=True))
         finally:
             if self.debugger.session:
@@ -182,21 +180,3 @@ class Worker:
             stopped,
             core.captured or None,
         )
-
-
-def _stack_of(error: BaseException) -> Stack:
-    return kernel_stack(reversed(list(traceback.walk_tb(error.__traceback__))))
-
-
-def _crash(error: BaseException) -> Finding:
-    """The exception with its traceback, from the kernel's outermost frame inwards."""
-    entry = error.__traceback__
-    while entry and entry.tb_next and is_library(entry.tb_frame):
-        entry = entry.tb_next
-    frames = [frame for frame, _ in traceback.walk_tb(entry)]
-    # A call that the language refuses is the kernel's fault, so mcore's frames are left out.
-    while isinstance(error, TypeError) and len(frames) > 1 and is_library(frames[-1]):
-        frames.pop()
-    text = "".join(traceback.format_exception(type(error), error, entry, limit=len(frames)))
-    headline = f"{type(error).__name__}: {error}".partition("\n")[0].removesuffix(": ")
-    return Finding("crash", f"the kernel raised {headline}", detail=text)

@@ -157,3 +157,12 @@ def test_more_memory_than_there_is_is_refused(a2):
         a2.empty((1 << 20, 1 << 20), "f4")
     with pytest.raises(MemoryError, match="this machine has only"):
         mcore.Device(mcore.Chip(gm_bytes=1 << 60)).empty(1 << 50, "u1")
+
+
+def test_large_arrays_are_copied_whole(a2):
+    x = np.random.default_rng(0).integers(0, 1 << 62, (3, 1_000_003))
+    y = x[::-1].copy()
+    expected = y.copy()
+    expected[0, :32] = x[0, :32]
+    a2.launch(copy, 1, x, y, 32)
+    assert np.array_equal(y, expected)

@@ -172,3 +172,13 @@ def test_polling_that_can_never_end_is_a_deadlock(a2):
     (finding,) = findings(a2, wait_for_nobody, 2, np.zeros(1, np.int32))
     assert finding.kind == "deadlock"
     assert [source(site)[:12] for site in finding.sites] == ["while asc.re", "asc.sync_all"]
+
+
+def test_a_traceback_leaves_out_what_the_host_was_handling():
+    with mcore.Device() as device:
+        try:
+            raise LookupError("the host's own trouble")
+        except LookupError:
+            (finding,) = findings(device, misbehave, 2, "raise")
+    assert "ZeroDivisionError" in finding.detail
+    assert "LookupError" not in finding.detail

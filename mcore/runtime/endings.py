@@ -1,9 +1,11 @@
-"""Findings for launches that did not end: where each core was."""
+"""Findings for launches that did not run to their end: what stopped them, and where."""
 
+import traceback
 from collections import defaultdict
 from collections.abc import Sequence
 
-from mcore.findings import NOWHERE, Finding, Site, Stack, name_cores
+from mcore.core.stack import is_library, kernel_stack
+from mcore.findings import NOWHERE, Fault, Finding, Site, Stack, name_cores
 from mcore.grid import CoreId, Grid
 from mcore.runtime.messages import Outcome
 
@@ -58,3 +60,30 @@ def cut_short(grid: Grid, outcomes: Sequence[Outcome], workers: int, why: str) -
 
 def lost(core: CoreId, fate: str) -> Finding:
     return Finding("crash", f"the process of {core} {fate}", cores=(core,), fatal=True)
+
+
+def stack_of(error: BaseException) -> Stack:
+    return kernel_stack(reversed(list(traceback.walk_tb(error.__traceback__))))
+
+
+def raised(error: BaseException, inherited: BaseException | None) -> Finding:
+    """The exception with its traceback, from the kernel's outermost frame inwards.
+
+    `inherited` is what the host was handling when it forked, which is nothing to the kernel.
+    """
+    if isinstance(error, Fault):
+        return error.finding
+    oldest = error
+    while oldest.__context__ is not None and oldest.__context__ is not inherited:
+        oldest = oldest.__context__
+    oldest.__context__ = None
+    entry = error.__traceback__
+    while entry and entry.tb_next and is_library(entry.tb_frame):
+        entry = entry.tb_next
+    frames = [frame for frame, _ in traceback.walk_tb(entry)]
+    # A call that the language refuses is the kernel's fault, so mcore's frames are left out.
+    while isinstance(error, TypeError) and len(frames) > 1 and is_library(frames[-1]):
+        frames.pop()
+    text = "".join(traceback.format_exception(type(error), error, entry, limit=len(frames)))
+    headline = f"{type(error).__name__}: {error}".partition("\n")[0].removesuffix(": ")
+    return Finding("crash", f"the kernel raised {headline}", detail=text)
