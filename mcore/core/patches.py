@@ -154,7 +154,7 @@ def in_fractals(matrix: Integers, per_block: int, rows_first: bool) -> Integers:
 
 
 class Gather(NamedTuple):
-    """How to fill a destination from the units of a feature map that start at `first`."""
+    """How to fill a destination from the units of a feature map that start at `first`, a block."""
 
     first: int
     touched: Array
@@ -165,10 +165,10 @@ class Gather(NamedTuple):
     """The flat positions in the destination that have no source."""
 
     @staticmethod
-    def of(sources: Integers) -> "Gather":
+    def of(sources: Integers, per_block: int) -> "Gather":
         real = sources >= 0
         read = sources[real]
-        first = int(read.min()) if len(read) else 0
+        first = int(read.min()) // per_block * per_block if len(read) else 0
         picks, holes = np.maximum(sources - first, 0), np.flatnonzero(~real)
         return Gather(first, np.bincount(read - first).astype(bool), picks, holes)
 

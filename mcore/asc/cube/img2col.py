@@ -132,12 +132,13 @@ def _unfold(window: Window, layout: _Layout) -> tuple[Gather, Array | None, Arra
         address, boundary = layout.wrap
         matrix = np.where(matrix < 0, matrix, (matrix + address) % boundary)
     matrix = matrix.T if layout.transposed else matrix
-    matrix = in_fractals(matrix, BLOCK // layout.unit, layout.rows_first)
+    per_block = BLOCK // layout.unit
+    matrix = in_fractals(matrix, per_block, layout.rows_first)
+    gather = Gather.of(matrix, per_block)
     if matrix.min() > UNDEFINED:
-        return Gather.of(matrix), None, None
+        return gather, None, None
     written, undefined = matrix != UNWRITTEN, matrix == UNDEFINED
-    masks = None if written.all() else written, undefined if undefined.any() else None
-    return Gather.of(matrix), *masks
+    return gather, None if written.all() else written, undefined if undefined.any() else None
 
 
 def _in_pairs(params: LoadData3DParamsV2) -> LoadData3DParamsV2:
@@ -163,11 +164,8 @@ def _load(
     if window is None:
         return registers
     _check(window, size)
-    nbytes, room = (
-        window.rows.filled(SIDE) * window.columns.filled(BLOCK),
-        chip.capacity(dst.memory),
-    )
-    if nbytes > 4 * room:
+    nbytes = window.rows.filled(SIDE) * window.columns.filled(BLOCK)
+    if nbytes > 4 * (room := chip.capacity(dst.memory)):
         raise Fault("out-of-bounds", f"the load writes {nbytes} bytes, and {dst.memory} has {room}")
     arguments = dst, src, window, transposed, registers
     return (_strided(*arguments) or _gathered(*arguments))._replace(registers=registers)
@@ -213,38 +211,41 @@ def _target(dst: LocalTensor, unit: np.dtype[Any], shape: tuple[int, ...], pitch
     return dst.region(shape, [pitch * FRACTAL, unit.itemsize], dtype=unit)
 
 
+def _wraps_at(src: LocalTensor, window: Window, boundary: int) -> int:
+    """The boundary if the map crosses it, and else 0."""
+    if not boundary:
+        return 0
+    address = src.key.address
+    if address >= boundary:
+        raise Fault("parameter", f"src is at byte {address} of L1, past the boundary of {boundary}")
+    if address % BLOCK:
+        raise Fault("misaligned", f"src is at byte {address} of L1, not a multiple of {BLOCK}")
+    end = address + window.height.size * window.width.size * window.pixel_bytes
+    return boundary if end > boundary else 0
+
+
 def _gathered(
     dst: LocalTensor, src: LocalTensor, window: Window, transposed: bool, registers: Registers
 ) -> Instruction:
     """Any load, by an index for each unit."""
     size, padding = src.dtype.size, _padding(registers, src.dtype)
-    address, boundary = src.key.address, registers.map_boundary
-    if boundary and address >= boundary:
-        raise Fault("parameter", f"src is at byte {address} of L1, past the boundary of {boundary}")
-    if address % BLOCK:
-        running.core.report("misaligned", f"src is at byte {address} of L1, not a multiple of 32")
-    wraps = 0 < boundary < address + window.height.size * window.width.size * window.pixel_bytes
+    boundary = _wraps_at(src, window, registers.map_boundary)
     # Move whole blocks where nothing needs a smaller unit.
-    unit = gcd(BLOCK, window.pixel_bytes, window.columns.length, boundary * wraps)
+    unit = gcd(BLOCK, window.pixel_bytes, window.columns.length, boundary)
     unit = size if transposed or any(padding) else unit
     window, skipped = window.trimmed()
-    address += skipped
     rows_first = dst.memory == "L0A" and running.core.chip.arch == 2201
-    wrap = (address // unit, boundary // unit) if wraps else None
+    wrap = ((src.key.address + skipped) // unit, boundary // unit) if boundary else None
     gather, written, undefined = _unfold(window, _Layout(unit, transposed, rows_first, wrap))
 
     dtype = np.dtype(f"V{unit}" if unit > 8 else f"u{unit}")
     target = _target(dst, dtype, gather.picks.shape, registers.window_pitch)
-    source = Region(
-        "L1",
-        gather.first * unit + (0 if wraps else address),
-        gather.touched.shape,
-        None,
-        dtype,
-        mask=None if gather.touched.all() else gather.touched,
-        # A map that wraps lies outside its tensor by design.
-        owner=None if wraps else src.key.allocation,
-    )
+    start, shape = gather.first * unit, gather.touched.shape
+    read = None if gather.touched.all() else gather.touched
+    if boundary:  # A map that wraps lies outside its tensor by design.
+        source = Region("L1", start, shape, None, dtype, mask=read)
+    else:
+        source = src.region(shape, None, skipped + start, dtype=dtype, mask=read)
     return Instruction(
         Pipe.MTE1,
         [target if written is None else target.replace(mask=written)],

@@ -186,6 +186,30 @@ def _batch(count: int, src_pitch: int, dst_pitch: int) -> tuple[int, int, int]:
     return (1, 0, 0) if count == 1 else (count, src_pitch, dst_pitch)
 
 
+def _pitches(
+    params: FixpipeParamsV220 | FixpipeParamsArch3510, layout: CO2Layout, size: int
+) -> tuple[tuple[int, int, int], int, int]:
+    """The batch register, then the bytes that `dst_stride` counts, and those to the next row."""
+    if isinstance(params, FixpipeParamsV220):
+        if layout == CO2Layout.COLUMN_MAJOR:
+            raise Fault("parameter", "column-major results need FixpipeParamsArch3510")
+        within("src_nd_stride", params.src_nd_stride, 0, 512)
+        batch = _batch(params.nd_num, params.src_nd_stride * SIDE, params.dst_nd_stride)
+        return batch, BLOCK if layout == CO2Layout.NZ else size, RESULT_ROW
+    only_on(3510, "fixpipe with FixpipeParamsArch3510")
+    each, rows = params.params, 0
+    if isinstance(each, Nz2DnParams):
+        batch = _batch(each.dn_num, each.src_nz_matrix_stride, each.dst_dn_matrix_stride)
+        rows = each.src_nz_c0_stride
+    else:
+        batch = _batch(each.nd_num, each.src_nd_stride, each.dst_nd_stride)
+    if layout != CO2Layout.COLUMN_MAJOR:
+        return batch, size, RESULT_ROW
+    if not rows:
+        raise Fault("parameter", "column-major results need a src_nz_c0_stride above 0")
+    return batch, size, rows * RESULT_ROW
+
+
 def _fixpipe(
     dst: Tensor,
     src: LocalTensor,
@@ -194,20 +218,8 @@ def _fixpipe(
     workspace: LocalTensor | None = None,
 ) -> Planned:
     layout, mode, size = config.layout, params.quant_pre, dst.dtype.size
-    registers, unit, row_pitch = running.core.registers, size, RESULT_ROW
-    if isinstance(params, FixpipeParamsV220):
-        if layout == CO2Layout.COLUMN_MAJOR:
-            raise Fault("parameter", "column-major results need FixpipeParamsArch3510")
-        within("src_nd_stride", params.src_nd_stride, 0, 512)
-        batch = _batch(params.nd_num, params.src_nd_stride * SIDE, params.dst_nd_stride)
-        unit = BLOCK if layout == CO2Layout.NZ else size
-    else:
-        only_on(3510, "fixpipe with FixpipeParamsArch3510")
-        batch = _batch(*list(vars(params.params).values())[:3])
-        if layout == CO2Layout.COLUMN_MAJOR:
-            if not isinstance(params.params, Nz2DnParams) or not params.params.src_nz_c0_stride:
-                raise Fault("parameter", "column-major results need a src_nz_c0_stride above 0")
-            row_pitch *= params.params.src_nz_c0_stride
+    batch, unit, row_pitch = _pitches(params, layout, size)
+    registers = running.core.registers
     if layout == CO2Layout.ROW_MAJOR:
         registers = registers.set(fixpipe_batch=batch)
 
