@@ -40,16 +40,18 @@ def _run(x: Array, to: Sequence[int], cores: int, device: mcore.Device, **tunabl
 def _strategy() -> Any:
     from hypothesis import strategies as st
 
+    shapes = strategies.shapes(host.MAX_RANK)
+    forced = [
+        {"block_axis": a, "double_mode": b} for a in BLOCK_AXES for b in DOUBLE_MODES if a != b
+    ]
+    splits = st.just(dict[str, str]()) | st.sampled_from(forced)
+
     @st.composite
     def cases(draw: Any) -> Any:
-        to = draw(strategies.shapes(host.MAX_RANK))
+        to = draw(shapes)
         kept = to[draw(st.integers(0, len(to) - 1)) :]
-        shape = tuple(draw(st.sampled_from([n, 1])) for n in kept)
-        splits = [{"block_axis": a, "double_mode": b} for a in BLOCK_AXES for b in DOUBLE_MODES]
-        splits = [split for split in splits if len(set(split.values())) == 2]
-        return draw(strategies.cases(shape, prod(to), to=st.just(to))) | draw(
-            st.just({}) | st.sampled_from(splits)
-        )
+        shape = tuple(1 if draw(st.booleans()) else n for n in kept)
+        return strategies.copy_case(draw, shape, prod(to)) | {"to": to} | draw(splits)
 
     return cases()
 

@@ -1,4 +1,7 @@
-"""Hypothesis strategies for random copies. Hypothesis loads only when one is built."""
+"""Hypothesis strategies for random copies. Hypothesis loads only when one is built.
+
+Building a strategy costs more than drawing from it, so a case is put together from simple draws.
+"""
 
 from collections.abc import Sequence
 from math import prod
@@ -24,12 +27,11 @@ def shapes(max_rank: int, max_elements: int = 10_000) -> Any:
     return st.lists(lengths, min_size=1, max_size=max_rank).map(limit)
 
 
-def cases(shape: Sequence[int], elements: int, **attributes: Any) -> Any:
-    """Cases of one shape, some with tiles far smaller than `elements`."""
+def copy_case(draw: Any, shape: Sequence[int], elements: int) -> dict[str, Any]:
+    """A case of one shape with any type, and at times with tiles far smaller than `elements`."""
     from hypothesis import strategies as st
 
-    sizes = st.sampled_from([1, 8]).map(lambda n: (elements // (BLOCK * n) + 1) * BLOCK)
-    return st.fixed_dictionaries(
-        {"shape": st.just(shape), "dtype": st.sampled_from(DTYPES), **attributes},
-        optional={"tile_bytes": sizes},
-    )
+    case = {"shape": shape, "dtype": draw(st.sampled_from(DTYPES))}
+    if parts := draw(st.sampled_from((0, 1, 8))):
+        case["tile_bytes"] = (elements // (BLOCK * parts) + 1) * BLOCK
+    return case

@@ -33,26 +33,28 @@ def strided_slice(
 def _strategy() -> Any:
     from hypothesis import strategies as st
 
-    def slices(n: int) -> Any:
-        step, bound = st.integers(1, 4), st.integers(-n - 2, n + 2)
-        low, high = st.integers(0, n // 3), st.integers(n - n // 3, n)
-        return st.one_of(
-            st.tuples(low, high, st.just(1)),
-            st.tuples(low, high, step),
-            st.tuples(high, low.map(lambda i: i - n - 1), step.map(int.__neg__)),
-            st.tuples(st.just(0), st.just(n), step),
-            st.tuples(bound, bound, st.sampled_from([1, 2, -1, -3])),
-        )
+    shapes, steps = strategies.shapes(5, 3000), st.integers(1, 4)
+
+    def any_slice(draw: Any, n: int) -> tuple[int, int, int]:
+        """Mostly the greater part of an axis, since free bounds often leave nothing."""
+        form = draw(st.sampled_from(("run", "forwards", "backwards", "whole", "free")))
+        if form == "whole":
+            return 0, n, draw(steps)
+        if form == "free":
+            bounds = st.integers(-n - 2, n + 2)
+            return draw(bounds), draw(bounds), draw(st.sampled_from((1, 2, -1, -3)))
+        margins = st.integers(0, n // 3)
+        low, high = draw(margins), n - draw(margins)
+        if form == "backwards":
+            return high, low - n - 1, -draw(steps)
+        return low, high, 1 if form == "run" else draw(steps)
 
     @st.composite
     def cases(draw: Any) -> Any:
-        shape = draw(strategies.shapes(5, 3000))
-        begin, end, strides = zip(*[draw(slices(n)) for n in shape])
-        return draw(strategies.cases(shape, 4 * prod(shape))) | {
-            "begin": begin,
-            "end": end,
-            "strides": strides,
-        }
+        shape = draw(shapes)
+        begin, end, strides = zip(*[any_slice(draw, n) for n in shape])
+        case = strategies.copy_case(draw, shape, 4 * prod(shape))
+        return case | {"begin": begin, "end": end, "strides": strides}
 
     return cases()
 

@@ -33,11 +33,15 @@ def transpose(
 def _strategy() -> Any:
     from hypothesis import strategies as st
 
-    return strategies.shapes(host.MAX_RANK).flatmap(
-        lambda shape: strategies.cases(
-            shape, prod(shape), perm=st.permutations(range(len(shape))).map(tuple)
-        )
-    )
+    shapes = strategies.shapes(host.MAX_RANK)
+
+    @st.composite
+    def cases(draw: Any) -> Any:
+        shape = draw(shapes)
+        perm = tuple(draw(st.permutations(range(len(shape)))))
+        return strategies.copy_case(draw, shape, prod(shape)) | {"perm": perm}
+
+    return cases()
 
 
 OPERATOR = mcore.Operator(

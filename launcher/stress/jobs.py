@@ -60,7 +60,8 @@ class _Job:
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.DEVNULL,
                 pass_fds=[theirs.fileno()],
-                env=os.environ | {"PYTHONPATH": _PATH},
+                # The other CPUs have jobs of their own, so a reference gets one thread.
+                env=os.environ | {"PYTHONPATH": _PATH, "OPENBLAS_NUM_THREADS": "1"},
                 process_group=0,  # Ctrl-C is for the campaign, which then ends its jobs.
             )
         self._used = time.monotonic()

@@ -40,6 +40,10 @@ class _Fails(Exception):
     pass
 
 
+class _Enough(BaseException):
+    """Leaves Hypothesis at once. It would take an `Exception` for a failure to shrink."""
+
+
 class Search:
     """The search through one operator's cases. It ends at the first failure."""
 
@@ -63,15 +67,26 @@ class Search:
 
     def chunks(self, seed: int, limit: float) -> Iterator[tuple[int, list[Example]]]:
         """Up to `limit` examples, a few at a time, each lot with the seed of its batch."""
-        for number in count():
+        for number in count() if limit else ():
             batch = zlib.crc32(f"{seed} {number}".encode())
-            examples: list[Example] = []
-            self._explore(batch, examples.append)
-            del examples[int(min(limit, _BATCH)) :]
+            examples = self._draw(batch, limit)
             for at in range(0, len(examples), _CHUNK):
                 yield batch, examples[at : at + _CHUNK]
             if (limit := limit - len(examples)) <= 0:
                 return
+
+    def _draw(self, batch: int, limit: float) -> list[Example]:
+        """The start of a batch. Asking Hypothesis for fewer would change which it draws."""
+        examples: list[Example] = []
+
+        def keep(example: Example) -> None:
+            examples.append(example)
+            if len(examples) >= limit:
+                raise _Enough
+
+        with suppress(_Enough):
+            self._explore(batch, keep)
+        return examples
 
     def note(self, example: Example, verdict: Verdict) -> None:
         self.cases += 1

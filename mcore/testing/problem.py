@@ -118,35 +118,48 @@ class Problem:
         """Note the first output that is wrong. `golden` stands in for the reference's outputs."""
         if not trial.outputs:
             return
-        golden = golden or {}
         require_memory(2 * sum(each.nbytes for each in trial.outputs.values()), "the comparison")
-        expected = {k: golden[k] if k in golden else self.expected[k] for k in trial.outputs}
-        rtol, atol = self._tolerance(expected)
+        if golden:
+            expected = {k: golden[k] if k in golden else self.expected[k] for k in trial.outputs}
+            rtol, atol = self._tolerance(expected)
+        else:
+            expected, (rtol, atol) = self.expected, self._reference_tolerance
+        rtol = rtol if self.rtol is None else self.rtol
+        atol = atol if self.atol is None else self.atol
         for name, actual in trial.outputs.items():
             stores = Stores(actual, trial.reports)
-            unwritten = stores.unwritten()
-            written = None if unwritten is None else ~unwritten
-            try:
-                assert_close(
-                    actual, expected[name], rtol=rtol, atol=atol, name=name, written=written
-                )
-            except Mismatch as mismatch:
-                trial.error = _with_store(mismatch, stores)
-                return
-            if unwritten is None or name in self.operator.prefilled:
-                continue
-            if not _is_deliberate(actual, unwritten, self.inputs.values()):
-                trial.error = _never_written(name, unwritten)
+            if mismatch := self._mismatch(name, actual, expected[name], rtol, atol, stores):
+                trial.error = mismatch
                 return
 
+    def _mismatch(
+        self, name: str, actual: Array, expected: Array, rtol: Any, atol: Any, stores: Stores
+    ) -> Mismatch | None:
+        unwritten = stores.unwritten()
+        written = None if unwritten is None else ~unwritten
+        try:
+            assert_close(actual, expected, rtol=rtol, atol=atol, name=name, written=written)
+        except Mismatch as mismatch:
+            return _with_store(mismatch, stores)
+        if unwritten is None or name in self.operator.prefilled:
+            return None
+        if _is_deliberate(actual, unwritten, self.inputs.values()):
+            return None
+        return _never_written(name, unwritten)
+
+    @cached_property
+    def _reference_tolerance(self) -> tuple[Any, Any]:
+        """A bound on rounding may cost as much as the reference."""
+        return self._tolerance(self.expected)
+
     def _tolerance(self, expected: dict[str, Array]) -> tuple[Any, Any]:
-        tolerance: Any = self.operator.tolerance or (None, None)
-        if callable(tolerance):
-            outputs = tuple(expected.values())
-            result = {"expected": outputs if len(outputs) > 1 else outputs[0]}
-            tolerance = self.operator.call(tolerance, self.case | self.inputs | result)
-        rtol, atol = tolerance
-        return rtol if self.rtol is None else self.rtol, atol if self.atol is None else self.atol
+        tolerance = self.operator.tolerance or (None, None)
+        if not callable(tolerance):
+            return tolerance
+        outputs = tuple(expected.values())
+        result = {"expected": outputs if len(outputs) > 1 else outputs[0]}
+        rtol, atol = self.operator.call(tolerance, self.case | self.inputs | result)
+        return rtol, atol
 
     def _named(self, result: Any, source: str) -> dict[str, Array]:
         names = self.operator.outputs

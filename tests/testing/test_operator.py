@@ -68,6 +68,18 @@ def test_each_of_several_outputs_is_compared(a2):
     replace(pair, tolerance=lambda expected: (0, np.ones(expected[1].shape))).check(device=a2)
 
 
+def test_a_problem_computes_its_reference_and_tolerance_once(a2):
+    calls = []
+    counted = replace(
+        OPERATOR,
+        reference=lambda x: calls.append("reference") or x + 1,
+        tolerance=lambda: calls.append("tolerance") or (0, 0),
+    )
+    problem = Problem(counted)
+    assert problem.run(a2).ok and problem.run(a2).ok
+    assert calls == ["reference", "tolerance"]
+
+
 def test_a_finding_is_raised(a2):
     with pytest.raises(mcore.KernelError, match="out-of-bounds"):
         OPERATOR.check({"shape": (64,), "dtype": "int32", "count": 128}, device=a2)
