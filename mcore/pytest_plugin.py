@@ -4,7 +4,7 @@ import argparse
 import os
 import sys
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from typing import TYPE_CHECKING, Any
 
 import pytest
@@ -143,8 +143,12 @@ def _mcore_devices() -> Iterator[dict[frozenset[Any], "Device"]]:
 def mcore_device(
     request: pytest.FixtureRequest, _mcore_devices: dict[frozenset[Any], "Device"]
 ) -> Iterator["Device"]:
-    """The current device during the test. Its processes stay warm for the next one."""
+    """The current device during the test. Its processes stay warm for the next one.
+
+    Meanwhile `np.empty` and the like return poison, and never an earlier test's result.
+    """
     from mcore import Device
+    from mcore.testing.poison import poisoned_allocations
 
     settings = {name: value for name, value in _settings(request.node).items() if name != "cores"}
     try:
@@ -155,7 +159,7 @@ def mcore_device(
     _mcore_devices[key] = device
     if len(_mcore_devices) > _WARM:
         _mcore_devices.pop(next(iter(_mcore_devices))).close()
-    with device.current():
+    with device.current(), poisoned_allocations() if device.arithmetic else nullcontext():
         yield device
 
 

@@ -21,7 +21,9 @@ _NAN_BYTE = 0xFF
 _INTEGER_BYTE = 0xA5
 """0xFF would make -1, with which operators fill their outputs on purpose."""
 
-_patching = threading.RLock()
+_lock, _patches = threading.Lock(), ExitStack()
+_open_blocks = 0
+"""Blocks may nest, and overlap in threads. The patches last from the first to the last."""
 
 
 def poison(array: Array) -> None:
@@ -43,15 +45,28 @@ def _byte(integral: bool) -> int:
 @contextmanager
 def poisoned_allocations() -> Iterator[None]:
     """Inside the block, `empty` and `empty_like` of numpy, torch and a device return poison."""
+    global _open_blocks
+    with _lock:
+        if not _open_blocks:
+            _patch_allocators()
+        _open_blocks += 1
+    try:
+        yield
+    finally:
+        with _lock:
+            _open_blocks -= 1
+            if not _open_blocks:
+                _patches.close()
+
+
+def _patch_allocators() -> None:
     allocators: list[tuple[object, str]] = [(np, "empty"), (np, "empty_like"), (Device, "empty")]
     if torch := sys.modules.get("torch"):
         allocators += (torch, "empty"), (torch, "empty_like")
-    with _patching, ExitStack() as undo:
-        for owner, name in allocators:
-            allocate = getattr(owner, name)
-            undo.callback(setattr, owner, name, allocate)
-            setattr(owner, name, _poisoning(allocate))
-        yield
+    for owner, name in allocators:
+        allocate = getattr(owner, name)
+        _patches.callback(setattr, owner, name, allocate)
+        setattr(owner, name, _poisoning(allocate))
 
 
 @cache
@@ -63,7 +78,7 @@ def _poisoning(allocate: Callable[..., Any]) -> Callable[..., Any]:
             return result
         if isinstance(result, np.ndarray):
             poison(np.asarray(result))
-        else:
+        elif result.is_cpu and not result.is_sparse:
             result.untyped_storage().fill_(_byte(not result.is_floating_point()))
         return result
 

@@ -126,3 +126,11 @@ def test_a_cluster_gives_the_same_results_even_if_it_loses_a_worker(command, rar
 def test_all_cores_stay_fixed(command, rare):
     assert command("stress", "--op", rare(), "--cores", "all", "--cases", 4, "-j", 1).status == 0
     assert [call.split()[-1] for _, call in rare.calls()] == ["48"] * 4
+
+
+def test_a_short_campaign_is_the_start_of_a_longer_one(command, rare):
+    runs = []
+    for cases in 3, 9:
+        command("stress", "--op", rare(), "--cases", cases, "-j", 1)
+        runs.append([call for _, call in rare.calls()])
+    assert len(runs[1]) == 9 and runs[0] == runs[1][:3]

@@ -33,6 +33,11 @@ def test_counts(mcore_device, cores):
     assert len(pids) == 1
 
 
+def test_empty_holds_no_earlier_result(mcore_device):
+    np.ones(9, np.float32), mcore_device.array(np.ones(9, np.float32))
+    assert np.isnan([np.empty(9, np.float32), mcore_device.empty(9, np.float32)]).all()
+
+
 def test_hang(mcore_device):
     meet[2](0)
 """
@@ -63,7 +68,7 @@ def run_pytest(folder, source, *options):
 
 def test_core_counts_warm_workers_and_readable_findings_under_xdist(tmp_path):
     output = run_pytest(tmp_path, USER_TESTS, "-p", "xdist.plugin", "-n", "2", "--strict-markers")
-    assert "1 failed, 3 passed" in output and "test_counts[40cores]" in output
+    assert "1 failed, 4 passed" in output and "test_counts[40cores]" in output
     assert ">       meet[2](0)" in output and "error[deadlock]" in output
     assert "device.py" not in output
 

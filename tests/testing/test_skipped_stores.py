@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 import mcore
 import mcore.asc as asc
 from mcore.testing import Problem
+from mcore.testing.poison import poisoned_allocations
 from mcore.testing.stores import Stores
 from tests.kit import gm, sync, ub
 
@@ -38,7 +39,8 @@ def negation(allocate, finish=lambda y: y, **fields):
 
 
 def torch_empty(x):
-    return pytest.importorskip("torch").empty(64, dtype=pytest.importorskip("torch").int32)
+    torch = pytest.importorskip("torch")
+    return torch.empty(64, dtype=torch.int32)
 
 
 @pytest.mark.parametrize("count", [0, 32, 63])
@@ -53,7 +55,7 @@ def torch_empty(x):
     ids=["argument", "padded", "device", "torch"],
 )
 def test_freed_memory_hides_nothing(a2, allocate, finish, count):
-    allocate(np.zeros(64, np.int32))
+    allocate(np.zeros(64, np.int32))  # Only a torch that is already imported gets poison.
     operator, empty = negation(allocate, finish), np.empty
     for _ in range(3):
         assert Problem(operator).run(a2, count=64).ok
@@ -97,6 +99,22 @@ def test_atomics_on_part_of_an_output(a2, allocate, ok):
         return y
 
     assert Problem(mcore.Operator(run, reference, CASE)).run(a2).ok == ok
+
+
+def test_nothing_is_lost_without_the_checker():
+    with mcore.Device(check="off") as device:
+        problem = Problem(negation(np.negative))
+        assert problem.run(device, count=64).ok and not problem.run(device, count=8).ok
+
+
+def test_blocks_of_poison_may_end_in_any_order():
+    empty, first, second = np.empty, poisoned_allocations(), poisoned_allocations()
+    first.__enter__()
+    with second:
+        first.__exit__(None, None, None)
+        assert np.isnan(np.empty((3, 2), np.float16, order="F")).all()
+        assert np.empty(2, object).tolist() == [None, None]
+    assert np.empty is empty
 
 
 def test_poison_is_no_answer_even_where_nan_is(a2):
