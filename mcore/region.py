@@ -136,7 +136,7 @@ class Region:
         new.memory, new.shape, new.strides = self.memory, self.shape, self.strides
         new.dtype, new.mask, new.index = self.dtype, self.mask, self.index
         new.align, new.size, new.mark = self.align, self.size, self.mark
-        new.owner, new._dense, new._layout = owner, self.dense, self.layout()
+        new.owner, new._dense, new._layout = owner, self._dense, self.layout()
         new._runs = self._runs and (self._runs[0] + shift, self._runs[1])
         return new
 
@@ -181,7 +181,8 @@ class Region:
 
     def loops(self) -> tuple[int, list[tuple[int, int]]]:
         """A strided region as a run length and the (count, stride) loops that repeat the run."""
-        length, loops = self.dtype.itemsize, list[tuple[int, int]]()
+        length = self.dtype.itemsize
+        loops: list[tuple[int, int]] = []
         for stride, n in sorted(zip(map(abs, self.strides), self.shape)):
             if not loops and stride <= length:
                 length += (n - 1) * stride

@@ -18,7 +18,7 @@ import numpy as np
 
 import mcore
 import mcore.asc as asc
-from mcore.asc.operation import perform
+from mcore.asc.planning import perform
 from mcore.asc.vector.arithmetic import ROWS
 from mcore.asc.vector.casts import cast_modes
 from mcore.asc.vector.elementwise import __all__ as elementwise_names

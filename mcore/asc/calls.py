@@ -2,7 +2,6 @@
 
 import builtins
 import inspect
-import os
 from collections.abc import Callable
 from operator import is_
 from types import CodeType, FunctionType
@@ -15,10 +14,9 @@ from mcore.asc.compile_time import ConstExpr
 from mcore.asc.rewriting import rewritten
 from mcore.asc.scalars import Scalar, run_time
 from mcore.core.core import running
+from mcore.core.stack import WRAPPER_FILE
 
 _UNTYPED = {bool, int, float, ConstExpr, *np.sctypeDict.values()}
-# A name inside the package keeps these frames out of a finding's stack.
-_CALL_FILE = os.path.join(os.path.dirname(__file__), "<call of a jit function>")
 _CALL = """
 def call({parameters}):
     if not _jit_running.active:
@@ -63,7 +61,7 @@ def typing_call(
         "_jit_typed": _typed,
         "_jit_untyped": _UNTYPED,
     }
-    exec(compile(text, _CALL_FILE, "exec"), space)
+    exec(compile(text, WRAPPER_FILE, "exec"), space)
     call: FunctionType = space["call"]
     call.__defaults__, call.__kwdefaults__ = function.__defaults__, function.__kwdefaults__
     call.__qualname__ = function.__qualname__

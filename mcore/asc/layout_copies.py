@@ -7,7 +7,8 @@ from operator import mul
 from mcore.asc.copies import DataCopyParams, copy_bursts, copy_pipe, data_copy, looped, move
 from mcore.asc.cube.operands import located, written_once
 from mcore.asc.fields import U8, U16, U32, U64, Record, record, within
-from mcore.asc.operation import Planned, watched
+from mcore.asc.operation import Planned
+from mcore.asc.planning import watched
 from mcore.asc.shapes import MAX_DIMENSIONS
 from mcore.asc.tensors import GlobalTensor, LocalTensor, Tensor
 from mcore.chip import BLOCK

@@ -12,6 +12,7 @@ import numpy as np
 
 from mcore.asc.fields import Operand, Record
 from mcore.asc.scalars import Scalar
+from mcore.asc.tensors import Tensor
 from mcore.core.core import running
 from mcore.core.formats import DataType
 from mcore.core.unknown import UNKNOWN, refuse
@@ -42,6 +43,8 @@ def _split(annotation: Any) -> tuple[Any, tuple[Any, ...]]:
 
 
 def accepts(annotation: Any, value: Any) -> bool:
+    if type(value) is annotation:
+        return True
     origin, parts = _split(annotation)
     if origin is Annotated:
         return accepts(parts[0], value)
@@ -64,6 +67,8 @@ def accepts(annotation: Any, value: Any) -> bool:
 
 def fit(annotation: Any, value: Any, name: str) -> Any:
     """`value`, which `annotation` accepts, as plain Python that fits its field."""
+    if isinstance(value, Tensor):
+        return value
     origin, parts = _split(annotation)
     if origin is Annotated:
         value, width = fit(parts[0], value, name), _width(annotation, running.core.chip.arch)

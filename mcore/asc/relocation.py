@@ -6,6 +6,8 @@ size is noticed, and its plan stays where it is. So a planner that needs an addr
 else takes it from the tensor, and not from a region.
 """
 
+from __future__ import annotations
+
 from collections.abc import Callable, Sequence
 from functools import cached_property
 from itertools import combinations, count
@@ -48,7 +50,7 @@ class _Hull(NamedTuple):
     lo: int
     hi: int
 
-    def meets(self, other: "_Hull", shift: int) -> bool:
+    def meets(self, other: _Hull, shift: int) -> bool:
         return self.lo + shift < other.hi and other.lo < self.hi + shift
 
 

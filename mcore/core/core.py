@@ -12,7 +12,7 @@ from mcore.check.shadow import Shadow
 from mcore.chip import Chip
 from mcore.core.memory import MEMORIES, Buffers
 from mcore.core.registers import RESET, forget_states
-from mcore.core.stack import kernel_stack, outwards
+from mcore.core.stack import WRAPPER_FILE, kernel_stack, outwards
 from mcore.findings import Finding, Site, Stack
 from mcore.grid import AIV, Grid
 from mcore.region import Array
@@ -155,6 +155,8 @@ class Core:
     def _context(self, frame: FrameType) -> dict[Any, Any]:
         """A function's plans are kept among its caller's, so only new callers are looked at."""
         caller, code = frame.f_back, frame.f_code
+        if caller is not None and caller.f_code.co_filename == WRAPPER_FILE:
+            caller = caller.f_back
         outer: dict[Any, Any] | None
         if caller is self.root or caller is None:
             outer, site = self._contexts, (id(code), -1)

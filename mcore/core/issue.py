@@ -4,6 +4,8 @@
 issues the instruction, given the call's arguments for the GM address and the scalar operand.
 """
 
+from __future__ import annotations
+
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from time import monotonic_ns
@@ -58,7 +60,8 @@ class _Plan:
         self.gm: int | None = None
         """Which of them is in GM."""
         self.allocations: list[Allocation] = []
-        faults, step = list[Finding](), Step(Kind.WORK, instruction.pipe)
+        faults: list[Finding] = []
+        step = Step(Kind.WORK, instruction.pipe)
         for index, region in enumerate((*instruction.writes, *instruction.reads)):
             if region.size > _MAX_ELEMENTS:
                 raise Fault("out-of-bounds", f"{name} addresses far more than any buffer holds")

@@ -4,6 +4,8 @@ numpy copies with the destination's innermost axis as its inner loop. That is sl
 short, since each pass costs as much as ten elements, or when it leaps through the source.
 """
 
+from __future__ import annotations
+
 from collections.abc import Callable, Sequence
 from math import prod
 from typing import Any

@@ -8,6 +8,8 @@ from mcore.core.memory import Spot
 from mcore.findings import NOWHERE, Frame, Stack
 
 _LIBRARY = os.path.dirname(os.path.dirname(__file__)) + os.sep
+WRAPPER_FILE = _LIBRARY + "<wrapper>"
+"""The file name of generated functions that make one call each, and so tell nothing of its site."""
 
 
 def outwards(frame: FrameType | None, root: FrameType | None) -> Iterator[tuple[FrameType, int]]:

@@ -6,7 +6,8 @@ from functools import partial
 
 from mcore.asc.cube.operands import located, only_on, unit_flag
 from mcore.asc.fields import I32, U8, U16, Record, record, within
-from mcore.asc.operation import Planned, instruction, watched
+from mcore.asc.operation import Planned, instruction
+from mcore.asc.planning import watched
 from mcore.asc.tensors import LocalTensor
 from mcore.chip import BLOCK
 from mcore.core.core import running

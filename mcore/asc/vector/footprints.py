@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Generic, TypeVar
 
-from mcore.asc.operation import watched
+from mcore.asc.planning import watched
 from mcore.core import bounds
 from mcore.core.core import running
 from mcore.core.unknown import refuse

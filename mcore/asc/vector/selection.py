@@ -6,7 +6,8 @@ from enum import IntEnum
 import numpy as np
 
 from mcore.asc.fields import U8, U32, Operand, Template
-from mcore.asc.operation import Item, Planned, instruction, watched
+from mcore.asc.operation import Item, Planned, instruction
+from mcore.asc.planning import watched
 from mcore.asc.tensors import LocalTensor
 from mcore.asc.vector.addressing import (
     Lanes,

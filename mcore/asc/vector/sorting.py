@@ -12,7 +12,8 @@ from typing import Any
 import numpy as np
 
 from mcore.asc.fields import I32, U8, U16, U32, Record, Template, record, within
-from mcore.asc.operation import Planned, instruction, operation, peek
+from mcore.asc.operation import Planned, instruction, operation
+from mcore.asc.planning import peek
 from mcore.asc.scalars import typed
 from mcore.asc.tensors import LocalTensor
 from mcore.asc.vector.addressing import in_ub, indices

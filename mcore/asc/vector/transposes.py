@@ -6,7 +6,8 @@ from enum import IntEnum
 import numpy as np
 
 from mcore.asc.fields import U8, U16, U64, Record, Template, record, within
-from mcore.asc.operation import Planned, instruction, peek, watched
+from mcore.asc.operation import Planned, instruction
+from mcore.asc.planning import peek, watched
 from mcore.asc.tensors import LocalTensor
 from mcore.asc.vector.addressing import REPEAT, at_address, in_ub
 from mcore.asc.vector.support import Types

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 import mcore.asc as asc
 from mcore.asc import TPosition
-from mcore.asc.operation import peek
+from mcore.asc.planning import peek
 from mcore.core.core import running
 from tests.kit import findings, gm, kinds, sync
 

@@ -1,0 +1,193 @@
+"""Making the plan for a call that a core has not seen before."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mcore.asc import overloads
+from mcore.asc.fields import T
+from mcore.asc.relocation import Model, pattern
+from mcore.asc.tensors import GlobalTensor
+from mcore.core import bounds
+from mcore.core.core import Core, running
+from mcore.core.instruction import Instruction, Issue
+from mcore.core.issue import plan
+from mcore.core.registers import Registers
+from mcore.core.unknown import refuse
+from mcore.findings import Fault, Finding, Site, Stack
+from mcore.grid import AIC
+from mcore.region import Array, Region
+from mcore.trace import Step
+
+Item = Instruction | Step | Registers
+Planned = Item | list[Item] | None
+"""What a planner returns: work, a synchronisation, new registers, several in turn, or nothing."""
+
+Planner = Callable[..., Planned]
+Premises = list[tuple[Callable[[], object], object]]
+"""What a planner has `watched`, and the values that it saw."""
+
+
+class Call(NamedTuple):
+    """A call of an instruction, apart from its arguments."""
+
+    name: str
+    forms: list[Planner]
+    keys: tuple[Any, ...]
+    """Its path in the tree of plans: first its site, and then a key for each argument."""
+    keywords: tuple[str, ...]
+    operand_at: int
+
+
+def find(core: Core, call: Call, args: Sequence[Any]) -> Issue:
+    """The call's plan, which is made and kept if there is none yet."""
+    plans, (site, *path) = core.plans, call.keys
+    try:
+        hash(call.keys)
+    except TypeError:
+        overloads.choose(call.name, call.forms, args, call.keywords)  # It says what is wrong.
+        raise
+    key = site
+    for following in path:
+        plans, key = plans.setdefault(key, {}), following
+    issue: Issue | None = plans.get(key)
+    if issue is not None:
+        return issue
+    premises: Premises = []
+    planned = _plan(core, call, args, premises)
+
+    def issue_or_replan(args: Sequence[Any]) -> None:
+        for read, value in premises:
+            if read() != value:
+                del plans[key]
+                return find(core, call, args)(args)
+        planned(args)
+
+    plans[key] = issue_or_replan if premises else planned
+    return planned
+
+
+def _plan(core: Core, call: Call, args: Sequence[Any], premises: Premises) -> Issue:
+    core.planned += 1
+    name, forms, keys, keywords, operand_at = call
+    known: tuple[Stack, dict[object, Model]] | None = core.plans.get((Model, keys[0]))
+    if known is None:
+        known = core.plans[Model, keys[0]] = core.stack(), {}
+    (stack, models), like = known, pattern(keys)
+    if like in models and (items := models[like].moved(args)) is not None:
+        return _compile(core, name, stack, lambda: items, args, operand_at)
+
+    core.state[watched] = premises
+
+    def planner() -> Planned:
+        form, arguments = overloads.choose(name, forms, args, keywords)
+        model = Model(keys, args)
+        model.items = _items(model.observe(partial(form, **arguments)))
+        if not (premises or core.collected):
+            models[like] = model
+        return model.items
+
+    return _compile(core, name, stack, planner, args, operand_at)
+
+
+def watched(read: Callable[[], T]) -> T:
+    """`read()`, for a planner that depends on it. The plan is made again when the value changes."""
+    value = read()
+    running.core.state.setdefault(watched, []).append((read, value))
+    return value
+
+
+def peek(region: Region) -> Array:
+    """The data in a strided private region, `watched`, for a planner whose addresses follow it."""
+    if not running.core.options.arithmetic:
+        refuse()
+    inside = bounds.confine(running.core, region, False, [])
+    if not inside.strided:
+        raise Fault("out-of-bounds", f"an operand runs past the end of {region.memory}")
+    data = watched(region.view(running.core.buffers.bytes[region.memory]).tobytes)
+    return np.frombuffer(data, region.dtype).reshape(region.shape)
+
+
+def perform(name: str, planner: Callable[[], Planned], *tensors: GlobalTensor) -> None:
+    """Plan and issue once, for a function that is more than an instruction, such as one with a
+    result. `tensors` are the GM tensors that the plan uses."""
+    core = running.core
+    core.planned += 1
+    _compile(core, name, core.stack(), planner, tensors, -1)(tensors)
+
+
+def _items(planned: Planned) -> list[Item]:
+    return planned if isinstance(planned, list) else [] if planned is None else [planned]
+
+
+def _compile(
+    core: Core,
+    name: str,
+    stack: Stack,
+    planner: Callable[[], Planned],
+    args: Sequence[Any],
+    operand_at: int,
+) -> Issue:
+    issues = []
+    findings: list[Finding] = []
+    core.collected = findings
+    try:
+        items = _items(planner())
+        if _belong(core, name, items):
+            issues = [_issuer(core, name, stack, item, args, operand_at) for item in items]
+    except Fault as fault:
+        # With no analysis nothing would tell the user that the instruction was skipped.
+        findings.append(replace(fault.finding, fatal=fault.finding.fatal or not core.options.check))
+    finally:
+        core.collected = None
+    if len(issues) == 1 and not findings:
+        return issues[0]
+    site = Site(stack, instruction=name)
+    findings = [replace(finding, sites=finding.sites or (site,)) for finding in findings]
+
+    def issue_each(args: Sequence[Any]) -> None:
+        for finding in findings:
+            core.record(finding)
+        for issue in issues:
+            issue(args)
+
+    return issue_each
+
+
+def _belong(core: Core, name: str, items: list[Item]) -> bool:
+    """In a mixed kernel each kind of core skips the other's instructions."""
+    foreign = False
+    for item in items:
+        if isinstance(item, Instruction):
+            foreign |= item.pipe not in core.pipes
+            for region in (*item.reads, *item.writes):
+                foreign |= region.memory not in core.memories
+    if not foreign:
+        return True
+    if core.options.mixed:
+        return False
+    needs, kernel_type = ("vector", "AIV_ONLY") if core.kind == AIC else ("cube", "AIC_ONLY")
+    raise Fault(
+        "parameter",
+        f"this {name} needs a {needs} core, and the launch has none, so the chip would skip it",
+        help=f"give the kernel kernel_type=KernelType.{kernel_type}, or a mixed type",
+    )
+
+
+def _issuer(
+    core: Core, name: str, stack: Stack, item: Item, args: Sequence[Any], operand_at: int
+) -> Issue:
+    if isinstance(item, Registers):
+        return lambda args: setattr(core, "registers", item)
+    if isinstance(item, Step):
+        step, announce = item.at(name, stack), core.steps.append
+        return lambda args: announce(step)
+    owners = [region.owner for region in (*item.reads, *item.writes) if region.memory == "GM"]
+    assert len(owners) <= 1, "an instruction has at most one region in GM"
+    gm_at = next(i for i, arg in enumerate(args) if arg is owners[0]) if owners else -1
+    return plan(core, item, name, stack, gm_at, operand_at)
