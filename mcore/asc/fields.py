@@ -7,6 +7,7 @@ it would on the chip.
 from collections.abc import Callable
 from dataclasses import dataclass
 from operator import attrgetter
+from types import UnionType
 from typing import Annotated, Any, TypeVar, dataclass_transform
 
 from mcore.findings import Fault
@@ -55,8 +56,26 @@ def record(cls: type[T]) -> type[T]:
     """Make a subclass of `Record` a writable dataclass. Its fields are in C++ order."""
     made: Any = dataclass(eq=False, repr=False, match_args=False)(cls)
     values: Callable[[Any], Any] = attrgetter("__class__", *made.__dataclass_fields__)
-    made.key = property(values)
+    fields = enumerate(made.__dataclass_fields__.values(), 1)
+    nested = [position for position, field in fields if not _hashable(field.type)]
+
+    def flattened(self: Record) -> tuple[object, ...]:
+        key = [*values(self)]
+        for position in nested:
+            value = key[position]
+            key[position] = tuple(value) if type(value) is list else getattr(value, "key", value)
+        return tuple(key)
+
+    made.key = property(flattened if nested else values)
     return cls
+
+
+def _hashable(annotation: Any) -> bool:
+    """Whether values of this type can stand in a key as they are, unlike lists and tensors."""
+    if isinstance(annotation, UnionType):
+        return all(map(_hashable, annotation.__args__))
+    kind = getattr(annotation, "__origin__", annotation)
+    return not isinstance(kind, type) or kind.__hash__ is not None
 
 
 def within(name: str, value: int, lo: int, hi: int) -> None:

@@ -56,15 +56,6 @@ class MultiCopyParams(Record):
         self.loop_info = MultiCopyLoopInfo(*map(list, vars(self.loop_info).values()))
 
 
-def _hashable(params: MultiCopyParams) -> tuple[object, ...]:
-    loops = map(tuple, vars(params.loop_info).values())
-    return MultiCopyParams, params.dtype, params.constant_value, *loops
-
-
-# The usual key holds lists, and finding a plan by one of those takes several times as long.
-MultiCopyParams.key = property(_hashable)  # type: ignore[assignment]
-
-
 @record
 class MultiCopyConfig(Record):
     """Whether to pad with the nearest element, and pad sizes that override those of every loop."""
