@@ -63,14 +63,14 @@ def plan(
     shape = host.integers("the new shape", to)
     axes = merged_axes(shape, _repeating_strides(x.shape, shape))
 
-    # A tile is about one core's share, but cores should not have to write the same cache line.
+    # Cores should not have to write the same cache line, so a small output keeps some idle.
+    busy = max(min(cores, positions(axes) * size // CACHE_LINE), 1)
     fits = host.buffer_bytes(tile_bytes, 1, chip) // size
-    budget = min(fits, max(asc.ceildiv(positions(axes), cores), CACHE_LINE // size))
-    reusable = min(budget, REUSED_BYTES // size)
-    index = cut_index(axes, reusable)
+    reusable = min(fits, REUSED_BYTES // size)
+    index = cut_index(axes, min(reusable, asc.ceildiv(positions(axes), busy)))
     inner = tuple(axes[index + 1 :])
-    longest = (budget if axes[index].src_stride else reusable) // positions(inner)
-    u = Cut.evenly(axes[index], longest, positions(axes[:index]), cores if budget == fits else 1)
+    longest = (fits if axes[index].src_stride else reusable) // positions(inner)
+    u = Cut.evenly(axes[index], longest, positions(axes[:index]), busy)
     a_axes = tuple(axis for axis in axes[:index] if axis.src_stride)
     b_axes = tuple(axis for axis in axes[:index] if not axis.src_stride)
 

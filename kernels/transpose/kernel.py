@@ -17,15 +17,14 @@ def transpose_kernel(x: asc.GlobalAddress, y: asc.GlobalAddress, tiling: Tiling)
     queue = asc.TQueBind(asc.TPosition.VECIN, asc.TPosition.VECOUT, 1)
     pipe.init_buffer(queue, BUFFERS, rows.run * cut.run * cut.axis.dst_stride * dtype.sizeof())
 
-    described = None
+    bands, pieces, described = loops[-2].length, loops[-1].length, None
     for index in share(positions(loops), tiling.cores, asc.get_block_idx()):
         src_offset, dst_offset = locate(index, loops)
         # The last tile along either axis may be shorter than the others.
-        outer, piece = divmod(index, loops[-1].length)
-        sides = rows.piece(outer % loops[-2].length), cut.piece(piece)
-        if sides != described:
-            load, store = copies(dtype, *sides, tiling.inner)
-            described = sides
+        band, piece = index // pieces % bands, index % pieces
+        if (ends := (band == bands - 1, piece == pieces - 1)) != described:
+            load, store = copies(dtype, rows.piece(band), cut.piece(piece), tiling.inner)
+            described = ends
 
         tile = queue.alloc_tensor(dtype)
         asc.data_copy(tile, x_gm[src_offset:], load)

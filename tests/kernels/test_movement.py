@@ -82,6 +82,12 @@ def test_transpose_takes_several_rows_where_one_would_read_short_runs(shape, per
     assert sum(work.bytes_written for work in reports[0].work) == y.nbytes
 
 
+@pytest.mark.parametrize("cores", [24, 48, 72])
+def test_a_broadcast_makes_no_extra_turn_for_a_few_tiles(cores):
+    tiling = BROADCAST.tiling(np.empty((2048, 1, 128), "f2"), (2048, 16, 128), cores, A5)
+    assert tiling.u.pieces.length <= max(cores, 48)
+
+
 def test_every_core_gets_as_many_tiles():
     tiling = TRANSPOSE.tiling(np.empty((4096, 1000), "f4"), (0, 1), 24, A5)
     assert tiling.cut.pieces.length % 24 == 0
