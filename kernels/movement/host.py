@@ -12,6 +12,8 @@ from mcore.testing import Draw
 
 BLOCK = 32
 MAX_RANK = 8
+MAX_TILE_BYTES = (1 << 20) - BLOCK
+"""NDDMA counts elements in 20 bits."""
 
 
 def integers(name: str, values: Iterable[Any], or_none: bool = False) -> tuple[Any, ...]:
@@ -29,7 +31,7 @@ def element_bytes(x: Array) -> int:
 
 def buffer_bytes(tile_bytes: int | None, buffers: int, chip: mcore.Chip) -> int:
     """The size of each of a kernel's buffers in whole blocks: `tile_bytes`, or its part of UB."""
-    most = chip.ub_bytes // buffers
+    most = min(chip.ub_bytes // buffers, MAX_TILE_BYTES)
     if tile_bytes is not None and not BLOCK <= tile_bytes <= most:
         raise ValueError(f"tile_bytes is {tile_bytes}, and {chip.name} allows {BLOCK} to {most}")
     return (tile_bytes or most) // BLOCK * BLOCK

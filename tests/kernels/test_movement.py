@@ -1,5 +1,7 @@
 """Transpose, broadcast_to and strided_slice against numpy, bit for bit."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -11,7 +13,7 @@ from kernels.strided_slice import OPERATOR as SLICE
 from kernels.strided_slice import strided_slice
 from kernels.transpose import OPERATOR as TRANSPOSE
 from kernels.transpose import transpose
-from mcore import Chip
+from mcore import Chip, Device
 
 OPERATORS = {"transpose": TRANSPOSE, "broadcast_to": BROADCAST, "strided_slice": SLICE}
 A5 = Chip.of("Ascend950PR_9599")
@@ -135,6 +137,12 @@ def test_any_array_of_a_supported_element_size(x, a5):
     np.testing.assert_array_equal(transpose(x, (1, 0), cores=2, device=a5), x.T, strict=True)
     y = broadcast_to(x, (2, *x.shape), cores=2, device=a5)
     np.testing.assert_array_equal(y, np.stack([x, x]))
+
+
+def test_a_chip_with_a_huge_ub_gets_tiles_that_nddma_can_count():
+    x = np.arange(3 << 20).astype(np.uint8)
+    with Device(replace(A5, ub_bytes=8 << 20)) as device:
+        np.testing.assert_array_equal(transpose(x, (0,), cores=1, device=device), x)
 
 
 def test_a_scalar_broadcasts(a5):
