@@ -78,6 +78,17 @@ def _redirection(torch: Any) -> Any:
     return OnCpu()
 
 
+class _Entered:
+    """A thread's stay in a mode. torch may abort at exit if a thread has ended inside one."""
+
+    def __init__(self, mode: Any) -> None:
+        self._mode, self._thread = mode.__enter__(), threading.get_ident()
+
+    def __del__(self, ident: Any = threading.get_ident, ending: Any = sys.is_finalizing) -> None:
+        if self._thread == ident() and not ending():
+            self._mode.__exit__(None, None, None)
+
+
 def _enter_in_threads(mode: Any) -> Callable[..., None]:
     """torch keeps its modes by thread. Enter `mode` in this thread and in all that start later.
 
@@ -87,15 +98,15 @@ def _enter_in_threads(mode: Any) -> Callable[..., None]:
 
     def enter(device: Any = None) -> None:
         if not hasattr(entered, "mode"):
-            entered.mode = mode.__enter__()
+            entered.mode = _Entered(mode)
 
     def start_in_mode(thread: Any) -> None:
         run = thread.run
 
         def run_in_mode() -> None:
             del thread.run
-            with mode as entered.mode:
-                run()
+            enter()
+            run()
 
         thread.run = run_in_mode
         start(thread)
