@@ -69,7 +69,8 @@ class FixpipeParamsV220(Record):
     """`nd_num` matrices of `m_size` rows and `n_size` columns. Every stride is a pitch.
 
     `src_stride` counts rows to the next 16 columns. `dst_stride` counts elements to the next row,
-    or for NZ blocks to the next columns. `src_nd_stride` counts fractals, `dst_nd_stride` elements.
+    or for NZ blocks to the next columns. `src_nd_stride` counts fractals on the 910B and rows on
+    the 950, and `dst_nd_stride` counts elements.
     """
 
     n_size: U16 = 0

@@ -182,8 +182,10 @@ def _per_column(mode: QuantModes) -> bool:
 
 
 def _batch(count: int, src_pitch: int, dst_pitch: int) -> tuple[int, int, int]:
-    """The batch register. The pitches of a single matrix mean nothing."""
-    return (1, 0, 0) if count == 1 else (count, src_pitch, dst_pitch)
+    """The batch register. The 910B's `src_pitch` counts fractals, and the 950's rows."""
+    rows = src_pitch * (SIDE if running.core.chip.arch == 2201 else 1)
+    # The pitches of a single matrix mean nothing.
+    return (1, 0, 0) if count == 1 else (count, rows, dst_pitch)
 
 
 def _pitches(
@@ -193,8 +195,9 @@ def _pitches(
     if isinstance(params, FixpipeParamsV220):
         if layout == CO2Layout.COLUMN_MAJOR:
             raise Fault("parameter", "column-major results need FixpipeParamsArch3510")
-        within("src_nd_stride", params.src_nd_stride, 0, 512)
-        batch = _batch(params.nd_num, params.src_nd_stride * SIDE, params.dst_nd_stride)
+        if running.core.chip.arch == 2201:
+            within("src_nd_stride", params.src_nd_stride, 0, 512)
+        batch = _batch(params.nd_num, params.src_nd_stride, params.dst_nd_stride)
         return batch, BLOCK if layout == CO2Layout.NZ else size, RESULT_ROW
     only_on(3510, "fixpipe with FixpipeParamsArch3510")
     each, rows = params.params, 0
@@ -317,8 +320,7 @@ def set_fixpipe_nz2nd_flag(
 
     The source's pitch counts fractals on the 910B and rows on the 950, the destination's elements.
     """
-    rows = src_nd_stride * (SIDE if running.core.chip.arch == 2201 else 1)
-    return running.core.registers.set(fixpipe_batch=_batch(nd_num, rows, dst_nd_stride))
+    return running.core.registers.set(fixpipe_batch=_batch(nd_num, src_nd_stride, dst_nd_stride))
 
 
 @instruction

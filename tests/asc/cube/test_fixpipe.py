@@ -109,6 +109,17 @@ def test_row_major(a2, mode, source, target, n, relu):
     check(a2, as_data_copy(dst, src, p, True), memory, expected)
 
 
+def test_the_950_counts_the_older_records_matrix_pitch_in_rows(a5):
+    memory, dst, src = (
+        prepared(asc.float32, asc.float32),
+        At("GM", asc.float32),
+        At("L0C", asc.float32),
+    )
+    p = asc.FixpipeParamsV220(16, 3, 16, 16, nd_num=2, src_nd_stride=20, dst_nd_stride=64)
+    expected = expect(memory, dst, src, p, 3510, lambda r, c: r * 16 + c, [(0, 0), (20 * 16, 64)])
+    check(a5, [fixpipe(dst, src, p, asc.CFG_ROW_MAJOR)], memory, expected)
+
+
 @given(st.sampled_from(CONVERSIONS), sizes, st.booleans(), st.booleans())
 @example(CONVERSIONS[2], (24, 48, 16), False, False)
 @example(CONVERSIONS[9], (32, 48, 0), True, False)
