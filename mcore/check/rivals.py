@@ -17,12 +17,28 @@ from mcore.check.intervals import spread
 from mcore.region import Array, Integers, Region
 from mcore.trace import Pipe, Step
 
-_THRONG = 128
+_THRONG = 64
 _GLANCE = 8
 """How many of a site's accesses are compared one by one, before the rest are painted."""
 
 _S = int(Pipe.S)
-_LO = attrgetter("region.lo")
+_LO, _NUMBER = attrgetter("region.lo"), attrgetter("number")
+
+
+def _must_follow(pipe: int, writes: bool, earlier_pipe: int, earlier_writes: bool) -> bool:
+    if earlier_pipe == _S:
+        # A scalar read is over before the next instruction is issued, and the hardware orders the
+        # scalar unit's accesses among themselves.
+        return earlier_writes and pipe != _S
+    return earlier_writes or writes
+
+
+_LANES = [(int(pipe), writes) for pipe in Pipe for writes in (False, True)]
+_MUST_FOLLOW = [
+    {lane for lane, earlier in enumerate(_LANES) if _must_follow(*later, *earlier)}
+    for later in _LANES
+]
+"""For each lane, those whose earlier accesses to the same bytes it needs to be ordered after."""
 
 
 class Access:
@@ -30,6 +46,7 @@ class Access:
 
     __slots__ = (
         "_overlaps",
+        "lane",
         "number",
         "pipe",
         "region",
@@ -47,6 +64,8 @@ class Access:
         self.pipe = int(step.pipe)
         self.region = region
         self.writes = writes
+        self.lane = 2 * self.pipe + writes
+        """Its pipe and whether it writes, as an index of `_LANES`."""
         self.time = 0
         self.rivals: list[Access] = []
         self.throng: Throng | None = None
@@ -59,14 +78,6 @@ class Access:
         if other not in self._overlaps:
             self._overlaps[other] = self.region.overlap(other.region) is not None
         return self._overlaps[other]
-
-    def must_follow(self, pipe: int, writes: bool) -> bool:
-        """Whether it needs to be ordered after such an access to the same bytes."""
-        if pipe == _S:
-            # A scalar read is over before the next instruction is issued, and the hardware orders
-            # the scalar unit's accesses among themselves.
-            return writes and self.pipe != _S
-        return writes or self.writes
 
 
 def introduce(accesses: list[Access]) -> None:
@@ -89,9 +100,9 @@ def introduce(accesses: list[Access]) -> None:
         for access in listers[bisect_right(lister_starts, lo) : bisect_left(lister_starts, hi)]:
             near[access].append(other)
     for access, others in near.items():
-        others.sort(key=attrgetter("number"))
-        access.rivals = [other for other in others if access.must_follow(other.pipe, other.writes)]
-        if any(other.throng for other in others):
+        lanes = _MUST_FOLLOW[access.lane]
+        access.rivals = sorted([other for other in others if other.lane in lanes], key=_NUMBER)
+        if len(listers) < len(accesses) and any(other.throng for other in others):
             access.site = throng.site_of(access)
 
 
@@ -101,23 +112,23 @@ class Throng:
     def __init__(self, buffer_bytes: int) -> None:
         self._buffer_bytes = buffer_bytes
         self._sites: dict[object, _Site] = {}
-        self._lanes: dict[tuple[int, bool], dict[_Site, None]] = defaultdict(dict)
+        self._lanes: dict[int, dict[_Site, None]] = defaultdict(dict)
 
     def site_of(self, access: Access) -> "_Site":
-        lane = access.pipe, access.writes
-        key = lane, access.step.stack, bool(access.step.unit_flag)
+        key = access.lane, access.step.stack, bool(access.step.unit_flag)
         if key not in self._sites:
-            self._sites[key] = _Site(access, self._lanes[lane], self._buffer_bytes)
+            self._sites[key] = _Site(access, self._lanes[access.lane], self._buffer_bytes)
         return self._sites[key]
 
     def rivals(self, access: Access, start: Clock) -> Iterator[Access]:
         """Of each site, the latest access to the same bytes, unless it is over at `start`."""
-        for (pipe, writes), sites in self._lanes.items():
-            if access.must_follow(pipe, writes):
+        for lane, sites in self._lanes.items():
+            if lane in _MUST_FOLLOW[access.lane]:
+                since = start[_LANES[lane][0]]
                 for site in reversed(sites):
-                    if site.latest.time <= start[pipe]:
+                    if site.latest.time <= since:
                         break
-                    if earlier := site.find(access, start[pipe]):
+                    if earlier := site.find(access, since):
                         yield earlier
 
 

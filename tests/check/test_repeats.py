@@ -108,7 +108,7 @@ def test_skipping_repeats_gives_what_running_them_gives(monkeypatch, seeds):
     monkeypatch.setattr(repeats, "_SHORTEST_TURN", 1)
     steps = {}
     for seed in seeds:
-        monkeypatch.setattr("mcore.check.rivals._THRONG", 128 if seed % 3 else 3)
+        monkeypatch.setattr("mcore.check.rivals._THRONG", 64 if seed % 3 else 3)
         monkeypatch.setattr("mcore.check.rivals._GLANCE", 1)
         trace, found = random_trace(seed), []
         for least_gain in 10**9, 8:
