@@ -73,7 +73,9 @@ def choose_tiling(
     **modes: Any,
 ) -> Tiling:
     """The tiling that `conv3d` uses for these arguments, once they are checked."""
-    chip, groups = chip or mcore.Chip(), operator.index(groups)
+    if not isinstance(groups, int | np.integer):
+        raise TypeError(f"groups is a whole number, not {groups!r}")
+    chip, groups = chip or mcore.Chip(), int(groups)
     if chip.arch != 2201:
         raise ValueError(f"conv3d is written for the 910B, not for {chip.name}; use {CHIPS[0]}")
     if unknown := modes.keys() - CHOICES.keys():

@@ -102,15 +102,19 @@ def watched(read: Callable[[], T]) -> T:
     return value
 
 
-def peek(region: Region) -> Array:
-    """The data in a strided private region, `watched`, for a planner whose addresses follow it."""
-    if not running.core.options.arithmetic:
+def live_view(region: Region) -> Array:
+    """A view of a strided private region, for a planner whose addresses follow its data."""
+    core = running.core
+    if not core.options.arithmetic:
         refuse()
-    inside = bounds.confine(running.core, region, False, [])
-    if not inside.strided:
+    if not bounds.confine(core, region, False, []).strided:
         raise Fault("out-of-bounds", f"an operand runs past the end of {region.memory}")
-    data = watched(region.view(running.core.buffers.bytes[region.memory]).tobytes)
-    return np.frombuffer(data, region.dtype).reshape(region.shape)
+    return region.view(core.buffers.bytes[region.memory])
+
+
+def peek(region: Region) -> Array:
+    """The data that `live_view` shows now, `watched`."""
+    return np.frombuffer(watched(live_view(region).tobytes), region.dtype).reshape(region.shape)
 
 
 def perform(name: str, planner: Callable[[], Planned], *tensors: GlobalTensor) -> None:

@@ -80,6 +80,8 @@ class Device:
     ) -> None:
         if check not in CHECK_MODES:
             raise ValueError(f"check is one of {', '.join(CHECK_MODES)}, not {check!r}")
+        if trap_nan and not arithmetic:
+            raise ValueError("trap_nan looks at values, and arithmetic=False computes none")
         self.chip = Chip.of(chip)
         self.check = check
         self.portable = portable

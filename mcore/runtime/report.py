@@ -11,7 +11,7 @@ from mcore.chip import Chip
 from mcore.core.memory import Argument
 from mcore.findings import Finding, Site
 from mcore.grid import CoreId
-from mcore.region import Array
+from mcore.region import Array, Integers
 
 if TYPE_CHECKING:
     from mcore.timing.profile import Profile
@@ -59,16 +59,12 @@ class Report:
             for actor, log in enumerate(accesses.logs)
         ]
 
-    def written(self, argument: str) -> Array:
-        """A bool for each byte of the array argument with that name: whether it was written."""
-        _, start, end = self._argument(argument)
-        accesses = self._accesses
+    def stored(self, argument: str) -> tuple[Integers, Integers]:
+        """The starts and ends, in bytes, of the runs that were stored to an array argument."""
+        accesses, (_, start, end) = self._accesses, self._argument(argument)
         rows = np.flatnonzero(accesses.writes & (accesses.lo < end) & (accesses.hi > start))
-        _, lo, hi = accesses.runs(rows)
-        edges = np.zeros(end - start + 1, np.int32)
-        np.add.at(edges, np.clip(lo - start, 0, end - start), 1)
-        np.add.at(edges, np.clip(hi - start, 0, end - start), -1)
-        return np.cumsum(edges[:-1], dtype=np.int32) > 0
+        _, starts, ends = accesses.runs(rows)
+        return starts.clip(start, end) - start, ends.clip(start, end) - start
 
     def writers(self, argument: str, byte: int) -> list[Site]:
         """The stores to one byte of an array argument, in the order in which they happened."""

@@ -23,11 +23,8 @@ class _Use(NamedTuple):
 
     def stored_runs(self) -> tuple[Integers, Integers]:
         """The starts and ends of the stores, as addresses on the host."""
-        accesses, (_, start, end) = self.report._accesses, self.report._argument(self.name)
-        rows = np.flatnonzero(accesses.writes & (accesses.lo < end) & (accesses.hi > start))
-        _, starts, ends = accesses.runs(rows)
-        shift = self.array.ctypes.data - start
-        return starts.clip(start, end) + shift, ends.clip(start, end) + shift
+        starts, ends = self.report.stored(self.name)
+        return starts + self.array.ctypes.data, ends + self.array.ctypes.data
 
 
 class Stores:

@@ -110,6 +110,11 @@ def test_output_comes_in_whole_labelled_lines(a2, capsys):
     ]
 
 
+def test_the_nan_trap_needs_arithmetic():
+    with pytest.raises(ValueError, match="computes none"):
+        mcore.Device(arithmetic=False, trap_nan=True)
+
+
 def test_the_language_works_only_inside_a_kernel():
     with pytest.raises(RuntimeError, match="inside a kernel"):
         asc.get_block_idx()

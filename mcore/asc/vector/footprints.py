@@ -3,11 +3,8 @@
 from collections.abc import Callable
 from typing import Generic, TypeVar
 
-from mcore.asc.planning import watched
-from mcore.core import bounds
+from mcore.asc.planning import live_view, watched
 from mcore.core.core import running
-from mcore.core.unknown import refuse
-from mcore.findings import Fault
 from mcore.region import Array, Region
 
 F = TypeVar("F")
@@ -25,12 +22,7 @@ class Choice(Generic[F]):
     places: Array
 
     def __init__(self, table: Region, decode: Callable[[Array], tuple[F, Array]]) -> None:
-        core = running.core
-        if not core.options.arithmetic:
-            refuse()
-        if not bounds.confine(core, table, False, []).strided:
-            raise Fault("out-of-bounds", "an operand runs past the end of UB")
-        self._table, self._decode = table.view(core.buffers.bytes["UB"]), decode
+        self._table, self._decode = live_view(table), decode
         self._seen: bytes | None = None
         watched(self._refresh)
 
