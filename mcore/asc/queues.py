@@ -122,7 +122,7 @@ class TQueBind:
             buffer.queue, buffer.next, buffer.free = self, following, True
             buffer.ready = buffer.emptied = buffer.freed_at = None
 
-    def alloc_tensor(self, dtype: DataType = void, *, tensor: Any = None) -> LocalTensor:
+    def alloc_tensor(self, dtype: DataType = void, tensor: Any = None) -> LocalTensor:
         """Take the next free buffer. Given a tensor instead of a type, point that at it."""
         buffer = self._next
         if not buffer.free:
@@ -172,7 +172,6 @@ class TQueBind:
         dtype: DataType = void,
         src_user_pos: Template[TPosition] | None = None,
         dst_user_pos: Template[TPosition] | None = None,
-        *,
         tensor: Any = None,
     ) -> LocalTensor:
         """Wait for the oldest enqueued tensor. Given a tensor instead of a type, fill that in."""
@@ -338,7 +337,7 @@ class TBuf(TQueBind):
         tensor.set_size(size)
         return tensor
 
-    def alloc_tensor(self, dtype: DataType = void, *, tensor: Any = None) -> LocalTensor:
+    def alloc_tensor(self, dtype: DataType = void, tensor: Any = None) -> LocalTensor:
         self.get(uint8)
         return _tensor(self.buffers[0], tensor or dtype)
 

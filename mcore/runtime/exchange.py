@@ -1,6 +1,5 @@
 """One round of requests to the workers, and all that may happen until they have answered."""
 
-import os
 import pickle
 import select
 import signal
@@ -143,7 +142,7 @@ class Exchange:
     def _signal(self, number: int, but: int | None = None) -> None:
         for worker in self._waiting.values():
             if worker != but:
-                os.kill(self._workers[worker].pid, number)
+                self._workers[worker].signal(number)
 
 
 def _print(stream: str, core: str, text: str) -> None:

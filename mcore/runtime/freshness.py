@@ -13,7 +13,7 @@ from dis import opmap
 from enum import Enum
 from functools import partial
 from itertools import chain
-from operator import is_
+from operator import attrgetter, is_
 from pathlib import PurePath
 from re import Pattern
 from types import (
@@ -54,6 +54,7 @@ _HEAP_TYPE, _IMMUTABLE_TYPE = 1 << 9, 1 << 8
 _IMPORT, _LOAD = opmap["IMPORT_NAME"], opmap["LOAD_GLOBAL"]
 _OTHER_GLOBAL_USES = {opmap[name] for name in ("LOAD_NAME", "STORE_GLOBAL", "DELETE_GLOBAL")}
 _MISSING = object()
+_DEFINITION = attrgetter("__code__", "__defaults__", "__kwdefaults__")
 
 
 def _is_library(module: object) -> bool:
@@ -99,6 +100,8 @@ class Snapshot:
         """Every name that the reachable code mentions."""
         self._trusted = True
         self._bindings: dict[tuple[int, str], tuple[dict[str, Any], str, object]] = {}
+        self._definitions: list[object] = []
+        self._empty: list[object] = []
         self._parts: list[tuple[Callable[[Any], list[object]], object, list[object]]] = []
         self._hidden: list[tuple[Any, bytes | None]] = []
         self._modules: list[ModuleType] = []
@@ -115,9 +118,15 @@ class Snapshot:
         self._missing = [_MISSING] * len(self._keys)
 
     def holds(self) -> bool:
-        """Whether nothing has changed since the snapshot was taken."""
-        now = map(dict.get, self._spaces, self._keys, self._missing)  # type: ignore[arg-type]
+        """Whether nothing has changed since the snapshot was taken.
+
+        Every core asks this after every launch, so the commonest parts are compared in bulk.
+        """
+        now: Iterator[object] = map(dict.get, self._spaces, self._keys, self._missing)  # type: ignore[arg-type]
         if not (self._trusted and all(map(is_, now, self._values))):
+            return False
+        now = chain.from_iterable(map(_DEFINITION, self.functions))
+        if any(self._empty) or not all(map(is_, now, self._definitions)):
             return False
         for read, owner, old in self._parts:
             new = read(owner)
@@ -140,6 +149,8 @@ class Snapshot:
                 self._pending += value.__bases__
         elif hasattr(kind, "__depends_on__"):
             self._pending += value.__depends_on__()
+        elif kind in (dict, list, set) and not value:
+            self._empty.append(value)
         elif kind is CellType:
             self._watch(_contents, value)
         elif isinstance(value, np.ndarray | bytearray):
@@ -175,9 +186,12 @@ class Snapshot:
             self._bind(function.__globals__, {n for code in codes for n in _global_names(code)})
             if any(_IMPORT in code.co_code[::2] for code in codes):
                 self._bind(sys.modules, names & sys.modules.keys())
-            self._watch(lambda f: [f.__code__, f.__defaults__, f.__kwdefaults__], function)
-            self._watch(_items, function.__dict__)
-            self._pending += function.__closure__ or ()
+            self._definitions += _DEFINITION(function)
+            self._pending += (
+                *_DEFINITION(function),
+                function.__dict__,
+                *(function.__closure__ or ()),
+            )
         elif hasattr(function, "__wrapped__") and not _is_library(function.__module__):
             self._pending.append(function.__wrapped__)
 

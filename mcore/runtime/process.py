@@ -64,6 +64,10 @@ class CoreProcess:
         code = self._process.exitcode or 0
         return f"was killed by {signal.Signals(-code).name}" if code < 0 else f"exited with {code}"
 
+    def signal(self, number: int) -> None:
+        if self._process.is_alive():  # Once it has been reaped, its id may be another's.
+            os.kill(self.pid, number)
+
     def kill(self) -> None:
         self._process.kill()
 
