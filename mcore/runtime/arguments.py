@@ -1,6 +1,5 @@
 """Array arguments: into GM before a launch, and back out after one that succeeded."""
 
-import os
 import sys
 from typing import Any, NamedTuple
 
@@ -15,9 +14,6 @@ from mcore.runtime.interrupts import uninterrupted
 
 TILING_BYTES = 1 << 20
 """An array up to this size may hold tiling data, so it reaches GM even without arithmetic."""
-
-_BYTES_PER_THREAD = 8 << 20
-_MAX_THREADS = 4
 
 _TYPES: dict[Any, DataType] = {np.dtype(bool): int8}
 
@@ -106,7 +102,7 @@ class Arguments:
     def copy_in(self) -> None:
         for placed in self._placed:
             if placed.copied and (self._copying or placed.host.nbytes <= TILING_BYTES):
-                _copy(self._in_gm(placed), placed.host)
+                self._in_gm(placed)[...] = placed.host
 
     def read_only_writes(self, accesses: Accesses) -> list[tuple[str, int]]:
         """The name of each read-only argument that was written, and a row that wrote it."""
@@ -146,25 +142,11 @@ class Arguments:
         if written and self._copying:
             with uninterrupted():
                 for placed in written:
-                    _copy(placed.host, self._in_gm(placed))
+                    placed.host[...] = self._in_gm(placed)
 
     def release(self) -> None:
         while self._blocks:
             self._arena.release(*self._blocks.pop())
-
-
-def _copy(dst: Array, src: Array) -> None:
-    """Copy between contiguous arrays. One CPU cannot use all the bandwidth of memory."""
-    threads = min(src.nbytes // _BYTES_PER_THREAD, _MAX_THREADS)
-    if threads < 2:
-        dst[...] = src
-        return
-    from concurrent.futures import ThreadPoolExecutor
-
-    threads = min(threads, len(os.sched_getaffinity(0)))
-    parts = [np.array_split(np.asarray(each).reshape(-1), threads) for each in (dst, src)]
-    with ThreadPoolExecutor(threads) as executor:
-        list(executor.map(np.copyto, *parts))
 
 
 def _touching(accesses: Accesses, placed: _Placed) -> Array:
