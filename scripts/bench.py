@@ -3,12 +3,13 @@
 import argparse
 from collections.abc import Callable, Iterator
 
-from benchmarks import cpp, growth, operators, peers, runtime
+from benchmarks import cpp, first_runs, growth, operators, peers, runtime
 from benchmarks.measure import Row
 from threadpoolctl import threadpool_limits
 
 SECTIONS: dict[str, Callable[[int], Iterator[Row]]] = {
     "runtime": lambda cores: runtime.launches(),
+    "first": first_runs.against_warm,
     "operators": operators.large_cases,
     "growth": lambda cores: growth.tenfold(),
     "host": peers.host,
@@ -21,7 +22,7 @@ SECTIONS: dict[str, Callable[[int], Iterator[Row]]] = {
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=SECTIONS, default=SECTIONS)
-    parser.add_argument("--cores", type=int, default=24, help="for operators, host and workloads")
+    parser.add_argument("--cores", type=int, default=24, help="where a section has a choice")
     options = parser.parse_args()
     with threadpool_limits(1):
         for name, section in SECTIONS.items():
