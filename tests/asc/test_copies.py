@@ -1,4 +1,4 @@
-"""Every copy between GM and UB against a plain loop written from the manual."""
+"""Every copy between GM and UB against a plain loop written from the manual or the library."""
 
 import itertools
 import random
@@ -70,7 +70,7 @@ def element(value, dtype):
     return np.array(value, dtype.storage).tobytes()
 
 
-def up(length):
+def whole_blocks(length):
     return -(-length // 32) * 32
 
 
@@ -137,7 +137,7 @@ def test_padded_loads(chip, form, request):
     for rand, dtype in draws(24):
         length = rand(1, 20) * dtype.size
         src_gap = rand(-length, 9) if (chip, form) == ("a5", "ext") else rand(0, 9)
-        bursts = [rand(1, 6), 300][length < 8], length, src_gap, rand(0, 1) * (length >= 8)
+        bursts = 300 if length < 8 else rand(1, 6), length, src_gap, rand(0, 1) * (length >= 8)
         pads = [rand(0, 1) * rand(0, 32 // dtype.size) * (length >= 8) for _ in "lr"]
         value = 0 if dtype.size == 8 else -3
         bits = int.from_bytes(element(value, dtype), "little")
@@ -174,14 +174,10 @@ def test_the_pad_register_holds_bits_and_a_padding_value_replaces_them(a2):
 @pytest.mark.parametrize("record", [Ext, asc.DataCopyParams])
 def test_padded_stores(a2, record):
     for rand, dtype in draws():
-        count, length, src_gap, dst_gap = (
-            rand(0, 9),
-            rand(0, 20) * dtype.size,
-            rand(0, 2),
-            rand(0, 9),
-        )
+        count, length = rand(0, 9), rand(0, 20) * dtype.size
+        src_gap, dst_gap = rand(0, 2), rand(0, 9)
         pieces = [
-            (i * (length + dst_gap), source(i * (up(length) + 32 * src_gap), length))
+            (i * (length + dst_gap), source(i * (whole_blocks(length) + 32 * src_gap), length))
             for i in range(count)
         ]
         check(a2, dtype, pieces, ("pad", record(count, length, src_gap, dst_gap)), stores=True)
@@ -192,13 +188,13 @@ def test_padded_stores(a2, record):
 def test_compact_mode_and_loop_mode(a5, mode, stores):
     for rand, dtype in draws(8):
         count, length, gm_gap = rand(1, 4), rand(1, 9) * dtype.size, rand(0, 5)
-        ub_pitch = length if mode == asc.PaddingMode.Compact else up(length)
+        ub_pitch = length if mode == asc.PaddingMode.Compact else whole_blocks(length)
         sizes, ub_steps, gm_steps = (rand(1, 3), rand(1, 3)), (512, 2048), (rand(400, 500), 1777)
         pieces = []
         for outer, inner in itertools.product(range(sizes[1]), range(sizes[0])):
             in_ub, in_gm = (inner * steps[0] + outer * steps[1] for steps in (ub_steps, gm_steps))
             if not stores:
-                pieces.append((in_ub, bytes(up(count * ub_pitch))))
+                pieces.append((in_ub, bytes(whole_blocks(count * ub_pitch))))
             for i in range(count):
                 ends = in_ub + i * ub_pitch, in_gm + i * (length + gm_gap)
                 pieces.append((ends[stores], source(ends[not stores], length)))
@@ -306,23 +302,56 @@ def test_nz_to_nd(a2, dtype):
         check(a2, dtype, pieces, ("copy", params), stores=True)
 
 
-@pytest.mark.parametrize(("columns", "expect"), [(48, []), (40, [("parameter", "warning")])])
-def test_nd_to_nz_into_ub(a2, columns, expect):
-    pieces = [
+@pytest.mark.parametrize(
+    ("chip", "dtype", "strip"),
+    [
+        ("a2", asc.int8, 32),
+        ("a2", asc.float16, 16),
+        ("a2", asc.int32, 8),
+        ("a2", asc.float32, 16),
+        ("a5", asc.float16, 16),
+        ("a5", asc.float32, 8),
+    ],
+)
+@pytest.mark.parametrize(("rows", "columns", "pitch"), [(5, 64, 70), (5, 43, 50), (300, 5, 5)])
+def test_nd_to_nz_into_ub_pads_a_strip_with_its_first_element(
+    chip, dtype, strip, rows, columns, pitch, request
+):
+    size, pieces = dtype.size, []
+    rows = min(rows, BYTES // (strip * size))
+    for row, column in itertools.product(range(rows), range(0, columns, strip)):
+        data = source((row * pitch + column) * size, min(strip, columns - column) * size)
+        filler = data[:size] * (-len(data) % 32 // size)
+        pieces.append((column // strip * 11 * 32 + row * strip * size, data + filler))
+    params = asc.Nd2NzParams(1, rows, columns, 0, pitch, 11, strip * size // 32, 0)
+    check(request.getfixturevalue(chip), dtype, pieces, ("copy", params))
+
+
+@pytest.mark.parametrize("chip", ["a2", "a5"])
+@pytest.mark.parametrize(
+    ("fields", "places"),
+    [
+        ((2, 2, 16, 48, 16, 1, 1, 96), [(96, 48), (112, 64)]),
+        ((1, 2, 16, 0, 16, 1, 2, 0), [(0, 0), (16, 16)]),
+        ((1, 2, 16, 0, 16, 1, 64, 0), [(0, 0), (32, 16)]),
+        ((1, 1, 32, 0, 32, 4098, 1, 0), [(0, 0), (32, 16)]),
         (
-            (c // 16 * 7 + r) * 32 + c % 16 * 2,
-            source((r * 50 + c) * 2, 2) if c < columns else bytes(2),
-        )
-        for r, c in np.ndindex(5, 48)
-    ]
-    params = asc.Nd2NzParams(1, 5, columns, 0, 50, 7, 1, 0)
-    check(a2, asc.float16, pieces, ("copy", params), expect=expect)
+            (1, 257, 16, 0, 20, 1, 1, 0),
+            [(16 * i, 20 * i) for i in range(255)] + [(4080, 4080), (4096, 4100)],
+        ),
+    ],
+    ids=["matrices", "short row stride", "long row stride", "far strip", "many rows"],
+)
+def test_nd_to_nz_into_ub_misplaces_rows_as_the_library_does(chip, fields, places, request):
+    pieces = [(2 * to, source(2 * at, 32)) for to, at in places]
+    call, warning = ("copy", asc.Nd2NzParams(*fields)), [("parameter", "warning")]
+    check(request.getfixturevalue(chip), asc.float16, pieces, call, expect=warning)
 
 
 F32, PAD = asc.float32, PadExt(asc.float32)
 
 
-def loops(*lists, dtype=F32, value=0):
+def nddma(*lists, dtype=F32, value=0):
     return "copy", asc.NdDmaParams(dtype, asc.NdDmaLoopInfo(*lists), value)
 
 
@@ -339,20 +368,23 @@ def loops(*lists, dtype=F32, value=0):
         ("a2", asc.int64, ("pad", Ext(1, 8), PadExt(asc.int64, True, 0, 1, 5)), "padded with 0"),
         ("a2", F32, ("pad", Ext(1, 4), PAD, asc.PaddingMode.Compact), "no compact mode"),
         ("a2", F32, ("pad", Ext(513, 4), PAD), "32 bytes past the end of its buffer"),
-        ("a2", F32, loops([1], [1], [1]), "no multi-dimensional data_copy"),
+        ("a2", F32, nddma([1], [1], [1]), "no multi-dimensional data_copy"),
         ("a2", F32, ("loop", asc.LoopModeParams(), IN), "no loop mode"),
         ("a2", F32, ("copy", [asc.SliceInfo(0, 8, 0, 1)], [asc.SliceInfo()]), "whole runs of 8"),
         ("a2", F32, ("copy", [asc.SliceInfo(0, 16, 1, 1)], [asc.SliceInfo()]), "not every burst"),
         ("a2", asc.int8, ("copy", *([asc.SliceInfo(0, n, 0, 1)] for n in (31, 63))), "differ"),
+        ("a2", F32, ("copy", asc.Nd2NzParams(1, 2, 16, 0, 16, 4, 1)), "in UB needs 2"),
+        ("a5", F32, ("copy", asc.Nd2NzParams(1, 2, 16, 0, 4, 4, 1)), "src_d_value is 4"),
+        ("a5", F32, ("copy", asc.Nd2NzParams(1, 3, 16, 0, 16, 2, 1)), "overlaps itself"),
         ("a5", F32, ("pad", Ext(2, 4, -5), PAD), "src_stride is -5"),
         ("a5", F32, ("pad", Ext(1, 4, 0, 1 << 16), PAD), "dst_stride is 65536"),
         ("a5", F32, ("loop", asc.LoopModeParams(2, 1, 0, 16), IN), "not a multiple of 32"),
-        ("a5", F32, loops([1] * 6, [1] * 6, [1] * 6), "number of loops is 6"),
-        ("a5", F32, loops([1], [1, 4], [4, 4]), "loop_src_stride has 1 entries"),
-        ("a5", F32, loops([1], [1 << 20], [2]), "loop_dst_stride[0] is 1048576"),
-        ("a5", F32, loops([1, 3], [2, 3], [3, 2]), "the loops inside it span 5"),
-        ("a5", F32, loops([1, 3], [2, 1], [3, 3]), "overlaps itself"),
-        ("a5", asc.int64, loops([1], [1], [1], [1], dtype=asc.int64, value=1), "constant 0"),
+        ("a5", F32, nddma([1] * 6, [1] * 6, [1] * 6), "number of loops is 6"),
+        ("a5", F32, nddma([1], [1, 4], [4, 4]), "loop_src_stride has 1 entries"),
+        ("a5", F32, nddma([1], [1 << 20], [2]), "loop_dst_stride[0] is 1048576"),
+        ("a5", F32, nddma([1, 3], [2, 3], [3, 2]), "the loops inside it span 5"),
+        ("a5", F32, nddma([1, 3], [2, 1], [3, 3]), "overlaps itself"),
+        ("a5", asc.int64, nddma([1], [1], [1], [1], dtype=asc.int64, value=1), "constant 0"),
     ],
 )
 def test_what_the_chip_cannot_do_is_an_error(chip, dtype, call, words, request):

@@ -6,6 +6,7 @@ import numpy as np
 
 from mcore.asc.copies import copy_pipe, data_copy
 from mcore.asc.cube.operands import located, only_on, written_once
+from mcore.asc.cube.strips import load_strips
 from mcore.asc.fields import U16, U32, U64, Element, Record, record, within
 from mcore.asc.operation import Planned, operation
 from mcore.asc.tensors import LocalTensor, Tensor
@@ -64,16 +65,20 @@ def _cut_rows(dst: Array, src: Array) -> None:
     swapper((count, rows, blocks, c0))(src, dst)
 
 
+def _check(src: Tensor, params: Nd2NzParams | Dn2NzParams, count: int) -> None:
+    located("src", src, "GM")
+    within("the number of matrices", count, 0, 4095)
+    within("n_value", params.n_value, 0, 16384)
+    within("dst_nz_c0_stride", params.dst_nz_c0_stride, 0, 16384)
+    within("dst_nz_n_stride", params.dst_nz_n_stride, 0, 16384)
+
+
 def _to_fractals(
     dst: Tensor, src: Tensor, params: Nd2NzParams | Dn2NzParams, count: int, pitches: list[int]
 ) -> Planned:
     """`pitches` lead to the source's next matrix, row and column, in elements."""
     pipe, size, rows, columns = copy_pipe(dst, src), src.dtype.size, params.n_value, params.d_value
-    located("src", src, "GM")
-    within("the number of matrices", count, 0, 4095)
-    within("n_value", rows, 0, 16384)
-    within("dst_nz_c0_stride", params.dst_nz_c0_stride, 0, 16384)
-    within("dst_nz_n_stride", params.dst_nz_n_stride, 0, 16384)
+    _check(src, params, count)
     steps = params.dst_nz_c0_stride * BLOCK, params.dst_nz_n_stride * BLOCK
     target = dst.region(
         [count, -(-columns * size // BLOCK), rows, BLOCK // size],
@@ -87,33 +92,16 @@ def _to_fractals(
     return Instruction(pipe, [target], [source], _cut_rows, moved)
 
 
-def _doubt(params: Nd2NzParams, src: Tensor) -> None:
-    """Into UB the copy is a library routine, whose source and manual agree only for plain cases."""
-    old = running.core.chip.arch == 2201
-    doubts = {
-        "a matrix stride": params.src_nd_matrix_stride or params.dst_nz_matrix_stride,
-        "float32": old and src.dtype.name == "float32",
-        "a dst_nz_n_stride other than 1": old and params.dst_nz_n_stride != 1,
-        "a partial last block": old and params.d_value * src.dtype.size % BLOCK,
-    }
-    if doubt := next(filter(doubts.get, doubts), None):
-        running.core.report(
-            "parameter",
-            f"with {doubt}, the library's ND to NZ copy into UB departs from its manual",
-            detail="this run follows the manual, so the chip may give another layout",
-            help="load each block of columns with data_copy_pad",
-            severity="warning",
-        )
-
-
 @data_copy.overload
 def copy_nd_to_nz(dst: LocalTensor, src: Tensor, intri_params: Nd2NzParams) -> Planned:
     """Load row-major matrices from GM as NZ fractals, on MTE2.
 
-    The last block of each row is filled up with zeros; rows past `n_value` are left as they were.
+    In L1 the last block of each row is filled up with zeros; rows past `n_value` are left as they
+    were. Into UB it is a library routine, which honours only the plainest strides.
     """
     if dst.memory == "UB":
-        _doubt(intri_params, src)
+        _check(src, intri_params, intri_params.nd_num)
+        return load_strips(dst, src, intri_params)
     pitches = [intri_params.src_nd_matrix_stride, intri_params.src_d_value, 1]
     return _to_fractals(dst, src, intri_params, intri_params.nd_num, pitches)
 
