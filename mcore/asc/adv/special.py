@@ -61,6 +61,11 @@ def sigmoid(x: Array, out: Array) -> None:
     np.divide(1, 1 + np.exp(-x), out=out)
 
 
+def sign(x: Array, out: Array) -> None:
+    """The library compares with 0, so NaN gives 0."""
+    np.subtract(x > 0, x < 0, out=out, dtype=out.dtype)
+
+
 def silu(x: Array, out: Array) -> None:
     np.divide(x, 1 + np.exp(-x), out=out)
 

@@ -59,6 +59,15 @@ def test_functions_of_one_tensor(a2, dtype):
         close(rig[outs[name]], [or_nan(function, value) for value in x.tolist()])
 
 
+@pytest.mark.parametrize("dtype", ["f2", "f4"])
+def test_the_sign_of_nan_is_zero_as_in_the_manual(a2, dtype):
+    rig = Rig(a2)
+    x = rig.put(np.array([-np.inf, -2, -0.0, 0, np.nan, -np.nan, 2, np.inf], dtype))
+    rig.call("adv.sign", x, x, 8)
+    rig.run()
+    same(rig[x], np.array([-1, -1, 0, 0, 0, 0, 1, 1], dtype))
+
+
 def test_poles(a2):
     rig = Rig(a2)
     x, y = (rig.put(np.array([0, -2, np.inf, np.nan], "f4")) for _ in range(2))
