@@ -391,6 +391,21 @@ def test_types_that_do_not_go_together_are_named(a2, types, cause):
         run(a2, *[draw((32, 32), dtype) for dtype in types.split()], tiled(32, 32, 32))
 
 
+def test_the_bias_of_a_base_block_must_fit_bt(a2):
+    a, b, bias = draw((16, 16)), draw((16, 272)), draw(272, np.float32)
+    c = np.zeros((16, 272), np.float32)
+    with pytest.raises(mcore.KernelError, match=r"(?s)needs 1088 bytes of BT.*base_n at most 256"):
+        run(a2, a, b, c, tiled(16, 272, 16, bias=True, base_n=272), extra=bias)
+    run(a2, a, b, c, tiled(16, 272, 16, bias=True, base_n=256), extra=bias)
+    assert (c == exact(a, b) + bias).all()
+
+
+def test_a_number_cannot_stand_for_an_8_bit_matrix(a2):
+    a, c = draw((32, 32), np.int8), np.zeros((32, 32), np.int32)
+    with pytest.raises(mcore.KernelError, match="a number cannot stand for a in int8"):
+        run(a2, a, a, c, tiled(32, 32, 32, size=1), Plan(options={"ones": True}))
+
+
 def test_configs_set_the_fields_that_their_parameters_name():
     shape = adv.MatmulShapeParams(64, 32, 16, 16, 32, 16)
     config = adv.get_mm_config(
