@@ -51,9 +51,8 @@ class Tiles:
 
 def convert(dst: asc.LocalTensor, src: asc.LocalTensor, mode: asc.RoundMode, count: int) -> None:
     if dst.dtype is src.dtype:
-        asc.adds(
-            dst, src, 0.0, count
-        )  # A cast from float32 to float32 would round to whole numbers.
+        # A cast from float32 to float32 would round to whole numbers.
+        asc.adds(dst, src, 0.0, count)
     else:
         asc.cast(dst, src, mode, count)
 
