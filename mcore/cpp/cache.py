@@ -11,8 +11,8 @@ from pathlib import Path
 MAX_ENTRIES = 500
 """A kernel's library takes about 200 KB."""
 
-# MCORE_CACHE may name a directory that has other contents. A dot marks a build that never ended.
-_OURS = re.compile(r"(?:include|runtime|library)-[0-9a-f]{24}(?:\.\w+)?")
+# MCORE_CACHE may name a directory that has other contents. A killed build leaves a partial one.
+_OURS = re.compile(r"(?:include|runtime|library)-[0-9a-f]{24}(?:\.partial-\w+)?")
 
 
 def entry(kind: str, inputs: Iterable[str]) -> Path:
@@ -31,7 +31,7 @@ def provide(wanted: Path, make: Callable[[Path], object]) -> Path:
         return wanted
     try:
         wanted.parent.mkdir(parents=True, exist_ok=True)
-        scratch = tempfile.TemporaryDirectory(dir=wanted.parent, prefix=f"{wanted.name}.")
+        scratch = tempfile.TemporaryDirectory(dir=wanted.parent, prefix=f"{wanted.name}.partial-")
     except OSError as error:
         raise OSError(f"cannot use the build cache ({error}); set MCORE_CACHE") from None
     with scratch:
