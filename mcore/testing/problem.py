@@ -17,7 +17,7 @@ from mcore.runtime.device import Device
 from mcore.runtime.report import Report
 from mcore.testing.compare import Mismatch, as_array, assert_close
 from mcore.testing.draw import require_memory
-from mcore.testing.poison import is_poison, poison, poisoned_allocations
+from mcore.testing.poison import is_poison, poisoned_allocations
 from mcore.testing.stores import Stores
 
 if TYPE_CHECKING:
@@ -35,6 +35,8 @@ class Trial:
     seconds: float = 0.0
     """Wall time of the operator on the host, without the reference and the comparison."""
     error: KernelError | Mismatch | None = None
+    stores: dict[str, Stores] = field(default_factory=dict)
+    """Behind each output, once it is compared."""
 
     @property
     def ok(self) -> bool:
@@ -87,13 +89,11 @@ class Problem:
             trial.outputs = {}
         self.compare(trial)
         # An operator may keep its output's memory, and the next run must not find the answer there.
-        for output in trial.outputs.values():
-            stores = Stores(output, trial.reports)
-            if stores.known and stores.array.flags.writeable:
-                poison(stores.array)
+        for stores in trial.stores.values():
+            stores.poison()
         for report in trial.reports:
             report.arrays = {}
-        trial.outputs = {}
+        trial.outputs, trial.stores = {}, {}
         return trial
 
     def launch(self, device: Device, cores: int | None = None, /, **tunables: Any) -> Trial:
@@ -126,8 +126,9 @@ class Problem:
             expected, (rtol, atol) = self.expected, self._reference_tolerance
         rtol = rtol if self.rtol is None else self.rtol
         atol = atol if self.atol is None else self.atol
+        trial.stores = {name: Stores(each, trial.reports) for name, each in trial.outputs.items()}
         for name, actual in trial.outputs.items():
-            stores = Stores(actual, trial.reports)
+            stores = trial.stores[name]
             if mismatch := self._mismatch(name, actual, expected[name], rtol, atol, stores):
                 trial.error = mismatch
                 return
@@ -135,7 +136,7 @@ class Problem:
     def _mismatch(
         self, name: str, actual: Array, expected: Array, rtol: Any, atol: Any, stores: Stores
     ) -> Mismatch | None:
-        unwritten = stores.unwritten()
+        unwritten = stores.unwritten
         written = None if unwritten is None else ~unwritten
         try:
             assert_close(actual, expected, rtol=rtol, atol=atol, name=name, written=written)
@@ -143,7 +144,7 @@ class Problem:
             return _with_store(mismatch, stores)
         if unwritten is None or name in self.operator.prefilled:
             return None
-        if _is_deliberate(actual, unwritten, self.inputs.values()):
+        if _is_deliberate(stores, unwritten, self.inputs.values()):
             return None
         return _never_written(name, unwritten)
 
@@ -171,16 +172,16 @@ class Problem:
         return dict(zip(names, map(as_array, arrays)))
 
 
-def _is_deliberate(output: Array, unwritten: Array, inputs: Iterable[Array | None]) -> bool:
+def _is_deliberate(stores: Stores, unwritten: Array, inputs: Iterable[Array | None]) -> bool:
     """Whether the unwritten elements are one constant, or those of an input updated in part."""
-    kept = output[unwritten]
+    kept = stores.array[unwritten]
     if kept.tobytes() == kept[:1].tobytes() * len(kept):
         return not is_poison(kept[:1])
     return any(
-        x is not None
-        and x.size == output.size
-        and x.reshape(output.shape)[unwritten].tobytes() == kept.tobytes()
+        original[unwritten].tobytes() == kept.tobytes()
         for x in inputs
+        if x is not None
+        for original in stores.same_elements(x)
     )
 
 

@@ -1,6 +1,7 @@
 """Which elements of an operator's output its launches stored, and from which line."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +10,7 @@ from numpy.lib.array_utils import byte_bounds
 from mcore.findings import Site
 from mcore.region import Array, Integers
 from mcore.runtime.report import Report
+from mcore.testing.poison import poison
 
 
 class _Use(NamedTuple):
@@ -43,10 +45,12 @@ class Stores:
                 self.array = original.reshape(-1).view(output.dtype).reshape(output.shape)
         self._uses = [use for use in uses if np.may_share_memory(use.array, self.array)]
 
-    @property
-    def known(self) -> bool:
-        return bool(self._uses)
+    def poison(self) -> None:
+        """Spoil what was stored, and only that: the host may keep the rest for its next run."""
+        if self._uses and self.array.flags.writeable:
+            poison(self.array, True if self.unwritten is None else ~self.unwritten)
 
+    @cached_property
     def unwritten(self) -> Array | None:
         """A bool for each element: whether no core stored all of it. None if there is no such."""
         if not self._uses:
@@ -66,6 +70,20 @@ class Stores:
         by_byte: Array = np.ndarray(shape, bool, in_gap, array.ctypes.data - lo, strides)
         unwritten = np.asarray(by_byte.any(axis=-1))
         return unwritten if unwritten.any() else None
+
+    def same_elements(self, source: Array) -> Iterator[Array]:
+        """What the output would hold if it, or an array that it is a view of, were `source`."""
+        array, (lo, hi) = self.array, byte_bounds(self.array)
+        if source.size == array.size:
+            yield source.reshape(array.shape)
+        for whole in (array.base, *(use.array for use in self._uses)):
+            if isinstance(whole, np.ndarray) and whole.nbytes == source.nbytes:
+                start, end = byte_bounds(whole)
+                if start <= lo and hi <= end <= start + source.nbytes:
+                    offset = array.ctypes.data - start
+                    yield np.ndarray(
+                        array.shape, array.dtype, source.tobytes(), offset, array.strides
+                    )
 
     def last(self, index: Sequence[int]) -> Site | None:
         """The last store to one element."""

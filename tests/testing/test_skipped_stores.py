@@ -1,5 +1,7 @@
 """A kernel that skips a store fails whatever its output held, and honest prefilling passes."""
 
+from contextlib import ExitStack
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -78,6 +80,35 @@ def test_a_buffer_that_the_operator_keeps_hides_nothing(a2):
     assert "never written: 1, from [63]" in str(problem.run(a2, count=63).error)
 
 
+def test_what_no_core_stored_is_still_there_for_the_next_run(a2):
+    padded, table = np.zeros(72, np.int32), np.arange(64, dtype=np.int32)
+
+    def run():
+        copy[1](table, padded, [(0, 64)])
+        return padded, table
+
+    def reference():
+        return np.pad(np.arange(64), (0, 8)), np.arange(64)
+
+    operator = mcore.Operator(run, reference, CASE, outputs=("y", "table"), prefilled="table")
+    for _ in range(2):
+        operator.check(device=a2)
+
+
+@pytest.mark.parametrize("own", [lambda x: x, np.copy], ids=["input", "copy"])
+@pytest.mark.parametrize(
+    "view",
+    [lambda x: x[:32], lambda x: x[::-1], lambda x: x.reshape(8, 8).T],
+    ids=["slice", "reversed", "transposed"],
+)
+def test_any_view_of_an_input_that_is_updated_in_part(a2, own, view):
+    def run(x):
+        copy[1](np.zeros(8, x.dtype), (y := own(x))[:16], [(0, 8)])
+        return view(y)
+
+    mcore.Operator(run, lambda x: view(x * (np.arange(64) >= 8)), CASE).check(device=a2)
+
+
 @pytest.mark.parametrize(
     ("allocate", "ok"),
     [
@@ -117,6 +148,49 @@ def test_blocks_of_poison_may_end_in_any_order():
     assert np.empty is empty
 
 
+def test_poison_leaves_other_kinds_of_array_alone():
+    class Lazy:
+        def __array_function__(self, *call):
+            return self
+
+    with poisoned_allocations():
+        assert isinstance(np.empty_like(Lazy()), Lazy)
+
+
+@pytest.mark.filterwarnings("ignore:.*(torch.jit|Sparse)")
+def test_torch_gets_poison_and_otherwise_works_as_ever():
+    torch = pytest.importorskip("torch")
+
+    def copied(x):
+        return torch.empty_like(x).copy_(x)
+
+    x = torch.ones(2, 2)
+    with poisoned_allocations():
+        assert x.new_empty(3).isnan().all() and torch.empty_like(x).isnan().all()
+        with torch.device("meta"):
+            assert torch.empty(2).is_meta
+        assert torch.vmap(copied)(x).equal(x) and torch.jit.script(copied)(x).equal(x)
+        assert torch.empty_like(x.to_sparse_csr()).shape == x.shape
+        torch.empty(2, out=x[0])
+    assert (x == 1).all()
+
+
+def test_a_mode_of_torch_that_begins_in_the_block_outlasts_it():
+    torch = pytest.importorskip("torch")
+    seen = []
+
+    class Lasting(torch.overrides.TorchFunctionMode):
+        def __torch_function__(self, function, types, args=(), kwargs=None):
+            seen.append(function)
+
+    with ExitStack() as stack:
+        with poisoned_allocations():
+            stack.enter_context(Lasting())
+        torch.empty(1)
+    torch.empty(1)
+    assert seen == [torch.empty]
+
+
 def test_poison_is_no_answer_even_where_nan_is(a2):
     def run(x):
         copy[1](x, y := np.empty_like(x), [])
@@ -144,6 +218,6 @@ def test_unwritten_elements_of_a_view_across_launches(a2, first, second, index):
             a2.launch(copy, 1, x, y[origin : origin + 32], spans)
             for start, count in spans:
                 expected[origin + start :][:count] = False
-    unwritten = Stores(y.reshape(8, 8)[index], reports).unwritten()
+    unwritten = Stores(y.reshape(8, 8)[index], reports).unwritten
     expected = expected.reshape(8, 8)[index]
     assert np.array_equal(unwritten, expected) if expected.any() else unwritten is None
