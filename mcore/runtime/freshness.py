@@ -4,14 +4,16 @@ A snapshot walks everything that a kernel's code can name, and remembers it by i
 it cannot show to be unchanged counts as changed, which costs only a new fork.
 """
 
+import os
 import pickle
 import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from dis import opmap
+from dis import get_instructions, opmap
 from enum import Enum
 from functools import partial
+from importlib.util import resolve_name
 from itertools import chain
 from operator import attrgetter, is_
 from pathlib import PurePath
@@ -77,6 +79,18 @@ def _global_names(code: CodeType) -> Iterable[str]:
     return [code.co_names[argument >> 1] for operation, argument in pairs if operation == _LOAD]
 
 
+def _imports(code: CodeType, package: str | None) -> Iterator[str]:
+    """The modules that `code` imports, and the packages at their top."""
+    if _IMPORT not in code.co_code[::2]:
+        return
+    instructions = [each for each in get_instructions(code) if each.opname != "EXTENDED_ARG"]
+    for level, each in zip(instructions, instructions[2:]):
+        if each.opcode == _IMPORT:
+            with suppress(ImportError):
+                name = resolve_name("." * level.argval + each.argval, package)
+                yield from (name, name.partition(".")[0])
+
+
 def _contents(cell: CellType) -> list[object]:
     with suppress(ValueError):
         return [cell.cell_contents]
@@ -92,13 +106,14 @@ def _members(cls: type) -> list[object]:
 
 
 class Snapshot:
-    def __init__(self, root: object) -> None:
+    def __init__(self, root: object, most_bytes: int | None = None) -> None:
+        """One that would reach more than `most_bytes` gives up, and never holds."""
         self.objects: dict[int, object] = {}
         """All that was reached, by id. The ids stay valid in a process forked afterwards."""
         self.functions: list[FunctionType] = []
         self.names: set[str] = set()
         """Every name that the reachable code mentions."""
-        self._trusted = True
+        self._trusted, self._spare_bytes = True, most_bytes
         self._bindings: dict[tuple[int, str], tuple[dict[str, Any], str, object]] = {}
         self._definitions: list[object] = []
         self._empty: list[object] = []
@@ -137,6 +152,11 @@ class Snapshot:
     def _visit(self, value: Any) -> None:
         if isinstance(value, _CONSTANTS) or id(value) in self.objects:
             return
+        if self._spare_bytes is not None:
+            self._spare_bytes -= sys.getsizeof(value)
+            if self._spare_bytes < 0:
+                self._trusted = False
+                return
         self.objects[id(value)] = value
         kind = type(value)
         if kind is FunctionType:
@@ -184,8 +204,9 @@ class Snapshot:
             if names & {"globals", "eval", "exec"}:
                 self._watch(_items, function.__globals__)
             self._bind(function.__globals__, {n for code in codes for n in _global_names(code)})
-            if any(_IMPORT in code.co_code[::2] for code in codes):
-                self._bind(sys.modules, names & sys.modules.keys())
+            for code in codes:
+                for module in _imports(code, function.__globals__.get("__package__")):
+                    self._import(module)
             self._definitions += _DEFINITION(function)
             self._pending += (
                 *_DEFINITION(function),
@@ -194,6 +215,16 @@ class Snapshot:
             )
         elif hasattr(function, "__wrapped__") and not _is_library(function.__module__):
             self._pending.append(function.__wrapped__)
+        elif function is os.getenv:
+            self._pending.append(os.environ)
+
+    def _import(self, module: str) -> None:
+        if module in sys.modules:
+            self._bind(sys.modules, [module])
+        elif not _is_library(module):
+            # The host may yet import it and change it, or come to find it somewhere else.
+            self._bind(sys.modules, [module])
+            self._bind(vars(sys), ["path"])
 
     def _instance(self, value: Any) -> None:
         kind = type(value)

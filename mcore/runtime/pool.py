@@ -28,6 +28,8 @@ T = TypeVar("T")
 
 _REMEMBERED = 256
 """How many kernels and argument classes stay warm."""
+_FORESEEN_BYTES = 1 << 18
+"""A kernel that reaches more is not worth the time, nor keeping its data alive, until launched."""
 
 
 @cache
@@ -54,6 +56,13 @@ def _on_lasting_thread(job: Callable[[], T]) -> T:
     return done.get()
 
 
+def _working_directory() -> str | None:
+    try:
+        return os.getcwd()
+    except FileNotFoundError:
+        return None
+
+
 _blas = cache(ThreadpoolController)
 
 
@@ -66,6 +75,7 @@ class Pool:
         self._board: Board | None = None
         self._foreseen: WeakSet[Defined] = WeakSet()
         self._fork_seconds = 0.0
+        self._directory = _working_directory()
 
     @property
     def board(self) -> Board:
@@ -80,10 +90,14 @@ class Pool:
     def prepare(self, code: Sequence[object], workers: int) -> None:
         """Have `workers` processes that see `code`, a kernel and more, as the host does now."""
         known = self._snapshots
-        if not all(id(each) in known and known[id(each)].holds() for each in code) or self._ended():
-            if self._processes and id(code[0]) not in known:
+        directory = _working_directory()
+        fresh = all(id(each) in known and known[id(each)].holds() for each in code)
+        if not fresh or directory != self._directory or self._ended():
+            another = self._processes and id(code[0]) not in known
+            self.close()  # No worker may outlive a new snapshot, even if Ctrl-C comes in between.
+            self._directory = directory
+            if another:
                 self._foresee(code[0])
-            self.close()
             for each in code:
                 known.pop(id(each), None)
                 known[id(each)] = Snapshot(each)
@@ -118,8 +132,11 @@ class Pool:
         for each in unknown[: _REMEMBERED // 2]:
             self._foreseen.add(each)
             with suppress(Exception):  # Its own launch will say what is wrong with it.
-                for code in (each, *each.prepare()):
-                    self._snapshots[id(code)] = Snapshot(code)
+                if (snapshot := Snapshot(each, _FORESEEN_BYTES)).holds():
+                    for cls in each.prepare():
+                        if id(cls) not in self._snapshots:
+                            self._snapshots[id(cls)] = Snapshot(cls, _FORESEEN_BYTES)
+                    self._snapshots[id(each)] = snapshot
             if time.perf_counter() > deadline:
                 return
 

@@ -1,10 +1,14 @@
 """A warm worker never runs stale code or data."""
 
+import gc
+import os
 import random
 import subprocess
 import sys
 import textwrap
 import types
+import weakref
+from importlib import import_module
 
 import numpy as np
 import pytest
@@ -141,20 +145,87 @@ def test_workers_forked_at_different_times_agree(a2):
     assert out[:, 0].tolist() == [1, 1, 1]
 
 
+def foresee(device):
+    """Launch two kernels, so that the device gets ready for all the others."""
+    run(device, total)
+    device._pool._fork_seconds = 10  # So that the outcome does not depend on the clock.
+    return run(device, asc.jit(lambda out: None))[1]
+
+
 def test_kernels_not_yet_launched_find_warm_workers_unless_they_changed():
-    values = [[1], [2], [3], [4]]
+    values = [[1], [2]]
 
     def storing(value):
         return asc.jit(lambda out: gm(out).set_value(0, value[0]))
 
-    first, second, third, fourth = map(storing, values)
+    first, second = map(storing, values)
     with mcore.Device() as device:
-        run(device, first)
-        device._pool._fork_seconds = 10  # So that the outcome does not depend on the clock.
-        _, pids = run(device, second)
-        assert run(device, third) == (3, pids)
-        values[3][0] = 5
-        assert run(device, fourth)[0] == 5
+        pids = foresee(device)
+        assert run(device, first) == (1, pids)
+        values[1][0] = 5
+        assert run(device, second)[0] == 5
+
+
+@pytest.mark.parametrize(
+    ("statement", "value"),
+    [
+        ("import late.values", "late.values.N"),
+        ("from late import values", "values.N"),
+        ("from .values import N", "N"),
+    ],
+)
+def test_a_module_that_the_host_imports_later_is_seen(tmp_path, monkeypatch, statement, value):
+    (tmp_path / "late").mkdir()
+    (tmp_path / "late/values.py").write_text("N = 1")
+    monkeypatch.syspath_prepend(tmp_path)
+    space = {"gm": gm, "__package__": "late"}
+    exec(f"def kernel(out): {statement}; gm(out).set_value(0, {value})", space)
+    kernel = asc.jit(space["kernel"])
+    with mcore.Device() as device:
+        foresee(device)
+        import_module("late.values").N = 5
+        result = run(device, kernel)[0]
+    del sys.modules["late"], sys.modules["late.values"]
+    assert result == 5
+
+
+def test_the_environment_and_the_working_directory_are_seen(a2, tmp_path, monkeypatch):
+    @asc.jit
+    def kernel(out):
+        gm(out).set_value(0, int(os.getenv("MARK", "1")) + 10 * os.path.exists("mark"))
+
+    assert run(a2, kernel)[0] == 1
+    monkeypatch.setenv("MARK", "2")
+    assert run(a2, kernel)[0] == 2
+    (tmp_path / "mark").touch()
+    monkeypatch.chdir(tmp_path)
+    assert run(a2, kernel)[0] == 12
+
+
+@pytest.mark.parametrize("make", [np.ones, lambda size: set(range(size))], ids=["array", "set"])
+def test_a_kernel_that_is_never_launched_does_not_keep_large_data_alive(make):
+    data = make(1 << 18)
+    kernel, reference = asc.jit(lambda out: len(data)), weakref.ref(data)
+    with mcore.Device() as device:
+        foresee(device)
+        data = []
+        gc.collect()
+        assert reference() is None
+        run(device, kernel)
+
+
+def test_ctrl_c_while_getting_ready_leaves_no_worker_unaware_of_a_kernel():
+    def interrupt():
+        raise KeyboardInterrupt
+
+    interrupted = asc.jit(lambda out: None)
+    kernel = asc.jit(lambda out: gm(out).set_value(0, 7))
+    interrupted.prepare = interrupt
+    with mcore.Device() as device:
+        with pytest.raises(KeyboardInterrupt):
+            foresee(device)
+        del interrupted.prepare
+        assert run(device, kernel)[0] == 7
 
 
 CELLS = [
