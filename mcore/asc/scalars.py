@@ -112,6 +112,11 @@ def _true_quotient(a: int, b: int) -> int:
     return _quotient(a, b)
 
 
+def _power(a: int, b: int) -> int:
+    power: int = a ** abs(b)
+    return power if b >= 0 else _true_quotient(1, power)
+
+
 def _remainder(a: int, b: int) -> int:
     return a % abs(b) if a >= 0 else -(-a % abs(b))
 
@@ -123,8 +128,8 @@ def _divide(a: float, b: float) -> float:
 _COMMON: dict[str, _Binary] = {"add": operator.add, "sub": operator.sub, "mul": operator.mul}
 _FLOAT = _COMMON | {"truediv": _divide, "floordiv": _divide, "mod": math.fmod, "pow": math.pow}
 _INTEGER = _COMMON | {"truediv": _true_quotient, "floordiv": _quotient, "mod": _remainder}
-_INTEGER |= {name: getattr(operator, f"__{name}__") for name in ("and", "or", "xor", "pow")}
-_INTEGER |= {"lshift": operator.lshift, "rshift": operator.rshift}
+_INTEGER |= {name: getattr(operator, f"__{name}__") for name in ("and", "or", "xor")}
+_INTEGER |= {"lshift": operator.lshift, "rshift": operator.rshift, "pow": _power}
 
 
 def _integer_method(cls: type[Scalar], function: _Binary) -> _Binary:

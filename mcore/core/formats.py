@@ -103,8 +103,8 @@ class DataType:
             return self.decode(self.encode(value))
         try:
             return self.codec.unpack(self.codec.pack(value))[0]
-        except OverflowError:
-            return math.copysign(math.inf, value)
+        except (OverflowError, struct.error):  # The second is for an int that is too large.
+            return math.inf if value > 0 else -math.inf
 
     def encode(self, value: Any) -> Any:
         """`value` as the number that an element of type `storage` holds for it."""

@@ -64,6 +64,8 @@ def evaluate(out, expression: asc.ConstExpr, n):
         (lambda n, i: i // 2, 0, -3, False),
         (lambda n, i: halve(-7), 0, -3, False),
         (lambda n, i: n.ceildiv(4), 9, 3, False),
+        (lambda n, i: 2**n, 3, 8, False),
+        (lambda n, i: 2**n, -2, 0, True),
         (lambda n, i: (i < n).cast(asc.int32) * -3 // 2, 9, -1, False),
     ],
 )

@@ -2,7 +2,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 
-from mcore.core.formats import bfloat16, float16, narrow, widen
+from mcore.core.formats import bfloat16, float16, float32, narrow, widen
 
 FORMATS = [(float16, np.float16), (bfloat16, ml_dtypes.bfloat16)]
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
@@ -32,3 +32,9 @@ def test_ties_their_neighbours_and_random_floats_narrow_as_in_numpy(dtype, refer
     out = np.zeros((len(x), 2), dtype.storage)
     narrow(x, dtype, out[:, 0])
     assert_same_bits(out[:, 0].view(reference), x.astype(reference))
+
+
+@pytest.mark.parametrize("dtype", [float16, bfloat16, float32], ids=str)
+def test_an_integer_too_large_for_a_float_type_becomes_infinite(dtype):
+    assert [dtype.convert(n) for n in (10**39, -(10**39))] == [np.inf, -np.inf]
+    assert np.isinf(dtype.convert(65520)) == (dtype is float16)
