@@ -38,3 +38,14 @@ def test_runs_bounds_and_overlap_are_exact(first, second):
         assert region.dense == (len(runs) == 1)
     shared = touched & theirs
     assert region.overlap(other) == ((min(shared), max(shared)) if shared else None)
+
+
+@given(regions(), st.integers(-40, 40), st.booleans())
+def test_a_moved_region_equals_one_made_there(drawn, shift, knows_its_runs):
+    region, touched = drawn
+    if knows_its_runs:
+        region.runs()
+    moved, made = region.moved(shift, None), region.replace(offset=region.offset + shift)
+    runs = [range(start, start + length) for start, length in zip(*moved.runs())]
+    assert [byte - shift for run in runs for byte in run] == sorted(touched)
+    assert (moved.lo, moved.hi, moved.identity()) == (made.lo, made.hi, made.identity())

@@ -1,11 +1,11 @@
-"""Every way that `mover` copies gives the bytes that a plain assignment gives."""
+"""Every quick way to copy gives the bytes that a plain assignment gives."""
 
 from math import prod
 
 import numpy as np
 import pytest
 
-from mcore.core.moves import assign, mover
+from mcore.core.moves import assign, load_at, mover, store_at
 from mcore.region import Region
 
 SIZE = 1 << 18
@@ -47,3 +47,21 @@ def test_mover_equals_assign(dtype):
         ("assign",),
         *(("move_runs", way) for way in ("assign", "along_longest", "_through_cache")),
     }
+
+
+@pytest.mark.parametrize("dtype", [np.dtype(code) for code in ("u1", "f2", "V32")], ids=str)
+def test_transfers_equal_assign(dtype):
+    """Dense layouts are copied as bytes, and the others by numpy."""
+    rng = np.random.default_rng(0)
+    for _ in range(200):
+        shape = rng.choice([1, 2, 5], rng.integers(1, 4)).tolist()
+        orders = [range(len(shape))[::-1], rng.permutation(len(shape))]
+        near, far = (layout(rng, shape, dtype, orders[rng.integers(2)], False) for _ in range(2))
+        address = int(rng.integers(100))
+        ub, gm = (bytearray(rng.bytes(8192)) for _ in range(2))
+        expected_ub, expected_gm = ub.copy(), gm.copy()
+        load_at(assign, [near.view(ub)], far, gm)(address)
+        assign(near.view(expected_ub), far.view(expected_gm, address))
+        store_at(assign, [near.view(ub)], far, gm)(address + 7)
+        assign(far.view(expected_gm, address + 7), near.view(expected_ub))
+        assert (ub, gm) == (expected_ub, expected_gm), (near, far)
