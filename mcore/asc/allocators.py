@@ -11,7 +11,8 @@ from mcore.asc.fields import U32, Template
 from mcore.asc.pipe import Allocator, TPipe, get_tpipe_ptr
 from mcore.asc.queues import TBuf
 from mcore.asc.scalars import static_range, typed
-from mcore.asc.tensors import LocalTensor, memory_of, placed
+from mcore.asc.spans import memory_of, placed
+from mcore.asc.tensors import LocalTensor
 from mcore.core.core import running
 from mcore.core.formats import DataType, uint32
 from mcore.findings import Fault

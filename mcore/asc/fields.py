@@ -6,13 +6,18 @@ it would on the chip.
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from math import copysign
 from operator import attrgetter
 from types import UnionType
-from typing import Annotated, Any, TypeVar, dataclass_transform
+from typing import Annotated, Any, TypeVar, Union, dataclass_transform, get_origin
+
+import numpy as np
 
 from mcore.findings import Fault
 
 T = TypeVar("T")
+
+_FLOATS = float, np.floating
 
 U8 = Annotated[int, "uint8_t"]
 U16 = Annotated[int, "uint16_t"]
@@ -57,25 +62,34 @@ def record(cls: type[T]) -> type[T]:
     made: Any = dataclass(eq=False, repr=False, match_args=False)(cls)
     values: Callable[[Any], Any] = attrgetter("__class__", *made.__dataclass_fields__)
     fields = enumerate(made.__dataclass_fields__.values(), 1)
-    nested = [position for position, field in fields if not _hashable(field.type)]
+    special = [position for position, field in fields if _needs_exact_key(field.type)]
 
-    def flattened(self: Record) -> tuple[object, ...]:
+    def exact(self: Record) -> tuple[object, ...]:
         key = [*values(self)]
-        for position in nested:
-            value = key[position]
-            key[position] = tuple(value) if type(value) is list else getattr(value, "key", value)
+        for position in special:
+            key[position] = exact_key(key[position])
         return tuple(key)
 
-    made.key = property(flattened if nested else values)
+    made.key = property(exact if special else values)
     return cls
 
 
-def _hashable(annotation: Any) -> bool:
-    """Whether values of this type can stand in a key as they are, unlike lists and tensors."""
-    if isinstance(annotation, UnionType):
-        return all(map(_hashable, annotation.__args__))
+def _needs_exact_key(annotation: Any) -> bool:
+    """Whether values of this type cannot stand in a key as they are."""
+    if get_origin(annotation) in (Union, UnionType):
+        return any(map(_needs_exact_key, annotation.__args__))
     kind = getattr(annotation, "__origin__", annotation)
-    return not isinstance(kind, type) or kind.__hash__ is not None
+    return kind is float or (isinstance(kind, type) and kind.__hash__ is None)
+
+
+def exact_key(value: Any) -> object:
+    """A key that can be hashed, that tells -0.0 from 0.0, and that a NaN equals."""
+    if type(value) is list:
+        return tuple(value)
+    key = getattr(value, "key", value)
+    if isinstance(key, _FLOATS) and (key != key or (key == 0 and copysign(1, key) < 0)):
+        return float(key).hex()
+    return key
 
 
 def within(name: str, value: int, lo: int, hi: int) -> None:

@@ -9,12 +9,12 @@ a planner must not look at them.
 from collections.abc import Sequence
 from itertools import repeat
 from sys import _getframe
-from typing import Any, Protocol, cast
+from typing import Any, Protocol, cast, get_args
 
 import numpy as np
 
 from mcore.asc import overloads
-from mcore.asc.fields import Operand
+from mcore.asc.fields import Element, Operand, exact_key
 from mcore.asc.planning import Call, Item, Planned, Planner, find
 from mcore.asc.scalars import Scalar
 from mcore.core.core import running
@@ -48,6 +48,7 @@ def operation(name: str, *planners: Planner) -> Operation:
     forms: list[Planner] = []
     operand_at, operand_name = -1, ""
     lists_at: set[int] = set()  # Where calls have had a list, such as a bit mask.
+    takes_floats = False
 
     def call(*args: Any, **kwargs: Any) -> None:
         core = running.core
@@ -62,8 +63,8 @@ def operation(name: str, *planners: Planner) -> Operation:
                 at = len(args) + site.index(operand_name) - 1
             args = *args, *kwargs.values()
         path: Any = args
-        if lists_at or at >= 0:
-            path = [*args]
+        if lists_at or at >= 0 or takes_floats:
+            path = [*map(exact_key, args)] if takes_floats else [*args]
             if 0 <= at < len(args) and isinstance(args[at], _NUMBERS):
                 path[at] = Operand
             for position in lists_at:
@@ -85,9 +86,13 @@ def operation(name: str, *planners: Planner) -> Operation:
         found(args)
 
     def overload(planner: Planner) -> Planner:
-        nonlocal operand_at, operand_name
+        nonlocal operand_at, operand_name, takes_floats
         for position, parameter in enumerate(overloads.parameters(planner)):
-            if planner.__annotations__[parameter] is Operand:
+            annotation = planner.__annotations__[parameter]
+            takes_floats |= any(
+                each in (Element, float) for each in (annotation, *get_args(annotation))
+            )
+            if annotation is Operand:
                 assert operand_at in (-1, position), "an Operand has one place in every form"
                 operand_at, operand_name = position, parameter
         forms.append(planner)

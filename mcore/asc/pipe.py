@@ -9,8 +9,8 @@ from mcore.asc.enums import HardEvent, TPosition
 from mcore.asc.fields import I8, U8, U32, U64, Template
 from mcore.asc.queues import Buffer, TBuf, TQueBind
 from mcore.asc.scalars import typed
+from mcore.asc.spans import memory_of
 from mcore.asc.system import init_soc_state
-from mcore.asc.tensors import memory_of
 from mcore.chip import BLOCK
 from mcore.core.core import running
 from mcore.core.formats import uint64

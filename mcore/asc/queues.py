@@ -7,7 +7,8 @@ from mcore.asc.enums import MEMORY_OF, HardEvent, TPosition
 from mcore.asc.events import Flag, channel
 from mcore.asc.fields import I32, U32, Template
 from mcore.asc.scalars import typed
-from mcore.asc.tensors import LocalTensor, Span, View, memory_of, span
+from mcore.asc.spans import Span, memory_of, span
+from mcore.asc.tensors import LocalTensor, View
 from mcore.core.core import running
 from mcore.core.formats import DataType, uint8, void
 from mcore.core.memory import Allocation, Spot

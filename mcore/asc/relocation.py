@@ -13,7 +13,8 @@ from functools import cached_property
 from itertools import combinations, count
 from typing import Any, NamedTuple, TypeVar
 
-from mcore.asc.tensors import LocalTensor, Span
+from mcore.asc.spans import Span
+from mcore.asc.tensors import LocalTensor
 from mcore.core.instruction import Instruction
 from mcore.region import Region
 

@@ -11,7 +11,8 @@ from typing import Any, NamedTuple
 
 from mcore.asc.enums import CacheMode, TPosition
 from mcore.asc.shapes import ShapeInfo
-from mcore.asc.tensors import GlobalAddress, GlobalTensor, LocalTensor, Span, span
+from mcore.asc.spans import Span, span
+from mcore.asc.tensors import GlobalAddress, GlobalTensor, LocalTensor
 from mcore.core.formats import DataType, uint8
 from mcore.core.memory import Allocation, Argument
 from mcore.findings import Fault

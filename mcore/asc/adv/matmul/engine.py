@@ -12,7 +12,8 @@ from mcore.asc.flags import pipe_barrier, set_flag, wait_flag
 from mcore.asc.operation import OPERATIONS, Planned, instruction
 from mcore.asc.pipe import Allocator, get_tpipe_ptr
 from mcore.asc.queues import TBuf, TQue
-from mcore.asc.tensors import GlobalAddress, GlobalTensor, LocalTensor, memory_of
+from mcore.asc.spans import memory_of
+from mcore.asc.tensors import GlobalAddress, GlobalTensor, LocalTensor
 from mcore.chip import BLOCK, KIB
 from mcore.core.core import running
 from mcore.core.formats import DataType, uint32, uint64
