@@ -18,7 +18,7 @@ import numpy as np
 
 import mcore
 import mcore.asc as asc
-from mcore.asc.planning import perform
+from mcore.asc.operation import Planned, instruction
 from mcore.asc.vector.arithmetic import ROWS
 from mcore.asc.vector.casts import cast_modes
 from mcore.asc.vector.elementwise import __all__ as elementwise_names
@@ -94,13 +94,12 @@ class Tensors:
         self.top += count * dtype.size
         stored = narrow(values, dtype) if dtype is asc.bfloat16 else values.astype(dtype.storage)
         count = count * dtype.stored_bits // (8 * dtype.size)
-        region = tensor.region([count])
-        perform(
-            "load",
-            lambda: Instruction(
-                Pipe.V, [region], [], lambda out: assign(out, np.resize(stored, count))
-            ),
-        )
+
+        def load(dst: asc.LocalTensor) -> Planned:
+            fill = partial(assign, src=np.resize(stored, count))
+            return Instruction(Pipe.V, [dst.region([count])], [], fill)
+
+        instruction(load)(tensor)
         return tensor
 
 

@@ -12,7 +12,6 @@ import numpy as np
 from mcore.asc import overloads
 from mcore.asc.fields import T
 from mcore.asc.relocation import Model, pattern
-from mcore.asc.tensors import GlobalTensor
 from mcore.core import bounds
 from mcore.core.core import Core, running
 from mcore.core.instruction import Instruction, Issue
@@ -115,14 +114,6 @@ def live_view(region: Region) -> Array:
 def peek(region: Region) -> Array:
     """The data that `live_view` shows now, `watched`."""
     return np.frombuffer(watched(live_view(region).tobytes), region.dtype).reshape(region.shape)
-
-
-def perform(name: str, planner: Callable[[], Planned], *tensors: GlobalTensor) -> None:
-    """Plan and issue once, for a function that is more than an instruction, such as one with a
-    result. `tensors` are the GM tensors that the plan uses."""
-    core = running.core
-    core.planned += 1
-    _compile(core, name, core.stack(), planner, tensors, -1)(tensors)
 
 
 def _items(planned: Planned) -> list[Item]:
