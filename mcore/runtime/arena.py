@@ -3,6 +3,7 @@
 The mapping has no name, so it cannot outlive its processes and does not use /dev/shm.
 """
 
+import ctypes
 import mmap
 import os
 import threading
@@ -22,6 +23,7 @@ _KEEP = 1 * GIB
 _SURELY_AVAILABLE = 64 * MIB
 _HUGE_PAGE = 2 * MIB
 _MADV_COLLAPSE = 25
+_MFD_CLOEXEC = 1
 
 
 def available_memory() -> int:
@@ -37,6 +39,14 @@ def available_memory() -> int:
     return available
 
 
+def _memory_file() -> int:
+    """Python's builds for old C libraries, conda's among them, have no `os.memfd_create`."""
+    descriptor: int = ctypes.CDLL(None, use_errno=True).memfd_create(b"mcore-gm", _MFD_CLOEXEC)
+    if descriptor < 0:
+        raise OSError(ctypes.get_errno(), f"cannot make GM: {os.strerror(ctypes.get_errno())}")
+    return descriptor
+
+
 def _address(mapping: mmap.mmap) -> int:
     return np.frombuffer(mapping, np.uint8).ctypes.data
 
@@ -44,7 +54,7 @@ def _address(mapping: mmap.mmap) -> int:
 class Arena:
     def __init__(self) -> None:
         size = os.sysconf("SC_PHYS_PAGES") * mmap.PAGESIZE
-        self._file = os.memfd_create("mcore-gm")
+        self._file = _memory_file()
         os.ftruncate(self._file, size + _HUGE_PAGE)
         # Huge pages need an address and a file offset that agree. The address is given out again.
         with mmap.mmap(self._file, size) as trial:

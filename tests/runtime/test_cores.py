@@ -1,6 +1,8 @@
 """Cores are real processes, with private buffers and shared GM."""
 
 import os
+import subprocess
+import sys
 from dataclasses import replace
 
 import numpy as np
@@ -134,3 +136,10 @@ def test_a_core_forgets_plans_that_launches_do_not_repeat():
         for count in range(1, 1300):
             device.launch(fill_some, 1, kept, count)
     assert kept[0] < 700
+
+
+def test_a_python_built_without_memfd_create_has_gm():
+    program = "import os; vars(os).pop('memfd_create', None)"
+    program += "; import mcore; print(mcore.Device().array([7])[0])"
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert done.stdout == "7\n", done.stderr
