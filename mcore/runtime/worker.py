@@ -6,6 +6,7 @@ import signal
 import sys
 from array import array
 from dataclasses import replace
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -71,9 +72,10 @@ class Worker:
         sys.breakpointhook = self.debugger.breakpoint
         np.seterr(all="ignore")
         messages.inherited.update({key: s.objects[key] for key, s in self._snapshots.items()})
+        decode = lru_cache(1)(messages.decode)  # A program often repeats its last launch.
         while True:
             try:
-                request = messages.decode(connection.recv_bytes())
+                request = decode(connection.recv_bytes())
             except EOFError:
                 return
             if isinstance(request, Ask):

@@ -47,20 +47,23 @@ def add(
 
 
 @asc.jit
-def transpose(x: asc.GlobalAddress, y: asc.GlobalAddress, w: Workload) -> None:
+def transpose(
+    x: asc.GlobalAddress, y: asc.GlobalAddress, rows: int, cols: int, m: int, n: int
+) -> None:
+    """`y` has `rows` by `cols` elements, in tiles of `m` by `n`."""
     x_gm, y_gm, dtype = tensor(x), tensor(y), x.dtype
-    m, n, size = w.tile_rows, w.tile_cols, dtype.sizeof()
+    size, across = dtype.sizeof(), cols // n
     queue = asc.TQueBind(asc.TPosition.VECIN, asc.TPosition.VECOUT, 1)
     asc.TPipe().init_buffer(queue, 2, m * n * size)
-    load = asc.MultiCopyParams(dtype, asc.MultiCopyLoopInfo([1, w.rows], [n, 1], [m, n]))
-    store = asc.DataCopyExtParams(m, n * size, 0, (w.cols - n) * size)
-    for index in range(asc.get_block_idx(), w.grid[0] * w.grid[1], asc.get_block_num()):
-        row, col = index // w.grid[1] * m, index % w.grid[1] * n
+    load = asc.MultiCopyParams(dtype, asc.MultiCopyLoopInfo([1, rows], [n, 1], [m, n]))
+    store = asc.DataCopyExtParams(m, n * size, 0, (cols - n) * size)
+    for index in range(asc.get_block_idx(), rows // m * across, asc.get_block_num()):
+        row, col = index // across * m, index % across * n
         tile = queue.alloc_tensor(dtype)
-        asc.data_copy(tile, x_gm[col * w.rows + row :], load)
+        asc.data_copy(tile, x_gm[col * rows + row :], load)
         queue.enque(tile)
         tile = queue.deque(dtype)
-        asc.data_copy_pad(y_gm[row * w.cols + col :], tile, store)
+        asc.data_copy_pad(y_gm[row * cols + col :], tile, store)
         queue.free_tensor(tile)
 
 
@@ -88,7 +91,7 @@ def prepare(
         if w.op == "add":
             device.launch(add, cores, *arrays, out, out.size, w.tile_cols)
         else:
-            device.launch(transpose, cores, *arrays, out, w)
+            device.launch(transpose, cores, *arrays, out, w.rows, w.cols, w.tile_rows, w.tile_cols)
         return out
 
     return launch
