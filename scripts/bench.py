@@ -3,7 +3,7 @@
 import argparse
 from collections.abc import Callable, Iterator
 
-from benchmarks import cpp, first_runs, growth, operators, peers, runtime
+from benchmarks import cpp, first_runs, growth, host, operators, peers, runtime
 from benchmarks.measure import Row
 from threadpoolctl import threadpool_limits
 
@@ -12,7 +12,7 @@ SECTIONS: dict[str, Callable[[int], Iterator[Row]]] = {
     "first": first_runs.against_warm,
     "operators": operators.large_cases,
     "growth": lambda cores: growth.tenfold(),
-    "host": peers.host,
+    "host": host.costs,
     "cpp": cpp.twins,
     # Last, because it imports torch, which makes every later fork slower.
     "workloads": peers.workloads,
