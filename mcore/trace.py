@@ -5,7 +5,7 @@ A loop therefore repeats a few steps, and cores that do alike on different data 
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from enum import IntEnum
 from functools import lru_cache
 from hashlib import blake2b
@@ -91,9 +91,7 @@ class Step:
 
     def at(self, name: str, stack: Stack, **changes: Any) -> "Step":
         """A copy placed at a source site."""
-        step = Step(*_ALL(self))
-        for field, value in changes.items():
-            setattr(step, field, value)
+        step = replace(self, **changes)
         step.place(name, stack)
         return step
 
@@ -120,9 +118,8 @@ class Step:
         return f"Step({self.kind.name}, {self.pipe.name}, {self.name} at {self.stack[0]})"
 
 
-_FIELDS = [field.name for field in fields(Step)]
-_ALL = attrgetter(*_FIELDS)
-_PLAIN = attrgetter(*(name for name in _FIELDS if name not in ("reads", "writes", "gm", "tag")))
+_NOT_PLAIN = "reads", "writes", "gm", "tag"
+_PLAIN = attrgetter(*(field.name for field in fields(Step) if field.name not in _NOT_PLAIN))
 
 
 @lru_cache(1024)

@@ -9,6 +9,7 @@ from mcore.trace import Kind, Step
 EVENT_IDS = 8
 _MUTEX_BASE = 100
 _ALL_IDS = (1 << 1024) - 1
+"""It keeps masks positive, since `&` is slower on negative integers."""
 
 
 class EventIds:

@@ -83,10 +83,11 @@ def _plan(core: Core, call: Call, args: Sequence[Any], premises: Premises) -> Is
 
     core.state[watched] = premises
 
-    def planner() -> Planned:
+    def planner() -> list[Item]:
         form, arguments = overloads.choose(name, forms, args, keywords)
         model = Model(keys, args)
-        model.items = _items(model.observe(partial(form, **arguments)))
+        planned = model.observe(partial(form, **arguments))
+        model.items = planned if isinstance(planned, list) else [] if planned is None else [planned]
         if not (premises or core.collected):
             models[like] = model
         return model.items
@@ -116,15 +117,11 @@ def peek(region: Region) -> Array:
     return np.frombuffer(watched(live_view(region).tobytes), region.dtype).reshape(region.shape)
 
 
-def _items(planned: Planned) -> list[Item]:
-    return planned if isinstance(planned, list) else [] if planned is None else [planned]
-
-
 def _compile(
     core: Core,
     name: str,
     stack: Stack,
-    planner: Callable[[], Planned],
+    planner: Callable[[], list[Item]],
     args: Sequence[Any],
     operand_at: int,
 ) -> Issue:
@@ -132,7 +129,7 @@ def _compile(
     findings: list[Finding] = []
     core.collected = findings
     try:
-        items = _items(planner())
+        items = planner()
         if _belong(core, name, items):
             issues = [_issuer(core, name, stack, item, args, operand_at) for item in items]
     except Fault as fault:

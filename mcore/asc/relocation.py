@@ -11,14 +11,13 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from functools import cached_property
 from itertools import combinations, count
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
+from mcore.asc.fields import T
 from mcore.asc.spans import Span
 from mcore.asc.tensors import LocalTensor
 from mcore.core.instruction import Instruction
 from mcore.region import Region
-
-T = TypeVar("T")
 
 _marks = count(1)
 _FIXED = "L0C"
@@ -64,8 +63,7 @@ class Model:
         self.items: list[Any] = []
 
     def observe(self, planner: Callable[[], T]) -> T:
-        tensors: list[Any] = [*enumerate(self._args)]
-        for argument, tensor in tensors:
+        for argument, tensor in enumerate(self._args):
             if not isinstance(tensor, LocalTensor):
                 continue
             key: Any = tensor.key

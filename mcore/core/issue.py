@@ -35,11 +35,11 @@ def plan(
     core: Core, instruction: Instruction, name: str, stack: Stack, gm_at: int, scalar_at: int
 ) -> Issue:
     """`gm_at` and `scalar_at` are positions among the call's arguments, or -1."""
-    if not core.options.trap_nan:
+
+    def make(instruction: Instruction) -> Issue:
         return _Plan(core, instruction, name, stack, gm_at, scalar_at).fastest()
-    return trapping(
-        instruction, name, lambda each: _Plan(core, each, name, stack, gm_at, scalar_at).fastest()
-    )
+
+    return trapping(instruction, name, make) if core.options.trap_nan else make(instruction)
 
 
 class _Plan:
