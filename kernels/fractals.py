@@ -5,6 +5,7 @@ wants a k-by-n matrix in L0B with the fractals running along n, and an m-by-k ma
 them running along k on the 910B (ZZ) but along m on the 950 (NZ).
 """
 
+import mcore
 import mcore.asc as asc
 
 SIDE = 16
@@ -70,9 +71,9 @@ def load_window(
     asc.load_data(l0, l1, window)
 
 
-def load_left(l0a: asc.LocalTensor, l1: asc.LocalTensor, m: int, k: int, arch: int) -> None:
+def load_left(l0a: asc.LocalTensor, l1: asc.LocalTensor, m: int, k: int, arch: mcore.Arch) -> None:
     """Load a staged m-by-k tile as the left operand."""
-    if arch == 3510:
+    if arch.load_2d_v2:
         down, across = fractals(m), fractals(k)
         asc.load_data(l0a, l1, asc.LoadData2DParamsV2(0, 0, down, across, down, down))
     else:
@@ -81,10 +82,15 @@ def load_left(l0a: asc.LocalTensor, l1: asc.LocalTensor, m: int, k: int, arch: i
 
 
 def load_transposed(
-    l0: asc.LocalTensor, l1: asc.LocalTensor, k: int, columns: int, arch: int, left: bool = False
+    l0: asc.LocalTensor,
+    l1: asc.LocalTensor,
+    k: int,
+    columns: int,
+    arch: mcore.Arch,
+    left: bool = False,
 ) -> None:
     """Load a staged tile of k rows as the right operand, or its transpose as the left one."""
-    if arch == 3510:
+    if arch.load_2d_v2:
         down, across = fractals(k), fractals(columns)
         asc.load_data(l0, l1, asc.LoadData2DParamsV2(0, 0, down, across, down, across, True))
     elif left:

@@ -6,6 +6,7 @@ from typing import Any
 from launcher.console import print_json
 from launcher.problems import flag
 from launcher.values import spell
+from mcore.chip import name_chips
 from mcore.testing import Operator
 
 
@@ -16,7 +17,7 @@ def show(operators: dict[str, Operator], args: argparse.Namespace) -> None:
         return
     for name, entry in entries.items():
         rows = {
-            "chips": ", ".join(entry["chips"]),
+            "chips": name_chips(entry["chips"]),
             "attributes": ", ".join(map(flag, entry["attributes"])),
             "tunables": ", ".join(f"{key}={kind}" for key, kind in entry["tunables"].items()),
             "default": entry["default"],

@@ -54,7 +54,11 @@ def converter(convert: Callable[[str], Any]) -> Callable[[str], Any]:
 
 def add_device_options(parser: Parser, debugging: bool = True) -> None:
     add = parser.add_argument_group("device").add_argument
-    add("--chip", type=converter(Chip.of), help="the chip to emulate, such as Ascend910B1")
+    add(
+        "--chip",
+        type=converter(Chip.of),
+        help="the chip to emulate, such as 910B, 950 or Ascend910B3",
+    )
     add(
         "--check",
         type=converter(lambda text: values.choice(text, CHECK_MODES, "mode")),

@@ -7,7 +7,7 @@ import traceback
 from collections.abc import Sequence
 
 from launcher import CLEAN, FAILED, USAGE, session
-from mcore.asc.runtime import imports
+from mcore.asc.compat import imports
 from mcore.core.stack import kernel_stack
 
 

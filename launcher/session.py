@@ -65,8 +65,8 @@ class Session:
     def _show(self, findings: list[Finding]) -> None:
         self.findings += findings
         for finding in findings:
-            if finding.key() not in self._shown:
-                self._shown.add(finding.key())
+            if finding.identity() not in self._shown:
+                self._shown.add(finding.identity())
                 print(finding, end="\n\n", file=sys.stderr)
 
     def close(self) -> None:

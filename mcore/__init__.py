@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from mcore import testing as testing
+    from mcore.arch import Arch as Arch
     from mcore.chip import CHIPS as CHIPS
     from mcore.chip import Chip as Chip
     from mcore.findings import Finding as Finding
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
     from mcore.timing.profile import Profile as Profile
 
 _HOMES = {
+    "Arch": "arch",
     "CHIPS": "chip",
     "Chip": "chip",
     "Device": "runtime.device",

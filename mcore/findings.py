@@ -104,7 +104,7 @@ class Finding:
         if not self.severity:
             object.__setattr__(self, "severity", SEVERITY[self.kind])
 
-    def key(self) -> tuple[object, ...]:
+    def identity(self) -> tuple[object, ...]:
         """Equal for findings that repeat one another."""
         lines = tuple(sorted(site.stack[0][:2] for site in self.sites))
         what = "" if self.kind.endswith("race") else _NUMBERS.sub("", self.message)
@@ -170,7 +170,7 @@ def merge(findings: Iterable[Finding]) -> list[Finding]:
     """One finding for each fault, in an order that does not depend on the schedule."""
     groups: dict[Any, list[Finding]] = {}
     for finding in findings:
-        groups.setdefault(finding.key(), []).append(finding)
+        groups.setdefault(finding.identity(), []).append(finding)
     return [
         replace(
             same[0],

@@ -80,7 +80,7 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
     if not (option.asc or option.asc_check or option.asc_portable):
         return
     from mcore import Device
-    from mcore.asc.runtime import imports
+    from mcore.asc.compat import imports
     from mcore.runtime.device import defaults
 
     imports.install()

@@ -12,20 +12,9 @@ from hashlib import blake2b
 from operator import attrgetter
 from typing import Any, NamedTuple
 
+from mcore.arch import Arch, Pipe
 from mcore.findings import NOWHERE, Site, Stack
 from mcore.region import Region
-
-
-class Pipe(IntEnum):
-    """The instruction queues of a core. They run side by side, unordered unless synchronised."""
-
-    S = 0
-    V = 1
-    M = 2
-    MTE1 = 3
-    MTE2 = 4
-    MTE3 = 5
-    FIX = 6
 
 
 class Kind(IntEnum):
@@ -39,9 +28,9 @@ class Kind(IntEnum):
     """Later instructions of `pipe` wait for its earlier ones."""
     DRAIN = 4
     """Every pipe waits for all earlier instructions."""
-    POST = 5
+    CROSS_SET = 5
     """`pipe` sets cross-core flag `flag` in `mode`."""
-    TAKE = 6
+    CROSS_WAIT = 6
     """`pipe` waits for cross-core flag `flag`."""
     SCALAR = 7
     """The scalar unit reads or writes one element of UB, at the trace's next offset."""
@@ -130,7 +119,7 @@ def _text(*values: object) -> bytes:
 class Rules(NamedTuple):
     """What orders a core's instructions besides the steps of its trace."""
 
-    arch: int
+    arch: Arch
     auto_sync: bool
     """The compiler orders V after V, and S against V, MTE2 and MTE3. Never true on a cube core."""
     in_order: bool

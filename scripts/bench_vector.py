@@ -18,15 +18,15 @@ import numpy as np
 
 import mcore
 import mcore.asc as asc
-from mcore.asc.operation import Planned, instruction
-from mcore.asc.vector.arithmetic import ROWS
-from mcore.asc.vector.casts import cast_modes
-from mcore.asc.vector.elementwise import __all__ as elementwise_names
-from mcore.core.formats import narrow
+from mcore.arch import Pipe
 from mcore.core.instruction import Instruction
-from mcore.core.moves import assign
+from mcore.dispatch.operation import Planned, instruction
+from mcore.isa.vector.arithmetic import ROWS
+from mcore.isa.vector.casts import cast_modes
+from mcore.isa.vector.elementwise import __all__ as elementwise_names
+from mcore.numerics.formats import narrow
+from mcore.numerics.strided_copy import assign
 from mcore.region import Array
-from mcore.trace import Pipe
 
 COUNT = 8192
 IRREGULAR = 0x9E3779B97F4A7C15
@@ -133,10 +133,10 @@ def forms(
     asc.set_mask_norm()
 
 
-def elementwise(arch: int) -> Iterator[Case]:
+def elementwise(arch: mcore.Arch) -> Iterator[Case]:
     for name in elementwise_names:
         call = getattr(asc, name)
-        parameters = call.overloads[0].__annotations__
+        parameters = {name for form in call.overloads for name in form.__annotations__}
         for src, dst in ROWS[name].types.on(arch):
             new = Tensors()
             tensors, scalars, operands = [new(dst), new(src)], [], [X]
@@ -152,7 +152,7 @@ def convert(x: Array, out: Array, where: Any = True) -> None:
     np.copyto(out.view(np.int32), np.rint(x), "unsafe", where)
 
 
-def casts(arch: int) -> Iterator[Case]:
+def casts(arch: mcore.Arch) -> Iterator[Case]:
     asc.set_deq_scale(0.5)
     for (src, dst), modes in cast_modes(arch).items():
         new = Tensors()
@@ -162,7 +162,7 @@ def casts(arch: int) -> Iterator[Case]:
             yield from (case for case in cases if mode == modes[0] or case.dense is None)
 
 
-def others(dtype: Any, arch: int) -> Iterator[Case]:
+def others(dtype: Any, arch: mcore.Arch) -> Iterator[Case]:
     new, width, out = Tensors(), 256 // dtype.size, Z.copy()
     records = COUNT * dtype.size // 32
     merged = np.sort(X[: 4 * records].reshape(4, -1)).ravel()
@@ -250,7 +250,7 @@ def others(dtype: Any, arch: int) -> Iterator[Case]:
             lambda: merged.take(merged.argsort(kind="stable")),
         ),
     ]
-    if arch == 3510:
+    if arch.register_vectors:
         table.append(("scatter", (dst, a, offsets, 0, COUNT), lambda: out.put(ORDER, X)))
     if dtype is asc.float16:
         asc.set_deq_scale(0.5, 1, True)

@@ -4,7 +4,7 @@ from importlib import import_module
 from pathlib import Path
 from types import ModuleType
 
-from mcore.asc.pyasc_names import PYASC, Missing
+from mcore.asc.compat.pyasc_names import PYASC, Missing
 
 PAGE = Path(__file__).parents[1] / "docs" / "pyasc-names.md"
 

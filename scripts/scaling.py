@@ -35,7 +35,7 @@ def main() -> int:
         print(f"{name}, {case} on {chip.name}")
         print("  " + "  ".join(f"{point.cores}: {point.chip_us:,.1f} us" for point in points))
         print(f"  {last.speedup:.1f} times as fast on {last.cores} cores. {last.detail}")
-        family = "950" if chip.arch == 3510 else chip.name.removeprefix("Ascend")
+        family = chip.arch.name
         series[f"{name}, {family} (limit: {last.limit})"] = points
     title = "A realistic case of each operator, from one core to all"
     plots.save(plots.curves(title, series, ["chip_us", "speedup"]), args.plot)

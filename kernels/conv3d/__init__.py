@@ -17,7 +17,7 @@ from kernels.conv3d.strategy import cases
 from kernels.conv3d.tiler import plan
 from kernels.conv3d.tiling import Tiling
 
-CHIPS = ("Ascend910B1", "Ascend910B2", "Ascend910B3", "Ascend910B4")
+CHIPS = ("Ascend910B1", "910B", "910_93")
 
 
 def conv3d(
@@ -76,7 +76,7 @@ def choose_tiling(
     if not isinstance(groups, int | np.integer):
         raise TypeError(f"groups is a whole number, not {groups!r}")
     chip, groups = chip or mcore.Chip(), int(groups)
-    if chip.arch != 2201:
+    if not chip.arch.zz_l0a:
         raise ValueError(f"conv3d is written for the 910B, not for {chip.name}; use {CHIPS[0]}")
     if unknown := modes.keys() - CHOICES.keys():
         raise TypeError(f"conv3d has no mode {min(unknown)}; it has {', '.join(CHOICES)}")

@@ -43,7 +43,7 @@ class Tiling:
     N: int
     P: int
     blocks: int
-    arch: int
+    arch: mcore.Arch
 
     @property
     def ring_shape(self) -> tuple[int, ...]:

@@ -20,7 +20,7 @@ class Tiling:
     cores: int
     result_buffers: int
     """Two where L0C has room, so that one tile is stored while the next is summed."""
-    arch: int
+    arch: mcore.Arch
 
     def __str__(self) -> str:
         return f"tiles of {self.tile_m} x {self.tile_n} x {self.tile_k}"

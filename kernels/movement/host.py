@@ -38,7 +38,7 @@ def buffer_bytes(tile_bytes: int | None, buffers: int, chip: mcore.Chip) -> int:
 
 
 def require_nddma(name: str, chip: mcore.Chip) -> None:
-    if chip.arch != 3510:
+    if not chip.arch.nd_dma:
         raise ValueError(f"{name} needs NDDMA, which {chip.name} lacks; use Ascend950PR_9599")
 
 

@@ -93,7 +93,7 @@ class Search:
         if verdict.failed:
             self.first_failure = self.failure = Found(example, verdict)
         elif verdict.findings:
-            key = tuple(finding.key() for finding in verdict.findings)
+            key = tuple(finding.identity() for finding in verdict.findings)
             self.warnings.setdefault(key, Found(example, verdict))
 
     def shrink(self, batch: int, runner: Runner) -> None:

@@ -1,6 +1,7 @@
 """The words of a race report: what may go wrong, and the synchronisation that prevents it."""
 
-from mcore.trace import Pipe, Step
+from mcore.arch import Pipe
+from mcore.trace import Step
 
 _AGENT = {
     Pipe.S: "the scalar unit",

@@ -4,8 +4,8 @@ Time is the position in the trace, counted from 1. Lane `p` of a clock says that
 finished all its steps up to that position.
 """
 
-from mcore.check.repeats import Move
-from mcore.trace import Pipe
+from mcore.arch import Pipe
+from mcore.check.loop_skipping import Move
 
 Clock = tuple[int, ...]
 
@@ -13,7 +13,7 @@ PIPES = len(Pipe)
 _S = Pipe.S
 
 
-def taken_lane(pipe: int) -> int:
+def wait_component(pipe: int) -> int:
     """The lane that counts the cross-core waits which stall only `pipe`, as the 950's may."""
     return PIPES + pipe
 

@@ -37,7 +37,7 @@ def unpaired(grid: Grid, logs: Sequence[Log]) -> Iterator[Finding]:
 
 def _leak(grid: Grid, logs: Sequence[Log], actor: int, flag: int, mode: int, why: str) -> Finding:
     posts = (signal.step for signal in reversed(logs[actor].summary.signals))
-    step = next(s for s in posts if (s.kind, s.flag, s.mode) == (Kind.POST, flag, mode))
+    step = next(s for s in posts if (s.kind, s.flag, s.mode) == (Kind.CROSS_SET, flag, mode))
     return Finding(
         "flag",
         f"cross-core flag {flag} is still set when the kernel ends",

@@ -2,10 +2,11 @@
 
 from collections import defaultdict
 
+from mcore.arch import Pipe
 from mcore.check.clocks import Clock, PipeClocks
-from mcore.check.repeats import Move
+from mcore.check.loop_skipping import Move
 from mcore.findings import Finding
-from mcore.trace import Pipe, Step
+from mcore.trace import Step
 
 _Key = tuple[Pipe, Pipe, int]
 

@@ -30,7 +30,7 @@ def check(
         order = ordering.Ordering(grid, logs, {})
     else:
         return findings
-    return [*findings, *order.findings, *order.settle_doubts()]
+    return [*findings, *order.findings, *order.settle_deferred_races()]
 
 
 def _misaligned(accesses: Accesses, arguments: Sequence[NamedBytes]) -> list[Finding]:

@@ -7,22 +7,26 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mcore.arch import Pipe
 from mcore.check.advice import describe_race, order_pipes
+from mcore.check.candidates import Access, introduce
 from mcore.check.clocks import PipeClocks
-from mcore.check.repeats import Move, Tape
-from mcore.check.rivals import Access, introduce
+from mcore.check.loop_skipping import Move, Recorder
+from mcore.chip import SPECIAL_REGISTERS
 from mcore.findings import Finding
 from mcore.region import Integers
-from mcore.trace import Pipe, Step
+from mcore.trace import Step
 
 _AUTO_SYNCED = {
     (Pipe.V, Pipe.V),
     *((Pipe.S, pipe) for pipe in (Pipe.V, Pipe.MTE2, Pipe.MTE3)),
     *((pipe, Pipe.S) for pipe in (Pipe.V, Pipe.MTE2, Pipe.MTE3)),
 }
+_UNWATCHED = {"GM", *SPECIAL_REGISTERS} - {"CMPMASK"}
+"""The hardware interlocks the other registers. It does not make `select` wait for its mask."""
 
 
-class Doubt(NamedTuple):
+class DeferredRace(NamedTuple):
     """A race, unless a round trip of flags through other cores orders each of its cases."""
 
     finding: Finding
@@ -44,11 +48,11 @@ class Hazards:
             introduce(accesses)
         self._pairs: dict[tuple[Access, Access], int] = defaultdict(count().__next__)
         """A number for each pair of accesses that was ever unordered, the earlier first."""
-        self._races = Tape(labels=1, times=0)
-        self._doubts = Tape(labels=1, times=2 + len(clocks.issued))
-        self.auto_syncs = Tape(labels=1, times=1)
+        self._races = Recorder(labels=1, times=0)
+        self._deferred = Recorder(labels=1, times=2 + len(clocks.issued))
+        self.auto_syncs = Recorder(labels=1, times=1)
         """The edges that auto-sync adds: a pipe, and the time of the step that waits for it."""
-        self.tapes = self._races, self._doubts, self.auto_syncs
+        self.recorders = self._races, self._deferred, self.auto_syncs
         self.last_take = 0
         """When the core last waited for another."""
 
@@ -56,7 +60,7 @@ class Hazards:
         first = len(self.accesses)
         for regions, writes in (step.reads, False), (step.writes, True):
             for region in regions:
-                if region.memory != "GM" and region.lo < region.hi:
+                if region.memory not in _UNWATCHED and region.lo < region.hi:
                     self.accesses.append(Access(len(self.accesses), step, region, writes))
         return self.accesses[first:]
 
@@ -65,28 +69,30 @@ class Hazards:
         operands, known = self._operands[step], self._clocks.known
         for access in operands:
             start = known[access.pipe]
-            if access.throng:
-                self._resolve(access, access.throng.rivals(access, start), time)
-            for earlier in access.rivals:
+            if access.interval_index:
+                self._resolve(access, access.interval_index.candidates(access, start), time)
+            for earlier in access.candidates:
                 if earlier.time > start[earlier.pipe]:
-                    self._resolve(access, access.rivals[:], time)
+                    self._resolve(access, access.candidates[:], time)
                     break
         for access in operands:
             access.time = time
             if access.site:
                 access.site.note(access)
 
-    def _resolve(self, access: Access, rivals: Iterable[Access], time: int) -> None:
+    def _resolve(self, access: Access, candidates: Iterable[Access], time: int) -> None:
         """Look closely at the earlier accesses that `access` is not ordered after."""
         clocks, step, pipe = self._clocks, access.step, access.pipe
-        for earlier in rivals:
+        for earlier in candidates:
             if earlier.time <= clocks.known[pipe][earlier.pipe]:
                 continue
             if not access.overlaps(earlier):
-                access.rivals.remove(earlier)
+                access.candidates.remove(earlier)
             elif self._auto_sync and (earlier.pipe, pipe) in _AUTO_SYNCED:
                 clocks.learn(pipe, clocks.finished(earlier.pipe))
                 self.auto_syncs.add((earlier.pipe, time))
+            elif access.writes and access.region.memory in SPECIAL_REGISTERS:
+                continue  # An instruction reads a register as it starts, so no write overtakes it.
             elif step.unit_flag and earlier.step.unit_flag and earlier.pipe != pipe:
                 continue  # Their fractals of L0C order them, or `UnitFlags` reports why not.
             elif not (step.chained and earlier.pipe == pipe):
@@ -94,7 +100,7 @@ class Hazards:
                 if earlier.time > self.last_take:
                     self._races.add((pair,))
                 else:
-                    self._doubts.add((pair, earlier.time, time, *clocks.known[pipe]))
+                    self._deferred.add((pair, earlier.time, time, *clocks.known[pipe]))
 
     def retime(self, move: Move) -> None:
         (self.last_take,) = move([self.last_take])
@@ -114,16 +120,16 @@ class Hazards:
                 counts[sites] += times
         return (_race(*pair, counts[sites]) for sites, pair in examples.items())
 
-    def doubts(self, times: Integers) -> list[Doubt]:
+    def deferred_races(self, times: Integers) -> list[DeferredRace]:
         """`times` turns the times of this pass into those of the trace."""
-        if not self._doubts.items:
+        if not self._deferred.items:
             return []
-        pairs, rows = list(self._pairs), self._doubts.rows()
+        pairs, rows = list(self._pairs), self._deferred.rows()
         rows = rows[np.argsort(rows[:, 0], kind="stable")]
         numbers, starts = np.unique(rows[:, 0], return_index=True)
         found: list[tuple[Access, Access]] = [pairs[number] for number in numbers.tolist()]
         return [
-            Doubt(_race(first, second, 1), first.pipe, cases)
+            DeferredRace(_race(first, second, 1), first.pipe, cases)
             for (first, second), cases in zip(found, np.split(times[rows[:, 1:]], starts[1:]))
         ]
 

@@ -15,13 +15,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mcore.arch import Pipe
 from mcore.check.accesses import Log
-from mcore.check.clocks import Clock, taken_lane
+from mcore.check.clocks import Clock, wait_component
 from mcore.check.summary import Signal
 from mcore.findings import Finding, KernelError
 from mcore.grid import USER_FLAGS, Grid
 from mcore.region import Array, Integers
-from mcore.trace import Kind, Pipe
+from mcore.trace import Kind
 
 MAX_COUNT = 15
 PROGRAM = -1
@@ -125,26 +126,28 @@ class Ordering:
             known = np.maximum(known, self._table[vector, other, lane])
         return known
 
-    def settle_doubts(self) -> Iterator[Finding]:
+    def settle_deferred_races(self) -> Iterator[Finding]:
         """The races within a core that no round trip through other cores prevents."""
         cases = [
-            (actor, doubt) for actor, log in enumerate(self._logs) for doubt in log.summary.doubts
+            (actor, deferred)
+            for actor, log in enumerate(self._logs)
+            for deferred in log.summary.deferred_races
         ]
         if not cases:
             return
-        sizes = [len(doubt.cases) for _, doubt in cases]
+        sizes = [len(deferred.cases) for _, deferred in cases]
         table = np.zeros((sum(sizes), 1 + self._table.shape[2]), np.int64)
-        for (_, doubt), end in zip(cases, accumulate(sizes)):
-            table[end - len(doubt.cases) : end, : doubt.cases.shape[1]] = doubt.cases
-        actors, lanes = np.repeat([(actor, doubt.pipe) for actor, doubt in cases], sizes, 0).T
+        for (_, deferred), end in zip(cases, accumulate(sizes)):
+            table[end - len(deferred.cases) : end, : deferred.cases.shape[1]] = deferred.cases
+        actors, lanes = np.repeat([(actor, deferred.pipe) for actor, deferred in cases], sizes, 0).T
         racy = self.knows(actors, table[:, 1], table[:, 2:], actors, lanes) < table[:, 0]
-        for (actor, doubt), each in zip(cases, np.split(racy, np.cumsum(sizes))):
+        for (actor, deferred), each in zip(cases, np.split(racy, np.cumsum(sizes))):
             if count := int(each.sum()):
-                yield replace(doubt.finding, count=count).on(self._grid.core(actor))
+                yield replace(deferred.finding, count=count).on(self._grid.core(actor))
 
     def _run(self, actor: int, events: Sequence[Event]) -> Iterator[bool]:
         """Replay one actor's events, yielding whenever it has to wait for another."""
-        waits, post, scalar = self._waits[actor], Kind.POST, Pipe.S
+        waits, post, scalar = self._waits[actor], Kind.CROSS_SET, Pipe.S
         for event in events:
             self._begun += 1
             lane = PROGRAM
@@ -158,7 +161,7 @@ class Ordering:
                     yield True
                 vector = inbox[len(takes)]
                 if step.pipe is not scalar:
-                    lane = taken_lane(step.pipe)
+                    lane = wait_component(step.pipe)
                 takes.append((lane, event.time))
             elif isinstance(event, Release):
                 self._released[event.row] = self._message(actor, event.time, event.clock)
@@ -242,10 +245,10 @@ def _overflow(grid: Grid, actor: int, signal: Signal, receiver: int) -> Finding:
 
 
 def needed(logs: Sequence[Log]) -> bool:
-    """Whether a local race is in doubt, or counting leaves it open that a counter overflows."""
+    """Whether a local race is in deferred, or counting leaves it open that a counter overflows."""
     summaries = {id(log.summary): log.summary for log in logs}.values()
     return any(
-        summary.doubts
+        summary.deferred_races
         or summary.lead > MAX_COUNT
         or any(mode == 2 and count > MAX_COUNT for (_, mode), count in summary.balance.items())
         for summary in summaries

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mcore.arch import Pipe
 from mcore.check import cache, overlap, polling
 from mcore.check.accesses import Accesses
 from mcore.check.intervals import disjoint, segments
@@ -12,7 +13,7 @@ from mcore.check.ordering import PROGRAM, Event, Ordering, Release
 from mcore.check.overlap import Pieces
 from mcore.chip import CACHE_LINE
 from mcore.region import Array, Integers
-from mcore.trace import Kind, Pipe
+from mcore.trace import Kind
 
 _MAX_SOURCES = 128
 """More cores than any chip has. Blocks beyond that run in rounds, and are compared in groups."""

@@ -30,14 +30,14 @@ class Shadow:
     """The shadows of one core's buffers.
 
     Two counters let a repeated instruction skip its work here. One that found all its sources
-    defined need not look again until `soiled` changes; any other, until `changed` does.
+    defined need not look again until `epoch` changes; any other, until `changes` does.
     """
 
     def __init__(self) -> None:
         self.bytes: dict[str, bytearray] = {}
         self.arrays: dict[str, Array] = {}
-        self.soiled = 0
-        self.changed = 0
+        self.epoch = 0
+        self.changes = 0
 
     def add(self, memory: str, size: int) -> None:
         self.bytes[memory] = bytearray(size)
@@ -45,8 +45,8 @@ class Shadow:
 
     def forget(self, memory: str, lo: int, hi: int) -> None:
         self.arrays[memory][lo:hi].fill(1)
-        self.soiled += 1
-        self.changed += 1
+        self.epoch += 1
+        self.changes += 1
 
     def undefined(self, region: Region) -> bool:
         """Whether any byte of the region is undefined."""
@@ -65,12 +65,12 @@ class Shadow:
             return
         if region.dense:
             self.arrays[region.memory][region.lo : region.hi].fill(0)
-            self.changed += 1
+            self.changes += 1
         elif not region.strided:
             self._write(region, np.zeros((), np.uint8))
         elif np.count_nonzero(view := self._view(region)):
             view.fill(0)
-            self.changed += 1
+            self.changes += 1
 
     def undefine(self, region: Region) -> None:
         self._write(region, np.ones((), np.uint8))
@@ -119,8 +119,8 @@ class Shadow:
         if region.mask is not None:
             new[~region.mask] = 0
         if new.tobytes() != old.tobytes():
-            self.changed += 1
-            self.soiled += bool((new > old).any())
+            self.changes += 1
+            self.epoch += bool((new > old).any())
             region.store(self.bytes[region.memory], new.view(_raw(region))[..., 0])
 
 

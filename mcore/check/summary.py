@@ -8,16 +8,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mcore.check import repeats
-from mcore.check.clocks import PIPES, Clock, PipeClocks, raised, taken_lane
+from mcore.arch import Pipe
+from mcore.check import loop_skipping
+from mcore.check.clocks import PIPES, Clock, PipeClocks, raised, wait_component
 from mcore.check.flags import Flags
-from mcore.check.hazards import Doubt, Hazards
+from mcore.check.hazards import DeferredRace, Hazards
 from mcore.check.listing import Listing, listing_of
-from mcore.check.repeats import Move, Tape
+from mcore.check.loop_skipping import Move, Recorder
 from mcore.check.unit_flags import UnitFlags
 from mcore.findings import Finding, merge
 from mcore.region import Integers
-from mcore.trace import Kind, Pipe, Rules, Step, Trace
+from mcore.trace import Kind, Rules, Step, Trace
 
 _ACCESSES_PER_STEP = 4
 """Retiming this many accesses takes about as long as running one step."""
@@ -34,7 +35,7 @@ class Signal(NamedTuple):
 class Summary(NamedTuple):
     rules: Rules
     findings: list[Finding]
-    doubts: list[Doubt]
+    deferred_races: list[DeferredRace]
     instructions: int
     signals: list[Signal]
     balance: dict[tuple[int, int], int]
@@ -61,8 +62,10 @@ class Analysis:
 
     def __init__(self, listing: Listing, rules: Rules) -> None:
         self._listing, self._rules = listing, rules
-        stalls = [s.pipe for s in listing.steps if s.kind is Kind.TAKE and s.pipe is not Pipe.S]
-        lanes = taken_lane(max(stalls)) + 1 if stalls else PIPES
+        stalls = [
+            s.pipe for s in listing.steps if s.kind is Kind.CROSS_WAIT and s.pipe is not Pipe.S
+        ]
+        lanes = wait_component(max(stalls)) + 1 if stalls else PIPES
         self._clocks = clocks = PipeClocks(lanes)
         self._flags, self._units = Flags(clocks), UnitFlags(clocks)
         self._local = rules.check and not rules.in_order
@@ -70,13 +73,13 @@ class Analysis:
         self._now = 0
         self._start = clocks.known[Pipe.S]
         """The clock at which the latest GM access started."""
-        self._starts = Tape(labels=0, times=1 + lanes)
+        self._starts = Recorder(labels=0, times=1 + lanes)
         """Each change of that: its time, and the new clock."""
         self._starts.add((0, *self._start))
-        self._signals = Tape(labels=0, times=1 + lanes)
-        self.tapes = [self._starts, self._signals, *self.hazards.tapes]
+        self._signals = Recorder(labels=0, times=1 + lanes)
+        self.recorders = [self._starts, self._signals, *self.hazards.recorders]
         self.size = len(self.hazards.accesses) // _ACCESSES_PER_STEP
-        repeats.run(self, listing.order)
+        loop_skipping.run(self, listing.order)
 
     def run(self, start: int, stop: int) -> None:
         steps, order = self._listing.steps, self._listing.order[start:stop].tolist()
@@ -108,7 +111,7 @@ class Analysis:
         clocks.issued[pipe] = time
         if rules.in_order:
             clocks.drain()
-        elif rules.arch == 3510 and pipe is Pipe.V:
+        elif rules.arch.register_vectors and pipe is Pipe.V:
             clocks.barrier(pipe)
 
     def _synchronise(self, step: Step, time: int) -> None:
@@ -120,11 +123,11 @@ class Analysis:
         elif kind is Kind.DRAIN:
             clocks.drain()
         else:
-            if kind is Kind.TAKE:
+            if kind is Kind.CROSS_WAIT:
                 self.hazards.last_take = time
-            if kind is Kind.TAKE and pipe is not Pipe.S:
-                clocks.issued[taken_lane(pipe)] = time
-                clocks.known[pipe] = raised(clocks.known[pipe], taken_lane(pipe), time)
+            if kind is Kind.CROSS_WAIT and pipe is not Pipe.S:
+                clocks.issued[wait_component(pipe)] = time
+                clocks.known[pipe] = raised(clocks.known[pipe], wait_component(pipe), time)
             self._signals.add((time, *clocks.finished(pipe)))
 
     def retime(self, move: Move) -> object:
@@ -152,7 +155,7 @@ class Analysis:
         return Summary(
             self._rules,
             merge([*findings, *self.hazards.findings()]),
-            self.hazards.doubts(times),
+            self.hazards.deferred_races(times),
             instructions,
             signals,
             *_balance(signals),
@@ -167,7 +170,7 @@ def _balance(signals: list[Signal]) -> tuple[dict[tuple[int, int], int], int]:
     balance: dict[tuple[int, int], int] = defaultdict(int)
     lead = 0
     for _, step, _ in signals:
-        mode = step.mode if step.kind == Kind.POST else -1
+        mode = step.mode if step.kind == Kind.CROSS_SET else -1
         balance[step.flag, mode] += 1
         if mode in (0, 1):
             lead = max(lead, balance[step.flag, mode] - balance.get((step.flag, -1), 0))

@@ -8,10 +8,11 @@ from dataclasses import dataclass
 from functools import reduce
 from operator import or_
 
+from mcore.arch import Pipe
 from mcore.check.clocks import Clock, PipeClocks, raised
-from mcore.check.repeats import Move
+from mcore.check.loop_skipping import Move
 from mcore.findings import Finding
-from mcore.trace import Pipe, Step
+from mcore.trace import Step
 
 _FRACTAL_BYTES = 1024
 _FLIPS = 3

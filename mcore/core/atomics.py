@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from mcore.core.formats import bfloat16, narrow, widen
 from mcore.core.registers import Registers
 from mcore.findings import Fault
+from mcore.numerics.formats import bfloat16, narrow, widen
 from mcore.region import Array, Region
 
 _COMBINE: dict[str | None, np.ufunc] = {"add": np.add, "max": np.maximum, "min": np.minimum}

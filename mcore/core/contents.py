@@ -5,9 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from mcore.core.core import Core
-from mcore.core.formats import DataType, bfloat16, int4, widen
-from mcore.core.products import nibbles
-from mcore.core.sums import settle
+from mcore.numerics.formats import DataType, bfloat16, int4, widen
+from mcore.numerics.products import nibbles
 from mcore.region import Array
 
 _SHOWN = 32
@@ -32,7 +31,7 @@ class Contents(NamedTuple):
 def contents(core: Core, memory: str, start: int, end: int, dtype: DataType) -> Contents:
     """The whole elements between two byte addresses, as far as the memory has them."""
     if memory == "L0C":
-        settle(start, end)
+        core.l0c_sums.settle(start, end)
     buffer = core.gm if memory == "GM" else core.buffers.reach(memory, end)
     count = max(min(end, len(buffer)) - start, 0) // dtype.size if start >= 0 else 0
     values = np.frombuffer(buffer, dtype.storage, count, start if count else 0)

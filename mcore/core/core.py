@@ -8,20 +8,27 @@ from inspect import CO_GENERATOR
 from types import FrameType
 from typing import Any, NamedTuple, Protocol
 
+from mcore.arch import Pipe
 from mcore.check.shadow import Shadow
 from mcore.chip import Chip
+from mcore.core.dcache import DCache
+from mcore.core.l0c_sums import OpenSums
 from mcore.core.memory import MEMORIES, Buffers
 from mcore.core.registers import RESET, forget_states
 from mcore.core.stack import WRAPPER_FILE, kernel_stack, outwards
 from mcore.findings import Finding, Site, Stack
 from mcore.grid import AIV, Grid
 from mcore.region import Array
-from mcore.trace import Pipe, Rules, Step, Trace
+from mcore.trace import Rules, Step, Trace
 
 _MAX_CALLERS = 64
 _MAX_PLANS = 20_000
 _SPARE_PLANS = 600
 """A core keeps this many plans, and four times what one block has made. Each takes about 5 KB."""
+
+Observer = Callable[[Step], None]
+Guard = tuple[Callable[[], object], object]
+"""A way to read some data, and the value for which a plan holds."""
 
 
 class Options(NamedTuple):
@@ -43,8 +50,6 @@ class Options(NamedTuple):
     arithmetic: bool = True
     """Whether instructions compute and move data, besides being announced."""
     trap_nan: bool = False
-    stops: bool = False
-    """Whether the launch is a rerun that stops at a finding."""
 
 
 class Fabric(Protocol):
@@ -52,10 +57,10 @@ class Fabric(Protocol):
 
     atomic_lock: Any
 
-    def post(self, actor: int, flag: int, mode: int) -> None:
+    def set_flag(self, actor: int, flag: int, mode: int) -> None:
         """Set a cross-core flag."""
 
-    def take(self, flag: int) -> None:
+    def wait_flag(self, flag: int) -> None:
         """Wait for a cross-core flag."""
 
     def send(self, message: bytes) -> None:
@@ -73,6 +78,7 @@ class Core:
 
     def __init__(self, chip: Chip, kind: str, options: Options, gm: Any, fabric: Fabric) -> None:
         self.chip = chip
+        self.arch = chip.arch
         self.kind = kind
         self.options = options
         self.gm = gm
@@ -84,18 +90,25 @@ class Core:
         self.pipes = {Pipe.S, Pipe.MTE2} | (
             {Pipe.V, Pipe.MTE3} if kind == AIV else {Pipe.MTE1, Pipe.M, Pipe.FIX}
         )
-        if chip.arch == 2201:
+        if ("L1", "GM") in chip.arch.copy_pipes:
             self.pipes.add(Pipe.MTE3)
         self.shadow = Shadow()
         self.buffers = Buffers(chip, self.shadow if options.check else None)
+        self.registers = RESET
+        self.l0c_sums = OpenSums()
+        self.dcache = DCache()
 
         # What the block has done so far. Plans hold on to these, so they are cleared in place.
         self.steps: list[Step] = []
+        self.emit: Callable[[Step], None] = self.steps.append
+        """Announces a step, just before it is carried out. See `observe`."""
+        self._observers: list[Observer] = []
         self.addresses: list[int] = []
         """The GM address of each step that has one."""
         self.stamps: list[int] = []
         """The host's clock just before each GM write, and just after each poll."""
         self.offsets: list[int] = []
+        """The UB address of each SCALAR step, which is logged before the step is announced."""
 
         self.interned: dict[Any, Any] = {}
         """Objects that plans refer to, such as allocations, by value."""
@@ -108,17 +121,20 @@ class Core:
         self.root: FrameType | None = None
         self.foreign_stack: Stack | None = None
         """Where the kernel is, if it is not written in Python."""
-        self.registers = RESET
         self.grid = Grid(1, 0, 1)
         self.actor = self.index = 0
         self.findings: dict[object, list[Any]] = {}
-        self.state: dict[Any, Any] = {}
-        """Whatever the language keeps for the length of one block, such as its TPipe."""
+        self.block_locals: dict[object, Any] = {}
+        """The value of each `BlockLocal` that this block has used."""
         self.at_end: list[Callable[[], None]] = []
         self.before_wait: Callable[[], None] | None = None
         """Called before the kernel waits for other cores."""
+        self.on_finding: Callable[[], None] | None = None
         self.captured: dict[int, Array | None] = {}
         self.collected: list[Finding] | None = None
+        """While a planner runs: its findings, which every issue of the plan records again."""
+        self.guards: list[Guard] = []
+        """While a planner runs: the data that it has looked at."""
 
     def begin(self, grid: Grid, actor: int, root: FrameType) -> None:
         """Power up for a block whose kernel will be called from `root`."""
@@ -133,8 +149,12 @@ class Core:
         self.grid, self.actor, self.root = grid, actor, root
         self.index = actor - grid.cubes if self.kind == AIV else actor
         self.frame = self.foreign_stack = self.collected = self.before_wait = None
+        self.on_finding = None
         self.registers = RESET
-        self.findings, self.state, self.at_end = {}, {}, []
+        self.findings, self.block_locals, self.at_end = {}, {}, []
+        self.l0c_sums.clear()
+        self.dcache = DCache()
+        self._observers, self.emit = [], self.steps.append
         del self.steps[:], self.addresses[:], self.stamps[:], self.offsets[:]
         self.buffers.reset()
 
@@ -143,11 +163,30 @@ class Core:
         while self.at_end:
             self.at_end.pop()()
 
+    def observe(self, observer: Observer) -> None:
+        """Call `observer` with each announced step, until `unobserve` or the block's end."""
+        self._observers = [*self._observers, observer]
+        self.emit = self._emit_observed
+
+    def unobserve(self, observer: Observer) -> None:
+        self._observers = [each for each in self._observers if each != observer]
+        if not self._observers:
+            self.emit = self.steps.append
+
+    def _emit_observed(self, step: Step) -> None:
+        self.steps.append(step)
+        for observer in self._observers:
+            observer(step)
+
     def trace(self, complete: bool) -> Trace:
         return Trace(self.rules, tuple(self.steps), array("q", self.offsets).tobytes(), complete)
 
     def enter(self, frame: FrameType) -> None:
-        """Switch to the plans of `frame`. Its callers stay put for as long as it runs."""
+        """Switch to the plans of `frame`.
+
+        `self.frame` is an inline cache: a frame's callers cannot change while it runs, so the plans
+        found here serve all its calls.
+        """
         self.frame = frame
         plans = self._context(frame)
         self.plans = plans.setdefault(self.foreign_stack, {}) if self.foreign_stack else plans
@@ -198,7 +237,9 @@ class Core:
             return
         if not finding.sites:
             finding = replace(finding, sites=(Site(self.stack()),))
-        self.findings.setdefault(finding.key(), [finding, 0])[1] += 1
+        self.findings.setdefault(finding.identity(), [finding, 0])[1] += 1
+        if self.on_finding:
+            self.on_finding()
 
 
 class _NoCore:

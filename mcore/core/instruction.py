@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from mcore.arch import Pipe
 from mcore.check.shadow import Flow, lanes, moved
-from mcore.core.formats import DataType
 from mcore.core.registers import Registers
+from mcore.numerics.formats import DataType
 from mcore.region import Array, Region
-from mcore.trace import Pipe
 
 __all__ = ["Flow", "Instruction", "Issue", "Ufunc", "bind", "lanes", "moved"]
 
@@ -52,18 +52,21 @@ class Instruction(NamedTuple):
     """Cycles on a compute pipe at full rate. Copies are priced from their regions."""
     scalar: DataType | None = None
     """The type of the call's `Operand`, which `op` gets last, as a stored array with no axes."""
-    junk: Sequence[Region] = ()
+    clobbers: Sequence[Region] = ()
     """Private bytes that are also written, with undefined values."""
     registers: Registers | None = None
     """The registers afterwards, if it changes them."""
     chained: bool = False
     """See `Step.chained`."""
     unit_flag: int = 0
+    opens_sum: bool = False
+    """Whether `op` keeps its result in L0C as an open sum. Any other finds L0C settled."""
 
     def map(self, change: Callable[[Region], Region]) -> "Instruction":
         """The same instruction on other regions."""
-        pipe, writes, reads, op, flow, cycles, scalar, junk, *rest = self
-        writes, reads, junk = [*map(change, writes)], [*map(change, reads)], [*map(change, junk)]
+        pipe, writes, reads, op, flow, cycles, scalar, clobbers, *rest = self
+        writes, reads = [*map(change, writes)], [*map(change, reads)]
+        clobbers = [*map(change, clobbers)]
         return tuple.__new__(
-            Instruction, (pipe, writes, reads, op, flow, cycles, scalar, junk, *rest)
+            Instruction, (pipe, writes, reads, op, flow, cycles, scalar, clobbers, *rest)
         )

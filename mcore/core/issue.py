@@ -16,15 +16,15 @@ import numpy as np
 from mcore.core import bounds
 from mcore.core.atomics import combine
 from mcore.core.core import Core
+from mcore.core.dry_run import skip
 from mcore.core.instruction import Instruction, Issue, bind
-from mcore.core.loops import copy_polls
 from mcore.core.memory import POISON, Allocation
-from mcore.core.moves import load_at, store_at
 from mcore.core.nan_trap import trapping
 from mcore.core.registers import Registers
 from mcore.core.scalar_unit import polled_by_copy
-from mcore.core.unknown import skip
+from mcore.core.spin_loops import copy_polls
 from mcore.findings import Fault, Finding, Stack
+from mcore.numerics.strided_copy import load_at, store_at
 from mcore.region import Array, Region
 from mcore.trace import Kind, Step
 
@@ -39,7 +39,17 @@ def plan(
     def make(instruction: Instruction) -> Issue:
         return _Plan(core, instruction, name, stack, gm_at, scalar_at).fastest()
 
-    return trapping(instruction, name, make) if core.options.trap_nan else make(instruction)
+    issue = trapping(instruction, name, make) if core.options.trap_nan else make(instruction)
+    if instruction.opens_sum or "L0C" not in core.memories:
+        return issue
+    sums = [r for r in (*instruction.writes, *instruction.reads) if r.memory == "L0C"]
+
+    def issue_settled(args: Sequence[Any]) -> None:
+        for region in sums:
+            core.l0c_sums.settle(region.lo, region.hi)
+        issue(args)
+
+    return issue_settled if sums else issue
 
 
 class _Plan:
@@ -72,11 +82,13 @@ class _Plan:
             self.regions.append(bounds.confine(core, region, index < outputs, faults))
             if region.owner and region.owner not in self.allocations:
                 self.allocations.append(region.owner)
-        self.junk = [bounds.confine(core, region, True, faults) for region in instruction.junk]
+        self.clobbers = [
+            bounds.confine(core, region, True, faults) for region in instruction.clobbers
+        ]
         self.stores = self.gm is not None and self.gm < outputs
         self.atomic = self.stores and core.registers.atomic is not None
 
-        step.writes = *self.regions[:outputs], *self.junk
+        step.writes = *self.regions[:outputs], *self.clobbers
         step.reads = tuple(self.regions[outputs:])
         step.cycles, step.chained = instruction.cycles, instruction.chained
         step.unit_flag = instruction.unit_flag
@@ -92,8 +104,21 @@ class _Plan:
             () if instruction.scalar is None else (np.zeros((), instruction.scalar.storage),)
         )
         self.operand: object = None
-        self.defined_at = self.steady_at = -1
+        """The object whose value `cell` holds. Comparing identities spares encoding it again."""
+        self.defined_at = -1
+        """The shadow's `epoch` when the reads were last found defined, and the writes made so.
+
+        Bytes become undefined only in a new epoch. Until then both stay true, and `follow` has
+        nothing to do. An instruction with clobbers undefines bytes itself, so it never gets this.
+        """
+        self.steady_at = -1
+        """The shadow's `changes` just before the last `follow`.
+
+        If it is still that, the last `follow` changed nothing and nor has anything since, so the
+        next would do the same. This spares a loop that keeps computing on undefined padding.
+        """
         self.escapes = False
+        """Whether the last `follow` saw undefined bytes reach GM. A skipped one reports it too."""
         self.clipped: dict[tuple[int, int], tuple[Region, Step]] = {}
 
     def fastest(self) -> Issue:
@@ -118,14 +143,14 @@ class _Plan:
 
     def _local(self, run: Callable[[], object], registers: Registers | None) -> Issue:
         core, step, allocations, scalar = self.core, self.step, self.allocations, bool(self.cell)
-        steps, shadow = core.steps, core.shadow
+        shadow = core.shadow
 
         def issue_local(args: Sequence[Any]) -> None:
             for allocation in allocations:
                 if allocation.free:
                     return self.issue(args)
-            steps.append(step)
-            if self.defined_at != shadow.soiled:
+            core.emit(step)
+            if self.defined_at != shadow.epoch:
                 self.follow()
             if scalar and args[self.scalar_at] is not self.operand:
                 self.load_operand(args)
@@ -137,7 +162,7 @@ class _Plan:
 
     def _transfer(self, op: Callable[..., object], views: list[Array], region: Region) -> Issue:
         core, step, allocations, gm_at = self.core, self.step, self.allocations, self.gm_at
-        steps, addresses, shadow = core.steps, core.addresses, core.shadow
+        addresses, shadow = core.addresses, core.shadow
         stamps = core.stamps if self.stores else None
         move = (store_at if self.stores else load_at)(op, views, region, core.gm)
         argument, first, last = None, 0, 0
@@ -154,9 +179,9 @@ class _Plan:
             for allocation in allocations:
                 if allocation.free:
                     return self.issue(args)
-            steps.append(step)
+            core.emit(step)
             addresses.append(address)
-            if self.defined_at != shadow.soiled:
+            if self.defined_at != shadow.epoch:
                 self.follow()
             if stamps is not None:
                 stamps.append(monotonic_ns())
@@ -184,10 +209,10 @@ class _Plan:
                 if lo >= hi:
                     address = 0  # Nothing is touched, and the address may not even fit the log.
             core.addresses.append(address)
-            if self.stores:
-                core.stamps.append(monotonic_ns())
-        core.steps.append(step)
-        if self.defined_at != core.shadow.soiled:
+        core.emit(step)
+        if self.stores:
+            core.stamps.append(monotonic_ns())
+        if self.defined_at != core.shadow.epoch:
             self.follow()
         if self.cell:
             self.load_operand(args)
@@ -254,11 +279,11 @@ class _Plan:
         """Follow uninitialised data through the instruction."""
         core, instruction, shadow = self.core, self.instruction, self.core.shadow
         if not core.options.check:
-            self.defined_at = shadow.soiled
+            self.defined_at = shadow.epoch
             return
         writes, reads = self.regions[: self.outputs], self.regions[self.outputs :]
-        if self.steady_at != shadow.changed:
-            before = shadow.changed
+        if self.steady_at != shadow.changes:
+            before = shadow.changes
             undefined = [region for region in reads if shadow.undefined(region)]
             self.escapes = False
             if undefined:
@@ -266,10 +291,10 @@ class _Plan:
             else:
                 for region in writes:
                     shadow.define(region)
-            for region in self.junk:
+            for region in self.clobbers:
                 shadow.undefine(region)
-            if not undefined and not self.junk:
-                self.defined_at = shadow.soiled
+            if not undefined and not self.clobbers:
+                self.defined_at = shadow.epoch
             self.steady_at = before
         if self.escapes:
             source = next(region for region in reads if shadow.undefined(region))

@@ -7,16 +7,19 @@ from typing import NamedTuple
 import numpy as np
 
 from mcore.check.shadow import Shadow
-from mcore.chip import Chip
-from mcore.core.formats import DataType
+from mcore.chip import SPECIAL_REGISTERS, Chip
 from mcore.findings import Stack
 from mcore.grid import AIC, AIV
+from mcore.numerics.formats import DataType
 from mcore.region import Array
 
 POISON = b"\xff"
 """What unwritten bytes hold: NaN in every float format, and -1 in the integers."""
 
-MEMORIES = {AIV: ("GM", "UB"), AIC: ("GM", "L1", "L0A", "L0B", "L0C", "BT", "FB", "INDEX")}
+MEMORIES = {
+    AIV: ("GM", "UB", *SPECIAL_REGISTERS),
+    AIC: ("GM", "L1", "L0A", "L0B", "L0C", "BT", "FB", "INDEX"),
+}
 
 Spot = tuple[CodeType, int] | Stack
 """A source position that is cheap to take: a code object and an offset into it."""
@@ -91,6 +94,7 @@ class Buffers:
             self._poison(memory, 0, reached)
 
     def _poison(self, memory: str, lo: int, hi: int) -> None:
-        self._arrays[memory][lo:hi].fill(POISON[0])
+        # A count of all ones in a register would send the kernel's loops round for ever.
+        self._arrays[memory][lo:hi].fill(0 if memory in SPECIAL_REGISTERS else POISON[0])
         if self._shadow:
             self._shadow.forget(memory, lo, hi)

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from mcore.core.formats import bfloat16, widen
 from mcore.core.instruction import Instruction, Issue, moved
 from mcore.findings import Fault
+from mcore.numerics.formats import bfloat16, widen
 from mcore.region import Array, Region
 
 

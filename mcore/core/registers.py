@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any, NamedTuple
 
-from mcore.core.formats import DataType
+from mcore.numerics.formats import DataType
 
 ALL_LANES = (1 << 128) - 1
 
@@ -30,9 +30,13 @@ class Registers:
     atomic: str | None = None
     """How writes to GM combine with what is there: "add", "max", "min", or not at all."""
     atomic_type: DataType | None = None
+    store_atomic: tuple[int, int] = (0, 0)
+    """The type and the operation of the scalar unit's atomic store."""
     mask: int = ALL_LANES
     """Bit i enables lane i of every repeat; in counter mode, the number of elements."""
     counter_mode: bool = False
+    deq_form: str | None = None
+    """What DEQSCALE holds: a float16 ("scale"), or a word ("scale, offset, sign_mode")."""
     deq_table: int | None = None
     """Where in UB `cast_deq` finds a scale word for each lane of a block."""
     pad_value: int | None = None

@@ -14,44 +14,24 @@ import numpy as np
 from mcore.chip import CACHE_LINE
 from mcore.core import bounds
 from mcore.core.core import Core
-from mcore.core.formats import DataType, bfloat16, int32, uint8
-from mcore.core.loops import Waiting, waiting
+from mcore.core.dcache import DCache
+from mcore.core.dry_run import hidden, refuse, skip
 from mcore.core.memory import POISON, Allocation, Argument
-from mcore.core.unknown import hidden, refuse, skip
+from mcore.core.spin_loops import Waiting, waiting
 from mcore.findings import Fault, Finding
+from mcore.numerics.formats import DataType, bfloat16, int32, uint8
 from mcore.region import Region
 from mcore.trace import Kind, Step
 
 
-class Cache:
-    """What a core must know of its scalar cache to tell a poll from an ordinary load."""
-
-    def __init__(self) -> None:
-        self.polled: dict[int, set[int]] = {}
-        """For each line that was invalidated, the addresses polled since."""
-        self.emptied = False
-        """Whether the whole cache was ever invalidated."""
-        self.seen: dict[int, object] = {}
-        self.polls = 0
-        self.accesses = 0
-        """The number of GM accesses when the last poll or flush was made."""
-
-    def renews(self, address: int) -> bool:
-        """Whether the line was invalidated since the address was last polled."""
-        line = address // CACHE_LINE
-        polled = self.polled.setdefault(line, set()) if self.emptied else self.polled.get(line)
-        if polled is None or address in polled:
-            return False
-        polled.add(address)
-        return True
-
-    def waited(self, core: Core, address: int, value: object) -> None:
-        """Sleep if the core has done nothing but load values that it has already seen."""
-        self.accesses = len(core.addresses)
-        self.polls = self.polls + 1 if self.seen.get(address, self) == value else 0
-        self.seen[address] = value
-        if self.polls:
-            _pause(core, self.polls)
+def _waited(core: Core, address: int, value: object) -> None:
+    """Sleep if the core has done nothing but load values that it has already seen."""
+    cache = core.dcache
+    cache.accesses = len(core.addresses)
+    cache.polls = cache.polls + 1 if cache.seen.get(address, cache) == value else 0
+    cache.seen[address] = value
+    if cache.polls:
+        _pause(core, cache.polls)
 
 
 def _pause(core: Core, polls: int) -> None:
@@ -60,14 +40,9 @@ def _pause(core: Core, polls: int) -> None:
     core.fabric.pause(polls)
 
 
-def _cache(core: Core) -> Cache:
-    cache: Cache = core.state.get(Cache) or core.state.setdefault(Cache, Cache())
-    return cache
-
-
-def _polling(core: Core) -> Cache:
+def _polling(core: Core) -> DCache:
     """The cache after a poll is logged. Any other access since the last one was progress."""
-    cache = _cache(core)
+    cache = core.dcache
     if cache.accesses != len(core.addresses) - 1:
         cache.seen.clear()
     return cache
@@ -75,7 +50,8 @@ def _polling(core: Core) -> Cache:
 
 def polled_by_copy(core: Core, address: int, data: bytes) -> None:
     core.stamps.append(monotonic_ns())
-    _polling(core).waited(core, address, data)
+    _polling(core)
+    _waited(core, address, data)
 
 
 def accessor(core: Core, frame: FrameType, make: Callable[..., Any], *key: Any) -> Any:
@@ -114,7 +90,7 @@ def local_element(
     start, last = allocation.start, min(allocation.end, len(ub)) - size
     shadow, check = core.shadow, core.options.check and "UB" in core.memories
     undefined = shadow.bytes["UB"] if check else bytearray()
-    announce, locate = core.steps.append, core.offsets.append
+    locate = core.offsets.append
     unpack, pack, defined = dtype.codec.unpack_from, dtype.codec.pack_into, bytes(size)
 
     def in_ub(address: int) -> bool:
@@ -130,8 +106,8 @@ def local_element(
         usual = start <= address <= last and not address % size and not allocation.free
         if not usual and not in_ub(address):
             return dtype.decode(unpack(POISON * size)[0])
-        announce(step)
         locate(address)
+        core.emit(step)
         if undefined.find(1, address, address + size) >= 0:
             core.record(bounds.undefined_data(element, address, step))
         value = unpack(ub, address)[0]
@@ -141,11 +117,11 @@ def local_element(
         usual = start <= address <= last and not address % size and not allocation.free
         if not usual and not in_ub(address):
             return
-        announce(step)
         locate(address)
+        core.emit(step)
         if check:
             undefined[address : address + size] = defined
-            shadow.changed += 1
+            shadow.changes += 1
         pack(ub, address, dtype.encode(value) if dtype is bfloat16 else value)
 
     return put if writes else get if core.options.arithmetic else hidden(get)
@@ -160,8 +136,8 @@ def gm_element(
     kind = Kind.CACHED if cached else Kind.DIRECT
     step = _step(core, kind, name, element, writes, counted=counted)
     gm, size = core.gm, dtype.size
-    announce, locate, stamp = core.steps.append, core.addresses.append, core.stamps.append
-    poll = None if writes else _poller(core, step)
+    locate, stamp = core.addresses.append, core.stamps.append
+    poll = None if writes else _poller(core, step, dtype)
     unpack = dtype.codec.unpack_from
     pack = dtype.codec.pack_into if core.options.arithmetic else skip
 
@@ -170,11 +146,11 @@ def gm_element(
             core.record(bounds.past_argument(argument, address, element, step))
             return dtype.decode(unpack(POISON * size)[0])
         locate(address)
-        value = unpack(gm, address)[0]
         if poll:
-            poll(address, value)
+            value = poll(address)
         else:
-            announce(step)
+            core.emit(step)
+            value = unpack(gm, address)[0]
         return dtype.decode(value) if dtype is bfloat16 else value
 
     def put(argument: Argument, address: int, value: Any) -> None:
@@ -185,16 +161,16 @@ def gm_element(
             value = dtype.encode(value)
         if core.captured and len(core.addresses) in core.captured:
             core.captured[len(core.addresses)] = np.array([value], dtype.storage)
-        announce(step)
         locate(address)
+        core.emit(step)
         stamp(monotonic_ns())
         pack(gm, address, value)
 
     return put if writes else get if core.options.arithmetic else hidden(get)
 
 
-def _poller(core: Core, load: Step) -> Callable[[int, object], None] | None:
-    """What announces a load, given its address and value, if it stands in a loop that may wait."""
+def _poller(core: Core, load: Step, dtype: DataType) -> Callable[[int], Any] | None:
+    """What announces and makes a load from an address, if it stands in a loop that may wait."""
     waits, cached = waiting(load.stack), load.kind is Kind.CACHED
     if not waits:
         return None
@@ -203,16 +179,18 @@ def _poller(core: Core, load: Step) -> Callable[[int, object], None] | None:
     if waits > Waiting.IF_FRESH:
         stale = load.at(load.name, load.stack, polls=True, mode=int(waits < Waiting.YES))
 
-    def poll(address: int, value: object) -> None:
-        now, cache = monotonic_ns(), _polling(core)
+    def poll(address: int) -> Any:
+        cache = _polling(core)
         renewed = not cached or (waits != Waiting.STALE and cache.renews(address))
         # A loop's first look comes before its invalidate, and does no harm if it is stale.
         first = waits == Waiting.YES and address not in cache.seen
         step = fresh if renewed or first else stale
-        core.steps.append(step)
+        core.emit(step)
+        value = dtype.codec.unpack_from(core.gm, address)[0]
         if step.polls:
-            core.stamps.append(now)
-            cache.waited(core, address, value)
+            core.stamps.append(monotonic_ns())
+            _waited(core, address, value)
+        return value
 
     return poll
 
@@ -234,8 +212,8 @@ def spinner(core: Core, name: str, counted: bool) -> Callable[[int, Callable[[in
             while not accept(value := int32.codec.unpack_from(core.gm, address)[0]):
                 _pause(core, polls := polls + 1)
         finally:
-            core.steps.append(step)
             core.stamps.append(monotonic_ns())
+            core.emit(step)
         return int(value)
 
     return spin
@@ -248,13 +226,13 @@ def flush(core: Core, entire: bool) -> Callable[[int], None]:
     step = step.at("data_cache_clean_and_invalid", core.stack())
 
     def run(address: int) -> None:
-        cache = _cache(core)
+        cache = core.dcache
         if entire:
             cache.polled, cache.emptied = {}, True
         else:
             cache.polled[address // CACHE_LINE] = set()
         cache.accesses += 1
-        core.steps.append(step)
+        core.emit(step)
         core.addresses.append(address if 0 <= address < len(core.gm) else 0)
 
     return run

@@ -12,17 +12,18 @@ import numpy as np
 from mcore.chip import Chip
 from mcore.core.core import running
 from mcore.core.memory import Pointer
-from mcore.cpp import build, layout
-from mcore.cpp.bridge import run_on_core, start_of
-from mcore.cpp.library import Library, library
-from mcore.cpp.options import Defines, Paths, compiler_options, paths, sources
-from mcore.cpp.source import Entry, Source
-from mcore.cpp.spelling import spelt
+from mcore.cpp.bindings.spelling import spelt
+from mcore.cpp.bridge import layout
+from mcore.cpp.bridge.library import Library, library
+from mcore.cpp.bridge.server import run_on_core, start_of
+from mcore.cpp.toolchain import build
+from mcore.cpp.toolchain.options import Defines, Paths, compiler_options, paths, sources
+from mcore.cpp.toolchain.source import Entry, Source
 from mcore.findings import Fault
 from mcore.grid import AIV, KernelType
 from mcore.runtime.arguments import as_numpy
 from mcore.runtime.device import current_device
-from mcore.runtime.kernel import Call, defined
+from mcore.runtime.kernel import BoundKernel, defined
 
 _MARK = "mcore_template_arguments"
 _KEY = "(tiling key)"
@@ -62,7 +63,7 @@ class CppKernel:
 
         return start
 
-    def bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Call:
+    def bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> BoundKernel:
         overridden = (kwargs.keys() & self._options.keys()) - self._layouts.keys()
         options = self._options | {name: kwargs.pop(name) for name in overridden}
         given = dict(zip(self._layouts, args)) | kwargs
@@ -72,7 +73,7 @@ class CppKernel:
         arguments = {name: self._argument(name, given[name]) for name in self._layouts}
         arguments[_KEY] = key = operator.index(options["tiling_key"])
         kernel_type = KernelType(options["kernel_type"] or self._entry.kernel_type(key))
-        return Call(self, arguments, kernel_type, bool(options["auto_sync"]))
+        return BoundKernel(self, arguments, kernel_type, bool(options["auto_sync"]))
 
     def _argument(self, name: str, value: Any) -> Any:
         """An array for a pointer, and bytes for the rest."""
@@ -94,7 +95,7 @@ class CppKernel:
 
     def run(self, arguments: dict[str, Any]) -> None:
         core, key = running.core, arguments.pop(_KEY)
-        if core.chip.arch != self._chip.arch:
+        if core.arch != self._chip.arch:
             message = f"{self.__name__} was built for {self._chip.name}, not {core.chip.name}"
             raise Fault("parameter", message, help=f"load it with chip={core.chip.name!r}")
         origin, ranges, packed = start_of(core.gm), [], b""

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mcore.check.accesses import Accesses
-from mcore.core.formats import DataType, bfloat16, int8
 from mcore.core.memory import Argument, Pointer
+from mcore.numerics.formats import DataType, bfloat16, int8
 from mcore.region import Array
 from mcore.runtime.arena import Arena
 from mcore.runtime.interrupts import uninterrupted

@@ -7,9 +7,9 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
-from mcore.core.core import Core, running
+from mcore.core.core import running
 from mcore.core.stack import is_library, outwards
-from mcore.findings import Fault, Finding, name_cores
+from mcore.findings import Fault, name_cores
 from mcore.grid import AIC, CoreId, Grid
 from mcore.runtime.messages import Launch, Stop
 from mcore.trace import Step
@@ -63,6 +63,15 @@ class Debugger:
         if frame and not is_library(frame):
             self._open().stop_in(frame, reason)
 
+    def on_step(self, step: Step) -> None:
+        """Observes a core in a rerun, and stops it at the `Stop`'s time."""
+        if (stop := self.pending) and 0 < stop.time <= len(running.core.steps):
+            self.stop(stop.report)
+
+    def on_finding(self) -> None:
+        if (stop := self.pending) and stop.finding in running.core.findings:
+            self.stop(stop.report)
+
     def after_exception(self, error: BaseException) -> None:
         frames = (frame for frame, _ in traceback.walk_tb(error.__traceback__))
         if (stop := self.pending) and not all(map(is_library, frames)):
@@ -96,29 +105,3 @@ class Debugger:
 
 def _takes_part(core: CoreId, grid: Grid) -> bool:
     return core.number < (grid.cubes if core.kind == AIC else grid.actors - grid.cubes)
-
-
-class StoppingCore(Core):
-    """A core of a rerun, which opens the debugger at the launch's `Stop`."""
-
-    def watch(self, debugger: Debugger) -> None:
-        self._debugger, self.steps = debugger, _StoppingSteps(debugger)
-
-    def record(self, finding: Finding) -> None:
-        super().record(finding)
-        stop = self._debugger.pending
-        if stop and stop.finding in self.findings:
-            self._debugger.stop(stop.report)
-
-
-class _StoppingSteps(list[Step]):
-    """A core's trace, which it extends just before it carries out each step."""
-
-    def __init__(self, debugger: Debugger) -> None:
-        self._debugger = debugger
-
-    def append(self, step: Step) -> None:
-        super().append(step)
-        stop = self._debugger.pending
-        if stop and 0 < stop.time <= len(self):
-            self._debugger.stop(stop.report)

@@ -19,18 +19,18 @@ from numpy.typing import DTypeLike
 
 from mcore.chip import GIB, Chip
 from mcore.core.core import Options, running
-from mcore.core.formats import DataType, bfloat16
 from mcore.findings import Finding, KernelError, KernelWarning
 from mcore.grid import MAX_BLOCKS, CoreId, Grid
+from mcore.numerics.formats import DataType, bfloat16
 from mcore.region import Array
 from mcore.runtime import messages
 from mcore.runtime.arena import arena
 from mcore.runtime.arguments import TILING_BYTES, Arguments, as_numpy
-from mcore.runtime.kernel import Call, Kernel
+from mcore.runtime.kernel import BoundKernel, Kernel
 from mcore.runtime.launch import Launch, Summaries
 from mcore.runtime.pool import Pool
+from mcore.runtime.post_mortem import PostMortem
 from mcore.runtime.report import Report
-from mcore.runtime.revisit import Revisit
 
 if TYPE_CHECKING:
     from mcore.timing.parameters import Timing
@@ -203,7 +203,7 @@ class Device:
             recording.append(report)
         return report
 
-    def _request(self, call: Call, grid: Grid) -> messages.Launch:
+    def _request(self, call: BoundKernel, grid: Grid) -> messages.Launch:
         options = Options(
             self.check != "off",
             call.auto_sync,
@@ -223,15 +223,15 @@ class Device:
         self, kernel: Kernel, arguments: Arguments, request: messages.Launch, limit: float | None
     ) -> Report:
         pool, progress, grid = self._pool, self.progress, request.grid
-        tick = (lambda: progress(pool.board.blocks_done, grid.actors)) if progress else None
+        tick = (lambda: progress(pool.fabric.blocks_done, grid.actors)) if progress else None
         launch = Launch(pool, kernel, arguments, request, limit, tick)
-        revisit = Revisit(launch, arguments, self._arena) if self.pdb else None
+        post_mortem = PostMortem(launch, arguments, self._arena) if self.pdb else None
         try:
             accesses, findings = launch.run(self._summaries)
             findings = self._judge(findings)
         except KernelError as error:
-            if revisit:
-                revisit(error)
+            if post_mortem:
+                post_mortem(error)
             raise
         finally:
             if not launch.fresh:

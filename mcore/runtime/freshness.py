@@ -37,7 +37,7 @@ from typing import Any
 
 import numpy as np
 
-from mcore.core.formats import DataType
+from mcore.numerics.formats import DataType
 
 _LIMIT = 50_000
 _MAX_STATE_BYTES = 1 << 20

@@ -6,7 +6,7 @@ from weakref import WeakKeyDictionary
 from mcore.grid import KernelType
 
 
-class Call(NamedTuple):
+class BoundKernel(NamedTuple):
     """A kernel with its arguments bound and its options settled."""
 
     kernel: "Kernel"
@@ -18,7 +18,7 @@ class Call(NamedTuple):
 
 
 class Kernel(Protocol):
-    def bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Call:
+    def bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> BoundKernel:
         """Runs on the host. Raises TypeError or ValueError if the call is not a valid one."""
 
     def run(self, arguments: dict[str, Any]) -> None:

@@ -5,18 +5,19 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
+from mcore.arch import Pipe
 from mcore.check import gm
 from mcore.check.accesses import Accesses, Log
 from mcore.check.summary import Summary, summarise
 from mcore.findings import Finding, KernelError, merge
 from mcore.region import Array, Integers
-from mcore.runtime import endings, messages
+from mcore.runtime import failures, messages
 from mcore.runtime.arguments import Arguments
 from mcore.runtime.exchange import Cut
 from mcore.runtime.kernel import Kernel
 from mcore.runtime.messages import Outcome
 from mcore.runtime.pool import Pool
-from mcore.trace import Kind, Pipe, Trace
+from mcore.trace import Kind, Trace
 
 T = TypeVar("T")
 
@@ -75,8 +76,10 @@ class Launch:
         findings += self._analyse(outcomes, summaries)
         if not complete:
             waits = [summaries[o.digest].signals[-1:] for o in outcomes if o.stopped]
-            narrow = any(s.kind == Kind.TAKE and s.pipe != Pipe.S for w in waits for _, s, _ in w)
-            findings.append(endings.deadlock(grid, outcomes, self.workers, narrow))
+            narrow = any(
+                s.kind == Kind.CROSS_WAIT and s.pipe != Pipe.S for w in waits for _, s, _ in w
+            )
+            findings.append(failures.deadlock(grid, outcomes, self.workers, narrow))
         if failed or len(outcomes) < grid.actors:
             raise KernelError(merge(findings))
 
@@ -118,15 +121,14 @@ class Launch:
         return {d: a for worker, each in digests.items() for d, a in zip(each, answers[worker])}
 
     def rerun(self, stop: messages.Stop) -> None:
-        options = self._request.options._replace(stops=True)
-        self._run(self._request._replace(options=options, stop=stop))
+        self._run(self._request._replace(stop=stop))
 
     def _run(self, request: messages.Launch) -> list[Outcome]:
         pool = self._pool
         if not self.fresh:
             pool.close()
         pool.prepare(self._code, self.workers)
-        pool.board.reset(self.workers)
+        pool.fabric.reset(self.workers)
         self.pids = pool.pids[: self.workers]
         requests = dict.fromkeys(range(self.workers), pickle.dumps(request))
         answers = self._exchange(requests, launching=True)
@@ -140,15 +142,15 @@ class Launch:
             grid, outcomes = self.grid, _outcomes(cut.answers) if launching else self.outcomes
             if cut.cause == "interrupt":
                 interrupt = KeyboardInterrupt()
-                interrupt.add_note(endings.whereabouts(grid, outcomes, self.workers)[1])
+                interrupt.add_note(failures.whereabouts(grid, outcomes, self.workers)[1])
                 raise interrupt from None
             findings = merge(self._findings_of(_failed(outcomes)))
-            findings += [endings.lost(grid.core(w), fate) for w, fate in sorted(cut.fates.items())]
+            findings += [failures.lost(grid.core(w), fate) for w, fate in sorted(cut.fates.items())]
             if not findings:
                 why = f"timed out after {self._timeout or 0:g} s"
                 if cut.cause == "memory":
                     why = "was stopped because it had used up most of the machine's memory"
-                findings.append(endings.cut_short(grid, outcomes, self.workers, why))
+                findings.append(failures.cut_short(grid, outcomes, self.workers, why))
             raise KernelError(findings) from None
 
     def _findings_of(self, outcomes: Iterable[Outcome]) -> list[Finding]:
@@ -167,7 +169,7 @@ class Launch:
             self._run(self._request._replace(options=options, capture=capture)),
         )
         if len(first) != len(self.outcomes) or any(o.stopped for o in self.outcomes):
-            raise KernelError([endings.deadlock(self.grid, self.outcomes, self.workers)])
+            raise KernelError([failures.deadlock(self.grid, self.outcomes, self.workers)])
         return {
             int(accesses.first_row[again.actor]) + access: data
             for before, again in zip(first, self.outcomes)

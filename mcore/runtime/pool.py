@@ -16,8 +16,8 @@ from weakref import WeakSet
 from threadpoolctl import ThreadpoolController
 
 from mcore.chip import Chip
-from mcore.runtime.board import Board
 from mcore.runtime.exchange import Exchange
+from mcore.runtime.fabric import SharedFabric
 from mcore.runtime.freshness import Snapshot
 from mcore.runtime.interrupts import uninterrupted
 from mcore.runtime.kernel import Defined, defined
@@ -72,16 +72,16 @@ class Pool:
         self._host = os.getpid()
         self._processes: list[CoreProcess] = []
         self._snapshots: dict[int, Snapshot] = {}
-        self._board: Board | None = None
+        self._fabric: SharedFabric | None = None
         self._foreseen: WeakSet[Defined] = WeakSet()
         self._fork_seconds = 0.0
         self._directory = _working_directory()
 
     @property
-    def board(self) -> Board:
-        if self._board is None:
-            self._board = Board(CONTEXT, self._chip.cube_cores + self._chip.vector_cores)
-        return self._board
+    def fabric(self) -> SharedFabric:
+        if self._fabric is None:
+            self._fabric = SharedFabric(CONTEXT, self._chip.cube_cores + self._chip.vector_cores)
+        return self._fabric
 
     @property
     def pids(self) -> list[int]:
@@ -154,7 +154,7 @@ class Pool:
             with _blas().limit(limits=1), warnings.catch_warnings():
                 warnings.filterwarnings("ignore", ".*fork", DeprecationWarning)
                 for index in range(len(self._processes), workers):
-                    worker = Worker(index, self._chip, self._gm, self.board, self._snapshots)
+                    worker = Worker(index, self._chip, self._gm, self.fabric, self._snapshots)
                     self._processes.append(CoreProcess(worker.serve))
         except Exception as error:
             return error
@@ -181,4 +181,4 @@ class Pool:
                 process.kill()
             for process in self._processes:
                 process.close()
-            self._processes, self._board = [], None
+            self._processes, self._fabric = [], None

@@ -2,7 +2,8 @@
 
 from random import Random
 
-from mcore.runtime.board import Board
+from mcore.runtime.fabric import SharedFabric
+from mcore.trace import Step
 
 _SWITCH_CHANCES = (1.0, 0.3, 0.05, 0.0)
 """How often a core that could go on gives way. Each launch draws one, so that some seeds mix the
@@ -11,14 +12,14 @@ _LONGEST_TURN = 1000
 """Chances to give way that a core may pass up in a row, so that no busy wait holds the turn."""
 
 
-class Turns(Board):
-    """A worker's view of the board in which running takes the one turn, passed from core to core.
+class Turns(SharedFabric):
+    """A worker's view of the fabric in which running takes the one turn, passed from core to core.
 
     A core may give way before each GM access and cross-core flag, and must when it waits or ends.
     """
 
-    def __init__(self, board: Board) -> None:
-        vars(self).update(vars(board))
+    def __init__(self, fabric: SharedFabric) -> None:
+        vars(self).update(vars(fabric))
         self._chance, self._streak, self._has_turn = 0.0, 0, False
 
     def seed(self, seed: int) -> None:
@@ -38,13 +39,18 @@ class Turns(Board):
         if self._random.random() < self._chance or self._streak > _LONGEST_TURN:
             self._block()
 
-    def post(self, actor: int, flag: int, mode: int) -> None:
-        self.offer_turn()
-        super().post(actor, flag, mode)
+    def on_step(self, step: Step) -> None:
+        """Observes a core, which may give way before each access to GM."""
+        if step.gm is not None:
+            self.offer_turn()
 
-    def take(self, flag: int) -> None:
+    def set_flag(self, actor: int, flag: int, mode: int) -> None:
         self.offer_turn()
-        super().take(flag)
+        super().set_flag(actor, flag, mode)
+
+    def wait_flag(self, flag: int) -> None:
+        self.offer_turn()
+        super().wait_flag(flag)
 
     def finish_block(self, last: bool) -> None:
         super().finish_block(last)
@@ -64,14 +70,3 @@ class Turns(Board):
 
     def _unblock(self, workers: list[int]) -> None:
         """They run when their turn comes."""
-
-
-class YieldingLog(list[int]):
-    """A core's list of GM addresses, which it extends just before each access."""
-
-    def __init__(self, turns: Turns) -> None:
-        self._offer_turn = turns.offer_turn
-
-    def append(self, address: int) -> None:
-        self._offer_turn()
-        super().append(address)

@@ -14,13 +14,13 @@ import numpy as np
 from mcore.chip import Chip
 from mcore.core.core import Core, Options, running
 from mcore.findings import Site
-from mcore.runtime import endings, messages
-from mcore.runtime.board import Board, Stuck
-from mcore.runtime.debugger import Debugger, StoppingCore
+from mcore.runtime import failures, messages
+from mcore.runtime.debugger import Debugger
+from mcore.runtime.fabric import SharedFabric, Stuck
 from mcore.runtime.freshness import Snapshot
 from mcore.runtime.messages import Ask, Launch, Outcome
 from mcore.runtime.process import INTERRUPT
-from mcore.runtime.schedule import Turns, YieldingLog
+from mcore.runtime.schedule import Turns
 from mcore.trace import Trace
 
 
@@ -52,11 +52,11 @@ class Worker:
     _connection: Any
 
     def __init__(
-        self, index: int, chip: Chip, gm: Any, board: Board, snapshots: dict[int, Snapshot]
+        self, index: int, chip: Chip, gm: Any, fabric: SharedFabric, snapshots: dict[int, Snapshot]
     ) -> None:
         self._index, self._chip, self._gm = index, chip, gm
-        self._board, self._snapshots = board, snapshots
-        self._turns = Turns(board)
+        self._fabric, self._snapshots = fabric, snapshots
+        self._turns = Turns(fabric)
         self.debugger = Debugger(self.ask)
         self._cores: dict[tuple[str, Options], Core] = {}
         self._traces: dict[bytes, Trace] = {}
@@ -107,8 +107,8 @@ class Worker:
     def _launch(self, launch: Launch) -> list[Outcome]:
         self._traces.clear()
         self.debugger.launch = launch
-        board = self._board if launch.schedule is None else self._turns
-        board.join(self._index, launch.workers, launch.grid)
+        fabric = self._fabric if launch.schedule is None else self._turns
+        fabric.join(self._index, launch.workers, launch.grid)
         if launch.schedule is not None:
             self._turns.seed(launch.schedule)
         actors, outcomes = range(self._index, launch.grid.actors, launch.workers), []
@@ -118,20 +118,14 @@ class Worker:
             failed = not self._traces[outcome.digest].complete
             if failed and not outcome.stopped:
                 self.send(("failed",))
-            board.finish_block(last=failed or actor == actors[-1])
+            fabric.finish_block(last=failed or actor == actors[-1])
             if failed:
                 break
         return outcomes
 
     def _new_core(self, kind: str, options: Options) -> Core:
-        if not options.scheduled:
-            return Core(self._chip, kind, options, self._gm, self._board)
-        made = StoppingCore if options.stops else Core
-        core = made(self._chip, kind, options, self._gm, self._turns)
-        if isinstance(core, StoppingCore):
-            core.watch(self.debugger)
-        core.addresses = YieldingLog(self._turns)
-        return core
+        fabric = self._turns if options.scheduled else self._fabric
+        return Core(self._chip, kind, options, self._gm, fabric)
 
     def _run(self, launch: Launch, actor: int) -> Outcome:
         key = launch.grid.core(actor).kind, launch.options
@@ -139,6 +133,11 @@ class Worker:
             self._cores[key] = self._new_core(*key)
         core = running.core = self._cores[key]
         core.begin(launch.grid, actor, sys._getframe())
+        if launch.stop:
+            core.observe(self.debugger.on_step)
+            core.on_finding = self.debugger.on_finding
+        if launch.options.scheduled:
+            core.observe(self._turns.on_step)
         core.captured = dict.fromkeys(launch.capture.get(actor, ()) if launch.capture else ())
         stopped, complete, inherited = None, False, sys.exception()
         running.active = True
@@ -155,11 +154,11 @@ class Worker:
             if self.debugger.pending:
                 self._interrupted = False
                 self.debugger.after_exception(error)
-            stack = core.foreign_stack or endings.stack_of(error)
+            stack = core.foreign_stack or failures.stack_of(error)
             if isinstance(error, Stuck | _Interrupted):
                 stopped = str(error), stack
             else:
-                finding = endings.raised(error, inherited)
+                finding = failures.raised(error, inherited)
                 core.record(replace(finding, sites=(Site(stack), *finding.sites), fatal=True))
         finally:
             if self.debugger.session:

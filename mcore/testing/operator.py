@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from typing import TYPE_CHECKING, Any, Literal
 
-from mcore.chip import CHIPS, Chip
+from mcore.chip import CHIPS, Chip, chips_named
 from mcore.region import Array
 from mcore.runtime.device import Device, current_device
 from mcore.testing.draw import Blank, Draw
@@ -79,7 +79,7 @@ class Operator:
     """(rtol, atol), or a function for them that may also name `expected`, the reference's result.
     (0, 0) means the same bits, and None the default for the output's type."""
     chips: Sequence[str] = tuple(CHIPS)
-    """The chips that can run it. The first is its own."""
+    """The chips, or families of chips, that can run it. The first is its own."""
     core_kind: Literal["vector", "cube"] = "vector"
     """The cores that `cores` counts, from 1 to all that the chip has; "cube" for a mixed kernel."""
     tiling: Callable[..., object] | None = None
@@ -95,6 +95,8 @@ class Operator:
         for name in "outputs", "prefilled", "chips":
             if isinstance(getattr(self, name), str):
                 object.__setattr__(self, name, (getattr(self, name),))
+        named = [chip.name for name in self.chips for chip in chips_named(name)]
+        object.__setattr__(self, "chips", tuple(dict.fromkeys(named)))
         if unknown := set(self.prefilled) - set(self.outputs):
             raise ValueError(f"prefilled names {min(unknown)}, which is not one of the outputs")
 

@@ -6,19 +6,17 @@ from itertools import pairwise
 
 import numpy as np
 
+from mcore.arch import Arch
 from mcore.chip import BLOCK
 from mcore.region import Region
 
 _REPEAT_BYTES = 256
 _READ_GROUPS = 16
-_WRITE_GROUPS = {2201: 16, 3510: 8}
-_BANK_SPAN = {2201: 2048, 3510: 8192}
-"""Blocks after which the addresses of a group move on to its next bank."""
 _SAMPLED_REPEATS = 16
 """Groups recur every 16 blocks, so strided operands meet alike every 16 repeats."""
 
 
-def bank_cycles(reads: Sequence[Region], writes: Sequence[Region], arch: int) -> float:
+def bank_cycles(reads: Sequence[Region], writes: Sequence[Region], arch: Arch) -> float:
     """The cycles that UB needs to serve the operands.
 
     A group serves one read and one write in a cycle, and a bank only one of the two. A destination
@@ -31,7 +29,7 @@ def bank_cycles(reads: Sequence[Region], writes: Sequence[Region], arch: int) ->
     if not sizes:
         return 0
     repeats = -(-max(sizes) // _REPEAT_BYTES)
-    sampled, span, cycles = min(repeats, _SAMPLED_REPEATS), _BANK_SPAN[arch], 0.0
+    sampled, span, cycles = min(repeats, _SAMPLED_REPEATS), arch.ub_bank_blocks, 0.0
     blocks = [_blocks(region, repeats, sampled) for region in sources + targets]
     for operands in zip(*blocks):
         read, written = operands[: len(sources)], set().union(*operands[len(sources) :])
@@ -40,7 +38,7 @@ def bank_cycles(reads: Sequence[Region], writes: Sequence[Region], arch: int) ->
         cycles += max(
             1 + len(held_up) / max(len(banks[0]), 1),
             _crowding(set().union(*read), _READ_GROUPS),
-            _crowding(written, _WRITE_GROUPS[arch]),
+            _crowding(written, arch.ub_write_groups),
         )
     return cycles * repeats / sampled
 

@@ -4,15 +4,14 @@ import json
 from collections.abc import Iterator, Sequence
 from functools import cache
 from itertools import count, islice
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, Protocol
 
 import numpy as np
 
+from mcore.arch import Pipe
 from mcore.grid import AIC, CoreId
 from mcore.timing.estimate import Estimate
-from mcore.timing.profile import Profile
 from mcore.timing.program import FOLLOW, OPERATION, PIPE, POST, ROLE, SOURCE, STREAM, TAKE, WAIT
-from mcore.trace import Pipe
 
 MAX_NODES = 400_000
 """About 100 MB of JSON."""
@@ -22,7 +21,11 @@ _BATCH = 10_000
 Event = dict[str, Any]
 
 
-def write_trace(file: BinaryIO, profiles: Sequence[Profile]) -> str:
+class Profiled(Protocol):
+    _estimate: Estimate
+
+
+def write_trace(file: BinaryIO, profiles: Sequence[Profiled]) -> str:
     """Write launches one after another. Returns what was left out for size, if anything was."""
     estimates = [profile._estimate for profile in profiles]
     teams = [team for estimate in estimates for team in estimate.teams]

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mcore.arch import Pipe
 from mcore.chip import Chip
 from mcore.grid import AIC
 from mcore.region import Array
@@ -23,7 +24,7 @@ from mcore.timing.program import (
 )
 from mcore.timing.teams import Team
 from mcore.timing.traffic import SECTOR, Traffic
-from mcore.trace import Kind, Pipe
+from mcore.trace import Kind
 
 
 class Costs(NamedTuple):
@@ -110,7 +111,7 @@ def _cycles(operation: Operation, chip: Chip, timing: Timing) -> tuple[float, fl
     if pipe is Pipe.V:
         latency = timing.vector_latency_cycles
         # The 950 finishes one vector call before it starts the next.
-        return (cycles + latency, 0) if chip.arch == 3510 else (cycles, latency)
+        return (cycles + latency, 0) if chip.arch.register_vectors else (cycles, latency)
     if pipe is Pipe.M:
         return cycles + timing.cube_issue_cycles, timing.cube_latency_cycles
     if not operation.in_gm:

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from mcore.arch import Pipe
 from mcore.check.accesses import Accesses
 from mcore.chip import Chip
 from mcore.region import Array, Integers
 from mcore.timing import costs, schedule, teams, traffic
 from mcore.timing.parameters import Timing
 from mcore.timing.program import BEGIN, FOLLOW, ISSUED, MOVE, PIPE, ROLE, SOURCE, TAKE
-from mcore.trace import Pipe
 
 _TIE = 1e-6
 

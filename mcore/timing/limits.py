@@ -4,12 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mcore.arch import Pipe
 from mcore.findings import name_cores
 from mcore.grid import AIC
 from mcore.timing.estimate import Estimate
 from mcore.timing.program import MOVE, OPERATION, PIPE, ROLE, RUN, TAKE
 from mcore.timing.traffic import Traffic
-from mcore.trace import Pipe
 
 _SATURATED = 0.8
 _NOTABLE = 0.3

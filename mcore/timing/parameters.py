@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 from math import isfinite
 
+from mcore.arch import A2, A5
 from mcore.chip import Chip
 
 _DIVISORS = ("_bytes", "_per_cycle", "_requests", "_efficiency")
@@ -84,8 +85,8 @@ class Timing:
 
 
 _BY_ARCH = {
-    2201: Timing(),
-    3510: replace(
+    A2: Timing(),
+    A5: replace(
         Timing(),
         scalar_cycles=10,
         vector_latency_cycles=31,

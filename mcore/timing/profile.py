@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from mcore.arch import Pipe
 from mcore.chip import format_bytes
 from mcore.findings import NOWHERE, Site
 from mcore.grid import CoreId
@@ -14,7 +15,7 @@ from mcore.timing import limits
 from mcore.timing.estimate import Estimate
 from mcore.timing.parameters import Timing
 from mcore.timing.program import OPERATION, PIPE
-from mcore.trace import Kind, Pipe
+from mcore.trace import Kind
 
 _SHOWN_LINES = 6
 
@@ -137,7 +138,7 @@ class Profile:
         kinds = {operation.kind for team in estimate.teams for operation in team.operations}
         if kinds & {Kind.POLL, Kind.DIRECT}:
             notes.append("a wait by polling GM counts as one load, and does not hold its core back")
-        if Kind.TAKE in kinds:
+        if Kind.CROSS_WAIT in kinds:
             notes.append("the delay of a cross-core flag is a guess; no measurement is published")
         if estimate.accesses.logs[0].summary.rules.in_order:
             notes.append("with insert_sync, no two instructions are taken to overlap")

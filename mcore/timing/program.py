@@ -11,14 +11,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mcore.check import repeats
+from mcore.arch import Arch, Pipe
+from mcore.check import loop_skipping
 from mcore.check.listing import Listing, listing_of
-from mcore.check.repeats import Move, Tape
+from mcore.check.loop_skipping import Move, Recorder
 from mcore.check.summary import Analysis, Summary
+from mcore.chip import SPECIAL_REGISTERS
 from mcore.findings import NOWHERE, Stack
 from mcore.region import Integers, Region
 from mcore.timing.banks import bank_cycles
-from mcore.trace import Kind, Pipe, Step, Trace
+from mcore.trace import Kind, Step, Trace
 
 RUN, MOVE, WAIT, STREAM, FOLLOW, POST, TAKE, BEGIN = range(8)
 """What a node does. It occupies its pipe (RUN) or also GM (MOVE). It waits for the end of its
@@ -107,9 +109,9 @@ class _Builder:
 
     def __init__(self, steps: list[Step], symbols: Integers, in_order: bool) -> None:
         self._steps, self._symbols, self._in_order = steps, symbols, in_order
-        self._nodes = Tape(labels=SOURCE, times=1)
+        self._nodes = Recorder(labels=SOURCE, times=1)
         self._nodes.add((_S, BEGIN, 0, 0, 0, 0))
-        self.tapes = [self._nodes]
+        self.recorders = [self._nodes]
         self._count = 1
         self._issued = 0
         """The steps issued since the latest node."""
@@ -125,7 +127,7 @@ class _Builder:
         """By pipe and bytes of L0C, the latest node for which the other pipe has yet to wait."""
 
     def finish(self) -> Integers:
-        repeats.run(self, self._symbols)
+        loop_skipping.run(self, self._symbols)
         self._issued += 1
         self._drain(0)
         self._add(_S, RUN, 0)
@@ -157,7 +159,7 @@ class _Builder:
             elif kind is Kind.DRAIN:
                 self._drain(operation)
             else:
-                self._add(pipe, POST if kind is Kind.POST else TAKE, operation)
+                self._add(pipe, POST if kind is Kind.CROSS_SET else TAKE, operation)
 
     def retime(self, move: Move) -> object:
         (self._count,) = move([self._count])
@@ -201,7 +203,7 @@ class _Builder:
             self._wait(_S, source, operation)
 
 
-def _describe(step: Step, arch: int) -> Operation:
+def _describe(step: Step, arch: Arch) -> Operation:
     regions: tuple[Region, ...] = step.writes[:1] + step.reads[:1]
     conflicts = 0.0
     if step.kind is Kind.WORK and step.pipe is Pipe.V:
@@ -226,7 +228,7 @@ def _footprint(steps: list[Step], offsets: bytes) -> dict[str, int]:
     spans = defaultdict(set)
     for step in steps:
         for region in step.reads + step.writes:
-            if region.memory != "GM" and step.kind is Kind.WORK:
+            if region.memory not in ("GM", *SPECIAL_REGISTERS) and step.kind is Kind.WORK:
                 spans[region.memory].add((region.lo, region.hi))
     for block in np.unique(np.frombuffer(offsets, np.int64) // 32).tolist() if offsets else ():
         spans["UB"].add((32 * block, 32 * block + 32))

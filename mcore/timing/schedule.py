@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from mcore.arch import Pipe
 from mcore.chip import Chip
 from mcore.grid import Grid
 from mcore.region import Array
@@ -29,7 +30,6 @@ from mcore.timing.program import (
     TAKE,
 )
 from mcore.timing.teams import Team
-from mcore.trace import Pipe
 
 Place = tuple[int, int]
 """A node: its team's index and its own."""

@@ -5,6 +5,7 @@ from itertools import product
 
 import mcore.asc as asc
 from calibration.vector_kernels import SIDE, gelu, in_gm, in_ub, order
+from mcore.arch import Arch
 from mcore.asc import GlobalAddress, GlobalTensor, HardEvent, LocalTensor, TPosition
 
 STEP = 64
@@ -17,7 +18,7 @@ _TILE_DONE = 8
 class Plan:
     """C = A x B, with A stored [M, K] and B stored [N, K]."""
 
-    arch: int
+    arch: Arch
     block: tuple[int, int]
     """The rows and columns of C that a core takes at a time."""
     tile: tuple[int, int]
@@ -61,7 +62,7 @@ class _Operand:
         self.layout = asc.Nd2NzParams(1, self.rows, self.depth * STEP, 0, plan.k, self.rows, 1, 0)
         down = self.rows // 16
         self.piece: object = asc.LoadData2DParams(0, down * STEP // 16, 1)
-        if plan.arch == 3510:
+        if plan.arch.load_2d_v2:
             self.piece = asc.LoadData2DParamsV2(0, 0, down, STEP // 16, down, down)
         elif not side:
             self.piece = asc.LoadData3DParamsV2([0] * 4, 1, self.rows, STEP, STEP, self.rows)

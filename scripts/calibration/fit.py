@@ -7,6 +7,7 @@ import numpy as np
 
 import mcore
 from calibration.rows import Row
+from mcore.arch import ARCHS
 from mcore.region import Array
 
 START = {
@@ -36,7 +37,7 @@ class Fitter:
     def __init__(self, runs: Sequence[tuple[Row, mcore.Profile]]) -> None:
         self._runs, chip = runs, runs[0][0].chip
         self._shipped = mcore.Timing.of(chip)
-        self._start = np.array([each[chip.arch == 3510] for each in START.values()])
+        self._start = np.array([each[ARCHS.index(chip.arch)] for each in START.values()])
         self._first = self.errors(np.zeros(len(START)))
         nudged = [self.errors(step) for step in _NUDGE * np.eye(len(START))]
         self._slopes = (np.array(nudged) - self._first).T / _NUDGE

@@ -12,6 +12,7 @@ import mcore.asc as asc
 from calibration import cube_kernels, vector_kernels
 from calibration.cube_kernels import Plan
 from calibration.vector_kernels import SIDE
+from mcore.arch import A2, A5
 
 _A2 = mcore.Chip.of("Ascend910B1")
 CHIPS = {
@@ -131,8 +132,8 @@ def _matmuls(chip: str, cores: int, plan: Plan) -> Iterator[tuple[str, Run]]:
 
 
 def _runs() -> dict[str, Run]:
-    on_a2 = Plan(2201, (2048, 1536), (128, 256), (8, 4))
-    on_950 = Plan(3510, (2048, 1024), (256, 256), (4, 4))
+    on_a2 = Plan(A2, (2048, 1536), (128, 256), (8, 4))
+    on_950 = Plan(A5, (2048, 1024), (256, 256), (4, 4))
     runs = dict([*_adds("a2", 48, 16384, 32768), *_adds("950", 64, 21760, 43680)])
     runs["a2-add-6"] = _add(48, 16256, (0, 32512, 131072, 65536, 98048, 163584), cached=False)
     for chip, cubes, plan in ("a2", 24, on_a2), ("950", 32, on_950):

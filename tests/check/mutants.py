@@ -8,9 +8,10 @@ from unittest.mock import patch
 
 import numpy as np
 
+from mcore.arch import Pipe
 from mcore.core.core import running
 from mcore.grid import AIV, Grid
-from mcore.trace import Kind, Pipe
+from mcore.trace import Kind
 from tests.check import oracle
 from tests.kit import findings
 
@@ -20,8 +21,8 @@ _OPS = {
     Kind.WAIT: "wait",
     Kind.BARRIER: "barrier",
     Kind.DRAIN: "drain",
-    Kind.POST: "post",
-    Kind.TAKE: "take",
+    Kind.CROSS_SET: "post",
+    Kind.CROSS_WAIT: "take",
 }
 
 
@@ -47,7 +48,9 @@ class Mutable:
             return lambda *args: len(core.steps) - 1 in removed or signal(*args)
 
         # Flags inside a core exist only in its trace, but those between cores really block.
-        signals = {name: unless_removed(getattr(core.fabric, name)) for name in ("post", "take")}
+        signals = {
+            name: unless_removed(getattr(core.fabric, name)) for name in ("set_flag", "wait_flag")
+        }
         try:
             with patch.multiple(core.fabric, **signals):
                 self.kernel.run(arguments)
@@ -95,7 +98,7 @@ class Subject:
         """Who sets each cross-core flag of each actor."""
         senders = {}
         for (actor, _), step in self._steps():
-            if step.kind == Kind.POST:
+            if step.kind == Kind.CROSS_SET:
                 sources, receivers = self._grid.route(actor, step.mode)
                 senders |= {(receiver, step.flag): sources for receiver in receivers}
         return senders
@@ -106,9 +109,9 @@ class Subject:
         for (actor, at), step in self._steps():
             if step.kind in (Kind.SET, Kind.WAIT):
                 flag = actor, step.pipe, step.target, step.flag
-            elif step.kind == Kind.POST:
+            elif step.kind == Kind.CROSS_SET:
                 flag = self._grid.route(actor, step.mode)[0], step.flag
-            elif step.kind == Kind.TAKE:
+            elif step.kind == Kind.CROSS_WAIT:
                 flag = senders[actor, step.flag], step.flag
             else:
                 continue
@@ -171,7 +174,7 @@ class Subject:
                     pieces(place, step.reads),
                     pieces(place, step.writes),
                     line=place[1],
-                    senders=senders[place[0], step.flag] if step.kind == Kind.TAKE else (),
+                    senders=senders[place[0], step.flag] if step.kind == Kind.CROSS_WAIT else (),
                 )
             )
         return programs

@@ -167,12 +167,12 @@ def test_the_checker_agrees_with_brute_force(request, chip, seeds):
 
 
 @pytest.mark.parametrize("seeds", [range(60, 85), pytest.param(range(600), marks=pytest.mark.soak)])
-@pytest.mark.parametrize(("throng", "glance"), [(0, 0), (2, 1)])
-def test_it_agrees_too_by_the_methods_for_heavy_overlap(monkeypatch, seeds, throng, glance):
-    monkeypatch.setattr("mcore.check.rivals._THRONG", throng)
-    monkeypatch.setattr("mcore.check.rivals._GLANCE", glance)
+@pytest.mark.parametrize(("interval_index", "glance"), [(0, 0), (2, 1)])
+def test_it_agrees_too_by_the_methods_for_heavy_overlap(monkeypatch, seeds, interval_index, glance):
+    monkeypatch.setattr("mcore.check.candidates._THRONG", interval_index)
+    monkeypatch.setattr("mcore.check.candidates._GLANCE", glance)
     monkeypatch.setattr("mcore.check.intervals._PIECES_PER_INTERVAL", 0)
-    monkeypatch.setattr("mcore.check.intervals._FIRST_GROUP", 3 + throng)
+    monkeypatch.setattr("mcore.check.intervals._FIRST_GROUP", 3 + interval_index)
     monkeypatch.setattr("mcore.check.intervals._GROUP_GROWTH", 2)
     with mcore.Device() as device:
         assert sum(compare(device, seed) for seed in seeds) > 3

@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 
 from mcore import asc, cpp
-from mcore.asc.operation import OPERATIONS
-from mcore.cpp import cache
-from mcore.cpp.declarations import declarations
-from mcore.cpp.source import Source
-from mcore.cpp.spelling import BY_HAND, function_names
+from mcore.cpp.bindings.declarations import declarations
+from mcore.cpp.bindings.spelling import BY_HAND, function_names
+from mcore.cpp.toolchain import cache
+from mcore.cpp.toolchain.source import Source
+from mcore.dispatch.operation import OPERATIONS
 from mcore.grid import KernelType
 
 

@@ -1,18 +1,18 @@
 """Quantisation, and the conversions before and after a sort."""
 
+from mcore.arch import Pipe
 from mcore.asc.adv.routine import routine, size_of
-from mcore.asc.fields import I32, U32, Element, Operand, Record, Template, record, within
-from mcore.asc.operation import Planned, instruction
-from mcore.asc.tensors import LocalTensor
-from mcore.asc.vector.addressing import Walk, counted, in_ub, indices, lanes_in
-from mcore.asc.vector.lanewise import Work, lanewise
-from mcore.asc.vector.sorting import RUN, records, scores_of
-from mcore.asc.vector.support import FLOATS, Types
-from mcore.core.formats import float16, float32, int8, narrow, to_half, widen
 from mcore.core.instruction import Instruction, moved
-from mcore.core.rounding import conversion
+from mcore.dispatch.operation import Planned, instruction
+from mcore.isa.vector.addressing import Walk, counted, in_ub, indices, lanes_in
+from mcore.isa.vector.dtypes import FLOATS, Types
+from mcore.isa.vector.lanewise import Work, lanewise
+from mcore.isa.vector.sorting import RUN, records, scores_of
+from mcore.numerics.formats import float16, float32, int8, narrow, to_half, widen
+from mcore.numerics.rounding import conversion
+from mcore.operands.fields import I32, U32, Element, Operand, Record, Template, record, within
+from mcore.operands.tensors import LocalTensor
 from mcore.region import Array
-from mcore.trace import Pipe
 
 __all__ = ["QuantConfig", "concat", "extract", "quant"]
 

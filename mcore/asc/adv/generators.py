@@ -4,27 +4,27 @@ from math import prod
 
 import numpy as np
 
+from mcore.arch import Pipe
 from mcore.asc.adv.routine import pass_cycles, routine
-from mcore.asc.allocators import pop_stack_buffer
-from mcore.asc.enums import PipeID
-from mcore.asc.fields import I32, U32, U64, Element, Operand, Record, Template, record, within
-from mcore.asc.flags import pipe_barrier
-from mcore.asc.operation import Planned, instruction, operation
-from mcore.asc.padded_copies import DataCopyExtParams, data_copy_pad
-from mcore.asc.tensors import GlobalTensor, LocalTensor
-from mcore.asc.vector.addressing import REPEAT, Walk, counted, in_ub, lanes_in
-from mcore.asc.vector.fills import duplicate, progression
-from mcore.asc.vector.support import FLOATS, Types
-from mcore.asc.vector.totals import handoff
+from mcore.asc.routines.reduce import handoff
+from mcore.asc.tpipe.allocators import pop_stack_buffer
 from mcore.chip import BLOCK
 from mcore.core.core import running
-from mcore.core.formats import narrow, widen
 from mcore.core.instruction import Instruction, moved
-from mcore.core.moves import assign
+from mcore.dispatch.operation import Planned, instruction, operation
 from mcore.findings import Fault
 from mcore.grid import AIV
+from mcore.isa.dma.data_copy_pad import DataCopyExtParams, data_copy_pad
+from mcore.isa.sync.flags import pipe_barrier
+from mcore.isa.vector.addressing import REPEAT, Walk, counted, in_ub, lanes_in
+from mcore.isa.vector.dtypes import FLOATS, Types
+from mcore.isa.vector.fills import duplicate, progression
+from mcore.numerics.formats import narrow, widen
+from mcore.numerics.strided_copy import assign
+from mcore.operands.enums import PipeID
+from mcore.operands.fields import I32, U32, U64, Element, Operand, Record, Template, record, within
+from mcore.operands.tensors import GlobalTensor, LocalTensor
 from mcore.region import Array
-from mcore.trace import Pipe
 
 __all__ = [
     "CumSumConfig",
@@ -59,7 +59,7 @@ class CumSumConfig(Record):
 def arange(dst: LocalTensor, first_value: Operand, diff_value: Element, count: I32) -> Planned:
     """`dst[i] = first_value + i * diff_value` on V. Past one block, the 910B fills the last."""
     per_block = BLOCK // dst.dtype.size
-    if running.core.chip.arch == 2201 and count > per_block:
+    if not running.core.arch.register_vectors and count > per_block:
         count += -count % per_block
     return progression("arange", counted(count, lanes_in(dst.dtype)), Walk(dst), diff_value)
 
@@ -81,7 +81,7 @@ def broadcast(
     """Repeat `src` along its axes of length 1, on V. The 910B takes one or two axes."""
     Types("f16 f32 i8 u8 i16 u16 i32 u32", "bf16 i64 u64").check("broadcast", dst.dtype, src.dtype)
     to, shape = (each[: dim or None] for each in (dst_shape, src_shape))
-    within("the number of axes", len(to), 1, 2 if running.core.chip.arch == 2201 else 9)
+    within("the number of axes", len(to), 1, 9 if running.core.arch.register_vectors else 2)
     if len(to) != len(shape) or any(n not in (1, wanted) for n, wanted in zip(shape, to)):
         raise Fault("parameter", f"the shape {shape} does not broadcast to {to}")
     if dim == len(to) == 2 and shape[1 - axis % 2] != to[1 - axis % 2]:
@@ -96,8 +96,7 @@ def broadcast(
 broad_cast = operation("broad_cast", *broadcast.overloads)
 
 
-@instruction
-def cum_sum(
+def _cum_sum(
     dst: LocalTensor,
     last_row: LocalTensor,
     src: LocalTensor,
@@ -130,6 +129,9 @@ def cum_sum(
     return routine([work], shared_tmp_buffer, 4 * prod(shape))
 
 
+cum_sum = operation("cum_sum", _cum_sum)
+
+
 @cum_sum.overload
 def cum_sum_with_buffer(
     dst: LocalTensor,
@@ -139,7 +141,7 @@ def cum_sum_with_buffer(
     cum_sum_info: CumSumInfo,
     config: Template[CumSumConfig] = CumSumConfig(),  # noqa: B008
 ) -> Planned:
-    return cum_sum.overloads[0](dst, last_row, src, cum_sum_info, shared_tmp_buffer, config)
+    return _cum_sum(dst, last_row, src, cum_sum_info, shared_tmp_buffer, config)
 
 
 def _release_stores() -> Planned:

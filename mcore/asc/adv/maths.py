@@ -8,14 +8,14 @@ from functools import partial
 
 import numpy as np
 
-from mcore.asc.adv import special
 from mcore.asc.adv.routine import routine, size_of
-from mcore.asc.fields import U8, U32, Element, Operand, Template
-from mcore.asc.operation import Operation, Planned, instruction, operation
-from mcore.asc.tensors import LocalTensor
-from mcore.asc.vector.arithmetic import Function, Row, by_count
-from mcore.asc.vector.elementwise import scaled_sum
-from mcore.asc.vector.support import FLOATS, Types
+from mcore.dispatch.operation import Operation, Planned, instruction, operation
+from mcore.isa.vector.arithmetic import Function, Row, by_count
+from mcore.isa.vector.dtypes import FLOATS, Types
+from mcore.isa.vector.elementwise import scaled_sum
+from mcore.numerics import special
+from mcore.operands.fields import U8, U32, Element, Operand, Template
+from mcore.operands.tensors import LocalTensor
 
 __all__ = [
     "acos",
@@ -240,7 +240,7 @@ def clamp(
     count: U32,
 ) -> Planned:
     """`dst = min(max(src, min), max)` on V of the 950."""
-    types = Types("", f"f16 bf16 f32 {_NEWER_INTEGERS.newer}")
+    types = Types("", f"f16 bf16 f32 {_NEWER_INTEGERS.in_registers}")
     return _with_constants(
         Row("clamp", "", np.clip, types, cycles=2), count, None, dst, src, min, max
     )

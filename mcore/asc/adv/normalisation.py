@@ -2,18 +2,18 @@
 
 import numpy as np
 
+from mcore.arch import Pipe
 from mcore.asc.adv.routine import check_row, pass_cycles, routine
-from mcore.asc.fields import U32, Element
-from mcore.asc.operation import Planned, operation
-from mcore.asc.structs import Field, Struct
-from mcore.asc.tensors import LocalTensor
-from mcore.asc.vector.addressing import in_ub
-from mcore.asc.vector.support import FLOATS
-from mcore.core.formats import float32, int32, narrow, widen
+from mcore.asc.frontend.structs import Field, Struct
 from mcore.core.instruction import Instruction
+from mcore.dispatch.operation import Planned, operation
 from mcore.findings import Fault
+from mcore.isa.vector.addressing import in_ub
+from mcore.isa.vector.dtypes import FLOATS
+from mcore.numerics.formats import float32, int32, narrow, widen
+from mcore.operands.fields import U32, Element
+from mcore.operands.tensors import LocalTensor
 from mcore.region import Array
-from mcore.trace import Pipe
 
 __all__ = ["RmsNormTiling", "rmsnorm"]
 

@@ -6,17 +6,18 @@ operands, which costs a pass over its data for each of those, and rounds only it
 
 import numpy as np
 
-from mcore.asc.fields import within
-from mcore.asc.operation import Item, Planned
-from mcore.asc.tensors import LocalTensor
-from mcore.asc.vector.addressing import all_lanes, in_ub, lanes_in
-from mcore.asc.vector.lanewise import overlapping
+from mcore.arch import Pipe
 from mcore.chip import BLOCK
 from mcore.core.core import running
-from mcore.core.formats import DataType, float32
 from mcore.core.instruction import Instruction
+from mcore.dispatch.operation import Item, Planned
 from mcore.findings import Fault
-from mcore.trace import Kind, Pipe, Step
+from mcore.isa.vector.addressing import all_lanes, in_ub, lanes_in
+from mcore.isa.vector.lanewise import overlapping
+from mcore.numerics.formats import DataType, float32
+from mcore.operands.fields import within
+from mcore.operands.tensors import LocalTensor
+from mcore.trace import Kind, Step
 
 
 def routine(work: list[Item], temp_buffer: LocalTensor | None = None, nbytes: int = 0) -> Planned:
@@ -24,7 +25,7 @@ def routine(work: list[Item], temp_buffer: LocalTensor | None = None, nbytes: in
 
     On the 910B it leaves junk there, resets the mask registers and ends with a barrier.
     """
-    if running.core.chip.arch == 3510 or not work or not isinstance(work[0], Instruction):
+    if running.core.arch.register_vectors or not work or not isinstance(work[0], Instruction):
         return work
     head = work[0]._replace(registers=all_lanes())
     if temp_buffer is not None and nbytes:
@@ -32,7 +33,7 @@ def routine(work: list[Item], temp_buffer: LocalTensor | None = None, nbytes: in
         junk = [in_ub(temp_buffer).region([nbytes], dtype=np.dtype(np.uint8))]
         if overlapping(junk, [*head.writes, *head.reads]):
             raise Fault("parameter", "the temporary buffer overlaps an operand")
-        head = head._replace(junk=junk)
+        head = head._replace(clobbers=junk)
     return [head, *work[1:], Step(Kind.BARRIER, Pipe.V)]
 
 

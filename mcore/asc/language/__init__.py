@@ -6,10 +6,10 @@ from types import ModuleType, SimpleNamespace
 from typing import Any
 
 import mcore.asc
-from mcore.asc.arrays import Array
-from mcore.asc.compile_time import Property
-from mcore.asc.scalars import Scalar
-from mcore.core import formats
+from mcore.asc.frontend.arrays import Array
+from mcore.asc.frontend.compile_time import Property
+from mcore.numerics import formats
+from mcore.operands.scalars import Scalar
 
 _MODULES = {
     "adv": "activation math matmul normalization quantization sort tiling types",
@@ -24,7 +24,7 @@ _MODULES = {
 _TYPES = {"int1": formats.int1, "bit": formats.int1, "bool_": formats.int8}
 _INNER: dict[str, Any] = _TYPES | {
     "Array": Array,
-    "KnownTypes": SimpleNamespace(**_TYPES, **vars(mcore.asc.dtypes)),
+    "KnownTypes": SimpleNamespace(**_TYPES, **vars(mcore.operands.dtypes)),
     "PlainValue": Scalar,
     "Property": Property,
     "RuntimeBool": Scalar | bool,

@@ -5,11 +5,11 @@ from enum import IntEnum
 from typing import Any, NamedTuple
 
 from mcore.asc.lib.tiler import Axis, base_block, parts, shares
-from mcore.asc.matmul_enums import ScheduleType as ScheduleType
 from mcore.asc.runtime.config import chip_of
 from mcore.chip import BLOCK, Chip
-from mcore.core.fractals import SIDE
 from mcore.findings import Finding, KernelWarning
+from mcore.numerics.fractals import SIDE
+from mcore.operands.matmul_enums import ScheduleType as ScheduleType
 from mcore.runtime.device import current_device
 
 

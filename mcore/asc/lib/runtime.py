@@ -5,7 +5,7 @@ from enum import Enum
 from functools import partial
 from typing import Any
 
-from mcore.asc.pyasc_names import missing
+from mcore.asc.compat.pyasc_names import missing
 from mcore.asc.runtime.config import Platform, chip_of
 from mcore.runtime.device import current_device as _device
 from mcore.runtime.device import defaults
@@ -36,11 +36,12 @@ def current_platform() -> str:
     return _device().chip.name
 
 
-def get_soc_version() -> Platform:
-    return Platform(current_platform())
+def get_soc_version() -> Enum:
+    platform: Enum = Platform(current_platform())
+    return platform
 
 
-def set_soc_version(soc_version: Platform) -> None:
+def set_soc_version(soc_version: Enum | str) -> None:
     defaults.chip = chip_of(soc_version)
 
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from itertools import product
 from typing import NamedTuple
 
-from mcore.core.fractals import SIDE, padded
+from mcore.numerics.fractals import SIDE, padded
 
 _MAX_BASE = 512
 

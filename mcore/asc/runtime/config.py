@@ -1,10 +1,9 @@
 """Kernel types and the choice of platform."""
 
-from dataclasses import replace
 from enum import Enum
 from typing import Any
 
-from mcore.chip import CHIPS, MIB, Chip
+from mcore.chip import CHIPS, Chip
 from mcore.grid import KernelType
 from mcore.runtime.device import defaults
 
@@ -18,50 +17,29 @@ class Backend(Enum):
     NPU = "NPU"
 
 
-class Platform(Enum):
-    Ascend910B1 = "Ascend910B1"
-    Ascend910B2 = "Ascend910B2"
-    Ascend910B2C = "Ascend910B2C"
-    Ascend910B3 = "Ascend910B3"
-    Ascend910B4 = "Ascend910B4"
-    Ascend910B4_1 = "Ascend910B4-1"
-    Ascend910_9362 = "Ascend910_9362"
-    Ascend910_9372 = "Ascend910_9372"
-    Ascend910_9381 = "Ascend910_9381"
-    Ascend910_9382 = "Ascend910_9382"
-    Ascend910_9391 = "Ascend910_9391"
-    Ascend910_9392 = "Ascend910_9392"
-    Ascend950PR_9599 = "Ascend950PR_9599"
+class _Platform(Enum):
+    @classmethod
+    def _missing_(cls, value: object) -> Any:
+        return cls(Chip.of(str(value)).name)
 
 
-_VARIANTS: dict[str, tuple[str, dict[str, Any]]] = {
-    "Ascend910B2C": ("Ascend910B2", {}),
-    "Ascend910_9362": ("Ascend910B3", {"clock_mhz": 1500, "l2_bytes": 168 * MIB}),
-    "Ascend910B4-1": ("Ascend910B4", {"l2_bytes": 168 * MIB}),
-    "Ascend910_9372": ("Ascend910B3", {}),
-    "Ascend910_9381": ("Ascend910B2", {}),
-    "Ascend910_9382": ("Ascend910B2", {}),
-    "Ascend910_9391": ("Ascend910B1", {}),
-    "Ascend910_9392": ("Ascend910B1", {}),
-}
-"""Each remaining platform as one of the named chips, and how it differs."""
+Platform: Any = _Platform("Platform", {name.replace("-", "_"): name for name in CHIPS})  # type: ignore[call-arg]
+"""A member for each chip. Like `Chip.of`, it also takes other spellings and families."""
 
 
-def chip_of(platform: Platform | str) -> Chip:
-    name = Platform(platform).value
-    like, changes = _VARIANTS.get(name, (name, {}))
-    return replace(CHIPS[like], name=name, **changes)
+def chip_of(platform: Enum | str) -> Chip:
+    return CHIPS[Platform(platform).value]
 
 
 def set_platform(
     backend: Backend | str,
-    soc_version: Platform | str | None = None,
+    soc_version: Enum | str | None = None,
     device_id: int | None = None,
     check: bool = True,
 ) -> None:
     """Choose the chip for launches outside any `with mcore.Device` block."""
     if Backend(backend) == Backend.NPU:
-        from mcore.asc.runtime import npu
+        from mcore.asc.compat import torch_npu as npu
 
         npu.install()
     defaults.chip = Chip() if soc_version is None else chip_of(soc_version)

@@ -1,6 +1,6 @@
 """Where pyasc keeps its decorator."""
 
-from mcore.asc.kernel import JitFunction as JITFunction
-from mcore.asc.kernel import jit
+from mcore.asc.frontend.kernel import JitFunction as JITFunction
+from mcore.asc.frontend.kernel import jit
 
 __all__ = ["JITFunction", "jit"]

@@ -6,7 +6,7 @@ import pytest
 import mcore
 import mcore.asc as asc
 from mcore.asc.adv import maths
-from tests.asc.vector.rig import Rig, draw, same
+from tests.isa.vector.rig import Rig, draw, same
 from tests.kit import gm
 
 

@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 from mcore.asc.adv.matmul.requests import Matrix, Output, Product, Request
 from mcore.asc.adv.matmul.tiling import TCubeTiling
-from mcore.asc.matmul_enums import LayoutMode
-from mcore.asc.tensors import GlobalAddress, LocalTensor
 from mcore.chip import BLOCK
-from mcore.core.fractals import SIDE, padded
 from mcore.findings import Fault
+from mcore.numerics.fractals import SIDE, padded
+from mcore.operands.matmul_enums import LayoutMode
+from mcore.operands.tensors import GlobalAddress, LocalTensor
 
 
 class Batch(NamedTuple):

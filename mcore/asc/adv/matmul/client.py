@@ -12,16 +12,16 @@ from mcore.asc.adv.matmul.link import MAX_UNANSWERED, connect, serve, whole_bloc
 from mcore.asc.adv.matmul.requests import Product, Request
 from mcore.asc.adv.matmul.settings import Settings
 from mcore.asc.adv.matmul.tiling import TCubeTiling
-from mcore.asc.enums import HardEvent
-from mcore.asc.kernel import Return
-from mcore.asc.matmul_enums import LayoutMode
-from mcore.asc.pipe import TPipe
-from mcore.asc.scalars import typed
-from mcore.asc.tensors import GlobalAddress, GlobalTensor, LocalTensor, Tensor
-from mcore.asc.workspace import set_sys_workspace
+from mcore.asc.frontend.kernel import Return
+from mcore.asc.tpipe.pipe import TPipe
+from mcore.asc.tpipe.workspace import set_sys_workspace
 from mcore.core.core import running
 from mcore.findings import Fault
 from mcore.grid import AIC
+from mcore.operands.enums import HardEvent
+from mcore.operands.matmul_enums import LayoutMode
+from mcore.operands.scalars import typed
+from mcore.operands.tensors import GlobalAddress, GlobalTensor, LocalTensor, Tensor
 
 __all__ = ["Matmul", "register_matmul"]
 

@@ -4,8 +4,9 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from mcore.asc.adv.matmul.tiling import MatmulApiStaticTiling
-from mcore.asc.enums import TPosition
-from mcore.asc.matmul_enums import (
+from mcore.numerics.formats import DataType
+from mcore.operands.enums import TPosition
+from mcore.operands.matmul_enums import (
     BatchMode,
     CubeFormat,
     IterateMode,
@@ -14,7 +15,6 @@ from mcore.asc.matmul_enums import (
     MatmulConfigMode,
     ScheduleType,
 )
-from mcore.core.formats import DataType
 
 __all__ = [
     "MatmulBatchParams",

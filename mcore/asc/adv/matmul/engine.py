@@ -1,24 +1,27 @@
 """The cube core's half of a Matmul: GM to L1 to L0, `mmad`, and out through the fixpipe."""
 
 from mcore.asc.adv.matmul.requests import Constant, Matrix, Output, Product, Request, Source
-from mcore.asc.copies import DataCopyParams, data_copy
-from mcore.asc.cube.fixpipe_params import CFG_NZ, CFG_ROW_MAJOR, FixpipeParamsV220, QuantModes
-from mcore.asc.cube.loads import load_matrix
-from mcore.asc.cube.multiply import ACCUMULATORS, MmadParams, chained, mmad
-from mcore.asc.cube.results import fixpipe
-from mcore.asc.cube.staging import InitConstValueParams, Nd2NzParams, copy_nd_to_nz, fill
-from mcore.asc.enums import HardEvent, PipeID, TPosition
-from mcore.asc.flags import pipe_barrier, set_flag, wait_flag
-from mcore.asc.operation import OPERATIONS, Planned, instruction
-from mcore.asc.pipe import Allocator, get_tpipe_ptr
-from mcore.asc.queues import TBuf, TQue
-from mcore.asc.spans import memory_of
-from mcore.asc.tensors import GlobalAddress, GlobalTensor, LocalTensor
+from mcore.asc.routines.data_movement import data_copy
+from mcore.asc.tpipe.pipe import Allocator, get_tpipe_ptr
+from mcore.asc.tpipe.queues import TBuf, TQue
 from mcore.chip import BLOCK, KIB
+from mcore.core.block_local import BlockLocal
 from mcore.core.core import running
-from mcore.core.formats import DataType, uint32, uint64
-from mcore.core.fractals import SIDE, padded
+from mcore.dispatch.operation import OPERATIONS, Planned, instruction
 from mcore.findings import Fault
+from mcore.isa.cube.fill import InitConstValueParams, fill
+from mcore.isa.cube.fixpipe import fixpipe
+from mcore.isa.cube.fixpipe_params import CFG_NZ, CFG_ROW_MAJOR, FixpipeParamsV220, QuantModes
+from mcore.isa.cube.load_2d import load_matrix
+from mcore.isa.cube.mmad import ACCUMULATORS, MmadParams, chained, mmad
+from mcore.isa.dma.data_copy import DataCopyParams
+from mcore.isa.dma.nd2nz import Nd2NzParams, copy_nd_to_nz
+from mcore.isa.sync.flags import pipe_barrier, set_flag, wait_flag
+from mcore.numerics.formats import DataType, uint32, uint64
+from mcore.numerics.fractals import SIDE, padded
+from mcore.operands.enums import HardEvent, PipeID, TPosition
+from mcore.operands.spans import memory_of
+from mcore.operands.tensors import GlobalAddress, GlobalTensor, LocalTensor
 
 _L1_TILE_BYTES = 64 * KIB
 
@@ -136,6 +139,9 @@ class _Operand:
         self._l0.free_tensor(operand)
 
 
+_engine: "BlockLocal[Engine | None]" = BlockLocal(lambda: None)
+
+
 class Engine(Allocator):
     """What all Matmul objects of a cube core share: some of L1, and all of L0 and BT."""
 
@@ -156,8 +162,8 @@ class Engine(Allocator):
 
     @staticmethod
     def get() -> "Engine":
-        engine: Engine = running.core.state.get(Engine) or Engine()
-        running.core.state[Engine] = engine
+        engine = _engine.get() or Engine()
+        _engine.set(engine)
         return engine
 
     def reserve(self, position: TPosition, size: int, buffers: int = 0) -> int:
@@ -167,7 +173,7 @@ class Engine(Allocator):
         self._a.release()
         self._b.release()
         self._drop_sums()
-        del running.core.state[Engine]
+        _engine.set(None)
         super().reset()
 
     def _drop_sums(self) -> None:
@@ -296,7 +302,7 @@ def _mode(sums: DataType, result: DataType, scales: object) -> QuantModes:
     if mode < QuantModes.DEQF16:
         if scales is None:
             return mode
-        kind = "parameter" if running.core.chip.arch == 2201 else "unsupported"
+        kind = "unsupported" if running.core.arch.fixpipe_v2 else "parameter"
         raise Fault(kind, f"Matmul does not scale {sums} sums on their way to {result}")
     if scales is None:
         fix = "call set_quant_scalar or set_quant_vector"

@@ -10,24 +10,26 @@ from collections import deque
 from sys import _getframe
 from typing import NamedTuple
 
+from mcore.arch import Pipe
 from mcore.asc.adv.matmul.engine import Engine, order, tensor_at
 from mcore.asc.adv.matmul.requests import Request
-from mcore.asc.copies import data_copy
-from mcore.asc.enums import HardEvent
-from mcore.asc.operation import OPERATIONS, Planned, instruction
-from mcore.asc.tensors import GlobalAddress, GlobalTensor, LocalTensor
-from mcore.asc.workspace import SYSTEM_BYTES
+from mcore.asc.routines.data_movement import data_copy
+from mcore.asc.tpipe.workspace import SYSTEM_BYTES
 from mcore.chip import BLOCK
+from mcore.core.block_local import BlockLocal
 from mcore.core.core import Core, running
-from mcore.core.formats import DataType
-from mcore.core.fractals import padded
 from mcore.core.instruction import Instruction
 from mcore.core.memory import Argument
-from mcore.core.moves import assign
 from mcore.core.scalar_unit import accessor
+from mcore.dispatch.operation import OPERATIONS, Planned, instruction
 from mcore.findings import Fault, Stack
 from mcore.grid import TO_CUBE, TO_VECTOR, USER_FLAGS
-from mcore.trace import Kind, Pipe, Step
+from mcore.numerics.formats import DataType
+from mcore.numerics.fractals import padded
+from mcore.numerics.strided_copy import assign
+from mcore.operands.enums import HardEvent
+from mcore.operands.tensors import GlobalAddress, GlobalTensor, LocalTensor
+from mcore.trace import Kind, Step
 
 _ANSWER, _ASK, _COPIED = USER_FLAGS + 1, USER_FLAGS + 2, USER_FLAGS + 4
 """Flags beyond those of kernels. The last two have one more for the second vector core."""
@@ -50,7 +52,7 @@ def _step(core: Core, kind: Kind, pipe: Pipe, flag: int, mode: int) -> Step:
 
 def _announce(kind: Kind, flag: int, pipe: Pipe = Pipe.S, mode: int = 0) -> None:
     core = running.core
-    core.steps.append(accessor(core, _getframe(1), _step, kind, pipe, flag, mode))
+    core.emit(accessor(core, _getframe(1), _step, kind, pipe, flag, mode))
 
 
 @instruction
@@ -92,7 +94,7 @@ class Link:
         """Returns the number of the request, for `wait`."""
         core = self._core
         self.wait(self.sent - MAX_UNANSWERED)
-        _announce(Kind.POST, _ASK + self._sub, Pipe.MTE3, TO_CUBE)
+        _announce(Kind.CROSS_SET, _ASK + self._sub, Pipe.MTE3, TO_CUBE)
         message = _Message(request, core.stack()[:_MAX_FRAMES], self._copied)
         core.fabric.send(pickle.dumps(message))
         core.before_wait = None if request is None else self._leave
@@ -106,8 +108,8 @@ class Link:
 
     def wait(self, number: int) -> None:
         while self._answered < number:
-            _announce(Kind.TAKE, _ANSWER)
-            self._core.fabric.take(_ANSWER)
+            _announce(Kind.CROSS_WAIT, _ANSWER)
+            self._core.fabric.wait_flag(_ANSWER)
             self._answered += 1
 
     def _close(self) -> None:
@@ -138,7 +140,7 @@ class Link:
     def fetch(self, tensor: LocalTensor, address: GlobalAddress, count: int) -> None:
         """Copy a result to UB. The cube core's later work waits for the copy."""
         data_copy(tensor, tensor_at(address), count)
-        _announce(Kind.POST, _COPIED + self._sub, Pipe.MTE2, TO_CUBE)
+        _announce(Kind.CROSS_SET, _COPIED + self._sub, Pipe.MTE2, TO_CUBE)
         self._copied += 1
 
 
@@ -147,12 +149,13 @@ def whole_blocks(tensor: LocalTensor) -> int:
     return padded(tensor.key.nbytes, BLOCK) // tensor.dtype.size
 
 
+_link: BlockLocal[Link | None] = BlockLocal(lambda: None)
+
+
 def connect(workspace: GlobalAddress) -> Link:
-    core = running.core
-    if Link not in core.state:
-        core.state[Link] = Link(workspace)
-    found: Link = core.state[Link]
-    return found
+    link = _link.get() or Link(workspace)
+    _link.set(link)
+    return link
 
 
 def serve() -> None:
@@ -181,10 +184,12 @@ def serve() -> None:
 
 
 def _answer(core: Core, sub: int, request: Request | None, copied: int) -> None:
-    _announce(Kind.TAKE, _ASK + sub)
+    _announce(Kind.CROSS_WAIT, _ASK + sub)
     for _ in range(copied):
-        _announce(Kind.TAKE, _COPIED + sub)
+        _announce(Kind.CROSS_WAIT, _COPIED + sub)
     if request:
         Engine.get().run(request, sub)
-        _announce(Kind.POST, _ANSWER, Pipe.FIX if request.output else Pipe.MTE2, TO_VECTOR + sub)
-        core.fabric.post(core.actor, _ANSWER, TO_VECTOR + sub)
+        _announce(
+            Kind.CROSS_SET, _ANSWER, Pipe.FIX if request.output else Pipe.MTE2, TO_VECTOR + sub
+        )
+        core.fabric.set_flag(core.actor, _ANSWER, TO_VECTOR + sub)

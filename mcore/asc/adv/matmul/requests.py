@@ -2,9 +2,9 @@
 
 from typing import NamedTuple
 
-from mcore.asc.tensors import GlobalAddress, LocalTensor
 from mcore.chip import BLOCK
-from mcore.core.formats import DataType
+from mcore.numerics.formats import DataType
+from mcore.operands.tensors import GlobalAddress, LocalTensor
 from mcore.region import Integers
 
 

@@ -9,18 +9,18 @@ from mcore.asc.adv.matmul.config import MatmulConfig, MatmulType
 from mcore.asc.adv.matmul.link import Link
 from mcore.asc.adv.matmul.requests import Constant, Matrix, Output, Product, Source
 from mcore.asc.adv.matmul.tiling import TCubeTiling
-from mcore.asc.cube.multiply import ACCUMULATORS
-from mcore.asc.cube.tables import bias_types
-from mcore.asc.fields import within
-from mcore.asc.matmul_enums import CubeFormat, IterateOrder
-from mcore.asc.pipe import TPipe
-from mcore.asc.tensors import GlobalAddress, GlobalTensor, LocalTensor, Tensor
+from mcore.asc.tpipe.pipe import TPipe
 from mcore.chip import BLOCK
 from mcore.core.core import running
-from mcore.core.formats import DataType, int4, uint64
-from mcore.core.fractals import SIDE, padded
 from mcore.findings import Fault
 from mcore.grid import AIC
+from mcore.isa.cube.mmad import ACCUMULATORS
+from mcore.isa.dma.bt_fb import bias_types
+from mcore.numerics.formats import DataType, int4, uint64
+from mcore.numerics.fractals import SIDE, padded
+from mcore.operands.fields import within
+from mcore.operands.matmul_enums import CubeFormat, IterateOrder
+from mcore.operands.tensors import GlobalAddress, GlobalTensor, LocalTensor, Tensor
 from mcore.region import Array
 
 _ATOMICS = None, "add", "max", "min"
@@ -226,7 +226,7 @@ class Settings:
         if nz:
             # The library fills up the rows of A and B to whole fractals, but not those of C.
             return Matrix(start, rows if role == "c" else padded(rows), True, k_down)
-        unchecked = running.core.chip.arch == 2201 and not self._config.intrinsics_check
+        unchecked = running.core.arch.matmul_pitch_limit and not self._config.intrinsics_check
         if columns > _MAX_PITCH and role != "c" and unchecked:
             message = f"rows of {columns} elements need intrinsics_check in the MatmulConfig"
             running.core.report("parameter", message)

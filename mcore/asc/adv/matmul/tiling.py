@@ -1,7 +1,7 @@
 """How a product is cut up: into a share for each core, and each share into base blocks."""
 
-from mcore.asc.structs import Field, Struct
-from mcore.core.formats import int32
+from mcore.asc.frontend.structs import Field, Struct
+from mcore.numerics.formats import int32
 
 __all__ = ["MatmulApiStaticTiling", "TCubeTiling"]
 

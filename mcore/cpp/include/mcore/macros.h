@@ -16,7 +16,6 @@
 #define __schedmode__(mode)
 #define __inout_pipe__(...)
 #define __forceinline__ inline
-#define __CCE_AICORE__ (__NPU_ARCH__ == 2201 ? 220 : 310)
 #define bfloat16_t bfloat16_t  // Sources test for it with #ifndef.
 #define GM_ADDR uint8_t*
 

@@ -10,7 +10,7 @@ template <class T>
 struct Shaped { const AscendC::LocalTensor<T>& tensor; };
 template <class T>
 void put(Message& message, Shaped<T> given) {
-    message.record("mcore.cpp.messages:shaped", 2);
+    message.record("mcore.cpp.bridge.messages:shaped", 2);
     put(message, given.tensor), put(message, given.tensor.shape);
 }
 }  // namespace mcore
@@ -68,7 +68,7 @@ void Concat(LocalTensor<T>& dst, MCORE_SRC, mcore::In, int64_t) { dst = src; }
 
 // The 950's forms that take a `BinaryConfig`, or a tensor in place of a scalar. Sources have them
 // in branches that are never taken, so they are declared, and refused only if they run.
-#if __NPU_ARCH__ == 3510
+#if MCORE_REGISTER_VECTORS
 struct BinaryDefaultType {};
 struct BinaryConfig { int8_t scalarTensorIndex = 1; };
 #define MCORE_REFUSED(name, ...) \

@@ -1,0 +1,174 @@
+"""The generations of the AI Core, each as a record of what it can do.
+
+Code asks an `Arch` for a feature. Tables that hold a figure for each generation are keyed by `A2`
+and `A5`.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from enum import IntEnum
+from typing import Any, Self
+
+
+class Pipe(IntEnum):
+    """The instruction queues of a core. They run side by side, unordered unless synchronised."""
+
+    S = 0
+    V = 1
+    M = 2
+    MTE1 = 3
+    MTE2 = 4
+    MTE3 = 5
+    FIX = 6
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Arch(int):
+    """One generation. As an integer it is the value of `__NPU_ARCH__`."""
+
+    number: int
+    name: str
+    """What its chips are commonly called."""
+    core_version: int
+    """The core's design, such as 220: `__CCE_AICORE__`, and the digits of `__DAV_C220_VEC__`."""
+
+    # Copies
+    copy_pipes: Mapping[tuple[str, str], Pipe]
+    """The pipe that copies from one memory to another, for each path that is emulated."""
+    loop_mode: bool = False
+    """Registers put two more loops around the copies between GM and UB."""
+    nd_dma: bool = False
+    """A load from GM can run through five loops."""
+    compact_copies: bool = False
+    """`data_copy_pad` can pack its bursts, step backwards in GM and load L1."""
+    dn_to_nz: bool = False
+    """Column-major matrices can be loaded as fractals."""
+    byte_nz_to_nd: bool = False
+    """The library copies NZ matrices of 8-bit elements out of UB."""
+
+    # The cube and its feeders
+    zz_l0a: bool = False
+    """L0A holds its fractals row by row, and not column by column."""
+    gm_to_l0: bool = False
+    """L0A and L0B can be loaded from GM and filled with a constant."""
+    load_2d_v2: bool = False
+    """Loads from L1 walk two axes of fractals. The library translates the older forms."""
+    load_3d_pitch: bool = False
+    """An img2col load takes its repeats and its pitch from a register, and transposes bytes."""
+    load_3d_boundary: bool = False
+    """An img2col load can wrap round in L1."""
+    int4_cube: bool = False
+    sparse_cube: bool = False
+    gemv_switch: bool = False
+    """`mmad` can be told to treat a single row as a matrix."""
+    hf32_mantissa_bits: int
+    float32_mmad_cycles: int
+    """Cycles for one pair of float32 fractals. Every other type, and HF32, takes one."""
+    bias_unit_bytes: int
+    """What the length of a copy to BT counts."""
+    bfloat16_bias: bool = False
+    """A copy to BT widens bfloat16, as it does float16."""
+    fixpipe_v2: bool = False
+    """The fixpipe counts its source pitch in rows, converts and lays out more, and reaches UB."""
+    dequant_shift: bool = False
+    """A scale word can shift integer sums right before it scales them."""
+
+    # The vector unit
+    register_vectors: bool = False
+    """The vector unit computes in registers, and the calls on tensors are library loops over them.
+
+    Such calls keep their order, need no work buffer, and by count leave the mask register alone.
+    """
+    fused_multiply_add: bool = False
+    """A multiply-add rounds once, and not after the product too."""
+    flushes_denormals: bool = False
+    """Division and the transcendental functions flush subnormal numbers to zero."""
+    ub_write_groups: int
+    """The groups of banks that can each take a write in one cycle."""
+    ub_bank_blocks: int
+    """Blocks after which the addresses of a group move on to its next bank."""
+
+    # Synchronisation and the libraries
+    queue_mutexes: bool = False
+    """A vector core's queues guard their buffers with mutexes, which use up no event ids."""
+    pipe_waits: bool = False
+    """A cross-core wait can stall a single pipe, and a flag can go to a single vector core."""
+    ub_message_bytes: int = 0
+    l1_message_bytes: int = 0
+    """The tops of UB and L1, where the Matmul library writes messages to other cores."""
+    matmul_pitch_limit: bool = False
+    """The Matmul library loads rows of more than 65535 elements only if told to check for them."""
+
+    def __new__(cls, *, number: int, **features: Any) -> Self:
+        return super().__new__(cls, number)
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return Arch.of, (self.number,)
+
+    @staticmethod
+    def of(number: int) -> "Arch":
+        """The generation with that `__NPU_ARCH__`."""
+        for arch in ARCHS:
+            if arch == number:
+                return arch
+        raise ValueError(f"a chip's arch is {' or '.join(map(str, ARCHS))}, not {number!r}")
+
+
+_COPY_PIPES = {
+    ("GM", "UB"): Pipe.MTE2,
+    ("UB", "GM"): Pipe.MTE3,
+    ("UB", "UB"): Pipe.V,
+    ("GM", "L1"): Pipe.MTE2,
+}
+
+A2 = Arch(
+    number=2201,
+    name="910B",
+    core_version=220,
+    copy_pipes={**_COPY_PIPES, ("L1", "GM"): Pipe.MTE3},
+    zz_l0a=True,
+    gm_to_l0=True,
+    load_3d_boundary=True,
+    int4_cube=True,
+    sparse_cube=True,
+    hf32_mantissa_bits=11,
+    float32_mmad_cycles=2,
+    bias_unit_bytes=64,
+    dequant_shift=True,
+    ub_write_groups=16,
+    ub_bank_blocks=2048,
+    ub_message_bytes=64,
+    l1_message_bytes=128,
+    matmul_pitch_limit=True,
+)
+"""The cores of the Atlas A2 and A3 products: the 910B and the 910_93."""
+
+A5 = Arch(
+    number=3510,
+    name="950",
+    core_version=310,
+    copy_pipes=_COPY_PIPES,
+    loop_mode=True,
+    nd_dma=True,
+    compact_copies=True,
+    dn_to_nz=True,
+    byte_nz_to_nd=True,
+    load_2d_v2=True,
+    load_3d_pitch=True,
+    gemv_switch=True,
+    hf32_mantissa_bits=10,
+    float32_mmad_cycles=8,
+    bias_unit_bytes=32,
+    bfloat16_bias=True,
+    fixpipe_v2=True,
+    register_vectors=True,
+    fused_multiply_add=True,
+    flushes_denormals=True,
+    ub_write_groups=8,
+    ub_bank_blocks=8192,
+    queue_mutexes=True,
+    pipe_waits=True,
+)
+"""The cores of the 950PR and the 950DT."""
+
+ARCHS = A2, A5

@@ -1,0 +1,1 @@
+"""Turning a Python function into a kernel: `jit`, typed arguments and compile-time values."""

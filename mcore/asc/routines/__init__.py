@@ -1,0 +1,1 @@
+"""Calls of the basic API that the chip's library builds from several instructions."""

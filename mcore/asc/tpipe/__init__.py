@@ -1,0 +1,1 @@
+"""The `TPipe` framework, which hands out buffers and event ids, and queues between pipes."""

@@ -1,0 +1,171 @@
+"""Ways to get local memory besides a queue or `TBuf` of the `TPipe`."""
+
+from collections.abc import Iterable
+from enum import IntEnum
+from math import prod
+from operator import index as as_index
+from sys import _getframe
+
+from mcore.asc.tpipe.pipe import Allocator, TPipe, current_pipe, get_tpipe_ptr
+from mcore.asc.tpipe.queues import TBuf
+from mcore.core.block_local import BlockLocal
+from mcore.core.core import running
+from mcore.findings import Fault
+from mcore.numerics.formats import DataType, uint32
+from mcore.operands.enums import TPosition
+from mcore.operands.fields import U32, Template
+from mcore.operands.scalars import typed, unrolled_passes
+from mcore.operands.spans import memory_of, placed
+from mcore.operands.tensors import LocalTensor
+
+__all__ = ["Hardware", "LocalMemAllocator", "LocalTensorAuto", "TBufPool", "pop_stack_buffer"]
+
+_MAX_POOL_BUFFERS = 16
+
+
+class Hardware(IntEnum):
+    GM = 0
+    UB = 1
+    L1 = 2
+    L0A = 3
+    L0B = 4
+    L0C = 5
+    BIAS = 6
+    FIXBUF = 7
+    MAX = 8
+
+
+_USUAL_POSITION = {
+    Hardware.UB: TPosition.VECCALC,
+    Hardware.L1: TPosition.A1,
+    Hardware.L0A: TPosition.A2,
+    Hardware.L0B: TPosition.B2,
+    Hardware.L0C: TPosition.CO1,
+    Hardware.BIAS: TPosition.C2,
+    Hardware.FIXBUF: TPosition.C2PIPE2GM,
+}
+
+
+class LocalMemAllocator:
+    """Places tensors one after another from the start of a buffer, without aligning them."""
+
+    def __init__(self, hard: Template[Hardware] = Hardware.UB) -> None:
+        if hard not in _USUAL_POSITION:
+            raise Fault("parameter", f"Hardware.{Hardware(hard).name} is not a local buffer")
+        self._position, self._head = _USUAL_POSITION[hard], 0
+
+    def get_cur_addr(self) -> U32:
+        """The byte address of the next tensor."""
+        address: int = typed(self._head, uint32)
+        return address
+
+    def alloc(
+        self, pos: Template[TPosition] | None, data_type: DataType, tile_size: U32
+    ) -> LocalTensor:
+        """A tensor of `tile_size` elements, by default at the buffer's usual position."""
+        core, memory = running.core, memory_of(self._position)
+        position = self._position if pos is None else TPosition(pos)
+        if memory_of(position) != memory:
+            raise Fault("parameter", f"{position.name} is not a position in {memory}")
+        start, nbytes = self._head, as_index(tile_size) * data_type.size
+        self._head += nbytes
+        if start <= (capacity := core.chip.capacity(memory)) < self._head:
+            message = f"tensors need {self._head} bytes of {memory}, which has {capacity}"
+            fix = "use smaller tiles or fewer tensors"
+            core.report("capacity", message, help=fix, fatal=not core.options.check)
+        return LocalTensor.at(placed(data_type, position, start, nbytes, _getframe(1)))
+
+
+class TBufPool(Allocator):
+    """A piece of UB or L1 that serves `buf_id_size` buffers, and can be reset for another stage."""
+
+    def __init__(
+        self, pos: Template[TPosition] = TPosition.VECCALC, buf_id_size: Template[U32] = 4
+    ) -> None:
+        super().__init__()
+        if memory_of(pos) not in ("UB", "L1") or not 1 <= buf_id_size <= _MAX_POOL_BUFFERS:
+            raise Fault(
+                "parameter", f"a TBufPool holds 1 to {_MAX_POOL_BUFFERS} buffers in UB or L1"
+            )
+        self.position, self._limit = TPosition(pos), as_index(buf_id_size)
+        self.start = self.size = self._taken = self._buffers = 0
+
+    def adopt(self, start: int, size: int) -> None:
+        self.reset()
+        self.start, self.size = start, size
+
+    def reserve(self, position: TPosition, size: int, buffers: int = 0) -> int:
+        if memory_of(position) != memory_of(self.position):
+            message = f"a pool in {memory_of(self.position)} has no room at {position.name}"
+            raise Fault("parameter", message)
+        self._taken += size
+        self._buffers += buffers
+        if self._taken - size <= self.size < self._taken:
+            running.core.report(
+                "capacity",
+                f"buffers need {self._taken} bytes of a TBufPool that has {self.size}",
+                help="give the pool more memory with init_buf_pool",
+                fatal=not running.core.options.check,
+            )
+        if self._buffers > self._limit:
+            message = f"a TBufPool made for {self._limit} buffers is given {self._buffers}"
+            running.core.report("capacity", message, help="raise its buf_id_size")
+        return self.start + self._taken - size
+
+    def get_cur_addr(self) -> U32:
+        """The byte address of the next buffer."""
+        address: int = typed(self.start + self._taken, uint32)
+        return address
+
+    def set_cur_addr(self, cur_addr: U32) -> None:
+        """Choose where the next buffer starts, as a pool of one's own design does."""
+        if as_index(cur_addr) < self.start:
+            raise Fault("out-of-bounds", f"the pool starts at byte {self.start}, not {cur_addr}")
+        self._taken = as_index(cur_addr) - self.start
+
+    def reset(self) -> None:
+        super().reset()
+        self._taken = self._buffers = 0
+
+
+class _Automatic(TBuf):
+    def describe(self, index: int) -> str:
+        return f"the LocalTensorAuto made at {self.stack[0]}"
+
+
+_automatic = BlockLocal(dict[object, _Automatic])
+"""The buffer of each place that makes a `LocalTensorAuto`."""
+
+
+class LocalTensorAuto(LocalTensor):
+    """A tensor in UB that needs no queue. A loop gets the same memory on every pass.
+
+    Unless the kernel says `insert_sync=False`, using one makes each core run in order.
+    """
+
+    def __init__(self, dtype: DataType, shape: int | Iterable[int]) -> None:
+        core, frame = running.core, _getframe(1)
+        count = prod(map(as_index, shape)) if isinstance(shape, Iterable) else as_index(shape)
+        core.enter(frame)
+        site = id(core.plans), frame.f_lasti, count * dtype.size, *unrolled_passes.get()
+        buffers = _automatic.get()
+        if site not in buffers:
+            if not current_pipe.get():
+                TPipe().implicit = True
+            buffers[site] = _Automatic()
+            get_tpipe_ptr().init_buffer(buffers[site], count * dtype.size)
+        self.key = buffers[site].get(dtype, count).key
+
+
+def pop_stack_buffer(
+    dtype: DataType, position: Template[TPosition] = TPosition.VECCALC
+) -> LocalTensor:
+    """All of UB that the `TPipe` has not handed out. Nothing reserves it."""
+    core = running.core
+    if memory_of(position) != "UB":
+        raise Fault("parameter", "the stack buffer is in UB")
+    start = get_tpipe_ptr().reserve(position, 0)
+    nbytes = core.chip.ub_bytes - start - core.arch.ub_message_bytes
+    if nbytes <= 0:
+        raise Fault("capacity", "no UB is left for a stack buffer", help="use smaller tiles")
+    return LocalTensor.at(placed(dtype, position, start, nbytes, _getframe(1)))

@@ -1,0 +1,86 @@
+"""The pools of event ids, from which queues and kernels take their flags."""
+
+from mcore.chip import EVENT_IDS
+from mcore.core.core import Core, running
+from mcore.findings import Stack
+from mcore.grid import AIV
+from mcore.operands.enums import PIPES_OF, HardEvent
+from mcore.trace import Kind, Step
+
+_MUTEX_BASE = 100
+_ALL_IDS = (1 << 1024) - 1
+"""It keeps masks positive, since `&` is slower on negative integers."""
+
+
+class EventIds:
+    """The ids of one event, as a bit for each that is taken."""
+
+    def __init__(self) -> None:
+        self.taken = 0
+
+
+def event_ids(core: Core, event: object) -> EventIds:
+    pools: dict[object, EventIds] = core.interned.setdefault(EventIds, {})
+    return pools.get(event) or pools.setdefault(event, EventIds())
+
+
+def release_all(core: Core) -> None:
+    for ids in core.interned.get(EventIds, {}).values():
+        ids.taken = 0
+
+
+def lowest_free(taken: int) -> int:
+    return (~taken & (taken + 1)).bit_length() - 1
+
+
+def exhausted(event: HardEvent) -> None:
+    running.core.report(
+        "flag",
+        f"all {EVENT_IDS} ids of HardEvent.{event.name} are in use",
+        detail="each enqueued buffer holds an id, and so does each freed one until it is reused",
+        help=f"keep at most {EVENT_IDS} buffers at one position, by merging small ones; or give "
+        "ids back with free_all_event or release_event_id",
+    )
+
+
+class Flag:
+    """One id of one event, with the steps that set it and wait for it."""
+
+    def __init__(self, ids: EventIds, bit: int, event: HardEvent, id: int, stack: Stack) -> None:
+        source, target = PIPES_OF[event]
+        self.ids, self.bit, self.others = ids, bit, _ALL_IDS ^ bit
+        self.set = Step(Kind.SET, source, target=target, flag=id).at("queue", stack)
+        self.wait = Step(Kind.WAIT, source, target=target, flag=id).at("queue", stack)
+
+
+class Channel:
+    """The flags that one queue uses in one direction."""
+
+    def __init__(self, core: Core, event: HardEvent, stack: Stack) -> None:
+        self._event, self._stack = event, stack
+        # The 950's vector cores guard queue buffers with mutexes, which use up no event ids.
+        self._mutexes = core.arch.queue_mutexes and core.kind == AIV
+        self.ids = event_ids(core, (event, "mutex") if self._mutexes else event)
+        self._flags: dict[int, Flag] = {}
+        self.known: dict[int, Flag] = {}
+        """What `flag` has returned, unless the ids were exhausted."""
+
+    def flag(self, taken: int) -> Flag:
+        """The next flag, when these ids are taken."""
+        id = lowest_free(taken)
+        if id not in self._flags:
+            number = id + _MUTEX_BASE * self._mutexes
+            self._flags[id] = Flag(self.ids, 1 << id, self._event, number, self._stack)
+        if id < EVENT_IDS or self._mutexes:
+            self.known[taken] = self._flags[id]
+        else:
+            exhausted(self._event)
+        return self._flags[id]
+
+
+def channel(core: Core, event: HardEvent, stack: Stack) -> Channel:
+    key = Channel, event, stack
+    if key not in core.interned:
+        core.interned[key] = Channel(core, event, stack)
+    found: Channel = core.interned[key]
+    return found

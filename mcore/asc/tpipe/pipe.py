@@ -1,0 +1,248 @@
+"""`TPipe`: the allocator of a kernel's buffers and event ids."""
+
+from operator import index as as_index
+from sys import _getframe
+from typing import TYPE_CHECKING
+
+from mcore.asc.tpipe import events
+from mcore.asc.tpipe.queues import Buffer, TBuf, TQueBind
+from mcore.chip import BLOCK, EVENT_IDS
+from mcore.core.block_local import BlockLocal
+from mcore.core.core import running
+from mcore.findings import Fault
+from mcore.grid import AIC
+from mcore.isa.scalar.system import init_soc_state
+from mcore.numerics.formats import uint64
+from mcore.operands.enums import HardEvent, TPosition
+from mcore.operands.fields import I8, U8, U32, U64, Template
+from mcore.operands.scalars import typed
+from mcore.operands.spans import memory_of
+from mcore.trace import Kind, Step
+
+if TYPE_CHECKING:
+    from mcore.asc.tpipe.allocators import TBufPool
+
+__all__ = ["TPipe", "get_tpipe_ptr"]
+
+MAX_BUFFERS = 64
+_MAX_MUTEXES = 28
+_PRESET_IDS = 3
+
+current_pipe: "BlockLocal[TPipe | None]" = BlockLocal(lambda: None)
+
+
+class Allocator:
+    """Hands out consecutive pieces of local buffers to queues."""
+
+    path: tuple[int, ...] = ()
+    """Which pool it is, of which pool. Pools that share memory must not share buffers' states."""
+
+    def __init__(self) -> None:
+        self.queues: list[TQueBind] = []
+        self.pools: list[Allocator] = []
+
+    def reserve(self, position: TPosition, size: int, buffers: int = 0) -> int:
+        """The address of `size` more bytes, which make so many buffers."""
+        raise NotImplementedError
+
+    def init_buf_pool(
+        self, buf_pool: "TBufPool", len: U32 = 0, share_buf: "TBufPool | None" = None
+    ) -> None:
+        """Give a pool `len` bytes of its own, or the same bytes as the pool `share_buf`."""
+        size = as_index(len) + -as_index(len) % BLOCK
+        if size <= 0:
+            raise Fault("parameter", f"init_buf_pool cannot make a pool of {len} bytes")
+        if share_buf is None:
+            buf_pool.adopt(self.reserve(buf_pool.position, size), size)
+        elif memory_of(share_buf.position) != memory_of(buf_pool.position):
+            raise Fault("parameter", "pools that share memory must be in the same buffer")
+        elif size > share_buf.size:
+            message = f"a pool of {size} bytes cannot share one of {share_buf.size}"
+            raise Fault("capacity", message)
+        else:
+            buf_pool.adopt(share_buf.start, share_buf.size)
+        if buf_pool not in self.pools:
+            self.pools.append(buf_pool)
+        buf_pool.path = *self.path, self.pools.index(buf_pool)
+
+    def init_buffer(
+        self,
+        que: TQueBind | None = None,
+        num: U8 = 0,
+        len: U32 | None = None,
+        *,
+        buf: TBuf | None = None,
+    ) -> None:
+        """Give a queue `num` buffers of `len` bytes, or a `TBuf` one of `num` bytes.
+
+        Lengths are rounded up to whole 32-byte blocks.
+        """
+        queue, core = que or buf, running.core
+        if not isinstance(queue, TQueBind):
+            raise TypeError("init_buffer takes a TQue, a TQueBind or a TBuf")
+        if isinstance(queue, TBuf):
+            count, size = 1, as_index(num if len is None else len)
+        elif len is None:
+            raise TypeError("init_buffer takes a queue, a number of buffers and their length")
+        else:
+            count, size = as_index(num), as_index(len)
+        if not 1 <= count <= MAX_BUFFERS or size < 0:
+            raise Fault("parameter", f"init_buffer cannot make {count} buffers of {size} bytes")
+        size += -size % BLOCK
+        start = self.reserve(queue.position, count * size, count)
+        key = type(queue), queue.stack, queue.position, start, count, size, self.path
+        if key not in core.interned:
+            core.planned += 1
+            core.interned[key] = [
+                Buffer(queue.position, start + i * size, start + (i + 1) * size, queue.describe(i))
+                for i in range(count)
+            ]
+        if queue in self.queues:
+            queue.close()
+        else:
+            self.queues.append(queue)
+        queue.adopt(core.interned[key])
+
+    def reset(self) -> None:
+        """Wait for the freed buffers, and take them all back."""
+        self.release_queues()
+
+    def release_queues(self) -> None:
+        while self.queues:
+            self.queues.pop(0).close()
+        while self.pools:
+            self.pools.pop(0).reset()
+
+
+class TPipe(Allocator):
+    """A kernel has one at a time. It ends with the kernel, or with `destroy`."""
+
+    implicit = False
+    """Whether a `LocalTensorAuto` made it, so that the kernel's own pipe carries on from it."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        core = self._core = running.core
+        self._stack = core.stack_at(_getframe(1))
+        self._cursors: dict[str, list[int]] = {}
+        self._buffers = 0
+        self._live = False
+        self.init()
+
+    def init(self) -> None:
+        core = self._core
+        if self._live:
+            return
+        if previous := current_pipe.get():
+            previous.destroy()
+        current_pipe.set(self)
+        self._live = True
+        core.at_end.append(self.destroy)
+        self.reset()
+        if previous and previous.implicit:
+            self._cursors = previous._cursors
+        if core.kind == AIC:
+            # Cube kernels count on these flags being set, to free L0A and L0B for their first use.
+            events.event_ids(core, HardEvent.M_MTE1).taken = (1 << _PRESET_IDS) - 1
+            for flag in self._preset_flags():
+                core.emit(flag.set)
+
+    def reset(self) -> None:
+        """Take back every buffer and event id, and reset the mask and the atomic mode."""
+        core = self._core
+        self.release_queues()
+        self._cursors.clear()
+        self._buffers = 0
+        events.release_all(core)
+        init_soc_state()
+
+    def destroy(self) -> None:
+        core = self._core
+        if not self._live:
+            return
+        self._live = False
+        current_pipe.set(None)
+        self.release_queues()
+        if core.kind == AIC:
+            for flag in self._preset_flags():
+                core.emit(flag.wait)
+        key = Kind.DRAIN, self._stack
+        if key not in core.interned:
+            core.interned[key] = Step(Kind.DRAIN).at("TPipe", self._stack)
+        core.emit(core.interned[key])
+
+    def _preset_flags(self) -> list[events.Flag]:
+        channel = events.channel(self._core, HardEvent.M_MTE1, self._stack)
+        return [channel.flag((1 << id) - 1) for id in range(_PRESET_IDS)]
+
+    def reserve(self, position: TPosition, size: int, buffers: int = 0) -> int:
+        core, memory = self._core, memory_of(position)
+        capacity = core.chip.capacity(memory)
+        free = self._cursors.setdefault(memory, [0, capacity])
+        if 0 <= free[1] - free[0] < size:
+            taken = capacity - (free[1] - free[0])
+            core.report(
+                "capacity",
+                f"buffers need {taken + size} bytes of {memory}, which has {capacity}",
+                detail=f"this call asks for {size} bytes, after {taken} were taken",
+                help="use smaller tiles or fewer buffers",
+                fatal=not core.options.check,
+            )
+        if position == TPosition.TSCM:
+            free[1] -= size
+            return free[1]
+        free[0] += size
+        return free[0] - size
+
+    def init_buffer(
+        self,
+        que: TQueBind | None = None,
+        num: U8 = 0,
+        len: U32 | None = None,
+        *,
+        buf: TBuf | None = None,
+    ) -> None:
+        super().init_buffer(que, num, len, buf=buf)
+        self._buffers += 1 if isinstance(que or buf, TBuf) else as_index(num)
+        if self._buffers > MAX_BUFFERS:
+            self._core.report("capacity", f"a TPipe holds at most {MAX_BUFFERS} buffers")
+        elif self._buffers > _MAX_MUTEXES and self._core.arch.queue_mutexes:
+            queued = [b for q in self.queues if not isinstance(q, TBuf) for b in q.buffers]
+            if sum(buffer.memory == "UB" for buffer in queued) > _MAX_MUTEXES:
+                message = f"queues in UB hold at most {_MAX_MUTEXES} buffers, one for each mutex"
+                self._core.report("flag", message)
+
+    def get_base_addr(self, logic_pos: TPosition) -> U64:
+        """Where the buffer of a position starts. Each buffer has its own addresses, from 0."""
+        memory_of(logic_pos)
+        address: int = typed(0, uint64)
+        return address
+
+    def fetch_event_id(self, event: Template[HardEvent] = HardEvent.V_S) -> I8:
+        """The lowest free id of the event, without taking it."""
+        id = events.lowest_free(events.event_ids(self._core, event).taken)
+        if id >= EVENT_IDS:
+            events.exhausted(event)
+        result: int = typed(min(id, EVENT_IDS - 1))
+        return result
+
+    def alloc_event_id(self, event: Template[HardEvent] = HardEvent.V_S) -> I8:
+        """Take the lowest free id of the event."""
+        id = self.fetch_event_id(event)
+        events.event_ids(self._core, event).taken |= 1 << as_index(id)
+        return id
+
+    def release_event_id(self, id: I8, event: Template[HardEvent] = HardEvent.V_S) -> None:
+        ids, number = events.event_ids(self._core, event), as_index(id)
+        if number < 0 or not ids.taken >> number & 1:
+            self._core.report("flag", f"id {number} of HardEvent.{event.name} is not allocated")
+        else:
+            ids.taken ^= 1 << number
+
+
+def get_tpipe_ptr() -> TPipe:
+    """The kernel's `TPipe`."""
+    pipe = current_pipe.get()
+    if pipe is None:
+        raise Fault("queue", "the kernel has no TPipe", help="make one with asc.TPipe() first")
+    return pipe

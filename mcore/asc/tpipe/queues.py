@@ -1,0 +1,348 @@
+"""Queues, which hand buffers from one pipe to the next and imply the flags between them."""
+
+from sys import _getframe
+from typing import Any
+
+from mcore.asc.tpipe.events import Flag, channel
+from mcore.core.core import running
+from mcore.core.memory import Allocation, Spot
+from mcore.core.stack import resolve
+from mcore.findings import Fault, Site
+from mcore.numerics.formats import DataType, uint8, void
+from mcore.operands.enums import MEMORY_OF, HardEvent, TPosition
+from mcore.operands.fields import I32, U32, Template
+from mcore.operands.scalars import typed
+from mcore.operands.spans import Span, memory_of, span
+from mcore.operands.tensors import LocalTensor, View
+
+__all__ = ["TBuf", "TQue", "TQueBind"]
+
+_P = TPosition
+
+_ENDS = {
+    **{position: (_P.GM, position) for position in (_P.VECIN, _P.A1, _P.B1, _P.C1, _P.TSCM)},
+    _P.VECOUT: (_P.VECOUT, _P.GM),
+    _P.VECCALC: (_P.VECCALC, _P.VECCALC),
+    _P.A2: (_P.A1, _P.A2),
+    _P.B2: (_P.B1, _P.B2),
+    _P.C2: (_P.C1, _P.C2),
+    _P.CO1: (_P.CO1, _P.CO2),
+    _P.C2PIPE2GM: (_P.B1, _P.C2PIPE2GM),
+}
+"""The two ends of a queue that is named by one position."""
+
+_HANDOVER = {
+    ("GM", "UB"): ("MTE2", "V"),
+    ("UB", "GM"): ("V", "MTE3"),
+    ("UB", "UB"): ("MTE2", "MTE3"),
+    ("UB", "L1"): ("MTE3", "MTE1"),
+    ("GM", "L1"): ("MTE2", "MTE1"),
+    ("GM", "L0A"): ("MTE2", "M"),
+    ("GM", "L0B"): ("MTE2", "M"),
+    ("L1", "L0A"): ("MTE1", "M"),
+    ("L1", "L0B"): ("MTE1", "M"),
+    ("L1", "BT"): ("MTE1", "M"),
+    ("L1", "FB"): ("MTE1", "FIX"),
+    ("L0C", "GM"): ("M", "FIX"),
+}
+"""The pipes that fill and drain a queue's buffers. They depend on its ends alone."""
+
+_EVENTS = {
+    ends: (HardEvent[f"{fills}_{drains}"], HardEvent[f"{drains}_{fills}"])
+    for ends, (fills, drains) in _HANDOVER.items()
+}
+
+
+def _events(src: TPosition, dst: TPosition) -> tuple[HardEvent, HardEvent]:
+    ends = MEMORY_OF.get(src, ""), MEMORY_OF.get(dst, "")
+    if ends not in _EVENTS:
+        raise Fault("parameter", f"no queue leads from {_P(src).name} to {_P(dst).name}")
+    return _EVENTS[ends]
+
+
+class Buffer(Allocation):
+    """One buffer of a queue or a `TBuf`."""
+
+    __slots__ = ("emptied", "next", "position", "ready", "spans", "taken_at")
+
+    def __init__(self, position: TPosition, start: int, end: int, label: str) -> None:
+        super().__init__(memory_of(position), start, end, label)
+        self.position = position
+        self.spans: dict[DataType, Span] = {}
+        self.next = self
+        self.ready: Flag | None = None
+        """The flag that `enque` set, while the buffer is in the queue."""
+        self.emptied: Flag | None = None
+        """The flag that `free_tensor` set, until something waits for it."""
+        self.taken_at: Spot | None = None
+
+    def whole(self, dtype: DataType) -> Span:
+        if not isinstance(dtype, DataType) or dtype is void:
+            raise TypeError(f"expected an element type such as asc.float32, not {dtype!r}")
+        nbytes = self.end - self.start
+        return self.spans.setdefault(dtype, span(self, self.start, nbytes, dtype, self.position))
+
+
+class _NoBuffer:
+    free = False
+
+
+class TQueBind:
+    """A queue whose buffers are filled at position `src` and used at `dst`.
+
+    `enque` and `deque` order the filling pipe before the draining one. `free_tensor` and the
+    buffer's next `alloc_tensor` order the reverse. `depth` limits the tensors enqueued at once.
+    """
+
+    def __init__(
+        self,
+        src: Template[TPosition] = _P.VECIN,
+        dst: Template[TPosition] = _P.VECIN,
+        depth: Template[I32] = 0,
+        mask: Template[I32] = 0,
+    ) -> None:
+        self._setup(_P(src), _P(dst), depth, _getframe(1))
+
+    def _setup(self, src: TPosition, dst: TPosition, depth: int, frame: Any) -> None:
+        core = self._core = running.core
+        self.stack = core.stack_at(frame)
+        self.position = src if MEMORY_OF.get(dst) == "GM" else dst
+        self.buffers: list[Buffer] = []
+        self._depth = int(depth) or 64
+        self._next: Any = _NoBuffer
+        self._fifo: list[Buffer] = []
+        self._ready, self._empty = (channel(core, e, self.stack) for e in _events(src, dst))
+
+    def describe(self, index: int) -> str:
+        return f"buffer {index} of the {self.position.name} queue made at {self.stack[0]}"
+
+    def adopt(self, buffers: list[Buffer]) -> None:
+        self.buffers, self._next, self._fifo = buffers, buffers[0], []
+        for buffer, following in zip(buffers, [*buffers[1:], buffers[0]]):
+            buffer.queue, buffer.next, buffer.free = self, following, True
+            buffer.ready = buffer.emptied = buffer.freed_at = None
+
+    def alloc_tensor(self, dtype: DataType = void, tensor: Any = None) -> LocalTensor:
+        """Take the next free buffer. Given a tensor instead of a type, point that at it."""
+        buffer = self._next
+        if not buffer.free:
+            buffer = self._find_free()
+        self._next = buffer.next
+        buffer.free = False
+        flag = buffer.emptied
+        if flag is not None:
+            buffer.emptied = None
+            flag.ids.taken &= flag.others
+            self._core.emit(flag.wait)
+        frame = _getframe(1)
+        buffer.taken_at = self._core.foreign_stack or (frame.f_code, frame.f_lasti)
+        result = View()
+        try:
+            result.key = buffer.spans[dtype]
+        except (KeyError, TypeError):
+            return _tensor(buffer, tensor or dtype)
+        return result
+
+    def enque(
+        self,
+        tensor: LocalTensor,
+        src_user_pos: Template[TPosition] | None = None,
+        dst_user_pos: Template[TPosition] | None = None,
+    ) -> None:
+        """Announce that the tensor is filled. Positions, if given, choose the pipes instead."""
+        buffer: Any = tensor.key.allocation
+        fifo, ready = self._fifo, self._ready
+        if buffer.queue is not self or buffer.free or buffer.ready or len(fifo) >= self._depth:
+            if not self._held(buffer, "enque"):
+                return
+            self._misuse(
+                f"enque puts more than {self._depth} tensors in a queue of that depth",
+                "deque first, or make the queue deeper",
+            )
+        if src_user_pos is not None and dst_user_pos is not None:
+            ready = channel(self._core, _events(src_user_pos, dst_user_pos)[0], self.stack)
+        ids = ready.ids
+        buffer.ready = flag = ready.known.get(ids.taken) or ready.flag(ids.taken)
+        ids.taken |= flag.bit
+        self._core.emit(flag.set)
+        fifo.append(buffer)
+
+    def deque(
+        self,
+        dtype: DataType = void,
+        src_user_pos: Template[TPosition] | None = None,
+        dst_user_pos: Template[TPosition] | None = None,
+        tensor: Any = None,
+    ) -> LocalTensor:
+        """Wait for the oldest enqueued tensor. Given a tensor instead of a type, fill that in."""
+        try:
+            buffer: Any = self._fifo.pop(0)
+        except IndexError:
+            raise Fault("queue", "deque finds the queue empty", help="enque first") from None
+        flag = buffer.ready
+        buffer.ready = None
+        flag.ids.taken &= flag.others
+        self._core.emit(flag.wait)
+        result = View()
+        try:
+            result.key = buffer.spans[dtype]
+        except (KeyError, TypeError):
+            return _tensor(buffer, tensor or dtype)
+        return result
+
+    def free_tensor(self, tensor: LocalTensor) -> None:
+        """Give the tensor's buffer back, once the draining pipe has finished with it."""
+        buffer: Any = tensor.key.allocation
+        if buffer.queue is not self or buffer.free or buffer.ready:
+            self._held(buffer, "free_tensor")
+            return
+        buffer.free = True
+        frame = _getframe(1)
+        buffer.freed_at = self._core.foreign_stack or (frame.f_code, frame.f_lasti)
+        empty = self._empty
+        ids = empty.ids
+        buffer.emptied = flag = empty.known.get(ids.taken) or empty.flag(ids.taken)
+        ids.taken |= flag.bit
+        self._core.emit(flag.set)
+
+    def free_all_event(self) -> None:
+        """Wait for every freed buffer now, which releases the event ids that they hold."""
+        for buffer in self.buffers:
+            if flag := buffer.emptied:
+                buffer.emptied = None
+                flag.ids.taken &= flag.others
+                self._core.emit(flag.wait)
+
+    def get_tensor_count_in_que(self) -> I32:
+        count: int = typed(len(self._fifo))
+        return count
+
+    def has_tensor_in_que(self) -> bool:
+        return bool(self._fifo)
+
+    def vacant_in_que(self) -> bool:
+        return len(self._fifo) < self._depth
+
+    def has_idle_buffer(self) -> bool:
+        return any(buffer.free for buffer in self.buffers)
+
+    def init_buf_handle(self, *args: Any, **kwargs: Any) -> None:
+        raise Fault("unsupported", "a custom pool's handles are not emulated", help="use TBufPool")
+
+    init_start_buf_handle = init_buf_handle
+
+    def close(self) -> None:
+        """End the life of the buffers, reporting those that were never given back."""
+        for buffer in self.buffers:
+            if not buffer.free:
+                state = "enqueued but never dequeued" if buffer.ready else "never freed"
+                self._core.report(
+                    "queue",
+                    f"a tensor is {state}",
+                    sites=(_taken(buffer),),
+                    detail=buffer.label,
+                    help="every path must deque and free what it allocates",
+                )
+        while self._fifo:
+            self.deque(uint8)
+        self.free_all_event()
+        self.buffers, self._next = [], _NoBuffer
+
+    def _find_free(self) -> Buffer:
+        if not self.buffers:
+            raise Fault("queue", "the queue has no buffers", help="call init_buffer first")
+        buffer: Buffer = self._next
+        for _ in self.buffers:
+            buffer = buffer.next
+            if buffer.free:
+                return buffer
+        raise Fault(
+            "queue",
+            "alloc_tensor finds no free buffer, and on the chip would search for ever",
+            detail=f"{buffer.label} has not been freed",
+            help="free each tensor on every path, or give the queue more buffers",
+            sites=(_taken(buffer),),
+        )
+
+    def _held(self, buffer: Any, action: str) -> bool:
+        """Whether the kernel holds `buffer`, as `action` requires. Reports it if not."""
+        if buffer.queue is not self:
+            self._misuse(f"{action} is given a tensor from elsewhere", "use its own queue", buffer)
+        elif buffer.free:
+            self._misuse(f"{action} is given a tensor that is already freed", "", buffer)
+        elif buffer.ready:
+            self._misuse(f"{action} is given a tensor that is still enqueued", "deque it", buffer)
+        else:
+            return True
+        return False
+
+    def _misuse(self, message: str, fix: str, buffer: Allocation | None = None) -> None:
+        sites = [Site(self._core.stack())]
+        if buffer and buffer.free:
+            sites.append(Site(resolve(buffer.freed_at), action="free", instruction="free_tensor"))
+        self._core.report("queue", message, sites=tuple(sites), detail=str(buffer or ""), help=fix)
+
+
+def _taken(buffer: Buffer) -> Site:
+    return Site(resolve(buffer.taken_at), action="alloc", instruction="alloc_tensor")
+
+
+def _tensor(buffer: Buffer, dtype: DataType | LocalTensor) -> LocalTensor:
+    if isinstance(dtype, LocalTensor):
+        dtype.key = buffer.whole(dtype.dtype)
+        return dtype
+    return LocalTensor.at(buffer.whole(dtype))
+
+
+class TQue(TQueBind):
+    """A queue at one position, such as VECIN (loads before vector work) or VECOUT."""
+
+    def __init__(
+        self,
+        pos: Template[TPosition] = _P.VECIN,
+        depth: Template[I32] = 1,
+        mask: Template[I32] = 0,
+    ) -> None:
+        memory_of(pos)
+        self._setup(*_ENDS[pos], depth, _getframe(1))
+
+
+class TBuf(TQueBind):
+    """Scratch memory. It implies no synchronisation."""
+
+    def __init__(self, pos: Template[TPosition] = _P.VECCALC) -> None:
+        memory_of(pos)
+        self._setup(*_ENDS[pos], 1, _getframe(1))
+
+    def describe(self, index: int) -> str:
+        return f"the {self.position.name} TBuf made at {self.stack[0]}"
+
+    def adopt(self, buffers: list[Buffer]) -> None:
+        super().adopt(buffers)
+        buffers[0].free = False
+
+    def get(self, dtype: DataType, len: U32 | None = None, shape: Any = None) -> LocalTensor:
+        """The whole buffer, or its first `len` elements."""
+        if not self.buffers:
+            raise Fault("queue", "the TBuf has no memory", help="call init_buffer first")
+        buffer = self.buffers[0]
+        tensor = LocalTensor.at(buffer.spans.get(dtype) or buffer.whole(dtype))
+        if len is not None:
+            tensor.set_size(len)
+        return tensor
+
+    def get_with_offset(self, size: U32, buf_offset: U32, dtype: DataType) -> LocalTensor:
+        """`size` elements, from `buf_offset` bytes into the buffer."""
+        tensor = self.get(uint8)[buf_offset].reinterpret_cast(dtype)
+        tensor.set_size(size)
+        return tensor
+
+    def alloc_tensor(self, dtype: DataType = void, tensor: Any = None) -> LocalTensor:
+        self.get(uint8)
+        return _tensor(self.buffers[0], tensor or dtype)
+
+    def free_tensor(self, tensor: LocalTensor) -> None:
+        pass
+
+    def close(self) -> None:
+        pass

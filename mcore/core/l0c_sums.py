@@ -1,0 +1,66 @@
+"""The sums in L0C that `mmad` may still add to.
+
+BLAS cannot write fractals, and cutting a product into them takes a quarter as long as making it. So
+a sum is kept as a plain matrix, and its bytes in L0C are out of date until `settle` writes them.
+`issue` does that for every instruction on L0C but those that declare `opens_sum`. No result depends
+on when it happens.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numkong
+import numpy as np
+
+from mcore.numerics.formats import DataType
+from mcore.numerics.fractals import SIDE
+from mcore.numerics.products import Hf32, matrix_product
+from mcore.region import Array, Region
+
+
+class Sum(NamedTuple):
+    matrix: Array
+    region: Region
+    c: Array
+    """The region's view, with the axes (group of columns, row, column)."""
+
+    @property
+    def in_fractals(self) -> Array:
+        """A view of the matrix with the axes of `c`."""
+        return self.matrix.reshape(len(self.matrix), -1, SIDE).swapaxes(0, 1)
+
+
+class OpenSums(dict[object, Sum]):
+    """Those of one core. No two of them overlap."""
+
+    def settle(self, lo: int, hi: int) -> None:
+        """Bring those bytes of L0C up to date."""
+        for key, each in list(self.items()):
+            if each.region.lo < hi and lo < each.region.hi:
+                each.c[...] = each.in_fractals
+                del self[key]
+
+    def multiplier(
+        self, regions: Sequence[Region], dtype: DataType, k: int, hf32: Hf32 | None
+    ) -> Callable[..., None]:
+        """The `op` that opens a sum of A times B and any start value, or adds to an open one.
+
+        `regions` are those of C, A, B and the start value, which may be C again.
+        """
+        target, whole = regions[0], dtype.is_int()
+        product_of = matrix_product(regions, dtype, k, hf32)
+        add = numkong.add if whole else np.add  # numkong's integers saturate, as the cube's do.
+        key, accumulates = (target.offset, target.shape, whole), regions[-1] is target
+
+        def multiply(c: Array, a: Array, b: Array, start: Array | None = None) -> None:
+            product = product_of(a, b)
+            total = self.get(key) if accumulates else None
+            if total is None:
+                self.settle(target.lo, target.hi)
+                total = self[key] = Sum(product.copy("K"), target, c)
+                if start is None:
+                    return
+                total.in_fractals[...] = start
+            add(total.matrix, product, out=total.matrix)
+
+        return multiply

@@ -1,0 +1,1 @@
+"""The C++ declarations of the kernel language, generated from its Python signatures."""

@@ -1,0 +1,319 @@
+"""The C++ declarations of the kernel language, generated from its Python signatures.
+
+Integers are declared 64 bits wide, so that Python sees a value before it wraps in its field.
+Tensors carry their element type with them, so explicit type arguments are accepted and not needed.
+"""
+
+import dataclasses
+import inspect
+from collections.abc import Container
+from contextlib import suppress
+from enum import IntEnum
+from itertools import product
+from types import ModuleType, NoneType, UnionType
+from typing import Annotated, Any, NamedTuple, Union, get_args, get_origin
+
+from mcore import asc
+from mcore.asc import adv
+from mcore.asc.frontend.structs import Struct
+from mcore.cpp.bindings import spelling
+from mcore.cpp.bindings.stub import Stub, template_head
+from mcore.numerics.formats import DataType
+from mcore.operands.fields import Operand, Record
+from mcore.operands.shapes import ShapeInfo
+from mcore.operands.tensors import GlobalAddress, GlobalTensor, LocalTensor, Tensor
+
+_PLAIN = {
+    bool: "bool",
+    float: "mcore::Number",
+    Operand: "mcore::Operand",
+    Tensor: "mcore::Tensor",
+    LocalTensor: "mcore::Local",
+    GlobalTensor: "mcore::Global",
+    ShapeInfo: "ShapeInfo",
+}
+_EMPTY = inspect.Parameter.empty
+_TYPE_DEFAULTS = {_EMPTY: "", None: " = mcore::Inferred"}
+
+
+class _PythonOnly(Exception):
+    """A signature has no counterpart in C++."""
+
+
+class _Choice(NamedTuple):
+    """One alternative of an annotation, and what `Annotated` says of it."""
+
+    kind: Any
+    notes: tuple[Any, ...]
+
+    @property
+    def width(self) -> str:
+        return next((n for n in self.notes if isinstance(n, str) and n.endswith("_t")), "int64_t")
+
+
+class _Member(NamedTuple):
+    """A field of a record, in C++."""
+
+    type: str
+    name: str
+    declaration: str
+
+
+def _choices(annotation: Any, notes: tuple[Any, ...] = ()) -> list[_Choice]:
+    origin, parts = get_origin(annotation), get_args(annotation)
+    if origin is Annotated:
+        return _choices(parts[0], (*notes, *parts[1:]))
+    if origin in (Union, UnionType):
+        return [choice for part in parts for choice in _choices(part, notes)]
+    return [] if annotation in (None, NoneType) else [_Choice(annotation, notes)]
+
+
+def _is(kind: Any, base: type) -> bool:
+    return isinstance(kind, type) and issubclass(kind, base)
+
+
+def _path(definition: Any) -> str:
+    return f'"{definition.__module__}:{definition.__qualname__}"'
+
+
+def _name(kind: type) -> str:
+    return spelling.RENAMED.get(kind.__name__, kind.__name__)
+
+
+def _template(record: Any) -> list[str]:
+    typed = any(
+        choice.kind is DataType or "element" in choice.notes
+        for field in dataclasses.fields(record)
+        for choice in _choices(field.type)
+    )
+    return spelling.TEMPLATES.get(record.__name__, ["class T"] if typed else [])
+
+
+class _Header:
+    def __init__(self, wanted: Container[str]) -> None:
+        self.outside: list[str] = []
+        self.inside: list[str] = []
+        self._wanted = wanted
+        self._declared: set[object] = set()
+
+    def export(self, module: ModuleType) -> None:
+        for name, value in vars(module).items():
+            home = getattr(value, "__module__", "")
+            if name.startswith("_") or name in spelling.BY_HAND or spelling.LEFT_OUT in home:
+                continue
+            if inspect.isfunction(value):
+                self._export_function(f"{module.__name__}:{name}", value)
+            elif spelling.RENAMED.get(name, name) in self._wanted or name in spelling.GLOBAL_ENUMS:
+                self._export_value(name, value)
+
+    def _export_function(self, callee: str, function: Any) -> None:
+        if any(name in self._wanted for name in spelling.function_names(callee)):
+            for form in getattr(function, "overloads", [function]):
+                returns = form.__annotations__.get("return") if form is function else None
+                with suppress(_PythonOnly):
+                    self._function(callee, form, returns)
+
+    def _export_value(self, name: str, value: Any) -> None:
+        if _is(value, IntEnum) or (_is(value, Record) and value is not Record):
+            self._alias(name, value)
+        elif isinstance(value, Record):
+            self.inside.append(f"inline constexpr auto {name} = {self._literal(value)};")
+        elif _is(value, Struct) and value is not Struct:
+            self._struct(value)
+
+    def _alias(self, name: str, kind: Any) -> None:
+        self._declare(kind)
+        if name != kind.__name__:
+            template = _template(kind) if _is(kind, Record) else []
+            self.inside.append(
+                f"{template_head(template)}using {name} = {_applied(kind, template)};"
+            )
+
+    def _declare(self, kind: Any) -> str:
+        if kind not in self._declared:
+            self._declared.add(kind)
+            (self._enum if _is(kind, IntEnum) else self._record)(kind)
+        return _name(kind)
+
+    def _enum(self, kind: Any) -> None:
+        name = _name(kind)
+        members = ", ".join(f"{key} = {int(value)}" for key, value in kind.__members__.items())
+        put = f"inline void put(mcore::Message& m, {name} v) {{ m.member({_path(kind)}, int(v)); }}"
+        if kind.__name__ in spelling.GLOBAL_ENUMS:
+            self.outside += f"enum {name} : int {{ {members} }};", put
+            self.inside.append(f"using ::{name};")
+        else:
+            self.inside += f"enum class {name} {{ {members} }};", put
+
+    def _record(self, kind: Any) -> None:
+        name, template = _name(kind), _template(kind)
+        members, values = dict[str, _Member](), []
+        for field in dataclasses.fields(kind):
+            if _choices(field.type)[0].kind is DataType:
+                values.append("mcore::type<T>")
+            else:
+                members[field.name] = self._member(kind, field)
+                values.append(f"v.{members[field.name].name}")
+        lines = [member.declaration for member in members.values()]
+        if not name.endswith("Config"):  # Those are aggregates, and take any number of fields.
+            lines += _constructors(kind, members)
+        body = f"m.record({_path(kind)}, {len(values)});"
+        body += "".join(f" put(m, {value});" for value in values)
+        plain = [parameter.partition(" = ")[0] for parameter in template]
+        self.inside += [
+            f"{template_head(template)}struct {name} {{ {' '.join(lines)} }};",
+            f"{template_head([*plain, 'class = void'])}void put(mcore::Message& m, "
+            f"const {_applied(kind, plain)}& v) {{ {body} }}",
+        ]
+
+    def _member(self, record: type, field: dataclasses.Field[Any]) -> _Member:
+        default = _default(field)
+        items = len(default) if isinstance(default, list | tuple) else 0
+        ranked = "uint8_t dim" in _template(record)
+        length = "dim" if ranked else items or spelling.LENGTHS.get(field.name, 0)
+        # The other alternatives are declared too, since a row of FIELD_TYPES may name them.
+        usual, *_ = [self._type(choice, "Array", length) for choice in _choices(field.type)]
+        cpp = spelling.FIELD_TYPES.get(f"{record.__name__}.{field.name}", usual)
+        start = self._literal(default, cpp) if cpp == usual and default is not _EMPTY else "{}"
+        name, *others = spelling.field_names(record.__name__, field.name)
+        text = " ".join([f"{cpp} {name} = {start};", *(f"{cpp} {other};" for other in others)])
+        return _Member(cpp, name, f"union {{ {text} }};" if others else text)
+
+    def _struct(self, kind: Any) -> None:
+        """Tiling data, which comes from GM and so has its true widths."""
+        fields = {spelling.field_names("", name)[0]: f for name, f in kind.struct_fields.items()}
+        members = "".join(f" {spelling.spelt(f.dtype)} {name} = 0;" for name, f in fields.items())
+        puts = "".join(f" put(m, mcore::Number(v.{name}));" for name in fields)
+        self.inside += [
+            f"struct {_name(kind)} {{{members} }};",
+            f"template <class = void> void put(mcore::Message& m, const {_name(kind)}& v) {{"
+            f' m.record("mcore.cpp.bridge.messages:filled", {len(fields) + 1});'
+            f" put(m, mcore::Name{{{_path(kind)}}});{puts} }}",
+        ]
+
+    def _type(self, choice: _Choice, container: str, length: object) -> str:
+        kind = choice.kind
+        if kind is int:
+            return "uint64_t" if choice.width == "uint64_t" else "int64_t"
+        if _is(kind, IntEnum) or _is(kind, Record):
+            return self._declare(kind)
+        if get_origin(kind) is not None:
+            item = self._type(_choices(get_args(kind)[0])[0], container, length)
+            return f"mcore::{container}<{item}, {length or 0}>"
+        if kind not in _PLAIN:
+            raise _PythonOnly
+        return _PLAIN[kind]
+
+    def _literal(self, value: Any, cpp: str = "") -> str:
+        if isinstance(value, IntEnum):
+            return f"{self._declare(type(value))}::{value.name}"
+        if isinstance(value, Record):
+            name = self._declare(type(value))
+            fields = (getattr(value, field) for field in value.__dataclass_fields__)
+            return f"{name}{{{', '.join(map(self._literal, fields))}}}"
+        if isinstance(value, list | tuple):
+            return f"{{{', '.join(map(self._literal, value))}}}"
+        if value is None:
+            return f"{cpp}{{}}"
+        return f"{value}u" if value >= 1 << 63 else repr(value).lower()
+
+    def _function(self, callee: str, form: Any, returns: Any) -> None:
+        """Declare one form, once for each combination of its parameters' alternatives."""
+        parameters = list(inspect.signature(form).parameters.values())
+        if any(p.kind in (p.VAR_POSITIONAL, p.VAR_KEYWORD) for p in parameters):
+            raise _PythonOnly
+        for picked in product(*[enumerate(_choices(p.annotation)) for p in parameters]):
+            stub = Stub(callee)
+            # Only the first alternative may be left out, or the call would be ambiguous.
+            required = max((at for at, (rank, _) in enumerate(picked) if rank), default=-1)
+            for at, (parameter, (_, choice)) in enumerate(zip(parameters, picked)):
+                if parameter.kind is parameter.KEYWORD_ONLY:
+                    stub.sent.append(f'mcore::Keyword{{"{parameter.name}"}}')
+                default = parameter.default if at > required else _EMPTY
+                self._add(stub, parameter.name, choice, default)
+            if get_origin(returns) is tuple:
+                stub.store_each([_result(item, stub) for item in get_args(returns)])
+            else:
+                stub.give(_result(returns, stub), callee in spelling.RESULT_IN_LAST)
+            for name in spelling.function_names(callee):
+                # As in Python, the first form that takes a call is the one used.
+                calls = {(name, *call) for call in stub.calls()}
+                if self._declared.isdisjoint(calls):
+                    self._declared |= calls
+                    self.inside += stub.declarations(name)
+
+    def _add(self, stub: Stub, name: str, choice: _Choice, default: Any) -> None:
+        kind, variable = choice.kind, f"{name}_"
+        if kind is DataType:
+            stub.types.append(f"class {variable}" + _TYPE_DEFAULTS.get(default, " = float"))
+            stub.sent.append(f"mcore::type<{variable}>")
+        elif kind is GlobalAddress:
+            stub.deduced.append(f"class {variable}T")
+            stub.take(f"{variable}T*", variable)
+            stub.sent.append(f"mcore::pointer({variable})")
+        elif "template" in choice.notes:
+            cpp = self._type(choice, "Array", 0)
+            start = "" if default is _EMPTY else self._literal(default, cpp)
+            if _is(kind, Record):
+                if start:
+                    constant = f"mcore_default_{len(self.inside)}"
+                    self.inside.append(f"inline constexpr auto {constant} = {start};")
+                    start = constant
+                cpp = f"const {cpp}&"
+            place = stub.types if name in spelling.BEFORE_TYPES else stub.values
+            place.append(f"{cpp} {variable}" + (f" = {start}" if start else ""))
+            stub.sent.append(variable)
+        else:
+            cpp = self._type(choice, "List", spelling.LENGTHS.get(name))
+            if _is(kind, Record) and _template(kind):
+                cpp += f"<{', '.join(stub.deduce(each, variable) for each in _template(kind))}>"
+            if default is None:
+                stub.take(f"const {cpp}&", f"{variable} = mcore::omitted<{cpp}>()")
+                stub.sent.append(f"mcore::Optional<{cpp}>{{{variable}}}")
+            else:
+                start = "" if default is _EMPTY else f" = {self._literal(default)}"
+                stub.take(f"const {cpp}&", variable + start)
+                stub.sent.append(variable)
+
+
+def _constructors(record: type, members: dict[str, _Member]) -> list[str]:
+    """One for each number of arguments, with `spelling` having the last word."""
+    name, rows = _name(record), spelling.CONSTRUCTORS.get(record.__name__, [])
+    lines = [f"{name}() = default;"]
+    for fields in {len(row): row for row in [list(members), *map(str.split, rows)]}.values():
+        given = [members[field] for field in fields]
+        parameters = ", ".join(f"{member.type} {member.name}" for member in given)
+        copies = ", ".join(f"{member.name}({member.name})" for member in given)
+        lines.append(f"constexpr {name}({parameters}) : {copies} {{}}")
+    return lines
+
+
+def _result(annotation: Any, stub: Stub) -> str:
+    if not (choices := _choices(annotation)):
+        return "void"
+    kind = choices[0].kind
+    if kind in (Any, float) and stub.types:
+        return stub.types[0].split()[1]
+    results = {int: choices[0].width, bool: "bool", float: "float", GlobalAddress: "uint8_t*"}
+    if kind not in results:
+        raise _PythonOnly
+    return results[kind]
+
+
+def _applied(kind: type, template: list[str]) -> str:
+    arguments = ", ".join(parameter.split()[1] for parameter in template)
+    return f"{_name(kind)}<{arguments}>" if template else _name(kind)
+
+
+def _default(field: dataclasses.Field[Any]) -> Any:
+    if field.default_factory is not dataclasses.MISSING:
+        return field.default_factory()
+    return _EMPTY if field.default is dataclasses.MISSING else field.default
+
+
+def declarations(wanted: Container[str]) -> str:
+    """Those with a name in `wanted`, and the types that they need. g++ is slow to read them all."""
+    made = _Header(wanted)
+    made.export(asc)
+    made.export(adv)
+    return "\n".join([*made.outside, "namespace AscendC {", *made.inside, "}"])

@@ -1,0 +1,143 @@
+"""Where Ascend C differs from what the Python names and signatures suggest."""
+
+from typing import Any
+
+import numpy as np
+
+from mcore.numerics.formats import DataType
+
+_TYPES = {"float16": "half", "float32": "float", "float64": "double", "bool": "bool"}
+_WORDS = {
+    "5hd": "5HD",
+    "dcache": "DCache",
+    "hf32": "HF32",
+    "ia": "IA",
+    "ib": "IB",
+    "icache": "ICache",
+    "mm": "MM",
+    "sff": "SFF",
+    "tpipe": "TPipe",
+}
+
+RENAMED = {
+    "PipeID": "pipe_t",
+    "QuantModes": "QuantMode_t",
+    "FixpipeConfig.layout": "format",
+    "FixpipeConfig.is_to_ub": "isToUB",
+    "SelMode": "SELMODE",
+    "VdeqInfo.offset": "vdeqOffset",
+    "VdeqInfo.scale": "vdeqScale",
+    "VdeqInfo.sign_mode": "vdeqSignMode",
+    "SoftmaxTiling": "SoftMaxTiling",
+    "mcore.asc.adv:swiglu": "SwiGLU",
+    "mcore.asc:bitwise_and": "And",
+    "mcore.asc:bitwise_not": "Not",
+    "mcore.asc:bitwise_or": "Or",
+    "mcore.asc:icache_preload": "ICachePreLoad",
+}
+
+ALSO = {
+    "DataCopyParams.dst_stride": "dstGap",
+    "DataCopyParams.src_stride": "srcGap",
+    "get_sys_workspace": "GetSysWorkSpacePtr",
+    "get_task_ratio": "GetTaskRation",
+    "quant": "AscendQuant",
+    "set_sys_workspace": "SetSysWorkspaceForce",
+}
+"""Other names of a function or field, mostly older ones."""
+
+GLOBAL_ENUMS = {"PipeID", "QuantModes"}
+"""The compiler's own enumerations, which are unscoped and outside the namespace."""
+
+TEMPLATES = {
+    "FixpipeParamsArch3510": ["CO2Layout format = CO2Layout::ROW_MAJOR"],
+    "MultiCopyLoopInfo": ["uint8_t dim"],
+    "MultiCopyParams": ["class T", "uint8_t dim"],
+}
+"""The template parameters of records. One with a field of the element type has `class T`."""
+
+FIELD_TYPES = {
+    "FixpipeParamsArch3510.params": (
+        "std::conditional_t<format == CO2Layout::COLUMN_MAJOR, Nz2DnParams, Nz2NdParams>"
+    ),
+    "MultiCopyParams.loop_info": "MultiCopyLoopInfo<dim>",
+}
+
+CONSTRUCTORS = {
+    "DataCopyCO12DstParams": [
+        "n_size m_size dst_stride src_stride quant_pre relu_pre channel_split nz2nd_en"
+    ],
+    "FixpipeParamsArch3510": ["n_size m_size src_stride dst_stride"],
+    "FixpipeParamsV220": [
+        "n_size m_size src_stride dst_stride relu_en",
+        "n_size m_size src_stride dst_stride relu_en quant_pre deq_scalar nd_num src_nd_stride "
+        "dst_nd_stride unit_flag",
+        "n_size m_size src_stride dst_stride relu_en quant_pre deq_scalar nd_num src_nd_stride "
+        "dst_nd_stride unit_flag is_channel_split",
+    ],
+    "InitConstValueParams": ["repeat_times init_value"],
+    "LoadData3DParamsV2": [
+        "pad_list l1_h l1_w channel_size k_extension m_extension k_start_pt m_start_pt stride_w "
+        "stride_h filter_w filter_h dilation_filter_w dilation_filter_h en_transpose en_small_k "
+        "pad_value"
+    ],
+    "LoadData2dTransposeParams": ["start_index repeat_times src_stride dst_gap dst_frac_gap"],
+    "LoadData2dTransposeParamsV2": [
+        "start_index repeat_times src_stride dst_gap dst_frac_gap src_frac_gap"
+    ],
+    "MmadParams": [
+        "m n k unit_flag cmatrix_source cmatrix_init_val",
+        "m n k is_bias fm_offset en_ssparse en_winograd_a en_winograd_b",
+    ],
+}
+"""Constructors, besides one that takes every field in order unless a row here is as long."""
+
+RESULT_IN_LAST = {"mcore.asc:gather_mask"}
+"""Functions whose result C++ stores through a last parameter. So do those that return a tuple."""
+
+BEFORE_TYPES = {"reduce_type"}
+"""Template parameters that come before the operands' types. Others follow them."""
+
+LENGTHS: dict[str, int | str] = {
+    "mask": 2,
+    **dict.fromkeys(["dst_shape", "src_shape"], "dim_"),
+    **dict.fromkeys(["element_count_list", "element_lengths", "pad_list", "sorted_num"], 4),
+    **dict.fromkeys(["dst_or_list", "src_or_list", "offset", "scale", "sign_mode"], 16),
+}
+"""How many items an array has, by the name of its parameter or field."""
+
+BY_HAND = {
+    *("ascend_is_aic", "ascend_is_aiv", "concat", "get_arch_version", "get_user_workspace"),
+    *("rmsnorm", "set_pad_value", "softmax", "softmax_flash_v2"),
+}
+"""Functions that the headers in include/ declare, although their signatures could be translated."""
+
+LEFT_OUT = "matmul"
+"""Modules with this in their names stand for C++ templates that have another shape altogether."""
+
+
+def spelt(value: Any) -> str:
+    """A number, a bool or an element type of mcore, numpy or torch, in C++. Text stays as it is."""
+    if isinstance(value, bool | np.bool_):
+        return str(value).lower()
+    if isinstance(value, type):
+        value = np.dtype(value)
+    if isinstance(value, DataType | np.dtype) or str(value).startswith("torch."):
+        name = str(value).removeprefix("torch.")
+        return _TYPES.get(name, f"{name}_t")
+    return str(value)
+
+
+def camel(name: str) -> str:
+    return "".join(_WORDS.get(word, word.capitalize()) for word in name.split("_"))
+
+
+def function_names(callee: str) -> list[str]:
+    name = callee.partition(":")[2]
+    return [RENAMED.get(callee, camel(name)), *ALSO.get(name, "").split()]
+
+
+def field_names(record: str, field: str) -> list[str]:
+    first, _, rest = field.partition("_")
+    path = f"{record}.{field}"
+    return [RENAMED.get(path, first + camel(rest)), *ALSO.get(path, "").split()]

@@ -1,0 +1,1 @@
+"""A C++ program's host side: its `main`, its device memory and its launches."""

@@ -1,0 +1,170 @@
+"""What a program's host code asks for: GM, copies and launches."""
+
+import ctypes
+import mmap
+import sys
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+from mcore.cpp.bridge.library import Library, Server, Services, late_words
+from mcore.cpp.bridge.messages import Decoder, return_addresses
+from mcore.cpp.bridge.server import run_on_core
+from mcore.cpp.host.heap import Heap
+from mcore.cpp.toolchain.source import Entry
+from mcore.findings import NOWHERE, Fault, Stack
+from mcore.grid import KernelType
+from mcore.runtime.arena import arena
+from mcore.runtime.device import Device
+from mcore.runtime.kernel import BoundKernel
+
+_MODES = [KernelType[name] for name in ("MIX_AIC_1_2", "AIC_ONLY", "AIV_ONLY", "MIX_AIC_1_1")]
+"""By `KernelMode` of tikicpulib.h."""
+_WORK = "(work)"
+_LIBC = ctypes.CDLL(None)
+
+
+class _Launch(NamedTuple):
+    """What `launcher` of mcore/entry.h sends."""
+
+    callee: str
+    blocks: int
+    mode: int
+    """A `KernelMode`, or -1."""
+    cpu_debug: bool
+    key: int
+    body: int
+    """The address of a function that takes the closure, which holds the kernel's arguments."""
+    closure: int
+    closure_bytes: int
+    addresses: list[int]
+    """The value of each argument that is a pointer, and 0 for the others."""
+
+
+class Host(Services):
+    def __init__(self, device: Device, code: Library, entries: dict[str, Entry]) -> None:
+        self._device, self._code, self._entries = device, code, entries
+        self._heap, self._kernel = Heap(device), _Kernel(code)
+        self._capture: list[Callable[[], None]] | None = None
+        self._models: dict[int, list[Callable[[], None]]] = {}
+        self.stack = NOWHERE
+
+    def serve(self) -> Server:
+        decoder, answer = Decoder(late_words(), self, 0), None
+        while True:
+            message = yield answer
+            self.stack = self._code.stack(return_addresses(message))
+            call = decoder.decode(message)
+            answer = call.function(*call.args)
+            sys.stdout.flush()
+
+    def allocate(self, size: int) -> int:
+        return self._heap.allocate(size, self.stack)
+
+    def free(self, address: int) -> None:
+        if address:
+            self._heap.free(address, self.stack)
+
+    def copy(self, to: int, source: int, size: int) -> None:
+        self._submit(partial(self._copy, to, source, size))
+
+    def fill(self, to: int, value: int, size: int) -> None:
+        self._submit(partial(self._fill, to, value, size))
+
+    def launch(self, *description: Any) -> bool:
+        return self._submit(partial(self._launch, _Launch(*description)))
+
+    def begin_capture(self) -> None:
+        self._capture = []
+
+    def end_capture(self) -> int:
+        self._models[len(self._models) + 1], self._capture = self._capture or [], None
+        return len(self._models)
+
+    def execute(self, model: int) -> None:
+        if model not in self._models:
+            raise Fault("parameter", "the model to execute was never captured")
+        for work in self._models[model]:
+            work()
+
+    def _submit(self, work: Callable[[], None]) -> bool:
+        """Do the work now, or keep it during a capture and return True."""
+        if self._capture is None:
+            work()
+            return False
+        self._capture.append(work)
+        return True
+
+    def _copy(self, to: int, source: int, size: int) -> None:
+        self._heap.check_copy(to, size)
+        self._heap.check_copy(source, size)
+        ctypes.memmove(to, source, size)
+
+    def _fill(self, to: int, value: int, size: int) -> None:
+        self._heap.check_copy(to, size)
+        ctypes.memset(to, value, size)
+
+    def _launch(self, launch: _Launch) -> None:
+        entry = self._entry(launch.callee, len(launch.addresses))
+        kernel_type = entry.kernel_type(launch.key) if launch.mode < 0 else _MODES[launch.mode]
+        arrays, freed = self._arguments(dict(reversed([*zip(launch.addresses, entry.parameters)])))
+        closure = ctypes.string_at(launch.closure, launch.closure_bytes)
+        # Cores see the host's memory as it was at their fork. A chip's never do, but in Huawei's
+        # CPU mode they may.
+        if self._code.keep_variables() or launch.cpu_debug or _points_to_host(closure):
+            self._kernel = _Kernel(self._code)
+        self._kernel.__name__ = launch.callee
+        work = {_WORK: (launch.body, closure, launch.key, freed)}
+        try:
+            self._device.launch(self._kernel, launch.blocks, arrays | work, kernel_type)
+        except ValueError as error:
+            raise Fault("parameter", str(error)) from None
+
+    def _arguments(self, names: dict[int, str]) -> tuple[dict[str, Any], dict[str, Stack]]:
+        """A kernel may reach any allocation. Each gets a name, and those that are freed a stack."""
+        arrays, freed = dict[str, Any](), dict[str, Stack]()
+        for block in self._heap.blocks():
+            label = names.get(block.address, str(block))
+            if label in arrays:
+                label = f"{label} {len(arrays)}"
+            arrays[label] = block.array
+            if block.freed_at:
+                freed[label] = block.freed_at
+        return arrays, freed
+
+    def _entry(self, callee: str, arguments: int) -> Entry:
+        """A pointer or a lambda may stand for a kernel, which is then known by its parameters."""
+        name = callee.partition("<")[0].strip("( ").rpartition("::")[2]
+        fitting = (entry for entry in self._entries.values() if len(entry.parameters) == arguments)
+        return self._entries.get(name) or next(fitting, Entry([], "", {"": KernelType.AIV_ONLY}))
+
+
+class _Kernel:
+    """Runs any kernel of a program. A device forks its cores afresh for a new instance."""
+
+    __name__ = ""
+
+    def __init__(self, code: Library) -> None:
+        self._code = code
+
+    def __depends_on__(self) -> tuple[object, ...]:
+        return ()
+
+    def bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> BoundKernel:
+        return BoundKernel(self, *args)
+
+    def run(self, arguments: dict[str, Any]) -> None:
+        body, closure, key, freed = arguments.pop(_WORK)
+        ranges = [pointer.argument for pointer in arguments.values()]
+        run_on_core(self._code, body, closure, key, ranges, freed)
+
+
+def _points_to_host(closure: bytes) -> bool:
+    """Whether any of its words is an address that is mapped, and is not in GM."""
+    gm, resident = arena(), ctypes.c_char()
+    for word in memoryview(closure)[: len(closure) // 8 * 8].cast("Q"):
+        page = ctypes.c_void_p(word - word % mmap.PAGESIZE)
+        in_gm = 0 <= word - gm.origin < len(gm.bytes)
+        if not in_gm and _LIBC.mincore(page, ctypes.c_size_t(1), ctypes.byref(resident)) == 0:
+            return True
+    return False

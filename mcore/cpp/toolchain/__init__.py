@@ -1,0 +1,1 @@
+"""Building Ascend C with g++: preprocessing, compiling, linking and the build cache."""

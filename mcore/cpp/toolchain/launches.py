@@ -1,0 +1,39 @@
+"""Rewriting `kernel<<<blocks, ...>>>(arguments)`, for which g++ has no syntax."""
+
+import re
+
+from mcore.cpp.toolchain.syntax import LITERAL, collapsed, enclosed
+
+_LAUNCH = re.compile(rf"{LITERAL}|(?<!operator)<<<([^;{{}}]*?)>>>(?=(\s*)\()")
+
+
+def rewritten(text: str) -> str:
+    """`text` with a call of `launcher` of mcore/entry.h for each launch, on the same lines."""
+    for launch in reversed([found for found in _LAUNCH.finditer(text) if found[1]]):
+        start = _callee_start(text, launch.start())
+        callee = text[start : launch.start()]
+        name = re.findall(r"\w+", callee.partition("<")[0])[-1]
+        function = f"[&](::mcore::Launched, auto&&... mcore_args) {{ {callee}(mcore_args...); }}"
+        call = f'::mcore::launcher("{name}", {function}, {launch[1]})'
+        if _has_bare_braces(enclosed(text, launch.end(2))):
+            one_line = re.sub(r"\n(?:#.*)?", " ", callee)
+            call = f"::mcore::typed_as({one_line}, {call})"
+        text = text[:start] + call + text[launch.end() :]
+    return text
+
+
+def _callee_start(text: str, end: int) -> int:
+    """Where the name and template arguments that end at `end` begin."""
+    at, depth = end, 0
+    while text[at - 1].isspace() or text[at - 1] == ">" or (depth and at > 1):
+        at -= 1
+        depth += (text[at] == ">") - (text[at] == "<")
+    while text[at - 1].isalnum() or text[at - 1] == "_" or text[at - 2 : at] == "::":
+        at -= 2 if text[at - 1] == ":" else 1
+    return at
+
+
+def _has_bare_braces(arguments: str) -> bool:
+    """Whether an argument is like `{8, 2}`, which has no type until it meets its parameter."""
+    plain = collapsed(re.sub(rf"(?m)^#.*|{LITERAL}", "", arguments), "(")
+    return any(argument.strip() == "@" for argument in collapsed(plain, "{", "@").split(","))

@@ -1,0 +1,126 @@
+"""Instructions as a kernel calls them.
+
+An instruction is written as one *planner* for each overload: a function from the arguments and the
+core's registers to what should be issued. A planner runs once for each call site and distinct
+arguments, so it may take its time. GM addresses and an `Operand` may vary without a new plan, and
+a planner must not look at them.
+"""
+
+from collections.abc import Sequence
+from itertools import repeat
+from sys import _getframe
+from typing import Any, Protocol, cast, get_args
+
+import numpy as np
+
+from mcore.core.core import running
+from mcore.dispatch import overloads
+from mcore.dispatch.plan_cache import CallSite, Item, Planned, Planner, find
+from mcore.operands.fields import Element, Operand, exact_key
+from mcore.operands.scalars import Scalar
+
+__all__ = ["OPERATIONS", "Item", "Operation", "Planned", "Planner", "instruction", "operation"]
+
+OPERATIONS: dict[str, "Operation"] = {}
+"""Every instruction, by name."""
+
+_KEY = repeat("key")
+_SEQUENCES = list, tuple
+_NUMBERS = float, Scalar, int, np.generic
+
+
+class Operation(Protocol):
+    __name__: str
+    overloads: list[Planner]
+
+    def __call__(self, *args: Any, **kwargs: Any) -> None: ...
+
+    def overload(self, planner: Planner) -> Planner:
+        """Add a form in the module that made the instruction, ranked after those above it.
+
+        A call takes the first form whose annotations accept its arguments. Forms from several
+        modules are listed in one call of `operation`, so that no import order can rank them.
+        """
+
+
+def instruction(planner: Planner) -> Operation:
+    """Make an instruction from the planner of its first form, and name it after that."""
+    return operation(planner.__name__, planner)
+
+
+def operation(name: str, *planners: Planner) -> Operation:
+    forms: list[Planner] = []
+    operand_at, operand_name = -1, ""
+    lists_at: set[int] = set()  # Where calls have had a list, such as a bit mask.
+    takes_floats = False
+
+    def call(*args: Any, **kwargs: Any) -> None:
+        core = running.core
+        frame = _getframe(1)
+        if frame is not core.frame:
+            core.enter(frame)
+        site: Any = frame.f_lasti
+        at = operand_at
+        if kwargs:
+            site = site, *kwargs
+            if operand_name in kwargs:
+                at = len(args) + site.index(operand_name) - 1
+            args = *args, *kwargs.values()
+        path: Any = args
+        if lists_at or at >= 0 or takes_floats:
+            path = [*map(exact_key, args)] if takes_floats else [*args]
+            if 0 <= at < len(args) and isinstance(args[at], _NUMBERS):
+                path[at] = Operand
+            for position in lists_at:
+                if position < len(args) and type(items := args[position]) is list:
+                    path[position] = tuple(map(getattr, items, _KEY, items))
+        # Plans form a tree with a level for each argument, which is quicker than hashing them all.
+        # An argument's `key`, if it has one, stands for all that a planner may see of it.
+        try:
+            found = core.plans[call, site, len(args), core.registers]
+            for arg in path:
+                found = found[getattr(arg, "key", arg)]
+        except (KeyError, TypeError):
+            found = None
+        if found is None:
+            if list in map(type, args):
+                lists_at.update(i for i, arg in enumerate(args) if type(arg) is list)
+            keys = (call, site, len(args), core.registers), *_frozen(path)
+            found = find(core, CallSite(name, forms, keys, tuple(kwargs), at), args)
+        found(args)
+
+    def add(planner: Planner) -> Planner:
+        nonlocal operand_at, operand_name, takes_floats
+        for position, parameter in enumerate(overloads.parameters(planner)):
+            annotation = planner.__annotations__[parameter]
+            takes_floats |= any(
+                each in (Element, float) for each in (annotation, *get_args(annotation))
+            )
+            if annotation is Operand:
+                assert operand_at in (-1, position), "an Operand has one place in every form"
+                operand_at, operand_name = position, parameter
+        forms.append(planner)
+        text = f"{overloads.signature(name, planner)}\n    {planner.__doc__ or ''}".rstrip()
+        call.__doc__ = f"{call.__doc__}\n\n{text}" if call.__doc__ else text
+        return planner
+
+    def overload(planner: Planner) -> Planner:
+        assert planner.__module__ == forms[0].__module__, f"{name} has its forms in one module"
+        return add(planner)
+
+    call.__name__ = call.__qualname__ = name
+    vars(call).update(overloads=forms, overload=overload)
+    for planner in planners:
+        add(planner)
+    OPERATIONS[name] = cast(Operation, call)
+    return OPERATIONS[name]
+
+
+def _frozen(values: Sequence[Any]) -> tuple[Any, ...]:
+    """A key that holds lists or nested records, in a form that can be hashed."""
+    # A record's key starts with its class, which must stay for the key to be found as it is.
+    keys = []
+    for value in values:
+        key = value if isinstance(value, type) else getattr(value, "key", value)
+        keys.append(_frozen(key) if isinstance(key, _SEQUENCES) else key)
+    return tuple(keys)

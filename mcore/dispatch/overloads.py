@@ -1,0 +1,177 @@
+"""Choosing among an instruction's overloads, and fitting arguments to their C types."""
+
+from collections.abc import Callable, Sequence
+from copy import copy
+from enum import Enum
+from functools import cache
+from numbers import Real
+from types import UnionType
+from typing import Annotated, Any, Union, get_args, get_origin
+
+import numpy as np
+
+from mcore.arch import Arch
+from mcore.core.core import running
+from mcore.core.dry_run import UNKNOWN, refuse
+from mcore.numerics.formats import DataType
+from mcore.operands.fields import Operand, Record
+from mcore.operands.scalars import Scalar
+from mcore.operands.tensors import Tensor
+
+
+def plain(value: Any) -> Any:
+    """The Python number in a typed or numpy scalar; any other value unchanged."""
+    if isinstance(value, Scalar):
+        return value.key
+    return value.item() if isinstance(value, np.generic) else value
+
+
+@cache
+def _parts(annotation: Any) -> tuple[Any, tuple[Any, ...]]:
+    return get_origin(annotation), get_args(annotation)
+
+
+def _split(annotation: Any) -> tuple[Any, tuple[Any, ...]]:
+    """A type's origin and arguments."""
+    if hasattr(annotation, "__metadata__"):
+        return Annotated, (annotation.__origin__, *annotation.__metadata__)
+    if type(annotation) is type:
+        return None, ()
+    try:
+        return _parts(annotation)
+    except TypeError:
+        return get_origin(annotation), get_args(annotation)
+
+
+def accepts(annotation: Any, value: Any) -> bool:
+    if type(value) is annotation:
+        return True
+    origin, parts = _split(annotation)
+    if origin is Annotated:
+        return accepts(parts[0], value)
+    if origin in (Union, UnionType):
+        return any(accepts(part, value) for part in parts)
+    if origin is not None:
+        return isinstance(value, list | tuple) and all(accepts(parts[0], item) for item in value)
+    if annotation in (Operand, float):
+        return isinstance(plain(value), Real)
+    if annotation is bool:
+        return plain(value) in (0, 1) and not isinstance(value, Enum)
+    if annotation is int and value is UNKNOWN:
+        refuse()
+    if annotation is Any:
+        return True
+    if issubclass(annotation, Enum) and type(plain(value)) is int:
+        return plain(value) in annotation._value2member_map_
+    return isinstance(plain(value), annotation)
+
+
+def fit(annotation: Any, value: Any, name: str) -> Any:
+    """`value`, which `annotation` accepts, as plain Python that fits its field."""
+    if isinstance(value, Tensor):
+        return value
+    origin, parts = _split(annotation)
+    if origin is Annotated:
+        value, width = fit(parts[0], value, name), _width(annotation, running.core.arch)
+        return value if width is None else _wrap(value, width, name)
+    if origin in (Union, UnionType):
+        return fit(next(part for part in parts if accepts(part, value)), value, name)
+    if origin is not None:
+        return [fit(parts[0], item, f"{name}[{i}]") for i, item in enumerate(value)]
+    if annotation is Operand:
+        return Operand()
+    if isinstance(value, Record):
+        kind: type = type(value)
+        value = copy(value)
+        for field, in_range in _fields(kind, running.core.arch):
+            given = getattr(value, field.name)
+            if given is field.default or (type(given) is int and given in in_range):
+                continue
+            if not accepts(field.type, given):
+                raise TypeError(f"{type(value).__name__}.{field.name} cannot be {given!r}")
+            setattr(value, field.name, fit(field.type, given, field.name))
+        return value
+    if annotation in (int, bool) or (isinstance(annotation, type) and issubclass(annotation, Enum)):
+        return annotation(plain(value))
+    return plain(value)
+
+
+def _width(annotation: Any, arch: Arch) -> str | None:
+    """The C type of an integer's annotation."""
+    width = None
+    for note in getattr(annotation, "__metadata__", ()):
+        if isinstance(note, dict):
+            width = note.get(arch, width)
+        elif note.endswith("_t"):
+            width = note
+    return width
+
+
+@cache
+def _fields(record: Any, arch: Arch) -> list[tuple[Any, range]]:
+    """Each field, and integers that it is sure to hold."""
+    fields = []
+    for field in record.__dataclass_fields__.values():
+        width = _width(field.type, arch)
+        fields.append((field, range(1 << DataType(width[:-2]).bitwidth - 1 if width else 0)))
+    return fields
+
+
+def _wrap(value: int, width: str, name: str) -> int:
+    wrapped: int = DataType(width.removesuffix("_t")).convert(value)
+    # A mask word of all ones is commonly written as -1.
+    if wrapped != value and not (width == "uint64_t" and -(1 << 63) <= value < 0):
+        running.core.report(
+            "parameter",
+            f"{name} is {value}, which does not fit its {width} field and becomes {wrapped}",
+            help="split the work over several instructions, or use a form with wider fields",
+        )
+    return wrapped
+
+
+def parameters(function: Callable[..., Any]) -> tuple[str, ...]:
+    return function.__code__.co_varnames[: function.__code__.co_argcount]
+
+
+def choose(
+    name: str,
+    overloads: Sequence[Callable[..., Any]],
+    args: Sequence[Any],
+    keywords: Sequence[str],
+) -> tuple[Callable[..., Any], dict[str, Any]]:
+    """The first overload that takes the call, and its arguments. `keywords` name the last few."""
+    positional = len(args) - len(keywords)
+    for overload in overloads:
+        names = parameters(overload)
+        given = dict(zip((*names[:positional], *keywords), args))
+        required = names[: len(names) - len(overload.__defaults__ or ())]
+        if positional > len(names) or len(given) < len(args):
+            continue
+        if not set(required) <= given.keys() <= set(names):
+            continue
+        types = overload.__annotations__
+        if all(accepts(types[each], value) for each, value in given.items()):
+            return overload, {each: fit(types[each], value, each) for each, value in given.items()}
+    labels = [""] * positional + [f"{keyword}=" for keyword in keywords]
+    got = ", ".join(f"{label}{type(plain(value)).__name__}" for label, value in zip(labels, args))
+    forms = "".join(f"\n  {signature(name, overload)}" for overload in overloads)
+    raise TypeError(f"no form of {name} takes ({got}); its forms are:{forms}")
+
+
+def signature(name: str, overload: Callable[..., Any]) -> str:
+    names, defaults = parameters(overload), overload.__defaults__ or ()
+    texts = [f"{each}: {_describe(overload.__annotations__[each])}" for each in names]
+    for position, default in enumerate(defaults, len(names) - len(defaults)):
+        texts[position] += f" = {default.name if isinstance(default, Enum) else default!r}"
+    return f"{name}({', '.join(texts)})"
+
+
+def _describe(annotation: Any) -> str:
+    origin, parts = _split(annotation)
+    if origin is Annotated:
+        return _describe(parts[0])
+    if origin in (Union, UnionType):
+        return " | ".join(map(_describe, parts))
+    if origin is not None:
+        return f"list[{_describe(parts[0])}]"
+    return {Operand: "number", type(None): "None"}.get(annotation, annotation.__name__)

@@ -1,0 +1,1 @@
+"""What the hardware does: each instruction's pipe, regions and arithmetic, by unit."""

@@ -1,0 +1,1 @@
+"""The copy engines, which move bytes between GM and a core's buffers."""

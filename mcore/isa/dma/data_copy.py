@@ -1,0 +1,111 @@
+"""`data_copy` in whole blocks, by count or with gaps."""
+
+from collections.abc import Sequence
+
+from mcore.arch import Pipe
+from mcore.chip import BLOCK
+from mcore.core.core import running
+from mcore.core.instruction import Instruction, moved
+from mcore.dispatch.operation import Planned
+from mcore.findings import Fault
+from mcore.isa.dma.bt_fb import TABLES, count_unit, table_copy
+from mcore.isa.rules import written_once
+from mcore.numerics.strided_copy import mover
+from mcore.operands.fields import U16, U32, Record, record, within
+from mcore.operands.tensors import Tensor
+from mcore.region import Region
+
+__all__ = ["DataCopyParams"]
+
+MAX_BURSTS = 4095
+
+_NOT_EMULATED = {("UB", "L1"), ("L1", "UB"), ("L0C", "UB")}
+
+
+@record
+class DataCopyParams(Record):
+    """`block_count` bursts of `block_len` blocks. The strides are gaps, also in blocks."""
+
+    block_count: U16 = 1
+    block_len: U16 = 0
+    src_stride: U16 = 0
+    dst_stride: U16 = 0
+
+
+def copy_pipe(dst: Tensor, src: Tensor) -> Pipe:
+    """The pipe that copies between two tensors, if the chip has that path."""
+    path, chip = (src.memory, dst.memory), running.core.chip
+    if path in _NOT_EMULATED:
+        raise Fault("unsupported", f"copies from {path[0]} to {path[1]} are not emulated")
+    if path not in chip.arch.copy_pipes:
+        raise Fault("parameter", f"{chip.name} has no such copy from {path[0]} to {path[1]}")
+    if dst.dtype.size != src.dtype.size:
+        raise Fault("parameter", f"a copy cannot turn {src.dtype} into {dst.dtype}")
+    return chip.arch.copy_pipes[path]
+
+
+def looped(dst: Region, src: Region) -> tuple[Region, Region]:
+    """The operands of a copy, inside the two loops of `set_loop_mode_para` if it is on."""
+    registers = running.core.registers
+    paths = {("GM", "UB"): registers.load_loops, ("UB", "GM"): registers.store_loops}
+    loops = paths.get((src.memory, dst.memory))
+    if loops is None:
+        return dst, src
+    counts, dst_pitches, src_pitches = loops
+    dst = dst.replace(shape=counts + dst.shape, strides=dst_pitches + dst.strides)
+    written_once(dst)
+    return dst, src.replace(shape=counts + src.shape, strides=src_pitches + src.strides)
+
+
+def move(pipe: Pipe, dst: Region, src: Region) -> Instruction | None:
+    """A copy between two regions of one shape and type."""
+    if not dst.size:
+        return None
+    if dst.memory == src.memory and dst.identity() != src.identity() and dst.overlap(src):
+        running.core.report("parameter", "the source and destination of a copy partly overlap")
+    cycles = -(-dst.nbytes // (8 * BLOCK)) if pipe == Pipe.V else 0
+    return Instruction(pipe, [dst], [src], mover(dst, src), moved, cycles)
+
+
+def _blocks(
+    tensor: Tensor, src: Tensor, shape: Sequence[int], strides: Sequence[int] | None = None
+) -> Region:
+    """An operand of a copy from `src`. In GM it must start on a whole element."""
+    align = src.dtype.size if tensor.memory == "GM" else None
+    return tensor.region(shape, strides, dtype=src.dtype.storage, align=align)
+
+
+def copy_count(dst: Tensor, src: Tensor, count: U32) -> Planned:
+    """Copy `count` elements, rounded down to whole 32-byte blocks.
+
+    Loads run on MTE2, stores on MTE3, and copies within UB on V.
+    """
+    unit = (count_unit(dst) if dst.memory in TABLES else BLOCK) * 8 // src.dtype.stored_bits
+    whole = count - count % unit
+    if whole != count:
+        running.core.report(
+            "parameter",
+            f"count is {count}, not a whole number of blocks, so only {whole} elements are copied",
+            help="use data_copy_pad to copy an exact number of bytes",
+            severity="warning",
+        )
+    if dst.memory in TABLES:
+        return table_copy(dst, src, 1, count // unit)
+    pipe, shape = copy_pipe(dst, src), [whole // unit * BLOCK // src.dtype.size]
+    return move(pipe, *looped(_blocks(dst, src, shape), _blocks(src, src, shape)))
+
+
+def copy_bursts(dst: Tensor, src: Tensor, repeat_params: DataCopyParams) -> Planned:
+    """Copy up to 4095 bursts of whole blocks."""
+    params, size = repeat_params, src.dtype.size
+    within("block_count", params.block_count, 0, MAX_BURSTS)
+    if dst.memory in TABLES:
+        gaps = params.src_stride, params.dst_stride
+        return table_copy(dst, src, params.block_count, params.block_len, *gaps)
+    pipe = copy_pipe(dst, src)
+    shape = params.block_count, params.block_len * BLOCK // size
+    target, source = (
+        _blocks(tensor, src, shape, [(params.block_len + gap) * BLOCK, size])
+        for tensor, gap in ((dst, params.dst_stride), (src, params.src_stride))
+    )
+    return move(pipe, *looped(target, source))

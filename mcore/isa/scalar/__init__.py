@@ -1,0 +1,1 @@
+"""The scalar unit: bit operations, its data cache, system registers and watchpoints."""

@@ -1,0 +1,207 @@
+"""Filling a tensor: with a scalar, a progression, a copy, or a block for each source element."""
+
+import numpy as np
+
+from mcore.arch import Pipe
+from mcore.chip import BLOCK
+from mcore.core.core import running
+from mcore.core.instruction import Instruction, moved
+from mcore.dispatch.operation import Planned, instruction, operation
+from mcore.findings import Fault
+from mcore.isa.rules import require
+from mcore.isa.vector.addressing import (
+    REPEAT,
+    Lanes,
+    Mask,
+    Piece,
+    Walk,
+    counted,
+    in_ub,
+    lanes_in,
+    masked,
+    ones,
+    walk,
+)
+from mcore.isa.vector.dtypes import MOVABLE, Types, count_form_only
+from mcore.isa.vector.lanewise import Work, lanewise, repeats_one_block, written_out
+from mcore.numerics.formats import DataType, narrow
+from mcore.numerics.strided_copy import assign, mover
+from mcore.operands.fields import I32, U8, U16, U32, Operand, Record, Template, record, within
+from mcore.operands.tensors import LocalTensor
+from mcore.region import Array
+
+__all__ = ["BrcbRepeatParams", "CopyRepeatParams", "brcb", "copy", "create_vec_index", "duplicate"]
+
+_DEPENDENT_CYCLES = 22
+
+
+@record
+class BrcbRepeatParams(Record):
+    """Pitches in blocks."""
+
+    dst_blk_stride: U16 = 1
+    dst_rep_stride: U16 = 8
+
+
+@record
+class CopyRepeatParams(Record):
+    """Pitches in blocks: the strides between blocks, and the sizes between repeats."""
+
+    dst_stride: U16 = 0
+    src_stride: U16 = 0
+    dst_repeat_size: U16 = 0
+    src_repeat_size: U16 = 0
+
+
+def _duplicate(lanes: Lanes, dst: Walk) -> Planned:
+    MOVABLE.check("duplicate", dst.tensor.dtype)
+    return lanewise(Work(assign, scalar=dst.tensor.dtype), lanes, dst)
+
+
+def duplicate_by_count(
+    dst: LocalTensor, scalar: Operand, count: I32, is_set_mask: Template[bool] = True
+) -> Planned:
+    """`dst = scalar` on V, for the first `count` elements. `is_set_mask` is ignored."""
+    return _duplicate(counted(count, lanes_in(dst.dtype)), Walk(dst))
+
+
+duplicate = operation("duplicate", duplicate_by_count)
+
+
+@duplicate.overload
+def duplicate_by_mask(
+    dst: LocalTensor,
+    scalar: Operand,
+    mask: Mask,
+    repeat_times: U8,
+    dst_block_stride: U16,
+    dst_repeat_stride: U8,
+    is_set_mask: Template[bool] = True,
+) -> Planned:
+    """The same for the lanes `mask` of 0 to 255 repeats, with pitches in blocks."""
+    count_form_only("duplicate", dst.dtype)
+    lanes = masked(mask, repeat_times, lanes_in(dst.dtype), is_set_mask)
+    return _duplicate(lanes, walk(dst, dst_block_stride, dst_repeat_stride))
+
+
+def _quickest(piece: Piece, planned: Instruction) -> Instruction:
+    if piece.mask is not None:
+        return planned
+    if repeats_one_block(planned.reads[0]):
+        return planned._replace(op=lambda out, blocks: assign(out, written_out(blocks)))
+    return planned._replace(op=mover(planned.writes[0], planned.reads[0]))
+
+
+@instruction
+def copy(
+    dst: LocalTensor,
+    src: LocalTensor,
+    mask: Mask,
+    repeat_time: U8,
+    repeat_params: CopyRepeatParams,
+    is_set_mask: Template[bool] = True,
+) -> Planned:
+    """`dst = src` on V. In counter mode the mask counts the elements of each repeat."""
+    MOVABLE.check("copy", dst.dtype, src.dtype)
+    params, size = repeat_params, dst.dtype.size
+    within("dst_repeat_size", params.dst_repeat_size, 0, 4095)
+    within("src_repeat_size", params.src_repeat_size, 0, 4095)
+    lanes = masked(mask, repeat_time, lanes_in(dst.dtype), is_set_mask)
+    if lanes.size and lanes.registers and lanes.registers.counter_mode:
+        within("the count", lanes.size, 0, running.core.chip.ub_bytes // size)
+        width = lanes.size + -lanes.size % (BLOCK // size)
+        lanes = Lanes(width, repeat_time, ones(lanes.size), 0, lanes.registers)
+    return lanewise(
+        Work(assign, -(-lanes.width * size // REPEAT), adapt=_quickest),
+        lanes,
+        walk(dst, params.dst_stride, params.dst_repeat_size),
+        walk(src, params.src_stride, params.src_repeat_size),
+    )
+
+
+@copy.overload
+def copy_by_count(dst: LocalTensor, src: LocalTensor, count: U32) -> Planned:
+    """The first `count` elements, on the 950 only."""
+    require(running.core.arch.register_vectors, "count form of copy")
+    MOVABLE.check("copy", dst.dtype, src.dtype)
+    return lanewise(Work(assign), counted(count, lanes_in(dst.dtype)), Walk(dst), Walk(src))
+
+
+def progression(name: str, lanes: Lanes, dst: Walk, step: float = 1) -> Planned:
+    """Element i is the call's operand plus `i * step`, rounded as the library's additions round."""
+    dtype = dst.tensor.dtype
+    Types("f16 f32 i16 i32", "i8 i64").check(name, dtype)
+    shape = lanes.repeats, 8, BLOCK // dtype.size
+    latest: dict[bytes, Array] = {}
+
+    def adapt(piece: Piece, planned: Instruction) -> Instruction:
+        def fill(out: Array, start: Array) -> None:
+            key = start.tobytes()
+            if key not in latest:
+                latest.clear()
+                latest[key] = _progression(start, dtype.convert(step), dtype, shape)
+            out[...] = piece.within(latest[key])
+
+        return planned._replace(op=fill)
+
+    # Each repeat is made from the one before it, and waits for it.
+    return lanewise(Work(assign, _DEPENDENT_CYCLES, dtype, adapt=adapt), lanes, dst)
+
+
+def _progression(start: Array, step: float, dtype: DataType, shape: tuple[int, int, int]) -> Array:
+    repeats, blocks, lanes = shape
+    count, storage = repeats * blocks * lanes, dtype.storage
+    if dtype.is_int():
+        return np.asarray(np.arange(count).astype(storage) * storage.type(step) + start)
+    if (
+        start % 1 == 0 == step % 1
+        and abs(start) + abs(step) * count <= 2 << np.finfo(storage).nmant
+    ):
+        return narrow(np.arange(count, dtype=np.float32) * step + start, dtype)
+    values = np.empty(shape, storage)
+    values[0, 0] = np.arange(lanes, dtype=np.float32) * step + start
+    values[0, 1:], values[1:] = step * lanes, step * lanes * blocks
+    np.add.accumulate(values[0], out=values[0])
+    return np.add.accumulate(values, out=values)
+
+
+@instruction
+def create_vec_index(dst: LocalTensor, first_value: Operand, count: U32) -> Planned:
+    """`dst[i] = first_value + i` on V."""
+    return progression("create_vec_index", counted(count, lanes_in(dst.dtype)), Walk(dst))
+
+
+@create_vec_index.overload
+def create_vec_index_by_mask(
+    dst: LocalTensor,
+    first_value: Operand,
+    mask: Mask,
+    repeat_time: U8,
+    dst_blk_stride: U16,
+    dst_rep_stride: U8,
+) -> Planned:
+    """Masked-off lanes are counted but not written."""
+    count_form_only("create_vec_index", dst.dtype)
+    lanes = masked(mask, repeat_time, lanes_in(dst.dtype))
+    return progression("create_vec_index", lanes, walk(dst, dst_blk_stride, dst_rep_stride))
+
+
+def _fill_blocks(blocks: Array, values: Array) -> None:
+    blocks[...] = values.repeat(blocks.shape[-1]).reshape(blocks.shape)
+
+
+@instruction
+def brcb(
+    dst: LocalTensor, src0: LocalTensor, repeat_times: U8, repeat_params: BrcbRepeatParams
+) -> Planned:
+    """Fill a block with each source element, 8 for each repeat, on V. No mask applies."""
+    MOVABLE.check("brcb", dst.dtype, src0.dtype)
+    if not repeat_times:
+        return None
+    size, params = dst.dtype.size, repeat_params
+    strides = [params.dst_rep_stride * BLOCK, params.dst_blk_stride * BLOCK, size]
+    blocks = in_ub(dst).region([repeat_times, 8, BLOCK // size], strides)
+    values = in_ub(src0).region([repeat_times * 8])
+    if blocks.overlap(values):
+        raise Fault("parameter", "the source and destination of brcb overlap")
+    return Instruction(Pipe.V, [blocks], [values], _fill_blocks, moved, repeat_times)

@@ -1,0 +1,66 @@
+"""Running a failed launch again, to open the debugger at its first error.
+
+A race is known only once a launch is over and the kernel's frames are gone. Under a seeded schedule
+and from the same GM, a second run passes through the same states.
+"""
+
+import os
+from bisect import bisect_left
+from contextlib import suppress
+from functools import partial
+
+from mcore.check.summary import summarise
+from mcore.findings import Finding, KernelError, Site
+from mcore.grid import AIV
+from mcore.runtime.arena import Arena
+from mcore.runtime.arguments import Arguments
+from mcore.runtime.debugger import TERMINAL
+from mcore.runtime.launch import Launch
+from mcore.runtime.messages import Stop
+from mcore.trace import Trace
+
+
+class PostMortem:
+    """Made before the launch, while GM still holds its inputs."""
+
+    def __init__(self, launch: Launch, arguments: Arguments, arena: Arena) -> None:
+        self._launch, self._gm = launch, arena.bytes
+        self._inputs = [(start, bytes(self._gm[start:end])) for _, start, end in arguments.ranges]
+
+    def __call__(self, error: KernelError) -> None:
+        finding = next(each for each in error.findings if each.severity == "error")
+        if not finding.sites:
+            return
+        try:
+            os.close(os.open(TERMINAL, os.O_RDWR))
+        except OSError:
+            return error.add_note("the debugger has no terminal to use")
+        # Of two accesses that race, the second is the one that should have waited.
+        site = finding.sites[-1 if finding.kind.endswith(("race", "line")) else 0]
+        actor = site.core + (self._launch.grid.cubes if site.core_kind == AIV else 0)
+        stop = Stop(actor, finding.identity(), self._time(finding, site, actor), str(finding))
+        for start, data in self._inputs:
+            self._gm[start : start + len(data)] = data
+        with suppress(KernelError):
+            self._launch.rerun(stop)
+
+    def _time(self, finding: Finding, site: Site, actor: int) -> int:
+        """How many steps the core has taken at the finding; 0 if it notices that by itself."""
+        outcome = next((each for each in self._launch.outcomes if each.actor == actor), None)
+        if site.time or not outcome or (outcome.stopped and finding.fatal):
+            return site.time
+        if finding.identity() in [each.identity() for each in outcome.findings]:
+            return 0
+        return self._launch.ask(partial(_first_time, finding, site), [outcome])[outcome.digest]
+
+
+def _first_time(finding: Finding, site: Site, trace: Trace) -> int:
+    """The shortest start of the trace that has the finding, or else the site's last step."""
+
+    def found(time: int) -> bool:
+        start = trace._replace(steps=trace.steps[:time], complete=False)
+        return finding.identity() in [each.identity() for each in summarise(start).findings]
+
+    if found(len(trace.steps)):
+        return bisect_left(range(len(trace.steps)), True, key=found)
+    return max((t for t, step in enumerate(trace.steps, 1) if step.stack == site.stack), default=0)
