@@ -1,8 +1,7 @@
 // The C++ end of the bridge, built once and shared by every kernel and program.
 //
-// A message is a list of 64-bit words: the call stack, the callee and the tagged arguments. Python
-// keeps what it has decoded under those bytes, so whatever changes from call to call (GM addresses,
-// operands) travels beside them, in `mcore_late`. messages.py is the other end.
+// It writes each call as a message, in the format that protocol.py defines. bridge/messages.py is
+// the other end.
 #include <cxxabi.h>
 #include <execinfo.h>
 #include <pthread.h>
@@ -18,6 +17,9 @@
 #include <exception>
 
 #include "mcore/bridge.h"
+#include "mcore/protocol/runtime.h"
+
+using mcore::Job, mcore::NumberKind, mcore::Result, mcore::Tag;
 
 // From Python's stable ABI, declared here so that its headers need not be installed.
 extern "C" {
@@ -30,33 +32,14 @@ void* PyErr_Occurred();
 void Py_DecRef(void* object);
 }
 
-struct Range { int64_t start, end; };
-
-// What Python asks of one run of C++ code.
-struct Job {
-    void* server;  // The generator that answers messages.
-    int (*body)(void*);
-    void* data;
-    int64_t interrupt;  // The signal by which the run is asked to stop.
-    int64_t on_core, core_type, block, blocks;
-    char* gm;
-    uint64_t gm_bytes;
-    const Range* arguments;
-    int64_t argument_count;
-    uint64_t tiling_key;
-};
-
 extern "C" {
 int64_t block_idx, block_num, mcore_core_type;
 uint64_t mcore_tiling_key;
-int64_t mcore_late[64];
+mcore::DynamicWords mcore_dynamic;
 }
 
 namespace {
 
-enum Tag { NONE, BOOL, NUMBER, LATE, NAME, TYPE, KEYWORD, HANDLE, MEMBER, RECORD, LIST, LOCAL,
-           GLOBAL, POINTER };
-enum Result { VALUE, OBJECT, TENSOR, ADDRESS };
 enum Ending { STARTING, RAISED, CRASHED, EXITED };
 
 constexpr size_t MAX_DEPTH = 64, RECENT_BITS = 10;
@@ -65,13 +48,13 @@ constexpr uint64_t WINDOW = 1ull << 32;
 
 Job job;
 pthread_t thread;
-sigjmp_buf* way_out;
+sigjmp_buf* exit_jump;
 void* root_frame;
 int exit_status;
 volatile bool in_python = true;
-bool writing;
+bool writing;  // A message is open, so the loads that fill it are not announced.
 uint64_t words[4096], *next_word;
-int64_t* next_late;
+int64_t* next_dynamic;
 struct sigaction previous[NSIG];
 std::terminate_handler previous_terminate;
 
@@ -84,9 +67,9 @@ bool in_job_thread() { return job.server && pthread_equal(thread, pthread_self()
 template <class... Words>
 void write(Words... each) { ((*next_word++ = uint64_t(each)), ...); }
 
-// Every function between here and `mcore_run` keeps a frame pointer.
+// Start a message with the call stack. Every function up to `mcore_run` keeps a frame pointer.
 void open_message(const char* callee, void* frame) {
-    next_word = words + 1, next_late = mcore_late, writing = true;
+    next_word = words + 1, next_dynamic = mcore_dynamic, writing = true;
     for (auto link = (void**)frame; link < root_frame && next_word < words + MAX_DEPTH;) {
         write(link[1]);
         if (link[0] <= link) break;
@@ -123,15 +106,16 @@ auto exchange(Result expected, Use use) {
     if (!job.on_core) fflush(nullptr);
     void* answer;
     PyIter_Send(job.server, message_object(), &answer);
-    if (!answer) siglongjmp(*way_out, RAISED);
+    if (!answer) siglongjmp(*exit_jump, RAISED);
     auto result = use(answer);
     Py_DecRef(answer);
-    if (PyErr_Occurred()) siglongjmp(*way_out, RAISED);
+    if (PyErr_Occurred()) siglongjmp(*exit_jump, RAISED);
     in_python = false;
     return result;
 }
 
-// The C and C++ libraries keep no frame pointers, so this takes the slow way to the stack.
+// The message that reports a crash. The C and C++ libraries keep no frame pointers, so its stack
+// comes from the slow `backtrace`.
 __attribute__((noinline)) void open_last_message(const char* callee, int faulting_frame = -1) {
     void* calls[MAX_DEPTH];
     const int depth = backtrace(calls, MAX_DEPTH);
@@ -150,8 +134,9 @@ void on_signal(int number, siginfo_t* info, void*) {
         return;
     }
     open_last_message("signalled", FAULTING_FRAME);
-    write(NUMBER, mcore::Number::SIGNED, number, NUMBER, mcore::Number::UNSIGNED, info->si_addr);
-    siglongjmp(*way_out, CRASHED);
+    write(Tag::NUMBER, NumberKind::SIGNED, number);
+    write(Tag::NUMBER, NumberKind::UNSIGNED, info->si_addr);
+    siglongjmp(*exit_jump, CRASHED);
 }
 
 // An exception that nothing catches unwinds nothing, so the stack still shows where it was thrown.
@@ -167,8 +152,8 @@ void on_terminate() {
     }
     abi::__cxa_end_catch();  // `terminate` counts as a handler, and this one is left by a jump.
     open_last_message("fail");
-    write(NAME, "crash", NUMBER, mcore::Number::UNSIGNED, text);
-    siglongjmp(*way_out, CRASHED);
+    write(Tag::NAME, "crash", Tag::NUMBER, NumberKind::UNSIGNED, text);
+    siglongjmp(*exit_jump, CRASHED);
 }
 
 __attribute__((noinline)) void announce(const char* at, size_t bytes, bool writes) {
@@ -200,7 +185,7 @@ extern "C" int mcore_run(const Job* wanted) {
     stack_t usual;
     sigjmp_buf here;
 
-    job = *wanted, thread = pthread_self(), way_out = &here;
+    job = *wanted, thread = pthread_self(), exit_jump = &here;
     root_frame = __builtin_frame_address(0);
     block_idx = job.block, block_num = job.blocks, mcore_core_type = job.core_type;
     mcore_tiling_key = job.tiling_key, window_current = false;
@@ -210,9 +195,9 @@ extern "C" int mcore_run(const Job* wanted) {
     previous_terminate = std::set_terminate(on_terminate);
     switch (sigsetjmp(here, 0)) {
         case STARTING: in_python = false, exit_status = job.body(job.data); break;
-        case CRASHED: exchange(VALUE, [](void*) { return 0; });
+        case CRASHED: exchange(Result::VALUE, [](void*) { return 0; });
     }
-    in_python = true, writing = false, job.server = nullptr, job.gm_bytes = job.on_core = 0;
+    in_python = true, writing = false, job.server = nullptr, job.gm_bytes = 0, job.on_core = false;
     for (int number : signals) sigaction(number, &previous[number], nullptr);
     sigaltstack(&usual, nullptr);
     std::set_terminate(previous_terminate);
@@ -225,49 +210,59 @@ namespace mcore {
 const max_align_t nothing{};
 
 Message::Message(const char* callee) { open_message(callee, __builtin_frame_address(0)); }
-void Message::record(const char* name, size_t fields) { write(RECORD, name, fields); }
-void Message::list(size_t size) { write(LIST, size); }
-void Message::member(const char* name, int64_t value) { write(MEMBER, name, value); }
+void Message::record(const char* name, size_t fields) { write(Tag::RECORD, name, fields); }
+void Message::list(size_t size) { write(Tag::LIST, size); }
+void Message::member(const char* name, int64_t value) { write(Tag::MEMBER, name, value); }
 
-void Message::send() { exchange(VALUE, [](void*) { return 0; }); }
-uint64_t Message::send_for_integer() { return exchange(VALUE, PyLong_AsUnsignedLongLongMask); }
-double Message::send_for_float() { return exchange(VALUE, PyFloat_AsDouble); }
-int64_t Message::send_for_handle() { return exchange(OBJECT, PyLong_AsUnsignedLongLongMask); }
+void Message::send() { exchange(Result::VALUE, [](void*) { return 0; }); }
+uint64_t Message::send_for_integer() {
+    return exchange(Result::VALUE, PyLong_AsUnsignedLongLongMask);
+}
+double Message::send_for_float() { return exchange(Result::VALUE, PyFloat_AsDouble); }
+int64_t Message::send_for_handle() {
+    return exchange(Result::OBJECT, PyLong_AsUnsignedLongLongMask);
+}
 void* Message::send_for_pointer() {
-    return (void*)exchange(ADDRESS, PyLong_AsUnsignedLongLongMask);
+    return (void*)exchange(Result::ADDRESS, PyLong_AsUnsignedLongLongMask);
 }
 void Message::send_for_tensor(Tensor& result) {
-    exchange(TENSOR, [&](void* answer) {
-        return memcpy((void*)&result, PyBytes_AsString(answer), offsetof(Tensor, type));
+    exchange(Result::TENSOR, [&](void* answer) {
+        TensorWords& where = result;
+        return memcpy(&where, PyBytes_AsString(answer), sizeof where);
     });
 }
 
-void put(Message&, None) { write(NONE); }
-void put(Message&, bool value) { write(BOOL, value); }
-void put(Message&, int64_t value) { write(NUMBER, Number::SIGNED, value); }
+void put(Message&, None) { write(Tag::NONE); }
+void put(Message&, bool value) { write(Tag::BOOL, value); }
+void put(Message&, int64_t value) { write(Tag::NUMBER, NumberKind::SIGNED, value); }
 void put(Message&, uint64_t value) {
     const bool in_ub = window_current && value - uint64_t(window) < WINDOW / 2;
-    write(NUMBER, Number::UNSIGNED, in_ub ? uint32_t(value) : value);
+    write(Tag::NUMBER, NumberKind::UNSIGNED, in_ub ? uint32_t(value) : value);
 }
-void put(Message&, const Number& value) { write(NUMBER, value.kind, value.bits); }
-void put(Message&, const Operand& value) { write(LATE, value.kind), *next_late++ = value.bits; }
-void put(Message&, Name name) { write(NAME, name.literal); }
-void put(Message&, Type type) { write(TYPE, type.name); }
-void put(Message&, Keyword keyword) { write(KEYWORD, keyword.name); }
-void put(Message&, Handle handle) { write(HANDLE, handle.number); }
+void put(Message&, const Number& value) { write(Tag::NUMBER, value.kind, value.bits); }
+void put(Message&, const Operand& value) {
+    write(Tag::DYNAMIC, value.kind);
+    *next_dynamic++ = value.bits;
+}
+void put(Message&, Name name) { write(Tag::NAME, name.literal); }
+void put(Message&, Type type) { write(Tag::TYPE, type.name); }
+void put(Message&, Keyword keyword) { write(Tag::KEYWORD, keyword.name); }
+void put(Message&, Handle handle) { write(Tag::HANDLE, handle.number); }
 void put(Message&, Pointer pointer) {
-    write(POINTER, pointer.type);
-    *next_late++ = (const char*)pointer.address - job.gm;
-    *next_late++ = argument_at(pointer.address);
+    write(Tag::POINTER, pointer.type);
+    *next_dynamic++ = (const char*)pointer.address - job.gm;
+    *next_dynamic++ = argument_at(pointer.address);
 }
 void put(Message&, const Tensor& tensor) {
     if (tensor.position) {
-        return write(LOCAL, tensor.type, tensor.owner, tensor.address, tensor.bytes,
-                     tensor.position);
+        write(Tag::LOCAL, tensor.type);
+        const TensorWords& where = tensor;
+        next_word = (uint64_t*)mempcpy(next_word, &where, sizeof where);
+        return;
     }
-    write(GLOBAL, tensor.type, tensor.bypass_l2);
-    *next_late++ = tensor.owner < 0 ? 0 : tensor.address - int64_t(job.gm);
-    *next_late++ = tensor.owner;
+    write(Tag::GLOBAL, tensor.type, tensor.bypass_l2);
+    *next_dynamic++ = tensor.owner < 0 ? 0 : tensor.address - int64_t(job.gm);
+    *next_dynamic++ = tensor.owner;
 }
 
 // A destructor may run after the program has ended, and its GM with it.
@@ -339,7 +334,7 @@ extern "C" void __wrap_exit(int status) {
     if (job.on_core) mcore::fail("crash", "the kernel called exit(%d)", status);
     if (!job.server) exit(status);
     exit_status = status;
-    siglongjmp(*way_out, EXITED);
+    siglongjmp(*exit_jump, EXITED);
 }
 
 extern "C" int __wrap_printf(const char* format, ...) {

@@ -99,7 +99,11 @@ class _Header:
     def export(self, module: ModuleType) -> None:
         for name, value in vars(module).items():
             home = getattr(value, "__module__", "")
-            if name.startswith("_") or name in spelling.BY_HAND or spelling.LEFT_OUT in home:
+            if (
+                name.startswith("_")
+                or name in spelling.BY_HAND
+                or home.startswith(spelling.LEFT_OUT)
+            ):
                 continue
             if inspect.isfunction(value):
                 self._export_function(f"{module.__name__}:{name}", value)
@@ -277,7 +281,7 @@ class _Header:
 
 
 def _constructors(record: type, members: dict[str, _Member]) -> list[str]:
-    """One for each number of arguments, with `spelling` having the last word."""
+    """A record's constructors, one for each number of arguments. Rows of `spelling` prevail."""
     name, rows = _name(record), spelling.CONSTRUCTORS.get(record.__name__, [])
     lines = [f"{name}() = default;"]
     for fields in {len(row): row for row in [list(members), *map(str.split, rows)]}.values():
@@ -312,7 +316,7 @@ def _default(field: dataclasses.Field[Any]) -> Any:
 
 
 def declarations(wanted: Container[str]) -> str:
-    """Those with a name in `wanted`, and the types that they need. g++ is slow to read them all."""
+    """The declarations named in `wanted`, and the types they need. g++ is slow to read them all."""
     made = _Header(wanted)
     made.export(asc)
     made.export(adv)

@@ -112,8 +112,8 @@ BY_HAND = {
 }
 """Functions that the headers in include/ declare, although their signatures could be translated."""
 
-LEFT_OUT = "matmul"
-"""Modules with this in their names stand for C++ templates that have another shape altogether."""
+LEFT_OUT = ("mcore.asc.adv.matmul.", "mcore.operands.matmul_enums")
+"""Modules whose paths start so stand for C++ templates that have another shape altogether."""
 
 
 def spelt(value: Any) -> str:

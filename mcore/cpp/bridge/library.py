@@ -6,16 +6,13 @@ import shutil
 import signal
 import tempfile
 from bisect import bisect_right
-from collections.abc import Generator, Sequence
+from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
-from typing import Any
 
+from mcore.cpp.protocol import DynamicWords, Job
 from mcore.cpp.toolchain import build
 from mcore.findings import NOWHERE, Fault, Frame, Stack
-
-Server = Generator[Any, bytes, None]
-"""Is sent each message of the C++ code, and yields the answer."""
 
 _SIGNALS = {
     signal.SIGSEGV: "a segmentation fault",
@@ -26,27 +23,14 @@ _SIGNALS = {
 }
 
 
-class Job(ctypes.Structure):
-    """`Job` of runtime.cpp."""
-
-    _fields_ = (
-        ("server", ctypes.py_object),
-        *((name, ctypes.c_int64) for name in ("body", "data", "interrupt", "on_core", "core_type")),
-        *((name, ctypes.c_int64) for name in ("block", "blocks", "gm", "gm_bytes")),
-        ("arguments", ctypes.c_char_p),
-        ("argument_count", ctypes.c_int64),
-        ("tiling_key", ctypes.c_uint64),
-    )
-
-
 @cache
 def _runtime() -> ctypes.PyDLL:
-    """As a `PyDLL` it keeps the interpreter's lock, and raises what a server has raised."""
+    """runtime.cpp, as a `PyDLL`: a call keeps the GIL, and raises what the server has raised."""
     return ctypes.PyDLL(str(build.runtime()))
 
 
-def late_words() -> Any:
-    return (ctypes.c_int64 * 64).in_dll(_runtime(), "mcore_late")
+def dynamic_words() -> DynamicWords:
+    return DynamicWords.in_dll(_runtime(), "mcore_dynamic")
 
 
 def run(job: Job) -> int:
@@ -76,7 +60,7 @@ class Library:
         return before != self._variables
 
     def reset_variables(self) -> None:
-        """On a core, before each block."""
+        """On a core, before each block: put back the variables that the host noted."""
         if self._changed:
             ctypes.memmove(self._data, self._variables, self._size)
         self._changed = True
@@ -92,7 +76,7 @@ _used: set[Path] = set()
 
 
 def unused_library(directory: Path) -> Library:
-    """One whose variables no code has changed. A file loads only once, so it may need a copy."""
+    """A library with its initial variables. A file loads only once, so this may load a copy."""
     if directory not in _used:
         _used.add(directory)
         return Library(directory)

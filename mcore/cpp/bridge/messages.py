@@ -1,4 +1,4 @@
-"""Decoding the messages of runtime.cpp into calls of Python functions."""
+"""Decoding the messages of runtime.cpp, whose format is in protocol.py, into Python calls."""
 
 import ctypes
 import struct
@@ -10,6 +10,7 @@ from pkgutil import resolve_name
 from typing import Any, NamedTuple
 
 from mcore.core.memory import Allocation, Argument
+from mcore.cpp.protocol import NUMBER_FORMATS, DynamicWords, NumberKind, Result, Tag, TensorWords
 from mcore.findings import Fault
 from mcore.numerics.formats import DataType, uint8
 from mcore.operands.enums import CacheMode, TPosition
@@ -17,23 +18,21 @@ from mcore.operands.shapes import ShapeInfo
 from mcore.operands.spans import Span, span
 from mcore.operands.tensors import GlobalAddress, GlobalTensor, LocalTensor
 
-NONE, BOOL, NUMBER, LATE, NAME, TYPE, KEYWORD, HANDLE = range(8)
-MEMBER, RECORD, LIST, LOCAL, GLOBAL, POINTER = range(8, 14)
-
-_NUMBERS = [struct.Struct(code) for code in "qQd"]
-_WORD, _TENSOR = struct.Struct("q"), struct.Struct("4q")
+_NUMBERS = [struct.Struct(NUMBER_FORMATS[kind]) for kind in NumberKind]
+_WORD = struct.Struct("q")
+_TENSOR_WORDS = ctypes.sizeof(TensorWords) // _WORD.size
 UNSET = Argument("(a pointer that is unset, null or not in GM)", 0, 0)
 
 
-class Call(NamedTuple):
-    """A decoded message, good for every later message with the same bytes."""
+class DecodedMessage(NamedTuple):
+    """The Python call that a message stands for, as does every later one with the same bytes."""
 
     function: Callable[..., Any]
     args: list[Any]
-    late: list[tuple[int, Sequence[Any], int]]
-    """`args[i] = table[j]` for each `(i, table, j)`, before every call."""
+    dynamic: list[tuple[int, Sequence[Any], int]]
+    """The dynamic arguments: before every call, `args[i] = table[j]` for each `(i, table, j)`."""
     pointers: list[tuple[GlobalTensor | GlobalAddress, int]]
-    """Each of these takes its address and its argument's number from the late words at `i`."""
+    """Each `(pointer, i)` takes its address and argument from dynamic words `i` and `i + 1`."""
     encode: Callable[[Any], object] | None
     """Turns the result, or its `key` if it has one, into what C++ expects, unless a number."""
 
@@ -54,8 +53,8 @@ def return_addresses(message: bytes) -> list[int]:
     return words[1 : 1 + words[0]].tolist()
 
 
-class _TensorForms(dict[Span, bytes]):
-    """The first four words of each `mcore::Local`, which refer to its allocation by number."""
+class _TensorAnswers(dict[Span, bytes]):
+    """The `TensorWords` of each local tensor, which refer to its allocation by number."""
 
     def __init__(self) -> None:
         self.allocations: list[Allocation] = []
@@ -66,43 +65,53 @@ class _TensorForms(dict[Span, bytes]):
             self._numbers[where.allocation] = len(self.allocations)
             self.allocations.append(where.allocation)
         number = self._numbers[where.allocation]
-        self[where] = _TENSOR.pack(number, where.address, where.nbytes, where.position)
+        words = TensorWords(
+            owner=number, address=where.address, bytes=where.nbytes, position=where.position
+        )
+        self[where] = bytes(words)
         return self[where]
 
 
 class Decoder:
     """Knows what the numbers in messages stand for."""
 
-    def __init__(self, late: Any, services: object, gm_origin: int) -> None:
-        view: Any = memoryview(late).cast("B")
-        self.late: list[Sequence[Any]] = [view.cast(number.format) for number in _NUMBERS]
-        """The late words, as each `Number::Kind`."""
+    def __init__(self, dynamic: DynamicWords, services: object, gm_origin: int) -> None:
+        view: Any = memoryview(dynamic).cast("B")
+        self.dynamic: list[Sequence[Any]] = [view.cast(number.format) for number in _NUMBERS]
+        """The dynamic words, read as each `NumberKind`."""
         self.objects: list[Any] = []
         """The block's pipes, queues and allocators, by handle."""
-        self._services, self._gm_origin, self._tensors = services, gm_origin, _TensorForms()
-        self._encoders = None, self._handle, self._tensors.__getitem__, self._address
-        """By `Result` of runtime.cpp."""
+        self._services, self._gm_origin, self._tensors = services, gm_origin, _TensorAnswers()
+        self._encoders: dict[int, Callable[[Any], object] | None] = {
+            Result.VALUE: None,
+            Result.OBJECT: self._handle,
+            Result.TENSOR: self._tensors.__getitem__,
+            Result.ADDRESS: self._address,
+        }
 
-    def decode(self, message: bytes) -> Call:
+    def decode(self, message: bytes) -> DecodedMessage:
         depth, *words, expected = memoryview(message).cast("q").tolist()
         reader = _Reader(words[depth + 1 :], self._tensors.allocations)
-        args, late, keywords = list[Any](), list[tuple[int, Sequence[Any], int]](), list[str]()
+        args, keywords = list[Any](), list[str]()
+        dynamic: list[tuple[int, Sequence[Any], int]] = []
         for tag in reader.words:
-            if tag == KEYWORD:
+            if tag in _READERS:
+                args.append(reader.value(tag))
+            elif tag == Tag.KEYWORD:
                 keywords.append(_text(reader.word()))
-            elif tag in (LATE, HANDLE):
+            else:  # Tag.DYNAMIC or Tag.HANDLE
                 word = reader.word()
                 table, at = (
-                    (self.objects, word) if tag == HANDLE else (self.late[word], reader.slots(1))
+                    (self.objects, word)
+                    if tag == Tag.HANDLE
+                    else (self.dynamic[word], reader.slots(1))
                 )
-                late.append((len(args), table, at))
+                dynamic.append((len(args), table, at))
                 args.append(table[at])
-            else:
-                args.append(reader.value(tag))
         function = self._function(words[depth], args)
         if keywords:
             function = _with_keywords(function, keywords)
-        return Call(function, args, late, reader.pointers, self._encoders[expected])
+        return DecodedMessage(function, args, dynamic, reader.pointers, self._encoders[expected])
 
     def _function(self, callee: int, args: list[Any]) -> Any:
         """A method of the first argument, a function by its path, or a service."""
@@ -129,53 +138,61 @@ class _Reader:
         self._allocations, self._slots, self._dtype = allocations, 0, uint8
 
     def slots(self, count: int) -> int:
-        """The first of the next `count` late words."""
+        """The first of the next `count` dynamic words."""
         self._slots += count
         return self._slots - count
 
     def value(self, tag: int, nested: bool = False) -> Any:
-        word = self.word
-        if tag == NONE:
-            return None
-        if tag == BOOL:
-            return bool(word())
-        if tag == NUMBER:
-            return _NUMBERS[word()].unpack(_WORD.pack(word()))[0]
-        if tag == NAME:
-            return _text(word())
-        if tag == MEMBER:
-            return _member(_named(word()), word())
-        if tag == RECORD:
-            return _named(word())(*self._values())
-        if tag == LIST:  # A record that can be hashed finds its plan sooner.
-            return tuple(self._values()) if nested else self._values()
-        dtype = _data_type(word()) or self._dtype
-        if tag == TYPE:
-            return dtype
-        self._dtype = dtype
-        return self._local(nested) if tag == LOCAL else self._in_gm(tag)
+        return _READERS[tag](self, nested)
 
-    def _values(self) -> list[Any]:
+    def values(self) -> list[Any]:
         return [self.value(self.word(), nested=True) for _ in range(self.word())]
 
-    def _local(self, may_be_unset: bool) -> LocalTensor | None:
-        owner, address, nbytes, position = islice(self.words, 4)
-        if owner < 0 and may_be_unset:
-            return None
-        if not 0 <= owner < len(self._allocations):
-            raise Fault("queue", "a LocalTensor is used before it is given any memory")
-        allocation = self._allocations[owner]
-        return LocalTensor.at(span(allocation, address, nbytes, self._dtype, TPosition(position)))
+    def number(self) -> Any:
+        return _NUMBERS[self.word()].unpack(_WORD.pack(self.word()))[0]
 
-    def _in_gm(self, tag: int) -> GlobalTensor | GlobalAddress:
+    def element_type(self) -> DataType:
+        return _data_type(self.word()) or self._dtype
+
+    def local_tensor(self, may_be_unset: bool) -> LocalTensor | None:
+        self._dtype = dtype = self.element_type()
+        words = TensorWords(*islice(self.words, _TENSOR_WORDS))
+        if not 0 <= (owner := words.owner) < len(self._allocations):
+            if owner < 0 and may_be_unset:
+                return None
+            raise Fault("queue", "a LocalTensor is used before it is given any memory")
+        allocation, position = self._allocations[owner], TPosition(words.position)
+        return LocalTensor.at(span(allocation, words.address, words.bytes, dtype, position))
+
+    def pointer(self) -> GlobalAddress:
+        self._dtype = self.element_type()
         pointer = GlobalAddress(UNSET, 0, self._dtype)
-        result: GlobalTensor | GlobalAddress = pointer
-        if tag == GLOBAL:
-            result = GlobalTensor()
-            result.set_global_buffer(pointer)
-            result.set_l2_cache_hint(CacheMode(self.word()))
-        self.pointers.append((result, self.slots(2)))
-        return result
+        self.pointers.append((pointer, self.slots(2)))
+        return pointer
+
+    def global_tensor(self) -> GlobalTensor:
+        self._dtype, tensor = self.element_type(), GlobalTensor()
+        tensor.set_global_buffer(GlobalAddress(UNSET, 0, self._dtype))
+        tensor.set_l2_cache_hint(CacheMode(self.word()))
+        self.pointers.append((tensor, self.slots(2)))
+        return tensor
+
+
+_READERS: dict[int, Callable[[_Reader, bool], Any]] = {
+    Tag.NONE: lambda reader, _: None,
+    Tag.BOOL: lambda reader, _: bool(reader.word()),
+    Tag.NUMBER: lambda reader, _: reader.number(),
+    Tag.NAME: lambda reader, _: _text(reader.word()),
+    Tag.TYPE: lambda reader, _: reader.element_type(),
+    Tag.MEMBER: lambda reader, _: _member(_named(reader.word()), reader.word()),
+    Tag.RECORD: lambda reader, _: _named(reader.word())(*reader.values()),
+    # A record with a tuple for a list can be hashed, and so finds its plan sooner.
+    Tag.LIST: lambda reader, nested: tuple(reader.values()) if nested else reader.values(),
+    Tag.LOCAL: _Reader.local_tensor,
+    Tag.POINTER: lambda reader, _: reader.pointer(),
+    Tag.GLOBAL: lambda reader, _: reader.global_tensor(),
+}
+"""How to read the words after each tag, given whether they are inside a record or list."""
 
 
 def _member(kind: type[IntEnum], value: int) -> IntEnum:
@@ -187,7 +204,7 @@ def _member(kind: type[IntEnum], value: int) -> IntEnum:
 
 @cache
 def _data_type(address: int) -> DataType | None:
-    """None stands for the type of the tensor before it."""
+    """The element type of that name. An empty name gives None, for that of the tensor before."""
     try:
         return DataType(_text(address)) if _text(address) else None
     except TypeError:

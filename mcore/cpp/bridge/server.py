@@ -1,10 +1,8 @@
 """C++ code on a core: each of its calls lands in the function that a Python kernel would call."""
 
 import ctypes
-import struct
 import sys
 from collections.abc import Mapping, Sequence
-from itertools import chain
 from pkgutil import resolve_name
 from time import monotonic_ns
 from types import FrameType
@@ -14,8 +12,9 @@ from mcore.core import bounds, scalar_unit
 from mcore.core.core import Core, running
 from mcore.core.dry_run import UNKNOWN, refuse
 from mcore.core.memory import Allocation, Argument
-from mcore.cpp.bridge.library import Job, Library, Server, Services, late_words, run
+from mcore.cpp.bridge.library import Library, Services, dynamic_words, run
 from mcore.cpp.bridge.messages import UNSET, Decoder, return_addresses
+from mcore.cpp.protocol import Job, NumberKind, Range, Server
 from mcore.findings import Fault, Finding, Site, Stack
 from mcore.grid import AIV
 from mcore.isa.sync.flags import set_flag, wait_flag
@@ -26,7 +25,7 @@ from mcore.region import Region
 from mcore.runtime.process import INTERRUPT
 from mcore.trace import Kind, Step
 
-_MAX_CALLS = 50_000
+_MAX_DECODED = 50_000
 
 
 def run_on_core(
@@ -54,22 +53,23 @@ def start_of(buffer: Any) -> int:
 
 
 class Bridge(Services):
-    """Between one core and one library. It lasts as long as the core's plans."""
+    """Serves one library's messages on one core. It lasts as long as the core's plans."""
 
     def __init__(self, core: Core, library: Library) -> None:
         self._core, self._library = core, library
-        self._job = Job(interrupt=INTERRUPT, on_core=1, gm=start_of(core.gm), gm_bytes=len(core.gm))
+        self._job = Job(
+            interrupt=INTERRUPT, on_core=True, gm=start_of(core.gm), gm_bytes=len(core.gm)
+        )
         self._job.core_type = core.kind == AIV
-        self._decoder = Decoder(late_words(), self, self._job.gm)
-        self._calls: dict[bytes, tuple[Any, ...]] = {}
+        self._decoder = Decoder(dynamic_words(), self, self._job.gm)
+        self._decoded: dict[bytes, tuple[Any, ...]] = {}
         self._ub = Allocation("UB", 0, core.chip.ub_bytes, "reached through a raw pointer")
 
     def bind(self, arguments: Sequence[Argument], freed: Mapping[str, Stack]) -> None:
-        """C++ finds the argument that a pointer is in, and sends its number."""
+        """Give C++ the arguments' ranges, so that it can say which one a pointer is in."""
         self._arguments, self._freed = arguments, freed
         self._job.argument_count = len(arguments)
-        ranges = chain.from_iterable(argument[1:] for argument in arguments)
-        self._job.arguments = struct.pack(f"{2 * len(arguments)}q", *ranges)
+        self._job.arguments = b"".join([Range(each.start, each.end) for each in arguments])
 
     def run(self, body: int, data: int, tiling_key: int) -> None:
         core, job = self._core, self._job
@@ -83,20 +83,20 @@ class Bridge(Services):
 
     def _serve(self) -> Server:
         """One frame makes all the calls, so the core never has to work out who the caller is."""
-        core, calls, decoder, answer = self._core, self._calls, self._decoder, None
-        words, numbered = decoder.late[0], enumerate(self._arguments)
+        core, known, decoder, answer = self._core, self._decoded, self._decoder, None
+        words, numbered = decoder.dynamic[NumberKind.SIGNED], enumerate(self._arguments)
         live = {-1: UNSET} | {n: each for n, each in numbered if each.name not in self._freed}
         while True:
             message = yield answer
             if self._polled:  # Only now has C++ made the load, and a poll is stamped after it.
                 core.stamps[-1], self._polled = monotonic_ns(), False
             try:
-                call = calls[message]
+                decoded = known[message]
             except KeyError:
-                call = self._decode(message, sys._getframe())
-            function, args, late, pointers, encode, core.foreign_stack, core.plans = call
-            if late:
-                for at, table, index in late:
+                decoded = self._decode(message, sys._getframe())
+            function, args, dynamic, pointers, encode, core.foreign_stack, core.plans = decoded
+            if dynamic:
+                for at, table, index in dynamic:
                     args[at] = table[index]
             if pointers:
                 for pointer, index in pointers:
@@ -110,7 +110,7 @@ class Bridge(Services):
                 answer = encode(getattr(answer, "key", answer))
 
     def _dangling(self, number: int, address: int) -> Argument:
-        """The program's heap holds freed memory back, so the call can go ahead."""
+        """Report a use after free. The heap holds freed memory back, so the call can go ahead."""
         argument = self._arguments[number]
         if argument.start <= address < argument.end:
             use, free = self._core.stack(), self._freed[argument.name]
@@ -123,13 +123,15 @@ class Bridge(Services):
         return argument
 
     def _decode(self, message: bytes, frame: FrameType) -> tuple[Any, ...]:
-        """The call, with its stack and the plans made there."""
+        """The fields of a `DecodedMessage`, then its call stack and the plans made there."""
         core = self._core
         core.foreign_stack = stack = self._library.stack(return_addresses(message))
         core.enter(frame)
-        if len(self._calls) > _MAX_CALLS:
-            self._calls.clear()
-        return self._calls.setdefault(message, (*self._decoder.decode(message), stack, core.plans))
+        if len(self._decoded) > _MAX_DECODED:
+            self._decoded.clear()
+        return self._decoded.setdefault(
+            message, (*self._decoder.decode(message), stack, core.plans)
+        )
 
     def print(self, text: int) -> None:
         sys.stdout.write(ctypes.string_at(text).decode(errors="replace"))

@@ -5,12 +5,13 @@ import mmap
 import sys
 from collections.abc import Callable
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
-from mcore.cpp.bridge.library import Library, Server, Services, late_words
+from mcore.cpp.bridge.library import Library, Services, dynamic_words
 from mcore.cpp.bridge.messages import Decoder, return_addresses
 from mcore.cpp.bridge.server import run_on_core
 from mcore.cpp.host.heap import Heap
+from mcore.cpp.protocol import KernelMode, Launch, Server
 from mcore.cpp.toolchain.source import Entry
 from mcore.findings import NOWHERE, Fault, Stack
 from mcore.grid import KernelType
@@ -18,30 +19,19 @@ from mcore.runtime.arena import arena
 from mcore.runtime.device import Device
 from mcore.runtime.kernel import BoundKernel
 
-_MODES = [KernelType[name] for name in ("MIX_AIC_1_2", "AIC_ONLY", "AIV_ONLY", "MIX_AIC_1_1")]
-"""By `KernelMode` of tikicpulib.h."""
+_KERNEL_TYPES: dict[int, KernelType] = {
+    KernelMode.MIX_MODE: KernelType.MIX_AIC_1_2,
+    KernelMode.AIC_MODE: KernelType.AIC_ONLY,
+    KernelMode.AIV_MODE: KernelType.AIV_ONLY,
+    KernelMode.MIX_AIC_1_1: KernelType.MIX_AIC_1_1,
+}
 _WORK = "(work)"
 _LIBC = ctypes.CDLL(None)
 
 
-class _Launch(NamedTuple):
-    """What `launcher` of mcore/entry.h sends."""
-
-    callee: str
-    blocks: int
-    mode: int
-    """A `KernelMode`, or -1."""
-    cpu_debug: bool
-    key: int
-    body: int
-    """The address of a function that takes the closure, which holds the kernel's arguments."""
-    closure: int
-    closure_bytes: int
-    addresses: list[int]
-    """The value of each argument that is a pointer, and 0 for the others."""
-
-
 class Host(Services):
+    """Serves the messages of a program's `main`. Each public method answers those of its name."""
+
     def __init__(self, device: Device, code: Library, entries: dict[str, Entry]) -> None:
         self._device, self._code, self._entries = device, code, entries
         self._heap, self._kernel = Heap(device), _Kernel(code)
@@ -50,12 +40,12 @@ class Host(Services):
         self.stack = NOWHERE
 
     def serve(self) -> Server:
-        decoder, answer = Decoder(late_words(), self, 0), None
+        decoder, answer = Decoder(dynamic_words(), self, 0), None
         while True:
             message = yield answer
             self.stack = self._code.stack(return_addresses(message))
-            call = decoder.decode(message)
-            answer = call.function(*call.args)
+            decoded = decoder.decode(message)
+            answer = decoded.function(*decoded.args)
             sys.stdout.flush()
 
     def allocate(self, size: int) -> int:
@@ -71,8 +61,8 @@ class Host(Services):
     def fill(self, to: int, value: int, size: int) -> None:
         self._submit(partial(self._fill, to, value, size))
 
-    def launch(self, *description: Any) -> bool:
-        return self._submit(partial(self._launch, _Launch(*description)))
+    def launch(self, launch: Launch) -> bool:
+        return self._submit(partial(self._launch, launch))
 
     def begin_capture(self) -> None:
         self._capture = []
@@ -104,9 +94,9 @@ class Host(Services):
         self._heap.check_copy(to, size)
         ctypes.memset(to, value, size)
 
-    def _launch(self, launch: _Launch) -> None:
+    def _launch(self, launch: Launch) -> None:
         entry = self._entry(launch.callee, len(launch.addresses))
-        kernel_type = entry.kernel_type(launch.key) if launch.mode < 0 else _MODES[launch.mode]
+        kernel_type = _KERNEL_TYPES.get(launch.mode) or entry.kernel_type(launch.tiling_key)
         arrays, freed = self._arguments(dict(reversed([*zip(launch.addresses, entry.parameters)])))
         closure = ctypes.string_at(launch.closure, launch.closure_bytes)
         # Cores see the host's memory as it was at their fork. A chip's never do, but in Huawei's
@@ -114,7 +104,7 @@ class Host(Services):
         if self._code.keep_variables() or launch.cpu_debug or _points_to_host(closure):
             self._kernel = _Kernel(self._code)
         self._kernel.__name__ = launch.callee
-        work = {_WORK: (launch.body, closure, launch.key, freed)}
+        work = {_WORK: (launch.body, closure, launch.tiling_key, freed)}
         try:
             self._device.launch(self._kernel, launch.blocks, arrays | work, kernel_type)
         except ValueError as error:
@@ -160,7 +150,7 @@ class _Kernel:
 
 
 def _points_to_host(closure: bytes) -> bool:
-    """Whether any of its words is an address that is mapped, and is not in GM."""
+    """Whether any word of the closure is an address that is mapped, and is not in GM."""
     gm, resident = arena(), ctypes.c_char()
     for word in memoryview(closure)[: len(closure) // 8 * 8].cast("Q"):
         page = ctypes.c_void_p(word - word % mmap.PAGESIZE)

@@ -30,7 +30,7 @@ class Heap:
         self._freed: deque[Block] = deque(maxlen=_KEPT_BLOCKS)
 
     def blocks(self) -> list[Block]:
-        """Those in use, and those freed lately."""
+        """The blocks in use, and those freed lately."""
         return [*self._live.values(), *self._freed]
 
     def allocate(self, size: int, stack: Stack) -> int:

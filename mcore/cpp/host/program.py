@@ -7,8 +7,9 @@ import sys
 from collections.abc import Sequence
 from dataclasses import replace
 
-from mcore.cpp.bridge.library import Job, run, unused_library
+from mcore.cpp.bridge.library import run, unused_library
 from mcore.cpp.host.acl import Host
+from mcore.cpp.protocol import Job
 from mcore.cpp.toolchain import build
 from mcore.cpp.toolchain.options import Defines, Paths, compiler_options, paths, sources
 from mcore.cpp.toolchain.source import Entry
@@ -58,7 +59,12 @@ class Program:
         words = [os.fsencode(word) for word in (str(self._files[0]), *arguments)]
         argv = (ctypes.c_char_p * (len(words) + 1))(*words)
         host = Host(self._device, code, self._entries)
-        job = Job(host.serve(), code.address("mcore_main"), ctypes.addressof(argv), signal.SIGINT)
+        job = Job(
+            server=host.serve(),
+            body=code.address("mcore_main"),
+            data=ctypes.addressof(argv),
+            interrupt=signal.SIGINT,
+        )
         sys.stdout.flush()
         try:
             return run(job)

@@ -7,8 +7,9 @@
 #include <string>
 
 #include "kernel_operator.h"
+#include "mcore/protocol/cpu_debug.h"
 
-enum class KernelMode { MIX_MODE, AIC_MODE, AIV_MODE, MIX_AIC_1_1 };
+using mcore::KernelMode;
 
 namespace AscendC {
 using ::KernelMode;

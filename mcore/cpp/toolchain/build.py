@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from mcore.cpp.toolchain import cache
+from mcore.cpp.toolchain import cache, protocol_headers
 from mcore.cpp.toolchain.cann_headers import refusal, stand_ins
 from mcore.cpp.toolchain.syntax import collapsed
 
@@ -66,8 +66,9 @@ def _compiler(*arguments: str | Path, text: str = "") -> str:
     return _tool([*_command(), *arguments], text)
 
 
-def _stand_ins() -> Path:
-    files = stand_ins()
+def _generated_headers() -> Path:
+    """A directory with the C++ side of protocol.py, and the stand-ins for CANN's headers."""
+    files = protocol_headers.headers() | stand_ins()
 
     def write(work: Path) -> None:
         for name, text in files.items():
@@ -79,18 +80,19 @@ def _stand_ins() -> Path:
 
 @functools.cache
 def _runtime_entry() -> Path:
-    """A process uses only one, since all its libraries share the runtime's variables."""
+    """The runtime's place in the cache. A process has one, whose variables its libraries share."""
     texts = _RUNTIME_SOURCE.read_text(), (INCLUDE / "mcore/bridge.h").read_text()
     flags = [*_command(), *_LANGUAGE, *_CODE, *_RUNTIME]
-    return cache.entry("runtime", [*texts, *flags, os.uname().machine])
+    generated = protocol_headers.headers().values()
+    return cache.entry("runtime", [*texts, *generated, *flags, os.uname().machine])
 
 
 def runtime() -> Path:
     """The shared library of runtime.cpp."""
 
     def make(work: Path) -> None:
-        flags = [*_LANGUAGE, *_CODE, *_RUNTIME]
-        _compiler(*flags, "-I", INCLUDE, _RUNTIME_SOURCE, "-o", work / "runtime.so")
+        flags = [*_LANGUAGE, *_CODE, *_RUNTIME, f"-I{INCLUDE}", f"-I{_generated_headers()}"]
+        _compiler(*flags, _RUNTIME_SOURCE, "-o", work / "runtime.so")
 
     return cache.provide(_runtime_entry(), make) / "runtime.so"
 
@@ -99,7 +101,7 @@ def preprocess(source: Path, options: Sequence[str], after: str = "") -> str:
     """`source` with its headers, which include ours whether it asks or not, and then `after`."""
     if not source.is_file():
         raise FileNotFoundError(f"there is no source file {source}")
-    ours = ["-I", str(INCLUDE), "-I", str(_stand_ins())]
+    ours = ["-I", str(INCLUDE), "-I", str(_generated_headers())]
     first = ["-include", str(INCLUDE / "kernel_operator.h"), "-include", str(source.absolute())]
     return _compiler("-E", *_LANGUAGE, *options, *ours, *first, "-x", "c++", "-", text=after)
 

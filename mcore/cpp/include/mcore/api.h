@@ -1,4 +1,4 @@
-// source.py replaces this word with what declarations.py generates from the Python API.
+// toolchain/source.py replaces the word below with what bindings/declarations.py generates.
 #pragma once
 #line 1 "<generated>"
 mcore_declarations

@@ -5,6 +5,8 @@
 #include <initializer_list>
 #include <type_traits>
 
+#include "mcore/protocol/bridge.h"
+
 #ifdef __aarch64__
 using half = __fp16;
 #else
@@ -24,7 +26,7 @@ private:
     }
 };
 
-// For the busiest functions here, whose own loads and stores never reach GM or UB.
+// Leaves the load and store hooks out of a busy function whose own accesses never reach GM or UB.
 #define MCORE_UNWATCHED __attribute__((no_sanitize("thread")))
 
 namespace mcore {
@@ -63,26 +65,26 @@ Pointer pointer(T* address) { return {(const void*)address, type<T>.name}; }
 
 // A number of any type.
 struct Number {
-    enum Kind : int64_t { SIGNED, UNSIGNED, FLOAT } kind = SIGNED;
+    NumberKind kind = NumberKind::SIGNED;
     int64_t bits = 0;
     Number() = default;
     template <class T, class = std::enable_if_t<std::is_convertible_v<T, double>>>
-    constexpr Number(T value) : kind(is_float<T> ? FLOAT : Kind(std::is_unsigned_v<T>)) {
+    constexpr Number(T value)
+        : kind(is_float<T>             ? NumberKind::FLOAT
+               : std::is_unsigned_v<T> ? NumberKind::UNSIGNED
+                                       : NumberKind::SIGNED) {
         if constexpr (is_float<T>) bits = __builtin_bit_cast(int64_t, double(value));
         else bits = value;
     }
     constexpr operator double() const {
-        return kind == FLOAT ? __builtin_bit_cast(double, bits) : bits;
+        return kind == NumberKind::FLOAT ? __builtin_bit_cast(double, bits) : bits;
     }
 };
 
-// A number that may change on every call, and so is kept out of the message's key.
+// A dynamic argument: a number that may change on every call, and so travels beside the message.
 struct Operand : Number { using Number::Number; };
 
-struct Tensor {
-    int64_t owner = -1;  // Which allocation or kernel argument it points into.
-    int64_t address = 0, bytes = 0;
-    int64_t position = -1;  // A `TPosition`, which is 0 for GM.
+struct Tensor : TensorWords {
     const char* type = "";
     bool bypass_l2 = false;
 };
@@ -199,6 +201,6 @@ void read_gm(void* to, const void* from, size_t bytes);
 
 }  // namespace mcore
 
-// Set before each block.
+// runtime.cpp sets these from the `Job` before each block.
 extern "C" int64_t block_idx, block_num, mcore_core_type;
 extern "C" uint64_t mcore_tiling_key;

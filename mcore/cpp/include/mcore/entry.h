@@ -1,5 +1,6 @@
 // Getting into C++ code: describing and calling a kernel for `load`, and launching from a program.
 #pragma once
+#include "mcore/protocol/entry.h"
 
 // Where this library's code starts, and where its variables start and end.
 extern "C" {
@@ -70,22 +71,23 @@ auto launcher(const char* name, Kernel kernel, int64_t blocks, ...) {
         auto body = new auto([=]() mutable { kernel(Launched{}, args...); });
         using Body = std::remove_pointer_t<decltype(body)>;
         int (*run)(Body*) = [](Body* body) { return (*body)(), 0; };
-        // host.py looks for pointers to the host's memory in these bytes, so leave no junk there.
+        // host/acl.py searches the closure for pointers to host memory, so clear its padding.
         if constexpr (std::is_trivially_copyable_v<Body>) __builtin_clear_padding(body);
         auto address = [](const auto& value) {
             if constexpr (std::is_pointer_v<std::decay_t<decltype(value)>>) return uint64_t(value);
             else return uint64_t(0);
         };
-        const bool captured = call<bool>(
-            "launch", Name{name}, blocks, kernel_mode, cpu_debug, mcore_tiling_key, uint64_t(run),
-            uint64_t(body), sizeof(Body), List<uint64_t, 0>{address(args)...});
+        const bool captured = call<bool>("launch", Launch{
+            .callee = {name}, .blocks = blocks, .mode = kernel_mode, .cpu_debug = cpu_debug,
+            .tiling_key = mcore_tiling_key, .body = uint64_t(run), .closure = uint64_t(body),
+            .closure_bytes = sizeof(Body), .addresses = List<uint64_t, 0>{address(args)...}});
         if (!captured) delete body;
     };
 }
 
 // The same launch with the kernel's own parameter types, which an argument in bare braces needs.
-template <class... Parameters, class Launch>
-auto typed_as(void (*)(Parameters...), Launch launch) {
+template <class... Parameters, class Launcher>
+auto typed_as(void (*)(Parameters...), Launcher launch) {
     return [=](Parameters... args) { launch(args...); };
 }
 

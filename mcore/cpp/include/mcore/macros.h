@@ -1,5 +1,5 @@
 // Keywords and macros. `__global__`, `__vector__`, `__cube__` and `__mix__` are left undefined:
-// source.py reads them from the preprocessed text, and then removes them.
+// toolchain/source.py reads them from the preprocessed text, and then removes them.
 #pragma once
 
 #define __aicore__

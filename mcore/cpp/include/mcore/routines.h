@@ -17,7 +17,7 @@ void put(Message& message, Shaped<T> given) {
 
 namespace AscendC {
 
-// Each is declared with and without its optional tensors, which lie among the others.
+// Each routine is declared with and without its optional tensors, which lie among the others.
 #define MCORE_SOFTMAX(sum, max, scratch, ...)                                                   \
     template <class T, bool reuse = false, bool basic = false, bool fractals = false>           \
     void SoftMax(mcore::In dst, __VA_ARGS__, const SoftMaxTiling& tiling,                       \

@@ -2,7 +2,7 @@
 #include "gtest/gtest.h"
 #include "tikicpulib.h"
 #include "data_utils.h"
-#include "add.cpp"
+#include "../add.cpp"
 
 class AddTest : public testing::Test {
 protected:

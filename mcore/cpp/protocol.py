@@ -1,0 +1,192 @@
+"""The one definition of what passes between C++ and Python.
+
+A message is a list of 64-bit words:
+
+    the depth of the call stack, and its return addresses
+    the callee, as the address of its name
+    each argument: a `Tag`, and the words that the tag describes
+    the `Result` that C++ expects
+
+Python keeps what it has decoded under those bytes. So an argument that changes from call to call,
+such as a GM address or a scalar operand, is *dynamic*: its value travels in `DynamicWords`.
+
+A class marked `@in_header("x")` also exists in C++, in namespace `mcore`, for code that includes
+"mcore/protocol/x.h". toolchain/protocol_headers.py writes those headers into the build cache.
+
+| In Python | In C++ |
+|---|---|
+| `IntEnum` | An `enum class` |
+| `ctypes.Array`, `ctypes.Structure` | The same bytes, for both sides to read and write in place |
+| `NamedTuple` | A struct that may be an argument of `mcore::call`, and arrives as the tuple |
+"""
+
+import ctypes
+from collections import defaultdict
+from collections.abc import Callable, Generator
+from enum import IntEnum
+from typing import Annotated, Any, NamedTuple, TypeVar
+
+_Class = TypeVar("_Class", bound=type)
+
+HEADERS: dict[str, list[Any]] = defaultdict(list)
+"""The classes of each generated header, in order."""
+
+# A field's annotation gives its type in Python and in C++. In a `Structure` it also gives the type
+# in ctypes, which may be followed by an initial value for C++.
+Bool = Annotated[bool, "bool", ctypes.c_bool]
+Int = Annotated[int, "int64_t", ctypes.c_int64]
+Unsigned = Annotated[int, "uint64_t", ctypes.c_uint64]
+Address = Annotated[int, "char*", ctypes.c_uint64]
+
+Server = Generator[Any, bytes, None]
+"""A generator that is sent each message of the C++ code, and yields the answer."""
+
+
+def in_header(name: str) -> Callable[[_Class], _Class]:
+    def register(cls: Any) -> Any:
+        if issubclass(cls, ctypes.Structure):
+            fields = cls.__annotations__.items()
+            cls._fields_ = [(field, annotation.__metadata__[1]) for field, annotation in fields]
+        HEADERS[name].append(cls)
+        return cls
+
+    return register
+
+
+# Only runtime.cpp includes the "runtime" header, so a kernel's macros, such as -DTYPE=half, cannot
+# collide with its names.
+
+
+@in_header("runtime")
+class Tag(IntEnum):
+    """The kind of an argument. Names are sent as the addresses of string literals."""
+
+    NONE = 0
+    BOOL = 1
+    """Followed by 0 or 1."""
+    NUMBER = 2
+    """Followed by a `NumberKind` and the number's bits."""
+    DYNAMIC = 3
+    """Followed by a `NumberKind`. The bits are the next dynamic word."""
+    NAME = 4
+    """Followed by a name, which arrives as a `str`."""
+    TYPE = 5
+    """Followed by the name of an element type. An empty one means that of the tensor before."""
+    KEYWORD = 6
+    """Followed by the name of the next argument."""
+    HANDLE = 7
+    """Followed by the number that an answer of kind `Result.OBJECT` gave."""
+    MEMBER = 8
+    """Followed by the path of an enum, and a member's value."""
+    RECORD = 9
+    """Followed by the path of a class or function, a count, and that many arguments for it."""
+    LIST = 10
+    """Followed by a count, and that many arguments."""
+    LOCAL = 11
+    """A `LocalTensor`. Followed by an element type and `TensorWords`."""
+    POINTER = 12
+    """Followed by an element type. Two dynamic words give the offset in GM and the argument."""
+    GLOBAL = 13
+    """A `GlobalTensor`: like `POINTER`, and followed also by whether it bypasses L2."""
+
+
+@in_header("runtime")
+class Result(IntEnum):
+    """The form in which C++ wants its answer."""
+
+    VALUE = 0
+    """A number, or nothing."""
+    OBJECT = 1
+    """A handle: the number under which Python keeps the object until the block ends."""
+    TENSOR = 2
+    """The bytes of `TensorWords`."""
+    ADDRESS = 3
+    """A pointer into GM."""
+
+
+@in_header("runtime")
+class DynamicWords(ctypes.Array):  # type: ignore[type-arg]
+    """The values of the latest message's dynamic arguments, in their order."""
+
+    _type_, _length_ = ctypes.c_int64, 64
+
+
+@in_header("runtime")
+class Range(ctypes.Structure):
+    """The offsets in GM between which a kernel's argument lies."""
+
+    start: Int
+    end: Int
+
+
+@in_header("runtime")
+class Job(ctypes.Structure):
+    """What Python asks of one run of C++ code."""
+
+    server: Annotated[Server, "void*", ctypes.py_object]
+    body: Annotated[int, "std::add_pointer_t<int(void*)>", ctypes.c_uint64]
+    data: Address
+    """The argument of `body`."""
+    interrupt: Int
+    """The signal by which the run is asked to stop."""
+    on_core: Bool
+    core_type: Int
+    """`AscendC::AIC` or `AscendC::AIV`."""
+    block: Int
+    blocks: Int
+    gm: Address
+    gm_bytes: Unsigned
+    arguments: Annotated[bytes, "const Range*", ctypes.c_char_p]
+    argument_count: Int
+    tiling_key: Unsigned
+
+
+@in_header("bridge")
+class NumberKind(IntEnum):
+    SIGNED = 0
+    UNSIGNED = 1
+    FLOAT = 2
+
+
+NUMBER_FORMATS = {NumberKind.SIGNED: "q", NumberKind.UNSIGNED: "Q", NumberKind.FLOAT: "d"}
+"""How `struct` reads a word of each kind."""
+
+
+@in_header("bridge")
+class TensorWords(ctypes.Structure):
+    """Where a tensor lies."""
+
+    owner: Annotated[Int, -1]
+    """The number of the allocation or kernel argument that it points into, or -1 for none."""
+    address: Annotated[Int, 0]
+    bytes: Annotated[Int, 0]
+    position: Annotated[Int, -1]
+    """A `TPosition`, which is 0 for GM."""
+
+
+@in_header("cpu_debug")
+class KernelMode(IntEnum):
+    """The kernel types of Huawei's CPU mode."""
+
+    MIX_MODE = 0
+    AIC_MODE = 1
+    AIV_MODE = 2
+    MIX_AIC_1_1 = 3
+
+
+@in_header("entry")
+class Launch(NamedTuple):
+    """A kernel launch by a program's host code."""
+
+    callee: Annotated[str, "Name"]
+    blocks: Int
+    mode: Int
+    """A `KernelMode`, or -1 if the program has set none."""
+    cpu_debug: Bool
+    tiling_key: Unsigned
+    body: Unsigned
+    """The address of a function that takes the closure, which holds the kernel's arguments."""
+    closure: Unsigned
+    closure_bytes: Unsigned
+    addresses: Annotated[tuple[int, ...], "List<uint64_t, 0>"]
+    """The value of each argument that is a pointer, and 0 for the others."""

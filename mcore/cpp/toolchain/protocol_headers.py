@@ -1,0 +1,50 @@
+"""The C++ side of protocol.py."""
+
+import ctypes
+from collections.abc import Iterator
+from enum import IntEnum
+from typing import Any
+
+from mcore.cpp import protocol
+
+
+def headers() -> dict[str, str]:
+    """The text for each file name."""
+    return {f"mcore/protocol/{name}.h": _header(each) for name, each in protocol.HEADERS.items()}
+
+
+def _header(classes: list[Any]) -> str:
+    # A file name in angle brackets keeps these lines out of the user's source and call stacks.
+    lines = ["#pragma once", '#line 1 "<generated from protocol.py>"', "namespace mcore {"]
+    for cls in classes:
+        lines += _definition(cls)
+    return "\n".join([*lines, "}", ""])
+
+
+def _definition(cls: Any) -> Iterator[str]:
+    name = cls.__name__
+    if issubclass(cls, IntEnum):
+        members = ", ".join(f"{member.name} = {member.value}" for member in cls)
+        yield f"enum class {name} {{ {members} }};"
+    elif issubclass(cls, ctypes.Array):
+        yield f"using {name} = int{8 * ctypes.sizeof(cls._type_)}_t[{cls._length_}];"
+    elif issubclass(cls, ctypes.Structure):
+        yield _struct(cls)
+        # A field whose C++ and ctypes types differ in size would shift all that follow it.
+        for field in cls.__annotations__:
+            yield f"static_assert(sizeof({name}::{field}) == {getattr(cls, field).size});"
+    else:
+        yield _struct(cls)
+        yield f"inline void put(Message& message, const {name}& value) {{"
+        yield f'  message.record("{cls.__module__}:{name}", {len(cls._fields)});'
+        yield from (f"  put(message, value.{field});" for field in cls._fields)
+        yield "}"
+
+
+def _struct(cls: type) -> str:
+    members = ""
+    for field, annotation in cls.__annotations__.items():
+        cpp, *notes = annotation.__metadata__
+        initial = f" = {notes[1]}" if len(notes) > 1 else ""
+        members += f" {cpp} {field}{initial};"
+    return f"struct {cls.__name__} {{{members} }};"

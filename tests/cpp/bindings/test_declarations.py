@@ -1,0 +1,28 @@
+import re
+
+from mcore import asc, cpp
+from mcore.cpp.bindings.declarations import declarations
+from mcore.cpp.bindings.spelling import BY_HAND, function_names
+from mcore.dispatch.operation import OPERATIONS
+
+
+def test_every_instruction_is_declared_and_compiles(tmp_path):
+    public = OPERATIONS.keys() & {*vars(asc), *vars(asc.adv)}
+    names = {function_names(f"mcore.asc:{name}")[0] for name in public}
+    names |= {function_names(f"mcore.asc.adv:{name}")[0] for name in public}
+    declared = re.findall(r'call<.*?>\("mcore\.asc[\w.]*:(\w+)"', declarations(names))
+    assert public - set(declared) <= BY_HAND
+    (tmp_path / "k.cpp").write_text(f'__global__ void k() {{ "{" ".join(names)}"; }}')
+    cpp.load(tmp_path / "k.cpp")
+
+
+def test_only_what_a_source_names_is_declared():
+    text = declarations({"Abs"})
+    assert " Abs(" in text and "struct UnaryRepeatParams" in text
+    assert " Add(" not in text and "BinaryRepeatParams" not in text
+
+
+def test_matmul_is_left_out_and_mmad_is_not():
+    names = {"BatchMode", "CubeFormat", "GetNormalConfig", "MatmulConfig", "TCubeTiling"}
+    assert declarations(names) == declarations(set())
+    assert " Mmad(" in declarations({"Mmad"})

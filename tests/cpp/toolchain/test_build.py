@@ -1,0 +1,62 @@
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+from mcore import cpp
+
+
+def test_builds_are_shared_and_follow_their_headers(a2, tmp_path, build_cache):
+    folder = tmp_path / "my kernels; $(é)"
+    folder.mkdir()
+    source = folder / "fill.asc"
+    text = '#include "value.h"\r\n__global__ void fill(__gm__ int* x) { x[1] = *x = VALUE; }'
+    source.write_bytes(b"\xef\xbb\xbf" + text.encode() + "// 越界\r\n".encode("gbk"))
+    before = set(build_cache.glob("library-*"))
+    for value, threads in (1, 2), (2, 1), (1, 1):
+        (folder / "value.h").write_text(f"#define VALUE {value}")
+        with ThreadPoolExecutor(threads) as pool:
+            kernel, *_ = pool.map(cpp.load, [source] * threads)
+        a2.launch(kernel, 1, x := np.zeros(2, np.int32))
+        assert x[0] == value
+    assert len(set(build_cache.glob("library-*")) - before) == 2
+    assert not list(build_cache.glob("*.*"))
+    with pytest.raises(Exception, match=r"fill\.asc:2") as caught:
+        a2.launch(kernel, 1, np.zeros(1, np.int32))
+    assert caught.value.findings[0].sites[0].file == str(source)
+
+
+def test_the_compiler_may_be_a_command(a2, tmp_path, monkeypatch):
+    monkeypatch.setenv("MCORE_CXX", "env g++ '-DVALUE=3 + 4'")
+    (tmp_path / "k.cpp").write_text("__global__ void k(__gm__ int* x) { *x = VALUE; }")
+    a2.launch(cpp.load(tmp_path / "k.cpp"), 1, x := np.zeros(1, np.int32))
+    assert x[0] == 7
+
+
+@pytest.mark.parametrize(
+    ("text", "error", "words"),
+    [
+        ("\n__global__ void k() { oops(); }", cpp.BuildError, r"k\.cpp:2:\d+: error: .oops"),
+        ("__global__ void k() { AscendC::Reg::MaskReg m; }", cpp.BuildError, "not emulate the reg"),
+        ('#include "lib/matmul_intf.h"', cpp.BuildError, r"does not emulate the C\+\+ Matmul"),
+        ('#include "tiling/tiling_api.h"', cpp.BuildError, "does not emulate the host tiling"),
+        ("template <int n> __global__ void k() {}", cpp.BuildError, "give its template arguments"),
+        ("void k() {}", ValueError, "has no __global__ function"),
+        ("__global__ void a() {} __global__ void b() {}", ValueError, "several kernels.* a, b"),
+    ],
+)
+def test_a_source_that_cannot_be_loaded_says_why(tmp_path, text, error, words):
+    (tmp_path / "k.cpp").write_text(text)
+    with pytest.raises(error, match=words):
+        cpp.load(tmp_path / "k.cpp")
+
+
+def test_what_is_missing_is_named(tmp_path, monkeypatch):
+    with pytest.raises(FileNotFoundError, match="no source file"):
+        cpp.load(tmp_path / "k.cpp")
+    (tmp_path / "k.cpp").touch()
+    with pytest.raises(FileNotFoundError, match="no include directory"):
+        cpp.load(tmp_path / "k.cpp", include=tmp_path / "headers")
+    monkeypatch.setenv("MCORE_CXX", "g++-none")
+    with pytest.raises(cpp.BuildError, match=r"need g\+\+-none, which is not installed"):
+        cpp.load(tmp_path / "k.cpp")
