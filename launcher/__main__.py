@@ -6,7 +6,7 @@ import sys
 from collections.abc import Sequence
 from importlib import import_module
 
-from launcher import COMMANDS, INTERRUPTED, USAGE
+from launcher import CLEAN, COMMANDS, INTERRUPTED, USAGE
 from launcher.console import explain, print_json
 from launcher.values import choice
 
@@ -16,6 +16,9 @@ _YOUNG_OBJECTS = 100_000
 
 def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
+    if words == ["--version"]:  # Among other words it may be an operator's attribute.
+        print("mcore", import_module("mcore").__version__)
+        return CLEAN
     try:
         command = "op"
         if words and not words[0].startswith("-"):

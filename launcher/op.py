@@ -28,6 +28,7 @@ from mcore.testing import Problem, Trial
 
 _COMMANDS = "".join(f"\n  {name:8}{purpose}" for name, purpose in COMMANDS.items())
 _EPILOG = f"""With --op, --help also shows that operator's attributes.
+mcore --version prints the version.
 
 other commands:{_COMMANDS}
 

@@ -23,6 +23,8 @@ if TYPE_CHECKING:
     from mcore.timing.parameters import Timing as Timing
     from mcore.timing.profile import Profile as Profile
 
+__version__ = "0.3.0"
+
 _HOMES = {
     "Arch": "arch",
     "CHIPS": "chip",
