@@ -94,7 +94,7 @@ class Hazards:
             elif access.writes and access.region.memory in SPECIAL_REGISTERS:
                 continue  # An instruction reads a register as it starts, so no write overtakes it.
             elif step.unit_flag and earlier.step.unit_flag and earlier.pipe != pipe:
-                continue  # Their fractals of L0C order them, or `UnitFlags` reports why not.
+                continue  # Unit flags order the pair, or `UnitFlagChecker` reports why not.
             elif not (step.chained and earlier.pipe == pipe):
                 pair = self._pairs[earlier, access]
                 if earlier.time > self.last_take:

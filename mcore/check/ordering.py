@@ -8,7 +8,6 @@ from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import cache
 from itertools import accumulate
 from math import inf
 from typing import NamedTuple
@@ -18,6 +17,7 @@ import numpy as np
 from mcore.arch import Pipe
 from mcore.check.accesses import Log
 from mcore.check.clocks import Clock, wait_component
+from mcore.check.pairing import CrossCoreFlags
 from mcore.check.summary import Signal
 from mcore.findings import Finding, KernelError
 from mcore.grid import USER_FLAGS, Grid
@@ -63,7 +63,7 @@ class Ordering:
 
     def __init__(self, grid: Grid, logs: Sequence[Log], polls: dict[int, list[Event]]) -> None:
         self.findings: list[Finding] = []
-        self._grid, self._logs, self._route = grid, logs, cache(grid.route)
+        self._grid, self._logs = grid, logs
         waits = sum(isinstance(e, Acquire) for events in polls.values() for e in events)
         if waits * grid.actors > _MAX_ROWS:
             message = f"{waits} waits by polling, among {grid.actors} cores, are too many to check"
@@ -79,16 +79,14 @@ class Ordering:
         """By actor and lane: the times of its waits, and the vector that each leaves it with."""
         self._resumed: list[int] = []
         self._released: dict[int, _Message] = {}
-        self._posts: dict[tuple[int, int, int], int] = defaultdict(int)
-        self._rounds: dict[tuple[int, int, int, int], list[_Message]] = defaultdict(list)
-        """By flag, mode, first sender and count: the sets that wait for those of other senders."""
-        self._counters: dict[tuple[int, int], tuple[list[int], list[tuple[int, int]]]]
-        self._counters = defaultdict(lambda: ([], []))
-        """By actor and flag: the vectors that have arrived, and the lane and time of each wait."""
+        self._flags = CrossCoreFlags(grid.route, self._join)
+        self._flag_waits: dict[int, dict[int, list[tuple[int, int]]]]
+        self._flag_waits = defaultdict(lambda: defaultdict(list))
+        """By flag and actor: the lane and the time of each wait that has ended."""
         self._begun = 0
         self._replay(polls)
         self._table, self._learnt = np.array(self._vectors), self._histories()
-        del self._vectors
+        del self._vectors, self._flags
 
     def _replay(self, polls: dict[int, list[Event]]) -> None:
         running = []
@@ -147,22 +145,22 @@ class Ordering:
 
     def _run(self, actor: int, events: Sequence[Event]) -> Iterator[bool]:
         """Replay one actor's events, yielding whenever it has to wait for another."""
-        waits, post, scalar = self._waits[actor], Kind.CROSS_SET, Pipe.S
+        waits, cross_set, scalar = self._waits[actor], Kind.CROSS_SET, Pipe.S
+        wait_flag = self._flags.wait
         for event in events:
             self._begun += 1
             lane = PROGRAM
             if isinstance(event, Signal):
                 step = event.step
-                if step.kind is post:
-                    self._post(actor, event)
+                if step.kind is cross_set:
+                    self._set_flag(actor, event)
                     continue
-                inbox, takes = self._counters[actor, step.flag]
-                while len(inbox) <= len(takes):
+                while (arrived := wait_flag(actor, step.flag)) is None:
                     yield True
-                vector = inbox[len(takes)]
+                vector = arrived
                 if step.pipe is not scalar:
                     lane = wait_component(step.pipe)
-                takes.append((lane, event.time))
+                self._flag_waits[step.flag][actor].append((lane, event.time))
             elif isinstance(event, Release):
                 self._released[event.row] = self._message(actor, event.time, event.clock)
                 continue
@@ -198,24 +196,21 @@ class Ordering:
         self._parents.append(parents or set())
         return len(self._vectors) - 1
 
-    def _post(self, actor: int, signal: Signal) -> None:
+    def _set_flag(self, actor: int, signal: Signal) -> None:
+        """Pass on a cross-core set, and report each counter that it may overflow."""
         time, step, clock = signal
-        flag, mode = step.flag, step.mode
-        senders, receivers = self._route(actor, mode)
-        self._posts[actor, flag, mode] = count = self._posts[actor, flag, mode] + 1
-        messages = self._rounds[flag, mode, senders.start, count]
-        messages.append(self._message(actor, time, clock))
-        if len(messages) < len(senders):
+        flag = step.flag
+        receivers = self._flags.set(actor, flag, step.mode, self._message(actor, time, clock))
+        if not receivers or flag >= USER_FLAGS:
             return
-        vector = self._join(self._rounds.pop((flag, mode, senders.start, count)))
-        known = self._vectors[vector].item
+        counters, all_waits = self._flags.pending[flag], self._flag_waits[flag]
+        known = self._vectors[counters[receivers[0]][-1]].item
         for receiver in receivers:
-            inbox, takes = self._counters[receiver, flag]
-            inbox.append(vector)
+            waits = all_waits[receiver]
             # The newest set must be ordered after the wait that makes room for it.
-            if flag < USER_FLAGS and (needed := len(inbox) - MAX_COUNT) > 0:
-                lane, taken = takes[needed - 1] if needed <= len(takes) else (PROGRAM, inf)
-                if known(receiver, lane) < taken:
+            if (needed := len(waits) + len(counters[receiver]) - MAX_COUNT) > 0:
+                lane, waited = waits[needed - 1] if needed <= len(waits) else (PROGRAM, inf)
+                if known(receiver, lane) < waited:
                     self.findings.append(_overflow(self._grid, actor, signal, receiver))
 
 

@@ -11,11 +11,11 @@ import numpy as np
 from mcore.arch import Pipe
 from mcore.check import loop_skipping
 from mcore.check.clocks import PIPES, Clock, PipeClocks, raised, wait_component
-from mcore.check.flags import Flags
+from mcore.check.flags import FlagChecker
 from mcore.check.hazards import DeferredRace, Hazards
 from mcore.check.listing import Listing, listing_of
 from mcore.check.loop_skipping import Move, Recorder
-from mcore.check.unit_flags import UnitFlags
+from mcore.check.unit_flags import UnitFlagChecker
 from mcore.findings import Finding, merge
 from mcore.region import Integers
 from mcore.trace import Kind, Rules, Step, Trace
@@ -67,7 +67,8 @@ class Analysis:
         ]
         lanes = wait_component(max(stalls)) + 1 if stalls else PIPES
         self._clocks = clocks = PipeClocks(lanes)
-        self._flags, self._units = Flags(clocks), UnitFlags(clocks)
+        self._flags = FlagChecker(clocks, listing.steps)
+        self._units = UnitFlagChecker(clocks, listing.steps)
         self._local = rules.check and not rules.in_order
         self.hazards = Hazards(clocks, listing.steps if self._local else [], rules.auto_sync)
         self._now = 0

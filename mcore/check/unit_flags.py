@@ -1,94 +1,67 @@
-"""Unit flags: a full-or-empty bit for each fractal of L0C, which orders M and FIX without events.
-
-An mmad waits until its fractals are empty, and with `unit_flag` 3 marks them full. A fixpipe waits
-until they are full, and with 3 marks them empty. A set of fractals is the bits of an integer.
-"""
-
-from dataclasses import dataclass
-from functools import reduce
-from operator import or_
+"""Checks of the unit flags of L0C: waits that never end, and flags that are left set."""
 
 from mcore.arch import Pipe
 from mcore.check.clocks import Clock, PipeClocks, raised
 from mcore.check.loop_skipping import Move
+from mcore.check.pairing import FLIP, FRACTAL_BYTES, UnitFlags
 from mcore.findings import Finding
 from mcore.trace import Step
 
-_FRACTAL_BYTES = 1024
-_FLIPS = 3
 
+class UnitFlagChecker:
+    """Passes clocks between M and FIX as unit flags order them, and reports what does not pair."""
 
-@dataclass
-class _Flip:
-    """An instruction that changed bits for which the other pipe has not yet waited."""
-
-    step: Step
-    fractals: int
-    before: Clock
-    after: Clock
-
-
-class UnitFlags:
-    def __init__(self, clocks: PipeClocks) -> None:
+    def __init__(self, clocks: PipeClocks, steps: list[Step]) -> None:
         self._clocks = clocks
-        self._full = 0
-        self._flips: list[_Flip] = []
-        self._fractals: dict[Step, int] = {}
+        self._flags: UnitFlags[tuple[Clock, Clock]] = UnitFlags(steps)
+        """A flip's payload is its pipe's clock before the instruction, and after it."""
         self._surplus = 0
         """How many more fractals were marked full than empty."""
         self._stall: tuple[Step, int, list[Step]] | None = None
+        """The first step that was blocked, the fractals that blocked it, and what flipped those."""
         self._released_later = False
+        """Whether a later instruction of the other pipe flipped any of the stall's fractals."""
 
     def clear(self) -> None:
         """Mark all of L0C as empty."""
-        self._surplus -= self._full.bit_count()
-        self._full, self._flips = 0, []
+        self._surplus -= self._flags.full.bit_count()
+        self._flags.clear()
 
     def work(self, step: Step, time: int) -> None:
-        """Wait for an instruction's fractals, then flip them if it says so."""
-        if step not in self._fractals:
-            self._fractals[step] = _fractals_of(step)
-        fractals, fills, pipe = self._fractals[step], step.pipe == Pipe.M, step.pipe
-        wrong = fractals & (self._full if fills else ~self._full)
-        if wrong and not self._stall:
-            self._stall = step, wrong, [f.step for f in self._flips if f.fractals & wrong]
-        for flip in self._flips:
-            if flip.step.pipe != pipe and flip.fractals & fractals:
-                # Waiting for a part of its fractals does not show that an instruction is over.
-                flip.fractals &= ~fractals
-                self._clocks.learn(pipe, flip.before if flip.fractals else flip.after)
-            elif wrong & flip.fractals:
-                flip.fractals &= ~wrong
-        self._flips = [flip for flip in self._flips if flip.fractals]
-        if step.unit_flag == _FLIPS:
-            before = self._clocks.finished(pipe)
-            self._flips.append(_Flip(step, fractals, before, raised(before, pipe, time)))
-            self._full = self._full | fractals if fills else self._full & ~fractals
-            self._surplus += fractals.bit_count() * (1 if fills else -1)
+        """Wait for an instruction's fractals, then flip them if its `unit_flag` says so."""
+        flags, pipe = self._flags, step.pipe
+        if (blocking := flags.blocking(step)) and not self._stall:
+            self._stall = step, blocking, [f.step for f in flags.pending if f.fractals & blocking]
+        for flip in flags.wait(step):
+            # Waiting for a part of its fractals does not show that an instruction is over.
+            before, after = flip.payload
+            self._clocks.learn(pipe, before if flip.fractals else after)
+        if step.unit_flag == FLIP:
+            before, fractals = self._clocks.finished(pipe), flags.fractals[step]
+            flags.flip(step, (before, raised(before, pipe, time)))
+            self._surplus += fractals.bit_count() * (1 if pipe == Pipe.M else -1)
             if self._stall and self._stall[0].pipe != pipe and self._stall[1] & fractals:
                 self._released_later = True
 
     def retime(self, move: Move) -> object:
-        for flip in self._flips:
-            flip.before, flip.after = tuple(move(flip.before)), tuple(move(flip.after))
-        flips = [(flip.step, flip.fractals) for flip in self._flips]
-        return flips, self._full, self._surplus, self._stall, self._released_later
+        flags = self._flags.retime(lambda clocks: (tuple(move(clocks[0])), tuple(move(clocks[1]))))
+        return flags, self._surplus, self._stall, self._released_later
 
     def findings(self, complete: bool) -> list[Finding]:
         if not complete:
             return []
         if self._stall:
             return [self._stalled(*self._stall)]
-        if not self._full:
+        if not (full := self._flags.full):
             return []
-        marks = (step for step, at in self._fractals.items() if at & self._full)
-        last = [step for step in marks if step.pipe == Pipe.M and step.unit_flag == _FLIPS][-1]
+        marks = (step for step, at in self._flags.fractals.items() if at & full)
+        last = [step for step in marks if step.pipe == Pipe.M and step.unit_flag == FLIP][-1]
         return [
             Finding(
                 "flag",
                 "unit flags in L0C are still set when the kernel ends",
                 (last.site("set"),),
-                f"{_describe(self._full)}; an mmad of the next kernel would wait for them",
+                f"{_describe(full)}; an mmad of the next kernel would wait for them",
                 "drain all that was computed with unit_flag=3, or clear the flags with "
                 "set_fix_pipe_config(..., is_unit_flag=True)",
             )
@@ -117,15 +90,6 @@ class UnitFlags:
         )
 
 
-def _fractals_of(step: Step) -> int:
-    region = step.writes[0] if step.pipe == Pipe.M else step.reads[0]
-    starts, lengths = region.runs()
-    firsts, lasts = starts // _FRACTAL_BYTES, (starts + lengths - 1) // _FRACTAL_BYTES
-    return reduce(
-        or_, ((2 << hi) - (1 << lo) for lo, hi in zip(firsts.tolist(), lasts.tolist())), 0
-    )
-
-
 def _describe(fractals: int) -> str:
     first = (fractals & -fractals).bit_length() - 1
-    return f"{fractals.bit_count()} of the fractals from byte {first * _FRACTAL_BYTES} of L0C on"
+    return f"{fractals.bit_count()} of the fractals from byte {first * FRACTAL_BYTES} of L0C on"

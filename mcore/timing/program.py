@@ -15,6 +15,7 @@ from mcore.arch import Arch, Pipe
 from mcore.check import loop_skipping
 from mcore.check.listing import Listing, listing_of
 from mcore.check.loop_skipping import Move, Recorder
+from mcore.check.pairing import FLIP, PipeFlags, UnitFlags
 from mcore.check.summary import Analysis, Summary
 from mcore.chip import SPECIAL_REGISTERS
 from mcore.findings import NOWHERE, Stack
@@ -121,10 +122,10 @@ class _Builder:
         """For each pipe, the latest node of every other that it has waited for."""
         for awaited in self._awaited[1:]:
             awaited[_S] = -1
-        self._flags: dict[tuple[Pipe, Pipe, int], list[int]] = defaultdict(list)
-        """The nodes that each flag's pending sets announce."""
-        self._streamed: dict[tuple[int, int, int], int] = {}
-        """By pipe and bytes of L0C, the latest node for which the other pipe has yet to wait."""
+        self._flags: PipeFlags[int] = PipeFlags(steps)
+        """A set's payload is the latest node of its pipe."""
+        self._units: UnitFlags[int] = UnitFlags(steps)
+        """A flip's payload is its own node."""
 
     def finish(self) -> Integers:
         loop_skipping.run(self, self._symbols)
@@ -137,24 +138,27 @@ class _Builder:
 
     def run(self, start: int, stop: int) -> None:
         steps, flags, last, pipes = self._steps, self._flags, self._last, len(Pipe)
+        set_flag, wait_flag, work, scalar = Kind.SET, Kind.WAIT, Kind.WORK, Kind.SCALAR
         for symbol in self._symbols[start:stop].tolist():
             index, synced = divmod(symbol, 1 << pipes)
             step, operation = steps[index], index + 1
             kind, pipe = step.kind, step.pipe
-            self._issued += kind is not Kind.SCALAR
+            self._issued += kind is not scalar
             for source in range(synced.bit_length()):
                 if synced >> source & 1:
                     self._wait(pipe, last[source], operation)
-            if kind is Kind.SET:
-                flags[pipe, step.target, step.flag].append(last[pipe])
-            elif kind is Kind.WAIT:
-                if pending := flags[pipe, step.target, step.flag]:
-                    self._wait(step.target, pending.pop(0), operation)
-            elif kind is Kind.WORK or step.gm is not None:
+            if kind is set_flag:
+                flags.set(step, last[pipe])
+            elif kind is wait_flag:
+                if (node := flags.wait(step)) is not None:
+                    self._wait(step.target, node, operation)
+            elif kind is work or step.gm is not None:
                 self._work(step, operation)
-            elif kind is Kind.SCALAR:
+            elif kind is scalar:
                 self._add(_S, RUN, operation, count=(step.reads + step.writes)[0].size)
             elif kind is Kind.BARRIER:
+                if step.unit_flag:
+                    self._units.clear()
                 self._wait(pipe, last[pipe], operation)
             elif kind is Kind.DRAIN:
                 self._drain(operation)
@@ -163,22 +167,23 @@ class _Builder:
 
     def retime(self, move: Move) -> object:
         (self._count,) = move([self._count])
-        for nodes in self._last, *self._awaited, *self._flags.values():
+        for nodes in self._last, *self._awaited:
             nodes[:] = move(nodes)
-        self._streamed = dict(zip(self._streamed, move(list(self._streamed.values()))))
-        return self._issued, list(map(len, self._flags.values())), list(self._streamed)
+
+        def move_node(node: int) -> int:
+            return move([node])[0]
+
+        return self._issued, self._flags.retime(move_node), self._units.retime(move_node)
 
     def _work(self, step: Step, operation: int) -> None:
-        """With unit flags, M and FIX wait for each other's work on the same part of L0C."""
+        """Add an instruction's node, after a STREAM for each flip of unit flags that it awaits."""
         pipe = int(step.pipe)
         if step.unit_flag:
-            region = next(r for r in step.writes + step.reads if r.memory == "L0C")
-            for other, lo, hi in list(self._streamed):
-                if other != pipe and lo < region.hi and region.lo < hi:
-                    self._add(pipe, STREAM, operation, self._streamed.pop((other, lo, hi)))
+            for flip in self._units.wait(step):
+                self._add(pipe, STREAM, operation, flip.payload)
         self._add(pipe, RUN if step.gm is None else MOVE, operation)
-        if step.unit_flag:
-            self._streamed[pipe, region.lo, region.hi] = self._last[pipe]
+        if step.unit_flag == FLIP:
+            self._units.flip(step, self._last[pipe])
         if self._in_order:
             self._drain(operation)
 

@@ -4,7 +4,6 @@ A pipe runs ahead until it needs a result that is not known yet, or reaches a GM
 Transfers are then granted in order of time, because all the cores share L2 and HBM.
 """
 
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from heapq import heappop, heappush, heappushpop
 from typing import Any, NamedTuple
@@ -12,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mcore.arch import Pipe
+from mcore.check.pairing import CrossCoreFlags
 from mcore.chip import Chip
 from mcore.grid import Grid
 from mcore.region import Array
@@ -33,6 +33,9 @@ from mcore.timing.teams import Team
 
 Place = tuple[int, int]
 """A node: its team's index and its own."""
+
+_Set = tuple[float, Place, float]
+"""A cross-core set: its time, its node, and how long it takes to reach its receivers."""
 
 _UNKNOWN = -1.0
 
@@ -91,9 +94,10 @@ class _Simulation:
         self._l2, self._hbm = _Memory(), _Memory()
         self._streams = 0
         """The pipes, over all cores, that use GM."""
-        self._posts: dict[tuple[int, int, int], list[tuple[float, Place]]] = defaultdict(list)
-        self._credits: dict[tuple[int, int], list[tuple[float, Place]]] = defaultdict(list)
-        self._routes: dict[tuple[int, int], tuple[list[int], list[int], int]] = {}
+        self._flags: CrossCoreFlags[_Set, _Set] = CrossCoreFlags(self._route, max)
+        """Teams are its senders and receivers. A wait needs only the latest set of a round."""
+        self._flights: dict[tuple[int, int], float] = {}
+        """By team and mode: how long a cross-core flag takes to reach its receivers."""
         self._signals: list[dict[int, Place]] = [{} for _ in teams]
 
     def run(self) -> list[Timeline]:
@@ -111,7 +115,7 @@ class _Simulation:
                 pipe = heappushpop(transfers, (time, pipe))[1]
         assert all(end[-1] >= 0 for end in self._end), "a launch that ended has a schedule"
         timelines = zip(self._start, self._end, self._signals)
-        return [Timeline(np.array(start), np.array(end), posts) for start, end, posts in timelines]
+        return [Timeline(np.array(start), np.array(end), sets) for start, end, sets in timelines]
 
     def _enlist(self, index: int) -> None:
         team, costs = self._teams[index], self._costs[index]
@@ -174,14 +178,14 @@ class _Simulation:
                 elif free < ends[source] + busy:
                     free = ends[source] + busy
             elif role == POST:
-                self._post(team, node, max(time, finished))
+                self._set_flag(team, node, max(time, finished))
             elif role == TAKE:
                 flag = self._operation(team, node)[0]
-                while not self._credits[team, flag]:
+                while (last_set := self._flags.wait(team, flag)) is None:
                     waiting.setdefault(~flag, []).append(me)
                     yield None
-                time, self._signals[team][node] = self._credits[team, flag].pop(0)
-                free = max(free, time)
+                time, self._signals[team][node], flight = last_set
+                free = max(free, time + flight)
             else:
                 rounds += 1
                 dispatch = min(rounds * len(self._team_of), self._grid.actors) * timing.dispatch_ns
@@ -198,20 +202,19 @@ class _Simulation:
         operation = self._teams[team].operations[self._teams[team].nodes[node, OPERATION]]
         return operation.flag, operation.mode
 
-    def _post(self, team: int, node: int, time: float) -> None:
+    def _route(self, team: int, mode: int) -> tuple[list[int], list[int]]:
+        """`Grid.route` in terms of teams. A block of a later round counts as the sender's team."""
+        senders, receivers = (
+            sorted({self._team_of.get(actor, team) for actor in actors})
+            for actors in self._grid.route(self._teams[team].actors[0], mode)
+        )
+        return senders, receivers
+
+    def _set_flag(self, team: int, node: int, time: float) -> None:
         flag, mode = self._operation(team, node)
-        if (team, mode) not in self._routes:
-            route = self._grid.route(self._teams[team].actors[0], mode)
-            senders, receivers = (
-                sorted({self._team_of.get(actor, team) for actor in each}) for each in route
-            )
-            self._routes[team, mode] = senders, receivers, len(route[0])
-        senders, receivers, count = self._routes[team, mode]
-        self._posts[team, flag, mode].append((time, (team, node)))
-        posts = [self._posts[sender, flag, mode] for sender in senders]
-        if all(posts):
-            time, place = max([each.pop(0) for each in posts])
-            time += self._timing.signal_ns + count * self._timing.turn_ns
-            for receiver in receivers:
-                self._credits[receiver, flag].append((time, place))
-                self._ready += self._waiting[receiver].pop(~flag, ())
+        if (team, mode) not in self._flights:
+            senders, _ = self._grid.route(self._teams[team].actors[0], mode)
+            self._flights[team, mode] = self._timing.signal_ns + len(senders) * self._timing.turn_ns
+        payload = time, (team, node), self._flights[team, mode]
+        for receiver in self._flags.set(team, flag, mode, payload):
+            self._ready += self._waiting[receiver].pop(~flag, ())
