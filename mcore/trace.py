@@ -18,6 +18,8 @@ from mcore.region import Region
 
 
 class Kind(IntEnum):
+    """What a step does, in terms of the fields of `Step`."""
+
     WORK = 0
     """An instruction on `pipe` that touches `reads` and `writes`."""
     SET = 1
@@ -35,21 +37,18 @@ class Kind(IntEnum):
     SCALAR = 7
     """The scalar unit reads or writes one element of UB, at the trace's next offset."""
     CACHED = 8
-    """The scalar unit reads or writes one element of GM through its cache.
-
-    With `mode` 1 it is a load for which a loop waits without ever invalidating the line.
-    """
+    """The scalar unit reads or writes one element of GM through its cache."""
     POLL = 9
     """A CACHED poll that is repeated until it sees other cores' writes, so it is never stale."""
     DIRECT = 10
     """The scalar unit reads or writes one element of GM, bypassing its cache."""
     FLUSH = 11
-    """The scalar cache writes back and drops one line, or with `mode` 1 all of them."""
+    """The scalar cache writes back and drops one line, or with `entire` all of them."""
 
 
 @dataclass(slots=True, eq=False, repr=False, match_args=False)
 class Step:
-    """One entry of a trace. It is never modified once it is placed."""
+    """One entry of a trace. A step is never modified once `place` has given it a site."""
 
     kind: Kind
     pipe: Pipe = Pipe.S
@@ -60,23 +59,29 @@ class Step:
     target: Pipe = Pipe.S
     flag: int = 0
     mode: int = 0
+    """The cross-core mode of a CROSS_SET, which says who sends and who receives the flag."""
     cycles: float = 0.0
     """Cycles for which the instruction occupies a compute pipe, start-up and conflicts aside."""
     atomic: str = ""
-    """The operation and type, such as "add float32", if its GM write is a read-modify-write."""
+    """The operation and type, such as "add float32", if the GM write is a read-modify-write."""
     chained: bool = False
-    """Whether the hardware orders it after earlier instructions of its pipe on the same bytes."""
+    """Whether the hardware orders the step after its pipe's earlier work on the same bytes."""
     unit_flag: int = 0
-    """2 or 3 if it waits on the unit flags of L0C. A BARRIER that has one clears them all."""
+    """2 or 3 if the instruction waits for unit flags. A BARRIER with any value clears them all."""
     polls: bool = False
-    """Whether it is a load of GM by which the kernel waits for another core."""
+    """Whether the step is a load of GM by which the kernel waits for another core."""
+    stale: bool = False
+    """Whether a CACHED step is a poll in a loop that never invalidates the line."""
+    entire: bool = False
+    """Whether a FLUSH covers the whole scalar cache."""
     counted: bool = False
-    """Whether it is a barrier's store or poll. A core's k-th poll pairs with the k-th store."""
+    """Whether the step is a GM barrier's store or poll. The k-th poll pairs with the k-th store."""
     bypass_l2: bool = False
     gm: Region | None = None
-    """Its operand in GM. The trace's next address says where that is."""
+    """The operand in GM. The trace's next address says where that is."""
     stack: Stack = NOWHERE
     tag: bytes = b""
+    """A digest of the other fields, from which the digest of a trace is made."""
 
     def at(self, name: str, stack: Stack, **changes: Any) -> "Step":
         """A copy placed at a source site."""
@@ -85,7 +90,7 @@ class Step:
         return step
 
     def place(self, name: str, stack: Stack) -> None:
-        """Give it its site, and a tag that equal steps share in every process."""
+        """Give the step its site, and a tag that equal steps share in every process."""
         self.name, self.stack, self.gm = self.name or name, stack, None
         parts = [_text(_PLAIN(self), len(self.reads))]
         for region in self.reads + self.writes:
@@ -96,7 +101,7 @@ class Step:
 
     @property
     def stores(self) -> bool:
-        """Whether it writes GM."""
+        """Whether the step writes GM."""
         return self.gm in self.writes
 
     def site(self, action: str = "") -> Site:
@@ -125,6 +130,7 @@ class Rules(NamedTuple):
     in_order: bool
     """The compiler replaces the kernel's synchronisation by its own, which orders everything."""
     check: bool
+    """Whether to search for hazards."""
 
 
 class Trace(NamedTuple):

@@ -15,15 +15,20 @@ from mcore.trace import Step
 
 
 class Log(NamedTuple):
-    """One actor's part in a launch. `addresses` and `stamps` hold int64."""
+    """One actor's part in a launch: its trace's summary, and what the trace leaves out."""
 
     summary: Summary
     addresses: bytes
+    """The address of each GM access, as int64."""
     stamps: bytes
+    """The host's clock at each GM write and poll, as int64."""
 
 
 class Accesses:
-    """Rows are in order of actor, then of time. A column is built when it is first needed."""
+    """A table of GM accesses, in order of actor and then of time.
+
+    Each column is an array, and most are built only when first needed.
+    """
 
     def __init__(self, grid: Grid, logs: Sequence[Log]) -> None:
         self.grid, self.logs = grid, logs
@@ -49,25 +54,26 @@ class Accesses:
 
     @cached_property
     def step(self) -> Integers:
-        """Indices into `steps`."""
+        """Each row's step, as an index into `steps`."""
         return self._column(0, lambda summary: len(summary.gm_steps))
 
     @cached_property
     def time(self) -> Integers:
+        """Each row's position in its trace, counted from 1."""
         return self._column(1, lambda summary: 0)
 
     @cached_property
     def clock(self) -> Integers:
-        """Indices into `clocks`: what the access's pipe knew to be finished when it started."""
+        """The vector clock at which each row started, as an index into `clocks`."""
         return self._column(2, lambda summary: len(summary.clocks))
 
     @cached_property
     def clocks(self) -> Integers:
         tables = [summary.clocks for summary in self.summaries.values()]
-        lanes = max(table.shape[1] for table in tables)
+        width = max(table.shape[1] for table in tables)
         return np.concatenate(
             [
-                t if t.shape[1] == lanes else np.pad(t, ((0, 0), (0, lanes - t.shape[1])))
+                t if t.shape[1] == width else np.pad(t, ((0, 0), (0, width - t.shape[1])))
                 for t in tables
             ]
         )
@@ -117,7 +123,11 @@ class Accesses:
         return site.on(self.grid.core(int(self.actor[row])))
 
     def _column(self, column: int, size: Callable[[Summary], int]) -> Integers:
-        """A column of the summaries, renumbered for tables of `size` laid end to end."""
+        """A column of every log's `Summary.accesses`, joined into one.
+
+        Its values index a table of each summary's own, which has `size` rows. They are renumbered
+        for those tables laid end to end.
+        """
         columns, base = {}, 0
         for key, summary in self.summaries.items():
             columns[key] = summary.accesses[:, column] + base

@@ -11,18 +11,15 @@ import numpy as np
 from mcore.check.accesses import Accesses
 from mcore.chip import CACHE_LINE
 from mcore.region import Array, Integers
-from mcore.trace import Kind, Step
+from mcore.trace import Kind
 
 END = (1 << 31) - 1
 """The time of the write-back that ends every kernel."""
 
 
 def through_cache(accesses: Accesses) -> Array:
+    """Whether each row goes through the scalar cache."""
     return accesses.each(lambda step: step.kind in (Kind.CACHED, Kind.POLL))
-
-
-def spins_on_a_stale_line(step: Step) -> bool:
-    return step.kind == Kind.CACHED and step.mode == 1
 
 
 def lines_held(accesses: Accesses, rows: Integers) -> Integers:
@@ -44,7 +41,11 @@ class Residence(NamedTuple):
 
 
 def residence(accesses: Accesses, rows: Integers) -> Residence:
-    flushes = accesses.each(lambda step: step.mode if step.kind == Kind.FLUSH else -1)
+    """Group the cached accesses in `rows` into *stays* of one line in one core's cache.
+
+    A stay ends at a flush of its line, or with its *era*: the time between two entire flushes.
+    """
+    flushes = accesses.each(lambda step: int(step.entire) if step.kind == Kind.FLUSH else -1)
     single, entire = np.flatnonzero(flushes == 0), np.flatnonzero(flushes == 1)
     events = np.concatenate([rows, single])
     line, actor = accesses.address[events] // CACHE_LINE, accesses.actor[events]

@@ -1,7 +1,8 @@
 """Finding the earlier accesses to a private buffer that may conflict with an access.
 
-Most accesses overlap the bounds of only a few others, and list them. One that overlaps many asks an
-interval index of each source site, since only a site's latest access to the same bytes can matter.
+Those earlier accesses are its *candidates*. Most accesses overlap the bounds of only a few others,
+and keep them in a list. One that overlaps many asks the buffer's interval index instead, which
+keeps accesses by source site: only a site's latest access to the same bytes can matter.
 """
 
 from bisect import bisect_left, bisect_right
@@ -18,9 +19,10 @@ from mcore.check.intervals import spread
 from mcore.region import Array, Integers, Region
 from mcore.trace import Step
 
-_THRONG = 64
-_GLANCE = 8
-"""How many of a site's accesses are compared one by one, before the rest are painted."""
+_MAX_LISTED = 64
+"""An access whose bounds overlap more accesses than this uses the interval index."""
+_MAX_COMPARED = 8
+"""How many of a site's latest accesses are compared one by one. The rest are painted."""
 
 _S = int(Pipe.S)
 _LO, _NUMBER = attrgetter("region.lo"), attrgetter("number")
@@ -34,12 +36,13 @@ def _must_follow(pipe: int, writes: bool, earlier_pipe: int, earlier_writes: boo
     return earlier_writes or writes
 
 
-_LANES = [(int(pipe), writes) for pipe in Pipe for writes in (False, True)]
+_PORTS = [(int(pipe), writes) for pipe in Pipe for writes in (False, True)]
+"""A *port* is the reading or the writing side of one pipe."""
 _MUST_FOLLOW = [
-    {lane for lane, earlier in enumerate(_LANES) if _must_follow(*later, *earlier)}
-    for later in _LANES
+    {port for port, earlier in enumerate(_PORTS) if _must_follow(*later, *earlier)}
+    for later in _PORTS
 ]
-"""For each lane, those whose earlier accesses to the same bytes it needs to be ordered after."""
+"""For each port, the ports whose earlier accesses to the same bytes must be over first."""
 
 
 class Access:
@@ -49,9 +52,9 @@ class Access:
         "_overlaps",
         "candidates",
         "interval_index",
-        "lane",
         "number",
         "pipe",
+        "port",
         "region",
         "site",
         "step",
@@ -65,14 +68,15 @@ class Access:
         self.pipe = int(step.pipe)
         self.region = region
         self.writes = writes
-        self.lane = 2 * self.pipe + writes
-        """Its pipe and whether it writes, as an index of `_LANES`."""
+        self.port = 2 * self.pipe + writes
+        """An index into `_PORTS`."""
         self.time = 0
+        """When the access was last executed, or 0."""
         self.candidates: list[Access] = []
         self.interval_index: IntervalIndex | None = None
-        """Where it finds its candidates, if it has too many to list."""
+        """The index that gives this access its candidates, if they are too many to list."""
         self.site: _Site | None = None
-        """Where it must be noted, if another may look for it in a interval_index."""
+        """Its site in the interval index, if another access may look for it there."""
         self._overlaps: dict[Access, bool] = {}
 
     def overlaps(self, other: "Access") -> bool:
@@ -81,14 +85,14 @@ class Access:
         return self._overlaps[other]
 
 
-def introduce(accesses: list[Access]) -> None:
+def assign_candidates(accesses: list[Access]) -> None:
     """Give each access to one buffer its `candidates` or its `interval_index`."""
     accesses = sorted(accesses, key=_LO)
     starts, ends = list(map(_LO, accesses)), sorted([each.region.hi for each in accesses])
     interval_index = IntervalIndex(ends[-1])
     for access in accesses:
         lo, hi = access.region.lo, access.region.hi
-        if bisect_left(starts, hi) - bisect_right(ends, lo) > _THRONG:
+        if bisect_left(starts, hi) - bisect_right(ends, lo) > _MAX_LISTED:
             access.interval_index, access.site = interval_index, interval_index.site_of(access)
     listers = [access for access in accesses if not access.interval_index]
     lister_starts = list(map(_LO, listers))
@@ -101,31 +105,31 @@ def introduce(accesses: list[Access]) -> None:
         for access in listers[bisect_right(lister_starts, lo) : bisect_left(lister_starts, hi)]:
             near[access].append(other)
     for access, others in near.items():
-        lanes = _MUST_FOLLOW[access.lane]
-        access.candidates = sorted([other for other in others if other.lane in lanes], key=_NUMBER)
+        ports = _MUST_FOLLOW[access.port]
+        access.candidates = sorted([other for other in others if other.port in ports], key=_NUMBER)
         if len(listers) < len(accesses) and any(other.interval_index for other in others):
             access.site = interval_index.site_of(access)
 
 
 class IntervalIndex:
-    """The sites that touch one buffer: by pipe and writing, and then in order of last use."""
+    """The source sites that touch one buffer: by port, and then in order of last use."""
 
     def __init__(self, buffer_bytes: int) -> None:
         self._buffer_bytes = buffer_bytes
         self._sites: dict[object, _Site] = {}
-        self._lanes: dict[int, dict[_Site, None]] = defaultdict(dict)
+        self._ports: dict[int, dict[_Site, None]] = defaultdict(dict)
 
     def site_of(self, access: Access) -> "_Site":
-        key = access.lane, access.step.stack, bool(access.step.unit_flag)
+        key = access.port, access.step.stack, bool(access.step.unit_flag)
         if key not in self._sites:
-            self._sites[key] = _Site(access, self._lanes[access.lane], self._buffer_bytes)
+            self._sites[key] = _Site(access, self._ports[access.port], self._buffer_bytes)
         return self._sites[key]
 
     def candidates(self, access: Access, start: Clock) -> Iterator[Access]:
-        """Of each site, the latest access to the same bytes, unless it is over at `start`."""
-        for lane, sites in self._lanes.items():
-            if lane in _MUST_FOLLOW[access.lane]:
-                since = start[_LANES[lane][0]]
+        """Each site's latest access that overlaps `access`, unless `start` shows it to be over."""
+        for port, sites in self._ports.items():
+            if port in _MUST_FOLLOW[access.port]:
+                since = start[_PORTS[port][0]]
                 for site in reversed(sites):
                     if site.latest.time <= since:
                         break
@@ -134,30 +138,34 @@ class IntervalIndex:
 
 
 class _Site:
-    """The accesses that one source line makes on one pipe, all reads or all writes."""
+    """The accesses that one source line makes on one port.
 
-    def __init__(self, first: Access, lane: dict["_Site", None], buffer_bytes: int) -> None:
+    Older ones are *painted*: each writes its number over its bytes of a canvas as large as the
+    buffer, so that the latest access to any bytes is the highest number there.
+    """
+
+    def __init__(self, first: Access, port: dict["_Site", None], buffer_bytes: int) -> None:
         self.latest = first
-        self._lane, self._buffer_bytes = lane, buffer_bytes
+        self._port, self._buffer_bytes = port, buffer_bytes
         self._unpainted: dict[Access, None] = {}
         self._painted: list[Access] = []
         self._canvas: Array | None = None
-        """For each byte, how long `_painted` was when the latest access to it was added."""
+        """For each byte, its latest access as a position in `_painted`, counted from 1."""
 
     def note(self, access: Access) -> None:
-        """Make `access` the latest of its site, and that the latest of its lane."""
+        """Make `access` the latest of its site, and the site the latest of its port."""
         self.latest = access
         self._unpainted[access] = self._unpainted.pop(access, None)
-        self._lane[self] = self._lane.pop(self, None)
+        self._port[self] = self._port.pop(self, None)
 
     def find(self, access: Access, since: int) -> Access | None:
         """The latest access that overlaps `access`, unless it was no later than `since`."""
-        for earlier in islice(reversed(self._unpainted), _GLANCE):
+        for earlier in islice(reversed(self._unpainted), _MAX_COMPARED):
             if earlier.time <= since:
                 return None
             if access.overlaps(earlier):
                 return earlier
-        if len(self._unpainted) > _GLANCE:
+        if len(self._unpainted) > _MAX_COMPARED:
             self._paint()
         if self._canvas is None:
             return None

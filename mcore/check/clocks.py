@@ -1,6 +1,6 @@
 """Happens-before among the pipes of one core, as vector clocks.
 
-Time is the position in the trace, counted from 1. Lane `p` of a clock says that pipe `p` has
+Time is the position in the trace, counted from 1. Component `p` of a clock says that pipe `p` has
 finished all its steps up to that position.
 """
 
@@ -14,12 +14,15 @@ _S = Pipe.S
 
 
 def wait_component(pipe: int) -> int:
-    """The lane that counts the cross-core waits which stall only `pipe`, as the 950's may."""
+    """The component for the time of the last cross-core wait that stalled only `pipe` (950)."""
     return PIPES + pipe
 
 
-def raised(clock: Clock, lane: int, time: int) -> Clock:
-    return clock if clock[lane] >= time else (*clock[:lane], time, *clock[lane + 1 :])
+def raised(clock: Clock, component: int, time: int) -> Clock:
+    """`clock`, with one component raised to at least `time`."""
+    return (
+        clock if clock[component] >= time else (*clock[:component], time, *clock[component + 1 :])
+    )
 
 
 def _join(first: Clock, second: Clock) -> Clock:
@@ -27,7 +30,7 @@ def _join(first: Clock, second: Clock) -> Clock:
 
 
 def _join_pipes(first: Clock, second: Clock) -> Clock:
-    """`_join` for the usual width. Written out, it is five times quicker."""
+    """`_join` for clocks with no wait components. Written out, it is five times quicker."""
     a, b, c, d, e, f, g = first
     s, t, u, v, w, x, y = second
     return (
@@ -44,13 +47,14 @@ def _join_pipes(first: Clock, second: Clock) -> Clock:
 class PipeClocks:
     """For each pipe, the work that is certain to finish before its next instruction starts."""
 
-    def __init__(self, lanes: int) -> None:
-        self.known: list[Clock] = [(0,) * lanes] * PIPES
-        self.issued = [0] * lanes
-        self._join = _join_pipes if lanes == PIPES else _join
+    def __init__(self, width: int) -> None:
+        self.known: list[Clock] = [(0,) * width] * PIPES
+        self.issued = [0] * width
+        """The time of the latest step of each component."""
+        self._join = _join_pipes if width == PIPES else _join
 
     def finished(self, pipe: int) -> Clock:
-        """What a flag set on `pipe` announces: it fires after all earlier work of that pipe."""
+        """The clock once `pipe` has finished its work so far. A flag set on it carries this."""
         clock = list(self.known[pipe])
         clock[pipe] = self.issued[pipe]
         return tuple(clock)

@@ -12,32 +12,32 @@ from mcore.trace import Kind
 def unpaired(grid: Grid, logs: Sequence[Log]) -> Iterator[Finding]:
     """Cross-core sets that no wait has used up when the kernel ends."""
     delivered: Counter[tuple[int, int]] = Counter()
-    posters: dict[tuple[int, int], tuple[int, int]] = {}
+    last_sender: dict[tuple[int, int], tuple[int, int]] = {}
     rounds: dict[tuple[int, int, range], int] = {}
     for actor, log in enumerate(logs):
-        for (flag, mode), count in log.summary.balance.items():
-            if mode < 0:
-                continue
+        for (flag, mode), count in log.summary.cross_sets.items():
             senders, receivers = grid.route(actor, mode)
             if (flag, mode, senders) not in rounds:
-                full = min(logs[sender].summary.balance.get((flag, mode), 0) for sender in senders)
+                full = min(
+                    logs[sender].summary.cross_sets.get((flag, mode), 0) for sender in senders
+                )
                 rounds[flag, mode, senders] = full
                 for receiver in receivers:
                     delivered[receiver, flag] += full
-                    posters[receiver, flag] = actor, mode
+                    last_sender[receiver, flag] = actor, mode
             if extra := count - rounds[flag, mode, senders]:
                 detail = f"{extra} of its {count} sets are not matched by the other senders"
                 yield _leak(grid, logs, actor, flag, mode, detail)
     for (receiver, flag), count in delivered.items():
-        if left := count - logs[receiver].summary.balance.get((flag, -1), 0):
-            actor, mode = posters[receiver, flag]
+        if left := count - logs[receiver].summary.cross_waits.get(flag, 0):
+            actor, mode = last_sender[receiver, flag]
             detail = f"{grid.core(receiver)} ends with {left} of {count} sets not waited for"
             yield _leak(grid, logs, actor, flag, mode, detail)
 
 
 def _leak(grid: Grid, logs: Sequence[Log], actor: int, flag: int, mode: int, why: str) -> Finding:
-    posts = (signal.step for signal in reversed(logs[actor].summary.signals))
-    step = next(s for s in posts if (s.kind, s.flag, s.mode) == (Kind.CROSS_SET, flag, mode))
+    steps = (signal.step for signal in reversed(logs[actor].summary.signals))
+    step = next(s for s in steps if (s.kind, s.flag, s.mode) == (Kind.CROSS_SET, flag, mode))
     return Finding(
         "flag",
         f"cross-core flag {flag} is still set when the kernel ends",

@@ -1,4 +1,4 @@
-"""The checks that need every core's log."""
+"""The checks that need every core's log: alignment in GM, cross-core flags, and races on GM."""
 
 from collections.abc import Sequence
 from itertools import accumulate
@@ -7,15 +7,16 @@ import numpy as np
 
 from mcore.check import counters, ordering, races
 from mcore.check.accesses import Accesses
-from mcore.check.race_reports import NamedBytes, Replay, describe, where
+from mcore.check.race_reports import Capture, NamedBytes, describe, where
 from mcore.chip import CACHE_LINE
 from mcore.findings import Finding
 from mcore.region import Integers
 
 
 def check(
-    accesses: Accesses, arguments: Sequence[NamedBytes], replay: Replay, complete: bool
+    accesses: Accesses, arguments: Sequence[NamedBytes], capture: Capture, complete: bool
 ) -> list[Finding]:
+    """All findings between cores. `complete` says that every core ran to its end."""
     grid, logs = accesses.grid, accesses.logs
     findings = _misaligned(accesses, arguments) if np.count_nonzero(accesses.misaligned) else []
     signals = any(summary.signals for summary in accesses.summaries.values())
@@ -24,7 +25,7 @@ def check(
     if suspects := races.suspects(accesses, _ranges(arguments)):
         found = races.find(accesses, suspects)
         if len(found.pairs):
-            findings += describe(accesses, found, arguments, replay)
+            findings += describe(accesses, found, arguments, capture)
         order = found.ordering
     elif signals and ordering.needed(logs):
         order = ordering.Ordering(grid, logs, {})

@@ -9,7 +9,7 @@ import numpy as np
 
 from mcore.arch import Pipe
 from mcore.check.advice import describe_race, order_pipes
-from mcore.check.candidates import Access, introduce
+from mcore.check.candidates import Access, assign_candidates
 from mcore.check.clocks import PipeClocks
 from mcore.check.loop_skipping import Move, Recorder
 from mcore.chip import SPECIAL_REGISTERS
@@ -22,21 +22,27 @@ _AUTO_SYNCED = {
     *((Pipe.S, pipe) for pipe in (Pipe.V, Pipe.MTE2, Pipe.MTE3)),
     *((pipe, Pipe.S) for pipe in (Pipe.V, Pipe.MTE2, Pipe.MTE3)),
 }
-_UNWATCHED = {"GM", *SPECIAL_REGISTERS} - {"CMPMASK"}
-"""The hardware interlocks the other registers. It does not make `select` wait for its mask."""
+"""The pairs of pipes, the earlier first, whose conflicts the compiler's auto-sync orders."""
+_UNCHECKED = {"GM", *SPECIAL_REGISTERS} - {"CMPMASK"}
+"""GM has its own check. The hardware interlocks every register but the mask of `select`."""
 
 
 class DeferredRace(NamedTuple):
-    """A race, unless a round trip of flags through other cores orders each of its cases."""
+    """Two accesses of one core that only a round trip of flags through other cores could order.
+
+    One trace cannot settle that, so `Ordering` does, once it has the logs of all cores.
+    """
 
     finding: Finding
     pipe: int
     """The pipe of the earlier access."""
     cases: Integers
-    """A row for each: the earlier access's time, the later one's, and the later one's clock."""
+    """A row for each occurrence: the earlier access's time, then the later's time and clock."""
 
 
 class Hazards:
+    """Finds the pairs of accesses to the same private bytes that the clocks do not order."""
+
     def __init__(self, clocks: PipeClocks, steps: list[Step], auto_sync: bool) -> None:
         self._clocks, self._auto_sync = clocks, auto_sync
         self.accesses: list[Access] = []
@@ -45,7 +51,7 @@ class Hazards:
         for access in self.accesses:
             by_memory[access.region.memory].append(access)
         for accesses in by_memory.values():
-            introduce(accesses)
+            assign_candidates(accesses)
         self._pairs: dict[tuple[Access, Access], int] = defaultdict(count().__next__)
         """A number for each pair of accesses that was ever unordered, the earlier first."""
         self._races = Recorder(labels=1, times=0)
@@ -53,14 +59,14 @@ class Hazards:
         self.auto_syncs = Recorder(labels=1, times=1)
         """The edges that auto-sync adds: a pipe, and the time of the step that waits for it."""
         self.recorders = self._races, self._deferred, self.auto_syncs
-        self.last_take = 0
-        """When the core last waited for another."""
+        self.last_cross_wait = 0
+        """When the core last waited for another. A race that spans this time is deferred."""
 
     def _add_operands(self, step: Step) -> list[Access]:
         first = len(self.accesses)
         for regions, writes in (step.reads, False), (step.writes, True):
             for region in regions:
-                if region.memory not in _UNWATCHED and region.lo < region.hi:
+                if region.memory not in _UNCHECKED and region.lo < region.hi:
                     self.accesses.append(Access(len(self.accesses), step, region, writes))
         return self.accesses[first:]
 
@@ -81,7 +87,7 @@ class Hazards:
                 access.site.note(access)
 
     def _resolve(self, access: Access, candidates: Iterable[Access], time: int) -> None:
-        """Look closely at the earlier accesses that `access` is not ordered after."""
+        """Record a race for each candidate that overlaps `access` and that nothing orders."""
         clocks, step, pipe = self._clocks, access.step, access.pipe
         for earlier in candidates:
             if earlier.time <= clocks.known[pipe][earlier.pipe]:
@@ -97,13 +103,13 @@ class Hazards:
                 continue  # Unit flags order the pair, or `UnitFlagChecker` reports why not.
             elif not (step.chained and earlier.pipe == pipe):
                 pair = self._pairs[earlier, access]
-                if earlier.time > self.last_take:
+                if earlier.time > self.last_cross_wait:
                     self._races.add((pair,))
                 else:
                     self._deferred.add((pair, earlier.time, time, *clocks.known[pipe]))
 
     def retime(self, move: Move) -> None:
-        (self.last_take,) = move([self.last_take])
+        (self.last_cross_wait,) = move([self.last_cross_wait])
         for access, time in zip(self.accesses, move([each.time for each in self.accesses])):
             access.time = time
 
@@ -121,7 +127,7 @@ class Hazards:
         return (_race(*pair, counts[sites]) for sites, pair in examples.items())
 
     def deferred_races(self, times: Integers) -> list[DeferredRace]:
-        """`times` turns the times of this pass into those of the trace."""
+        """The deferred races. `times` turns the times of the listing into those of the trace."""
         if not self._deferred.items:
             return []
         pairs, rows = list(self._pairs), self._deferred.rows()

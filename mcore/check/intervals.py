@@ -14,15 +14,15 @@ def disjoint(lo: Integers, hi: Integers) -> bool:
 
 
 def spread(starts: Integers, counts: Integers) -> Integers:
-    """The ranges of `counts` numbers from `starts`, end to end."""
+    """The ranges `start .. start + count - 1`, laid end to end in one array."""
     shifts: Integers = np.repeat(starts - np.cumsum(counts) + counts, counts)
     return shifts + np.arange(len(shifts))
 
 
 def segments(owner: Integers, start: Integers, end: Integers) -> tuple[Integers, Integers]:
-    """Cut intervals at every other one's ends. Returns each piece's owner and segment number.
+    """Cut each interval at the ends of all the others. Returns each piece's owner and segment.
 
-    Pieces with one number cover exactly the same bytes; any other two share none.
+    Pieces with the same segment number cover exactly the same bytes; any other two share none.
     """
     _, first, counts = _cut(start, end)
     return np.repeat(owner, counts), spread(first, counts)

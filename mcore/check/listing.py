@@ -1,7 +1,7 @@
-"""A trace as an array of numbers, with its scalar accesses to UB folded.
+"""A *listing*: a trace as an array of step numbers, with its scalar accesses to UB folded.
 
-Nothing can synchronise within an unbroken run of scalar accesses. So each site's share of a run
-becomes one step at the run's end, whose region holds all the elements that it touched.
+Nothing can synchronise within an unbroken run of scalar accesses. So the accesses that one source
+site makes in a run are *folded* into one step at the run's end, whose region holds all of them.
 """
 
 from collections import defaultdict
@@ -22,7 +22,7 @@ class Listing(NamedTuple):
     order: Integers
     """The index in `steps` of each step in turn."""
     times: Integers
-    """For each time in the listing, from 0, the time in the trace."""
+    """For each time in the listing, starting with 0, the corresponding time in the trace."""
     instructions: int
     """How many steps of the trace touch memory."""
 
@@ -41,6 +41,7 @@ def listing_of(trace: Trace) -> Listing:
 
 
 def _folded(plain: Listing, offsets: Integers) -> Listing:
+    """`plain` with its SCALAR steps folded. `offsets` holds the UB address of each of them."""
     scalar = plain.each(lambda step: step.kind is Kind.SCALAR)
     breaks = np.flatnonzero(~(scalar | plain.each(lambda step: step.kind is Kind.CACHED)))
     at = np.flatnonzero(scalar)

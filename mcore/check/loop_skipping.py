@@ -1,4 +1,4 @@
-"""Passing over a trace without going through the repeats of its steady loops.
+"""Analysing a trace without going through every turn of its steady loops.
 
 A pass only copies and compares times, so it cannot tell one state from another that has the same
 times in the same order. Suppose that one turn of a loop leaves the state as it was, except that
@@ -15,17 +15,20 @@ import numpy as np
 from mcore.region import Integers
 
 Move = Callable[[Sequence[int]], Sequence[int]]
-"""Gives the new values of some times."""
+"""Maps some of the times in a pass's state to their new values."""
 
 _LEAST_GAIN = 200
 """Comparing two small states costs about as much as passing over this many steps."""
 _SHORTEST_TURN = 32
+"""Shorter turns are taken several at a time."""
 _WARM_TURNS = 3
+"""About how many turns of a loop run before its state is seen to be steady."""
 _MOST_TRIES = 5
+"""A loop that is not steady after this many turns is not skipped."""
 
 
 class Recorder:
-    """Rows that a pass records: first `labels` plain numbers, then `times` times."""
+    """Rows that a pass records. Each has `labels` plain numbers, and then `times` time columns."""
 
     def __init__(self, labels: int, times: int) -> None:
         self._labels, self._width = labels, labels + times
@@ -36,7 +39,10 @@ class Recorder:
         return np.frombuffer(self.items[start:], np.int64).reshape(-1, self._width)
 
     def repeat(self, start: int, after: int, growth: int, turns: int) -> None:
-        """Record the items from `start` on again, for each of `turns` more turns."""
+        """Record the items from `start` on again, for each of `turns` more turns.
+
+        In each turn, the times later than `after` grow by `growth`.
+        """
         if start < len(self.items):
             rows = self.rows(start)
             grows = rows > after
@@ -46,9 +52,12 @@ class Recorder:
 
 
 class Pass(Protocol):
+    """An analysis that goes through a trace in order, such as the checker's."""
+
     recorders: list[Recorder]
+    """All the output that grows with the trace."""
     size: int
-    """About how many steps it could run in the time that it takes to `retime`."""
+    """The cost of one `retime`, as the number of steps that `run` takes in that time."""
 
     def run(self, start: int, stop: int) -> None:
         """Go through these positions of the trace."""
@@ -123,6 +132,7 @@ def _run_loop(analysis: Pass, symbols: Integers, loop: _Loop) -> int:
 
 
 def _state(analysis: Pass) -> tuple[object, list[int]]:
+    """A pass's state in two parts: all that is not a time, and its times."""
     times: list[int] = []
 
     def note(some: Sequence[int]) -> Sequence[int]:

@@ -25,12 +25,13 @@ from mcore.region import Array, Integers
 from mcore.trace import Kind
 
 MAX_COUNT = 15
+"""The most that the counter of a cross-core flag holds."""
 PROGRAM = -1
-"""The lane that counts a core's issued steps. Scalar accesses to GM finish in this lane."""
+"""The component that counts a core's issued steps. Scalar accesses to GM finish in it."""
 
 _TIME_BITS = 42
 _MAX_ROWS = 1 << 24
-"""The limit on actors times polls, each of which leaves a vector. It takes about 1 GB."""
+"""The limit on actors times polls. Each poll leaves a vector, and this many rows take 1 GB."""
 
 
 class Release(NamedTuple):
@@ -52,13 +53,14 @@ Event = Signal | Release | Acquire
 
 
 _Message = tuple[list[int], int, Clock]
-"""What a sender knows: of other cores, as indices of vectors; then its actor, and its own row."""
+"""What a sender knows: the numbers of the vectors that it has learnt, its actor, its own row."""
 
 
 class Ordering:
     """What each core knows of all the others, after each of its waits.
 
-    A vector has a row for each actor: that actor's clock, and last its PROGRAM lane.
+    That knowledge is a *vector*, with a row for each actor: that actor's clock, and last its
+    PROGRAM component. Vectors are referred to by their number in `_vectors`.
     """
 
     def __init__(self, grid: Grid, logs: Sequence[Log], polls: dict[int, list[Event]]) -> None:
@@ -69,26 +71,31 @@ class Ordering:
             message = f"{waits} waits by polling, among {grid.actors} cores, are too many to check"
             fix = 'launch fewer blocks, or use check="off"'
             raise KernelError([Finding("unsupported", message, help=fix, fatal=True)])
-        lanes = max(log.summary.clocks.shape[1] for log in logs)
-        self._vectors: list[Array] = [np.zeros((grid.actors, lanes + 1), np.int32)]
+        width = max(log.summary.clocks.shape[1] for log in logs)
+        self._vectors: list[Array] = [np.zeros((grid.actors, width + 1), np.int32)]
         self._parents: list[set[int]] = [set()]
-        self._padding = (0,) * lanes
+        """For each vector, some of the vectors that it is known to include."""
+        self._padding = (0,) * width
         self._waits: list[dict[int, tuple[list[int], list[int]]]] = [
             defaultdict(lambda: ([], [])) for _ in logs
         ]
-        """By actor and lane: the times of its waits, and the vector that each leaves it with."""
+        """By actor and component: the times of the waits, and the vector known after each."""
         self._resumed: list[int] = []
+        """The actor and time of each wait, in the order in which the waits ended."""
         self._released: dict[int, _Message] = {}
+        """By row: what the writer knew at a write that a poll saw."""
         self._flags = CrossCoreFlags(grid.route, self._join)
         self._flag_waits: dict[int, dict[int, list[tuple[int, int]]]]
         self._flag_waits = defaultdict(lambda: defaultdict(list))
-        """By flag and actor: the lane and the time of each wait that has ended."""
+        """By flag and actor: the component and the time of each wait that has ended."""
         self._begun = 0
-        self._replay(polls)
+        """How many events were reached. Once this stops growing, no actor can go on."""
+        self._run_all(polls)
         self._table, self._learnt = np.array(self._vectors), self._histories()
         del self._vectors, self._flags
 
-    def _replay(self, polls: dict[int, list[Event]]) -> None:
+    def _run_all(self, polls: dict[int, list[Event]]) -> None:
+        """Go through the events of all actors in turns, each until it has to wait."""
         running = []
         for actor, log in enumerate(self._logs):
             events: Sequence[Event] = log.summary.signals
@@ -102,26 +109,26 @@ class Ordering:
             running = [run for run in running if next(run, False)]
 
     def _histories(self) -> dict[int, "_History"]:
-        """For each lane that waits, the vector that it has at each time."""
-        lanes: dict[int, tuple[list[int], list[int]]] = defaultdict(lambda: ([], []))
+        """For each component in which there are waits, the vector known at each time."""
+        components: dict[int, tuple[list[int], list[int]]] = defaultdict(lambda: ([], []))
         for actor, waits in enumerate(self._waits):
-            for lane, (times, learnt) in waits.items():
-                lanes[lane][0].extend([actor << _TIME_BITS | time for time in times])
-                lanes[lane][1].extend(learnt)
-        return {lane: _History(*columns) for lane, columns in lanes.items()}
+            for component, (times, learnt) in waits.items():
+                components[component][0].extend([actor << _TIME_BITS | time for time in times])
+                components[component][1].extend(learnt)
+        return {component: _History(*columns) for component, columns in components.items()}
 
     def rank(self, actor: Integers, time: Integers) -> Integers:
-        """Numbers that, with `time` to break ties, sort accesses in line with happens-before."""
+        """Ranks that, with `time` to break ties, sort accesses in line with happens-before."""
         return _History(self._resumed, range(1, len(self._resumed) + 1)).at(actor, time)
 
     def knows(
-        self, actor: Integers, time: Integers, clock: Integers, other: Integers, lane: Integers
+        self, actor: Integers, time: Integers, clock: Integers, other: Integers, component: Integers
     ) -> Integers:
-        """How far `other`'s `lane` is known to have got when an access of `actor` starts."""
+        """How far `other`'s `component` is known to have got when `actor`'s access starts."""
         known = np.zeros(len(actor), np.int64)
-        for own_lane, history in self._learnt.items():
-            vector = history.at(actor, time if own_lane == PROGRAM else clock[:, own_lane])
-            known = np.maximum(known, self._table[vector, other, lane])
+        for own, history in self._learnt.items():
+            vector = history.at(actor, time if own == PROGRAM else clock[:, own])
+            known = np.maximum(known, self._table[vector, other, component])
         return known
 
     def settle_deferred_races(self) -> Iterator[Finding]:
@@ -137,19 +144,19 @@ class Ordering:
         table = np.zeros((sum(sizes), 1 + self._table.shape[2]), np.int64)
         for (_, deferred), end in zip(cases, accumulate(sizes)):
             table[end - len(deferred.cases) : end, : deferred.cases.shape[1]] = deferred.cases
-        actors, lanes = np.repeat([(actor, deferred.pipe) for actor, deferred in cases], sizes, 0).T
-        racy = self.knows(actors, table[:, 1], table[:, 2:], actors, lanes) < table[:, 0]
+        actors, pipes = np.repeat([(actor, deferred.pipe) for actor, deferred in cases], sizes, 0).T
+        racy = self.knows(actors, table[:, 1], table[:, 2:], actors, pipes) < table[:, 0]
         for (actor, deferred), each in zip(cases, np.split(racy, np.cumsum(sizes))):
             if count := int(each.sum()):
                 yield replace(deferred.finding, count=count).on(self._grid.core(actor))
 
     def _run(self, actor: int, events: Sequence[Event]) -> Iterator[bool]:
-        """Replay one actor's events, yielding whenever it has to wait for another."""
+        """Go through one actor's events, yielding whenever it has to wait for another."""
         waits, cross_set, scalar = self._waits[actor], Kind.CROSS_SET, Pipe.S
         wait_flag = self._flags.wait
         for event in events:
             self._begun += 1
-            lane = PROGRAM
+            component = PROGRAM
             if isinstance(event, Signal):
                 step = event.step
                 if step.kind is cross_set:
@@ -159,8 +166,8 @@ class Ordering:
                     yield True
                 vector = arrived
                 if step.pipe is not scalar:
-                    lane = wait_component(step.pipe)
-                self._flag_waits[step.flag][actor].append((lane, event.time))
+                    component = wait_component(step.pipe)
+                self._flag_waits[step.flag][actor].append((component, event.time))
             elif isinstance(event, Release):
                 self._released[event.row] = self._message(actor, event.time, event.clock)
                 continue
@@ -168,7 +175,7 @@ class Ordering:
                 while not all(row in self._released for row in event.rows):
                     yield True
                 vector = self._join([self._released[row] for row in event.rows])
-            times, learnt = waits[lane]
+            times, learnt = waits[component]
             if learnt and learnt[-1] not in self._parents[vector]:
                 vector = self._add(np.maximum(self._vectors[vector], self._vectors[learnt[-1]]))
             times.append(event.time)
@@ -177,8 +184,8 @@ class Ordering:
 
     def _message(self, actor: int, time: int, clock: Clock) -> _Message:
         vectors = []
-        for lane, (times, learnt) in self._waits[actor].items():
-            if count := bisect_right(times, time if lane == PROGRAM else clock[lane]):
+        for component, (times, learnt) in self._waits[actor].items():
+            if count := bisect_right(times, time if component == PROGRAM else clock[component]):
                 vectors.append(learnt[count - 1])
         return vectors, actor, (*clock, *self._padding[len(clock) :], time)
 
@@ -209,8 +216,8 @@ class Ordering:
             waits = all_waits[receiver]
             # The newest set must be ordered after the wait that makes room for it.
             if (needed := len(waits) + len(counters[receiver]) - MAX_COUNT) > 0:
-                lane, waited = waits[needed - 1] if needed <= len(waits) else (PROGRAM, inf)
-                if known(receiver, lane) < waited:
+                component, waited = waits[needed - 1] if needed <= len(waits) else (PROGRAM, inf)
+                if known(receiver, component) < waited:
                     self.findings.append(_overflow(self._grid, actor, signal, receiver))
 
 
@@ -240,11 +247,11 @@ def _overflow(grid: Grid, actor: int, signal: Signal, receiver: int) -> Finding:
 
 
 def needed(logs: Sequence[Log]) -> bool:
-    """Whether a local race is in deferred, or counting leaves it open that a counter overflows."""
+    """Whether `Ordering` has anything to settle: a deferred race, or a possible overflow."""
     summaries = {id(log.summary): log.summary for log in logs}.values()
     return any(
         summary.deferred_races
         or summary.lead > MAX_COUNT
-        or any(mode == 2 and count > MAX_COUNT for (_, mode), count in summary.balance.items())
+        or any(mode == 2 and count > MAX_COUNT for (_, mode), count in summary.cross_sets.items())
         for summary in summaries
     )

@@ -9,14 +9,16 @@ from mcore.check.intervals import disjoint, few_segments, segments
 from mcore.region import Array, Integers
 
 Pieces = tuple[Integers, Integers]
-"""For each piece of an access, its owner and its segment."""
+"""Accesses cut into pieces by `intervals.segments`: each piece's owning row, and its segment."""
 
 _CELLS_PER_RUN = 200
 """Sorting one run costs about as much as painting and counting this many cells."""
 
 
 def private(accesses: Accesses, rows: Integers, all_write: bool = False) -> bool:
-    """Whether no access among `rows` touches a byte that another writes (or just touches).
+    """Whether no access among `rows` touches a byte that another writes.
+
+    With `all_write`, reads count as writes.
 
     This settles nearly every correct kernel without asking what is ordered. It may say False of
     accesses that it cannot cheaply tell apart.

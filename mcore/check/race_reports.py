@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
-from mcore.check import advice, cache
+from mcore.check import advice
 from mcore.check.accesses import Accesses
 from mcore.check.races import Races
 from mcore.chip import CACHE_LINE
@@ -15,16 +15,17 @@ from mcore.trace import Kind
 NamedBytes = tuple[str, int, int]
 """An argument's name, start and end in GM."""
 
-Replay = Callable[[Integers], dict[int, Array]]
-"""Runs the launch again and returns the data of those of the given rows that it can."""
+Capture = Callable[[Integers], dict[int, Array]]
+"""Runs the launch again, and returns by row the data that these stores wrote, where it can."""
 
 _KINDS = "pipe-race", "core-race", "cache-line"
 _BY_CACHE = _KINDS.index("cache-line")
 
 
 def describe(
-    accesses: Accesses, found: Races, arguments: Sequence[NamedBytes], replay: Replay
+    accesses: Accesses, found: Races, arguments: Sequence[NamedBytes], capture: Capture
 ) -> Iterator[Finding]:
+    """Findings for the unordered pairs. Stores that write equal bytes are only a warning."""
     a, b = found.pairs.T
     numbers: dict[object, int] = {}
     line = accesses.each(
@@ -34,7 +35,7 @@ def describe(
     kinds = np.where(found.cached, _BY_CACHE, accesses.actor[a] != accesses.actor[b])
     plain = accesses.each(lambda step: step.stores and not step.atomic)
     both_write = plain[a] & plain[b] & ~found.cached
-    data = replay(np.unique(found.pairs[both_write])) if both_write.any() else {}
+    data = capture(np.unique(found.pairs[both_write])) if both_write.any() else {}
     # Stores to the same bytes share a line too, but the race is what needs fixing.
     either_way = np.minimum(a, b) * len(line) + np.maximum(a, b)
     only_by_cache = ~np.isin(either_way, either_way[~found.cached])
@@ -68,13 +69,14 @@ def describe(
 
 
 def where(first: int, last: int, arguments: Sequence[NamedBytes]) -> str:
+    """Words for these bytes of GM, counted from the start of the argument that holds them."""
     elsewhere = "(a tensor that a list points to)", first, last
     name, start, _ = next((a for a in arguments if a[1] <= last and first < a[2]), elsewhere)
     return f"bytes {max(first - start, 0)}..{last - start} of argument {name}"
 
 
 def _race(accesses: Accesses, pair: Integers) -> tuple[str, str]:
-    """The message and the help."""
+    """The message and the help for a pair of rows that race."""
     first, second = (accesses.step_of(row) for row in pair)
     if accesses.actor[pair[0]] == accesses.actor[pair[1]]:
         message = advice.describe_race(first, first.stores, second, second.stores, "GM")
@@ -97,14 +99,14 @@ def _remark(accesses: Accesses, pair: Integers, equal: bool) -> str:
 def _cache_line(
     accesses: Accesses, pair: Integers, whole_line: bool
 ) -> tuple[str, tuple[int, int], str]:
-    """The message, the first and last byte at stake, and the help."""
+    """The message, the first and last byte at stake, and the help, for a `cache-line` finding."""
     first, second = (accesses.step_of(row) for row in pair)
     if whole_line:
         start = int(accesses.address[pair[0]]) // CACHE_LINE * CACHE_LINE
         message = "writing back a line of the scalar cache may undo another write to that line"
         fix = f"give each core's scalar stores whole {CACHE_LINE}-byte lines, or store from UB"
         return message, (start, start + CACHE_LINE - 1), fix
-    if cache.spins_on_a_stale_line(first) or cache.spins_on_a_stale_line(second):
+    if first.stale or second.stale:
         message = "a loop waits on a line of the scalar cache, and may never see this write"
         fix = "call data_cache_clean_and_invalid in the loop, or use read_gm_bypass_dcache"
     elif first.stores and first.kind == Kind.CACHED:
@@ -155,7 +157,7 @@ def _equal_bytes(accesses: Accesses, data: dict[int, Array], first: int, second:
 
 
 def _image(region: Region, values: Array) -> bytearray:
-    """The bytes from `lo` to `hi` once `values` are stored."""
+    """The region's bytes from `lo` to `hi`, once `values` are stored."""
     image = bytearray(region.hi - region.lo)
     region.store(image, values, -region.lo)
     return image

@@ -16,7 +16,7 @@ from mcore.region import Array, Integers
 from mcore.trace import Kind
 
 _MAX_SOURCES = 128
-"""More cores than any chip has. Blocks beyond that run in rounds, and are compared in groups."""
+"""More cores than any chip has. The atomics of actors this far apart are grouped together."""
 
 
 class Races(NamedTuple):
@@ -68,24 +68,27 @@ def find(accesses: Accesses, ranges: list[Integers]) -> Races:
 
 
 class _Search:
-    """A piece is owned by its row. A dirty line of the scalar cache also counts as a read of all
-    its bytes for as long as it stays there, owned by its first store plus the number of rows."""
+    """Cuts accesses into pieces, pairs the neighbours in each segment, and tests their order.
+
+    A piece's owner is its row. A dirty line of the scalar cache also counts as a read of all its
+    bytes for as long as it is cached. Its owner is its first store's row plus the number of rows.
+    """
 
     def __init__(self, accesses: Accesses, ranges: list[Integers]) -> None:
         self._accesses, self._rows = accesses, len(accesses.address)
         self._cached = cache.through_cache(accesses)
         self._polls = accesses.each(lambda step: step.polls)
-        self._stale = accesses.each(cache.spins_on_a_stale_line)
+        self._stale = accesses.each(lambda step: step.stale)
         self._by_dma = accesses.each(lambda step: step.kind == Kind.WORK)
         self._pipe = accesses.each(lambda step: step.pipe)
-        self._lane = np.where(self._by_dma, self._pipe, PROGRAM)
-        """The lane of a clock in which each row finishes."""
+        self._component = np.where(self._by_dma, self._pipe, PROGRAM)
+        """The component of a clock in which each row finishes."""
         operations = {"": 0}
         self._atomic = accesses.each(lambda s: operations.setdefault(s.atomic, len(operations)))
         """A number for each row's atomic operation, or 0."""
         self._exact = _Spans(np.arange(self._rows), accesses.time)
         self._held = _Spans(np.arange(self._rows), accesses.time.copy())
-        """The spans as the scalar cache stretches them."""
+        """The spans, stretched from a cache line's fill to its write-back."""
 
         special = self._cached | self._polls
         parts = [self._every_piece(rows) for rows in ranges if special[rows].any()]
@@ -112,7 +115,7 @@ class _Search:
         return Races(pairs[keep], by_cache[keep], whole_line[keep], self._ordering)
 
     def _every_piece(self, rows: Integers) -> Pieces:
-        """The pieces of `rows`, whose spans are stretched if they use the cache."""
+        """All pieces of `rows`. Also stretches `_held` for the rows that use the scalar cache."""
         accesses, scalars = self._accesses, rows[self._cached[rows]]
         if not len(scalars):
             return overlap.pieces(accesses, rows)
@@ -130,7 +133,11 @@ class _Search:
         )
 
     def _few_pieces(self, rows: Integers) -> Pieces:
-        """What is ordered with the first and last of a pipe's like accesses is with all of them."""
+        """Enough pieces of `rows` to find every race, by `few_segments`.
+
+        An access that is ordered with the first and the last of one pipe's reads, writes or equal
+        atomics is ordered with all of them.
+        """
         rows = rows[np.argsort(self._place[rows])]
         source = self._accesses.actor[rows] * len(Pipe) + self._pipe[rows]
         action = self._accesses.writes[rows] + self._atomic[rows]
@@ -146,7 +153,7 @@ class _Search:
         )
         # A write that a poll has seen is over, whichever pipe made it.
         seen = [event.row for each in events.values() for event in each if type(event) is Release]
-        self._lane[seen] = PROGRAM
+        self._component[seen] = PROGRAM
         return events
 
     def _candidates(self) -> Integers:
@@ -187,7 +194,8 @@ class _Search:
     def _against_atomics(self, owner: Integers, segment: Integers) -> list[Integers]:
         """Given the pieces that are read or atomic, pair those that do not commute.
 
-        Like atomics need no order among themselves, so the others must be set against each pipe's.
+        Atomics with the same operation need no order among themselves, so one neighbour cannot
+        stand for them all. Every other piece is paired with the nearest such atomic of each pipe.
         """
         operation = self._atomic[owner % self._rows]
         changes = (segment[1:] == segment[:-1]) & (operation[1:] != operation[:-1])
@@ -211,21 +219,23 @@ class _Search:
         """Whether each of `first` is certain to finish before its `second` starts."""
         if not len(first):
             return np.zeros(0, bool)
-        accesses, begin, lane = self._accesses, spans.begin[second], self._lane[first]
+        accesses, begin, component = self._accesses, spans.begin[second], self._component[first]
         actor, time = accesses.actor[second], accesses.time[begin]
         clock = accesses.clocks[accesses.clock[begin]]
-        # What a stale spin learns comes too late for the line that it fills.
+        # A stale poll fills its line before it acquires anything from the write that it sees.
         waited = time - self._stale[begin]
-        known = self._ordering.knows(actor, waited, clock, accesses.actor[first], lane)
+        known = self._ordering.knows(actor, waited, clock, accesses.actor[first], component)
         # Within a core, auto-sync orders the scalar unit and the copies. Without it, a scalar load
         # is over before the next instruction is issued, but a store and its write-back are not.
         auto_sync = np.array([log.summary.rules.auto_sync for log in accesses.logs])[actor]
         in_program_order = np.where(
             self._by_dma[first],
-            (lane == PROGRAM) | (auto_sync & ~self._by_dma[second]),
+            (component == PROGRAM) | (auto_sync & ~self._by_dma[second]),
             auto_sync | ~(accesses.writes[first] & self._by_dma[second]),
         )
-        own = np.where(in_program_order, time - 1, clock[np.arange(len(lane)), self._pipe[first]])
+        own = np.where(
+            in_program_order, time - 1, clock[np.arange(len(component)), self._pipe[first]]
+        )
         known = np.where(accesses.actor[first] == actor, np.maximum(known, own), known)
         result: Array = known >= spans.finish[first]
         return result

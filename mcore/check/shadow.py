@@ -16,21 +16,22 @@ the elements of the writes, all False at first, that depend on True elements of 
 """
 
 
-def lanes(dst: Array, *sources: Array) -> None:
+def elementwise(dst: Array, *sources: Array) -> None:
     """The flow of an element-wise instruction."""
     for source in sources:
         dst |= source
 
 
 def moved(*operands: Array) -> None:
-    """The flow of an instruction that only moves bytes: its `op` runs again on the shadow."""
+    """Marks an instruction that only moves bytes. Its own `op` is run on the shadow bytes."""
 
 
 class Shadow:
     """The shadows of one core's buffers.
 
-    Two counters let a repeated instruction skip its work here. One that found all its sources
-    defined need not look again until `epoch` changes; any other, until `changes` does.
+    Two counters let a repeated instruction skip its work here. `epoch` goes up whenever a byte
+    becomes undefined, so an instruction that found all its sources defined need not look again in
+    the same epoch. `changes` goes up with any change, and serves the other instructions.
     """
 
     def __init__(self) -> None:
@@ -44,6 +45,7 @@ class Shadow:
         self.arrays[memory] = np.frombuffer(self.bytes[memory], np.uint8)
 
     def forget(self, memory: str, lo: int, hi: int) -> None:
+        """Make these bytes undefined."""
         self.arrays[memory][lo:hi].fill(1)
         self.epoch += 1
         self.changes += 1

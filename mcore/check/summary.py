@@ -25,7 +25,7 @@ _ACCESSES_PER_STEP = 4
 
 
 class Signal(NamedTuple):
-    """A cross-core POST or TAKE, with the work that a POST announces as finished."""
+    """A cross-core set or wait. A set's `clock` is the work that it announces as finished."""
 
     time: int
     step: Step
@@ -33,15 +33,20 @@ class Signal(NamedTuple):
 
 
 class Summary(NamedTuple):
+    """All that the host keeps of one trace."""
+
     rules: Rules
     findings: list[Finding]
     deferred_races: list[DeferredRace]
     instructions: int
+    """How many steps touch memory."""
     signals: list[Signal]
-    balance: dict[tuple[int, int], int]
-    """How often each (flag, mode) is posted, and under mode -1 how often the flag is taken."""
+    cross_sets: dict[tuple[int, int], int]
+    """By flag and mode, how often the core sets a cross-core flag."""
+    cross_waits: dict[int, int]
+    """By flag, how often the core waits for one."""
     lead: int
-    """The most by which posts in modes 0 and 1 run ahead of the same core's takes."""
+    """The most by which the core's sets of a flag in mode 0 or 1 run ahead of its own waits."""
     gm_steps: list[Step]
     """The distinct steps that touch GM."""
     accesses: Integers
@@ -49,6 +54,7 @@ class Summary(NamedTuple):
     extents: Integers
     """A row for each GM access: `lo`, `hi`, whether it writes, and its alignment less one."""
     clocks: Integers
+    """The vector clocks at which GM accesses start, one to a row."""
     program: Any = None
     """The trace as the timing model sees it, on a device that profiles."""
 
@@ -58,15 +64,15 @@ def summarise(trace: Trace) -> Summary:
 
 
 class Analysis:
-    """The pass over a listing, which is made at once."""
+    """The checker's pass over a listing, a `loop_skipping.Pass`. The constructor runs it."""
 
     def __init__(self, listing: Listing, rules: Rules) -> None:
         self._listing, self._rules = listing, rules
         stalls = [
             s.pipe for s in listing.steps if s.kind is Kind.CROSS_WAIT and s.pipe is not Pipe.S
         ]
-        lanes = wait_component(max(stalls)) + 1 if stalls else PIPES
-        self._clocks = clocks = PipeClocks(lanes)
+        width = wait_component(max(stalls)) + 1 if stalls else PIPES
+        self._clocks = clocks = PipeClocks(width)
         self._flags = FlagChecker(clocks, listing.steps)
         self._units = UnitFlagChecker(clocks, listing.steps)
         self._local = rules.check and not rules.in_order
@@ -74,10 +80,10 @@ class Analysis:
         self._now = 0
         self._start = clocks.known[Pipe.S]
         """The clock at which the latest GM access started."""
-        self._starts = Recorder(labels=0, times=1 + lanes)
-        """Each change of that: its time, and the new clock."""
+        self._starts = Recorder(labels=0, times=1 + width)
+        """Each change of `_start`: its time, and the new clock."""
         self._starts.add((0, *self._start))
-        self._signals = Recorder(labels=0, times=1 + lanes)
+        self._signals = Recorder(labels=0, times=1 + width)
         self.recorders = [self._starts, self._signals, *self.hazards.recorders]
         self.size = len(self.hazards.accesses) // _ACCESSES_PER_STEP
         loop_skipping.run(self, listing.order)
@@ -125,7 +131,7 @@ class Analysis:
             clocks.drain()
         else:
             if kind is Kind.CROSS_WAIT:
-                self.hazards.last_take = time
+                self.hazards.last_cross_wait = time
             if kind is Kind.CROSS_WAIT and pipe is not Pipe.S:
                 clocks.issued[wait_component(pipe)] = time
                 clocks.known[pipe] = raised(clocks.known[pipe], wait_component(pipe), time)
@@ -159,7 +165,7 @@ class Analysis:
             self.hazards.deferred_races(times),
             instructions,
             signals,
-            *_balance(signals),
+            *_count(signals),
             gm_steps,
             accesses,
             np.array(extents, np.int64).reshape(-1, 4).take(accesses[:, 0], axis=0),
@@ -167,12 +173,16 @@ class Analysis:
         )
 
 
-def _balance(signals: list[Signal]) -> tuple[dict[tuple[int, int], int], int]:
-    balance: dict[tuple[int, int], int] = defaultdict(int)
+def _count(signals: list[Signal]) -> tuple[dict[tuple[int, int], int], dict[int, int], int]:
+    """A summary's `cross_sets`, `cross_waits` and `lead`."""
+    sets: dict[tuple[int, int], int] = defaultdict(int)
+    waits: dict[int, int] = defaultdict(int)
     lead = 0
     for _, step, _ in signals:
-        mode = step.mode if step.kind == Kind.CROSS_SET else -1
-        balance[step.flag, mode] += 1
-        if mode in (0, 1):
-            lead = max(lead, balance[step.flag, mode] - balance.get((step.flag, -1), 0))
-    return dict(balance), lead
+        if step.kind is Kind.CROSS_WAIT:
+            waits[step.flag] += 1
+            continue
+        sets[step.flag, step.mode] += 1
+        if step.mode in (0, 1):
+            lead = max(lead, sets[step.flag, step.mode] - waits[step.flag])
+    return dict(sets), dict(waits), lead

@@ -1,1 +1,5 @@
-"""One emulated core: its buffers, its registers, and the execution of instructions."""
+"""One emulated core: its buffers and registers, and the issue of instructions.
+
+`issue` checks an instruction's bounds, announces its step and runs its arithmetic. This package
+defines no instruction: those are in `mcore.isa`.
+"""

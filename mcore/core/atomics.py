@@ -13,7 +13,7 @@ _COMBINE: dict[str | None, np.ufunc] = {"add": np.add, "max": np.maximum, "min":
 
 
 def combine(registers: Registers, region: Region, gm: Any, values: Array, base: int) -> None:
-    """Fold `values` into the region, as elements of the mode's type whatever the copy's is."""
+    """Combine `values` with the region's contents, in the atomic type and not the copy's."""
     dtype, function = registers.atomic_type, _COMBINE[registers.atomic]
     assert dtype is not None
     old = np.zeros_like(values)

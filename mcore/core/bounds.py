@@ -52,7 +52,7 @@ def confine(core: Core, region: Region, written: bool, faults: list[Finding]) ->
 
 
 def past_argument(argument: Argument, address: int, region: Region, step: Step) -> Finding:
-    """Real kernels read a little too much and ignore it, so that is only a warning."""
+    """An access outside its argument. Real kernels read a little too much, so that only warns."""
     name, start, end = argument
     lo, hi = address + region.lo, address + region.hi
     verb = "write" if step.stores else "read"

@@ -14,7 +14,7 @@ _SHOWN = 32
 
 class Contents(NamedTuple):
     values: Array
-    """A view, except that bfloat16 is widened to float32 and int4 to int8."""
+    """A view of the elements, except that bfloat16 is widened to float32 and int4 to int8."""
     undefined: Array
     """Which elements were never initialised. Only a checked core knows, and only of its buffers."""
 

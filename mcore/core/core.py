@@ -28,7 +28,7 @@ _SPARE_PLANS = 600
 
 Observer = Callable[[Step], None]
 Guard = tuple[Callable[[], object], object]
-"""A way to read some data, and the value for which a plan holds."""
+"""A plan's guard: a function that reads some data, and the value for which the plan holds."""
 
 
 class Options(NamedTuple):
@@ -46,10 +46,11 @@ class Options(NamedTuple):
     capture: bool = False
     """Whether chosen GM writes keep a copy of their data."""
     scheduled: bool = False
-    """Whether the cores take turns."""
+    """Whether the cores run one at a time, under a seeded schedule."""
     arithmetic: bool = True
     """Whether instructions compute and move data, besides being announced."""
     trap_nan: bool = False
+    """Whether an instruction that turns finite values into NaN or infinity is an error."""
 
 
 class Fabric(Protocol):
@@ -112,18 +113,23 @@ class Core:
 
         self.interned: dict[Any, Any] = {}
         """Objects that plans refer to, such as allocations, by value."""
-        self.planned = self._planned_before = self._most_planned = 0
+        self.planned = 0
+        """How many plans the core holds."""
+        self._planned_before = self._most_planned = 0
         self.plans: dict[Any, Any] = {}
         """The plans of the function that is running, under its present callers."""
         self._contexts: dict[Any, Any] = {}
+        """The root of the tree of all plans, which has a level for each call in a stack."""
         self._callers: dict[FrameType, dict[Any, Any]] = {}
         self.frame: FrameType | None = None
         self.root: FrameType | None = None
+        """The worker's frame that called the kernel. Stacks end there."""
         self.foreign_stack: Stack | None = None
         """Where the kernel is, if it is not written in Python."""
         self.grid = Grid(1, 0, 1)
         self.actor = self.index = 0
         self.findings: dict[object, list[Any]] = {}
+        """By `Finding.identity`: the first such finding, and its count."""
         self.block_locals: dict[object, Any] = {}
         """The value of each `BlockLocal` that this block has used."""
         self.at_end: list[Callable[[], None]] = []
@@ -131,13 +137,14 @@ class Core:
         """Called before the kernel waits for other cores."""
         self.on_finding: Callable[[], None] | None = None
         self.captured: dict[int, Array | None] = {}
+        """With `Options.capture`: the data of the chosen GM writes, by position in `addresses`."""
         self.collected: list[Finding] | None = None
         """While a planner runs: its findings, which every issue of the plan records again."""
         self.guards: list[Guard] = []
-        """While a planner runs: the data that it has looked at."""
+        """While a planner runs: a guard for each piece of data that it has looked at."""
 
     def begin(self, grid: Grid, actor: int, root: FrameType) -> None:
-        """Power up for a block whose kernel will be called from `root`."""
+        """Reset the core for a block whose kernel will be called from `root`."""
         self._most_planned = max(self._most_planned, self.planned - self._planned_before)
         if self.planned > min(_MAX_PLANS, _SPARE_PLANS + 4 * self._most_planned):
             self.planned = self._most_planned = 0
@@ -192,7 +199,7 @@ class Core:
         self.plans = plans.setdefault(self.foreign_stack, {}) if self.foreign_stack else plans
 
     def _context(self, frame: FrameType) -> dict[Any, Any]:
-        """A function's plans are kept among its caller's, so only new callers are looked at."""
+        """The plans of `frame`. They nest in its caller's, so only new callers are looked at."""
         caller, code = frame.f_back, frame.f_code
         if caller is not None and caller.f_code.co_filename == WRAPPER_FILE:
             caller = caller.f_back

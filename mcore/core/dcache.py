@@ -12,7 +12,9 @@ class DCache:
         self.emptied = False
         """Whether the whole cache was ever invalidated."""
         self.seen: dict[int, object] = {}
+        """The value last polled at each address, since the core last did anything else."""
         self.polls = 0
+        """How many polls in a row have found nothing new."""
         self.accesses = 0
         """The number of GM accesses when the last poll or flush was made."""
 

@@ -32,7 +32,10 @@ def hidden(load: Callable[..., Any]) -> Callable[..., Any]:
 
 
 class Unknown:
-    """It may be computed with, stored, or be an instruction's operand. It may decide nothing."""
+    """A value that was loaded without arithmetic.
+
+    A kernel may compute with it, store it or pass it as an operand, but not branch or index by it.
+    """
 
     key = math.nan
     __array_priority__ = 100

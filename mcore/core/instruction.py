@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mcore.arch import Pipe
-from mcore.check.shadow import Flow, lanes, moved
+from mcore.check.shadow import Flow, elementwise, moved
 from mcore.core.registers import Registers
 from mcore.numerics.formats import DataType
 from mcore.region import Array, Region
 
-__all__ = ["Flow", "Instruction", "Issue", "Ufunc", "bind", "lanes", "moved"]
+__all__ = ["Flow", "Instruction", "Issue", "Ufunc", "bind", "elementwise", "moved"]
 
 Issue = Callable[[Sequence[Any]], None]
 """Issues a planned instruction, given its call's arguments for the GM address and the scalar."""
@@ -36,18 +36,20 @@ def bind(op: Callable[..., object], *arrays: Array) -> Callable[[], object]:
 
 
 class Instruction(NamedTuple):
+    """The work that a planner asks a core to issue."""
+
     pipe: Pipe
     writes: Sequence[Region]
     reads: Sequence[Region]
-    """At most one region of an instruction is in GM. One that is read and written is in both."""
+    """At most one region is in GM. A region that is read and written is in both lists."""
     op: Callable[..., object]
     """The arithmetic, called as `op(*writes, *reads)` on arrays of the regions' shapes.
 
     It fills every element of its writes. Masks, indices, atomics and accesses out of range are
-    dealt with around it, so masked-off elements of its reads hold junk.
+    dealt with around it, so masked-off elements of its reads hold arbitrary values.
     """
-    flow: Flow = lanes
-    """How undefined values pass from reads to writes: `lanes`, `moved` or a function of its own."""
+    flow: Flow = elementwise
+    """How undefined values pass from reads to writes: `elementwise`, `moved` or any `Flow`."""
     cycles: float = 0.0
     """Cycles on a compute pipe at full rate. Copies are priced from their regions."""
     scalar: DataType | None = None
@@ -55,12 +57,13 @@ class Instruction(NamedTuple):
     clobbers: Sequence[Region] = ()
     """Private bytes that are also written, with undefined values."""
     registers: Registers | None = None
-    """The registers afterwards, if it changes them."""
+    """The registers afterwards, if the instruction changes them."""
     chained: bool = False
     """See `Step.chained`."""
     unit_flag: int = 0
+    """See `Step.unit_flag`."""
     opens_sum: bool = False
-    """Whether `op` keeps its result in L0C as an open sum. Any other finds L0C settled."""
+    """Whether `op` keeps its result in L0C as an open sum. If not, L0C is settled first."""
 
     def map(self, change: Callable[[Region], Region]) -> "Instruction":
         """The same instruction on other regions."""

@@ -34,7 +34,11 @@ _MAX_ELEMENTS = 1 << 26
 def plan(
     core: Core, instruction: Instruction, name: str, stack: Stack, gm_at: int, scalar_at: int
 ) -> Issue:
-    """`gm_at` and `scalar_at` are positions among the call's arguments, or -1."""
+    """The function that issues `instruction`.
+
+    `gm_at` and `scalar_at` are the positions of the GM tensor and of the scalar operand among the
+    call's arguments, or -1.
+    """
 
     def make(instruction: Instruction) -> Issue:
         return _Plan(core, instruction, name, stack, gm_at, scalar_at).fastest()
@@ -53,6 +57,8 @@ def plan(
 
 
 class _Plan:
+    """One instruction at one call site, with its bounds checked and its step made."""
+
     def __init__(
         self,
         core: Core,
@@ -68,7 +74,7 @@ class _Plan:
         self.regions: list[Region] = []
         """The writes and then the reads, as far as they lie in their buffers."""
         self.gm: int | None = None
-        """Which of them is in GM."""
+        """The index in `regions` of the operand in GM."""
         self.allocations: list[Allocation] = []
         faults: list[Finding] = []
         step = Step(Kind.WORK, instruction.pipe)
@@ -103,13 +109,14 @@ class _Plan:
         self.cell: tuple[Array, ...] = (
             () if instruction.scalar is None else (np.zeros((), instruction.scalar.storage),)
         )
+        """An array with no axes that holds the scalar operand, if there is one."""
         self.operand: object = None
         """The object whose value `cell` holds. Comparing identities spares encoding it again."""
         self.defined_at = -1
         """The shadow's `epoch` when the reads were last found defined, and the writes made so.
 
         Bytes become undefined only in a new epoch. Until then both stay true, and `follow` has
-        nothing to do. An instruction with clobbers undefines bytes itself, so it never gets this.
+        nothing to do. An instruction with clobbers undefines bytes itself, so this stays -1.
         """
         self.steady_at = -1
         """The shadow's `changes` just before the last `follow`.
@@ -118,7 +125,7 @@ class _Plan:
         next would do the same. This spares a loop that keeps computing on undefined padding.
         """
         self.escapes = False
-        """Whether the last `follow` saw undefined bytes reach GM. A skipped one reports it too."""
+        """Whether the last `follow` saw undefined bytes reach GM. If so, each issue reports."""
         self.clipped: dict[tuple[int, int], tuple[Region, Step]] = {}
 
     def fastest(self) -> Issue:
@@ -142,6 +149,7 @@ class _Plan:
         return self._transfer(op, views, step.gm)
 
     def _local(self, run: Callable[[], object], registers: Registers | None) -> Issue:
+        """The fast path of an instruction that stays in the core's buffers."""
         core, step, allocations, scalar = self.core, self.step, self.allocations, bool(self.cell)
         shadow = core.shadow
 
@@ -161,6 +169,7 @@ class _Plan:
         return issue_local
 
     def _transfer(self, op: Callable[..., object], views: list[Array], region: Region) -> Issue:
+        """The fast path of a copy to or from GM."""
         core, step, allocations, gm_at = self.core, self.step, self.allocations, self.gm_at
         addresses, shadow = core.addresses, core.shadow
         stamps = core.stamps if self.stores else None
@@ -239,12 +248,13 @@ class _Plan:
         return self.clipped[lo, hi]
 
     def _viewable(self, index: int, region: Region) -> bool:
-        """Whether `op` may work on the operand in place. Masked-off reads are free to hold junk."""
+        """Whether `op` may work on the operand in place. Masked-off reads may hold anything."""
         if region.strided or index < self.outputs or index == self.gm:
             return region.strided
         return region.fits(self.core.buffers.bytes[region.memory])
 
     def _execute(self, regions: list[Region], address: int) -> None:
+        """Run `op`, on a temporary copy of each operand that it cannot work on in place."""
         core, arrays, staged = self.core, [], []
         for index, region in enumerate(regions):
             in_gm, written = index == self.gm, index < self.outputs

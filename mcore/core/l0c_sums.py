@@ -31,10 +31,10 @@ class Sum(NamedTuple):
 
 
 class OpenSums(dict[object, Sum]):
-    """Those of one core. No two of them overlap."""
+    """The open sums of one core. No two of them overlap."""
 
     def settle(self, lo: int, hi: int) -> None:
-        """Bring those bytes of L0C up to date."""
+        """Write to L0C, and close, every open sum that overlaps these bytes."""
         for key, each in list(self.items()):
             if each.region.lo < hi and lo < each.region.hi:
                 each.c[...] = each.in_fractals

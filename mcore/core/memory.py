@@ -22,7 +22,7 @@ MEMORIES = {
 }
 
 Spot = tuple[CodeType, int] | Stack
-"""A source position that is cheap to take: a code object and an offset into it."""
+"""A source position: a code object and an offset into it, which are cheap to get, or a stack."""
 
 _GROWTH = 4096
 
@@ -53,7 +53,7 @@ class Allocation:
         self.end = end
         self.label = label
         self.free = False
-        """Whether it is back in its queue, so that using it is a fault."""
+        """Whether the buffer is back in its queue, so that using it is a fault."""
         self.freed_at: Spot | None = None
         self.queue: object = None
 

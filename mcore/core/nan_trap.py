@@ -12,7 +12,7 @@ from mcore.region import Array, Region
 
 
 def trapping(instruction: Instruction, name: str, plan: Callable[[Instruction], Issue]) -> Issue:
-    """What `plan` makes of the instruction, with its arithmetic watched.
+    """What `plan` makes of the instruction, with a test of its results after the arithmetic.
 
     The instruction's flow says which results depend on a value that was already not finite.
     """
@@ -45,13 +45,13 @@ def trapping(instruction: Instruction, name: str, plan: Callable[[Instruction], 
 
     issue = plan(instruction._replace(op=op))
 
-    def issue_watched(args: Sequence[Any]) -> None:
+    def issue_trapping(args: Sequence[Any]) -> None:
         # A region does not tell bfloat16 from the uint16 that stores it, but the tensors do.
         nonlocal has_bfloat16
         has_bfloat16 = any(getattr(arg, "dtype", None) is bfloat16 for arg in args)
         issue(args)
 
-    return issue_watched
+    return issue_trapping
 
 
 def _trapped(name: str, region: Region, values: Array, new: Array) -> Fault:

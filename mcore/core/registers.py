@@ -1,4 +1,4 @@
-"""The sticky state that instructions read when they are issued."""
+"""The mode registers: settings that stay until changed, and that instructions read at issue."""
 
 from dataclasses import dataclass, replace
 from functools import cache
@@ -25,7 +25,7 @@ class FeatureMap(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Registers:
-    """Equal states are one object, so that the state is a cheap part of a plan's key."""
+    """One state of the mode registers. Equal states are one object, so plans look them up fast."""
 
     atomic: str | None = None
     """How writes to GM combine with what is there: "add", "max", "min", or not at all."""

@@ -41,7 +41,7 @@ def _pause(core: Core, polls: int) -> None:
 
 
 def _polling(core: Core) -> DCache:
-    """The cache after a poll is logged. Any other access since the last one was progress."""
+    """The cache, just after a poll is logged. Any other GM access in between is progress."""
     cache = core.dcache
     if cache.accesses != len(core.addresses) - 1:
         cache.seen.clear()
@@ -170,14 +170,14 @@ def gm_element(
 
 
 def _poller(core: Core, load: Step, dtype: DataType) -> Callable[[int], Any] | None:
-    """What announces and makes a load from an address, if it stands in a loop that may wait."""
+    """A function that announces and makes `load`. None unless it is in a loop that may wait."""
     waits, cached = waiting(load.stack), load.kind is Kind.CACHED
     if not waits:
         return None
     fresh = load.at(load.name, load.stack, kind=Kind.POLL if cached else load.kind, polls=True)
     stale = load
     if waits > Waiting.IF_FRESH:
-        stale = load.at(load.name, load.stack, polls=True, mode=int(waits < Waiting.YES))
+        stale = load.at(load.name, load.stack, polls=True, stale=waits < Waiting.YES)
 
     def poll(address: int) -> Any:
         cache = _polling(core)
@@ -222,7 +222,7 @@ def spinner(core: Core, name: str, counted: bool) -> Callable[[int, Callable[[in
 def flush(core: Core, entire: bool) -> Callable[[int], None]:
     """Write back and invalidate the line at an address, or the entire cache."""
     nothing = Region("GM", 0, (0,), None, uint8.storage)
-    step = Step(Kind.FLUSH, reads=(nothing,), mode=int(entire))
+    step = Step(Kind.FLUSH, reads=(nothing,), entire=entire)
     step = step.at("data_cache_clean_and_invalid", core.stack())
 
     def run(address: int) -> None:

@@ -18,25 +18,25 @@ class SpecialRegister(NamedTuple):
     name: str
 
     def region(self, dtype: DTypeLike = np.uint8, count: int | None = None) -> Region:
-        """Its first `count` elements, or all of them."""
+        """The register's first `count` elements, or all of them."""
         element = np.dtype(dtype)
         count = SPECIAL_REGISTERS[self.name] // element.itemsize if count is None else count
         return Region(self.name, 0, (count,), None, element)
 
     def read(self, dtype: DTypeLike) -> Array:
-        """What the scalar unit reads. The hardware makes it wait for the register's writer."""
+        """A read by the scalar unit, which the hardware holds until the register is written."""
         region = self.region(dtype)
         return region.view(running.core.buffers.reach(self.name, region.hi))
 
     def write(self, values: Array) -> None:
-        """What the scalar unit writes. Instructions that it has issued keep the old value."""
+        """A write by the scalar unit. Instructions that are already issued keep the old value."""
         core = running.core
         self.read(values.dtype)[: values.size] = values
         if core.options.check:
             core.shadow.define(self.region())
 
     def undefined(self, dtype: DTypeLike) -> bool:
-        """Whether its first element was never written, or was computed from undefined values."""
+        """Whether the first element was never written, or was computed from undefined values."""
         core, region = running.core, self.region(dtype, 1)
         core.buffers.reach(self.name, region.hi)
         return core.options.check and core.shadow.undefined(region)

@@ -30,6 +30,8 @@ _NUMBERS = float, Scalar, int, np.generic
 
 
 class Operation(Protocol):
+    """An instruction as a kernel calls it, with a planner for each of its forms."""
+
     __name__: str
     overloads: list[Planner]
 
@@ -49,6 +51,7 @@ def instruction(planner: Planner) -> Operation:
 
 
 def operation(name: str, *planners: Planner) -> Operation:
+    """Make an instruction from the planners of its forms, in the order in which they are tried."""
     forms: list[Planner] = []
     operand_at, operand_name = -1, ""
     lists_at: set[int] = set()  # Where calls have had a list, such as a bit mask.
@@ -117,7 +120,7 @@ def operation(name: str, *planners: Planner) -> Operation:
 
 
 def _frozen(values: Sequence[Any]) -> tuple[Any, ...]:
-    """A key that holds lists or nested records, in a form that can be hashed."""
+    """The keys of `values`, with lists and nested records turned into tuples that can be hashed."""
     # A record's key starts with its class, which must stay for the key to be found as it is.
     keys = []
     for value in values:

@@ -44,6 +44,7 @@ def _split(annotation: Any) -> tuple[Any, tuple[Any, ...]]:
 
 
 def accepts(annotation: Any, value: Any) -> bool:
+    """Whether `value` may be passed for a parameter with this annotation."""
     if type(value) is annotation:
         return True
     origin, parts = _split(annotation)
@@ -109,7 +110,7 @@ def _width(annotation: Any, arch: Arch) -> str | None:
 
 @cache
 def _fields(record: Any, arch: Arch) -> list[tuple[Any, range]]:
-    """Each field, and integers that it is sure to hold."""
+    """Each field of a record, with a range of integers that are sure to fit it."""
     fields = []
     for field in record.__dataclass_fields__.values():
         width = _width(field.type, arch)
@@ -118,6 +119,7 @@ def _fields(record: Any, arch: Arch) -> list[tuple[Any, range]]:
 
 
 def _wrap(value: int, width: str, name: str) -> int:
+    """`value` as C converts it to the type `width`, with a finding if that changes it."""
     wrapped: int = DataType(width.removesuffix("_t")).convert(value)
     # A mask word of all ones is commonly written as -1.
     if wrapped != value and not (width == "uint64_t" and -(1 << 63) <= value < 0):

@@ -36,7 +36,7 @@ class CallSite(NamedTuple):
     name: str
     forms: list[Planner]
     keys: tuple[Any, ...]
-    """Its path in the tree of plans: first its site, and then a key for each argument."""
+    """The call's path in the tree of plans: first its site, and then a key for each argument."""
     keywords: tuple[str, ...]
     operand_at: int
 
@@ -47,7 +47,7 @@ def find(core: Core, call: CallSite, args: Sequence[Any]) -> Issue:
     try:
         hash(call.keys)
     except TypeError:
-        overloads.choose(call.name, call.forms, args, call.keywords)  # It says what is wrong.
+        overloads.choose(call.name, call.forms, args, call.keywords)  # Names the bad argument.
         raise
     key = site
     for following in path:
@@ -70,6 +70,7 @@ def find(core: Core, call: CallSite, args: Sequence[Any]) -> Issue:
 
 
 def _plan(core: Core, call: CallSite, args: Sequence[Any], guards: list[Guard]) -> Issue:
+    """Make a plan: from a template of the same site if one fits, and else by the planner."""
     core.planned += 1
     name, forms, keys, keywords, operand_at = call
     known: tuple[Stack, dict[object, PlanTemplate]] | None = core.plans.get((PlanTemplate, keys[0]))
@@ -113,7 +114,7 @@ def live_view(region: Region) -> Array:
 
 
 def peek(region: Region) -> Array:
-    """The data that `live_view` shows now, `guarded`."""
+    """A copy of a private region's data. The plan is made again when that data changes."""
     return np.frombuffer(guarded(live_view(region).tobytes), region.dtype).reshape(region.shape)
 
 
@@ -125,6 +126,7 @@ def _compile(
     args: Sequence[Any],
     operand_at: int,
 ) -> Issue:
+    """One function that issues all the planner's items, and records its findings each time."""
     issues = []
     findings: list[Finding] = []
     core.collected = findings
@@ -152,7 +154,7 @@ def _compile(
 
 
 def _belong(core: Core, name: str, items: list[Item]) -> bool:
-    """In a mixed kernel each kind of core skips the other's instructions."""
+    """Whether this core runs the items. In a mixed kernel, each kind skips the other's."""
     foreign = False
     for item in items:
         if isinstance(item, Instruction):

@@ -24,7 +24,7 @@ _marks = count(1)
 _UNPLACED = "GM", *SPECIAL_REGISTERS
 """Memories whose regions do not depend on a local tensor's address."""
 _FIXED = "L0C"
-"""The arithmetic there keeps open sums by address."""
+"""The memory whose plans never move, because its open sums are kept by address."""
 
 
 def pattern(keys: Sequence[Any]) -> tuple[Any, ...]:
@@ -33,7 +33,10 @@ def pattern(keys: Sequence[Any]) -> tuple[Any, ...]:
 
 
 class _Probe:
-    """Stands in for a tensor's span while a planner runs, and marks the regions made from it."""
+    """Stands in for a tensor's span while a planner runs, and marks the regions made from it.
+
+    A planner that reads any attribute which the probe lacks, such as the address, pins its plan.
+    """
 
     def __init__(self, span: Span, argument: int) -> None:
         self.span, self.arguments, self.pinned = span, [argument], span.memory == _FIXED
@@ -66,6 +69,7 @@ class PlanTemplate:
         self.items: list[Any] = []
 
     def observe(self, planner: Callable[[], T]) -> T:
+        """Run the planner, with a probe in place of each local tensor's span."""
         for argument, tensor in enumerate(self._args):
             if not isinstance(tensor, LocalTensor):
                 continue

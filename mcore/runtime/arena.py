@@ -40,7 +40,7 @@ def available_memory() -> int:
 
 
 def _memory_file() -> int:
-    """Python's builds for old C libraries, conda's among them, have no `os.memfd_create`."""
+    """An unnamed file in memory. Some builds of Python, such as conda's, lack `os.memfd_create`."""
     descriptor: int = ctypes.CDLL(None, use_errno=True).memfd_create(b"mcore-gm", _MFD_CLOEXEC)
     if descriptor < 0:
         raise OSError(ctypes.get_errno(), f"cannot make GM: {os.strerror(ctypes.get_errno())}")
@@ -52,11 +52,14 @@ def _address(mapping: mmap.mmap) -> int:
 
 
 class Arena:
+    """The mapping that holds GM, and a first-fit allocator of its bytes."""
+
     def __init__(self) -> None:
         size = os.sysconf("SC_PHYS_PAGES") * mmap.PAGESIZE
         self._file = _memory_file()
         os.ftruncate(self._file, size + _HUGE_PAGE)
-        # Huge pages need an address and a file offset that agree. The address is given out again.
+        # Huge pages need the address and the file offset to be aligned alike. A trial mapping shows
+        # which address the real one will get.
         with mmap.mmap(self._file, size) as trial:
             offset = _address(trial) % _HUGE_PAGE
         self.bytes = mmap.mmap(self._file, size, offset=offset)
@@ -70,7 +73,7 @@ class Arena:
         self._huge_until = -offset % _HUGE_PAGE
 
     def allocate(self, size: int, touched: bool = True) -> tuple[int, int]:
-        """The start and end of a free range of at least `size` bytes. Its contents are junk.
+        """The start and end of a free range of at least `size` bytes. Its data is arbitrary.
 
         A range that will not be `touched` needs no memory behind it.
         """
@@ -90,7 +93,7 @@ class Arena:
         raise MemoryError(f"GM has no free range of {size / MIB:,.0f} MiB")
 
     def release(self, start: int, end: int) -> None:
-        """Takes no lock, because the garbage collector may call it at any moment."""
+        """Free a range. This takes no lock, as the garbage collector may call it at any moment."""
         first, last = max(start + -start % mmap.PAGESIZE, _KEEP), end - end % mmap.PAGESIZE
         if first < last and os.getpid() == self._pid:
             self.bytes.madvise(mmap.MADV_REMOVE, first, last - first)
@@ -104,7 +107,7 @@ class Arena:
         return array
 
     def _approve(self, needed: int) -> None:
-        """Refuse now what would otherwise end in the out-of-memory killer."""
+        """Refuse an allocation that would otherwise end in the out-of-memory killer."""
         if self._used + needed <= _SURELY_AVAILABLE:
             return
         resident = os.fstat(self._file).st_blocks * 512
@@ -117,12 +120,12 @@ class Arena:
         self._approved = min(self._used + needed, _KEEP)
 
     def _use_huge_pages(self, start: int, end: int) -> None:
-        """Every core faults in each page that it touches, so larger pages save most of that."""
+        """Back a range with huge pages, since every core faults in each page that it touches."""
         first = max(self._huge_until, start - (start - self._huge_until) % _HUGE_PAGE)
         if first < end:
             self._huge_until = end + (first - end) % _HUGE_PAGE
             with suppress(OSError):  # Only Linux 6.1 and later can, and only with memory to spare.
-                # Reading a byte of each gives it one small page to grow from.
+                # Reading a byte of each huge page gives it one small page to grow from.
                 self.bytes[first : self._huge_until : _HUGE_PAGE]
                 self.bytes.madvise(_MADV_COLLAPSE, first, self._huge_until - first)
 

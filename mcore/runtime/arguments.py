@@ -58,6 +58,7 @@ class Arguments:
         return {placed.pointer.argument.name: placed.host for placed in self._placed}
 
     def place(self) -> None:
+        """Give every array an address in GM, and copy in those that are not there already."""
         arena, outside = self._arena, []
         for name, value in self.values.items():
             try:

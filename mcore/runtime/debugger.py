@@ -21,18 +21,18 @@ TERMINAL = "/dev/tty"
 
 
 class Debugger:
-    """`ask(topic, *content)` sends the host a message and returns its reply."""
+    """Decides where a worker stops. `ask(topic, *content)` returns the host's reply."""
 
     launch: Launch
 
     def __init__(self, ask: Callable[..., Any]) -> None:
         self._ask = ask
         self.session: KernelPdb | None = None
-        """A process that has had one may have been changed at will, and is not used again."""
+        """The open pdb. The user may change anything from it, so its worker is not used again."""
 
     @property
     def pending(self) -> Stop | None:
-        """Where the running core is still to stop."""
+        """The rerun's stop, if it is on the running core and has not been reached yet."""
         stop = self.launch.stop
         return stop if stop and stop.actor == running.core.actor and not self.session else None
 
@@ -78,6 +78,7 @@ class Debugger:
             self._open().examine(error.__traceback__, stop.report)
 
     def _claim(self) -> bool:
+        """Ask the host whether this core is the one that may stop in this launch."""
         return bool(self._ask("claim", running.core.actor))
 
     def _open(self) -> "KernelPdb":

@@ -55,7 +55,7 @@ class Device:
     is the core that stops at `breakpoint()`; by default it is the first to get there.
 
     With `profile`, each report estimates the chip's time; a `Timing` in place of True changes the
-    model's figures. `arithmetic=False` only follows the instructions, so that large kernels are
+    chip's figures. `arithmetic=False` only follows the instructions, so that large kernels are
     timed quickly. Large arrays are then not copied to GM, none is changed, and a kernel whose
     control flow or addresses depend on data is refused.
 
@@ -277,7 +277,7 @@ def _seconds(timeout: float | None) -> float | None:
 
 @dataclass
 class Defaults:
-    """How the device is made that launches use outside any `with` block."""
+    """How to make the default device, which launches use outside any `with` block."""
 
     chip: Chip
     make: Callable[[Chip], Device]

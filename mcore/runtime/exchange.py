@@ -36,6 +36,8 @@ class Cut(Exception):
 
 
 class Exchange:
+    """The host's side of one round. `tick` is called now and then while it waits."""
+
     def __init__(self, workers: Sequence[CoreProcess], tick: Callable[[], None] | None) -> None:
         self._workers, self._tick = workers, tick
         self._waiting: dict[int, int] = {}
@@ -87,7 +89,7 @@ class Exchange:
         return ""
 
     def _receive(self, descriptor: int) -> None:
-        # Should Ctrl-C cut this message short, the worker is not listened to again.
+        # The worker leaves `_waiting` first, so that a message cut by Ctrl-C is not read on.
         worker = self._waiting.pop(descriptor)
         process = self._workers[worker]
         try:
@@ -112,7 +114,7 @@ class Exchange:
             self._deadline, self._cause = min(self._deadline, time.monotonic() + _GRACE), "failed"
 
     def _inspect(self) -> str:
-        """Look for trouble that sends no message."""
+        """Look for a stopped worker or a lack of memory. Returns a cause for `Cut`, or nothing."""
         before = self._halted
         self._halted = {w for w in self._waiting.values() if self._workers[w].halted()}
         if stopped := before & self._halted:

@@ -12,13 +12,19 @@ from mcore.grid import TO_CUBE, TO_VECTOR, USER_FLAGS, Grid
 
 FLAGS, MODES = USER_FLAGS + 2, TO_VECTOR + 2
 _DOORBELL = USER_FLAGS
+"""The flag that tells a cube core of a new message."""
 _SLOTS, _SLOT_BYTES = 32, 1 << 14
+"""Each worker's ring of messages."""
 _RUNNING, _DONE, _POLLING = 0, -1, -2
 """A worker's state. While it waits for a flag, the state is the flag's id plus one."""
 
-_ACTIVE, _STUCK, _EPOCH, _BLOCKS_DONE, _HEADER = range(5)
+_ACTIVE, _STUCK, _PROGRESS, _BLOCKS_DONE, _HEADER = range(5)
+"""The words of the header, and its length. `_ACTIVE` counts the cores that run, `_STUCK` marks a
+deadlock, and `_PROGRESS` goes up whenever a core may have written what another polls for."""
 _BUSY_POLLS = 16
+"""A core sleeps between polls once this many in a row have found nothing new."""
 _HOPELESS_POLLS = 300
+"""A core counts as waiting for ever after this many polls with no progress on any core."""
 _POLL_SECONDS = 0.0002
 
 
@@ -27,7 +33,10 @@ class Stuck(BaseException):
 
 
 class SharedFabric:
-    """Made by the host before any fork. `join` makes a worker's copy its own."""
+    """A core's `Fabric`, in memory that all the workers share.
+
+    The host makes it before any fork. `join` then tells each worker's copy which worker it serves.
+    """
 
     def __init__(self, context: Any, workers: int) -> None:
         self._workers = workers
@@ -46,12 +55,13 @@ class SharedFabric:
             tables.append(words[:size])
             words = words[size:]
         self._header, self._state, self._polls, self._sent, self._read = tables[:5]
-        self._credit, self._posted = tables[5:]
+        # Each receiver's flag counters, and how often each sender has set a flag in each mode.
+        self._counters, self._sets = tables[5:]
         self._mail = mmap.mmap(-1, workers * _SLOTS * _SLOT_BYTES)
         self._lock = context.Lock()._semlock
         self._wake = [context.Semaphore(0)._semlock for _ in range(workers)]
         self.atomic_lock = context.Lock()._semlock
-        self._me = self._count = self._epoch = 0
+        self._me = self._count = self._progress = 0
         self._grid = Grid(1, 0, 1)
         self._routes: dict[int, tuple[range, range]] = {}
 
@@ -64,7 +74,7 @@ class SharedFabric:
         return self._header[_BLOCKS_DONE]
 
     def join(self, worker: int, workers: int, grid: Grid) -> None:
-        self._me, self._count, self._grid, self._epoch = worker, workers, grid, 0
+        self._me, self._count, self._grid, self._progress = worker, workers, grid, 0
         self._routes.clear()
 
     def set_flag(self, actor: int, flag: int, mode: int) -> None:
@@ -73,28 +83,28 @@ class SharedFabric:
         if mode not in self._routes:
             self._routes[mode] = self._grid.route(actor, mode)
         senders, receivers = self._routes[mode]
-        row, posted, state = (flag * MODES + mode) * self._workers, self._posted, self._state
+        row, sets, state = (flag * MODES + mode) * self._workers, self._sets, self._state
         woken = []
         with self._lock:
-            posted[row + actor] = count = posted[row + actor] + 1
-            if min(posted[row + senders.start : row + senders.stop]) < count:
+            sets[row + actor] = count = sets[row + actor] + 1
+            if min(sets[row + senders.start : row + senders.stop]) < count:
                 return
             for receiver in receivers:
                 if state[receiver] == flag + 1:
                     state[receiver] = _RUNNING
                     woken.append(receiver)
                 else:
-                    self._credit[receiver * FLAGS + flag] += 1
+                    self._counters[receiver * FLAGS + flag] += 1
             self._header[_ACTIVE] += len(woken)
         self._unblock(woken)
 
     def wait_flag(self, flag: int) -> None:
         counter = self._me * FLAGS + flag
         with self._lock:
-            if self._credit[counter]:
-                self._credit[counter] -= 1
+            if self._counters[counter]:
+                self._counters[counter] -= 1
                 return
-            self._header[_EPOCH] += 1
+            self._header[_PROGRESS] += 1
             # A kernel may wait again while it unwinds, and then no core is left to wake it.
             unwinding = self._header[_STUCK]
             self._stop(flag + 1)
@@ -125,17 +135,18 @@ class SharedFabric:
             self.wait_flag(_DOORBELL)
 
     def pause(self, polls: int) -> None:
-        """Polling is hopeless once every poller has looked often since anything last happened."""
+        """Sleep between polls. Raises `Stuck` once all remaining cores wait in vain."""
         header, me = self._header, self._me
         if polls == 1:
             with self._lock:
-                header[_EPOCH] += 1
+                header[_PROGRESS] += 1
         if polls < _BUSY_POLLS:
             return
         with self._lock:
-            if self._epoch != header[_EPOCH]:
-                self._epoch = header[_EPOCH]
-                self._polls[me] = self._epoch * _HOPELESS_POLLS * 2
+            # `_polls` holds the progress last seen and the polls since then, in one number.
+            if self._progress != header[_PROGRESS]:
+                self._progress = header[_PROGRESS]
+                self._polls[me] = self._progress * _HOPELESS_POLLS * 2
             if self._polls[me] % (_HOPELESS_POLLS * 2) < _HOPELESS_POLLS:
                 self._polls[me] += 1
             self._stop(_POLLING)
@@ -150,7 +161,7 @@ class SharedFabric:
         with self._lock:
             self._header[_BLOCKS_DONE] += 1
             if last:
-                self._header[_EPOCH] += 1
+                self._header[_PROGRESS] += 1
                 self._stop(_DONE)
 
     def _stop(self, state: int) -> None:
@@ -161,7 +172,7 @@ class SharedFabric:
         if header[_ACTIVE] or header[_STUCK]:
             return
         states = self._state[: self._count].tolist()
-        hopeless = (2 * header[_EPOCH] + 1) * _HOPELESS_POLLS
+        hopeless = (2 * header[_PROGRESS] + 1) * _HOPELESS_POLLS
         if any(s == _POLLING and polls != hopeless for s, polls in zip(states, self._polls)):
             return
         header[_STUCK] = 1

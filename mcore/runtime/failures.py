@@ -37,7 +37,10 @@ def whereabouts(
 def deadlock(
     grid: Grid, outcomes: Sequence[Outcome], workers: int, narrow: bool = False
 ) -> Finding:
-    """`narrow` says that one of the waits stalls only one pipe, so the chip might run on."""
+    """The finding for cores that wait for ever.
+
+    `narrow` says that one of the waits stalls only one pipe, so the chip might run on.
+    """
     sites, detail, cores = whereabouts(grid, outcomes, workers)
     if narrow:
         message = "cores wait for each other, unless later instructions overtake a stalled pipe"
@@ -67,9 +70,9 @@ def stack_of(error: BaseException) -> Stack:
 
 
 def raised(error: BaseException, inherited: BaseException | None) -> Finding:
-    """The exception with its traceback, from the kernel's outermost frame inwards.
+    """A finding with the exception's traceback, from the kernel's outermost frame inwards.
 
-    `inherited` is what the host was handling when it forked, which is nothing to the kernel.
+    `inherited` is what the host was handling when it forked, and is left out of the report.
     """
     if isinstance(error, Fault):
         return error.finding

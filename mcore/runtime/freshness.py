@@ -106,8 +106,9 @@ def _members(cls: type) -> list[object]:
 
 
 class Snapshot:
+    """All that `root` can reach. One that would exceed `most_bytes` gives up, and never holds."""
+
     def __init__(self, root: object, most_bytes: int | None = None) -> None:
-        """One that would reach more than `most_bytes` gives up, and never holds."""
         self.objects: dict[int, object] = {}
         """All that was reached, by id. The ids stay valid in a process forked afterwards."""
         self.functions: list[FunctionType] = []
@@ -265,6 +266,7 @@ class Snapshot:
         self._bind(space, names)
 
     def _bind(self, space: dict[str, Any], names: Iterable[str]) -> None:
+        """Remember what these names mean in a namespace, or that they are missing from it."""
         for name in names:
             if (id(space), name) not in self._bindings:
                 value = space.get(name, _MISSING)
@@ -272,6 +274,7 @@ class Snapshot:
                 self._pending.append(None if value is _MISSING else value)
 
     def _watch(self, read: Callable[[Any], list[object]], owner: object) -> None:
+        """Visit the objects that `read(owner)` lists, and have `holds` compare that list."""
         parts = read(owner)
         self._parts.append((read, owner, parts))
         self._pending += parts

@@ -29,6 +29,8 @@ class Kernel(Protocol):
 
 
 class Defined(Protocol):
+    """A kernel that workers can be made ready for before its first launch."""
+
     def prepare(self) -> list[object]:
         """Do on the host what workers should inherit, and return the classes of its arguments."""
 

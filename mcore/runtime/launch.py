@@ -28,6 +28,7 @@ class Summaries(dict[bytes, Summary]):
     """Summaries by their trace's digest, so that equal traces are analysed only once."""
 
     rows = 0
+    """A rough measure of the memory that the summaries take."""
 
     def __init__(self, analyse: Callable[[Trace], Summary] = summarise) -> None:
         self.analyse = analyse
@@ -45,6 +46,8 @@ class Summaries(dict[bytes, Summary]):
 
 
 class Launch:
+    """Runs one request on the pool's workers, and again if a check or the debugger needs that."""
+
     def __init__(
         self,
         pool: Pool,
@@ -89,7 +92,7 @@ class Launch:
             findings += gm.check(
                 accesses,
                 self._arguments.ranges,
-                lambda rows: self._replay(accesses, rows) if complete else {},
+                lambda rows: self._capture(accesses, rows) if complete else {},
                 complete,
             )
         for name, row in self._arguments.read_only_writes(accesses):
@@ -156,7 +159,8 @@ class Launch:
     def _findings_of(self, outcomes: Iterable[Outcome]) -> list[Finding]:
         return [f.on(self.grid.core(o.actor)) for o in outcomes for f in o.findings]
 
-    def _replay(self, accesses: Accesses, rows: Integers) -> dict[int, Array]:
+    def _capture(self, accesses: Accesses, rows: Integers) -> dict[int, Array]:
+        """Run the launch again from its inputs, and return the data that these rows store."""
         if not (self._request.options.arithmetic and self._arguments.recoverable(accesses)):
             return {}
         capture = defaultdict(list)

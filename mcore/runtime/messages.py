@@ -22,15 +22,18 @@ _IN_EVERY_WORKER = "mcore", "builtins", "copyreg", "numpy"
 
 
 class Stop(NamedTuple):
-    """Where a rerun opens the debugger: at a finding's key, a time in the trace or an exception."""
+    """Where a rerun opens the debugger: at a finding, a time in the trace or an exception."""
 
     actor: int
     finding: object
+    """The `Finding.identity` to stop at."""
     time: int
     report: str
 
 
 class Launch(NamedTuple):
+    """The request to run a kernel, which is the same for every worker."""
+
     grid: Grid
     workers: int
     options: Options
@@ -62,7 +65,7 @@ class Outcome(NamedTuple):
     stamps: bytes
     findings: list[Finding]
     stopped: tuple[str, Stack] | None = None
-    """Why and where it was stopped, if it neither finished nor failed."""
+    """Why and where the actor was stopped, if it neither finished nor failed."""
     captured: dict[int, Array | None] | None = None
 
 
@@ -96,7 +99,10 @@ class _ArgumentPickler(pickle.Pickler):
 
 
 def pack_arguments(arguments: dict[str, Any]) -> tuple[bytes, list[object]]:
-    """Data goes by value. Classes and functions go by id, since workers inherit them."""
+    """The pickled arguments, and the classes and functions among them.
+
+    Those go by id, since workers inherit them. Data goes by value.
+    """
     file, code = io.BytesIO(), list[object]()
     try:
         _ArgumentPickler(file, code).dump(arguments)

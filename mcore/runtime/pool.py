@@ -29,7 +29,7 @@ T = TypeVar("T")
 _REMEMBERED = 256
 """How many kernels and argument classes stay warm."""
 _FORESEEN_BYTES = 1 << 18
-"""A kernel that reaches more is not worth the time, nor keeping its data alive, until launched."""
+"""`_foresee` skips a kernel that reaches more, whose snapshot is slow and keeps data alive."""
 
 
 @cache
@@ -45,9 +45,10 @@ def _forker(pid: int) -> "SimpleQueue[Callable[[], None]]":
 
 
 def _on_lasting_thread(job: Callable[[], T]) -> T:
-    """A worker dies with the thread that forked it.
+    """Run `job` on a thread that lasts, since a worker dies with the thread that forked it.
 
-    The main thread is best: under Python 3.13.0, a signal cannot stop a loop in another's child.
+    The main thread is best: under Python 3.13.0, a signal cannot stop a loop in a process that
+    another thread forked.
     """
     if threading.current_thread() is threading.main_thread():
         return job()
@@ -67,6 +68,8 @@ _blas = cache(ThreadpoolController)
 
 
 class Pool:
+    """The workers, and a snapshot of each kernel and argument class that they inherited."""
+
     def __init__(self, chip: Chip, gm: Any) -> None:
         self._chip, self._gm = chip, gm
         self._host = os.getpid()
@@ -117,9 +120,10 @@ class Pool:
             raise OSError(f"cannot start {workers} core processes: {error}") from error
 
     def _foresee(self, kernel: object) -> None:
-        """A program that launches a second kernel will launch more, and each would cost a new fork.
+        """Take snapshots of kernels that have not been launched yet, for as long as a fork takes.
 
-        Get ready for those defined after this one and then before it, for as long as a fork takes.
+        A program that launches a second kernel will launch more, and each would cost a new fork.
+        The kernels defined after this one come first, and then those before it.
         """
         deadline = time.perf_counter() + self._fork_seconds
         kernels = [each for reference in defined.keyrefs() if (each := reference())]

@@ -21,7 +21,7 @@ from mcore.trace import Trace
 
 
 class PostMortem:
-    """Made before the launch, while GM still holds its inputs."""
+    """Saves a launch's inputs before it runs. Called with its error, it reruns the launch."""
 
     def __init__(self, launch: Launch, arguments: Arguments, arena: Arena) -> None:
         self._launch, self._gm = launch, arena.bytes
@@ -45,7 +45,7 @@ class PostMortem:
             self._launch.rerun(stop)
 
     def _time(self, finding: Finding, site: Site, actor: int) -> int:
-        """How many steps the core has taken at the finding; 0 if it notices that by itself."""
+        """How many steps the core has taken at the finding; 0 if the core itself reports it."""
         outcome = next((each for each in self._launch.outcomes if each.actor == actor), None)
         if site.time or not outcome or (outcome.stopped and finding.fatal):
             return site.time
@@ -55,7 +55,7 @@ class PostMortem:
 
 
 def _first_time(finding: Finding, site: Site, trace: Trace) -> int:
-    """The shortest start of the trace that has the finding, or else the site's last step."""
+    """The length of the trace's shortest prefix with the finding, or else the site's last time."""
 
     def found(time: int) -> bool:
         start = trace._replace(steps=trace.steps[:time], complete=False)

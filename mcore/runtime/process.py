@@ -46,19 +46,19 @@ class CoreProcess:
         self.pid: int = self._process.pid
 
     def send(self, message: bytes) -> None:
-        """A process that has died shows when its answer is read."""
+        """Send a message. If the process has died, reading its answer will show that."""
         with suppress(OSError):
             self.connection.send_bytes(message)
 
     def halted(self) -> bool:
-        """Whether a signal has stopped it."""
+        """Whether a signal has stopped the process."""
         try:
             return os.waitid(os.P_PID, self.pid, os.WSTOPPED | os.WNOHANG | os.WNOWAIT) is not None
         except ChildProcessError:
             return False
 
     def fate(self) -> str:
-        """How it ended, once it no longer answers."""
+        """How the process ended, once it no longer answers."""
         self.kill()
         self._process.join()
         code = self._process.exitcode or 0
@@ -72,7 +72,7 @@ class CoreProcess:
         self._process.kill()
 
     def close(self) -> None:
-        """Wait until it is gone, after `kill`."""
+        """Wait until the process is gone, after `kill`."""
         self.connection.close()
         self._process.join()
         with suppress(ValueError):
@@ -80,7 +80,7 @@ class CoreProcess:
 
 
 def _main(host: int, serve: Callable[[Any], None], connection: Any) -> None:
-    """Let go of all that belongs to the host, but die with it."""
+    """The start of a worker: let go of all that belongs to the host, but die with the host."""
     gc.freeze()
     gc.set_threshold(_YOUNG_OBJECTS)
     sys.settrace(None)
@@ -88,7 +88,7 @@ def _main(host: int, serve: Callable[[Any], None], connection: Any) -> None:
     die_with_parent()
     if os.getppid() != host:
         os._exit(0)
-    # A batch process does not push aside the one that wakes it, which has more cores to wake.
+    # Under SCHED_BATCH a woken worker does not preempt its waker, which has more cores to wake.
     with suppress(OSError):
         os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
     signal.set_wakeup_fd(-1)
@@ -106,7 +106,7 @@ def _main(host: int, serve: Callable[[Any], None], connection: Any) -> None:
 
 
 def _need_descriptors() -> None:
-    """Fail now if there are too few for a process, since `Process.start` would leak some."""
+    """Fail now if too few file descriptors are left, since `Process.start` would leak some."""
     with ExitStack() as spare:
         for _ in range(8):
             spare.callback(os.close, os.open(os.devnull, os.O_RDONLY))

@@ -13,7 +13,7 @@ _LONGEST_TURN = 1000
 
 
 class Turns(SharedFabric):
-    """A worker's view of the fabric in which running takes the one turn, passed from core to core.
+    """The fabric under a seeded schedule: only the core that holds the turn runs.
 
     A core may give way before each GM access and cross-core flag, and must when it waits or ends.
     """
@@ -69,4 +69,4 @@ class Turns(SharedFabric):
     _nap = _block
 
     def _unblock(self, workers: list[int]) -> None:
-        """They run when their turn comes."""
+        """Nothing to do: workers that are ready run when their turn comes."""

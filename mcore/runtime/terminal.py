@@ -19,7 +19,7 @@ _NOT_STEPPED_INTO = {"mcore", "numpy", "numkong", *sys.stdlib_module_names}
 
 
 class KernelPdb(pdb.Pdb):
-    """The process gives its standard descriptors to the terminal for good, as readline needs."""
+    """A worker's pdb. It points the standard descriptors at the terminal for good, for readline."""
 
     def __init__(self, terminal: int, core: str, root: FrameType | None, hold: Hold) -> None:
         for descriptor in range(3):

@@ -47,7 +47,7 @@ class _Output(io.TextIOBase):
 
 
 class Worker:
-    """Made by the host. All its methods run in the fork."""
+    """One core's server of the host's requests. The host makes it, and it runs in the fork."""
 
     _connection: Any
 

@@ -1,1 +1,5 @@
-"""The estimate of a launch's time on the chip. It reads traces, and knows no instruction."""
+"""The timing model: from traces to an estimate of the chip's time. It knows no instruction.
+
+Each trace becomes a `program`, and cores with equal programs form `teams`. `traffic` and `costs`
+price their work, `schedule` places it in time, and `profile` presents the result.
+"""

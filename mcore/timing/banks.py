@@ -13,14 +13,15 @@ from mcore.region import Region
 _REPEAT_BYTES = 256
 _READ_GROUPS = 16
 _SAMPLED_REPEATS = 16
-"""Groups recur every 16 blocks, so strided operands meet alike every 16 repeats."""
+"""Bank groups recur every 16 blocks, so the conflicts of strided operands do every 16 repeats."""
 
 
 def bank_cycles(reads: Sequence[Region], writes: Sequence[Region], arch: Arch) -> float:
     """The cycles that UB needs to serve the operands.
 
-    A group serves one read and one write in a cycle, and a bank only one of the two. A destination
-    that lines up bank for bank with a source does not collide: its write slips by one repeat.
+    A bank group serves one read and one write in a cycle, and a bank only one of the two. A
+    destination that lines up bank for bank with a source does not collide, because its write slips
+    by one repeat.
     """
     sources, targets = (
         [r for r in each if r.memory == "UB" and r.size] for each in (reads, writes)
@@ -59,4 +60,5 @@ def _blocks(region: Region, repeats: int, sampled: int) -> list[set[int]]:
 
 
 def _crowding(blocks: set[int], groups: int) -> int:
+    """The most blocks that fall in one bank group."""
     return max(Counter([block % groups for block in blocks]).values(), default=0)

@@ -11,10 +11,20 @@ import numpy as np
 from mcore.arch import Pipe
 from mcore.grid import AIC, CoreId
 from mcore.timing.estimate import Estimate
-from mcore.timing.program import FOLLOW, OPERATION, PIPE, POST, ROLE, SOURCE, STREAM, TAKE, WAIT
+from mcore.timing.program import (
+    CROSS_SET,
+    CROSS_WAIT,
+    FOLLOW,
+    OPERATION,
+    PIPE,
+    ROLE,
+    SOURCE,
+    STREAM,
+    WAIT,
+)
 
 MAX_NODES = 400_000
-"""About 100 MB of JSON."""
+"""The most nodes that are drawn. They make about 100 MB of JSON."""
 
 _BATCH = 10_000
 
@@ -93,9 +103,9 @@ class _Drawing:
         ]
         for index, (node, (start, end)) in enumerate(zip(self._nodes[team], self._spans[team])):
             role, operation = node[ROLE], operations[node[OPERATION]]
-            if role in (WAIT, STREAM, TAKE):
+            if role in (WAIT, STREAM, CROSS_WAIT):
                 name, category = "wait", "wait"
-            elif role == POST:
+            elif role == CROSS_SET:
                 name, category = "set", "wait"
             elif role != FOLLOW and (end > start or operation.memory):
                 name, category = operation.name, "work"
@@ -114,10 +124,10 @@ class _Drawing:
                 yield from self._arrow(team, core, index, arrows)
 
     def _arrow(self, team: int, core: CoreId, wait: int, arrows: Iterator[int]) -> Iterator[Event]:
-        """From what a node waits for to the node, unless that is left out or on the same track."""
+        """An arrow to a wait from its source, unless that is not drawn or is on the same track."""
         node = self._nodes[team][wait]
         other, source, sender = team, node[SOURCE], core
-        if node[ROLE] == TAKE:
+        if node[ROLE] == CROSS_WAIT:
             other, source = self._estimate.timelines[team].signals[wait]
             sender = self._sender(other, core)
         if source >= len(self._nodes[other]):

@@ -28,19 +28,21 @@ from mcore.trace import Kind
 
 
 class Costs(NamedTuple):
-    """Of one team. `busy` and `latency` have an entry for each node, the rest for each MOVE."""
+    """One team's prices. `busy` and `latency` have an entry for each node, the rest each MOVE."""
 
     busy: Array
-    """For how long it occupies its pipe, if nothing holds it up. For a wait, how long after its
-    source it ends."""
+    """For how long the node occupies its pipe, if nothing holds it up. For a wait, how long after
+    its source it ends."""
     latency: Array
-    """From then until its result is there. The pipe's next instruction need not wait for that."""
+    """From the end of `busy` until the result is there. The pipe is free in that time."""
     window: Array
-    """For how long its requests would fill the pipe's allowance of requests in flight."""
+    """For how long the transfer would fill its pipe's allowance of requests in flight."""
     l2: Array
+    """For how long the transfers of all the team's cores together occupy L2."""
     hbm: Array
+    """The same for HBM."""
     eviction: Array
-    """Like `l2` and `hbm`, a time for the whole team. The transfer does not wait it out."""
+    """The further time of HBM for the lines that they evict. The transfer does not wait for it."""
 
 
 def price(teams: list[Team], traffic: Traffic, chip: Chip, timing: Timing) -> list[Costs]:
@@ -81,7 +83,10 @@ def price(teams: list[Team], traffic: Traffic, chip: Chip, timing: Timing) -> li
 def _price_nodes(
     team: Team, chip: Chip, timing: Timing, latency: Array, blocked: Array, *demands: Array
 ) -> Costs:
-    """The arrays have an entry for each MOVE. `demands` are the last four fields of `Costs`."""
+    """One team's costs. The arrays have an entry for each MOVE.
+
+    `demands` are the last four fields of `Costs`.
+    """
     cycle = 1000 / chip.clock_mhz
     pipe, role, source = team.nodes[:, PIPE], team.nodes[:, ROLE], team.nodes[:, SOURCE]
     table = np.array([_cycles(each, chip, timing) for each in team.operations]) * cycle

@@ -12,13 +12,13 @@ from mcore.chip import Chip
 from mcore.region import Array, Integers
 from mcore.timing import costs, schedule, teams, traffic
 from mcore.timing.parameters import Timing
-from mcore.timing.program import BEGIN, FOLLOW, ISSUED, MOVE, PIPE, ROLE, SOURCE, TAKE
+from mcore.timing.program import BEGIN, CROSS_WAIT, FOLLOW, ISSUED, MOVE, PIPE, ROLE, SOURCE
 
 _TIE = 1e-6
 
 
 class Estimate:
-    """Each stage of the model, for one launch. Times are in nanoseconds."""
+    """The results of each stage of the timing model, for one launch. Times are in nanoseconds."""
 
     def __init__(
         self, accesses: Accesses, address: Integers, workers: int, chip: Chip, timing: Timing
@@ -43,7 +43,7 @@ class Estimate:
         self.timelines = schedule.simulate(self.teams, self.costs, accesses.grid, chip, timing)
 
     def total(self, per_core: Array) -> float:
-        """The sum over all cores of something that has an entry for each move, as `traffic` has."""
+        """The sum over all cores of a column that has an entry for each MOVE, as in `Traffic`."""
         cores = np.concatenate([np.full(t.rows.shape[1], len(t.cores)) for t in self.teams])
         # A dot product would wake BLAS's threads, which takes longer than all the rest.
         return float((per_core * cores).sum())
@@ -79,14 +79,17 @@ class Estimate:
 
     @cached_property
     def critical_path(self) -> list[Array]:
-        """For each team two rows: the time that each node adds, and that issuing it adds."""
+        """For each team two rows: what each node adds to the path, and what its issue adds."""
         spent = [np.zeros((2, len(team.nodes))) for team in self.teams]
         for team, node, time, issuing in self._walk_back():
             spent[team][issuing, node] += time
         return spent
 
     def _walk_back(self) -> Iterator[tuple[int, int, float, int]]:
-        """From the end: a team, a node, a time, and 1 if that goes to issuing the node."""
+        """Follow the critical path back from the launch's end.
+
+        Yields a team, a node, the time spent there, and 1 if that time goes to issuing the node.
+        """
         tables = {}
         team, node, now = self.slowest, len(self.teams[self.slowest].nodes) - 1, self.time
         while node >= 0:
@@ -97,7 +100,7 @@ class Estimate:
             if before >= 0 and ends[before] >= now - _TIE:
                 node = before
                 continue
-            if role == TAKE:
+            if role == CROSS_WAIT:
                 cause = self.timelines[team].signals[node]
             elif MOVE < role < FOLLOW:
                 cause = team, sources[node]

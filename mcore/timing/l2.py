@@ -20,12 +20,12 @@ _FEWEST_SAMPLES = 256
 
 
 class Touches(NamedTuple):
-    """An entry for each touch of a line that is followed."""
+    """An entry for each touch of a line that the cache follows."""
 
     access: Integers
     missed: Array
     evicted: Array
-    """Whether it pushed a written line out to HBM."""
+    """Whether the touch pushed a written line out to HBM."""
 
 
 def lines_of(region: Region, line_bytes: int) -> Integers:

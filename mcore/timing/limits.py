@@ -8,7 +8,7 @@ from mcore.arch import Pipe
 from mcore.findings import name_cores
 from mcore.grid import AIC
 from mcore.timing.estimate import Estimate
-from mcore.timing.program import MOVE, OPERATION, PIPE, ROLE, RUN, TAKE
+from mcore.timing.program import CROSS_WAIT, MOVE, OPERATION, PIPE, ROLE, RUN
 from mcore.timing.traffic import Traffic
 
 _SATURATED = 0.8
@@ -30,9 +30,9 @@ class Limit(NamedTuple):
 
 
 def limit(estimate: Estimate) -> Limit:
-    """The first of these that holds, from the resource that no change of schedule relieves.
+    """The first limit that applies, starting with those that no change of schedule relieves.
 
-    Except for the launch's own, a share is of the time after the launch.
+    The launch overhead is a share of the whole time. Every other share is of the time after it.
     """
     running = max(estimate.time - estimate.begin, 1)
     if found := _launch(estimate) or _shared_memory(estimate, running):
@@ -75,7 +75,9 @@ def _shared_memory(estimate: Estimate, running: float) -> Limit | None:
 
 def _flags(estimate: Estimate, running: float) -> Limit | None:
     paths = zip(estimate.teams, estimate.critical_path)
-    share = sum(spent[:, team.nodes[:, ROLE] == TAKE].sum() for team, spent in paths) / running
+    share = (
+        sum(spent[:, team.nodes[:, ROLE] == CROSS_WAIT].sum() for team, spent in paths) / running
+    )
     if share <= _NOTABLE:
         return None
     return Limit(
@@ -101,7 +103,7 @@ def _imbalance(estimate: Estimate, index: int) -> Limit | None:
 
 
 def _pipes(estimate: Estimate, running: float, team: int, alone: bool) -> Limit:
-    """`alone` says that nearly all of the critical path is this team's."""
+    """The limit among one team's pipes. `alone`: the team has most of the critical path."""
     busy, kind = estimate.busy[team], estimate.teams[team].kind
     pipe = Pipe(int(busy.argmax()))
     name, subject, advice = _WORK[pipe]

@@ -21,7 +21,7 @@ class Timing:
 
     launch_ns: float = 1100
     dispatch_ns: float = 15
-    """Starting one block on one core. Cores are started one after another."""
+    """The time to start one block on one core. Cores are started one after another."""
 
     issue_cycles: float = 6
     """Scalar work for each instruction, flag or queue call."""
@@ -35,16 +35,16 @@ class Timing:
     cube_issue_cycles: float = 10
     cube_latency_cycles: float = 52
     copy_latency_cycles: float = 40
-    """Of a copy that stays inside the core."""
+    """The latency of a copy that stays inside the core."""
     l0a_bytes_per_cycle: float = 256
     l0b_bytes_per_cycle: float = 128
     table_bytes_per_cycle: float = 32
-    """Into BT and FB."""
+    """The rate of copies into BT and FB."""
     local_bytes_per_cycle: float = 256
-    """Any other copy or fill inside the core."""
+    """The rate of any other copy or fill inside the core."""
 
     transfer_cycles: float = 21
-    """The least for which a transfer to or from GM occupies its pipe."""
+    """The fewest cycles for which a transfer to or from GM occupies its pipe."""
     ub_load_bytes_per_cycle: float = 128
     l1_load_bytes_per_cycle: float = 120
     l1_contention: float = 0.665
@@ -65,7 +65,7 @@ class Timing:
     line_bytes: int = 512
     """What a miss brings into L2."""
     refetch: float = 1.09
-    """The further lines that HBM delivers for each burst that straddles one more than it need."""
+    """The further lines that HBM delivers for each burst that straddles one more than it must."""
     l2_bytes_per_cycle: float = 3190
     hbm_efficiency: float = 0.884
     """The rate that reads reach, over `Chip.hbm_gb_per_s`."""

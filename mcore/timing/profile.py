@@ -1,4 +1,4 @@
-"""The estimate for one launch, as its author reads it."""
+"""The estimate for one launch, as the kernel's author reads it."""
 
 from collections import defaultdict
 from functools import cached_property
@@ -128,7 +128,7 @@ class Profile:
 
     @property
     def verdict(self) -> str:
-        """The same in a sentence."""
+        """What limits the launch, in a sentence."""
         return self._limit.sentence
 
     @cached_property

@@ -19,7 +19,7 @@ _ALIGNMENT = 512
 
 
 class Profiler:
-    """The estimate is a function of traces and addresses, so a repeated launch reuses it."""
+    """Makes profiles, and keeps the last few: equal traces and addresses give an equal one."""
 
     analyse = staticmethod(summarise_and_build)
 
@@ -34,7 +34,7 @@ class Profiler:
         self, accesses: Accesses, arguments: Sequence[tuple[str, int, int]], workers: int
     ) -> Profile:
         address = _relocated(accesses, arguments)
-        programs = b"".join([log.summary.program.key for log in accesses.logs])
+        programs = b"".join([log.summary.program.digest for log in accesses.logs])
         key = accesses.grid, blake2b(programs + address.tobytes()).digest()
         if key not in self._recent:
             if len(self._recent) == _KEPT:
@@ -45,9 +45,10 @@ class Profiler:
 
 
 def _relocated(accesses: Accesses, arguments: Sequence[tuple[str, int, int]]) -> Integers:
-    """The accesses' addresses, as if where each array happens to lie were always the same.
+    """The accesses' addresses, with each array argument moved to a fixed place.
 
-    Arrays that overlap move together, and each keeps its alignment.
+    The estimate then does not depend on where the arrays were allocated. Arrays that overlap move
+    together, and each keeps its alignment.
     """
     starts, shifts, reached = [0], [0], 0
     for place, (_, start, end) in sorted(enumerate(arguments, 1), key=lambda each: each[1][1:]):

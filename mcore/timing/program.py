@@ -23,14 +23,22 @@ from mcore.region import Integers, Region
 from mcore.timing.banks import bank_cycles
 from mcore.trace import Kind, Step, Trace
 
-RUN, MOVE, WAIT, STREAM, FOLLOW, POST, TAKE, BEGIN = range(8)
-"""What a node does. It occupies its pipe (RUN) or also GM (MOVE). It waits for the end of its
-source (WAIT), for the pieces of L0C that its source passes on one by one (STREAM), or for its
-source on S to let later instructions be issued (FOLLOW). It sets or takes a cross-core flag. Or it
-starts a block."""
+RUN, MOVE, WAIT, STREAM, FOLLOW, CROSS_SET, CROSS_WAIT, BEGIN = range(8)
+"""A node's role. Code compares roles by their order, too.
+
+RUN         occupies its pipe.
+MOVE        occupies its pipe, and transfers to or from GM.
+WAIT        waits for the end of its source node.
+STREAM      waits for the fractals of L0C that its source passes on, one by one, by unit flags.
+FOLLOW      waits for its source on S, which holds back the issue of later instructions.
+CROSS_SET   sets a cross-core flag.
+CROSS_WAIT  waits for a cross-core flag.
+BEGIN       starts a block.
+"""
 
 PIPE, ROLE, OPERATION, ISSUED, COUNT, SOURCE = range(6)
-"""The columns of a node. ISSUED counts the steps issued up to it, and COUNT its scalar accesses."""
+"""The columns of a node. OPERATION is an index into `Program.operations`. ISSUED counts the steps
+issued up to the node, and COUNT its scalar accesses. SOURCE is the node that it waits for."""
 
 _COLUMNS = 6
 _S = int(Pipe.S)
@@ -38,7 +46,7 @@ _SPINS = (Kind.POLL, Kind.DIRECT, Kind.FLUSH)
 
 
 class Operation(NamedTuple):
-    """What the model keeps of a step."""
+    """What the timing model keeps of a step."""
 
     name: str
     stack: Stack = NOWHERE
@@ -49,26 +57,28 @@ class Operation(NamedTuple):
     """What bank conflicts add to `cycles`."""
     nbytes: int = 0
     memory: str = ""
-    """The buffer that it writes, or else GM."""
+    """The memory of its first write, or else of its first read."""
     in_gm: bool = False
     flag: int = 0
     mode: int = 0
 
 
 class Program(NamedTuple):
-    key: bytes
+    """One trace as a table of nodes, in program order."""
+
+    digest: bytes
     """Equal for traces that differ at most in how often they polled GM."""
     operations: list[Operation]
     nodes: Integers
     rows: Integers
     """For each MOVE, its position among the trace's GM accesses."""
     footprint: dict[str, int]
-    """The bytes of each private buffer that its operands span."""
+    """The bytes of each private buffer that the program's operands span."""
 
 
 def summarise_and_build(trace: Trace) -> Summary:
-    """A summary with its `program`."""
-    # The edges that auto-sync adds come from the search for hazards, wanted or not.
+    """The checker's summary of a trace, with its `program` filled in."""
+    # Only the search for hazards finds the edges that auto-sync adds, so it runs with checks off.
     rules = trace.rules._replace(check=trace.rules.check or trace.rules.auto_sync)
     listing = listing_of(trace)
     analysis = Analysis(listing, rules)
@@ -101,7 +111,7 @@ def _program(trace: Trace, listing: Listing, auto_syncs: Integers) -> Program:
 
 
 class _Builder:
-    """A pass whose times are the numbers of nodes.
+    """Makes a program's nodes. It is a `loop_skipping.Pass` whose times are node numbers.
 
     A symbol is a step's index, followed by a bit for each pipe that auto-sync makes it wait for.
     """
@@ -163,7 +173,7 @@ class _Builder:
             elif kind is Kind.DRAIN:
                 self._drain(operation)
             else:
-                self._add(pipe, POST if kind is Kind.CROSS_SET else TAKE, operation)
+                self._add(pipe, CROSS_SET if kind is Kind.CROSS_SET else CROSS_WAIT, operation)
 
     def retime(self, move: Move) -> object:
         (self._count,) = move([self._count])

@@ -18,16 +18,16 @@ from mcore.region import Array
 from mcore.timing.costs import Costs
 from mcore.timing.parameters import Timing
 from mcore.timing.program import (
+    CROSS_SET,
+    CROSS_WAIT,
     FOLLOW,
     ISSUED,
     MOVE,
     OPERATION,
     PIPE,
-    POST,
     ROLE,
     RUN,
     SOURCE,
-    TAKE,
 )
 from mcore.timing.teams import Team
 
@@ -41,13 +41,13 @@ _UNKNOWN = -1.0
 
 
 class Timeline(NamedTuple):
-    """Of one team, in nanoseconds, for each node."""
+    """When each node of one team starts and ends, in nanoseconds."""
 
     start: Array
     end: Array
-    """When it and all earlier work of its pipe are over."""
+    """When the node and all earlier work of its pipe are over."""
     signals: dict[int, Place]
-    """For each TAKE, the last POST that it needed."""
+    """For each CROSS_WAIT node, the latest of the CROSS_SET nodes that it waited for."""
 
 
 def simulate(
@@ -90,10 +90,10 @@ class _Simulation:
         self._pipes: list[Iterator[float | None]] = []
         self._ready: list[int] = []
         self._waiting: list[dict[int, list[int]]] = [{} for _ in teams]
-        """For each team, the pipes that wait for a node, or for flag `~key`."""
+        """For each team, the pipes that wait: under a node's number, or under `~flag`."""
         self._l2, self._hbm = _Memory(), _Memory()
         self._streams = 0
-        """The pipes, over all cores, that use GM."""
+        """How many pipes, over all cores, use GM."""
         self._flags: CrossCoreFlags[_Set, _Set] = CrossCoreFlags(self._route, max)
         """Teams are its senders and receivers. A wait needs only the latest set of a round."""
         self._flights: dict[tuple[int, int], float] = {}
@@ -118,6 +118,7 @@ class _Simulation:
         return [Timeline(np.array(start), np.array(end), sets) for start, end, sets in timelines]
 
     def _enlist(self, index: int) -> None:
+        """Make a coroutine for each pipe of a team."""
         team, costs = self._teams[index], self._costs[index]
         nodes = team.nodes
         issue = nodes[:, ISSUED] * (self._timing.issue_cycles * self._cycle)
@@ -139,7 +140,7 @@ class _Simulation:
         demands: Iterator[tuple[float, float, float, float]],
         issues: Array,
     ) -> Iterator[float | None]:
-        """Yields the time at which it wants GM, or None while it waits for another pipe.
+        """Run one pipe's nodes. Yields the time at which it wants GM, or None while it waits.
 
         This loop is most of the cost of an estimate, so it does without calls of `max`.
         """
@@ -177,9 +178,9 @@ class _Simulation:
                     delay = ends[source] - float(issues[source])
                 elif free < ends[source] + busy:
                     free = ends[source] + busy
-            elif role == POST:
+            elif role == CROSS_SET:
                 self._set_flag(team, node, max(time, finished))
-            elif role == TAKE:
+            elif role == CROSS_WAIT:
                 flag = self._operation(team, node)[0]
                 while (last_set := self._flags.wait(team, flag)) is None:
                     waiting.setdefault(~flag, []).append(me)

@@ -17,7 +17,7 @@ class Team(NamedTuple):
     """The first actor of each core."""
     operations: list[Operation]
     nodes: Integers
-    """The programs of a core's blocks, end to end."""
+    """The programs of the blocks that one core runs, end to end."""
     rows: Integers
     """For each core and each MOVE, the row of the launch's GM accesses."""
     footprints: list[dict[str, int]]
@@ -28,15 +28,15 @@ class Team(NamedTuple):
 
 
 def form(accesses: Accesses, workers: int) -> list[Team]:
-    """Core `i` of `workers` runs actors `i`, `i + workers` and so on."""
+    """The teams of a launch. Core `i` of `workers` runs actors `i`, `i + workers` and so on."""
     grid = accesses.grid
     programs: list[Program] = [log.summary.program for log in accesses.logs]
     alike = defaultdict(list)
     for actor in range(workers):
-        own = [program.key for program in programs[actor::workers]]
+        own = [program.digest for program in programs[actor::workers]]
         # The cores of a mixed block signal each other, so their partners must be alike too.
         partners = sorted(a for each in grid.route(actor, 2) for a in each) if grid.mixed else ()
-        key = grid.core(actor).kind == AIC, *own, *[programs[a].key for a in partners]
+        key = grid.core(actor).kind == AIC, *own, *[programs[a].digest for a in partners]
         alike[key].append(actor)
     first_row = accesses.first_row.tolist()
 
@@ -62,11 +62,11 @@ def _chain(programs: list[Program]) -> tuple[list[Operation], Integers]:
     starts: dict[bytes, int] = {}
     parts, count, issued = [], 0, 0
     for program in programs:
-        if program.key not in starts:
-            starts[program.key] = len(operations)
+        if program.digest not in starts:
+            starts[program.digest] = len(operations)
             operations += program.operations
         nodes = program.nodes.copy()
-        nodes[:, [OPERATION, SOURCE, ISSUED]] += starts[program.key], count, issued
+        nodes[:, [OPERATION, SOURCE, ISSUED]] += starts[program.digest], count, issued
         parts.append(nodes)
         count, issued = count + len(nodes), nodes[-1, ISSUED]
     return operations, np.concatenate(parts)

@@ -15,11 +15,11 @@ from mcore.timing.teams import Team
 from mcore.trace import Kind, Step
 
 SECTOR = 128
-"""The least that moves between L2 and a core."""
+"""The fewest bytes that move between L2 and a core."""
 
 
 class Traffic(NamedTuple):
-    """An entry for each MOVE of each team in turn. It is the mean over the team's cores."""
+    """Columns with an entry for each MOVE of each team in turn: the mean over the team's cores."""
 
     nbytes: Array
     stores: Array
@@ -48,7 +48,7 @@ def measure(
     timing: Timing,
     times: Array | None = None,
 ) -> Traffic:
-    """L2 sees the moves in order of `times`, or else of their place in their programs."""
+    """The traffic of a launch. L2 sees the moves in order of `times`, or else in program order."""
     moves = sum(team.rows.shape[1] for team in teams)
     if not moves:
         return Traffic(*np.zeros((len(Traffic._fields), 0)))
@@ -126,7 +126,7 @@ def _turns(teams: list[Team]) -> tuple[Integers, Array]:
 def _shape(
     step: Step, timing: Timing, patterns: dict[object, tuple[int, Integers]]
 ) -> tuple[int, ...]:
-    """What does not depend on the address. Steps that cover equal lines share a pattern."""
+    """A GM step's figures that no address changes. Steps with equal regions share a pattern."""
     region = step.gm
     assert region is not None
     key, line = region.identity(), timing.line_bytes

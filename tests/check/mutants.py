@@ -21,8 +21,8 @@ _OPS = {
     Kind.WAIT: "wait",
     Kind.BARRIER: "barrier",
     Kind.DRAIN: "drain",
-    Kind.CROSS_SET: "post",
-    Kind.CROSS_WAIT: "take",
+    Kind.CROSS_SET: "cross_set",
+    Kind.CROSS_WAIT: "cross_wait",
 }
 
 

@@ -10,9 +10,10 @@ from itertools import combinations
 
 @dataclass(eq=False)
 class Op:
-    """`kind` is work, set, wait, barrier, drain, post or take. Bytes are (memory, address)."""
+    """One step of a core. Each byte in `reads` and `writes` is (memory, address)."""
 
     kind: str
+    """One of work, set, wait, barrier, drain, cross_set and cross_wait."""
     pipe: str = "S"
     flag: object = None
     reads: frozenset = frozenset()
@@ -20,7 +21,7 @@ class Op:
     atomic: str = ""
     line: int = 0
     senders: tuple = ()
-    """For a take: the cores whose posts it waits for."""
+    """For a cross_wait: the cores whose sets it waits for."""
 
 
 @dataclass(eq=False)
@@ -55,9 +56,9 @@ def conflict(a, b):
 
 def races(programs, *, vector_in_order=False, auto_sync=False):
     """Each unordered, conflicting pair of runs in `programs`, with the bytes that they share."""
-    runs, posts, takes = [], defaultdict(list), []
+    runs, cross_sets, cross_waits = [], defaultdict(list), []
     for core, program in enumerate(programs):
-        issue, sets, taken = Node(), defaultdict(list), defaultdict(int)
+        issue, sets, waited = Node(), defaultdict(list), defaultdict(int)
         ends, gates, mine = defaultdict(list), defaultdict(list), []
         for op in program:
             issue = Node([issue])
@@ -81,9 +82,10 @@ def races(programs, *, vector_in_order=False, auto_sync=False):
                     end.after = []
                     issue = Node([issue, end])
                 mine.append(run)
-            elif op.kind in ("set", "post"):
+            elif op.kind in ("set", "cross_set"):
                 start.after += ends[op.pipe]
-                (sets[op.flag] if op.kind == "set" else posts[core, op.flag]).append(start)
+                earlier = sets[op.flag] if op.kind == "set" else cross_sets[core, op.flag]
+                earlier.append(start)
             elif op.kind == "drain":
                 issue = Node(
                     [issue, *(n for each in (*ends.values(), *gates.values()) for n in each)]
@@ -94,14 +96,14 @@ def races(programs, *, vector_in_order=False, auto_sync=False):
                 elif op.kind == "wait":
                     start.after.append(sets[op.flag].pop(0))
                 else:
-                    takes.append((start, op, taken[op.flag]))
-                    taken[op.flag] += 1
+                    cross_waits.append((start, op, waited[op.flag]))
+                    waited[op.flag] += 1
                 gates[op.pipe].append(start)
                 if op.pipe == "S":
                     issue = Node([start])
         runs += mine
-    for node, op, count in takes:
-        node.after += [posts[sender, op.flag][count] for sender in op.senders]
+    for node, op, count in cross_waits:
+        node.after += [cross_sets[sender, op.flag][count] for sender in op.senders]
 
     before = {run: ancestors(run.start) for run in runs}
     return [

@@ -113,19 +113,19 @@ def generate(rng, arch):
             writer.stretch()
             is_cube = local == "L1"
             if mode == "all" and not is_cube:
-                take = Op("take", "S", "all", senders=vectors)
-                writer.emit("sync_all()", Op("drain"), Op("post", "S", "all"), take)
+                wait = Op("cross_wait", "S", "all", senders=vectors)
+                writer.emit("sync_all()", Op("drain"), Op("cross_set", "S", "all"), wait)
             elif mode == 2 or not is_cube:
                 if mode != 2 or is_cube != to_cube:
                     pipe = rng.choice(["MTE2", "MTE3", "MTE3"])
                     text = f"cross_core_set_flag({id}, {mode}, PipeID.PIPE_{pipe})"
-                    writer.emit(text, Op("post", pipe, id))
+                    writer.emit(text, Op("cross_set", pipe, id))
                 writer.stretch()
                 if mode != 2 or is_cube == to_cube:
                     pipe = rng.choice(["S", "MTE2", "MTE3"])
                     senders = (0,) if mode == 2 and not is_cube else vectors
-                    take = Op("take", pipe if arch == 3510 else "S", id, senders=senders)
-                    writer.emit(f"cross_core_wait_flag({id}, {mode}, PipeID.PIPE_{pipe})", take)
+                    wait = Op("cross_wait", pipe if arch == 3510 else "S", id, senders=senders)
+                    writer.emit(f"cross_core_wait_flag({id}, {mode}, PipeID.PIPE_{pipe})", wait)
         writer.stretch()
         while writer.pending:
             writer.wait()
@@ -167,12 +167,12 @@ def test_the_checker_agrees_with_brute_force(request, chip, seeds):
 
 
 @pytest.mark.parametrize("seeds", [range(60, 85), pytest.param(range(600), marks=pytest.mark.soak)])
-@pytest.mark.parametrize(("interval_index", "glance"), [(0, 0), (2, 1)])
-def test_it_agrees_too_by_the_methods_for_heavy_overlap(monkeypatch, seeds, interval_index, glance):
-    monkeypatch.setattr("mcore.check.candidates._THRONG", interval_index)
-    monkeypatch.setattr("mcore.check.candidates._GLANCE", glance)
+@pytest.mark.parametrize(("listed", "compared"), [(0, 0), (2, 1)])
+def test_it_agrees_too_by_the_methods_for_heavy_overlap(monkeypatch, seeds, listed, compared):
+    monkeypatch.setattr("mcore.check.candidates._MAX_LISTED", listed)
+    monkeypatch.setattr("mcore.check.candidates._MAX_COMPARED", compared)
     monkeypatch.setattr("mcore.check.intervals._PIECES_PER_INTERVAL", 0)
-    monkeypatch.setattr("mcore.check.intervals._FIRST_GROUP", 3 + interval_index)
+    monkeypatch.setattr("mcore.check.intervals._FIRST_GROUP", 3 + listed)
     monkeypatch.setattr("mcore.check.intervals._GROUP_GROWTH", 2)
     with mcore.Device() as device:
         assert sum(compare(device, seed) for seed in seeds) > 3

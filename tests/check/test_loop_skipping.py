@@ -111,8 +111,8 @@ def test_skipping_repeats_gives_what_running_them_gives(monkeypatch, seeds):
     monkeypatch.setattr(loop_skipping, "_SHORTEST_TURN", 1)
     steps = {}
     for seed in seeds:
-        monkeypatch.setattr("mcore.check.candidates._THRONG", 64 if seed % 3 else 3)
-        monkeypatch.setattr("mcore.check.candidates._GLANCE", 1)
+        monkeypatch.setattr("mcore.check.candidates._MAX_LISTED", 64 if seed % 3 else 3)
+        monkeypatch.setattr("mcore.check.candidates._MAX_COMPARED", 1)
         trace, found = random_trace(seed), []
         for least_gain in 10**9, 8:
             monkeypatch.setattr(loop_skipping, "_LEAST_GAIN", least_gain)
