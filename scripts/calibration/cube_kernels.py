@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from itertools import product
+from typing import Any
 
 import mcore.asc as asc
 from calibration.vector_kernels import SIDE, gelu, in_gm, in_ub, order
@@ -61,7 +62,7 @@ class _Operand:
         self.l0 = [LocalTensor(asc.float16, position, at) for at in (0, 32 * 1024)]
         self.layout = asc.Nd2NzParams(1, self.rows, self.depth * STEP, 0, plan.k, self.rows, 1, 0)
         down = self.rows // 16
-        self.piece: object = asc.LoadData2DParams(0, down * STEP // 16, 1)
+        self.piece: Any = asc.LoadData2DParams(0, down * STEP // 16, 1)
         if plan.arch.load_2d_v2:
             self.piece = asc.LoadData2DParamsV2(0, 0, down, STEP // 16, down, down)
         elif not side:

@@ -1,7 +1,7 @@
 """What pyasc settles while compiling: constants, assertions and pasted C++."""
 
 from enum import Enum
-from typing import Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from mcore.chip import BLOCK
 from mcore.core.core import running
@@ -22,10 +22,14 @@ __all__ = [
 
 T_co = TypeVar("T_co", covariant=True)
 
-"""The part of the 910B's L1 that the library keeps for messages between cores."""
+# A parameter marked `ConstExpr[int]` holds an int, so type checkers must accept it as one.
+if TYPE_CHECKING:
+    _AnyValue = Any
+else:
+    _AnyValue = object
 
 
-class ConstExpr(Generic[T_co]):
+class ConstExpr(Generic[T_co], _AnyValue):  # type: ignore[misc]
     """Marks a parameter or a value as known when compiling, so that it stays a Python value.
 
     Inside a jit function it is its value.
