@@ -99,6 +99,8 @@ class Finding:
     count: int = 1
     fatal: bool = False
     """Whether the kernel could not run to its end, which raises in every check mode."""
+    implied: bool = field(default=False, repr=False)
+    """Whether the cure for another finding cures this one too. See `check/causes.py`."""
 
     def __post_init__(self) -> None:
         if not self.severity:
@@ -126,7 +128,8 @@ class Finding:
             | {"file": site.file, "line": site.line, "stack": [f._asdict() for f in site.stack]}
             for site in self.sites
         ]
-        return vars(self) | {"sites": sites, "cores": [str(core) for core in self.cores]}
+        shown = {name: value for name, value in vars(self).items() if name != "implied"}
+        return shown | {"sites": sites, "cores": [str(core) for core in self.cores]}
 
     def __str__(self) -> str:
         lines = _site_lines(self.sites)
@@ -176,6 +179,7 @@ def merge(findings: Iterable[Finding]) -> list[Finding]:
             same[0],
             cores=tuple(sorted({core for finding in same for core in finding.cores})),
             count=sum(finding.count for finding in same),
+            implied=all(finding.implied for finding in same),
         )
         for _, same in sorted(groups.items(), key=lambda item: item[0])
     ]

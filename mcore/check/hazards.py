@@ -34,8 +34,8 @@ class DeferredRace(NamedTuple):
     """
 
     finding: Finding
-    pipe: int
-    """The pipe of the earlier access."""
+    pipes: tuple[int, int]
+    """The pipes of the earlier and the later access."""
     cases: Integers
     """A row for each occurrence: the earlier access's time, then the later's time and clock."""
 
@@ -102,11 +102,14 @@ class Hazards:
             elif step.unit_flag and earlier.step.unit_flag and earlier.pipe != pipe:
                 continue  # Unit flags order the pair, or `UnitFlagChecker` reports why not.
             elif not (step.chained and earlier.pipe == pipe):
-                pair = self._pairs[earlier, access]
                 if earlier.time > self.last_cross_wait:
-                    self._races.add((pair,))
+                    self._record(earlier, access)
                 else:
+                    pair = self._pairs[earlier, access]
                     self._deferred.add((pair, earlier.time, time, *clocks.known[pipe]))
+
+    def _record(self, earlier: Access, later: Access) -> None:
+        self._races.add((self._pairs[earlier, later],))
 
     def retime(self, move: Move) -> None:
         (self.last_cross_wait,) = move([self.last_cross_wait])
@@ -135,9 +138,25 @@ class Hazards:
         numbers, starts = np.unique(rows[:, 0], return_index=True)
         found: list[tuple[Access, Access]] = [pairs[number] for number in numbers.tolist()]
         return [
-            DeferredRace(_race(first, second, 1), first.pipe, cases)
+            DeferredRace(_race(first, second, 1), (first.pipe, second.pipe), cases)
             for (first, second), cases in zip(found, np.split(times[rows[:, 1:]], starts[1:]))
         ]
+
+
+class FirstHazards(Hazards):
+    """Adds the missing flag at each race, and so finds only the races that no other implies."""
+
+    def check(self, step: Step, time: int) -> None:
+        self._found: list[tuple[int, Access, Access]] = []
+        super().check(step, time)
+        clocks = self._clocks
+        for started, earlier, later in sorted(self._found, key=lambda race: -race[0]):
+            if started > clocks.known[later.pipe][earlier.pipe]:
+                super()._record(earlier, later)
+                clocks.learn(later.pipe, clocks.finished(earlier.pipe))
+
+    def _record(self, earlier: Access, later: Access) -> None:
+        self._found.append((earlier.time, earlier, later))
 
 
 def _race(first: Access, second: Access, count: int) -> Finding:

@@ -16,6 +16,7 @@ import numpy as np
 
 from mcore.arch import Pipe
 from mcore.check.accesses import Log
+from mcore.check.causes import implied
 from mcore.check.clocks import Clock, wait_component
 from mcore.check.pairing import CrossCoreFlags
 from mcore.check.summary import Signal
@@ -144,11 +145,16 @@ class Ordering:
         table = np.zeros((sum(sizes), 1 + self._table.shape[2]), np.int64)
         for (_, deferred), end in zip(cases, accumulate(sizes)):
             table[end - len(deferred.cases) : end, : deferred.cases.shape[1]] = deferred.cases
-        actors, pipes = np.repeat([(actor, deferred.pipe) for actor, deferred in cases], sizes, 0).T
-        racy = self.knows(actors, table[:, 1], table[:, 2:], actors, pipes) < table[:, 0]
-        for (actor, deferred), each in zip(cases, np.split(racy, np.cumsum(sizes))):
-            if count := int(each.sum()):
-                yield replace(deferred.finding, count=count).on(self._grid.core(actor))
+        places = [(actor, *deferred.pipes) for actor, deferred in cases]
+        actors, first, second = np.repeat(places, sizes, 0).T
+        racy = self.knows(actors, table[:, 1], table[:, 2:], actors, first) < table[:, 0]
+        pipes, causes = (actors * len(Pipe) + first) * len(Pipe) + second, racy.copy()
+        causes[racy] = ~implied(pipes[racy], table[racy, 0], table[racy, 1])
+        for (actor, deferred), start, size in zip(cases, accumulate(sizes, initial=0), sizes):
+            if count := int(racy[start : start + size].sum()):
+                follows = not causes[start : start + size].any()
+                finding = replace(deferred.finding, count=count, implied=follows)
+                yield finding.on(self._grid.core(actor))
 
     def _run(self, actor: int, events: Sequence[Event]) -> Iterator[bool]:
         """Go through one actor's events, yielding whenever it has to wait for another."""

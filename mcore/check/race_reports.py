@@ -4,7 +4,8 @@ from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
-from mcore.check import advice
+from mcore.arch import Pipe
+from mcore.check import advice, causes
 from mcore.check.accesses import Accesses
 from mcore.check.races import Races
 from mcore.chip import CACHE_LINE
@@ -19,7 +20,7 @@ Capture = Callable[[Integers], dict[int, Array]]
 """Runs the launch again, and returns by row the data that these stores wrote, where it can."""
 
 _KINDS = "pipe-race", "core-race", "cache-line"
-_BY_CACHE = _KINDS.index("cache-line")
+_IN_ONE_CORE, _BY_CACHE = map(_KINDS.index, ("pipe-race", "cache-line"))
 
 
 def describe(
@@ -39,6 +40,7 @@ def describe(
     # Stores to the same bytes share a line too, but the race is what needs fixing.
     either_way = np.minimum(a, b) * len(line) + np.maximum(a, b)
     only_by_cache = ~np.isin(either_way, either_way[~found.cached])
+    implied = _implied(accesses, found.pairs, (kinds == _IN_ONE_CORE) & ~both_write)
 
     keys = lines * len(_KINDS) + kinds
     for key in np.unique(keys):
@@ -65,7 +67,19 @@ def describe(
             detail += _remark(accesses, example, equal=worst is None)
         cores = tuple(map(accesses.grid.core, np.unique(accesses.actor[pairs]).tolist()))
         sites = tuple(accesses.site(row) for row in example)
-        yield Finding(kind, message, sites, detail, fix, severity, cores, len(pairs))
+        follows = bool(implied[group].all())
+        yield Finding(
+            kind, message, sites, detail, fix, severity, cores, len(pairs), implied=follows
+        )
+
+
+def _implied(accesses: Accesses, pairs: Integers, chosen: Array) -> Array:
+    """Which pairs another implies, among the `chosen` ones, which each lie within one core."""
+    first, second = np.sort(pairs[chosen]).T
+    pipe, result = accesses.each(lambda step: step.pipe), np.zeros(len(pairs), bool)
+    pipes = (accesses.actor[first] * len(Pipe) + pipe[first]) * len(Pipe) + pipe[second]
+    result[chosen] = causes.implied(pipes, accesses.time[first], accesses.time[second])
+    return result
 
 
 def where(first: int, last: int, arguments: Sequence[NamedBytes]) -> str:

@@ -4,6 +4,7 @@ A summary holds no GM address, so every actor with the same trace shares it.
 """
 
 from collections import defaultdict
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,7 +13,7 @@ from mcore.arch import Pipe
 from mcore.check import loop_skipping
 from mcore.check.clocks import PIPES, Clock, PipeClocks, raised, wait_component
 from mcore.check.flags import FlagChecker
-from mcore.check.hazards import DeferredRace, Hazards
+from mcore.check.hazards import DeferredRace, FirstHazards, Hazards
 from mcore.check.listing import Listing, listing_of
 from mcore.check.loop_skipping import Move, Recorder
 from mcore.check.unit_flags import UnitFlagChecker
@@ -66,7 +67,7 @@ def summarise(trace: Trace) -> Summary:
 class Analysis:
     """The checker's pass over a listing, a `loop_skipping.Pass`. The constructor runs it."""
 
-    def __init__(self, listing: Listing, rules: Rules) -> None:
+    def __init__(self, listing: Listing, rules: Rules, search: type[Hazards] = Hazards) -> None:
         self._listing, self._rules = listing, rules
         stalls = [
             s.pipe for s in listing.steps if s.kind is Kind.CROSS_WAIT and s.pipe is not Pipe.S
@@ -76,7 +77,7 @@ class Analysis:
         self._flags = FlagChecker(clocks, listing.steps)
         self._units = UnitFlagChecker(clocks, listing.steps)
         self._local = rules.check and not rules.in_order
-        self.hazards = Hazards(clocks, listing.steps if self._local else [], rules.auto_sync)
+        self.hazards = search(clocks, listing.steps if self._local else [], rules.auto_sync)
         self._now = 0
         self._start = clocks.known[Pipe.S]
         """The clock at which the latest GM access started."""
@@ -143,6 +144,15 @@ class Analysis:
         self.hazards.retime(move)
         return self._flags.retime(move), self._units.retime(move)
 
+    def _races(self) -> list[Finding]:
+        """The races in private buffers. If there are several, a second pass finds the causes."""
+        races = list(self.hazards.findings())
+        if len(races) < 2:
+            return races
+        first = Analysis(self._listing, self._rules, FirstHazards).hazards.findings()
+        causes = {race.identity() for race in first}
+        return [replace(race, implied=race.identity() not in causes) for race in races]
+
     def summary(self, complete: bool) -> Summary:
         steps, order, times, instructions = self._listing
         self._flags.finish(complete)
@@ -161,7 +171,7 @@ class Analysis:
         extents = [(s.gm.lo, s.gm.hi, s.stores, s.gm.align - 1) for s in steps if s.gm is not None]
         return Summary(
             self._rules,
-            merge([*findings, *self.hazards.findings()]),
+            merge([*findings, *self._races()]),
             self.hazards.deferred_races(times),
             instructions,
             signals,

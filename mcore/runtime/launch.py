@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 from mcore.arch import Pipe
 from mcore.check import gm
 from mcore.check.accesses import Accesses, Log
+from mcore.check.causes import without_implied
 from mcore.check.summary import Summary, summarise
 from mcore.findings import Finding, KernelError, merge
 from mcore.region import Array, Integers
@@ -84,7 +85,7 @@ class Launch:
             )
             findings.append(failures.deadlock(grid, outcomes, self.workers, narrow))
         if failed or len(outcomes) < grid.actors:
-            raise KernelError(merge(findings))
+            raise KernelError(without_implied(merge(findings)))
 
         logs = [Log(summaries[o.digest], o.addresses, o.stamps) for o in outcomes]
         accesses = Accesses(grid, logs)
@@ -98,7 +99,7 @@ class Launch:
         for name, row in self._arguments.read_only_writes(accesses):
             message = f"the kernel writes to argument {name}, which is a read-only array"
             findings.append(Finding("parameter", message, (accesses.site(row),), fatal=True))
-        return accesses, merge(findings) if findings else []
+        return accesses, without_implied(merge(findings)) if findings else []
 
     def _analyse(self, outcomes: list[Outcome], summaries: Summaries) -> list[Finding]:
         """Summarise the traces not seen before. Returns what is wrong within single cores."""

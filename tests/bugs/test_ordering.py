@@ -59,8 +59,8 @@ def test_flag_on_the_wrong_pipe_pair(x, y, fixed):
 def test_the_only_wait_is_in_a_loop_that_runs_zero_times(x, y, out, trips, fixed):
     """PTOAS #533"""
     a, b = ub(), ub(at=256)
-    asc.data_copy(a, gm(x), 64)  # !
-    asc.data_copy(b, gm(y), 64)
+    asc.data_copy(a, gm(x), 64)
+    asc.data_copy(b, gm(y), 64)  # !
     if fixed:
         sync("MTE2_V")
     for _ in range(gm(trips).get_value(0)):
@@ -80,8 +80,8 @@ def test_l1_refilled_while_it_is_being_moved_to_l0(x, fixed):
     for step in range(4):
         asc.data_copy(l1, gm(x)[step * 2048 :], 2048)  # !
         sync("MTE2_MTE1")
-        asc.load_data(a, l1, fractals)  # !
-        asc.load_data(b, l1, fractals)
+        asc.load_data(a, l1, fractals)
+        asc.load_data(b, l1, fractals)  # !
         if fixed:
             sync("MTE1_MTE2")
         sync("MTE1_M")

@@ -2,6 +2,7 @@
 
 import random
 from itertools import permutations
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -142,7 +143,11 @@ def compare(device, seed):
     space = {name: getattr(asc, name) for name in dir(asc) if name in text} | {"gm": gm}
     exec(text, space)
     x = np.zeros(BLOCKS["GM"] * 8, np.float32)
-    found = findings(device, asc.jit(space["kernel"]), blocks, x, **options)
+    kernel = asc.jit(space["kernel"])
+    with mock.patch("mcore.runtime.launch.without_implied", list):
+        found = findings(device, kernel, blocks, x, **options)
+    if errors := [finding for finding in found if finding.severity == "error"]:
+        assert not all(finding.implied for finding in errors), f"no cause, seed {seed}:\n{text}"
     assert {finding.kind for finding in found} <= {"pipe-race", "core-race", "uninitialised"}
     reported = {frozenset(s.line for s in f.sites) for f in found if f.kind.endswith("race")}
 
