@@ -13,19 +13,22 @@ from mcore.chip import Chip
 from mcore.core.core import running
 from mcore.core.memory import Pointer
 from mcore.cpp.bindings.spelling import spelt
-from mcore.cpp.bridge import layout
 from mcore.cpp.bridge.library import Library, library
 from mcore.cpp.bridge.server import run_on_core, start_of
 from mcore.cpp.toolchain import build
-from mcore.cpp.toolchain.options import Defines, Paths, compiler_options, paths, sources
-from mcore.cpp.toolchain.source import Entry, Source
+from mcore.cpp.toolchain.kernels import joined
+from mcore.cpp.toolchain.layout import Layout, has_fields
+from mcore.cpp.toolchain.options import Defines, Paths, built, compiler_options, paths, sources
 from mcore.findings import Fault
-from mcore.grid import AIV, KernelType
+from mcore.grid import AIC, AIV, KernelType
 from mcore.runtime.arguments import as_numpy
 from mcore.runtime.device import current_device
 from mcore.runtime.kernel import BoundKernel, defined
 
-_MARK = "mcore_template_arguments"
+_ENTRY = """
+extern "C" int mcore_call(char* packed) { return ::mcore::invoke(mcore_entry_name %s, packed), 0; }
+extern "C" void mcore_tiling() { ::mcore::describe<%s>(); }
+"""
 _KEY = "(tiling key)"
 _ADDRESS = ctypes.sizeof(ctypes.c_void_p)
 
@@ -39,13 +42,20 @@ class CppKernel:
     """
 
     def __init__(
-        self, name: str, entry: Entry, libraries: dict[str, Library], chip: Chip, **options: Any
+        self, name: str, libraries: dict[str, Library], chip: Chip, **options: Any
     ) -> None:
         self.__name__ = name
-        self._entry, self._libraries, self._chip, self._options = entry, libraries, chip, options
+        self._libraries, self._chip, self._options = libraries, chip, options
         self._bodies = {kind: each.address("mcore_call") for kind, each in libraries.items()}
-        layouts = layout.parameters(libraries[AIV].address("mcore_describe"))
-        self._layouts = dict(zip(entry.parameters, layouts, strict=True))
+        cube, vector = (libraries[kind].entry(self._bodies[kind]) for kind in (AIC, AIV))
+        self.entry = joined(cube, vector)
+        """What the compiler says of the kernel: its parameters, and its type for a tiling key."""
+        self._layouts = {parameter.name: parameter for parameter in self.entry.parameters}
+        named = libraries[AIV].entry(libraries[AIV].address("mcore_tiling")).structs
+        tilings = [(AIV, each) for each in named or vector.structs]
+        tilings += [(AIC, each) for each in cube.structs if not named]
+        self._tilings = [(each, libraries[kind].initial(each)) for kind, each in tilings]
+        """The structs that the kernel reads with a tiling macro, and their default values."""
         defined[self] = None
 
     def __repr__(self) -> str:
@@ -72,25 +82,21 @@ class CppKernel:
             raise TypeError(f"{self!r} takes each of these arguments once, and got {got}")
         arguments = {name: self._argument(name, given[name]) for name in self._layouts}
         arguments[_KEY] = key = operator.index(options["tiling_key"])
-        kernel_type = KernelType(options["kernel_type"] or self._entry.kernel_type(key))
+        kernel_type = KernelType(options["kernel_type"] or self.entry.kernel_type(key))
         return BoundKernel(self, arguments, kernel_type, bool(options["auto_sync"]))
 
     def _argument(self, name: str, value: Any) -> Any:
         """An array for a pointer, and bytes for the rest."""
-        parameter = self._layouts[name]
+        parameter, code = self._layouts[name], self._libraries[AIV]
         if parameter.kind != "pointer":
-            return parameter.pack(value, name)
+            return parameter.pack(value, name, code.initial(parameter))
         if value is None:
             return bytes(_ADDRESS)
         if as_numpy(value):
             return value
         if not isinstance(value, bytes):
-            if not parameter.fields:
-                raise TypeError(
-                    f"{name} takes an array, not {type(value).__name__}; if it points to a tiling "
-                    "struct, give load the struct's name as tiling="
-                )
-            value = parameter.fields[0].pack(value, name)
+            structs = [(each, code.initial(each)) for each in parameter.fields] or self._tilings
+            value = _packed(value, name, structs)
         return np.frombuffer(value, np.uint8)
 
     def run(self, arguments: dict[str, Any]) -> None:
@@ -133,13 +139,13 @@ def load(
         options.append(f"-DMCORE_TILING={tiling}")
     # After the user's file, the preprocessor expands any macros among the template arguments.
     words = [template] if isinstance(template, str) or not np.iterable(template) else template
-    by_kind = sources(file, target, options, f"{_MARK} {', '.join(map(spelt, words))}\n")
-    entry, found = _chosen(by_kind[AIV].entries, entry, file.name)
+    arguments = f"<{', '.join(map(spelt, words))}>" if len(words) else ""
+    by_kind = sources(file, target, options, _ENTRY % (arguments, tiling or "void"))
+    entry = _chosen(by_kind[AIV].kernels, entry, file.name)
+    for source in set(by_kind.values()):
+        source.replace("mcore_entry_name", entry)
     try:
-        libraries = {
-            source: library(build.link([_with_entry(source, entry, found, tiling)]))
-            for source in set(by_kind.values())
-        }
+        directories = built({kind: [source] for kind, source in by_kind.items()})
     except build.BuildError as error:
         if set(re.findall(r"(?m)^(.*?):\d+:\d+: error", error.output)) != {"<stdin>"}:
             raise
@@ -147,8 +153,7 @@ def load(
         raise build.BuildError(f"{entry} cannot be called; {advice}", error.output) from None
     return CppKernel(
         entry,
-        found,
-        {kind: libraries[source] for kind, source in by_kind.items()},
+        {kind: library(directory) for kind, directory in directories.items()},
         target,
         kernel_type=kernel_type,
         tiling_key=tiling_key,
@@ -156,36 +161,35 @@ def load(
     )
 
 
-def _chosen(entries: dict[str, Entry], name: str | None, file: str) -> tuple[str, Entry]:
+def _chosen(kernels: list[str], name: str | None, file: str) -> str:
     """The kernel of that name, which may include its namespaces, or else the only one."""
-    if not entries:
+    if not kernels:
         raise ValueError(f"{file} has no __global__ function")
-    if name is None and len(entries) == 1:
-        (name,) = entries
-    if name is not None and (found := entries.get(name.rpartition("::")[2])):
-        return name, found
+    if name is None and len(kernels) == 1:
+        return kernels[0]
+    if name is not None and name.rpartition("::")[2] in kernels:
+        return name
     lack = "several kernels, so name one" if name is None else f"no kernel {name}"
-    raise ValueError(f"{file} has {lack}; its __global__ functions are {', '.join(entries)}")
+    raise ValueError(f"{file} has {lack}; its __global__ functions are {', '.join(kernels)}")
 
 
-def _with_entry(source: Source, name: str, entry: Entry, tiling: str | None) -> str:
-    """The source, and functions that describe its entry's parameters and call it."""
-    text, _, arguments = source.standard().rpartition(_MARK)
-    arguments = re.sub(r"(?m)^#.*", "", arguments).strip()
-    function = f"{name}<{arguments}>" if arguments else name
-    structs = source.tiling_types()
-    if tiling:
-        tiled = (structs.keys() & entry.parameters) or entry.parameters[-1:]
-        structs = dict.fromkeys(tiled, tiling)
-    pointees = ", ".join(structs.get(parameter, "void") for parameter in entry.parameters)
-    visits = "".join(
-        f'\n  visit("{field}", [](auto& s) -> decltype(&s.{field}) {{ return &s.{field}; }});'
-        for field in source.field_names(entry.declaration, pointees)
-    )
-    return f"""{text}
-struct McoreFields {{ template <class Visit> static void each(Visit visit) {{{visits} }} }};
-extern "C" void mcore_describe(::mcore::Visitor out) {{
-  ::mcore::describe<McoreFields>(out, ::mcore::Types<{pointees}>{{}}, {function});
-}}
-extern "C" int mcore_call(const char* packed) {{ return ::mcore::invoke({function}, packed), 0; }}
-"""
+def _packed(fields: Any, name: str, structs: list[tuple[Layout, bytes]]) -> bytes:
+    """The bytes of the struct that has these fields, among those that a pointer may point to."""
+    if not structs or not has_fields(fields):
+        also = " or a struct's fields" if structs else ""
+        advice = "; if it points to a tiling struct, give load the struct's name as tiling="
+        raise TypeError(
+            f"{name} takes an array{also}, not {type(fields).__name__}{'' if structs else advice}"
+        )
+    fitting, errors = dict[str, bytes](), []
+    for struct, initial in structs:
+        try:
+            fitting[struct.name] = struct.pack(fields, name, initial)
+        except (TypeError, ValueError) as error:
+            errors.append(error)
+    if not fitting:
+        raise errors[0]
+    longest = max(fitting.values(), key=len)
+    if not all(map(longest.startswith, fitting.values())):
+        raise TypeError(f"{name} may be a {' or a '.join(fitting)}; give load one as tiling=")
+    return longest

@@ -164,6 +164,26 @@ class TensorWords(ctypes.Structure):
     """A `TPosition`, which is 0 for GM."""
 
 
+@in_header("marks")
+class TypeName(ctypes.Array):  # type: ignore[type-arg]
+    _type_, _length_ = ctypes.c_char, 96
+
+
+@in_header("marks")
+class Declaration(ctypes.Structure):
+    """What a kernel says of its type, as it lies in the compiled library."""
+
+    key: Unsigned
+    """The tiling key that it is for, or `ANY_KEY`."""
+    name: Annotated[bytes, "TypeName", TypeName]
+    """Such as KERNEL_TYPE_AIV_ONLY. Empty for a qualifier, which gives the next two instead."""
+    cubes: Int
+    vectors: Int
+
+
+ANY_KEY = (1 << 64) - 1
+
+
 @in_header("cpu_debug")
 class KernelMode(IntEnum):
     """The kernel types of Huawei's CPU mode."""
@@ -179,6 +199,8 @@ class Launch(NamedTuple):
     """A kernel launch by a program's host code."""
 
     callee: Annotated[str, "Name"]
+    kernel: Unsigned
+    """The address of the function that is launched, or 0 if only `body` leads to it."""
     blocks: Int
     mode: Int
     """A `KernelMode`, or -1 if the program has set none."""
@@ -188,5 +210,6 @@ class Launch(NamedTuple):
     """The address of a function that takes the closure, which holds the kernel's arguments."""
     closure: Unsigned
     closure_bytes: Unsigned
-    addresses: Annotated[tuple[int, ...], "List<uint64_t, 0>"]
-    """The value of each argument that is a pointer, and 0 for the others."""
+    addresses: Unsigned
+    """The address of a word for each argument: its value if it is a pointer, and otherwise 0."""
+    arguments: Unsigned

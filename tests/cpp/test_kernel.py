@@ -68,7 +68,7 @@ def test_it_takes_torch_tensors(a2, add):
         ({"tile": 1}, TypeError, "no field tile; its fields are tiles, tileLength"),
         ({"tileLength": 1 << 16}, ValueError, "tiling.tileLength is 65536, which does not fit"),
         ({"tiles": 1.5}, TypeError, "tiling.tiles is a uint32, not 1.5"),
-        (7, TypeError, "tiling is a struct"),
+        (7, TypeError, "tiling takes an array or a struct's fields, not int"),
     ],
 )
 def test_bad_tiling_is_refused(a2, add, tiling, error, words):
@@ -79,8 +79,8 @@ def test_bad_tiling_is_refused(a2, add, tiling, error, words):
 def test_bad_calls_are_refused(a2, a5, add):
     with pytest.raises(TypeError, match=r"add\(x, y, z, tiling\).*got 1 by position, y"):
         a2.launch(add, 1, X, y=X)
-    with pytest.raises(TypeError, match="x takes an array, not list"):
-        a2.launch(add, 1, [1], X, X, {})
+    with pytest.raises(TypeError, match="x takes an array or a struct's fields, not str"):
+        a2.launch(add, 1, "1", X, X, {})
     with pytest.raises(mcore.KernelError, match="load it with chip='Ascend950PR_9599'"):
         a5.launch(add, 1, X, X, X, {})
 

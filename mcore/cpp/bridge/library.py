@@ -2,9 +2,11 @@
 
 import ctypes
 import json
+import pickle
 import shutil
 import signal
 import tempfile
+from array import array
 from bisect import bisect_right
 from collections.abc import Sequence
 from functools import cache
@@ -12,6 +14,8 @@ from pathlib import Path
 
 from mcore.cpp.protocol import DynamicWords, Job
 from mcore.cpp.toolchain import build
+from mcore.cpp.toolchain.kernels import Entry, Kernels
+from mcore.cpp.toolchain.layout import Layout
 from mcore.findings import NOWHERE, Fault, Frame, Stack
 
 _SIGNALS = {
@@ -49,10 +53,44 @@ class Library:
         self._origin, self._data, end = (ctypes.c_int64 * 3).in_dll(self._code, "mcore_extent")
         self._size = end - self._data
         self._changed = False
+        self._kernels: Kernels = pickle.loads((directory / "kernels.pickle").read_bytes())
         self._variables = ctypes.string_at(self._data, self._size)
 
     def address(self, symbol: str) -> int:
         return ctypes.addressof(ctypes.c_char.in_dll(self._code, symbol))
+
+    def entry(self, *addresses: int) -> Entry:
+        """The kernel that the functions at these addresses are, or lead to."""
+        return self._kernels.entry(tuple(address - self._origin for address in addresses))
+
+    def initial(self, layout: Layout) -> bytes:
+        """The bytes of a value that is given no initialiser."""
+        value = ctypes.create_string_buffer(layout.size)
+        if layout.initialiser:
+            ctypes.CFUNCTYPE(None, ctypes.c_void_p)(self._origin + layout.initialiser)(value)
+        return value.raw
+
+    def translated(self, data: bytes, host: "Library") -> bytes:
+        """`data`, with this library's functions in place of those of the same source in `host`."""
+        theirs, ours = host._kernels.symbols, self._kernels.symbols
+        moved = {
+            host._origin + symbol.start: self._origin + ours[name].start
+            for name, symbol in theirs.items()
+            if name in ours and host._origin + symbol.start < host._data
+        }
+        whole = len(data) // 8 * 8
+        words = array("Q", [moved.get(word, word) for word in array("Q", data[:whole])])
+        return words.tobytes() + data[whole:]
+
+    def follow(self, host: "Library") -> None:
+        """Start every block with the values that the host gave to the variables of `host`."""
+        variables, now = bytearray(self._variables), self.translated(host._variables, host)
+        for name, theirs in host._kernels.symbols.items():
+            ours, at = self._kernels.symbols.get(name), host._origin + theirs.start - host._data
+            if ours and at >= 0 and len(ours) == len(theirs):
+                to = self._origin + ours.start - self._data
+                variables[to : to + len(ours)] = now[at : at + len(ours)]
+        self._variables, self._changed = bytes(variables), True
 
     def keep_variables(self) -> bool:
         """On the host: note the variables that every block starts with, and whether they differ."""

@@ -3,18 +3,20 @@
 import ctypes
 import mmap
 import sys
+from array import array
 from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+from mcore.core.core import running
 from mcore.cpp.bridge.library import Library, Services, dynamic_words
 from mcore.cpp.bridge.messages import Decoder, return_addresses
 from mcore.cpp.bridge.server import run_on_core
 from mcore.cpp.host.heap import Heap
 from mcore.cpp.protocol import KernelMode, Launch, Server
-from mcore.cpp.toolchain.source import Entry
+from mcore.cpp.toolchain.kernels import joined
 from mcore.findings import NOWHERE, Fault, Stack
-from mcore.grid import KernelType
+from mcore.grid import AIC, AIV, KernelType
 from mcore.runtime.arena import arena
 from mcore.runtime.device import Device
 from mcore.runtime.kernel import BoundKernel
@@ -32,8 +34,9 @@ _LIBC = ctypes.CDLL(None)
 class Host(Services):
     """Serves the messages of a program's `main`. Each public method answers those of its name."""
 
-    def __init__(self, device: Device, code: Library, entries: dict[str, Entry]) -> None:
-        self._device, self._code, self._entries = device, code, entries
+    def __init__(self, device: Device, code: dict[str, Library]) -> None:
+        """`code` has the program as built for each kind of core. `main` runs in the vector one."""
+        self._device, self._libraries, self._code = device, code, code[AIV]
         self._heap, self._kernel = Heap(device), _Kernel(code)
         self._capture: list[Callable[[], None]] | None = None
         self._models: dict[int, list[Callable[[], None]]] = {}
@@ -62,7 +65,8 @@ class Host(Services):
         self._submit(partial(self._fill, to, value, size))
 
     def launch(self, launch: Launch) -> bool:
-        return self._submit(partial(self._launch, launch))
+        addresses = (ctypes.c_uint64 * launch.arguments).from_address(launch.addresses)
+        return self._submit(partial(self._launch, launch, list(addresses)))
 
     def begin_capture(self) -> None:
         self._capture = []
@@ -94,18 +98,31 @@ class Host(Services):
         self._heap.check_copy(to, size)
         ctypes.memset(to, value, size)
 
-    def _launch(self, launch: Launch) -> None:
-        entry = self._entry(launch.callee, len(launch.addresses))
-        kernel_type = _KERNEL_TYPES.get(launch.mode) or entry.kernel_type(launch.tiling_key)
-        arrays, freed = self._arguments(dict(reversed([*zip(launch.addresses, entry.parameters)])))
+    def _launch(self, launch: Launch, addresses: list[int]) -> None:
+        code, roots = self._code, array("Q", [launch.body, launch.kernel]).tobytes()
         closure = ctypes.string_at(launch.closure, launch.closure_bytes)
+        calls = {
+            kind: (roots, closure)
+            if each is code
+            else (each.translated(roots, code), each.translated(closure, code))
+            for kind, each in self._libraries.items()
+        }
+        entry = joined(
+            **{
+                kind.lower(): self._libraries[kind].entry(*array("Q", calls[kind][0]))
+                for kind in calls
+            }
+        )
+        names = [parameter.name for parameter in entry.parameters]
+        arrays, freed = self._arguments(dict(reversed([*zip(addresses, names)])))
         # Cores see the host's memory as it was at their fork. A chip's never do, but in Huawei's
         # CPU mode they may.
         if self._code.keep_variables() or launch.cpu_debug or _points_to_host(closure):
-            self._kernel = _Kernel(self._code)
+            self._kernel = _Kernel(self._libraries)
         self._kernel.__name__ = launch.callee
-        work = {_WORK: (launch.body, closure, launch.tiling_key, freed)}
+        work = {_WORK: (calls, launch.tiling_key, freed)}
         try:
+            kernel_type = _KERNEL_TYPES.get(launch.mode) or entry.kernel_type(launch.tiling_key)
             self._device.launch(self._kernel, launch.blocks, arrays | work, kernel_type)
         except ValueError as error:
             raise Fault("parameter", str(error)) from None
@@ -122,20 +139,16 @@ class Host(Services):
                 freed[label] = block.freed_at
         return arrays, freed
 
-    def _entry(self, callee: str, arguments: int) -> Entry:
-        """A pointer or a lambda may stand for a kernel, which is then known by its parameters."""
-        name = callee.partition("<")[0].strip("( ").rpartition("::")[2]
-        fitting = (entry for entry in self._entries.values() if len(entry.parameters) == arguments)
-        return self._entries.get(name) or next(fitting, Entry([], "", {"": KernelType.AIV_ONLY}))
-
 
 class _Kernel:
     """Runs any kernel of a program. A device forks its cores afresh for a new instance."""
 
     __name__ = ""
 
-    def __init__(self, code: Library) -> None:
+    def __init__(self, code: dict[str, Library]) -> None:
         self._code = code
+        if code[AIC] is not code[AIV]:
+            code[AIC].follow(code[AIV])
 
     def __depends_on__(self) -> tuple[object, ...]:
         return ()
@@ -144,9 +157,10 @@ class _Kernel:
         return BoundKernel(self, *args)
 
     def run(self, arguments: dict[str, Any]) -> None:
-        body, closure, key, freed = arguments.pop(_WORK)
-        ranges = [pointer.argument for pointer in arguments.values()]
-        run_on_core(self._code, body, closure, key, ranges, freed)
+        calls, key, freed = arguments.pop(_WORK)
+        ranges, kind = [pointer.argument for pointer in arguments.values()], running.core.kind
+        roots, closure = calls[kind]
+        run_on_core(self._code[kind], array("Q", roots)[0], closure, key, ranges, freed)
 
 
 def _points_to_host(closure: bytes) -> bool:

@@ -10,9 +10,7 @@ from dataclasses import replace
 from mcore.cpp.bridge.library import run, unused_library
 from mcore.cpp.host.acl import Host
 from mcore.cpp.protocol import Job
-from mcore.cpp.toolchain import build
-from mcore.cpp.toolchain.options import Defines, Paths, compiler_options, paths, sources
-from mcore.cpp.toolchain.source import Entry
+from mcore.cpp.toolchain.options import Defines, Paths, built, compiler_options, paths, sources
 from mcore.findings import Fault, KernelError, Site
 from mcore.grid import AIC, AIV
 from mcore.runtime.device import Device, current_device
@@ -36,32 +34,24 @@ class Program:
         self._device, self._files = device or current_device(), paths(files)
         chip = self._device.chip
         options = compiler_options(chip, include, defines)
-        self._entries: dict[str, Entry] = {}
-        units = []
-        for file in self._files:
-            by_kind = sources(file, chip, options)
-            entries = by_kind[AIV].entries
-            self._entries |= entries
-            kinds = {kind for e in entries.values() for kind in e.core_kinds()} or {AIV}
-            if len(kinds) > 1 and by_kind[AIC] is not by_kind[AIV]:
-                raise build.BuildError(
-                    f"{file.name} tests g_coreType or a __DAV_ macro and runs on both kinds of "
-                    "core, which needs two builds; use ASCEND_IS_AIC and ASCEND_IS_AIV, or load "
-                    "the kernel with mcore.cpp.load"
-                )
-            units.append(by_kind[min(kinds)].standard())
-        units[0] += _START
-        self._directory = build.link(units)
+        by_file = [sources(file, chip, options) for file in self._files]
+        units = {kind: [each[kind] for each in by_file] for kind in (AIC, AIV)}
+        # A kind of core that no kernel may run on needs no build of its own.
+        needed = {kind for each in units for unit in units[each] for kind in unit.core_kinds}
+        if len(needed) < 2:
+            units = dict.fromkeys(units, units[min(needed, default=AIV)])
+        self._directories = built(units, _START)
 
     def run(self, arguments: Sequence[str] = ()) -> int:
         """The exit status. Raises `KernelError` for a launch with errors, or if `main` crashes."""
-        code = unused_library(self._directory)
+        loaded = {each: unused_library(each) for each in set(self._directories.values())}
+        code = {kind: loaded[each] for kind, each in self._directories.items()}
         words = [os.fsencode(word) for word in (str(self._files[0]), *arguments)]
         argv = (ctypes.c_char_p * (len(words) + 1))(*words)
-        host = Host(self._device, code, self._entries)
+        host = Host(self._device, code)
         job = Job(
             server=host.serve(),
-            body=code.address("mcore_main"),
+            body=code[AIV].address("mcore_main"),
             data=ctypes.addressof(argv),
             interrupt=signal.SIGINT,
         )

@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "mcore/bridge.h"
+#include "mcore/marks.h"
 #include "mcore/types.h"
 #include "mcore/api.h"
 #include "mcore/macros.h"

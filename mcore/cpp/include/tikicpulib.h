@@ -22,4 +22,5 @@ inline void SetKernelMode(KernelMode mode) { mcore::kernel_mode = int(mode); }
 #define ICPU_RUN_KF(kernel, blocks, ...)                                                  \
     ::mcore::launcher(                                                                    \
         #kernel, [&](::mcore::Launched, auto&&... mcore_args) { kernel(mcore_args...); }, \
+        [&](auto mcore_find) -> decltype(mcore_find(kernel)) { return mcore_find(kernel); }, \
         blocks)(__VA_ARGS__)

@@ -3,12 +3,14 @@
 import functools
 import json
 import os
+import pickle
 import re
 import shlex
 import shutil
 import subprocess
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from importlib import import_module
 from pathlib import Path
 
 from mcore.cpp.toolchain import cache, protocol_headers
@@ -25,9 +27,11 @@ _CODE = [
 ]
 # With DWARF 5, addr2line names the wrong file for the first function of a unit.
 _KERNEL = [
-    *("-O0", "-g1", "-gdwarf-4", "-fno-gnu-unique", "-fno-builtin-printf", "-fmax-errors=5"),
+    *("-O0", "-g", "-gdwarf-4", "-fno-builtin-printf", "-fmax-errors=5"),
     *("-fsanitize=thread", "--param=tsan-instrument-func-entry-exit=0"),
 ]
+# With a section for each function, every call leaves a relocation, which the linker then keeps.
+_GRAPH = ["-fno-gnu-unique", "-ffunction-sections", "-fdata-sections", "-Wl,--emit-relocs"]
 _RUNTIME = ["-O2", "-fno-optimize-sibling-calls", "-shared", "-Wl,-Bsymbolic"]
 _LINK = ["-shared", "-Wl,-Bsymbolic,-z,defs,-z,now,--wrap=exit,--wrap=__assert_fail,--wrap=printf"]
 
@@ -98,33 +102,59 @@ def runtime() -> Path:
 
 
 def preprocess(source: Path, options: Sequence[str], after: str = "") -> str:
-    """`source` with its headers, which include ours whether it asks or not, and then `after`."""
+    """`source` with its headers, which include ours whether it asks or not, and then `after`.
+
+    Lines of #define and #undef name the macros that the preprocessor expanded or tested.
+    """
     if not source.is_file():
         raise FileNotFoundError(f"there is no source file {source}")
     ours = ["-I", str(INCLUDE), "-I", str(_generated_headers())]
     first = ["-include", str(INCLUDE / "kernel_operator.h"), "-include", str(source.absolute())]
-    return _compiler("-E", *_LANGUAGE, *options, *ours, *first, "-x", "c++", "-", text=after)
+    return _compiler("-E", "-dU", *_LANGUAGE, *options, *ours, *first, "-x", "c++", "-", text=after)
 
 
 def link(units: Sequence[str]) -> Path:
-    """A directory with library.so, made from preprocessed sources, and its lines.json."""
-    flags = [*_LANGUAGE, *_CODE, *_KERNEL]
+    """A directory with library.so, made from preprocessed sources, and what is known of it.
 
-    def compiled(unit: str, target: Path) -> None:
-        _compiler("-c", *flags, "-x", "c++-cpp-output", "-", "-o", target, text=unit)
+    That is lines.json, and its `Kernels` in kernels.pickle.
+    """
+    flags = [*_LANGUAGE, *_CODE, *_GRAPH]
+
+    def library(target: Path, compiling: list[str], linking: list[str]) -> Path:
+        def compiled(unit: str, target: Path) -> None:
+            _compiler(
+                "-c", *flags, *compiling, "-x", "c++-cpp-output", "-", "-o", target, text=unit
+            )
+
+        objects = [target.with_name(f"{index}.o") for index in range(len(units))]
+        with ThreadPoolExecutor(len(os.sched_getaffinity(0)) + 1) as pool:
+            support, compiling_all = pool.submit(runtime), pool.map(compiled, units, objects)
+            import_module("mcore.cpp.toolchain.inspection")  # Slow, and needed only by a build.
+            list(compiling_all)
+        _compiler(*_GRAPH, *linking, *objects, support.result(), "-o", target)
+        for each in objects:
+            each.unlink()
+        return target
 
     def make(work: Path) -> None:
-        objects = [work / f"{index}.o" for index in range(len(units))]
-        with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-            support = pool.submit(runtime)
-            list(pool.map(compiled, units, objects))
-        _compiler(*_LINK, *objects, support.result(), "-o", work / "library.so")
-        (work / "lines.json").write_text(json.dumps(_lines(work / "library.so")))
-        for target in objects:
-            target.unlink()
+        built = library(work / "library.so", _KERNEL, _LINK)
+        from mcore.cpp.toolchain.inspection import inspect
 
-    inputs = [*units, *_command(), *flags, *_LINK, str(_runtime_entry())]
+        with ThreadPoolExecutor() as pool:
+            lines = pool.submit(_lines, built)
+            kernels = inspect(built, lambda: library(work / "optimised.so", ["-O1"], ["-shared"]))
+        (work / "optimised.so").unlink(missing_ok=True)
+        (work / "lines.json").write_text(json.dumps(lines.result()))
+        (work / "kernels.pickle").write_bytes(pickle.dumps(kernels))
+
+    inputs = [*units, *_command(), _own_source(), str(_runtime_entry())]
     return cache.provide(cache.entry("library", inputs), make)
+
+
+@functools.cache
+def _own_source() -> str:
+    """This package's code, which chooses the options and writes the files beside a library."""
+    return "".join(path.read_text() for path in sorted(Path(__file__).parent.glob("*.py")))
 
 
 def _lines(library: Path) -> list[tuple[int, tuple[str, int, str] | None]]:

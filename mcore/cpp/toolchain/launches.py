@@ -4,19 +4,21 @@ import re
 
 from mcore.cpp.toolchain.syntax import LITERAL, collapsed, enclosed
 
-_LAUNCH = re.compile(rf"{LITERAL}|(?<!operator)<<<([^;{{}}]*?)>>>(?=(\s*)\()")
+_LAUNCH = re.compile(rf"{LITERAL}|(?<!operator)<<<(?P<grid>[^;{{}}]*?)>>>(?=(?P<gap>\s*)\()")
 
 
 def rewritten(text: str) -> str:
     """`text` with a call of `launcher` of mcore/entry.h for each launch, on the same lines."""
-    for launch in reversed([found for found in _LAUNCH.finditer(text) if found[1]]):
+    for launch in reversed([found for found in _LAUNCH.finditer(text) if found["grid"]]):
         start = _callee_start(text, launch.start())
-        callee = text[start : launch.start()]
+        callee, grid = text[start : launch.start()], launch["grid"]
         name = re.findall(r"\w+", callee.partition("<")[0])[-1]
-        function = f"[&](::mcore::Launched, auto&&... mcore_args) {{ {callee}(mcore_args...); }}"
-        call = f'::mcore::launcher("{name}", {function}, {launch[1]})'
-        if _has_bare_braces(enclosed(text, launch.end(2))):
-            one_line = re.sub(r"\n(?:#.*)?", " ", callee)
+        one_line = re.sub(r"\n(?:#.*)?", " ", callee)
+        function = f"[=](::mcore::Launched, auto&&... mcore_args) {{ {callee}(mcore_args...); }}"
+        found = f"mcore_find({one_line})"
+        find = f"[&](auto mcore_find) -> decltype({found}) {{ return {found}; }}"
+        call = f'::mcore::launcher("{name}", {function}, {find}, {grid})'
+        if _has_bare_braces(enclosed(text, launch.end("gap"))):
             call = f"::mcore::typed_as({one_line}, {call})"
         text = text[:start] + call + text[launch.end() :]
     return text

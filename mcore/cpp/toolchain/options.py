@@ -1,8 +1,8 @@
 """What a user says about a build, and the sources that it yields for each kind of core."""
 
 import os
-import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -14,8 +14,6 @@ from mcore.grid import AIC, AIV
 
 Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 Defines = Mapping[str, Any] | Iterable[str]
-
-_KNOWS_ITS_CORE = re.compile(rb"__DAV_\w*(?:CUBE|VEC)__|g_coreType")
 
 
 def paths(given: Paths) -> list[Path]:
@@ -42,12 +40,29 @@ def compiler_options(chip: Chip, include: Paths, defines: Defines) -> list[str]:
 def sources(path: Path, chip: Chip, options: list[str], after: str = "") -> dict[str, Source]:
     """The preprocessed file for each kind of core: the same one, unless it tests which it is."""
     source = Source(build.preprocess(path, options, after))
-    texts = (Path(file).read_bytes() for file in source.files if os.path.isfile(file))
-    if not any(map(_KNOWS_ITS_CORE.search, texts)):
-        return {AIC: source, AIV: source}
-    family = f"C{chip.arch.core_version}"
     macros = {
-        kind: [f"-D__DAV_{unit}__", f"-D__DAV_{family}_{unit}__"]
+        kind: [f"__DAV_{unit}__", f"__DAV_C{chip.arch.core_version}_{unit}__"]
         for kind, unit in ((AIC, "CUBE"), (AIV, "VEC"))
     }
-    return {kind: Source(build.preprocess(path, options + macros[kind], after)) for kind in macros}
+    if source.macros.isdisjoint(["g_coreType", *macros[AIC], *macros[AIV]]):
+        return {AIC: source, AIV: source}
+
+    def built_for(kind: str) -> Source:
+        defines = [f"-D{macro}" for macro in (*macros[kind], f"MCORE_CORE_TYPE={kind}")]
+        return Source(build.preprocess(path, options + defines, after))
+
+    with ThreadPoolExecutor() as pool:
+        return dict(zip(macros, pool.map(built_for, macros)))
+
+
+def built(units: Mapping[str, Sequence[Source]], ending: str = "") -> dict[str, Path]:
+    """The library for each kind of core, from its sources. `ending` is added to the first one."""
+
+    def link(sources: tuple[Source, ...]) -> Path:
+        first, *others = (source.standard() for source in sources)
+        return build.link([first + ending, *others])
+
+    distinct = {tuple(each) for each in units.values()}
+    with ThreadPoolExecutor() as pool:
+        libraries = dict(zip(distinct, pool.map(link, distinct)))
+    return {kind: libraries[tuple(each)] for kind, each in units.items()}

@@ -27,7 +27,8 @@ def _definition(cls: Any) -> Iterator[str]:
         members = ", ".join(f"{member.name} = {member.value}" for member in cls)
         yield f"enum class {name} {{ {members} }};"
     elif issubclass(cls, ctypes.Array):
-        yield f"using {name} = int{8 * ctypes.sizeof(cls._type_)}_t[{cls._length_}];"
+        item = "char" if cls._type_ is ctypes.c_char else f"int{8 * ctypes.sizeof(cls._type_)}_t"
+        yield f"using {name} = {item}[{cls._length_}];"
     elif issubclass(cls, ctypes.Structure):
         yield _struct(cls)
         # A field whose C++ and ctypes types differ in size would shift all that follow it.

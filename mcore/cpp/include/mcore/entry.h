@@ -11,43 +11,9 @@ __attribute__((used)) inline const void* mcore_extent[] = {&__ehdr_start, &__dso
 
 namespace mcore {
 
-// Called on entering each value, and with no kind on leaving it.
-using Visitor = void (*)(const char* name, const char* kind, const void* at, size_t size,
-                         size_t count);
-template <class...>
-struct Types {};
-
-// `Fields::each` offers an accessor for every name that might be a field; the compiler picks.
-template <class Fields, class Pointee = void, class Whole>
-void describe_value(Visitor out, const char* name, const Whole& whole) {
-    using T = std::remove_cv_t<std::remove_all_extents_t<Whole>>;
-    const T& value = reinterpret_cast<const T&>(whole);
-    constexpr bool is_struct = !std::is_scalar_v<T> && !is_float<T>;
-    const char* kind = is_struct ? "struct" : std::is_pointer_v<T> ? "pointer" : type<T>.name;
-    out(name, kind, &value, sizeof(T), std::is_array_v<Whole> ? sizeof whole / sizeof(T) : 0);
-    if constexpr (is_struct) {
-        Fields::each([&](const char* field, auto address) {
-            if constexpr (std::is_invocable_v<decltype(address), const T&>) {
-                const size_t offset = (const char*)address(value) - (const char*)&value;
-                if (offset < sizeof(T)) describe_value<Fields>(out, field, *address(value));
-            }
-        });
-    } else if constexpr (std::is_pointer_v<T>) {
-        using To = std::conditional_t<std::is_void_v<Pointee>, std::remove_pointer_t<T>, Pointee>;
-        if constexpr (std::is_class_v<To> && !is_float<To>) {
-            if (!*name) describe_value<Fields>(out, "*", To{});
-        }
-    }
-    out(name, nullptr, nullptr, 0, 0);
-}
-
-template <class Fields, class... Pointees, class... Parameters>
-void describe(Visitor out, Types<Pointees...>, void (*)(Parameters...)) {
-    (describe_value<Fields, Pointees>(out, "", std::decay_t<Parameters>{}), ...);
-}
-
 template <class... Parameters>
 void invoke(void (*kernel)(Parameters...), const char* packed) {
+    (describe<std::remove_pointer_t<std::decay_t<Parameters>>>(), ...);
     auto next = [&](auto value) {
         memcpy((void*)&value, packed, sizeof value);
         packed += sizeof value;
@@ -65,8 +31,19 @@ void invoke(void (*kernel)(Parameters...), const char* packed) {
 struct Launched {};
 inline int64_t kernel_mode = -1;
 
-template <class Kernel>
-auto launcher(const char* name, Kernel kernel, int64_t blocks, ...) {
+// The address of a launch's kernel. It is 0 for a lambda, and where the arguments choose a function.
+struct AddressOf {
+    template <class... Parameters>
+    uint64_t operator()(void (*kernel)(Parameters...)) const { return uint64_t(kernel); }
+};
+template <class Find>
+uint64_t address_of(Find find) {
+    if constexpr (std::is_invocable_v<Find, AddressOf>) return find(AddressOf{});
+    else return 0;
+}
+
+template <class Kernel, class Find>
+auto launcher(const char* name, Kernel kernel, Find find, int64_t blocks, ...) {
     return [=](auto... args) {
         auto body = new auto([=]() mutable { kernel(Launched{}, args...); });
         using Body = std::remove_pointer_t<decltype(body)>;
@@ -77,10 +54,12 @@ auto launcher(const char* name, Kernel kernel, int64_t blocks, ...) {
             if constexpr (std::is_pointer_v<std::decay_t<decltype(value)>>) return uint64_t(value);
             else return uint64_t(0);
         };
+        const uint64_t addresses[] = {address(args)..., 0};
         const bool captured = call<bool>("launch", Launch{
-            .callee = {name}, .blocks = blocks, .mode = kernel_mode, .cpu_debug = cpu_debug,
-            .tiling_key = mcore_tiling_key, .body = uint64_t(run), .closure = uint64_t(body),
-            .closure_bytes = sizeof(Body), .addresses = List<uint64_t, 0>{address(args)...}});
+            .callee = {name}, .kernel = address_of(find), .blocks = blocks, .mode = kernel_mode,
+            .cpu_debug = cpu_debug, .tiling_key = mcore_tiling_key, .body = uint64_t(run),
+            .closure = uint64_t(body), .closure_bytes = sizeof(Body),
+            .addresses = uint64_t(addresses), .arguments = sizeof...(args)});
         if (!captured) delete body;
     };
 }

@@ -1,5 +1,5 @@
 // Keywords and macros. `__global__`, `__vector__`, `__cube__` and `__mix__` are left undefined:
-// toolchain/source.py reads them from the preprocessed text, and then removes them.
+// toolchain/source.py turns them into a mark at the start of the kernel.
 #pragma once
 
 #define __aicore__
@@ -19,30 +19,30 @@
 #define bfloat16_t bfloat16_t  // Sources test for it with #ifndef.
 #define GM_ADDR uint8_t*
 
-#if defined(__DAV_CUBE__) || defined(__DAV_VEC__)
-#ifdef __DAV_CUBE__
-constexpr int32_t g_coreType = AscendC::AIC;
-#else
-constexpr int32_t g_coreType = AscendC::AIV;
-#endif
+// A source that uses `g_coreType` is built again for each kind of core, with MCORE_CORE_TYPE.
+#ifdef MCORE_CORE_TYPE
+constexpr int32_t g_coreType = AscendC::MCORE_CORE_TYPE;
+extern "C" { __attribute__((used)) inline char mcore_built_for_one_kind; }
 #define ASCEND_IS_AIC constexpr(g_coreType == AscendC::AIC)
 #define ASCEND_IS_AIV constexpr(g_coreType == AscendC::AIV)
 #else
+#define g_coreType mcore_core_type
 #define ASCEND_IS_AIC (mcore_core_type == AscendC::AIC)
 #define ASCEND_IS_AIV (mcore_core_type == AscendC::AIV)
 #endif
 #define ASCEND_IS_NOT_AIC ASCEND_IS_AIV
 #define ASCEND_IS_NOT_AIV ASCEND_IS_AIC
 
-#define MCORE_KERNEL_TYPE(key, type) (void)sizeof("mcore type", #key, #type)
-#define KERNEL_TASK_TYPE(key, type) MCORE_KERNEL_TYPE(key, type)
-#define KERNEL_TASK_TYPE_DEFAULT(type) MCORE_KERNEL_TYPE(, type)
+#define MCORE_KERNEL_TYPE(key, type) do MCORE_DECLARE(mcore_declared, key, #type) while (false)
+#define KERNEL_TASK_TYPE(key, type) MCORE_KERNEL_TYPE(uint64_t(key), type)
+#define KERNEL_TASK_TYPE_DEFAULT(type) MCORE_KERNEL_TYPE(~0ul, type)
 
 // Tiling data. Templates are instantiated by whoever launches, so their declarations vanish.
 namespace mcore {
 template <class T>
 T tiling(const void* from) {
     T data;
+    describe<T>();
     read_gm(&data, from, sizeof data);
     return data;
 }

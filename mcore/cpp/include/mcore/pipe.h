@@ -92,18 +92,26 @@ namespace AscendC {
 template <TPosition src, TPosition dst, int32_t depth, auto mask = 0>
 struct TQueBind : mcore::Queue<TQueBind<src, dst, depth, mask>> {
     mcore::Handle self() const {
+        MCORE_BUFFER_AT(src);
+        MCORE_BUFFER_AT(dst);
         return this->object("mcore.asc:TQueBind", src, dst, int64_t(depth));
     }
 };
 
 template <TPosition position, int32_t depth, auto mask = 0>
 struct TQue : mcore::Queue<TQue<position, depth, mask>> {
-    mcore::Handle self() const { return this->object("mcore.asc:TQue", position, int64_t(depth)); }
+    mcore::Handle self() const {
+        MCORE_BUFFER_AT(position);
+        return this->object("mcore.asc:TQue", position, int64_t(depth));
+    }
 };
 
 template <TPosition position = TPosition::VECCALC>
 struct TBuf : mcore::Queue<TBuf<position>> {
-    mcore::Handle self() const { return this->object("mcore.asc:TBuf", position); }
+    mcore::Handle self() const {
+        MCORE_BUFFER_AT(position);
+        return this->object("mcore.asc:TBuf", position);
+    }
     template <class T>
     LocalTensor<T> Get() const {
         return this->template ask<LocalTensor<T>>(".get", mcore::type<T>);
@@ -173,11 +181,15 @@ struct LocalMemAllocator : mcore::Object {
     }
 
 private:
-    mcore::Handle self() const { return object("mcore.asc:LocalMemAllocator", hardware); }
+    mcore::Handle self() const {
+        MCORE_BUFFER(true, false, hardware == Hardware::UB);
+        return object("mcore.asc:LocalMemAllocator", hardware);
+    }
 };
 
 template <class T, TPosition position>
 bool PopStackBuffer(LocalTensor<T>& tensor) {
+    MCORE_BUFFER_AT(position);
     tensor = mcore::call<LocalTensor<T>>("mcore.asc:pop_stack_buffer", mcore::type<T>, position);
     return true;
 }

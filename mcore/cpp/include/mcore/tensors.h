@@ -44,6 +44,7 @@ template <class T>
 struct LocalTensor : mcore::Typed<LocalTensor, mcore::Local, T> {
     LocalTensor() = default;
     LocalTensor(TPosition position, int64_t address, int64_t size) {
+        MCORE_BUFFER_AT(position);
         *this = mcore::call<LocalTensor>("mcore.asc:LocalTensor", mcore::type<T>, position, address,
                                          size);
     }

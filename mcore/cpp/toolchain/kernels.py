@@ -1,0 +1,119 @@
+"""What the compiler says of a library's kernels: their parameters, and the cores that they need."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from enum import Flag, auto
+from typing import NamedTuple
+
+from mcore.cpp.protocol import ANY_KEY
+from mcore.cpp.toolchain.layout import Layout
+from mcore.grid import KernelType
+
+
+class Uses(Flag):
+    """What a function does, with all that it calls."""
+
+    NOTHING = 0
+    CUBE = auto()
+    """An instruction or a buffer that only a cube core has."""
+    VECTOR = auto()
+    UNKNOWN_BUFFER = auto()
+    """A buffer whose position is a variable."""
+    CORE_KIND = auto()
+    """It asks which kind of core it is on."""
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A kernel."""
+
+    parameters: list[Layout]
+    structs: list[Layout]
+    """The structs that it reads with a tiling macro."""
+    declared: dict[int, str]
+    """The kernel types that its source names, by tiling key or under `ANY_KEY`."""
+    uses: Uses
+
+    def explicit_type(self, tiling_key: int = 0) -> KernelType | None:
+        """The type that a qualifier or a KERNEL_TASK_TYPE macro gives to that key, if any."""
+        name = self.declared.get(tiling_key) or self.declared.get(ANY_KEY)
+        if name and name not in KernelType.__members__:
+            raise ValueError(f"mcore does not emulate the kernel type {name}")
+        return KernelType[name] if name else None
+
+    def kernel_type(self, tiling_key: int = 0) -> KernelType:
+        """The explicit type, or else the one that its instructions imply, as on the chip."""
+        if explicit := self.explicit_type(tiling_key):
+            return explicit
+        if Uses.CUBE | Uses.VECTOR in self.uses:
+            return KernelType.MIX_AIC_1_2
+        if Uses.UNKNOWN_BUFFER | Uses.CORE_KIND in self.uses:
+            raise ValueError(
+                "mcore cannot tell the kernel's type, since a LocalTensor's position is not a "
+                "constant; state it with KERNEL_TASK_TYPE_DEFAULT"
+            )
+        return KernelType.AIC_ONLY if Uses.CUBE in self.uses else KernelType.AIV_ONLY
+
+
+def joined(aic: Entry, aiv: Entry) -> Entry:
+    """A kernel that may have a build for each kind of core. Each ignores the other's work."""
+    if aic is aiv:
+        return aiv
+    uses = aic.uses & ~Uses.VECTOR | aiv.uses & ~Uses.CUBE
+    return replace(aiv, declared=aic.declared | aiv.declared, uses=uses)
+
+
+class Node(NamedTuple):
+    """A function or variable in the call graph."""
+
+    mentions: list[int]
+    """The addresses of the symbols that it refers to."""
+    uses: Uses
+    declared: dict[int, str]
+
+
+@dataclass
+class Kernels:
+    """A library's call graph. Addresses count from the library's start."""
+
+    nodes: dict[int, Node]
+    symbols: dict[tuple[str, int], range]
+    """The bytes of each symbol, by its name and by how many of that name come before it."""
+    parameters: dict[int, list[Layout]]
+    """Of each `__global__` function."""
+    structs: dict[int, Layout] = field(default_factory=dict)
+    """By the address of their initialiser."""
+    optimised: dict[int, Uses] = field(default_factory=dict)
+    """What kernels use once constants are propagated, where that could change their type."""
+    _entries: dict[tuple[int, ...], Entry] = field(default_factory=dict)
+
+    def entry(self, roots: tuple[int, ...]) -> Entry:
+        """`describe`, worked out once."""
+        if roots not in self._entries:
+            self._entries[roots] = self.describe(roots)
+        return self._entries[roots]
+
+    def describe(self, roots: tuple[int, ...]) -> Entry:
+        """The one kernel that these functions lead to, or else all that they reach."""
+        # The function that a launch names comes before any that a table of pointers holds.
+        kernels = [at for at in roots if at in self.parameters] or [
+            at for at in self.reached(roots, self.parameters) if at in self.parameters
+        ]
+        kernel = kernels[0] if len(kernels) == 1 else -1
+        reached = self.reached(roots if kernel < 0 else [kernel])
+        declared, uses = dict[int, str](), Uses.NOTHING
+        for at in reached:
+            declared, uses = self.nodes[at].declared | declared, uses | self.nodes[at].uses
+        structs = [self.structs[at] for at in reached if at in self.structs]
+        uses = self.optimised.get(kernel, uses)
+        return Entry(self.parameters.get(kernel, []), structs, declared, uses)
+
+    def reached(self, roots: Iterable[int], ends: Iterable[int] = ()) -> list[int]:
+        """The nodes that `roots` lead to without passing through `ends`, nearest first."""
+        order = [at for at in roots if at in self.nodes]
+        seen, ends = set(order), set(ends)
+        for at in order:
+            fresh = [] if at in ends else [to for to in self.nodes[at].mentions if to not in seen]
+            seen.update(fresh)
+            order += fresh
+        return order
