@@ -156,7 +156,7 @@ class Region:
             np.copyto(out, view, where=True if self.mask is None else self.mask)
         else:
             chosen = ... if self.mask is None else self.mask
-            out[chosen] = _at_every_byte(buffer, out.dtype)[base + self.addresses()[chosen]]
+            out[chosen] = at_every_byte(buffer, out.dtype)[base + self.addresses()[chosen]]
 
     def store(self, buffer: Any, values: Array, base: int = 0) -> None:
         """Copy `values`, which has the region's shape and element size, to its elements."""
@@ -165,7 +165,7 @@ class Region:
             np.copyto(view, values, where=True if self.mask is None else self.mask)
         else:
             chosen = ... if self.mask is None else self.mask
-            _at_every_byte(buffer, values.dtype)[base + self.addresses()[chosen]] = values[chosen]
+            at_every_byte(buffer, values.dtype)[base + self.addresses()[chosen]] = values[chosen]
 
     def addresses(self) -> Integers:
         """Each element's byte address, in the region's shape."""
@@ -236,5 +236,6 @@ def _lattice(origin: int, loops: list[tuple[int, int]]) -> Integers:
     return points
 
 
-def _at_every_byte(buffer: Any, dtype: np.dtype[Any]) -> Array:
+def at_every_byte(buffer: Any, dtype: np.dtype[Any]) -> Array:
+    """A view of `buffer` with an element that starts at each of its bytes."""
     return np.ndarray((len(buffer) - dtype.itemsize + 1,), dtype, buffer, 0, (1,))

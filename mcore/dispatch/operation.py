@@ -27,6 +27,7 @@ OPERATIONS: dict[str, "Operation"] = {}
 _KEY = repeat("key")
 _SEQUENCES = list, tuple
 _NUMBERS = float, Scalar, int, np.generic
+_FLOATS = {float, np.float16, np.float32, np.float64}
 
 
 class Operation(Protocol):
@@ -79,16 +80,19 @@ def operation(name: str, *planners: Planner) -> Operation:
                     path[position] = tuple(map(getattr, items, _KEY, items))
         # Plans form a tree with a level for each argument, which is quicker than hashing them all.
         # An argument's `key`, if it has one, stands for all that a planner may see of it.
+        # A float is marked, since 64.0 equals 64 and yet is no count.
         try:
             found = core.plans[call, site, len(args), core.registers]
             for arg in path:
-                found = found[getattr(arg, "key", arg)]
+                key = getattr(arg, "key", arg)
+                found = found[(float, key) if type(key) in _FLOATS else key]
         except (KeyError, TypeError):
             found = None
         if found is None:
             if list in map(type, args):
                 lists_at.update(i for i, arg in enumerate(args) if type(arg) is list)
-            keys = (call, site, len(args), core.registers), *_frozen(path)
+            marked = [(float, key) if type(key) in _FLOATS else key for key in _frozen(path)]
+            keys = (call, site, len(args), core.registers), *marked
             found = find(core, CallSite(name, forms, keys, tuple(kwargs), at), args)
         found(args)
 

@@ -89,7 +89,11 @@ def fit(annotation: Any, value: Any, name: str) -> Any:
             if given is field.default or (type(given) is int and given in in_range):
                 continue
             if not accepts(field.type, given):
-                raise TypeError(f"{type(value).__name__}.{field.name} cannot be {given!r}")
+                # A record's key cannot tell 64.0 from 64, and pyasc's records take both.
+                whole = isinstance(plain(given), float) and plain(given).is_integer()
+                if not (whole and accepts(field.type, int(given))):
+                    raise TypeError(f"{type(value).__name__}.{field.name} cannot be {given!r}")
+                given = int(given)
             setattr(value, field.name, fit(field.type, given, field.name))
         return value
     if annotation in (int, bool) or (isinstance(annotation, type) and issubclass(annotation, Enum)):

@@ -6,15 +6,17 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mcore.check.accesses import Accesses
+from mcore.check.footprint import footprint, within
 from mcore.core.memory import Argument, Pointer
 from mcore.numerics.formats import DataType, bfloat16, int8
-from mcore.region import Array
+from mcore.region import Array, Integers, at_every_byte
 from mcore.runtime.arena import Arena
 from mcore.runtime.interrupts import uninterrupted
 
 TILING_BYTES = 1 << 20
 """An array up to this size may hold tiling data, so it reaches GM even without arithmetic."""
 
+_FEW_RUNS, _LONG_RUN = 16, 2048
 _TYPES: dict[Any, DataType] = {np.dtype(bool): int8}
 
 
@@ -133,17 +135,19 @@ class Arguments:
         return not (begun > ends.searchsorted(accesses.lo[read], "right")).any()
 
     def copy_out(self, accesses: Accesses) -> None:
-        written = [
-            placed
-            for placed in self._placed
-            if placed.copied
-            and placed.host.flags.writeable
-            and np.count_nonzero(_touching(accesses, placed) & accesses.writes)
+        """Copy back the bytes that were stored. Another thread may be filling the others."""
+        copied = [
+            placed for placed in self._placed if placed.copied and placed.host.flags.writeable
         ]
-        if written and self._copying:
-            with uninterrupted():
-                for placed in written:
-                    placed.host[...] = self._in_gm(placed)
+        if not (copied and self._copying):
+            return
+        stored = footprint(accesses, np.flatnonzero(accesses.writes))
+        with uninterrupted():
+            for placed in copied:
+                _, start, end = placed.pointer.argument
+                starts, ends = within(stored, start, end)
+                if len(starts):
+                    _copy(_bytes(placed.host), _bytes(self._in_gm(placed)), starts, ends)
 
     def release(self) -> None:
         while self._blocks:
@@ -153,3 +157,21 @@ class Arguments:
 def _touching(accesses: Accesses, placed: _Placed) -> Array:
     _, start, end = placed.pointer.argument
     return np.maximum(accesses.lo, start) < np.minimum(accesses.hi, end)
+
+
+def _bytes(array: Array) -> Array:
+    return np.asarray(array).reshape(-1).view(np.uint8)
+
+
+def _copy(target: Array, source: Array, starts: Integers, ends: Integers) -> None:
+    """Copy intervals of bytes: long ones one by one, and short ones together, by length."""
+    lengths = ends - starts
+    alone = lengths >= (_LONG_RUN if len(starts) > _FEW_RUNS else 0)
+    for start, end in zip(starts[alone].tolist(), ends[alone].tolist()):
+        target[start:end] = source[start:end]
+    if alone.all():
+        return
+    order = np.flatnonzero(~alone)[np.argsort(lengths[~alone], kind="stable")]
+    for group in np.split(order, np.flatnonzero(np.diff(lengths[order])) + 1):
+        run, at = np.dtype((np.void, int(lengths[group[0]]))), starts[group]
+        at_every_byte(target, run)[at] = at_every_byte(source, run)[at]

@@ -8,7 +8,6 @@ import warnings
 import weakref
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from functools import cache
 from math import prod
@@ -23,7 +22,7 @@ from mcore.findings import Finding, KernelError, KernelWarning
 from mcore.grid import MAX_BLOCKS, CoreId, Grid
 from mcore.numerics.formats import DataType, bfloat16
 from mcore.region import Array
-from mcore.runtime import messages
+from mcore.runtime import device_scopes, messages
 from mcore.runtime.arena import arena
 from mcore.runtime.arguments import TILING_BYTES, Arguments, as_numpy
 from mcore.runtime.kernel import BoundKernel, Kernel
@@ -36,8 +35,6 @@ if TYPE_CHECKING:
     from mcore.timing.parameters import Timing
 
 CHECK_MODES = ("error", "warn", "off")
-
-_entered: ContextVar[tuple["Device", ...]] = ContextVar("mcore.devices", default=())
 
 
 class Device:
@@ -108,22 +105,19 @@ class Device:
         return f"Device({self.chip.name!r}, check={self.check!r})"
 
     def __enter__(self) -> Self:
-        _entered.set((*_entered.get(), self))
+        device_scopes.enter(self)
         return self
 
     def __exit__(self, *_: object) -> None:
-        _entered.set(_entered.get()[:-1])
-        if self not in _entered.get():
+        device_scopes.leave(self)
+        if not any(scope.open and scope.device is self for scope in device_scopes.scopes()):
             self.close()
 
     @contextmanager
     def current(self) -> Iterator[Self]:
         """Be the current device inside the block, and keep the processes afterwards."""
-        token = _entered.set((*_entered.get(), self))
-        try:
+        with device_scopes.inside(self):
             yield self
-        finally:
-            _entered.reset(token)
 
     @contextmanager
     def recording(self) -> Iterator[list[Report]]:
@@ -294,10 +288,29 @@ def _shared(make: Callable[[Chip], Device], chip: Chip, pid: int) -> Device:
 def current_device(chip: str | Chip | None = None) -> Device:
     """The device of the innermost `with` block, or else a default one that the process shares.
 
-    Given a chip, the result has that chip's instruction set.
+    Given a chip, the result has that chip's instruction set. A thread is inside the blocks in which
+    it was started.
     """
     wanted = None if chip is None else Chip.of(chip)
-    for device in reversed(_entered.get()):
-        if wanted is None or device.chip.arch == wanted.arch:
-            return device
-    return _shared(defaults.make, wanted or defaults.chip, os.getpid())
+
+    def suitable(scopes: Sequence[device_scopes.Scope]) -> list[device_scopes.Scope]:
+        return [s for s in scopes if wanted is None or s.device.chip.arch == wanted.arch]
+
+    around = suitable(device_scopes.scopes())
+    device: Device | None = next((s.device for s in reversed(around) if s.open), None)
+    chosen = device.chip if device else wanted or defaults.chip
+    if around and around[-1].device.chip != chosen:
+        raise RuntimeError(
+            f"this thread was started inside a block for {around[-1].device.chip.name}, which has "
+            f"ended, and would now get {chosen.name}; enter `device.current()` in the thread"
+        )
+    if device:
+        return device
+    if (beside := suitable(device_scopes.in_main_thread)) and beside[-1].device.chip != chosen:
+        warnings.warn(
+            f"this thread gets the default {chosen.name}, since it was started outside the main "
+            f"thread's block for {beside[-1].device.chip.name}; enter `device.current()` in it",
+            RuntimeWarning,
+            stacklevel=2,
+        )
+    return _shared(defaults.make, chosen, os.getpid())

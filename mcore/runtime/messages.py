@@ -1,5 +1,6 @@
 """What the host and its workers say to each other."""
 
+import copyreg
 import io
 import pickle
 from collections.abc import Callable
@@ -88,12 +89,16 @@ class _ArgumentPickler(pickle.Pickler):
         self._code = code
 
     def reducer_override(self, value: Any) -> Any:
-        is_code = isinstance(value, type | FunctionType) or hasattr(type(value), "__depends_on__")
-        if not is_code:
-            return NotImplemented
-        home = getattr(value, "__module__", "").partition(".")[0]
-        if isinstance(value, type | FunctionType) and home in _IN_EVERY_WORKER:
-            return NotImplemented
+        kind = type(value)
+        if not hasattr(kind, "__depends_on__"):
+            if str(getattr(value, "__module__", "builtins")).partition(".")[0] in _IN_EVERY_WORKER:
+                return NotImplemented
+            if not isinstance(value, type | FunctionType):
+                if kind in copyreg.dispatch_table:
+                    return NotImplemented
+                # An object that pickles as its name would be found in the worker, as it was then.
+                if not isinstance(reduced := value.__reduce_ex__(pickle.HIGHEST_PROTOCOL), str):
+                    return reduced
         self._code.append(value)
         return _inherited, (id(value),)
 
@@ -101,7 +106,8 @@ class _ArgumentPickler(pickle.Pickler):
 def pack_arguments(arguments: dict[str, Any]) -> tuple[bytes, list[object]]:
     """The pickled arguments, and the classes and functions among them.
 
-    Those go by id, since workers inherit them. Data goes by value.
+    Those, and all else that pickles as a name, go by id, since workers inherit them. Data goes by
+    value.
     """
     file, code = io.BytesIO(), list[object]()
     try:

@@ -3,16 +3,19 @@
 import os
 import select
 import signal
+import sys
 import threading
 import time
 import warnings
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from functools import cache
+from contextvars import copy_context
+from functools import cache, lru_cache
 from queue import SimpleQueue
 from typing import Any, TypeVar
 from weakref import WeakSet
 
+import numpy as np
 from threadpoolctl import ThreadpoolController
 
 from mcore.chip import Chip
@@ -53,18 +56,23 @@ def _on_lasting_thread(job: Callable[[], T]) -> T:
     if threading.current_thread() is threading.main_thread():
         return job()
     done: SimpleQueue[T] = SimpleQueue()
-    _forker(os.getpid()).put(lambda: done.put(job()))
+    context = copy_context()
+    _forker(os.getpid()).put(lambda: done.put(context.run(job)))
     return done.get()
 
 
-def _working_directory() -> str | None:
+def _surroundings() -> object:
+    """What even trusted libraries depend on: the working directory, and how numpy prints."""
     try:
-        return os.getcwd()
+        return os.getcwd(), np.get_printoptions()
     except FileNotFoundError:
-        return None
+        return None, np.get_printoptions()
 
 
-_blas = cache(ThreadpoolController)
+@lru_cache(1)
+def _thread_pools(torch: bool) -> ThreadpoolController:
+    """The pools of BLAS and OpenMP. Finding them is slow, so only torch's arrival repeats it."""
+    return ThreadpoolController()
 
 
 class Pool:
@@ -78,7 +86,7 @@ class Pool:
         self._fabric: SharedFabric | None = None
         self._foreseen: WeakSet[Defined] = WeakSet()
         self._fork_seconds = 0.0
-        self._directory = _working_directory()
+        self._surroundings = _surroundings()
 
     @property
     def fabric(self) -> SharedFabric:
@@ -93,12 +101,12 @@ class Pool:
     def prepare(self, code: Sequence[object], workers: int) -> None:
         """Have `workers` processes that see `code`, a kernel and more, as the host does now."""
         known = self._snapshots
-        directory = _working_directory()
+        surroundings = _surroundings()
         fresh = all(id(each) in known and known[id(each)].holds() for each in code)
-        if not fresh or directory != self._directory or self._ended():
+        if not fresh or surroundings != self._surroundings or self._ended():
             another = self._processes and id(code[0]) not in known
             self.close()  # No worker may outlive a new snapshot, even if Ctrl-C comes in between.
-            self._directory = directory
+            self._surroundings = surroundings
             if another:
                 self._foresee(code[0])
             for each in code:
@@ -113,7 +121,10 @@ class Pool:
                 del known[key]
         started = time.perf_counter()
         with uninterrupted():
-            error = _on_lasting_thread(lambda: self._fork(workers))
+            if all(known[key].trusted for key in wanted):
+                error = _on_lasting_thread(lambda: self._fork(workers))
+            else:  # These workers end with the launch, and may need this thread's own values.
+                error = self._fork(workers)
         self._fork_seconds = time.perf_counter() - started
         if error is not None:
             self.close()
@@ -155,7 +166,8 @@ class Pool:
         # Workers inherit the mask, so neither signal can hit one before it has its handlers.
         mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT, INTERRUPT])
         try:
-            with _blas().limit(limits=1), warnings.catch_warnings():
+            pools = _thread_pools("torch" in sys.modules)
+            with pools.limit(limits=1), warnings.catch_warnings():
                 warnings.filterwarnings("ignore", ".*fork", DeprecationWarning)
                 for index in range(len(self._processes), workers):
                     worker = Worker(index, self._chip, self._gm, self.fabric, self._snapshots)

@@ -91,6 +91,9 @@ def _main(host: int, serve: Callable[[Any], None], connection: Any) -> None:
     # Under SCHED_BATCH a woken worker does not preempt its waker, which has more cores to wake.
     with suppress(OSError):
         os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
+    # A fork has none of the host's OpenMP threads, and torch would wait for them for ever.
+    if torch := sys.modules.get("torch"):
+        torch.set_num_threads(1)
     signal.set_wakeup_fd(-1)
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, signal.SIG_DFL)

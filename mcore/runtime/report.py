@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from mcore.check.accesses import Accesses
+from mcore.check.footprint import footprint, within
 from mcore.chip import Chip
 from mcore.core.memory import Argument
 from mcore.findings import Finding, Site
@@ -63,8 +64,7 @@ class Report:
         """The starts and ends, in bytes, of the runs that were stored to an array argument."""
         accesses, (_, start, end) = self._accesses, self._argument(argument)
         rows = np.flatnonzero(accesses.writes & (accesses.lo < end) & (accesses.hi > start))
-        _, starts, ends = accesses.runs(rows)
-        return starts.clip(start, end) - start, ends.clip(start, end) - start
+        return within(footprint(accesses, rows), start, end)
 
     def writers(self, argument: str, byte: int) -> list[Site]:
         """The stores to one byte of an array argument, in the order in which they happened."""

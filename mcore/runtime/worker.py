@@ -33,10 +33,15 @@ class _Output(io.TextIOBase):
 
     def __init__(self, worker: "Worker", stream: str) -> None:
         self._worker, self._stream = worker, stream
-        self.partial = ""
+        self.partial: list[str] = []
+        """What has been written of the unfinished line."""
 
     def write(self, text: str) -> int:
-        lines, newline, self.partial = (self.partial + text).rpartition("\n")
+        lines, newline, rest = text.rpartition("\n")
+        if newline:
+            lines, self.partial = "".join([*self.partial, lines]), []
+        if rest:
+            self.partial.append(rest)
         if newline and running.active and not self._worker.debugger.silent:
             core = running.core
             self._worker.send(("print", self._stream, str(core.grid.core(core.actor)), lines))

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+import mcore
 import mcore.asc as asc
 from tests.kit import gm, ub
 
@@ -37,3 +38,25 @@ def test_the_sign_of_zero_is_kept(a2, fill):
     y = np.ones((len(VALUES), 8), np.float32)
     a2.launch(each_value, 1, np.ones(8, np.float32), y, fill)
     assert list(map(str, y[:, 1])) == [str(np.float32(value)) for value in VALUES]
+
+
+@pytest.mark.parametrize("count", [64.0, np.float32(64)])
+def test_a_float_count_is_refused_also_after_an_equal_integer(a2, count):
+    @asc.jit
+    def kernel(counts: asc.ConstExpr):
+        for each in counts:
+            asc.duplicate(ub(), 1.0, each)
+
+    with pytest.raises(mcore.KernelError, match="no form of duplicate"):
+        a2.launch(kernel, 1, (64, count))
+
+
+def test_a_record_takes_a_whole_float_and_no_other(a2):
+    @asc.jit
+    def kernel(x, length: asc.ConstExpr):
+        asc.data_copy(ub(), gm(x), asc.DataCopyParams(1, length))
+
+    x = np.zeros(64, np.float32)
+    assert a2.launch(kernel, 1, x, 4.0).work[0].bytes_read == 128
+    with pytest.raises(mcore.KernelError, match=r"block_len cannot be 4\.5"):
+        a2.launch(kernel, 1, x, 4.5)

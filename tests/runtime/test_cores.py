@@ -143,3 +143,32 @@ def test_a_python_built_without_memfd_create_has_gm():
     program += "; import mcore; print(mcore.Device().array([7])[0])"
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
     assert done.stdout == "7\n", done.stderr
+
+
+def test_a_line_printed_in_pieces_comes_out_whole(a2, capsys):
+    @asc.jit
+    def kernel():
+        for piece in "a", "b", "c\nd", "", "e\n\nf":
+            asc.printf(piece)
+
+    a2.launch(kernel, 1)
+    assert capsys.readouterr().out.splitlines() == [f"[AIV 0] {x}" for x in ("abc", "de", "", "f")]
+
+
+TORCH_IN_A_KERNEL = """
+import mcore, mcore.asc as asc
+device = mcore.Device(timeout=30)
+device.launch(asc.jit(lambda: None), 1)
+import torch
+torch.set_num_threads(2)
+square = torch.ones(500, 500)
+(square @ square).exp().sum()
+device.launch(asc.jit(lambda: print(int((square @ square).sqrt().square().max().round()))), 1)
+print(torch.get_num_threads())
+"""
+
+
+def test_torch_works_in_a_kernel_after_the_host_has_used_its_threads():
+    pytest.importorskip("torch")
+    done = subprocess.run([sys.executable, "-c", TORCH_IN_A_KERNEL], capture_output=True, text=True)
+    assert done.stdout.splitlines() == ["[AIV 0] 500", "2"], done.stderr

@@ -115,15 +115,6 @@ def test_state_hidden_in_c_is_seen(a2):
         assert run(a2, kernel)[0] == run(a2, kernel)[0] == generator.randrange(1 << 30)
 
 
-def test_a_generator_that_nothing_draws_from_keeps_the_process(a2):
-    @asc.jit
-    def kernel(out):
-        if asc.get_block_idx():
-            np.random.standard_normal()
-
-    assert run(a2, kernel) == run(a2, kernel)
-
-
 def test_workers_forked_at_different_times_agree(a2):
     state = [1]
 

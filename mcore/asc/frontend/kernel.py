@@ -6,6 +6,7 @@ import sys
 from collections.abc import Callable
 from functools import partial, update_wrapper
 from importlib import import_module
+from itertools import chain
 from operator import attrgetter
 from types import FunctionType, MethodType
 from typing import Any, overload
@@ -68,13 +69,18 @@ class JitFunction:
         self._reviewed: list[Finding] | None = None
         self._mentions: set[str] = set()
         self._call: Callable[..., Any] = self._first_call
+        self._own = {*vars(self), "_own"}
+        """The attributes so far. Any other is the user's, and a kernel may read it."""
         defined[self] = None
 
     def __repr__(self) -> str:
         return f"<kernel {self.__name__}>"
 
     def __depends_on__(self) -> tuple[object, ...]:
-        return (self.__wrapped__,)
+        if len(vars(self)) == len(self._own):
+            return (self.__wrapped__,)
+        added = [item for item in vars(self).items() if item[0] not in self._own]
+        return self.__wrapped__, *chain.from_iterable(added)
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         return self if instance is None else MethodType(self, instance)
