@@ -11,6 +11,8 @@ from mcore import Chip, Device, KernelWarning
 from mcore.grid import CoreId
 from mcore.runtime.device import CHECK_MODES
 
+_SWITCHES = {"auto_sync": True, "deterministic": False, "portable": False}
+
 
 class Parser(argparse.ArgumentParser):
     """Raises `ValueError` for bad usage, and keeps the words of a converter's own."""
@@ -73,6 +75,23 @@ def add_device_options(parser: Parser, debugging: bool = True) -> None:
         metavar="SEED",
         help="run one core at a time, in an order that the seed repeats",
     )
+    add(
+        "--no-auto-sync",
+        dest="auto_sync",
+        action="store_false",
+        help="kernels are built without the compiler's automatic ordering",
+    )
+    add(
+        "--deterministic",
+        action="store_true",
+        help="also report results that depend on the order of atomics",
+    )
+    add(
+        "--portable",
+        action=argparse.BooleanOptionalAction,
+        default=False,
+        help="warn of code that pyasc would refuse or run differently",
+    )
     if not debugging:
         return
     add = parser.add_argument_group("debugging").add_argument
@@ -89,7 +108,13 @@ def add_device_options(parser: Parser, debugging: bool = True) -> None:
 def device(args: argparse.Namespace, chip: str | Chip = "Ascend910B1", **settings: Any) -> Device:
     """The device that the options ask for. `chip` applies if they name none."""
     debugging = {key: getattr(args, key) for key in ("schedule", "pdb", "trap_nan", "debug_core")}
-    return Device(args.chip or chip, args.check, args.timeout, **debugging | settings)
+    settings = debugging | dict(switches(args)) | settings
+    return Device(args.chip or chip, args.check, args.timeout, **settings)
+
+
+def switches(args: argparse.Namespace) -> tuple[tuple[str, bool], ...]:
+    """The arguments of `Device` that change what is checked, where they are not its defaults."""
+    return tuple((key, not usual) for key, usual in _SWITCHES.items() if vars(args)[key] != usual)
 
 
 def mute_warnings() -> None:

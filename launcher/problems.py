@@ -112,11 +112,14 @@ def flag(key: str) -> str:
 
 
 def command_line(spec: str, operator: Operator, case: Case, **options: Any) -> str:
-    """The command that runs a case. An option whose value is None is left out."""
+    """The command for a case. An option that is None is left out, and a bool is a switch."""
     words, attributes = ["python", "-m", "launcher", "--op", spec], operator.attributes
     for key, value in operator.case(case).items():
         text = values.spell(value)
         words += [flag(key), text] if key in (*attributes, "cores") else ["--set", f"{key}={text}"]
     for key, value in options.items():
-        words += [] if value is None else [flag(key), values.spell(value)]
+        if isinstance(value, bool):
+            words.append(flag(key if value else f"no_{key}"))
+        elif value is not None:
+            words += flag(key), values.spell(value)
     return shlex.join(words)

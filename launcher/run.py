@@ -22,13 +22,8 @@ def _options() -> options.Parser:
     parser = options.Parser("run", description=__doc__)
     options.add_device_options(parser)
     profiling.add_options(parser)
+    parser.set_defaults(portable=True)
     add = parser.add_argument
-    add(
-        "--portable",
-        action=argparse.BooleanOptionalAction,
-        default=True,
-        help="warn of code that pyasc would refuse or run differently",
-    )
     add("--json", action="store_true", help="print one object; the program prints to stderr")
     program.add_options(parser)
     return parser
@@ -72,7 +67,7 @@ def main(argv: Sequence[str]) -> int:
             status = program.run(args, session.device(Chip()), session.show_error)
         else:
             status = script.run(args.program, args.arguments)
-    if status == CLEAN and any(finding.severity == "error" for finding in session.findings):
+    if status == CLEAN and session.failed:
         status = FAILED
     timed = session.profiled
     if timed and args.trace:

@@ -23,13 +23,15 @@ class Session:
         self._devices: list[Device] = []
         self._shown: set[object] = set()
         self.findings: list[Finding] = []
+        self.failed = False
+        """Whether a launch has raised, even if the program caught that."""
         self.profiled: list[Report] = []
         self.launches: list[dict[str, Any]] = []
 
     def device(self, chip: Chip) -> Device:
         """`chip` is the one that the program asks for."""
         settings = profiling.settings(self._args, chip)
-        device = options.device(self._args, chip, portable=self._args.portable, **settings)
+        device = options.device(self._args, chip, **settings)
         launch = device.launch
 
         def watched(kernel: Any, blocks: int, /, *args: Any, **kwargs: Any) -> Report:
@@ -58,6 +60,7 @@ class Session:
         return device
 
     def show_error(self, error: KernelError) -> None:
+        self.failed = True
         if not is_shown(error):
             self._show(error.findings)
             error.add_note(_SHOWN)

@@ -95,6 +95,8 @@ def _verdict(facts: dict[str, Any], trial: Trial) -> str:
         for number, noun in ((errors, "error"), (len(findings) - errors, "warning"))
         if number
     ] or ["not checked" if facts["check"] == "off" else "no findings"]
+    if errors and trial.ok:
+        tally[0] += " that --check warn lets pass"
     if trial.outputs and not trial.reports:
         tally = ["but it launched nothing on the current device"]
     result = f"{'differs from' if facts['mismatch'] else 'matches'} {facts['compared_with']}"

@@ -23,6 +23,7 @@ SEVERITY = {
     "pipe-race": "error",
     "core-race": "error",
     "cache-line": "error",
+    "nondeterministic": "error",
     "uninitialised": "warning",
     "state": "warning",
     "scalar": "warning",
@@ -209,7 +210,7 @@ class KernelError(Exception):
 
 
 class KernelWarning(UserWarning):
-    """One finding of severity "warning"."""
+    """One finding that did not stop a launch: a warning, or under check="warn" also an error."""
 
     @property
     def finding(self) -> Finding:

@@ -1,4 +1,4 @@
-"""Search shapes, core counts and schedules for a failure, and shrink it."""
+"""Search shapes, tunables, core counts and schedules for a failure, and shrink it."""
 
 import argparse
 import os
@@ -103,7 +103,7 @@ def _searches(args: argparse.Namespace) -> list[Search]:
         cores = operator.cores(chip, getattr(args, "cores", None))
         case = problems.case(args) if args.case or "shape" in args.given else None
         fixed = args.given | ({"cores": cores} if "cores" in args else {})
-        target = Target(name, os.getcwd(), chip, args.check, args.timeout)
+        target = Target(name, os.getcwd(), chip, args.check, args.timeout, options.switches(args))
         searches.append(Search(target, operator, case, fixed, args.schedule))
     return searches
 
@@ -121,8 +121,12 @@ def _facts(search: Search) -> dict[str, Any]:
             timeout=f"{target.timeout:g}" if verdict.kind == "crash" else None,
             seed=example.seed,
             schedule=example.schedule,
+            **dict(target.switches),
         )
-        return example._asdict() | {
+        return {
+            "case": example.case,
+            "seed": example.seed,
+            "schedule": example.schedule,
             "kind": verdict.kind,
             "report": verdict.report,
             "findings": [finding.as_json() for finding in verdict.findings],
@@ -133,6 +137,8 @@ def _facts(search: Search) -> dict[str, Any]:
         "op": search.target.op,
         "chip": search.target.chip.name,
         "cases": search.cases,
+        "refused": search.refused,
+        "untried": sorted(search.untried),
         "failure": search.failure and shown(search.failure),
         "shrunk_from": search.first_failure and shown(search.first_failure)["command"],
         "warnings": [shown(found) for found in search.warnings.values()],
@@ -148,7 +154,11 @@ def _text(facts: dict[str, Any]) -> str:
         outcome = f"{failure['kind']} in case {each['cases']:,}" if failure else ""
         parts = [outcome or count(each["cases"], "case")]
         parts += [count(len(warnings), "warning")] if warnings else []
-        verdict = "FAIL" if failure else "PASS" if each["cases"] else "NONE"
+        if each["refused"]:
+            parts.append(f"{each['refused']:,} refused for their tunables")
+        if each["untried"] and each["cases"] and not failure:
+            parts.append(f"{', '.join(each['untried'])} never varied")
+        verdict = "FAIL" if failure else "PASS" if each["cases"] > each["refused"] else "NONE"
         lines.append(f"{verdict} {each['op']} on {each['chip']}: {', '.join(parts)}")
     lines.append(
         f"{'interrupted after ' if facts['interrupted'] else ''}{count(facts['cases'], 'case')} "

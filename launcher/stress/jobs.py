@@ -35,12 +35,16 @@ class Target(NamedTuple):
     chip: Chip
     check: str
     timeout: float
+    switches: tuple[tuple[str, bool], ...] = ()
+    """More arguments of `Device`."""
 
 
 class Example(NamedTuple):
     case: dict[str, Any]
     seed: int
     schedule: int | None
+    tuned: bool = False
+    """Whether the search has added tunables to the case, which the operator may refuse."""
 
 
 class Verdict(NamedTuple):
@@ -143,7 +147,7 @@ def _attempt(target: Target, example: Example) -> Verdict | Exception:
         _, operator = operators.load(target.op)
     except Exception as error:
         return ValueError(f"{os.uname().nodename} cannot load {target.op}: {error}")
-    device = _device(target.chip, target.check, target.timeout)
+    device = _device(target.chip, target.check, target.timeout, **dict(target.switches))
     device.schedule = example.schedule
     _uses[device] += 1
     if _uses[device] % _CASES_PER_FORK == 0:
@@ -152,7 +156,8 @@ def _attempt(target: Target, example: Example) -> Verdict | Exception:
         trial = Problem(operator, example.case, example.seed).run(device)
     except Exception as error:
         kind = "refusal" if isinstance(error, ValueError | TypeError) else "host"
-        return Verdict(True, kind, traceback.format_exc().rstrip())
+        excused = example.tuned and isinstance(error, ValueError)
+        return Verdict(not excused, kind, traceback.format_exc().rstrip())
     findings = tuple(trial.findings)
     if isinstance(trial.error, Mismatch):
         return Verdict(True, "mismatch", "\n\n".join(map(str, [*findings, trial.error])), findings)

@@ -57,13 +57,15 @@ class Search:
     ) -> None:
         """`case`, `fixed` and `schedule` are what the user does not want varied."""
         self.target, self.operator = target, operator
-        self.cases = 0
+        self.cases = self.refused = 0
+        self.untried = {name for name in operator.tunables if name not in fixed}
+        """The tunables that no case so far has set."""
         self.first_failure: Found | None = None
         self.failure: Found | None = None
         self.warnings: dict[object, Found] = {}
         cases = operator.examples(target.chip, case).map(lambda drawn: {**drawn, **fixed})
         schedules = st.none() | st.integers(0, 999) if schedule is None else st.just(schedule)
-        self._strategy = st.tuples(cases, schedules)
+        self._strategy = st.tuples(cases, st.just({}) | _tunings(operator), schedules)
 
     def chunks(self, seed: int, limit: float) -> Iterator[tuple[int, list[Example]]]:
         """Up to `limit` examples, a few at a time, each lot with the seed of its batch."""
@@ -90,6 +92,10 @@ class Search:
 
     def note(self, example: Example, verdict: Verdict) -> None:
         self.cases += 1
+        if verdict.kind == "refusal" and not verdict.failed:
+            self.refused += 1
+            return
+        self.untried -= example.case.keys()
         if verdict.failed:
             self.first_failure = self.failure = Found(example, verdict)
         elif verdict.findings:
@@ -128,13 +134,25 @@ class Search:
             verbosity=hypothesis.Verbosity.quiet,
         )
         @hypothesis.given(self._strategy)
-        def explore(drawn: tuple[dict[str, Any], int | None]) -> None:
-            visit(Example(drawn[0], batch % 1000, drawn[1]))
+        def explore(drawn: tuple[dict[str, Any], dict[str, Any], int | None]) -> None:
+            case, tuning, schedule = drawn
+            added = {name: value for name, value in tuning.items() if name not in case}
+            visit(Example(case | added, batch % 1000, schedule, bool(added)))
 
         try:
             explore()
         except hypothesis.errors.HypothesisException as error:
             raise ValueError(f"the strategy of {self.target.op} failed: {error}") from None
+
+
+def _tunings(operator: Operator) -> st.SearchStrategy[dict[str, Any]]:
+    """Values for some of the tunables. Of one that has only a type, no valid value is known."""
+    choices = {
+        name: st.sampled_from((False, True) if kind is bool else kind)
+        for name, kind in operator.tunables.items()
+        if kind is bool or not isinstance(kind, type)
+    }
+    return st.fixed_dictionaries({}, optional=choices)
 
 
 def campaign(

@@ -8,7 +8,7 @@ import warnings
 import weakref
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache
 from math import prod
 from typing import TYPE_CHECKING, Any, Self
@@ -18,7 +18,7 @@ from numpy.typing import DTypeLike
 
 from mcore.chip import GIB, Chip
 from mcore.core.core import Options, running
-from mcore.findings import Finding, KernelError, KernelWarning
+from mcore.findings import Finding, KernelError, KernelWarning, merge
 from mcore.grid import MAX_BLOCKS, CoreId, Grid
 from mcore.numerics.formats import DataType, bfloat16
 from mcore.region import Array
@@ -41,8 +41,8 @@ class Device:
     """An emulated chip, with one warm process for each core that its launches have used.
 
     `check` says what becomes of findings: "error" raises `KernelError` for errors and warns of the
-    rest, "warn" warns of all, and "off" does no analysis. A deadlock, a kernel's exception and a
-    dead core always raise. `timeout` limits each launch, in seconds.
+    rest, "warn" warns of all, whatever their severity, and "off" does no analysis. A deadlock, a
+    kernel's exception and a dead core always raise. `timeout` limits each launch, in seconds.
 
     Cores run freely unless `schedule` is a seed. Then they run one at a time in an order that the
     seed fixes, so that a launch repeats bit for bit. The attribute may change between launches.
@@ -57,6 +57,8 @@ class Device:
     control flow or addresses depend on data is refused.
 
     `portable` adds warnings for code that pyasc would refuse or run differently.
+    `deterministic` also reports results that depend on the order of atomics. `auto_sync=False`
+    turns the compiler's automatic ordering off for every kernel.
 
     Inside a `with` block the device is the current one; its processes end with the block.
     """
@@ -74,6 +76,8 @@ class Device:
         profile: "bool | Timing" = False,
         arithmetic: bool = True,
         portable: bool = False,
+        deterministic: bool = False,
+        auto_sync: bool = True,
     ) -> None:
         if check not in CHECK_MODES:
             raise ValueError(f"check is one of {', '.join(CHECK_MODES)}, not {check!r}")
@@ -81,7 +85,7 @@ class Device:
             raise ValueError("trap_nan looks at values, and arithmetic=False computes none")
         self.chip = Chip.of(chip)
         self.check = check
-        self.portable = portable
+        self.portable, self.deterministic, self.auto_sync = portable, deterministic, auto_sync
         self.timeout = _seconds(timeout)
         self.schedule, self.pdb, self.trap_nan = schedule, pdb, trap_nan
         self.debug_core = None if debug_core is None else CoreId.of(debug_core)
@@ -200,7 +204,7 @@ class Device:
     def _request(self, call: BoundKernel, grid: Grid) -> messages.Launch:
         options = Options(
             self.check != "off",
-            call.auto_sync,
+            call.auto_sync and self.auto_sync,
             call.in_order,
             grid.mixed,
             scheduled=self.pdb or self.schedule is not None,
@@ -222,6 +226,10 @@ class Device:
         post_mortem = PostMortem(launch, arguments, self._arena) if self.pdb else None
         try:
             accesses, findings = launch.run(self._summaries)
+            if self.deterministic and self.check != "off":
+                from mcore.check import atomic_order
+
+                findings = merge([*findings, *atomic_order.check(accesses, arguments.ranges)])
             findings = self._judge(findings)
         except KernelError as error:
             if post_mortem:
@@ -252,9 +260,7 @@ class Device:
     def _judge(self, findings: list[Finding]) -> list[Finding]:
         """Raise or warn, as the check mode says."""
         findings = [f for f in findings if f.fatal or (self.check != "off" and not f.accepted)]
-        if self.check == "warn":
-            findings = [f if f.fatal else replace(f, severity="warning") for f in findings]
-        if any(finding.severity == "error" for finding in findings):
+        if any(f.severity == "error" and (f.fatal or self.check == "error") for f in findings):
             raise KernelError(findings)
         for finding in findings:
             site = finding.sites[0] if finding.sites else None

@@ -154,7 +154,7 @@ class Snapshot:
                 self.names.update(code.co_names)
                 for name, *attributes in dotted_names(code):
                     if name not in space:
-                        self._look_up(function.__builtins__, name, [])
+                        self._look_up(function.__builtins__, name, [])  # type: ignore[attr-defined]
                     self._look_up(space, name, attributes)
                 for module in imports(code, space.get("__package__")):
                     self._import(module)
@@ -217,8 +217,7 @@ class Snapshot:
             member
             for cls in kind.__mro__
             for name, member in vars(cls).items()
-            if type(member) is MemberDescriptorType
-            and name not in _PLUMBING
+            if type(member) is MemberDescriptorType and name not in _PLUMBING
         ]
         opaque = trusted.origin_of_class(kind) is Origin.OPAQUE
         if opaque or not trusted.is_transparent(kind, len(members)):

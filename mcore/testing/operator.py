@@ -9,7 +9,7 @@ from mcore.chip import CHIPS, Chip, chips_named
 from mcore.region import Array
 from mcore.runtime.device import Device, current_device
 from mcore.testing.draw import Blank, Draw
-from mcore.testing.problem import Problem
+from mcore.testing.problem import Problem, Tolerance, by_output
 
 if TYPE_CHECKING:
     from hypothesis.strategies import SearchStrategy
@@ -74,10 +74,12 @@ class Operator:
     """Attributes that suit a shape which the user gave without them, such as a reversed `perm`."""
     tunables: Mapping[str, type | Sequence[Any]] = field(default_factory=dict)
     """The type, or the choices, of each setting that changes how `run` works but not its result.
-    One that is not set, or is None in place of its type, is not passed."""
-    tolerance: tuple[float, float] | Callable[..., tuple[float, Any]] | None = None
-    """(rtol, atol), or a function for them that may also name `expected`, the reference's result.
-    (0, 0) means the same bits, and None the default for the output's type."""
+    One that is not set, or is None in place of its type, is not passed. The stress test tries the
+    choices, and `strategy` may draw the others."""
+    tolerance: Tolerance | Callable[..., Tolerance] = None
+    """(rtol, atol), a dict of them by output, or a function for either that may also name
+    `expected`, the reference's result. (0, 0) means the same bits. None, or no entry in the dict,
+    means the default for the output's type."""
     chips: Sequence[str] = tuple(CHIPS)
     """The chips, or families of chips, that can run it. The first is its own."""
     core_kind: Literal["vector", "cube"] = "vector"
@@ -99,6 +101,8 @@ class Operator:
         object.__setattr__(self, "chips", tuple(dict.fromkeys(named)))
         if unknown := set(self.prefilled) - set(self.outputs):
             raise ValueError(f"prefilled names {min(unknown)}, which is not one of the outputs")
+        if not callable(self.tolerance):
+            by_output(self.tolerance, self.outputs)
 
     @property
     def attributes(self) -> dict[str, Any]:

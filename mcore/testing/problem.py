@@ -1,7 +1,7 @@
 """One case of an operator with its inputs, and what came of running it."""
 
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -22,6 +22,10 @@ from mcore.testing.stores import Stores
 
 if TYPE_CHECKING:
     from mcore.testing.operator import Case, Operator
+
+Bounds = tuple[float | None, float | Array | None]
+"""rtol and atol."""
+Tolerance = Bounds | Mapping[str, Bounds | None] | None
 
 
 @dataclass
@@ -115,23 +119,25 @@ class Problem:
         return trial
 
     def compare(self, trial: Trial, golden: Mapping[str, Array] | None = None) -> None:
-        """Note the first output that is wrong. `golden` stands in for the reference's outputs."""
+        """Note every output that is wrong. `golden` stands in for the reference's outputs."""
         if not trial.outputs:
             return
         require_memory(2 * sum(each.nbytes for each in trial.outputs.values()), "the comparison")
         if golden:
             expected = {k: golden[k] if k in golden else self.expected[k] for k in trial.outputs}
-            rtol, atol = self._tolerance(expected)
+            tolerances = self._tolerances(expected)
         else:
-            expected, (rtol, atol) = self.expected, self._reference_tolerance
-        rtol = rtol if self.rtol is None else self.rtol
-        atol = atol if self.atol is None else self.atol
+            expected, tolerances = self.expected, self._reference_tolerances
         trial.stores = {name: Stores(each, trial.reports) for name, each in trial.outputs.items()}
+        wrong = []
         for name, actual in trial.outputs.items():
-            stores = trial.stores[name]
+            stores, (rtol, atol) = trial.stores[name], tolerances[name]
+            rtol = rtol if self.rtol is None else self.rtol
+            atol = atol if self.atol is None else self.atol
             if mismatch := self._mismatch(name, actual, expected[name], rtol, atol, stores):
-                trial.error = mismatch
-                return
+                wrong.append(mismatch)
+        if wrong:
+            trial.error = Mismatch("\n\n".join(map(str, wrong)), wrong[0].first, wrong[0].site)
 
     def _mismatch(
         self, name: str, actual: Array, expected: Array, rtol: Any, atol: Any, stores: Stores
@@ -149,18 +155,18 @@ class Problem:
         return _never_written(name, unwritten)
 
     @cached_property
-    def _reference_tolerance(self) -> tuple[Any, Any]:
+    def _reference_tolerances(self) -> dict[str, Bounds]:
         """A bound on rounding may cost as much as the reference."""
-        return self._tolerance(self.expected)
+        return self._tolerances(self.expected)
 
-    def _tolerance(self, expected: dict[str, Array]) -> tuple[Any, Any]:
-        tolerance = self.operator.tolerance or (None, None)
+    def _tolerances(self, expected: dict[str, Array]) -> dict[str, Bounds]:
+        tolerance = self.operator.tolerance
         if not callable(tolerance):
-            return tolerance
+            return by_output(tolerance, self.operator.outputs)
         outputs = tuple(expected.values())
         result = {"expected": outputs if len(outputs) > 1 else outputs[0]}
-        rtol, atol = self.operator.call(tolerance, self.case | self.inputs | result)
-        return rtol, atol
+        given = self.operator.call(tolerance, self.case | self.inputs | result)
+        return by_output(given, self.operator.outputs)
 
     def _named(self, result: Any, source: str) -> dict[str, Array]:
         names = self.operator.outputs
@@ -170,6 +176,20 @@ class Problem:
                 f"{source} returned {len(arrays)} arrays, but the outputs are {', '.join(names)}"
             )
         return dict(zip(names, map(as_array, arrays)))
+
+
+def by_output(tolerance: Tolerance, outputs: Sequence[str]) -> dict[str, Bounds]:
+    """The (rtol, atol) of each output, with None for a default."""
+    given = tolerance if isinstance(tolerance, Mapping) else dict.fromkeys(outputs, tolerance)
+    if unknown := given.keys() - set(outputs):
+        raise ValueError(f"tolerance names {min(unknown)}, which is not one of the outputs")
+    bounds = {}
+    for name in outputs:
+        pair = (None, None) if given.get(name) is None else given[name]
+        if not (isinstance(pair, tuple | list) and len(pair) == 2):
+            raise TypeError(f"the tolerance of {name} is a pair (rtol, atol), not {pair!r}")
+        bounds[name] = pair[0], pair[1]
+    return bounds
 
 
 def _is_deliberate(stores: Stores, unwritten: Array, inputs: Iterable[Array | None]) -> bool:

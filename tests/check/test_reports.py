@@ -85,7 +85,7 @@ def test_warn_mode_runs_on_and_off_mode_is_silent():
             warnings.simplefilter("always")
             unordered[1](y)
         assert y.all()
-        assert [w.message.finding.severity for w in caught] == ["warning"] * expected
+        assert [w.message.finding.severity for w in caught] == ["error"] * expected
 
 
 @asc.jit
@@ -303,3 +303,15 @@ def test_leaked_event_ids_matter_only_once_they_run_out(a2):
     (finding,) = findings(a2, keep_event_ids, 1, 9)
     assert finding.kind == "flag"
     assert "alloc_event_id" in source(finding.sites[0])
+
+
+def test_a_skipped_instruction_leaves_no_second_finding(a2):
+    @asc.jit
+    def kernel(y):
+        codes = ub(asc.int8, at=256)
+        asc.duplicate(ub(), 1.0, 64)
+        asc.cast(codes, ub(), asc.RoundMode.CAST_RINT, 64)  # There is no such cast.
+        sync("V_MTE3")
+        asc.data_copy(gm(y), codes, 64)
+
+    assert kinds(findings(a2, kernel, 1, np.zeros(64, np.int8))) == [("parameter", "error")]

@@ -75,7 +75,8 @@ def test_check_warn_shows_a_finding_once_and_passes(command, scale_op):
     status, out, err = command(
         "--op", scale_op, "--cores", 1, "--set", "bug=race", "--check", "warn"
     )
-    assert (status, (out + err).count("warning[pipe-race]")) == (0, 1)
+    assert (status, (out + err).count("error[pipe-race]")) == (0, 1)
+    assert "1 error that --check warn lets pass" in out
 
 
 def test_tolerances_can_be_loosened(command, scale_op):
@@ -267,3 +268,10 @@ def test_a_terminal_gets_a_bar_and_ctrl_c_says_where_the_cores_are(start, scale_
         while b"scale_op.py:" not in text.partition(b"interrupted")[2]:
             text += shown.read(4096)
         assert process.wait(60) == 130
+
+
+def test_portable_reviews_an_operator_s_kernels(command):
+    small = "--op", "transpose", "--shape", "4,4", "--cores", 1
+    status, out, _ = command(*small, "--portable")
+    assert status == 0 and "warning[portability]" in out
+    assert "portability" not in command(*small).out

@@ -134,3 +134,36 @@ def test_npu_tensors_live_on_the_cpu(python):
 def test_pytest_runs_a_pyasc_projects_tests(python, option, status):
     done = python(f"pytest -p mcore.pytest_plugin {option}")
     assert done.returncode == status and "[out-of-bounds]" in done.stdout
+
+
+SWITCHES = """
+import asc, numpy as np
+
+@asc.jit
+def kernel(y):
+    gm, tile = asc.GlobalTensor(), asc.LocalTensor(asc.float32, asc.TPosition.VECIN, 0, 8)
+    gm.set_global_buffer(y)
+    asc.duplicate(tile, 1.0, 8)
+    asc.adds(tile, tile, 1.0, 8)
+    asc.pipe_barrier(asc.PipeID.PIPE_ALL)
+    asc.set_atomic_add(asc.float32)
+    asc.data_copy(gm, tile, 8)
+    asc.set_atomic_none()
+
+kernel[3](np.zeros(8, np.float32))
+"""
+
+
+@pytest.mark.parametrize(
+    ("switches", "status", "kinds"),
+    [
+        ("", 0, []),
+        ("--no-auto-sync", 1, ["pipe-race"]),
+        ("--deterministic --no-auto-sync --check warn", 0, ["pipe-race", "nondeterministic"]),
+    ],
+)
+def test_switches_that_check_more(python, tmp_path, switches, status, kinds):
+    (tmp_path / "switches.py").write_text(SWITCHES)
+    done = python(f"launcher run --json {switches} switches.py")
+    found = [(each["kind"], each["severity"]) for each in json.loads(done.stdout)["findings"]]
+    assert (done.returncode, found) == (status, [(kind, "error") for kind in kinds])

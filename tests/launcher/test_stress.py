@@ -21,7 +21,7 @@ def run(x, factor, cores):
     return base["scale"](x, factor, min(cores, 2))
 
 
-OPERATOR = dataclasses.replace(base["OPERATOR"], run=run)
+OPERATOR = dataclasses.replace(base["OPERATOR"], run=run, tunables={{}})
 """
 
 
@@ -78,7 +78,8 @@ def test_cases_are_shared_between_the_shipped_operators(command):
 
 
 def test_seconds_ends_a_campaign(command, scale_op):
-    status, out, _ = command("stress", "--op", scale_op, "--seconds", 1, "--cores", 2, "-j", 1)
+    fixed = "--cores", 2, "--set", "bug=none"
+    status, out, _ = command("stress", "--op", scale_op, "--seconds", 1, *fixed, "-j", 1)
     assert status == 0 and "PASS" in out
 
 
@@ -134,3 +135,32 @@ def test_a_short_campaign_is_the_start_of_a_longer_one(command, rare):
         command("stress", "--op", rare(), "--cases", cases, "-j", 1)
         runs.append([call for _, call in rare.calls()])
     assert len(runs[1]) == 9 and runs[0] == runs[1][:3]
+
+
+TUNED = """
+import dataclasses, runpy
+
+base = runpy.run_path({scale_op!r})
+
+
+def run(x, factor, bug="none", wide=False, rows=1):
+    if wide:
+        raise ValueError("no room for a wide tile")
+    return base["scale"](x, factor, 1, bug)
+
+
+tunables = dict(bug={bugs}, wide=bool, rows=int)
+OPERATOR = dataclasses.replace(base["OPERATOR"], run=run, tunables=tunables)
+"""
+
+
+def test_tunables_are_drawn_and_those_that_cannot_be_are_named(command, scale_op, tmp_path):
+    def stress(name, bugs):
+        (tmp_path / name).write_text(TUNED.format(scale_op=scale_op, bugs=bugs))
+        return command("stress", "--op", name, "--cases", 40, "-j", 1, "--no-auto-sync")
+
+    status, out, _ = stress("racy_op.py", ["none", "race"])
+    assert status == 1 and "error[pipe-race]" in out
+    assert "--set bug=race --seed" in out and "--no-auto-sync" in out and "wide" not in out
+    status, out, _ = stress("sound_op.py", ["none"])
+    assert status == 0 and "refused for their tunables, rows never varied" in out

@@ -111,7 +111,7 @@ def test_a_write_past_an_argument_is_dropped(check):
         y = device.array(np.zeros(24, "f4"))
         found = findings(device, copy, 1, np.ones(16, "f4"), y[:10], 16)
         assert y.tolist() == [1] * 10 + [0] * 14
-        assert kinds(found) == [("out-of-bounds", "warning")] * (check == "warn")
+        assert kinds(found) == [("out-of-bounds", "error")] * (check == "warn")
 
 
 def test_a_local_class_can_be_an_argument(a2):

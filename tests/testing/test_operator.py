@@ -88,3 +88,41 @@ def test_a_finding_is_raised(a2):
 def test_an_input_too_large_for_the_machine_is_refused():
     with pytest.raises(MemoryError, match="available"):
         OPERATOR.draw({"shape": (2**40, 2**40), "dtype": "int8"})
+
+
+def off_by(first, second, tolerance):
+    """An operator whose two outputs miss their references by this much."""
+    return mcore.Operator(
+        lambda x: (run(x), run(x)),
+        lambda x: (x + 1 + first, x + 1 + second),
+        ROW,
+        outputs=("codes", "sums"),
+        tolerance=tolerance,
+    )
+
+
+@pytest.mark.parametrize(
+    "tolerance", [{"codes": (0, 1)}, lambda x: {"codes": (0, 1), "sums": None}]
+)
+def test_each_output_has_its_own_tolerance(a2, tolerance):
+    off_by(1, 0, tolerance).check(device=a2)
+    with pytest.raises(Mismatch, match=r"^64 of 64 elements of sums differ \(exact"):
+        off_by(1, 1, tolerance).check(device=a2)
+
+
+def test_every_wrong_output_is_shown(a2):
+    with pytest.raises(Mismatch, match=r"(?s)of codes differ.*of sums differ"):
+        off_by(2, 1, {"codes": (0, 1)}).check(device=a2)
+
+
+@pytest.mark.parametrize(
+    ("tolerance", "message"),
+    [
+        ({"code": (0, 1)}, "names code, which is not"),
+        ({"sums": 0.1}, "sums is a pair"),
+        (1, "pair"),
+    ],
+)
+def test_a_bad_tolerance_is_refused(tolerance, message):
+    with pytest.raises((ValueError, TypeError), match=message):
+        off_by(0, 0, tolerance)
