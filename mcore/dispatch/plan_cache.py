@@ -20,6 +20,7 @@ from mcore.dispatch.relocation import PlanTemplate, pattern
 from mcore.findings import Fault, Finding, Site, Stack
 from mcore.grid import AIC
 from mcore.operands.fields import T
+from mcore.operands.tensors import LocalTensor
 from mcore.region import Array, Region
 from mcore.trace import Step
 
@@ -137,6 +138,8 @@ def _compile(
     except Fault as fault:
         # With no analysis nothing would tell the user that the instruction was skipped.
         findings.append(replace(fault.finding, fatal=fault.finding.fatal or not core.options.check))
+        if core.options.check and args and isinstance(args[0], LocalTensor):
+            issues = [partial(_excuse, core)]
     finally:
         core.collected = None
     if len(issues) == 1 and not findings:
@@ -151,6 +154,16 @@ def _compile(
             issue(args)
 
     return issue_each
+
+
+def _excuse(core: Core, args: Sequence[Any]) -> None:
+    """Count a skipped instruction's destination as written, so that its fault is one finding."""
+    span = args[0].key
+    end = span.address + span.nbytes if span.nbytes else span.allocation.end
+    end = min(end, len(core.buffers.reach(span.memory, end)))
+    if 0 <= span.address < end:
+        size = [end - span.address]
+        core.shadow.define(Region(span.memory, span.address, size, None, np.dtype(np.uint8)))
 
 
 def _belong(core: Core, name: str, items: list[Item]) -> bool:
