@@ -195,7 +195,10 @@ class Snapshot:
         else:
             for name, value in list(vars(module).items()):
                 if not name.startswith("_") and type(value) is not ModuleType:
-                    self._pending.append(self._bind(vars(module), name))
+                    self._bind(vars(module), name)
+                    home = getattr(value, "__module__", None)  # The user may have put it there.
+                    if trusted.origin_of_module(home) is not Origin.STATELESS:
+                        self._pending.append(value)
 
     def _import(self, module: str) -> None:
         if module in sys.modules:

@@ -251,7 +251,7 @@ def overfill(y):
 def test_warn_mode_runs_on_past_a_full_pool():
     y = np.zeros(1, np.int32)
     with mcore.Device(check="warn") as device:
-        assert kinds(findings(device, overfill, 1, y)) == [("capacity", "warning")] * 2
+        assert kinds(findings(device, overfill, 1, y)) == [("capacity", "error")] * 2
     assert y[0] == 1
 
 

@@ -82,11 +82,12 @@ def test_a_core_lost_during_a_barrier_is_named(a2, how, fate):
 
 
 def test_a_core_lost_between_launches_is_replaced(a2):
-    victim = psutil.Process(a2.launch(misbehave, 4, "nothing").pids[2])
+    idle = asc.jit(lambda: None)
+    victim = psutil.Process(a2.launch(idle, 4).pids[2])
     victim.kill()
     while victim.status() != psutil.STATUS_ZOMBIE:
         pass
-    assert victim.pid not in a2.launch(misbehave, 4, "nothing").pids
+    assert victim.pid not in a2.launch(idle, 4).pids
 
 
 def test_a_timeout_says_where_each_core_was(a2):

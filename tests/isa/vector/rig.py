@@ -1,6 +1,5 @@
 """Runs a list of vector calls on one core, over an image of UB, through one shared kernel."""
 
-import pickle
 from operator import attrgetter
 from typing import NamedTuple
 
@@ -43,12 +42,12 @@ def _tensors(value):
 
 
 @asc.jit
-def _run(image, results, size: asc.ConstExpr[int], program: asc.ConstExpr[bytes]):
+def _run(image, results, size: asc.ConstExpr[int], program: asc.ConstExpr):
     gm, out, count = asc.GlobalTensor(), asc.GlobalTensor(), 0
     gm.set_global_buffer(image)
     out.set_global_buffer(results)
     ub = asc.LocalTensor(asc.uint8, asc.TPosition.VECCALC, 0, size)
-    calls, blanks, kept = pickle.loads(program)
+    calls, blanks, kept = program
     for lo, hi in blanks:
         asc.data_copy(ub[lo:], gm[lo:], hi - lo)
     asc.pipe_barrier(asc.PipeID.PIPE_ALL)
@@ -101,7 +100,7 @@ class Rig:
     def run(self):
         """Returns the numbers that the calls returned."""
         image, results = np.frombuffer(self.image, np.uint8).copy(), np.zeros(64, np.float64)
-        program = pickle.dumps((self.calls, self.loaded, self.kept))
+        program = self.calls, self.loaded, self.kept
         self.device.launch(_run, 1, image, results, len(image), program)
         self.image, self.calls = bytearray(image), []
         return results.tolist()
