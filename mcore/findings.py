@@ -13,6 +13,7 @@ from mcore.grid import AIV, CoreId
 SEVERITY = {
     "crash": "error",
     "unsupported": "error",
+    "tiling": "error",
     "capacity": "error",
     "queue": "error",
     "deadlock": "error",

@@ -2,6 +2,20 @@
 
 from mcore.cpp.host.program import Program
 from mcore.cpp.kernel import CppKernel, load
-from mcore.cpp.toolchain.build import BuildError
+from mcore.cpp.project.operator import CppOperator, load_operator
+from mcore.cpp.project.tensor_spec import Refused, TensorSpec
+from mcore.cpp.project.tiling import Tiling
+from mcore.cpp.toolchain.build import BuildError, Unsupported
 
-__all__ = ["BuildError", "CppKernel", "Program", "load"]
+__all__ = [
+    "BuildError",
+    "CppKernel",
+    "CppOperator",
+    "Program",
+    "Refused",
+    "TensorSpec",
+    "Tiling",
+    "Unsupported",
+    "load",
+    "load_operator",
+]

@@ -1,6 +1,7 @@
 """`load`, which makes a kernel of a C++ function."""
 
 import ctypes
+import functools
 import operator
 import os
 import re
@@ -18,7 +19,15 @@ from mcore.cpp.bridge.server import run_on_core, start_of
 from mcore.cpp.toolchain import build
 from mcore.cpp.toolchain.kernels import joined
 from mcore.cpp.toolchain.layout import Layout, has_fields
-from mcore.cpp.toolchain.options import Defines, Paths, built, compiler_options, paths, sources
+from mcore.cpp.toolchain.options import (
+    Defines,
+    Paths,
+    built,
+    compiler_options,
+    define_words,
+    paths,
+    sources,
+)
 from mcore.findings import Fault
 from mcore.grid import AIC, AIV, KernelType
 from mcore.runtime.arguments import as_numpy
@@ -42,8 +51,14 @@ class CppKernel:
     """
 
     def __init__(
-        self, name: str, libraries: dict[str, Library], chip: Chip, **options: Any
+        self,
+        name: str,
+        libraries: dict[str, Library],
+        chip: Chip,
+        for_key: Callable[[int], "CppKernel"],
+        **options: Any,
     ) -> None:
+        self._for_key = functools.cache(for_key)
         self.__name__ = name
         self._libraries, self._chip, self._options = libraries, chip, options
         self._bodies = {kind: each.address("mcore_call") for kind, each in libraries.items()}
@@ -61,6 +76,11 @@ class CppKernel:
     def __repr__(self) -> str:
         return f"<kernel {self.__name__}({', '.join(self._layouts)})>"
 
+    @property
+    def kernel_type(self) -> KernelType:
+        options = self._options
+        return KernelType(options["kernel_type"] or self.entry.kernel_type(options["tiling_key"]))
+
     def __depends_on__(self) -> tuple[object, ...]:
         return ()
 
@@ -76,12 +96,16 @@ class CppKernel:
     def bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> BoundKernel:
         overridden = (kwargs.keys() & self._options.keys()) - self._layouts.keys()
         options = self._options | {name: kwargs.pop(name) for name in overridden}
+        if (key := operator.index(options["tiling_key"])) != self._options["tiling_key"]:
+            return self._for_key(key).bind(
+                args, kwargs | {name: options[name] for name in overridden}
+            )
         given = dict(zip(self._layouts, args)) | kwargs
         if len(args) + len(kwargs) != len(self._layouts) or given.keys() != self._layouts.keys():
             got = ", ".join([f"{len(args)} by position", *kwargs])
             raise TypeError(f"{self!r} takes each of these arguments once, and got {got}")
         arguments = {name: self._argument(name, given[name]) for name in self._layouts}
-        arguments[_KEY] = key = operator.index(options["tiling_key"])
+        arguments[_KEY] = key
         kernel_type = KernelType(options["kernel_type"] or self.entry.kernel_type(key))
         return BoundKernel(self, arguments, kernel_type, bool(options["auto_sync"]))
 
@@ -134,7 +158,9 @@ def load(
     implies. `tiling` names the tiling struct, if the source does not.
     """
     (file,), target = paths(path), current_device().chip if chip is None else Chip.of(chip)
-    options = compiler_options(target, include, defines)
+    include, defines = paths(include), define_words(defines)
+    key = f"-DTILING_KEY_VAR={operator.index(tiling_key)}UL"
+    options = [key, *compiler_options(target, include, defines)]
     if tiling:
         options.append(f"-DMCORE_TILING={tiling}")
     # After the user's file, the preprocessor expands any macros among the template arguments.
@@ -155,6 +181,18 @@ def load(
         entry,
         {kind: library(directory) for kind, directory in directories.items()},
         target,
+        lambda key: load(
+            file,
+            entry,
+            template=words,
+            include=include,
+            defines=defines,
+            chip=target,
+            kernel_type=kernel_type,
+            tiling=tiling,
+            tiling_key=key,
+            auto_sync=auto_sync,
+        ),
         kernel_type=kernel_type,
         tiling_key=tiling_key,
         auto_sync=auto_sync,

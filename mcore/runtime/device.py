@@ -192,7 +192,7 @@ class Device:
         with self._lock:
             try:
                 arguments.place()
-                report = self._run(call.kernel, arguments, request, limit)
+                report = self._run(call, arguments, request, limit)
             finally:
                 arguments.release()
         report.seconds = time.perf_counter() - started
@@ -218,11 +218,11 @@ class Device:
         return messages.Launch(grid, self._workers(grid), options, schedule, debug_core)
 
     def _run(
-        self, kernel: Kernel, arguments: Arguments, request: messages.Launch, limit: float | None
+        self, call: BoundKernel, arguments: Arguments, request: messages.Launch, limit: float | None
     ) -> Report:
         pool, progress, grid = self._pool, self.progress, request.grid
         tick = (lambda: progress(pool.fabric.blocks_done, grid.actors)) if progress else None
-        launch = Launch(pool, kernel, arguments, request, limit, tick)
+        launch = Launch(pool, call.kernel, arguments, request, limit, tick)
         post_mortem = PostMortem(launch, arguments, self._arena) if self.pdb else None
         try:
             accesses, findings = launch.run(self._summaries)
@@ -230,8 +230,9 @@ class Device:
                 from mcore.check import atomic_order
 
                 findings = merge([*findings, *atomic_order.check(accesses, arguments.ranges)])
-            findings = self._judge(findings)
+            findings = self._judge(findings, call)
         except KernelError as error:
+            error.findings[:] = map(call.explain, error.findings)
             if post_mortem:
                 post_mortem(error)
             raise
@@ -257,12 +258,12 @@ class Device:
             )
         return grid.actors
 
-    def _judge(self, findings: list[Finding]) -> list[Finding]:
+    def _judge(self, findings: list[Finding], call: BoundKernel) -> list[Finding]:
         """Raise or warn, as the check mode says."""
         findings = [f for f in findings if f.fatal or (self.check != "off" and not f.accepted)]
         if any(f.severity == "error" and (f.fatal or self.check == "error") for f in findings):
             raise KernelError(findings)
-        for finding in findings:
+        for finding in (findings := list(map(call.explain, findings))):
             site = finding.sites[0] if finding.sites else None
             file, line = (site.file, site.line) if site else ("<kernel>", 0)
             warnings.warn_explicit(KernelWarning(finding), KernelWarning, file, line)

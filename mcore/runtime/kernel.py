@@ -1,8 +1,10 @@
 """What a device needs of a kernel, whichever language it is written in."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple, Protocol
 from weakref import WeakKeyDictionary
 
+from mcore.findings import Finding
 from mcore.grid import KernelType
 
 
@@ -15,6 +17,8 @@ class BoundKernel(NamedTuple):
     auto_sync: bool = True
     in_order: bool = False
     cube_only: bool = False
+    explain: Callable[[Finding], Finding] = lambda finding: finding
+    """Adds to a finding what only the host knows."""
 
 
 class Kernel(Protocol):

@@ -18,6 +18,7 @@ __all__ = [
 ]
 
 SYSTEM_BYTES = 16 * MIB
+_LAID_OUT = "lay_out_workspace"
 
 _addresses = BlockLocal(dict[tuple[str, int], GlobalAddress])
 """By the name of the function that set each, and its index."""
@@ -30,15 +31,30 @@ def _recalled(setter: str, index: int = 0) -> GlobalAddress:
 
 def set_sys_workspace(workspace: GlobalAddress) -> None:
     """Give the libraries the first 16 MiB of `workspace`."""
-    _addresses.get()["set_sys_workspace", 0] = workspace
+    if (_LAID_OUT, 0) not in _addresses.get():
+        _addresses.get()["set_sys_workspace", 0] = workspace
 
 
 def get_sys_workspace() -> GlobalAddress:
     return _recalled("set_sys_workspace")
 
 
+def lay_out_workspace(system: GlobalAddress, user: GlobalAddress) -> None:
+    """Fix both parts, as the code that the toolkit puts before an operator's kernel does."""
+    _addresses.get().update({("set_sys_workspace", 0): system, (_LAID_OUT, 0): user})
+
+
+def move_workspace(workspace: GlobalAddress) -> None:
+    """C++'s `SetSysWorkspaceForce`, which overrules the toolkit."""
+    if (_LAID_OUT, 0) in _addresses.get():
+        lay_out_workspace(workspace, workspace.reinterpret_cast(uint8) + SYSTEM_BYTES)
+    set_sys_workspace(workspace)
+
+
 def get_user_workspace(workspace: GlobalAddress) -> GlobalAddress:
     """The part of the workspace that follows the system's."""
+    if (_LAID_OUT, 0) in _addresses.get():
+        return _recalled(_LAID_OUT)
     return workspace.reinterpret_cast(uint8) + SYSTEM_BYTES
 
 

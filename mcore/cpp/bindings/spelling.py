@@ -42,7 +42,6 @@ ALSO = {
     "get_sys_workspace": "GetSysWorkSpacePtr",
     "get_task_ratio": "GetTaskRation",
     "quant": "AscendQuant",
-    "set_sys_workspace": "SetSysWorkspaceForce",
 }
 """Other names of a function or field, mostly older ones."""
 

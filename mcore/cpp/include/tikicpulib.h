@@ -18,7 +18,10 @@ inline void GmFree(void* address) { mcore::free_gm(address); }
 inline void SetKernelMode(KernelMode mode) { mcore::kernel_mode = int(mode); }
 }  // namespace AscendC
 
-#define ICPU_SET_TILING_KEY(key) (mcore_tiling_key = (key))
+#define ICPU_SET_TILING_KEY(key)                                                          \
+    (mcore_tiling_key = (key), MCORE_TAKES_KEY(mcore_tiling_key)                          \
+         ? void() : mcore::fail("parameter", "the tiling key is %lu, but TILING_KEY_VAR is %lu", \
+                                mcore_tiling_key, uint64_t(TILING_KEY_VAR)))
 #define ICPU_RUN_KF(kernel, blocks, ...)                                                  \
     ::mcore::launcher(                                                                    \
         #kernel, [&](::mcore::Launched, auto&&... mcore_args) { kernel(mcore_args...); }, \

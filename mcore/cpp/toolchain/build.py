@@ -8,19 +8,20 @@ import re
 import shlex
 import shutil
 import subprocess
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from importlib import import_module
 from pathlib import Path
 
-from mcore.cpp.toolchain import cache, protocol_headers
-from mcore.cpp.toolchain.cann_headers import refusal, stand_ins
+from mcore.cpp.bindings import data_types
+from mcore.cpp.toolchain import cache, lacks, manifests, protocol_headers
+from mcore.cpp.toolchain.cann_headers import stand_ins
 from mcore.cpp.toolchain.syntax import collapsed
 
 INCLUDE = Path(__file__).parents[1] / "include"
 _RUNTIME_SOURCE = INCLUDE.with_name("runtime.cpp")
 
-_LANGUAGE = ["-std=gnu++17", "-w", "-fpermissive", "-Wno-narrowing"]
+_LANGUAGE = ["-std=gnu++20", "-fno-char8_t", "-w", "-fpermissive", "-Wno-narrowing"]
 _CODE = [
     *("-pipe", "-fPIC", "-fno-omit-frame-pointer"),
     *("-fno-strict-aliasing", "-fwrapv", "-ffp-contract=off"),
@@ -47,32 +48,66 @@ class BuildError(Exception):
         return f"{self.args[0]}\n{self.output}".rstrip()
 
 
-def _tool(command: Sequence[str | Path], text: str = "") -> str:
+class Unsupported(BuildError):
+    """The source may well be right, but it needs something that mcore lacks.
+
+    `names` has each name or header that is missing, and the feature that it belongs to.
+    """
+
+    def __init__(self, names: Mapping[str, str], output: str = "") -> None:
+        self.names = dict(names)
+        features = {what: [n for n in names if names[n] == what] for what in names.values()}
+        listed = (f"{', '.join(each)} ({what})" for what, each in features.items())
+        super().__init__(f"mcore lacks {' and '.join(listed)}", output)
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return Unsupported, (self.names, self.output)
+
+
+def tool(command: Sequence[str | Path], text: str = "") -> str:
+    return _run(command, text).stdout
+
+
+def _run(command: Sequence[str | Path], text: str) -> subprocess.CompletedProcess[str]:
     if not shutil.which(command[0]):
         raise BuildError(
             f"C++ kernels need {command[0]}, which is not installed; install g++ 12 or later "
             "(on Debian and Ubuntu: apt install g++), or name it in MCORE_CXX"
         )
     done = subprocess.run(
-        command, input=text, capture_output=True, encoding="utf-8", errors="surrogateescape"
+        command,
+        input=text,
+        capture_output=True,
+        encoding="utf-8",
+        errors="surrogateescape",
+        env=os.environ | {"LANGUAGE": "C"},  # Its messages are read here.
     )
     if done.returncode:
         said = done.stderr.encode(errors="surrogateescape").decode(errors="replace")
-        raise BuildError(f"the C++ source does not build{refusal(said)}", said)
-    return done.stdout
+        if names := lacks.lacking(said):
+            raise Unsupported(names, said)
+        shown = said.replace("McoreTiling", "(the tiling struct)")
+        raise BuildError(f"the source is wrong: {lacks.first_error(said)}", shown)
+    return done
 
 
 def _command() -> list[str]:
     return shlex.split(os.environ.get("MCORE_CXX", "")) or ["g++"]
 
 
-def _compiler(*arguments: str | Path, text: str = "") -> str:
-    return _tool([*_command(), *arguments], text)
+def identity() -> list[str]:
+    """The compiler's command, and what changes when the compiler is replaced."""
+    found = filter(None, map(shutil.which, command := _command()))
+    return [*command, *(f"{os.path.realpath(at)} {os.stat(at).st_mtime_ns}" for at in found)]
 
 
-def _generated_headers() -> Path:
+def compiler(*arguments: str | Path, text: str = "") -> str:
+    return tool([*_command(), *arguments], text)
+
+
+def generated_headers() -> Path:
     """A directory with the C++ side of protocol.py, and the stand-ins for CANN's headers."""
-    files = protocol_headers.headers() | stand_ins()
+    files = protocol_headers.headers() | data_types.headers() | stand_ins()
 
     def write(work: Path) -> None:
         for name, text in files.items():
@@ -95,8 +130,8 @@ def runtime() -> Path:
     """The shared library of runtime.cpp."""
 
     def make(work: Path) -> None:
-        flags = [*_LANGUAGE, *_CODE, *_RUNTIME, f"-I{INCLUDE}", f"-I{_generated_headers()}"]
-        _compiler(*flags, _RUNTIME_SOURCE, "-o", work / "runtime.so")
+        flags = [*_LANGUAGE, *_CODE, *_RUNTIME, f"-I{INCLUDE}", f"-I{generated_headers()}"]
+        compiler(*flags, _RUNTIME_SOURCE, "-o", work / "runtime.so")
 
     return cache.provide(_runtime_entry(), make) / "runtime.so"
 
@@ -104,13 +139,25 @@ def runtime() -> Path:
 def preprocess(source: Path, options: Sequence[str], after: str = "") -> str:
     """`source` with its headers, which include ours whether it asks or not, and then `after`.
 
-    Lines of #define and #undef name the macros that the preprocessor expanded or tested.
+    Lines of #define and #undef name the macros that the preprocessor expanded or tested. At the
+    end, an `#undef mcore_zero_NAME` stands for each NAME that an #if took for 0, being no macro.
     """
     if not source.is_file():
         raise FileNotFoundError(f"there is no source file {source}")
-    ours = ["-I", str(INCLUDE), "-I", str(_generated_headers())]
+    ours = ["-I", str(INCLUDE), "-I", str(generated_headers())]
     first = ["-include", str(INCLUDE / "kernel_operator.h"), "-include", str(source.absolute())]
-    return _compiler("-E", "-dU", *_LANGUAGE, *options, *ours, *first, "-x", "c++", "-", text=after)
+    language = ["-Wundef" if flag == "-w" else flag for flag in _LANGUAGE]
+    command = ["-E", "-dU", *language, *options, *ours, *first, "-x", "c++", "-"]
+
+    def make(work: Path) -> list[str]:
+        done = _run([*_command(), *command, "-MMD", "-MF", work / "rule", "-MT", "unit"], after)
+        zeros = sorted(set(re.findall(r"(\w+)\W is not defined, evaluates to", done.stderr)))
+        text = done.stdout + "".join(f"\n#undef mcore_zero_{name}" for name in zeros)
+        (work / "text").write_bytes(f"{text}\n".encode(errors="surrogateescape"))
+        return manifests.prerequisites(work / "rule")
+
+    made = manifests.provide("text", [*identity(), *command, after], make)
+    return (made / "text").read_bytes().decode(errors="surrogateescape")
 
 
 def link(units: Sequence[str]) -> Path:
@@ -122,16 +169,14 @@ def link(units: Sequence[str]) -> Path:
 
     def library(target: Path, compiling: list[str], linking: list[str]) -> Path:
         def compiled(unit: str, target: Path) -> None:
-            _compiler(
-                "-c", *flags, *compiling, "-x", "c++-cpp-output", "-", "-o", target, text=unit
-            )
+            compiler("-c", *flags, *compiling, "-x", "c++-cpp-output", "-", "-o", target, text=unit)
 
         objects = [target.with_name(f"{index}.o") for index in range(len(units))]
         with ThreadPoolExecutor(len(os.sched_getaffinity(0)) + 1) as pool:
             support, compiling_all = pool.submit(runtime), pool.map(compiled, units, objects)
             import_module("mcore.cpp.toolchain.inspection")  # Slow, and needed only by a build.
             list(compiling_all)
-        _compiler(*_GRAPH, *linking, *objects, support.result(), "-o", target)
+        compiler(*_GRAPH, *linking, *objects, support.result(), "-o", target)
         for each in objects:
             each.unlink()
         return target
@@ -159,23 +204,34 @@ def _own_source() -> str:
 
 def _lines(library: Path) -> list[tuple[int, tuple[str, int, str] | None]]:
     """Each address at which the source line changes, and the line if it is the user's."""
-    table = _tool(["readelf", "--wide", "--debug-dump=decodedline", library])
+    table = tool(["readelf", "--wide", "--debug-dump=decodedline", library])
     starts = sorted({int(found, 16) for found in re.findall(r" (0x[0-9a-f]+)\b", table)})
-    answers = _tool(["addr2line", "-fC", "-e", library], "\n".join(map(hex, starts))).split("\n")
+    answers = tool(["addr2line", "-fC", "-e", library], "\n".join(map(hex, starts))).split("\n")
     rows: list[tuple[int, tuple[str, int, str] | None]] = []
     for start, function, place in zip(starts, answers[::2], answers[1::2]):
-        found = re.fullmatch(r"(/.*):(\d+)( \(.*\))?", place)
-        frame = None
-        if found and _is_users(found[1]) and "mcore::Launched" not in function:
-            frame = os.path.normpath(found[1]), int(found[2]), _bare(function)
-        if not rows or rows[-1][1] != frame:
-            rows.append((start, frame))
+        line = frame(function, place)
+        if not rows or rows[-1][1] != line:
+            rows.append((start, line))
     return rows
+
+
+def frame(function: str, place: str) -> tuple[str, int, str] | None:
+    """What addr2line says of an address, if that is in the user's code."""
+    found = re.fullmatch(r"(/.*):(\d+)( \(.*\))?", place)
+    if found and _is_users(found[1]) and "mcore::Launched" not in function:
+        return _resolved(found[1]), int(found[2]), _bare(function)
+    return None
+
+
+@functools.cache
+def _resolved(file: str) -> str:
+    """A header that was found through a link in the cache is shown where it really is."""
+    return os.path.realpath(file) if file.startswith(str(cache.root())) else os.path.normpath(file)
 
 
 def _is_users(file: str) -> bool:
     """Generated text has a name in angle brackets."""
-    return not (file.startswith((str(INCLUDE), "/usr/include/")) or file.endswith(">"))
+    return not (file.startswith((str(INCLUDE.parent), "/usr/include/")) or file.endswith(">"))
 
 
 @functools.cache

@@ -8,19 +8,23 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
 
-MAX_ENTRIES = 500
-"""A kernel's library takes about 200 KB."""
+MAX_ENTRIES = 2000
+"""An entry takes about 200 KB on average. An operator project has some 20 of them."""
 
 # MCORE_CACHE may name a directory that has other contents. A killed build leaves a partial one.
-_OURS = re.compile(r"(?:include|runtime|library)-[0-9a-f]{24}(?:\.partial-\w+)?")
+_KINDS = "host|include|library|manifest|object|runtime|text|toolkit"
+_OURS = re.compile(rf"(?:{_KINDS})-[0-9a-f]{{24}}(?:\.partial-\w+)?")
+
+
+def root() -> Path:
+    home = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
+    return Path(os.environ.get("MCORE_CACHE") or Path(home, "mcore")).absolute()
 
 
 def entry(kind: str, inputs: Iterable[str]) -> Path:
     """Where the product of `inputs` is kept, once it is made."""
-    home = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
-    root = Path(os.environ.get("MCORE_CACHE") or Path(home, "mcore")).absolute()
     digest = hashlib.sha256("\0".join(inputs).encode(errors="surrogateescape")).hexdigest()
-    return root / f"{kind}-{digest[:24]}"
+    return root() / f"{kind}-{digest[:24]}"
 
 
 def provide(wanted: Path, make: Callable[[Path], object]) -> Path:

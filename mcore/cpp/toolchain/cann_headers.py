@@ -1,64 +1,123 @@
-"""The headers of CANN that sources include, and what stands in for each."""
+"""The headers of CANN that sources include, and what stands in for each.
+
+Most stand-ins are empty: either every source sees their contents already, or mcore lacks them and
+lacks.py names what the source goes on to use.
+"""
 
 import re
+from functools import cache
 from itertools import product
 
-_BASIC = """
-    basic_intf common cube_intf log operator_intf operator_list_tensor_intf tensor tpipe type utils
-    vec_intf
-"""
-_HIGH_LEVEL = """
-    activation/gelu activation/sigmoid activation/silu activation/softmax activation/softmaxflashv2
-    activation/swiglu index/arithprogression normalization/rmsnorm pad/broadcast
-    quantization/ascend_quant utils/init_global_memory
-"""
-_MATHS = """
-    acos acosh asin asinh atan atanh axpy ceil clamp cos cosh cumsum digamma erf erfc exp floor frac
-    lgamma log power round sign sin sinh tan tanh trunc xor
-"""
-_OTHERS = """
-    ascendc/host_api/tiling/template_argument cpu_debug_launch graph/c_types
-    kernel_tiling/kernel_tiling register/op_impl_registry register/tilingdata_base
-    utils/debug/asc_assert utils/debug/asc_dump utils/debug/asc_printf
-"""
-_NOT_EMULATED = {
-    "the host tiling libraries; compute the tiling yourself": """
-        adv_api/tiling_api exe_graph/runtime/tiling_context platform/platform_ascendc
-        register/op_def_registry tiling/platform/platform_ascendc tiling/tiling_api tiling_api
-        utils/tiling/platform/platform_ascendc
-    """,
-    "the C++ Matmul and convolution templates; use LoadData, Mmad and Fixpipe": """
-        adv_api/conv/conv3d/conv3d_api adv_api/matmul/matmul adv_api/matmul/matmul_intf
-        adv_api/matmul_intf lib/matmul/matmul lib/matmul_intf
-    """,
-    "the register-level, SIMT, Tensor and C interfaces": """
-        c_api/asc_simd simt_api/asc_simt simt_api/common_functions tensor_api/tensor
-    """,
+_MATHS = """acos,acosh,asin,asinh,atan,atanh,axpy,bitwise_and,bitwise_not,bitwise_or,bitwise_xor,
+    ceil,clamp,cos,cosh,cumsum,digamma,erf,erfc,exp,floor,fma,fmod,frac,hypot,is_finite,is_inf,
+    is_nan,lgamma,log,philox,power,rint,round,sign,sin,sincos,sinh,tan,tanh,trunc,where,xor"""
+_ROUTINES = {
+    "activation": """geglu,gelu,logsoftmax,reglu,sigmoid,silu,simplesoftmax,softmax,softmaxflash,
+        softmaxflashv2,softmaxflashv3,softmaxgrad,swiglu,swish""",
+    "filter": "dropout",
+    "index": "arithprogression",
+    "math": _MATHS,
+    "normalization": """batchnorm,deepnorm,groupnorm,layernorm,layernormgrad,layernormgradbeta,
+        normalize,rmsnorm,welfordfinalize""",
+    "pad": "broadcast,pad",
+    "quantization": "antiquantize,ascend_antiquant,ascend_dequant,ascend_quant,dequantize,quantize",
+    "reduce": "mean,reduce,reduce_xor_sum,sum",
+    "select": "selectwithbytesmask",
+    "sort": "sort,topk",
+    "transpose": "confusion_transpose,transdata",
+    "utils": "init_global_memory",
 }
-_TELLING_NAMES = [
-    r"TCubeTiling|platform_ascendc|gert::|\bTilingContext",
-    r"\b(?:Matmul|MatmulType|MatmulImpl|matmul|Conv3D)\b\W",
-    r"\b(?:MicroAPI|Reg|Simt|Te)\b\W|__VEC_SCOPE__|__simd_vf__|__simt_vf__",
-]
+"""The high-level routines, by folder. Older toolkits had a folder for each."""
+
+# Braces hold alternatives, as in a shell.
+_EMPTY = """
+    {,basic_api/}kernel_{base_types,basic_intf,check,common,cube_intf,event,log,macros,
+        operator_intf,prof_trace_intf,reg,scalar,scalar_convert,tensor,tensor_base,tensor_impl,
+        tpipe,tpipe_impl,type,utils,utils_base,vec_intf}
+    {,basic_api/}kernel_struct_{binary,brcb,data_copy,fixpipe,gather,mm,proposal,transpose,unary}
+    {,basic_api/}kernel_operator_{atomic,block_sync,cache,common,data_copy,determine_compute_sync,
+        dump_tensor,fixpipe,limits,list_tensor,mm,proposal,scalar,set_atomic,swap_mem,sys_var,utils,
+        vec_binary,vec_binary_scalar,vec_brcb,vec_cmpsel,vec_createvecindex,vec_duplicate,
+        vec_gather,vec_gather_mask,vec_mulcast,vec_reduce,vec_scatter,vec_ternary_scalar,
+        vec_transpose,vec_unary,vec_vconv}_intf
+    ascendc/basic_api/interface/kernel_operator_list_tensor_intf
+    impl/dav_c220/kernel_operator_reg_others_impl cpu_debug_launch stub_{def,fun}
+    kernel_tiling/kernel_tiling utils/debug/asc_{assert,dump,printf,time}
+    utils/std/{algorithm,cmath,tuple,type_traits,utility} adv_api/kernel_api
+
+    {lib,adv_api}/{matmul_intf,matmul/matmul,matmul/matmul_intf,matmul/matmul_client,matmul/tiling,
+        matrix/matmul/matmul,matrix/matmul/tiling,conv/conv3d/conv3d_api,hccl/hccl}
+    {lib,adv_api,tiling}/{matmul,matrix}/{matmul_tiling,matmul_tiling_base,matmul_tilingdata,
+        bmm_tiling}
+    tiling/hccl/hccl_tiling c_api/asc_simd tensor_api/tensor
+    {,basic_api/}reg_compute/kernel_reg_compute_{intf,utils} micro_api/kernel_micro_intf
+    simt_api/{asc_bf16,asc_fp16,asc_fp8,asc_simt,common_functions,device_atomic_functions,
+        device_functions,device_sync_functions,device_types,device_warp_functions,math_constants,
+        math_functions,vector_functions}
+
+    register/{op_def,op_def_registry,op_impl_registry,register_types,tilingdata_base,
+        device_op_impl_registry,op_config_registry}
+    {exe_graph/,}runtime/{compute_node_info,continuous_vector,extended_kernel_context,
+        infer_datatype_context,infer_shape_context,infer_shape_range_context,kernel_run_context,
+        op_execute_context,range,runtime_attrs,runtime_tensor,shape,storage_format,storage_shape,
+        tensor,tiling_context,tiling_data,tiling_parse_context}
+    graph/{ascend_string,c_types,ge_error_codes,operator,tensor,types,utils/type_utils}
+    {,op_common/}log/error_code {,op_host/,op_common/op_host/}util/opbase_export
+    {,op_common/}atvoss/{elewise/elewise_tiling,elewise/elewise_base_struct,
+        broadcast/broadcast_tiling,broadcast/broadcast_base_struct,reduce/reduce_tiling,
+        reduce/reduce_tiling_data}
+"""
+_OPBASE = "{,op_host/,op_common/op_host/}"
+_HOST = {
+    "log": "{,op_common/}log/log",
+    "slog": """{toolchain/,base/,}{slog,alog_pub,dlog_pub,log_types} base/err_msg
+        {,common/util/}error_manager/error_manager""",
+    "math_util": f"{_OPBASE}util/math_util",
+    "platform_util": f"{_OPBASE}util/platform_util",
+    "shape_util": f"""{_OPBASE}util/{{shape,const}}_util
+        {_OPBASE}infershape_{{broadcast,elewise,reduce}}_util""",
+    "halves": f"{_OPBASE}util/{{fp16,bfloat16}}",
+    "tiling_util": f"{_OPBASE}tiling_base_util",
+    "tiling_class": f"{_OPBASE}tiling_base_class",
+    "template_keys": "{ascendc/host_api,utils}/tiling/template_argument",
+    "prototypes": "graph/operator_reg",
+}
+"""What only an operator's host code sees, by its header in include/mcore/host."""
+_TILERS = "{,tiling/,adv_api/,lib/}tiling_api"
+_ANYWHERE = {
+    "host/platform": f"""{{,tiling/,utils/tiling/}}platform/platform_ascendc {_TILERS}
+        platform/{{soc_spec,platform_infos_def,platform_info,platform_info_def}}""",
+    "host/securec": "securec",
+    "kernel_util": "{,op_common/}op_kernel/{math,platform}_util",
+    "../acl/acl": "acl/{acl_base,acl_rt}",
+}
+"""By its header in include/mcore."""
 
 
-def refusal(messages: str) -> str:
-    """If the compiler's messages miss something that is not emulated, a clause that says so."""
-    for what, names in zip(_NOT_EMULATED, _TELLING_NAMES):
-        if re.search(f"error: .*(?:{names})", messages):
-            return f"; mcore does not emulate {what}"
-    return ""
+def _expanded(patterns: str) -> list[str]:
+    names = []
+    for pattern in re.sub(r",\s+", ",", patterns).split():
+        choices = [part.split(",") for part in re.split("[{}]", pattern)]
+        names += ["".join(parts) + ".h" for parts in product(*choices)]
+    return names
 
 
+@cache
 def stand_ins() -> dict[str, str]:
-    """The text for each file name. It is empty where kernel_operator.h has the contents already."""
-    ours = [
-        *map("".join, product(["kernel_", "basic_api/kernel_"], _BASIC.split())),
-        *map("".join, product(["adv_api/", "lib/"], _HIGH_LEVEL.split())),
-        *map("".join, product(["adv_api/math/", "lib/math/"], _MATHS.split())),
-        *_OTHERS.split(),
-    ]
-    texts = dict.fromkeys(ours, "")
-    for what, names in _NOT_EMULATED.items():
-        texts |= dict.fromkeys(names.split(), f'#error "mcore does not emulate {what}"\n')
-    return {f"{name}.h": text for name, text in texts.items()}
+    """The text for each file name."""
+    kernel_side, tilers = _EMPTY, _TILERS
+    for folder, listed in _ROUTINES.items():
+        kernel_side += f" {{adv_api,lib}}/{folder}/{{{listed}}}"
+        kernel_side += f" {{adv_api,lib}}/{folder}/kernel_operator_{{{listed}}}_intf"
+        tilers += f" {{adv_api,lib,tiling}}/{folder}/{{{listed}}}_tiling"
+        for name in re.findall(r"\w+", listed) if folder != "math" else ():
+            kernel_side += f" lib/{name}/kernel_operator_{name}_intf"
+            tilers += f" tiling/{name}/{name}_tiling"
+    texts = dict.fromkeys(_expanded(kernel_side), "")
+    for ours, patterns in _ANYWHERE.items():
+        texts |= dict.fromkeys(_expanded(patterns), f'#include "mcore/{ours}.h"\n')
+    for ours, patterns in (_HOST | {"tilers": tilers}).items():
+        for name in _expanded(patterns):
+            only_there = f'#ifdef MCORE_HOST\n#include "mcore/host/{ours}.h"\n#endif\n'
+            texts[name] = texts.get(name, "") + only_there
+    return texts

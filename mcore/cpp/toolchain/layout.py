@@ -63,6 +63,23 @@ class Layout:
             packed[place] = field.pack(item, f"{name}.{field.name}", bytes(packed[place]))
         return bytes(packed)
 
+    def unpack(self, data: bytes) -> Any:
+        """The value in these bytes. A struct gives a dict, and an array a list."""
+        starts = range(0, self.size * (self.count or 1), self.size or 1)
+        items = [self._unpack_one(data[start : start + self.size]) for start in starts]
+        return items if self.count else items[0]
+
+    def _unpack_one(self, data: bytes) -> Any:
+        if self.kind == "struct":
+            return {field.name: field.unpack(data[field.offset :]) for field in self.fields}
+        if self.bits:
+            value = int.from_bytes(data, "little") >> self.bits.start & (1 << len(self.bits)) - 1
+            is_negative = not self.kind.startswith("u") and value >> len(self.bits) - 1
+            return value - (is_negative << len(self.bits))
+        if self.kind == "bfloat16":
+            return np.frombuffer(bytes(2) + data, np.float32).item()
+        return np.frombuffer(data, self.kind.replace("pointer", "uint64")).item()
+
     def _into_bits(self, value: int, name: str, initial: bytes, bits: range) -> bytes:
         values = 1 << len(bits)
         lowest = 0 if self.kind.startswith("u") else -values // 2

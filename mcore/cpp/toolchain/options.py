@@ -1,12 +1,15 @@
 """What a user says about a build, and the sources that it yields for each kind of core."""
 
 import os
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
 from mcore.chip import Chip
+from mcore.cpp.bindings.data_types import CONSTANTS, TYPES
+from mcore.cpp.bindings.platform import platform_entries
 from mcore.cpp.bindings.spelling import spelt
 from mcore.cpp.toolchain import build
 from mcore.cpp.toolchain.source import Source
@@ -15,31 +18,79 @@ from mcore.grid import AIC, AIV
 Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 Defines = Mapping[str, Any] | Iterable[str]
 
+_TOOLKIT_MACROS = [
+    ("ORIG_DTYPE_", "DT_FLOAT16"),
+    ("FORMAT_", "FORMAT_ND"),
+    ("mcore_tiling_key", "1"),
+]
+
 
 def paths(given: Paths) -> list[Path]:
     each = [given] if isinstance(given, str | os.PathLike) else given
     return [Path(path).expanduser().absolute() for path in each]
 
 
-def compiler_options(chip: Chip, include: Paths, defines: Defines) -> list[str]:
-    if isinstance(defines, Mapping):
-        defines = [name if v is None else f"{name}={spelt(v)}" for name, v in defines.items()]
-    for directory in (directories := paths(include)):
+def directories(include: Paths) -> list[Path]:
+    for directory in (found := paths(include)):
         if not directory.is_dir():
             raise FileNotFoundError(f"there is no include directory {directory}")
+    return found
+
+
+def define_words(defines: Defines) -> list[str]:
+    """Each macro as NAME or NAME=VALUE."""
+    if isinstance(defines, Mapping):
+        return [name if v is None else f"{name}={spelt(v)}" for name, v in defines.items()]
+    return [defines] if isinstance(defines, str) else list(defines)
+
+
+def _type_macros(words: list[str]) -> list[str]:
+    """The toolkit defines DTYPE_X and ORIG_DTYPE_X together, so either implies the other."""
+    given = dict(word.partition("=")[::2] for word in words)
+    implied = {}
+    for name, value in given.items():
+        for element in TYPES:
+            if name.startswith("DTYPE_") and value == element.cpp:
+                implied[f"ORIG_{name}"] = element.constant
+            elif name.startswith("ORIG_DTYPE_") and value == element.constant and element.cpp:
+                implied[name.removeprefix("ORIG_")] = element.cpp
+    # With constants among the values, they must be macros too.
+    needed = ["MCORE_TYPE_MACROS"] * any(value in CONSTANTS for value in given.values())
+    return needed + [f"{name}={value}" for name, value in implied.items() if name not in given]
+
+
+def compiler_options(chip: Chip, include: Paths, defines: Defines) -> list[str]:
+    words = define_words(defines)
     return [
         f"-D__NPU_ARCH__={chip.arch}",
         f"-D__CCE_AICORE__={chip.arch.core_version}",
         f"-DMCORE_UB_BYTES={chip.ub_bytes}",
         f"-DMCORE_REGISTER_VECTORS={chip.arch.register_vectors:d}",
-        *(f"-D{define}" for define in ([defines] if isinstance(defines, str) else defines)),
-        *(f"-I{directory}" for directory in directories),
+        f'-DMCORE_PLATFORM="{platform_entries(chip)}"',
+        *(f"-D{word}" for word in (*words, *_type_macros(words))),
+        *(f"-I{directory}" for directory in directories(include)),
     ]
+
+
+def _preprocessed(path: Path, options: list[str], after: str) -> Source:
+    """An #if takes 0 for a name that is no macro. That is refused where the toolkit defines it."""
+    source = Source(build.preprocess(path, options, after))
+    if "-DMCORE_TYPE_MACROS" not in options and not source.zeros.isdisjoint(CONSTANTS):
+        return _preprocessed(path, [*options, "-DMCORE_TYPE_MACROS"], after)
+    for name in sorted(source.zeros) if "-DMCORE_PROJECT" not in options else ():
+        example = next((text for form, text in _TOOLKIT_MACROS if re.match(form, name)), None)
+        if example:
+            name = name.replace("mcore_tiling_key", "TILING_KEY_VAR")
+            raise build.BuildError(
+                f"{path.name} tests {name} with #if, but only the toolkit's build defines it; "
+                f"give it as a macro, such as -D{name}={example}"
+            )
+    return source
 
 
 def sources(path: Path, chip: Chip, options: list[str], after: str = "") -> dict[str, Source]:
     """The preprocessed file for each kind of core: the same one, unless it tests which it is."""
-    source = Source(build.preprocess(path, options, after))
+    source = _preprocessed(path, options, after)
     macros = {
         kind: [f"__DAV_{unit}__", f"__DAV_C{chip.arch.core_version}_{unit}__"]
         for kind, unit in ((AIC, "CUBE"), (AIV, "VEC"))
@@ -49,7 +100,7 @@ def sources(path: Path, chip: Chip, options: list[str], after: str = "") -> dict
 
     def built_for(kind: str) -> Source:
         defines = [f"-D{macro}" for macro in (*macros[kind], f"MCORE_CORE_TYPE={kind}")]
-        return Source(build.preprocess(path, options + defines, after))
+        return _preprocessed(path, options + defines, after)
 
     with ThreadPoolExecutor() as pool:
         return dict(zip(macros, pool.map(built_for, macros)))

@@ -12,6 +12,7 @@ _MACRO = re.compile(rf"{RAW_STRING}|\n#(?:define|undef) (?P<macro>\w+).*")
 _SYSTEM = " 3\n", " 3 4\n"
 _QUALIFIER = re.compile(rf"{LITERAL}|__(?<!\w__)(?P<word>global|vector|cube|mix)__\b")
 _PUNCTUATION = re.compile(rf"{LITERAL}|[(){{;]")
+_ZERO = "mcore_zero_"
 _RATIOS = {"vector": "0, -1", "cube": "-1, 0"}
 """A qualifier's cube and vector cores, as in `__mix__`. -1 means that kind alone, with no mix."""
 
@@ -27,6 +28,12 @@ class Source:
         self.core_kinds: set[str] = set()
         """The kinds of core that their qualifiers allow."""
         self._text = self._marked(_MACRO.sub(self._note_macro, preprocessed))
+        self.zeros = {m.removeprefix(_ZERO) for m in self.macros if m.startswith(_ZERO)}
+        """The names that an #if took for 0, since they are no macros."""
+
+    @property
+    def text(self) -> str:
+        return self._text
 
     def _note_macro(self, found: re.Match[str]) -> str:
         if not found["macro"]:

@@ -96,7 +96,8 @@ def test_a_compile_error_is_bad_input(capfd):
     assert main(["run", "--json", str(PROGRAM)]) == 2
     out, err = capfd.readouterr()
     assert "step.h: No such file" in err
-    assert json.loads(out) == {"ok": False, "error": "the C++ source does not build"}
+    error = "the source is wrong: program.asc:6: step.h: No such file or directory"
+    assert json.loads(out) == {"ok": False, "error": error}
 
 
 def test_kernel_tests_run_without_a_main(tmp_path, capfd):

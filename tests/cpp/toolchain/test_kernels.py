@@ -88,10 +88,10 @@ def test_the_tiling_struct_is_the_one_that_has_the_fields(a2, tmp_path):
         struct Columns { int shared, columns; };
         template <class T> T Read(GM_ADDR at) { GET_TILING_DATA_WITH_STRUCT(T, t, at); return t; }
         __global__ void k(__gm__ int* y, GM_ADDR plan) {
-            *y = TILING_KEY_IS(0) ? Read<Rows>(plan).rows : Read<Columns>(plan).columns;
+            *y = *y ? Read<Rows>(plan).rows : Read<Columns>(plan).columns;
         }""")
     kernel, y = cpp.load(tmp_path / "k.cpp"), np.zeros(1, np.int32)
-    a2.launch(kernel, 1, y, {"columns": 4}, tiling_key=1)
+    a2.launch(kernel, 1, y, {"columns": 4})
     assert y[0] == 4
     with pytest.raises(TypeError, match=r"plan may be a \w+ or a \w+; give load one as tiling="):
         a2.launch(kernel, 1, y, {"shared": 4})

@@ -1,6 +1,7 @@
 // Keywords and macros. `__global__`, `__vector__`, `__cube__` and `__mix__` are left undefined:
 // toolchain/source.py turns them into a mark at the start of the kernel.
 #pragma once
+#include "mcore/key_constants.h"
 
 #define __aicore__
 #define __host__
@@ -18,6 +19,8 @@
 #define __forceinline__ inline
 #define bfloat16_t bfloat16_t  // Sources test for it with #ifndef.
 #define GM_ADDR uint8_t*
+#define likely(condition) __builtin_expect(bool(condition), true)
+#define unlikely(condition) __builtin_expect(bool(condition), false)
 
 // A source that uses `g_coreType` is built again for each kind of core, with MCORE_CORE_TYPE.
 #ifdef MCORE_CORE_TYPE
@@ -64,14 +67,21 @@ T tiling(const void* from) {
     type name##_whole = mcore::tiling<type>(from);        \
     type* name = &name##_whole
 #define __tiling_data_ptr__
+// `load` builds a kernel for each key. A program's key is a variable, unless the user fixes it.
+#ifdef TILING_KEY_VAR
+#define MCORE_TAKES_KEY(key) (uint64_t(key) == TILING_KEY_VAR)
+#else
+#define MCORE_TAKES_KEY(key) true
 #define TILING_KEY_VAR mcore_tiling_key
-#define TILING_KEY_IS(key) (mcore_tiling_key == (key))
+#endif
+#define TILING_KEY_IS(key) (TILING_KEY_VAR == (key))
+#define TILING_KEY_LIST(key, other) (TILING_KEY_IS(key) || TILING_KEY_IS(other))
 #define ASCENDC_TPL_ARGS_DECL(...)
 #define ASCENDC_TPL_SEL(...)
-#define BEGIN_TILING_DATA_DEF(name) struct name {
+#define BEGIN_TILING_DATA_DEF(name) struct alignas(8) name {
 #define TILING_DATA_FIELD_DEF(type, name) type name;
 #define TILING_DATA_FIELD_DEF_ARR(type, count, name) type name[count];
-#define TILING_DATA_FIELD_DEF_STRUCT(type, name) type name;
+#define TILING_DATA_FIELD_DEF_STRUCT(type, name) alignas(8) type name;
 #define END_TILING_DATA_DEF };
 #define REGISTER_TILING_DATA_CLASS(...)
 

@@ -33,6 +33,10 @@ inline void GetArchVersion(uint32_t& version) {
     version = mcore::call<uint32_t>("mcore.asc:get_arch_version");
 }
 template <class T>
+void SetSysWorkspaceForce(T* workspace) {
+    mcore::call("mcore.asc.tpipe.workspace:move_workspace", mcore::pointer(workspace));
+}
+template <class T>
 GM_ADDR GetUserWorkspace(T* workspace) {
     if (mcore::cpu_debug) return (GM_ADDR)workspace;
     return mcore::call<GM_ADDR>("mcore.asc:get_user_workspace", mcore::pointer(workspace));
@@ -52,6 +56,18 @@ template <class T, class U>
 constexpr std::common_type_t<T, U> min(T a, U b) { return a < b ? a : b; }
 template <class T, class U>
 constexpr std::common_type_t<T, U> max(T a, U b) { return a > b ? a : b; }
+
+// The scalar unit's own. They are templates so that those of <cmath> prevail where it is included.
+template <class T>
+std::enable_if_t<std::is_convertible_v<T, float>, std::conditional_t<std::is_integral_v<T>, int64_t, float>>
+sqrt(T value) {
+    if constexpr (std::is_integral_v<T>) return __builtin_sqrtl(value < 0 ? -(long double)value : value);
+    else return __builtin_sqrtf(value);
+}
+template <class T>
+constexpr std::enable_if_t<std::is_convertible_v<T, float>, T> abs(T value) {
+    return value < 0 ? T(-value) : value == 0 ? T(0) : value;
+}
 
 template <class T>
 void asc_dump_gm(T* address, uint32_t label, uint32_t count) {

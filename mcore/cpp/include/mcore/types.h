@@ -1,5 +1,6 @@
 // Types, constants and traits that kernels take for granted.
 #pragma once
+#include "mcore/generated/kernel_types.h"
 
 using float16_t = half;
 using float32_t = float;
@@ -16,10 +17,6 @@ MCORE_ELEMENT(hifloat8_t, uint8_t, "hifloat8")
 MCORE_ELEMENT(fp8_e4m3fn_t, uint8_t, "float8_e4m3fn")
 MCORE_ELEMENT(fp8_e5m2_t, uint8_t, "float8_e5m2")
 MCORE_ELEMENT(fp8_e8m0_t, uint8_t, "float8_e8m0")
-
-// The element types of a tiling key's template arguments.
-enum { C_DT_FLOAT, C_DT_FLOAT16, C_DT_INT8, C_DT_INT32, C_DT_UINT8, C_DT_INT16 = 6, C_DT_UINT16,
-       C_DT_UINT32, C_DT_INT64, C_DT_UINT64, C_DT_DOUBLE, C_DT_BOOL, C_DT_BF16 = 27 };
 
 namespace AscendC {
 

@@ -1,0 +1,78 @@
+// Statuses, element types and formats on the host.
+#pragma once
+#include "mcore/generated/host_types.h"
+
+using UINT32 = uint32_t;
+
+namespace ge {
+
+using char_t = char;
+using float32_t = float;
+using float64_t = double;
+using graphStatus = uint32_t;
+using Status = uint32_t;
+
+constexpr graphStatus GRAPH_SUCCESS = 0, GRAPH_FAILED = 0xFFFFFFFF;
+constexpr graphStatus GRAPH_PARAM_INVALID = 50331649, GRAPH_PARAM_OUT_OF_RANGE = 50331644;
+constexpr graphStatus GRAPH_NULL_PTR = 50331538, GRAPH_NOT_CHANGED = 1343242304;
+constexpr Status SUCCESS = 0, FAILED = 0xFFFFFFFF;
+
+constexpr int64_t UNKNOWN_DIM = -1, UNKNOWN_DIM_NUM = -2;
+inline const std::vector<int64_t> UNKNOWN_SHAPE{UNKNOWN_DIM}, UNKNOWN_RANK{UNKNOWN_DIM_NUM};
+
+// The size of a type narrower than a byte is this plus its bits.
+constexpr int32_t kDataTypeSizeBitOffset = 1000;
+constexpr uint32_t kBitNumOfOneByte = 8;
+int GetSizeByDataType(DataType type);
+int64_t GetSizeInBytes(int64_t elements, DataType type);
+
+// A format's upper bytes may hold a sub-format, such as a count of groups.
+inline int32_t GetPrimaryFormat(int32_t format) { return format & 0xFF; }
+inline int32_t GetSubFormat(int32_t format) { return format >> 8 & 0xFFFF; }
+const char* GetFormatName(Format format);
+
+class AscendString {
+    std::string text;
+
+public:
+    AscendString(const char* from = nullptr) : text(from ? from : "") {}
+    AscendString(const char* from, size_t length) : text(from, length) {}
+    const char* GetString() const { return text.c_str(); }
+    size_t GetLength() const { return text.size(); }
+    bool operator==(const AscendString& other) const { return text == other.text; }
+    bool operator!=(const AscendString& other) const { return text != other.text; }
+    bool operator<(const AscendString& other) const { return text < other.text; }
+};
+
+struct TypeUtils {
+    static std::string DataTypeToSerialString(DataType type);
+    static std::string FormatToSerialString(Format format) { return GetFormatName(format); }
+    static DataType SerialStringToDataType(const std::string& name);
+    static Format SerialStringToFormat(const std::string& name);
+    static Format DataFormatToFormat(const std::string& name) { return SerialStringToFormat(name); }
+    static AscendString DataTypeToAscendString(DataType type) {
+        return DataTypeToSerialString(type).c_str();
+    }
+    static AscendString FormatToAscendString(Format format) { return GetFormatName(format); }
+    static bool GetDataTypeLength(DataType type, uint32_t& bytes);
+};
+
+// Graph mode's shape. Tiling functions use it to describe tiles to the routines' tilers.
+class Shape {
+    std::vector<int64_t> sizes;
+
+public:
+    Shape() = default;
+    explicit Shape(const std::vector<int64_t>& from) : sizes(from) {}
+    size_t GetDimNum() const { return sizes.size(); }
+    int64_t GetDim(size_t axis) const { return axis < sizes.size() ? sizes[axis] : 0; }
+    std::vector<int64_t> GetDims() const { return sizes; }
+    graphStatus SetDim(size_t axis, int64_t size) {
+        return axis < sizes.size() ? sizes[axis] = size, GRAPH_SUCCESS : GRAPH_FAILED;
+    }
+    int64_t GetShapeSize() const;
+};
+
+class Operator;
+
+}  // namespace ge

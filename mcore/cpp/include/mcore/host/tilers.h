@@ -1,0 +1,4 @@
+// The tilers of the high-level routines.
+#pragma once
+
+namespace AscendC {}

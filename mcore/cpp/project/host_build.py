@@ -1,0 +1,108 @@
+"""Building an operator's host code into a program, whose `main` is main.cpp."""
+
+import json
+import os
+import re
+from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+from mcore.cpp.toolchain import build, cache, manifests
+from mcore.cpp.toolchain.build import INCLUDE, BuildError
+
+_FLAGS = [
+    *("-std=gnu++17", "-w", "-fpermissive", "-Wno-narrowing", "-fmax-errors=5", "-DMCORE_HOST"),
+    *("-pipe", "-O0", "-g1", "-gdwarf-4", "-fno-pie", "-fno-strict-aliasing"),
+]
+_OURS = [Path(__file__).with_name(name) for name in ("main.cpp", "toolkit.cpp")]
+
+UNDEFINED_AT, UNDEFINED_BYTES = 0x10000, 0x100
+"""Each symbol that nothing defines gets addresses of its own, where no memory is mapped."""
+
+
+class Unit(NamedTuple):
+    source: Path
+    object: Path
+
+
+class HostProgram(NamedTuple):
+    path: Path
+    undefined: list[str]
+    """The symbols that no unit defines. A tiling may name another chip's function."""
+
+
+def _toolkit() -> Path:
+    """A directory with the precompiled header, and the objects that every project needs."""
+    headers = sorted((INCLUDE / "mcore/host").iterdir())
+    flags = [*_FLAGS, f"-I{INCLUDE}", f"-I{build.generated_headers()}"]
+
+    def make(work: Path) -> None:
+        (header := work / "toolkit.h").write_text('#include "mcore/host/toolkit.h"\n')
+        build.compiler(*flags, "-x", "c++-header", header)
+        commands = [
+            (*flags, "-include", header, "-c", source, "-o", work / f"{source.stem}.o")
+            for source in _OURS
+        ]
+        with ThreadPoolExecutor() as pool:
+            list(pool.map(lambda command: build.compiler(*command), commands))
+
+    texts = [file.read_text() for file in (*headers, *_OURS)]
+    return cache.provide(cache.entry("toolkit", [*texts, *flags, *build.identity()]), make)
+
+
+class HostBuilder:
+    def __init__(self, options: Sequence[str]) -> None:
+        self._toolkit = _toolkit()
+        self._options = options
+        self._ours = [f"-I{INCLUDE}", f"-I{build.generated_headers()}"]
+
+    def compile(
+        self, sources: Mapping[Path, Sequence[Path]]
+    ) -> tuple[list[Unit], dict[Path, BuildError]]:
+        """Build each source with its include directories. Gives the units and the errors."""
+        with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+            results = dict(zip(sources, pool.map(self._compiled, sources, sources.values())))
+        units = [Unit(source, made) for source, made in results.items() if isinstance(made, Path)]
+        return units, {source: e for source, e in results.items() if isinstance(e, BuildError)}
+
+    def _compiled(self, source: Path, include: Sequence[Path]) -> Path | BuildError:
+        command = [*_FLAGS, *self._options, *(f"-I{folder}" for folder in include), *self._ours]
+        command += "-include", str(self._toolkit / "toolkit.h"), "-c", str(source)
+
+        def make(work: Path) -> list[str]:
+            rule = ["-MMD", "-MF", work / "rule", "-MT", "unit"]
+            build.compiler(*command, *map(str, rule), "-o", work / "unit.o")
+            return manifests.prerequisites(work / "rule")
+
+        try:
+            return manifests.provide("object", command, make) / "unit.o"
+        except BuildError as error:
+            return error
+
+    def link(self, own: Sequence[Unit], borrowed: Sequence[Unit] = ()) -> HostProgram:
+        """Where borrowed units define a symbol again, the first definition counts."""
+        objects = [str(self._toolkit / f"{source.stem}.o") for source in _OURS]
+        objects += [str(unit.object) for unit in (*own, *borrowed)]
+        command = ["-no-pie", "-Wl,--no-demangle" + ",-z,muldefs" * bool(borrowed), *objects]
+
+        def make(work: Path) -> None:
+            run, undefined = partial(build.compiler, *command, "-o", work / "host"), []
+            try:
+                run()
+            except BuildError as error:
+                undefined = sorted(set(re.findall(r"undefined reference to .(\w+)'", error.output)))
+                if not undefined:
+                    raise
+                run(
+                    *(
+                        f"-Wl,--defsym={symbol}={UNDEFINED_AT + UNDEFINED_BYTES * index:#x}"
+                        for index, symbol in enumerate(undefined)
+                    )
+                )
+                undefined = build.tool(["c++filt"], "\n".join(undefined)).splitlines()
+            (work / "undefined.json").write_text(json.dumps(undefined))
+
+        made = cache.provide(cache.entry("host", command), make)
+        return HostProgram(made / "host", json.loads((made / "undefined.json").read_text()))

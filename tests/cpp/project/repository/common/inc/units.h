@@ -1,0 +1,3 @@
+#pragma once
+
+constexpr int SHIFT_UNIT = 10;

@@ -1,0 +1,30 @@
+#include "../op_kernel/shift_tiling_key.h"
+#include "op_host/tiling_base_class.h"
+#include "units.h"
+
+ge::graphStatus TileForRegisters(gert::TilingContext* context);
+
+namespace optiling {
+
+struct CompileInfo { uint32_t cores; };
+
+static ge::graphStatus Parse(gert::TilingParseContext* context)
+{
+    context->GetCompiledInfo<CompileInfo>()->cores = context->GetPlatformInfo()->GetCoreNum();
+    return ge::GRAPH_SUCCESS;
+}
+
+static ge::graphStatus Tile(gert::TilingContext* context)
+{
+    const int64_t size = context->GetInputShape(0)->GetStorageShape().GetShapeSize();
+    *context->GetTilingData<ShiftTiling>() = {{size, SHIFT_UNIT}, context->GetCompileInfo<CompileInfo>()->cores};
+    ASCENDC_TPL_SEL_PARAM(context, context->GetInputDesc(0)->GetDataType(), *context->GetAttrs()->GetInt(0), size > 4);
+    context->SetBlockDim(1);
+    const platform_ascendc::PlatformAscendC platform(context->GetPlatformInfo());
+    return platform.GetCurNpuArch() == NpuArch::DAV_3510 ? TileForRegisters(context) : ge::GRAPH_SUCCESS;
+}
+
+IMPL_OP_OPTILING(Shift).Tiling(Tile).TilingParse<CompileInfo>(Parse);
+IMPL_OP_OPTILING(ShiftAgain).Tiling(Tile).TilingParse<CompileInfo>(Parse);
+
+}  // namespace optiling

@@ -1,0 +1,61 @@
+"""Operators that lie in a repository, with template keys and shared code."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import mcore
+from mcore.cpp import Refused, load_operator
+from mcore.grid import KernelType
+
+MATH = Path(__file__).with_name("repository") / "math"
+X = np.arange(8, dtype=np.int32)
+INT32, LONG = 3, 1 << 12
+
+
+@pytest.fixture(scope="module")
+def shift():
+    return load_operator(MATH / "shift", auto_sync=True)
+
+
+def test_a_key_packs_the_template_arguments(shift):
+    plan = shift.tiling(X, by=64)
+    assert plan.key == INT32 | 3 << 8 | LONG
+    assert plan.fields == {"work": {"size": 8, "unit": 10}, "cores": 48}
+    assert (shift(X, by=64) == X + 641).all()
+    assert shift.kernel(plan.case.column, plan.key).kernel_type == KernelType.MIX_AIV_1_0
+    assert shift.tiling_keys() == [0, 1 << 8, LONG, LONG | 1 << 8, plan.key]
+
+
+def test_a_combination_that_is_not_selected_or_not_declared(shift):
+    with pytest.raises(mcore.KernelError, match="the key holds T=3, by=4, isLong=1"):
+        shift(X, by=4)
+    with pytest.raises(
+        mcore.KernelError, match="by is 5, which its ASCENDC_TPL_UINT_DECL does not"
+    ):
+        shift(X, by=5)
+
+
+def test_the_repository_turns_auto_sync_off():
+    shift = load_operator(MATH / "shift")
+    assert shift.aclnn_type == "aclnn_exclude"
+    with pytest.raises(mcore.KernelError, match="pipe-race"):
+        shift(X, by=64)
+
+
+def test_the_950_has_its_own_types_tiling_kernel_and_options():
+    shift = load_operator(MATH / "shift", "950")
+    assert shift.kernel_source == MATH / "shift/op_kernel/arch35/shift.cpp" and shift.auto_sync
+    assert (shift(X) == X + 1002).all()
+    with pytest.raises(Refused, match=r"as \(int32\), not \(float32\)"):
+        shift(X.astype("f4"))
+
+
+def test_an_operator_borrows_its_neighbours_tiling_and_headers():
+    again, y = load_operator(MATH / "shift_again"), np.zeros_like(X)
+    with pytest.raises(mcore.KernelError, match="pipe-race") as raised:
+        again(X, outputs=y)
+    assert raised.value.findings[0].sites[0].file == str(MATH / "shift/op_kernel/shift.h")
+    again.auto_sync = True
+    assert again(X, outputs=y) is y and (y == X + 19).all()
