@@ -68,6 +68,8 @@ class Arch(int):
     """What the length of a copy to BT counts."""
     bfloat16_bias: bool = False
     """A copy to BT widens bfloat16, as it does float16."""
+    scales_alignment: int
+    """Bytes to which scale words in L1 are aligned, for their copy to FB."""
     fixpipe_v2: bool = False
     """The fixpipe counts its source pitch in rows, converts and lays out more, and reaches UB."""
     dequant_shift: bool = False
@@ -77,12 +79,16 @@ class Arch(int):
     register_vectors: bool = False
     """The vector unit computes in registers, and the calls on tensors are library loops over them.
 
-    Such calls keep their order, need no work buffer, and by count leave the mask register alone.
+    Such calls keep their order, need no work buffer, and set the mask register only if given bits.
     """
     fused_multiply_add: bool = False
     """A multiply-add rounds once, and not after the product too."""
     flushes_denormals: bool = False
     """Division and the transcendental functions flush subnormal numbers to zero."""
+    estimates_reciprocals: bool = False
+    """`reciprocal` and `rsqrt` give 8 bits of mantissa, and are not made from a division."""
+    rounding_shift: bool = False
+    """A shift to the right can round to nearest."""
     ub_write_groups: int
     """The groups of banks that can each take a write in one cycle."""
     ub_bank_blocks: int
@@ -134,7 +140,10 @@ A2 = Arch(
     hf32_mantissa_bits=11,
     float32_mmad_cycles=2,
     bias_unit_bytes=64,
+    scales_alignment=32,
     dequant_shift=True,
+    estimates_reciprocals=True,
+    rounding_shift=True,
     ub_write_groups=16,
     ub_bank_blocks=2048,
     ub_message_bytes=64,
@@ -160,6 +169,7 @@ A5 = Arch(
     float32_mmad_cycles=8,
     bias_unit_bytes=32,
     bfloat16_bias=True,
+    scales_alignment=64,
     fixpipe_v2=True,
     register_vectors=True,
     fused_multiply_add=True,

@@ -20,7 +20,9 @@ CACHE_LINE = 64
 ALIGNMENT = {"GM": 1, "UB": 32, "L1": 32, "L0A": 512, "L0B": 512, "L0C": 64, "BT": 64, "FB": 64}
 """Bytes to which an operand's address is aligned, unless its instruction says otherwise."""
 
-SPECIAL_REGISTERS = {"CMPMASK": 16, "DEQSCALE": 8, "ACC_VAL": 8, "RSVD_CNT": 8, "VMS4_SR": 8}
+SPECIAL_REGISTERS = {"CMPMASK": 16} | dict.fromkeys(
+    ["DEQSCALE", "ACC_VAL", "REDUCED", "RSVD_CNT", "VMS4_SR"], 8
+)
 """The bytes of each register that holds data, and so is a memory like the buffers."""
 
 

@@ -66,6 +66,8 @@ class Step:
     """The operation and type, such as "add float32", if the GM write is a read-modify-write."""
     chained: bool = False
     """Whether the hardware orders the step after its pipe's earlier work on the same bytes."""
+    copies: bool = False
+    """Whether the step writes exactly the elements that it reads, in their order."""
     unit_flag: int = 0
     """2 or 3 if the instruction waits for unit flags. A BARRIER with any value clears them all."""
     polls: bool = False

@@ -370,13 +370,14 @@ def load_data(dst: LocalTensor, src: LocalTensor, params: LoadData3DParamsV1, co
 def reduce_max(dst: LocalTensor, src: LocalTensor, shared_tmp_buffer: LocalTensor, count: _Int, cal_index: _Bool = False) -> None:
     """`dst[0]` is the extreme of `count` elements, and `dst[1]` the bits of its index.
 
-    On the 910B the buffer takes two elements for each repeat, and the scalar unit waits for V,
-    stores the result, and then releases V and MTE3.
+    On the 910B the buffer takes two elements for each whole repeat, and with `cal_index` new
+    blocks for each further pass. The scalar unit waits for V, stores the result, and then
+    releases V and MTE3, unless one repeat with `cal_index` makes it a single instruction.
     """
 
 @overload
 def reduce_max(dst: LocalTensor, src: LocalTensor, shared_tmp_buffer: LocalTensor, mask: _Int | Sequence[_Int], repeat_time: _Int, src_rep_stride: _Int, cal_index: _Bool = False) -> None:
-    """The same over any number of repeats.
+    """The same over any number of repeats. The index counts the gaps between them too.
 
     First form: `dst[0]` is the extreme of `count` elements, and `dst[1]` the bits of its index.
     """
@@ -385,13 +386,14 @@ def reduce_max(dst: LocalTensor, src: LocalTensor, shared_tmp_buffer: LocalTenso
 def reduce_min(dst: LocalTensor, src: LocalTensor, shared_tmp_buffer: LocalTensor, count: _Int, cal_index: _Bool = False) -> None:
     """`dst[0]` is the extreme of `count` elements, and `dst[1]` the bits of its index.
 
-    On the 910B the buffer takes two elements for each repeat, and the scalar unit waits for V,
-    stores the result, and then releases V and MTE3.
+    On the 910B the buffer takes two elements for each whole repeat, and with `cal_index` new
+    blocks for each further pass. The scalar unit waits for V, stores the result, and then
+    releases V and MTE3, unless one repeat with `cal_index` makes it a single instruction.
     """
 
 @overload
 def reduce_min(dst: LocalTensor, src: LocalTensor, shared_tmp_buffer: LocalTensor, mask: _Int | Sequence[_Int], repeat_time: _Int, src_rep_stride: _Int, cal_index: _Bool = False) -> None:
-    """The same over any number of repeats.
+    """The same over any number of repeats. The index counts the gaps between them too.
 
     First form: `dst[0]` is the extreme of `count` elements, and `dst[1]` the bits of its index.
     """
@@ -583,7 +585,7 @@ def set_pad_value(padding_value: _Number, pos: TPosition = TPosition.MAX) -> Non
     """
 
 def nd_dma_dci() -> None:
-    """Invalidate NDDMA's cache. Here NDDMA always reads GM afresh, so this changes nothing."""
+    """Invalidate NDDMA's cache, so that later loads see what has been stored to GM since."""
 
 def data_sync_barrier(arg0: MemDsbT) -> None:
     """Hold back later instructions until earlier memory accesses have finished."""
@@ -615,7 +617,8 @@ def cast(dst: LocalTensor, src: LocalTensor, round_mode: RoundMode, mask: _Int |
 def compare(dst: LocalTensor, src0: LocalTensor, src1: LocalTensor, cmp_mode: CMPMODE, count: _Int) -> None:
     """Set a bit of `dst`, lowest first, where `src0` relates to `src1`, on V.
 
-    The 910B compares only whole repeats, and int32 only for equality.
+    The 910B compares only whole repeats, and int32 only for equality. The 950 fills the bits of a
+    partial repeat up with zeros.
     """
 
 @overload
@@ -649,10 +652,10 @@ def compares(dst: LocalTensor, src0: LocalTensor, src1_scalar: _Number, cmp_mode
     """First form: `compare` against a scalar."""
 
 def get_cmp_mask(dst: LocalTensor) -> None:
-    """Store the 16 bytes of the compare register, on V."""
+    """Store the 16 bytes of the compare register: on V, or on the 950 with every pipe idle."""
 
 def set_cmp_mask(src: LocalTensor) -> None:
-    """Load the compare register, on V: with bits, a scalar or the bits' address, by `SelMode`."""
+    """Load the compare register likewise: with bits, a scalar or an address, by `SelMode`."""
 
 @overload
 def add_deq_relu(dst: LocalTensor, src0: LocalTensor, src1: LocalTensor, count: _Int, is_set_mask: _Bool = True) -> None:
@@ -1073,6 +1076,13 @@ def shift_right(dst: LocalTensor, src: LocalTensor, scalar: _Number, mask: _Int 
     """
 
 @overload
+def shift_right(dst: LocalTensor, src: LocalTensor, scalar: _Number, mask: _Int | Sequence[_Int], repeat_times: _Int, repeat_params: UnaryRepeatParams, round_en: _Bool, is_set_mask: _Bool = True) -> None:
+    """With `round_en`, the 910B rounds int16 and int32 to nearest, and ties upwards.
+
+    First form: `dst = src >> scalar` on V, for the first `count` elements.
+    """
+
+@overload
 def sqrt(dst: LocalTensor, src: LocalTensor, count: _Int) -> None:
     """`dst = sqrt(src)` on V, for the first `count` elements."""
 
@@ -1143,13 +1153,13 @@ def copy(dst: LocalTensor, src: LocalTensor, count: _Int) -> None:
 
 @overload
 def create_vec_index(dst: LocalTensor, first_value: _Number, count: _Int) -> None:
-    """`dst[i] = first_value + i` on V."""
+    """`dst[i] = first_value + i` on V. On the 910B the scalar unit stores the first block."""
 
 @overload
 def create_vec_index(dst: LocalTensor, first_value: _Number, mask: _Int | Sequence[_Int], repeat_time: _Int, dst_blk_stride: _Int, dst_rep_stride: _Int) -> None:
     """Masked-off lanes are counted but not written.
 
-    First form: `dst[i] = first_value + i` on V.
+    First form: `dst[i] = first_value + i` on V. On the 910B the scalar unit stores the first block.
     """
 
 @overload
@@ -1172,7 +1182,10 @@ def bilinear_interpolation(dst: LocalTensor, src0: LocalTensor, src0_offset: Loc
 
 @overload
 def gather(dst: LocalTensor, src: LocalTensor, src_offset: LocalTensor, src_base: _Int, count: _Int) -> None:
-    """`dst[i]` is the element `src_base + src_offset[i]` bytes into `src`, on V."""
+    """`dst[i]` is the element `src_base + src_offset[i]` bytes into `src`, on V.
+
+    The 910B takes at most 255 whole repeats, and leaves the lanes of the last in the mask register.
+    """
 
 @overload
 def gather(dst: LocalTensor, src: LocalTensor, src_offset: LocalTensor, src_base: _Int, mask: _Int | Sequence[_Int], repeat_times: _Int, dst_rep_stride: _Int) -> None:
@@ -1244,7 +1257,10 @@ def whole_reduce_sum(dst: LocalTensor, src: LocalTensor, mask: _Int | Sequence[_
 
 @overload
 def select(dst: LocalTensor, sel_mask: LocalTensor, src0: LocalTensor, src1: LocalTensor, sel_mode: SelMode, count: _Int) -> None:
-    """`dst = src0` where the bit of `sel_mask` is 1, else `src1`, on V."""
+    """`dst = src0` where the bit of `sel_mask` is 1, else `src1`, on V.
+
+    The 910B overwrites the compare register, and in modes 1 and 2 up to 128 bytes of UB at 184 KiB.
+    """
 
 @overload
 def select(dst: LocalTensor, sel_mask: LocalTensor, src0: LocalTensor, src1: _Number, sel_mode: SelMode, count: _Int) -> None:
@@ -1252,7 +1268,7 @@ def select(dst: LocalTensor, sel_mask: LocalTensor, src0: LocalTensor, src1: _Nu
 
 @overload
 def select(dst: LocalTensor, sel_mask: LocalTensor, src0: LocalTensor, src1: LocalTensor, sel_mode: SelMode, mask: _Int | Sequence[_Int], repeat_times: _Int, repeat_params: BinaryRepeatParams, is_set_mask: _Bool = True) -> None:
-    """Each repeat uses a bit for every lane, masked off or not.
+    """Each repeat uses a bit for every lane, masked off or not. `is_set_mask` is ignored.
 
     First form: `dst = src0` where the bit of `sel_mask` is 1, else `src1`, on V.
     """
@@ -1312,7 +1328,7 @@ def trans_data_to_5hd(dst_or_list: Sequence[_Int], src_or_list: Sequence[_Int], 
 
 @overload
 def trans_data_to_5hd(dst_or_list: LocalTensor, src_or_list: LocalTensor, params: TransDataTo5HDParams, dtype: DataType | None = None) -> None:
-    """The addresses are in two uint64 tensors.
+    """The addresses are in two uint64 tensors, whose first four the 910B's library overwrites.
 
     First form: Transpose 16 blocks into 16 blocks for each repeat, on V.
     """
@@ -1324,6 +1340,9 @@ def transpose(dst: LocalTensor, src: LocalTensor) -> None:
 @overload
 def transpose(dst: LocalTensor, src: LocalTensor, shared_tmp_buffer: LocalTensor, params: TransposeParamsExt) -> None:
     """Between NCHW and NHWC, not in place. H * W is whole blocks, and at most 4095, as is C.
+
+    On the 910B the buffer takes C + 2 tiles on the way to NHWC, and 2 * C + 1 on the way back. A
+    tile is 512 bytes, or 1024 for 8-bit elements.
 
     First form: Transpose one 16 x 16 tile of a 16-bit type, on V. It may be in place.
     """

@@ -101,6 +101,8 @@ class Hazards:
                 continue  # An instruction reads a register as it starts, so no write overtakes it.
             elif step.unit_flag and earlier.step.unit_flag and earlier.pipe != pipe:
                 continue  # Unit flags order the pair, or `UnitFlagChecker` reports why not.
+            elif _same_copy(earlier.step, step) and access.writes and earlier.writes:
+                continue  # Both write the same values, so their order does not matter.
             elif not (step.chained and earlier.pipe == pipe):
                 if earlier.time > self.last_cross_wait:
                     self._record(earlier, access)
@@ -157,6 +159,14 @@ class FirstHazards(Hazards):
 
     def _record(self, earlier: Access, later: Access) -> None:
         self._found.append((earlier.time, earlier, later))
+
+
+def _same_copy(first: Step, second: Step) -> bool:
+    """Whether two steps copy the same private bytes to the same place."""
+    if not (first.copies and second.copies) or second.gm is not None:
+        return False
+    operands = zip(first.reads + first.writes, second.reads + second.writes)
+    return all(a.identity() == b.identity() for a, b in operands)
 
 
 def _race(first: Access, second: Access, count: int) -> Finding:

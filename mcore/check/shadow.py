@@ -75,7 +75,12 @@ class Shadow:
             self.changes += 1
 
     def undefine(self, region: Region) -> None:
-        self._write(region, np.ones((), np.uint8))
+        if self.bytes[region.memory].find(0, region.lo, region.hi) < 0:
+            return
+        if region.dense:
+            self.forget(region.memory, region.lo, region.hi)
+        else:
+            self._write(region, np.ones((), np.uint8))
 
     def propagate(
         self, reads: Sequence[Region], writes: Sequence[Region], flow: Flow, op: Flow

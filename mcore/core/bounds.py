@@ -1,11 +1,19 @@
 """Where an operand may lie, and the findings when it does not."""
 
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
 from mcore.core.core import Core
+from mcore.core.instruction import Issue
 from mcore.core.memory import Allocation, Argument
 from mcore.core.stack import resolve
 from mcore.findings import Finding, Site
 from mcore.region import Region
 from mcore.trace import Step
+
+_CUBE_OPERANDS = "L0A", "L0B", "L0C"
+"""Buffers that hold whole fractals, and of which no library takes a part unasked."""
 
 
 def confine(core: Core, region: Region, written: bool, faults: list[Finding]) -> Region:
@@ -28,27 +36,74 @@ def confine(core: Core, region: Region, written: bool, faults: list[Finding]) ->
         )
     if region.lo == region.hi:
         return region if region.fits(core.buffers.bytes[memory]) else region.clipped(0, size)
-    touched = f"it touches bytes {region.lo}..{region.hi - 1} of {memory}"
+    if _spills(region, size):
+        return region
     if owner and (region.lo < owner.start or region.hi > owner.end):
-        faults.append(
-            Finding(
-                "out-of-bounds",
-                f"a {verb} runs {_excess(region.lo, region.hi, owner.start, owner.end)} of its "
-                f"buffer in {memory}",
-                detail=f"{touched}; {owner} holds bytes {owner.start}..{owner.end - 1}",
-                help="make the buffer larger, or the count, offset or stride smaller",
-            )
-        )
+        faults.append(_past_buffer(region, verb))
     elif (region.lo < 0 or region.hi > size) and not (owner and owner.queue):
         # A queue's buffer that reaches this far has been reported as over capacity.
         faults.append(
             Finding(
                 "out-of-bounds",
                 f"a {verb} runs {_excess(region.lo, region.hi, 0, size)} of {memory}",
-                detail=f"{touched}, which has {size}",
+                detail=f"{_touched(region)}, which has {size}",
             )
         )
     return region.clipped(0, size) if region.lo < 0 or region.hi > size else region
+
+
+def _touched(region: Region) -> str:
+    return f"it touches bytes {region.lo}..{region.hi - 1} of {region.memory}"
+
+
+def _past_buffer(region: Region, verb: str) -> Finding:
+    owner = region.owner
+    return Finding(
+        "out-of-bounds",
+        f"a {verb} runs {_excess(region.lo, region.hi, owner.start, owner.end)} of its buffer in "
+        f"{region.memory}",
+        detail=f"{_touched(region)}; {owner} holds bytes {owner.start}..{owner.end - 1}",
+        help="make the buffer larger, or the count, offset or stride smaller",
+    )
+
+
+def _spills(region: Region, capacity: int) -> bool:
+    """Whether a cube operand runs past the end of its tensor, but stays in L0."""
+    owner = region.owner
+    if region.memory not in _CUBE_OPERANDS or not owner:
+        return False
+    return bool(0 <= owner.start <= region.lo and owner.end < region.hi <= capacity)
+
+
+def judging_spills(core: Core, issue: Issue, step: Step) -> Issue:
+    """`issue`, with a finding for each operand that spills over its tensor in L0.
+
+    Kernels often leave the padding of the last fractals out of a tensor's size. That only warns if
+    no other tensor uses the bytes, which is known once the block has ended.
+    """
+    spills = [
+        (region, verb)
+        for verb, regions in (("write", step.writes), ("read", step.reads))
+        for region in regions
+        if region.memory in _CUBE_OPERANDS and _spills(region, core.chip.capacity(region.memory))
+    ]
+
+    def judge() -> None:
+        used = [region for each in set(core.steps) for region in (*each.reads, *each.writes)]
+        for region, verb in spills:
+            finding = replace(_past_buffer(region, verb), sites=(step.site(),))
+            excess = region.clipped(region.owner.end, region.hi)
+            if not any(each.owner is not region.owner and each.overlap(excess) for each in used):
+                detail = f"{finding.detail}, and no other tensor uses the rest"
+                finding = replace(finding, detail=detail, severity="warning")
+            core.record(finding)
+
+    def issue_spilling(args: Sequence[Any]) -> None:
+        if judge not in core.at_end:
+            core.at_end.append(judge)
+        issue(args)
+
+    return issue_spilling if spills else issue
 
 
 def past_argument(argument: Argument, address: int, region: Region, step: Step) -> Finding:

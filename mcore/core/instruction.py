@@ -64,6 +64,12 @@ class Instruction(NamedTuple):
     """See `Step.unit_flag`."""
     opens_sum: bool = False
     """Whether `op` keeps its result in L0C as an open sum. If not, L0C is settled first."""
+    poisons: bool = False
+    """Whether the clobbers also lose their data, as the chip's library is known to destroy it."""
+    steered: bool = False
+    """Whether `flow` takes the values of the last read, as `data`, to tell what reaches a write."""
+    copies: bool = False
+    """See `Step.copies`."""
 
     def map(self, change: Callable[[Region], Region]) -> "Instruction":
         """The same instruction on other regions."""

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from time import monotonic_ns
 from typing import Any
 
@@ -41,7 +42,9 @@ def plan(
     """
 
     def make(instruction: Instruction) -> Issue:
-        return _Plan(core, instruction, name, stack, gm_at, scalar_at).fastest()
+        made = _Plan(core, instruction, name, stack, gm_at, scalar_at)
+        issue = bounds.judging_spills(core, made.fastest(), made.step)
+        return _poisoning(core, issue, made.clobbers) if instruction.poisons else issue
 
     issue = trapping(instruction, name, make) if core.options.trap_nan else make(instruction)
     if instruction.opens_sum or "L0C" not in core.memories:
@@ -54,6 +57,22 @@ def plan(
         issue(args)
 
     return issue_settled if sums else issue
+
+
+def _poisoning(core: Core, issue: Issue, clobbers: list[Region]) -> Issue:
+    """`issue`, followed by the loss of the data in its clobbers."""
+    runs = [
+        (core.buffers.bytes[region.memory], slice(start, start + length), POISON * length)
+        for region in clobbers
+        for start, length in zip(*(each.tolist() for each in region.runs()))
+    ]
+
+    def issue_and_poison(args: Sequence[Any]) -> None:
+        issue(args)
+        for buffer, run, poison in runs:
+            buffer[run] = poison
+
+    return issue_and_poison
 
 
 class _Plan:
@@ -97,7 +116,7 @@ class _Plan:
         step.writes = *self.regions[:outputs], *self.clobbers
         step.reads = tuple(self.regions[outputs:])
         step.cycles, step.chained = instruction.cycles, instruction.chained
-        step.unit_flag = instruction.unit_flag
+        step.unit_flag, step.copies = instruction.unit_flag, instruction.copies
         if self.atomic:
             step.atomic = f"{core.registers.atomic} {core.registers.atomic_type}"
         if self.gm is not None and self.regions[0].memory == "UB":
@@ -124,6 +143,8 @@ class _Plan:
         If it is still that, the last `follow` changed nothing and nor has anything since, so the
         next would do the same. This spares a loop that keeps computing on undefined padding.
         """
+        self.steered_by = b""
+        """The data that steered the last `follow`, which `steady_at` also rests on."""
         self.escapes = False
         """Whether the last `follow` saw undefined bytes reach GM. If so, each issue reports."""
         self.clipped: dict[tuple[int, int], tuple[Region, Step]] = {}
@@ -292,12 +313,19 @@ class _Plan:
             self.defined_at = shadow.epoch
             return
         writes, reads = self.regions[: self.outputs], self.regions[self.outputs :]
+        flow = instruction.flow
+        if instruction.steered:
+            data = np.zeros(reads[-1].shape, reads[-1].dtype)
+            reads[-1].load(core.buffers.bytes[reads[-1].memory], data)
+            flow = partial(flow, data=data)
+            if data.tobytes() != self.steered_by:
+                self.steered_by, self.steady_at = data.tobytes(), -1
         if self.steady_at != shadow.changes:
             before = shadow.changes
             undefined = [region for region in reads if shadow.undefined(region)]
             self.escapes = False
             if undefined:
-                self.escapes = shadow.propagate(reads, writes, instruction.flow, instruction.op)
+                self.escapes = shadow.propagate(reads, writes, flow, instruction.op)
             else:
                 for region in writes:
                     shadow.define(region)

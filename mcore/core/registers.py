@@ -34,6 +34,8 @@ class Registers:
     """The type and the operation of the scalar unit's atomic store."""
     mask: int = ALL_LANES
     """Bit i enables lane i of every repeat; in counter mode, the number of elements."""
+    mask_source: str = ""
+    """The call that set the mask, if a finding may need to name it."""
     counter_mode: bool = False
     deq_form: str | None = None
     """What DEQSCALE holds: a float16 ("scale"), or a word ("scale, offset, sign_mode")."""
@@ -47,7 +49,7 @@ class Registers:
     store_loops: Loops | None = None
     hf32: bool = False
     hf32_ties_to_zero: bool = False
-    fixpipe_batch: tuple[int, int, int] = (1, 0, 0)
+    fixpipe_batch: tuple[int, int, int] | None = None
     """Matrices that leave L0C together, and their pitches in rows there and in elements after."""
     scale_word: int = 0
     scales_address: int = 0
@@ -64,6 +66,19 @@ class Registers:
 
     def set(self, **changes: Any) -> "Registers":
         return _changed(self, *changes.items())
+
+    def with_mask(self, bits: int, source: str = "") -> "Registers":
+        return self.set(mask=bits, mask_source=source)
+
+    def unmasked(self) -> "Registers":
+        """With every lane enabled, and counter mode off."""
+        return self.set(mask=ALL_LANES, mask_source="", counter_mode=False)
+
+    @property
+    def kernel_mask(self) -> bool:
+        """Whether lanes that the kernel itself switched off are still off."""
+        partial = self.mask != ALL_LANES and not self.counter_mode
+        return partial and self.mask_source == "set_vector_mask"
 
 
 @cache

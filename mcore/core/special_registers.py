@@ -48,6 +48,8 @@ DEQSCALE = SpecialRegister("DEQSCALE")
 """A float16 scale, or a scale word."""
 ACC_VAL = SpecialRegister("ACC_VAL")
 """The last sum by count."""
+REDUCED = SpecialRegister("REDUCED")
+"""The value and index of a library's reduction, on their way from its last pass to `dst`."""
 RSVD_CNT = SpecialRegister("RSVD_CNT")
 """How many elements the last `gather_mask` kept."""
 VMS4_SR = SpecialRegister("VMS4_SR")

@@ -24,7 +24,8 @@ from mcore.operands.tensors import LocalTensor
 from mcore.region import Array, Region
 from mcore.trace import Step
 
-Item = Instruction | Step | Registers
+Item = Instruction | Step | Registers | Issue
+"""An `Issue` is called with each call's arguments, for what a plan cannot settle once."""
 Planned = Item | list[Item] | None
 """What a planner returns: work, a synchronisation, new registers, several in turn, or nothing."""
 
@@ -189,6 +190,8 @@ def _belong(core: Core, name: str, items: list[Item]) -> bool:
 def _issuer(
     core: Core, name: str, stack: Stack, item: Item, args: Sequence[Any], operand_at: int
 ) -> Issue:
+    if callable(item):
+        return item
     if isinstance(item, Registers):
         return lambda args: setattr(core, "registers", item)
     if isinstance(item, Step):

@@ -20,6 +20,9 @@ from mcore.operands.spans import Span
 from mcore.operands.tensors import LocalTensor
 from mcore.region import Region
 
+PINNED = -1
+"""The mark of a region that a library keeps at one address, whatever the call's arguments."""
+
 _marks = count(1)
 _UNPLACED = "GM", *SPECIAL_REGISTERS
 """Memories whose regions do not depend on a local tensor's address."""
@@ -104,10 +107,10 @@ class PlanTemplate:
                 return None
 
         def move(region: Region) -> Region:
+            if region.mark == PINNED or region.memory in SPECIAL_REGISTERS:
+                return region
             if region.mark:
                 return region.moved(shifts[region.mark], owners[region.mark])
-            if region.memory in SPECIAL_REGISTERS:
-                return region
             return region.moved(0, next(n for n, o in zip(args, self._args) if o is region.owner))
 
         return [item.map(move) if type(item) is Instruction else item for item in self.items]
@@ -117,7 +120,7 @@ class PlanTemplate:
         """The arguments that share a memory, in pairs. None if the plan cannot be moved at all."""
         work = [item for item in self.items if type(item) is Instruction]
         regions = [r for each in work for r in (*each.writes, *each.reads, *each.clobbers)]
-        hulls, marks = [], {probe.mark for probe in self._probes}
+        hulls, marks = [], {PINNED, *(probe.mark for probe in self._probes)}
         if any(probe.pinned for probe in self._probes) or any(map(_hides_span, self._keys)):
             return None
         if any(region.mark not in marks and region.memory not in _UNPLACED for region in regions):

@@ -12,7 +12,12 @@ _turned_on = BlockLocal(dict[str, Stack])
 
 def must_undo(core: Core, register: str, mode: str, undo: str) -> None:
     """Warn, at the line that called this function's caller, if `register` is on at the end."""
-    stack, turned_on = core.stack_at(_getframe(2)), _turned_on.get()
+    must_undo_at(core, core.stack_at(_getframe(2)), register, mode, undo)
+
+
+def must_undo_at(core: Core, stack: Stack, register: str, mode: str, undo: str) -> None:
+    """Warn at `stack` if `register` is on at the end."""
+    turned_on = _turned_on.get()
 
     def check() -> None:
         if getattr(core.registers, register):

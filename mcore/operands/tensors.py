@@ -138,14 +138,14 @@ _NOWHERE = Argument("(a GlobalTensor without set_global_buffer)", 0, 0)
 class GlobalTensor(Tensor):
     """A tensor in GM. Its accesses are checked against the argument that it points into."""
 
-    __slots__ = ("address", "argument", "end")
+    __slots__ = ("address", "argument", "declared")
     memory = "GM"
 
     def __init__(self) -> None:
         self.key = _gm_kind(uint8, False)
         self.argument, self.address = _NOWHERE, 0
-        self.end = 0
-        """The address at which the size given to `set_global_buffer` ends."""
+        self.declared: tuple[int, int] | None = None
+        """The first byte and the end of what `set_global_buffer` was given, if it had a size."""
 
     @property
     def dtype(self) -> DataType:  # type: ignore[override]
@@ -156,7 +156,8 @@ class GlobalTensor(Tensor):
         """Point at `buffer`. The size, in elements, is only recorded."""
         self.key = _gm_kind(buffer.dtype, self.key.bypass_l2)
         self.argument, self.address = buffer.argument, buffer.address
-        self.end = 0 if buffer_size is None else (buffer + buffer_size).address
+        sized = buffer_size is not None
+        self.declared = (buffer.address, (buffer + (buffer_size or 0)).address) if sized else None
 
     def __getitem__(self, index: Any) -> "GlobalTensor":
         start = index
@@ -168,7 +169,7 @@ class GlobalTensor(Tensor):
         view.key = key = self.key
         view.argument = self.argument
         view.address = self.address + start * key.bits // 8
-        view.end = self.end
+        view.declared = self.declared
         return view
 
     def get_value(self, offset: U64) -> Any:
@@ -192,7 +193,16 @@ class GlobalTensor(Tensor):
         put(self.argument, self.address + as_index(offset) * dtype.size, as_element(value, dtype))
 
     def get_size(self) -> U64:
-        size: int = typed(max(self.end - self.address, 0) * 8 // self.key.bits, uint64)
+        """The size that `set_global_buffer` was given. As on the chip, a view keeps all of it."""
+        if self.declared is None:
+            running.core.report(
+                "uninitialised",
+                "get_size reads a size that was never set",
+                detail="it is 0 here and in Huawei's CPU mode, and anything on the chip",
+                help="give set_global_buffer the number of elements",
+            )
+        start, end = self.declared or (0, 0)
+        size: int = typed((end - start) * 8 // self.key.bits, uint64)
         return size
 
     def get_phy_addr(self, offset: U64 = 0) -> GlobalAddress:
@@ -211,7 +221,8 @@ class GlobalTensor(Tensor):
 
     def contents(self) -> Contents:
         _, start, end = self.argument
-        end = min(self.end or end, end) if self.address >= start else self.address
+        end = min(self.declared[1], end) if self.declared else end
+        end = end if self.address >= start else self.address
         return contents(running.core, "GM", self.address, end, self.dtype)
 
     def __repr__(self) -> str:

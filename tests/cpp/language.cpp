@@ -117,6 +117,21 @@ __global__ __aicore__ void language(__gm__ float* x, __gm__ float* y, Settings s
         y[32] = y[0];
         return;
     }
+    case 20: {  // A queue of depth 0, a rounding shift, and the size of a view.
+        TQue<TPosition::VECIN, 0> queue;
+        pipe.InitBuffer(queue, 2, 32);
+        LocalTensor<int32_t> first, second;
+        queue.AllocTensor(first), queue.AllocTensor(second);
+        Duplicate(first, 1, 8), Duplicate(second, 7, 8);
+        queue.EnQue(first), queue.EnQue(second);
+        queue.DeQue(second), queue.DeQue(first);
+        ShiftRight(second, second, 2, 8, 1, {1, 1, 8, 8}, true);
+        b.SetValue(0, second.GetValue(0));
+        queue.FreeTensor(first), queue.FreeTensor(second);
+        if (n) in.SetGlobalBuffer(x);
+        b.SetValue(1, in[8].GetSize());
+        break;
+    }
     case 8:
         b.SetValue(0, ++visits);
         printf("block %d: %.2f %.1f\n", int(block_idx), x[0], 0.5);

@@ -86,8 +86,8 @@ def test_bad_calls_are_refused(a2, a5, add):
 
 
 def test_short_tiling_bytes_are_reported(a2, add):
-    with pytest.warns(mcore.KernelWarning, match="4 bytes past the end of argument tiling"):
-        a2.launch(add, 1, X, X, X, bytes(4))
+    found = findings(a2, add, 1, X, X, X, bytes(4))
+    assert any("4 bytes past the end of argument tiling" in each.message for each in found)
 
 
 def test_structs_take_nested_fields_and_keep_defaults(case):
@@ -129,6 +129,12 @@ def test_results_come_back(case):
     assert (y[:64] == X[1::2]).all()
     assert y[64] == 64
     assert y[65] == pytest.approx(X.sum(), abs=1e-4)
+
+
+def test_in_place_queues_rounding_and_sizes(case):
+    assert case(20)[:2].tolist() == [2, len(X)]
+    with pytest.warns(mcore.KernelWarning, match="a size that was never set"):
+        case(20, n=1)
 
 
 def test_high_level_calls(case):

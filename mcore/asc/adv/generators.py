@@ -6,7 +6,6 @@ import numpy as np
 
 from mcore.arch import Pipe
 from mcore.asc.adv.routine import pass_cycles, routine
-from mcore.asc.routines.reduce import handoff
 from mcore.asc.tpipe.allocators import pop_stack_buffer
 from mcore.chip import BLOCK
 from mcore.core.core import running
@@ -15,13 +14,14 @@ from mcore.dispatch.operation import Planned, instruction, operation
 from mcore.findings import Fault
 from mcore.grid import AIV
 from mcore.isa.dma.data_copy_pad import DataCopyExtParams, data_copy_pad
+from mcore.isa.library import handoff
 from mcore.isa.sync.flags import pipe_barrier
 from mcore.isa.vector.addressing import REPEAT, Walk, counted, in_ub, lanes_in
 from mcore.isa.vector.dtypes import FLOATS, Types
 from mcore.isa.vector.fills import duplicate, progression
 from mcore.numerics.formats import narrow, widen
 from mcore.numerics.strided_copy import assign
-from mcore.operands.enums import PipeID
+from mcore.operands.enums import HardEvent, PipeID
 from mcore.operands.fields import I32, U32, U64, Element, Operand, Record, Template, record, within
 from mcore.operands.tensors import GlobalTensor, LocalTensor
 from mcore.region import Array
@@ -145,7 +145,7 @@ def cum_sum_with_buffer(
 
 
 def _release_stores() -> Planned:
-    return handoff(Pipe.V, Pipe.MTE3)
+    return handoff("init_global_memory", HardEvent.V_MTE3)
 
 
 _filled = operation("init_output", _release_stores)

@@ -1,36 +1,39 @@
 """Reductions of a whole tensor to one value, which are routines of the chip's library."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from mcore.arch import Pipe
-from mcore.chip import EVENT_IDS
 from mcore.core.core import running
 from mcore.core.dry_run import UNKNOWN
-from mcore.core.special_registers import ACC_VAL
-from mcore.dispatch.operation import Item, Operation, Planned, instruction, operation
+from mcore.core.instruction import Instruction, moved
+from mcore.core.special_registers import ACC_VAL, REDUCED
+from mcore.dispatch.operation import Operation, Planned, instruction, operation
+from mcore.isa.library import VECTOR_BARRIER, destroying, handoff
 from mcore.isa.vector.addressing import (
     REPEAT,
     Lanes,
     Walk,
-    all_lanes,
+    after_mask_forms,
     counted,
     in_ub,
     lanes_in,
     masked,
+    ones,
     walk,
 )
 from mcore.isa.vector.dtypes import Types
 from mcore.isa.vector.reductions import MAX, MIN, SUM, TREE_CYCLES, Mask, reduction
 from mcore.numerics.formats import DataType
 from mcore.numerics.reduction_trees import ReduceType, exact, extreme_at, reduce_groups, tree_sum
+from mcore.numerics.strided_copy import assign
+from mcore.operands.enums import HardEvent
 from mcore.operands.fields import I32, Template, within
 from mcore.operands.scalars import typed
 from mcore.operands.tensors import LocalTensor
-from mcore.region import Array
-from mcore.trace import Kind, Step
+from mcore.region import Array, Region
 
 __all__ = ["get_acc_val", "get_reduce_repeat_sum_spr", "reduce_max", "reduce_min", "reduce_sum"]
 
@@ -41,9 +44,77 @@ _TOTALS = {
 }
 
 
-def handoff(source: Pipe, target: Pipe) -> list[Item]:
-    """A flag that a library routine sets and waits for, with an id that no kernel can hold."""
-    return [Step(kind, source, target=target, flag=EVENT_IDS) for kind in (Kind.SET, Kind.WAIT)]
+class _Passes(NamedTuple):
+    """What the 910B's library does in its work buffer, to get from repeats to one result."""
+
+    runs: list[tuple[int, int]]
+    """The first element and the length of what each pass writes."""
+    mask: int
+    """What the last pass leaves in the mask register."""
+    ends_on_scalar: bool = True
+    """Whether the scalar unit stores the result. If not, the last pass does."""
+
+
+def _sum_passes(repeats: int, bits: int, width: int) -> _Passes:
+    if repeats > width:
+        return _Passes([(0, repeats)], ones(-(-repeats // width)), ends_on_scalar=False)
+    # The second pass counts its elements, and that count stays in the register.
+    return _Passes([(0, repeats)], repeats if repeats > 1 else bits)
+
+
+def _extreme_passes(repeats: int, bits: int, width: int, cal_index: bool) -> _Passes:
+    """Each pass turns a repeat into a value and an index, and the next takes every second lane."""
+    if repeats == 1:
+        return _Passes([] if cal_index else [(0, 2)], bits, ends_on_scalar=not cal_index)
+    start, length, per_block = 0, 2 * repeats, width // 8
+    runs, lanes = [(start, length)], 2
+    while length > 2:
+        start, lanes = start + length + -length % per_block, length
+        length = 2 * -(-length // width)
+        runs.append((start, length))
+    if cal_index:
+        return _Passes(runs, ones(lanes) // 3)
+    # With no index to trace back, the passes work in place, and there are at least three.
+    return _Passes(runs[:1], ones(lanes if len(runs) > 2 else 2) // 3)
+
+
+def _passes(kind: ReduceType, lanes: Lanes, cal_index: bool) -> _Passes:
+    repeats, bits = (lanes.whole, lanes.bits) if lanes.whole else (1, lanes.tail)
+    if kind == SUM:
+        return _sum_passes(repeats, bits, lanes.width)
+    body = _extreme_passes(repeats, bits, lanes.width, cal_index)
+    # A tail is reduced apart, and then compared with the body in the buffer's first two elements.
+    return _Passes(body.runs or [(0, 2)], ones(2)) if lanes.whole and lanes.tail else body
+
+
+def _reducing(kind: ReduceType, lanes: Lanes, src: Walk, outs: list[Region]) -> Instruction:
+    """The arithmetic of all passes. A second element of `outs[0]` takes the index."""
+    dtype, width, in_registers = src.tensor.dtype, lanes.width, running.core.arch.register_vectors
+    by_count = src.repeat_pitch is None
+    lowest, find = (lanes.bits & -lanes.bits).bit_length() - 1, extreme_at(kind)
+    pitch = src.offset(width, width) // dtype.size
+    if outs[0].size == 2 and dtype.size == 2:
+        within("the number of 16-bit elements to index", (lanes.repeats - 1) * pitch, 0, 65535)
+
+    def store_sum(outs: Sequence[Array], values: Array) -> None:
+        if in_registers and by_count and REPEAT < lanes.size * dtype.size <= 4 * REPEAT:
+            values = np.add.reduce(values.reshape(-1, width), 0, values.dtype)
+        sums = reduce_groups(SUM, values, width)
+        total = np.add.accumulate(sums)[-1] if by_count and not in_registers else tree_sum(sums)[0]
+        for out in outs:
+            out[0] = total
+
+    def taint(outs: Sequence[Array], undefined: Array) -> None:
+        for out in outs:
+            out.fill(undefined.any())
+
+    def store_extreme(outs: Sequence[Array], values: Array) -> None:
+        at = max(int(find(exact(values))), lowest)
+        outs[0][0] = values[at]
+        outs[0].view(f"u{dtype.size}")[1:] = at // width * pitch + at % width
+
+    store = store_sum if kind == SUM else store_extreme
+    return reduction(kind, lanes, src, outs, store, taint, TREE_CYCLES)
 
 
 def _total(
@@ -55,58 +126,30 @@ def _total(
     cal_index: bool = False,
 ) -> Planned:
     """A reduction to one value. `src` is dense in the count form."""
-    dtype, width, in_registers = dst.dtype, lanes.width, running.core.arch.register_vectors
-    _TOTALS[kind].check(f"reduce_{kind.name.lower()}", dtype, src.tensor.dtype)
+    name, dtype = f"reduce_{kind.name.lower()}", dst.dtype
+    _TOTALS[kind].check(name, dtype, src.tensor.dtype)
     if not lanes.size:
-        return lanes.registers
-    by_count = src.repeat_pitch is None
-    lowest, find = (lanes.bits & -lanes.bits).bit_length() - 1, extreme_at(kind)
-    if cal_index and dtype.size == 2:
-        within("the number of 16-bit elements to index", lanes.repeats * width, 0, 65536)
-
-    def store_sum(outs: Sequence[Array], values: Array) -> None:
-        if in_registers and by_count and REPEAT < lanes.size * dtype.size <= 4 * REPEAT:
-            values = np.add.reduce(values.reshape(-1, width), 0, values.dtype)
-        sums = reduce_groups(SUM, values, width)
-        outs[0][0] = (
-            np.add.accumulate(sums)[-1] if by_count and not in_registers else tree_sum(sums)[0]
-        )
-        if by_count:
-            outs[1][0] = outs[0][0]
-
-    def taint(outs: Sequence[Array], undefined: Array) -> None:
-        for out in outs:
-            out.fill(undefined.any())
-
-    def store_extreme(outs: Sequence[Array], values: Array) -> None:
-        at = max(int(find(exact(values))), lowest)
-        outs[0][0] = values[at]
-        outs[0].view(f"u{dtype.size}")[1:] = at
-
+        return None
+    accumulates = kind == SUM and src.repeat_pitch is None
     out = in_ub(dst).region([1 + cal_index], align=dtype.size)
-    planned = reduction(
-        kind,
-        lanes,
-        src,
-        [out, ACC_VAL.region(dtype.storage, 1)] if kind == SUM and by_count else [out],
-        store_sum if kind == SUM else store_extreme,
-        taint,
-        TREE_CYCLES,
-    )
-    if in_registers:
-        return planned
-    if kind != SUM or not by_count:
-        partials = in_ub(work).region([lanes.repeats * (1 if kind == SUM else 2)])
-        if partials.overlap(out):
-            at = partials.addresses()
-            partials = partials.replace(mask=(at < out.lo) | (at >= out.hi))
-        passes = planned.cycles + TREE_CYCLES * -(-partials.size // width)
-        planned = planned._replace(clobbers=[partials], cycles=passes, registers=all_lanes())
-        # A sum of several repeats of partial sums ends on V, with no help from the scalar unit.
-        if kind == SUM and lanes.repeats > width:
-            return planned
-    edges = (Pipe.V, Pipe.S), (Pipe.S, Pipe.V), (Pipe.S, Pipe.MTE3)
-    return [planned, *(step for edge in edges for step in handoff(*edge))]
+    if running.core.arch.register_vectors:
+        return _reducing(kind, lanes, src, [out, *[ACC_VAL.region(dtype.storage, 1)] * accumulates])
+    result = (ACC_VAL if accumulates else REDUCED).region(dtype.storage, out.size)
+    planned = _reducing(kind, lanes, src, [result])
+    store = Instruction(Pipe.S, [out], [result], assign, moved)
+    if not accumulates:
+        runs, mask, ends_on_scalar = _passes(kind, lanes, cal_index)
+        registers = after_mask_forms(name, mask)
+        if not runs:
+            bare = _reducing(kind, lanes, src, [out.replace(align=out.nbytes)])
+            return bare._replace(registers=registers)
+        cycles = planned.cycles + TREE_CYCLES * -(-runs[0][1] // lanes.width)
+        partials = [in_ub(work).region([n], None, start * dtype.size) for start, n in runs]
+        planned = destroying(planned._replace(cycles=cycles, registers=registers), *partials)
+        if not ends_on_scalar:
+            return [planned, VECTOR_BARRIER, store._replace(pipe=Pipe.V, cycles=1)]
+    release = handoff(name, HardEvent.S_V, HardEvent.S_MTE3)
+    return [planned, handoff(name, HardEvent.V_S), store, release]
 
 
 def _repeats(src: LocalTensor, mask: Mask, repeats: int, stride: int) -> tuple[Lanes, Walk]:
@@ -168,8 +211,9 @@ def _extreme(kind: ReduceType) -> Operation:
     ) -> Planned:
         """`dst[0]` is the extreme of `count` elements, and `dst[1]` the bits of its index.
 
-        On the 910B the buffer takes two elements for each repeat, and the scalar unit waits for V,
-        stores the result, and then releases V and MTE3.
+        On the 910B the buffer takes two elements for each whole repeat, and with `cal_index` new
+        blocks for each further pass. The scalar unit waits for V, stores the result, and then
+        releases V and MTE3, unless one repeat with `cal_index` makes it a single instruction.
         """
         lanes = counted(count, lanes_in(src.dtype))
         return _total(kind, dst, shared_tmp_buffer, lanes, Walk(src), cal_index)
@@ -183,7 +227,7 @@ def _extreme(kind: ReduceType) -> Operation:
         src_rep_stride: I32,
         cal_index: bool = False,
     ) -> Planned:
-        """The same over any number of repeats."""
+        """The same over any number of repeats. The index counts the gaps between them too."""
         source = _repeats(src, mask, repeat_time, src_rep_stride)
         return _total(kind, dst, shared_tmp_buffer, *source, cal_index)
 

@@ -1,5 +1,7 @@
 """The pools of event ids, from which queues and kernels take their flags."""
 
+from copy import copy
+
 from mcore.chip import EVENT_IDS
 from mcore.core.core import Core, running
 from mcore.findings import Stack
@@ -49,6 +51,9 @@ class Flag:
     def __init__(self, ids: EventIds, bit: int, event: HardEvent, id: int, stack: Stack) -> None:
         source, target = PIPES_OF[event]
         self.ids, self.bit, self.others = ids, bit, _ALL_IDS ^ bit
+        self.event = event
+        self.reserved = 0
+        """The bit of a flag that a buffer keeps for itself."""
         self.set = Step(Kind.SET, source, target=target, flag=id).at("queue", stack)
         self.wait = Step(Kind.WAIT, source, target=target, flag=id).at("queue", stack)
 
@@ -57,7 +62,7 @@ class Channel:
     """The flags that one queue uses in one direction."""
 
     def __init__(self, core: Core, event: HardEvent, stack: Stack) -> None:
-        self._event, self._stack = event, stack
+        self.event, self._stack = event, stack
         # The 950's vector cores guard queue buffers with mutexes, which use up no event ids.
         self._mutexes = core.arch.queue_mutexes and core.kind == AIV
         self.ids = event_ids(core, (event, "mutex") if self._mutexes else event)
@@ -70,12 +75,19 @@ class Channel:
         id = lowest_free(taken)
         if id not in self._flags:
             number = id + _MUTEX_BASE * self._mutexes
-            self._flags[id] = Flag(self.ids, 1 << id, self._event, number, self._stack)
+            self._flags[id] = Flag(self.ids, 1 << id, self.event, number, self._stack)
         if id < EVENT_IDS or self._mutexes:
             self.known[taken] = self._flags[id]
         else:
-            exhausted(self._event)
+            exhausted(self.event)
         return self._flags[id]
+
+    def reserve(self) -> Flag:
+        """A flag whose id stays taken, however often it is set and waited for."""
+        flag = copy(self.flag(self.ids.taken))
+        self.ids.taken |= flag.bit
+        flag.reserved, flag.bit, flag.others = flag.bit, 0, _ALL_IDS
+        return flag
 
 
 def channel(core: Core, event: HardEvent, stack: Stack) -> Channel:

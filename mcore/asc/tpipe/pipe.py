@@ -11,6 +11,7 @@ from mcore.core.block_local import BlockLocal
 from mcore.core.core import running
 from mcore.findings import Fault
 from mcore.grid import AIC
+from mcore.isa.library import free_event_id
 from mcore.isa.scalar.system import init_soc_state
 from mcore.numerics.formats import uint64
 from mcore.operands.enums import HardEvent, TPosition
@@ -88,6 +89,9 @@ class Allocator:
             count, size = as_index(num), as_index(len)
         if not 1 <= count <= MAX_BUFFERS or size < 0:
             raise Fault("parameter", f"init_buffer cannot make {count} buffers of {size} bytes")
+        if not size:
+            fix = "skip the call: the chip accepts it, but Huawei's CPU mode does not"
+            core.report("parameter", "init_buffer is given 0 bytes", help=fix, severity="warning")
         size += -size % BLOCK
         start = self.reserve(queue.position, count * size, count)
         key = type(queue), queue.stack, queue.position, start, count, size, self.path
@@ -136,6 +140,7 @@ class TPipe(Allocator):
         if previous := current_pipe.get():
             previous.destroy()
         current_pipe.set(self)
+        free_event_id.set(self._free_id)
         self._live = True
         core.at_end.append(self.destroy)
         self.reset()
@@ -218,9 +223,12 @@ class TPipe(Allocator):
         address: int = typed(0, uint64)
         return address
 
+    def _free_id(self, event: HardEvent) -> int:
+        return events.lowest_free(events.event_ids(self._core, event).taken)
+
     def fetch_event_id(self, event: Template[HardEvent] = HardEvent.V_S) -> I8:
         """The lowest free id of the event, without taking it."""
-        id = events.lowest_free(events.event_ids(self._core, event).taken)
+        id = self._free_id(event)
         if id >= EVENT_IDS:
             events.exhausted(event)
         result: int = typed(min(id, EVENT_IDS - 1))

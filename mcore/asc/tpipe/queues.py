@@ -63,7 +63,16 @@ def _events(src: TPosition, dst: TPosition) -> tuple[HardEvent, HardEvent]:
 class Buffer(Allocation):
     """One buffer of a queue or a `TBuf`."""
 
-    __slots__ = ("emptied", "next", "position", "ready", "spans", "taken_at")
+    __slots__ = (
+        "emptied",
+        "next",
+        "own_emptied",
+        "own_ready",
+        "position",
+        "ready",
+        "spans",
+        "taken_at",
+    )
 
     def __init__(self, position: TPosition, start: int, end: int, label: str) -> None:
         super().__init__(memory_of(position), start, end, label)
@@ -74,6 +83,9 @@ class Buffer(Allocation):
         """The flag that `enque` set, while the buffer is in the queue."""
         self.emptied: Flag | None = None
         """The flag that `free_tensor` set, until something waits for it."""
+        self.own_ready: Flag | None = None
+        self.own_emptied: Flag | None = None
+        """In a queue of depth 0, the two flags that are this buffer's alone."""
         self.taken_at: Spot | None = None
 
     def whole(self, dtype: DataType) -> Span:
@@ -92,6 +104,8 @@ class TQueBind:
 
     `enque` and `deque` order the filling pipe before the draining one. `free_tensor` and the
     buffer's next `alloc_tensor` order the reverse. `depth` limits the tensors enqueued at once.
+    With a depth of 0 there is no limit and no order: `deque` waits for the tensor that it is given,
+    and each buffer keeps an id of both events.
     """
 
     def __init__(
@@ -108,7 +122,7 @@ class TQueBind:
         self.stack = core.stack_at(frame)
         self.position = src if MEMORY_OF.get(dst) == "GM" else dst
         self.buffers: list[Buffer] = []
-        self._depth = int(depth) or 64
+        self._depth, self._in_place = int(depth) or 64, not depth
         self._next: Any = _NoBuffer
         self._fifo: list[Buffer] = []
         self._ready, self._empty = (channel(core, e, self.stack) for e in _events(src, dst))
@@ -121,6 +135,11 @@ class TQueBind:
         for buffer, following in zip(buffers, [*buffers[1:], buffers[0]]):
             buffer.queue, buffer.next, buffer.free = self, following, True
             buffer.ready = buffer.emptied = buffer.freed_at = None
+            buffer.own_ready = buffer.own_emptied = None
+            if self._in_place:
+                buffer.own_ready = self._ready.reserve()
+                buffer.own_emptied = buffer.emptied = self._empty.reserve()
+                self._core.emit(buffer.emptied.set)
 
     def alloc_tensor(self, dtype: DataType = void, tensor: Any = None) -> LocalTensor:
         """Take the next free buffer. Given a tensor instead of a type, point that at it."""
@@ -159,10 +178,12 @@ class TQueBind:
                 f"enque puts more than {self._depth} tensors in a queue of that depth",
                 "deque first, or make the queue deeper",
             )
+        flag = buffer.own_ready
         if src_user_pos is not None and dst_user_pos is not None:
             ready = channel(self._core, _events(src_user_pos, dst_user_pos)[0], self.stack)
+            flag = None
         ids = ready.ids
-        buffer.ready = flag = ready.known.get(ids.taken) or ready.flag(ids.taken)
+        buffer.ready = flag = flag or ready.known.get(ids.taken) or ready.flag(ids.taken)
         ids.taken |= flag.bit
         self._core.emit(flag.set)
         fifo.append(buffer)
@@ -174,13 +195,20 @@ class TQueBind:
         dst_user_pos: Template[TPosition] | None = None,
         tensor: Any = None,
     ) -> LocalTensor:
-        """Wait for the oldest enqueued tensor. Given a tensor instead of a type, fill that in."""
+        """Wait for the oldest enqueued tensor. Positions, if given, must be those of its `enque`.
+
+        Given a tensor instead of a type, a queue of depth 0 waits for that; any other fills it in.
+        """
+        if self._in_place and isinstance(tensor or dtype, LocalTensor):
+            self._bring_forward(tensor or dtype)
         try:
             buffer: Any = self._fifo.pop(0)
         except IndexError:
             raise Fault("queue", "deque finds the queue empty", help="enque first") from None
         flag = buffer.ready
         buffer.ready = None
+        if flag.ids is not self._ready.ids or src_user_pos is not None:
+            self._check_event(flag, src_user_pos, dst_user_pos)
         flag.ids.taken &= flag.others
         self._core.emit(flag.wait)
         result = View()
@@ -201,7 +229,8 @@ class TQueBind:
         buffer.freed_at = self._core.foreign_stack or (frame.f_code, frame.f_lasti)
         empty = self._empty
         ids = empty.ids
-        buffer.emptied = flag = empty.known.get(ids.taken) or empty.flag(ids.taken)
+        flag = buffer.own_emptied or empty.known.get(ids.taken) or empty.flag(ids.taken)
+        buffer.emptied = flag
         ids.taken |= flag.bit
         self._core.emit(flag.set)
 
@@ -244,9 +273,33 @@ class TQueBind:
                     help="every path must deque and free what it allocates",
                 )
         while self._fifo:
-            self.deque(uint8)
+            flag = self._fifo.pop(0).ready
+            assert flag is not None
+            flag.ids.taken &= flag.others
+            self._core.emit(flag.wait)
         self.free_all_event()
+        for buffer in self.buffers:
+            for own in filter(None, (buffer.own_ready, buffer.own_emptied)):
+                own.ids.taken &= ~own.reserved
         self.buffers, self._next = [], _NoBuffer
+
+    def _bring_forward(self, tensor: Any) -> None:
+        """Make the tensor's buffer the next to be dequeued."""
+        buffer = tensor.key.allocation
+        if buffer in self._fifo:
+            self._fifo.remove(buffer)
+            self._fifo.insert(0, buffer)
+        elif buffer.queue is self:
+            message = "deque waits for a tensor that is not enqueued, so the chip hangs"
+            raise Fault("queue", message, detail=buffer.label, help="enque it first")
+
+    def _check_event(self, flag: Flag, src: TPosition | None, dst: TPosition | None) -> None:
+        event = self._ready.event if src is None or dst is None else _events(src, dst)[0]
+        if event != flag.event:
+            self._misuse(
+                f"deque waits for {event.name}, but enque set {flag.event.name}",
+                "give both calls the same positions",
+            )
 
     def _find_free(self) -> Buffer:
         if not self.buffers:

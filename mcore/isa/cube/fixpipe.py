@@ -1,8 +1,8 @@
 """Out of L0C: `fixpipe`, and the `data_copy` that takes the same settings from registers."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from math import prod
-from typing import Annotated, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 
@@ -27,7 +27,7 @@ from mcore.numerics.formats import DataType, bfloat16, float16, float32, int8, i
 from mcore.numerics.fractals import RESULT_ROW, SIDE, fractals, swapper
 from mcore.numerics.quantisation import quantise
 from mcore.operands.fields import U16, U64, Template, within
-from mcore.operands.tensors import LocalTensor, Tensor
+from mcore.operands.tensors import GlobalTensor, LocalTensor, Tensor
 from mcore.region import Array, Region
 from mcore.trace import Kind, Step
 
@@ -103,6 +103,8 @@ def _check(dst: Tensor, src: Tensor, transfer: _Transfer) -> None:
         within("m_size", transfer.m, 0, 8192)
     if nz and transfer.n % (width := 8 if transfer.split else SIDE):
         raise Fault("parameter", f"n_size is {transfer.n}, and NZ needs a multiple of {width}")
+    if transfer.unit_flag and transfer.row_pitch != RESULT_ROW:
+        raise Fault("parameter", "unit flags need a src_nz_c0_stride of 1")
     if transfer.m and transfer.n and not transfer.dst_pitch:
         raise Fault("parameter", "dst_stride cannot be 0")
 
@@ -179,6 +181,19 @@ def _plan(dst: Tensor, src: Tensor, transfer: _Transfer) -> list[Instruction]:
     return pieces
 
 
+def _aligned(dst: Tensor, layout: CO2Layout, items: list[Item]) -> list[Item]:
+    """The items, after a check of the address of NZ results in GM, which varies within a plan."""
+    core = running.core
+
+    def check(args: Sequence[Any]) -> None:
+        address = next(each.address for each in args if isinstance(each, GlobalTensor))
+        if address % BLOCK:
+            message = f"NZ results start {address % BLOCK} bytes into a {BLOCK}-byte block of GM"
+            core.report("misaligned", message, help=f"round the offset to {BLOCK} bytes")
+
+    return [check, *items] if items and dst.memory == "GM" and layout == CO2Layout.NZ else items
+
+
 def _per_column(mode: QuantModes) -> bool:
     return mode.name.startswith("V")
 
@@ -235,7 +250,7 @@ def _fixpipe(
     clobbers = []
     if workspace is not None:
         located("cbuf_workspace", workspace, "L1")
-        scales = workspace.region([0], dtype=_WORD)
+        scales = workspace.region([0], dtype=_WORD, align=running.core.arch.scales_alignment)
         clobbers = [Region("FB", 0, [min(params.n_size, _STAGED_SCALES)], None, _WORD)]
         registers = registers.set(scales_address=0)
     elif mode >= QuantModes.DEQF16:
@@ -261,7 +276,7 @@ def _fixpipe(
         if dst.memory == "GM" or clobbers or running.core.arch.fixpipe_v2:
             items.append(Step(Kind.BARRIER, Pipe.FIX))
         items.append(piece._replace(clobbers=clobbers, registers=registers))
-    return items
+    return _aligned(dst, layout, items)
 
 
 @instruction
@@ -294,7 +309,10 @@ def copy_results(dst: Tensor, src: LocalTensor, intri_params: DataCopyCO12DstPar
     """Store results from L0C on FIX, as `fixpipe` does, under the `set_fix...` registers."""
     params, registers, size = intri_params, running.core.registers, dst.dtype.size
     within("relu_pre", params.relu_pre, 0, 1)
-    count, src_pitch, dst_pitch = registers.fixpipe_batch
+    if params.nz2nd_en and registers.fixpipe_batch is None:
+        fix = "call set_fixpipe_nz2nd_flag(1, 0, 0) first"
+        raise Fault("parameter", "nz2nd_en takes its batch from an unset register", help=fix)
+    count, src_pitch, dst_pitch = registers.fixpipe_batch or (1, 0, 0)
     transfer = _Transfer(
         params.m_size,
         params.n_size,
@@ -310,7 +328,7 @@ def copy_results(dst: Tensor, src: LocalTensor, intri_params: DataCopyCO12DstPar
         params.unit_flag,
         (count, src_pitch * RESULT_ROW, dst_pitch * size),
     )
-    return [*_plan(dst, src, transfer)]
+    return _aligned(dst, transfer.layout, [*_plan(dst, src, transfer)])
 
 
 @instruction

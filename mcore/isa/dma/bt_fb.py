@@ -40,7 +40,8 @@ def table_copy(
     if bias and length * unit % 64 and not widens:
         raise Fault("parameter", f"a burst to BT is {length} blocks long, and must be even")
     shape = bursts, length * unit // dtype.size
-    source = src.region(shape, [length * unit + src_gap * BLOCK, dtype.size])
+    align = None if bias else running.core.arch.scales_alignment
+    source = src.region(shape, [length * unit + src_gap * BLOCK, dtype.size], align=align)
     target = dst.region(
         shape,
         [shape[1] * dst.dtype.size + dst_gap * unit, dst.dtype.size],

@@ -64,7 +64,7 @@ def move(pipe: Pipe, dst: Region, src: Region) -> Instruction | None:
     if dst.memory == src.memory and dst.identity() != src.identity() and dst.overlap(src):
         running.core.report("parameter", "the source and destination of a copy partly overlap")
     cycles = -(-dst.nbytes // (8 * BLOCK)) if pipe == Pipe.V else 0
-    return Instruction(pipe, [dst], [src], mover(dst, src), moved, cycles)
+    return Instruction(pipe, [dst], [src], mover(dst, src), moved, cycles, copies=True)
 
 
 def _blocks(

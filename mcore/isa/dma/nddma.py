@@ -1,21 +1,23 @@
 """NDDMA, the 950's load from GM to UB through up to five nested loops."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import field
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from mcore.core.block_local import BlockLocal
 from mcore.core.core import running
-from mcore.core.instruction import Instruction, moved
+from mcore.core.instruction import Instruction, Issue, moved
 from mcore.dispatch.operation import Planned, instruction
-from mcore.findings import Fault
+from mcore.findings import Fault, Site
 from mcore.isa.dma.data_copy import copy_pipe, move
 from mcore.isa.rules import require, written_once
 from mcore.numerics.formats import DataType
 from mcore.numerics.strided_copy import mover
 from mcore.operands.fields import U8, U16, U32, U64, Element, Record, Template, record, within
 from mcore.operands.tensors import GlobalTensor, LocalTensor
-from mcore.region import Array
+from mcore.region import Array, Region
 
 __all__ = [
     "MultiCopyConfig",
@@ -29,6 +31,8 @@ __all__ = [
 
 MAX_LOOPS = 5
 UNSET_PAD = 0xFFFF
+_CACHE_BYTES = 32 << 10
+_CACHED_LOADS = 32
 
 
 @record
@@ -119,7 +123,8 @@ def load_loops(
         return None
     written_once(target)
     if target.shape == source.shape:
-        return move(pipe, target, source)
+        load = move(pipe, target, source)
+        return [_through_cache(source), load] if load else None
     if dtype.size == 8 and (config.is_nearest_value_mode or params.constant_value):
         raise Fault("parameter", f"{dtype} can only be padded with the constant 0")
     inside = tuple(slice(lefts[i], lefts[i] + loops.loop_size[i]) for i in order)
@@ -129,14 +134,61 @@ def load_loops(
         inside,
         None if config.is_nearest_value_mode else value.view(dtype.storage),
     )
-    return Instruction(pipe, [target], [source], op, moved)
+    return [_through_cache(source), Instruction(pipe, [target], [source], op, moved)]
 
 
 @instruction
 def nd_dma_dci() -> Planned:
-    """Invalidate NDDMA's cache. Here NDDMA always reads GM afresh, so this changes nothing."""
+    """Invalidate NDDMA's cache, so that later loads see what has been stored to GM since."""
     require(running.core.arch.nd_dma, "nd_dma_dci")
-    return None
+    return lambda args: _cache.get().clear()
+
+
+class _Cached(NamedTuple):
+    """What an earlier load read."""
+
+    source: Region
+    data: bytes
+    site: Site
+
+
+_cache = BlockLocal(list[_Cached])
+"""The latest loads, oldest first, as far as the cache can hold them."""
+
+
+def _through_cache(source: Region) -> Issue:
+    """Reports a load of bytes that have changed since an earlier load cached them."""
+    core, site = running.core, Site(running.core.stack(), "MTE2", "read", "data_copy")
+    layout = source.moved(0, None)
+
+    def check(args: Sequence[Any]) -> None:
+        if not (core.options.check and core.options.arithmetic):
+            return
+        loaded = layout.moved(next(a.address for a in args if isinstance(a, GlobalTensor)), None)
+        cached = _cache.get()
+        for old in cached:
+            if old.source.lo < loaded.hi and loaded.lo < old.source.hi and _stale(old, loaded):
+                core.report(
+                    "cache-line",
+                    "NDDMA may load old values from its cache, since GM has changed meanwhile",
+                    sites=(site, old.site),
+                    help="call nd_dma_dci before the load",
+                )
+        if loaded.nbytes <= _CACHE_BYTES and loaded.fits(core.gm):
+            cached.append(_Cached(loaded, loaded.view(core.gm).tobytes(), site))
+        while sum(len(each.data) for each in cached) > _CACHE_BYTES or len(cached) > _CACHED_LOADS:
+            del cached[0]
+
+    return check
+
+
+def _stale(old: _Cached, loaded: Region) -> bool:
+    now = old.source.view(running.core.gm).tobytes()
+    if now == old.data:
+        return False
+    before, after = (np.frombuffer(each, np.uint8) for each in (old.data, now))
+    changed = (before != after).reshape(*old.source.shape, -1).any(axis=-1)
+    return bool(old.source.replace(mask=changed).overlap(loaded))
 
 
 def _pads(name: str, sizes: list[int], override: int) -> list[int]:

@@ -3,9 +3,11 @@
 from time import monotonic_ns
 from typing import cast
 
+import numpy as np
+
 from mcore.chip import BLOCK
 from mcore.core.core import running
-from mcore.core.registers import ALL_LANES
+from mcore.core.special_registers import DEQSCALE
 from mcore.findings import Fault
 from mcore.grid import AIC, AIV
 from mcore.numerics.formats import DataType, int16, int32, int64, uint32
@@ -95,9 +97,15 @@ def get_system_cycle() -> I64:
 
 
 def init_soc_state() -> None:
-    """Reset the atomic mode and the mask, as making a `TPipe` does."""
+    """Reset the atomic mode and the mask, as making a `TPipe` does.
+
+    The 950 also ends the loop mode of copies, and sets the float16 dequantisation scale to 1.
+    """
     core = running.core
-    core.registers = core.registers.set(atomic=None, mask=ALL_LANES, counter_mode=False)
+    core.registers = core.registers.unmasked().set(atomic=None, load_loops=None, store_loops=None)
+    if core.arch.register_vectors and core.kind == AIV:
+        DEQSCALE.write(np.ones((), np.float16))
+        core.registers = core.registers.set(deq_form="scale")
 
 
 def set_next_task_start(

@@ -7,13 +7,18 @@ from sys import _getframe
 from mcore.arch import Pipe
 from mcore.chip import BLOCK
 from mcore.core.core import Core, running
+from mcore.core.instruction import Instruction, Issue
+from mcore.core.issue import plan
 from mcore.core.scalar_unit import accessor, gm_element, spinner
 from mcore.findings import Fault
 from mcore.grid import AIC, AIV, USER_FLAGS
+from mcore.isa.library import destroying, no_data
+from mcore.isa.rules import located
 from mcore.isa.sync.flags import pipe_barrier, pipe_of
-from mcore.numerics.formats import int32
+from mcore.numerics.formats import int32, uint8
 from mcore.operands.enums import PipeID
 from mcore.operands.fields import I32, U8, U16, Template, within
+from mcore.operands.spans import Span
 from mcore.operands.tensors import GlobalAddress, GlobalTensor, LocalTensor, as_element
 from mcore.trace import Kind, Step
 
@@ -84,7 +89,15 @@ def cross_core_set_flag(flag_id: U16, mode_id: Template[U8], pipe: Template[Pipe
     core with its vector cores. Each id has a counter that holds at most 15.
     """
     flag = _checked(as_index(flag_id), mode := as_index(mode_id))
-    accessor(running.core, _getframe(1), _set, flag, mode, pipe)()
+    core = running.core
+    if mode == 1 and core.kind == AIV and not core.options.mixed:
+        core.report(
+            "parameter",
+            "mode 1 joins the vector cores of a block, and this kernel's blocks have only one",
+            help="use mode 0, or the kernel type MIX_AIC_1_2",
+            severity="warning",
+        )
+    accessor(core, _getframe(1), _set, flag, mode, pipe)()
 
 
 def cross_core_wait_flag(
@@ -135,11 +148,13 @@ def sync_all(
         accessor(core, _getframe(1), _barrier, bool(only_vectors))()
     elif core.kind == AIV:
         cores = as_index(used_cores) or _cores(is_aiv_only)
+        pipe_barrier(PipeID.PIPE_ALL)
         if ub_workspace is None or ub_workspace.key.nbytes < cores * BLOCK:
             core.report(
                 "out-of-bounds", f"ub_workspace needs {BLOCK} bytes for each of {cores} cores"
             )
-        pipe_barrier(PipeID.PIPE_ALL)
+        else:
+            _overwrite("sync_all", ub_workspace, cores)
         if core.index >= cores:
             return
         own = _slot(gm_workspace, core.index)
@@ -165,6 +180,19 @@ def _store(name: str, slot: GlobalAddress, value: int, counted: bool = False) ->
     pipe_barrier(PipeID.PIPE_ALL)
 
 
+def _overwrite(name: str, ub_workspace: LocalTensor, slots: int) -> None:
+    """The library reads the slots of GM into the workspace in UB, and waits for them."""
+    accessor(running.core, _getframe(1), _slots_in_ub, name, ub_workspace.key, slots)(())
+    pipe_barrier(PipeID.PIPE_ALL)
+
+
+def _slots_in_ub(core: Core, name: str, where: Span, slots: int) -> Issue:
+    workspace = LocalTensor.at(where).reinterpret_cast(uint8)
+    located("ub_workspace", workspace, "UB")
+    load = destroying(Instruction(Pipe.MTE2, [], [], no_data), workspace.region([slots * BLOCK]))
+    return plan(core, load, name, core.stack(), -1, -1)
+
+
 def _cores(is_aiv_only: bool) -> int:
     grid = running.core.grid
     return grid.blocks * (1 if is_aiv_only else grid.vectors_per_block)
@@ -178,12 +206,15 @@ def _slot(workspace: GlobalTensor, index: int) -> GlobalAddress:
     return slot
 
 
-def _mailbox(workspace: GlobalTensor, block: int, event: int, is_aiv_only: bool, old: int) -> None:
+def _mailbox(
+    workspace: GlobalTensor, copy: LocalTensor, block: int, event: int, is_aiv_only: bool, old: int
+) -> None:
     if running.core.kind == AIC:
         return
     slot = _slot(workspace, _cores(is_aiv_only) * as_index(event) + as_index(block))
     pipe_barrier(PipeID.PIPE_ALL)
     name = "ib_wait" if old else "ib_set"
+    _overwrite(name, copy, 1)
     _await(name, slot, old.__eq__)
     _store(name, slot, 1 - old)
 
@@ -196,7 +227,7 @@ def ib_set(
     is_aiv_only: Template[bool] = True,
 ) -> None:
     """Finish all earlier work, wait until the mailbox in the zeroed workspace is empty, fill it."""
-    _mailbox(gm_workspace, block_idx, event_id, is_aiv_only, old=0)
+    _mailbox(gm_workspace, ub_workspace, block_idx, event_id, is_aiv_only, old=0)
 
 
 def ib_wait(
@@ -207,7 +238,7 @@ def ib_wait(
     is_aiv_only: Template[bool] = True,
 ) -> None:
     """Finish all earlier work, wait until `ib_set` has filled the mailbox, and empty it."""
-    _mailbox(gm_workspace, block_idx, event_id, is_aiv_only, old=1)
+    _mailbox(gm_workspace, ub_workspace, block_idx, event_id, is_aiv_only, old=1)
 
 
 def _turns(workspace: GlobalTensor) -> tuple[list[GlobalAddress], int]:
@@ -217,13 +248,24 @@ def _turns(workspace: GlobalTensor) -> tuple[list[GlobalAddress], int]:
     return [_slot(workspace, block) for block in range(blocks)], blocks * BLOCK // int32.size
 
 
+def _fill(name: str, ub_workspace: LocalTensor, slots: int) -> None:
+    """The library makes the slots with a `duplicate` by count, which resets the 910B's mask."""
+    core = running.core
+    _overwrite(name, ub_workspace, slots)
+    if not core.arch.register_vectors:
+        core.registers = core.registers.unmasked()
+
+
 def init_determine_compute_workspace(gm_workspace: GlobalTensor, ub_workspace: LocalTensor) -> None:
     """Prepare for `wait_pre_block`. GM needs 32 bytes for each block, and UB 32 more."""
     if running.core.kind == AIV:
         slots, counter = _turns(gm_workspace)
         for slot in slots if running.core.index == 0 else ():
             _store("init_determine_compute_workspace", slot, 0)
+        if running.core.index == 0:
+            _fill("init_determine_compute_workspace", ub_workspace, len(slots))
         ub_workspace.set_value(counter, 1)
+        pipe_barrier(PipeID.PIPE_ALL)
 
 
 def wait_pre_block(gm_workspace: GlobalTensor, ub_workspace: LocalTensor) -> None:
@@ -231,6 +273,7 @@ def wait_pre_block(gm_workspace: GlobalTensor, ub_workspace: LocalTensor) -> Non
     if running.core.kind == AIV:
         slots, counter = _turns(gm_workspace)
         turn, own = int(ub_workspace.get_value(counter)), running.core.index
+        _overwrite("wait_pre_block", ub_workspace, len(slots))
         for block, slot in enumerate(slots):
             _await("wait_pre_block", slot, (turn if block < own else 0).__eq__)
 
@@ -245,4 +288,6 @@ def notify_next_block(gm_workspace: GlobalTensor, ub_workspace: LocalTensor) -> 
         else:
             for slot in slots:
                 _store("notify_next_block", slot, 0)
+        _fill("notify_next_block", ub_workspace, len(slots))
         ub_workspace.set_value(counter, turn + 1)
+        pipe_barrier(PipeID.PIPE_ALL)

@@ -195,17 +195,52 @@ def counted(count: int, width: int, is_set_mask: bool = True) -> Lanes:
 
 
 def all_lanes() -> Registers:
-    return running.core.registers.set(mask=ALL_LANES, counter_mode=False)
+    return running.core.registers.unmasked()
 
 
 def masked(mask: Mask, repeats: int, width: int, is_set_mask: bool = True) -> Lanes:
     """The lanes of a mask form. In counter mode the mask is a count, and `repeats` is ignored."""
+    core, is_number = running.core, isinstance(mask, int)
+    registers, counts = core.registers, core.registers.counter_mode
+    bits = mask_bits(mask, counts) if is_set_mask else registers.mask
+    if not is_set_mask:
+        if not bits and registers.mask_source == "gather_mask":
+            core.report(
+                "state",
+                "no lane is enabled, because gather_mask left its mask of 0 in the register",
+                help="call reset_mask or set_vector_mask after gather_mask",
+            )
+    elif not core.arch.register_vectors:
+        if counts and is_number and bits > 1:
+            raise Fault(
+                "parameter",
+                f"the mask {mask} becomes as many set bits, which counter mode takes for the count",
+                help="pass the count as [count, 0], or call set_mask_norm first",
+            )
+        registers = registers.with_mask(bits)
+    elif not (is_number or counts):
+        registers = registers.with_mask(bits)
+    if counts:
+        return first(bits & ones(32), width, registers)
+    return Lanes(width, repeats, bits & ones(width), 0, registers)
+
+
+def after_mask_forms(name: str, bits: int) -> Registers:
+    """The registers after a routine of the 910B's library, whose last mask form has these bits."""
     registers = running.core.registers
-    if is_set_mask:
-        registers = registers.set(mask=mask_bits(mask, registers.counter_mode))
     if registers.counter_mode:
-        return first(registers.mask & ones(32), width, registers)
-    return Lanes(width, repeats, registers.mask & ones(width), 0, registers)
+        raise Fault(
+            "parameter",
+            f"{name} sets masks for single repeats, which counter mode takes for counts",
+            help="call set_mask_norm first",
+        )
+    return registers.with_mask(bits)
+
+
+def after_block_moves() -> Registers:
+    """The registers after a call that no mask applies to. The 910B's library enables every lane."""
+    core = running.core
+    return core.registers if core.arch.register_vectors else core.registers.with_mask(ALL_LANES)
 
 
 def mask_bits(mask: Mask, counter_mode: bool) -> int:

@@ -9,12 +9,12 @@ import numpy as np
 from mcore.core.core import running
 from mcore.core.instruction import Ufunc
 from mcore.dispatch.operation import Item, Operation, Planned, Planner, operation
-from mcore.isa.vector.addressing import Mask, Walk, counted, lanes_in, masked
+from mcore.isa.vector.addressing import Lanes, Mask, Walk, counted, lanes_in, masked
 from mcore.isa.vector.dtypes import Types, count_form_only
 from mcore.isa.vector.float16 import float16_ops
 from mcore.isa.vector.lanewise import Op, Work, lanewise
 from mcore.isa.vector.repeat_params import BinaryRepeatParams, UnaryRepeatParams, walks
-from mcore.numerics.formats import DataType, float16, float32, int32, narrow, to_half, widen
+from mcore.numerics.formats import DataType, float16, float32, int16, int32, narrow, to_half, widen
 from mcore.numerics.rounding import conversion
 from mcore.operands.fields import I32, U8, Operand, Template
 from mcore.operands.tensors import LocalTensor
@@ -54,6 +54,14 @@ class Row(NamedTuple):
     """Whether the function takes stored elements, whatever their types."""
     register: Callable[[], Region] | None = None
     """Gives the special register that a `raw` function takes after its sources."""
+    library: Callable[..., list[Item]] | None = None
+    """Completes the plan, given its lanes and operands, if the call is a routine of the library."""
+    by_halves: bool = False
+    """Whether the 910B's count form takes 32-bit integers, as twice as many of 16 bits."""
+    estimate: Function | None = None
+    """What takes the function's place on a chip that only estimates reciprocals."""
+    identity: float | None = None
+    """The scalar that changes no number. Kernels move other types with it, but NaNs do change."""
 
 
 ROWS: dict[str, Row] = {}
@@ -64,13 +72,28 @@ def by_count(
     row: Row, scalar: bool, count: int, is_set_mask: bool, *tensors: LocalTensor
 ) -> list[Item]:
     """The plan for the first `count` elements of a destination and its sources."""
+    if row.by_halves and not running.core.arch.register_vectors:
+        tensors = _as_halves(row.name, tensors)
     operands = list(map(Walk, tensors))
     width = lanes_in(tensors[0].dtype, tensors[1].dtype)
     work = _work(row, scalar, operands, width, True)
-    return lanewise(work, counted(count, width, is_set_mask), *operands)
+    return _plan(row, work, counted(count, width, is_set_mask), operands)
 
 
-def _by_mask(
+def _as_halves(name: str, tensors: tuple[LocalTensor, ...]) -> tuple[LocalTensor, ...]:
+    dtype = tensors[0].dtype
+    if not dtype.is_int() or dtype.size != 4 or any(each.dtype is not dtype for each in tensors):
+        return tensors
+    running.core.report(
+        "parameter",
+        f"{name} works on {dtype} in 16-bit halves, so its count must be twice the elements",
+        help="use reinterpret_cast(asc.int16), which means the same on every chip",
+        severity="warning",
+    )
+    return tuple(each.reinterpret_cast(int16) for each in tensors)
+
+
+def by_mask(
     row: Row, scalar: bool, mask: Mask, repeats: int, is_set_mask: bool, operands: list[Walk]
 ) -> Planned:
     dtypes = [each.tensor.dtype for each in operands]
@@ -79,7 +102,12 @@ def _by_mask(
     adjacent = all(piece.steps[-1] == 1 for piece in lanes.pieces(operands))
     work = _work(row, scalar, operands, width, adjacent)
     count_form_only(row.name, *dtypes)
-    return lanewise(work, lanes, *operands)
+    return _plan(row, work, lanes, operands)
+
+
+def _plan(row: Row, work: Work, lanes: Lanes, operands: list[Walk]) -> list[Item]:
+    items = lanewise(work, lanes, *operands)
+    return row.library(items, lanes, *operands) if row.library else items
 
 
 def _work(row: Row, scalar: bool, operands: list[Walk], width: int, adjacent: bool) -> Work:
@@ -91,12 +119,16 @@ def _work(row: Row, scalar: bool, operands: list[Walk], width: int, adjacent: bo
         cycles *= 2
     inputs = (src, *others, *[dst] * row.reads_dst, *[src] * scalar)
     accumulates = row.accumulates and dst in _ACCUMULATING_TYPES
+    if row.estimate and arch.estimates_reciprocals:
+        row = row._replace(function=row.estimate)
     op = _op(row, dst, inputs, scalar, arch.fused_multiply_add)
     # A library routine may share its name with a row of the table.
     if adjacent and src is dst is float16 and row is ROWS.get(row.name):
         op = float16_ops(arch).get(row.name, op)
     if arch.flushes_denormals and row.flushes and dst.is_float():
         op = _flushing(op, dst)
+    if row.identity is not None and dst.is_float():
+        op = _replacing_nans(op, dst, row.identity)
     fold = _folding(row.function) if accumulates and row.function in _FOLDS else None
     register = row.register() if row.register else None
     return Work(
@@ -165,6 +197,23 @@ def _flushing(op: Op, dtype: DataType) -> Op:
     return flushed
 
 
+def _replacing_nans(op: Op, dtype: DataType, identity: float) -> Op:
+    """The chip has one NaN, with every bit set but the sign, where the host keeps a NaN's bits."""
+    signed, unsigned = np.dtype(f"i{dtype.size}"), np.dtype(f"u{dtype.size}")
+    nan = np.iinfo(signed).max
+    infinity = int(np.array(dtype.encode(np.inf), dtype.storage).view(signed))
+    stored = np.array(dtype.encode(identity), dtype.storage).item()
+
+    def replaced(out: Array, values: Array, scalar: Array) -> None:
+        op(out, values, scalar)
+        if scalar.item() == stored:
+            bits = out.view(signed)
+            if bits.max() > infinity or out.view(unsigned).max() > infinity + nan + 1:
+                bits[bits & nan > infinity] = nan
+
+    return replaced
+
+
 def _folding(function: Function) -> Op:
     assert isinstance(function, np.ufunc)
 
@@ -201,7 +250,7 @@ def unary(row: Row) -> Operation:
         is_set_mask: Template[bool] = True,
     ) -> Planned:
         operands = walks(repeat_params, dst, src)
-        return _by_mask(row, False, mask, repeat_times, is_set_mask, operands)
+        return by_mask(row, False, mask, repeat_times, is_set_mask, operands)
 
     return _instruction(row, count_form, mask_form)
 
@@ -226,7 +275,7 @@ def binary(row: Row) -> Operation:
         is_set_mask: Template[bool] = True,
     ) -> Planned:
         operands = walks(repeat_params, dst, src0, src1)
-        return _by_mask(row, False, mask, repeat_times, is_set_mask, operands)
+        return by_mask(row, False, mask, repeat_times, is_set_mask, operands)
 
     return _instruction(row, count_form, mask_form)
 
@@ -251,6 +300,6 @@ def with_scalar(row: Row) -> Operation:
         is_set_mask: Template[bool] = True,
     ) -> Planned:
         operands = walks(repeat_params, dst, src)
-        return _by_mask(row, True, mask, repeat_times, is_set_mask, operands)
+        return by_mask(row, True, mask, repeat_times, is_set_mask, operands)
 
     return _instruction(row, count_form, mask_form)

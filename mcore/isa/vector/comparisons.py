@@ -28,6 +28,7 @@ from mcore.numerics.strided_copy import assign
 from mcore.operands.fields import U8, U32, Operand, Template
 from mcore.operands.tensors import LocalTensor
 from mcore.region import Array, Region
+from mcore.trace import Kind, Step
 
 __all__ = ["CMPMODE", "compare", "compare_scalar", "compares", "get_cmp_mask", "set_cmp_mask"]
 
@@ -62,7 +63,7 @@ def _compare(
     pieces, relation = lanes.pieces(sources), _RELATIONS[mode]
     if not pieces:
         return lanes.registers
-    size = lanes.size if sources[0].repeat_pitch is None else lanes.repeats * lanes.width
+    size = lanes.repeats * lanes.width
     nbytes, short = -(-size // 8), dtype in (float16, bfloat16)
     spans = [slice(i * len(pieces), (i + 1) * len(pieces)) for i in range(len(sources))]
 
@@ -120,7 +121,8 @@ def compare(
 ) -> Planned:
     """Set a bit of `dst`, lowest first, where `src0` relates to `src1`, on V.
 
-    The 910B compares only whole repeats, and int32 only for equality.
+    The 910B compares only whole repeats, and int32 only for equality. The 950 fills the bits of a
+    partial repeat up with zeros.
     """
     return _compare(dst, cmp_mode, _whole_repeats(count, src0.dtype), [Walk(src0), Walk(src1)])
 
@@ -184,15 +186,26 @@ def compare_scalar_by_mask(
 compares = operation("compares", *compare_scalar.overloads)
 
 
+def load_cmp_mask(src: LocalTensor) -> Instruction:
+    data = bits_of(src, _REGISTER_BYTES, align=_REGISTER_BYTES)
+    return Instruction(Pipe.V, [CMPMASK.region()], [data], assign, moved, 1)
+
+
+def _register_move(move: Instruction) -> Planned:
+    """The 950 keeps the register in a variable, which the scalar unit reaches between barriers."""
+    if not running.core.arch.register_vectors:
+        return move
+    return [Step(Kind.DRAIN), move._replace(pipe=Pipe.S), Step(Kind.DRAIN)]
+
+
 @instruction
 def get_cmp_mask(dst: LocalTensor) -> Planned:
-    """Store the 16 bytes of the compare register, on V."""
+    """Store the 16 bytes of the compare register: on V, or on the 950 with every pipe idle."""
     out = bits_of(dst, _REGISTER_BYTES, align=_REGISTER_BYTES)
-    return Instruction(Pipe.V, [out], [CMPMASK.region()], assign, moved, 1)
+    return _register_move(Instruction(Pipe.V, [out], [CMPMASK.region()], assign, moved, 1))
 
 
 @instruction
 def set_cmp_mask(src: LocalTensor) -> Planned:
-    """Load the compare register, on V: with bits, a scalar or the bits' address, by `SelMode`."""
-    data = bits_of(src, _REGISTER_BYTES, align=_REGISTER_BYTES)
-    return Instruction(Pipe.V, [CMPMASK.region()], [data], assign, moved, 1)
+    """Load the compare register likewise: with bits, a scalar or an address, by `SelMode`."""
+    return _register_move(load_cmp_mask(src))

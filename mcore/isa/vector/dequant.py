@@ -6,8 +6,9 @@ from mcore.chip import BLOCK
 from mcore.core.core import running
 from mcore.core.instruction import Instruction
 from mcore.core.special_registers import DEQSCALE
-from mcore.dispatch.operation import Planned, instruction, operation
+from mcore.dispatch.operation import Item, Planned, instruction, operation
 from mcore.findings import Fault
+from mcore.isa.library import SCRATCH_BYTES, VECTOR_BARRIER, destroying, scratch
 from mcore.isa.vector.addressing import (
     REPEAT,
     Lanes,
@@ -21,7 +22,7 @@ from mcore.isa.vector.addressing import (
 )
 from mcore.isa.vector.arithmetic import Row, binary
 from mcore.isa.vector.dtypes import Types
-from mcore.isa.vector.lanewise import Work, lanewise
+from mcore.isa.vector.lanewise import Work, lanewise, overlapping
 from mcore.isa.vector.repeat_params import UnaryRepeatParams, walks
 from mcore.numerics.formats import float16, narrow, uint64
 from mcore.numerics.quantisation import quantise
@@ -105,6 +106,19 @@ def _add_deq_relu(a: Array, b: Array, scale: Array, out: Array) -> None:
     bits &= ~(bits >> 15)
 
 
+def _in_steps(items: list[Item], lanes: Lanes, dst: Walk, src0: Walk, src1: Walk) -> list[Item]:
+    """The 910B's library makes its sums in scratch space, and converts them in both sources."""
+    work = [each for each in items if isinstance(each, Instruction)]
+    if running.core.arch.register_vectors or not work:
+        return items
+    check, sums = scratch("add_deq_relu", min(lanes.repeats * REPEAT, SCRATCH_BYTES))
+    sources = Walk(src0.tensor), Walk(src1.tensor.reinterpret_cast(float16))
+    used = [each.region(piece, lanes.width) for each in sources for piece in lanes.pieces(sources)]
+    results = [region for each in work for region in each.writes]
+    lost = [region for region in used if not overlapping([region], results)]
+    return [check, *work[:-1], destroying(work[-1], sums, *lost), VECTOR_BARRIER]
+
+
 add_deq_relu = binary(
     Row(
         "add_deq_relu",
@@ -114,6 +128,7 @@ add_deq_relu = binary(
         cycles=5,
         raw=True,
         register=lambda: _register(_HALF),
+        library=_in_steps,
     )
 )
 

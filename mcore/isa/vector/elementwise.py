@@ -4,8 +4,16 @@ from typing import Any
 
 import numpy as np
 
-from mcore.isa.vector.arithmetic import Function, Row, binary, unary, with_scalar
+from mcore.core.core import running
+from mcore.dispatch.operation import Planned, operation
+from mcore.isa.rules import require
+from mcore.isa.vector.addressing import Mask
+from mcore.isa.vector.arithmetic import ROWS, Function, Row, binary, by_mask, unary, with_scalar
 from mcore.isa.vector.dtypes import FLOATS, Types
+from mcore.isa.vector.repeat_params import UnaryRepeatParams, walks
+from mcore.numerics.estimates import reciprocal_estimate, rsqrt_estimate
+from mcore.operands.fields import U8, Operand, Template
+from mcore.operands.tensors import LocalTensor
 from mcore.region import Array
 
 __all__ = [
@@ -82,6 +90,23 @@ def _invert(x: Array, out: Array) -> None:
     np.invert(x.view(bits), out=out.view(bits))
 
 
+def _shift(function: Function) -> Function:
+    """The distance may change with every call, so it is checked with the arithmetic."""
+
+    def shift(x: Array, distance: Array, out: Array) -> None:
+        core, bits = running.core, 8 * x.itemsize
+        if (by := distance.item()) < 0 or (by > bits and not core.arch.register_vectors):
+            core.report("parameter", f"the shift is {by}, outside its range of 0 to {bits}")
+        function(x, distance, out=out)
+
+    return shift
+
+
+def _rounded_shift(x: Array, distance: Array, out: Array) -> None:
+    """Adds the last bit that is shifted out."""
+    np.add(x >> distance, x >> distance - 1 & (distance > 0), out=out)
+
+
 def _leaky_relu(x: Array, slope: Array, out: Array) -> None:
     if 0 < slope <= 1:
         np.maximum(x, x * slope, out=out)
@@ -132,8 +157,8 @@ mul = binary(Row("mul", "src0 * src1", np.multiply, _PRODUCTS, accumulates=True)
 div = binary(Row("div", "src0 / src1", _divide, _QUOTIENTS, slow=True, flushes=True))
 max = binary(Row("max", "max(src0, src1)", np.maximum, _SUMS, accumulates=True))
 min = binary(Row("min", "min(src0, src1)", np.minimum, _SUMS, accumulates=True))
-bitwise_and = binary(Row("bitwise_and", "src0 & src1", np.bitwise_and, _BITS))
-bitwise_or = binary(Row("bitwise_or", "src0 | src1", np.bitwise_or, _BITS))
+bitwise_and = binary(Row("bitwise_and", "src0 & src1", np.bitwise_and, _BITS, by_halves=True))
+bitwise_or = binary(Row("bitwise_or", "src0 | src1", np.bitwise_or, _BITS, by_halves=True))
 add_relu = binary(Row("add_relu", "relu(src0 + src1)", _add_relu, _RECTIFIED, accumulates=True))
 sub_relu = binary(Row("sub_relu", "relu(src0 - src1)", _sub_relu, _RECTIFIED, accumulates=True))
 add_relu_cast = binary(Row("add_relu_cast", "cast(relu(src0 + src1))", _add_relu_cast,
@@ -155,18 +180,18 @@ abs_sub = binary(Row("abs_sub", "abs(src0 - src1)", _then(np.subtract, np.abs),
 exp_sub = binary(Row("exp_sub", "exp(src0 - src1)", lambda a, b, out: np.exp(a - b, out=out),
                      Types("", "f32 f16>f32"), slow=True))
 
-adds = with_scalar(Row("adds", "src + scalar", np.add, _SCALAR_SUMS))
+adds = with_scalar(Row("adds", "src + scalar", np.add, _SCALAR_SUMS, identity=0))
 subs = with_scalar(Row("subs", "src - scalar", np.subtract,
                        Types("", "f16 f32 bf16 i16 i32 i64 u64")))
-muls = with_scalar(Row("muls", "src * scalar", np.multiply, _SCALAR_PRODUCTS))
+muls = with_scalar(Row("muls", "src * scalar", np.multiply, _SCALAR_PRODUCTS, identity=1))
 divs = with_scalar(Row("divs", "src / scalar", _divide, Types("", "f16 f32 i64 u64"),
                        slow=True, flushes=True))
 maxs = with_scalar(Row("maxs", "max(src, scalar)", np.maximum, _SCALAR_SUMS))
 mins = with_scalar(Row("mins", "min(src, scalar)", np.minimum, _SCALAR_SUMS))
 ands = with_scalar(Row("ands", "src & scalar", np.bitwise_and, _NEWER_BITS))
 ors = with_scalar(Row("ors", "src | scalar", np.bitwise_or, _NEWER_BITS))
-shift_left = with_scalar(Row("shift_left", "src << scalar", np.left_shift, _SHIFTS))
-shift_right = with_scalar(Row("shift_right", "src >> scalar", np.right_shift, _SHIFTS))
+shift_left = with_scalar(Row("shift_left", "src << scalar", _shift(np.left_shift), _SHIFTS))
+shift_right = with_scalar(Row("shift_right", "src >> scalar", _shift(np.right_shift), _SHIFTS))
 leaky_relu = with_scalar(Row("leaky_relu", "src < 0 ? src * scalar : src", _leaky_relu, FLOATS))
 axpy = with_scalar(Row("axpy", "src * scalar + dst", scaled_sum,
                        Types("f16 f32 f16>f32", "bf16 i64 u64"), **_MULTIPLY_ADD))
@@ -177,8 +202,30 @@ relu = unary(Row("relu", "max(src, 0)", _relu, Types("f16 f32 i32", "i64")))
 exp = unary(Row("exp", "exp(src)", np.exp, FLOATS, slow=True, flushes=True))
 ln = unary(Row("ln", "ln(src)", np.log, FLOATS, slow=True))
 sqrt = unary(Row("sqrt", "sqrt(src)", np.sqrt, FLOATS, slow=True))
-rsqrt = unary(Row("rsqrt", "1 / sqrt(src)", _rsqrt, FLOATS))
-reciprocal = unary(Row("reciprocal", "1 / src", _reciprocal, _FLOATS_64, flushes=True))
+rsqrt = unary(Row("rsqrt", "1 / sqrt(src)", _rsqrt, FLOATS, estimate=rsqrt_estimate))
+reciprocal = unary(Row("reciprocal", "1 / src", _reciprocal, _FLOATS_64, flushes=True,
+                       estimate=reciprocal_estimate))
 bitwise_not = unary(Row("bitwise_not", "~src", _invert,
                         Types("i16 u16", "i8 u8 i32 u32 i64 u64 f16 f32"), raw=True))
 # fmt: on
+
+_ROUNDED_SHIFT = ROWS["shift_right"]._replace(function=_shift(_rounded_shift))
+
+
+def shift_right_rounded(
+    dst: LocalTensor,
+    src: LocalTensor,
+    scalar: Operand,
+    mask: Mask,
+    repeat_times: U8,
+    repeat_params: UnaryRepeatParams,
+    round_en: bool,
+    is_set_mask: Template[bool] = True,
+) -> Planned:
+    """With `round_en`, the 910B rounds int16 and int32 to nearest, and ties upwards."""
+    require(running.core.arch.rounding_shift or not round_en, "rounding shift")
+    row = _ROUNDED_SHIFT if round_en and src.dtype.storage.kind == "i" else ROWS["shift_right"]
+    return by_mask(row, True, mask, repeat_times, is_set_mask, walks(repeat_params, dst, src))
+
+
+shift_right = operation("shift_right", *shift_right.overloads, shift_right_rounded)

@@ -6,8 +6,9 @@ from mcore.arch import Pipe
 from mcore.chip import BLOCK
 from mcore.core.core import running
 from mcore.core.instruction import Instruction, moved
-from mcore.dispatch.operation import Planned, instruction, operation
+from mcore.dispatch.operation import Item, Planned, instruction, operation
 from mcore.findings import Fault
+from mcore.isa.library import VECTOR_BARRIER, handoff
 from mcore.isa.rules import require
 from mcore.isa.vector.addressing import (
     REPEAT,
@@ -15,7 +16,10 @@ from mcore.isa.vector.addressing import (
     Mask,
     Piece,
     Walk,
+    after_block_moves,
+    after_mask_forms,
     counted,
+    first,
     in_ub,
     lanes_in,
     masked,
@@ -26,6 +30,7 @@ from mcore.isa.vector.dtypes import MOVABLE, Types, count_form_only
 from mcore.isa.vector.lanewise import Work, lanewise, repeats_one_block, written_out
 from mcore.numerics.formats import DataType, narrow
 from mcore.numerics.strided_copy import assign, mover
+from mcore.operands.enums import HardEvent
 from mcore.operands.fields import I32, U8, U16, U32, Operand, Record, Template, record, within
 from mcore.operands.tensors import LocalTensor
 from mcore.region import Array
@@ -127,7 +132,7 @@ def copy_by_count(dst: LocalTensor, src: LocalTensor, count: U32) -> Planned:
     return lanewise(Work(assign), counted(count, lanes_in(dst.dtype)), Walk(dst), Walk(src))
 
 
-def progression(name: str, lanes: Lanes, dst: Walk, step: float = 1) -> Planned:
+def progression(name: str, lanes: Lanes, dst: Walk, step: float = 1) -> list[Item]:
     """Element i is the call's operand plus `i * step`, rounded as the library's additions round."""
     dtype = dst.tensor.dtype
     Types("f16 f32 i16 i32", "i8 i64").check(name, dtype)
@@ -165,10 +170,34 @@ def _progression(start: Array, step: float, dtype: DataType, shape: tuple[int, i
     return np.add.accumulate(values, out=values)
 
 
+def _indices(lanes: Lanes, dst: Walk, seeds: int, last_bits: int) -> list[Item]:
+    """The 910B stores the lanes `seeds` on S, and makes the others from them by additions on V.
+
+    A barrier follows each addition but that of a tail. The last one has the lanes `last_bits`.
+    """
+    name = "create_vec_index"
+    if running.core.arch.register_vectors or not lanes.size:
+        return progression(name, lanes, dst)
+    stores = progression(name, Lanes(lanes.width, 1, seeds), dst)
+    items: list[Item] = [
+        each._replace(pipe=Pipe.S, cycles=0) for each in stores if isinstance(each, Instruction)
+    ]
+    items.append(handoff(name, HardEvent.S_V))
+    if lanes.size > seeds.bit_count():
+        lanes = lanes._replace(registers=after_mask_forms(name, last_bits))
+        additions = progression(name, lanes, dst)
+        has_tail = lanes.whole and lanes.tail
+        items += [VECTOR_BARRIER, *additions] if has_tail else [*additions, VECTOR_BARRIER]
+    return items
+
+
 @instruction
 def create_vec_index(dst: LocalTensor, first_value: Operand, count: U32) -> Planned:
-    """`dst[i] = first_value + i` on V."""
-    return progression("create_vec_index", counted(count, lanes_in(dst.dtype)), Walk(dst))
+    """`dst[i] = first_value + i` on V. On the 910B the scalar unit stores the first block."""
+    width, per_block = lanes_in(dst.dtype), BLOCK // dst.dtype.size
+    step = width if count > width else per_block
+    last_bits = ones(count % step or step)
+    return _indices(first(count, width), Walk(dst), ones(min(count, per_block)), last_bits)
 
 
 @create_vec_index.overload
@@ -183,7 +212,14 @@ def create_vec_index_by_mask(
     """Masked-off lanes are counted but not written."""
     count_form_only("create_vec_index", dst.dtype)
     lanes = masked(mask, repeat_time, lanes_in(dst.dtype))
-    return progression("create_vec_index", lanes, walk(dst, dst_blk_stride, dst_rep_stride))
+    seeds = last_bits = lanes.bits
+    if isinstance(mask, int) and not running.core.arch.register_vectors:
+        # With less than a block, the library's first addition reads the block before `dst`.
+        per_block = BLOCK // dst.dtype.size
+        within("mask", mask or per_block, per_block, lanes.width)
+        seeds = ones(per_block)
+        last_bits = lanes.bits if repeat_time > 1 else ones(mask % per_block or per_block)
+    return _indices(lanes, walk(dst, dst_blk_stride, dst_rep_stride), seeds, last_bits)
 
 
 def _fill_blocks(blocks: Array, values: Array) -> None:
@@ -196,12 +232,16 @@ def brcb(
 ) -> Planned:
     """Fill a block with each source element, 8 for each repeat, on V. No mask applies."""
     MOVABLE.check("brcb", dst.dtype, src0.dtype)
+    size, params, registers = dst.dtype.size, repeat_params, after_block_moves()
     if not repeat_times:
-        return None
-    size, params = dst.dtype.size, repeat_params
-    strides = [params.dst_rep_stride * BLOCK, params.dst_blk_stride * BLOCK, size]
+        return registers
+    if not running.core.arch.register_vectors:
+        within("dst_blk_stride", params.dst_blk_stride, 1, 65535)
+    strides = [params.dst_rep_stride * BLOCK, (params.dst_blk_stride or 1) * BLOCK, size]
     blocks = in_ub(dst).region([repeat_times, 8, BLOCK // size], strides)
     values = in_ub(src0).region([repeat_times * 8])
     if blocks.overlap(values):
         raise Fault("parameter", "the source and destination of brcb overlap")
-    return Instruction(Pipe.V, [blocks], [values], _fill_blocks, moved, repeat_times)
+    return Instruction(
+        Pipe.V, [blocks], [values], _fill_blocks, moved, repeat_times, registers=registers
+    )

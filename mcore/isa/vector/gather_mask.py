@@ -9,12 +9,12 @@ from mcore.chip import BLOCK
 from mcore.core.core import running
 from mcore.core.dry_run import UNKNOWN
 from mcore.core.instruction import Instruction
+from mcore.core.registers import Registers
 from mcore.core.special_registers import RSVD_CNT
 from mcore.dispatch.operation import Planned, operation
 from mcore.isa.vector.addressing import (
     REPEAT,
     Lanes,
-    all_lanes,
     in_ub,
     lanes_in,
     ones,
@@ -33,6 +33,7 @@ __all__ = ["GatherMaskMode", "GatherMaskParams", "gather_mask", "get_gather_mask
 
 _PATTERNS = {1: (0, 2), 2: (1, 2), 3: (0, 4), 4: (1, 4), 5: (2, 4), 6: (3, 4), 7: (0, 1)}
 """The first lane and the step of each built-in pattern of `gather_mask`."""
+_EVERY_LANE = 7
 
 
 class GatherMaskMode(IntEnum):
@@ -64,6 +65,16 @@ def _by_bits(
         return len(places), places
 
     return table, Choice(table, decode)
+
+
+def _left_behind(pattern: LocalTensor | int, mask: int, lanes: Lanes) -> Registers:
+    """The 910B leaves its argument in the mask register, and the 950 a built-in pattern."""
+    core = running.core
+    if not core.arch.register_vectors:
+        return core.registers.with_mask(mask, "gather_mask").set(counter_mode=False)
+    if isinstance(pattern, int) and pattern != _EVERY_LANE and lanes.width in (64, 128):
+        return core.registers.with_mask(lanes.bits)
+    return core.registers
 
 
 def _pack(
@@ -110,7 +121,7 @@ def _pack(
         pack_and_count,
         lambda out, count, *views: pack(out, *views),
         2 * repeats * -(-count * dtype.size // REPEAT),
-        registers=all_lanes(),
+        registers=_left_behind(pattern, mask, lanes),
     )
 
 
@@ -130,6 +141,7 @@ def gather_mask(
 
     The pattern is a tensor of bits, or 1 and 2 for the even and odd lanes, 3 to 6 for one lane in
     four, and 7 for all. A repeat is 256 bytes, or with `reduce_mode`, `mask` elements.
+    The 910B leaves `mask` in the mask register as bits, so after the usual 0 no lane is enabled.
     """
     _gather_mask(dst, src0, src1_pattern, reduce_mode, mask, params)
     return get_gather_mask_remain_count()

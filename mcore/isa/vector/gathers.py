@@ -15,8 +15,11 @@ from mcore.isa.vector.addressing import (
     Mask,
     Piece,
     Walk,
+    after_block_moves,
+    after_mask_forms,
     collect,
     counted,
+    first,
     in_ub,
     indices,
     lanes_in,
@@ -123,8 +126,20 @@ def _gather(lanes: Lanes, dst: Walk, src: LocalTensor, offsets: LocalTensor, bas
 def gather(
     dst: LocalTensor, src: LocalTensor, src_offset: LocalTensor, src_base: U32, count: U32
 ) -> Planned:
-    """`dst[i]` is the element `src_base + src_offset[i]` bytes into `src`, on V."""
-    return _gather(counted(count, lanes_in(dst.dtype)), Walk(dst), src, src_offset, src_base)
+    """`dst[i]` is the element `src_base + src_offset[i]` bytes into `src`, on V.
+
+    The 910B takes at most 255 whole repeats, and leaves the lanes of the last in the mask register.
+    """
+    lanes = first(count, lanes_in(dst.dtype))
+    if count and not running.core.arch.register_vectors:
+        if lanes.whole > 255:
+            raise Fault(
+                "parameter",
+                f"count is {count}, whose {lanes.whole} repeats wrap to {lanes.whole % 256}",
+                help=f"gather fewer than {256 * lanes.width} elements at a time",
+            )
+        lanes = lanes._replace(registers=after_mask_forms("gather", lanes.tail or lanes.bits))
+    return _gather(lanes, Walk(dst), src, src_offset, src_base)
 
 
 @gather.overload
@@ -199,7 +214,7 @@ def gatherb(
     """Gather 8 whole blocks for each repeat, at byte offsets into `src0`, on V."""
     Types("u16 u32", "f16 bf16 f32 i8 u8 i16 i32 i64 u64").check("gatherb", dst.dtype, src0.dtype)
     if not repeat_times:
-        return None
+        return after_block_moves()
     table = indices(offset).region([repeat_times, 8])
     source, choice = _pointed_to(src0, 0, table, _WHOLE_BLOCK)
     strides = [repeat_params.dst_rep_stride * BLOCK, (repeat_params.dst_blk_stride or 1) * BLOCK]
@@ -210,6 +225,7 @@ def gatherb(
         lambda out, _, blocks: blocks.take(choice.places, None, out, "wrap"),
         moved,
         _GATHERB_CYCLES * repeat_times,
+        registers=after_block_moves(),
     )
     return _apart("gatherb", planned)
 
@@ -237,6 +253,10 @@ def bilinear_interpolation(
     within("h_repeat", h_repeat, 1, 255)
     within("v_repeat", v_repeat, 1, 255)
     within("v_r_offset", v_r_offset, 128, 65535)
+    if not running.core.arch.register_vectors:
+        # The library keeps its repeats, and the pitch of its sums, in 8 bits.
+        within("h_repeat * v_repeat", h_repeat * v_repeat, 1, 255)
+        within("h_repeat", h_repeat, 1, 31 if v_repeat > 1 else 255)
     if v_r_offset * 2 % BLOCK:
         raise Fault("misaligned", f"v_r_offset is {v_r_offset}, which is not whole blocks")
     lanes = masked(mask, v_repeat, lanes_in(float16))

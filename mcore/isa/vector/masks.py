@@ -6,7 +6,7 @@ from mcore.core.core import running
 from mcore.core.registers import ALL_LANES
 from mcore.dispatch.operation import Planned, instruction
 from mcore.grid import AIV
-from mcore.isa.modes import must_undo
+from mcore.isa.modes import must_undo, must_undo_at
 from mcore.isa.vector.addressing import mask_bits
 from mcore.numerics.formats import DataType
 from mcore.operands.fields import I32, U64, Template
@@ -29,12 +29,22 @@ class MaskMode(IntEnum):
     COUNTER = 1
 
 
+def _set_mask(bits: int) -> Planned:
+    core, stack = running.core, running.core.stack()
+    if core.kind != AIV:
+        return None
+    return [
+        core.registers.with_mask(bits, "set_vector_mask"),
+        lambda args: must_undo_at(core, stack, "kernel_mask", "this mask", "reset_mask"),
+    ]
+
+
 @instruction
 def set_vector_mask(
     length: I32, dtype: Template[DataType], mode: Template[MaskMode] = MaskMode.NORMAL
 ) -> Planned:
     """Enable the first `length` lanes; with COUNTER, set the element count. The mode stays."""
-    return running.core.registers.set(mask=mask_bits(length, mode == MaskMode.COUNTER))
+    return _set_mask(mask_bits(length, mode == MaskMode.COUNTER))
 
 
 @set_vector_mask.overload
@@ -45,12 +55,12 @@ def set_mask_words(
     mode: Template[MaskMode] = MaskMode.NORMAL,
 ) -> Planned:
     """Set a bit for each lane, the high word first. In counter mode the low word is the count."""
-    return running.core.registers.set(mask=mask_high << 64 | mask_low)
+    return _set_mask(mask_high << 64 | mask_low)
 
 
 def reset_mask() -> None:
     """Enable every lane."""
-    running.core.registers = running.core.registers.set(mask=ALL_LANES)
+    running.core.registers = running.core.registers.with_mask(ALL_LANES)
 
 
 def set_mask_count() -> None:

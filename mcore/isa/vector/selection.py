@@ -12,17 +12,19 @@ from mcore.core.special_registers import CMPMASK
 from mcore.dispatch.operation import Item, Planned, instruction
 from mcore.dispatch.plan_cache import guarded
 from mcore.findings import Fault
+from mcore.isa.library import VECTOR_BARRIER, destroying, scratch
 from mcore.isa.vector.addressing import (
     Lanes,
     Mask,
     Piece,
     Walk,
+    after_mask_forms,
     at_address,
     counted,
     lanes_in,
     masked,
 )
-from mcore.isa.vector.comparisons import bits_of
+from mcore.isa.vector.comparisons import bits_of, load_cmp_mask
 from mcore.isa.vector.dtypes import Types, count_form_only
 from mcore.isa.vector.lanewise import Work, lanewise
 from mcore.isa.vector.repeat_params import BinaryRepeatParams, walks
@@ -31,11 +33,12 @@ from mcore.numerics.strided_copy import assign
 from mcore.operands.fields import U8, U32, Operand, Template
 from mcore.operands.tensors import LocalTensor
 from mcore.region import Array
-from mcore.trace import Kind, Step
 
 __all__ = ["SelMode", "select"]
 
 _SELECTED = Types("f16 f32", "bf16 i8 u8 i16 u16 i32 u32 i64 u64")
+_STAGED = 32
+"""How many copies of a scalar or an address the library writes to its scratch space."""
 
 
 class SelMode(IntEnum):
@@ -73,20 +76,22 @@ def _select(
             return place.within(np.tile(flags, rows) if rows > 1 else flags)
 
         def choose(out: Array, a: Array, *rest: Array) -> None:
-            # A scalar follows the bits, and a second tensor comes before them.
-            b, packed = rest if tensors else rest[::-1]
+            # The call's operand follows the bits, and any other second source comes before them.
+            b, packed = rest if tensors or register_scalar else rest[::-1]
             _blend(out, per_element(np.unpackbits(packed, bitorder="little")), a, b)
 
-        def flow(out: Array, a: Array, *rest: Array) -> None:
-            # Selecting is how kernels discard padding, so one undefined source is not enough.
-            if tensors:
-                out |= a & rest[0]
-            out |= per_element(rest[tensors].repeat(8))
+        def flow(out: Array, a: Array, *rest: Array, data: Array | None = None) -> None:
+            # Selecting is how kernels discard padding, so only the chosen source counts.
+            b = rest[0] if len(rest) == 2 else False
+            if data is None:
+                out |= a | b
+            else:
+                out |= np.where(per_element(np.unpackbits(data, bitorder="little")), a, b)
+            out |= per_element(rest[-1].repeat(8))
 
-        reads = [*planned.reads, bits_of(bits, nbytes) if bits else CMPMASK.region(count=nbytes)]
-        if register_scalar:
-            reads.append(CMPMASK.region(dtype.storage, 1))
-        return planned._replace(reads=reads, op=choose, flow=flow)
+        reads = [*planned.reads, *[CMPMASK.region(dtype.storage, 1)] * register_scalar]
+        reads.append(bits_of(bits, nbytes) if bits else CMPMASK.region(count=nbytes))
+        return planned._replace(reads=reads, op=choose, flow=flow, steered=True)
 
     work = Work(assign, scalar=None if tensors or register_scalar else dtype, adapt=adapt)
     return lanewise(work, lanes, *operands)
@@ -101,9 +106,32 @@ def _blend(out: Array, flags: Array, a: Array, b: Array) -> None:
     np.bitwise_xor(difference, b, out=out.view(bits))
 
 
-def _library(items: list[Item]) -> Planned:
-    """On the 910B the library loads the register first, behind a barrier."""
-    return items if running.core.arch.register_vectors else [Step(Kind.BARRIER, Pipe.V), *items]
+def _library(
+    mode: SelMode, bits: LocalTensor, lanes: Lanes, operands: Sequence[Walk], by_count: bool
+) -> list[Item]:
+    """A `select` with a tensor of bits. The 910B's library first fills the compare register.
+
+    In mode 0 it loads the bits. Otherwise it passes the scalar, or the address of the bits, through
+    its scratch space.
+    """
+    core, dtype = running.core, operands[0].tensor.dtype
+    if core.arch.register_vectors:
+        return _select(mode, bits, lanes, operands)
+    scalar = mode == SelMode.VSEL_TENSOR_SCALAR_MODE
+    ending = [VECTOR_BARRIER] if by_count and not scalar else []
+    if mode == SelMode.VSEL_CMPMASK_SPR:
+        return [load_cmp_mask(bits), VECTOR_BARRIER, *_select(mode, None, lanes, operands), *ending]
+    selecting = _select(mode, bits, lanes, operands, register_scalar=scalar)
+    if not by_count:
+        after_mask_forms(f"select in {mode.name}", 0)
+    if scalar:
+        register = CMPMASK.region(dtype.storage)
+        filling = Instruction(Pipe.V, [register], [], assign, cycles=2, scalar=dtype)
+    else:
+        # An address here would tie the plan to it. All ones is none, so using it is refused.
+        filling = Instruction(Pipe.V, [CMPMASK.region()], [], lambda out: out.fill(255), cycles=2)
+    check, staged = scratch("select", _STAGED * (dtype.size if scalar else 4))
+    return [check, destroying(filling, staged), VECTOR_BARRIER, *selecting, *ending]
 
 
 def _selected_lanes(mask: Mask, repeats: int, dtype: DataType, is_set_mask: bool) -> Lanes:
@@ -120,9 +148,12 @@ def select(
     sel_mode: SelMode,
     count: U32,
 ) -> Planned:
-    """`dst = src0` where the bit of `sel_mask` is 1, else `src1`, on V."""
+    """`dst = src0` where the bit of `sel_mask` is 1, else `src1`, on V.
+
+    The 910B overwrites the compare register, and in modes 1 and 2 up to 128 bytes of UB at 184 KiB.
+    """
     lanes = counted(count, lanes_in(dst.dtype))
-    return _library(_select(sel_mode, sel_mask, lanes, [Walk(dst), Walk(src0), Walk(src1)]))
+    return _library(sel_mode, sel_mask, lanes, [Walk(dst), Walk(src0), Walk(src1)], True)
 
 
 @select.overload
@@ -135,7 +166,7 @@ def select_scalar(
     count: U32,
 ) -> Planned:
     lanes = counted(count, lanes_in(dst.dtype))
-    return _library(_select(sel_mode, sel_mask, lanes, [Walk(dst), Walk(src0)]))
+    return _library(sel_mode, sel_mask, lanes, [Walk(dst), Walk(src0)], True)
 
 
 @select.overload
@@ -150,9 +181,9 @@ def select_by_mask(
     repeat_params: BinaryRepeatParams,
     is_set_mask: Template[bool] = True,
 ) -> Planned:
-    """Each repeat uses a bit for every lane, masked off or not."""
-    lanes = _selected_lanes(mask, repeat_times, dst.dtype, is_set_mask)
-    return _library(_select(sel_mode, sel_mask, lanes, walks(repeat_params, dst, src0, src1)))
+    """Each repeat uses a bit for every lane, masked off or not. `is_set_mask` is ignored."""
+    lanes = _selected_lanes(mask, repeat_times, dst.dtype, True)
+    return _library(sel_mode, sel_mask, lanes, walks(repeat_params, dst, src0, src1), False)
 
 
 @select.overload
@@ -167,8 +198,8 @@ def select_scalar_by_mask(
     repeat_params: BinaryRepeatParams,
     is_set_mask: Template[bool] = True,
 ) -> Planned:
-    lanes = _selected_lanes(mask, repeat_times, dst.dtype, is_set_mask)
-    return _library(_select(sel_mode, sel_mask, lanes, walks(repeat_params, dst, src0)))
+    lanes = _selected_lanes(mask, repeat_times, dst.dtype, True)
+    return _library(sel_mode, sel_mask, lanes, walks(repeat_params, dst, src0), False)
 
 
 @select.overload

@@ -19,6 +19,7 @@ from mcore.core.special_registers import VMS4_SR
 from mcore.dispatch.operation import Planned, instruction, operation
 from mcore.dispatch.plan_cache import peek
 from mcore.findings import Fault
+from mcore.isa.library import VECTOR_BARRIER
 from mcore.isa.vector.addressing import in_ub, indices
 from mcore.isa.vector.dtypes import FLOATS
 from mcore.isa.vector.lanewise import overlapping
@@ -118,12 +119,12 @@ def sort(
     is_full_sort: Template[bool] = False,
 ) -> Planned:
     """`sort32`, and with `is_full_sort` merges into one run. `tmp` then holds as much as `dst`."""
-    if not is_full_sort or repeat_time <= 1:
+    if not is_full_sort or not repeat_time:
         return _sort_runs(dst, concat, index, repeat_time)
     within("repeat_time", repeat_time, 0, 255)
     planned, merges = _sort(dst, concat, index, 1, repeat_time * RUN), ceil(log(repeat_time, 4))
     work = records(tmp, repeat_time * RUN)
-    return planned._replace(clobbers=[work], cycles=planned.cycles * (1 + merges))
+    return [planned._replace(clobbers=[work], cycles=planned.cycles * (1 + merges)), VECTOR_BARRIER]
 
 
 def _merge_order(lists: Sequence[Array], dtype: DataType) -> Array:

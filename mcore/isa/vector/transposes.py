@@ -12,9 +12,11 @@ from mcore.core.instruction import Instruction, moved
 from mcore.dispatch.operation import Planned, operation
 from mcore.dispatch.plan_cache import guarded, peek
 from mcore.findings import Fault
+from mcore.isa.library import VECTOR_BARRIER, destroying, handoff, no_data
 from mcore.isa.vector.addressing import REPEAT, at_address, in_ub
 from mcore.isa.vector.dtypes import Types
 from mcore.numerics.formats import DataType, uint64
+from mcore.operands.enums import HardEvent
 from mcore.operands.fields import U8, U16, U64, Record, Template, record, within
 from mcore.operands.tensors import LocalTensor, last_addressed
 from mcore.region import Array, Region
@@ -30,6 +32,7 @@ __all__ = [
 
 NCHW_CONV_ADDR_LIST_SIZE = SIDE = 16
 
+_POISONED = (1 << 64) - 1
 _ANY_WIDTH = Types("f16 f32 i8 u8 i16 u16 i32 u32", "bf16")
 
 
@@ -96,11 +99,19 @@ transpose = operation("transpose", _transpose_fractal)
 def transpose_layout(
     dst: LocalTensor, src: LocalTensor, shared_tmp_buffer: LocalTensor, params: TransposeParamsExt
 ) -> Planned:
-    """Between NCHW and NHWC, not in place. H * W is whole blocks, and at most 4095, as is C."""
+    """Between NCHW and NHWC, not in place. H * W is whole blocks, and at most 4095, as is C.
+
+    On the 910B the buffer takes C + 2 tiles on the way to NHWC, and 2 * C + 1 on the way back. A
+    tile is 512 bytes, or 1024 for 8-bit elements.
+    """
     kind, size = params.transpose_type, src.dtype.size
     if kind == TransposeType.TRANSPOSE_TYPE_NONE:
         return None
     if kind == TransposeType.TRANSPOSE_ND2ND_B16:
+        if not params.h_size == params.w_size == SIDE:
+            raise Fault(
+                "parameter", f"{kind.name} does nothing unless h_size and w_size are {SIDE}"
+            )
         return _transpose_fractal(dst, src)
     if kind < TransposeType.TRANSPOSE_ND2ND_B16:
         raise Fault("parameter", f"transpose has no {kind.name}")
@@ -117,12 +128,13 @@ def transpose_layout(
     planned = _matrices(dst, src, params.n_size, *sides)
     if planned.writes[0].overlap(planned.reads[0]):
         raise Fault("parameter", f"{kind.name} cannot work in place")
-    if running.core.arch.register_vectors:
+    if running.core.arch.register_vectors or channels == 1:
         return planned
-    # The library passes twice through the work buffer, of which it needs at least C tiles.
-    nbytes = channels * SIDE * BLOCK * (2 if size == 1 else 1)
+    # The library passes twice through tiles in the work buffer, and ends with a barrier.
+    tiles = channels + 2 if to_nhwc else 2 * channels + 1
+    nbytes = tiles * SIDE * BLOCK * (2 if size == 1 else 1)
     work = in_ub(shared_tmp_buffer).region([nbytes], dtype=np.dtype(np.uint8))
-    return planned._replace(clobbers=[work], cycles=2 * planned.cycles)
+    return [planned._replace(clobbers=[work], cycles=2 * planned.cycles), VECTOR_BARRIER]
 
 
 def _blocks(tensors: Sequence[LocalTensor], repeats: int, stride: int, high_half: bool) -> Region:
@@ -198,14 +210,22 @@ def transpose_by_tables(
     params: TransDataTo5HDParams,
     dtype: Template[DataType] | None = None,
 ) -> Planned:
-    """The addresses are in two uint64 tensors."""
+    """The addresses are in two uint64 tensors, whose first four the 910B's library overwrites."""
     if not dst_or_list.dtype is src_or_list.dtype is uint64:
         raise Fault("parameter", "a tensor of addresses is uint64")
     tables = [in_ub(each).region([SIDE]) for each in (dst_or_list, src_or_list)]
     dst, src = (peek(table).tolist() for table in tables)
+    if _POISONED in dst + src:
+        fix = "write both tables again before each call, which overwrites them on the 910B"
+        raise Fault("out-of-bounds", "a table of addresses has an unwritten entry", help=fix)
     planned = transpose_addresses(dst, src, params, dtype)
     if not isinstance(planned, Instruction):
         return planned
-    return planned._replace(
-        reads=[*planned.reads, *tables], op=lambda out, values, *_: _transpose_blocks(out, values)
-    )
+    planned = planned._replace(op=lambda out, values, *_: _transpose_blocks(out, values))
+    if running.core.arch.register_vectors:
+        return planned._replace(reads=[*planned.reads, *tables])
+    # The scalar unit packs each table in place, into 16 bits an address, which V then loads.
+    packed = [table.replace(shape=[SIDE // 4]) for table in tables]
+    packing = destroying(Instruction(Pipe.S, [], tables, no_data, no_data), *packed)
+    loaded = planned._replace(reads=[*planned.reads, *packed])
+    return [packing, handoff("trans_data_to_5hd", HardEvent.S_V), loaded]

@@ -205,7 +205,7 @@ def test_fill(a2, memory, unit, dtype, stored, p):
     ],
 )
 def test_tables(request, chip, memory, unit, target, source):
-    before, dst, src = noise(), At(memory, target, 128), At("L1", source, 32)
+    before, dst, src = noise(), At(memory, target, 128), At("L1", source, 64)
     before.view(src)[:500] = np.arange(500)
     expected, count = before.copy(), 2 * unit // source.size
     for burst, i in product(range(2), range(count)):

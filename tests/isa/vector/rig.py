@@ -1,5 +1,6 @@
 """Runs a list of vector calls on one core, over an image of UB, through one shared kernel."""
 
+import warnings
 from operator import attrgetter
 from typing import NamedTuple
 
@@ -97,13 +98,24 @@ class Rig:
         count = place.nbytes // np.dtype(place.dtype).itemsize
         return np.frombuffer(self.image, place.dtype, count, place.address).copy()
 
-    def run(self):
+    def run(self, **options):
         """Returns the numbers that the calls returned."""
         image, results = np.frombuffer(self.image, np.uint8).copy(), np.zeros(64, np.float64)
         program = self.calls, self.loaded, self.kept
-        self.device.launch(_run, 1, image, results, len(image), program)
+        self.device.launch(_run, 1, image, results, len(image), program, **options)
         self.image, self.calls = bytearray(image), []
         return results.tolist()
+
+    def findings(self, **options):
+        """The severity, kind and message of each finding."""
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always", mcore.KernelWarning)
+            try:
+                self.run(**options)
+                found = [each.message.finding for each in caught]
+            except mcore.KernelError as error:
+                found = error.findings
+        return [f"{each.severity}[{each.kind}]: {each.message}" for each in found]
 
     def error(self):
         """The kind and message of the only finding, which is an error."""

@@ -45,6 +45,7 @@ def test_masks_and_strides_match_a_loop(a2, types, mask, repeats, pitch, how):
         rig.set_vector_mask(count, asc.half, asc.MaskMode.COUNTER)
         rig.mul_add_dst(dst, a, b, 0, 1, params, False)
         rig.set_mask_norm()
+    rig.reset_mask()
     rig.run()
     out, x, y = arrays
     for i, j, k in zip(*map(places, [elements] * 3, arrays, pitch)):
@@ -95,7 +96,7 @@ def test_a_counted_accumulation_includes_its_tail(a2):
     x, rig = np.arange(200, dtype="f4"), Rig(a2)
     src, total = rig.put(x), rig.zeros(64, "f4")
     rig.set_mask_count()
-    rig.add(total, src, total, 200, 1, asc.BinaryRepeatParams(1, 1, 1, 0, 8, 0))
+    rig.add(total, src, total, [200, 0], 1, asc.BinaryRepeatParams(1, 1, 1, 0, 8, 0))
     rig.set_mask_norm()
     rig.run()
     assert rig[total].tolist() == [x[lane::64].sum() for lane in range(64)]

@@ -124,11 +124,11 @@ def test_the_documented_examples(a2):
 
 def test_int32_to_float16_is_scaled(a2):
     a, b, rig = draw("i4", 100) >> 12, draw("i4", 100, 1) >> 12, Rig(a2)
-    x, y, outs = rig.put(a), rig.put(b), [rig.zeros(100, "f2") for _ in range(3)]
+    x, outs = rig.put(a), [rig.zeros(100, "f2") for _ in range(3)]
     rig.set_deq_scale(0.01)
     rig.cast(outs[0], x, NONE, 100)
     rig.cast_deq(outs[1], x, 100)
-    rig.add_deq_relu(outs[2], x, y, 100)
+    rig.add_deq_relu(outs[2], rig.put(a, keep=False), rig.put(b, keep=False), 100)
     rig.run()
     for out, values in zip(outs, (a, a, np.maximum(a + b, 0))):
         same(rig[out], (values.astype("f4") * np.float16(0.01)).astype("f2"))

@@ -1,3 +1,5 @@
+import math
+
 import numpy as np
 import pytest
 
@@ -88,6 +90,21 @@ def operand(dtype, seed):
     return values
 
 
+def estimate(name, x):
+    """The integer procedures that Arm's manual gives for FRECPE and FRSQRTE."""
+    if not np.isfinite(x) or x == 0 or (x < 0 and name == "rsqrt"):
+        return MODELS[name][0](x, None, None)
+    fraction, exponent = math.frexp(abs(x))
+    if name == "reciprocal":
+        scaled = ((1 << 19) // (2 * int(fraction * 512) + 1) + 1) // 2
+        return math.copysign(math.ldexp(scaled / 256, -exponent), x)
+    a = 2 * int(fraction * 256) + 1 if exponent % 2 else 4 * int(fraction * 256) + 2
+    b = 512
+    while a * (b + 1) ** 2 < 1 << 28:
+        b += 1
+    return math.ldexp((b + 1) // 2 / 256, -((exponent + 1) // 2))
+
+
 def model(name, a, b, old, newer):
     working = "f4"
     if "mul_add" in name or name == "axpy":
@@ -95,6 +112,8 @@ def model(name, a, b, old, newer):
         working = ("f8" if old.itemsize == 4 else "f4") if newer else old.dtype
     exact = [x.astype(object if x.dtype.kind in "iu" else working) for x in (a, b, old)]
     result = MODELS[name][0](*exact)
+    if not newer and name in ("reciprocal", "rsqrt"):
+        result = np.array([estimate(name, x) for x in exact[0]], "f4")
     if newer and name in ("exp", "div", "divs", "reciprocal") and old.dtype.kind == "f":
         result[abs(result.astype(old.dtype)) < np.finfo(old.dtype).smallest_normal] = 0
     if old.dtype.kind not in "iu":

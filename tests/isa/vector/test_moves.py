@@ -22,7 +22,15 @@ def test_duplicate_copy_and_index(a2, dtype, mask, stride):
     width, outs = 256 // x.itemsize, [rig.zeros(1024, dtype) for _ in range(3)]
     rig.duplicate(outs[0], 7, mask, 3, 2, 17)
     rig.copy(outs[1], rig.put(x), mask, 3, asc.CopyRepeatParams(2, stride[0], 17, stride[1]))
-    rig.create_vec_index(outs[2], -5, mask, 3, 2, 17)
+    below_a_block = isinstance(mask, int) and mask < width // 8
+    indexed = (
+        [(1 << mask) - 1, 0]
+        if below_a_block
+        else min(mask, width)
+        if isinstance(mask, int)
+        else mask
+    )
+    rig.create_vec_index(outs[2], -5, indexed, 3, 2, 17)
     rig.run()
     expected = np.zeros((3, 1024), dtype)
     for r in range(3):
@@ -37,7 +45,7 @@ def test_copy_counts_each_repeat_in_counter_mode(a2):
     x, rig = draw("f4", 512), Rig(a2)
     out = rig.zeros(320, "f4")
     rig.set_mask_count()
-    rig.copy(out, rig.put(x), 100, 3, asc.CopyRepeatParams(1, 1, 13, 16))
+    rig.copy(out, rig.put(x), [100, 0], 3, asc.CopyRepeatParams(1, 1, 13, 16))
     rig.set_mask_norm()
     rig.run()
     same(rig[out][:312].reshape(3, 104)[:, :100], x.reshape(4, 128)[:3, :100])
@@ -47,7 +55,7 @@ def test_copy_spreads_a_block_along_each_row(a2):
     x, rig = draw("f4", (8, 8)), Rig(a2)
     out = rig.zeros(8 * 512, "f4")
     rig.set_mask_count()
-    rig.copy(out, rig.put(x), 512, 8, asc.CopyRepeatParams(1, 0, 64, 1))
+    rig.copy(out, rig.put(x), [512, 0], 8, asc.CopyRepeatParams(1, 0, 64, 1))
     rig.set_mask_norm()
     rig.run()
     same(rig[out], np.tile(x, 64).ravel())
@@ -249,7 +257,7 @@ def test_trans_data_to_5hd(a2, dtype, order, repeats, high):
     rig.trans_data_to_5hd(lists[0], lists[3], params)
     rig.trans_data_to_5hd(addresses[1], addresses[3], params, element)
     rig.trans_data_to_5hd(
-        *(rig.put(np.array(each, "u8")) for each in addresses[2:]), params, element
+        *(rig.put(np.array(each, "u8"), keep=False) for each in addresses[2:]), params, element
     )
     rig.run()
     expected, blocks = np.zeros((64, n), dtype), x.reshape(64, n)

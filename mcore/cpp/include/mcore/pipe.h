@@ -32,7 +32,10 @@ struct Queue : Object {
     template <class T>
     Local<T> DeQue() { return ask<Local<T>>(".deque", type<T>); }
     template <class T>
-    void DeQue(Local<T>& tensor) { tensor = DeQue<T>(); }
+    void DeQue(Local<T>& tensor) {
+        if constexpr (Self::in_place) ask(".deque", tensor);
+        else tensor = DeQue<T>();
+    }
     template <Position src, Position dst, class T>
     Local<T> DeQue() { return ask<Local<T>>(".deque", type<T>, src, dst); }
     template <class T>
@@ -91,6 +94,7 @@ namespace AscendC {
 
 template <TPosition src, TPosition dst, int32_t depth, auto mask = 0>
 struct TQueBind : mcore::Queue<TQueBind<src, dst, depth, mask>> {
+    static constexpr bool in_place = depth == 0;
     mcore::Handle self() const {
         MCORE_BUFFER_AT(src);
         MCORE_BUFFER_AT(dst);
@@ -100,6 +104,7 @@ struct TQueBind : mcore::Queue<TQueBind<src, dst, depth, mask>> {
 
 template <TPosition position, int32_t depth, auto mask = 0>
 struct TQue : mcore::Queue<TQue<position, depth, mask>> {
+    static constexpr bool in_place = depth == 0;
     mcore::Handle self() const {
         MCORE_BUFFER_AT(position);
         return this->object("mcore.asc:TQue", position, int64_t(depth));

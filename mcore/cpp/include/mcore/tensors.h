@@ -16,7 +16,9 @@ struct Typed : Kind {
         Self<T> view = static_cast<const Self<T>&>(*this);
         const int64_t shift = offset * bits<T> / 8;
         view.address += shift;
-        view.bytes = view.bytes > shift ? view.bytes - shift : 0;
+        // As on the chip, a view of GM keeps the size of the whole tensor.
+        if constexpr (std::is_same_v<Kind, Local>)
+            view.bytes = view.bytes > shift ? view.bytes - shift : 0;
         return view;
     }
     template <class U>
@@ -70,7 +72,8 @@ struct LocalTensor : mcore::Typed<LocalTensor, mcore::Local, T> {
 
 template <class T>
 struct GlobalTensor : mcore::Typed<GlobalTensor, mcore::Global, T> {
-    void SetGlobalBuffer(const T* buffer, uint64_t size = 0) {
+    void SetGlobalBuffer(const T* buffer) { SetGlobalBuffer(buffer, 0), this->bytes = -1; }
+    void SetGlobalBuffer(const T* buffer, uint64_t size) {
         this->owner = mcore::argument_at(buffer);
         this->address = int64_t(buffer);
         this->bytes = size * mcore::bits<T> / 8;
@@ -79,7 +82,11 @@ struct GlobalTensor : mcore::Typed<GlobalTensor, mcore::Global, T> {
         return reinterpret_cast<T*>((*this)[offset].address);
     }
     T& operator()(int64_t offset) const { return *GetPhyAddr(offset); }
-    uint64_t GetSize() const { return this->bytes * 8 / mcore::bits<T>; }
+    // Python reports a size that was never given.
+    uint64_t GetSize() const {
+        if (this->bytes < 0) return mcore::call<uint64_t>(".get_size", *this);
+        return this->bytes * 8 / mcore::bits<T>;
+    }
     template <CacheRwMode = CacheRwMode::RW>
     void SetL2CacheHint(CacheMode mode) { this->bypass_l2 = mode == CacheMode::CACHE_MODE_DISABLE; }
 };
