@@ -221,7 +221,7 @@ def _transpose_squares(
         located("the target of a transposed int4", dst, "L0B")
         square = [(4, dst_next, FRACTAL), (SIDE, BLOCK, BLOCK), (BLOCK, 1, 1)]
         plain = _load(dst, src, [repeats, *square], start)
-        return plain and plain._replace(op=_transpose_nibbles, flow=_nibble_flow)
+        return plain and plain._replace(op=_transpose_nibbles, flow=_nibble_flow, copies=False)
     square = {
         1: [(2, dst_next, 16), (16, BLOCK, 1), (2, 16, src_next), (16, 1, BLOCK)],
         2: [(16, BLOCK, 2), (16, 2, BLOCK)],

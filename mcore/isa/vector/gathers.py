@@ -23,6 +23,7 @@ from mcore.isa.vector.addressing import (
     in_ub,
     indices,
     lanes_in,
+    mask_bits,
     masked,
     ones,
     walk,
@@ -154,6 +155,9 @@ def gather_by_mask(
 ) -> Planned:
     """Each repeat uses an offset for every lane, masked off or not."""
     lanes = masked(mask, repeat_times, min(lanes_in(dst.dtype), 128))
+    registers = running.core.registers
+    if not registers.counter_mode:  # Even the 950 puts a plain number in the register here.
+        lanes = lanes._replace(registers=registers.with_mask(mask_bits(mask, False)))
     return _gather(lanes, walk(dst, 1, dst_rep_stride), src, src_offset, src_base)
 
 

@@ -40,6 +40,7 @@ MASKS = {
         BEFORE,
     ),
     "gather": (lambda r, t: r.gather(t.out, t.a, t.at, 0, 70), range(6), BEFORE),
+    "gather by mask": (lambda r, t: r.gather(t.out, t.a, t.at, 0, 7, 1, 8), range(7), range(7)),
     "gather_mask": (
         lambda r, t: r.gather_mask(t.out, t.a, 7, True, 10, asc.GatherMaskParams()),
         [1, 3],
