@@ -64,6 +64,7 @@ def main(argv: Sequence[str]) -> int:
         stack.callback(session.close)
         defaults.make = session.device
         if program.is_source(args.program):
+            stack.enter_context(session.showing_warnings())
             status = program.run(args, session.device(Chip()), session.show_error)
         else:
             status = script.run(args.program, args.arguments)

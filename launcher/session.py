@@ -3,6 +3,8 @@
 import argparse
 import sys
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from launcher import options, profiling
@@ -58,6 +60,21 @@ class Session:
         device.launch = watched  # type: ignore[method-assign]
         self._devices.append(device)
         return device
+
+    @contextmanager
+    def showing_warnings(self) -> Iterator[None]:
+        """Print and keep the findings that a program's host code draws between its launches."""
+        usual = warnings.showwarning
+
+        def show(message: Warning | str, *where: Any, **options: Any) -> None:
+            if isinstance(message, KernelWarning):
+                self._show([message.finding])
+            else:
+                usual(message, *where, **options)
+
+        with warnings.catch_warnings(action="always", category=KernelWarning):
+            warnings.showwarning = show
+            yield
 
     def show_error(self, error: KernelError) -> None:
         self.failed = True

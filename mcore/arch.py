@@ -32,6 +32,9 @@ class Arch(int):
     core_version: int
     """The core's design, such as 220: `__CCE_AICORE__`, and the digits of `__DAV_C220_VEC__`."""
 
+    malloc_padding_bytes: int = 0
+    """What `aclrtMalloc` adds to a size, after rounding it up to whole blocks."""
+
     # Copies
     copy_pipes: Mapping[tuple[str, str], Pipe]
     """The pipe that copies from one memory to another, for each path that is emulated."""
@@ -131,6 +134,7 @@ A2 = Arch(
     number=2201,
     name="910B",
     core_version=220,
+    malloc_padding_bytes=32,
     copy_pipes={**_COPY_PIPES, ("L1", "GM"): Pipe.MTE3},
     zz_l0a=True,
     gm_to_l0=True,

@@ -108,7 +108,7 @@ def judging_spills(core: Core, issue: Issue, step: Step) -> Issue:
 
 def past_argument(argument: Argument, address: int, region: Region, step: Step) -> Finding:
     """An access outside its argument. Real kernels read a little too much, so that only warns."""
-    name, start, end = argument
+    name, start, end = argument.name, argument.start, argument.end - argument.padding
     lo, hi = address + region.lo, address + region.hi
     verb = "write" if step.stores else "read"
     fix = "copy only what is left of the last tile, with data_copy_pad if that is not whole blocks"

@@ -34,6 +34,11 @@ class Argument(NamedTuple):
     start: int
     end: int
 
+    @property
+    def padding(self) -> int:
+        """How many of the bytes an allocator added to those that were asked for."""
+        return 0
+
 
 class Pointer(NamedTuple):
     """An array argument as it reaches a core."""

@@ -1,24 +1,25 @@
 """`load`, which makes a kernel of a C++ function."""
 
-import ctypes
 import functools
 import operator
 import os
 import re
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from mcore.chip import Chip
 from mcore.core.core import running
-from mcore.core.memory import Pointer
 from mcore.cpp.bindings.spelling import spelt
-from mcore.cpp.bridge.library import Library, library
-from mcore.cpp.bridge.server import run_on_core, start_of
+from mcore.cpp.bridge.arguments import CallArguments, Struct
+from mcore.cpp.bridge.library import library
+from mcore.cpp.bridge.server import Call, run_on_core
+from mcore.cpp.bridge.source_lines import SourceLines
 from mcore.cpp.toolchain import build
 from mcore.cpp.toolchain.kernels import joined
-from mcore.cpp.toolchain.layout import Layout, has_fields
+from mcore.cpp.toolchain.layout import Layout
 from mcore.cpp.toolchain.options import (
     Defines,
     Paths,
@@ -30,7 +31,7 @@ from mcore.cpp.toolchain.options import (
 )
 from mcore.findings import Fault
 from mcore.grid import AIC, AIV, KernelType
-from mcore.runtime.arguments import as_numpy
+from mcore.runtime.arguments import Arguments
 from mcore.runtime.device import current_device
 from mcore.runtime.kernel import BoundKernel, defined
 
@@ -38,28 +39,30 @@ _ENTRY = """
 extern "C" int mcore_call(char* packed) { return ::mcore::invoke(mcore_entry_name %s, packed), 0; }
 extern "C" void mcore_tiling() { ::mcore::describe<%s>(); }
 """
-_KEY = "(tiling key)"
-_ADDRESS = ctypes.sizeof(ctypes.c_void_p)
+_CALL = "(call)"
 
 
 class CppKernel:
     """`kernel[blocks](...)` launches it on the current device.
 
-    Pointers take numpy or torch arrays, or None. Structs, and the pointer that a tiling macro
-    reads, take their fields by name. A launch may override `tiling_key`, `kernel_type` and
-    `auto_sync`.
+    Pointers take numpy or torch arrays, lists of them, or None. Structs, and the pointer that a
+    tiling macro reads, take their fields by name. A launch may override `tiling_key`,
+    `kernel_type` and `auto_sync`.
     """
 
     def __init__(
         self,
         name: str,
-        libraries: dict[str, Library],
+        directories: dict[str, Path],
         chip: Chip,
         for_key: Callable[[int], "CppKernel"],
         **options: Any,
     ) -> None:
+        """`directories` has the build for each kind of core."""
         self._for_key = functools.cache(for_key)
         self.__name__ = name
+        libraries = {kind: library(directory) for kind, directory in directories.items()}
+        self._lines = SourceLines(directories.values())
         self._libraries, self._chip, self._options = libraries, chip, options
         self._bodies = {kind: each.address("mcore_call") for kind, each in libraries.items()}
         cube, vector = (libraries[kind].entry(self._bodies[kind]) for kind in (AIC, AIV))
@@ -67,9 +70,8 @@ class CppKernel:
         """What the compiler says of the kernel: its parameters, and its type for a tiling key."""
         self._layouts = {parameter.name: parameter for parameter in self.entry.parameters}
         named = libraries[AIV].entry(libraries[AIV].address("mcore_tiling")).structs
-        tilings = [(AIV, each) for each in named or vector.structs]
-        tilings += [(AIC, each) for each in cube.structs if not named]
-        self._tilings = [(each, libraries[kind].initial(each)) for kind, each in tilings]
+        self._tilings = [self._struct(each) for each in named or vector.structs]
+        self._tilings += [self._struct(each, AIC) for each in cube.structs if not named]
         """The structs that the kernel reads with a tiling macro, and their default values."""
         defined[self] = None
 
@@ -104,38 +106,32 @@ class CppKernel:
         if len(args) + len(kwargs) != len(self._layouts) or given.keys() != self._layouts.keys():
             got = ", ".join([f"{len(args)} by position", *kwargs])
             raise TypeError(f"{self!r} takes each of these arguments once, and got {got}")
-        arguments = {name: self._argument(name, given[name]) for name in self._layouts}
-        arguments[_KEY] = key
+        collected = CallArguments()
+        for name, parameter in self._layouts.items():
+            if parameter.kind == "pointer":
+                pointees = [self._struct(each) for each in parameter.fields]
+                collected.add_pointer(name, given[name], pointees or self._tilings)
+            else:
+                collected.add_value(parameter.pack(given[name], name, self._struct(parameter)[1]))
         kernel_type = KernelType(options["kernel_type"] or self.entry.kernel_type(key))
-        return BoundKernel(self, arguments, kernel_type, bool(options["auto_sync"]))
 
-    def _argument(self, name: str, value: Any) -> Any:
-        """An array for a pointer, and bytes for the rest."""
-        parameter, code = self._layouts[name], self._libraries[AIV]
-        if parameter.kind != "pointer":
-            return parameter.pack(value, name, code.initial(parameter))
-        if value is None:
-            return bytes(_ADDRESS)
-        if as_numpy(value):
-            return value
-        if not isinstance(value, bytes):
-            structs = [(each, code.initial(each)) for each in parameter.fields] or self._tilings
-            value = _packed(value, name, structs)
-        return np.frombuffer(value, np.uint8)
+        def placed(arguments: Arguments) -> None:
+            arguments.values[_CALL] = *collected.packed(arguments), key
+
+        self._lines.install()
+        auto_sync = bool(options["auto_sync"])
+        return BoundKernel(self, collected.arrays, kernel_type, auto_sync, placed=placed)
+
+    def _struct(self, layout: Layout, kind: str = AIV) -> Struct:
+        return layout, self._libraries[kind].initial(layout)
 
     def run(self, arguments: dict[str, Any]) -> None:
-        core, key = running.core, arguments.pop(_KEY)
+        core = running.core
         if core.arch != self._chip.arch:
             message = f"{self.__name__} was built for {self._chip.name}, not {core.chip.name}"
             raise Fault("parameter", message, help=f"load it with chip={core.chip.name!r}")
-        origin, ranges, packed = start_of(core.gm), [], b""
-        for value in arguments.values():
-            if type(value) is Pointer:
-                ranges.append(value.argument)
-                value = (origin + value.argument.start).to_bytes(_ADDRESS, "little")
-            packed += value
-        code, body = self._libraries[core.kind], self._bodies[core.kind]
-        run_on_core(code, body, packed, key, ranges, freed={})
+        self._lines.install()
+        run_on_core(self._libraries[core.kind], Call(self._bodies[core.kind], *arguments[_CALL]))
 
 
 def load(
@@ -179,7 +175,7 @@ def load(
         raise build.BuildError(f"{entry} cannot be called; {advice}", error.output) from None
     return CppKernel(
         entry,
-        {kind: library(directory) for kind, directory in directories.items()},
+        directories,
         target,
         lambda key: load(
             file,
@@ -209,25 +205,3 @@ def _chosen(kernels: list[str], name: str | None, file: str) -> str:
         return name
     lack = "several kernels, so name one" if name is None else f"no kernel {name}"
     raise ValueError(f"{file} has {lack}; its __global__ functions are {', '.join(kernels)}")
-
-
-def _packed(fields: Any, name: str, structs: list[tuple[Layout, bytes]]) -> bytes:
-    """The bytes of the struct that has these fields, among those that a pointer may point to."""
-    if not structs or not has_fields(fields):
-        also = " or a struct's fields" if structs else ""
-        advice = "; if it points to a tiling struct, give load the struct's name as tiling="
-        raise TypeError(
-            f"{name} takes an array{also}, not {type(fields).__name__}{'' if structs else advice}"
-        )
-    fitting, errors = dict[str, bytes](), []
-    for struct, initial in structs:
-        try:
-            fitting[struct.name] = struct.pack(fields, name, initial)
-        except (TypeError, ValueError) as error:
-            errors.append(error)
-    if not fitting:
-        raise errors[0]
-    longest = max(fitting.values(), key=len)
-    if not all(map(longest.startswith, fitting.values())):
-        raise TypeError(f"{name} may be a {' or a '.join(fitting)}; give load one as tiling=")
-    return longest

@@ -36,7 +36,6 @@ HEADERS: dict[str, list[Any]] = defaultdict(list)
 Bool = Annotated[bool, "bool", ctypes.c_bool]
 Int = Annotated[int, "int64_t", ctypes.c_int64]
 Unsigned = Annotated[int, "uint64_t", ctypes.c_uint64]
-Address = Annotated[int, "char*", ctypes.c_uint64]
 
 Server = Generator[Any, bytes, None]
 """A generator that is sent each message of the C++ code, and yields the answer."""
@@ -53,7 +52,7 @@ def in_header(name: str) -> Callable[[_Class], _Class]:
     return register
 
 
-# Only runtime.cpp includes the "runtime" header, so a kernel's macros, such as -DTYPE=half, cannot
+# Only the runtime includes the "runtime" header, so a kernel's macros, such as -DTYPE=half, cannot
 # collide with its names.
 
 
@@ -85,7 +84,7 @@ class Tag(IntEnum):
     LOCAL = 11
     """A `LocalTensor`. Followed by an element type and `TensorWords`."""
     POINTER = 12
-    """Followed by an element type. Two dynamic words give the offset in GM and the argument."""
+    """Followed by an element type. Two dynamic words give the offset in GM and the window."""
     GLOBAL = 13
     """A `GlobalTensor`: like `POINTER`, and followed also by whether it bypasses L2."""
 
@@ -112,11 +111,46 @@ class DynamicWords(ctypes.Array):  # type: ignore[type-arg]
 
 
 @in_header("runtime")
-class Range(ctypes.Structure):
-    """The offsets in GM between which a kernel's argument lies."""
+class AtomicOperation(IntEnum):
+    LOAD = 0
+    STORE = 1
+    EXCHANGE = 2
+    COMPARE_EXCHANGE = 3
+    ADD = 4
+    SUB = 5
+    AND = 6
+    OR = 7
+    XOR = 8
+    NAND = 9
 
-    start: Int
-    end: Int
+
+@in_header("runtime")
+class Granule(ctypes.Structure):
+    """A row of the table that bridge/windows.py keeps. It is all zeros where nothing is mapped."""
+
+    window: Int
+    """The number of the window that the granule belongs to."""
+    bias: Int
+    """An address less its offset in GM."""
+    start: Unsigned
+    """The address of the allocation."""
+    bytes: Unsigned
+
+
+@in_header("runtime")
+class Watched(ctypes.Structure):
+    """Addresses of the host's memory that a copy on a stream may still be using."""
+
+    start: Unsigned
+    end: Unsigned
+    written: Bool
+
+
+@in_header("runtime")
+class WatchedList(ctypes.Array):  # type: ignore[type-arg]
+    """It ends at the first item that is all zeros."""
+
+    _type_, _length_ = Watched, 64
 
 
 @in_header("runtime")
@@ -125,8 +159,9 @@ class Job(ctypes.Structure):
 
     server: Annotated[Server, "void*", ctypes.py_object]
     body: Annotated[int, "std::add_pointer_t<int(void*)>", ctypes.c_uint64]
-    data: Address
-    """The argument of `body`."""
+    data: Annotated[bytes, "const char*", ctypes.c_char_p]
+    """`body` is called with the address of a copy of these bytes."""
+    data_bytes: Unsigned
     interrupt: Int
     """The signal by which the run is asked to stop."""
     on_core: Bool
@@ -134,10 +169,23 @@ class Job(ctypes.Structure):
     """`AscendC::AIC` or `AscendC::AIV`."""
     block: Int
     blocks: Int
-    gm: Address
+    gm: Unsigned
+    """The address of Python's own view of GM."""
     gm_bytes: Unsigned
-    arguments: Annotated[bytes, "const Range*", ctypes.c_char_p]
-    argument_count: Int
+    windows: Unsigned
+    """The address of the first granule."""
+    windows_bytes: Unsigned
+    granule_bits: Unsigned
+    granules: Annotated[int, "const Granule*", ctypes.c_uint64]
+    ub: Unsigned
+    """The address at which raw pointers see UB."""
+    library: Unsigned
+    """The address of the running code's library, with its constants and variables."""
+    library_bytes: Unsigned
+    host_stack: Unsigned
+    """How far down the stack of a program's `main` reaches."""
+    reads_host: Bool
+    """Whether a kernel may read the host's memory, as in Huawei's CPU mode."""
     tiling_key: Unsigned
 
 
@@ -157,7 +205,7 @@ class TensorWords(ctypes.Structure):
     """Where a tensor lies."""
 
     owner: Annotated[Int, -1]
-    """The number of the allocation or kernel argument that it points into, or -1 for none."""
+    """The number of the allocation or window that it points into, or -1 for none."""
     address: Annotated[Int, 0]
     bytes: Annotated[Int, 0]
     position: Annotated[Int, -1]
@@ -194,6 +242,22 @@ class KernelMode(IntEnum):
     MIX_AIC_1_1 = 3
 
 
+@in_header("acl")
+class Copy(NamedTuple):
+    """Rows of bytes that a program's host code copies or fills."""
+
+    to: Unsigned
+    to_pitch: Unsigned
+    source: Unsigned
+    """An address, or the byte to fill with."""
+    source_pitch: Unsigned
+    bytes: Unsigned
+    rows: Unsigned
+    fills: Bool
+    on_stream: Bool
+    stream: Unsigned
+
+
 @in_header("entry")
 class Launch(NamedTuple):
     """A kernel launch by a program's host code."""
@@ -202,6 +266,9 @@ class Launch(NamedTuple):
     kernel: Unsigned
     """The address of the function that is launched, or 0 if only `body` leads to it."""
     blocks: Int
+    stream: Unsigned
+    stack: Unsigned
+    """An address below all that `main` has on its stack."""
     mode: Int
     """A `KernelMode`, or -1 if the program has set none."""
     cpu_debug: Bool

@@ -1,7 +1,7 @@
 // The C++ end of the bridge, built once and shared by every kernel and program.
 //
 // It writes each call as a message, in the format that protocol.py defines. bridge/messages.py is
-// the other end.
+// the other end. accesses.cpp has the loads and stores that C++ makes by itself.
 #include <cxxabi.h>
 #include <execinfo.h>
 #include <pthread.h>
@@ -11,14 +11,13 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
 #include <unistd.h>
 
 #include <exception>
 
-#include "mcore/bridge.h"
-#include "mcore/protocol/runtime.h"
+#include "runtime.h"
 
+using namespace runtime;
 using mcore::Job, mcore::NumberKind, mcore::Result, mcore::Tag;
 
 // From Python's stable ABI, declared here so that its headers need not be installed.
@@ -38,31 +37,26 @@ uint64_t mcore_tiling_key;
 mcore::DynamicWords mcore_dynamic;
 }
 
+Job runtime::job;
+void* runtime::root_frame;
+bool runtime::writing, runtime::ub_mapped;
+
 namespace {
 
 enum Ending { STARTING, RAISED, CRASHED, EXITED };
 
 constexpr size_t MAX_DEPTH = 64, RECENT_BITS = 10;
+constexpr int64_t MAX_STACK_BYTES = 1 << 30, MAX_ALIGNMENT = 512;
 constexpr int FAULTING_FRAME = 3;  // In a handler's backtrace; it is not a return address.
-constexpr uint64_t WINDOW = 1ull << 32;
 
-Job job;
 pthread_t thread;
 sigjmp_buf* exit_jump;
-void* root_frame;
 int exit_status;
 volatile bool in_python = true;
-bool writing;  // A message is open, so the loads that fill it are not announced.
 uint64_t words[4096], *next_word;
 int64_t* next_dynamic;
 struct sigaction previous[NSIG];
 std::terminate_handler previous_terminate;
-
-// UB, seen at a multiple of 4 GiB so that the low half of a pointer is the chip's address.
-char* window;
-bool window_current;
-
-bool in_job_thread() { return job.server && pthread_equal(thread, pthread_self()); }
 
 template <class... Words>
 void write(Words... each) { ((*next_word++ = uint64_t(each)), ...); }
@@ -156,25 +150,24 @@ void on_terminate() {
     siglongjmp(*exit_jump, CRASHED);
 }
 
-__attribute__((noinline)) void announce(const char* at, size_t bytes, bool writes) {
-    const bool gm = uint64_t(at - job.gm) < job.gm_bytes;
-    const size_t unit = 1 << __builtin_ctzl(bytes | 8 | (bytes > 8 ? uintptr_t(at) : 0));
-    const char* const types[] = {"uint8", "uint16", "uint32", "uint64"};
-    const char* const type = types[__builtin_ctzl(unit)];
-    for (const char* end = at + bytes; at < end; at += unit) {
-        if (gm) mcore::call("touch_gm", mcore::Pointer{at, type}, writes);
-        else mcore::call("touch_ub", mcore::Operand(at - window), mcore::Type{type}, writes);
-    }
+// Call the job's body with a copy of its data. A core's stack must lie below the host's, so that a
+// pointer into the host's is never taken for the kernel's own.
+__attribute__((noinline)) int start() {
+    const int64_t overlap = job.host_stack ? uint64_t(root_frame) - job.host_stack : 0;
+    void* const gap = __builtin_alloca(overlap > 0 && overlap < MAX_STACK_BYTES ? overlap : 0);
+    if (job.on_core) root_frame = gap;
+    void* const copy = __builtin_alloca_with_align(job.data_bytes, 8 * MAX_ALIGNMENT);
+    return job.body(memcpy(copy, job.data, job.data_bytes));
 }
 
-inline void touch(const void* address, size_t bytes, bool writes) {
-    const auto at = static_cast<const char*>(address);
-    const bool watched = uint64_t(at - job.gm) < job.gm_bytes ||
-                         (window_current && uint64_t(at - window + WINDOW / 2) < WINDOW);
-    if (watched && !writing) announce(at, bytes, writes);
+// The offset in GM of an address in that window.
+int64_t offset_in(int64_t window, int64_t address) {
+    return window > 0 ? address - job.granules[window].bias : 0;
 }
 
 }  // namespace
+
+bool runtime::in_job_thread() { return job.server && pthread_equal(thread, pthread_self()); }
 
 // Run `body`, and return its status. If Python raised meanwhile, that exception is still set.
 extern "C" int mcore_run(const Job* wanted) {
@@ -188,16 +181,17 @@ extern "C" int mcore_run(const Job* wanted) {
     job = *wanted, thread = pthread_self(), exit_jump = &here;
     root_frame = __builtin_frame_address(0);
     block_idx = job.block, block_num = job.blocks, mcore_core_type = job.core_type;
-    mcore_tiling_key = job.tiling_key, window_current = false;
+    mcore_tiling_key = job.tiling_key, ub_mapped = false;
+    forget_kernel_heap();
     action.sa_sigaction = on_signal, action.sa_flags = SA_SIGINFO | SA_ONSTACK | SA_NODEFER;
     sigaltstack(&spare, &usual);
     for (int number : signals) sigaction(number, &action, &previous[number]);
     previous_terminate = std::set_terminate(on_terminate);
     switch (sigsetjmp(here, 0)) {
-        case STARTING: in_python = false, exit_status = job.body(job.data); break;
+        case STARTING: in_python = false, exit_status = start(); break;
         case CRASHED: exchange(Result::VALUE, [](void*) { return 0; });
     }
-    in_python = true, writing = false, job.server = nullptr, job.gm_bytes = 0, job.on_core = false;
+    in_python = true, writing = false, job = {};
     for (int number : signals) sigaction(number, &previous[number], nullptr);
     sigaltstack(&usual, nullptr);
     std::set_terminate(previous_terminate);
@@ -236,7 +230,7 @@ void put(Message&, None) { write(Tag::NONE); }
 void put(Message&, bool value) { write(Tag::BOOL, value); }
 void put(Message&, int64_t value) { write(Tag::NUMBER, NumberKind::SIGNED, value); }
 void put(Message&, uint64_t value) {
-    const bool in_ub = window_current && value - uint64_t(window) < WINDOW / 2;
+    const bool in_ub = ub_mapped && value - job.ub < UB_REACH;
     write(Tag::NUMBER, NumberKind::UNSIGNED, in_ub ? uint32_t(value) : value);
 }
 void put(Message&, const Number& value) { write(Tag::NUMBER, value.kind, value.bits); }
@@ -250,8 +244,9 @@ void put(Message&, Keyword keyword) { write(Tag::KEYWORD, keyword.name); }
 void put(Message&, Handle handle) { write(Tag::HANDLE, handle.number); }
 void put(Message&, Pointer pointer) {
     write(Tag::POINTER, pointer.type);
-    *next_dynamic++ = (const char*)pointer.address - job.gm;
-    *next_dynamic++ = argument_at(pointer.address);
+    const int64_t window = window_at(pointer.address);
+    *next_dynamic++ = offset_in(window, int64_t(pointer.address));
+    *next_dynamic++ = window;
 }
 void put(Message&, const Tensor& tensor) {
     if (tensor.position) {
@@ -261,56 +256,16 @@ void put(Message&, const Tensor& tensor) {
         return;
     }
     write(Tag::GLOBAL, tensor.type, tensor.bypass_l2);
-    *next_dynamic++ = tensor.owner < 0 ? 0 : tensor.address - int64_t(job.gm);
+    *next_dynamic++ = offset_in(tensor.owner, tensor.address);
     *next_dynamic++ = tensor.owner;
 }
 
-// A destructor may run after the program has ended, and its GM with it.
-void free_gm(const void* address) {
-    if (job.server) call("free", uint64_t(address));
-}
-
 bool on_core() { return job.on_core; }
+bool running() { return job.server; }
 
-// The argument that a pointer is in, or else has most likely left; -1 if it is not in GM.
-int64_t argument_at(const void* address) {
-    const int64_t at = (const char*)address - job.gm;
-    int64_t best = -1, least = INT64_MAX;
-    for (int64_t i = 0; i < job.argument_count && uint64_t(at) < job.gm_bytes; ++i) {
-        const auto [start, end] = job.arguments[i];
-        const int64_t distance = at < start ? 16 * (start - at) : at - end;
-        if (distance < least) best = i, least = distance;
-    }
-    return best;
-}
-
-uint64_t ub_address(int64_t offset) {
-    if (!window) {
-        const int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE;
-        const auto space = uintptr_t(mmap(nullptr, 2 * WINDOW, PROT_NONE, flags, -1, 0));
-        window = (char*)((space + WINDOW / 2 + WINDOW - 1) & -WINDOW);
-    }
-    if (!window_current) {
-        const auto ub = (char*)call<uint64_t>("ub_start");
-        const auto bytes = call<int64_t>("ub_bytes");
-        const int file = memfd_create("mcore-ub", 0);
-        bool mapped = ::write(file, ub, bytes) == bytes;
-        for (char* view : {ub, window}) {
-            const int access = PROT_READ | PROT_WRITE;
-            mapped = mapped && mmap(view, bytes, access, MAP_SHARED | MAP_FIXED, file, 0) == view;
-        }
-        if (!mapped) fail("crash", "UB cannot be mapped for raw pointers: %m");
-        close(file);
-        window_current = true;
-    }
-    return uint64_t(window + offset);
-}
-
-void read_gm(void* to, const void* from, size_t bytes) {
-    if (uint64_t((const char*)from - job.gm) < job.gm_bytes) {
-        call("read_tiling", Pointer{from, "uint8"}, int64_t(bytes));
-    }
-    memcpy(to, from, bytes);
+void* new_handle() {
+    static uint64_t count;
+    return (void*)(16 * __atomic_add_fetch(&count, 1, __ATOMIC_RELAXED));
 }
 
 void fail(const char* kind, const char* format, ...) {
@@ -346,36 +301,4 @@ extern "C" int __wrap_printf(const char* format, ...) {
     if (text) mcore::call("print", mcore::Operand(uint64_t(text)));
     free(text);
     return length;
-}
-
-// Kernels are compiled with -fsanitize=thread, only so that each load and store calls one of these.
-#define ACCESSES(bytes)                                                   \
-    void __tsan_read##bytes(void* at) { touch(at, bytes, false); }        \
-    void __tsan_write##bytes(void* at) { touch(at, bytes, true); }
-#define UPDATE(bits, name, builtin)                                                          \
-    uint##bits##_t __tsan_atomic##bits##_##name(uint##bits##_t* at, uint##bits##_t value) {  \
-        return builtin(at, value, __ATOMIC_SEQ_CST);                                         \
-    }
-#define EXCHANGE(bits, name)                                                                    \
-    bool __tsan_atomic##bits##_##name(uint##bits##_t* at, uint##bits##_t* old,                  \
-                                      uint##bits##_t to) {                                      \
-        return __atomic_compare_exchange_n(at, old, to, 0, __ATOMIC_SEQ_CST, __ATOMIC_SEQ_CST); \
-    }
-#define ATOMICS(bits)                                                                             \
-    uint##bits##_t __tsan_atomic##bits##_load(uint##bits##_t* at) {                               \
-        return __atomic_load_n(at, __ATOMIC_SEQ_CST);                                             \
-    }                                                                                             \
-    UPDATE(bits, store, __atomic_exchange_n) UPDATE(bits, exchange, __atomic_exchange_n)          \
-    UPDATE(bits, fetch_add, __atomic_fetch_add) UPDATE(bits, fetch_sub, __atomic_fetch_sub)       \
-    UPDATE(bits, fetch_and, __atomic_fetch_and) UPDATE(bits, fetch_or, __atomic_fetch_or)         \
-    EXCHANGE(bits, compare_exchange_strong) EXCHANGE(bits, compare_exchange_weak)
-
-extern "C" {
-ACCESSES(1) ACCESSES(2) ACCESSES(4) ACCESSES(8) ACCESSES(16)
-ATOMICS(8) ATOMICS(16) ATOMICS(32) ATOMICS(64)
-void __tsan_read_range(void* at, size_t bytes) { touch(at, bytes, false); }
-void __tsan_write_range(void* at, size_t bytes) { touch(at, bytes, true); }
-void __tsan_atomic_thread_fence(int) { __atomic_thread_fence(__ATOMIC_SEQ_CST); }
-void __tsan_vptr_update(void*, void*) {}
-void __tsan_init() {}
 }

@@ -192,6 +192,8 @@ class Device:
         with self._lock:
             try:
                 arguments.place()
+                if call.placed:
+                    call.placed(arguments)
                 report = self._run(call, arguments, request, limit)
             finally:
                 arguments.release()
@@ -230,7 +232,7 @@ class Device:
                 from mcore.check import atomic_order
 
                 findings = merge([*findings, *atomic_order.check(accesses, arguments.ranges)])
-            findings = self._judge(findings, call)
+            findings = self.judge(findings, call.explain)
         except KernelError as error:
             error.findings[:] = map(call.explain, error.findings)
             if post_mortem:
@@ -258,12 +260,12 @@ class Device:
             )
         return grid.actors
 
-    def _judge(self, findings: list[Finding], call: BoundKernel) -> list[Finding]:
+    def judge(self, findings: list[Finding], explain: Callable[[Finding], Finding] = lambda finding: finding) -> list[Finding]:
         """Raise or warn, as the check mode says."""
         findings = [f for f in findings if f.fatal or (self.check != "off" and not f.accepted)]
         if any(f.severity == "error" and (f.fatal or self.check == "error") for f in findings):
             raise KernelError(findings)
-        for finding in (findings := list(map(call.explain, findings))):
+        for finding in (findings := list(map(explain, findings))):
             site = finding.sites[0] if finding.sites else None
             file, line = (site.file, site.line) if site else ("<kernel>", 0)
             warnings.warn_explicit(KernelWarning(finding), KernelWarning, file, line)

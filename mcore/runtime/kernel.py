@@ -6,6 +6,7 @@ from weakref import WeakKeyDictionary
 
 from mcore.findings import Finding
 from mcore.grid import KernelType
+from mcore.runtime.arguments import Arguments
 
 
 class BoundKernel(NamedTuple):
@@ -19,6 +20,8 @@ class BoundKernel(NamedTuple):
     cube_only: bool = False
     explain: Callable[[Finding], Finding] = lambda finding: finding
     """Adds to a finding what only the host knows."""
+    placed: Callable[[Arguments], None] | None = None
+    """Called on the host once the arrays have their places in GM. It may change the values."""
 
 
 class Kernel(Protocol):

@@ -36,7 +36,7 @@ class Report:
     findings: list[Finding]
     seconds: float
     """Wall time on the host. It says nothing of the chip's time."""
-    _accesses: Accesses = field(repr=False)
+    accesses: Accesses = field(repr=False)
     _arguments: list[Argument] = field(repr=False)
     _profile: "Profile | None" = field(default=None, repr=False)
     arrays: dict[str, Array] = field(default_factory=dict, repr=False)
@@ -51,7 +51,7 @@ class Report:
 
     @cached_property
     def work(self) -> list[Work]:
-        accesses = self._accesses
+        accesses = self.accesses
         size = accesses.each(lambda step: step.gm.nbytes if step.gm else 0)
         moved = np.zeros((len(accesses.logs), 2), np.int64)
         np.add.at(moved, (accesses.actor, accesses.writes.astype(int)), size)
@@ -62,13 +62,13 @@ class Report:
 
     def stored(self, argument: str) -> tuple[Integers, Integers]:
         """The starts and ends, in bytes, of the runs that were stored to an array argument."""
-        accesses, (_, start, end) = self._accesses, self._argument(argument)
+        accesses, (_, start, end) = self.accesses, self._argument(argument)
         rows = np.flatnonzero(accesses.writes & (accesses.lo < end) & (accesses.hi > start))
         return within(footprint(accesses, rows), start, end)
 
     def writers(self, argument: str, byte: int) -> list[Site]:
         """The stores to one byte of an array argument, in the order in which they happened."""
-        accesses, at = self._accesses, self._argument(argument).start + byte
+        accesses, at = self.accesses, self._argument(argument).start + byte
         rows = np.flatnonzero(accesses.writes & (accesses.lo <= at) & (at < accesses.hi))
         owner, lo, hi = accesses.runs(rows)
         rows = rows[owner[(lo <= at) & (at < hi)]]

@@ -12,7 +12,8 @@ from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 
-from mcore.cpp.protocol import DynamicWords, Job
+from mcore.cpp.bridge.windows import address_space
+from mcore.cpp.protocol import DynamicWords, Job, WatchedList
 from mcore.cpp.toolchain import build
 from mcore.cpp.toolchain.kernels import Entry, Kernels
 from mcore.cpp.toolchain.layout import Layout
@@ -37,6 +38,10 @@ def dynamic_words() -> DynamicWords:
     return DynamicWords.in_dll(_runtime(), "mcore_dynamic")
 
 
+def watched_list() -> WatchedList:
+    return WatchedList.in_dll(_runtime(), "mcore_watched")
+
+
 def run(job: Job) -> int:
     next(job.server)
     status: int = _runtime().mcore_run(ctypes.byref(job))
@@ -46,11 +51,14 @@ def run(job: Job) -> int:
 class Library:
     def __init__(self, directory: Path) -> None:
         _runtime()
+        address_space()  # Cores must inherit it.
         self._code = ctypes.CDLL(str(directory / "library.so"))
         rows = json.loads((directory / "lines.json").read_text())
         self._starts = [start for start, _ in rows]
         self._frames = [frame and Frame(*frame) for _, frame in rows]
         self._origin, self._data, end = (ctypes.c_int64 * 3).in_dll(self._code, "mcore_extent")
+        self.extent = range(self._origin, end)
+        """The addresses of its code, constants and variables."""
         self._size = end - self._data
         self._changed = False
         self._kernels: Kernels = pickle.loads((directory / "kernels.pickle").read_bytes())
@@ -70,8 +78,13 @@ class Library:
             ctypes.CFUNCTYPE(None, ctypes.c_void_p)(self._origin + layout.initialiser)(value)
         return value.raw
 
+    def is_function(self, address: int) -> bool:
+        return address - self._origin in self._kernels.functions
+
     def translated(self, data: bytes, host: "Library") -> bytes:
         """`data`, with this library's functions in place of those of the same source in `host`."""
+        if host is self:
+            return data
         theirs, ours = host._kernels.symbols, self._kernels.symbols
         moved = {
             host._origin + symbol.start: self._origin + ours[name].start

@@ -75,18 +75,18 @@ class _TensorAnswers(dict[Span, bytes]):
 class Decoder:
     """Knows what the numbers in messages stand for."""
 
-    def __init__(self, dynamic: DynamicWords, services: object, gm_origin: int) -> None:
+    def __init__(self, dynamic: DynamicWords, services: object) -> None:
         view: Any = memoryview(dynamic).cast("B")
         self.dynamic: list[Sequence[Any]] = [view.cast(number.format) for number in _NUMBERS]
         """The dynamic words, read as each `NumberKind`."""
         self.objects: list[Any] = []
         """The block's pipes, queues and allocators, by handle."""
-        self._services, self._gm_origin, self._tensors = services, gm_origin, _TensorAnswers()
+        self._services, self._tensors = services, _TensorAnswers()
         self._encoders: dict[int, Callable[[Any], object] | None] = {
             Result.VALUE: None,
             Result.OBJECT: self._handle,
             Result.TENSOR: self._tensors.__getitem__,
-            Result.ADDRESS: self._address,
+            Result.ADDRESS: getattr(services, "address_of", None),
         }
 
     def decode(self, message: bytes) -> DecodedMessage:
@@ -123,9 +123,6 @@ class Decoder:
     def _handle(self, value: object) -> int:
         self.objects.append(value)
         return len(self.objects) - 1
-
-    def _address(self, pointer: GlobalAddress) -> int:
-        return pointer.address and self._gm_origin + pointer.address
 
 
 class _Reader:

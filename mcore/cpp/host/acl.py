@@ -1,49 +1,61 @@
-"""What a program's host code asks for: GM, copies and launches."""
+"""What a program's host code asks for: GM, copies, launches, streams and events."""
 
 import ctypes
-import mmap
 import sys
-from array import array
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any
 
-from mcore.core.core import running
-from mcore.cpp.bridge.library import Library, Services, dynamic_words
+import numpy as np
+
+from mcore.chip import BLOCK
+from mcore.cpp.bridge.library import Library, Services, dynamic_words, watched_list
 from mcore.cpp.bridge.messages import Decoder, return_addresses
-from mcore.cpp.bridge.server import run_on_core
+from mcore.cpp.bridge.source_lines import SourceLines
+from mcore.cpp.bridge.windows import address_space
+from mcore.cpp.host.footprints import READ, WRITE, Footprint
 from mcore.cpp.host.heap import Heap
-from mcore.cpp.protocol import KernelMode, Launch, Server
-from mcore.cpp.toolchain.kernels import joined
-from mcore.findings import NOWHERE, Fault, Stack
-from mcore.grid import AIC, AIV, KernelType
-from mcore.runtime.arena import arena
+from mcore.cpp.host.launches import Launcher
+from mcore.cpp.host.streams import Clock, Conflict, Streams, Work
+from mcore.cpp.protocol import Copy, Launch, Server, Watched
+from mcore.findings import NOWHERE, Fault, Finding, Site, Stack
+from mcore.grid import AIV
+from mcore.runtime.arena import ALIGNMENT, arena
 from mcore.runtime.device import Device
-from mcore.runtime.kernel import BoundKernel
 
-_KERNEL_TYPES: dict[int, KernelType] = {
-    KernelMode.MIX_MODE: KernelType.MIX_AIC_1_2,
-    KernelMode.AIC_MODE: KernelType.AIC_ONLY,
-    KernelMode.AIV_MODE: KernelType.AIV_ONLY,
-    KernelMode.MIX_AIC_1_1: KernelType.MIX_AIC_1_1,
-}
-_WORK = "(work)"
-_LIBC = ctypes.CDLL(None)
+Task = Callable[[Hashable], None]
+"""Carries out some work on the stream that it is given."""
+
+
+@dataclass
+class _Model:
+    """A graph: the tasks that were captured from a stream, and from those that waited for it."""
+
+    origin: int
+    tasks: list[tuple[int, Task]] = field(default_factory=list)
 
 
 class Host(Services):
     """Serves the messages of a program's `main`. Each public method answers those of its name."""
 
-    def __init__(self, device: Device, code: dict[str, Library]) -> None:
-        """`code` has the program as built for each kind of core. `main` runs in the vector one."""
-        self._device, self._libraries, self._code = device, code, code[AIV]
-        self._heap, self._kernel = Heap(device), _Kernel(code)
-        self._capture: list[Callable[[], None]] | None = None
-        self._models: dict[int, list[Callable[[], None]]] = {}
+    def __init__(self, device: Device, code: dict[str, Library], lines: SourceLines) -> None:
+        self._device, self._code = device, code[AIV]
+        self._heap, self._streams = Heap(device, self._report), Streams()
+        self._launcher = Launcher(device, code, lines, self._heap)
+        self._pinned: dict[int, int] = {}
+        """The size of each block from `aclrtMallocHost`."""
+        self._events: dict[int, tuple[Clock, int]] = {}
+        """What each event last recorded, and when in nanoseconds."""
+        self._capturing: dict[int, _Model] = {}
+        """By the handle of each stream and event that takes part in a capture."""
+        self._models: list[_Model] = []
+        self._reported: set[object] = set()
+        self._name = ctypes.create_string_buffer(device.chip.name.encode())
         self.stack = NOWHERE
 
     def serve(self) -> Server:
-        decoder, answer = Decoder(dynamic_words(), self, 0), None
+        decoder, answer = Decoder(dynamic_words(), self), None
         while True:
             message = yield answer
             self.stack = self._code.stack(return_addresses(message))
@@ -51,124 +63,246 @@ class Host(Services):
             answer = decoded.function(*decoded.args)
             sys.stdout.flush()
 
-    def allocate(self, size: int) -> int:
-        return self._heap.allocate(size, self.stack)
+    def close(self) -> None:
+        self.synchronise_device()
+        self._heap.close()
+
+    def chip_figure(self, name: str) -> int:
+        return int(getattr(self._device.chip, name))
+
+    def chip_name(self) -> int:
+        return ctypes.addressof(self._name)
+
+    def free_gm_bytes(self) -> int:
+        used = sum(block.array.size for block in self._heap.blocks() if not block.window.freed_at)
+        return self._device.chip.gm_bytes - used
+
+    # Memory
+
+    def allocate(self, size: int, padded: int) -> int:
+        padding = -size % BLOCK + padded * self._device.chip.arch.malloc_padding_bytes
+        return self._heap.allocate(size, padding, self.stack)
+
+    def allocate_shared(self, size: int) -> int:
+        return self._heap.allocate(size, 0, self.stack, shared=True)
 
     def free(self, address: int) -> None:
-        if address:
-            self._heap.free(address, self.stack)
+        array = self._heap.free(address, self.stack).array
+        self._now("frees", array.ctypes.data, array.size)
 
-    def copy(self, to: int, source: int, size: int) -> None:
-        self._submit(partial(self._copy, to, source, size))
+    def pin(self, address: int, size: int) -> None:
+        self._pinned[address] = size
 
-    def fill(self, to: int, value: int, size: int) -> None:
-        self._submit(partial(self._fill, to, value, size))
+    def unpin(self, address: int) -> None:
+        self._now("frees", address, self._pinned.pop(address, 0))
 
-    def launch(self, launch: Launch) -> bool:
-        addresses = (ctypes.c_uint64 * launch.arguments).from_address(launch.addresses)
-        return self._submit(partial(self._launch, launch, list(addresses)))
+    def touch(self, address: int, size: int, writes: bool) -> None:
+        """The host's own code is about to reach GM, or memory that a pending copy may be using."""
+        verb = "writes" if writes else "reads"
+        if address not in address_space():
+            return self._now(verb, address, size)
+        block = self._heap.block_at(address)
+        if not block or not block.shared:
+            raise Fault(
+                "host-memory",
+                f"the host {verb} GM{f' {block}' if block else ''}, which only cores can reach",
+                help="copy it with aclrtMemcpy",
+            )
+        if freed_at := block.window.freed_at:
+            raise Fault("out-of-bounds", f"the host {verb} GM that was freed at {freed_at[0]}")
+        offset = address - block.window.address
+        side = "before the start" if offset < 0 else "past the end"
+        finding = Finding("out-of-bounds", f"the host {verb} {side} of the GM {block}")
+        # The arena leaves a gap after every allocation, as Huawei's CPU mode does.
+        if offset < 0 or offset + size > block.size + ALIGNMENT:
+            raise Fault(finding.kind, finding.message)
+        address_space().make_readable(address, size)
+        self._report(replace(finding, severity="warning"))
 
-    def begin_capture(self) -> None:
-        self._capture = []
+    def signalled(self, number: int, address: int) -> None:
+        """A library that has no hooks, such as the C library, may fault on a device pointer."""
+        if address in address_space():
+            raise Fault("host-memory", "the host touches GM, which only cores can reach")
+        super().signalled(number, address)
 
-    def end_capture(self) -> int:
-        self._models[len(self._models) + 1], self._capture = self._capture or [], None
-        return len(self._models)
-
-    def execute(self, model: int) -> None:
-        if model not in self._models:
-            raise Fault("parameter", "the model to execute was never captured")
-        for work in self._models[model]:
-            work()
-
-    def _submit(self, work: Callable[[], None]) -> bool:
-        """Do the work now, or keep it during a capture and return True."""
-        if self._capture is None:
-            work()
+    def copy(self, copy: Copy) -> bool:
+        """False if the stream cannot make such a copy."""
+        sides = [copy.to] if copy.fills else [copy.to, copy.source]
+        on_host = [address for address in sides if address not in address_space()]
+        if not copy.on_stream:
+            self._copy(copy, self.stack, None)
+            return True
+        if len(on_host) == 2:
             return False
-        self._capture.append(work)
+        started = self._submit(copy.stream, partial(self._copy, copy, self.stack))
+        # The runtime waits for a copy unless the host's side of it is pinned.
+        if started and not all(map(self._is_pinned, on_host)):
+            self.synchronise_stream(copy.stream)
         return True
 
-    def _copy(self, to: int, source: int, size: int) -> None:
-        self._heap.check_copy(to, size)
-        self._heap.check_copy(source, size)
-        ctypes.memmove(to, source, size)
+    def _is_pinned(self, address: int) -> bool:
+        return any(0 <= address - start < size for start, size in self._pinned.items())
 
-    def _fill(self, to: int, value: int, size: int) -> None:
-        self._heap.check_copy(to, size)
-        ctypes.memset(to, value, size)
+    def _copy(self, copy: Copy, stack: Stack, stream: Hashable | None) -> None:
+        footprint, rows = Footprint(), np.arange(copy.rows)
+        sides = [(WRITE, copy.to, copy.to_pitch), (READ, copy.source, copy.source_pitch)]
+        for action, address, pitch in sides[: 1 if copy.fills else 2]:
+            start = self._heap.located(address, (copy.rows - 1) * pitch + copy.bytes)
+            footprint.add(action, start + rows * pitch, copy.bytes)
+        self._order(Work("a fill" if copy.fills else "a copy", stack), footprint, stream)
+        for row in range(copy.rows):
+            if copy.fills:
+                self._heap.fill(copy.to, copy.source, copy.bytes)
+            else:
+                source = copy.source + row * copy.source_pitch
+                self._heap.copy(copy.to + row * copy.to_pitch, source, copy.bytes)
 
-    def _launch(self, launch: Launch, addresses: list[int]) -> None:
-        code, roots = self._code, array("Q", [launch.body, launch.kernel]).tobytes()
-        closure = ctypes.string_at(launch.closure, launch.closure_bytes)
-        calls = {
-            kind: (roots, closure)
-            if each is code
-            else (each.translated(roots, code), each.translated(closure, code))
-            for kind, each in self._libraries.items()
-        }
-        entry = joined(
-            **{
-                kind.lower(): self._libraries[kind].entry(*array("Q", calls[kind][0]))
-                for kind in calls
-            }
+    # Launches
+
+    def launch(self, launch: Launch) -> bool:
+        """True if a capture keeps the launch, and so its closure."""
+        addresses = list((ctypes.c_uint64 * launch.arguments).from_address(launch.addresses))
+        return not self._submit(launch.stream, partial(self._launch, launch, addresses, self.stack))
+
+    def _launch(self, launch: Launch, addresses: list[int], stack: Stack, stream: Hashable) -> None:
+        accesses, warnings = self._launcher.launch(launch, addresses)
+        for warning in warnings:
+            self._report(warning)
+        # A launch in Huawei's CPU mode has ended when it returns.
+        work = Work(f"a launch of {launch.callee}", stack)
+        self._order(work, Footprint.of_launch(accesses), None if launch.cpu_debug else stream)
+
+    # Streams and events
+
+    def synchronise_stream(self, stream: int) -> None:
+        self._streams.synchronise(self._streams.record(stream))
+        self._watch()
+
+    def synchronise_event(self, event: int) -> None:
+        self._streams.synchronise(self._events.get(event, ({}, 0))[0])
+        self._watch()
+
+    def synchronise_device(self) -> None:
+        self._streams.synchronise_all()
+        self._watch()
+
+    def record_event(self, event: int, stream: int) -> None:
+        def record(stream: Hashable) -> None:
+            self._events[event] = self._streams.record(stream), time.monotonic_ns()
+
+        self._capturing.pop(event, None)
+        if not self._submit(stream, record):
+            self._capturing[event] = self._capturing[stream]
+
+    def wait_event(self, stream: int, event: int) -> None:
+        if event in self._capturing:
+            self._capturing[stream] = self._capturing[event]
+        self._submit(stream, lambda on: self._streams.wait(on, self._events.get(event, ({}, 0))[0]))
+
+    def event_time(self, event: int) -> int:
+        """0 if it was never recorded."""
+        return self._events.get(event, ({}, 0))[1]
+
+    def begin_capture(self, stream: int) -> None:
+        self._models.append(model := _Model(stream))
+        self._capturing[stream] = model
+
+    def capture_of(self, stream: int) -> int:
+        """The handle of the model that the stream is being captured into, or 0."""
+        model = self._capturing.get(stream)
+        return next((number for number, each in enumerate(self._models, 1) if each is model), 0)
+
+    def end_capture(self, stream: int) -> int:
+        number, model = self.capture_of(stream), self._capturing.get(stream)
+        self._capturing = {key: each for key, each in self._capturing.items() if each is not model}
+        return number
+
+    def execute(self, number: int, stream: int) -> None:
+        if not 1 <= number <= len(self._models):
+            raise Fault("parameter", "the model to execute was never captured")
+        self._submit(stream, partial(self._execute, number))
+
+    def _execute(self, number: int, stream: Hashable) -> None:
+        """The model's other streams are its own, and it is over only when they are."""
+        model, branches = self._models[number - 1], set()
+        for captured, task in model.tasks:
+            branches.add(branch := stream if captured == model.origin else (number, captured))
+            task(branch)
+        for branch in branches:
+            self._streams.wait(stream, self._streams.record(branch))
+
+    def _submit(self, stream: int, task: Task) -> bool:
+        """Carry out the task and return True, unless the stream is being captured."""
+        if model := self._capturing.get(stream):
+            model.tasks.append((stream, task))
+        else:
+            task(stream)
+        return not model
+
+    # Findings
+
+    def _now(self, verb: str, address: int, size: int) -> None:
+        """Check what the host itself does against all that is pending."""
+        if size and self._streams.busy:
+            footprint = Footprint()
+            footprint.add(READ if verb == "reads" else WRITE, np.array([address]), size)
+            for conflict in self._streams.conflicts(footprint):
+                self._race(Work("the host", self.stack), verb, conflict, on_stream=False)
+
+    def _order(self, work: Work, footprint: Footprint, stream: Hashable | None) -> None:
+        """Check work against all that is pending. With no stream, the host does it at once."""
+        if self._device.check == "off":
+            return
+        if stream is None:
+            conflicts = self._streams.conflicts(footprint)
+        else:
+            conflicts = self._streams.submit(stream, work, footprint)
+            if footprint.on_host:
+                self._watch()
+        for conflict in conflicts:
+            verb = "reads" if conflict.action == READ else "writes"
+            self._race(work, verb, conflict, on_stream=stream is not None)
+
+    def _race(self, work: Work, verb: str, conflict: Conflict, on_stream: bool) -> None:
+        offset, other = conflict.address - arena().origin, conflict.pending
+        blocks = (
+            each for each in self._heap.blocks() if each.window.start <= offset < each.window.end
         )
-        names = [parameter.name for parameter in entry.parameters]
-        arrays, freed = self._arguments(dict(reversed([*zip(addresses, names)])))
-        # Cores see the host's memory as it was at their fork. A chip's never do, but in Huawei's
-        # CPU mode they may.
-        if self._code.keep_variables() or launch.cpu_debug or _points_to_host(closure):
-            self._kernel = _Kernel(self._libraries)
-        self._kernel.__name__ = launch.callee
-        work = {_WORK: (calls, launch.tiling_key, freed)}
-        try:
-            kernel_type = _KERNEL_TYPES.get(launch.mode) or entry.kernel_type(launch.tiling_key)
-            self._device.launch(self._kernel, launch.blocks, arrays | work, kernel_type)
-        except ValueError as error:
-            raise Fault("parameter", str(error)) from None
+        block = next(blocks, None)
+        doing = "reading" if conflict.pending_action == READ else "writing"
+        where = " on another stream" if on_stream else ""
+        sites = (
+            Site(work.stack, "", verb.removesuffix("s")),
+            Site(other.stack, "", "read" if conflict.pending_action == READ else "write"),
+        )
+        self._report(
+            Finding(
+                "stream-race",
+                f"{work.name} {verb} {'GM' if block else 'host memory'} that {other.name}{where} "
+                f"may still be {doing}",
+                sites,
+                f"at byte {offset - block.window.start} of the GM {block}" if block else "",
+                "order the two streams with aclrtRecordEvent and aclrtStreamWaitEvent"
+                if on_stream
+                else "wait for the stream first, with aclrtSynchronizeStream",
+            )
+        )
 
-    def _arguments(self, names: dict[int, str]) -> tuple[dict[str, Any], dict[str, Stack]]:
-        """A kernel may reach any allocation. Each gets a name, and those that are freed a stack."""
-        arrays, freed = dict[str, Any](), dict[str, Stack]()
-        for block in self._heap.blocks():
-            label = names.get(block.address, str(block))
-            if label in arrays:
-                label = f"{label} {len(arrays)}"
-            arrays[label] = block.array
-            if block.freed_at:
-                freed[label] = block.freed_at
-        return arrays, freed
+    def _report(self, finding: Finding) -> None:
+        """Raise or warn as the device's check mode says, and only once for each fault."""
+        finding = replace(finding, sites=finding.sites or (Site(self.stack, ""),))
+        if finding.identity() not in self._reported:
+            self._reported.add(finding.identity())
+            self._device.judge([finding])
 
-
-class _Kernel:
-    """Runs any kernel of a program. A device forks its cores afresh for a new instance."""
-
-    __name__ = ""
-
-    def __init__(self, code: dict[str, Library]) -> None:
-        self._code = code
-        if code[AIC] is not code[AIV]:
-            code[AIC].follow(code[AIV])
-
-    def __depends_on__(self) -> tuple[object, ...]:
-        return ()
-
-    def bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> BoundKernel:
-        return BoundKernel(self, *args)
-
-    def run(self, arguments: dict[str, Any]) -> None:
-        calls, key, freed = arguments.pop(_WORK)
-        ranges, kind = [pointer.argument for pointer in arguments.values()], running.core.kind
-        roots, closure = calls[kind]
-        run_on_core(self._code[kind], array("Q", roots)[0], closure, key, ranges, freed)
-
-
-def _points_to_host(closure: bytes) -> bool:
-    """Whether any word of the closure is an address that is mapped, and is not in GM."""
-    gm, resident = arena(), ctypes.c_char()
-    for word in memoryview(closure)[: len(closure) // 8 * 8].cast("Q"):
-        page = ctypes.c_void_p(word - word % mmap.PAGESIZE)
-        in_gm = 0 <= word - gm.origin < len(gm.bytes)
-        if not in_gm and _LIBC.mincore(page, ctypes.c_size_t(1), ctypes.byref(resident)) == 0:
-            return True
-    return False
+    def _watch(self) -> None:
+        """Tell the hooks on the host's loads and stores which memory pending copies use."""
+        table = watched_list()
+        hulls = {
+            (*hull, action != READ)
+            for footprint in self._streams.footprints()
+            for action, hull in footprint.on_host.items()
+        }
+        if len(hulls) >= len(table):
+            hulls = {(min(hull[0] for hull in hulls), max(hull[1] for hull in hulls), True)}
+        table[: len(hulls) + 1] = [*(Watched(*hull) for hull in hulls), Watched()]

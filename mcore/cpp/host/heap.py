@@ -1,10 +1,14 @@
 """The GM that a program allocates and frees."""
 
+import ctypes
 from collections import deque
+from collections.abc import Callable
 from typing import NamedTuple
 
 from mcore.chip import MIB
-from mcore.findings import Fault, Stack
+from mcore.core.memory import Argument
+from mcore.cpp.bridge.windows import Window, address_space
+from mcore.findings import Fault, Finding, Stack
 from mcore.region import Array
 from mcore.runtime.arena import arena
 from mcore.runtime.device import Device
@@ -12,56 +16,110 @@ from mcore.runtime.device import Device
 _KEPT_BLOCKS, _KEPT_BYTES = 64, 256 * MIB
 """Freed blocks are not given out again at once, so that a dangling pointer still leads to one."""
 
+IN_PADDING = "these bytes are padding that aclrtMalloc adds; memory from elsewhere may have none"
+
 
 class Block(NamedTuple):
-    address: int
+    window: Window
     array: Array
-    allocated_at: Stack
-    freed_at: Stack | None = None
+    """Its bytes, with their padding."""
+    shared: bool
+    """Whether the host may touch it too, as in Huawei's CPU mode."""
+
+    @property
+    def size(self) -> int:
+        return self.array.size - self.window.padding
 
     def __str__(self) -> str:
-        return f"(allocated at {self.allocated_at[0]})"
+        return self.window.name
 
 
 class Heap:
-    def __init__(self, device: Device) -> None:
-        self._device = device
-        self._live: dict[int, Block] = {}
-        self._freed: deque[Block] = deque(maxlen=_KEPT_BLOCKS)
+    """Blocks by the number of their window. The program knows only their windows' addresses."""
+
+    def __init__(self, device: Device, warn: Callable[[Finding], None]) -> None:
+        self._device, self._warn, self._space = device, warn, address_space()
+        self._blocks: dict[int, Block] = {}
+        self._freed: deque[Block] = deque()
+        self._numbers: dict[int, int] = {}
+        """The window of each granule that has one."""
 
     def blocks(self) -> list[Block]:
         """The blocks in use, and those freed lately."""
-        return [*self._live.values(), *self._freed]
+        return list(self._blocks.values())
 
-    def allocate(self, size: int, stack: Stack) -> int:
+    def block_at(self, address: int) -> Block | None:
+        """The block in whose window the address lies."""
+        return self._blocks.get(self._numbers.get(self._space.granule(address), 0))
+
+    def allocate(self, size: int, padding: int, stack: Stack, shared: bool = False) -> int:
+        origin = arena().origin
         try:
-            array = self._device.empty(size, "uint8")
+            array = self._device.empty(size + padding, "uint8")
+            start = array.ctypes.data - origin
+            whole = Argument(f"(allocated at {stack[0]})", start, start + array.size)
+            window = self._space.take(origin, whole)._replace(padding=padding)
+            if shared:
+                self._space.map(origin, window)
         except MemoryError as error:
             if not self._freed:
                 raise Fault("capacity", str(error)) from None
-            self._freed.clear()
-            return self.allocate(size, stack)
+            while self._freed:
+                self._release(self._freed.pop())
+            return self.allocate(size, padding, stack, shared)
         array.fill(0)
-        block = Block(array.ctypes.data, array, stack)
-        self._live[block.address] = block
-        return block.address
+        self._blocks[window.granules.start] = Block(window, array, shared)
+        self._numbers.update(dict.fromkeys(window.granules, window.granules.start))
+        return window.address
 
-    def free(self, address: int, stack: Stack) -> None:
-        if address not in self._live:
+    def free(self, address: int, stack: Stack) -> Block:
+        block = self.block_at(address)
+        if block is None or block.window.address != address or block.window.freed_at:
             raise Fault("crash", "the program frees GM that is not allocated")
-        self._freed.append(self._live.pop(address)._replace(freed_at=stack))
-        while len(self._freed) > 1 and sum(b.array.size for b in self._freed) > _KEPT_BYTES:
-            self._freed.popleft()
+        self._space.unmap(block.window)
+        block = block._replace(window=block.window._replace(freed_at=stack))
+        self._blocks[block.window.granules.start] = block
+        self._freed.append(block)
+        while len(self._freed) > _KEPT_BLOCKS or (
+            len(self._freed) > 1 and sum(each.array.size for each in self._freed) > _KEPT_BYTES
+        ):
+            self._release(self._freed.popleft())
+        return block
 
-    def check_copy(self, address: int, size: int) -> None:
-        """Bytes in GM must lie in one block that is in use."""
-        gm = arena()
-        if not size or not 0 <= address - gm.origin < len(gm.bytes):
-            return
-        block = next((b for b in self.blocks() if 0 <= address - b.address < b.array.size), None)
-        if block is None:
+    def close(self) -> None:
+        for block in self.blocks():
+            self._release(block)
+
+    def _release(self, block: Block) -> None:
+        self._space.unmap(block.window)
+        self._space.give_back(block.window)
+        del self._blocks[block.window.granules.start]
+        for granule in block.window.granules:
+            del self._numbers[granule]
+
+    def copy(self, to: int, source: int, size: int) -> None:
+        ctypes.memmove(self._written(to, size), self.located(source, size), size)
+
+    def fill(self, to: int, value: int, size: int) -> None:
+        ctypes.memset(self._written(to, size), value, size)
+
+    def _written(self, address: int, size: int) -> int:
+        """Every acl call that writes memory finds the bytes through this."""
+        return self.located(address, size)
+
+    def located(self, address: int, size: int) -> int:
+        """Where this process has the bytes. If in GM, they must lie in one block that is in use."""
+        if address not in self._space:
+            return address
+        if (block := self.block_at(address)) is None:
             raise Fault("out-of-bounds", "a copy reaches GM that is not allocated")
-        if block.freed_at:
-            raise Fault("out-of-bounds", f"a copy reaches GM that was freed at {block.freed_at[0]}")
-        if (excess := address + size - block.address - block.array.size) > 0:
-            raise Fault("out-of-bounds", f"a copy runs {excess} bytes past the GM {block}")
+        if freed_at := block.window.freed_at:
+            raise Fault("out-of-bounds", f"a copy reaches GM that was freed at {freed_at[0]}")
+        if (offset := address - block.window.address) < 0:
+            raise Fault("out-of-bounds", f"a copy starts {-offset} bytes before the GM {block}")
+        if (excess := offset + size - block.size) > 0:
+            message = f"a copy runs {excess} bytes past the GM {block}"
+            if excess > block.window.padding:
+                raise Fault("out-of-bounds", message)
+            self._warn(Finding("out-of-bounds", message, detail=IN_PADDING, severity="warning"))
+        return block.array.ctypes.data + offset

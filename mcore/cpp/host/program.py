@@ -8,6 +8,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from mcore.cpp.bridge.library import run, unused_library
+from mcore.cpp.bridge.source_lines import SourceLines
+from mcore.cpp.bridge.windows import address_space
 from mcore.cpp.host.acl import Host
 from mcore.cpp.protocol import Job
 from mcore.cpp.toolchain.options import Defines, Paths, built, compiler_options, paths, sources
@@ -41,6 +43,7 @@ class Program:
         if len(needed) < 2:
             units = dict.fromkeys(units, units[min(needed, default=AIV)])
         self._directories = built(units, _START)
+        self._lines = SourceLines(self._directories.values())
 
     def run(self, arguments: Sequence[str] = ()) -> int:
         """The exit status. Raises `KernelError` for a launch with errors, or if `main` crashes."""
@@ -48,16 +51,21 @@ class Program:
         code = {kind: loaded[each] for kind, each in self._directories.items()}
         words = [os.fsencode(word) for word in (str(self._files[0]), *arguments)]
         argv = (ctypes.c_char_p * (len(words) + 1))(*words)
-        host = Host(self._device, code)
+        host = Host(self._device, code, self._lines)
         job = Job(
             server=host.serve(),
             body=code[AIV].address("mcore_main"),
-            data=ctypes.addressof(argv),
+            data=bytes(argv),
+            data_bytes=ctypes.sizeof(argv),
             interrupt=signal.SIGINT,
         )
+        address_space().describe(job)
+        self._lines.install()
         sys.stdout.flush()
         try:
             return run(job)
         except Fault as fault:
             finding = replace(fault.finding, sites=(Site(host.stack),), fatal=True)
             raise KernelError([finding]) from None
+        finally:
+            host.close()

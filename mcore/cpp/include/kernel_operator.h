@@ -3,6 +3,11 @@
 #include <cstdio>
 #include <cstring>
 
+// The compiler would expand these in place, where no hook sees their loads and stores.
+#define __builtin_memcpy memcpy
+#define __builtin_memmove memmove
+#define __builtin_memset memset
+
 #include "mcore/bridge.h"
 #include "mcore/marks.h"
 #include "mcore/types.h"

@@ -13,8 +13,12 @@ using mcore::KernelMode;
 
 namespace AscendC {
 using ::KernelMode;
-inline void* GmAlloc(size_t bytes) { return mcore::cpu_debug = true, mcore::allocate_gm(bytes); }
-inline void GmFree(void* address) { mcore::free_gm(address); }
+inline void* GmAlloc(size_t bytes) {
+    return mcore::cpu_debug = true, (void*)mcore::call<uint64_t>("allocate_shared", bytes);
+}
+inline void GmFree(void* address) {
+    if (address && mcore::running()) mcore::call("free", uint64_t(address));
+}
 inline void SetKernelMode(KernelMode mode) { mcore::kernel_mode = int(mode); }
 }  // namespace AscendC
 
@@ -22,8 +26,8 @@ inline void SetKernelMode(KernelMode mode) { mcore::kernel_mode = int(mode); }
     (mcore_tiling_key = (key), MCORE_TAKES_KEY(mcore_tiling_key)                          \
          ? void() : mcore::fail("parameter", "the tiling key is %lu, but TILING_KEY_VAR is %lu", \
                                 mcore_tiling_key, uint64_t(TILING_KEY_VAR)))
-#define ICPU_RUN_KF(kernel, blocks, ...)                                                  \
-    ::mcore::launcher(                                                                    \
-        #kernel, [&](::mcore::Launched, auto&&... mcore_args) { kernel(mcore_args...); }, \
+#define ICPU_RUN_KF(kernel, blocks, ...)                                                     \
+    (mcore::cpu_debug = true, ::mcore::launcher(                                             \
+        #kernel, [&](::mcore::Launched, auto&&... mcore_args) { kernel(mcore_args...); },    \
         [&](auto mcore_find) -> decltype(mcore_find(kernel)) { return mcore_find(kernel); }, \
-        blocks)(__VA_ARGS__)
+        blocks)(__VA_ARGS__))

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from mcore.asc.tpipe.workspace import SYSTEM_BYTES, lay_out_workspace
+from mcore.cpp.bridge.arguments import TensorList
 from mcore.cpp.kernel import CppKernel
 from mcore.cpp.project.definition import Definition, Port
 from mcore.cpp.project.tensor_spec import TensorSpec, numpy_type
@@ -17,7 +18,6 @@ from mcore.grid import MAX_BLOCKS, Grid
 from mcore.numerics.formats import uint8
 from mcore.operands.tensors import GlobalAddress
 from mcore.region import Array
-from mcore.runtime.arena import arena
 from mcore.runtime.device import Device
 from mcore.runtime.kernel import BoundKernel, defined
 from mcore.runtime.report import Report
@@ -55,7 +55,7 @@ class OperatorKernel:
         return []
 
     def bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> BoundKernel:
-        """`reached` names more GM. Its addresses follow the parameters, and go unread."""
+        """`reached` names more GM, which is no argument of the kernel."""
         bound = self._kernel.bind(args, {"auto_sync": self._auto_sync})
         arguments = bound.arguments | kwargs["reached"]
         return bound._replace(kernel=self, arguments=arguments, explain=kwargs["explain"])
@@ -71,8 +71,8 @@ class OperatorKernel:
         """The report, and the shape of each output that only the kernel knows."""
         definition, case = self._definition, tiling.case
         self._check_blocks(device, tiling)
-        args: list[Array | None] = []
-        reached, staged = dict[str, Array](), list[tuple[Array, Array]]()
+        args: list[Array | TensorList | None] = []
+        reached = dict[str, Array]()
         for index, (port, specs) in enumerate(zip(definition.ports, case.inputs + case.outputs)):
             arrays, is_output = list(memory[index]), index >= len(definition.inputs)
             if port.initial and is_output and not port.in_place:
@@ -82,9 +82,7 @@ class OperatorKernel:
             elif port.in_place and is_output:
                 args.append(args[[each.name for each in definition.inputs].index(port.name)])
             else:
-                members = [_in_gm(device, array, staged) for array in arrays]
-                reached |= {f"{self._names[index]}[{n}]": each for n, each in enumerate(members)}
-                args.append(_list_words(specs, members))
+                args.append(TensorList(arrays, [spec.shape for spec in specs]))
         computed = sum(port.computed_shape for port in definition.outputs)
         shapes = np.zeros((computed, SHAPE_WORDS), np.uint64)
         if workspace is None:
@@ -97,9 +95,6 @@ class OperatorKernel:
         report = device.launch(
             self, tiling.blocks, *args, reached=reached, explain=lambda f: self._explain(tiling, f)
         )
-        for array, copy in staged:
-            if array.flags.writeable:
-                array[...] = copy
         # The rank's upper bits say how wide the words are.
         return report, [tuple(row[1 : 1 + row[0] % 256]) for row in shapes.tolist()]
 
@@ -159,22 +154,3 @@ def _fill(arrays: list[Array], specs: Sequence[TensorSpec], port: Port, column: 
         if value and prod(spec.shape):
             elements = elements.view(numpy_type(spec.dtype) or elements.dtype)
         elements[...] = np.array(value).astype(elements.dtype)
-
-
-def _in_gm(device: Device, array: Array, staged: list[tuple[Array, Array]]) -> Array:
-    """A list holds addresses, so its tensors must be in GM before the launch."""
-    gm = arena()
-    if 0 <= array.ctypes.data - gm.origin < len(gm.bytes) and array.flags.writeable:
-        return array
-    for original, copy in staged:
-        if (original.ctypes.data, original.nbytes) == (array.ctypes.data, array.nbytes):
-            return copy
-    staged.append((array, device.array(array)))
-    return staged[-1][1]
-
-
-def _list_words(specs: Sequence[TensorSpec], members: list[Array]) -> Array:
-    """Where the addresses start; each tensor's rank, a 1 and its sizes; and the addresses."""
-    shapes = [word for spec in specs for word in (1 << 32 | len(spec.shape), *spec.shape)]
-    addresses = [member.ctypes.data for member in members]
-    return np.array([8 * (1 + len(shapes)), *shapes, *addresses], np.uint64)

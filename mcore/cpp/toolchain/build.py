@@ -19,7 +19,7 @@ from mcore.cpp.toolchain.cann_headers import stand_ins
 from mcore.cpp.toolchain.syntax import collapsed
 
 INCLUDE = Path(__file__).parents[1] / "include"
-_RUNTIME_SOURCE = INCLUDE.with_name("runtime.cpp")
+_RUNTIME_SOURCES = [INCLUDE.with_name(name) for name in ("runtime.cpp", "accesses.cpp")]
 
 _LANGUAGE = ["-std=gnu++20", "-fno-char8_t", "-w", "-fpermissive", "-Wno-narrowing"]
 _CODE = [
@@ -28,13 +28,21 @@ _CODE = [
 ]
 # With DWARF 5, addr2line names the wrong file for the first function of a unit.
 _KERNEL = [
-    *("-O0", "-g", "-gdwarf-4", "-fno-builtin-printf", "-fmax-errors=5"),
+    *("-O0", "-g", "-gdwarf-4", "-fmax-errors=5"),
+    *(f"-fno-builtin-{name}" for name in ("printf", "memcpy", "memmove", "memset", "memcmp")),
+    *("-fno-builtin-mempcpy", "-fno-builtin-bzero"),
+    # A struct that is passed or returned by value gets no hook, unless a constructor copies it.
+    "-fno-elide-constructors",
     *("-fsanitize=thread", "--param=tsan-instrument-func-entry-exit=0"),
 ]
 # With a section for each function, every call leaves a relocation, which the linker then keeps.
 _GRAPH = ["-fno-gnu-unique", "-ffunction-sections", "-fdata-sections", "-Wl,--emit-relocs"]
 _RUNTIME = ["-O2", "-fno-optimize-sibling-calls", "-shared", "-Wl,-Bsymbolic"]
-_LINK = ["-shared", "-Wl,-Bsymbolic,-z,defs,-z,now,--wrap=exit,--wrap=__assert_fail,--wrap=printf"]
+_LINK = ["-shared", "-Wl,-Bsymbolic,-z,defs,-z,now"]
+_HIDDEN = re.compile(
+    r"mcore::Launched|\b(\w+)(?:<.*>)?::(?:\1|operator=)\((?:.*::)?\1(?:<.*>)?(?: const&|&&)\)$"
+)
+"""Functions that stacks leave out: a launch's lambda, and those that copy a struct."""
 
 
 class BuildError(Exception):
@@ -120,18 +128,19 @@ def generated_headers() -> Path:
 @functools.cache
 def _runtime_entry() -> Path:
     """The runtime's place in the cache. A process has one, whose variables its libraries share."""
-    texts = _RUNTIME_SOURCE.read_text(), (INCLUDE / "mcore/bridge.h").read_text()
+    files = [*_RUNTIME_SOURCES, INCLUDE.with_name("runtime.h"), INCLUDE / "mcore/bridge.h"]
+    texts = [file.read_text() for file in files]
     flags = [*_command(), *_LANGUAGE, *_CODE, *_RUNTIME]
     generated = protocol_headers.headers().values()
     return cache.entry("runtime", [*texts, *generated, *flags, os.uname().machine])
 
 
 def runtime() -> Path:
-    """The shared library of runtime.cpp."""
+    """The shared library of runtime.cpp and accesses.cpp."""
 
     def make(work: Path) -> None:
         flags = [*_LANGUAGE, *_CODE, *_RUNTIME, f"-I{INCLUDE}", f"-I{generated_headers()}"]
-        compiler(*flags, _RUNTIME_SOURCE, "-o", work / "runtime.so")
+        compiler(*flags, *_RUNTIME_SOURCES, "-o", work / "runtime.so")
 
     return cache.provide(_runtime_entry(), make) / "runtime.so"
 
@@ -182,7 +191,7 @@ def link(units: Sequence[str]) -> Path:
         return target
 
     def make(work: Path) -> None:
-        built = library(work / "library.so", _KERNEL, _LINK)
+        built = library(work / "library.so", _KERNEL, [*_LINK, *_wrapped()])
         from mcore.cpp.toolchain.inspection import inspect
 
         with ThreadPoolExecutor() as pool:
@@ -194,6 +203,12 @@ def link(units: Sequence[str]) -> Path:
 
     inputs = [*units, *_command(), _own_source(), str(_runtime_entry())]
     return cache.provide(cache.entry("library", inputs), make)
+
+
+def _wrapped() -> list[str]:
+    """Options that send calls of C functions to the runtime, wherever it defines a stand-in."""
+    text = "".join(file.read_text() for file in _RUNTIME_SOURCES)
+    return [f"-Wl,--wrap={name}" for name in sorted({*re.findall(r"\b__wrap_(\w+)", text)})]
 
 
 @functools.cache
@@ -218,7 +233,7 @@ def _lines(library: Path) -> list[tuple[int, tuple[str, int, str] | None]]:
 def frame(function: str, place: str) -> tuple[str, int, str] | None:
     """What addr2line says of an address, if that is in the user's code."""
     found = re.fullmatch(r"(/.*):(\d+)( \(.*\))?", place)
-    if found and _is_users(found[1]) and "mcore::Launched" not in function:
+    if found and _is_users(found[1]) and not _HIDDEN.search(function):
         return _resolved(found[1]), int(found[2]), _bare(function)
     return None
 

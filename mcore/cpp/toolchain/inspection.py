@@ -119,7 +119,9 @@ def _graph(elf: Any) -> Kernels:
         symbols[each.name, seen[each.name]] = range(each.address, each.address + each.size)
         seen[each.name] += 1
     nodes = {at: Node(sorted(mentions[at]), uses[at], {}) for at in starts}
-    kernels = Kernels(nodes, symbols, {})
+    kernels = Kernels(
+        nodes, symbols, {each.address for each in defined if each.kind == _FUNCTION}, {}
+    )
     for function, symbol in _declarations(defined):
         said = Declaration.from_buffer_copy(bytes_at(symbol, 0, symbol.size))
         declared, ratio = nodes[function].declared, (said.cubes, said.vectors)

@@ -79,6 +79,7 @@ class Kernels:
     nodes: dict[int, Node]
     symbols: dict[tuple[str, int], range]
     """The bytes of each symbol, by its name and by how many of that name come before it."""
+    functions: set[int]
     parameters: dict[int, list[Layout]]
     """Of each `__global__` function."""
     structs: dict[int, Layout] = field(default_factory=dict)

@@ -27,7 +27,9 @@ def _definition(cls: Any) -> Iterator[str]:
         members = ", ".join(f"{member.name} = {member.value}" for member in cls)
         yield f"enum class {name} {{ {members} }};"
     elif issubclass(cls, ctypes.Array):
-        item = "char" if cls._type_ is ctypes.c_char else f"int{8 * ctypes.sizeof(cls._type_)}_t"
+        item = {ctypes.c_char: "char", ctypes.c_int64: "int64_t"}.get(
+            cls._type_, cls._type_.__name__
+        )
         yield f"using {name} = {item}[{cls._length_}];"
     elif issubclass(cls, ctypes.Structure):
         yield _struct(cls)

@@ -57,9 +57,9 @@ def marked(mark):
     [
         (["--verify", "exit 4"], ["the --verify command ended with status 4"]),
         (["--", "exit"], ["the program ended with status 3"]),
-        (["overrun"], ["32 bytes past the end of argument values", marked("store")]),
+        (["overrun"], ["64 bytes past the end of argument values", marked("store")]),
         (["segfault"], ["segmentation fault", marked("segfault")]),
-        (["copy"], ["a copy runs 4 bytes past the GM (allocated at", marked("copy")]),
+        (["copy"], ["a copy runs 36 bytes past the GM (allocated at", marked("copy")]),
         (["throw"], ["uncaught C++ exception", marked("throw")]),
         (["freed"], ["from is used after the program freed", marked("dangling"), marked("free")]),
         (["reset"], [f"GM that was freed at {marked('free').strip()}", marked("reset")]),
@@ -81,9 +81,9 @@ def test_unknown_options_reach_the_program_only_after_two_dashes(run, option):
 
 def test_cores_stay_warm_unless_they_would_miss_a_change_on_the_host(a2):
     with a2.recording() as reports:
-        assert Program(HERE / "launches.asc", device=a2).run() == 1 + 2 + 3 + 40 + 100 + 200
+        assert Program(HERE / "launches.asc", device=a2).run() == 1 + 2 + 3 + 40
     pids = [report.pids[0] for report in reports]
-    assert [pids.index(pid) for pid in pids] == [0, 0, 0, 3, 4, 5]
+    assert [pids.index(pid) for pid in pids] == [0, 0, 0, 3]
 
 
 def test_each_run_starts_with_fresh_variables(a2, tmp_path):

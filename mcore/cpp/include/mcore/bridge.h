@@ -60,8 +60,10 @@ struct Handle { int64_t number; };
 struct Pointer { const void* address; const char* type; };
 template <class T>
 inline constexpr Type type{type_name<std::remove_cv_t<T>>()};
+// The address of a `Device.array`, which the host may store in GM, as an address in its window.
+void* windowed(const void* address);
 template <class T>
-Pointer pointer(T* address) { return {(const void*)address, type<T>.name}; }
+Pointer pointer(T* address) { return {windowed((const void*)address), type<T>.name}; }
 
 // A number of any type.
 struct Number {
@@ -195,7 +197,10 @@ MCORE_UNWATCHED Result call(const char* callee, const Arguments&... args) {
 }
 
 bool on_core();
-int64_t argument_at(const void* address);
+bool running();  // False in the constructors and destructors of a program's global variables.
+void* new_handle();
+void probe(const void* start, size_t bytes);  // Crash here, at a known line, if it is a wild pointer.
+int64_t window_at(const void* address);
 uint64_t ub_address(int64_t offset);
 void read_gm(void* to, const void* from, size_t bytes);
 

@@ -42,24 +42,28 @@ uint64_t address_of(Find find) {
     else return 0;
 }
 
-template <class Kernel, class Find>
-auto launcher(const char* name, Kernel kernel, Find find, int64_t blocks, ...) {
+template <class T>
+uint64_t pointer_or_0(const T& value) {
+    if constexpr (std::is_pointer_v<T>) return uint64_t(value);
+    else return 0;
+}
+
+// The last item between <<< and >>> is the stream, if it is a pointer.
+template <class Kernel, class Find, class... Others>
+auto launcher(const char* name, Kernel kernel, Find find, int64_t blocks, Others... others) {
+    uint64_t stream = 0;
+    ((stream = pointer_or_0(others)), ...);
     return [=](auto... args) {
         auto body = new auto([=]() mutable { kernel(Launched{}, args...); });
         using Body = std::remove_pointer_t<decltype(body)>;
         int (*run)(Body*) = [](Body* body) { return (*body)(), 0; };
-        // host/acl.py searches the closure for pointers to host memory, so clear its padding.
-        if constexpr (std::is_trivially_copyable_v<Body>) __builtin_clear_padding(body);
-        auto address = [](const auto& value) {
-            if constexpr (std::is_pointer_v<std::decay_t<decltype(value)>>) return uint64_t(value);
-            else return uint64_t(0);
-        };
-        const uint64_t addresses[] = {address(args)..., 0};
+        const uint64_t addresses[] = {pointer_or_0(args)..., 0};
         const bool captured = call<bool>("launch", Launch{
-            .callee = {name}, .kernel = address_of(find), .blocks = blocks, .mode = kernel_mode,
-            .cpu_debug = cpu_debug, .tiling_key = mcore_tiling_key, .body = uint64_t(run),
-            .closure = uint64_t(body), .closure_bytes = sizeof(Body),
-            .addresses = uint64_t(addresses), .arguments = sizeof...(args)});
+            .callee = {name}, .kernel = address_of(find), .blocks = blocks, .stream = stream,
+            .stack = uint64_t(__builtin_alloca(1)), .mode = kernel_mode, .cpu_debug = cpu_debug,
+            .tiling_key = mcore_tiling_key, .body = uint64_t(run), .closure = uint64_t(body),
+            .closure_bytes = sizeof(Body), .addresses = uint64_t(addresses),
+            .arguments = sizeof...(args)});
         if (!captured) delete body;
     };
 }
@@ -69,9 +73,6 @@ template <class... Parameters, class Launcher>
 auto typed_as(void (*)(Parameters...), Launcher launch) {
     return [=](Parameters... args) { launch(args...); };
 }
-
-inline void* allocate_gm(uint64_t bytes) { return (void*)call<uint64_t>("allocate", bytes); }
-void free_gm(const void* address);
 
 inline int (*run_tests)();  // Set by gtest/gtest.h, for a program without a `main`.
 extern "C" __attribute__((weak, visibility("hidden"))) int program_main(int, char**) asm("main");

@@ -58,7 +58,10 @@ struct LocalTensor : mcore::Typed<LocalTensor, mcore::Local, T> {
         const bool in_ub = position >= TPosition::VECIN && position <= TPosition::VECCALC;
         return in_ub ? mcore::ub_address(address) : address;
     }
-    T& operator()(int64_t offset) const { return *reinterpret_cast<T*>(GetPhyAddr(offset)); }
+    T& operator()(int64_t offset) const {
+        if (uint64_t(offset) >= GetSize()) mcore::call("confine", *this, mcore::Operand(offset));
+        return *reinterpret_cast<T*>(GetPhyAddr(offset));
+    }
     int32_t GetPosition() const { return this->position; }
     uint32_t GetSize() const { return this->bytes * 8 / mcore::bits<T>; }
     uint32_t GetLength() const { return this->bytes; }
@@ -74,8 +77,8 @@ template <class T>
 struct GlobalTensor : mcore::Typed<GlobalTensor, mcore::Global, T> {
     void SetGlobalBuffer(const T* buffer) { SetGlobalBuffer(buffer, 0), this->bytes = -1; }
     void SetGlobalBuffer(const T* buffer, uint64_t size) {
-        this->owner = mcore::argument_at(buffer);
-        this->address = int64_t(buffer);
+        this->address = int64_t(mcore::windowed((const void*)buffer));
+        this->owner = mcore::window_at((void*)this->address);
         this->bytes = size * mcore::bits<T> / 8;
     }
     T* GetPhyAddr(int64_t offset = 0) const {
@@ -112,13 +115,15 @@ public:
     ListTensorDesc() = default;
     ListTensorDesc(void* data, uint32_t = 0, uint32_t = 0) { Init(data); }
     void Init(void* data, uint32_t = 0, uint32_t = 0) { words = static_cast<uint64_t*>(data); }
-    uint32_t GetSize() { return (words[0] / 8 - 1) / Stride(); }
+    uint32_t GetSize() { return Dim() || words[2] != ~0u ? (words[0] / 8 - 1) / Stride() : words[1] >> 32; }
     template <class T>
-    T* GetDataPtr(uint32_t index) { return reinterpret_cast<T*>(words[words[0] / 8 + index]); }
+    T* GetDataPtr(uint32_t index) {
+        return static_cast<T*>(mcore::windowed((void*)words[words[0] / 8 + index]));
+    }
     template <class T>
     void GetDesc(TensorDesc<T>& desc, uint32_t index) {
         const uint64_t* entry = words + 1 + index * Stride();
-        desc.dim = uint32_t(entry[0]), desc.index = entry[0] >> 32;
+        desc.dim = uint32_t(entry[0]), desc.index = index;
         desc.data = GetDataPtr<T>(index);
         for (uint32_t i = 0; desc.shape && i < desc.dim; ++i) desc.shape[i] = entry[1 + i];
     }

@@ -1,0 +1,168 @@
+"""Loads and stores that a kernel makes through pointers. accesses.cpp is the other end."""
+
+import ctypes
+import operator
+import sys
+from collections.abc import Callable
+from time import monotonic_ns
+
+from mcore.core import bounds, scalar_unit
+from mcore.core.core import Core
+from mcore.core.dry_run import UNKNOWN, refuse
+from mcore.core.memory import Allocation, Argument
+from mcore.cpp.bridge.library import Services
+from mcore.cpp.bridge.messages import UNSET
+from mcore.cpp.bridge.windows import Window, address_space
+from mcore.cpp.protocol import AtomicOperation
+from mcore.findings import Fault
+from mcore.numerics.formats import DataType, uint8
+from mcore.operands.tensors import GlobalAddress, LocalTensor
+from mcore.region import Region
+from mcore.trace import Kind, Step
+
+_UPDATES: dict[int, Callable[[int, int], int]] = {
+    AtomicOperation.EXCHANGE: lambda old, value: value,
+    AtomicOperation.COMPARE_EXCHANGE: lambda old, value: value,
+    AtomicOperation.ADD: operator.add,
+    AtomicOperation.SUB: operator.sub,
+    AtomicOperation.AND: operator.and_,
+    AtomicOperation.OR: operator.or_,
+    AtomicOperation.XOR: operator.xor,
+    AtomicOperation.NAND: lambda old, value: ~(old & value),
+}
+
+
+def start_of(buffer: object) -> int:
+    return ctypes.addressof(ctypes.c_char.from_buffer(buffer))  # type: ignore[arg-type]
+
+
+class RawAccesses(Services):
+    """Each public method answers the messages of its name."""
+
+    def __init__(self, core: Core) -> None:
+        self._core, self._polled = core, False
+        self._ub = Allocation("UB", 0, core.chip.ub_bytes, "reached through a raw pointer")
+        self._windows: dict[Argument, Window] = {}
+
+    def address_of(self, pointer: GlobalAddress) -> int:
+        """Where C++ sees it."""
+        window = self._windows.get(pointer.argument)
+        return pointer.address + (window.bias if window else 0)
+
+    def windowed(self, offset: int) -> int:
+        """An offset in GM as an address in the window of the argument that it is in, or nearest.
+
+        Only the address of a `Device.array`, which the host has stored in GM, comes this way.
+        """
+
+        def distance(window: Window) -> int:
+            return 16 * (window.start - offset) if offset < window.start else offset - window.end
+
+        nearest = min(self._windows.values(), key=distance, default=None)
+        return offset + nearest.bias if nearest else address_space().base
+
+    def ub_start(self) -> int:
+        return start_of(self._core.buffers.reach("UB", self._ub.end))
+
+    def ub_bytes(self) -> int:
+        return self._ub.end
+
+    def confine(self, tensor: LocalTensor, index: int) -> None:
+        """Check an element that lies outside its tensor against the tensor's buffer."""
+        owner, size = tensor.key.allocation, tensor.dtype.size
+        if not owner.start <= (at := tensor.key.address + index * size) <= owner.end - size:
+            self._core.report(
+                "out-of-bounds",
+                f"an element lies outside its buffer in {owner.memory}",
+                detail=f"it is at byte {at}; {owner} holds bytes {owner.start}..{owner.end - 1}",
+                help="make the buffer larger, or the index smaller",
+            )
+
+    # C++ makes a raw access itself, after one of the next two has checked and announced it.
+
+    def touch_ub(self, address: int, dtype: DataType, writes: bool) -> None:
+        core, ub = self._core, self._ub
+        if not 0 <= address <= ub.end - dtype.size:
+            raise Fault(
+                "out-of-bounds", f"a pointer reaches byte {address} of UB, which has {ub.end}"
+            )
+        frame, element = sys._getframe(1), scalar_unit.local_element
+        access = scalar_unit.accessor(core, frame, element, ub, dtype, writes)
+        if writes:  # The bytes stay as they are, since a copy may still have to read them.
+            access(address, dtype.codec.unpack_from(core.buffers.bytes["UB"], address)[0])
+        elif access(address) is UNKNOWN:
+            refuse()
+
+    def touch_gm(self, pointer: GlobalAddress, writes: bool) -> None:
+        core, dtype, argument, at = self._core, pointer.dtype, pointer.argument, pointer.address
+        frame, element = sys._getframe(1), scalar_unit.gm_element
+        access = scalar_unit.accessor(core, frame, element, "pointer", dtype, writes, True)
+        if not writes:
+            stamps = len(core.stamps)
+            if access(argument, at) is UNKNOWN:
+                refuse()
+            self._polled = len(core.stamps) > stamps
+        else:
+            access(argument, at, dtype.codec.unpack_from(core.gm, at)[0])
+            core.captured.pop(len(core.addresses) - 1, None)  # That was not the value stored.
+
+    def touch_host(self, writes: bool) -> None:
+        raise Fault(
+            "host-memory",
+            f"a kernel {'writes' if writes else 'reads'} host memory, which no core can reach",
+            help="allocate it with aclrtMalloc and copy to it, or pass the array as an argument",
+        )
+
+    def overrun(self, pointer: GlobalAddress, size: int, writes: bool) -> None:
+        """A load may go ahead. A store cannot be dropped, so the kernel must not go on to it."""
+        region = Region("GM", 0, (min(size, 1 << 62),), None, uint8.storage)
+        step = Step(Kind.CACHED, writes=(region,)) if writes else Step(Kind.CACHED, reads=(region,))
+        step = step.at("pointer", self._core.stack())
+        finding = bounds.past_argument(pointer.argument, pointer.address, region, step)
+        if writes or pointer.argument is UNSET or size >> 24:
+            raise Fault(finding.kind, finding.message, detail=finding.detail)
+        self._core.record(finding)
+        address_space().make_readable(self.address_of(pointer), size)
+
+    def read_tiling(self, pointer: GlobalAddress, size: int) -> None:
+        if not pointer.argument.start <= pointer.address <= pointer.argument.end - size:
+            self.overrun(pointer, size, writes=False)
+
+    def atomic(self, pointer: GlobalAddress, operation: int, value: int, expected: int) -> int:
+        """Carry out one of the compiler's atomic operations, which go past the cache, on GM."""
+        core, dtype, argument, at = self._core, pointer.dtype, pointer.argument, pointer.address
+        frame = sys._getframe(1)
+        if operation in _UPDATES:
+            if not argument.start <= at <= argument.end - dtype.size:
+                self.overrun(pointer, dtype.size, writes=True)
+            update = scalar_unit.accessor(core, frame, _updater, operation, dtype)
+            return int(update(at, value, expected))
+        writes, element = operation == AtomicOperation.STORE, scalar_unit.gm_element
+        access = scalar_unit.accessor(core, frame, element, "atomic", dtype, writes, False)
+        if (loaded := access(argument, at, value) if writes else access(argument, at)) is UNKNOWN:
+            refuse()
+        return int(loaded or 0)
+
+
+def _updater(core: Core, operation: int, dtype: DataType) -> Callable[[int, int, int], int]:
+    """A function that announces and makes a read-modify-write, and returns the old value."""
+    element = Region("GM", 0, (1,), None, dtype.storage, align=dtype.size)
+    # Additions and subtractions commute, so the checker takes them for one operation.
+    name = "add" if operation == AtomicOperation.SUB else AtomicOperation(operation).name.lower()
+    step = Step(Kind.DIRECT, writes=(element,), atomic=f"{name} {dtype}")
+    step = step.at("atomic", core.stack())
+    combine, mask = _UPDATES[operation], (1 << 8 * dtype.size) - 1
+
+    def update(address: int, value: int, expected: int) -> int:
+        if not core.options.arithmetic:
+            refuse()
+        core.addresses.append(address)
+        core.emit(step)
+        core.stamps.append(monotonic_ns())
+        with core.fabric.atomic_lock:
+            old: int = dtype.codec.unpack_from(core.gm, address)[0]
+            if operation != AtomicOperation.COMPARE_EXCHANGE or old == expected:
+                dtype.codec.pack_into(core.gm, address, combine(old, value) & mask)
+        return old
+
+    return update

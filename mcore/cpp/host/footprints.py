@@ -1,0 +1,85 @@
+"""The bytes that work on a stream reads and writes, by their addresses in this process."""
+
+import numpy as np
+
+from mcore.check.accesses import Accesses
+from mcore.check.footprint import footprint, union
+from mcore.region import Integers
+from mcore.runtime.arena import arena
+
+READ, WRITE = "read", "write"
+"""The usual actions. An atomic operation is an action of its own, such as "add float32"."""
+
+_MOST_PARTS = 32
+
+
+class Footprint:
+    """Most are forgotten at the next synchronisation, so they are worked out only when needed."""
+
+    def __init__(self) -> None:
+        self._launches: list[Accesses] = []
+        self._parts: list[tuple[str, Integers, Integers]] = []
+        self._merged = True
+        self.on_host: dict[str, tuple[int, int]] = {}
+        """For each action, the least range that holds all that it does to the host's memory."""
+
+    @classmethod
+    def of_launch(cls, accesses: Accesses) -> "Footprint":
+        made = cls()
+        made._launches.append(accesses)
+        return made
+
+    def add(self, action: str, starts: Integers, size: int) -> None:
+        self._parts.append((action, starts, starts + size))
+        self._merged = False
+        gm = arena()
+        if not 0 <= starts[0] - gm.origin < len(gm.bytes):
+            self._widen(action, int(starts[0]), int(starts[-1]) + size)
+
+    def _widen(self, action: str, start: int, end: int) -> None:
+        before = self.on_host.get(action, (start, end))
+        self.on_host[action] = min(before[0], start), max(before[1], end)
+
+    def absorb(self, other: "Footprint") -> None:
+        for action, (start, end) in other.on_host.items():
+            self._widen(action, start, end)
+        self._launches += [new for new in other._launches if not self._has(new)]
+        self._parts += other._parts
+        self._merged = self._merged and not other._parts
+        if len(self._launches) + len(self._parts) > _MOST_PARTS:
+            self._runs()
+
+    def _has(self, new: Accesses) -> bool:
+        """Whether a loop has only repeated its last launch."""
+        return any(
+            old.summaries.keys() == new.summaries.keys() and np.array_equal(old.lo, new.lo)
+            for old in self._launches[-1:]
+        )
+
+    def conflict(self, other: "Footprint") -> tuple[str, str, int] | None:
+        """Our action and the other's where their order matters, and an address there."""
+        for ours, starts, ends in self._runs():
+            for theirs, their_starts, their_ends in other._runs():
+                if ours != theirs or ours == WRITE:
+                    following = their_ends.searchsorted(starts, "right")
+                    hits = np.flatnonzero(their_starts.searchsorted(ends) > following)
+                    if len(hits):
+                        first = max(starts[hits[0]], their_starts[following[hits[0]]])
+                        return ours, theirs, int(first)
+        return None
+
+    def _runs(self) -> list[tuple[str, Integers, Integers]]:
+        """For each action, sorted runs of bytes that do not touch."""
+        while self._launches:
+            accesses, self._merged = self._launches.pop(), False
+            actions = [s.atomic or (WRITE if s.stores else READ) for s in accesses.steps]
+            for action in set(actions):
+                chosen = np.array([each == action for each in actions])[accesses.step]
+                starts, ends = footprint(accesses, np.flatnonzero(chosen))
+                self._parts.append((action, starts + arena().origin, ends + arena().origin))
+        if not self._merged:
+            parts, self._parts, self._merged = self._parts, [], True
+            for action in sorted({action for action, starts, _ in parts if len(starts)}):
+                _, starts, ends = zip(*(part for part in parts if part[0] == action))
+                self._parts.append((action, *union(np.concatenate(starts), np.concatenate(ends))))
+        return self._parts

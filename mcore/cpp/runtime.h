@@ -1,0 +1,30 @@
+// What runtime.cpp and accesses.cpp share.
+#pragma once
+#include "mcore/bridge.h"
+#include "mcore/protocol/runtime.h"
+
+#pragma GCC visibility push(hidden)
+namespace runtime {
+
+extern mcore::Job job;
+extern void* root_frame;  // The frames of the job's C++ code lie below this.
+extern bool writing;      // A message is open, so the loads that fill it are not announced.
+extern bool ub_mapped;    // Whether `job.ub` shows the running core's UB.
+
+// UB is seen at a multiple of 4 GiB, so that the low half of a pointer is the chip's address.
+constexpr uint64_t UB_REACH = 1ull << 31;
+
+bool in_job_thread();
+void forget_kernel_heap();
+
+// The row of the table of windows for an address. It is null outside all windows.
+inline const mcore::Granule* granule_at(uint64_t address) {
+    const uint64_t at = address - job.windows;
+    return at < job.windows_bytes ? &job.granules[at >> job.granule_bits] : nullptr;
+}
+
+// Whether it is an address of Python's own view of GM, such as that of a `Device.array`.
+inline bool in_arena(uint64_t address) { return address - job.gm < job.gm_bytes; }
+
+}  // namespace runtime
+#pragma GCC visibility pop

@@ -1,0 +1,75 @@
+// Ways in which C++ reaches memory through pointers. The tiling key picks one.
+#include <algorithm>
+#include <atomic>
+#include <vector>
+
+using namespace AscendC;
+
+struct Triple { int32_t a, b, c; };
+static Triple Rotated(Triple t) { return {t.b, t.c, t.a}; }
+
+static void Store(__gm__ int32_t* to, int32_t value)
+{
+    GlobalTensor<int32_t> out;
+    out.SetGlobalBuffer(to);
+    LocalTensor<int32_t> tile(TPosition::VECCALC, 0, 8);
+    Duplicate(tile, value, 8);
+    PipeBarrier<PIPE_ALL>();
+    DataCopy(out, tile, 8);  // tensor
+}
+
+__global__ __vector__ void pointers(__gm__ int32_t* y, __gm__ int32_t* x, int64_t n)
+{
+    LocalTensor<int32_t> tile(TPosition::VECCALC, 0, 64);
+    const auto ub = (__ubuf__ int32_t*)tile.GetPhyAddr();
+    switch (TILING_KEY_VAR) {
+    // Each of these stores to y + n, or loads from x + n.
+    case 0: Store(y + n, 7); break;
+    case 1: y[n] = 7; break;  // raw store
+    case 2: memset(y + n, 7, 32); break;  // memset
+    case 3: memcpy(y + n, x, 32); break;  // memcpy
+    case 4: std::copy(x, x + 8, y + n); break;  // std::copy
+    case 5: std::fill((char*)(y + n), (char*)(y + n + 8), 7); break;  // std::fill
+    case 6: *(Triple*)(y + n) = Rotated({1, 2, 3}); break;  // returned struct
+    case 7: __builtin_memset(y + n, 7, 8); break;  // builtin
+    case 8: __atomic_fetch_add(y + n, 7, __ATOMIC_RELAXED); break;  // atomic
+    case 9: y[0] = Rotated(*(Triple*)(x + n)).a; break;  // passed struct
+    case 10: y[0] = x[n]; break;  // raw load
+
+    case 20:  // Overlapping and unaligned, in both memories.
+        memcpy(ub, x, 256);
+        memmove((char*)ub + 3, ub, 101);
+        memcpy(y, ub, 256);
+        memmove((char*)y + 130, (char*)y + 129, 77);
+        break;
+    case 21: memcpy(y, ub, 4); break;
+    case 22: Duplicate(tile, 1, 64), memset(ub, 0, 8); break;
+    case 23: tile(n) = 1; break;  // element
+    case 24:
+        for (int i = 0; i < 200; ++i) reinterpret_cast<std::atomic<int32_t>*>(y)->fetch_add(1);
+        if (n && !block_idx) y[0] = 0;
+        break;
+    case 25: {
+        int32_t expected = 5;
+        y[16] = __atomic_compare_exchange_n(y, &expected, 9, false, 5, 5), y[17] = expected;
+        y[18] = __atomic_compare_exchange_n(y, &expected, 9, false, 5, 5);
+        y[19] = __atomic_fetch_sub(y, 10, 5), y[20] = __atomic_load_n(y, 5);
+        break;
+    }
+    case 26: y[0] = x == y, y[1] = x - y; break;
+    case 27: y[0] = *(int32_t*)n; break;  // host
+    case 28: y[0] = std::vector<int32_t>(4, n)[3]; break;
+    case 29: {
+        ListTensorDesc list(x);
+        TensorDesc<int32_t> last;
+        uint64_t shape[2];
+        last.SetShapeAddr(shape);
+        list.GetDesc(last, list.GetSize() - 1);
+        Store(list.GetDataPtr<int32_t>(0) + n, 100 * list.GetSize() + last.GetShape(1));
+        y[0] = last.GetDataPtr()[1];
+        break;
+    }
+    case 30: *(int32_t**)y = x + 8; break;
+    case 31: Store(*(int32_t**)y, 7), (*(int32_t**)y)[16] = 8; break;
+    }
+}

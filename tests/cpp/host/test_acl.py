@@ -1,0 +1,68 @@
+"""Host code that would fail beside a chip, each time with a look-alike that would not."""
+
+import json
+import warnings
+from pathlib import Path
+
+import pytest
+
+import mcore
+from launcher.__main__ import main
+from mcore.cpp import Program
+from tests.kit import source
+
+FILE = Path(__file__).with_name("host_calls.asc")
+RACE, HOST, BOUNDS = "error[stream-race]: ", "error[host-memory]: ", "warning[out-of-bounds]: "
+FAULTS = {
+    "back": RACE + "a copy reads GM that a launch of put may still be writing",
+    "other stream": RACE + "a fill writes GM that a launch of put may",
+    "default stream": RACE + "a launch of get reads GM that a launch of put on another stream",
+    "free": RACE + "the host frees GM that a launch of put may",
+    "streams": RACE + "a launch of get reads GM that a launch of put on another stream",
+    "early event": RACE + "a fill writes GM",
+    "pinned result": RACE + "the host reads host memory that a copy may still be writing",
+    "pinned source": RACE + "the host writes host memory that a copy may still be reading",
+    "graph": RACE + "a launch of get reads GM that a launch of put on another stream",
+    **dict.fromkeys(["heap", "stack", "variable", "struct", "global"], HOST + "a kernel reads"),
+    "load": HOST + "the host reads GM (allocated at host_calls.asc:",
+    "memset": HOST + "the host writes GM",
+    "libc": HOST + "the host touches GM",
+    "padding": BOUNDS + "a write runs 12 bytes past the end of argument y",
+    "copy to padding": BOUNDS + "a copy runs 32 bytes past the GM",
+    "many": "error[out-of-bounds]: a write runs 132 bytes past the end of argument y",
+}
+
+
+@pytest.fixture(scope="module")
+def program():
+    with mcore.Device() as device:
+        yield Program(FILE, device=device)
+
+
+def findings(program, *arguments):
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        try:
+            assert program.run(arguments) == 0
+        except mcore.KernelError as error:
+            return error.findings
+    return [each.message.finding for each in caught]
+
+
+@pytest.mark.parametrize("name", FAULTS)
+def test_a_fault_is_reported_at_its_lines(program, name):
+    assert findings(program, name, "right") == []
+    (finding,) = findings(program, name)
+    assert str(finding).startswith(FAULTS[name])
+    assert len(finding.sites) == (2 if finding.kind == "stream-race" else 1)
+    assert all(name in source(site).partition("// ")[2].split(", ") for site in finding.sites)
+
+
+@pytest.mark.parametrize("name", ["neighbours", "pageable", "results"])
+def test_sound_host_code_is_clean(program, name):
+    assert findings(program, name) == []
+
+
+def test_a_race_follows_the_check_mode(capfd):
+    for mode, status, count in ("error", 1, 1), ("warn", 0, 1), ("off", 0, 0):
+        assert main(["run", "--json", "--check", mode, str(FILE), "back"]) == status
+        assert len(json.loads(capfd.readouterr().out)["findings"]) == count
