@@ -260,7 +260,11 @@ class Device:
             )
         return grid.actors
 
-    def judge(self, findings: list[Finding], explain: Callable[[Finding], Finding] = lambda finding: finding) -> list[Finding]:
+    def judge(
+        self,
+        findings: list[Finding],
+        explain: Callable[[Finding], Finding] = lambda finding: finding,
+    ) -> list[Finding]:
         """Raise or warn, as the check mode says."""
         findings = [f for f in findings if f.fatal or (self.check != "off" and not f.accepted)]
         if any(f.severity == "error" and (f.fatal or self.check == "error") for f in findings):

@@ -80,6 +80,6 @@ class Footprint:
         if not self._merged:
             parts, self._parts, self._merged = self._parts, [], True
             for action in sorted({action for action, starts, _ in parts if len(starts)}):
-                _, starts, ends = zip(*(part for part in parts if part[0] == action))
-                self._parts.append((action, *union(np.concatenate(starts), np.concatenate(ends))))
+                _, *bounds = zip(*(part for part in parts if part[0] == action))
+                self._parts.append((action, *union(*map(np.concatenate, bounds))))
         return self._parts

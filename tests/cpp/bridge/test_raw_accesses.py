@@ -89,7 +89,8 @@ def test_atomics_lose_no_update_and_race_only_with_plain_accesses(run):
     assert run(24, y := zeros(), blocks=4) == []
     assert y[0] == 800
     assert {f.kind for f in run(24, zeros(), n=1, blocks=2)} & {"core-race", "cache-line"}
-    assert run(25, y := zeros() + 3) == []
+    y = zeros() + 3
+    assert run(25, y) == []
     assert y[[0, 16, 17, 18, 19, 20]].tolist() == [-1, 0, 3, 1, 9, -1]
 
 
