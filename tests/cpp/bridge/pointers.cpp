@@ -1,4 +1,4 @@
-// Ways in which C++ reaches memory through pointers. The tiling key picks one.
+// Ways in which C++ reaches memory through pointers. The last argument picks one.
 #include <algorithm>
 #include <atomic>
 #include <vector>
@@ -18,11 +18,11 @@ static void Store(__gm__ int32_t* to, int32_t value)
     DataCopy(out, tile, 8);  // tensor
 }
 
-__global__ __vector__ void pointers(__gm__ int32_t* y, __gm__ int32_t* x, int64_t n)
+__global__ __vector__ void pointers(__gm__ int32_t* y, __gm__ int32_t* x, int64_t n, int way)
 {
     LocalTensor<int32_t> tile(TPosition::VECCALC, 0, 64);
     const auto ub = (__ubuf__ int32_t*)tile.GetPhyAddr();
-    switch (TILING_KEY_VAR) {
+    switch (way) {
     // Each of these stores to y + n, or loads from x + n.
     case 0: Store(y + n, 7); break;
     case 1: y[n] = 7; break;  // raw store

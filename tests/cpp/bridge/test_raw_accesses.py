@@ -33,7 +33,7 @@ def kernel():
 @pytest.fixture
 def run(a2, kernel):
     def run(key, y, x=X, n=0, blocks=1, **options):
-        return findings(a2, kernel, blocks, y, x, n, tiling_key=key, **options)
+        return findings(a2, kernel, blocks, y, x, n, key, **options)
 
     return run
 
@@ -48,7 +48,8 @@ def mark(finding):
 
 @pytest.mark.parametrize(("key", "name"), list(enumerate(STORES)), ids=list(STORES))
 def test_a_store_arrives_races_and_stays_in_its_argument(a2, run, key, name):
-    assert run(key, y := zeros(), n=16) == []
+    y = zeros()
+    assert run(key, y, n=16) == []
     assert y[16:].tolist() == STORES[name] + [0] * (48 - len(STORES[name]))
     if name != "atomic":
         assert {f.kind for f in run(key, zeros(), blocks=2)} & {"core-race", "cache-line"}
@@ -62,7 +63,8 @@ def test_a_store_arrives_races_and_stays_in_its_argument(a2, run, key, name):
 
 @pytest.mark.parametrize(("key", "name"), [(9, "passed struct"), (10, "raw load")])
 def test_a_load_past_its_argument_is_found_however_far(run, key, name):
-    assert run(key, y := zeros(), n=5) == [] and y[0] == X[6 if key == 9 else 5]
+    y = zeros()
+    assert run(key, y, n=5) == [] and y[0] == X[6 if key == 9 else 5]
     for n in 64, 1 << 20:
         (finding,) = run(key, zeros(), n=n)
         assert (finding.kind, mark(finding)) == ("out-of-bounds", name)
@@ -74,7 +76,8 @@ def test_copies_may_overlap_and_start_anywhere(run):
     expected = x.copy()
     expected[3:104] = x[:101]
     expected[130:207] = x[129:206]
-    assert run(20, y := np.zeros_like(x), x) == []
+    y = np.zeros_like(x)
+    assert run(20, y, x) == []
     assert (y == expected).all()
 
 
@@ -86,7 +89,8 @@ def test_copies_in_ub_are_checked_like_elements(run):
 
 
 def test_atomics_lose_no_update_and_race_only_with_plain_accesses(run):
-    assert run(24, y := zeros(), blocks=4) == []
+    y = zeros()
+    assert run(24, y, blocks=4) == []
     assert y[0] == 800
     assert {f.kind for f in run(24, zeros(), n=1, blocks=2)} & {"core-race", "cache-line"}
     y = zeros() + 3
@@ -103,12 +107,14 @@ def test_arrays_that_overlap_keep_their_distance(run):
 def test_a_kernel_cannot_reach_the_hosts_memory_but_has_its_own(run):
     (finding,) = run(27, zeros(), n=X.ctypes.data)
     assert (finding.kind, mark(finding)) == ("host-memory", "host")
-    assert run(28, y := zeros(), n=9) == [] and y[0] == 9
+    y = zeros()
+    assert run(28, y, n=9) == [] and y[0] == 9
 
 
 def test_a_list_of_arrays_is_a_list_of_tensors(run):
     tensors = [np.zeros((1, 8), np.int32), *[X.reshape(2, 32).copy() for _ in range(99)]]
-    assert run(29, y := zeros(), tensors) == []
+    y = zeros()
+    assert run(29, y, tensors) == []
     assert (tensors[0] == 100 * 100 + 32).all() and y[0] == X[1]
     (finding,) = run(29, y, tensors, n=256)
     assert finding.message.endswith("past the end of argument x[0]")
