@@ -4,6 +4,7 @@ import sys
 import traceback
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, redirect_stdout
+from errno import EFBIG, ENOMEM
 from typing import Any
 
 _OURS = {"mcore", "kernels", "launcher", "__main__"}
@@ -20,6 +21,11 @@ def explain(error: Exception) -> str:
     text = " ".join(str(error).split())
     if isinstance(error, OSError) and error.strerror:
         text = f"{error.filename}: {error.strerror}" if error.filename else error.strerror
+    if isinstance(error, MemoryError) or getattr(error, "errno", 0) in (ENOMEM, EFBIG):
+        from mcore.runtime import limits
+
+        limit = limits.in_force(*["-f"] if getattr(error, "errno", 0) == EFBIG else ["-v", "-d"])
+        text = (text or "out of memory").removesuffix(limit) + limit
     if isinstance(error, SyntaxError):
         return f"{error.filename}:{error.lineno}: {type(error).__name__}: {error.msg}"
     if theirs:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from launcher.stress import jobs
 from mcore.chip import MIB
-from mcore.runtime.arena import available_memory
+from mcore.runtime.limits import available_memory
 
 TASKS_PER_JOB = 4
 _JOB_BYTES = 1200 * MIB

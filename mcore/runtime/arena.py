@@ -16,6 +16,7 @@ import numpy as np
 
 from mcore.chip import GIB, MIB
 from mcore.region import Array
+from mcore.runtime import limits
 
 ALIGNMENT = 512
 _KEEP = 1 * GIB
@@ -24,19 +25,9 @@ _SURELY_AVAILABLE = 64 * MIB
 _HUGE_PAGE = 2 * MIB
 _MADV_COLLAPSE = 25
 _MFD_CLOEXEC = 1
-
-
-def available_memory() -> int:
-    """Bytes that this process can still use, within the machine's and its container's limits."""
-    import psutil
-
-    available: int = psutil.virtual_memory().available
-    with suppress(OSError, ValueError), open("/sys/fs/cgroup/memory.max") as file:
-        limit = int(file.read())
-        with open("/sys/fs/cgroup/memory.stat") as lines:
-            usage = dict(line.split() for line in lines)
-        available = min(available, limit - int(usage["anon"]) - int(usage["shmem"]))
-    return available
+_MAP_NORESERVE = 0x4000
+_SHARE_OF_ADDRESSES = 3
+"""Under `ulimit -v`, GM gets one part in this many. Host arrays and C++ need the others."""
 
 
 def _memory_file() -> int:
@@ -56,13 +47,21 @@ class Arena:
 
     def __init__(self) -> None:
         size = os.sysconf("SC_PHYS_PAGES") * mmap.PAGESIZE
-        self._file = _memory_file()
-        os.ftruncate(self._file, size + _HUGE_PAGE)
-        # Huge pages need the address and the file offset to be aligned alike. A trial mapping shows
-        # which address the real one will get.
-        with mmap.mmap(self._file, size) as trial:
-            offset = _address(trial) % _HUGE_PAGE
-        self.bytes = mmap.mmap(self._file, size, offset=offset)
+        if (addresses := limits.free_addresses()) is not None:
+            size = min(size, max(addresses // _SHARE_OF_ADDRESSES & -_HUGE_PAGE, _HUGE_PAGE))
+        self._file = None
+        if limits.ulimit("-f") is None:
+            self._file = _memory_file()
+            os.ftruncate(self._file, size + _HUGE_PAGE)
+            # Huge pages need the address and the file offset to be aligned alike. A trial mapping
+            # shows which address the real one will get.
+            with mmap.mmap(self._file, size) as trial:
+                offset = _address(trial) % _HUGE_PAGE
+            self.bytes = mmap.mmap(self._file, size, offset=offset)
+        else:
+            # That limit binds a file in memory too. It does not bind this, which is second best
+            # only because a kernel that never overcommits charges for all of it at once.
+            self.bytes, offset = mmap.mmap(-1, size, mmap.MAP_SHARED | _MAP_NORESERVE), 0
         self.origin = _address(self.bytes)
         """The address of GM's first byte, which is the same in every core."""
         self._pid = os.getpid()
@@ -90,7 +89,7 @@ class Arena:
                     if touched and needed > _HUGE_PAGE // 2:
                         self._use_huge_pages(start, min(start + needed, _KEEP))
                     return start, start + needed
-        raise MemoryError(f"GM has no free range of {size / MIB:,.0f} MiB")
+        raise MemoryError(f"GM has no free range of {size / MIB:,.0f} MiB{limits.in_force('-v')}")
 
     def release(self, start: int, end: int) -> None:
         """Free a range. This takes no lock, as the garbage collector may call it at any moment."""
@@ -110,12 +109,12 @@ class Arena:
         """Refuse an allocation that would otherwise end in the out-of-memory killer."""
         if self._used + needed <= _SURELY_AVAILABLE:
             return
-        resident = os.fstat(self._file).st_blocks * 512
-        available = available_memory() + resident - self._used
+        resident = self._used if self._file is None else os.fstat(self._file).st_blocks * 512
+        available = limits.available_memory() + resident - self._used
         if needed > available:
             raise MemoryError(
                 f"{needed / MIB:,.0f} MiB of GM are needed, but this machine has only "
-                f"{max(available, 0) / MIB:,.0f} MiB available"
+                f"{max(available, 0) / MIB:,.0f} MiB available{limits.in_force('cgroup')}"
             )
         self._approved = min(self._used + needed, _KEEP)
 

@@ -11,7 +11,7 @@ from math import inf
 from typing import Any
 
 from mcore.runtime import messages
-from mcore.runtime.arena import available_memory
+from mcore.runtime.limits import available_memory
 from mcore.runtime.process import INTERRUPT, CoreProcess
 
 _LAST_MEMORY = 0.15

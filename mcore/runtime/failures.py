@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from mcore.core.stack import is_library, kernel_stack
 from mcore.findings import NOWHERE, Fault, Finding, Site, Stack, name_cores
 from mcore.grid import CoreId, Grid
+from mcore.runtime import limits
 from mcore.runtime.messages import Outcome
 
 
@@ -62,7 +63,9 @@ def cut_short(grid: Grid, outcomes: Sequence[Outcome], workers: int, why: str) -
 
 
 def lost(core: CoreId, fate: str) -> Finding:
-    return Finding("crash", f"the process of {core} {fate}", cores=(core,), fatal=True)
+    # The out-of-memory killer sends SIGKILL.
+    cause = limits.in_force("cgroup") if fate.endswith("SIGKILL") else ""
+    return Finding("crash", f"the process of {core} {fate}{cause}", cores=(core,), fatal=True)
 
 
 def stack_of(error: BaseException) -> Stack:
@@ -89,4 +92,5 @@ def raised(error: BaseException, inherited: BaseException | None) -> Finding:
         frames.pop()
     text = "".join(traceback.format_exception(type(error), error, entry, limit=len(frames)))
     headline = f"{type(error).__name__}: {error}".partition("\n")[0].removesuffix(": ")
+    headline += limits.in_force("-v", "-d") if isinstance(error, MemoryError) else ""
     return Finding("crash", f"the kernel raised {headline}", detail=text)

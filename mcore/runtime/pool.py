@@ -8,7 +8,7 @@ import threading
 import time
 import warnings
 from collections.abc import Callable, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from contextvars import copy_context
 from functools import cache, lru_cache
 from queue import SimpleQueue
@@ -19,6 +19,7 @@ import numpy as np
 from threadpoolctl import ThreadpoolController
 
 from mcore.chip import Chip
+from mcore.runtime import limits
 from mcore.runtime.exchange import Exchange
 from mcore.runtime.fabric import SharedFabric
 from mcore.runtime.freshness import Snapshot
@@ -75,6 +76,18 @@ def _thread_pools(torch: bool) -> ThreadpoolController:
     return ThreadpoolController()
 
 
+def _need_threads(count: int) -> None:
+    """Fail now if a limit leaves no room for them. OpenBLAS starts its threads again after a fork,
+    and if it cannot, it acts as if Ctrl-C had been pressed.
+    """
+    done = threading.Event()
+    with ExitStack() as started:
+        for _ in range(count):
+            (thread := threading.Thread(target=done.wait)).start()
+            started.callback(thread.join)
+            started.callback(done.set)
+
+
 class Pool:
     """The workers, and a snapshot of each kernel and argument class that they inherited."""
 
@@ -128,7 +141,8 @@ class Pool:
         self._fork_seconds = time.perf_counter() - started
         if error is not None:
             self.close()
-            raise OSError(f"cannot start {workers} core processes: {error}") from error
+            limit = limits.in_force("-v") + "; see ulimit -u and -n, and the container's pids.max"
+            raise OSError(f"cannot start {workers} core processes: {error}{limit}") from error
 
     def _foresee(self, kernel: object) -> None:
         """Take snapshots of kernels that have not been launched yet, for as long as a fork takes.
@@ -167,11 +181,17 @@ class Pool:
         mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT, INTERRUPT])
         try:
             pools = _thread_pools("torch" in sys.modules)
+            threads = sum(pool["num_threads"] - 1 for pool in pools.info())
             with pools.limit(limits=1), warnings.catch_warnings():
                 warnings.filterwarnings("ignore", ".*fork", DeprecationWarning)
-                for index in range(len(self._processes), workers):
-                    worker = Worker(index, self._chip, self._gm, self.fabric, self._snapshots)
-                    self._processes.append(CoreProcess(worker.serve))
+                try:
+                    for index in range(len(self._processes), workers):
+                        worker = Worker(index, self._chip, self._gm, self.fabric, self._snapshots)
+                        self._processes.append(CoreProcess(worker.serve))
+                    _need_threads(threads)
+                except Exception:
+                    self.close()
+                    raise
         except Exception as error:
             return error
         finally:

@@ -56,7 +56,7 @@ class Launcher:
             body, kernel = array("Q", code.translated(roots, host))
             entries[kind], bodies[kind] = code.entry(body, kernel), body
         entry = joined(entries[AIC], entries[AIV])
-        names = [parameter.name for parameter in entry.parameters]
+        names = entry.labels if len(entry.labels) == len(addresses) else []
         arrays, windows = self._arguments(dict(reversed([*zip(addresses, names)])))
         common = windows, launch.tiling_key, launch.stack, launch.cpu_debug
         calls = {

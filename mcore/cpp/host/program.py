@@ -42,7 +42,7 @@ class Program:
         needed = {kind for each in units for unit in units[each] for kind in unit.core_kinds}
         if len(needed) < 2:
             units = dict.fromkeys(units, units[min(needed, default=AIV)])
-        self._directories = built(units, _START)
+        self._directories = built(units, _START, layouts=False)
         self._lines = SourceLines(self._directories.values())
 
     def run(self, arguments: Sequence[str] = ()) -> int:

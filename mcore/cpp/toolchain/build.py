@@ -7,6 +7,7 @@ import pickle
 import re
 import shlex
 import shutil
+import signal
 import subprocess
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -16,7 +17,9 @@ from pathlib import Path
 from mcore.cpp.bindings import data_types
 from mcore.cpp.toolchain import cache, lacks, manifests, protocol_headers
 from mcore.cpp.toolchain.cann_headers import stand_ins
+from mcore.cpp.toolchain.inspection import inspect
 from mcore.cpp.toolchain.syntax import collapsed
+from mcore.runtime import limits
 
 INCLUDE = Path(__file__).parents[1] / "include"
 _RUNTIME_SOURCES = [INCLUDE.with_name(name) for name in ("runtime.cpp", "accesses.cpp")]
@@ -28,7 +31,7 @@ _CODE = [
 ]
 # With DWARF 5, addr2line names the wrong file for the first function of a unit.
 _KERNEL = [
-    *("-O0", "-g", "-gdwarf-4", "-fmax-errors=5"),
+    *("-O0", "-gdwarf-4", "-fmax-errors=5"),
     *(f"-fno-builtin-{name}" for name in ("printf", "memcpy", "memmove", "memset", "memcmp")),
     *("-fno-builtin-mempcpy", "-fno-builtin-bzero"),
     # A struct that is passed or returned by value gets no hook, unless a constructor copies it.
@@ -43,6 +46,12 @@ _HIDDEN = re.compile(
     r"mcore::Launched|\b(\w+)(?:<.*>)?::(?:\1|operator=)\((?:.*::)?\1(?:<.*>)?(?: const&|&&)\)$"
 )
 """Functions that stacks leave out: a launch's lambda, and those that copy a struct."""
+_AT_A_LIMIT = {
+    "-f": "File size limit|File too large",
+    "-v": "memory exhausted|out of memory|Cannot allocate memory|failed to map segment",
+    "cgroup": "Killed signal",
+}
+"""What the compiler's programs say when each limit stops them."""
 
 
 class BuildError(Exception):
@@ -92,6 +101,10 @@ def _run(command: Sequence[str | Path], text: str) -> subprocess.CompletedProces
     )
     if done.returncode:
         said = done.stderr.encode(errors="surrogateescape").decode(errors="replace")
+        said += signal.strsignal(-done.returncode) or "" if done.returncode < 0 else ""
+        for option, symptoms in _AT_A_LIMIT.items():
+            if re.search(symptoms, said) and (limit := limits.in_force(option)):
+                raise OSError(f"{command[0]} has met a limit{limit}")
         if names := lacks.lacking(said):
             raise Unsupported(names, said)
         shown = said.replace("McoreTiling", "(the tiling struct)")
@@ -169,10 +182,10 @@ def preprocess(source: Path, options: Sequence[str], after: str = "") -> str:
     return (made / "text").read_bytes().decode(errors="surrogateescape")
 
 
-def link(units: Sequence[str]) -> Path:
+def link(units: Sequence[str], layouts: bool = True) -> Path:
     """A directory with library.so, made from preprocessed sources, and what is known of it.
 
-    That is lines.json, and its `Kernels` in kernels.pickle.
+    That is lines.json, and its `Kernels` in kernels.pickle. Those have `layouts` only if asked.
     """
     flags = [*_LANGUAGE, *_CODE, *_GRAPH]
 
@@ -183,7 +196,8 @@ def link(units: Sequence[str]) -> Path:
         objects = [target.with_name(f"{index}.o") for index in range(len(units))]
         with ThreadPoolExecutor(len(os.sched_getaffinity(0)) + 1) as pool:
             support, compiling_all = pool.submit(runtime), pool.map(compiled, units, objects)
-            import_module("mcore.cpp.toolchain.inspection")  # Slow, and needed only by a build.
+            if layouts:  # It is slow to import, so that is done while the compiler works.
+                import_module("mcore.cpp.toolchain.dwarf")
             list(compiling_all)
         compiler(*_GRAPH, *linking, *objects, support.result(), "-o", target)
         for each in objects:
@@ -191,17 +205,23 @@ def link(units: Sequence[str]) -> Path:
         return target
 
     def make(work: Path) -> None:
-        built = library(work / "library.so", _KERNEL, [*_LINK, *_wrapped()])
-        from mcore.cpp.toolchain.inspection import inspect
-
+        built = library(
+            work / "whole.so", [*_KERNEL, "-g2" if layouts else "-g1"], [*_LINK, *_wrapped()]
+        )
         with ThreadPoolExecutor() as pool:
             lines = pool.submit(_lines, built)
-            kernels = inspect(built, lambda: library(work / "optimised.so", ["-O1"], ["-shared"]))
+            # The debugging information and the relocations are nine tenths of its size.
+            stripped = pool.submit(tool, ["strip", "--strip-all", built, "-o", work / "library.so"])
+            kernels = inspect(
+                built, layouts, lambda: library(work / "optimised.so", ["-O1"], ["-shared"])
+            )
+        stripped.result()
+        built.unlink()
         (work / "optimised.so").unlink(missing_ok=True)
         (work / "lines.json").write_text(json.dumps(lines.result()))
         (work / "kernels.pickle").write_bytes(pickle.dumps(kernels))
 
-    inputs = [*units, *_command(), _own_source(), str(_runtime_entry())]
+    inputs = [*units, *identity(), str(layouts), _own_source(), str(_runtime_entry())]
     return cache.provide(cache.entry("library", inputs), make)
 
 

@@ -1,9 +1,11 @@
 """The build cache: directories named by the hash of what went into them, shared by processes."""
 
 import hashlib
+import io
 import os
 import re
 import tempfile
+import zlib
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
@@ -14,6 +16,7 @@ MAX_ENTRIES = 2000
 # MCORE_CACHE may name a directory that has other contents. A killed build leaves a partial one.
 _KINDS = "host|include|library|manifest|object|runtime|text|toolkit"
 _OURS = re.compile(rf"(?:{_KINDS})-[0-9a-f]{{24}}(?:\.partial-\w+)?")
+_CHECKSUM = ".checksum"
 
 
 def root() -> Path:
@@ -27,11 +30,36 @@ def entry(kind: str, inputs: Iterable[str]) -> Path:
     return root() / f"{kind}-{digest[:24]}"
 
 
+def is_whole(made: Path) -> bool:
+    """Whether an entry exists and still has what was put in it. If so, it counts as used now."""
+    try:
+        whole = (made / _CHECKSUM).read_text("latin-1") == _checksum(made)
+    except OSError:
+        return False
+    with suppress(OSError):  # The cache may be read-only.
+        os.utime(made)
+    return whole
+
+
+def _checksum(directory: str | Path) -> str:
+    total = 0
+    for each in sorted(os.scandir(directory), key=lambda each: each.name):
+        if each.is_symlink():
+            data = os.fsencode(os.readlink(each))
+        elif each.is_dir():
+            data = _checksum(each.path).encode()
+        elif each.name != _CHECKSUM:
+            with io.FileIO(each.path) as file:
+                data = file.readall()
+        else:
+            continue
+        total = zlib.crc32(data, zlib.crc32(os.fsencode(each.name), total))
+    return f"{total:08x}"
+
+
 def provide(wanted: Path, make: Callable[[Path], object]) -> Path:
-    """`wanted`, which `make` fills if need be. It appears whole or not at all."""
-    with suppress(OSError):  # It is not there yet, or the cache is read-only.
-        os.utime(wanted)
-    if wanted.exists():
+    """`wanted`, which `make` fills if it is missing or damaged. It appears whole or not at all."""
+    if is_whole(wanted):
         return wanted
     try:
         wanted.parent.mkdir(parents=True, exist_ok=True)
@@ -41,8 +69,12 @@ def provide(wanted: Path, make: Callable[[Path], object]) -> Path:
     with scratch:
         (work := Path(scratch.name, "work")).mkdir()
         make(work)
-        with suppress(OSError):  # Another process was quicker.
-            work.rename(wanted)
+        (work / _CHECKSUM).write_text(_checksum(work))
+        if not is_whole(wanted):
+            with suppress(OSError):  # There is no damaged one.
+                wanted.rename(work.with_name("damaged"))
+            with suppress(OSError):  # Another process was quicker.
+                work.rename(wanted)
         _evict(wanted.parent, Path(scratch.name))
     return wanted
 

@@ -2,8 +2,12 @@
 
 from collections.abc import Collection, Iterator
 from dataclasses import replace
+from io import BytesIO
 from math import prod
+from pathlib import Path
 from typing import Any
+
+from elftools.elf.elffile import ELFFile
 
 from mcore.cpp.toolchain.layout import Layout
 
@@ -19,11 +23,12 @@ _ENCODINGS = {4: "float", 5: "int", 6: "int"}
 
 
 def read(
-    elf: Any, kernels: Collection[int], initialisers: Collection[int]
+    library: Path, kernels: Collection[int], initialisers: Collection[int]
 ) -> tuple[dict[int, list[Layout]], dict[int, Layout]]:
     """By the address of a function: each kernel's parameters, and each initialiser's struct."""
     wanted = {*kernels, *initialisers}
     found: dict[int, Any] = {}
+    elf: Any = ELFFile(BytesIO(library.read_bytes()))
     for unit in elf.get_dwarf_info(relocate_dwarf_sections=False).iter_CUs() if wanted else ():
         for address, function in _functions(unit.get_top_DIE()):
             if address in wanted:

@@ -7,14 +7,11 @@ from collections.abc import Callable, Iterator
 from functools import cache
 from pathlib import Path
 from pkgutil import resolve_name
-from struct import iter_unpack
+from struct import iter_unpack, unpack_from
 from types import FunctionType
-from typing import Any, NamedTuple
-
-from elftools.elf.elffile import ELFFile
+from typing import NamedTuple
 
 from mcore.cpp.protocol import ANY_KEY, Declaration
-from mcore.cpp.toolchain import dwarf
 from mcore.cpp.toolchain.kernels import Kernels, Node, Uses
 
 _MARKS = {
@@ -35,11 +32,22 @@ _QUALIFIERS = {
     (1, 0): "MIX_AIC_1_0",
     (0, 1): "MIX_AIV_1_0",
 }
-_DECLARATION = re.compile(r"_ZZ(.*)E(?:12mcore_kernel|14mcore_declared)[_\d]*")
+_DECLARATION = re.compile(r"_ZZ(.*)E(?:12mcore_kernel|14mcore_declared|(12mcore_labels))[_\d]*")
 _CALLEE = re.compile(rb"(?s:.{4})??(mcore\.[\w.]+:[\w.]+)\0")
 """The path of a Python function. On x86 a relocation may point 4 bytes before its target."""
 _INITIALISER = "_ZN5mcore13write_initialI"
-_OBJECT, _FUNCTION, _ALLOCATED = 1, 2, 2
+_OBJECT, _FUNCTION = 1, 2
+_SYMBOL_TABLE, _RELOCATIONS = 2, 4
+_WRITABLE, _ALLOCATED, _EXECUTABLE = 1, 2, 4
+
+
+class _Section(NamedTuple):
+    kind: int
+    flags: int
+    address: int
+    data: bytes
+    link: int
+    target: int
 
 
 class _Symbol(NamedTuple):
@@ -50,18 +58,18 @@ class _Symbol(NamedTuple):
     size: int
 
 
-def inspect(library: Path, optimised: Callable[[], Path]) -> Kernels:
+def inspect(library: Path, layouts: bool, optimised: Callable[[], Path]) -> Kernels:
     """`optimised` builds the same sources with constants propagated, which is seldom needed."""
-    with library.open("rb") as file:
-        kernels = _graph(elf := ELFFile(file))
-        initialisers = [
-            at.start for (n, _), at in kernels.symbols.items() if _INITIALISER in n[:30]
-        ]
-        kernels.parameters, kernels.structs = dwarf.read(elf, kernels.parameters, initialisers)
-    doubtful = {at for at in kernels.parameters if _is_doubtful(kernels, at)}
+    kernels = _graph(library)
+    if layouts:
+        from mcore.cpp.toolchain import dwarf
+
+        named = kernels.symbols.items()
+        initialisers = [at.start for (name, _), at in named if name.startswith(_INITIALISER)]
+        kernels.parameters, kernels.structs = dwarf.read(library, kernels.labels, initialisers)
+    doubtful = {at for at in kernels.labels if _is_doubtful(kernels, at)}
     if doubtful:
-        with optimised().open("rb") as file:
-            folded = _graph(ELFFile(file))
+        folded = _graph(optimised())
         for name, symbol in kernels.symbols.items():
             if symbol.start in doubtful and name in folded.symbols:
                 kernels.optimised[symbol.start] = folded.entry((folded.symbols[name].start,)).uses
@@ -80,12 +88,12 @@ def _is_doubtful(kernels: Kernels, kernel: int) -> bool:
     return Uses.VECTOR not in entry.uses or Uses.CORE_KIND in entry.uses
 
 
-def _graph(elf: Any) -> Kernels:
-    sections = list(elf.iter_sections())
-    table = list(_symbols(elf))
+def _graph(library: Path) -> Kernels:
+    sections = _sections(library.read_bytes())
+    table = list(_symbols(sections))
     defined = [each for each in table if each.kind in (_OBJECT, _FUNCTION) and each.section]
     sizes = {each.address: each.size for each in defined if each.size}
-    starts, contents = sorted(sizes), cache(lambda index: sections[index].data())
+    starts = sorted(sizes)
     mentions: dict[int, set[int]] = {at: set() for at in starts}
     for_one_kind = any(each.name == "mcore_built_for_one_kind" for each in defined)
     uses = dict.fromkeys(starts, Uses.CORE_KIND if for_one_kind else Uses.NOTHING)
@@ -95,8 +103,8 @@ def _graph(elf: Any) -> Kernels:
         return start if 0 <= address - start < sizes[start] else None
 
     def bytes_at(symbol: _Symbol, offset: int, count: int) -> bytes:
-        at = symbol.address + offset - sections[symbol.section]["sh_addr"]
-        return bytes(contents(symbol.section)[max(at, 0) : at + count])
+        at = symbol.address + offset - sections[symbol.section].address
+        return sections[symbol.section].data[max(at, 0) : at + count]
 
     for place, target, addend in _relocations(sections):
         symbol = table[target]
@@ -107,7 +115,7 @@ def _graph(elf: Any) -> Kernels:
         elif symbol.kind in (_OBJECT, _FUNCTION):
             mentions[user] |= {symbol.address} & sizes.keys()
         elif symbol.section in range(1, len(sections)):  # A section, or a label of the compiler's.
-            if sections[symbol.section].name == ".rodata" and (
+            if not sections[symbol.section].flags & (_WRITABLE | _EXECUTABLE) and (
                 callee := _CALLEE.match(bytes_at(symbol, addend, 128))
             ):
                 uses[user] |= _unit_of(callee[1].decode())
@@ -119,41 +127,49 @@ def _graph(elf: Any) -> Kernels:
         symbols[each.name, seen[each.name]] = range(each.address, each.address + each.size)
         seen[each.name] += 1
     nodes = {at: Node(sorted(mentions[at]), uses[at], {}) for at in starts}
-    kernels = Kernels(
-        nodes, symbols, {each.address for each in defined if each.kind == _FUNCTION}, {}
-    )
-    for function, symbol in _declarations(defined):
-        said = Declaration.from_buffer_copy(bytes_at(symbol, 0, symbol.size))
-        declared, ratio = nodes[function].declared, (said.cubes, said.vectors)
-        if said.name:
+    kernels = Kernels(nodes, symbols, {each.address for each in defined if each.kind == _FUNCTION})
+    for function, symbol, is_labels in _declarations(defined):
+        data, declared = bytes_at(symbol, 0, symbol.size), nodes[function].declared
+        if is_labels:
+            kernels.labels[function] = data[:-1].decode(errors="replace").split()
+        elif (said := Declaration.from_buffer_copy(data)).name:
             declared[said.key] = said.name.decode().rpartition("KERNEL_TYPE_")[2].strip()
-        else:
-            kernels.parameters[function] = []
-            if any(ratio):
-                declared.setdefault(ANY_KEY, _QUALIFIERS.get(ratio, f"__mix__{ratio}"))
+        elif any(ratio := (said.cubes, said.vectors)):
+            declared.setdefault(ANY_KEY, _QUALIFIERS.get(ratio, f"__mix__{ratio}"))
     return kernels
 
 
-def _symbols(elf: Any) -> Iterator[_Symbol]:
-    """pyelftools takes fifty times as long over each row of this table, and of the relocations."""
-    table = elf.get_section_by_name(".symtab")
-    names = table.stringtable.data()
-    for name, info, _, section, address, size in iter_unpack("<IBBHQQ", table.data()):
+# These three tables of ELF have rows of a fixed size. Importing pyelftools alone would take several
+# times as long as all that this module does.
+
+
+def _sections(elf: bytes) -> list[_Section]:
+    start, count = unpack_from("<40xQ12xH", elf)
+    rows = iter_unpack("<4xIQQQQII16x", elf[start : start + 64 * count])
+    return [
+        _Section(kind, flags, address, elf[at : at + size], link, target)
+        for kind, flags, address, at, size, link, target in rows
+    ]
+
+
+def _symbols(sections: list[_Section]) -> Iterator[_Symbol]:
+    table = next(each for each in sections if each.kind == _SYMBOL_TABLE)
+    names = sections[table.link].data
+    for name, info, _, section, address, size in iter_unpack("<IBBHQQ", table.data):
         text = names[name : names.index(0, name)].decode(errors="replace")
         yield _Symbol(text, info & 15, section, address, size)
 
 
-def _relocations(sections: list[Any]) -> Iterator[tuple[int, int, int]]:
+def _relocations(sections: list[_Section]) -> Iterator[tuple[int, int, int]]:
     """The place, the symbol's number and the addend of each relocation in code or data."""
     for section in sections:
-        if section["sh_type"] == "SHT_RELA" and not section["sh_flags"] & _ALLOCATED:
-            target = sections[section["sh_info"]]
-            if target["sh_flags"] & _ALLOCATED and target.name != ".eh_frame":
-                yield from iter_unpack("<Q4xIq", section.data())
+        kept_by_linker = section.kind == _RELOCATIONS and not section.flags & _ALLOCATED
+        if kept_by_linker and sections[section.target].flags & _ALLOCATED:
+            yield from iter_unpack("<Q4xIq", section.data)
 
 
-def _declarations(symbols: list[_Symbol]) -> Iterator[tuple[int, _Symbol]]:
-    """Each variable of MCORE_DECLARE, and the address of the function that it is named after.
+def _declarations(symbols: list[_Symbol]) -> Iterator[tuple[int, _Symbol, bool]]:
+    """For each mark: the function that it is named after, its symbol, and whether it has labels.
 
     Static functions of several files may share a name. The table lists a file's together.
     """
@@ -164,7 +180,11 @@ def _declarations(symbols: list[_Symbol]) -> Iterator[tuple[int, _Symbol]]:
             functions.setdefault(mangled, []).append((row, each.address))
     for row, each in enumerate(symbols):
         if (found := _DECLARATION.fullmatch(each.name)) and found[1] in functions:
-            yield min(functions[found[1]], key=lambda other: abs(other[0] - row))[1], each
+            yield (
+                min(functions[found[1]], key=lambda other: abs(other[0] - row))[1],
+                each,
+                bool(found[2]),
+            )
 
 
 @cache

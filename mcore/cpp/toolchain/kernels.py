@@ -27,7 +27,10 @@ class Uses(Flag):
 class Entry:
     """A kernel."""
 
+    labels: list[str]
+    """What findings in a whole program call its arguments."""
     parameters: list[Layout]
+    """Empty unless the build was asked for layouts."""
     structs: list[Layout]
     """The structs that it reads with a tiling macro."""
     declared: dict[int, str]
@@ -80,8 +83,9 @@ class Kernels:
     symbols: dict[tuple[str, int], range]
     """The bytes of each symbol, by its name and by how many of that name come before it."""
     functions: set[int]
-    parameters: dict[int, list[Layout]]
+    labels: dict[int, list[str]] = field(default_factory=dict)
     """Of each `__global__` function."""
+    parameters: dict[int, list[Layout]] = field(default_factory=dict)
     structs: dict[int, Layout] = field(default_factory=dict)
     """By the address of their initialiser."""
     optimised: dict[int, Uses] = field(default_factory=dict)
@@ -97,8 +101,8 @@ class Kernels:
     def describe(self, roots: tuple[int, ...]) -> Entry:
         """The one kernel that these functions lead to, or else all that they reach."""
         # The function that a launch names comes before any that a table of pointers holds.
-        kernels = [at for at in roots if at in self.parameters] or [
-            at for at in self.reached(roots, self.parameters) if at in self.parameters
+        kernels = [at for at in roots if at in self.labels] or [
+            at for at in self.reached(roots, self.labels) if at in self.labels
         ]
         kernel = kernels[0] if len(kernels) == 1 else -1
         reached = self.reached(roots if kernel < 0 else [kernel])
@@ -107,7 +111,8 @@ class Kernels:
             declared, uses = self.nodes[at].declared | declared, uses | self.nodes[at].uses
         structs = [self.structs[at] for at in reached if at in self.structs]
         uses = self.optimised.get(kernel, uses)
-        return Entry(self.parameters.get(kernel, []), structs, declared, uses)
+        labels, parameters = self.labels.get(kernel, []), self.parameters.get(kernel, [])
+        return Entry(labels, parameters, structs, declared, uses)
 
     def reached(self, roots: Iterable[int], ends: Iterable[int] = ()) -> list[int]:
         """The nodes that `roots` lead to without passing through `ends`, nearest first."""

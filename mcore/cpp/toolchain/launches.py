@@ -2,14 +2,14 @@
 
 import re
 
-from mcore.cpp.toolchain.syntax import LITERAL, collapsed, enclosed
+from mcore.cpp.toolchain.syntax import LITERAL, collapsed, enclosed, in_code
 
-_LAUNCH = re.compile(rf"{LITERAL}|(?<!operator)<<<(?P<grid>[^;{{}}]*?)>>>(?=(?P<gap>\s*)\()")
+_LAUNCH = re.compile(r"<<<(?<!operator<<<)(?P<grid>[^;{}]*?)>>>(?=(?P<gap>\s*)\()")
 
 
 def rewritten(text: str) -> str:
     """`text` with a call of `launcher` of mcore/entry.h for each launch, on the same lines."""
-    for launch in reversed([found for found in _LAUNCH.finditer(text) if found["grid"]]):
+    for launch in reversed(list(in_code(_LAUNCH, text))):
         start = _callee_start(text, launch.start())
         callee, grid = text[start : launch.start()], launch["grid"]
         name = re.findall(r"\w+", callee.partition("<")[0])[-1]

@@ -21,10 +21,9 @@ def provide(kind: str, command: Sequence[str], make: Callable[[Path], Iterable[s
     manifest = cache.entry("manifest", command)
     with suppress(OSError):
         files = os.fsdecode(manifest.read_bytes()).split("\0")
-        if (product := cache.entry(kind, [*command, *map(_digest, files)])).exists():
-            for used in (manifest, product):
-                with suppress(OSError):  # The cache may be read-only.
-                    os.utime(used)
+        if cache.is_whole(product := cache.entry(kind, [*command, *map(_digest, files)])):
+            with suppress(OSError):  # The cache may be read-only.
+                os.utime(manifest)
             return product
     with tempfile.TemporaryDirectory() as scratch:
         started = time.time_ns()

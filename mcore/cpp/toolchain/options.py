@@ -106,12 +106,14 @@ def sources(path: Path, chip: Chip, options: list[str], after: str = "") -> dict
         return dict(zip(macros, pool.map(built_for, macros)))
 
 
-def built(units: Mapping[str, Sequence[Source]], ending: str = "") -> dict[str, Path]:
+def built(
+    units: Mapping[str, Sequence[Source]], ending: str = "", layouts: bool = True
+) -> dict[str, Path]:
     """The library for each kind of core, from its sources. `ending` is added to the first one."""
 
     def link(sources: tuple[Source, ...]) -> Path:
         first, *others = (source.standard() for source in sources)
-        return build.link([first + ending, *others])
+        return build.link([first + ending, *others], layouts)
 
     distinct = {tuple(each) for each in units.values()}
     with ThreadPoolExecutor() as pool:

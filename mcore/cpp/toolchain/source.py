@@ -4,14 +4,15 @@ import re
 
 from mcore.cpp.bindings.declarations import declarations
 from mcore.cpp.toolchain import launches
-from mcore.cpp.toolchain.syntax import LITERAL, RAW_STRING, collapsed, enclosed
+from mcore.cpp.toolchain.syntax import LITERAL, collapsed, enclosed, in_code
 from mcore.grid import AIC, AIV
 
-_MARKER = re.compile(r'^(# \d+ "(.*)".*\n)', re.MULTILINE)
-_MACRO = re.compile(rf"{RAW_STRING}|\n#(?:define|undef) (?P<macro>\w+).*")
-_SYSTEM = " 3\n", " 3 4\n"
-_QUALIFIER = re.compile(rf"{LITERAL}|__(?<!\w__)(?P<word>global|vector|cube|mix)__\b")
+_MARKER = re.compile(r'\n(# \d+ "(.*)".*)')
+_MACRO = re.compile(r"\n#(?:define|undef) (\w+).*")
+_SYSTEM = " 3", " 3 4"
+_QUALIFIER = re.compile(r"__(?<!\w__)(?P<word>global|vector|cube|mix)__\b")
 _PUNCTUATION = re.compile(rf"{LITERAL}|[(){{;]")
+_USED = "__attribute__((used)) "
 _ZERO = "mcore_zero_"
 _RATIOS = {"vector": "0, -1", "cube": "-1, 0"}
 """A qualifier's cube and vector cores, as in `__mix__`. -1 means that kind alone, with no mix."""
@@ -27,7 +28,7 @@ class Source:
         """The names of the `__global__` functions."""
         self.core_kinds: set[str] = set()
         """The kinds of core that their qualifiers allow."""
-        self._text = self._marked(_MACRO.sub(self._note_macro, preprocessed))
+        self._text = self._marked(self._without_macros(preprocessed))
         self.zeros = {m.removeprefix(_ZERO) for m in self.macros if m.startswith(_ZERO)}
         """The names that an #if took for 0, since they are no macros."""
 
@@ -35,29 +36,28 @@ class Source:
     def text(self) -> str:
         return self._text
 
-    def _note_macro(self, found: re.Match[str]) -> str:
-        if not found["macro"]:
-            return found[0]
-        self.macros.add(found["macro"])
-        return "\n"
+    def _without_macros(self, text: str) -> str:
+        at, pieces = 0, list[str]()
+        for found in in_code(_MACRO, text):
+            self.macros.add(found[1])
+            pieces.append(text[at : found.start() + 1])
+            at = found.end()
+        return "".join([*pieces, text[at:]])
 
     def _marked(self, text: str) -> str:
         """`text` without the qualifiers of kernels, and with a mark in each one's body instead."""
         at, pieces = 0, list[str]()
-        while found := _QUALIFIER.search(text, at):
-            if not found["word"]:
-                pieces.append(text[at : found.end()])
-                at = found.end()
-                continue
-            end = _end_of_head(text, found.start())
-            pieces += text[at : found.start()], self._head(text[found.start() : end])
-            at = end
+        for found in in_code(_QUALIFIER, text):
+            if found.start() >= at:
+                end = _end_of_head(text, found.start())
+                pieces += text[at : found.start()], self._head(text[found.start() : end])
+                at = end
         return "".join([*pieces, text[at:]])
 
     def _head(self, head: str) -> str:
         """Rewrite a function's declaration, from its first qualifier to its `{` or `;`."""
         ratio, is_kernel = "0, 0", False
-        for found in reversed([found for found in _QUALIFIER.finditer(head) if found["word"]]):
+        for found in reversed(list(in_code(_QUALIFIER, head))):
             end, is_kernel = found.end(), is_kernel or found["word"] == "global"
             ratio = _RATIOS.get(found["word"], ratio)
             if found["word"] == "mix" and (opening := head.find("(", end)) >= 0:
@@ -67,14 +67,18 @@ class Source:
         if not is_kernel:
             return head
         plain = collapsed(re.sub(r"(?m)^#.*|__attribute__", "", head), "(", "@")
-        names = re.findall(r"(\w+)\s*(?:<[^@]*>\s*)?@", plain)
-        self.kernels += [name for name in names[-1:] if name not in self.kernels]
+        *_, name = "", *re.findall(r"(\w+)\s*(?:<[^@]*>\s*)?@", plain)
+        if name not in self.kernels:
+            self.kernels.append(name)
         if not head.endswith("{"):
             return head
         self.core_kinds |= {"0, -1": {AIV}, "-1, 0": {AIC}}.get(ratio, {AIC, AIV})
         ratio = re.sub(r"\n(?:#.*)?", " ", ratio)
-        mark = f'static const ::mcore::Declaration mcore_kernel{{~0ul, "", {ratio}}};'
-        return f"__attribute__((used)) {head} __attribute__((used)) {mark}"
+        marks = (
+            f'::mcore::Declaration mcore_kernel{{~0ul, "", {ratio}}}',
+            f'char mcore_labels[] = "{" ".join(_labels(head, name))}"',
+        )
+        return _USED + head + "".join(f" {_USED}static const {mark};" for mark in marks)
 
     def replace(self, placeholder: str, text: str) -> None:
         self._text = self._text.replace(placeholder, text)
@@ -94,6 +98,18 @@ class Source:
             if not (marker.endswith(_SYSTEM) and "/include/" in file)
         ]
         return set(re.findall(r"\w+", "".join(used)))
+
+
+def _labels(head: str, name: str) -> list[str]:
+    """The last word of each parameter. Findings in a whole program call its arguments so, which
+    spares that build the debugging information on types, and a seventh of its time.
+    """
+    head = re.sub(rf"(?m)^#.*|{LITERAL}", "", head)
+    if not (found := re.search(rf"\b{name}\s*(?:<[^(]*>\s*)?\(", head)):
+        return []
+    listed = enclosed(head, found.end() - 1)
+    items = collapsed(listed, "<([{", " ").split(",")
+    return [words[-1] for item in items if (words := re.findall(r"\w+", item.partition("=")[0]))]
 
 
 def _end_of_head(text: str, at: int) -> int:

@@ -1,10 +1,22 @@
 """Literals and brackets in C++ text."""
 
 import re
+from collections.abc import Iterator
 
 RAW_STRING = r'R"(?P<fence>[^\s()"]{0,16})\((?s:.*?)\)(?P=fence)"'
 LITERAL = rf"""{RAW_STRING}|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])'"""
 _CLOSERS = {"(": ")", "{": "}", "<": ">", "[": "]"}
+
+
+def in_code(pattern: re.Pattern[str], text: str) -> Iterator[re.Match[str]]:
+    """The matches that start outside literals. Only their own lines are searched for those."""
+    raw, literal = [found.span() for found in re.finditer(RAW_STRING, text)], re.compile(LITERAL)
+    for found in pattern.finditer(text):
+        at = found.start()
+        line = text.rfind("\n", 0, at + 1) + 1, text.find("\n", at) % (len(text) + 1)
+        spans = raw + [each.span() for each in literal.finditer(text, *line)]
+        if not any(start < at < end for start, end in spans):
+            yield found
 
 
 def enclosed(text: str, start: int) -> str:

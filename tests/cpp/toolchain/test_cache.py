@@ -5,15 +5,33 @@ import pytest
 from mcore.cpp.toolchain import cache
 
 
+def fill(work):
+    (work / "contents").mkdir()
+    (work / "contents/file").write_text("as built")
+
+
 def test_the_cache_keeps_what_was_used_last_and_what_is_not_its_own(tmp_path, monkeypatch):
     monkeypatch.setenv("MCORE_CACHE", str(tmp_path))
-    monkeypatch.setattr(cache, "MAX_ENTRIES", 3)
     a, b, c, d = (cache.entry("library", name) for name in "abcd")
     notes, backup = tmp_path / "library-notes", tmp_path / f"{a.name}.bak"
     abandoned = tmp_path / f"{d.name}.partial-killed"
     for age, path in enumerate([c, b, a, abandoned, notes, backup]):
-        (path / "contents").mkdir(parents=True)
+        cache.provide(path, fill)
         os.utime(path, (100 - age, 100 - age))
+    monkeypatch.setattr(cache, "MAX_ENTRIES", 3)
     cache.provide(a, pytest.fail)
-    cache.provide(d, lambda work: (work / "contents").mkdir())
+    cache.provide(d, fill)
     assert {path.parent for path in tmp_path.glob("*/*")} == {a, c, d, notes, backup}
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [os.unlink, lambda file: os.truncate(file, 2), lambda file: file.write_text("as bUilt")],
+    ids=["deleted", "truncated", "altered"],
+)
+def test_a_damaged_entry_is_made_again(tmp_path, monkeypatch, damage):
+    monkeypatch.setenv("MCORE_CACHE", str(tmp_path))
+    entry = cache.provide(cache.entry("library", "a"), fill)
+    damage(entry / "contents/file")
+    assert (cache.provide(entry, fill) / "contents/file").read_text() == "as built"
+    assert list(tmp_path.iterdir()) == [entry]
