@@ -4,6 +4,7 @@
 // linker sends here the calls of C functions that would otherwise reach memory unseen.
 #include <cxxabi.h>
 #include <link.h>
+#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -64,6 +65,8 @@ void each_element(uint64_t at, uint64_t end, bool whole, Announce announce) {
     }
 }
 
+bool in_ub(uint64_t at) { return ub_mapped && at - job.ub + UB_REACH < 2 * UB_REACH; }
+
 bool inside(const Granule& granule, uint64_t at, size_t bytes) {
     return at - granule.start <= granule.bytes && bytes <= granule.start + granule.bytes - at;
 }
@@ -81,7 +84,7 @@ __attribute__((noinline)) void touch_on_core(uint64_t at, size_t bytes, bool wri
         each_element(at, end, whole, [&](uint64_t element, const char* type) {
             call("touch_gm", Pointer{(void*)element, type}, writes);
         });
-    } else if (ub_mapped && at - job.ub + UB_REACH < 2 * UB_REACH) {
+    } else if (in_ub(at)) {
         each_element(at, at + bytes, whole, [&](uint64_t element, const char* type) {
             call("touch_ub", Operand(int64_t(element - job.ub)), mcore::Type{type}, writes);
         });
@@ -112,6 +115,13 @@ __attribute__((always_inline)) inline void touch(const void* address, size_t byt
     };
     if (within(&here, root_frame) || at - job.library < job.library_bytes) return;
     if (!within(&__ehdr_start, &_end)) touch_on_core(at, bytes, writes, whole);
+}
+
+void refuse(const char* function, const void* address) {
+    const auto at = uint64_t(address);
+    if (job.on_core && (granule_at(at) || in_arena(at) || in_ub(at))) {
+        mcore::fail("unsupported", "%s is given a pointer into GM or UB", function);
+    }
 }
 
 // On GM, Python carries out the operation, since the DMA's atomics hold a lock that this must too.
@@ -255,6 +265,29 @@ void* __wrap__ZNSi4readEPcl(void* stream, char* to, long most) {
 void* _ZNSo5writeEPKcl(void* stream, const char* from, long bytes);  // std::ostream::write
 void* __wrap__ZNSo5writeEPKcl(void* stream, const char* from, long bytes) {
     return touch(from, bytes > 0 ? bytes : 0, false), _ZNSo5writeEPKcl(stream, from, bytes);
+}
+
+// The chip has no C library. These are refused on its memories, since their accesses are not known.
+#define REFUSED(name, pointers)                                                      \
+    void* real_##name(const void*, const void*, void*, void*) asm(#name);            \
+    void* __wrap_##name(const void* a, const void* b, void* c, void* d) {            \
+        refuse(#name, a), refuse(#name, pointers > 1 ? b : nullptr);                 \
+        return real_##name(a, b, c, d);                                              \
+    }
+REFUSED(strcpy, 2) REFUSED(strncpy, 2) REFUSED(stpcpy, 2) REFUSED(strcat, 2) REFUSED(strncat, 2)
+REFUSED(bcopy, 2) REFUSED(memccpy, 2) REFUSED(wmemcpy, 2) REFUSED(wmemmove, 2) REFUSED(wmemset, 1)
+REFUSED(strlen, 1) REFUSED(strcmp, 2) REFUSED(strncmp, 2) REFUSED(memchr, 1) REFUSED(qsort, 1)
+int __wrap_snprintf(char* to, size_t room, const char* format, ...) {
+    va_list values;
+    va_start(values, format);
+    const int length = (refuse("snprintf", to), vsnprintf(to, room, format, values));
+    return va_end(values), length;
+}
+int __wrap_sprintf(char* to, const char* format, ...) {
+    va_list values;
+    va_start(values, format);
+    const int length = (refuse("sprintf", to), vsprintf(to, format, values));
+    return va_end(values), length;
 }
 
 void* __wrap_malloc(size_t bytes) { return allocated(malloc(bytes), bytes); }

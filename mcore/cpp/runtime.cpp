@@ -280,7 +280,7 @@ void fail(const char* kind, const char* format, ...) {
 
 }  // namespace mcore
 
-// The linker sends a program's calls of `exit`, `assert` and `printf` here.
+// The linker sends a program's calls of `exit`, `assert`, `system` and `printf` here.
 extern "C" void __wrap___assert_fail(const char* text) {
     mcore::fail("crash", "%s does not hold", text);
 }
@@ -290,6 +290,14 @@ extern "C" void __wrap_exit(int status) {
     if (!job.server) exit(status);
     exit_status = status;
     siglongjmp(*exit_jump, EXITED);
+}
+
+extern "C" int __wrap_system(const char* command) {
+    const int status = system(command);
+    if (status && command && !job.on_core && in_job_thread()) {
+        mcore::call("command_failed", uint64_t(command));
+    }
+    return status;
 }
 
 extern "C" int __wrap_printf(const char* format, ...) {

@@ -14,7 +14,7 @@ import mmap
 import os
 import threading
 from collections import OrderedDict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from functools import cache
 from itertools import pairwise
 from pathlib import Path
@@ -86,6 +86,8 @@ class AddressSpace:
         self._count, self._next = 0, 1
         self._recent: OrderedDict[tuple[int, int], Window] = OrderedDict()
         self._mapped: dict[int, Window] = {}
+        self._only: Sequence[Window] | None = None
+        """What `map_only` was last given. Only cores call it, and they map nothing else."""
         self._lock = threading.RLock()
 
     def __contains__(self, address: int) -> bool:
@@ -133,14 +135,17 @@ class AddressSpace:
                 self.give_back(recent.popitem(last=False)[1])
         return windows
 
-    def map_only(self, origin: int, windows: Iterable[Window]) -> None:
+    def map_only(self, origin: int, windows: Sequence[Window]) -> None:
         """Let this process reach these windows and no others."""
+        if windows == self._only:
+            return
         wanted = {window.granules.start: window for window in windows}
         for number, window in list(self._mapped.items()):
             if number not in wanted or wanted[number].place != window.place:
                 self.unmap(window)
         for number in wanted.keys() - self._mapped.keys():
             self.map(origin, wanted[number])
+        self._only = windows
 
     def map(self, origin: int, window: Window) -> None:
         first = window.start - window.start % mmap.PAGESIZE

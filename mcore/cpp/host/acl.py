@@ -1,6 +1,7 @@
 """What a program's host code asks for: GM, copies, launches, streams and events."""
 
 import ctypes
+import os
 import sys
 import time
 from collections.abc import Callable, Hashable
@@ -52,7 +53,9 @@ class Host(Services):
         self._models: list[_Model] = []
         self._reported: set[object] = set()
         self._name = ctypes.create_string_buffer(device.chip.name.encode())
-        self.stack = NOWHERE
+        self._testing = False
+        """Whether a kernel has been launched in Huawei's CPU mode."""
+        self.stack, self.failed = NOWHERE, False
 
     def serve(self) -> Server:
         decoder, answer = Decoder(dynamic_words(), self), None
@@ -66,6 +69,12 @@ class Host(Services):
     def close(self) -> None:
         self.synchronise_device()
         self._heap.close()
+
+    def command_failed(self, command: int) -> None:
+        """Many kernel tests start a script that compares their results, and ignore its status."""
+        if self._testing:
+            self.failed, text = True, os.fsdecode(ctypes.string_at(command))
+            print(f"mcore: {self.stack[0]}: the test's command failed: {text}", file=sys.stderr)
 
     def chip_figure(self, name: str) -> int:
         return int(getattr(self._device.chip, name))
@@ -166,6 +175,7 @@ class Host(Services):
 
     def _launch(self, launch: Launch, addresses: list[int], stack: Stack, stream: Hashable) -> None:
         accesses, warnings = self._launcher.launch(launch, addresses)
+        self._testing |= launch.cpu_debug
         for warning in warnings:
             self._report(warning)
         # A launch in Huawei's CPU mode has ended when it returns.

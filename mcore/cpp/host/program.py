@@ -63,7 +63,7 @@ class Program:
         self._lines.install()
         sys.stdout.flush()
         try:
-            return run(job)
+            return run(job) or int(host.failed)
         except Fault as fault:
             finding = replace(fault.finding, sites=(Site(host.stack),), fatal=True)
             raise KernelError([finding]) from None

@@ -29,11 +29,15 @@ _CODE = [
     *("-pipe", "-fPIC", "-fno-omit-frame-pointer"),
     *("-fno-strict-aliasing", "-fwrapv", "-ffp-contract=off"),
 ]
+_NEVER_EXPANDED = """
+    bcopy bzero memcmp memcpy memmove mempcpy memset printf snprintf sprintf stpcpy strcat strcpy
+    strncat strncpy
+"""
+"""C functions whose calls must reach the runtime. The compiler would put stores in their place."""
 # With DWARF 5, addr2line names the wrong file for the first function of a unit.
 _KERNEL = [
     *("-O0", "-gdwarf-4", "-fmax-errors=5"),
-    *(f"-fno-builtin-{name}" for name in ("printf", "memcpy", "memmove", "memset", "memcmp")),
-    *("-fno-builtin-mempcpy", "-fno-builtin-bzero"),
+    *(f"-fno-builtin-{name}" for name in _NEVER_EXPANDED.split()),
     # A struct that is passed or returned by value gets no hook, unless a constructor copies it.
     "-fno-elide-constructors",
     *("-fsanitize=thread", "--param=tsan-instrument-func-entry-exit=0"),
@@ -228,7 +232,10 @@ def link(units: Sequence[str], layouts: bool = True) -> Path:
 def _wrapped() -> list[str]:
     """Options that send calls of C functions to the runtime, wherever it defines a stand-in."""
     text = "".join(file.read_text() for file in _RUNTIME_SOURCES)
-    return [f"-Wl,--wrap={name}" for name in sorted({*re.findall(r"\b__wrap_(\w+)", text)})]
+    return [
+        f"-Wl,--wrap={name}"
+        for name in sorted({*re.findall(r"\b(?:__wrap_|REFUSED\()(\w+)(?:\(|, \d)", text)})
+    ]
 
 
 @functools.cache

@@ -69,6 +69,8 @@ __global__ __vector__ void pointers(__gm__ int32_t* y, __gm__ int32_t* x, int64_
         y[0] = last.GetDataPtr()[1];
         break;
     }
+    case 32: strcpy((char*)y, "seven"); break;
+    case 33: { char text[8]; snprintf(text, 8, "%ld", n), y[0] = strlen(text); break; }
     case 30: *(int32_t**)y = x + 8; break;
     case 31: Store(*(int32_t**)y, 7), (*(int32_t**)y)[16] = 8; break;
     }

@@ -88,6 +88,12 @@ def test_copies_in_ub_are_checked_like_elements(run):
     assert [(f.kind, mark(f)) for f in run(23, zeros(), n=64)] == [("out-of-bounds", "element")]
 
 
+def test_string_functions_work_only_on_the_kernels_own_memory(run):
+    assert kinds(run(32, zeros())) == [("unsupported", "error")]
+    y = zeros()
+    assert run(33, y, n=1234) == [] and y[0] == 4
+
+
 def test_atomics_lose_no_update_and_race_only_with_plain_accesses(run):
     y = zeros()
     assert run(24, y, blocks=4) == []

@@ -66,3 +66,31 @@ def test_a_race_follows_the_check_mode(capfd):
     for mode, status, count in ("error", 1, 1), ("warn", 0, 1), ("off", 0, 0):
         assert main(["run", "--json", "--check", mode, str(FILE), "back"]) == status
         assert len(json.loads(capfd.readouterr().out)["findings"]) == count
+
+
+CPU_MODE = """
+    #include "tikicpulib.h"
+    __global__ void copy(int* y, const int* x) { *y = *x; }
+    int main(int, char** argv) {
+        int *shared = (int*)AscendC::GmAlloc(8), own = 5, *to = *argv[1] == 's' ? &own : shared;
+        system("false");
+        ICPU_RUN_KF(copy, 1, to, &own);
+        if (*argv[1] == 'c') system("false");
+        if (*argv[1] == 'o') shared[2] = 0;
+        if (*argv[1] == 'f') AscendC::GmFree(shared);
+        return *shared != 5;
+    }
+"""
+
+
+def test_in_cpu_mode_both_sides_share_memory_and_a_failed_comparison_counts(a2, tmp_path):
+    (tmp_path / "test.cpp").write_text(CPU_MODE)
+    program = Program(tmp_path / "test.cpp", device=a2)
+    assert [program.run([mode]) for mode in ("right", "compare")] == [0, 1]
+    for mode, start in [
+        ("store", HOST + "a kernel writes host memory"),
+        ("overrun", BOUNDS + "the host writes past the end"),
+        ("freed", "error[out-of-bounds]: the host reads GM that was freed at test.cpp:10"),
+    ]:
+        (finding,) = findings(program, mode)
+        assert str(finding).startswith(start)
