@@ -10,6 +10,7 @@ from launcher import COMMANDS, values
 from mcore import Chip, Device, KernelWarning
 from mcore.grid import CoreId
 from mcore.runtime.device import CHECK_MODES
+from mcore.runtime.endless import MAX_STEPS
 
 _SWITCHES = {"auto_sync": True, "deterministic": False, "portable": False}
 
@@ -96,6 +97,13 @@ def add_device_options(parser: Parser, debugging: bool = True) -> None:
         return
     add = parser.add_argument_group("debugging").add_argument
     add("--pdb", action="store_true", help="open the debugger at the first error")
+    add(
+        "--max-steps",
+        type=converter(values.positive),
+        default=MAX_STEPS,
+        metavar="N",
+        help="instructions after which a launch is taken to be in an endless loop",
+    )
     add("--trap-nan", action="store_true", help="stop where finite values become NaN or infinity")
     add(
         "--debug-core",
@@ -107,7 +115,10 @@ def add_device_options(parser: Parser, debugging: bool = True) -> None:
 
 def device(args: argparse.Namespace, chip: str | Chip = "Ascend910B1", **settings: Any) -> Device:
     """The device that the options ask for. `chip` applies if they name none."""
-    debugging = {key: getattr(args, key) for key in ("schedule", "pdb", "trap_nan", "debug_core")}
+    debugging = {
+        key: getattr(args, key)
+        for key in ("schedule", "pdb", "trap_nan", "debug_core", "max_steps")
+    }
     settings = debugging | dict(switches(args)) | settings
     return Device(args.chip or chip, args.check, args.timeout, **settings)
 

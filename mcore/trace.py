@@ -38,11 +38,9 @@ class Kind(IntEnum):
     """The scalar unit reads or writes one element of UB, at the trace's next offset."""
     CACHED = 8
     """The scalar unit reads or writes one element of GM through its cache."""
-    POLL = 9
-    """A CACHED poll that is repeated until it sees other cores' writes, so it is never stale."""
-    DIRECT = 10
+    DIRECT = 9
     """The scalar unit reads or writes one element of GM, bypassing its cache."""
-    FLUSH = 11
+    FLUSH = 10
     """The scalar cache writes back and drops one line, or with `entire` all of them."""
 
 
@@ -71,9 +69,7 @@ class Step:
     unit_flag: int = 0
     """2 or 3 if the instruction waits for unit flags. A BARRIER with any value clears them all."""
     polls: bool = False
-    """Whether the step is a load of GM by which the kernel waits for another core."""
-    stale: bool = False
-    """Whether a CACHED step is a poll in a loop that never invalidates the line."""
+    """Whether the step is a library's wait for a word of GM. See `check/polling.py` for others."""
     entire: bool = False
     """Whether a FLUSH covers the whole scalar cache."""
     counted: bool = False
@@ -106,6 +102,20 @@ class Step:
         """Whether the step writes GM."""
         return self.gm in self.writes
 
+    @property
+    def may_poll(self) -> bool:
+        """Whether the step loads GM to where the scalar unit can read it."""
+        if self.gm is None or self.gm.lo == self.gm.hi or self.stores:
+            return False
+        return self.pipe is Pipe.S or self.writes[0].memory == "UB"
+
+    @property
+    def informs(self) -> bool:
+        """Whether the step brings data to the scalar unit, which may then branch on it."""
+        if self.pipe is Pipe.S:
+            return bool(self.atomic) or any(region.size for region in self.reads)
+        return any(region.memory in _SCALAR_RESULTS for region in self.writes)
+
     def site(self, action: str = "") -> Site:
         pipe = self.target if self.kind == Kind.WAIT else self.pipe
         return Site(self.stack, pipe.name, action, self.name)
@@ -114,6 +124,8 @@ class Step:
         return f"Step({self.kind.name}, {self.pipe.name}, {self.name} at {self.stack[0]})"
 
 
+_SCALAR_RESULTS = "ACC_VAL", "RSVD_CNT", "VMS4_SR"
+"""The registers that the scalar unit reads with no step of its own."""
 _NOT_PLAIN = "reads", "writes", "gm", "tag"
 _PLAIN = attrgetter(*(field.name for field in fields(Step) if field.name not in _NOT_PLAIN))
 

@@ -21,7 +21,7 @@ _NOTES = {
     **dict.fromkeys(_OLDER_CHIPS.split(), "not on these chips"),
     "scatter": "emulated: only the 950 has it",
     "get_program_counter": "emulated: the source line",
-    "get_system_cycle": "emulated: the host's clock",
+    "get_system_cycle": "emulated: the core's CPU time",
     "inline": "unsupported, except for comments and `#include`",
 }
 _HEAD = """# pyasc's names

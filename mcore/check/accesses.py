@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mcore.check.summary import Summary
-from mcore.findings import Site
+from mcore.findings import Site, Stack
 from mcore.grid import Grid
 from mcore.region import Array, Integers, Region
 from mcore.trace import Step
@@ -21,7 +21,14 @@ class Log(NamedTuple):
     addresses: bytes
     """The address of each GM access, as int64."""
     stamps: bytes
-    """The host's clock at each GM write and poll, as int64."""
+    """The host's clock at each GM write and library wait, as int64."""
+    looks: bytes = b""
+    """From a probe: a row of int64 for each load of contested bytes, with the columns below."""
+
+
+ROW, STAMP, SLEPT, VALUE = range(4)
+"""A look's position among the accesses, the host's clock, whether the core had spun until a store
+came, and the first eight bytes that it loaded."""
 
 
 class Accesses:
@@ -30,8 +37,12 @@ class Accesses:
     Each column is an array, and most are built only when first needed.
     """
 
-    def __init__(self, grid: Grid, logs: Sequence[Log]) -> None:
+    def __init__(
+        self, grid: Grid, logs: Sequence[Log], waits: dict[Stack, bool] | None = None
+    ) -> None:
         self.grid, self.logs = grid, logs
+        self.waits = waits or {}
+        """The sites whose looks are polls, and whether each one's loop renews its cache line."""
         self.summaries = {id(log.summary): log.summary for log in logs}
         self.address = np.frombuffer(b"".join([log.addresses for log in logs]), np.int64)
         extents = np.concatenate([log.summary.extents for log in logs])
@@ -80,11 +91,29 @@ class Accesses:
 
     @cached_property
     def stamp(self) -> Integers:
-        """The host's clock at each write and poll."""
+        """The host's clock at each write, library wait and look."""
         stamps = np.zeros(len(self.address), np.int64)
         stamped = self.each(lambda step: step.stores or step.polls)
         stamps[stamped] = np.frombuffer(b"".join([log.stamps for log in self.logs]), np.int64)
+        stamps[self.looks[:, ROW]] = self.looks[:, STAMP]
         return stamps
+
+    @cached_property
+    def looks(self) -> Integers:
+        """Every log's `looks`, with rows of this table for positions."""
+        tables = [np.frombuffer(log.looks, np.int64).reshape(-1, VALUE + 1) for log in self.logs]
+        looks = np.concatenate(tables)
+        looks[:, ROW] += np.repeat(self.first_row[:-1], [len(table) for table in tables])
+        return looks
+
+    @cached_property
+    def polls(self) -> Array:
+        """Whether each row is a load by which its core waits for another."""
+        polls = self.each(lambda step: step.polls)
+        if self.waits:
+            rows = self.looks[:, ROW]
+            polls[rows] = self.each(lambda step: step.stack in self.waits)[rows]
+        return polls
 
     def each(self, attribute: Callable[[Step], object]) -> Array:
         """A column computed from each row's step."""

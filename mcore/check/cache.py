@@ -19,7 +19,7 @@ END = (1 << 31) - 1
 
 def through_cache(accesses: Accesses) -> Array:
     """Whether each row goes through the scalar cache."""
-    return accesses.each(lambda step: step.kind in (Kind.CACHED, Kind.POLL))
+    return accesses.each(lambda step: step.kind is Kind.CACHED)
 
 
 def lines_held(accesses: Accesses, rows: Integers) -> Integers:

@@ -7,14 +7,24 @@ import numpy as np
 
 from mcore.check import counters, ordering, races
 from mcore.check.accesses import Accesses
-from mcore.check.race_reports import Capture, NamedBytes, describe, where
+from mcore.check.race_reports import Compare, NamedBytes, describe, where
 from mcore.chip import CACHE_LINE
 from mcore.findings import Finding
 from mcore.region import Integers
 
 
+def find_races(accesses: Accesses, arguments: Sequence[NamedBytes]) -> races.Races | None:
+    """The unordered pairs of accesses, or None if no written byte is shared at all."""
+    suspects = races.suspects(accesses, _ranges(arguments))
+    return races.find(accesses, suspects) if suspects else None
+
+
 def check(
-    accesses: Accesses, arguments: Sequence[NamedBytes], capture: Capture, complete: bool
+    accesses: Accesses,
+    found: races.Races | None,
+    arguments: Sequence[NamedBytes],
+    compare: Compare,
+    complete: bool,
 ) -> list[Finding]:
     """All findings between cores. `complete` says that every core ran to its end."""
     grid, logs = accesses.grid, accesses.logs
@@ -22,10 +32,9 @@ def check(
     signals = any(summary.signals for summary in accesses.summaries.values())
     if signals and complete:
         findings += counters.unpaired(grid, logs)
-    if suspects := races.suspects(accesses, _ranges(arguments)):
-        found = races.find(accesses, suspects)
+    if found is not None:
         if len(found.pairs):
-            findings += describe(accesses, found, arguments, capture)
+            findings += describe(accesses, found, arguments, compare)
         order = found.ordering
     elif signals and ordering.needed(logs):
         order = ordering.Ordering(grid, logs, {})

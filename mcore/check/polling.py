@@ -5,9 +5,32 @@ from collections import Counter, defaultdict
 
 import numpy as np
 
-from mcore.check.accesses import Accesses
+from mcore.check import cache
+from mcore.check.accesses import ROW, VALUE, Accesses
 from mcore.check.ordering import Acquire, Event, Release
 from mcore.region import Array, Integers
+
+
+def stale(accesses: Accesses) -> Array:
+    """Which rows are polls that an old line of the scalar cache may mislead.
+
+    That is every look of a loop that never invalidates its line. In other loops the first look may
+    come before the invalidate. It does no harm, unless the line still holds the very value on which
+    the wait ends, from before GM changed.
+    """
+    cached = accesses.polls & cache.through_cache(accesses)
+    result: Array = cached & accesses.each(lambda step: accesses.waits.get(step.stack) is False)
+    rows, values = accesses.looks[cached[accesses.looks[:, ROW]]][:, [ROW, VALUE]].T
+    if len(rows):
+        order = np.lexsort((rows, accesses.lo[rows], accesses.actor[rows]))
+        rows, values = rows[order], values[order]
+        same = (np.diff(accesses.lo[rows]) == 0) & (np.diff(accesses.actor[rows]) == 0)
+        hit = np.append(False, same & (np.diff(cache.residence(accesses, rows).fill) == 0))
+        # A wait lasts from a look that hits the cache until the next one that does.
+        first = np.flatnonzero(hit | np.append(True, ~same))
+        last, old = np.append(first[1:], len(rows)) - 1, values[first - 1]
+        result[rows[first[hit[first] & (values[first] != old) & (values[last] == old)]]] = True
+    return result
 
 
 def observed(

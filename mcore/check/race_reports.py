@@ -5,26 +5,26 @@ from collections.abc import Callable, Iterator, Sequence
 import numpy as np
 
 from mcore.arch import Pipe
-from mcore.check import advice, causes
+from mcore.check import advice, causes, polling
 from mcore.check.accesses import Accesses
 from mcore.check.races import Races
 from mcore.chip import CACHE_LINE
 from mcore.findings import Finding, ignored
-from mcore.region import Array, Integers, Region
+from mcore.region import Array, Integers
 from mcore.trace import Kind
 
 NamedBytes = tuple[str, int, int]
 """An argument's name, start and end in GM."""
 
-Capture = Callable[[Integers], dict[int, Array]]
-"""Runs the launch again, and returns by row the data that these stores wrote, where it can."""
+Compare = Callable[[Integers], Array]
+"""Runs the launch again, and says which of these pairs of stores surely write equal bytes."""
 
 _KINDS = "pipe-race", "core-race", "cache-line"
 _IN_ONE_CORE, _BY_CACHE = map(_KINDS.index, ("pipe-race", "cache-line"))
 
 
 def describe(
-    accesses: Accesses, found: Races, arguments: Sequence[NamedBytes], capture: Capture
+    accesses: Accesses, found: Races, arguments: Sequence[NamedBytes], compare: Compare
 ) -> Iterator[Finding]:
     """Findings for the unordered pairs. Stores that write equal bytes are only a warning."""
     a, b = found.pairs.T
@@ -36,7 +36,9 @@ def describe(
     kinds = np.where(found.cached, _BY_CACHE, accesses.actor[a] != accesses.actor[b])
     plain = accesses.each(lambda step: step.stores and not step.atomic)
     both_write = plain[a] & plain[b] & ~found.cached
-    data = capture(np.unique(found.pairs[both_write])) if both_write.any() else {}
+    equal = both_write.copy()
+    if both_write.any():
+        equal[both_write] = compare(found.pairs[both_write])
     # Stores to the same bytes share a line too, but the race is what needs fixing.
     either_way = np.minimum(a, b) * len(line) + np.maximum(a, b)
     only_by_cache = ~np.isin(either_way, either_way[~found.cached])
@@ -53,18 +55,13 @@ def describe(
             message, shared, fix = _cache_line(accesses, example, found.whole_line[group[0]])
             detail = where(*shared, arguments)
         else:
-            harmful = (
-                pair
-                for pair, stores in zip(pairs, both_write[group])
-                if not (stores and _equal_bytes(accesses, data, *pair.tolist()))
-            )
-            if (worst := next(harmful, None)) is None:
-                severity = "warning"
+            if len(harmful := pairs[~equal[group]]):
+                example = harmful[0]
             else:
-                example = worst
+                severity = "warning"
             message, fix = _race(accesses, example)
             detail = where(*_shared(accesses, example), arguments)
-            detail += _remark(accesses, example, equal=worst is None)
+            detail += _remark(accesses, example, equal=not len(harmful))
         cores = tuple(map(accesses.grid.core, np.unique(accesses.actor[pairs]).tolist()))
         sites = tuple(accesses.site(row) for row in example)
         follows = bool(implied[group].all())
@@ -114,15 +111,15 @@ def _cache_line(
     accesses: Accesses, pair: Integers, whole_line: bool
 ) -> tuple[str, tuple[int, int], str]:
     """The message, the first and last byte at stake, and the help, for a `cache-line` finding."""
-    first, second = (accesses.step_of(row) for row in pair)
+    first = accesses.step_of(pair[0])
     if whole_line:
         start = int(accesses.address[pair[0]]) // CACHE_LINE * CACHE_LINE
         message = "writing back a line of the scalar cache may undo another write to that line"
         fix = f"give each core's scalar stores whole {CACHE_LINE}-byte lines, or store from UB"
         return message, (start, start + CACHE_LINE - 1), fix
-    if first.stale or second.stale:
+    if polling.stale(accesses)[pair].any():
         message = "a loop waits on a line of the scalar cache, and may never see this write"
-        fix = "call data_cache_clean_and_invalid in the loop, or use read_gm_bypass_dcache"
+        fix = "call data_cache_clean_and_invalid before each look, or use read_gm_bypass_dcache"
     elif first.stores and first.kind == Kind.CACHED:
         message = "a scalar store may still be in the cache when its bytes are next accessed"
         fix = "call data_cache_clean_and_invalid after the store, before synchronising"
@@ -141,37 +138,3 @@ def _shared(accesses: Accesses, pair: Integers) -> tuple[int, int]:
     shared = first.overlap(second)
     assert shared is not None
     return shared
-
-
-def _equal_bytes(accesses: Accesses, data: dict[int, Array], first: int, second: int) -> bool:
-    """Whether two stores agree on every byte that both write."""
-    if first not in data or second not in data:
-        return False
-    rows = first, second
-    regions = [accesses.region(row) for row in rows]
-    addresses = [int(accesses.address[row]) for row in rows]
-    if all(region.dense for region in regions):
-        lo, hi = max(accesses.lo[row] for row in rows), min(accesses.hi[row] for row in rows)
-        ours, theirs = (
-            _image(region, data[row])[lo - accesses.lo[row] : hi - accesses.lo[row]]
-            for row, region in zip(rows, regions)
-        )
-        return ours == theirs
-    alike = regions[0].strided and regions[0].identity() == regions[1].identity()
-    if alike and addresses[0] == addresses[1]:
-        return data[first].tobytes() == data[second].tobytes()
-    places, values = [], []
-    for row, region, address in zip(rows, regions, addresses):
-        chosen = ... if region.mask is None else region.mask
-        at = region.addresses()[chosen].reshape(-1, 1) + np.arange(region.dtype.itemsize)
-        places.append(at.ravel() + address)
-        values.append(np.frombuffer(data[row][chosen].tobytes(), np.uint8))
-    _, in_ours, in_theirs = np.intersect1d(places[0], places[1], return_indices=True)
-    return np.array_equal(values[0][in_ours], values[1][in_theirs])
-
-
-def _image(region: Region, values: Array) -> bytearray:
-    """The region's bytes from `lo` to `hi`, once `values` are stored."""
-    image = bytearray(region.hi - region.lo)
-    region.store(image, values, -region.lo)
-    return image

@@ -37,7 +37,7 @@ def suspects(accesses: Accesses, starts: Integers) -> list[Integers]:
     written = np.zeros(len(starts), bool)
     written[home[accesses.writes & real]] = True
     rows = np.flatnonzero(written[home] & real)
-    scalar = any(step.kind in (Kind.CACHED, Kind.POLL) for step in accesses.steps)
+    scalar = any(step.kind is Kind.CACHED for step in accesses.steps)
     if not scalar and disjoint(accesses.lo[rows], accesses.hi[rows]):
         return []
     cached = cache.through_cache(accesses) if scalar else np.zeros(len(real), bool)
@@ -77,8 +77,7 @@ class _Search:
     def __init__(self, accesses: Accesses, ranges: list[Integers]) -> None:
         self._accesses, self._rows = accesses, len(accesses.address)
         self._cached = cache.through_cache(accesses)
-        self._polls = accesses.each(lambda step: step.polls)
-        self._stale = accesses.each(lambda step: step.stale)
+        self._polls, self._stale = accesses.polls, polling.stale(accesses)
         self._by_dma = accesses.each(lambda step: step.kind == Kind.WORK)
         self._pipe = accesses.each(lambda step: step.pipe)
         self._component = np.where(self._by_dma, self._pipe, PROGRAM)
@@ -120,7 +119,7 @@ class _Search:
         if not len(scalars):
             return overlap.pieces(accesses, rows)
         stay, stores = cache.residence(accesses, scalars), accesses.writes[scalars]
-        renewed = accesses.each(lambda step: step.kind == Kind.POLL)[scalars]
+        renewed = self._polls[scalars] & ~self._stale[scalars]
         self._held.begin[scalars] = np.where(renewed, scalars, stay.fill)
         self._held.finish[scalars[stores]] = stay.flush_time[stores]
         dirty = scalars[stores][np.unique(stay.fill[stores], return_index=True)[1]]

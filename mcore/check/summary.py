@@ -41,6 +41,8 @@ class Summary(NamedTuple):
     deferred_races: list[DeferredRace]
     instructions: int
     """How many steps touch memory."""
+    informed: bool
+    """Whether any step brings data to the scalar unit."""
     signals: list[Signal]
     cross_sets: dict[tuple[int, int], int]
     """By flag and mode, how often the core sets a cross-core flag."""
@@ -174,6 +176,7 @@ class Analysis:
             merge([*findings, *self._races()]),
             self.hazards.deferred_races(times),
             instructions,
+            any(step.informs for step in steps),
             signals,
             *_count(signals),
             gm_steps,

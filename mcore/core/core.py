@@ -11,14 +11,15 @@ from typing import Any, NamedTuple, Protocol
 from mcore.arch import Pipe
 from mcore.check.shadow import Shadow
 from mcore.chip import Chip
-from mcore.core.dcache import DCache
+from mcore.core.capture import Comparison
 from mcore.core.l0c_sums import OpenSums
 from mcore.core.memory import MEMORIES, Buffers
 from mcore.core.registers import RESET, forget_states
+from mcore.core.spins import Mark, Spin, SpinWatch
 from mcore.core.stack import WRAPPER_FILE, kernel_stack, outwards
+from mcore.core.undo import UndoLog
 from mcore.findings import Finding, Site, Stack
 from mcore.grid import AIV, Grid
-from mcore.region import Array
 from mcore.trace import Rules, Step, Trace
 
 _MAX_CALLERS = 64
@@ -44,9 +45,11 @@ class Options(NamedTuple):
     portable: bool = False
     """Whether to warn of code that pyasc would refuse or run differently."""
     capture: bool = False
-    """Whether chosen GM writes keep a copy of their data."""
+    """Whether chosen GM writes make digests of their data."""
     scheduled: bool = False
     """Whether the cores run one at a time, under a seeded schedule."""
+    probed: bool = False
+    """Whether chosen stores are withheld, to tell polls from loads that race."""
     arithmetic: bool = True
     """Whether instructions compute and move data, besides being announced."""
     trap_nan: bool = False
@@ -57,6 +60,8 @@ class Fabric(Protocol):
     """What connects a core to the others."""
 
     atomic_lock: Any
+    patience: int
+    """How many GM accesses a core may spin for, while no other can run, before a deadlock."""
 
     def set_flag(self, actor: int, flag: int, mode: int) -> None:
         """Set a cross-core flag."""
@@ -70,8 +75,8 @@ class Fabric(Protocol):
     def receive(self, senders: Sequence[int]) -> tuple[int, bytes]:
         """Wait for the oldest message of any of these actors."""
 
-    def pause(self, polls: int) -> None:
-        """Let other cores run, after `polls` loads in a row have found nothing new."""
+    def pause(self, spin: Spin) -> bool:
+        """Sleep until `spin.changed()`, or return False once no other core can bring that about."""
 
 
 class Core:
@@ -97,18 +102,19 @@ class Core:
         self.buffers = Buffers(chip, self.shadow if options.check else None)
         self.registers = RESET
         self.l0c_sums = OpenSums()
-        self.dcache = DCache()
+        self.spins = SpinWatch(self)
+        self.undo = UndoLog()
 
         # What the block has done so far. Plans hold on to these, so they are cleared in place.
         self.steps: list[Step] = []
         self.emit: Callable[[Step], None] = self.steps.append
         """Announces a step, just before it is carried out. See `observe`."""
         self._observers: list[Observer] = []
-        self.addresses: list[int] = []
-        """The GM address of each step that has one."""
-        self.stamps: list[int] = []
-        """The host's clock just before each GM write, and just after each poll."""
-        self.offsets: list[int] = []
+        self.addresses = array("q")
+        """The GM address of each step that has one, logged before the step is announced."""
+        self.stamps = array("q")
+        """The host's clock just before each GM write, and just after each library wait."""
+        self.offsets = array("q")
         """The UB address of each SCALAR step, which is logged before the step is announced."""
 
         self.interned: dict[Any, Any] = {}
@@ -136,8 +142,8 @@ class Core:
         self.before_wait: Callable[[], None] | None = None
         """Called before the kernel waits for other cores."""
         self.on_finding: Callable[[], None] | None = None
-        self.captured: dict[int, Array | None] = {}
-        """With `Options.capture`: the data of the chosen GM writes, by position in `addresses`."""
+        self.captured: dict[int, Comparison] = {}
+        """With `Options.capture`: the chosen GM writes, by position in `addresses`."""
         self.collected: list[Finding] | None = None
         """While a planner runs: its findings, which every issue of the plan records again."""
         self.guards: list[Guard] = []
@@ -160,9 +166,9 @@ class Core:
         self.registers = RESET
         self.findings, self.block_locals, self.at_end = {}, {}, []
         self.l0c_sums.clear()
-        self.dcache = DCache()
+        self.spins.reset()
         self._observers, self.emit = [], self.steps.append
-        del self.steps[:], self.addresses[:], self.stamps[:], self.offsets[:]
+        self.forget_since(Mark())
         self.buffers.reset()
 
     def end(self) -> None:
@@ -185,8 +191,21 @@ class Core:
         for observer in self._observers:
             observer(step)
 
+    def mark(self) -> Mark:
+        return Mark(len(self.steps), len(self.addresses), len(self.offsets), len(self.stamps))
+
+    def forget_since(self, mark: Mark) -> None:
+        del self.steps[mark.steps :], self.addresses[mark.addresses :]
+        del self.offsets[mark.offsets :], self.stamps[mark.stamps :]
+
+    def sleep(self, spin: Spin) -> bool:
+        """Let other cores run. Returns whether one of them changed what this one loads."""
+        if self.before_wait:
+            self.before_wait()
+        return self.fabric.pause(spin)
+
     def trace(self, complete: bool) -> Trace:
-        return Trace(self.rules, tuple(self.steps), array("q", self.offsets).tobytes(), complete)
+        return Trace(self.rules, tuple(self.steps), self.offsets.tobytes(), complete)
 
     def enter(self, frame: FrameType) -> None:
         """Switch to the plans of `frame`.

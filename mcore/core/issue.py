@@ -22,8 +22,7 @@ from mcore.core.instruction import Instruction, Issue, bind
 from mcore.core.memory import POISON, Allocation
 from mcore.core.nan_trap import trapping
 from mcore.core.registers import Registers
-from mcore.core.scalar_unit import polled_by_copy
-from mcore.core.spin_loops import copy_polls
+from mcore.core.undo import MAX_SPAN
 from mcore.findings import Fault, Finding, Stack
 from mcore.numerics.strided_copy import load_at, store_at
 from mcore.region import Array, Region
@@ -119,8 +118,6 @@ class _Plan:
         step.unit_flag, step.copies = instruction.unit_flag, instruction.copies
         if self.atomic:
             step.atomic = f"{core.registers.atomic} {core.registers.atomic_type}"
-        if self.gm is not None and self.regions[0].memory == "UB":
-            step.polls = _polls(core, stack)
         step.place(name, stack)
         # A plan that is not kept would otherwise give the checker a new step on every call.
         self.step: Step = core.interned.setdefault(step.tag, step)
@@ -152,7 +149,7 @@ class _Plan:
     def fastest(self) -> Issue:
         """A function that does what `issue` does, with all that never changes taken out."""
         core, instruction, step = self.core, self.instruction, self.step
-        if self.faults or self.atomic or step.polls or core.options.capture:
+        if self.faults or self.atomic or core.options.capture:
             return self.issue
         views = []
         for index, region in enumerate(self.regions):
@@ -193,7 +190,8 @@ class _Plan:
         """The fast path of a copy to or from GM."""
         core, step, allocations, gm_at = self.core, self.step, self.allocations, self.gm_at
         addresses, shadow = core.addresses, core.shadow
-        stamps = core.stamps if self.stores else None
+        stores, stamp, span = self.stores, core.stamps.append, region.hi - region.lo
+        spins = core.spins if step.may_poll else None
         move = (store_at if self.stores else load_at)(op, views, region, core.gm)
         argument, first, last = None, 0, 0
 
@@ -209,12 +207,16 @@ class _Plan:
             for allocation in allocations:
                 if allocation.free:
                     return self.issue(args)
-            core.emit(step)
+            if spins and len(addresses) >= spins.due:
+                spins.check()
             addresses.append(address)
+            core.emit(step)
             if self.defined_at != shadow.epoch:
                 self.follow()
-            if stamps is not None:
-                stamps.append(monotonic_ns())
+            if stores:
+                if len(core.undo.data) * span < core.undo.budget:
+                    self._keep_old(region, address)
+                stamp(monotonic_ns())
             move(address)
 
         return issue_transfer
@@ -238,9 +240,13 @@ class _Plan:
                 regions[self.gm], step = self._clip(lo, hi)
                 if lo >= hi:
                     address = 0  # Nothing is touched, and the address may not even fit the log.
+            if len(core.addresses) >= core.spins.due and step.may_poll:
+                core.spins.check()
             core.addresses.append(address)
         core.emit(step)
-        if self.stores:
+        if self.stores and step.gm:
+            if len(core.undo.data) * (step.gm.hi - step.gm.lo) < core.undo.budget:
+                self._keep_old(step.gm, address)
             core.stamps.append(monotonic_ns())
         if self.defined_at != core.shadow.epoch:
             self.follow()
@@ -248,10 +254,13 @@ class _Plan:
             self.load_operand(args)
         if core.options.arithmetic:
             self._execute(regions, address)
-        if step.polls:
-            loaded = regions[0]
-            polled_by_copy(core, address, core.buffers.bytes["UB"][loaded.lo : loaded.hi])
         core.registers = self.instruction.registers or core.registers
+
+    def _keep_old(self, region: Region, address: int) -> None:
+        core = self.core
+        if region.hi - region.lo <= MAX_SPAN:
+            old = core.gm[address + region.lo : address + region.hi]
+            core.undo.keep(len(core.addresses) - 1, old)
 
     def _clip(self, lo: int, hi: int) -> tuple[Region, Step]:
         """The GM operand, and the step, without the elements outside its argument."""
@@ -293,7 +302,7 @@ class _Plan:
         self.instruction.op(*arrays, *self.cell)
         for region, buffer, values, base in staged:
             if buffer is core.gm and len(core.addresses) - 1 in core.captured:
-                core.captured[len(core.addresses) - 1] = values
+                core.captured[len(core.addresses) - 1].store(region, base, values)
             if buffer is core.gm and self.atomic:
                 with core.fabric.atomic_lock:
                     combine(self.registers, region, buffer, values, base)
@@ -337,11 +346,3 @@ class _Plan:
         if self.escapes:
             source = next(region for region in reads if shadow.undefined(region))
             core.record(bounds.undefined_data(source, shadow.first_undefined(source), self.step))
-
-
-def _polls(core: Core, stack: Stack) -> bool:
-    key = copy_polls, stack
-    if key not in core.interned:
-        core.interned[key] = copy_polls(stack[0])
-    polls: bool = core.interned[key]
-    return polls

@@ -11,47 +11,15 @@ from typing import Any
 
 import numpy as np
 
-from mcore.chip import CACHE_LINE
 from mcore.core import bounds
 from mcore.core.core import Core
-from mcore.core.dcache import DCache
 from mcore.core.dry_run import hidden, refuse, skip
 from mcore.core.memory import POISON, Allocation, Argument
-from mcore.core.spin_loops import Waiting, waiting
+from mcore.core.spins import Spin
 from mcore.findings import Fault, Finding
 from mcore.numerics.formats import DataType, bfloat16, int32, uint8
 from mcore.region import Region
 from mcore.trace import Kind, Step
-
-
-def _waited(core: Core, address: int, value: object) -> None:
-    """Sleep if the core has done nothing but load values that it has already seen."""
-    cache = core.dcache
-    cache.accesses = len(core.addresses)
-    cache.polls = cache.polls + 1 if cache.seen.get(address, cache) == value else 0
-    cache.seen[address] = value
-    if cache.polls:
-        _pause(core, cache.polls)
-
-
-def _pause(core: Core, polls: int) -> None:
-    if core.before_wait:
-        core.before_wait()
-    core.fabric.pause(polls)
-
-
-def _polling(core: Core) -> DCache:
-    """The cache, just after a poll is logged. Any other GM access in between is progress."""
-    cache = core.dcache
-    if cache.accesses != len(core.addresses) - 1:
-        cache.seen.clear()
-    return cache
-
-
-def polled_by_copy(core: Core, address: int, data: bytes) -> None:
-    core.stamps.append(monotonic_ns())
-    _polling(core)
-    _waited(core, address, data)
 
 
 def accessor(core: Core, frame: FrameType, make: Callable[..., Any], *key: Any) -> Any:
@@ -136,8 +104,8 @@ def gm_element(
     kind = Kind.CACHED if cached else Kind.DIRECT
     step = _step(core, kind, name, element, writes, counted=counted)
     gm, size = core.gm, dtype.size
-    locate, stamp = core.addresses.append, core.stamps.append
-    poll = None if writes else _poller(core, step, dtype)
+    addresses, spins = core.addresses, core.spins
+    locate, stamp = addresses.append, core.stamps.append
     unpack = dtype.codec.unpack_from
     pack = dtype.codec.pack_into if core.options.arithmetic else skip
 
@@ -145,12 +113,11 @@ def gm_element(
         if not argument[1] <= address <= argument[2] - size:
             core.record(bounds.past_argument(argument, address, element, step))
             return dtype.decode(unpack(POISON * size)[0])
+        if len(addresses) >= spins.due:
+            spins.check()
         locate(address)
-        if poll:
-            value = poll(address)
-        else:
-            core.emit(step)
-            value = unpack(gm, address)[0]
+        core.emit(step)
+        value = unpack(gm, address)[0]
         return dtype.decode(value) if dtype is bfloat16 else value
 
     def put(argument: Argument, address: int, value: Any) -> None:
@@ -159,40 +126,17 @@ def gm_element(
             return
         if dtype is bfloat16:
             value = dtype.encode(value)
-        if core.captured and len(core.addresses) in core.captured:
-            core.captured[len(core.addresses)] = np.array([value], dtype.storage)
+        if core.captured and len(addresses) in core.captured:
+            core.captured[len(addresses)].store(element, address, np.array([value], dtype.storage))
         locate(address)
         core.emit(step)
+        undo = core.undo
+        if undo.budget and len(undo.data) * size < undo.budget:
+            undo.keep(len(addresses) - 1, gm[address : address + size])
         stamp(monotonic_ns())
         pack(gm, address, value)
 
     return put if writes else get if core.options.arithmetic else hidden(get)
-
-
-def _poller(core: Core, load: Step, dtype: DataType) -> Callable[[int], Any] | None:
-    """A function that announces and makes `load`. None unless it is in a loop that may wait."""
-    waits, cached = waiting(load.stack), load.kind is Kind.CACHED
-    if not waits:
-        return None
-    fresh = load.at(load.name, load.stack, kind=Kind.POLL if cached else load.kind, polls=True)
-    stale = load
-    if waits > Waiting.IF_FRESH:
-        stale = load.at(load.name, load.stack, polls=True, stale=waits < Waiting.YES)
-
-    def poll(address: int) -> Any:
-        cache = _polling(core)
-        renewed = not cached or (waits != Waiting.STALE and cache.renews(address))
-        # A loop's first look comes before its invalidate, and does no harm if it is stale.
-        first = waits == Waiting.YES and address not in cache.seen
-        step = fresh if renewed or first else stale
-        core.emit(step)
-        value = dtype.codec.unpack_from(core.gm, address)[0]
-        if step.polls:
-            core.stamps.append(monotonic_ns())
-            _waited(core, address, value)
-        return value
-
-    return poll
 
 
 def spinner(core: Core, name: str, counted: bool) -> Callable[[int, Callable[[int], bool]], int]:
@@ -206,15 +150,18 @@ def spinner(core: Core, name: str, counted: bool) -> Callable[[int, Callable[[in
     def spin(address: int, accept: Callable[[int], bool]) -> int:
         if not core.options.arithmetic:
             refuse()
-        core.addresses.append(address)
-        polls = 0
+
+        def load() -> int:
+            return int(int32.codec.unpack_from(core.gm, address)[0])
+
         try:
-            while not accept(value := int32.codec.unpack_from(core.gm, address)[0]):
-                _pause(core, polls := polls + 1)
+            while not accept(value := load()):
+                core.sleep(Spin(address, address + int32.size, lambda: accept(load())))
         finally:
+            core.addresses.append(address)
             core.stamps.append(monotonic_ns())
             core.emit(step)
-        return int(value)
+        return value
 
     return spin
 
@@ -226,13 +173,7 @@ def flush(core: Core, entire: bool) -> Callable[[int], None]:
     step = step.at("data_cache_clean_and_invalid", core.stack())
 
     def run(address: int) -> None:
-        cache = core.dcache
-        if entire:
-            cache.polled, cache.emptied = {}, True
-        else:
-            cache.polled[address // CACHE_LINE] = set()
-        cache.accesses += 1
-        core.emit(step)
         core.addresses.append(address if 0 <= address < len(core.gm) else 0)
+        core.emit(step)
 
     return run

@@ -59,6 +59,15 @@ class Arguments:
     def arrays(self) -> dict[str, Array]:
         return {placed.pointer.argument.name: placed.host for placed in self._placed}
 
+    @property
+    def arena(self) -> Arena:
+        return self._arena
+
+    @property
+    def in_place(self) -> list[tuple[int, int]]:
+        """The start and end of each array that was in GM already."""
+        return [placed.pointer.argument[1:] for placed in self._placed if not placed.copied]
+
     def place(self) -> None:
         """Give every array an address in GM, and copy in those that are not there already."""
         arena, outside = self._arena, []
@@ -120,8 +129,8 @@ class Arguments:
                 found.append((placed.pointer.argument.name, int(rows.argmax())))
         return found
 
-    def recoverable(self, accesses: Accesses) -> bool:
-        """Whether `copy_in` restores all that the kernel read, so that it can run again."""
+    def lost_reads(self, accesses: Accesses, undone: Array) -> Array:
+        """Which rows read what neither `copy_in` nor undoing the `undone` stores brings back."""
         reads = ~accesses.writes | accesses.each(lambda step: bool(step.atomic))
         restored = np.zeros(len(reads), bool)
         for placed in self._placed:
@@ -129,10 +138,11 @@ class Arguments:
                 restored |= _touching(accesses, placed)
         # The rest is in `Device.array`s, which a kernel may also reach through a list of pointers.
         kept = ~restored & (accesses.lo < accesses.hi)
-        read, written = kept & reads, kept & accesses.writes
+        read, written = kept & reads, kept & accesses.writes & ~undone
         starts, ends = np.sort(accesses.lo[written]), np.sort(accesses.hi[written])
-        begun = starts.searchsorted(accesses.hi[read])
-        return not (begun > ends.searchsorted(accesses.lo[read], "right")).any()
+        begun = starts.searchsorted(accesses.hi)
+        lost: Array = read & (begun > ends.searchsorted(accesses.lo, "right"))
+        return lost
 
     def copy_out(self, accesses: Accesses) -> None:
         """Copy back the bytes that were stored. Another thread may be filling the others."""

@@ -39,7 +39,7 @@ class Debugger:
     @property
     def silent(self) -> bool:
         """Whether this is a rerun, whose output and breakpoints the user has already seen."""
-        return bool(self.launch.options.capture or (self.launch.stop and not self.session))
+        return self.launch.muted and not self.session
 
     def breakpoint(self, *_: object, header: str = "", **__: object) -> None:
         """What the built-in `breakpoint` calls. Only one core of a launch ever stops."""

@@ -25,6 +25,8 @@ from mcore.region import Array
 from mcore.runtime import device_scopes, messages
 from mcore.runtime.arena import arena
 from mcore.runtime.arguments import TILING_BYTES, Arguments, as_numpy
+from mcore.runtime.endless import MAX_STEPS, SPIN_SHARE
+from mcore.runtime.inquiry import Inquiry
 from mcore.runtime.kernel import BoundKernel, Kernel
 from mcore.runtime.launch import Launch, Summaries
 from mcore.runtime.pool import Pool
@@ -43,6 +45,7 @@ class Device:
     `check` says what becomes of findings: "error" raises `KernelError` for errors and warns of the
     rest, "warn" warns of all, whatever their severity, and "off" does no analysis. A deadlock, a
     kernel's exception and a dead core always raise. `timeout` limits each launch, in seconds.
+    `max_steps` is how many instructions its running blocks may issue before it counts as endless.
 
     Cores run freely unless `schedule` is a seed. Then they run one at a time in an order that the
     seed fixes, so that a launch repeats bit for bit. The attribute may change between launches.
@@ -78,12 +81,15 @@ class Device:
         portable: bool = False,
         deterministic: bool = False,
         auto_sync: bool = True,
+        max_steps: int = MAX_STEPS,
     ) -> None:
         if check not in CHECK_MODES:
             raise ValueError(f"check is one of {', '.join(CHECK_MODES)}, not {check!r}")
         if trap_nan and not arithmetic:
             raise ValueError("trap_nan looks at values, and arithmetic=False computes none")
-        self.chip = Chip.of(chip)
+        if operator.index(max_steps) < 1:
+            raise ValueError(f"max_steps is a positive number, not {max_steps!r}")
+        self.chip, self.max_steps = Chip.of(chip), max_steps
         self.check = check
         self.portable, self.deterministic, self.auto_sync = portable, deterministic, auto_sync
         self.timeout = _seconds(timeout)
@@ -217,21 +223,27 @@ class Device:
         )
         schedule = operator.index(self.schedule or 0) if options.scheduled else None
         debug_core = self.debug_core and self.debug_core.within(grid)
-        return messages.Launch(grid, self._workers(grid), options, schedule, debug_core)
+        limits: dict[str, Any] = {
+            "max_steps": self.max_steps,
+            "patience": self.max_steps // SPIN_SHARE,
+        }
+        return messages.Launch(grid, self._workers(grid), options, schedule, debug_core, **limits)
 
     def _run(
         self, call: BoundKernel, arguments: Arguments, request: messages.Launch, limit: float | None
     ) -> Report:
         pool, progress, grid = self._pool, self.progress, request.grid
         tick = (lambda: progress(pool.fabric.blocks_done, grid.actors)) if progress else None
-        launch = Launch(pool, call.kernel, arguments, request, limit, tick)
-        post_mortem = PostMortem(launch, arguments, self._arena) if self.pdb else None
+        launch = Launch(pool, call.kernel, arguments, request, self._summaries, limit, tick)
+        inquiry = Inquiry(launch)
+        post_mortem = PostMortem(launch, inquiry) if self.pdb else None
         try:
-            accesses, findings = launch.run(self._summaries)
+            findings = inquiry.findings()
+            accesses, typical = inquiry.results.accesses, inquiry.typical.accesses
             if self.deterministic and self.check != "off":
                 from mcore.check import atomic_order
 
-                findings = merge([*findings, *atomic_order.check(accesses, arguments.ranges)])
+                findings = merge([*findings, *atomic_order.check(typical, arguments.ranges)])
             findings = self.judge(findings, call.explain)
         except KernelError as error:
             error.findings[:] = map(call.explain, error.findings)
@@ -242,7 +254,7 @@ class Device:
             if not launch.fresh:
                 pool.close()
         profiler, ranges = self._profiler, arguments.ranges
-        profile = profiler.profile(accesses, ranges, request.workers) if profiler else None
+        profile = profiler.profile(typical, ranges, request.workers) if profiler else None
         arguments.copy_out(accesses)
         return Report(self.chip, grid.blocks, launch.pids, findings, 0.0, accesses, ranges, profile)
 

@@ -16,8 +16,8 @@ from mcore.runtime.process import INTERRUPT, CoreProcess
 
 _LAST_MEMORY = 0.15
 """A launch ends when only this share of the memory that it found is left. A core's trace grows for
-as long as it runs, so an endless loop would otherwise meet the out-of-memory killer."""
-_TICK = 0.25
+as long as it runs, and on a small machine would meet the out-of-memory killer before its limit."""
+TICK = 0.25
 _GRACE = 0.25
 """Seconds that the other cores get to end by themselves after one has failed."""
 _LAST_WORDS = 2.0
@@ -27,8 +27,8 @@ _LAST_WORDS = 2.0
 class Cut(Exception):
     """An exchange ended early, and its workers cannot be used again.
 
-    `cause` is "died", "stopped", "timeout", "memory", "interrupt" or "failed". `answers` holds what
-    workers said in time, and `fates` what became of those that could not.
+    `cause` is "died", "stopped", "timeout", "memory", "limit", "interrupt" or "failed". `answers`
+    holds what workers said in time, and `fates` what became of those that could not.
     """
 
     def __init__(self, cause: str, answers: dict[int, Any], fates: dict[int, str]) -> None:
@@ -36,9 +36,9 @@ class Cut(Exception):
 
 
 class Exchange:
-    """The host's side of one round. `tick` is called now and then while it waits."""
+    """The host's side of one round. It calls `tick` while it waits, and stops if that is true."""
 
-    def __init__(self, workers: Sequence[CoreProcess], tick: Callable[[], None] | None) -> None:
+    def __init__(self, workers: Sequence[CoreProcess], tick: Callable[[], object] | None) -> None:
         self._workers, self._tick = workers, tick
         self._waiting: dict[int, int] = {}
         """The workers that have yet to answer, by their connection's descriptor."""
@@ -71,14 +71,14 @@ class Exchange:
         waiting, poller, now = self._waiting, select.poll(), time.monotonic()
         for descriptor in waiting:
             poller.register(descriptor, select.POLLIN)
-        self._deadline, next_tick = now + seconds, now + _TICK
+        self._deadline, next_tick = now + seconds, now + TICK
         while waiting:
             if now >= self._deadline:
                 return self._cause
             if now >= next_tick:
                 if watchful and (cause := self._inspect()):
                     return cause
-                next_tick = now + _TICK
+                next_tick = now + TICK
             for descriptor, _ in poller.poll((min(self._deadline, next_tick) - now) * 1000):
                 self._receive(descriptor)
                 if watchful and self._fates:
@@ -124,9 +124,7 @@ class Exchange:
         self._most_memory = max(self._most_memory, memory)
         if memory < self._most_memory * _LAST_MEMORY:
             return "memory"
-        if self._tick:
-            self._tick()
-        return ""
+        return "limit" if self._tick and self._tick() else ""
 
     def _hold(self, worker: int) -> None:
         """Freeze the others, and the time limit, while the user debugs a worker."""

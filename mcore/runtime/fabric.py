@@ -8,6 +8,7 @@ import time
 from collections.abc import Sequence
 from typing import Any
 
+from mcore.core.spins import Spin, Stuck
 from mcore.grid import TO_CUBE, TO_VECTOR, USER_FLAGS, Grid
 
 FLAGS, MODES = USER_FLAGS + 2, TO_VECTOR + 2
@@ -15,21 +16,19 @@ _DOORBELL = USER_FLAGS
 """The flag that tells a cube core of a new message."""
 _SLOTS, _SLOT_BYTES = 32, 1 << 14
 """Each worker's ring of messages."""
-_RUNNING, _DONE, _POLLING = 0, -1, -2
+_COLUMNS = 11
+"""How many tables have one word for each worker."""
+RUNNING, DONE, SLEEPING, HELD = 0, -1, -2, -3
 """A worker's state. While it waits for a flag, the state is the flag's id plus one."""
 
-_ACTIVE, _STUCK, _PROGRESS, _BLOCKS_DONE, _HEADER = range(5)
-"""The words of the header, and its length. `_ACTIVE` counts the cores that run, `_STUCK` marks a
-deadlock, and `_PROGRESS` goes up whenever a core may have written what another polls for."""
-_BUSY_POLLS = 16
-"""A core sleeps between polls once this many in a row have found nothing new."""
-_HOPELESS_POLLS = 300
-"""A core counts as waiting for ever after this many polls with no progress on any core."""
-_POLL_SECONDS = 0.0002
-
-
-class Stuck(BaseException):
-    """Unwinds a core whose wait can never end."""
+ACTIVE, STUCK, _STOPS, _BLOCKS_DONE, RELEASES, _HEADER = range(6)
+"""The words of the header, and its length. `ACTIVE` counts the cores that run, `STUCK` marks a
+deadlock, and `_STOPS` goes up whenever a core stops, having perhaps written what others poll."""
+_FIRST_NAP, _LAST_NAP = 0.0001, 0.001
+"""Seconds between a sleeping core's looks at GM."""
+_BRIEF_SPIN = 1 << 12
+"""Of the cores in one loop, only the first spins for longer than this, until it gets out."""
+POLLING_IN_VAIN = "polling GM for a value that no core can still write"
 
 
 class SharedFabric:
@@ -40,41 +39,48 @@ class SharedFabric:
 
     def __init__(self, context: Any, workers: int) -> None:
         self._workers = workers
-        sizes = [
-            _HEADER,
-            workers,
-            workers,
-            workers,
-            workers,
-            workers * FLAGS,
-            workers * FLAGS * MODES,
-        ]
+        sizes = [_HEADER, workers * FLAGS, workers * FLAGS * MODES, *[workers] * _COLUMNS]
         self._memory = mmap.mmap(-1, 8 * sum(sizes))
         words, tables = memoryview(self._memory).cast("q"), []
         for size in sizes:
             tables.append(words[:size])
             words = words[size:]
-        self._header, self._state, self._polls, self._sent, self._read = tables[:5]
         # Each receiver's flag counters, and how often each sender has set a flag in each mode.
-        self._counters, self._sets = tables[5:]
+        self._header, self._counters, self._sets = tables[:3]
+        self._state, self._sent, self._read, self._steps, self._accesses = tables[3:8]
+        # For a sleeping core: `_STOPS` at its last look, and its `Spin.loop` and `Spin.spun`.
+        self._looked, self._loop, self._spun = tables[8:11]
+        # For `Withholding`: the bytes that a sleeping core watches, and each core's place in line.
+        self._lo, self._hi, self._rank = tables[11:]
         self._mail = mmap.mmap(-1, workers * _SLOTS * _SLOT_BYTES)
         self._lock = context.Lock()._semlock
         self._wake = [context.Semaphore(0)._semlock for _ in range(workers)]
         self.atomic_lock = context.Lock()._semlock
-        self._me = self._count = self._progress = 0
+        self._me = self._count = self.patience = 0
         self._grid = Grid(1, 0, 1)
         self._routes: dict[int, tuple[range, range]] = {}
 
     def reset(self, workers: int) -> None:
         self._memory[:] = bytes(len(self._memory))
-        self._header[_ACTIVE] = workers
+        self._header[ACTIVE] = workers
+        for wake in self._wake[:workers]:
+            while wake.acquire(False):
+                pass  # A core that was unwinding did not need its wake-up.
 
     @property
     def blocks_done(self) -> int:
         return self._header[_BLOCKS_DONE]
 
-    def join(self, worker: int, workers: int, grid: Grid) -> None:
-        self._me, self._count, self._grid, self._progress = worker, workers, grid, 0
+    @property
+    def progress(self) -> tuple[int, int]:
+        """As last published: the running blocks' steps, and how many of those are accesses."""
+        return sum(self._steps), sum(self._accesses)
+
+    def publish(self, steps: int, accesses: int) -> None:
+        self._steps[self._me], self._accesses[self._me] = steps, accesses
+
+    def join(self, worker: int, workers: int, grid: Grid, patience: int) -> None:
+        self._me, self._count, self._grid, self.patience = worker, workers, grid, patience
         self._routes.clear()
 
     def set_flag(self, actor: int, flag: int, mode: int) -> None:
@@ -91,11 +97,11 @@ class SharedFabric:
                 return
             for receiver in receivers:
                 if state[receiver] == flag + 1:
-                    state[receiver] = _RUNNING
+                    state[receiver] = RUNNING
                     woken.append(receiver)
                 else:
                     self._counters[receiver * FLAGS + flag] += 1
-            self._header[_ACTIVE] += len(woken)
+            self._header[ACTIVE] += len(woken)
         self._unblock(woken)
 
     def wait_flag(self, flag: int) -> None:
@@ -104,13 +110,12 @@ class SharedFabric:
             if self._counters[counter]:
                 self._counters[counter] -= 1
                 return
-            self._header[_PROGRESS] += 1
             # A kernel may wait again while it unwinds, and then no core is left to wake it.
-            unwinding = self._header[_STUCK]
+            unwinding = self._header[STUCK]
             self._stop(flag + 1)
         if not unwinding:
             self._block()
-        if self._header[_STUCK]:
+        if self._header[STUCK]:
             what = f"cross-core flag {flag}" if flag < USER_FLAGS else "a Matmul's other core"
             raise Stuck(f"waiting for {what}")
 
@@ -134,54 +139,77 @@ class SharedFabric:
                 return sender, message
             self.wait_flag(_DOORBELL)
 
-    def pause(self, polls: int) -> None:
-        """Sleep between polls. Raises `Stuck` once all remaining cores wait in vain."""
-        header, me = self._header, self._me
-        if polls == 1:
-            with self._lock:
-                header[_PROGRESS] += 1
-        if polls < _BUSY_POLLS:
-            return
+    def pause(self, spin: Spin) -> bool:
+        """Sleep until `spin.changed()`, or return False once no other core can bring that about.
+
+        Raises `Stuck` if all remaining cores wait in vain.
+        """
+        header, state, me, nap = self._header, self._state, self._me, _FIRST_NAP
         with self._lock:
-            # `_polls` holds the progress last seen and the polls since then, in one number.
-            if self._progress != header[_PROGRESS]:
-                self._progress = header[_PROGRESS]
-                self._polls[me] = self._progress * _HOPELESS_POLLS * 2
-            if self._polls[me] % (_HOPELESS_POLLS * 2) < _HOPELESS_POLLS:
-                self._polls[me] += 1
-            self._stop(_POLLING)
-        self._nap()
-        with self._lock:
-            self._state[me] = _RUNNING
-            header[_ACTIVE] += 1
-        if header[_STUCK]:
-            raise Stuck("polling GM for a value that no core can still write")
+            self._note(spin)
+            self._stop(SLEEPING)
+        while not header[STUCK]:
+            stops = header[_STOPS]
+            changed = spin.changed()
+            if changed or state[me] == RUNNING or self._looked[me] != stops:
+                with self._lock:
+                    if changed and state[me] == SLEEPING:
+                        self._resume([me])
+                    self._looked[me] = stops
+                    self._settle()
+                    if state[me] == RUNNING:
+                        return changed
+            self._nap(nap)
+            nap = min(2 * nap, _LAST_NAP)
+        raise Stuck(POLLING_IN_VAIN)
 
     def finish_block(self, last: bool) -> None:
+        self.publish(0, 0)
         with self._lock:
             self._header[_BLOCKS_DONE] += 1
             if last:
-                self._header[_PROGRESS] += 1
-                self._stop(_DONE)
+                self._stop(DONE)
+
+    def _note(self, spin: Spin) -> None:
+        self._loop[self._me], self._spun[self._me] = spin.loop, int(min(spin.spun, self.patience))
 
     def _stop(self, state: int) -> None:
-        """Stop running. The last core to stop ends the waits that nothing else can end."""
-        header = self._header
         self._state[self._me] = state
-        header[_ACTIVE] -= 1
-        if header[_ACTIVE] or header[_STUCK]:
+        self._header[ACTIVE] -= 1
+        self._header[_STOPS] += 1
+        self._settle()
+
+    def _resume(self, workers: list[int]) -> None:
+        for worker in workers:
+            self._state[worker] = RUNNING
+        self._header[ACTIVE] += len(workers)
+
+    def _settle(self) -> None:
+        """If no core runs, let a spin go on that may end by itself. With none, it is a deadlock."""
+        header = self._header
+        if header[ACTIVE] or header[STUCK]:
             return
-        states = self._state[: self._count].tolist()
-        hopeless = (2 * header[_PROGRESS] + 1) * _HOPELESS_POLLS
-        if any(s == _POLLING and polls != hopeless for s, polls in zip(states, self._polls)):
+        sleepers = self._in_state(SLEEPING)
+        if any(self._looked[worker] != header[_STOPS] for worker in sleepers):
             return
-        header[_STUCK] = 1
-        self._unblock([worker for worker, each in enumerate(states) if each > 0])
+        if hopeful := self._hopeful(sleepers):
+            self._resume(hopeful)
+        else:
+            header[STUCK] = 1
+            self._unblock([w for w, state in enumerate(self._state[: self._count]) if state > 0])
+
+    def _in_state(self, state: int) -> list[int]:
+        return [w for w, each in enumerate(self._state[: self._count].tolist()) if each == state]
+
+    def _hopeful(self, sleepers: list[int]) -> list[int]:
+        first = {self._loop[worker]: worker for worker in reversed(sleepers)}.values()
+        brief = min(_BRIEF_SPIN, self.patience)
+        return [w for w in sleepers if self._spun[w] < (self.patience if w in first else brief)]
 
     def _ready(self) -> list[int]:
         """The workers that can go on, if only to unwind from a deadlock."""
-        states, stuck = self._state[: self._count].tolist(), self._header[_STUCK]
-        return [w for w, state in enumerate(states) if state != _DONE and (state <= 0 or stuck)]
+        states, stuck = self._state[: self._count].tolist(), self._header[STUCK]
+        return [w for w, state in enumerate(states) if state != DONE and (state <= 0 or stuck)]
 
     def _block(self) -> None:
         self._wake[self._me].acquire()
@@ -190,5 +218,5 @@ class SharedFabric:
         for worker in workers:
             self._wake[worker].release()
 
-    def _nap(self) -> None:
-        time.sleep(_POLL_SECONDS)
+    def _nap(self, seconds: float) -> None:
+        time.sleep(seconds)

@@ -57,9 +57,11 @@ def deadlock(
     return Finding("deadlock", message, sites, detail, fix, cores=cores, fatal=True)
 
 
-def cut_short(grid: Grid, outcomes: Sequence[Outcome], workers: int, why: str) -> Finding:
+def cut_short(
+    grid: Grid, outcomes: Sequence[Outcome], workers: int, why: str, fix: str = ""
+) -> Finding:
     sites, detail, cores = whereabouts(grid, outcomes, workers)
-    return Finding("crash", f"the launch {why}", sites, detail, cores=cores, fatal=True)
+    return Finding("crash", f"the launch {why}", sites, detail, fix, cores=cores, fatal=True)
 
 
 def lost(core: CoreId, fate: str) -> Finding:

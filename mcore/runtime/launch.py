@@ -1,4 +1,4 @@
-"""One launch, from the host's side: run the cores, then judge what they did."""
+"""One launch, from the host's side: running the cores, and analysing each one's trace."""
 
 import pickle
 from collections import defaultdict
@@ -6,23 +6,27 @@ from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
 from mcore.arch import Pipe
-from mcore.check import gm
 from mcore.check.accesses import Accesses, Log
 from mcore.check.causes import without_implied
 from mcore.check.summary import Summary, summarise
+from mcore.core.undo import UndoLog
 from mcore.findings import Finding, KernelError, merge
-from mcore.region import Array, Integers
 from mcore.runtime import failures, messages
 from mcore.runtime.arguments import Arguments
-from mcore.runtime.exchange import Cut
+from mcore.runtime.endless import Limits
+from mcore.runtime.exchange import TICK, Cut
 from mcore.runtime.kernel import Kernel
 from mcore.runtime.messages import Outcome
 from mcore.runtime.pool import Pool
+from mcore.runtime.rewind import UNDO_BUDGET
+from mcore.runtime.run import Run
 from mcore.trace import Kind, Trace
 
 T = TypeVar("T")
 
 _KEPT_ROWS = 200_000
+_RERUN_SLOWDOWN = 10
+"""A rerun gets this many times the launch's time-out, since its cores mostly take turns."""
 
 
 class Summaries(dict[bytes, Summary]):
@@ -55,29 +59,36 @@ class Launch:
         kernel: Kernel,
         arguments: Arguments,
         request: messages.Launch,
+        summaries: Summaries,
         timeout: float | None,
         tick: Callable[[], None] | None,
     ) -> None:
-        self.grid, self.workers = request.grid, request.workers
-        self._pool, self._arguments, self._timeout, self._tick = pool, arguments, timeout, tick
+        self.grid, self.workers, self.arguments = request.grid, request.workers, arguments
+        self._pool, self._summaries, self._timeout, self._tick = pool, summaries, timeout, tick
         packed, code = messages.pack_arguments(arguments.values)
         self._code = [kernel, *code]
-        depends_on = tuple(map(id, self._code))
-        self._request = request._replace(kernel=id(kernel), depends_on=depends_on, arguments=packed)
+        undoes = request.options.check and request.options.arithmetic and arguments.in_place
+        self.request = self.latest = request._replace(
+            kernel=id(kernel),
+            depends_on=tuple(map(id, self._code)),
+            arguments=packed,
+            undo_budget=UNDO_BUDGET // self.grid.actors if undoes else 0,
+        )
         self.outcomes: list[Outcome] = []
+        """Those of the `latest` request, whose traces the workers still have."""
         self.pids: list[int] = []
         self.fresh = True
         """Whether the workers are still as they were when forked."""
 
-    def run(self, summaries: Summaries) -> tuple[Accesses, list[Finding]]:
-        """Raises `KernelError` if the launch was cut short, leaving nothing to analyse."""
-        self.outcomes = outcomes = self._run(self._request)
-        grid, findings = self.grid, self._findings_of(self.outcomes)
+    def record(self, request: messages.Launch) -> Run:
+        """Raises `KernelError` if the run was cut short, leaving nothing to analyse."""
+        outcomes, summaries = self.execute(request), self._summaries
+        grid, findings = self.grid, self._findings_of(outcomes)
         if failed := _failed(outcomes):
             # What the other cores did up to then depends on the schedule.
             outcomes, findings = failed, self._findings_of(failed)
         complete = not any(outcome.stopped for outcome in outcomes)
-        findings += self._analyse(outcomes, summaries)
+        findings += self._analyse(outcomes)
         if not complete:
             waits = [summaries[o.digest].signals[-1:] for o in outcomes if o.stopped]
             narrow = any(
@@ -86,23 +97,12 @@ class Launch:
             findings.append(failures.deadlock(grid, outcomes, self.workers, narrow))
         if failed or len(outcomes) < grid.actors:
             raise KernelError(without_implied(merge(findings)))
+        logs = [Log(summaries[o.digest], o.addresses, o.stamps, o.looks) for o in outcomes]
+        return Run(request, Accesses(grid, logs), self.arguments.ranges, findings, complete)
 
-        logs = [Log(summaries[o.digest], o.addresses, o.stamps) for o in outcomes]
-        accesses = Accesses(grid, logs)
-        if self._request.options.check:
-            findings += gm.check(
-                accesses,
-                self._arguments.ranges,
-                lambda rows: self._capture(accesses, rows) if complete else {},
-                complete,
-            )
-        for name, row in self._arguments.read_only_writes(accesses):
-            message = f"the kernel writes to argument {name}, which is a read-only array"
-            findings.append(Finding("parameter", message, (accesses.site(row),), fatal=True))
-        return accesses, without_implied(merge(findings)) if findings else []
-
-    def _analyse(self, outcomes: list[Outcome], summaries: Summaries) -> list[Finding]:
+    def _analyse(self, outcomes: list[Outcome]) -> list[Finding]:
         """Summarise the traces not seen before. Returns what is wrong within single cores."""
+        summaries = self._summaries
         summaries.trim()
         unseen = [outcome for outcome in outcomes if outcome.digest not in summaries]
         summaries.add(self.ask(summaries.analyse, unseen))
@@ -121,27 +121,49 @@ class Launch:
         for digest, worker in holder.items():
             digests[worker].append(digest)
         requests = {w: pickle.dumps(messages.Ask(function, each)) for w, each in digests.items()}
-        answers = self._exchange(requests, launching=False)
+        answers = self._exchange(requests)
         return {d: a for worker, each in digests.items() for d, a in zip(each, answers[worker])}
 
-    def rerun(self, stop: messages.Stop) -> None:
-        self._run(self._request._replace(stop=stop))
+    def undo_logs(self) -> dict[int, UndoLog]:
+        """By actor, for the latest run."""
+        if not self.latest.undo_budget:
+            return {}
+        requests = dict.fromkeys(range(self.workers), pickle.dumps(messages.AskUndo()))
+        return {a: log for logs in self._exchange(requests).values() for a, log in logs.items()}
 
-    def _run(self, request: messages.Launch) -> list[Outcome]:
-        pool = self._pool
+    def execute(self, request: messages.Launch) -> list[Outcome]:
+        """Run the cores on GM as it is now."""
+        pool, workers = self._pool, self.workers
         if not self.fresh:
             pool.close()
-        pool.prepare(self._code, self.workers)
-        pool.fabric.reset(self.workers)
-        self.pids = pool.pids[: self.workers]
-        requests = dict.fromkeys(range(self.workers), pickle.dumps(request))
-        answers = self._exchange(requests, launching=True)
+        pool.prepare(self._code, workers)
+        pool.fabric.reset(workers)
+        self.pids, self.latest = pool.pids[:workers], request
+        requests = dict.fromkeys(range(workers), pickle.dumps(request._replace(capture=None)))
+        for worker in range(workers) if request.capture else ():
+            own = {a: each for a, each in (request.capture or {}).items() if a % workers == worker}
+            requests[worker] = pickle.dumps(request._replace(capture=own))
+        answers = self._exchange(requests, request)
         self.fresh = all(fresh for _, fresh in answers.values())
-        return _outcomes(answers)
+        self.outcomes = _outcomes(answers)
+        return self.outcomes
 
-    def _exchange(self, requests: dict[int, bytes], launching: bool) -> dict[int, Any]:
+    def _exchange(
+        self, requests: dict[int, bytes], launching: messages.Launch | None = None
+    ) -> dict[int, Any]:
+        timeout, limits = None, None
+        if launching:
+            timeout = self._timeout and self._timeout * (_RERUN_SLOWDOWN if launching.muted else 1)
+            gm_bytes = sum(end - start for _, start, end in self.arguments.ranges)
+            limits = Limits(self._pool.fabric, launching.max_steps, gm_bytes, bool(timeout))
+
+        def tick() -> bool:
+            if self._tick:
+                self._tick()
+            return bool(limits and limits.check(TICK))
+
         try:
-            return self._pool.exchange(requests, self._timeout if launching else None, self._tick)
+            return self._pool.exchange(requests, timeout, tick)
         except Cut as cut:
             grid, outcomes = self.grid, _outcomes(cut.answers) if launching else self.outcomes
             if cut.cause == "interrupt":
@@ -151,37 +173,16 @@ class Launch:
             findings = merge(self._findings_of(_failed(outcomes)))
             findings += [failures.lost(grid.core(w), fate) for w, fate in sorted(cut.fates.items())]
             if not findings:
-                why = f"timed out after {self._timeout or 0:g} s"
+                why, fix = f"timed out after {timeout or 0:g} s", ""
                 if cut.cause == "memory":
                     why = "was stopped because it had used up most of the machine's memory"
-                findings.append(failures.cut_short(grid, outcomes, self.workers, why))
+                elif limits and limits.exceeded:
+                    why, fix = limits.exceeded
+                findings.append(failures.cut_short(grid, outcomes, self.workers, why, fix))
             raise KernelError(findings) from None
 
     def _findings_of(self, outcomes: Iterable[Outcome]) -> list[Finding]:
         return [f.on(self.grid.core(o.actor)) for o in outcomes for f in o.findings]
-
-    def _capture(self, accesses: Accesses, rows: Integers) -> dict[int, Array]:
-        """Run the launch again from its inputs, and return the data that these rows store."""
-        if not (self._request.options.arithmetic and self._arguments.recoverable(accesses)):
-            return {}
-        capture = defaultdict(list)
-        for row, actor in zip(rows.tolist(), accesses.actor[rows].tolist()):
-            capture[actor].append(row - int(accesses.first_row[actor]))
-        self._arguments.copy_in()
-        options = self._request.options._replace(capture=True)
-        first, self.outcomes = (
-            self.outcomes,
-            self._run(self._request._replace(options=options, capture=capture)),
-        )
-        if len(first) != len(self.outcomes) or any(o.stopped for o in self.outcomes):
-            raise KernelError([failures.deadlock(self.grid, self.outcomes, self.workers)])
-        return {
-            int(accesses.first_row[again.actor]) + access: data
-            for before, again in zip(first, self.outcomes)
-            if again.captured and again.addresses == before.addresses
-            for access, data in again.captured.items()
-            if data is not None
-        }
 
 
 def _failed(outcomes: list[Outcome]) -> list[Outcome]:

@@ -10,16 +10,23 @@ from operator import attrgetter
 from types import FunctionType
 from typing import Any, NamedTuple
 
+from mcore.check.trials import Verdict
+from mcore.core.capture import Placed
 from mcore.core.core import Options
 from mcore.findings import Finding, Stack
 from mcore.grid import CoreId, Grid
-from mcore.region import Array
+from mcore.runtime.endless import MAX_STEPS, SPIN_SHARE
+from mcore.runtime.probe import Probe
 from mcore.trace import Trace
 
 inherited: dict[int, Any] = {}
 """In a worker: the host's kernels, classes and functions at the fork, by id."""
 
 _IN_EVERY_WORKER = "mcore", "builtins", "copyreg", "numpy"
+
+
+Capture = dict[int, dict[int, list[Placed]]]
+"""By actor and position among its GM accesses: the stores with which a store is compared."""
 
 
 class Stop(NamedTuple):
@@ -45,9 +52,20 @@ class Launch(NamedTuple):
     depends_on: tuple[int, ...] = ()
     """The ids of the kernel and of the classes and functions among its arguments."""
     arguments: bytes = b""
-    capture: dict[int, list[int]] | None = None
-    """By actor, which of its GM accesses are to keep their data."""
+    max_steps: int = MAX_STEPS
+    patience: int = MAX_STEPS // SPIN_SHARE
+    """See `Fabric.patience`."""
+    undo_budget: int = 0
+    """Each block's `UndoLog.budget`."""
+    muted: bool = False
+    """Whether this is a rerun, whose output and breakpoints the user has already seen."""
+    capture: Capture | None = None
+    probe: Probe | None = None
     stop: Stop | None = None
+
+    def again(self, **changes: Any) -> "Launch":
+        """The request for a rerun."""
+        return self._replace(muted=True, undo_budget=0, **changes)
 
 
 class Ask(NamedTuple):
@@ -55,6 +73,10 @@ class Ask(NamedTuple):
 
     function: Callable[[Trace], Any]
     digests: list[bytes]
+
+
+class AskUndo(NamedTuple):
+    """Hand over the undo logs of the last launch's blocks, by actor."""
 
 
 class Outcome(NamedTuple):
@@ -67,7 +89,10 @@ class Outcome(NamedTuple):
     findings: list[Finding]
     stopped: tuple[str, Stack] | None = None
     """Why and where the actor was stopped, if it neither finished nor failed."""
-    captured: dict[int, Array | None] | None = None
+    captured: dict[int, list[bytes]] | None = None
+    """The digests for `Launch.capture`."""
+    looks: bytes = b""
+    verdicts: dict[Stack, Verdict] | None = None
 
 
 class _Decoder(pickle.Unpickler):

@@ -199,7 +199,7 @@ class Pool:
         return None
 
     def exchange(
-        self, requests: dict[int, bytes], timeout: float | None, tick: Callable[[], None] | None
+        self, requests: dict[int, bytes], timeout: float | None, tick: Callable[[], object] | None
     ) -> dict[int, Any]:
         """Each worker's answer to its request. Should anything go wrong, the workers end."""
         try:

@@ -1,7 +1,7 @@
 """Running a failed launch again, to open the debugger at its first error.
 
 A race is known only once a launch is over and the kernel's frames are gone. Under a seeded schedule
-and from the same GM, a second run passes through the same states.
+or in a probe, and from the same GM, a second run passes through the same states.
 """
 
 import os
@@ -12,9 +12,9 @@ from functools import partial
 from mcore.check.summary import summarise
 from mcore.findings import Finding, KernelError, Site
 from mcore.grid import AIV
-from mcore.runtime.arena import Arena
-from mcore.runtime.arguments import Arguments
+from mcore.runtime import messages
 from mcore.runtime.debugger import TERMINAL
+from mcore.runtime.inquiry import Inquiry
 from mcore.runtime.launch import Launch
 from mcore.runtime.messages import Stop
 from mcore.trace import Trace
@@ -23,8 +23,9 @@ from mcore.trace import Trace
 class PostMortem:
     """Saves a launch's inputs before it runs. Called with its error, it reruns the launch."""
 
-    def __init__(self, launch: Launch, arguments: Arguments, arena: Arena) -> None:
-        self._launch, self._gm = launch, arena.bytes
+    def __init__(self, launch: Launch, inquiry: Inquiry) -> None:
+        arguments = launch.arguments
+        self._launch, self._inquiry, self._gm = launch, inquiry, arguments.arena.bytes
         self._inputs = [(start, bytes(self._gm[start:end])) for _, start, end in arguments.ranges]
 
     def __call__(self, error: KernelError) -> None:
@@ -38,11 +39,17 @@ class PostMortem:
         # Of two accesses that race, the second is the one that should have waited.
         site = finding.sites[-1 if finding.kind.endswith(("race", "line")) else 0]
         actor = site.core + (self._launch.grid.cubes if site.core_kind == AIV else 0)
-        stop = Stop(actor, finding.identity(), self._time(finding, site, actor), str(finding))
+        request = self._inquiry.request_behind(finding)
+        with suppress(KernelError):
+            if request is not self._launch.latest and not site.time:
+                self._rerun(request.again())  # `_time` needs that run's traces.
+            time = self._time(finding, site, actor)
+            self._rerun(request.again(stop=Stop(actor, finding.identity(), time, str(finding))))
+
+    def _rerun(self, request: messages.Launch) -> None:
         for start, data in self._inputs:
             self._gm[start : start + len(data)] = data
-        with suppress(KernelError):
-            self._launch.rerun(stop)
+        self._launch.execute(request)
 
     def _time(self, finding: Finding, site: Site, actor: int) -> int:
         """How many steps the core has taken at the finding; 0 if the core itself reports it."""

@@ -66,7 +66,8 @@ class Turns(SharedFabric):
         self._pass_turn()
         self.await_turn()
 
-    _nap = _block
+    def _nap(self, seconds: float) -> None:
+        self._block()
 
     def _unblock(self, workers: list[int]) -> None:
         """Nothing to do: workers that are ready run when their turn comes."""

@@ -4,7 +4,6 @@ import io
 import pickle
 import signal
 import sys
-from array import array
 from dataclasses import replace
 from functools import lru_cache
 from typing import Any
@@ -12,15 +11,21 @@ from typing import Any
 import numpy as np
 
 from mcore.chip import Chip
+from mcore.core.capture import Comparison
 from mcore.core.core import Core, Options, running
+from mcore.core.spins import Stuck
+from mcore.core.undo import UndoLog
 from mcore.findings import Site
 from mcore.runtime import failures, messages
 from mcore.runtime.debugger import Debugger
-from mcore.runtime.fabric import SharedFabric, Stuck
+from mcore.runtime.endless import PUBLISH_SECONDS
+from mcore.runtime.fabric import SharedFabric
 from mcore.runtime.freshness import Snapshot
-from mcore.runtime.messages import Ask, Launch, Outcome
+from mcore.runtime.messages import Ask, AskUndo, Launch, Outcome
+from mcore.runtime.probe import Prober
 from mcore.runtime.process import INTERRUPT
 from mcore.runtime.schedule import Turns
+from mcore.runtime.withholding import Withholding
 from mcore.trace import Trace
 
 
@@ -61,10 +66,11 @@ class Worker:
     ) -> None:
         self._index, self._chip, self._gm = index, chip, gm
         self._fabric, self._snapshots = fabric, snapshots
-        self._turns = Turns(fabric)
+        self._turns, self._withholding = Turns(fabric), Withholding(fabric)
         self.debugger = Debugger(self.ask)
         self._cores: dict[tuple[str, Options], Core] = {}
         self._traces: dict[bytes, Trace] = {}
+        self._undo_logs: dict[int, UndoLog] = {}
         self._latest: tuple[Trace | None, bytes] = None, b""
         self._interrupted = self._sending = False
         self._streams = _Output(self, "stdout"), _Output(self, "stderr")
@@ -72,6 +78,8 @@ class Worker:
     def serve(self, connection: Any) -> None:
         self._connection = connection
         signal.signal(INTERRUPT, self._interrupt)
+        signal.signal(signal.SIGVTALRM, self._publish)
+        signal.setitimer(signal.ITIMER_VIRTUAL, PUBLISH_SECONDS, PUBLISH_SECONDS)
         signal.pthread_sigmask(signal.SIG_SETMASK, [])
         sys.stdout, sys.stderr = self._streams
         sys.breakpointhook = self.debugger.breakpoint
@@ -85,6 +93,8 @@ class Worker:
                 return
             if isinstance(request, Ask):
                 self.send(("answer", [request.function(self._traces[d]) for d in request.digests]))
+            elif isinstance(request, AskUndo):
+                self.send(("answer", self._undo_logs))
             else:
                 outcomes = self._launch(request)
                 # A kernel that changes its own globals leaves this process unlike a fresh fork.
@@ -109,28 +119,42 @@ class Worker:
         if running.active and not self._sending:
             raise _Interrupted("running")
 
+    def _publish(self, *_: object) -> None:
+        if running.active:
+            core = running.core
+            self._fabric_of(core.options).publish(
+                len(core.steps), len(core.addresses) + len(core.offsets)
+            )
+
     def _launch(self, launch: Launch) -> list[Outcome]:
         self._traces.clear()
+        self._undo_logs.clear()
         self.debugger.launch = launch
-        fabric = self._fabric if launch.schedule is None else self._turns
-        fabric.join(self._index, launch.workers, launch.grid)
+        fabric = self._fabric_of(launch.options)
+        fabric.join(self._index, launch.workers, launch.grid, launch.patience)
         if launch.schedule is not None:
             self._turns.seed(launch.schedule)
         actors, outcomes = range(self._index, launch.grid.actors, launch.workers), []
         for actor in actors:
             outcome = self._run(launch, actor)
             outcomes.append(outcome)
-            failed = not self._traces[outcome.digest].complete
-            if failed and not outcome.stopped:
+            failed = not (outcome.digest and self._traces[outcome.digest].complete)
+            if failed and launch.probe:
+                self._withholding.end()
+            elif failed and not outcome.stopped:
                 self.send(("failed",))
             fabric.finish_block(last=failed or actor == actors[-1])
             if failed:
                 break
         return outcomes
 
+    def _fabric_of(self, options: Options) -> SharedFabric:
+        if options.probed:
+            return self._withholding
+        return self._turns if options.scheduled else self._fabric
+
     def _new_core(self, kind: str, options: Options) -> Core:
-        fabric = self._turns if options.scheduled else self._fabric
-        return Core(self._chip, kind, options, self._gm, fabric)
+        return Core(self._chip, kind, options, self._gm, self._fabric_of(options))
 
     def _run(self, launch: Launch, actor: int) -> Outcome:
         key = launch.grid.core(actor).kind, launch.options
@@ -143,7 +167,11 @@ class Worker:
             core.on_finding = self.debugger.on_finding
         if launch.options.scheduled:
             core.observe(self._turns.on_step)
-        core.captured = dict.fromkeys(launch.capture.get(actor, ()) if launch.capture else ())
+        if prober := launch.probe and Prober(core, self._withholding, launch.probe):
+            core.observe(prober.on_step)
+        chosen = launch.capture.get(actor, {}) if launch.capture else {}
+        core.captured = {access: Comparison(others) for access, others in chosen.items()}
+        core.undo = self._undo_logs[actor] = UndoLog(launch.undo_budget)
         stopped, complete, inherited = None, False, sys.exception()
         running.active = True
         try:
@@ -172,6 +200,11 @@ class Worker:
                 if stream.partial:
                     stream.write("\n")
             running.active = False
+        if self._interrupted and not complete:
+            # The host only wants to know where the core was, and its logs may be huge.
+            fatal = [finding for finding, _ in core.findings.values() if finding.fatal]
+            return Outcome(actor, b"", b"", b"", fatal, stopped)
+        looks = prober.log() if prober else b""
         trace = core.trace(complete)
         if trace != self._latest[0]:
             self._latest = trace, trace.digest()
@@ -180,9 +213,11 @@ class Worker:
         return Outcome(
             actor,
             digest,
-            array("q", core.addresses).tobytes(),
-            array("q", core.stamps).tobytes(),
+            core.addresses.tobytes(),
+            core.stamps.tobytes(),
             [replace(finding, count=count) for finding, count in core.findings.values()],
             stopped,
-            core.captured or None,
+            {access: each.digests for access, each in core.captured.items()} or None,
+            looks,
+            prober.verdicts if prober else None,
         )

@@ -81,7 +81,7 @@ class Profile:
     @cached_property
     def bytes(self) -> Bytes:
         accesses, traffic = self._estimate.accesses, self._estimate.traffic
-        size = accesses.each(lambda step: step.gm.nbytes * (not step.polls) if step.gm else 0)
+        size = accesses.each(lambda step: step.gm.nbytes if step.gm else 0) * ~accesses.polls
         hbm = map(self._estimate.total, (traffic.hbm_read, traffic.hbm_written))
         return Bytes(*map(int, (size @ ~accesses.writes, size @ accesses.writes, *hbm)))
 
@@ -136,8 +136,8 @@ class Profile:
         """What the kernel does that the model only roughly follows."""
         estimate, notes = self._estimate, []
         kinds = {operation.kind for team in estimate.teams for operation in team.operations}
-        if kinds & {Kind.POLL, Kind.DIRECT}:
-            notes.append("a wait by polling GM counts as one load, and does not hold its core back")
+        if Kind.DIRECT in kinds or estimate.accesses.polls.any():
+            notes.append("a wait by polling GM counts as a few loads, and holds no core back")
         if Kind.CROSS_WAIT in kinds:
             notes.append("the delay of a cross-core flag is a guess; no measurement is published")
         if estimate.accesses.logs[0].summary.rules.in_order:

@@ -42,7 +42,7 @@ issued up to the node, and COUNT its scalar accesses. SOURCE is the node that it
 
 _COLUMNS = 6
 _S = int(Pipe.S)
-_SPINS = (Kind.POLL, Kind.DIRECT, Kind.FLUSH)
+_SPINS = (Kind.DIRECT, Kind.FLUSH)
 
 
 class Operation(NamedTuple):

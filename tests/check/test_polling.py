@@ -1,13 +1,15 @@
 """Order that kernels build from words in GM: semaphores are not races, and broken ones are."""
 
-import inspect
+import time
+from unittest import mock
 
 import numpy as np
 import pytest
 
 import mcore
 import mcore.asc as asc
-from tests.kit import findings, gm, kinds, sync, ub
+from mcore.runtime.launch import Launch
+from tests.kit import findings, gm, kinds, source, sync, ub
 
 
 @asc.jit
@@ -71,100 +73,6 @@ def test_a_soft_barrier_orders_the_cores_that_it_names(a2):
     assert x[::8].tolist() == [2, 3, 4, 0, 1]
 
 
-def invalidate(tensor):
-    asc.data_cache_clean_and_invalid(asc.CacheLine.SINGLE_CACHE_LINE, tensor)
-
-
-def reload(tensor):
-    invalidate(tensor)
-    return tensor.get_value(0)
-
-
-def look_again(tensor):
-    asc.data_cache_clean_and_invalid(asc.CacheLine.ENTIRE_DATA_CACHE, tensor)
-
-
-def in_a_helper(flags):
-    while reload(flags) + reload(flags[8:]) < 2:
-        pass
-
-
-def primed(flags):
-    total = flags.get_value(0) + flags.get_value(8)
-    while total < 2:
-        invalidate(flags)
-        total = flags.get_value(0) + flags.get_value(8)
-
-
-def by_copy(flags):
-    status = ub(asc.int32, 16, at=64)
-    while True:
-        asc.data_copy(status, flags, 16)
-        total = 0
-        for core in range(2):
-            total += status.get_value(core * 8)
-        if total == 2:
-            break
-
-
-def with_break(flags):
-    for _ in range(10**9):
-        if flags.get_value(0) and flags.get_value(8):
-            break
-        look_again(flags)
-
-
-def never_invalidating(flags):
-    while flags.get_value(0) + flags.get_value(8) < 2:
-        pass
-
-
-def invalidating_once(flags):
-    invalidate(flags)
-    while True:
-        if flags.get_value(0) + flags.get_value(8) == 2:
-            break
-
-
-def not_at_all(flags):
-    asc.read_gm_bypass_dcache(flags.get_phy_addr())
-
-
-def without_source(function):
-    space = dict(globals())
-    exec(inspect.getsource(function), space)
-    return space[function.__name__]
-
-
-def consumer(wait):
-    def kernel(x):
-        flags, data, me = gm(x), gm(x)[16:], asc.get_block_idx()
-        if me < 2:
-            asc.duplicate(ub(asc.int32, 8), 1, 8)
-            sync("V_MTE3")
-            asc.data_copy(data[me * 8 :], ub(asc.int32, 8), 8)
-            asc.pipe_barrier(asc.PipeID.PIPE_ALL)
-            asc.data_copy(flags[me * 8 :], ub(asc.int32, 8), 8)
-        else:
-            wait(flags)
-            asc.data_copy(ub(asc.int32, 16), data, 16)
-
-    return asc.jit(kernel)
-
-
-def test_waits_are_judged_alike_on_every_schedule():
-    sound = [in_a_helper, primed, by_copy]
-    expected = dict.fromkeys([*sound, with_break, *map(without_source, sound)], ())
-    expected |= dict.fromkeys([never_invalidating, invalidating_once], ("cache-line",))
-    expected[without_source(not_at_all)] = "core-race", "core-race"
-    with mcore.Device() as device:
-        for wait, faults in expected.items():
-            kernel = consumer(wait)
-            for device.schedule in range(6):
-                found = findings(device, kernel, 3, np.zeros(32, np.int32))
-                assert tuple(finding.kind for finding in found) == faults, wait
-
-
 @asc.jit
 def spin_after_a_barrier(x):
     if asc.get_block_idx() == 0:
@@ -213,7 +121,7 @@ def count_up(limit):
 
 
 def test_reloading_a_loop_limit_is_not_a_deadlock(a2):
-    assert a2.launch(count_up, 1, np.array([1000], np.int32)).findings == []
+    assert a2.launch(count_up, 1, np.array([50_000], np.int32)).findings == []
 
 
 @asc.jit
@@ -225,7 +133,7 @@ def chain(flags):
 
 def test_more_polls_than_the_checker_has_memory_for_are_refused():
     with mcore.Device(mcore.Chip(cube_cores=1, vector_cores=1)) as device:
-        found = findings(device, chain, 4200, np.ones(4201, np.int32))
+        found = findings(device, chain, 4200, np.eye(1, 4201, dtype=np.int32))
     assert kinds(found) == [("unsupported", "error")]
 
 
@@ -236,6 +144,179 @@ def copy_for_ever(flags):
         asc.data_copy(ub(), gm(flags), 8)
 
 
-def test_polling_by_copy_that_can_never_end_is_a_deadlock(a2):
-    found = findings(a2, copy_for_ever, 2, np.zeros(8, np.float32))
+def test_polling_by_copy_that_can_never_end_is_a_deadlock():
+    with mcore.Device(max_steps=500_000) as device:
+        found = findings(device, copy_for_ever, 2, np.zeros(8, np.float32))
     assert kinds(found) == [("deadlock", "error")]
+    assert source(found[0].sites[0]) == "asc.data_copy(ub(), gm(flags), 8)"
+
+
+def peek(address):
+    return asc.read_gm_bypass_dcache(address)
+
+
+def verdicts(kernel, blocks, size, *args):
+    """The kinds of finding, which must be the same on several schedules."""
+    with mcore.Device(timeout=60) as device:
+        found = set()
+        for seed in None, 0, 1:
+            device.schedule, x = seed, device.array(np.zeros(size, np.int32))
+            found.add(frozenset(kinds(findings(device, kernel, blocks, x, *args))))
+    assert len(found) == 1
+    return {kind for kind, _ in found.pop()}
+
+
+@asc.jit
+def ring(x, slots, ahead, behind):
+    """Core 0 hands ten items to core 1. The two slacks are 0 in a correct kernel."""
+    written, taken, items = x, x + 16, x + 32
+    for item in range(10):
+        if asc.get_block_idx() == 0:
+            while item - peek(taken) >= slots + ahead:
+                pass
+            asc.write_gm_bypass_dcache(items + item % slots, item)
+            asc.write_gm_bypass_dcache(written, item + 1)
+        else:
+            while peek(written) <= max(item - behind, 0):
+                pass
+            peek(items + item % slots)
+            asc.write_gm_bypass_dcache(taken, item + 1)
+
+
+@pytest.mark.parametrize("slots", [1, 3])
+def test_a_ring_is_checked_at_the_earliest_moment_that_its_waits_allow(slots):
+    assert verdicts(ring, 2, 64, slots, 0, 0) == set()
+    assert verdicts(ring, 2, 64, slots, 1, 0) == {"core-race"}
+    assert verdicts(ring, 2, 64, slots, 0, 1) == {"core-race"}
+
+
+@asc.jit
+def counted_barrier(x, short):
+    me, cores, one = asc.get_block_idx(), asc.get_block_num(), ub(asc.int32, 8)
+    asc.duplicate(one, 1, 8)
+    for turn in range(3):
+        asc.write_gm_bypass_dcache(x + 16 + turn * cores + me, 1)
+        asc.pipe_barrier(asc.PipeID.PIPE_ALL)
+        asc.set_atomic_add(asc.int32)
+        asc.data_copy(gm(x), one, 8)
+        asc.set_atomic_none()
+        while peek(x) < (turn + 1) * cores - short:
+            pass
+        peek(x + 16 + turn * cores + (me + 1) % cores)
+
+
+def test_a_counter_must_count_every_core():
+    assert verdicts(counted_barrier, 5, 64, 0) == set()
+    assert verdicts(counted_barrier, 5, 64, 1) == {"core-race"}
+
+
+@asc.jit
+def handshake(x, waits):
+    """Each side signals before it waits, so one of the two waits always succeeds at once."""
+    if asc.get_block_idx() == 0:
+        asc.write_gm_bypass_dcache(x, 1)
+        while not peek(x + 16):
+            pass
+    else:
+        asc.write_gm_bypass_dcache(x + 16, 1)
+        while not peek(x) and waits:
+            pass
+
+
+def test_an_answer_for_one_launch_is_not_kept_for_the_next(a2):
+    for waits in True, False, True:
+        found = findings(a2, handshake, 2, np.zeros(32, np.int32), waits)
+        assert kinds(found) == ([] if waits else [("core-race", "error")])
+
+
+def test_flags_that_the_last_launch_left_set_are_a_race(a2):
+    flags = a2.array(np.zeros(32, np.int32))
+    assert findings(a2, handshake, 2, flags, True) == []
+    assert set(kinds(findings(a2, handshake, 2, flags, True))) == {("core-race", "error")}
+
+
+@asc.jit
+def twice_the_same_flag(x, invalidate_first):
+    flag = gm(x)
+    for _ in range(2):
+        if asc.get_block_idx() == 0:
+            asc.write_gm_bypass_dcache(x, 1)
+        else:
+            if invalidate_first:
+                asc.data_cache_clean_and_invalid(asc.CacheLine.SINGLE_CACHE_LINE, flag)
+            while flag.get_value(0) == 0:
+                asc.data_cache_clean_and_invalid(asc.CacheLine.SINGLE_CACHE_LINE, flag)
+        asc.sync_all()
+        if asc.get_block_idx() == 0:
+            asc.write_gm_bypass_dcache(x, 0)
+        asc.sync_all()
+
+
+def test_a_first_look_may_find_the_last_rounds_flag_in_the_cache():
+    assert verdicts(twice_the_same_flag, 2, 16, True) == set()
+    assert verdicts(twice_the_same_flag, 2, 16, False) == {"cache-line"}
+
+
+@asc.jit
+def add_in_turn(x, flags, tiles):
+    me, tile = asc.get_block_idx(), ub(count=4096)
+    print("once")
+    while me and not peek(flags + (me - 1)):
+        pass
+    for at in range(0, tiles * 4096, 4096):
+        asc.data_copy(tile, gm(x)[at:], 4096)
+        sync("MTE2_V")
+        asc.adds(tile, tile, 1.0, 4096)
+        sync("V_MTE3")
+        asc.data_copy(gm(x)[at:], tile, 4096)
+        asc.pipe_barrier(asc.PipeID.PIPE_ALL)
+    asc.write_gm_bypass_dcache(flags + me, 1)
+
+
+@pytest.mark.parametrize("tiles", [1, 64])
+def test_reruns_leave_no_mark_on_arrays_that_change_in_place(a2, tiles, capsys):
+    x, flags = a2.array(np.zeros(tiles * 4096, np.float32)), a2.array(np.zeros(1 << 20, np.int32))
+    assert a2.launch(add_in_turn, 3, x, flags, tiles).findings == []
+    assert (x == 3).all()
+    assert flags.sum() == 3
+    assert capsys.readouterr().out.count("once") == 3
+
+
+def test_a_launch_with_no_racing_load_runs_once(a2):
+    with mock.patch.object(Launch, "execute", autospec=True, side_effect=Launch.execute) as execute:
+        a2.launch(rotate, 4, np.zeros(32, np.int32), np.zeros(32, np.int32), 2, 4)
+        a2.launch(spin_after_a_barrier, 2, np.zeros(8, np.int32))
+    assert execute.call_count == 2
+
+
+@asc.jit
+def wait_for_a_slow_core(x, burnt):
+    started = time.process_time()
+    if asc.get_block_idx() == 0:
+        time.sleep(0.3)
+        asc.write_gm_bypass_dcache(x, 1)
+    while not peek(x):
+        pass
+    asc.write_gm_bypass_dcache(burnt + asc.get_block_idx(), time.process_time() - started)
+
+
+def test_a_core_that_spins_sleeps():
+    burnt = np.zeros(2, np.float32)
+    with mcore.Device(check="off") as device:
+        device.launch(wait_for_a_slow_core, 2, np.zeros(1, np.int32), burnt)
+    assert 0 < burnt[1] < 0.15
+
+
+@asc.jit
+def one_arrival_too_few(x):
+    asc.write_gm_bypass_dcache(x + asc.get_block_idx(), 1)
+    for core in range(asc.get_block_num() + 1):
+        while not peek(x + core):
+            pass
+
+
+def test_the_waits_of_a_launch_that_deadlocks_are_no_races():
+    with mcore.Device(max_steps=300_000) as device:
+        (found,) = findings(device, one_arrival_too_few, 4, np.zeros(8, np.int32))
+    assert (found.kind, len(found.cores)) == ("deadlock", 4)
+    assert source(found.sites[0]) == "return asc.read_gm_bypass_dcache(address)"

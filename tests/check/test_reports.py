@@ -104,8 +104,9 @@ def test_unordered_writes_of_equal_bytes_are_only_a_warning(a2):
         assert kinds(findings(a2, collide, 4, y, 1)) == [("core-race", "error")]
         assert kinds(findings(a2, collide, 4, y, 0)) == [("core-race", "warning")]
         assert y.tolist() == [0] * 88 + [1] * 16
-    # The inputs of an array that changed in place are gone, so equality cannot be shown.
-    assert kinds(findings(a2, collide, 6, y, 0, True)) == [("core-race", "error")] * 2
+    # The undo log brings back what the kernel read and then overwrote in place.
+    found = findings(a2, collide, 6, y, 0, True)
+    assert kinds(found) == [("core-race", "error"), ("core-race", "warning")]
 
 
 def test_findings_are_the_same_on_every_run(a2):

@@ -40,7 +40,7 @@ class RawAccesses(Services):
     """Each public method answers the messages of its name."""
 
     def __init__(self, core: Core) -> None:
-        self._core, self._polled = core, False
+        self._core = core
         self._ub = Allocation("UB", 0, core.chip.ub_bytes, "reached through a raw pointer")
         self._windows: dict[Argument, Window] = {}
 
@@ -98,10 +98,8 @@ class RawAccesses(Services):
         frame, element = sys._getframe(1), scalar_unit.gm_element
         access = scalar_unit.accessor(core, frame, element, "pointer", dtype, writes, True)
         if not writes:
-            stamps = len(core.stamps)
             if access(argument, at) is UNKNOWN:
                 refuse()
-            self._polled = len(core.stamps) > stamps
         else:
             access(argument, at, dtype.codec.unpack_from(core.gm, at)[0])
             core.captured.pop(len(core.addresses) - 1, None)  # That was not the value stored.
@@ -156,8 +154,12 @@ def _updater(core: Core, operation: int, dtype: DataType) -> Callable[[int, int,
     def update(address: int, value: int, expected: int) -> int:
         if not core.options.arithmetic:
             refuse()
+        if len(core.addresses) >= core.spins.due:
+            core.spins.check()
         core.addresses.append(address)
         core.emit(step)
+        if len(core.undo.data) * dtype.size < core.undo.budget:
+            core.undo.keep(len(core.addresses) - 1, core.gm[address : address + dtype.size])
         core.stamps.append(monotonic_ns())
         with core.fabric.atomic_lock:
             old: int = dtype.codec.unpack_from(core.gm, address)[0]

@@ -4,7 +4,6 @@ import ctypes
 import sys
 from collections.abc import Sequence
 from pkgutil import resolve_name
-from time import monotonic_ns
 from types import FrameType
 from typing import Any, NamedTuple
 
@@ -68,7 +67,6 @@ class Bridge(RawAccesses):
             live = {w.granules.start: each for each, w in self._windows.items() if not w.freed_at}
             self._live = live | {-1: UNSET}
         self._decoder.objects.clear()
-        self._polled = False
         job.server, job.body, job.tiling_key = self._serve(), call.body, call.tiling_key
         job.data, job.data_bytes = call.data, len(call.data)
         job.host_stack, job.reads_host = call.host_stack, call.reads_host
@@ -83,8 +81,6 @@ class Bridge(RawAccesses):
         words, live = decoder.dynamic[NumberKind.SIGNED], self._live
         while True:
             message = yield answer
-            if self._polled:  # Only now has C++ made the load, and a poll is stamped after it.
-                core.stamps[-1], self._polled = monotonic_ns(), False
             try:
                 decoded = known[message]
             except KeyError:

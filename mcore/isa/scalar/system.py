@@ -1,6 +1,6 @@
 """Which core this is, and its system registers."""
 
-from time import monotonic_ns
+from time import process_time_ns
 from typing import cast
 
 import numpy as np
@@ -92,8 +92,11 @@ def get_program_counter() -> I64:
 
 
 def get_system_cycle() -> I64:
-    """A 50 MHz counter of the host's time. It says nothing about the time on a chip."""
-    return _int(monotonic_ns() // _TICK_NS, int64)
+    """A 50 MHz counter of the core's CPU time. It says nothing about the time on a chip.
+
+    It stands still while the core sleeps, so a wait does not time out because the host is busy.
+    """
+    return _int(process_time_ns() // _TICK_NS, int64)
 
 
 def init_soc_state() -> None:

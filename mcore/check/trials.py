@@ -1,0 +1,109 @@
+"""Which racing loads may be polls, and at which look each is best put on trial.
+
+A *trial* takes the last look that a core makes at some bytes from one site. In the probe, the core
+went on from there. If it keeps looking when that look gets the bytes from before the last store,
+then the store is what let it go on, and the site is a poll. A load that merely races gets past.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from mcore.check.accesses import ROW, SLEPT, Accesses
+from mcore.check.races import Races
+from mcore.findings import Finding, Site, Stack
+from mcore.region import Integers
+
+
+class Trial(NamedTuple):
+    actor: int
+    stack: Stack
+    lo: int
+    hi: int
+    look: int
+    """Which of the actor's looks from this site at these bytes it is, counted from 1."""
+    slept: bool
+    """Whether the actor had spun there until a store came."""
+    later: frozenset[Stack]
+    """The other sites from which the actor looked at these bytes afterwards."""
+
+
+class Verdict(NamedTuple):
+    """What a core did on trial."""
+
+    sites: frozenset[Stack]
+    """Where it looked at the bytes again, having done nothing new since its last look."""
+    renews: bool
+    """Whether those looks would reach GM on the chip, rather than a line of the scalar cache."""
+    endless: bool
+    """Whether it showed no sign of giving up."""
+
+    def acquits(self, trial: Trial) -> bool:
+        """Whether the site is a poll.
+
+        A load that gives a loop's test its first value is one too, if the loop is otherwise
+        skipped. If the loop runs in any case, it does not wait for the sake of that load.
+        """
+        return trial.stack in self.sites or bool(self.sites and not self.sites & trial.later)
+
+
+def racing_loads(accesses: Accesses, races: Races | None) -> Integers:
+    """The rows of a load and a store, for each race whose load could steer its core."""
+    if races is None:
+        return np.zeros((0, 2), np.int64)
+    pairs = races.pairs[~races.whole_line]
+    pairs = np.where(accesses.writes[pairs[:, :1]], pairs[:, ::-1], pairs)
+    informed = np.array([log.summary.informed for log in accesses.logs])[accesses.actor]
+    may_poll = accesses.each(lambda step: step.may_poll) & informed & ~accesses.polls
+    loads: Integers = pairs[may_poll[pairs[:, 0]]]
+    return loads
+
+
+def choose(accesses: Accesses, pairs: Integers) -> Iterator[Trial]:
+    """For each site among a probe's `racing_loads`, a trial, unless it plainly gets past."""
+    numbers: dict[Stack, int] = {}
+    site = accesses.each(lambda step: numbers.setdefault(step.stack, len(numbers)))
+    rows, stamp = accesses.looks[:, ROW], accesses.stamp
+    # A series is the looks of one actor from one site at one address.
+    keys = np.stack([accesses.actor[rows], site[rows], accesses.lo[rows]], axis=1)
+    series = np.full(len(site), -1)
+    series[rows] = np.unique(keys, axis=0, return_inverse=True)[1].ravel()
+    last = np.zeros(len(rows), np.int64)
+    np.maximum.at(last, series[rows], rows)
+    slept = rows[accesses.looks[:, SLEPT] != 0]
+    pairs = pairs[series[pairs[:, 0]] >= 0]
+
+    for number in np.unique(site[pairs[:, 0]]):
+        loads, stores = pairs[site[pairs[:, 0]] == number].T
+        spun = slept[site[slept] == number]
+        if not len(spun) and (stamp[last[series[loads]]] < stamp[stores]).any():
+            continue  # The store was withheld, and the core never looked again.
+        foreign = accesses.actor[loads] != accesses.actor[stores]
+        chosen = series[spun[0] if len(spun) else loads[foreign.argmax()]]
+        row = int(last[chosen])
+        actor, lo, hi = int(accesses.actor[row]), int(accesses.lo[row]), int(accesses.hi[row])
+        after = rows[(rows > row) & (accesses.actor[rows] == actor)]
+        after = after[(accesses.lo[after] < hi) & (lo < accesses.hi[after])]
+        later = frozenset(accesses.steps[step].stack for step in np.unique(accesses.step[after]))
+        look = int(np.count_nonzero(series == chosen))
+        yield Trial(actor, accesses.step_of(row).stack, lo, hi, look, bool(len(spun)), later)
+
+
+def before_polls(accesses: Accesses, pairs: Integers) -> frozenset[Stack]:
+    """The sites of those `racing_loads` whose bytes are also polled, from another site."""
+    loads = pairs[np.isin(accesses.lo[pairs[:, 0]], accesses.lo[accesses.polls]), 0]
+    return frozenset(accesses.steps[step].stack for step in np.unique(accesses.step[loads]))
+
+
+def gives_up(accesses: Accesses, trial: Trial) -> Finding:
+    """The warning for a poll that stopped looking on trial."""
+    name = next(s.name for s in accesses.steps if s.stack == trial.stack and s.may_poll)
+    return Finding(
+        "core-race",
+        "a wait for another core's write gives up if the write is late",
+        (Site(trial.stack, action="poll", instruction=name),),
+        "the rest of the launch is checked as if the write comes in time",
+        "wait without a limit, or order the cores with sync_all or a cross-core flag",
+        severity="warning",
+    ).on(accesses.grid.core(trial.actor))
