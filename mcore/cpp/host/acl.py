@@ -51,6 +51,7 @@ class Host(Services):
         self._capturing: dict[int, _Model] = {}
         """By the handle of each stream and event that takes part in a capture."""
         self._models: list[_Model] = []
+        self._watched: set[tuple[int, int, bool]] = set()
         self._reported: set[object] = set()
         self._name = ctypes.create_string_buffer(device.chip.name.encode())
         self._testing = False
@@ -268,7 +269,7 @@ class Host(Services):
         else:
             conflicts = self._streams.submit(stream, work, footprint)
             if footprint.on_host:
-                self._watch()
+                self._watch(footprint)
         for conflict in conflicts:
             verb = "reads" if conflict.action == READ else "writes"
             self._race(work, verb, conflict, on_stream=stream is not None)
@@ -305,14 +306,13 @@ class Host(Services):
             self._reported.add(finding.identity())
             self._device.judge([finding])
 
-    def _watch(self) -> None:
+    def _watch(self, added: Footprint | None = None) -> None:
         """Tell the hooks on the host's loads and stores which memory pending copies use."""
-        table = watched_list()
-        hulls = {
-            (*hull, action != READ)
-            for footprint in self._streams.footprints()
-            for action, hull in footprint.on_host.items()
-        }
-        if len(hulls) >= len(table):
-            hulls = {(min(hull[0] for hull in hulls), max(hull[1] for hull in hulls), True)}
+        table, hulls = watched_list(), self._watched if added else set()
+        for footprint in [added] if added else self._streams.footprints():
+            hulls |= {(*hull, action != READ) for action, hull in footprint.on_host.items()}
+        if len(hulls) >= len(table):  # Wider ranges only make `touch` look more often.
+            groups = ([hull for hull in hulls if hull[2] == written] for written in (False, True))
+            hulls = {(min(g)[0], max(end for _, end, _ in g), g[0][2]) for g in groups if g}
+        self._watched = hulls
         table[: len(hulls) + 1] = [*(Watched(*hull) for hull in hulls), Watched()]
