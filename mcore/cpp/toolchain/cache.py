@@ -81,6 +81,8 @@ def provide(wanted: Path, make: Callable[[Path], object]) -> Path:
 
 def _evict(root: Path, trash: Path) -> None:
     """Move out the entries that were used longest ago, so that none is ever seen half deleted."""
+    if len(os.listdir(root)) <= MAX_ENTRIES:
+        return
     last_used = {}
     for path in root.iterdir():
         if _OURS.fullmatch(path.name) and path != trash:

@@ -69,6 +69,12 @@ __global__ __vector__ void pointers(__gm__ int32_t* y, __gm__ int32_t* x, int64_
         y[0] = last.GetDataPtr()[1];
         break;
     }
+    case 34:  // A barrier made of a counter, after which each core reads the other's value.
+        __atomic_store_n(y + 16 + 16 * block_idx, 5 + block_idx, 5);
+        __atomic_fetch_add(y, 1, 5);
+        while (__atomic_load_n(y, 5) < n) {}
+        y[48 + 16 * block_idx] = __atomic_load_n(y + 32 - 16 * block_idx, 5);
+        break;
     case 32: strcpy((char*)y, "seven"); break;
     case 33: { char text[8]; snprintf(text, 8, "%ld", n), y[0] = strlen(text); break; }
     case 30: *(int32_t**)y = x + 8; break;

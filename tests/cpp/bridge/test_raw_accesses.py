@@ -104,6 +104,12 @@ def test_atomics_lose_no_update_and_race_only_with_plain_accesses(run):
     assert y[[0, 16, 17, 18, 19, 20]].tolist() == [-1, 0, 3, 1, 9, -1]
 
 
+def test_waiting_for_an_atomic_counter_orders_cores(run):
+    y = zeros(80)
+    assert run(34, y, n=2, blocks=2) == [] and y[[48, 64]].tolist() == [6, 5]
+    assert "core-race" in {finding.kind for finding in run(34, zeros(80), n=1, blocks=2)}
+
+
 def test_arrays_that_overlap_keep_their_distance(run):
     y = zeros()
     assert run(26, y, y) == [] and y[:2].tolist() == [1, 0]
