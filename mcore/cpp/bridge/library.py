@@ -73,7 +73,7 @@ class Library:
 
     def initial(self, layout: Layout) -> bytes:
         """The bytes of a value that is given no initialiser."""
-        value = ctypes.create_string_buffer(layout.size)
+        value = ctypes.create_string_buffer(layout.size * (layout.count or 1))
         if layout.initialiser:
             ctypes.CFUNCTYPE(None, ctypes.c_void_p)(self._origin + layout.initialiser)(value)
         return value.raw

@@ -272,8 +272,9 @@ def _resolved(file: str) -> str:
 
 
 def _is_users(file: str) -> bool:
-    """Generated text has a name in angle brackets."""
-    return not (file.startswith((str(INCLUDE.parent), "/usr/include/")) or file.endswith(">"))
+    """Generated text has a name in angle brackets. A compiler may bring its own C++ library."""
+    is_library = file.startswith((str(INCLUDE.parent), "/usr/include/")) or "/include/c++/" in file
+    return not (is_library or file.endswith(">"))
 
 
 @functools.cache

@@ -100,7 +100,10 @@ def _layout(die: Any, name: str) -> Layout:
         return Layout(name, "pointer", size or 8)
     if _name(die) == "bfloat16_t":
         return Layout(name, "bfloat16", size)
-    return Layout(name, "struct", size, fields=list(_fields(die)))
+    fields = list(_fields(die))
+    if [each.name for each in fields] == ["_M_elems"]:  # std::array
+        return replace(fields[0], name=name)
+    return Layout(name, "struct", size, fields=fields)
 
 
 def _fields(struct: Any) -> Iterator[Layout]:

@@ -1,4 +1,6 @@
 // Kernels that are only built. The comment after each name gives its type for tiling key 0.
+#include <array>
+
 using namespace AscendC;
 
 constexpr TPosition FAR = TPosition::A1;
@@ -49,7 +51,7 @@ struct Odd : Base {
     int32_t sign : 4;
     union { float real; int32_t whole; };
     Mode mode;
-    Unnamed parts[2];
+    std::array<Unnamed, 2> parts;
 };
 }  // namespace shapes
 KERNEL takes(uint8_t*, const shapes::Odd odd, __gm__ shapes::Base* base, int n = 3) {
