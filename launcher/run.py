@@ -16,6 +16,7 @@ from launcher.session import Session
 from mcore import Chip
 from mcore.findings import merge
 from mcore.runtime.device import defaults
+from mcore.runtime.host_poison import poisoned_allocations
 
 
 def _options() -> options.Parser:
@@ -67,6 +68,8 @@ def main(argv: Sequence[str]) -> int:
             stack.enter_context(session.showing_warnings())
             status = program.run(args, session.device(Chip()), session.show_error)
         else:
+            if args.arithmetic:  # The script's arrays stand for the chip's memory.
+                stack.enter_context(poisoned_allocations())
             status = script.run(args.program, args.arguments)
     if status == CLEAN and session.failed:
         status = FAILED

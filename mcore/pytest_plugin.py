@@ -82,7 +82,17 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
     from mcore import Device
     from mcore.asc.compat import imports
     from mcore.runtime.device import defaults
+    from mcore.runtime.host_poison import poisoned_allocations
 
+    class Poisoning:
+        """Arrays stand for the chip's memory, which `empty` does not clear."""
+
+        @pytest.fixture(autouse=True)
+        def _mcore_poison(self) -> Iterator[None]:
+            with poisoned_allocations():
+                yield
+
+    early_config.pluginmanager.register(Poisoning())
     imports.install()
     defaults.make = lambda chip: Device(
         option.mcore_chip or chip,
@@ -148,7 +158,7 @@ def mcore_device(
     Meanwhile `np.empty` and the like return poison, and never an earlier test's result.
     """
     from mcore import Device
-    from mcore.testing.poison import poisoned_allocations
+    from mcore.runtime.host_poison import poisoned_allocations
 
     settings = {name: value for name, value in _settings(request.node).items() if name != "cores"}
     try:

@@ -31,6 +31,9 @@ def implied(pipes: Integers, earlier: Integers, later: Integers) -> Array:
 
 def without_implied(findings: list[Finding]) -> list[Finding]:
     """The findings to show. A race that a comment accepts gets no flag, so then all are shown."""
+    # Whether a load that races finds its bytes still unwritten depends on the schedule.
+    racing = {site.stack[0] for f in findings if f.kind == "core-race" for site in f.sites}
+    findings = [f for f in findings if not (_of_unwritten_gm(f) and f.sites[0].stack[0] in racing)]
     if any(finding.kind == "pipe-race" and finding.accepted for finding in findings):
         return findings
     alike: dict[tuple[str, ...], set[Frame]] = defaultdict(set)
@@ -38,6 +41,10 @@ def without_implied(findings: list[Finding]) -> list[Finding]:
         if finding.implied:
             alike[_pipes(finding)].update(site.stack[0] for site in finding.sites)
     return [_naming(each, alike[_pipes(each)]) for each in findings if not each.implied]
+
+
+def _of_unwritten_gm(finding: Finding) -> bool:
+    return finding.kind == "uninitialised" and finding.sites[0].action in ("load", "atomic")
 
 
 def _pipes(finding: Finding) -> tuple[str, ...]:

@@ -1,9 +1,11 @@
 """Uninitialised data: a shadow byte for each private byte, 1 until it is given a defined value."""
 
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
+from mcore.check.origins import Load, Origins
 from mcore.region import Array, Region
 
 _WORD_SIZES = 1, 2, 4, 8
@@ -39,6 +41,7 @@ class Shadow:
         self.arrays: dict[str, Array] = {}
         self.epoch = 0
         self.changes = 0
+        self.origins: Origins | None = None
 
     def add(self, memory: str, size: int) -> None:
         self.bytes[memory] = bytearray(size)
@@ -47,6 +50,8 @@ class Shadow:
     def forget(self, memory: str, lo: int, hi: int) -> None:
         """Make these bytes undefined."""
         self.arrays[memory][lo:hi].fill(1)
+        if self.origins:
+            self.origins.of(memory)[lo:hi].fill(0)
         self.epoch += 1
         self.changes += 1
 
@@ -75,6 +80,8 @@ class Shadow:
             self.changes += 1
 
     def undefine(self, region: Region) -> None:
+        if self.origins:
+            _set_numbers(self.origins, region, np.zeros((), np.uint8))
         if self.bytes[region.memory].find(0, region.lo, region.hi) < 0:
             return
         if region.dense:
@@ -82,20 +89,48 @@ class Shadow:
         else:
             self._write(region, np.ones((), np.uint8))
 
+    def load_behind(self, region: Region) -> Load | None:
+        """A load of unwritten GM from which undefined bytes of the region come, if there is one."""
+        if not self.origins:
+            return None
+        numbers = _gathered(self.origins.of(region.memory), region) * self._read(region)
+        return self.origins.load(int(numbers.max(initial=0)))
+
     def propagate(
-        self, reads: Sequence[Region], writes: Sequence[Region], flow: Flow, op: Flow
+        self,
+        reads: Sequence[Region],
+        writes: Sequence[Region],
+        flow: Flow,
+        op: Flow,
+        loaded: tuple[Array, Load] | None = None,
     ) -> bool:
-        """Pass undefined bytes from `reads` to `writes`. Returns whether any reaches GM."""
-        sources = [self._read(region) for region in reads]
-        if flow is moved:
-            results = [np.zeros(region.shape, region.dtype) for region in writes]
-            op(*results, *(s.view(r.dtype)[..., 0] for s, r in zip(sources, reads)))
-        else:
-            results = [np.zeros(region.shape, bool) for region in writes]
-            flow(*results, *map(_any_byte, sources))
+        """Pass undefined bytes from `reads` to `writes`. Returns whether any reaches GM.
+
+        `loaded` is the shadow of the read in GM, if that has unwritten bytes, and their load.
+        """
+
+        def results_of(sources: Sequence[Array]) -> list[Array]:
+            if flow is moved:
+                results = [np.zeros(region.shape, region.dtype) for region in writes]
+                op(*results, *(s.view(r.dtype)[..., 0] for s, r in zip(sources, reads)))
+            else:
+                results = [np.zeros(region.shape, bool) for region in writes]
+                flow(*results, *map(_any_byte, sources))
+            return [elements[..., None].view(np.uint8) for elements in results]
+
+        sources = [loaded[0] if loaded and r.memory == "GM" else self._read(r) for r in reads]
+        if loaded and not self.origins:
+            self.origins = Origins(self.arrays)
+        if origins := self.origins:
+            in_gm = np.array(origins.number(loaded[1]) if loaded else 0, np.uint8)
+            numbers = [
+                in_gm if region.memory == "GM" else _gathered(origins.of(region.memory), region)
+                for region in reads
+            ]
+            for region, each in zip(writes, origins.spread(sources, numbers, writes, results_of)):
+                _set_numbers(origins, region, each)
         escapes = False
-        for region, elements in zip(writes, results):
-            result = elements[..., None].view(np.uint8)
+        for region, result in zip(writes, results_of(sources)):
             if region.memory != "GM":
                 self._write(region, result)
             else:
@@ -110,10 +145,7 @@ class Shadow:
 
     def _read(self, region: Region) -> Array:
         """A copy of the shadow in the region's shape, with a last axis for an element's bytes."""
-        result = np.zeros(region.shape, _raw(region))
-        if region.memory != "GM":
-            region.load(self.bytes[region.memory], result)
-        return result[..., None].view(np.uint8)
+        return _gathered(None if region.memory == "GM" else self.bytes[region.memory], region)
 
     def _write(self, region: Region, values: Array) -> None:
         old = self._read(region)
@@ -129,6 +161,25 @@ class Shadow:
             self.changes += 1
             self.epoch += bool((new > old).any())
             region.store(self.bytes[region.memory], new.view(_raw(region))[..., 0])
+
+
+def _gathered(buffer: Any, region: Region) -> Array:
+    """A region of a buffer that has a byte for each private byte, or zeros if there is none."""
+    result = np.zeros(region.shape, _raw(region))
+    if buffer is not None:
+        region.load(buffer, result)
+    return result[..., None].view(np.uint8)
+
+
+def _set_numbers(origins: Origins, region: Region, numbers: Array) -> None:
+    if region.memory == "GM":
+        return
+    if region.dense and not numbers.ndim:
+        origins.of(region.memory)[region.lo : region.hi] = numbers
+    else:
+        elements = np.empty((*region.shape, region.dtype.itemsize), np.uint8)
+        elements[...] = numbers
+        region.store(origins.of(region.memory), elements.view(_raw(region))[..., 0])
 
 
 def _raw(region: Region) -> np.dtype[np.generic]:

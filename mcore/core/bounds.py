@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+from mcore.core import unwritten
 from mcore.core.core import Core
 from mcore.core.instruction import Issue
 from mcore.core.memory import Allocation, Argument
@@ -136,7 +137,11 @@ def use_after_free(allocation: Allocation, site: Site) -> Finding:
     )
 
 
-def undefined_data(source: Region, address: int, step: Step) -> Finding:
+def undefined_data(core: Core, source: Region, step: Step) -> Finding:
+    """For a step that stores or reads undefined bytes of `source`."""
+    if load := core.shadow.load_behind(source):
+        return unwritten.finding(load, step.site("use"), stored=step.gm is not None)
+    address = core.shadow.first_undefined(source)
     return Finding(
         "uninitialised",
         "values that were never initialised are " + ("stored to GM" if step.gm else "read"),

@@ -18,6 +18,7 @@ from mcore.core.registers import RESET, forget_states
 from mcore.core.spins import Mark, Spin, SpinWatch
 from mcore.core.stack import WRAPPER_FILE, kernel_stack, outwards
 from mcore.core.undo import UndoLog
+from mcore.core.unwritten import UnwrittenGm
 from mcore.findings import Finding, Site, Stack
 from mcore.grid import AIV, Grid
 from mcore.trace import Rules, Step, Trace
@@ -100,6 +101,7 @@ class Core:
             self.pipes.add(Pipe.MTE3)
         self.shadow = Shadow()
         self.buffers = Buffers(chip, self.shadow if options.check else None)
+        self.unwritten = UnwrittenGm(gm, fabric, options.check)
         self.registers = RESET
         self.l0c_sums = OpenSums()
         self.spins = SpinWatch(self)
@@ -169,6 +171,7 @@ class Core:
         self.spins.reset()
         self._observers, self.emit = [], self.steps.append
         self.forget_since(Mark())
+        self.shadow.origins = None
         self.buffers.reset()
 
     def end(self) -> None:

@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from mcore.core import bounds
+from mcore.core import bounds, unwritten
 from mcore.core.atomics import combine
 from mcore.core.core import Core
 from mcore.core.dry_run import skip
@@ -142,6 +142,8 @@ class _Plan:
         """
         self.steered_by = b""
         """The data that steered the last `follow`, which `steady_at` also rests on."""
+        self.loaded: tuple[int, bytes] | None = None
+        """Like `steady_at`, for a load of unwritten GM, with the shadow of what it loaded."""
         self.escapes = False
         """Whether the last `follow` saw undefined bytes reach GM. If so, each issue reports."""
         self.clipped: dict[tuple[int, int], tuple[Region, Step]] = {}
@@ -193,6 +195,7 @@ class _Plan:
         stores, stamp, span = self.stores, core.stamps.append, region.hi - region.lo
         spins = core.spins if step.may_poll else None
         move = (store_at if self.stores else load_at)(op, views, region, core.gm)
+        watched = core.unwritten.for_stores if self.stores else core.unwritten.for_loads
         argument, first, last = None, 0, 0
 
         def issue_transfer(args: Sequence[Any]) -> None:
@@ -211,7 +214,9 @@ class _Plan:
                 spins.check()
             addresses.append(address)
             core.emit(step)
-            if self.defined_at != shadow.epoch:
+            if watched and argument.start in watched:
+                self.follow_watched(argument.start, step, address)
+            elif self.defined_at != shadow.epoch:
                 self.follow()
             if stores:
                 if len(core.undo.data) * span < core.undo.budget:
@@ -244,12 +249,14 @@ class _Plan:
                 core.spins.check()
             core.addresses.append(address)
         core.emit(step)
+        if self.gm is not None and tensor.argument.start in core.unwritten.for_loads:
+            self.follow_watched(tensor.argument.start, step, address)
+        elif self.defined_at != core.shadow.epoch:
+            self.follow()
         if self.stores and step.gm:
             if len(core.undo.data) * (step.gm.hi - step.gm.lo) < core.undo.budget:
                 self._keep_old(step.gm, address)
             core.stamps.append(monotonic_ns())
-        if self.defined_at != core.shadow.epoch:
-            self.follow()
         if self.cell:
             self.load_operand(args)
         if core.options.arithmetic:
@@ -315,6 +322,28 @@ class _Plan:
             self.operand = value
             self.cell[0][()] = self.instruction.scalar.encode(getattr(value, "key", value))
 
+    def follow_watched(self, start: int, step: Step, address: int) -> None:
+        """`follow`, for an access to an argument that may hold unwritten GM."""
+        core, region, gm = self.core, step.gm, self.core.unwritten
+        assert region is not None
+        look = gm.touch(start, address + region.lo, address + region.hi)
+        found = gm.find(region, address) if look and (self.atomic or not self.stores) else None
+        if found is not None and self.atomic:
+            core.record(unwritten.finding(gm.load(start, step, address)))
+        elif found is not None:
+            instruction, shadow = self.instruction, core.shadow
+            self.defined_at = self.steady_at = -1
+            if (state := (shadow.changes, found.tobytes())) != self.loaded:
+                writes, reads = self.regions[: self.outputs], self.regions[self.outputs :]
+                loaded = found, gm.load(start, step, address)
+                shadow.propagate(reads, writes, instruction.flow, instruction.op, loaded)
+                for clobbered in self.clobbers:
+                    shadow.undefine(clobbered)
+                self.loaded = state
+            return
+        if self.defined_at != core.shadow.epoch:
+            self.follow()
+
     def follow(self) -> None:
         """Follow uninitialised data through the instruction."""
         core, instruction, shadow = self.core, self.instruction, self.core.shadow
@@ -345,4 +374,4 @@ class _Plan:
             self.steady_at = before
         if self.escapes:
             source = next(region for region in reads if shadow.undefined(region))
-            core.record(bounds.undefined_data(source, shadow.first_undefined(source), self.step))
+            core.record(bounds.undefined_data(core, source, self.step))

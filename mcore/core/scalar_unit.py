@@ -77,7 +77,7 @@ def local_element(
         locate(address)
         core.emit(step)
         if undefined.find(1, address, address + size) >= 0:
-            core.record(bounds.undefined_data(element, address, step))
+            core.record(bounds.undefined_data(core, element.moved(address, allocation), step))
         value = unpack(ub, address)[0]
         return dtype.decode(value) if dtype is bfloat16 else value
 
@@ -106,6 +106,7 @@ def gm_element(
     gm, size = core.gm, dtype.size
     addresses, spins = core.addresses, core.spins
     locate, stamp = addresses.append, core.stamps.append
+    watched = core.unwritten.for_stores if writes else core.unwritten.for_loads
     unpack = dtype.codec.unpack_from
     pack = dtype.codec.pack_into if core.options.arithmetic else skip
 
@@ -117,6 +118,8 @@ def gm_element(
             spins.check()
         locate(address)
         core.emit(step)
+        if watched and argument[1] in watched:
+            meet_unwritten(core, argument[1], step, address)
         value = unpack(gm, address)[0]
         return dtype.decode(value) if dtype is bfloat16 else value
 
@@ -124,6 +127,8 @@ def gm_element(
         if not argument[1] <= address <= argument[2] - size:
             core.record(bounds.past_argument(argument, address, element, step))
             return
+        if watched and argument[1] in watched:
+            meet_unwritten(core, argument[1], step, address)
         if dtype is bfloat16:
             value = dtype.encode(value)
         if core.captured and len(addresses) in core.captured:
@@ -139,6 +144,12 @@ def gm_element(
     return put if writes else get if core.options.arithmetic else hidden(get)
 
 
+def meet_unwritten(core: Core, start: int, step: Step, address: int) -> None:
+    """Before a scalar access to an argument that may hold unwritten GM."""
+    if finding := core.unwritten.element(start, step, address):
+        core.record(finding)
+
+
 def spinner(core: Core, name: str, counted: bool) -> Callable[[int, Callable[[int], bool]], int]:
     """The library's own busy wait, `spin(address, accept)`, which returns the int32 it accepts.
 
@@ -150,6 +161,8 @@ def spinner(core: Core, name: str, counted: bool) -> Callable[[int, Callable[[in
     def spin(address: int, accept: Callable[[int], bool]) -> int:
         if not core.options.arithmetic:
             refuse()
+        if (start := core.unwritten.start_of(address)) is not None:
+            meet_unwritten(core, start, step, address)
 
         def load() -> int:
             return int(int32.codec.unpack_from(core.gm, address)[0])

@@ -8,10 +8,12 @@ import numpy as np
 from mcore.check.accesses import Accesses
 from mcore.check.footprint import footprint, within
 from mcore.core.memory import Argument, Pointer
+from mcore.core.unwritten import Unwritten
 from mcore.numerics.formats import DataType, bfloat16, int8
 from mcore.region import Array, Integers, at_every_byte
 from mcore.runtime.arena import Arena
 from mcore.runtime.interrupts import uninterrupted
+from mcore.runtime.unwritten import poisoned
 
 TILING_BYTES = 1 << 20
 """An array up to this size may hold tiling data, so it reaches GM even without arithmetic."""
@@ -85,6 +87,8 @@ class Arguments:
                     "pass np.ascontiguousarray(...) or .contiguous()"
                 )
             at = array.__array_interface__["data"][0] - arena.origin
+            if not array.flags.writeable and poisoned(arena).is_workspace(at):
+                array = np.ndarray(array.shape, array.dtype, arena.bytes, at)
             if 0 <= at < len(arena.bytes) and array.flags.writeable:
                 self._add(name, array, dtype, at, copied=False)
             else:
@@ -115,6 +119,20 @@ class Arguments:
         for placed in self._placed:
             if placed.copied and (self._copying or placed.host.nbytes <= TILING_BYTES):
                 self._in_gm(placed)[...] = placed.host
+
+    def unwritten(self, search_copies: bool) -> tuple[Unwritten, ...]:
+        """For each argument that may hold poison, the shortest range of it with all that poison.
+
+        The ranges are tight as of now. An argument that has none is written all over, so what a
+        kernel loads from it can give no finding.
+        """
+        if not self._copying:
+            return ()
+        record = poisoned(self._arena)
+        found = record.in_place([p.pointer.argument for p in self._placed if not p.copied])
+        if search_copies:
+            found += record.copied([p.pointer.argument for p in self._placed if p.copied])
+        return tuple(found)
 
     def read_only_writes(self, accesses: Accesses) -> list[tuple[str, int]]:
         """The name of each read-only argument that was written, and a row that wrote it."""

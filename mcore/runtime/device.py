@@ -22,7 +22,7 @@ from mcore.findings import Finding, KernelError, KernelWarning, merge
 from mcore.grid import MAX_BLOCKS, CoreId, Grid
 from mcore.numerics.formats import DataType, bfloat16
 from mcore.region import Array
-from mcore.runtime import device_scopes, messages
+from mcore.runtime import device_scopes, host_poison, messages
 from mcore.runtime.arena import arena
 from mcore.runtime.arguments import TILING_BYTES, Arguments, as_numpy
 from mcore.runtime.endless import MAX_STEPS, SPIN_SHARE
@@ -32,6 +32,7 @@ from mcore.runtime.launch import Launch, Summaries
 from mcore.runtime.pool import Pool
 from mcore.runtime.post_mortem import PostMortem
 from mcore.runtime.report import Report
+from mcore.runtime.unwritten import poisoned
 
 if TYPE_CHECKING:
     from mcore.timing.parameters import Timing
@@ -150,31 +151,60 @@ class Device:
             self._pool.close()
 
     def empty(self, shape: int | Sequence[int], dtype: DTypeLike | DataType) -> Array:
-        """A numpy array in GM, which launches use in place. Its contents are arbitrary."""
+        """A numpy array in GM, which launches use in place.
+
+        It holds poison until the host or a kernel writes it, and a kernel that uses that is told.
+        """
+        array, memory = self._allocate(shape, dtype)
+        if self.arithmetic:
+            poisoned(self._arena).fill(memory)
+        return array
+
+    def workspace(self, size: int) -> Array:
+        """`size` bytes of unwritten GM for kernels alone. Pages that none touches cost nothing.
+
+        The array and its slices are arguments like any other. The host cannot write to it, and
+        what the host reads in it means nothing.
+        """
+        if self.pdb or not self.arithmetic:  # The debugger saves and restores every byte.
+            return self.empty(size, np.uint8)
+        return poisoned(self._arena).workspace(self._fitting([operator.index(size)], 1))
+
+    def array(self, source: Any) -> Array:
+        """A copy of an array or CPU tensor in GM, which launches use in place."""
+        values, dtype = as_numpy(source) or (np.asarray(source), None)
+        result, memory = self._allocate(values.shape, dtype if dtype is bfloat16 else values.dtype)
+        if self.arithmetic or values.nbytes <= TILING_BYTES:
+            result.view(values.dtype)[...] = values
+        if self.arithmetic and host_poison.active():
+            poisoned(self._arena).watch(memory)
+        return result
+
+    def _allocate(
+        self, shape: int | Sequence[int], dtype: DTypeLike | DataType
+    ) -> tuple[Array, Array]:
+        """A new array in GM, and its bytes as the arena gave them."""
         if dtype is bfloat16 or (isinstance(dtype, str) and dtype == "bfloat16"):
             import ml_dtypes
 
             dtype = ml_dtypes.bfloat16
         element = dtype.storage if isinstance(dtype, DataType) else np.dtype(dtype)
-        as_numpy(np.empty(0, element))
+        as_numpy(np.zeros(0, element))
         sizes = [operator.index(n) for n in (shape if np.iterable(shape) else [shape])]
+        memory = self._arena.array(self._fitting(sizes, element.itemsize), self.arithmetic)
+        return memory.view(element).reshape(sizes), memory
+
+    def _fitting(self, sizes: list[int], itemsize: int) -> int:
+        """The bytes of an array, if the chip can hold it."""
         if min(sizes, default=0) < 0:
             raise ValueError(f"a shape has no negative sizes, but got {tuple(sizes)}")
-        size = prod(sizes) * element.itemsize
+        size = prod(sizes) * itemsize
         if size > self.chip.gm_bytes:
             raise MemoryError(
                 f"{size / GIB:,.1f} GiB do not fit the {self.chip.gm_bytes / GIB:g} GiB of GM "
                 f"that {self.chip.name} has"
             )
-        return self._arena.array(size, self.arithmetic).view(element).reshape(sizes)
-
-    def array(self, source: Any) -> Array:
-        """A copy of an array or CPU tensor in GM, which launches use in place."""
-        values, dtype = as_numpy(source) or (np.asarray(source), None)
-        result = self.empty(values.shape, dtype if dtype is bfloat16 else values.dtype)
-        if self.arithmetic or values.nbytes <= TILING_BYTES:
-            result.view(values.dtype)[...] = values
-        return result
+        return size
 
     def launch(
         self,
@@ -195,11 +225,13 @@ class Device:
         request = self._request(call, Grid.of(call.kernel_type, operator.index(blocks)))
         limit = _seconds(timeout) or self.timeout
         arguments = Arguments(self._arena, call.arguments, self.arithmetic)
-        with self._lock:
+        search_copies = self.check != "off" and host_poison.active()
+        with self._lock, host_poison.plain_allocations():
             try:
                 arguments.place()
                 if call.placed:
                     call.placed(arguments)
+                request = request._replace(unwritten=arguments.unwritten(search_copies))
                 report = self._run(call, arguments, request, limit)
             finally:
                 arguments.release()

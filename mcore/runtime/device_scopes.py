@@ -2,12 +2,12 @@
 
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
-from functools import cache, wraps
 from typing import Any
-from weakref import WeakKeyDictionary
+
+from mcore.runtime import threads
 
 
 @dataclass(eq=False)
@@ -19,19 +19,17 @@ class Scope:
 
 
 _entered: ContextVar[tuple[Scope, ...]] = ContextVar("mcore.devices", default=())
-_inherited: WeakKeyDictionary[threading.Thread, tuple[Scope, ...]] = WeakKeyDictionary()
-"""The blocks inside which each thread was started."""
 in_main_thread: list[Scope] = []
 """The blocks that the main thread has open, for other threads to see."""
 
 
 def scopes() -> tuple[Scope, ...]:
-    """The blocks around the caller, outermost first."""
-    return *_inherited.get(threading.current_thread(), ()), *_entered.get()
+    """The blocks around the caller, and those in which its thread was started, outermost first."""
+    return _entered.get()
 
 
 def enter(device: Any) -> None:
-    _follow_threads()
+    threads.hand_down(_bequest)
     scope = Scope(device)
     _entered.set((*_entered.get(), scope))
     if threading.current_thread() is threading.main_thread():
@@ -57,15 +55,11 @@ def inside(device: Any) -> Iterator[None]:
         leave(device)
 
 
-@cache
-def _follow_threads() -> None:
-    """Have new threads inherit their starter's blocks. Python keeps no record of who that is."""
-    start = threading.Thread.start
+def _bequest() -> AbstractContextManager[None] | None:
+    return _within(around) if (around := scopes()) else None
 
-    @wraps(start)
-    def start_inside(thread: threading.Thread) -> None:
-        if around := scopes():
-            _inherited[thread] = around
-        start(thread)
 
-    threading.Thread.start = start_inside  # type: ignore[method-assign, assignment]
+@contextmanager
+def _within(around: tuple[Scope, ...]) -> Iterator[None]:
+    _entered.set(around)
+    yield

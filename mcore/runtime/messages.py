@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 from mcore.check.trials import Verdict
 from mcore.core.capture import Placed
 from mcore.core.core import Options
+from mcore.core.unwritten import Unwritten
 from mcore.findings import Finding, Stack
 from mcore.grid import CoreId, Grid
 from mcore.runtime.endless import MAX_STEPS, SPIN_SHARE
@@ -62,6 +63,7 @@ class Launch(NamedTuple):
     capture: Capture | None = None
     probe: Probe | None = None
     stop: Stop | None = None
+    unwritten: tuple[Unwritten, ...] = ()
 
     def again(self, **changes: Any) -> "Launch":
         """The request for a rerun."""

@@ -162,6 +162,7 @@ class Worker:
             self._cores[key] = self._new_core(*key)
         core = running.core = self._cores[key]
         core.begin(launch.grid, actor, sys._getframe())
+        core.unwritten.begin(launch.unwritten)
         if launch.stop:
             core.observe(self.debugger.on_step)
             core.on_finding = self.debugger.on_finding

@@ -14,10 +14,11 @@ from mcore.findings import Finding, KernelError, merge
 from mcore.grid import CoreId
 from mcore.region import Array
 from mcore.runtime.device import Device
+from mcore.runtime.host_poison import poisoned_allocations
 from mcore.runtime.report import Report
+from mcore.runtime.unwritten import is_poison
 from mcore.testing.compare import Mismatch, as_array, assert_close
 from mcore.testing.draw import require_memory
-from mcore.testing.poison import is_poison, poisoned_allocations
 from mcore.testing.stores import Stores
 
 if TYPE_CHECKING:
@@ -196,7 +197,7 @@ def _is_deliberate(stores: Stores, unwritten: Array, inputs: Iterable[Array | No
     """Whether the unwritten elements are one constant, or those of an input updated in part."""
     kept = stores.array[unwritten]
     if kept.tobytes() == kept[:1].tobytes() * len(kept):
-        return not is_poison(kept[:1])
+        return not is_poison(stores.array)[unwritten].all()
     return any(
         original[unwritten].tobytes() == kept.tobytes()
         for x in inputs

@@ -10,7 +10,7 @@ from numpy.lib.array_utils import byte_bounds
 from mcore.findings import Site
 from mcore.region import Array, Integers
 from mcore.runtime.report import Report
-from mcore.testing.poison import poison
+from mcore.runtime.unwritten import poison
 
 
 class _Use(NamedTuple):

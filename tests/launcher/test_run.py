@@ -167,3 +167,11 @@ def test_switches_that_check_more(python, tmp_path, switches, status, kinds):
     done = python(f"launcher run --json {switches} switches.py")
     found = [(each["kind"], each["severity"]) for each in json.loads(done.stdout)["findings"]]
     assert (done.returncode, found) == (status, [(kind, "error") for kind in kinds])
+
+
+def test_a_script_s_empty_arrays_are_unwritten(python, tmp_path):
+    spellings = ["np.empty(8, 'f4')"]
+    spellings += ["__import__('torch').empty(8, device='npu')"] * bool(find_spec("torch"))
+    for spelling in spellings:
+        (tmp_path / "fresh.py").write_text(SWITCHES.replace("np.zeros(8, np.float32)", spelling))
+        assert "an atomic combines its values with GM" in python("launcher run fresh.py").stderr

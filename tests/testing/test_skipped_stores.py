@@ -1,5 +1,6 @@
 """A kernel that skips a store fails whatever its output held, and honest prefilling passes."""
 
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
 import numpy as np
@@ -9,8 +10,8 @@ from hypothesis import strategies as st
 
 import mcore
 import mcore.asc as asc
+from mcore.runtime.host_poison import poisoned_allocations
 from mcore.testing import Problem
-from mcore.testing.poison import poisoned_allocations
 from mcore.testing.stores import Stores
 from tests.kit import gm, sync, ub
 
@@ -119,6 +120,7 @@ def test_any_view_of_an_input_that_is_updated_in_part(a2, own, view):
     ],
     ids=["zeros", "minus_one", "input", "empty"],
 )
+@pytest.mark.filterwarnings("ignore:.*an atomic combines its values")
 def test_atomics_on_part_of_an_output(a2, allocate, ok):
     def run(x):
         copy[1](x, y := allocate(x), [(8, 16)], True)
@@ -221,3 +223,25 @@ def test_unwritten_elements_of_a_view_across_launches(a2, first, second, index):
     unwritten = Stores(y.reshape(8, 8)[index], reports).unwritten
     expected = expected.reshape(8, 8)[index]
     assert np.array_equal(unwritten, expected) if expected.any() else unwritten is None
+
+
+def test_poison_does_not_depend_on_how_empty_is_reached():
+    early = np.empty
+
+    def allocate():
+        return early(3), np.ndarray(1000, "f2"), early((1 << 20) + 1, "f4")
+
+    with poisoned_allocations(), ThreadPoolExecutor(1) as threads:
+        arrays = *allocate(), *threads.submit(allocate).result()
+        assert not np.zeros(3).any()
+    assert all(np.isnan(each).all() for each in arrays)
+    assert np._core.multiarray.get_handler_name(early(3)) == "default_allocator"
+
+
+def test_ctrl_c_in_the_allocator_is_still_ctrl_c(monkeypatch):
+    def interrupt(address, size):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("mcore.runtime.host_poison._fill", interrupt)
+    with pytest.raises(KeyboardInterrupt), poisoned_allocations():
+        np.empty(3)

@@ -3,17 +3,15 @@
 import sys
 from importlib import import_module
 from importlib.abc import Loader, MetaPathFinder
-from importlib.machinery import ModuleSpec, PathFinder
-from types import ModuleType
+from importlib.machinery import ModuleSpec
 from typing import Any
 
 from mcore.asc.compat import torch_npu as npu
+from mcore.runtime.torch_import import on_torch
 
 
 class _Redirect(MetaPathFinder, Loader):
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
-        if name == "torch":
-            return _adapted(PathFinder.find_spec(name))
         if name.partition(".")[0] == "asc":
             try:
                 return ModuleSpec(name, self, loader_state=import_module(f"mcore.{name}"))
@@ -30,24 +28,10 @@ class _Redirect(MetaPathFinder, Loader):
             sys.modules[module.__name__] = module.__spec__.loader_state
 
 
-def _adapted(spec: Any) -> ModuleSpec | None:
-    if spec is None:
-        return None
-    load = spec.loader.exec_module
-
-    def exec_module(module: ModuleType) -> None:
-        load(module)
-        npu.install()
-
-    spec.loader.exec_module = exec_module
-    adapted: ModuleSpec = spec
-    return adapted
-
-
 _REDIRECT = _Redirect()
 
 
 def install() -> None:
     if _REDIRECT not in sys.meta_path:
         sys.meta_path.insert(0, _REDIRECT)
-        npu.install()
+        on_torch(npu.install)

@@ -3,12 +3,13 @@
 import sys
 import threading
 import time
-from collections.abc import Callable
-from contextlib import nullcontext
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
 from importlib.machinery import ModuleSpec
 from types import ModuleType, SimpleNamespace
 from typing import Any
 
+from mcore.runtime import threads
 from mcore.runtime.device import current_device
 
 
@@ -94,24 +95,18 @@ def _enter_in_threads(mode: Any) -> Callable[..., None]:
 
     The result enters it in an older one, and stands for `set_device`.
     """
-    entered, start = threading.local(), threading.Thread.start
+    entered = threading.local()
 
     def enter(device: Any = None) -> None:
         if not hasattr(entered, "mode"):
             entered.mode = _Entered(mode)
 
-    def start_in_mode(thread: Any) -> None:
-        run = thread.run
+    @contextmanager
+    def in_mode() -> Iterator[None]:
+        enter()
+        yield
 
-        def run_in_mode() -> None:
-            del thread.run
-            enter()
-            run()
-
-        thread.run = run_in_mode
-        start(thread)
-
-    threading.Thread.start = start_in_mode  # type: ignore[method-assign, assignment]
+    threads.hand_down(in_mode)
     enter()
     return enter
 

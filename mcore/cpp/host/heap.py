@@ -67,7 +67,6 @@ class Heap:
             while self._freed:
                 self._release(self._freed.pop())
             return self.allocate(size, padding, stack, shared)
-        array.fill(0)
         self._blocks[window.granules.start] = Block(window, array, shared)
         self._numbers.update(dict.fromkeys(window.granules, window.granules.start))
         return window.address
@@ -98,14 +97,10 @@ class Heap:
             del self._numbers[granule]
 
     def copy(self, to: int, source: int, size: int) -> None:
-        ctypes.memmove(self._written(to, size), self.located(source, size), size)
+        ctypes.memmove(self.located(to, size), self.located(source, size), size)
 
     def fill(self, to: int, value: int, size: int) -> None:
-        ctypes.memset(self._written(to, size), value, size)
-
-    def _written(self, address: int, size: int) -> int:
-        """Every acl call that writes memory finds the bytes through this."""
-        return self.located(address, size)
+        ctypes.memset(self.located(to, size), value, size)
 
     def located(self, address: int, size: int) -> int:
         """Where this process has the bytes. If in GM, they must lie in one block that is in use."""

@@ -1,0 +1,149 @@
+"""The host's side of unwritten GM: poisoning new arrays, and finding what is left of the poison."""
+
+import weakref
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+
+from mcore.core.memory import Argument
+from mcore.core.unwritten import CHUNK, POISON_WORD, WORD, Unwritten
+from mcore.region import Array
+from mcore.runtime.arena import Arena
+
+_PIECE = 1 << 16
+"""Words to compare at once, so that a search ends early and stays in the CPU's cache."""
+_FEW_WORDS = 1 << 14
+
+
+@dataclass
+class _Allocation:
+    """The bytes of an array that may still hold poison. They only ever get fewer."""
+
+    lo: int
+    hi: int
+    ready: int | None = None
+    """For a workspace, the address of `Unwritten.chunks`' bytes."""
+
+
+class Poisoned:
+    """The allocations in one arena that are not yet written all over."""
+
+    def __init__(self, arena: Arena) -> None:
+        self._arena = arena
+        self._words = np.frombuffer(arena.bytes, np.uint32, len(arena.bytes) // WORD)
+        self._allocations: dict[int, _Allocation] = {}
+
+    def fill(self, array: Array) -> None:
+        """Poison a new array of the arena's, and the rest of its last word."""
+        allocation = self.watch(array)
+        self._words[allocation.lo // WORD : -(-allocation.hi // WORD)] = POISON_WORD
+
+    def watch(self, array: Array) -> _Allocation:
+        """Have launches look for poison in a new array of the arena's, for as long as it lives."""
+        start = self._address(array)
+        allocation = self._allocations[start] = _Allocation(start, start + array.nbytes)
+        # Finalisers run newest first, so this one runs before the arena can give the bytes away.
+        weakref.finalize(array, self._allocations.pop, start, None).atexit = False
+        return allocation
+
+    def workspace(self, size: int) -> Array:
+        """Bytes that cores poison as they first touch them. The array is read-only."""
+        chunks = -(-size // CHUNK)
+        whole = self._arena.array(chunks * CHUNK + chunks, touched=False)
+        whole[chunks * CHUNK :] = 0
+        allocation = self.watch(whole)
+        allocation.hi, allocation.ready = allocation.lo + size, allocation.lo + chunks * CHUNK
+        array = whole[:size]
+        array.flags.writeable = False
+        return array
+
+    def is_workspace(self, address: int) -> bool:
+        allocations = [*self._allocations.values()]
+        return any(each.ready and each.lo <= address < each.hi for each in allocations)
+
+    def in_place(self, arguments: list[Argument]) -> list[Unwritten]:
+        """Where these arguments, which were in GM before the launch, may hold poison."""
+        found = []
+        for key, each in self._allocations.copy().items():
+            inside = [a for a in arguments if a.start < each.hi and each.lo < a.end]
+            if inside and not each.ready:
+                each.lo, each.hi = self.bounds(each.lo, each.hi)
+                if each.lo == each.hi:
+                    self._allocations.pop(key, None)
+            for argument in inside:
+                lo, hi = max(each.lo, argument.start), min(each.hi, argument.end)
+                chunks = (each.lo, each.ready) if each.ready else None
+                if lo < hi:
+                    found.append(Unwritten(argument.name, argument.start, lo, hi, chunks))
+        return found
+
+    def copied(self, arguments: list[Argument]) -> list[Unwritten]:
+        """The same for arguments that have just been copied into GM."""
+        found = [
+            Unwritten(a.name, a.start, *self.bounds(a.start, a.end - a.end % WORD))
+            for a in arguments
+        ]
+        return [each for each in found if each.lo < each.hi]
+
+    def bounds(self, lo: int, hi: int) -> tuple[int, int]:
+        """The shortest part of these bytes that has all their poison.
+
+        The search goes inwards from both ends. So a fresh array costs two looks, and a written one
+        a single pass.
+        """
+        first = lo // WORD
+        words = self._words[first : -(-hi // WORD)]
+        if not len(words) or (before := _before_poison(words)) == len(words):
+            return lo, lo
+        end = first + len(words) - _before_poison(words[::-1])
+        return max(lo, (first + before) * WORD), min(hi, end * WORD)
+
+    def _address(self, array: Array) -> int:
+        return int(array.__array_interface__["data"][0]) - self._arena.origin
+
+
+poisoned = cache(Poisoned)
+"""The record of an arena."""
+
+
+def _before_poison(words: Array) -> int:
+    """How many words come before the first that is poison.
+
+    In the midst of a large array a lone word does not count, as random bits give one in 2**32.
+    """
+    if words[0] == POISON_WORD:
+        return 0
+    for start in range(0, len(words), _PIECE):
+        hits = words[start : start + _PIECE + 1] == POISON_WORD
+        if np.count_nonzero(hits):
+            if len(words) > _FEW_WORDS:
+                hits = hits[:-1] & hits[1:]
+            if hits.any():
+                return start + int(hits.argmax())
+    return len(words) - int(words[-1] == POISON_WORD)
+
+
+def poison(array: Array, where: Array | bool = True) -> None:
+    """Fill an array's elements, wherever it lies and however it is strided."""
+    if not array.dtype.hasobject and array.size:
+        np.copyto(_bytes(array), _pattern(array), where=np.asarray(where)[..., None])
+
+
+def is_poison(array: Array) -> Array:
+    """Which elements are as `poison` would leave them."""
+    return np.asarray((_bytes(array) == _pattern(array)).all(axis=-1))
+
+
+def _bytes(array: Array) -> Array:
+    return array[..., None].view(np.uint8)
+
+
+def _pattern(array: Array) -> Array:
+    """The bytes of poison at each element's address, broadcast where strides allow."""
+    phases = np.arange(array.itemsize, dtype=np.uint8) + array.ctypes.data % WORD
+    for axis, (count, stride) in enumerate(zip(array.shape, array.strides)):
+        if stride % WORD:
+            steps = (np.arange(count, dtype=np.uint32).astype(np.uint8)) * np.uint8(stride % WORD)
+            phases = phases + steps.reshape(-1, *[1] * (array.ndim - axis))
+    return np.array([POISON_WORD], "<u4").view(np.uint8)[phases % WORD]
