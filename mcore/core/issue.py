@@ -142,7 +142,7 @@ class _Plan:
         """
         self.steered_by = b""
         """The data that steered the last `follow`, which `steady_at` also rests on."""
-        self.loaded: tuple[int, bytes] | None = None
+        self.loaded: tuple[int, Array | None] = -1, None
         """Like `steady_at`, for a load of unwritten GM, with the shadow of what it loaded."""
         self.escapes = False
         """Whether the last `follow` saw undefined bytes reach GM. If so, each issue reports."""
@@ -333,13 +333,13 @@ class _Plan:
         elif found is not None:
             instruction, shadow = self.instruction, core.shadow
             self.defined_at = self.steady_at = -1
-            if (state := (shadow.changes, found.tobytes())) != self.loaded:
+            if shadow.changes != self.loaded[0] or found is not self.loaded[1]:
+                self.loaded = shadow.changes, found
                 writes, reads = self.regions[: self.outputs], self.regions[self.outputs :]
                 loaded = found, gm.load(start, step, address)
                 shadow.propagate(reads, writes, instruction.flow, instruction.op, loaded)
                 for clobbered in self.clobbers:
                     shadow.undefine(clobbered)
-                self.loaded = state
             return
         if self.defined_at != core.shadow.epoch:
             self.follow()

@@ -24,6 +24,8 @@ WORD = 4
 CHUNK = 1 << 16
 """A workspace is poisoned in pieces of this many bytes, each when a core first touches it."""
 
+_POISON = np.array(POISON_WORD, np.uint32)
+_KEPT_SEARCHES = 256
 _HELP = "GM is not cleared when it is allocated; write these bytes first, or leave them out"
 
 
@@ -38,6 +40,32 @@ class Unwritten(NamedTuple):
     """For a workspace, where its first chunk is, and a byte for each that is 1 once poisoned."""
 
 
+class _Search:
+    """The words that a region touches, in windows of one width, and what was last found there."""
+
+    def __init__(self, region: Region, phase: int) -> None:
+        """`phase` is where in its word the region's first byte lies."""
+        self.span = self.width = -(-(phase + region.hi - region.lo) // WORD)
+        self.at: Any = 0
+        if not region.dense:
+            starts, lengths = region.runs()
+            starts = starts - region.lo + phase
+            self.width = -(-int((starts % WORD + lengths).max()) // WORD)
+            self.at = np.minimum(starts // WORD, self.span - self.width)
+        self.hits = b""
+        self.shadow: Array | None = None
+
+    def windows(self, words: Array, first: int) -> Array:
+        shape = self.span - self.width + 1, self.width
+        return np.ndarray(shape, words.dtype, words, first * WORD, (WORD, WORD))
+
+    def pick(self, words: Array, first: int) -> Array:
+        if type(self.at) is int:
+            return words[first : first + self.span]
+        picked: Array = self.windows(words, first)[self.at]
+        return picked
+
+
 class UnwrittenGm:
     """One core's watch on the arguments that may hold poison. Plans keep its two dicts."""
 
@@ -45,11 +73,14 @@ class UnwrittenGm:
         self._gm, self._fabric, self._check = gm, fabric, check
         self._words = np.frombuffer(gm, np.uint32, len(gm) // WORD)
         self._scratch = np.zeros(0, np.uint32)
+        self._searches: dict[tuple[Region, int], _Search] = {}
         self.for_loads: dict[int, Unwritten] = {}
         """By their start: the arguments whose loads and atomics must call `touch`."""
         self.for_stores: dict[int, Unwritten] = {}
 
     def begin(self, ranges: Sequence[Unwritten]) -> None:
+        if len(self._searches) > _KEPT_SEARCHES:
+            self._searches.clear()
         self.for_loads.clear()
         self.for_stores.clear()
         for each in ranges:
@@ -78,30 +109,31 @@ class UnwrittenGm:
         return self._check
 
     def find(self, region: Region, address: int) -> Array | None:
-        """A region's shadow, with a last axis for an element's bytes. None if all is written."""
-        first, end = (address + region.lo) // WORD, -(-(address + region.hi) // WORD)
-        if region.dense:
-            width, at = end - first, np.s_[:1]
-        else:
-            starts, lengths = region.runs()
-            width = min(int(lengths.max()) // WORD + 2, end - first)
-            at = np.minimum((address + starts) // WORD, end - width) - first  # type: ignore[assignment]
-        hits = _windows(self._words[first:end], width)[at] == POISON_WORD
+        """A region's shadow, with a last axis for an element's bytes. None if all is written.
+
+        While a region keeps meeting poison in the same places, the result is the same object.
+        """
+        key = region, (address + region.lo) % WORD
+        search = self._searches.get(key) or self._searches.setdefault(key, _Search(*key))
+        first = (address + region.lo) // WORD
+        hits = search.pick(self._words, first) == _POISON
         if not np.count_nonzero(hits):
             return None
         if region.dtype.itemsize == 1:
             # A stored byte equals the poison's once in 256, which must not make its word unwritten.
             for side in -1, 1:
-                hits &= _windows(self._words[first + side : end + side], width)[at] == POISON_WORD
-        if len(self._scratch) < end - first:
-            # Only the words that the region reaches are set and read, so the rest costs nothing.
-            pages = mmap.mmap(-1, 2 * WORD * (end - first), mmap.MAP_PRIVATE)
-            self._scratch = np.frombuffer(pages, np.uint32)
-        _windows(self._scratch[: end - first], width)[at] = hits * np.uint32(0x01010101)
-        elements = np.zeros(region.shape, f"V{region.dtype.itemsize}")
-        region.load(self._scratch.view(np.uint8), elements, address - first * WORD)
-        shadow = elements[..., None].view(np.uint8)
-        return shadow if shadow.any() else None
+                hits &= search.pick(self._words, first + side) == _POISON
+        if (seen := hits.tobytes()) != search.hits:
+            if len(self._scratch) < search.span:
+                # Only the words that the region reaches are set and read. The rest costs nothing.
+                pages = mmap.mmap(-1, 2 * WORD * search.span, mmap.MAP_PRIVATE)
+                self._scratch = np.frombuffer(pages, np.uint32)
+            search.windows(self._scratch, 0)[search.at] = hits * np.uint32(0x01010101)
+            elements = np.zeros(region.shape, f"V{region.dtype.itemsize}")
+            region.load(self._scratch.view(np.uint8), elements, address - first * WORD)
+            shadow = elements[..., None].view(np.uint8)
+            search.hits, search.shadow = seen, shadow if shadow.any() else None
+        return search.shadow
 
     def load(self, start: int, step: Step, address: int) -> Load:
         """The record of a load, or an atomic, in which `find` has found poison."""
@@ -139,7 +171,3 @@ def finding(load: Load, use: Site | None = None, stored: bool = False) -> Findin
         message = f"GM that was never written is loaded, and values that depend on it are {fate}"
     sites = (load.site,) if use is None else (load.site, use)
     return Finding("uninitialised", message, sites, load.place, _HELP)
-
-
-def _windows(words: Array, width: int) -> Array:
-    return np.ndarray((len(words) - width + 1, width), words.dtype, words, 0, (WORD, WORD))

@@ -100,7 +100,7 @@ class OperatorKernel:
 
     def _workspace(self, device: Device, tiling: Tiling) -> Array:
         try:
-            return device.empty(tiling.workspace_bytes, np.uint8)
+            return device.workspace(tiling.workspace_bytes)
         except MemoryError as error:
             if tiling.workspace_bytes <= device.chip.gm_bytes:
                 raise

@@ -163,7 +163,7 @@ class CppOperator:
         def held(spec: TensorSpec) -> Array:
             key = id(spec if spec.data is None else spec.data)
             if key not in memory:
-                memory[key] = _blank(spec) if spec.data is None else stored(spec.data)
+                memory[key] = self._blank(spec) if spec.data is None else stored(spec.data)
             return memory[key]
 
         arrays = [[list(map(held, specs)) for specs in side] for side in case[:2]]
@@ -177,6 +177,11 @@ class CppOperator:
             each = [_result(port, spec, held(spec), shape, to_torch) for spec in specs]
             results.append(each if port.kind == "dynamic" else each[0] if each else None)
         return results[0] if len(results) == 1 else tuple(results)
+
+    def _blank(self, spec: TensorSpec) -> Array:
+        """An output as the toolkit allocates it: unwritten."""
+        data = self._device().empty(spec.nbytes, np.uint8)
+        return data if spec.dtype == "int4" else unpacked(data, spec)
 
     def _device(self) -> Device:
         return current_device(self.chip)
@@ -212,10 +217,6 @@ def _memory(port: Port, specs: Sequence[TensorSpec], given: Any) -> list[Array]:
             array = array.reshape(-1).view(np.uint8)
         arrays.append(array)
     return arrays
-
-
-def _blank(spec: TensorSpec) -> Array:
-    return stored(unpacked(np.zeros(spec.nbytes, np.uint8), spec))
 
 
 def _result(
