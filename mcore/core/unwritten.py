@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mcore.check.origins import Load
+from mcore.core.memory import Argument
 from mcore.findings import Finding, Site
 from mcore.region import Array, Region
 from mcore.trace import Step
@@ -84,17 +85,20 @@ class UnwrittenGm:
         self.for_loads.clear()
         self.for_stores.clear()
         for each in ranges:
-            if other := self.for_loads.get(each.start):  # Two views of one array.
-                each = each._replace(lo=min(each.lo, other.lo), hi=max(each.hi, other.hi))
-            if each.chunks:
-                self.for_stores[each.start] = each
-            if each.chunks or self._check:
-                self.for_loads[each.start] = each
+            self._watch(each)
+
+    def _watch(self, new: Unwritten) -> None:
+        if other := self.for_loads.get(new.start):  # Two views of one array.
+            new = new._replace(lo=min(new.lo, other.lo), hi=max(new.hi, other.hi))
+        if new.chunks:
+            self.for_stores[new.start] = new
+        if new.chunks or self._check:
+            self.for_loads[new.start] = new
 
     def touch(self, start: int, lo: int, hi: int) -> bool:
         """Get ready for an access to an argument. Returns whether to look for poison there."""
-        watched = self.for_loads[start]
-        if lo >= hi or hi <= watched.lo or lo >= watched.hi:
+        watched = self.for_loads.get(start)
+        if watched is None or lo >= hi or hi <= watched.lo or lo >= watched.hi:
             return False
         if watched.chunks:
             origin, ready = watched.chunks
@@ -154,6 +158,20 @@ class UnwrittenGm:
         if self.find(step.gm, address) is None:
             return None
         return finding(self.load(start, step, address))
+
+    def adopt(self, argument: Argument) -> None:
+        """Watch a tensor that the kernel has found through a list, and the host does not know."""
+        name, start, end = argument
+        if start in self.for_loads or start == end:
+            return
+        around = next((w for w in self.for_loads.values() if w.lo < end and start < w.hi), None)
+        ends = self._words.item(start // WORD), self._words.item((end - 1) // WORD)
+        if around or POISON_WORD in ends:
+            self._watch(Unwritten(name, start, start, end, around.chunks if around else None))
+
+    def is_all_poison(self, lo: int, hi: int) -> bool:
+        words = self._words[lo // WORD : hi // WORD]
+        return len(words) > 0 and bool((words == _POISON).all())
 
     def start_of(self, address: int) -> int | None:
         """The start of a watched argument that may hold poison at this address."""

@@ -92,6 +92,7 @@ class ListTensorDesc:
             fix = "make the tensors with device.array, and list their .ctypes.data"
             raise Fault("out-of-bounds", f"tensor {index} of the list is not in GM", help=fix)
         bounds = Argument(f"{self._words.argument.name}[{index}]", start, end)
+        running.core.unwritten.adopt(bounds)
         desc.tensor.set_global_buffer(GlobalAddress(bounds, start, desc.dtype), prod(desc.sizes))
 
     def get_data_ptr(self, index: U32, dtype: DataType) -> GlobalAddress:

@@ -125,6 +125,12 @@ class RawAccesses(Services):
     def read_tiling(self, pointer: GlobalAddress, size: int) -> None:
         if not pointer.argument.start <= pointer.address <= pointer.argument.end - size:
             self.overrun(pointer, size, writes=False)
+        elif self._core.unwritten.is_all_poison(pointer.address, pointer.address + size):
+            self._core.report(
+                "uninitialised",
+                "the tiling data is read from GM that was never written",
+                help="copy it to the device before the launch",
+            )
 
     def atomic(self, pointer: GlobalAddress, operation: int, value: int, expected: int) -> int:
         """Carry out one of the compiler's atomic operations, which go past the cache, on GM."""
@@ -134,7 +140,7 @@ class RawAccesses(Services):
             if not argument.start <= at <= argument.end - dtype.size:
                 self.overrun(pointer, dtype.size, writes=True)
             update = scalar_unit.accessor(core, frame, _updater, operation, dtype)
-            return int(update(at, value, expected))
+            return int(update(argument, at, value, expected))
         writes, element = operation == AtomicOperation.STORE, scalar_unit.gm_element
         access = scalar_unit.accessor(core, frame, element, "atomic", dtype, writes, False)
         if (loaded := access(argument, at, value) if writes else access(argument, at)) is UNKNOWN:
@@ -142,7 +148,7 @@ class RawAccesses(Services):
         return int(loaded or 0)
 
 
-def _updater(core: Core, operation: int, dtype: DataType) -> Callable[[int, int, int], int]:
+def _updater(core: Core, operation: int, dtype: DataType) -> Callable[..., int]:
     """A function that announces and makes a read-modify-write, and returns the old value."""
     element = Region("GM", 0, (1,), None, dtype.storage, align=dtype.size)
     # Additions and subtractions commute, so the checker takes them for one operation.
@@ -151,11 +157,15 @@ def _updater(core: Core, operation: int, dtype: DataType) -> Callable[[int, int,
     step = step.at("atomic", core.stack())
     combine, mask = _UPDATES[operation], (1 << 8 * dtype.size) - 1
 
-    def update(address: int, value: int, expected: int) -> int:
+    def update(argument: Argument, address: int, value: int, expected: int) -> int:
         if not core.options.arithmetic:
             refuse()
         if len(core.addresses) >= core.spins.due:
             core.spins.check()
+        if operation == AtomicOperation.EXCHANGE:  # It may be meant as a plain store.
+            core.unwritten.touch(argument.start, address, address + dtype.size)
+        else:
+            scalar_unit.meet_unwritten(core, argument.start, step, address)
         core.addresses.append(address)
         core.emit(step)
         if len(core.undo.data) * dtype.size < core.undo.budget:

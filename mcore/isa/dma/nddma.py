@@ -164,7 +164,9 @@ def _through_cache(source: Region) -> Issue:
     def check(args: Sequence[Any]) -> None:
         if not (core.options.check and core.options.arithmetic):
             return
-        loaded = layout.moved(next(a.address for a in args if isinstance(a, GlobalTensor)), None)
+        tensor = next(each for each in args if isinstance(each, GlobalTensor))
+        loaded, (_, start, end) = layout.moved(tensor.address, None), tensor.argument
+        core.unwritten.touch(start, max(loaded.lo, start), min(loaded.hi, end))
         cached = _cache.get()
         for old in cached:
             if old.source.lo < loaded.hi and loaded.lo < old.source.hi and _stale(old, loaded):

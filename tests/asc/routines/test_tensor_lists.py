@@ -30,3 +30,10 @@ def test_a_list_leads_to_its_tensors_and_bounds_them(a2):
         a2.launch(listed, 2, np.array(words, np.uint64))
     with pytest.raises(mcore.KernelError, match="not in GM"):
         a2.launch(listed, 1, np.array([*words[:-1], 8], np.uint64))
+
+
+def test_a_listed_tensor_may_be_unwritten(a2):
+    source, target = a2.empty(8, np.int32), a2.empty(8, np.int32)
+    words = [56, 2, 1, 8, 2 + (1 << 32), 2, 4, source.ctypes.data, target.ctypes.data]
+    with pytest.warns(mcore.KernelWarning, match=r"(?s)never written.*argument x\[0\]"):
+        a2.launch(listed, 1, np.array(words, np.uint64))
