@@ -160,12 +160,16 @@ class Host(Services):
             start = self._heap.located(address, (copy.rows - 1) * pitch + copy.bytes)
             footprint.add(action, start + rows * pitch, copy.bytes)
         self._order(Work("a fill" if copy.fills else "a copy", stack), footprint, stream)
+        looking = copy.to not in address_space() and not self._launcher.used_unwritten
         for row in range(copy.rows):
             if copy.fills:
                 self._heap.fill(copy.to, copy.source, copy.bytes)
             else:
                 source = copy.source + row * copy.source_pitch
                 self._heap.copy(copy.to + row * copy.to_pitch, source, copy.bytes)
+                if looking and (place := self._heap.unwritten(source, copy.bytes)):
+                    looking = False
+                    self._report(_copied_unwritten(place, stack))
 
     # Launches
 
@@ -316,3 +320,13 @@ class Host(Services):
             hulls = {(min(g)[0], max(end for _, end, _ in g), g[0][2]) for g in groups if g}
         self._watched = hulls
         table[: len(hulls) + 1] = [*(Watched(*hull) for hull in hulls), Watched()]
+
+
+def _copied_unwritten(place: str, stack: Stack) -> Finding:
+    return Finding(
+        "uninitialised",
+        "a copy to the host reads GM that was never written",
+        (Site(stack, ""),),
+        f"among {place}, which hold poison here and anything on the chip",
+        "store the whole output, clear it first with aclrtMemset, or copy only the stored part",
+    )

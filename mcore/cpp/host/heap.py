@@ -7,11 +7,13 @@ from typing import NamedTuple
 
 from mcore.chip import MIB
 from mcore.core.memory import Argument
+from mcore.core.unwritten import WORD
 from mcore.cpp.bridge.windows import Window, address_space
 from mcore.findings import Fault, Finding, Stack
 from mcore.region import Array
 from mcore.runtime.arena import arena
 from mcore.runtime.device import Device
+from mcore.runtime.unwritten import poisoned
 
 _KEPT_BLOCKS, _KEPT_BYTES = 64, 256 * MIB
 """Freed blocks are not given out again at once, so that a dangling pointer still leads to one."""
@@ -101,6 +103,15 @@ class Heap:
 
     def fill(self, to: int, value: int, size: int) -> None:
         ctypes.memset(self.located(to, size), value, size)
+
+    def unwritten(self, address: int, size: int) -> str:
+        """Words for the part of these bytes that holds poison, if they are in GM and any does."""
+        if address not in self._space or not (block := self.block_at(address)):
+            return ""
+        start, bias = block.window.start, block.window.bias
+        lo, hi = poisoned(arena()).bounds(address - bias, address - bias + size)
+        # A last byte or two may have been stored, and equal the poison by chance.
+        return f"bytes {lo - start}..{hi - 1 - start} of the GM {block}" if hi - lo >= WORD else ""
 
     def located(self, address: int, size: int) -> int:
         """Where this process has the bytes. If in GM, they must lie in one block that is in use."""

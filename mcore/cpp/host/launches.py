@@ -40,6 +40,8 @@ class Launcher:
         """`code` has the program as built for each kind of core. `main` runs in the vector one."""
         self._device, self._code, self._lines, self._heap = device, code, lines, heap
         self._kernel: _Kernel | None = None
+        self.used_unwritten = False
+        """Whether a launch has been told of undefined values, which may have left poison in GM."""
 
     def launch(self, launch: Launch, addresses: list[int]) -> tuple[Accesses, list[Finding]]:
         """What the kernel touched, and warnings of what lay in the padding of its allocations."""
@@ -70,6 +72,7 @@ class Launcher:
             report = self._device.launch(self._kernel, launch.blocks, arguments, kernel_type)
         except ValueError as error:
             raise Fault("parameter", str(error)) from None
+        self.used_unwritten |= any(each.kind == "uninitialised" for each in report.findings)
         return report.accesses, _in_padding(report.accesses, windows, report.findings)
 
     def _arguments(self, names: dict[int, str]) -> tuple[dict[str, Any], list[Window]]:

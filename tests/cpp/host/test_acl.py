@@ -30,6 +30,7 @@ FAULTS = {
     "padding": BOUNDS + "a write runs 12 bytes past the end of argument y",
     "copy to padding": BOUNDS + "a copy runs 32 bytes past the GM",
     "unwritten": "warning[uninitialised]: an atomic combines its values with GM that was never",
+    "never stored": "warning[uninitialised]: a copy to the host reads GM that was never written",
     "many": "error[out-of-bounds]: a write runs 132 bytes past the end of argument y",
 }
 
