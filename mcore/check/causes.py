@@ -31,9 +31,7 @@ def implied(pipes: Integers, earlier: Integers, later: Integers) -> Array:
 
 def without_implied(findings: list[Finding]) -> list[Finding]:
     """The findings to show. A race that a comment accepts gets no flag, so then all are shown."""
-    # Whether a load that races finds its bytes still unwritten depends on the schedule.
-    racing = {site.stack[0] for f in findings if f.kind == "core-race" for site in f.sites}
-    findings = [f for f in findings if not (_of_unwritten_gm(f) and f.sites[0].stack[0] in racing)]
+    findings = _without_echoes(findings)
     if any(finding.kind == "pipe-race" and finding.accepted for finding in findings):
         return findings
     alike: dict[tuple[str, ...], set[Frame]] = defaultdict(set)
@@ -43,8 +41,27 @@ def without_implied(findings: list[Finding]) -> list[Finding]:
     return [_naming(each, alike[_pipes(each)]) for each in findings if not each.implied]
 
 
-def _of_unwritten_gm(finding: Finding) -> bool:
-    return finding.kind == "uninitialised" and finding.sites[0].action in ("load", "atomic")
+def _without_echoes(findings: list[Finding]) -> list[Finding]:
+    """Leave out the uses of unwritten GM that another finding explains.
+
+    Whether an access that races finds its bytes still unwritten depends on the schedule. And a
+    float atomic leaves poison as it is, for the next load of that argument to find again.
+    """
+
+    def action(finding: Finding) -> str:
+        return finding.sites[0].action if finding.kind == "uninitialised" and finding.sites else ""
+
+    def argument(finding: Finding) -> str:
+        return finding.detail.partition(" of argument ")[2]
+
+    racing = {site.stack[0] for f in findings if f.kind == "core-race" for site in f.sites}
+    summed = {argument(each) for each in findings if action(each) == "atomic"}
+    return [
+        each
+        for each in findings
+        if not (action(each) in ("load", "atomic") and each.sites[0].stack[0] in racing)
+        and not (action(each) == "load" and argument(each) in summed)
+    ]
 
 
 def _pipes(finding: Finding) -> tuple[str, ...]:

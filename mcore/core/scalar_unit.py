@@ -96,9 +96,18 @@ def local_element(
 
 
 def gm_element(
-    core: Core, name: str, dtype: DataType, writes: bool, cached: bool, counted: bool = False
+    core: Core,
+    name: str,
+    dtype: DataType,
+    writes: bool,
+    cached: bool,
+    counted: bool = False,
+    copied: bool = False,
 ) -> Callable[..., Any]:
-    """`get(argument, address)` or `put(argument, address, value)` on GM."""
+    """`get(argument, address)` or `put(argument, address, value)` on GM.
+
+    A load that is `copied` is a piece of a larger copy, in which the caller looks for poison.
+    """
     _whole_bytes(dtype)
     element = Region("GM", 0, (1,), None, dtype.storage, align=dtype.size)
     kind = Kind.CACHED if cached else Kind.DIRECT
@@ -106,7 +115,7 @@ def gm_element(
     gm, size = core.gm, dtype.size
     addresses, spins = core.addresses, core.spins
     locate, stamp = addresses.append, core.stamps.append
-    watched = core.unwritten.for_stores if writes else core.unwritten.for_loads
+    watched = {} if copied else core.unwritten.for_stores if writes else core.unwritten.for_loads
     unpack = dtype.codec.unpack_from
     pack = dtype.codec.pack_into if core.options.arithmetic else skip
 

@@ -169,7 +169,7 @@ class UnwrittenGm:
         if around or POISON_WORD in ends:
             self._watch(Unwritten(name, start, start, end, around.chunks if around else None))
 
-    def is_all_poison(self, lo: int, hi: int) -> bool:
+    def all_poison(self, lo: int, hi: int) -> bool:
         words = self._words[lo // WORD : hi // WORD]
         return len(words) > 0 and bool((words == _POISON).all())
 

@@ -81,8 +81,10 @@ __attribute__((noinline)) void touch_on_core(uint64_t at, size_t bytes, bool wri
             if (whole) return;
             at = std::max(at, granule->start), end = std::min(end, granule->start + granule->bytes);
         }
+        const bool copies = !whole && !writes && at < end;
+        if (copies) call("copy_from_gm", Pointer{(void*)at, "uint8"}, Operand(end - at));
         each_element(at, end, whole, [&](uint64_t element, const char* type) {
-            call("touch_gm", Pointer{(void*)element, type}, writes);
+            call("touch_gm", Pointer{(void*)element, type}, writes, copies);
         });
     } else if (in_ub(at)) {
         each_element(at, at + bytes, whole, [&](uint64_t element, const char* type) {

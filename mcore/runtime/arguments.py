@@ -67,8 +67,9 @@ class Arguments:
 
     @property
     def in_place(self) -> list[tuple[int, int]]:
-        """The start and end of each array that was in GM already."""
-        return [placed.pointer.argument[1:] for placed in self._placed if not placed.copied]
+        """The ranges that hold the arrays which were in GM already."""
+        spans = [placed.pointer.argument[1:] for placed in self._placed if not placed.copied]
+        return [part for span in spans for part in poisoned(self._arena).contents(*span)]
 
     def place(self) -> None:
         """Give every array an address in GM, and copy in those that are not there already."""

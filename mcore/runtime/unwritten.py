@@ -59,8 +59,24 @@ class Poisoned:
         return array
 
     def is_workspace(self, address: int) -> bool:
+        return self._workspace_at(address) is not None
+
+    def contents(self, start: int, end: int) -> list[tuple[int, int]]:
+        """The ranges to save, so that these bytes can be put back as they are now.
+
+        Of a workspace that is only the chunks which cores have touched, and the list of those.
+        """
+        space = self._workspace_at(start)
+        if space is None or space.ready is None:
+            return [(start, end)]
+        listed = space.ready + -(-(space.hi - space.lo) // CHUNK)
+        touched = np.flatnonzero(np.frombuffer(self._arena.bytes[space.ready : listed], np.uint8))
+        starts = (space.lo + touched * CHUNK).tolist()
+        return [(space.ready, listed), *((at, at + CHUNK) for at in starts)]
+
+    def _workspace_at(self, address: int) -> _Allocation | None:
         allocations = [*self._allocations.values()]
-        return any(each.ready and each.lo <= address < each.hi for each in allocations)
+        return next((a for a in allocations if a.ready and a.lo <= address < a.hi), None)
 
     def in_place(self, arguments: list[Argument]) -> list[Unwritten]:
         """Where these arguments, which were in GM before the launch, may hold poison."""

@@ -88,6 +88,8 @@ def test_other_uses(a2, fresh, use, cleared):
             asc.set_atomic_add(asc.float32)
             asc.data_copy(floats(space), ub(), 64)
             asc.set_atomic_none()
+            fence()
+            floats(space).get_value(3)
         elif use == "scalar":
             floats(space).get_value(3)
         elif use == "barrier":
@@ -98,9 +100,8 @@ def test_other_uses(a2, fresh, use, cleared):
             ub().get_value(3)
 
     found = findings(a2, kernel, 1, fresh(256))
-    assert {(f.kind, "never written" in f.message) for f in found} == (
-        set() if cleared else {("uninitialised", True)}
-    )
+    assert kinds(found) == ([] if cleared else FOUND)
+    assert all("GM that was never written" in each.message for each in found)
 
 
 def test_the_load_that_is_named_is_the_one_whose_bytes_are_used(a2):
@@ -207,3 +208,31 @@ def test_the_written_state_is_one_tight_range_for_each_argument(a2):
     assert state() == [(400_000, 800_004)]
     y[...] = 0
     assert state() == []
+
+
+@pytest.mark.parametrize("cleared", [False, True])
+def test_a_semaphore_in_a_workspace(a2, cleared):
+    """To tell a poll from a race, the launch runs again with the awaited store withheld."""
+
+    @asc.jit
+    def kernel(space, y):
+        flag = space.reinterpret_cast(asc.int32)
+        if cleared and asc.get_block_idx() == 0:
+            asc.write_gm_bypass_dcache(flag, 0)
+        asc.sync_all()
+        if asc.get_block_idx() == 0:
+            asc.duplicate(ub(), 1.0, 64)
+            fence()
+            asc.data_copy(floats(space + (1 << 20)), ub(), 64)
+            fence()
+            asc.write_gm_bypass_dcache(flag, 1)
+        else:
+            while asc.read_gm_bypass_dcache(flag) != 1:
+                pass
+            asc.data_copy(ub(), floats(space + (1 << 20)), 64)
+            fence()
+            asc.data_copy(gm(y), ub(), 64)
+
+    y = np.zeros(64, np.float32)
+    assert kinds(findings(a2, kernel, 2, a2.workspace(1 << 30), y)) == ([] if cleared else FOUND)
+    assert (y == 1).all()

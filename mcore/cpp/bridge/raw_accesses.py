@@ -6,7 +6,8 @@ import sys
 from collections.abc import Callable
 from time import monotonic_ns
 
-from mcore.core import bounds, scalar_unit
+from mcore.check.origins import Load
+from mcore.core import bounds, scalar_unit, unwritten
 from mcore.core.core import Core
 from mcore.core.dry_run import UNKNOWN, refuse
 from mcore.core.memory import Allocation, Argument
@@ -14,7 +15,7 @@ from mcore.cpp.bridge.library import Services
 from mcore.cpp.bridge.messages import UNSET
 from mcore.cpp.bridge.windows import Window, address_space
 from mcore.cpp.protocol import AtomicOperation
-from mcore.findings import Fault
+from mcore.findings import Fault, Site
 from mcore.numerics.formats import DataType, uint8
 from mcore.operands.tensors import GlobalAddress, LocalTensor
 from mcore.region import Region
@@ -93,10 +94,12 @@ class RawAccesses(Services):
         elif access(address) is UNKNOWN:
             refuse()
 
-    def touch_gm(self, pointer: GlobalAddress, writes: bool) -> None:
+    def touch_gm(self, pointer: GlobalAddress, writes: bool, copied: bool) -> None:
         core, dtype, argument, at = self._core, pointer.dtype, pointer.argument, pointer.address
         frame, element = sys._getframe(1), scalar_unit.gm_element
-        access = scalar_unit.accessor(core, frame, element, "pointer", dtype, writes, True)
+        access = scalar_unit.accessor(
+            core, frame, element, "pointer", dtype, writes, True, False, copied
+        )
         if not writes:
             if access(argument, at) is UNKNOWN:
                 refuse()
@@ -125,12 +128,15 @@ class RawAccesses(Services):
     def read_tiling(self, pointer: GlobalAddress, size: int) -> None:
         if not pointer.argument.start <= pointer.address <= pointer.argument.end - size:
             self.overrun(pointer, size, writes=False)
-        elif self._core.unwritten.is_all_poison(pointer.address, pointer.address + size):
-            self._core.report(
-                "uninitialised",
-                "the tiling data is read from GM that was never written",
-                help="copy it to the device before the launch",
-            )
+        else:
+            self.copy_from_gm(pointer, size)
+
+    def copy_from_gm(self, pointer: GlobalAddress, size: int) -> None:
+        """Report a copy of nothing but poison. A struct may have fields that nobody sets."""
+        core, (name, start, _), at = self._core, pointer.argument, pointer.address
+        if core.unwritten.touch(start, at, at + size) and core.unwritten.all_poison(at, at + size):
+            place = f"bytes {at - start}..{at + size - 1 - start} of argument {name}"
+            core.record(unwritten.finding(Load(Site(core.stack(), "S", "load", "pointer"), place)))
 
     def atomic(self, pointer: GlobalAddress, operation: int, value: int, expected: int) -> int:
         """Carry out one of the compiler's atomic operations, which go past the cache, on GM."""

@@ -153,3 +153,10 @@ def test_an_edited_file_is_read_again_whatever_its_comments_encoding(a2, tmp_pat
     (finding,) = findings(a2, kernels[1], 1, zeros(1))
     assert "k.cpp:3   y[0] = y[8];" in str(finding)
     assert findings(a2, kernels[0], 1, zeros(1)) == []
+
+
+def test_a_copy_of_gm_may_include_unwritten_bytes_but_not_only_those(a2, run):
+    x, key = a2.empty(64, np.int32), list(STORES).index("memcpy")
+    assert [(f.kind, mark(f)) for f in run(key, zeros(), x)] == [("uninitialised", "memcpy")]
+    x[0] = 1
+    assert run(key, zeros(), x) == []
