@@ -110,6 +110,7 @@ def test_a_program_is_built_for_each_kind_of_core_if_it_must_be(a2, tmp_path):
         int main() {
             int *y, host[32];
             aclrtMalloc((void**)&y, sizeof host, ACL_MEM_MALLOC_HUGE_FIRST);
+            aclrtMemset(y, sizeof host, 0, sizeof host);
             auto chosen = mark;
             step = 3;
             chosen<<<1>>>(y);
