@@ -1,5 +1,6 @@
 """`TPipe`: the allocator of a kernel's buffers and event ids."""
 
+from collections.abc import Sequence
 from operator import index as as_index
 from sys import _getframe
 from typing import TYPE_CHECKING
@@ -94,12 +95,19 @@ class Allocator:
             core.report("parameter", "init_buffer is given 0 bytes", help=fix, severity="warning")
         size += -size % BLOCK
         start = self.reserve(queue.position, count * size, count)
-        key = type(queue), queue.stack, queue.position, start, count, size, self.path
+        self._give(
+            queue, range(start, start + count * size, size) if size else (start,) * count, size
+        )
+
+    def _give(self, queue: TQueBind, starts: Sequence[int], *sizes: int) -> None:
+        """`sizes` has one length for all the buffers, or one for each."""
+        core = running.core
+        key = type(queue), queue.stack, queue.position, starts, sizes, self.path
         if key not in core.interned:
             core.planned += 1
             core.interned[key] = [
-                Buffer(queue.position, start + i * size, start + (i + 1) * size, queue.describe(i))
-                for i in range(count)
+                Buffer(queue.position, start, start + sizes[i % len(sizes)], queue.describe(i))
+                for i, start in enumerate(starts)
             ]
         if queue in self.queues:
             queue.close()
@@ -216,6 +224,15 @@ class TPipe(Allocator):
             if sum(buffer.memory == "UB" for buffer in queued) > _MAX_MUTEXES:
                 message = f"queues in UB hold at most {_MAX_MUTEXES} buffers, one for each mutex"
                 self._core.report("flag", message)
+
+    def place_buffers(self, que: TQueBind, starts: Sequence[int], sizes: Sequence[int]) -> None:
+        """Give a queue buffers where the kernel wants them, as C++'s `InitBuffer` can."""
+        memory = memory_of(que.position)
+        for start, size in zip(starts, sizes):
+            if start < 0 or start + size > self._core.chip.capacity(memory):
+                raise Fault("capacity", f"a buffer of {size} bytes at {start} leaves {memory}")
+        self._give(que, tuple(starts), *sizes)
+        self._buffers += len(starts)
 
     def get_base_addr(self, logic_pos: TPosition) -> U64:
         """Where the buffer of a position starts. Each buffer has its own addresses, from 0."""

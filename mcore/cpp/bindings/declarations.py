@@ -17,7 +17,7 @@ from mcore import asc
 from mcore.asc import adv
 from mcore.asc.frontend.structs import Struct
 from mcore.cpp.bindings import spelling
-from mcore.cpp.bindings.stub import Stub, template_head
+from mcore.cpp.bindings.stub import Stub, pointer_targets, template_head
 from mcore.numerics.formats import DataType
 from mcore.operands.fields import Operand, Record
 from mcore.operands.shapes import ShapeInfo
@@ -93,6 +93,8 @@ class _Header:
     def __init__(self, wanted: Container[str]) -> None:
         self.outside: list[str] = []
         self.inside: list[str] = []
+        self.on_tensors: dict[str, None] = {}
+        """The functions whose first parameter may be a `LocalTensor`."""
         self._wanted = wanted
         self._declared: set[object] = set()
 
@@ -169,6 +171,8 @@ class _Header:
             f"{template_head([*plain, 'class = void'])}void put(mcore::Message& m, "
             f"const {_applied(kind, plain)}& v) {{ {body} }}",
         ]
+        if template == ["class T"]:
+            self.inside += _deduction_guide(kind, members)
 
     def _member(self, record: type, field: dataclasses.Field[Any]) -> _Member:
         default = _default(field)
@@ -245,6 +249,8 @@ class _Header:
                 if self._declared.isdisjoint(calls):
                     self._declared |= calls
                     self.inside += stub.declarations(name)
+                    if stub.starts_local():
+                        self.on_tensors[name] = None
 
     def _add(self, stub: Stub, name: str, choice: _Choice, default: Any) -> None:
         kind, variable = choice.kind, f"{name}_"
@@ -258,12 +264,7 @@ class _Header:
         elif "template" in choice.notes:
             cpp = self._type(choice, "Array", 0)
             start = "" if default is _EMPTY else self._literal(default, cpp)
-            if _is(kind, Record):
-                if start:
-                    constant = f"mcore_default_{len(self.inside)}"
-                    self.inside.append(f"inline constexpr auto {constant} = {start};")
-                    start = constant
-                cpp = f"const {cpp}&"
+            # A record is taken by value, since g++ 12 crashes on a reference to a local one.
             place = stub.types if name in spelling.BEFORE_TYPES else stub.values
             place.append(f"{cpp} {variable}" + (f" = {start}" if start else ""))
             stub.sent.append(variable)
@@ -290,6 +291,19 @@ def _constructors(record: type, members: dict[str, _Member]) -> list[str]:
         copies = ", ".join(f"{member.name}({member.name})" for member in given)
         lines.append(f"constexpr {name}({parameters}) : {copies} {{}}")
     return lines
+
+
+def _deduction_guide(record: Any, members: dict[str, _Member]) -> list[str]:
+    """A tensor, or a field of the element type, gives a record its template argument."""
+    typed = {
+        name: "LocalTensor<T>" for name, each in members.items() if each.type == "mcore::Local"
+    }
+    typed |= {
+        f.name: "T" for f in dataclasses.fields(record) if "element" in _choices(f.type)[0].notes
+    }
+    parameters = ", ".join(typed.get(name, each.type) for name, each in members.items())
+    guide = f"template <class T> {_name(record)}({parameters}) -> {_name(record)}<T>;"
+    return [guide] if typed else []
 
 
 def _result(annotation: Any, stub: Stub) -> str:
@@ -320,4 +334,5 @@ def declarations(wanted: Container[str]) -> str:
     made = _Header(wanted)
     made.export(asc)
     made.export(adv)
+    made.inside += [line for name in made.on_tensors for line in pointer_targets(name)]
     return "\n".join([*made.outside, "namespace AscendC {", *made.inside, "}"])

@@ -107,7 +107,7 @@ LENGTHS: dict[str, int | str] = {
 
 BY_HAND = {
     *("ascend_is_aic", "ascend_is_aiv", "concat", "get_arch_version", "get_user_workspace"),
-    *("rmsnorm", "set_pad_value", "softmax", "softmax_flash_v2"),
+    *("get_data_block_size_in_bytes", "rmsnorm", "set_pad_value", "softmax", "softmax_flash_v2"),
 }
 """Functions that the headers in include/ declare, although their signatures could be translated."""
 

@@ -5,6 +5,19 @@ def template_head(parameters: list[str]) -> str:
     return f"template <{', '.join(parameters)}> " if parameters else ""
 
 
+def pointer_targets(name: str) -> list[str]:
+    """Overloads that fit any pointer to a function whose first parameter is a reference.
+
+    Stubs have wider parameters than the toolkit's functions, so no stub fits such a pointer. A call
+    never deduces a reference for a parameter that is passed by value, so it never picks these.
+    """
+    return [
+        f"template <{explicit}, class First, class... Rest> requires std::is_reference_v<First> "
+        f"void {name}(First first, Rest... rest) {{ {name}{passed}(first, rest...); }}"
+        for explicit, passed in (("class = void, class = void", ""), ("class T, bool b", "<T, b>"))
+    ]
+
+
 class Stub:
     def __init__(self, callee: str) -> None:
         self._callee = f'"{callee}"'
@@ -44,6 +57,9 @@ class Stub:
             self.take(f"Out{i}&", f"out{i}")
             sent = ", ".join([f"int64_t({i}), mcore::Name{{{self._callee}}}", *self.sent])
             self._body += f'out{i} = mcore::call<{result}>("item", {sent});'
+
+    def starts_local(self) -> bool:
+        return [kind for kind, _ in self._parameters[:1]] == ["const mcore::Local&"]
 
     def calls(self) -> list[tuple[object, ...]]:
         """The shapes of call that it accepts."""

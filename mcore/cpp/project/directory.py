@@ -109,6 +109,11 @@ class Directory:
         """The sources for graph mode that may hold the inference of shapes and types."""
         return [file for file in _sources(self.path / "op_graph") if "infer" in file.stem]
 
+    def is_left_over(self, source: Path) -> bool:
+        """A repository builds `*_proto.cpp` only if told to, so such a file may be broken."""
+        named = any(source.name in word for each in self._commands for word in each.arguments)
+        return source.stem.endswith("_proto") and self.root != self.path and not named
+
     @cached_property
     def dependencies(self) -> list["Directory"]:
         """The directories that its CMake files name, and those that theirs name."""
@@ -148,12 +153,13 @@ class Directory:
     def kernel_options(self, operator: str, chip: Chip) -> KernelOptions:
         source, auto_sync, options = None, True, list[str]()
         for entry in self._configured():
-            if entry.get("name") == operator:
+            units = entry.get("compute_units")
+            if entry.get("name") == operator and _includes(units, chip):
                 auto_sync = _for_chip(entry.get("auto_sync"), chip) is not False
                 options += _for_chip(entry.get("compile_options"), chip) or []
         for command in self._commands:
-            units, given = command.after("COMPUTE_UNIT", "COMPUTE_UNITS"), command.arguments
-            if units and not any(names_chip(unit, chip) for unit in units):
+            given = command.arguments
+            if not _includes(command.after("COMPUTE_UNIT", "COMPUTE_UNITS"), chip):
                 continue
             if command.name == "add_kernel_sources":
                 source = next(iter(command.after("KERNEL_SRC")), source)
@@ -173,7 +179,7 @@ class Directory:
         include = [Path(word[2:]) for word in words if word[:2] == "-I" and os.path.isdir(word[2:])]
         return KernelOptions(source, auto_sync, defines, include)
 
-    def _configured(self) -> list[dict[str, object]]:
+    def _configured(self) -> list[dict[str, Any]]:
         for folder in self._above("scripts/kernel/binary_config"):
             if (file := folder / "ascendc_config.json").is_file():
                 try:
@@ -225,6 +231,11 @@ def _sources(top: Path) -> Iterator[Path]:
             hidden = file.name.startswith(".")
             if file.suffix in _SOURCES and not hidden and not _NOT_HOST_FILE.fullmatch(file.stem):
                 yield folder / file
+
+
+def _includes(units: list[str] | None, chip: Chip) -> bool:
+    """A setting that lists no compute units is for all."""
+    return not units or any(names_chip(unit, chip) for unit in units)
 
 
 def _for_chip(setting: object, chip: Chip) -> Any:

@@ -46,7 +46,12 @@ def build_host(
     sources = [*directory.host_sources(chip), *extra_sources, *inference]
     own, errors = builder.compile(dict.fromkeys(sources, directory.host_includes()))
     # The definition settles types without graph mode's code, which needs more of the toolkit.
-    fatal = [e for at, e in errors.items() if not (at in inference and isinstance(e, Unsupported))]
+    fatal = [
+        error
+        for source, error in errors.items()
+        if not (source in inference and isinstance(error, Unsupported))
+        and not directory.is_left_over(source)
+    ]
     if fatal:
         raise next((error for error in fatal if isinstance(error, Unsupported)), fatal[0])
     needed = [unit for unit in own if unit.source not in inference]

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import threading
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -16,6 +17,8 @@ _FLAGS = [
     *("-std=gnu++17", "-w", "-fpermissive", "-Wno-narrowing", "-fmax-errors=5", "-DMCORE_HOST"),
     *("-pipe", "-O0", "-g1", "-gdwarf-4", "-fno-pie", "-fno-strict-aliasing"),
 ]
+# The CMake files of the ops repositories give these to the logging macros of all host code.
+_FLAGS += ['-DOPS_UTILS_LOG_SUB_MOD_NAME="OP_TILING"', '-DOPS_UTILS_LOG_PACKAGE_TYPE=""']
 _OURS = [Path(__file__).with_name(name) for name in ("main.cpp", "toolkit.cpp")]
 
 UNDEFINED_AT, UNDEFINED_BYTES = 0x10000, 0x100
@@ -33,12 +36,22 @@ class HostProgram(NamedTuple):
     """The symbols that no unit defines. A tiling may name another chip's function."""
 
 
-def _toolkit() -> Path:
-    """A directory with the precompiled header, and the objects that every project needs."""
-    headers = sorted((INCLUDE / "mcore/host").iterdir())
-    flags = [*_FLAGS, f"-I{INCLUDE}", f"-I{build.generated_headers()}"]
+class _Toolkit:
+    """The precompiled header, and the objects that every project needs."""
 
-    def make(work: Path) -> None:
+    def __init__(self) -> None:
+        self.include = [f"-I{INCLUDE}", f"-I{build.generated_headers()}"]
+        texts = [file.read_text() for file in (*sorted(INCLUDE.glob("mcore/host/*")), *_OURS)]
+        self.path = cache.entry("toolkit", [*texts, *_FLAGS, *self.include, *build.identity()])
+        self._lock, self._provided = threading.Lock(), False
+
+    def provide(self) -> None:
+        """Make it, or check it. That reads 60 MB, so it waits until something must be built."""
+        with self._lock:
+            self._provided = self._provided or bool(cache.provide(self.path, self._make))
+
+    def _make(self, work: Path) -> None:
+        flags = [*_FLAGS, *self.include]
         (header := work / "toolkit.h").write_text('#include "mcore/host/toolkit.h"\n')
         build.compiler(*flags, "-x", "c++-header", header)
         commands = [
@@ -48,15 +61,11 @@ def _toolkit() -> Path:
         with ThreadPoolExecutor() as pool:
             list(pool.map(lambda command: build.compiler(*command), commands))
 
-    texts = [file.read_text() for file in (*headers, *_OURS)]
-    return cache.provide(cache.entry("toolkit", [*texts, *flags, *build.identity()]), make)
-
 
 class HostBuilder:
     def __init__(self, options: Sequence[str]) -> None:
-        self._toolkit = _toolkit()
+        self._toolkit = _Toolkit()
         self._options = options
-        self._ours = [f"-I{INCLUDE}", f"-I{build.generated_headers()}"]
 
     def compile(
         self, sources: Mapping[Path, Sequence[Path]]
@@ -68,10 +77,16 @@ class HostBuilder:
         return units, {source: e for source, e in results.items() if isinstance(e, BuildError)}
 
     def _compiled(self, source: Path, include: Sequence[Path]) -> Path | BuildError:
-        command = [*_FLAGS, *self._options, *(f"-I{folder}" for folder in include), *self._ours]
-        command += "-include", str(self._toolkit / "toolkit.h"), "-c", str(source)
+        command = [
+            *_FLAGS,
+            *self._options,
+            *(f"-I{folder}" for folder in include),
+        ]
+        command += *self._toolkit.include, "-include", str(self._toolkit.path / "toolkit.h")
+        command += "-c", str(source)
 
         def make(work: Path) -> list[str]:
+            self._toolkit.provide()
             rule = ["-MMD", "-MF", work / "rule", "-MT", "unit"]
             build.compiler(*command, *map(str, rule), "-o", work / "unit.o")
             return manifests.prerequisites(work / "rule")
@@ -83,11 +98,12 @@ class HostBuilder:
 
     def link(self, own: Sequence[Unit], borrowed: Sequence[Unit] = ()) -> HostProgram:
         """Where borrowed units define a symbol again, the first definition counts."""
-        objects = [str(self._toolkit / f"{source.stem}.o") for source in _OURS]
+        objects = [str(self._toolkit.path / f"{source.stem}.o") for source in _OURS]
         objects += [str(unit.object) for unit in (*own, *borrowed)]
         command = ["-no-pie", "-Wl,--no-demangle" + ",-z,muldefs" * bool(borrowed), *objects]
 
         def make(work: Path) -> None:
+            self._toolkit.provide()
             run, undefined = partial(build.compiler, *command, "-o", work / "host"), []
             try:
                 run()

@@ -19,6 +19,7 @@ from mcore.cpp.project.host_build import UNDEFINED_AT, UNDEFINED_BYTES, HostProg
 from mcore.cpp.project.tensor_spec import Refused, TensorSpec, stored
 from mcore.cpp.toolchain import build
 from mcore.findings import NOWHERE, Finding, Frame, KernelError, Site, Stack
+from mcore.runtime.device import Device
 
 TIME_LIMIT = 5.0
 """Seconds of processor time for one host function, unless the device's timeout is shorter."""
@@ -102,9 +103,7 @@ class HostProcess:
         inputs: Tensors,
         outputs: Tensors,
         attributes: dict[str, Any],
-        chip: Chip,
-        timeout: float | None,
-        deterministic: bool = False,
+        device: Device,
     ) -> dict[str, Any]:
         """Raises `Refused` if the function does not succeed, and `KernelError` if it dies."""
         request = [
@@ -113,9 +112,9 @@ class HostProcess:
             *_tensors(definition.outputs, outputs),
             _words(len(definition.attributes)),
             *(_attribute(each, attributes[each.name]) for each in definition.attributes),
-            _words(deterministic),
+            _words(device.deterministic),
         ]
-        answer = self._run(function, b"".join(request), chip, timeout, definition)
+        answer = self._run(function, b"".join(request), device.chip, device.timeout, definition)
         if answer["status"]:
             said = "\n  ".join(["", *answer["log"]]) or " it logged nothing"
             message = f"{_FUNCTIONS[function]} of {definition.name} refused this case:{said}"

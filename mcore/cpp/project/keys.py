@@ -114,7 +114,7 @@ class Keys:
                 struct = ", ".join(arguments)
             elif kind != "DETERMINISTIC":
                 name, *rest = arguments
-                numbers = _listed(rest) if kind == "UINT" else list(map(_number, rest))
+                numbers = _listed(rest) if kind == "UINT" else _numbers(rest)
                 values[name] = [self._port_types.get(number, number) for number in numbers]
         return _Group(values, kernel_type, struct)
 
@@ -191,12 +191,17 @@ def _macro(use: str) -> tuple[str, list[str]]:
 
 def _listed(arguments: list[str]) -> list[int]:
     """A UINT's values: a list, or a count of inclusive ranges, those ranges and perhaps a list."""
-    form, *numbers = map(_number, arguments)
+    form, *numbers = _numbers(arguments)
     if form == _LIST:
         return numbers
     ends, rest = numbers[1 : 1 + 2 * numbers[0]], numbers[1 + 2 * numbers[0] :]
     ranged = [n for first, last in zip(ends[::2], ends[1::2]) for n in range(first, last + 1)]
     return ranged if form == _RANGES else ranged + rest
+
+
+def _numbers(arguments: list[str]) -> list[int]:
+    """As in the toolkit, a name that is no macro is passed over."""
+    return [_number(text) for text in arguments if text in _NAMES or not text.isidentifier()]
 
 
 def _number(text: str) -> int:

@@ -73,7 +73,7 @@ class CppOperator:
             usable = (each for each in self.definition.columns if self.tiling_keys(each))
             column = next(usable, self.definition.columns[0])
         key = next(iter(self.tiling_keys(column)), 0) if key is None else key
-        return self._variants.kernel(column, key)
+        return self._variants.kernel(column, key, self._device().deterministic)
 
     def case(self, *inputs: Any, outputs: Any = None, **attributes: Any) -> Case:
         """Check the arguments, choose the column and infer the outputs, as `tiling` does."""
@@ -189,10 +189,8 @@ class CppOperator:
     def _on_host(
         self, function: str, inputs: Specs, outputs: Specs, attributes: dict[str, Any]
     ) -> dict[str, Any]:
-        device = self._device()
-        return self._host.process.call(
-            function, self.definition, inputs, outputs, attributes, device.chip, device.timeout
-        )
+        process, device = self._host.process, self._device()
+        return process.call(function, self.definition, inputs, outputs, attributes, device)
 
     def _layout(self, column: Column, key: int, size: int) -> Layout | None:
         """The struct that the host registered, or else the kernel's that best fits the data."""

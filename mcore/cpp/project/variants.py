@@ -17,7 +17,7 @@ from mcore.cpp.toolchain.cache import entry, provide
 from mcore.cpp.toolchain.options import compiler_options, sources
 from mcore.cpp.toolchain.source import Source
 
-_ALWAYS = ["MCORE_PROJECT", "DETERMINISTIC_MODE=0", "HIGH_PERFORMANCE=1"]
+_ALWAYS = ["MCORE_PROJECT", "HIGH_PERFORMANCE=1"]
 
 
 class Variants:
@@ -92,7 +92,7 @@ class Variants:
         message = f"{self.source.name} has no __global__ function for {wanted}"
         raise build.BuildError(f"the source is wrong: {message}")
 
-    def _built(self, column: Column, key: int) -> CppKernel:
+    def _built(self, column: Column, key: int, deterministic: bool) -> CppKernel:
         keys, name = self._probe(column)
         selected: Selection | None = keys.select(key)
         if selected is None:
@@ -111,7 +111,7 @@ class Variants:
             name,
             template=list(selected.template.values()),
             include=self._include,
-            defines=self._defines(column),
+            defines=[f"DETERMINISTIC_MODE={deterministic:d}", *self._defines(column)],
             chip=self._chip,
             kernel_type=selected.kernel_type,
             tiling_key=key,

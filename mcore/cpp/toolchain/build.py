@@ -192,6 +192,9 @@ def link(units: Sequence[str], layouts: bool = True) -> Path:
     That is lines.json, and its `Kernels` in kernels.pickle. Those have `layouts` only if asked.
     """
     flags = [*_LANGUAGE, *_CODE, *_GRAPH]
+    named = [
+        f"-l{name}" for unit in units for name in re.findall(r"#pragma mcore link (\w+)", unit)
+    ]
 
     def library(target: Path, compiling: list[str], linking: list[str]) -> Path:
         def compiled(unit: str, target: Path) -> None:
@@ -203,7 +206,7 @@ def link(units: Sequence[str], layouts: bool = True) -> Path:
             if layouts:  # It is slow to import, so that is done while the compiler works.
                 import_module("mcore.cpp.toolchain.dwarf")
             list(compiling_all)
-        compiler(*_GRAPH, *linking, *objects, support.result(), "-o", target)
+        compiler(*_GRAPH, *linking, *objects, *named, support.result(), "-o", target)
         for each in objects:
             each.unlink()
         return target

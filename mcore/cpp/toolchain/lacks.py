@@ -68,6 +68,11 @@ _NAMES = {
         get_(?:ctrl|imm|acc_val|rsvd_cnt|max_min_cnt|cmpmask|para_base|coreid|subblockdim|sys_cnt|
         vms4_sr|buf) rls_buf sbitset[01] ffts_cross_core_sync wait_(?:flag_dev|intra_block)
         s(?:ff|flbits)[01]? bcnt[01] trap __builtin_cce_\w+ addr_cal_mode_t pad_t mem_dsb_t
+        Order_t
+    """,
+    "the inside of the toolkit's library": r"""
+        (?:DataCopy|TransData|LoadData|Fixpipe|Duplicate|Cast|Gather)\w*(?:Impl|Cal) FixpipeParams
+        address_ TBuffAddr SetSyncBaseAddr WaitEvent NotifyEvent
     """,
     "graph mode": "OpExecuteContext OpCheckContext InferFormatContext ExeResGenerationContext",
     "host code outside an operator project": "gert ge optiling OpDef",
@@ -115,6 +120,8 @@ def _feature(table: dict[str, str], name: str) -> str | None:
 def lacking(output: str) -> dict[str, str]:
     """Each name or header of the toolkit that the compiler missed, and its feature."""
     found: dict[str, str] = {}
+    if "internal compiler error" in output:
+        found["a way round a crash of g++"] = "a later g++ may build it"
     for _, message in _ERROR.findall(output):
         if header := _NO_HEADER.match(message):
             table, names = _LIBRARIES, [header[1]]

@@ -1,4 +1,5 @@
 import json
+import re
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +10,7 @@ from mcore.cpp import Program
 
 HERE = Path(__file__).parent
 PROGRAM = HERE / "program.asc"
+SMALL = "-DMCORE_SMALL_GTEST"
 
 
 @pytest.fixture(scope="module")
@@ -100,8 +102,27 @@ def test_a_compile_error_is_bad_input(capfd):
     assert json.loads(out) == {"ok": False, "error": error}
 
 
+@pytest.mark.parametrize("which", [SMALL, "-DWHICHEVER_IS_INSTALLED"])
+def test_the_forms_of_googletest(capfd, which):
+    assert main(["run", str(HERE / "forms_test.cpp"), which]) == 1
+    out = capfd.readouterr().out
+    assert re.findall("(?m)^ran (.*)", out) == ["first", "tear down", "1", "2", "7", "last"]
+    verdicts = {
+        name: verdict
+        for verdict, name in re.findall(r"(OK|FAILED|SKIPPED) +\] (\w+[./][\w./]+)", out)
+    }
+    assert verdicts == {
+        **dict.fromkeys(["Plain.Close", "More/Sizes.Launch/0"], "OK"),
+        **dict.fromkeys(["Some/Sizes.Launch/0", "Some/Sizes.Launch/1"], "OK"),
+        **dict.fromkeys(["Plain.Apart", "Broken.Body"], "FAILED"),
+        "Plain.Skipped": "SKIPPED",
+    }
+    if Path("/usr/include/gtest/gtest.h").exists():
+        assert ("[ RUN      ]" in out) == (which != SMALL)
+
+
 def test_kernel_tests_run_without_a_main(tmp_path, capfd):
-    assert main(["run", str(HERE / "add_test.cpp"), "--cwd", str(tmp_path)]) == 1
+    assert main(["run", str(HERE / "add_test.cpp"), SMALL, "--cwd", str(tmp_path)]) == 1
     out = capfd.readouterr().out
     assert out.startswith("set up once\n[       OK ] AddTest.right\n")
     assert out.endswith("on purpose\n[  FAILED  ] AddTest.wrong\n")

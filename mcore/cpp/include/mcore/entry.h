@@ -74,14 +74,14 @@ auto typed_as(void (*)(Parameters...), Launcher launch) {
     return [=](Parameters... args) { launch(args...); };
 }
 
-inline int (*run_tests)();  // Set by gtest/gtest.h, for a program without a `main`.
+inline int (*run_tests)(int, char**);  // Set by gtest/gtest.h, for a program without a `main`.
 extern "C" __attribute__((weak, visibility("hidden"))) int program_main(int, char**) asm("main");
 
 inline int start(char** argv) {
     int argc = 0;
     while (argv[argc]) ++argc;
     if (!program_main && !run_tests) fail("crash", "the program has neither a main nor tests");
-    return program_main ? program_main(argc, argv) : run_tests();
+    return program_main ? program_main(argc, argv) : run_tests(argc, argv);
 }
 
 }  // namespace mcore

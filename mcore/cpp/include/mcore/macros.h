@@ -18,7 +18,9 @@
 #define __inout_pipe__(...)
 #define __forceinline__ inline
 #define bfloat16_t bfloat16_t  // Sources test for it with #ifndef.
+#define __bf16 bfloat16_t
 #define GM_ADDR uint8_t*
+#define UB_ADDR uint8_t*
 #define likely(condition) __builtin_expect(bool(condition), true)
 #define unlikely(condition) __builtin_expect(bool(condition), false)
 

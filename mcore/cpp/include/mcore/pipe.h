@@ -31,6 +31,7 @@ struct Queue : Object {
     bool EnQue(const Local<T>& tensor) { return ask(".enque", tensor, src, dst), true; }
     template <class T>
     Local<T> DeQue() { return ask<Local<T>>(".deque", type<T>); }
+    AscendC::TBufHandle DeQue() { return AscendC::TBufHandle(DeQue<uint8_t>().GetPhyAddr()); }
     template <class T>
     void DeQue(Local<T>& tensor) {
         if constexpr (Self::in_place) ask(".deque", tensor);
@@ -91,6 +92,14 @@ private:
 }  // namespace mcore
 
 namespace AscendC {
+
+// A queue's last template argument may point to these hints, which change nothing that it does.
+struct TQueConfig {
+    bool nd2nz = false, nz2nd = false, scmBlockGroup = false;
+    uint32_t bufferLen = 0, bufferNumber = 0, consumerSize = 0;
+    TPosition consumer[8] = {};
+    bool enableStaticEvtId = false, enableLoopQueue = false;
+};
 
 template <TPosition src, TPosition dst, int32_t depth, auto mask = 0>
 struct TQueBind : mcore::Queue<TQueBind<src, dst, depth, mask>> {
@@ -161,6 +170,14 @@ struct TPipe : mcore::Allocator<TPipe> {
     mcore::Handle self() const { return object("mcore.asc:TPipe"); }
 
     void Init() { mcore_pipe = this, mcore::call(".init", self()); }
+    using Allocator::InitBuffer;
+    // Each pair is an address and a length.
+    template <class Queue, class... Addresses, class... Lengths>
+    bool InitBuffer(Queue& queue, const Std::tuple<Addresses, Lengths>&... pairs) {
+        return mcore::call(".place_buffers", self(), queue.self(),
+                           mcore::List<int64_t, 0>{int64_t(Std::get<0>(pairs))...},
+                           mcore::List<int64_t, 0>{int64_t(Std::get<1>(pairs))...}), true;
+    }
     void Destroy() { mcore::call(".destroy", self()); }
     TEventID FetchEventID(HardEvent event) {
         return mcore::call<TEventID>(".fetch_event_id", self(), event);

@@ -42,13 +42,56 @@ GM_ADDR GetUserWorkspace(T* workspace) {
     return mcore::call<GM_ADDR>("mcore.asc:get_user_workspace", mcore::pointer(workspace));
 }
 
+// Bit 48 of CTRL is 1 where overflow gives infinity, and only that mode is emulated.
+template <int8_t first, int8_t last>
+int64_t GetCtrlSpr() {
+    if (first != 48 || last != 48) mcore::fail("unsupported", "bit %d of CTRL is not emulated", first);
+    return 1;
+}
+template <int8_t first, int8_t last>
+void SetCtrlSpr(int64_t value) {
+    if (value != GetCtrlSpr<first, last>()) mcore::fail("unsupported", "saturation is not emulated");
+}
+
+// The library's own helpers, which kernels call too.
+struct AscendCUtils {
+    static constexpr int32_t GetBitSize(int32_t bytes) { return 8 * bytes; }
+    static constexpr int32_t GetC0Size() { return DEFAULT_C0_SIZE; }
+    static constexpr int32_t GetC0Count(int32_t bytes) { return DEFAULT_C0_SIZE / bytes; }
+    static constexpr int32_t GetDefaultBlockNum() { return DEFAULT_BLK_NUM; }
+    template <class = void>
+    static int64_t GetRsvdCnt() { return GetGatherMaskRemainCount(); }
+    static void SetOverflow(uint64_t gives_infinity) { SetCtrlSpr<48, 48>(gives_infinity == 1); }
+    template <class T, bool sets = true>
+    static void SetMask(uint64_t high, uint64_t low) { if (sets) SetVectorMask<T>(high, low); }
+    template <class T, bool sets = true>
+    static void SetMask(int32_t lanes) {
+        auto first = [](int32_t count) { return count < 64 ? (1ul << count) - 1 : FULL_MASK; };
+        if (lanes >= 8 * DEFAULT_BLOCK_SIZE / mcore::bits<T> && lanes != 64) lanes = 128;
+        SetMask<T, sets>(lanes > 64 ? first(lanes - 64) : 0, first(lanes));
+    }
+    template <class>
+    static void SetMaskCount() { AscendC::SetMaskCount(); }
+    template <class>
+    static void SetMaskNorm() { AscendC::SetMaskNorm(); }
+    template <bool sets = true>
+    static void ResetMask() { if (sets) AscendC::ResetMask(); }
+};
+
 template <class T>
 constexpr float ToFloat(T value) { return value; }
 inline bfloat16_t ToBfloat16(float value) { return value; }
-constexpr int32_t DivCeil(int32_t a, int32_t b) { return (a + b - 1) / b; }
-constexpr int32_t AlignUp(int32_t a, int32_t b) { return DivCeil(a, b) * b; }
+inline bfloat16_t Cast(float value) { return value; }
+inline float Cast(bfloat16_t value) { return value; }
+// The accumulator's bits, as older kernels read it.
+inline int64_t GetAccVal() { return __builtin_bit_cast(uint32_t, GetAccVal<float>()); }
+constexpr uint16_t CeilDiv(uint16_t a, uint16_t b) { return (a + b - 1) / b; }
+constexpr uint16_t CeilAlign(uint16_t a, uint16_t b) { return CeilDiv(a, b) * b; }
+constexpr uint32_t ConstCeil(uint32_t a, uint32_t b) { return (a + b - 1) / b; }
+constexpr uint32_t DivCeil(uint32_t a, uint32_t b) { return (a + b - 1) / b; }
+constexpr uint32_t AlignUp(uint32_t a, uint32_t b) { return DivCeil(a, b) * b; }
 constexpr uint32_t Ceil(uint32_t a, uint32_t b) { return (a + b - 1) / b; }
-constexpr int32_t CeilDivision(int32_t a, int32_t b) { return b ? DivCeil(a, b) : 0; }
+constexpr int32_t CeilDivision(int32_t a, int32_t b) { return b ? (a + b - 1) / b : 0; }
 
 }  // namespace AscendC
 
@@ -85,6 +128,7 @@ void asc_dump_gm(T* address, uint32_t label, uint32_t count) {
 MCORE_DUMP(asc_dump_ubuf, VECCALC) MCORE_DUMP(asc_dump_l1buf, A1) MCORE_DUMP(asc_dump_cbuf, CO1)
 
 inline void set_ffts_base_addr(uint64_t) {}  // Cross-core flags need no memory here.
+inline int64_t clz(uint64_t bits) { return bits ? __builtin_clzl(bits) : 64; }
 inline int64_t get_block_idx() { return block_idx; }
 inline int64_t get_block_num() { return block_num; }
 inline int64_t get_subblockid() { return AscendC::GetSubBlockIdx(); }

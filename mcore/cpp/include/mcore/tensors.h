@@ -36,6 +36,12 @@ struct Typed : Kind {
         call(".set_value", *this, Operand(index), Operand(T(value)));
     }
 };
+
+// `a + b` on tensors does nothing until it is assigned, and then fills the whole of its target.
+template <class Work>
+struct Expression { Work work; };
+template <class Work>
+Expression(Work) -> Expression<Work>;
 }  // namespace mcore
 
 namespace AscendC {
@@ -50,6 +56,27 @@ struct LocalTensor : mcore::Typed<LocalTensor, mcore::Local, T> {
         *this = mcore::call<LocalTensor>("mcore.asc:LocalTensor", mcore::type<T>, position, address,
                                          size);
     }
+
+    template <class Work>
+    void operator=(const mcore::Expression<Work>& expression) { expression.work(*this); }
+#define MCORE_OPERATOR(sign, callee, count, ...)                                     \
+    auto operator sign(const LocalTensor& other) const {                             \
+        return mcore::Expression{[a = *this, b = other](const auto& to) {            \
+            mcore::call("mcore.asc:" callee, __VA_ARGS__, int64_t(count));           \
+        }};                                                                          \
+    }
+#define MCORE_ARITHMETIC(sign, callee) MCORE_OPERATOR(sign, callee, to.GetSize(), to, a, b)
+#define MCORE_HALF_WORDS(tensor) tensor.template ReinterpretCast<uint16_t>()
+#define MCORE_BITWISE(sign, callee)                                                        \
+    MCORE_OPERATOR(sign, callee, to.GetLength() / 2, MCORE_HALF_WORDS(to), MCORE_HALF_WORDS(a), \
+                   MCORE_HALF_WORDS(b))
+#define MCORE_COMPARISON(sign, mode) \
+    MCORE_OPERATOR(sign, "compare", a.GetSize(), to, a, b, CMPMODE::mode)
+    MCORE_ARITHMETIC(+, "add") MCORE_ARITHMETIC(-, "sub")
+    MCORE_ARITHMETIC(*, "mul") MCORE_ARITHMETIC(/, "div")
+    MCORE_BITWISE(&, "bitwise_and") MCORE_BITWISE(|, "bitwise_or")
+    MCORE_COMPARISON(<, LT) MCORE_COMPARISON(<=, LE) MCORE_COMPARISON(==, EQ)
+    MCORE_COMPARISON(>, GT) MCORE_COMPARISON(>=, GE) MCORE_COMPARISON(!=, NE)
 
     // In UB this is a real pointer, whose low 32 bits are the address on the chip.
     uint64_t GetPhyAddr(int64_t offset = 0) const {

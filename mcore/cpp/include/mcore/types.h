@@ -20,7 +20,7 @@ MCORE_ELEMENT(fp8_e8m0_t, uint8_t, "float8_e8m0")
 
 namespace AscendC {
 
-using ::bfloat16_t, ::half, ::int4b_t;
+using ::bfloat16_t, ::half, ::int4b_t, ::hifloat8_t, ::fp8_e4m3fn_t, ::fp8_e5m2_t, ::fp8_e8m0_t;
 using TBufHandle = uint8_t*;
 using TEventID = int8_t;
 using TTagType = int32_t;
@@ -32,8 +32,33 @@ constexpr int32_t B16_BYTE_SIZE = 2, B32_BYTE_SIZE = 4, B64_BYTE_SIZE = 8, PAD_S
 constexpr uint8_t DEFAULT_REPEAT_STRIDE = 8, MAX_REPEAT_TIMES = 255;
 constexpr uint16_t ONE_BLK_SIZE = 32, ONE_REPEAT_BYTE_SIZE = 256;
 constexpr uint64_t MASK_PLACEHOLDER = 0, MASK_PLACEHOLDER_LIST[2] = {};
-constexpr uint32_t TOTAL_UB_SIZE = MCORE_UB_BYTES;
+constexpr int32_t HALF_FACTOR = 2, ONE_BYTE_BIT_SIZE = 8, DEFAULT_BLOCK_SIZE = 256;
+constexpr int32_t BYTE_PER_FRACTAL = 512, NCHW_CONV_ADDR_LIST_SIZE = 16;
+constexpr int32_t B16_DATA_NUM_PER_REPEAT = 128, B32_DATA_NUM_PER_REPEAT = 64;
+constexpr int32_t MIN_BLOCK_COUNT = 1, MAX_BLOCK_COUNT = 4095;
+constexpr int32_t MAX_BLOCK_LEN = 65535, MAX_16BITS_STRIDE = 65535;
+constexpr uint8_t HALF_DEFAULT_REPEAT_STRIDE = 4, ONE_FOURTH_DEFAULT_REPEAT_STRIDE = 2;
+constexpr uint8_t B16_DATA_NUM_PER_BLOCK = 16, B32_DATA_NUM_PER_BLOCK = 8, MRG_SORT_ELEMENT_LEN = 4;
+constexpr uint8_t DEFAULT_DATA_COPY_NBURST = 1, DEFAULT_DATA_COPY_STRIDE = 0;
+constexpr uint16_t TWO_BLK_SIZE = 64;
+constexpr uint32_t ONE_BLK_HALF_NUM = 16, ONE_BLK_FLOAT_NUM = 8, BRCB_BROADCAST_NUMBER = 8;
+constexpr uint32_t HALF_REPEAT_SIZE = 128, FLOAT_REPEAT_SIZE = 64, CACHE_LINE_SIZE = 64;
+constexpr uint32_t F32_INF = 0x7F800000, F32_NEG_INF = 0xFF800000, F32_NAN = 0x7FC00000;
+constexpr uint64_t FULL_MASK = ~uint64_t(0);
+constexpr size_t RESERVED_WORKSPACE = 16 << 20;
 
+// The 910B keeps the top of UB for its libraries, and the top of L1 for messages.
+constexpr uint32_t TOTAL_UB_SIZE = MCORE_UB_BYTES, TMP_UB_SIZE = 8 << 10;
+constexpr uint32_t TMP_UB_OFFSET = TOTAL_UB_SIZE - (MCORE_REGISTER_VECTORS ? 0 : TMP_UB_SIZE);
+constexpr int32_t TOTAL_VEC_LOCAL_SIZE = TMP_UB_OFFSET;
+constexpr uint32_t TOTAL_L1_SIZE = MCORE_L1_BYTES, TOTAL_L0C_SIZE = MCORE_L0C_BYTES;
+constexpr uint32_t TOTAL_L0A_SIZE = 64 << 10, TOTAL_L0B_SIZE = 64 << 10;
+#if MCORE_REGISTER_VECTORS
+constexpr uint32_t ONE_BLOCK_SIZE = 32, VECTOR_REG_WIDTH = 256, VECTOR_REG_WIDTH_2XVL = 512;
+#endif
+constexpr int16_t GetDataBlockSizeInBytes() { return ONE_BLK_SIZE; }
+
+template <class T> struct LocalTensor;
 enum class DataFormat;
 struct ShapeInfo {
     uint8_t shapeDim = 0, originalShapeDim = 0;
@@ -68,10 +93,28 @@ using std::bool_constant, std::conditional, std::conditional_t, std::enable_if, 
 using std::false_type, std::integral_constant, std::is_base_of, std::is_convertible;
 using std::is_integral, std::is_integral_v, std::is_same, std::is_same_v, std::is_signed;
 using std::is_unsigned, std::remove_const, std::remove_cv, std::remove_reference, std::true_type;
+using std::declval, std::is_void, std::remove_cv_t, std::remove_pointer, std::remove_reference_t;
 template <class T> struct is_floating_point : std::bool_constant<mcore::is_float<T>> {};
 template <class T> constexpr bool is_floating_point_v = mcore::is_float<T>;
 template <class T, class U> constexpr T min(T a, U b) { return a < b ? a : b; }
 template <class T, class U> constexpr T max(T a, U b) { return a > b ? a : b; }
+
+// <tuple> would add a tenth of a second to every build.
+template <class... Items> struct tuple {};
+template <class First, class... Rest>
+struct tuple<First, Rest...> {
+    First first{};
+    tuple<Rest...> rest;
+    tuple() = default;
+    constexpr tuple(First first, Rest... rest) : first(first), rest{rest...} {}
+};
+template <class... Items>
+constexpr tuple<Items...> make_tuple(Items... items) { return {items...}; }
+template <size_t index, class Tuple>
+constexpr auto& get(Tuple&& items) {
+    if constexpr (index == 0) return items.first;
+    else return get<index - 1>(items.rest);
+}
 }  // namespace Std
 
 }  // namespace AscendC

@@ -2,6 +2,11 @@
 #pragma once
 #include "mcore/generated/host_types.h"
 
+// Repositories put these before the names of their classes.
+#define FMK_FUNC_HOST_VISIBILITY
+#define FMK_FUNC_DEV_VISIBILITY
+#define OPBASE_API
+
 using UINT32 = uint32_t;
 
 namespace ge {

@@ -25,6 +25,7 @@
 #include <unordered_set>
 #include <vector>
 
+namespace AscendC {}
 using std::map, std::string, std::vector;
 
 #include "mcore/host/securec.h"
