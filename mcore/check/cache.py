@@ -47,10 +47,12 @@ def residence(accesses: Accesses, rows: Integers) -> Residence:
     """
     flushes = accesses.each(lambda step: int(step.entire) if step.kind == Kind.FLUSH else -1)
     single, entire = np.flatnonzero(flushes == 0), np.flatnonzero(flushes == 1)
-    events = np.concatenate([rows, single])
+    preloads = np.flatnonzero(through_cache(accesses) & (accesses.lo == accesses.hi))
+    events = np.concatenate([rows, preloads, single])
     line, actor = accesses.address[events] // CACHE_LINE, accesses.actor[events]
     order = np.lexsort((events, line, actor))
-    events, line, actor, is_flush = events[order], line[order], actor[order], order >= len(rows)
+    events, line, actor = events[order], line[order], actor[order]
+    is_flush = order >= len(rows) + len(preloads)
     era = np.searchsorted(entire, events)
 
     opens = np.ones(len(events), bool)

@@ -38,7 +38,8 @@ class Options(NamedTuple):
 
     check: bool = True
     auto_sync: bool = True
-    in_order: bool = False
+    in_order: bool | None = False
+    """Whether the compiler orders everything in a core. If None, a `LocalTensorAuto` says so."""
     mixed: bool = False
     """Whether the launch has both cube and vector cores."""
     cube_only: bool = False
@@ -51,6 +52,8 @@ class Options(NamedTuple):
     """Whether the cores run one at a time, under a seeded schedule."""
     probed: bool = False
     """Whether chosen stores are withheld, to tell polls from loads that race."""
+    rehearsal: bool = False
+    """Whether one core runs alone, only to show whether the kernel registers a Matmul."""
     arithmetic: bool = True
     """Whether instructions compute and move data, besides being announced."""
     trap_nan: bool = False
@@ -91,7 +94,7 @@ class Core:
         self.gm = gm
         self.fabric = fabric
         self.rules = Rules(
-            chip.arch, options.auto_sync and kind == AIV, options.in_order, options.check
+            chip.arch, options.auto_sync and kind == AIV, bool(options.in_order), options.check
         )
         self.memories = MEMORIES[kind]
         self.pipes = {Pipe.S, Pipe.MTE2} | (
@@ -140,6 +143,8 @@ class Core:
         """By `Finding.identity`: the first such finding, and its count."""
         self.block_locals: dict[object, Any] = {}
         """The value of each `BlockLocal` that this block has used."""
+        self.made_auto = False
+        """Whether this block has made a `LocalTensorAuto`."""
         self.at_end: list[Callable[[], None]] = []
         self.before_wait: Callable[[], None] | None = None
         """Called before the kernel waits for other cores."""
@@ -164,7 +169,7 @@ class Core:
         self.grid, self.actor, self.root = grid, actor, root
         self.index = actor - grid.cubes if self.kind == AIV else actor
         self.frame = self.foreign_stack = self.collected = self.before_wait = None
-        self.on_finding = None
+        self.on_finding, self.made_auto = None, False
         self.registers = RESET
         self.findings, self.block_locals, self.at_end = {}, {}, []
         self.l0c_sums.clear()

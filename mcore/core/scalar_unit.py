@@ -190,9 +190,17 @@ def spinner(core: Core, name: str, counted: bool) -> Callable[[int, Callable[[in
 
 def flush(core: Core, entire: bool) -> Callable[[int], None]:
     """Write back and invalidate the line at an address, or the entire cache."""
+    return _on_line(core, "data_cache_clean_and_invalid", Kind.FLUSH, entire)
+
+
+def preload(core: Core) -> Callable[[int], None]:
+    """Fill the line at an address. To the checker it is a cached load of no bytes."""
+    return _on_line(core, "data_cache_preload", Kind.CACHED, False)
+
+
+def _on_line(core: Core, name: str, kind: Kind, entire: bool) -> Callable[[int], None]:
     nothing = Region("GM", 0, (0,), None, uint8.storage)
-    step = Step(Kind.FLUSH, reads=(nothing,), entire=entire)
-    step = step.at("data_cache_clean_and_invalid", core.stack())
+    step = Step(kind, reads=(nothing,), entire=entire).at(name, core.stack())
 
     def run(address: int) -> None:
         core.addresses.append(address if 0 <= address < len(core.gm) else 0)

@@ -19,7 +19,7 @@ from numpy.typing import DTypeLike
 from mcore.chip import GIB, Chip
 from mcore.core.core import Options, running
 from mcore.findings import Finding, KernelError, KernelWarning, merge
-from mcore.grid import MAX_BLOCKS, CoreId, Grid
+from mcore.grid import MAX_BLOCKS, CoreId, Grid, KernelType
 from mcore.numerics.formats import DataType, bfloat16
 from mcore.region import Array
 from mcore.runtime import device_scopes, host_poison, messages
@@ -231,6 +231,8 @@ class Device:
                 arguments.place()
                 if call.placed:
                     call.placed(arguments)
+                if call.with_matmul and self._rehearse(call, arguments, request, limit):
+                    request = self._request(call, Grid.of(call.with_matmul, request.grid.blocks))
                 request = request._replace(unwritten=arguments.unwritten(search_copies))
                 report = self._run(call, arguments, request, limit)
             finally:
@@ -260,6 +262,20 @@ class Device:
             "patience": self.max_steps // SPIN_SHARE,
         }
         return messages.Launch(grid, self._workers(grid), options, schedule, debug_core, **limits)
+
+    def _rehearse(
+        self, call: BoundKernel, arguments: Arguments, request: messages.Launch, limit: float | None
+    ) -> bool:
+        """Whether the kernel registers a Matmul."""
+        grid = Grid.of(KernelType.MIX_AIC_1_2, request.grid.blocks)
+        options = request.options._replace(mixed=True, scheduled=False, rehearsal=True)
+        request = request._replace(grid=grid, workers=1, options=options, schedule=None)
+        launch = Launch(self._pool, call.kernel, arguments, request, self._summaries, limit, None)
+        try:
+            return launch.registers_matmul()
+        finally:
+            if not launch.fresh:
+                self._pool.close()
 
     def _run(
         self, call: BoundKernel, arguments: Arguments, request: messages.Launch, limit: float | None

@@ -16,12 +16,14 @@ class BoundKernel(NamedTuple):
     arguments: dict[str, Any]
     kernel_type: KernelType = KernelType.AIV_ONLY
     auto_sync: bool = True
-    in_order: bool = False
+    in_order: bool | None = False
     cube_only: bool = False
     explain: Callable[[Finding], Finding] = lambda finding: finding
     """Adds to a finding what only the host knows."""
     placed: Callable[[Arguments], None] | None = None
     """Called on the host once the arrays have their places in GM. It may change the values."""
+    with_matmul: KernelType | None = None
+    """The kernel's type instead, if a rehearsal shows that it registers a Matmul."""
 
 
 class Kernel(Protocol):

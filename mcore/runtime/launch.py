@@ -145,8 +145,17 @@ class Launch:
             requests[worker] = pickle.dumps(request._replace(capture=own))
         answers = self._exchange(requests, request)
         self.fresh = all(fresh for _, fresh in answers.values())
-        self.outcomes = _outcomes(answers)
-        return self.outcomes
+        outcomes = _outcomes(answers)
+        # The compiler orders the whole kernel, also on the cores that made no such tensor.
+        if request.options.in_order is None and any(outcome.made_auto for outcome in outcomes):
+            outcomes = [o._replace(digest=o.digest + messages.IN_ORDER) for o in outcomes]
+        self.outcomes = outcomes
+        return outcomes
+
+    def registers_matmul(self) -> bool:
+        """Rehearse the kernel. One that fails is given a cube core, and its launch will say why."""
+        (outcome,) = self.execute(self.request.again())
+        return bool(outcome.stopped or _failed([outcome]))
 
     def _exchange(
         self, requests: dict[int, bytes], launching: messages.Launch | None = None

@@ -70,6 +70,10 @@ class Launch(NamedTuple):
         return self._replace(muted=True, undo_budget=0, **changes)
 
 
+IN_ORDER = b" in order"
+"""After a trace's digest: the same trace, on a core that the compiler makes run in order."""
+
+
 class Ask(NamedTuple):
     """Apply `function` to the last launch's traces with these digests."""
 
@@ -95,6 +99,7 @@ class Outcome(NamedTuple):
     """The digests for `Launch.capture`."""
     looks: bytes = b""
     verdicts: dict[Stack, Verdict] | None = None
+    made_auto: bool = False
 
 
 class _Decoder(pickle.Unpickler):

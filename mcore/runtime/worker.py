@@ -24,6 +24,7 @@ from mcore.runtime.freshness import Snapshot
 from mcore.runtime.messages import Ask, AskUndo, Launch, Outcome
 from mcore.runtime.probe import Prober
 from mcore.runtime.process import INTERRUPT
+from mcore.runtime.rehearsal import Alone, Stores
 from mcore.runtime.schedule import Turns
 from mcore.runtime.withholding import Withholding
 from mcore.trace import Trace
@@ -67,6 +68,7 @@ class Worker:
         self._index, self._chip, self._gm = index, chip, gm
         self._fabric, self._snapshots = fabric, snapshots
         self._turns, self._withholding = Turns(fabric), Withholding(fabric)
+        self._alone = Alone(fabric)
         self.debugger = Debugger(self.ask)
         self._cores: dict[tuple[str, Options], Core] = {}
         self._traces: dict[bytes, Trace] = {}
@@ -92,7 +94,7 @@ class Worker:
             except EOFError:
                 return
             if isinstance(request, Ask):
-                self.send(("answer", [request.function(self._traces[d]) for d in request.digests]))
+                self.send(("answer", [request.function(self._trace(d)) for d in request.digests]))
             elif isinstance(request, AskUndo):
                 self.send(("answer", self._undo_logs))
             else:
@@ -119,6 +121,12 @@ class Worker:
         if running.active and not self._sending:
             raise _Interrupted("running")
 
+    def _trace(self, digest: bytes) -> Trace:
+        if digest in self._traces:
+            return self._traces[digest]
+        trace = self._traces[digest.removesuffix(messages.IN_ORDER)]
+        return trace._replace(rules=trace.rules._replace(in_order=True))
+
     def _publish(self, *_: object) -> None:
         if running.active:
             core = running.core
@@ -135,6 +143,8 @@ class Worker:
         if launch.schedule is not None:
             self._turns.seed(launch.schedule)
         actors, outcomes = range(self._index, launch.grid.actors, launch.workers), []
+        if launch.options.rehearsal:
+            actors = range(launch.grid.cubes, launch.grid.cubes + 1)
         for actor in actors:
             outcome = self._run(launch, actor)
             outcomes.append(outcome)
@@ -149,6 +159,8 @@ class Worker:
         return outcomes
 
     def _fabric_of(self, options: Options) -> SharedFabric:
+        if options.rehearsal:
+            return self._alone
         if options.probed:
             return self._withholding
         return self._turns if options.scheduled else self._fabric
@@ -170,6 +182,8 @@ class Worker:
             core.observe(self._turns.on_step)
         if prober := launch.probe and Prober(core, self._withholding, launch.probe):
             core.observe(prober.on_step)
+        if stores := launch.options.rehearsal and Stores(core):
+            core.observe(stores.on_step)
         chosen = launch.capture.get(actor, {}) if launch.capture else {}
         core.captured = {access: Comparison(others) for access, others in chosen.items()}
         core.undo = self._undo_logs[actor] = UndoLog(launch.undo_budget)
@@ -201,6 +215,8 @@ class Worker:
                 if stream.partial:
                     stream.write("\n")
             running.active = False
+            if stores:
+                stores.undo()
         if self._interrupted and not complete:
             # The host only wants to know where the core was, and its logs may be huge.
             fatal = [finding for finding, _ in core.findings.values() if finding.fatal]
@@ -221,4 +237,5 @@ class Worker:
             {access: each.digests for access, each in core.captured.items()} or None,
             looks,
             prober.verdicts if prober else None,
+            core.made_auto,
         )

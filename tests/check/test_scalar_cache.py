@@ -18,6 +18,8 @@ def script(x, programs: asc.ConstExpr[tuple]):
         place = data[int(at or 0) :]
         if action == "get":
             place.get_value(0)
+        elif action == "preload":
+            asc.data_cache_preload(data, 4 * int(at))
         elif action == "set":
             place.set_value(0, asc.get_block_idx())
         elif action == "put":
@@ -47,6 +49,11 @@ CASES = {
     ("meet, store 0, meet", "get 9, meet, meet, get 0"): "cache-line",
     ("meet, store 0, meet", "get 16, meet, meet, get 0"): None,
     ("meet, store 0, meet", "get 0, meet, meet, flush 0, get 0"): None,
+    ("meet, store 0, meet", "preload 1, meet, meet, get 0"): "cache-line",
+    ("meet, store 0, meet", "preload 16, meet, meet, get 0"): None,
+    ("meet, store 0, meet", "preload 0, meet, meet, flush 0, get 0"): None,
+    ("store 0, meet", "meet, preload 0, get 0"): None,
+    ("store 0", "preload 0"): None,
     ("meet, store 0", "get 0, meet"): None,
     ("store 0", "get 8"): None,
     ("store 0", "set 8"): "cache-line",

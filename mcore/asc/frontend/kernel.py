@@ -67,7 +67,8 @@ class JitFunction:
         self._lines = linecache.getlines(function.__code__.co_filename, function.__globals__)
         self._reach: Snapshot | None = None
         self._reviewed: list[Finding] | None = None
-        self._mentions: set[str] = set()
+        self._may_register = False
+        """Whether it can reach `register_matmul`. Other kernels are spared the rehearsal."""
         self._call: Callable[..., Any] = self._first_call
         self._own = {*vars(self), "_own"}
         """The attributes so far. Any other is the user's, and a kernel may read it."""
@@ -102,17 +103,19 @@ class JitFunction:
         self._refresh()
         kernel_type, insert_sync = options.get("kernel_type"), options.get("insert_sync")
         cube_only = bool(options.get("matmul_cube_only"))
+        with_matmul = None
         if kernel_type is None:
             kernel_type = KernelType.AIV_ONLY
-            if "register_matmul" in self._mentions:
-                kernel_type = KernelType.AIC_ONLY if cube_only else KernelType.MIX_AIC_1_2
+            if self._may_register:
+                with_matmul = KernelType.AIC_ONLY if cube_only else KernelType.MIX_AIC_1_2
         return BoundKernel(
             self,
             self._named(args, kwargs),
             KernelType(kernel_type),
             auto_sync=options.get("auto_sync") in (None, True),
-            in_order="LocalTensorAuto" in self._mentions if insert_sync is None else insert_sync,
+            in_order=None if insert_sync is None else bool(insert_sync),
             cube_only=cube_only,
+            with_matmul=with_matmul,
         )
 
     def _named(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
@@ -142,7 +145,7 @@ class JitFunction:
         self._reach, self._reviewed = reach, None
         found = reach.objects.values()
         named = {each.__name__ for each in found if isinstance(each, FunctionType | type)}
-        self._mentions = reach.names | named
+        self._may_register = "register_matmul" in reach.names | named
         for each in found:
             if isinstance(each, JitFunction):
                 each._compile()
@@ -191,11 +194,11 @@ def jit(function: Any = None, /, **options: Any) -> Any:
     """Decorate a kernel, or a function that kernels call. A launch may override the options.
 
     `kernel_type` says which cores run each block. By default one vector core does, or if the kernel
-    can reach `adv.register_matmul` a cube core with two vector cores, or with `matmul_cube_only`
+    calls `adv.register_matmul` a cube core with two vector cores, or with `matmul_cube_only`
     a cube core alone.
 
     `auto_sync`, on by default, adds the ordering that Huawei's compiler adds on a vector core: V
-    after V, and S against V, MTE2 and MTE3. `insert_sync`, on by default in a kernel that can reach
+    after V, and S against V, MTE2 and MTE3. `insert_sync`, on by default in a launch that makes a
     `LocalTensorAuto`, orders everything inside a core.
     """
     return partial(JitFunction, **options) if function is None else JitFunction(function, **options)

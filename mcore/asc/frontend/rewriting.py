@@ -21,7 +21,16 @@ class _Rewriter(ast.NodeTransformer):
         match node.items:
             case [ast.withitem(ast.Call(ast.Attribute(attr="iterate")) as blocks, counter)]:
                 target = counter or ast.Name("@block", ast.Store())
-                return ast.copy_location(ast.For(target, blocks, node.body, []), node)
+                # Any object may have a method of that name, so the result says which is meant.
+                result = ast.Name("@result", ast.Load())
+                named = ast.NamedExpr(ast.Name("@result", ast.Store()), blocks)
+                members = ast.Attribute(
+                    ast.Attribute(named, "__class__", ast.Load()), "__dict__", ast.Load()
+                )
+                is_loop = ast.Compare(ast.Constant("with_is_a_loop"), [ast.In()], [members])
+                loop = ast.For(target, result, node.body, [])
+                usual = ast.With([ast.withitem(result, counter)], node.body)
+                return ast.copy_location(ast.If(is_loop, [loop], [usual]), node)
         return node
 
     def visit_Name(self, node: ast.Name) -> ast.AST:

@@ -140,13 +140,14 @@ _automatic = BlockLocal(dict[object, _Automatic])
 class LocalTensorAuto(LocalTensor):
     """A tensor in UB that needs no queue. A loop gets the same memory on every pass.
 
-    Unless the kernel says `insert_sync=False`, using one makes each core run in order.
+    Unless the kernel says `insert_sync=False`, a launch that makes one runs each core in order.
     """
 
     def __init__(self, dtype: DataType, shape: int | Iterable[int]) -> None:
         core, frame = running.core, _getframe(1)
         count = prod(map(as_index, shape)) if isinstance(shape, Iterable) else as_index(shape)
         core.enter(frame)
+        core.made_auto = True
         site = id(core.plans), frame.f_lasti, count * dtype.size, *unrolled_passes.get()
         buffers = _automatic.get()
         if site not in buffers:

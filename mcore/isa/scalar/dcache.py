@@ -1,10 +1,11 @@
 """Control of the scalar unit's caches."""
 
+from operator import index as as_index
 from sys import _getframe
 from typing import Any
 
 from mcore.core.core import running
-from mcore.core.scalar_unit import accessor, flush, gm_element
+from mcore.core.scalar_unit import accessor, flush, gm_element, preload
 from mcore.numerics.formats import int64
 from mcore.operands.enums import CacheLine, DcciDst
 from mcore.operands.fields import I64, Template
@@ -48,7 +49,8 @@ def write_gm_bypass_dcache(addr: GlobalAddress, value: Any) -> None:
 
 
 def data_cache_preload(src: GlobalTensor, cache_offset: I64) -> None:
-    """A hint to fetch the line `cache_offset` bytes into `src`. It changes no value."""
+    """Fetch the line `cache_offset` bytes into `src`, which later loads then find in the cache."""
+    accessor(running.core, _getframe(1), preload)(src.address + as_index(cache_offset))
 
 
 def icache_preload(pre_fetch_len: I64) -> None:

@@ -16,6 +16,7 @@ from mcore.asc.frontend.kernel import Return
 from mcore.asc.tpipe.pipe import TPipe
 from mcore.asc.tpipe.workspace import set_sys_workspace
 from mcore.core.core import running
+from mcore.core.spins import Stuck
 from mcore.findings import Fault
 from mcore.grid import AIC
 from mcore.operands.enums import HardEvent
@@ -43,6 +44,8 @@ def register_matmul(
     statements after it. With `matmul_cube_only` it runs them, and does its own multiplying.
     """
     core = running.core
+    if core.options.rehearsal:
+        raise Stuck("registering a Matmul")
     set_sys_workspace(workspace)
     if core.options.mixed and not core.options.cube_only:
         if core.kind == AIC:
@@ -59,6 +62,9 @@ def register_matmul(
 
 class Blocks:
     """What `iterate` returns. Loop over it, or test it to take a single step."""
+
+    with_is_a_loop = True
+    """Asked for by a jit function's `with`, as `frontend/rewriting.py` compiles it."""
 
     def __init__(self, step: Callable[[], bool]) -> None:
         self._step = step
