@@ -18,7 +18,7 @@ from mcore.trace import Kind, Step
 if TYPE_CHECKING:
     from mcore.core.core import Core
 
-_FIRST_WINDOW, _LAST_WINDOW = 16, 2048
+_FIRST_WINDOW, _LAST_WINDOW = 4, 2048
 """How many GM accesses lie between two checks. The number doubles until the core has waited."""
 _MAX_WATCHED = 1 << 18
 """A loop that loads more bytes than this is taken to be working."""
