@@ -52,8 +52,8 @@ class Options(NamedTuple):
     """Whether the cores run one at a time, under a seeded schedule."""
     probed: bool = False
     """Whether chosen stores are withheld, to tell polls from loads that race."""
-    rehearsal: bool = False
-    """Whether one core runs alone, only to show whether the kernel registers a Matmul."""
+    rehearsal: str = ""
+    """The kind of the one core that runs alone, only to show whether the kernel registers a Matmul."""
     arithmetic: bool = True
     """Whether instructions compute and move data, besides being announced."""
     trap_nan: bool = False

@@ -22,7 +22,6 @@ from mcore.core.instruction import Instruction, Issue, bind
 from mcore.core.memory import POISON, Allocation
 from mcore.core.nan_trap import trapping
 from mcore.core.registers import Registers
-from mcore.core.undo import MAX_SPAN
 from mcore.findings import Fault, Finding, Stack
 from mcore.numerics.strided_copy import load_at, store_at
 from mcore.region import Array, Region
@@ -219,8 +218,9 @@ class _Plan:
             elif self.defined_at != shadow.epoch:
                 self.follow()
             if stores:
-                if len(core.undo.data) * span < core.undo.budget:
-                    self._keep_old(region, address)
+                if span <= core.undo.room:
+                    lo = address + region.lo
+                    core.undo.keep_copy(len(addresses) - 1, core.gm, lo, lo + span)
                 stamp(monotonic_ns())
             move(address)
 
@@ -254,20 +254,15 @@ class _Plan:
         elif self.defined_at != core.shadow.epoch:
             self.follow()
         if self.stores and step.gm:
-            if len(core.undo.data) * (step.gm.hi - step.gm.lo) < core.undo.budget:
-                self._keep_old(step.gm, address)
+            lo, hi = address + step.gm.lo, address + step.gm.hi
+            if 0 < hi - lo <= core.undo.room:
+                core.undo.keep_copy(len(core.addresses) - 1, core.gm, lo, hi)
             core.stamps.append(monotonic_ns())
         if self.cell:
             self.load_operand(args)
         if core.options.arithmetic:
             self._execute(regions, address)
         core.registers = self.instruction.registers or core.registers
-
-    def _keep_old(self, region: Region, address: int) -> None:
-        core = self.core
-        if region.hi - region.lo <= MAX_SPAN:
-            old = core.gm[address + region.lo : address + region.hi]
-            core.undo.keep(len(core.addresses) - 1, old)
 
     def _clip(self, lo: int, hi: int) -> tuple[Region, Step]:
         """The GM operand, and the step, without the elements outside its argument."""

@@ -16,6 +16,7 @@ from mcore.core.core import Core
 from mcore.core.dry_run import hidden, refuse, skip
 from mcore.core.memory import POISON, Allocation, Argument
 from mcore.core.spins import Spin
+from mcore.core.undo import CHUNK
 from mcore.findings import Fault, Finding
 from mcore.numerics.formats import DataType, bfloat16, int32, uint8
 from mcore.region import Region
@@ -145,8 +146,8 @@ def gm_element(
         locate(address)
         core.emit(step)
         undo = core.undo
-        if undo.budget and len(undo.data) * size < undo.budget:
-            undo.keep(len(addresses) - 1, gm[address : address + size])
+        if undo.room and address // CHUNK not in undo.chunks:
+            undo.keep_scalar(len(addresses) - 1, gm, address)
         stamp(monotonic_ns())
         pack(gm, address, value)
 

@@ -18,7 +18,7 @@ from mcore.trace import Kind, Step
 if TYPE_CHECKING:
     from mcore.core.core import Core
 
-_FIRST_WINDOW, _LAST_WINDOW = 4, 2048
+_FIRST_WINDOW, _AFTER_A_WAIT, _LAST_WINDOW = 64, 4, 2048
 """How many GM accesses lie between two checks. The number doubles until the core has waited."""
 _MAX_WATCHED = 1 << 18
 """A loop that loads more bytes than this is taken to be working."""
@@ -44,6 +44,10 @@ class Spin(NamedTuple):
 
 class Stuck(BaseException):
     """Unwinds a core whose wait can never end."""
+
+
+REGISTERING = "registering a Matmul"
+"""Why a core stops, if a rehearsal has shown what it was to show."""
 
 
 class Mark(NamedTuple):
@@ -139,7 +143,7 @@ class SpinWatch:
             core.forget_since(self._began)  # The checker learns nothing from more turns.
             raise
         if changed:
-            self._loop, self._loaded, self._window = None, {}, _FIRST_WINDOW
+            self._loop, self._loaded, self._window = None, {}, _AFTER_A_WAIT
             self._sleeps_after.pop(loop.steps, None)
         else:
             most = max(slack * core.fabric.patience, 2 * spun * stores)

@@ -1,27 +1,38 @@
 """The old contents of the GM that a block overwrites, so that its launch can run again."""
 
-from array import array
+from typing import Any
 
-MAX_SPAN = 1 << 16
-"""A store that reaches across more bytes is never kept."""
+CHUNK = 256
+"""A scalar store keeps all the aligned bytes around it, so that its neighbours need not."""
+_MAX_SPAN = 1 << 16
+"""A copy that reaches across more bytes is never kept."""
 
 
 class UndoLog:
-    """Keeps a store's bytes if `len(data) * span < budget`, where `span` is its length in GM.
+    """Keeps what every scalar store overwrites, and a copy's bytes if it spans at most `room`.
 
-    So flags and counters, on which control flow depends, are kept by the million, while a kernel
-    that streams tiles pays for the first few only. A store tests that for itself, to spare a call.
+    `room` is the budget divided by the bytes kept so far. So flags and counters, on which control
+    flow depends, are kept by the thousand, while a kernel that streams tiles pays for the first few
+    only. Stores test `room` and `chunks` themselves, to spare a call. With no budget, `room` is 0.
     """
 
-    __slots__ = ("accesses", "budget", "data")
+    __slots__ = ("_budget", "_copied", "chunks", "entries", "room")
 
-    def __init__(self, budget: float = 0) -> None:
-        self.budget = budget
-        self.data = bytearray()
-        self.accesses = array("q")
-        """The position of each kept store among the block's GM accesses."""
+    def __init__(self, budget: int = 0) -> None:
+        self._budget, self._copied = budget, 0
+        self.room = _MAX_SPAN if budget else 0
+        self.chunks: set[int] = set()
+        self.entries: list[tuple[int, int, bytes]] = []
+        """A store's position among the block's GM accesses, an address, and the old bytes there.
 
-    def keep(self, access: int, old: bytes) -> None:
-        """Call this before the store is stamped: the earliest stamp then has the first contents."""
-        self.accesses.append(access)
-        self.data += old
+        They are read before the store is stamped, so the earliest stamp has the first contents.
+        """
+
+    def keep_copy(self, access: int, gm: Any, lo: int, hi: int) -> None:
+        self.entries.append((access, lo, gm[lo:hi]))
+        self._copied += hi - lo
+        self.room = max(min(self._budget // (self._copied + 1), _MAX_SPAN), 1)
+
+    def keep_scalar(self, access: int, gm: Any, address: int) -> None:
+        self.chunks.add(chunk := address // CHUNK)
+        self.entries.append((access, chunk * CHUNK, gm[chunk * CHUNK : (chunk + 1) * CHUNK]))

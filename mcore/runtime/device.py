@@ -268,7 +268,7 @@ class Device:
     ) -> bool:
         """Whether the kernel registers a Matmul."""
         grid = Grid.of(KernelType.MIX_AIC_1_2, request.grid.blocks)
-        options = request.options._replace(mixed=True, scheduled=False, rehearsal=True)
+        options = request.options._replace(mixed=True, scheduled=False)
         request = request._replace(grid=grid, workers=1, options=options, schedule=None)
         launch = Launch(self._pool, call.kernel, arguments, request, self._summaries, limit, None)
         try:

@@ -9,6 +9,8 @@ from mcore.arch import Pipe
 from mcore.check.accesses import Accesses, Log
 from mcore.check.causes import without_implied
 from mcore.check.summary import Summary, summarise
+from mcore.core.spins import REGISTERING
+from mcore.grid import AIC, AIV
 from mcore.core.undo import UndoLog
 from mcore.findings import Finding, KernelError, merge
 from mcore.runtime import failures, messages
@@ -153,9 +155,19 @@ class Launch:
         return outcomes
 
     def registers_matmul(self) -> bool:
-        """Rehearse the kernel. One that fails is given a cube core, and its launch will say why."""
-        (outcome,) = self.execute(self.request.again())
-        return bool(outcome.stopped or _failed([outcome]))
+        """Rehearse the kernel on a vector core, and then on a cube core.
+
+        If the vector core cannot finish, the answer is yes, and the launch will show what is wrong.
+        """
+
+        def rehearse(kind: str) -> Outcome:
+            options = self.request.options._replace(rehearsal=kind)
+            return self.execute(self.request.again(options=options))[0]
+
+        if (vector := rehearse(AIV)).stopped or _failed([vector]):
+            return True
+        cube = rehearse(AIC)
+        return cube.stopped is not None and cube.stopped[0] == REGISTERING
 
     def _exchange(
         self, requests: dict[int, bytes], launching: messages.Launch | None = None

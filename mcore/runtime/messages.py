@@ -57,7 +57,7 @@ class Launch(NamedTuple):
     patience: int = MAX_STEPS // SPIN_SHARE
     """See `Fabric.patience`."""
     undo_budget: int = 0
-    """Each block's `UndoLog.budget`."""
+    """The budget of each block's `UndoLog`."""
     muted: bool = False
     """Whether this is a rerun, whose output and breakpoints the user has already seen."""
     capture: Capture | None = None

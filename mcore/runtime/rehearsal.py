@@ -1,8 +1,8 @@
-"""Finding out whether a Python kernel needs a cube core, by letting one vector core try it.
+"""Finding out whether a Python kernel needs a cube core, by letting single cores try it.
 
 A kernel without a `kernel_type` is mixed if it registers a Matmul. That it can name
-`register_matmul` proves nothing, since the call may lie in a branch that is never taken. So its
-first vector core runs alone and muted, until it makes that call or ends. Its stores are undone.
+`register_matmul` proves nothing, since the call may lie in a branch that is never taken. So a core
+of each kind runs alone and muted, until it makes that call or ends. Its stores are then undone.
 """
 
 from collections.abc import Sequence

@@ -14,9 +14,10 @@ from mcore.check.footprint import union
 from mcore.core.undo import UndoLog
 from mcore.runtime.arguments import Arguments
 from mcore.runtime.interrupts import uninterrupted
+from mcore.trace import Kind
 
-UNDO_BUDGET = 1 << 31
-"""The sum of the blocks' `UndoLog.budget`: 64 MiB of 32-byte stores, or 4 MiB of 512-byte ones."""
+UNDO_BUDGET = 1 << 29
+"""The sum of the budgets of the blocks' `UndoLog`: 16 MiB of 32-byte copies, or 1 MiB of 512."""
 
 
 class Rewind:
@@ -26,26 +27,24 @@ class Rewind:
         self, arguments: Arguments, accesses: Accesses, logs: Mapping[int, UndoLog]
     ) -> None:
         self._arguments, self._accesses, self._gm = arguments, accesses, arguments.arena.bytes
-        kept = [accesses.first_row[a] + np.array(log.accesses, int) for a, log in logs.items()]
-        rows = np.concatenate([np.zeros(0, int), *kept])
-        self._data = memoryview(b"".join([log.data for log in logs.values()]))
-        lo, size = accesses.lo[rows], accesses.hi[rows] - accesses.lo[rows]
-        # The oldest is put back last. Of equal ranges, only the oldest matters.
-        order = np.argsort(accesses.stamp[rows], kind="stable")
-        ranges = np.stack([lo, size], axis=1)[order]
-        order = order[np.sort(np.unique(ranges, axis=0, return_index=True)[1])][::-1]
-        self._old = np.stack([lo, size, size.cumsum() - size], axis=1)[order]
+        entries = [
+            (int(accesses.first_row[actor]) + access, at, old)
+            for actor, log in logs.items()
+            for access, at, old in log.entries
+        ]
+        # The oldest is put back last.
+        self._old = sorted(entries, key=lambda entry: -accesses.stamp[entry[0]])
         self._results: list[tuple[int, bytes]] = []
-        undone = np.zeros(len(accesses.lo), bool)
-        undone[rows] = True
+        undone = accesses.each(lambda step: bool(logs) and step.kind is not Kind.WORK)
+        undone[[row for row, _, _ in entries]] = True
         self.lost = arguments.lost_reads(accesses, undone)
         """Which rows read bytes whose first contents are gone."""
         self.exact = not self.lost.any()
 
     def __call__(self) -> None:
         self._restore()
-        for at, size, start in self._old.tolist():
-            self._gm[at : at + size] = self._data[start : start + size]
+        for _, at, old in self._old:
+            self._gm[at : at + len(old)] = old
         self._arguments.copy_in()
 
     @contextmanager

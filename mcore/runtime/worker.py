@@ -16,6 +16,7 @@ from mcore.core.core import Core, Options, running
 from mcore.core.spins import Stuck
 from mcore.core.undo import UndoLog
 from mcore.findings import Site
+from mcore.grid import AIV
 from mcore.runtime import failures, messages
 from mcore.runtime.debugger import Debugger
 from mcore.runtime.endless import PUBLISH_SECONDS
@@ -144,14 +145,15 @@ class Worker:
             self._turns.seed(launch.schedule)
         actors, outcomes = range(self._index, launch.grid.actors, launch.workers), []
         if launch.options.rehearsal:
-            actors = range(launch.grid.cubes, launch.grid.cubes + 1)
+            first = launch.grid.cubes if launch.options.rehearsal == AIV else 0
+            actors = range(first, first + 1)
         for actor in actors:
             outcome = self._run(launch, actor)
             outcomes.append(outcome)
             failed = not (outcome.digest and self._traces[outcome.digest].complete)
             if failed and launch.probe:
                 self._withholding.end()
-            elif failed and not outcome.stopped:
+            elif failed and not (outcome.stopped or launch.options.rehearsal):
                 self.send(("failed",))
             fabric.finish_block(last=failed or actor == actors[-1])
             if failed:

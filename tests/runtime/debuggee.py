@@ -56,6 +56,20 @@ def pipe_race(x):
 
 
 @asc.jit
+def early_wait(x):
+    """Block 1 waits for one count too few in turn 2."""
+    count = gm(x).get_phy_addr().reinterpret_cast(asc.int32) + 128
+    for turn in range(5):
+        if asc.get_block_idx() == 0:
+            asc.write_gm_bypass_dcache(x + turn, 1.0)
+            asc.write_gm_bypass_dcache(count, turn + 1)
+        elif asc.get_block_idx() == 1:
+            while not turn - (turn == 2) < asc.read_gm_bypass_dcache(count) < 9:
+                pass
+            asc.read_gm_bypass_dcache(x + turn)
+
+
+@asc.jit
 def core_race(x):
     tile = ub()
     asc.duplicate(tile, asc.get_block_idx(), 64)

@@ -95,6 +95,7 @@ def test_a_race_stops_at_its_iteration_from_the_same_inputs():
     ("kernel", "kind", "turn"),
     [
         ("core_race", "core-race", "2"),
+        ("early_wait", "core-race", "2"),
         ("overrun", "out-of-bounds", "3"),
         ("overflow", "crash", "5"),
         ("deadlock", "deadlock", "1"),

@@ -11,6 +11,7 @@ from mcore.core import bounds, scalar_unit, unwritten
 from mcore.core.core import Core
 from mcore.core.dry_run import UNKNOWN, refuse
 from mcore.core.memory import Allocation, Argument
+from mcore.core.undo import CHUNK
 from mcore.cpp.bridge.library import Services
 from mcore.cpp.bridge.messages import UNSET
 from mcore.cpp.bridge.windows import Window, address_space
@@ -174,8 +175,8 @@ def _updater(core: Core, operation: int, dtype: DataType) -> Callable[..., int]:
             scalar_unit.meet_unwritten(core, argument.start, step, address)
         core.addresses.append(address)
         core.emit(step)
-        if len(core.undo.data) * dtype.size < core.undo.budget:
-            core.undo.keep(len(core.addresses) - 1, core.gm[address : address + dtype.size])
+        if core.undo.room and address // CHUNK not in core.undo.chunks:
+            core.undo.keep_scalar(len(core.addresses) - 1, core.gm, address)
         core.stamps.append(monotonic_ns())
         with core.fabric.atomic_lock:
             old: int = dtype.codec.unpack_from(core.gm, address)[0]

@@ -49,6 +49,20 @@ def test_only_a_matmul_that_is_registered_makes_a_kernel_mixed(
     assert capsys.readouterr().out.count("here") == vectors + cubes
 
 
+@asc.jit(matmul_cube_only=True)
+def registers_on_the_cube_alone(y, workspace):
+    if asc.ascend_is_aic():
+        half = asc.adv.MatmulType(asc.TPosition.GM, asc.CubeFormat.ND, asc.float16)
+        asc.adv.register_matmul(asc.TPipe(), workspace, asc.adv.Matmul(half, half, half))
+        gm(y).set_value(0, 1)
+
+
+def test_a_matmul_that_only_the_cube_core_registers(a2):
+    y = np.zeros(1, np.int32)
+    a2.launch(registers_on_the_cube_alone, 1, y, a2.empty(16 << 20, np.uint8))
+    assert y[0] == 1
+
+
 class Journal:
     @contextmanager
     def iterate(self, y):

@@ -16,7 +16,7 @@ from mcore.asc.frontend.kernel import Return
 from mcore.asc.tpipe.pipe import TPipe
 from mcore.asc.tpipe.workspace import set_sys_workspace
 from mcore.core.core import running
-from mcore.core.spins import Stuck
+from mcore.core.spins import REGISTERING, Stuck
 from mcore.findings import Fault
 from mcore.grid import AIC
 from mcore.operands.enums import HardEvent
@@ -45,7 +45,7 @@ def register_matmul(
     """
     core = running.core
     if core.options.rehearsal:
-        raise Stuck("registering a Matmul")
+        raise Stuck(REGISTERING)
     set_sys_workspace(workspace)
     if core.options.mixed and not core.options.cube_only:
         if core.kind == AIC:
