@@ -33,6 +33,19 @@ def stale(accesses: Accesses) -> Array:
     return result
 
 
+def awaited(accesses: Accesses, row: Integers, segment: Integers) -> Array:
+    """Which rows belong to a source site whose stores some poll has seen.
+
+    A copy that polls may bring more than the flag. Stores to the rest are races like any other.
+    """
+    polls, stamp = accesses.polls[row], accesses.stamp[row]
+    last_poll = np.zeros(segment.max() + 1, np.int64)
+    np.maximum.at(last_poll, segment[polls], stamp[polls])
+    seen = np.unique(accesses.step[row[accesses.writes[row] & (stamp < last_poll[segment])]])
+    sites = {accesses.steps[step].stack for step in seen}
+    return accesses.each(lambda step: step.stack in sites)
+
+
 def observed(
     accesses: Accesses, polls: Array, row: Integers, segment: Integers, visible: Integers
 ) -> dict[int, list[Event]]:

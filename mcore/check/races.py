@@ -89,6 +89,7 @@ class _Search:
         self._held = _Spans(np.arange(self._rows), accesses.time.copy())
         """The spans, stretched from a cache line's fill to its write-back."""
 
+        self._awaited = np.zeros(self._rows, bool)
         special = self._cached | self._polls
         parts = [self._every_piece(rows) for rows in ranges if special[rows].any()]
         self._ordering = Ordering(accesses.grid, accesses.logs, self._seen_by_polls(parts))
@@ -110,7 +111,9 @@ class _Search:
         stale = self._stale[a] | self._stale[b]
         by_cache = whole_line | stale | ~self._unordered(a, b, self._exact)
         # A poll races with the write that it waits for on purpose.
-        keep = by_cache | ~(polls[a] | polls[b])
+        poll, write = np.where(polls[a], a, b), np.where(polls[a], b, a)
+        foreign = accesses.actor[a] != accesses.actor[b]
+        keep = by_cache | ~polls[poll] | (self._by_dma[poll] & foreign & ~self._awaited[write])
         return Races(pairs[keep], by_cache[keep], whole_line[keep], self._ordering)
 
     def _every_piece(self, rows: Integers) -> Pieces:
@@ -147,6 +150,7 @@ class _Search:
             return {}
         owner, segment = _joined(parts)
         real = owner < self._rows
+        self._awaited = polling.awaited(self._accesses, owner[real], segment[real])
         events = polling.observed(
             self._accesses, self._polls, owner[real], segment[real], self._held.finish
         )

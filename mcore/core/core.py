@@ -53,7 +53,7 @@ class Options(NamedTuple):
     probed: bool = False
     """Whether chosen stores are withheld, to tell polls from loads that race."""
     rehearsal: str = ""
-    """The kind of the one core that runs alone, only to show whether the kernel registers a Matmul."""
+    """The kind of the core that runs alone, only to show whether the kernel registers a Matmul."""
     arithmetic: bool = True
     """Whether instructions compute and move data, besides being announced."""
     trap_nan: bool = False

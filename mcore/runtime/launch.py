@@ -10,9 +10,9 @@ from mcore.check.accesses import Accesses, Log
 from mcore.check.causes import without_implied
 from mcore.check.summary import Summary, summarise
 from mcore.core.spins import REGISTERING
-from mcore.grid import AIC, AIV
 from mcore.core.undo import UndoLog
 from mcore.findings import Finding, KernelError, merge
+from mcore.grid import AIC, AIV
 from mcore.runtime import failures, messages
 from mcore.runtime.arguments import Arguments
 from mcore.runtime.endless import Limits

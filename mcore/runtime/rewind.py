@@ -1,7 +1,7 @@
 """Putting GM back as it was before a launch, and keeping the launch's results meanwhile.
 
 Ordinary arrays are copied in again. Arrays that change in place get back what the cores' undo logs
-hold, which is every small store and the first few large ones.
+hold, which is every scalar store, most small copies and the first few large ones.
 """
 
 from collections.abc import Iterator, Mapping

@@ -211,6 +211,27 @@ def test_a_counter_must_count_every_core():
 
 
 @asc.jit
+def flag_and_payload(x, payload_first):
+    """One copy brings both."""
+    if asc.get_block_idx() == 1:
+        both = ub(asc.int32, 16)
+        while True:
+            asc.data_copy(both, gm(x), 16)
+            if both.get_value(0):
+                return asc.write_gm_bypass_dcache(x + 16, both.get_value(8))
+    if payload_first:
+        asc.write_gm_bypass_dcache(x + 8, 5)
+    asc.write_gm_bypass_dcache(x, 1)
+    if not payload_first:
+        asc.write_gm_bypass_dcache(x + 8, 5)
+
+
+def test_a_copy_that_polls_still_races_with_what_it_does_not_wait_for():
+    assert verdicts(flag_and_payload, 2, 32, True) == set()
+    assert verdicts(flag_and_payload, 2, 32, False) == {"core-race"}
+
+
+@asc.jit
 def handshake(x, waits):
     """Each side signals before it waits, so one of the two waits always succeeds at once."""
     if asc.get_block_idx() == 0:
@@ -320,3 +341,22 @@ def test_the_waits_of_a_launch_that_deadlocks_are_no_races():
         (found,) = findings(device, one_arrival_too_few, 4, np.zeros(8, np.int32))
     assert (found.kind, len(found.cores)) == ("deadlock", 4)
     assert source(found.sites[0]) == "return asc.read_gm_bypass_dcache(address)"
+
+
+@asc.jit(kernel_type=asc.KernelType.MIX_AIC_1_2)
+def cube_waits_for_its_vectors(x, waits):
+    if asc.ascend_is_aiv():
+        asc.write_gm_bypass_dcache(x + asc.get_block_idx(), 0)
+    asc.sync_all(is_aiv_only=False)
+    if asc.ascend_is_aiv():
+        asc.write_gm_bypass_dcache(x + asc.get_block_idx(), 1)
+        return
+    for vector in range(2):
+        while peek(x + (2 * asc.get_block_idx() + vector)) != 1 and waits:
+            pass
+
+
+def test_a_cube_core_polls_flags_that_the_launch_clears_itself(a2):
+    for waits, expected in (True, []), (False, [("core-race", "error")]):
+        flags = a2.array(np.ones(16, np.int32))
+        assert kinds(findings(a2, cube_waits_for_its_vectors, 2, flags, waits)) == expected
