@@ -251,10 +251,12 @@ def _lines(library: Path) -> list[tuple[int, tuple[str, int, str] | None]]:
     """Each address at which the source line changes, and the line if it is the user's."""
     table = tool(["readelf", "--wide", "--debug-dump=decodedline", library])
     starts = sorted({int(found, 16) for found in re.findall(r" (0x[0-9a-f]+)\b", table)})
-    answers = tool(["addr2line", "-fC", "-e", library], "\n".join(map(hex, starts))).split("\n")
+    answers = tool(["addr2line", "-afiC", "-e", library], "\n".join(map(hex, starts)))
     rows: list[tuple[int, tuple[str, int, str] | None]] = []
-    for start, function, place in zip(starts, answers[::2], answers[1::2]):
-        line = frame(function, place)
+    for start, answer in zip(starts, re.split(r"(?m)^0x\w+\n", answers)[1:]):
+        # A library's function that is always inlined comes first, and then its callers.
+        lines = answer.split("\n")
+        line = next(filter(None, map(frame, lines[::2], lines[1::2])), None)
         if not rows or rows[-1][1] != line:
             rows.append((start, line))
     return rows
