@@ -137,6 +137,31 @@ class Shadow:
                 escapes |= bool((result if region.mask is None else result[region.mask]).any())
         return escapes
 
+    def repeater(self, region: Region, load: Load) -> Callable[[], None]:
+        """A function that makes a region's shadow what it is now, after `load` has filled it."""
+        origins, memory, lo, hi = self.origins, region.memory, region.lo, region.hi
+        assert origins is not None
+        number, numbers = np.array(origins.number(load), np.uint8), origins.of(memory)
+        if not region.dense:
+            values = self._read(region)
+
+            def repeat_strided() -> None:
+                _set_numbers(origins, region, number)
+                self._write(region, values)
+
+            return repeat_strided
+        shadow, image = self.bytes[memory], self.bytes[memory][lo:hi]
+        marks, marked = numbers[lo:hi].data, numbers[lo:hi].tobytes()
+
+        def repeat() -> None:
+            marks[:] = marked
+            if not shadow.startswith(image, lo):
+                shadow[lo:hi] = image
+                self.epoch += 1
+                self.changes += 1
+
+        return repeat
+
     def _view(self, region: Region) -> Array:
         """The shadow of a strided region, with a last axis for each run of bytes."""
         length, loops = region.loops()

@@ -14,6 +14,7 @@ from typing import Any
 
 import numpy as np
 
+from mcore.check.origins import Load
 from mcore.core import bounds, unwritten
 from mcore.core.atomics import combine
 from mcore.core.core import Core
@@ -141,8 +142,9 @@ class _Plan:
         """
         self.steered_by = b""
         """The data that steered the last `follow`, which `steady_at` also rests on."""
-        self.loaded: tuple[int, Array | None] = -1, None
-        """Like `steady_at`, for a load of unwritten GM, with the shadow of what it loaded."""
+        self.loaded: tuple[Any, ...] = None, None
+        """The shadow of the unwritten GM last loaded, the block's origins, and their `repeater`."""
+        self.bounds = [(r.memory, r.lo, r.hi) for r in self.regions if r.memory != "GM"]
         self.escapes = False
         """Whether the last `follow` saw undefined bytes reach GM. If so, each issue reports."""
         self.clipped: dict[tuple[int, int], tuple[Region, Step]] = {}
@@ -326,18 +328,23 @@ class _Plan:
         if found is not None and self.atomic:
             core.record(unwritten.finding(gm.load(start, step, address)))
         elif found is not None:
-            instruction, shadow = self.instruction, core.shadow
             self.defined_at = self.steady_at = -1
-            if shadow.changes != self.loaded[0] or found is not self.loaded[1]:
-                self.loaded = shadow.changes, found
-                writes, reads = self.regions[: self.outputs], self.regions[self.outputs :]
-                loaded = found, gm.load(start, step, address)
-                shadow.propagate(reads, writes, instruction.flow, instruction.op, loaded)
-                for clobbered in self.clobbers:
-                    shadow.undefine(clobbered)
+            if self.loaded[0] is found and self.loaded[1] is core.shadow.origins:
+                self.loaded[2]()
+            else:
+                self._follow_load(found, gm.load(start, step, address))
             return
         if self.defined_at != core.shadow.epoch:
             self.follow()
+
+    def _follow_load(self, found: Array, load: Load) -> None:
+        instruction, shadow = self.instruction, self.core.shadow
+        writes, reads = self.regions[: self.outputs], self.regions[self.outputs :]
+        shadow.propagate(reads, writes, instruction.flow, instruction.op, (found, load))
+        for clobbered in self.clobbers:
+            shadow.undefine(clobbered)
+        if len(reads) == len(writes) == 1 and not self.clobbers:
+            self.loaded = found, shadow.origins, shadow.repeater(writes[0], load)
 
     def follow(self) -> None:
         """Follow uninitialised data through the instruction."""
@@ -345,6 +352,13 @@ class _Plan:
         if not core.options.check:
             self.defined_at = shadow.epoch
             return
+        for memory, lo, hi in self.bounds:
+            if shadow.bytes[memory].find(1, lo, hi) >= 0:
+                break
+        else:
+            if not self.clobbers:
+                self.defined_at = shadow.epoch
+                return
         writes, reads = self.regions[: self.outputs], self.regions[self.outputs :]
         flow = instruction.flow
         if instruction.steered:

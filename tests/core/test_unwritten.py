@@ -236,3 +236,25 @@ def test_a_semaphore_in_a_workspace(a2, cleared):
     y = np.zeros(64, np.float32)
     assert kinds(findings(a2, kernel, 2, a2.workspace(1 << 30), y)) == ([] if cleared else FOUND)
     assert (y == 1).all()
+
+
+@pytest.mark.parametrize("gap", [0, 1], ids=["dense", "strided"])
+@pytest.mark.parametrize("forgotten", [None, 0, 3])
+def test_a_loop_that_clears_the_padding_of_each_load(a2, gap, forgotten):
+    @asc.jit
+    def kernel(space, y):
+        padding = ub()[(8 + 8 * gap) :]
+        for row in range(4):
+            asc.data_copy(ub(), gm(space)[16 * row :], asc.DataCopyParams(2, 1, 0, gap))  # the load
+            fence()
+            if forgotten is None or row != forgotten:
+                asc.duplicate(padding, 0.0, 8)
+            fence()
+            asc.data_copy(gm(y), padding, 8)
+            fence()
+
+    space = a2.empty((4, 16), np.float32)
+    space[:, :8] = 1
+    found = findings(a2, kernel, 1, space, np.zeros(8, np.float32))
+    expected = [] if forgotten is None else [(1, True)]
+    assert [(f.count, source(f.sites[0]).endswith("the load")) for f in found] == expected
