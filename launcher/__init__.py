@@ -6,6 +6,7 @@ point prints as one line.
 """
 
 COMMANDS = {
+    "check": "give a verdict on each operator project under some paths",
     "run": "run an unmodified pyasc script or Ascend C program",
     "scale": "measure how an operator scales with the core count",
     "stress": "search shapes, core counts and schedules for a failure",

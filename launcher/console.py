@@ -7,6 +7,8 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext, redi
 from errno import EFBIG, ENOMEM
 from typing import Any
 
+from mcore.findings import KernelError
+
 _OURS = {"mcore", "kernels", "launcher", "__main__"}
 _REFUSALS = ValueError, TypeError, OSError, MemoryError, ImportError
 
@@ -26,6 +28,11 @@ def explain(error: Exception) -> str:
 
         limit = limits.in_force(*["-f"] if getattr(error, "errno", 0) == EFBIG else ["-v", "-d"])
         text = (text or "out of memory").removesuffix(limit) + limit
+    if (cpp := sys.modules.get("mcore.cpp")) and isinstance(error, cpp.BuildError):
+        print(error.output, file=sys.stderr, end="")
+        return str(error.args[0])
+    if isinstance(error, KernelError):
+        return str(error)
     if isinstance(error, SyntaxError):
         return f"{error.filename}:{error.lineno}: {type(error).__name__}: {error.msg}"
     if theirs:
@@ -44,7 +51,10 @@ def _is_users(space: dict[str, Any]) -> bool:
 def print_json(value: dict[str, Any]) -> None:
     import json
 
-    print(json.dumps(value, indent=2, default=str))
+    def plain(item: Any) -> Any:
+        return item.as_json() if hasattr(item, "as_json") else str(item)
+
+    print(json.dumps(value, indent=2, default=plain))
 
 
 def stdout_reserved(reserved: bool) -> AbstractContextManager[object]:
@@ -52,12 +62,18 @@ def stdout_reserved(reserved: bool) -> AbstractContextManager[object]:
     return redirect_stdout(sys.stderr) if reserved else nullcontext()
 
 
+def print_above_bar(text: str) -> None:
+    tqdm = sys.modules.get("tqdm")
+    with tqdm.tqdm.external_write_mode() if tqdm else nullcontext():
+        print(text, flush=True)
+
+
 @contextmanager
-def progress(unit: str, label: str = "") -> Iterator[Callable[[int, int | None], None]]:
-    """A function of (done, total) that draws a bar on a terminal, from its first call on."""
+def progress(unit: str, label: str = "") -> Iterator[Callable[..., None]]:
+    """A function of (done, total, remark) that draws a bar on a terminal, once it is called."""
     bar: Any = None
 
-    def show(done: int, total: int | None) -> None:
+    def show(done: int, total: int | None, remark: str = "") -> None:
         nonlocal bar
         if not sys.stderr.isatty():
             return
@@ -66,6 +82,7 @@ def progress(unit: str, label: str = "") -> Iterator[Callable[[int, int | None],
 
             bar = tqdm(desc=label, unit=unit, initial=done, total=total, leave=False, miniters=0)
         bar.total = total
+        bar.set_postfix_str(remark, refresh=False)
         bar.update(done - bar.n)
 
     try:

@@ -24,7 +24,7 @@ from launcher.options import Parser, converter
 from mcore import Device
 from mcore.grid import AIC, CoreId
 from mcore.region import Array
-from mcore.testing import Problem, Trial
+from mcore.testing import Trial
 
 _COMMANDS = "".join(f"\n  {name:8}{purpose}" for name, purpose in COMMANDS.items())
 _EPILOG = f"""With --op, --help also shows that operator's attributes.
@@ -44,8 +44,9 @@ def _parser() -> Parser:
         "--cores",
         type=converter(values.core_count),
         metavar="N",
-        help="blocks to launch; by default, all",
+        help="blocks to launch, or the cores that a project's tiling is told of; by default, all",
     )
+    add("--tiling-only", action="store_true", help="run and check a project's host code alone")
     add = parser.add_argument_group("data, as .npy or raw .bin").add_argument
     for name, purpose in (
         ("--input", "use in place of a random input"),
@@ -63,19 +64,25 @@ def _parser() -> Parser:
 def main(argv: Sequence[str]) -> int:
     args = problems.parse(_parser(), argv)
     if args.list:
-        from launcher.listing import show
+        from launcher.listing import show, show_project
 
+        if args.project:
+            show_project(args.operator, args)
+            return CLEAN
         show(dict(map(operators.load, [args.op] if args.op else operators.shipped())), args)
         return CLEAN
     profiling.check(args)
+    if args.tiling_only and not args.project:
+        raise ValueError("--tiling-only is for an operator project")
     options.mute_warnings()
     with console.stdout_reserved(args.json):
+        problem: operators.AnyProblem
         if args.op and args.input:
-            problem, sources = inputs.from_files(args)
+            problem, sources = (inputs.for_project if args.project else inputs.from_files)(args)
         else:
             case, blank = problems.case(args), not args.arithmetic
-            problem, sources = Problem(args.operator, case, args.seed, blank), []
-        chip = problem.operator.chips[0]
+            problem, sources = args.operator.problem(case, args.seed, blank), []
+        chip = args.operator.chips[0]
         with options.device(args, chip, **profiling.settings(args, chip)) as device:
             with console.progress("core", args.op) as device.progress:
                 trial = _run(args, problem, device, sources)
@@ -84,18 +91,20 @@ def main(argv: Sequence[str]) -> int:
     return CLEAN if trial.ok else FAILED
 
 
-def _run(args: argparse.Namespace, problem: Problem, device: Device, sources: list[Path]) -> Trial:
-    names = problem.operator.outputs
+def _run(
+    args: argparse.Namespace, problem: "operators.AnyProblem", device: Device, sources: list[Path]
+) -> Trial:
+    names = problem.outputs if args.output or args.golden else []
     outputs = files.assign("--output", args.output, names)
     goldens = files.assign("--golden", args.golden, names)
     contents = {name: files.read(path) for name, path in goldens.items()}
     targets = [*(("--output", path) for path in outputs.values()), ("--trace", args.trace)]
     files.check_targets(targets, [*sources, *goldens.values()])
-    if device.debug_core and args.cores:
-        _check_launched(device.debug_core, args.cores, problem.operator.core_kind)
+    if device.debug_core and args.cores and not args.project:
+        _check_launched(device.debug_core, args.cores, args.operator.core_kind)
     problem.rtol, problem.atol = args.rtol, args.atol
     trial = problem.launch(device, args.cores)
-    if not trial.ok or problem.blank:
+    if not (trial.ok and trial.outputs) or problem.blank:
         return trial
     golden = {
         name: _golden(content, trial.outputs[name], goldens[name], name)

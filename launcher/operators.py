@@ -8,9 +8,18 @@ from importlib.util import find_spec, module_from_spec, spec_from_file_location
 from itertools import takewhile
 from pathlib import Path
 from types import ModuleType
+from typing import TYPE_CHECKING
 
 from launcher.values import choice
 from mcore.testing import Operator
+
+if TYPE_CHECKING:
+    from mcore.testing import Problem
+    from mcore.testing.projects.problem import ProjectProblem
+    from mcore.testing.projects.project import Project
+
+    AnyOperator = Operator | Project
+    AnyProblem = Problem | ProjectProblem
 
 _KERNELS = Path(__file__).resolve().parent.parent / "kernels"
 

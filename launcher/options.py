@@ -4,13 +4,15 @@ import argparse
 import re
 import warnings
 from collections.abc import Callable, Iterable
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
 from launcher import COMMANDS, values
-from mcore import Chip, Device, KernelWarning
+from mcore import Chip, KernelWarning
+from mcore.findings import CHECK_MODES
 from mcore.grid import CoreId
-from mcore.runtime.device import CHECK_MODES
-from mcore.runtime.endless import MAX_STEPS
+
+if TYPE_CHECKING:  # `check` leaves all running to its jobs, and never imports numpy itself.
+    from mcore import Device
 
 _SWITCHES = {"auto_sync": True, "deterministic": False, "portable": False}
 
@@ -95,6 +97,8 @@ def add_device_options(parser: Parser, debugging: bool = True) -> None:
     )
     if not debugging:
         return
+    from mcore.runtime.endless import MAX_STEPS
+
     add = parser.add_argument_group("debugging").add_argument
     add("--pdb", action="store_true", help="open the debugger at the first error")
     add(
@@ -113,8 +117,16 @@ def add_device_options(parser: Parser, debugging: bool = True) -> None:
     )
 
 
-def device(args: argparse.Namespace, chip: str | Chip = "Ascend910B1", **settings: Any) -> Device:
+def add_job_options(parser: Parser, what: str) -> None:
+    add, positive = parser.add_argument, converter(values.positive)
+    add("--jobs", "-j", type=positive, metavar="N", help=f"{what} at once; by default, what fits")
+    add("--scheduler", metavar="ADDRESS", help="run on this Dask cluster")
+
+
+def device(args: argparse.Namespace, chip: str | Chip = "Ascend910B1", **settings: Any) -> "Device":
     """The device that the options ask for. `chip` applies if they name none."""
+    from mcore import Device
+
     debugging = {
         key: getattr(args, key)
         for key in ("schedule", "pdb", "trap_nan", "debug_core", "max_steps")

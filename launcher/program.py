@@ -41,15 +41,11 @@ def parse_rest(parser: options.Parser, args: argparse.Namespace, argv: Sequence[
 
 
 def run(args: argparse.Namespace, device: Device, show: Callable[[KernelError], None]) -> int:
-    from mcore.cpp import BuildError, Program
+    from mcore.cpp import Program
 
     directory = os.path.expanduser(args.cwd or ".")
     os.listdir(directory)  # A bad one is refused before the build.
-    try:
-        program = Program(args.sources, include=args.include, defines=args.defines, device=device)
-    except BuildError as error:
-        print(error.output, file=sys.stderr, end="")
-        raise ValueError(error.args[0]) from None
+    program = Program(args.sources, include=args.include, defines=args.defines, device=device)
     with chdir(directory), _output_to(2 if args.json else 1):
         try:
             status = program.run(args.arguments)

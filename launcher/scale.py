@@ -25,7 +25,7 @@ from launcher import (
 from launcher.options import Parser, converter
 from launcher.study import Point
 from mcore import Chip, Device
-from mcore.testing import Case, Operator, Problem
+from mcore.testing import Case, Operator
 
 MAX_RUNS = 1000
 _STDOUT = Path("-")
@@ -80,7 +80,7 @@ def main(argv: Sequence[str]) -> int:
         console.stdout_reserved(args.json or args.csv == _STDOUT),
         console.progress("run", args.op) as show,
     ):
-        problem = Problem(operator, case, args.seed, blank=not args.arithmetic)
+        problem = operator.problem(case, args.seed, blank=not args.arithmetic)
         study.run(problem, make_device, points, show)
     fitting = [point for point in points if point.status != study.REFUSED]
     if not fitting and not sweep:
@@ -122,7 +122,7 @@ def _show(args: argparse.Namespace, chip: Chip, case: Case, points: list[Point],
 
 
 def _counts(args: argparse.Namespace, chip: Chip, sweeps: bool) -> list[int]:
-    operator: Operator = args.operator
+    operator = args.operator
     if not args.cores:
         return [operator.cores(chip, None)] if sweeps else study.usual_counts(operator, chip)
     try:

@@ -3,13 +3,15 @@
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import psutil
 
 from launcher import console, profiling, values
 from mcore import Chip, Device, KernelError
-from mcore.testing import Operator, Problem
+
+if TYPE_CHECKING:
+    from launcher.operators import AnyOperator, AnyProblem
 
 OK, UNVERIFIED, REFUSED, FAILED = "ok", "unverified", "does not fit", "failed"
 
@@ -46,13 +48,13 @@ class Point:
         return f"{self.setting} on {values.count(self.cores, 'core')}".strip()
 
 
-def usual_counts(operator: Operator, chip: Chip) -> list[int]:
+def usual_counts(operator: "AnyOperator", chip: Chip) -> list[int]:
     most = operator.max_cores(chip)
     return [*(count for count in _USUAL_COUNTS if count < most), most]
 
 
 def run(
-    problem: Problem,
+    problem: "AnyProblem",
     make_device: Callable[[], Device],
     points: Sequence[Point],
     progress: Callable[[int, int], None] = lambda done, total: None,
@@ -69,7 +71,7 @@ def run(
         point.efficiency = base / us * cores / point.cores
 
 
-def _measure(problem: Problem, device: Device, point: Point) -> None:
+def _measure(problem: "AnyProblem", device: Device, point: Point) -> None:
     host = psutil.Process()
     own, cores = time.process_time(), sum(host.cpu_times()[2:4])
     try:
@@ -93,7 +95,7 @@ def _measure(problem: Problem, device: Device, point: Point) -> None:
             "the operator launched no kernel on its device, so there is nothing to time"
         )
     longest = max((report.profile for report in trial.reports), key=lambda each: each.time_us)
-    point.status = OK if device.arithmetic else UNVERIFIED
+    point.status = OK if trial.compared else UNVERIFIED
     point.chip_us = profiling.time_us(trial.reports)
     point.limit, point.detail = longest.limit, longest.verdict
     point.host_seconds, point.host_cpu_seconds, point.host_bytes = trial.seconds, cpu, memory

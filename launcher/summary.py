@@ -5,7 +5,7 @@ import inspect
 import os
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from launcher import files
 from launcher.values import count, spell
@@ -13,34 +13,39 @@ from mcore import Device
 from mcore.chip import format_bytes
 from mcore.findings import name_cores
 from mcore.grid import CoreId
-from mcore.testing import Mismatch, Problem, Trial
+from mcore.testing import Mismatch, Trial
+
+if TYPE_CHECKING:
+    from launcher.operators import AnyProblem
 
 _WORK = "instructions", "bytes_read", "bytes_written"
 
 
 def facts(
-    args: argparse.Namespace, problem: Problem, trial: Trial, device: Device
+    args: argparse.Namespace, problem: "AnyProblem", trial: Trial, device: Device
 ) -> dict[str, Any]:
     """The object that `--json` prints."""
-    operator, pids = problem.operator, [pid for report in trial.reports for pid in report.pids]
-    used = {*inspect.signature(operator.run).parameters, *operator.tunables} - {"cores"}
+    pids = [pid for report in trial.reports for pid in report.pids]
     inputs = {name: array for name, array in problem.inputs.items() if array is not None}
-    named = args.case or operator.default
-    changed = args.input or args.given.keys() - operator.tunables.keys()
+    case, described, attributes = (_of_project if args.project else _of_operator)(args, problem)
+    compared = not args.project or trial.compared or isinstance(trial.error, Mismatch)
     standard = "the golden data" if args.golden else "the reference"
     return {
         "ok": trial.ok,
         "op": args.op,
-        "case": None if changed else named,
+        "case": case,
         "chip": device.chip.name,
         "check": device.check,
         "cores": trial.cores,
+        "blocks": trial.blocks or trial.cores,
         "pids": list(dict.fromkeys(pids)) or device.pids,
         "seed": args.seed,
-        "inputs": {name: files.describe(array) for name, array in inputs.items()},
-        "attributes": {key: value for key, value in problem.case.items() if key in used},
+        "inputs": described,
+        "attributes": attributes,
         "outputs": {name: files.describe(array) for name, array in trial.outputs.items()},
-        "compared_with": None if problem.blank else standard,
+        "compared_with": standard if compared and not problem.blank else None,
+        "computed": not problem.blank,
+        "remarks": list(dict.fromkeys(trial.remarks)),
         "mismatch": str(trial.error) if isinstance(trial.error, Mismatch) else None,
         "findings": [finding.as_json() for finding in trial.findings],
         "tiling": problem.tiling(device.chip, trial.cores),
@@ -49,6 +54,37 @@ def facts(
         "host_bytes": _resident_bytes(),
         "gm_bytes": sum(array.nbytes for array in (*inputs.values(), *trial.outputs.values())),
     }
+
+
+_Described = tuple[str | None, dict[str, str], dict[str, Any]]
+"""The case's name, each input's type and shape, and the attributes."""
+
+
+def _of_operator(args: argparse.Namespace, problem: Any) -> _Described:
+    operator = args.operator
+    used = {*inspect.signature(operator.run).parameters, *operator.tunables} - {"cores"}
+    changed = args.input or args.given.keys() - operator.tunables.keys()
+    return (
+        None if changed else args.case or operator.default,
+        {name: files.describe(x) for name, x in problem.inputs.items() if x is not None},
+        {key: value for key, value in problem.case.items() if key in used},
+    )
+
+
+def _of_project(args: argparse.Namespace, problem: Any) -> _Described:
+    from mcore.testing.projects.setups import flattened
+
+    setup, definition = problem.case["setup"], args.operator.definition
+    tensors = flattened(definition.inputs, setup.inputs.values())
+    changed = args.input or args.given or args.shape or args.dtype
+    return (
+        None if changed else setup.name or None,
+        {name: str(tensor) for name, tensor in tensors.items()},
+        {
+            each.name: setup.attributes.get(each.name, each.default)
+            for each in definition.attributes
+        },
+    )
 
 
 def _work(trial: Trial) -> dict[CoreId, dict[str, int]]:
@@ -69,7 +105,7 @@ def text(facts: dict[str, Any], trial: Trial) -> str:
     problem = [f"{name} {shape}" for name, shape in facts["inputs"].items()]
     problem += [f"{key} {spell(value)}" for key, value in facts["attributes"].items()]
     processes = f" in {count(len(facts['pids']), 'process', 'es')}" if facts["pids"] else ""
-    blocks = max((report.blocks for report in trial.reports), default=facts["cores"])
+    blocks = max((report.blocks for report in trial.reports), default=facts["blocks"])
     rows = {
         "case": facts["case"],
         "input": "; ".join(problem),
@@ -77,11 +113,14 @@ def text(facts: dict[str, Any], trial: Trial) -> str:
         "chip": f"{facts['chip']}, {count(blocks, 'block')}{processes}",
         "tiling": facts["tiling"],
         **_work_rows(_work(trial)),
+        "note": "; ".join(facts["remarks"]),
         "time": f"{facts['host_seconds'] * 1e3:,.1f} ms on this host",
         "memory": f"{format_bytes(facts['gm_bytes'])} of inputs and outputs, "
         f"{format_bytes(facts['host_bytes'])} in the host process",
     }
-    lines = [f"{'PASS' if trial.ok else 'FAIL'} {facts['op']}: {_verdict(facts, trial)}"]
+    unchecked = facts["computed"] and not facts["compared_with"]
+    word = "FAIL" if not trial.ok else "UNCHECKED" if unchecked else "PASS"
+    lines = [f"{word} {facts['op']}: {_verdict(facts, trial)}"]
     lines += [f"  {label:8}{row}" for label, row in rows.items() if row]
     details = [*map(str, trial.findings), *([facts["mismatch"]] if facts["mismatch"] else [])]
     return "\n\n".join([*details, "\n".join(lines)])
@@ -100,7 +139,8 @@ def _verdict(facts: dict[str, Any], trial: Trial) -> str:
     if trial.outputs and not trial.reports:
         tally = ["but it launched nothing on the current device"]
     result = f"{'differs from' if facts['mismatch'] else 'matches'} {facts['compared_with']}"
-    result = result if facts["compared_with"] else "nothing computed"
+    if not facts["compared_with"]:
+        result = "nothing compared with a reference" if facts["computed"] else "nothing computed"
     return ", ".join([result, *tally] if trial.outputs else tally)
 
 

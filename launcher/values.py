@@ -11,21 +11,9 @@ _WORDS = {"true": True, "false": False, "none": None}
 _SWITCHES = dict.fromkeys(("true", "yes", "on", "1"), True)
 _SWITCHES |= dict.fromkeys(("false", "no", "off", "0"), False)
 _SECONDS = {"ms": 1e-3, "": 1, "s": 1, "sec": 1, "m": 60, "min": 60, "h": 3600}
-_DTYPES = {
-    "bool": "bool",
-    **{f"{kind}{bits}": f"{kind}{bits}" for kind in ("int", "uint") for bits in (8, 16, 32, 64)},
-    **{f"{kind}{bits}": f"float{bits}" for kind in ("float", "fp", "f") for bits in (16, 32, 64)},
-    "half": "float16",
-    "float": "float32",
-    "double": "float64",
-    "int": "int32",
-    "long": "int64",
-    "bfloat16": "bfloat16",
-    "bf16": "bfloat16",
-}
 
 
-def _plain(text: str) -> str:
+def plain(text: str) -> str:
     """Without the full-width digits and punctuation of a Chinese input method."""
     return unicodedata.normalize("NFKC", text).replace("\N{MINUS SIGN}", "-").strip()
 
@@ -34,7 +22,7 @@ def choice(text: str, choices: Iterable[Any], what: str, otherwise: str = "") ->
     """The choice that `text` names, whatever its letter case, hyphens and underscores."""
 
     def key(value: Any) -> str:
-        return re.sub(r"(?<=\w)[-_]", "", _plain(spell(value))).lower()
+        return re.sub(r"(?<=\w)[-_]", "", plain(spell(value))).lower()
 
     options = {key(option): option for option in choices}
     if key(text) not in options:
@@ -45,7 +33,7 @@ def choice(text: str, choices: Iterable[Any], what: str, otherwise: str = "") ->
 
 def integer(text: str) -> int:
     try:
-        return int(_plain(text))
+        return int(plain(text))
     except ValueError:
         raise ValueError(f"{text!r} is not a whole number") from None
 
@@ -73,7 +61,7 @@ def switch(text: str) -> bool:
 
 def real(text: str) -> float:
     try:
-        return float(_plain(text))
+        return float(plain(text))
     except ValueError:
         raise ValueError(f"{text!r} is not a number") from None
 
@@ -86,7 +74,7 @@ def amount(text: str) -> float:
 
 def seconds(text: str) -> float:
     """A time such as 30, 30s, 500ms, 5m or 1h."""
-    parts = re.fullmatch(r"(.*[\d.])\s*([a-z]*)", _plain(text).lower())
+    parts = re.fullmatch(r"(.*[\d.])\s*([a-z]*)", plain(text).lower())
     if not parts or parts[2] not in _SECONDS:
         raise ValueError(f"{text!r} is not a time such as 30, 30s, 5m or 1h")
     if not (number := amount(parts[1])):
@@ -96,18 +84,16 @@ def seconds(text: str) -> float:
 
 def items(text: str) -> list[str]:
     """The parts of "2,3,4", "2 3 4", "2x3x4", "(2, 3, 4)" or "torch.Size([2, 3, 4])"."""
-    inner = _plain(text).removeprefix("torch.Size").strip("()[]{} ").removesuffix(",")
+    inner = plain(text).removeprefix("torch.Size").strip("()[]{} ").removesuffix(",")
     separator = r"\s*[,;\N{IDEOGRAPHIC COMMA}]\s*|(?<=\d)\s*[xX*\N{MULTIPLICATION SIGN}]\s*|\s+"
     return re.split(separator, inner) if inner else []
 
 
 def dtype(text: str) -> str:
     """numpy's name for a type, as numpy, torch, C++ or CANN spell it."""
-    name = re.sub(r"^(np\.|numpy\.|torch\.|asc\.|dt_|acl_)|_t$", "", _plain(text).lower())
-    if name not in _DTYPES:
-        known = ", ".join(dict.fromkeys(_DTYPES.values()))
-        raise ValueError(f"unknown dtype {text!r}; choose from {known}")
-    return _DTYPES[name]
+    from mcore.testing.draw import type_named
+
+    return type_named(plain(text))
 
 
 def literal(text: str) -> Any:

@@ -34,6 +34,10 @@ SEVERITY = {
 }
 """Each kind of finding and its usual severity. Findings are listed in this order, causes first."""
 
+CHECK_MODES = ("error", "warn", "off")
+"""What a device may do about findings."""
+
+_INTERNAL = "implied", "cut_short"
 _ACCEPT = re.compile(r"(?:#|//|/\*)\s*mcore:\s*ignore\[([^\]]*)\]")
 _NUMBERS = re.compile(r"\b\d+\b")
 
@@ -105,6 +109,8 @@ class Finding:
     """Whether the kernel could not run to its end, which raises in every check mode."""
     implied: bool = field(default=False, repr=False)
     """Whether the cure for another finding cures this one too. See `check/causes.py`."""
+    cut_short: bool = field(default=False, repr=False)
+    """Whether the launch was stopped at a limit of time, steps or memory."""
 
     def __post_init__(self) -> None:
         if not self.severity:
@@ -132,7 +138,7 @@ class Finding:
             | {"file": site.file, "line": site.line, "stack": [f._asdict() for f in site.stack]}
             for site in self.sites
         ]
-        shown = {name: value for name, value in vars(self).items() if name != "implied"}
+        shown = {name: value for name, value in vars(self).items() if name not in _INTERNAL}
         return shown | {"sites": sites, "cores": [str(core) for core in self.cores]}
 
     def __str__(self) -> str:

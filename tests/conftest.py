@@ -1,3 +1,4 @@
+import shutil
 import signal
 
 import pytest
@@ -33,3 +34,13 @@ def a5():
     device = mcore.Device("Ascend950PR_9599", timeout=120)
     yield device
     device.close()
+
+
+@pytest.fixture(scope="session")
+def build_cache(tmp_path_factory):
+    """Every run of the tests compiles afresh, and leaves the user's cache alone."""
+    if not shutil.which("g++"):
+        pytest.skip("g++ is not installed")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("MCORE_CACHE", str(path := tmp_path_factory.mktemp("builds")))
+        yield path

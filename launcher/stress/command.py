@@ -18,9 +18,9 @@ from launcher import (
     problems,
     values,
 )
+from launcher.executors import executor
 from launcher.options import Parser, converter
-from launcher.stress.executors import executor
-from launcher.stress.jobs import Target
+from launcher.stress.attempts import Target
 from launcher.stress.search import Found, Search, campaign
 from launcher.values import count
 from mcore import Chip
@@ -30,7 +30,7 @@ _TIMEOUT = 30.0
 
 
 def _parser() -> Parser:
-    usage = "mcore stress --op NAME|all|FILE.py [options]"
+    usage = "mcore stress --op NAME|all|FILE.py|DIR [options]"
     epilog = "A case, attribute or tunable that is given stays fixed while the rest varies."
     parser = Parser("stress", description=__doc__, usage=usage, epilog=epilog)
     add, positive = parser.add_argument, converter(values.positive)
@@ -43,8 +43,13 @@ def _parser() -> Parser:
         metavar="N",
         help="only this core count, or all",
     )
-    add("--jobs", "-j", type=positive, metavar="N", help="cases at once; by default, what fits")
-    add("--scheduler", metavar="ADDRESS", help="run on this Dask cluster")
+    add(
+        "--no-extremes",
+        action="store_false",
+        dest="extremes",
+        help="do not run a project's tiling on empty and huge shapes",
+    )
+    options.add_job_options(parser, "cases")
     add("--json", action="store_true", help="print one JSON object")
     options.add_device_options(parser, debugging=False)
     parser.set_defaults(timeout=_TIMEOUT)
@@ -63,6 +68,9 @@ def main(argv: Sequence[str]) -> int:
                 console.progress("case", "stress") as show,
             ):
                 campaign(searches, runner, args.seed, total, args.seconds, show)
+                for search in searches:
+                    if not search.failure:
+                        search.try_extremes(runner)
         except KeyboardInterrupt:
             interrupted = True
         except ConnectionAbortedError as error:
@@ -73,6 +81,10 @@ def main(argv: Sequence[str]) -> int:
         if args.given and search.cases == 1 and first and first.verdict.kind == "refusal":
             reason = first.verdict.report.splitlines()[-1].partition(": ")[2]
             raise ValueError(f"{search.target.op} refuses its first case as given: {reason}")
+        if args.project and search.refused == search.cases > 0:
+            raise ValueError(
+                f"all {search.cases:,} cases were skipped; the first: {search.refusal}"
+            )
     failed = any(search.failure for search in searches)
     facts = {
         "ok": not (failed or lost),
@@ -93,6 +105,8 @@ def main(argv: Sequence[str]) -> int:
 def _searches(args: argparse.Namespace) -> list[Search]:
     if args.op is None:
         raise ValueError(f"give --op with all, {', '.join(operators.shipped())}, or a .py file")
+    if args.project:
+        return [_project_search(args)]
     chosen = {args.op: args.operator}
     if args.operator is None:
         chosen = dict(map(operators.load, operators.shipped()))
@@ -103,9 +117,30 @@ def _searches(args: argparse.Namespace) -> list[Search]:
         cores = operator.cores(chip, getattr(args, "cores", None))
         case = problems.case(args) if args.case or "shape" in args.given else None
         fixed = args.given | ({"cores": cores} if "cores" in args else {})
-        target = Target(name, os.getcwd(), chip, args.check, args.timeout, options.switches(args))
-        searches.append(Search(target, operator, case, fixed, args.schedule))
+        cases = operator.examples(chip, case)
+        searches.append(Search(_target(args, name, chip), operator, cases, fixed, args.schedule))
     return searches
+
+
+def _target(args: argparse.Namespace, name: str, chip: Chip) -> Target:
+    switches = options.switches(args)
+    return Target(name, os.getcwd(), chip, args.check, args.timeout, switches, args.project)
+
+
+def _project_search(args: argparse.Namespace) -> Search:
+    from launcher.projects import choices
+    from mcore.testing.projects import extremes
+
+    project, chip = args.operator, args.operator.op.chip
+    bases, fixed_types = choices.bases(args), bool(args.dtype)
+    cores = project.cores(chip, getattr(args, "cores", None))
+    alone = [
+        {"setup": setup, "cores": cores, "tiling_only": True}
+        for setup in (extremes.setups(project, bases, chip, fixed_types) if args.extremes else ())
+    ]
+    cases = project.variations(chip, bases, fixed_types)
+    fixed = {"cores": cores} if "cores" in args else {}
+    return Search(_target(args, args.op, chip), project, cases, fixed, args.schedule, alone)
 
 
 def _facts(search: Search) -> dict[str, Any]:
@@ -113,10 +148,12 @@ def _facts(search: Search) -> dict[str, Any]:
         example, verdict = found
         target = search.target
         command = problems.command_line(
-            target.op,
+            target.project or target.op,
             search.operator,
             example.case,
-            chip=target.chip if target.chip.name != search.operator.chips[0] else None,
+            chip=target.chip
+            if not target.project and target.chip.name != search.operator.chips[0]
+            else None,
             check=target.check if target.check != "error" else None,
             timeout=f"{target.timeout:g}" if verdict.kind == "crash" else None,
             seed=example.seed,
@@ -138,6 +175,9 @@ def _facts(search: Search) -> dict[str, Any]:
         "chip": search.target.chip.name,
         "cases": search.cases,
         "refused": search.refused,
+        "compared": search.compared,
+        "extremes": search.extremes,
+        "is_project": bool(search.target.project),
         "untried": sorted(search.untried),
         "failure": search.failure and shown(search.failure),
         "shrunk_from": search.first_failure and shown(search.first_failure)["command"],
@@ -151,11 +191,17 @@ def _text(facts: dict[str, Any]) -> str:
         failure, warnings = each["failure"], each["warnings"]
         for found in [*warnings, *([failure] if failure else [])]:
             details.append(f"{found['report']}\n\nreproduce with:\n  {found['command']}")
-        outcome = f"{failure['kind']} in case {each['cases']:,}" if failure else ""
+        where = "on an extreme shape" if each["extremes"] else f"in case {each['cases']:,}"
+        outcome = f"{failure['kind']} {where}" if failure else ""
         parts = [outcome or count(each["cases"], "case")]
         parts += [count(len(warnings), "warning")] if warnings else []
         if each["refused"]:
-            parts.append(f"{each['refused']:,} refused for their tunables")
+            why = "" if each["is_project"] else " for their tunables"
+            parts.append(f"{each['refused']:,} refused{why}")
+        if each["extremes"] and not failure:
+            parts.append(f"{count(each['extremes'], 'extreme shape')} for the tiling alone")
+        if each["cases"] > each["refused"] and not (each["compared"] or failure):
+            parts.append("no result compared")
         if each["untried"] and each["cases"] and not failure:
             parts.append(f"{', '.join(each['untried'])} never varied")
         verdict = "FAIL" if failure else "PASS" if each["cases"] > each["refused"] else "NONE"

@@ -12,17 +12,20 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import suppress
 from itertools import count
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from launcher.stress.executors import TASKS_PER_JOB, Runner
-from launcher.stress.jobs import Example, Target, Verdict
-from mcore.testing import Case, Operator
+from launcher.executors import TASKS_PER_JOB, Runner
+from launcher.stress.attempts import Example, Target, Verdict, run
+from mcore.testing import Case
 
 try:
     import hypothesis
     from hypothesis import strategies as st
 except ImportError:
     raise ImportError("stress needs Hypothesis: pip install 'mcore-emulator[stress]'") from None
+
+if TYPE_CHECKING:
+    from launcher.operators import AnyOperator
 
 _BATCH = 200
 """Cases from one run of Hypothesis, which starts with simple ones and grows bolder."""
@@ -50,20 +53,23 @@ class Search:
     def __init__(
         self,
         target: Target,
-        operator: Operator,
-        case: Case | None,
+        operator: "AnyOperator",
+        cases: st.SearchStrategy[Case],
         fixed: Case,
         schedule: int | None,
+        extremes: Sequence[Case] = (),
     ) -> None:
-        """`case`, `fixed` and `schedule` are what the user does not want varied."""
-        self.target, self.operator = target, operator
-        self.cases = self.refused = 0
+        """`fixed` and `schedule` are what the user does not want varied."""
+        self.target, self.operator, self._extremes = target, operator, extremes
+        self.cases = self.refused = self.compared = self.extremes = 0
+        self.refusal = ""
+        """Why the first refused case was refused."""
         self.untried = {name for name in operator.tunables if name not in fixed}
         """The tunables that no case so far has set."""
         self.first_failure: Found | None = None
         self.failure: Found | None = None
         self.warnings: dict[object, Found] = {}
-        cases = operator.examples(target.chip, case).map(lambda drawn: {**drawn, **fixed})
+        cases = cases.map(lambda drawn: {**drawn, **fixed})
         schedules = st.none() | st.integers(0, 999) if schedule is None else st.just(schedule)
         self._strategy = st.tuples(cases, st.just({}) | _tunings(operator), schedules)
 
@@ -94,13 +100,23 @@ class Search:
         self.cases += 1
         if verdict.kind == "refusal" and not verdict.failed:
             self.refused += 1
+            self.refusal = self.refusal or verdict.report
             return
+        self.compared += verdict.compared
         self.untried -= example.case.keys()
         if verdict.failed:
             self.first_failure = self.failure = Found(example, verdict)
         elif verdict.findings:
             key = tuple(finding.identity() for finding in verdict.findings)
             self.warnings.setdefault(key, Found(example, verdict))
+
+    def try_extremes(self, runner: Runner) -> None:
+        """Run the cases that are for the tiling alone, up to the first failure."""
+        examples = [Example(dict(case), 0, None) for case in self._extremes]
+        verdicts = runner.submit(run, self.target, examples).result() if examples else []
+        self.extremes = sum(verdict.kind != "refusal" for verdict in verdicts)
+        if verdicts and verdicts[-1].failed:
+            self.first_failure = self.failure = Found(examples[len(verdicts) - 1], verdicts[-1])
 
     def shrink(self, batch: int, runner: Runner) -> None:
         """Draw the batch again up to the failure, so that Hypothesis can take it from there."""
@@ -114,7 +130,7 @@ class Search:
             key = repr(example)
             reached |= key in known
             if reached and key not in known and time.monotonic() < deadline:
-                (known[key],) = runner.submit(self.target, [example]).result()
+                (known[key],) = runner.submit(run, self.target, [example]).result()
             if key in known and known[key].failed and known[key].kind == first.verdict.kind:
                 self.failure = Found(example, known[key])
                 raise _Fails
@@ -145,7 +161,7 @@ class Search:
             raise ValueError(f"the strategy of {self.target.op} failed: {error}") from None
 
 
-def _tunings(operator: Operator) -> st.SearchStrategy[dict[str, Any]]:
+def _tunings(operator: "AnyOperator") -> st.SearchStrategy[dict[str, Any]]:
     """Values for some of the tunables. Of one that has only a type, no valid value is known."""
     choices = {
         name: st.sampled_from((False, True) if kind is bool else kind)
@@ -178,7 +194,7 @@ def campaign(
         while turns and len(pending) < runner.window and time.monotonic() < deadline:
             search, chunks = turns.popleft()
             if not search.failure and (chunk := next(chunks, None)):
-                pending.append((search, *chunk, runner.submit(search.target, chunk[1])))
+                pending.append((search, *chunk, runner.submit(run, search.target, chunk[1])))
                 turns.append((search, chunks))
         if not pending:
             return

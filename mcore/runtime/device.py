@@ -18,7 +18,7 @@ from numpy.typing import DTypeLike
 
 from mcore.chip import GIB, Chip
 from mcore.core.core import Options, running
-from mcore.findings import Finding, KernelError, KernelWarning, merge
+from mcore.findings import CHECK_MODES, Finding, KernelError, KernelWarning, merge
 from mcore.grid import MAX_BLOCKS, CoreId, Grid, KernelType
 from mcore.numerics.formats import DataType, bfloat16
 from mcore.region import Array
@@ -36,8 +36,6 @@ from mcore.runtime.unwritten import poisoned
 
 if TYPE_CHECKING:
     from mcore.timing.parameters import Timing
-
-CHECK_MODES = ("error", "warn", "off")
 
 
 class Device:

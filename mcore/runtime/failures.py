@@ -61,7 +61,9 @@ def cut_short(
     grid: Grid, outcomes: Sequence[Outcome], workers: int, why: str, fix: str = ""
 ) -> Finding:
     sites, detail, cores = whereabouts(grid, outcomes, workers)
-    return Finding("crash", f"the launch {why}", sites, detail, fix, cores=cores, fatal=True)
+    return Finding(
+        "crash", f"the launch {why}", sites, detail, fix, cores=cores, fatal=True, cut_short=True
+    )
 
 
 def lost(core: CoreId, fate: str) -> Finding:

@@ -24,11 +24,14 @@ class Mismatch(AssertionError):
     """A result differs from its reference.
 
     Where they are known, `first` is the first wrong element and `site` the last store to it.
+    `count` is the number of wrong elements.
     """
 
-    def __init__(self, message: str, first: Index | None = None, site: Site | None = None) -> None:
+    def __init__(
+        self, message: str, first: Index | None = None, site: Site | None = None, count: int = 0
+    ) -> None:
         super().__init__(message)
-        self.first, self.site = first, site
+        self.first, self.site, self.count = first, site, count
 
 
 def as_array(value: Any) -> Array:
@@ -131,4 +134,4 @@ def _mismatch(
         lines.append(f"NaN where the reference has a number: {nans:,}")
     if written is not None and len(never := np.flatnonzero(wrong & ~written)):
         lines.append(f"never written: {len(never):,}, from {list(index(never[0]))}")
-    return Mismatch("\n  ".join(lines), index(places[0]))
+    return Mismatch("\n  ".join(lines), index(places[0]), count=len(places))

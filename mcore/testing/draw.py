@@ -1,7 +1,8 @@
 """Seeded random inputs."""
 
+import re
 import sys
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from functools import cached_property
 from math import prod
 from numbers import Integral
@@ -15,6 +16,28 @@ from mcore.runtime.limits import available_memory
 
 _GAMMA = 0x9E3779B97F4A7C15
 _PIECE = 1 << 13
+_DTYPES = {
+    "bool": "bool",
+    **{f"{kind}{bits}": f"{kind}{bits}" for kind in ("int", "uint") for bits in (8, 16, 32, 64)},
+    **{f"{kind}{bits}": f"float{bits}" for kind in ("float", "fp", "f") for bits in (16, 32, 64)},
+    "half": "float16",
+    "float": "float32",
+    "double": "float64",
+    "int": "int32",
+    "long": "int64",
+    "bfloat16": "bfloat16",
+    "bf16": "bfloat16",
+}
+
+
+def type_named(text: str, others: Collection[str] = ()) -> str:
+    """numpy's name for a type, as numpy, torch, C++ or CANN spell it, or else one of `others`."""
+    name = re.sub(r"^(np\.|numpy\.|torch\.|asc\.|dt_|acl_)|_t$", "", text.strip().lower())
+    known = {each.removesuffix("fnu"): each for each in others} | {each: each for each in others}
+    if name not in (known := known | _DTYPES):
+        usual = ", ".join(dict.fromkeys(_DTYPES.values()))
+        raise ValueError(f"unknown dtype {text!r}; choose from {usual}")
+    return known[name]
 
 
 def numpy_type(dtype: Any) -> np.dtype[Any]:

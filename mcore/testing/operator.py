@@ -191,6 +191,11 @@ class Operator:
         names = {*parameters, *rest}.difference(unset)
         return function(**{k: v for k, v in values.items() if k in names})
 
+    def problem(
+        self, case: str | Case | None = None, seed: int = 0, blank: bool = False
+    ) -> Problem:
+        return Problem(self, case, seed, blank)
+
     def check(
         self,
         case: str | Case | None = None,

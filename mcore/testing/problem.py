@@ -28,12 +28,16 @@ Bounds = tuple[float | None, float | Array | None]
 """rtol and atol."""
 Tolerance = Bounds | Mapping[str, Bounds | None] | None
 
+_SHOWN_OUTPUTS = 8
+
 
 @dataclass
 class Trial:
     """One run of a problem."""
 
     cores: int
+    blocks: int | None = None
+    """What an operator project's tiling chose."""
     outputs: dict[str, Array] = field(default_factory=dict)
     reports: list[Report] = field(default_factory=list)
     """One for each launch that succeeded."""
@@ -42,6 +46,12 @@ class Trial:
     error: KernelError | Mismatch | None = None
     stores: dict[str, Stores] = field(default_factory=dict)
     """Behind each output, once it is compared."""
+    compared: list[str] = field(default_factory=list)
+    """The outputs that were found to be right."""
+    remarks: list[str] = field(default_factory=list)
+    """What the comparison let pass, or could not tell."""
+    warnings: list[Finding] = field(default_factory=list)
+    """Findings about the operator as a whole, which no launch made."""
 
     @property
     def ok(self) -> bool:
@@ -50,7 +60,19 @@ class Trial:
     @property
     def findings(self) -> list[Finding]:
         last = self.error.findings if isinstance(self.error, KernelError) else []
-        return merge([*(f for report in self.reports for f in report.findings), *last])
+        return merge(
+            [*(f for report in self.reports for f in report.findings), *last, *self.warnings]
+        )
+
+    def released(self) -> "Trial":
+        """Let go of the arrays."""
+        # An operator may keep its output's memory, and the next run must not find the answer there.
+        for stores in self.stores.values():
+            stores.poison()
+        for report in self.reports:
+            report.arrays = {}
+        self.outputs, self.stores = {}, {}
+        return self
 
 
 class Problem:
@@ -73,6 +95,10 @@ class Problem:
         self.atol: float | None = None
         """With `rtol`, what to use in place of the operator's tolerance."""
 
+    @property
+    def outputs(self) -> Sequence[str]:
+        return self.operator.outputs
+
     @cached_property
     def expected(self) -> dict[str, Array]:
         result = self.operator.call(self.operator.reference, self.case | self.inputs)
@@ -93,13 +119,7 @@ class Problem:
         if self.blank:
             trial.outputs = {}
         self.compare(trial)
-        # An operator may keep its output's memory, and the next run must not find the answer there.
-        for stores in trial.stores.values():
-            stores.poison()
-        for report in trial.reports:
-            report.arrays = {}
-        trial.outputs, trial.stores = {}, {}
-        return trial
+        return trial.released()
 
     def launch(self, device: Device, cores: int | None = None, /, **tunables: Any) -> Trial:
         """Run the operator on copies of the inputs in GM. A `KernelError` ends up in the trial."""
@@ -137,8 +157,10 @@ class Problem:
             atol = atol if self.atol is None else self.atol
             if mismatch := self._mismatch(name, actual, expected[name], rtol, atol, stores):
                 wrong.append(mismatch)
+            else:
+                trial.compared.append(name)
         if wrong:
-            trial.error = Mismatch("\n\n".join(map(str, wrong)), wrong[0].first, wrong[0].site)
+            trial.error = joined(wrong)
 
     def _mismatch(
         self, name: str, actual: Array, expected: Array, rtol: Any, atol: Any, stores: Stores
@@ -148,7 +170,7 @@ class Problem:
         try:
             assert_close(actual, expected, rtol=rtol, atol=atol, name=name, written=written)
         except Mismatch as mismatch:
-            return _with_store(mismatch, stores)
+            return with_store(mismatch, stores)
         if unwritten is None or name in self.operator.prefilled:
             return None
         if _is_deliberate(stores, unwritten, self.inputs.values()):
@@ -216,7 +238,13 @@ def _never_written(name: str, unwritten: Array) -> Mismatch:
     )
 
 
-def _with_store(mismatch: Mismatch, stores: Stores) -> Mismatch:
+def joined(wrong: Sequence[Mismatch]) -> Mismatch:
+    shown = [*map(str, wrong[:_SHOWN_OUTPUTS])]
+    shown += [f"and {len(wrong) - len(shown)} more outputs differ"] * (len(wrong) > len(shown))
+    return Mismatch("\n\n".join(shown), wrong[0].first, wrong[0].site)
+
+
+def with_store(mismatch: Mismatch, stores: Stores) -> Mismatch:
     """The mismatch again, naming the store behind its first element if that is known."""
     site = None if mismatch.first is None else stores.last(mismatch.first)
     if site is None:

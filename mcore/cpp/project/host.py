@@ -32,6 +32,10 @@ class SeveralOperators(ValueError):
         return str(self.args[0])
 
 
+class OtherChip(ValueError):
+    """The operator is not configured for the chip that was asked for."""
+
+
 def build_host(
     directory: Directory,
     name: str | None,
@@ -128,7 +132,7 @@ def _other_chip(operator: dict[str, Any], insisted: Chip | None) -> Chip:
     if other is None:
         raise Unsupported(dict.fromkeys(units, f"a chip that {name} is configured for"))
     if insisted:
-        raise ValueError(f"{name} is configured for {', '.join(units)}, not for {insisted.name}")
+        raise OtherChip(f"{name} is configured for {', '.join(units)}, not for {insisted.name}")
     return other
 
 

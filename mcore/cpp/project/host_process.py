@@ -104,6 +104,7 @@ class HostProcess:
         outputs: Tensors,
         attributes: dict[str, Any],
         device: Device,
+        chip: Chip | None = None,
     ) -> dict[str, Any]:
         """Raises `Refused` if the function does not succeed, and `KernelError` if it dies."""
         request = [
@@ -114,7 +115,8 @@ class HostProcess:
             *(_attribute(each, attributes[each.name]) for each in definition.attributes),
             _words(device.deterministic),
         ]
-        answer = self._run(function, b"".join(request), device.chip, device.timeout, definition)
+        chip = chip or device.chip
+        answer = self._run(function, b"".join(request), chip, device.timeout, definition)
         if answer["status"]:
             said = "\n  ".join(["", *answer["log"]]) or " it logged nothing"
             message = f"{_FUNCTIONS[function]} of {definition.name} refused this case:{said}"

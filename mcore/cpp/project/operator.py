@@ -7,11 +7,12 @@ from dataclasses import replace
 from functools import cache, partial
 from math import prod
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 from mcore.chip import Chip
+from mcore.cpp.bindings.data_types import TYPES
 from mcore.cpp.kernel import CppKernel
 from mcore.cpp.project.case import Case, Specs, case_of
 from mcore.cpp.project.definition import Column, Port
@@ -87,8 +88,26 @@ class CppOperator:
         """Run the host code alone. A `TensorSpec` may stand for any array."""
         return self.tile(self.case(*inputs, outputs=outputs, **attributes))
 
-    def tile(self, case: Case) -> Tiling:
-        answer = self._on_host("tile", case.inputs, case.outputs, case.attributes)
+    def inferred(self, case: Case, what: Literal["types", "shapes"]) -> list[Any]:
+        """What the operator infers for each output tensor of a case, or None where it does not."""
+        definition = self.definition
+        blank = tuple(tuple(TensorSpec((), s.dtype) for s in specs) for specs in case.outputs)
+        found: list[Any] = [None] * sum(map(len, blank))
+        if definition.infers_types if what == "types" else definition.infers_shapes:
+            found = self._on_host(what, case.inputs, blank, case.attributes)[what]
+        if what == "types":
+            return [TYPES[n].name if n in range(len(TYPES)) else None for n in found]
+        inputs = {port.name: specs for port, specs in zip(definition.inputs, case.inputs)}
+        places = [(p, n) for p, specs in zip(definition.outputs, blank) for n in range(len(specs))]
+        for index, (port, n) in enumerate(places):
+            if followed := inputs.get(port.shape_of or "", ())[n:]:
+                found[index] = followed[0].shape
+        return [None if s is None or min(s, default=0) < 0 else tuple(s) for s in found]
+
+    def tile(self, case: Case, chip: Chip | None = None) -> Tiling:
+        """`chip` is what the platform reports, by default the current device's."""
+        chip = chip or self._device().chip
+        answer = self._on_host("tile", case.inputs, case.outputs, case.attributes, chip)
         key, data, calls = answer["key"], bytes.fromhex(answer["data"]), answer["calls"]
 
         def site(what: str) -> Site:
@@ -101,7 +120,7 @@ class CppOperator:
             sum(answer["workspaces"]),
             data,
             case,
-            self._device().chip,
+            chip,
             answer["log"],
             cache(site),
             partial(self._layout, case.column, key, len(data)),
@@ -151,7 +170,11 @@ class CppOperator:
         return bool(sizes) and not any(sizes) and not self.definition.launches_empty
 
     def __call__(self, *inputs: Any, outputs: Any = None, **attributes: Any) -> Any:
-        definition, case = self.definition, self.case(*inputs, outputs=outputs, **attributes)
+        return self.run(self.case(*inputs, outputs=outputs, **attributes))
+
+    def run(self, case: Case, tiling: Tiling | None = None) -> Any:
+        """The rest of a call. `tiling` is one that was made for the same shapes and values."""
+        definition = self.definition
         memory: dict[int, Array] = {}
         for port, specs in zip(definition.inputs, case.inputs):
             if any(spec.data is None for spec in specs):
@@ -169,7 +192,7 @@ class CppOperator:
         arrays = [[list(map(held, specs)) for specs in side] for side in case[:2]]
         shapes: list[tuple[int, ...]] = []
         if not self.skips(case):
-            _, shapes = self.launch(self.tile(case), arrays[0], arrays[1])
+            _, shapes = self.launch(tiling or self.tile(case), arrays[0], arrays[1])
         to_torch = any(is_torch(spec.data) for specs in case.inputs for spec in specs)
         results = []
         for port, specs in zip(definition.outputs, case.outputs):
@@ -187,10 +210,15 @@ class CppOperator:
         return current_device(self.chip)
 
     def _on_host(
-        self, function: str, inputs: Specs, outputs: Specs, attributes: dict[str, Any]
+        self,
+        function: str,
+        inputs: Specs,
+        outputs: Specs,
+        attributes: dict[str, Any],
+        chip: Chip | None = None,
     ) -> dict[str, Any]:
         process, device = self._host.process, self._device()
-        return process.call(function, self.definition, inputs, outputs, attributes, device)
+        return process.call(function, self.definition, inputs, outputs, attributes, device, chip)
 
     def _layout(self, column: Column, key: int, size: int) -> Layout | None:
         """The struct that the host registered, or else the kernel's that best fits the data."""

@@ -14,7 +14,7 @@ from mcore.cpp import BuildError, Refused, TensorSpec, Unsupported, load_operato
 from mcore.cpp.toolchain import build
 
 EXAMPLE = Path(__file__).parents[3] / "examples/rms_norm_custom"
-reference = runpy.run_path(EXAMPLE / "reference.py")["reference"]
+reference = runpy.run_path(EXAMPLE / "tests/assets/golden.py")["reference"]
 
 
 @pytest.fixture(scope="module")

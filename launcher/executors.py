@@ -1,15 +1,14 @@
-"""Where cases run: on this machine's threads or on Dask's, each of which drives one job."""
+"""Where tasks run: on this machine's threads or on Dask's, each of which drives one job."""
 
 import math
 import os
 from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
-from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from launcher.stress import jobs
+from launcher import jobs
 from mcore.chip import MIB
 from mcore.runtime.limits import available_memory
 
@@ -20,7 +19,8 @@ _CONNECT_SECONDS = 10
 
 
 class Runner(NamedTuple):
-    submit: Callable[[jobs.Target, list[jobs.Example]], Future[list[jobs.Verdict]]]
+    submit: Callable[..., Future[Any]]
+    """Takes a function and its arguments, and calls it with the campaign's name before those."""
     window: int
     """How many tasks to keep under way."""
 
@@ -48,7 +48,8 @@ def _local(count: int | None, campaign: str) -> Iterator[Runner]:
     with ThreadPoolExecutor(count) as threads:
         try:
             yield Runner(
-                lambda *task: threads.submit(jobs.run, campaign, *task), TASKS_PER_JOB * count
+                lambda task, *arguments: threads.submit(task, campaign, *arguments),
+                TASKS_PER_JOB * count,
             )
         finally:
             jobs.end(campaign)
@@ -68,7 +69,10 @@ def _cluster(count: int | None, scheduler: str, campaign: str) -> Iterator[Runne
             raise ImportError(f"a worker of {scheduler} lacks mcore: {error}") from None
         window = count or TASKS_PER_JOB * sum(client.nthreads().values())
         try:
-            yield Runner(partial(client.submit, jobs.run, campaign, pure=False), window)
+            yield Runner(
+                lambda task, *arguments: client.submit(task, campaign, *arguments, pure=False),
+                window,
+            )
         except (CancelledError, KilledWorker, OSError) as error:
             raise ConnectionAbortedError(f"lost the cluster at {scheduler}") from error
         finally:

@@ -1,0 +1,117 @@
+"""Operator projects as subjects of `check`."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from launcher import problems
+from launcher.check.subjects import Settings, Watch
+from launcher.projects.source import Source
+from mcore import Device
+from mcore.cpp import BuildError
+from mcore.cpp.project.host import OtherChip, SeveralOperators
+from mcore.testing import Trial
+from mcore.testing.projects import invention
+from mcore.testing.projects.problem import ProjectProblem
+from mcore.testing.projects.project import Project
+from mcore.testing.projects.references import BadReference, TaskReference
+from mcore.testing.projects.setups import Setup, Skipped
+
+
+class ProjectSubject:
+    """The operators that one directory defines."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings, source = settings, settings.source
+        try:
+            self._projects = {source: source.build()}
+        except SeveralOperators as error:
+            sources = [source._replace(name=name) for name in error.names]
+            self._projects = {each: each.build() for each in sources}
+        except OtherChip as error:
+            raise Skipped(str(error)) from None
+        except (ValueError, OSError) as error:
+            raise BuildError(str(error)) from None
+        projects = list(self._projects.values())
+        self.name = ", ".join(project.definition.name for project in projects)
+        self.chip = projects[0].op.chip
+
+    def load_reference(self, watch: Watch) -> str | None:
+        path = None
+        for source, project in self._projects.items():
+            try:
+                project.load_reference(source.reference_file(project.names))
+            except ValueError as error:
+                raise BadReference(str(error)) from None
+            if project.reference:
+                project.reference.watch, path = watch, str(project.reference.file)
+        return path
+
+    def cases(self) -> Iterator["ProjectCase | tuple[str, ValueError]"]:
+        """Without a reference nothing tells a valid case from another, so none is invented."""
+        for source, project in self._projects.items():
+            listed = [(each.name, each) for each in project.task_setups()] or project.listed
+            if not listed and (project.reference or self._settings.invent):
+                listed = [(str(each), each) for each in invention.invented(project, {})]
+            if not listed:
+                wanted = project.reference or self._settings.invent
+                why = "mcore could not invent a case" if wanted else "no reference; see --invent"
+                yield project.definition.name, Skipped(f"it has no case table, and {why}")
+            for name, setup in listed:
+                if isinstance(setup, Setup):
+                    yield ProjectCase(name, setup, project, source, self._settings)
+                else:
+                    yield name, setup
+
+    def build_kernel(self) -> None:
+        for project in self._projects.values():
+            project.op.kernel()
+
+
+@dataclass
+class ProjectCase:
+    name: str
+    setup: Setup
+    project: Project
+    source: Source
+    settings: Settings
+
+    def __str__(self) -> str:
+        reference, sizes = self.project.reference, self.setup.task_sizes
+        if sizes and isinstance(reference, TaskReference):
+            return f"{', '.join(reference.task.spelt(sizes))} ({self.setup})"
+        return str(self.setup)
+
+    @property
+    def elements(self) -> int:
+        return self.setup.elements
+
+    def shrunk(self, elements: int) -> "ProjectCase | None":
+        setup = self.project.shrunk(self.setup, elements)
+        return replace(self, setup=setup) if setup else None
+
+    @cached_property
+    def _problem(self) -> ProjectProblem:
+        return self.project.problem({"setup": self.setup}, self.settings.seed)
+
+    def build(self, device: Device) -> None:
+        if self._problem.is_empty:
+            raise Skipped("every output is empty, so nothing is launched")
+        self._problem.plan(device.chip, self._cores(device))
+
+    def run(self, device: Device) -> Trial:
+        return self._problem.launch(device, self._cores(device))
+
+    def _cores(self, device: Device) -> int:
+        return min(self.settings.cores or device.chip.vector_cores, device.chip.vector_cores)
+
+    def compare(self, trial: Trial) -> None:
+        problem = self._problem
+        del self._problem  # The case stays in its list, and its arrays must not.
+        problem.compare(trial)
+
+    def command(self) -> str:
+        settings = self.settings
+        case = {"setup": self.setup, "cores": settings.cores}
+        options = {"seed": settings.seed or None, **settings.device}
+        return problems.command_line(self.source, self.project, case, **options)

@@ -1,0 +1,1 @@
+"""Testing an operator project: its cases, its reference, and the comparison of the two."""

@@ -1,0 +1,134 @@
+"""Small cases for an operator that comes with none, found by asking its host code."""
+
+import random
+from collections.abc import Iterator, Mapping
+from itertools import islice, product
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from mcore.cpp.project.definition import Definition, Port
+from mcore.cpp.project.tensor_spec import Refused
+from mcore.findings import KernelError
+from mcore.runtime.device import current_device
+from mcore.testing.projects import columns
+from mcore.testing.projects.references import BadReference
+from mcore.testing.projects.setups import Setup, Shape, Skipped, Tensor
+
+if TYPE_CHECKING:
+    from mcore.testing.projects.project import Project
+
+_FIRST_SHAPES = (16, 256), (4, 16, 64), (2, 16, 8, 32), (2, 16, 4, 8, 32), (4096,)
+_RAGGED = {16: 53, 256: 1001, 64: 77, 32: 37, 4096: 50_021}
+_GUESSES = {"bool": False, "int": 1, "float": 1.0, "str": ""}
+_ATTEMPTS, _CRASHES, _TYPES = 120, 3, 3
+
+
+def invented(project: "Project", attributes: Mapping[str, Any]) -> Iterator[Setup]:
+    """An aligned and a ragged case in each of a few types.
+
+    Raises `BadReference` if the reference fails on each case that the operator takes, unless
+    those hold guesses at attributes or values.
+    """
+    if not (base := _first(project, attributes)):
+        return
+    others = columns.alternatives(project.definition, base)
+    by_first_type = {column.dtypes[0]: column for column in reversed(others)}
+    by_first_type.pop(columns.matching(project.definition, base)[0].dtypes[0], None)
+    yield base
+    for column in [None, *list(by_first_type.values())[::-1][: _TYPES - 1]]:
+        aligned = columns.in_column(project.definition, base, column) if column else base
+        free = project.sizes(aligned)
+        ragged = project.resized(aligned, {n: _RAGGED[n] for n in free if n in _RAGGED})
+        for setup in [aligned] * bool(column) + [ragged] * (ragged != aligned):
+            try:
+                _try(project, setup)
+            except (Refused, Skipped, BadReference):
+                continue
+            except KernelError:
+                pass
+            yield setup
+
+
+def _first(project: "Project", attributes: Mapping[str, Any]) -> Setup | None:
+    """Host code may crash on ranks that it never meant to take, so that case comes last."""
+    crashes, complaint = [], None
+    for setup in islice(_candidates(project.definition, attributes), _ATTEMPTS):
+        try:
+            _try(project, setup)
+            return setup
+        except (Refused, Skipped):
+            pass
+        except BadReference as error:
+            complaint = complaint or error
+        except KernelError as error:
+            crashes.append(setup)
+            if error.findings[0].kind == "deadlock" and len(crashes) >= _CRASHES:
+                break
+    definition = project.definition
+    guessed = [a for a in definition.attributes if a.default is None and a.name not in attributes]
+    if complaint and not (guessed or any(port.value_dependent for port in definition.inputs)):
+        raise BadReference(f"{complaint} (on each case that mcore invented and the operator took)")
+    return crashes[0] if crashes else None
+
+
+def _try(project: "Project", setup: Setup) -> None:
+    """The tiling and the reference must take a case, and agree on the sizes of its outputs."""
+    problem, chip = project.problem({"setup": setup}), current_device(project.op.chip).chip
+    problem.tile(chip, chip.vector_cores)
+    if problem.is_empty or problem.setup.elements > 64 * setup.elements:
+        raise Skipped
+    for port in project.definition.outputs:
+        expected, tensors = problem.expected.get(port.name), problem.setup.outputs[port.name]
+        if (
+            expected is not None
+            and not port.computed_shape
+            and np.size(expected) != tensors[0].elements
+        ):
+            raise Skipped
+
+
+def _candidates(definition: Definition, attributes: Mapping[str, Any]) -> Iterator[Setup]:
+    """First those whose other inputs are all alike, and then mixed ones."""
+    guessed = {
+        each.name: [1] if each.depth else _GUESSES[each.item]
+        for each in definition.attributes
+        if each.default is None
+    }
+    wanted = [port for port in definition.inputs if port.kind != "optional"]
+    uniform = [
+        (shape, [kind] * len(definition.inputs), wanted)
+        for kind, shape in product(range(5), _FIRST_SHAPES)
+    ]
+    uniform += [(shape, kinds, list(definition.inputs)) for shape, kinds, _ in uniform[:10]]
+    choose = random.Random(0)
+    mixed = [
+        (shape, [choose.choice((0, 0, 0, 1, 1, 2, 3, 4)) for _ in definition.inputs], wanted)
+        for shape in _FIRST_SHAPES[:3] * _ATTEMPTS
+    ]
+    seen = set()
+    for first, kinds, ports in uniform + mixed:
+        shapes = first, first[-1:], (1,), first[:-1] or (1,), (*first[:-1], 1)
+        inputs = {
+            port.name: _tensors(port, shapes[kind] if index else first)
+            for index, (port, kind) in enumerate(zip(ports, kinds))
+        }
+        if (key := repr(inputs)) not in seen:
+            seen.add(key)
+            setup = Setup(inputs, attributes=guessed | dict(attributes))
+            yield _in_usual_type(definition, setup)
+
+
+def _tensors(port: Port, shape: Shape) -> tuple[Tensor, ...]:
+    if port.scalar:
+        return (Tensor((2,) if port.scalar == "list" else (1,), limits=(1, 3)),)
+    if port.value_dependent:
+        return (Tensor((1,), values=1),)
+    return (Tensor(shape),) * (2 if port.kind == "dynamic" else 1)
+
+
+def _in_usual_type(definition: Definition, setup: Setup) -> Setup:
+    try:
+        return columns.retyped(definition, setup, {"": "float32"})
+    except Refused:
+        return columns.typed(definition, setup)

@@ -1,0 +1,266 @@
+"""An operator project with its reference and its cases, as the commands see it."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import cached_property
+from itertools import islice
+from math import prod
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from mcore.chip import CHIPS, Chip
+from mcore.cpp.project.definition import Column
+from mcore.cpp.project.directory import plain
+from mcore.cpp.project.operator import CppOperator
+from mcore.cpp.project.tensor_spec import Refused
+from mcore.testing.operator import Case
+from mcore.testing.projects import columns, sizes, tables
+from mcore.testing.projects.problem import ProjectProblem
+from mcore.testing.projects.references import Reference, TaskReference, load_reference
+from mcore.testing.projects.setups import Setup, Skipped, Tensor, every
+
+if TYPE_CHECKING:
+    from hypothesis.strategies import SearchStrategy
+
+USUAL_ELEMENTS = 1 << 19
+"""The size of a case that nobody chose: enough for several tiles on each of a few cores."""
+_BASES = 12
+"""How many of a table's cases the stress test starts from."""
+
+
+class Listed(NamedTuple):
+    """A row of a table: a case, or the error that says why it is none."""
+
+    name: str
+    setup: Setup | ValueError
+
+
+class Project:
+    """It has those members of `Operator` that the commands use.
+
+    A case is `{"setup": Setup}`, perhaps with "cores": the vector cores that the platform reports.
+    """
+
+    core_kind = "vector"
+    tunables: Mapping[str, Any] = {}
+
+    def __init__(
+        self, op: CppOperator, more_tables: Sequence[Path] = (), alone: bool = True
+    ) -> None:
+        """`alone` says that its directory defines no other operator."""
+        self.op, self.definition = op, op.definition
+        self.reference: Reference | None = None
+        self.chips = (op.chip.name, *(n for n, chip in CHIPS.items() if chip.arch == op.chip.arch))
+        self._more_tables, self._alone = more_tables, alone
+        names = op.definition.name, op.definition.settings.get("opInterface.value")
+        self.names = [*filter(None, names), *[op.path.name] * alone]
+        """What tables and references may call it."""
+
+    def load_reference(self, file: Path | None = None) -> None:
+        """By default the project's own golden.py, if it has one. Raises `BadReference`."""
+        own = self.op.path / "tests/assets/golden.py"
+        if file or own.is_file():
+            arguments = self.definition, self.op.chip, self.names, self._alone
+            self.reference = load_reference(file or own, *arguments)
+
+    @cached_property
+    def listed(self) -> list[Listed]:
+        """The rows of its own tables, and the rows of any others that name it."""
+        found: dict[str, Listed] = {}
+        own = tables.table_files(self.op.path / "tests/st")
+        for file in dict.fromkeys(
+            [*own, *(f for at in self._more_tables for f in tables.table_files(at))]
+        ):
+            try:
+                rows = list(tables.rows(file))
+            except (tables.BadTable, OSError) as error:
+                found[str(file)] = Listed(file.name, tables.BadTable(str(error)))
+                continue
+            names = {"", *map(plain, self.names)}
+            ours = [row for row in rows if plain(row.cells.get("op_name", "")) in names]
+            for row in ours or (rows if self._alone and file in own else ()):
+                name = f"{row.name}:{row.line}" if row.name in found else row.name
+                while name in found:
+                    name += "+"
+                try:
+                    setup = tables.setup_of(row, self.definition, self.op.chip)
+                    found[name] = Listed(
+                        name, columns.typed(self.definition, replace(setup, name=name))
+                    )
+                except (tables.BadTable, Skipped, Refused) as error:
+                    found[name] = Listed(name, error)
+        return list(found.values())
+
+    def task_setups(self, elements: int | None = None) -> list[Setup]:
+        """The cases of a reference that is a task, with at most that many elements."""
+        if not isinstance(reference := self.reference, TaskReference):
+            return []
+        with reference.running():
+            chosen = {} if elements is None else reference.task.shrunk(elements)
+        return reference.setups(chosen)
+
+    def setups(self) -> Iterator[Setup]:
+        """Cases of a modest size that it accepts: its task's, or else its tables'."""
+        listed = [each.setup for each in self.listed if isinstance(each.setup, Setup)]
+        for setup in self.task_setups(USUAL_ELEMENTS) or sorted(listed, key=lambda s: s.elements):
+            setup = self.shrunk(setup, USUAL_ELEMENTS) or setup
+            if setup.elements <= 8 * USUAL_ELEMENTS and self.accepts(setup):
+                yield setup
+
+    def accepts(self, setup: Setup) -> bool:
+        """Whether its host code lets a case through to a launch, or at least to a finding."""
+        return ProjectProblem(self, {"setup": setup}).is_accepted()
+
+    # Other sizes
+
+    def sizes(self, setup: Setup) -> list[int]:
+        """The sizes that may change. One that an attribute or an input's values repeat may not."""
+        shapes = [tensor.shape or () for tensor in every(setup.inputs)]
+        found = list(dict.fromkeys(size for shape in shapes for size in shape if size > 1))
+        if setup.task_sizes is not None and isinstance(self.reference, TaskReference):
+            own = [setup.task_sizes.get(n, n) for n in self.reference.task.numbers]
+            return [size for size in found if size in own]
+        if any(t.origin_shape not in (None, t.shape) for t in every(setup.inputs)):
+            return []
+        if not (self.definition.infers_shapes or self.reference or _follows_inputs(setup)):
+            return []
+        given = [*setup.attributes.values(), *(tensor.values for tensor in every(setup.inputs))]
+        fixed = {*_numbers(given), *(len(tensors) for tensors in setup.inputs.values())}
+        return [size for size in found if size not in fixed]
+
+    def resized(self, setup: Setup, new: Mapping[int, int], alone: bool = False) -> Setup:
+        """With `alone`, the outputs' shapes must be found without running the reference."""
+        if all(old == size for old, size in new.items()):
+            return setup
+        if setup.task_sizes is not None and isinstance(self.reference, TaskReference) and not alone:
+            now = {n: setup.task_sizes.get(n, n) for n in self.reference.task.numbers}
+            chosen = {n: new.get(size, size) for n, size in now.items()}
+            again = self.reference.setups({n: size for n, size in chosen.items() if n != size})
+            fresh = next(each for each in again if each.name == setup.name)
+            return replace(setup, inputs=_reshaped(setup, fresh), task_sizes=fresh.task_sizes)
+
+        def mapped(tensor: Tensor) -> Tensor:
+            shape = tensor.shape and tuple(new.get(size, size) for size in tensor.shape)
+            return replace(tensor, shape=shape, origin_shape=None)
+
+        def within(name: str, tensor: Tensor) -> Tensor:
+            """Indices stay below every size that they may be indices of."""
+            if not (tensor.limits and columns.holds_indices(self.definition, name)):
+                return tensor
+            low, high = tensor.limits[:2]
+            most = min((size - 1 for old, size in new.items() if old >= high), default=high)
+            most = max(most, 0)
+            return (
+                replace(tensor, limits=(max(min(low, most), -most), min(high, most)))
+                if most < high
+                else tensor
+            )
+
+        derived = self.definition.infers_shapes or (self.reference and not alone)
+        follows = not derived and _follows_inputs(setup)
+        return replace(
+            setup,
+            inputs={k: tuple(within(k, mapped(t)) for t in v) for k, v in setup.inputs.items()},
+            outputs={
+                name: tuple(mapped(t if follows else replace(t, shape=None)) for t in tensors)
+                for name, tensors in setup.outputs.items()
+            },
+            task_sizes=None,
+        )
+
+    def shrunk(self, setup: Setup, elements: int) -> Setup | None:
+        """A smaller case that it accepts, of at most that many elements if there is one."""
+        if setup.elements <= elements:
+            return None
+        if setup.task_sizes is not None:
+            (again,) = [each for each in self.task_setups(elements) if each.name == setup.name]
+            return again if again.elements < setup.elements else None
+        free, cost = self.sizes(setup), _cost(setup)
+        batches = {t.shape[0] for t in every(setup.inputs) if t.shape and t.shape[1:]}
+        limit = elements * cost({}) // setup.elements
+
+        def attempt(free: list[int]) -> Setup | None:
+            smaller = self.resized(setup, new := sizes.shrunk(free, batches, cost, limit))
+            is_worth = smaller != setup and cost(new) <= max(cost({}) // 2, limit)
+            return smaller if is_worth and self.accepts(smaller) else None
+
+        if smaller := attempt(free):
+            return smaller
+        halves = ((n, self.resized(setup, {n: sizes.halved(n)}, alone=True)) for n in free[:_BASES])
+        alone = [(n, self.problem({"setup": half, "tiling_only": True})) for n, half in halves]
+        return attempt([size for size, half in alone if size > 3 and half.is_accepted()])
+
+    # As an Operator
+
+    def problem(self, case: Case, seed: int = 0, blank: bool = False) -> ProjectProblem:
+        return ProjectProblem(self, case, seed, blank, case.get("tiling_only", False))
+
+    def max_cores(self, chip: Chip) -> int:
+        return chip.vector_cores
+
+    def cores(self, chip: Chip, wanted: int | None = None) -> int:
+        if wanted is not None and not 1 <= wanted <= chip.vector_cores:
+            raise ValueError(f"{chip.name} has 1 to {chip.vector_cores} vector cores, not {wanted}")
+        return wanted or chip.vector_cores
+
+    def variations(
+        self, chip: Chip, bases: Sequence[Setup], fixed_types: bool
+    ) -> "SearchStrategy[Case]":
+        """A Hypothesis strategy of these cases with other sizes, types and core counts."""
+        from hypothesis import strategies as st
+
+        def varied(base: Setup) -> "SearchStrategy[Setup]":
+            others = [] if fixed_types else columns.alternatives(self.definition, base)
+            limit = max(_cost(base)({}), USUAL_ELEMENTS)
+
+            def made(new: dict[int, int], column: Column | None) -> Setup:
+                setup = columns.in_column(self.definition, base, column) if column else base
+                with suppress(ValueError):  # A task may not take these sizes.
+                    setup = self.resized(setup, new)
+                return setup
+
+            new = sizes.varied(self.sizes(base), _cost(base), limit)
+            return st.builds(made, new, st.sampled_from([None, *others]))
+
+        most = chip.vector_cores
+        cores = st.integers(1, most) | st.integers(1, min(most, 4)) | st.just(most)
+        setups = st.one_of([varied(base) for base in bases])
+        return st.fixed_dictionaries({"setup": setups, "cores": cores})
+
+    @staticmethod
+    def distinct(setups: Iterable[Setup]) -> list[Setup]:
+        """Some of the cases that differ in more than sizes and types."""
+        kinds: dict[str, Setup] = {}
+        for setup in islice(setups, 8 * _BASES):
+            ranks = [[len(t.shape or ()) for t in ts[:1]] for ts in setup.inputs.values()]
+            kinds.setdefault(repr([ranks, setup.attributes]), setup)
+            if len(kinds) == _BASES:
+                break
+        return list(kinds.values())
+
+
+def _cost(setup: Setup) -> "sizes.Elements":
+    shapes = [tensor.shape or () for tensor in every(setup.inputs)]
+    return lambda new: sum(prod(new.get(size, size) for size in shape) for shape in shapes)
+
+
+def _reshaped(setup: Setup, like: Setup) -> dict[str, tuple[Tensor, ...]]:
+    return {
+        name: tuple(replace(t, shape=other.shape) for t, other in zip(tensors, like.inputs[name]))
+        for name, tensors in setup.inputs.items()
+    }
+
+
+def _follows_inputs(setup: Setup) -> bool:
+    """Whether each size of an output is 1, or one of an input's."""
+    known = {1, *(size for tensor in every(setup.inputs) for size in tensor.shape or ())}
+    return all(known.issuperset(tensor.shape or ()) for tensor in every(setup.outputs))
+
+
+def _numbers(values: Any) -> Iterator[int]:
+    if isinstance(values, list | tuple):
+        for value in values:
+            yield from _numbers(value)
+    elif isinstance(values, int):
+        yield values

@@ -1,0 +1,119 @@
+"""Comparing a run's outputs with their reference, and saying what that leaves unproven."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from mcore.findings import Finding
+from mcore.region import Array
+from mcore.runtime.report import Report
+from mcore.testing.compare import Mismatch
+from mcore.testing.draw import require_memory
+from mcore.testing.problem import Trial, joined, with_store
+from mcore.testing.projects.tolerances import Inconclusive, Tolerance, judge
+from mcore.testing.stores import Stores
+
+
+class Wanted(NamedTuple):
+    expected: Array | None
+    tolerance: Tolerance
+    is_filled: bool
+    """Whether the output has values before the launch, so that the kernel need not write it all."""
+    flat: bool
+    """Whether only the number of elements must agree, and not the shape."""
+
+
+def compare(trial: Trial, wanted: Mapping[str, Wanted]) -> None:
+    """Fill in the trial's `error`, `compared`, `remarks` and `warnings`."""
+    require_memory(2 * sum(each.nbytes for each in trial.outputs.values()), "the comparison")
+    has_reference = any(each.expected is not None for each in wanted.values())
+    wrong = []
+    for name, actual in trial.outputs.items():
+        stores = trial.stores[name] = Stores(actual, trial.reports)
+        unwritten = None if wanted[name].is_filled else stores.unwritten
+        if wanted[name].expected is None:
+            if has_reference and not wanted[name].is_filled:
+                trial.remarks.append(f"the reference gives nothing for {name.partition('[')[0]}")
+            if unwritten is not None:
+                trial.warnings.append(_unwritten(name, unwritten, stores))
+            continue
+        try:
+            if _compare(name, actual, wanted[name], unwritten):
+                trial.remarks.append(
+                    f"a few elements of {name.partition('[')[0]} miss narrowly, which is allowed"
+                )
+            trial.compared += [name] * bool(actual.size)
+        except Mismatch as mismatch:
+            wrong.append(with_store(mismatch, stores) if actual.dtype.kind != "c" else mismatch)
+        except Inconclusive as doubt:
+            trial.remarks.append(str(doubt))
+    if wrong:
+        trial.error = joined(wrong)
+
+
+def _compare(name: str, actual: Array, wanted: Wanted, unwritten: Array | None) -> int:
+    expected = wanted.expected
+    assert expected is not None
+    if expected.size == actual.size and (
+        wanted.flat or expected.squeeze().shape == actual.squeeze().shape
+    ):
+        expected = expected.reshape(actual.shape)
+    written = None if unwritten is None else ~unwritten
+    if "c" in (actual.dtype.kind, expected.dtype.kind):
+        actual, expected = (np.stack([each.real, each.imag], -1) for each in (actual, expected))
+        written = None if written is None else np.stack([written, written], -1)
+    actual, expected = (
+        x.astype(np.int8) if x.dtype.name == "int4" else x for x in (actual, expected)
+    )
+    try:
+        missed = judge(name, actual, expected, wanted.tolerance, written)
+    except Inconclusive:
+        if unwritten is None:
+            raise
+    if unwritten is not None:
+        raise Mismatch(
+            f"{_never_written(name, unwritten)}\n  the memory happened to hold values that pass",
+            _first(unwritten),
+        )
+    return missed
+
+
+def _first(marked: Array) -> tuple[int, ...]:
+    return tuple(map(int, np.unravel_index(marked.argmax(), marked.shape)))
+
+
+def _never_written(name: str, unwritten: Array) -> str:
+    count = f"{np.count_nonzero(unwritten):,} of {unwritten.size:,} elements"
+    return f"{count} of {name} were never written, from {list(_first(unwritten))}"
+
+
+def _unwritten(name: str, unwritten: Array, stores: Stores) -> Finding:
+    before = None if unwritten.all() else stores.last(_first(~unwritten))
+    return Finding(
+        "uninitialised",
+        f"{'not every' if before else 'no'} element of {name.partition('[')[0]} is written",
+        (before,) if before else (),
+        _never_written(name, unwritten),
+        "the caller gets whatever the memory held; write it, or give the output an InitValue",
+    )
+
+
+def changed_inputs(
+    before: Mapping[str, Array],
+    after: Mapping[str, Array],
+    outputs: Sequence[Array],
+    reports: Sequence[Report],
+) -> Iterator[Finding]:
+    """A warning for each input that the kernel has changed, although it is not also an output."""
+    for name, old in before.items():
+        new = after[name]
+        if not any(np.may_share_memory(new, each) for each in outputs):
+            changed = (old[..., None].view(np.uint8) != new[..., None].view(np.uint8)).any(axis=-1)
+            if changed.any() and (site := Stores(new, reports).last(_first(changed))):
+                yield Finding(
+                    "state",
+                    f"the kernel changes its input {name.partition('[')[0]}",
+                    (site,),
+                    help="if it works in place, give an output the input's name",
+                )

@@ -1,0 +1,111 @@
+"""A project against each kind of reference, and the ways in which a pass could be wrong."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from mcore.cpp import load_operator
+from mcore.testing import Mismatch
+from mcore.testing.projects.project import Project
+from mcore.testing.projects.references import BadReference
+from mcore.testing.projects.setups import Setup, Tensor
+
+SCALE = Path(__file__).with_name("scale")
+RIGHT = "def reference(x, factor): return x * factor"
+
+
+@pytest.fixture(scope="module")
+def op(build_cache):
+    return load_operator(SCALE)
+
+
+@pytest.fixture
+def run(op, tmp_path, a2):
+    def trial(reference, x=None, **attributes):
+        project = Project(op)
+        if reference:
+            (tmp_path / "golden.py").write_text(f"import numpy as np\n{reference}")
+            project.load_reference(tmp_path / "golden.py")
+        setup = Setup({"x": (x or Tensor((3, 1001)),)}, attributes=attributes)
+        return project.problem({"setup": setup, "cores": 2}).run(a2)
+
+    return trial
+
+
+def test_a_function(run):
+    trial = run(RIGHT, factor=3.0)
+    assert (trial.ok, trial.compared, trial.blocks, trial.findings) == (True, ["y"], 2, [])
+
+
+def test_a_golden_gets_the_case_and_makes_its_inputs_valid(run, tmp_path):
+    (tmp_path / "input.py").write_text(
+        '__input__ = {"kernel": {"scale": "valid"}}\ndef valid(x, bias, **_): return [abs(x), bias]'
+    )
+    golden = """
+__golden__ = {"kernel": {"other": "missing", "scale": "golden"}}
+def golden(x, bias, *, factor, **case):
+    assert (case["input_dtypes"], case["output_dtypes"]) == (("float32", None), ("float32",))
+    assert bias is None and case["short_soc_version"] == "Ascend910B"
+    return [abs(x).ravel() * factor]
+"""
+    assert run(golden).compared == ["y"]
+
+
+def test_a_spec_has_its_own_tolerance(run):
+    spec = """
+__spec__ = {"scale": "Spec"}
+class Spec:
+    def golden(x, *_, **__): return np.nextafter(2 * x, 9)
+    tolerance = {"float32": {"standard": %r}}
+"""
+    assert run(spec % "stat_rel_err").ok and not run(spec % "binary_equal").ok
+
+
+@pytest.mark.parametrize("body", ["x *= 0; return x", "return x", "return (2 * x).T"])
+def test_a_reference_cannot_make_a_wrong_result_right(run, body):
+    assert isinstance(run(f"def reference(x): {body}").error, Mismatch)
+
+
+def test_a_reference_may_change_its_input(run):
+    assert run("def reference(x): x *= 2; return x").compared == ["y"]
+
+
+def test_an_unwritten_element_fails_even_where_the_reference_has_nan(run):
+    trial = run("def reference(x): y = 2 * x; y[-1, -1] = np.nan; return y", fault="tail")
+    assert "never written" in str(trial.error) and "[2, 1000]" in str(trial.error)
+
+
+def test_without_a_reference_nothing_counts_as_compared(run):
+    trial = run(None, fault="tail")
+    (warning,) = trial.findings
+    assert not trial.compared and "1 of 3,003 elements of y were never written" in warning.detail
+
+
+def test_a_changed_input_is_named(run):
+    (warning,) = run(RIGHT, fault="clobber").findings
+    assert (
+        "changes its input x" in warning.message and "CLOBBER" in warning.sites[0].stack[0].source
+    )
+
+
+def test_data_keeps_to_its_range(op):
+    setup = Setup({"x": (Tensor((50,), "float16", limits=(3, 4, np.inf)),)})
+    x = np.sort(Project(op).problem({"setup": setup}).inputs["x"])
+    assert x.dtype == np.float16 and 3 <= x[0] < 3.5 < x[-2] <= 4 and x[-1] == np.inf
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("import not_installed", "golden.py:2: ModuleNotFoundError"),
+        ("def reference(x):\n    return 1 / 0", "golden.py:3: ZeroDivisionError"),
+        ("def reference(x): raise SystemExit(0)", "SystemExit"),
+        ("def reference(x): pass", "gives 0 arrays for y"),
+        ("def reference(x): return 'y'", "not an array"),
+        ("def golden(x): return x", "no function `reference`"),
+    ],
+)
+def test_a_bad_reference(run, text, message):
+    with pytest.raises(BadReference, match=message):
+        run(text)
