@@ -21,7 +21,7 @@ from types import (
     MemberDescriptorType,
     ModuleType,
 )
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -154,7 +154,7 @@ class Snapshot:
                 self.names.update(code.co_names)
                 for name, *attributes in dotted_names(code):
                     if name not in space:
-                        self._look_up(function.__builtins__, name, [])  # type: ignore[attr-defined]
+                        self._look_up(cast(Any, function).__builtins__, name, [])
                     self._look_up(space, name, attributes)
                 for module in imports(code, space.get("__package__")):
                     self._import(module)

@@ -32,6 +32,8 @@ _QUALIFIERS = {
     (1, 0): "MIX_AIC_1_0",
     (0, 1): "MIX_AIV_1_0",
 }
+_OF_THE_310P = {"AICORE", "VECTORCORE", "MIX_AICORE", "MIX_VECTOR_CORE"}
+"""Kernel types that the toolkit passes over when it builds for a later chip."""
 _DECLARATION = re.compile(r"_ZZ(.*)E(?:12mcore_kernel|14mcore_declared|(12mcore_labels))[_\d]*")
 _CALLEE = re.compile(rb"(?s:.{4})??(mcore\.[\w.]+:[\w.]+)\0")
 """The path of a Python function. On x86 a relocation may point 4 bytes before its target."""
@@ -133,7 +135,9 @@ def _graph(library: Path) -> Kernels:
         if is_labels:
             kernels.labels[function] = data[:-1].decode(errors="replace").split()
         elif (said := Declaration.from_buffer_copy(data)).name:
-            declared[said.key] = said.name.decode().rpartition("KERNEL_TYPE_")[2].strip()
+            name = said.name.decode().rpartition("KERNEL_TYPE_")[2].strip()
+            if name not in _OF_THE_310P:
+                declared[said.key] = name
         elif any(ratio := (said.cubes, said.vectors)):
             declared.setdefault(ANY_KEY, _QUALIFIERS.get(ratio, f"__mix__{ratio}"))
     return kernels

@@ -39,8 +39,7 @@ def test_a_kernels_type_follows_from_what_it_reaches(entry, name, explicit, expe
 def test_each_tiling_key_may_have_its_own_type(entry):
     assert entry("by_key").explicit_type(16) == KernelType.AIC_ONLY
     assert entry("by_key").kernel_type(10**19) == KernelType.MIX_AIC_1_1
-    with pytest.raises(ValueError, match="does not emulate the kernel type MIX_VECTOR_CORE"):
-        entry("by_key").kernel_type(2)
+    assert entry("by_key").explicit_type(2) is None  # That type is the 310P's.
 
 
 def test_a_type_that_depends_on_data_is_not_guessed(entry):
