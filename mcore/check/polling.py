@@ -7,8 +7,41 @@ import numpy as np
 
 from mcore.check import cache
 from mcore.check.accesses import ROW, VALUE, Accesses
+from mcore.check.footprint import footprint, union
 from mcore.check.ordering import Acquire, Event, Release
 from mcore.region import Array, Integers
+
+_AT_ONCE = 512
+"""The bytes of a copy that arrive together. Huawei's kernels that send flags along with their data
+put one in every block of this size, and poll them all."""
+
+
+class PartlySeen:
+    """The copies of which polls have seen a part, while the rest may still be on its way."""
+
+    def __init__(self, accesses: Accesses, seen: Integers) -> None:
+        self._accesses = accesses
+        self.rows = seen[accesses.hi[seen] - accesses.lo[seen] > _AT_ONCE]
+        if len(self.rows):
+            starts, ends = footprint(accesses, np.flatnonzero(accesses.polls))
+            self._arrived = union(starts - _AT_ONCE, ends + _AT_ONCE)
+            owner, starts, ends = accesses.runs(self.rows)
+            self.rows = self.rows[np.unique(owner[self._unseen(starts, ends)])]
+
+    def too_early(self, first: Integers, second: Integers) -> Array:
+        """Which pairs are such a copy, and another core's access to that rest."""
+        accesses, found = self._accesses, np.isin(first, self.rows)
+        first, second = first[found], second[found]
+        lo = np.maximum(accesses.lo[first], accesses.lo[second])
+        hi = np.minimum(accesses.hi[first], accesses.hi[second])
+        found[found] = self._unseen(lo, hi) & (accesses.actor[first] != accesses.actor[second])
+        return found
+
+    def _unseen(self, lo: Integers, hi: Integers) -> Array:
+        starts, ends = self._arrived
+        around = starts.searchsorted(lo, "right") - 1
+        unseen: Array = (around < 0) | (ends[around] < hi)
+        return unseen
 
 
 def stale(accesses: Accesses) -> Array:

@@ -90,6 +90,7 @@ class _Search:
         """The spans, stretched from a cache line's fill to its write-back."""
 
         self._awaited = np.zeros(self._rows, bool)
+        self._partly_seen: polling.PartlySeen | None = None
         special = self._cached | self._polls
         parts = [self._every_piece(rows) for rows in ranges if special[rows].any()]
         self._ordering = Ordering(accesses.grid, accesses.logs, self._seen_by_polls(parts))
@@ -157,6 +158,8 @@ class _Search:
         # A write that a poll has seen is over, whichever pipe made it.
         seen = [event.row for each in events.values() for event in each if type(event) is Release]
         self._component[seen] = PROGRAM
+        if len((partly := polling.PartlySeen(self._accesses, np.array(seen, int))).rows):
+            self._partly_seen = partly
         return events
 
     def _candidates(self) -> Integers:
@@ -223,6 +226,9 @@ class _Search:
         if not len(first):
             return np.zeros(0, bool)
         accesses, begin, component = self._accesses, spans.begin[second], self._component[first]
+        if self._partly_seen:
+            early = self._partly_seen.too_early(first, second)
+            component = np.where(early, self._pipe[first], component)
         actor, time = accesses.actor[second], accesses.time[begin]
         clock = accesses.clocks[accesses.clock[begin]]
         # A stale poll fills its line before it acquires anything from the write that it sees.

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mcore.check import cache
 from mcore.check.accesses import ROW, SLEPT, Accesses
 from mcore.check.races import Races
 from mcore.findings import Finding, Site, Stack
@@ -60,34 +61,62 @@ def racing_loads(accesses: Accesses, races: Races | None) -> Integers:
     return loads
 
 
-def choose(accesses: Accesses, pairs: Integers) -> Iterator[Trial]:
-    """For each site among a probe's `racing_loads`, a trial, unless it plainly gets past."""
-    numbers: dict[Stack, int] = {}
-    site = accesses.each(lambda step: numbers.setdefault(step.stack, len(numbers)))
-    rows, stamp = accesses.looks[:, ROW], accesses.stamp
-    # A series is the looks of one actor from one site at one address.
-    keys = np.stack([accesses.actor[rows], site[rows], accesses.lo[rows]], axis=1)
-    series = np.full(len(site), -1)
-    series[rows] = np.unique(keys, axis=0, return_inverse=True)[1].ravel()
-    last = np.zeros(len(rows), np.int64)
-    np.maximum.at(last, series[rows], rows)
-    slept = rows[accesses.looks[:, SLEPT] != 0]
-    pairs = pairs[series[pairs[:, 0]] >= 0]
+class _Series:
+    """A probe's looks in *series*: those of one actor from one site at one address."""
 
-    for number in np.unique(site[pairs[:, 0]]):
-        loads, stores = pairs[site[pairs[:, 0]] == number].T
-        spun = slept[site[slept] == number]
-        if not len(spun) and (stamp[last[series[loads]]] < stamp[stores]).any():
-            continue  # The store was withheld, and the core never looked again.
-        foreign = accesses.actor[loads] != accesses.actor[stores]
-        chosen = series[spun[0] if len(spun) else loads[foreign.argmax()]]
-        row = int(last[chosen])
+    def __init__(self, accesses: Accesses) -> None:
+        numbers: dict[Stack, int] = {}
+        self._accesses, self._rows = accesses, (rows := accesses.looks[:, ROW])
+        self.site = accesses.each(lambda step: numbers.setdefault(step.stack, len(numbers)))
+        keys = np.stack([accesses.actor[rows], self.site[rows], accesses.lo[rows]], axis=1)
+        self.of = np.full(len(self.site), -1)
+        """Each row's series, or -1 if it is no look."""
+        self.of[rows] = np.unique(keys, axis=0, return_inverse=True)[1].ravel()
+        self.last = np.zeros(len(rows), np.int64)
+        """Each series' last row."""
+        np.maximum.at(self.last, self.of[rows], rows)
+
+    def trial(self, row: int, slept: bool) -> Trial:
+        accesses, rows = self._accesses, self._rows
         actor, lo, hi = int(accesses.actor[row]), int(accesses.lo[row]), int(accesses.hi[row])
         after = rows[(rows > row) & (accesses.actor[rows] == actor)]
         after = after[(accesses.lo[after] < hi) & (lo < accesses.hi[after])]
         later = frozenset(accesses.steps[step].stack for step in np.unique(accesses.step[after]))
-        look = int(np.count_nonzero(series == chosen))
-        yield Trial(actor, accesses.step_of(row).stack, lo, hi, look, bool(len(spun)), later)
+        look = int(np.count_nonzero(self.of[: row + 1] == self.of[row]))
+        return Trial(actor, accesses.step_of(row).stack, lo, hi, look, slept, later)
+
+
+def choose(accesses: Accesses, pairs: Integers) -> Iterator[Trial]:
+    """For each site among a probe's `racing_loads`, a trial, unless it plainly gets past."""
+    series, stamp = _Series(accesses), accesses.stamp
+    site, slept = series.site, accesses.looks[accesses.looks[:, SLEPT] != 0, ROW]
+    pairs = pairs[series.of[pairs[:, 0]] >= 0]
+    for number in np.unique(site[pairs[:, 0]]):
+        loads, stores = pairs[site[pairs[:, 0]] == number].T
+        spun = slept[site[slept] == number]
+        if not len(spun) and (stamp[series.last[series.of[loads]]] < stamp[stores]).any():
+            continue  # The store was withheld, and the core never looked again.
+        foreign = accesses.actor[loads] != accesses.actor[stores]
+        chosen = series.of[spun[0] if len(spun) else loads[foreign.argmax()]]
+        yield series.trial(int(series.last[chosen]), bool(len(spun)))
+
+
+def unrenewed(accesses: Accesses) -> Iterator[Trial]:
+    """A second trial for each poll that renewed its cache line in the first, but not in every wait.
+
+    A loop over many flags may invalidate only the first one's line, for example.
+    """
+    looks = accesses.looks[cache.through_cache(accesses)[accesses.looks[:, ROW]]]
+    looks = looks[accesses.each(lambda step: accesses.waits.get(step.stack, False))[looks[:, ROW]]]
+    if not looks[:, SLEPT].any():
+        return
+    series = _Series(accesses)
+    looks = looks[np.argsort(series.of[looks[:, ROW]], kind="stable")]
+    rows = looks[:, ROW]
+    hit = (np.diff(series.of[rows]) == 0) & (np.diff(cache.residence(accesses, rows).fill) == 0)
+    rows = rows[1:][hit & (looks[1:, SLEPT] != 0)]
+    for row in rows[np.unique(series.site[rows], return_index=True)[1]].tolist():
+        yield series.trial(row, slept=True)
 
 
 def before_polls(accesses: Accesses, pairs: Integers) -> frozenset[Stack]:

@@ -4,7 +4,8 @@ A wait that succeeds at once leaves the same trace as a load that lacks its barr
 which a load races is *probed* (`probe.py`): the stores are withheld, once with the lowest core's
 released first and once with the highest's. Each site that still races is then put on trial
 (`check/trials.py`). If any is a poll, the findings come from the probes, in which the host's
-scheduler has no part and every wait ends at the first store that satisfies it.
+scheduler has no part and every wait ends at the first store that satisfies it. Where a few cores
+store to the same bytes, each of them comes last in some probe.
 
 No answer is kept for the next launch, whose arguments may make the same line no wait at all.
 """
@@ -23,6 +24,8 @@ from mcore.runtime.run import Run
 
 _MAX_WIDENINGS = 4
 """How often a probe is repeated because loads raced for bytes that it did not take as contested."""
+_MAX_ORDERS = 8
+"""Up to this many cores that store to the same bytes get a probe each, in which they come last."""
 _SPARE_STEPS, _MAX_GROWTH = 4_000_000, 50
 _BRIEF_PATIENCE = 1 << 12
 """The accesses after which a spin is hopeless, in the probes of a launch that has deadlocked."""
@@ -51,21 +54,28 @@ class PollSearch:
 
     def finds_polls(self) -> bool:
         try:
-            self._examine(reverse=False)
-            if self._order_matters(self.probes[0]):
+            self._examine()
+            storing, sharing = self._storers(self.probes[0])
+            if len(storing) > 1:
                 self._examine(reverse=True)
+            if self._waits and len(sharing) <= _MAX_ORDERS:
+                for actor in sorted(set(sharing) - {*storing[:1], *storing[-1:]}):
+                    self._examine(last=actor)
             # A loop's first value must be seen to skip the loop, so its store has to come first.
             late = [trials.before_polls(run.accesses, run.racing_loads) for run in self.probes]
             if any(late):
-                self._examine(reverse=False, late=frozenset().union(*late))
+                self._examine(late=frozenset().union(*late))
         except KernelError as error:
             self.failures = [finding for finding in error.findings if finding.fatal]
         return bool(self._waits)
 
-    def _examine(self, reverse: bool, late: frozenset[Stack] = frozenset()) -> None:
+    def _examine(
+        self, reverse: bool = False, last: int | None = None, late: frozenset[Stack] = frozenset()
+    ) -> None:
         """Make a probe, and try each site that races in it."""
         for _ in range(_MAX_WIDENINGS):
-            probe = Probe(self._contested[0].tolist(), self._contested[1].tolist(), reverse, late)
+            starts, ends = self._contested
+            probe = Probe(starts.tolist(), ends.tolist(), reverse, last, late)
             self._rewind()
             run = self._launch.record(self._request._replace(probe=probe)).knowing(self._waits)
             unlogged = run.racing_loads[run.accesses.stamp[run.racing_loads[:, 0]] == 0]
@@ -80,9 +90,12 @@ class PollSearch:
                 t for t in trials.choose(run.accesses, run.racing_loads) if t.stack not in tried
             ]
             if not untried:
-                return
+                break
             # The loads that a wait protects need no trial once the wait is known.
             tried |= self._try(run, probe, [t for t in untried if t.slept] or untried)
+            self.probes = [each.knowing(self._waits) for each in self.probes]
+        if doubted := list(trials.unrenewed(run.accesses)):
+            self._try(run, probe, doubted)
             self.probes = [each.knowing(self._waits) for each in self.probes]
 
     def _try(self, run: Run, probe: Probe, chosen: list[Trial]) -> set[Stack]:
@@ -109,11 +122,13 @@ class PollSearch:
         lo, hi = run.accesses.lo[loads], run.accesses.hi[loads]
         self._contested = union(np.append(starts, lo), np.append(ends, hi))
 
-    def _order_matters(self, run: Run) -> bool:
-        """Whether several cores store to contested bytes."""
+    def _storers(self, run: Run) -> tuple[list[int], list[int]]:
+        """The actors that store to contested bytes, and those that share a run of them with two."""
         accesses, (starts, ends) = run.accesses, self._contested
         stores = np.flatnonzero(accesses.writes)
-        contested = starts.searchsorted(accesses.hi[stores]) > ends.searchsorted(
-            accesses.lo[stores], "right"
-        )
-        return len(np.unique(accesses.actor[stores[contested]])) > 1
+        interval = ends.searchsorted(accesses.lo[stores], "right")
+        contested = starts.searchsorted(accesses.hi[stores]) > interval
+        pairs = np.stack([interval, accesses.actor[stores]])[:, contested]
+        interval, actors = np.unique(pairs, axis=1)
+        sharing = actors[np.bincount(interval)[interval] > 2]
+        return np.unique(actors).tolist(), np.unique(sharing).tolist()

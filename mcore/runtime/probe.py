@@ -36,6 +36,8 @@ class Probe(NamedTuple):
     """The contested bytes, as sorted and separate intervals."""
     reverse: bool = False
     """Whether the highest core's stores are released first, rather than the lowest's."""
+    last: int | None = None
+    """An actor whose stores are released after those of all others."""
     late: frozenset[Stack] = frozenset()
     """Loads at these sites wait until all stores that can be made have been."""
     trials: tuple[tuple[Trial, int], ...] = ()
@@ -48,6 +50,8 @@ class Prober:
     def __init__(self, core: Core, fabric: Withholding, probe: Probe) -> None:
         self._core, self._fabric, self._probe = core, fabric, probe
         self._rank = core.grid.actors - core.actor if probe.reverse else core.actor
+        if core.actor == probe.last:
+            self._rank = core.grid.actors + 1
         self.looks = array("q")
         """A row for each look, as `Log.looks` describes it."""
         self.verdicts: dict[Stack, Verdict] = {}

@@ -360,3 +360,74 @@ def test_a_cube_core_polls_flags_that_the_launch_clears_itself(a2):
     for waits, expected in (True, []), (False, [("core-race", "error")]):
         flags = a2.array(np.ones(16, np.int32))
         assert kinds(findings(a2, cube_waits_for_its_vectors, 2, flags, waits)) == expected
+
+
+@asc.jit
+def wait_for_each_line(x, own_line):
+    flags = gm(x)
+    for at in range(0, 64, 16):
+        if asc.get_block_idx() == 0:
+            asc.write_gm_bypass_dcache(x + at, 1)
+        while asc.get_block_idx() and not flags.get_value(at):
+            line = flags[at:] if own_line else flags
+            asc.data_cache_clean_and_invalid(asc.CacheLine.SINGLE_CACHE_LINE, line)
+
+
+@asc.jit
+def invalidate_now_and_then(x, forgetful):
+    turns = 0
+    if asc.get_block_idx() == 0:
+        asc.write_gm_bypass_dcache(x, 1)
+    while asc.get_block_idx() and not gm(x).get_value(0):
+        turns += 1
+        if asc.get_block_idx() != forgetful and turns % (8 * asc.get_block_idx() - 7) == 0:
+            asc.data_cache_clean_and_invalid(asc.CacheLine.SINGLE_CACHE_LINE, gm(x))
+
+
+def test_every_wait_of_a_site_must_renew_its_own_line():
+    assert verdicts(wait_for_each_line, 2, 64, True) == set()
+    assert verdicts(wait_for_each_line, 2, 64, False) == {"cache-line"}
+    assert verdicts(invalidate_now_and_then, 3, 16, 0) == set()
+    assert verdicts(invalidate_now_and_then, 3, 16, 2) == {"cache-line"}
+
+
+@asc.jit
+def flags_among_the_data(x, pitch, count):
+    """One copy of 4 KiB is both the data and its flags."""
+    tile = ub(asc.int32, 1024)
+    if asc.get_block_idx() == 0:
+        asc.duplicate(tile, 1, 1024)
+        sync("V_MTE3")
+        asc.data_copy(gm(x), tile, 1024)
+        return
+    for at in range(0, count, pitch):
+        while not peek(x + at):
+            pass
+    asc.data_copy(tile, gm(x), count)
+
+
+def test_a_poll_sees_only_the_part_of_a_long_copy_that_is_near_it():
+    assert verdicts(flags_among_the_data, 2, 1024, 128, 1024) == set()
+    assert verdicts(flags_among_the_data, 2, 1024, 1024, 128) == set()
+    assert verdicts(flags_among_the_data, 2, 1024, 1024, 1024) == {"core-race"}
+
+
+@asc.jit
+def wait_for_some(x, arrivals, needed):
+    if asc.get_block_idx() == 4:
+        while peek(x) < arrivals:
+            pass
+        peek(x + 16 + needed)
+        return
+    asc.write_gm_bypass_dcache(x + 16 + asc.get_block_idx(), 1)
+    asc.duplicate(ub(asc.int32, 8), 1, 8)
+    asc.pipe_barrier(asc.PipeID.PIPE_ALL)
+    asc.set_atomic_add(asc.int32)
+    asc.data_copy(gm(x), ub(asc.int32, 8), 8)
+    asc.set_atomic_none()
+
+
+def test_any_core_may_be_the_last_to_arrive(a2):
+    for arrivals, needed in (4, 1), (3, 1), (3, 2):
+        found = findings(a2, wait_for_some, 5, np.zeros(32, np.int32), arrivals, needed)
+        assert set(kinds(found)) == (set() if arrivals == 4 else {("core-race", "error")})
