@@ -22,6 +22,8 @@ _FIRST_SHAPES = (16, 256), (4, 16, 64), (2, 16, 8, 32), (2, 16, 4, 8, 32), (4096
 _RAGGED = {16: 53, 256: 1001, 64: 77, 32: 37, 4096: 50_021}
 _GUESSES = {"bool": False, "int": 1, "float": 1.0, "str": ""}
 _ATTEMPTS, _CRASHES, _TYPES = 120, 3, 3
+_LISTED = 2
+"""The tensors in a list."""
 
 
 def invented(project: "Project", attributes: Mapping[str, Any]) -> Iterator[Setup]:
@@ -89,29 +91,30 @@ def _try(project: "Project", setup: Setup) -> None:
 
 
 def _candidates(definition: Definition, attributes: Mapping[str, Any]) -> Iterator[Setup]:
-    """First those whose other inputs are all alike, and then mixed ones."""
-    guessed = {
+        guessed = {
         each.name: [1] if each.depth else _GUESSES[each.item]
         for each in definition.attributes
         if each.default is None
     }
-    wanted = [port for port in definition.inputs if port.kind != "optional"]
-    uniform = [
-        (shape, [kind] * len(definition.inputs), wanted)
-        for kind, shape in product(range(5), _FIRST_SHAPES)
+    count, wanted = len(definition.inputs), [p for p in definition.inputs if p.kind != "optional"]
+    # Each input's shape is one of the forms below. Those that are like the first come first.
+    patterns = [
+        (shape, [0] * alike + [form] * count, wanted)
+        for alike in range(1, max(len(wanted), 2))
+        for form, shape in product(range(6), _FIRST_SHAPES[: 5 if alike == 1 else 1])
     ]
-    uniform += [(shape, kinds, list(definition.inputs)) for shape, kinds, _ in uniform[:10]]
+    patterns += [(shape, forms, list(definition.inputs)) for shape, forms, _ in patterns[:10]]
     choose = random.Random(0)
-    mixed = [
-        (shape, [choose.choice((0, 0, 0, 1, 1, 2, 3, 4)) for _ in definition.inputs], wanted)
+    patterns += [
+        (shape, [0, *choose.choices((0, 0, 0, 1, 1, 2, 3, 4), k=count)], wanted)
         for shape in _FIRST_SHAPES[:3] * _ATTEMPTS
     ]
     seen = set()
-    for first, kinds, ports in uniform + mixed:
-        shapes = first, first[-1:], (1,), first[:-1] or (1,), (*first[:-1], 1)
+    for first, forms, ports in patterns:
+        shapes = first, first[-1:], (1,), first[:-1] or (1,), (*first[:-1], 1), (_LISTED,)
         inputs = {
-            port.name: _tensors(port, shapes[kind] if index else first)
-            for index, (port, kind) in enumerate(zip(ports, kinds))
+            port.name: _tensors(port, shapes[form * (port.kind != "dynamic")])
+            for port, form in zip(ports, forms)
         }
         if (key := repr(inputs)) not in seen:
             seen.add(key)
@@ -121,10 +124,10 @@ def _candidates(definition: Definition, attributes: Mapping[str, Any]) -> Iterat
 
 def _tensors(port: Port, shape: Shape) -> tuple[Tensor, ...]:
     if port.scalar:
-        return (Tensor((2,) if port.scalar == "list" else (1,), limits=(1, 3)),)
+        return (Tensor((_LISTED,) if port.scalar == "list" else (1,), limits=(1, 3)),)
     if port.value_dependent:
         return (Tensor((1,), values=1),)
-    return (Tensor(shape),) * (2 if port.kind == "dynamic" else 1)
+    return (Tensor(shape),) * (_LISTED if port.kind == "dynamic" else 1)
 
 
 def _in_usual_type(definition: Definition, setup: Setup) -> Setup:

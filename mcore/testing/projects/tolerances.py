@@ -44,6 +44,7 @@ def judge(
     # A relative tolerance finer than the type's own steps would depend on how a tie was rounded.
     rtol = usual[0] if rtol is None else rtol and max(rtol, _SPACING.get(dtype, 0))
     atol = usual[1] if atol is None else atol
+    atol = max(atol, _step(actual) * bool(rtol))
     if "float" in dtype and not (rtol or atol):
         expected = expected.astype(np.float64)  # Equal values will do, whatever their bits.
 
@@ -93,5 +94,5 @@ def _check_telling(name: str, actual: Array, expected: Array, rtol: float, atol:
 
 
 def _step(actual: Array) -> float:
-    """Two steps between the smallest values of the type."""
-    return 2**-23 if actual.dtype.name == "float16" else 0.0
+    """The distance between the smallest values of the type, where a tolerance may be finer."""
+    return 2**-24 if actual.dtype.name == "float16" else 0.0
