@@ -1,6 +1,7 @@
 """The entry point: it picks a command, and turns what stops one into a line and an exit status."""
 
 import gc
+import io
 import os
 import sys
 from collections.abc import Sequence
@@ -46,6 +47,8 @@ def process() -> int:
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "16")
     # With young collections this rare, older garbage must not wait for ten of them.
     gc.set_threshold(_YOUNG_OBJECTS, 1, 1)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # Users' names and sources may hold any character.
+        sys.stdout.reconfigure(errors="backslashreplace")
     status = main()
     gc.freeze()
     return status

@@ -91,7 +91,7 @@ def _try(project: "Project", setup: Setup) -> None:
 
 
 def _candidates(definition: Definition, attributes: Mapping[str, Any]) -> Iterator[Setup]:
-        guessed = {
+    guessed = {
         each.name: [1] if each.depth else _GUESSES[each.item]
         for each in definition.attributes
         if each.default is None

@@ -48,7 +48,8 @@ class Row(NamedTuple):
 
     @property
     def name(self) -> str:
-        return self.cells.get("testcase_name") or f"{self.file.stem}:{self.line}"
+        printable = "".join(filter(str.isprintable, self.cells.get("testcase_name", "")))
+        return printable or f"{self.file.stem}:{self.line}"
 
 
 def table_files(path: Path) -> list[Path]:
@@ -99,6 +100,8 @@ def setup_of(row: Row, definition: Definition, chip: Chip) -> Setup:
     if cells.read("manual_input_binaries", bool) or cells.read("manual_golden_binaries", bool):
         raise Skipped("it takes its data from files")
     if not row.cells.get("input_shapes"):
+        if not any(row.cells.get(f"{side}_dtypes") for side in ("input", "output")):
+            raise Skipped("it has neither shapes nor types")
         raise BadTable(f"{cells.place}: input_shapes is empty")
     attributes = cells.read("attributes", lambda value: dict(value or {}))
     inputs = _tensors(cells, "input", definition.inputs) or {}

@@ -84,6 +84,7 @@ def test_as_people_save_it(read, data):
     ("changes", "error", "message"),
     [
         ({"is_enabled": "0"}, Skipped, "not enabled"),
+        ({"input_shapes": "", "input_dtypes": "", "output_dtypes": ""}, Skipped, "neither"),
         ({"soc_series": "('Ascend950',)"}, Skipped, "soc_series"),
         ({"soc_series": "-Ascend910B"}, Skipped, "soc_series"),
         ({"manual_input_binaries": "('x.bin',)"}, Skipped, "from files"),
