@@ -20,7 +20,9 @@ from launcher import (
 )
 from launcher.executors import executor
 from launcher.options import Parser, converter
+from launcher.projects import choices
 from launcher.stress.attempts import Target
+from launcher.stress.projects import ProjectSearch
 from launcher.stress.search import Found, Search, campaign
 from launcher.values import count
 from mcore import Chip
@@ -69,7 +71,7 @@ def main(argv: Sequence[str]) -> int:
             ):
                 campaign(searches, runner, args.seed, total, args.seconds, show)
                 for search in searches:
-                    if not search.failure:
+                    if args.extremes and isinstance(search, ProjectSearch) and not search.failure:
                         search.try_extremes(runner)
         except KeyboardInterrupt:
             interrupted = True
@@ -107,18 +109,20 @@ def _searches(args: argparse.Namespace) -> list[Search]:
         raise ValueError(f"give --op with all, {', '.join(operators.shipped())}, or a .py file")
     if args.project:
         return [_project_search(args)]
+    from launcher.stress.operators import OperatorSearch  # It needs Hypothesis.
+
     chosen = {args.op: args.operator}
     if args.operator is None:
         chosen = dict(map(operators.load, operators.shipped()))
         chosen = {k: op for k, op in chosen.items() if not args.chip or op.runs_on(args.chip)}
-    searches = []
+    searches: list[Search] = []
     for name, operator in chosen.items():
         chip = args.chip or Chip.of(operator.chips[0])
         cores = operator.cores(chip, getattr(args, "cores", None))
         case = problems.case(args) if args.case or "shape" in args.given else None
         fixed = args.given | ({"cores": cores} if "cores" in args else {})
-        cases = operator.examples(chip, case)
-        searches.append(Search(_target(args, name, chip), operator, cases, fixed, args.schedule))
+        target = _target(args, name, chip)
+        searches.append(OperatorSearch(target, operator, case, fixed, args.schedule))
     return searches
 
 
@@ -128,19 +132,10 @@ def _target(args: argparse.Namespace, name: str, chip: Chip) -> Target:
 
 
 def _project_search(args: argparse.Namespace) -> Search:
-    from launcher.projects import choices
-    from mcore.testing.projects import extremes
-
     project, chip = args.operator, args.operator.op.chip
-    bases, fixed_types = choices.bases(args), bool(args.dtype)
-    cores = project.cores(chip, getattr(args, "cores", None))
-    alone = [
-        {"setup": setup, "cores": cores, "tiling_only": True}
-        for setup in (extremes.setups(project, bases, chip, fixed_types) if args.extremes else ())
-    ]
-    cases = project.variations(chip, bases, fixed_types)
-    fixed = {"cores": cores} if "cores" in args else {}
-    return Search(_target(args, args.op, chip), project, cases, fixed, args.schedule, alone)
+    cores = project.cores(chip, args.cores) if "cores" in args else None
+    target, bases = _target(args, args.op, chip), choices.bases(args)
+    return ProjectSearch(target, project, bases, bool(args.dtype), cores, args.schedule)
 
 
 def _facts(search: Search) -> dict[str, Any]:
@@ -156,7 +151,7 @@ def _facts(search: Search) -> dict[str, Any]:
             else None,
             check=target.check if target.check != "error" else None,
             timeout=f"{target.timeout:g}" if verdict.kind == "crash" else None,
-            seed=example.seed,
+            seed=None if example.case.get("tiling_only") else example.seed,
             schedule=example.schedule,
             **dict(target.switches),
         )

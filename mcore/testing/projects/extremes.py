@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from itertools import product
 from math import gcd, prod
 from typing import TYPE_CHECKING, Any
 
@@ -48,8 +49,9 @@ def _around(project: "Project", base: Setup, chip: Chip) -> Iterator[Setup]:
     free = project.sizes(base)
     for size in free[:_SIZES]:
         yield project.resized(base, {size: 0}, alone=True)
-    for size in free[:_SIZES]:
-        others = {n: 1 << min(n, 1024).bit_length() - 1 for n in free if n != size}
+    # Beside powers of two, a size can take the count of elements exactly to a wrap.
+    for size, most in product(free[:_SIZES], (1024, 1) if free[1:] else (1,)):
+        others = {n: 1 << min(n, most).bit_length() - 1 for n in free if n != size}
         if rest := _beside(base, size, others):
             for wrap in _WRAPS:
                 for past in 0, -(-_PAST // rest):

@@ -1,16 +1,15 @@
 """An operator project with its reference and its cases, as the commands see it."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from itertools import islice
 from math import prod
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from random import Random
+from typing import Any, NamedTuple
 
 from mcore.chip import CHIPS, Chip
-from mcore.cpp.project.definition import Column
 from mcore.cpp.project.directory import plain
 from mcore.cpp.project.operator import CppOperator
 from mcore.cpp.project.tensor_spec import Refused
@@ -20,11 +19,10 @@ from mcore.testing.projects.problem import ProjectProblem
 from mcore.testing.projects.references import Reference, TaskReference, load_reference
 from mcore.testing.projects.setups import Setup, Skipped, Tensor, every
 
-if TYPE_CHECKING:
-    from hypothesis.strategies import SearchStrategy
-
 USUAL_ELEMENTS = 1 << 19
 """The size of a case that nobody chose: enough for several tiles on each of a few cores."""
+_ROW_ELEMENTS = 1024
+"""A kernel that works row by row spends as long on a short row as on this many elements."""
 _BASES = 12
 """How many of a table's cases the stress test starts from."""
 
@@ -169,6 +167,11 @@ class Project:
             task_sizes=None,
         )
 
+    def varied(self, setup: Setup, choose: Random) -> dict[int, int]:
+        """Random new values for its `sizes`."""
+        cost = _cost(setup, _ROW_ELEMENTS)
+        return sizes.varied(choose, self.sizes(setup), cost, max(cost({}), USUAL_ELEMENTS))
+
     def shrunk(self, setup: Setup, elements: int) -> Setup | None:
         """A smaller case that it accepts, of at most that many elements if there is one."""
         if setup.elements <= elements:
@@ -204,30 +207,6 @@ class Project:
             raise ValueError(f"{chip.name} has 1 to {chip.vector_cores} vector cores, not {wanted}")
         return wanted or chip.vector_cores
 
-    def variations(
-        self, chip: Chip, bases: Sequence[Setup], fixed_types: bool
-    ) -> "SearchStrategy[Case]":
-        """A Hypothesis strategy of these cases with other sizes, types and core counts."""
-        from hypothesis import strategies as st
-
-        def varied(base: Setup) -> "SearchStrategy[Setup]":
-            others = [] if fixed_types else columns.alternatives(self.definition, base)
-            limit = max(_cost(base)({}), USUAL_ELEMENTS)
-
-            def made(new: dict[int, int], column: Column | None) -> Setup:
-                setup = columns.in_column(self.definition, base, column) if column else base
-                with suppress(ValueError):  # A task may not take these sizes.
-                    setup = self.resized(setup, new)
-                return setup
-
-            new = sizes.varied(self.sizes(base), _cost(base), limit)
-            return st.builds(made, new, st.sampled_from([None, *others]))
-
-        most = chip.vector_cores
-        cores = st.integers(1, most) | st.integers(1, min(most, 4)) | st.just(most)
-        setups = st.one_of([varied(base) for base in bases])
-        return st.fixed_dictionaries({"setup": setups, "cores": cores})
-
     @staticmethod
     def distinct(setups: Iterable[Setup]) -> list[Setup]:
         """Some of the cases that differ in more than sizes and types."""
@@ -240,9 +219,15 @@ class Project:
         return list(kinds.values())
 
 
-def _cost(setup: Setup) -> "sizes.Elements":
-    shapes = [tensor.shape or () for tensor in every(setup.inputs)]
-    return lambda new: sum(prod(new.get(size, size) for size in shape) for shape in shapes)
+def _cost(setup: Setup, row: int = 0) -> "sizes.Elements":
+    """The inputs' elements for other sizes, with no row counted as less than `row`."""
+    shapes = [tensor.shape or (1,) for tensor in every(setup.inputs)]
+
+    def cost(new: Mapping[int, int]) -> int:
+        now = [[new.get(size, size) for size in shape] for shape in shapes]
+        return sum(prod(rows) * max(last, row) for *rows, last in now)
+
+    return cost
 
 
 def _reshaped(setup: Setup, like: Setup) -> dict[str, tuple[Tensor, ...]]:

@@ -1,10 +1,7 @@
 """Other sizes for a case. A change is to every size of one value, so equal ones stay equal."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
-
-if TYPE_CHECKING:
-    from hypothesis.strategies import SearchStrategy
+from random import Random
 
 Elements = Callable[[Mapping[int, int]], int]
 Cost = Callable[[Mapping[int, int]], int | None]
@@ -12,8 +9,8 @@ Cost = Callable[[Mapping[int, int]], int | None]
 
 _ALIGNMENT = 64
 """Shrinking keeps a size's remainder by this, and keeps sizes above it for as long as it can."""
-_SMALL = 70
-"""More than a chip has cores, and than a repeat has float32 elements."""
+_BESIDE = 3, 8, 8, 70, 300
+"""Bounds on the sizes beside the long one."""
 
 
 def halved(size: int) -> int:
@@ -44,23 +41,17 @@ def shrunk(
     return {old: new for old, new in now.items() if old != new}
 
 
-def varied(sizes: Sequence[int], cost: Cost, limit: int) -> "SearchStrategy[dict[int, int]]":
+def varied(choose: Random, sizes: Sequence[int], cost: Elements, limit: int) -> dict[int, int]:
     """New values for the sizes, of which one may be as large as `limit` allows."""
-    from hypothesis import strategies as st
-
-    @st.composite
-    def strategy(draw: Any) -> dict[int, int]:
-        long = draw(st.integers(0, len(sizes) - 1))
-        now = dict.fromkeys(sizes, 1)
-        for size in sorted(sizes, key=lambda size: size == sizes[long]):
-            most = limit if size == sizes[long] else max(_SMALL, min(size, 4 * _SMALL))
-            while most > 1 and (cost(now | {size: most}) or 0) > limit:
-                most //= 2
-            # Hypothesis shrinks towards the first form, in which the number stands as it is.
-            n, form = draw(st.integers(1, most)), draw(st.integers(0, 6))
-            power = 1 << n % most.bit_length()
-            forms = n, n % 8 + 1, n % _SMALL + 1, n % power + power, power + n % 3 - 1
-            now[size] = max(1, min(most, (*forms, -(-n // _ALIGNMENT) * _ALIGNMENT, size)[form]))
-        return now
-
-    return strategy() if sizes else st.just({})
+    now = dict.fromkeys(sizes, 1)
+    long, beside = choose.choice([*sizes, *sizes[-1:], 0]), choose.choice(_BESIDE)
+    for size in sorted(sizes, key=lambda size: size == long):
+        most = limit if size == long else beside
+        while most > 1 and cost(now | {size: most}) > limit:
+            most //= 2
+        # Each power of two is about as likely as another, and the larger ones a little more so.
+        power = 1 << max(choose.choices(range(most.bit_length()), k=1 + (size == long)))
+        n = choose.randint(power, 2 * power)
+        forms = n, n, n, power + choose.randint(-1, 1), -(-n // _ALIGNMENT) * _ALIGNMENT, size
+        now[size] = max(1, min(most, choose.choice(forms)))
+    return now
