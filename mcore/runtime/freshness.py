@@ -62,10 +62,14 @@ class Snapshot:
         self._parts: list[tuple[Callable[[Any], Iterable[object]], object, list[object]]] = []
         self._states: list[tuple[Callable[[], object], object]] = []
         """Like `_parts`, for state that is compared by value."""
+        self._bases: list[object] = []
+        """What the arrays are views of. That matters only to code that names `base`."""
         self._pending: list[Any] = []
         self._follow(root)
         while self._pending and len(self.objects) < _LIMIT:
             self._visit(self._pending.pop())
+            if not self._pending and "base" in self.names:
+                self._pending, self._bases = self._bases, []
         self.trusted &= not self._pending and self.names.isdisjoint(trusted.BACK_DOORS)
         self.trusted &= self.names.isdisjoint(_BOOKKEEPING)
         self._spaces, self._keys, self._values = (
@@ -235,6 +239,7 @@ class Snapshot:
 
     def _array(self, value: Any) -> None:
         array = np.asarray(value)
+        self._bases.append(getattr(value, "base", None))
         self.trusted &= array.nbytes <= _MAX_ARRAY_BYTES and not array.dtype.hasobject
         if self.trusted:
             self._states.append((partial(_array_state, value), _array_state(value)))

@@ -246,3 +246,12 @@ def test_kernels_typed_into_a_shell(shell, tmp_path):
         )
     result = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
     assert result.stdout.split() == ["1", "2"], result.stderr
+
+
+def test_a_view_leads_to_the_rest_of_its_array(a2):
+    whole = np.ones(64, np.int32)
+    head = whole[:4]
+    kernel = asc.jit(lambda out: gm(out).set_value(0, head.base[40]))
+    assert run(a2, kernel) == run(a2, kernel)
+    whole[40] = 2
+    assert run(a2, kernel)[0] == 2
