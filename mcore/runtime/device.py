@@ -107,7 +107,7 @@ class Device:
             self._profiler = Profiler(self.chip, profile)
             self._summaries = Summaries(Profiler.analyse)
         self._lock = threading.Lock()
-        self._recordings: list[list[Report]] = []
+        self._recordings: list[tuple[list[Report], list[KernelError] | None]] = []
         weakref.finalize(self, self._pool.close)
 
     def __repr__(self) -> str:
@@ -129,14 +129,17 @@ class Device:
             yield self
 
     @contextmanager
-    def recording(self) -> Iterator[list[Report]]:
-        """Collect the report of each launch that succeeds inside the block."""
+    def recording(self, errors: list[KernelError] | None = None) -> Iterator[list[Report]]:
+        """Collect the report of each launch that succeeds inside the block.
+
+        `errors` gets what the others raise, whoever catches it.
+        """
         reports: list[Report] = []
-        self._recordings = [*self._recordings, reports]
+        self._recordings = [*self._recordings, (reports, errors)]
         try:
             yield reports
         finally:
-            self._recordings = [each for each in self._recordings if each is not reports]
+            self._recordings = [each for each in self._recordings if each[0] is not reports]
 
     @property
     def pids(self) -> list[int]:
@@ -233,12 +236,17 @@ class Device:
                     request = self._request(call, Grid.of(call.with_matmul, request.grid.blocks))
                 request = request._replace(unwritten=arguments.unwritten(search_copies))
                 report = self._run(call, arguments, request, limit)
+            except KernelError as error:
+                for _, errors in self._recordings:
+                    if errors is not None:
+                        errors.append(error)
+                raise
             finally:
                 arguments.release()
         report.seconds = time.perf_counter() - started
-        for recording in self._recordings:
+        for reports, _ in self._recordings:
             report.arrays = arguments.arrays
-            recording.append(report)
+            reports.append(report)
         return report
 
     def _request(self, call: BoundKernel, grid: Grid) -> messages.Launch:

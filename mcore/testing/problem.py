@@ -130,12 +130,15 @@ class Problem:
         values |= {"device": device, "chip": device.chip, "cores": trial.cores}
         started = time.perf_counter()
         allocations = nullcontext() if self.blank else poisoned_allocations()
-        with allocations, device.current(), device.recording() as trial.reports:
+        errors: list[KernelError] = []
+        with allocations, device.current(), device.recording(errors) as trial.reports:
             try:
                 result = self.operator.call(self.operator.run, values)
                 trial.outputs = self._named(result, "the operator")
             except KernelError as error:
-                trial.error = error
+                errors.append(error)
+        if errors:  # A chip raises nothing that the operator could catch.
+            trial.error, trial.outputs = errors[0], {}
         trial.seconds = time.perf_counter() - started
         return trial
 

@@ -126,3 +126,14 @@ def test_every_wrong_output_is_shown(a2):
 def test_a_bad_tolerance_is_refused(tolerance, message):
     with pytest.raises((ValueError, TypeError), match=message):
         off_by(0, 0, tolerance)
+
+
+def test_an_error_that_the_operator_catches_still_fails_it(a2):
+    def tries_again(x):
+        try:
+            return run(x, count=128)
+        except mcore.KernelError:
+            return run(x)
+
+    with pytest.raises(mcore.KernelError, match="out-of-bounds"):
+        replace(OPERATOR, run=tries_again).check(device=a2)
