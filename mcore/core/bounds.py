@@ -114,8 +114,11 @@ def past_argument(argument: Argument, address: int, region: Region, step: Step) 
     verb = "write" if step.stores else "read"
     fix = "copy only what is left of the last tile, with data_copy_pad if that is not whole blocks"
     # No argument starts at 0, and no overrun lies wholly before its argument.
-    stray = not start or hi <= start
-    if stray:
+    if not start:
+        message = f"a {verb} goes through a pointer that is unset, null or not in GM"
+        fix = "set the pointer, and give the kernel memory from aclrtMalloc, never the host's"
+        return Finding("out-of-bounds", message, (step.site(verb),), help=fix)
+    if stray := hi <= start:
         fix = "check the offset's sign, and that the pointer is into GM that is still allocated"
     return Finding(
         "out-of-bounds",

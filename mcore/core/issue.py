@@ -324,7 +324,8 @@ class _Plan:
         core, region, gm = self.core, step.gm, self.core.unwritten
         assert region is not None
         look = gm.touch(start, address + region.lo, address + region.hi)
-        found = gm.find(region, address) if look and (self.atomic or not self.stores) else None
+        reads = self.atomic or not self.stores
+        found = gm.find(start, region, address) if look and reads else None
         if found is not None and self.atomic:
             core.record(unwritten.finding(gm.load(start, step, address)))
         elif found is not None:

@@ -35,6 +35,7 @@ class Unwritten(NamedTuple):
 
     name: str
     start: int
+    end: int
     lo: int
     hi: int
     chunks: tuple[int, int] | None = None
@@ -59,6 +60,11 @@ class _Search:
     def windows(self, words: Array, first: int) -> Array:
         shape = self.span - self.width + 1, self.width
         return np.ndarray(shape, words.dtype, words, first * WORD, (WORD, WORD))
+
+    def numbers(self, first: int) -> Array:
+        """The number of each word that `pick` gives."""
+        numbers: Array = np.add.outer(first + self.at, np.arange(self.width))
+        return numbers
 
     def pick(self, words: Array, first: int) -> Array:
         if type(self.at) is int:
@@ -89,7 +95,8 @@ class UnwrittenGm:
 
     def _watch(self, new: Unwritten) -> None:
         if other := self.for_loads.get(new.start):  # Two views of one array.
-            new = new._replace(lo=min(new.lo, other.lo), hi=max(new.hi, other.hi))
+            lo, hi = min(new.lo, other.lo), max(new.hi, other.hi)
+            new = new._replace(end=max(new.end, other.end), lo=lo, hi=hi)
         if new.chunks:
             self.for_stores[new.start] = new
         if new.chunks or self._check:
@@ -112,7 +119,7 @@ class UnwrittenGm:
                 first = at + 1
         return self._check
 
-    def find(self, region: Region, address: int) -> Array | None:
+    def find(self, start: int, region: Region, address: int) -> Array | None:
         """A region's shadow, with a last axis for an element's bytes. None if all is written.
 
         While a region keeps meeting poison in the same places, the result is the same object.
@@ -125,8 +132,13 @@ class UnwrittenGm:
             return None
         if region.dtype.itemsize == 1:
             # A stored byte equals the poison's once in 256, which must not make its word unwritten.
-            for side in -1, 1:
-                hits &= search.pick(self._words, first + side) == _POISON
+            # So the words on both sides must agree, of which an argument's ends have only one.
+            end = self.for_loads[start].end
+            for side, edge in (-1, start // WORD), (1, (end - 1) // WORD):
+                agrees = search.pick(self._words, first + side) == _POISON
+                if end - start >= 2 * WORD and first <= edge < first + search.span:
+                    agrees |= search.numbers(first) == edge
+                hits &= agrees
         if (seen := hits.tobytes()) != search.hits:
             if len(self._scratch) < search.span:
                 # Only the words that the region reaches are set and read. The rest costs nothing.
@@ -155,7 +167,7 @@ class UnwrittenGm:
         word = self._words.item
         if POISON_WORD not in (word(address // WORD), word((end - 1) // WORD)):
             return None
-        if self.find(step.gm, address) is None:
+        if self.find(start, step.gm, address) is None:
             return None
         return finding(self.load(start, step, address))
 
@@ -167,7 +179,7 @@ class UnwrittenGm:
         around = next((w for w in self.for_loads.values() if w.lo < end and start < w.hi), None)
         ends = self._words.item(start // WORD), self._words.item((end - 1) // WORD)
         if around or POISON_WORD in ends:
-            self._watch(Unwritten(name, start, start, end, around.chunks if around else None))
+            self._watch(Unwritten(name, start, end, start, end, around.chunks if around else None))
 
     def all_poison(self, lo: int, hi: int) -> bool:
         words = self._words[lo // WORD : hi // WORD]

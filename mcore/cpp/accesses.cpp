@@ -224,6 +224,16 @@ void __tsan_atomic_signal_fence(int) {}
 void __tsan_vptr_update(void*, void*) {}
 void __tsan_init() {}
 
+// The hook of -fsanitize=bounds, for an index outside an array whose size the compiler knows.
+struct UbsanType { uint16_t kind, info; char name[1]; };
+struct UbsanBounds { const char* file; uint32_t line, column; const UbsanType *array, *index; };
+void __ubsan_handle_out_of_bounds(const UbsanBounds* where, int64_t index) {
+    if (!job.on_core || writing) return;
+    const int unused_bits = 64 - (1 << (where->index->info >> 1));
+    if (where->index->info & 1 && unused_bits > 0) index = index << unused_bits >> unused_bits;
+    call("past_array", Operand(index), mcore::Name{where->array->name});
+}
+
 // toolchain/build.py finds the names of these functions here, and gives them to the linker.
 
 void* __wrap_memmove(void* to, const void* from, size_t bytes) {
@@ -261,8 +271,10 @@ size_t __wrap_fwrite(const void* from, size_t size, size_t count, FILE* file) {
     return touch(from, size * count, false), fwrite(from, size, count, file);
 }
 void* _ZNSi4readEPcl(void* stream, char* to, long most);  // std::istream::read
+long _ZNKSi6gcountEv(const void* stream);                 // std::istream::gcount
 void* __wrap__ZNSi4readEPcl(void* stream, char* to, long most) {
-    return touch(to, most > 0, true), _ZNSi4readEPcl(stream, to, most);
+    touch(to, most > 0, true), _ZNSi4readEPcl(stream, to, most);
+    return touch(to, _ZNKSi6gcountEv(stream), true), stream;
 }
 void* _ZNSo5writeEPKcl(void* stream, const char* from, long bytes);  // std::ostream::write
 void* __wrap__ZNSo5writeEPKcl(void* stream, const char* from, long bytes) {

@@ -121,7 +121,7 @@ class _Numpy:
         def allocate(context: int, size: int) -> int:
             address: int | None = malloc(context, size)
             if address:
-                _fill(address, size)
+                fill(address, size)
             return address or 0
 
         def failed(kind: object, error: BaseException, traceback: object) -> None:
@@ -141,7 +141,8 @@ _WIDE_FILL = ctypes.PYFUNCTYPE(None, ctypes.c_void_p, ctypes.c_uint32, ctypes.c_
 _wmemset = _WIDE_FILL(("wmemset", ctypes.CDLL(None)))
 
 
-def _fill(address: int, size: int) -> None:
+def fill(address: int, size: int) -> None:
+    """Poison host memory that starts on a word."""
     _wmemset(address, POISON_WORD, size // WORD)
     if rest := size % WORD:
         ctypes.memmove(address + size - rest, POISON_WORD.to_bytes(WORD, "little"), rest)
@@ -171,7 +172,7 @@ def _poisoning_mode(torch: Any) -> Any:
                 with suppress(NotImplementedError, RuntimeError):
                     storage = result.untyped_storage()
                     if address := storage.data_ptr():
-                        _fill(address, storage.nbytes())
+                        fill(address, storage.nbytes())
             return result
 
         def __exit__(self, *error: object) -> None:

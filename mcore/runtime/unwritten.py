@@ -18,7 +18,7 @@ _FEW_WORDS = 1 << 14
 
 @dataclass
 class _Allocation:
-    """The bytes of an array that may still hold poison. They only ever get fewer."""
+    """The bytes of an array that may still hold poison. Only `watch_again` adds to them."""
 
     lo: int
     hi: int
@@ -46,6 +46,13 @@ class Poisoned:
         # Finalisers run newest first, so this one runs before the arena can give the bytes away.
         weakref.finalize(array, self._allocations.pop, start, None).atexit = False
         return allocation
+
+    def watch_again(self, array: Array, offset: int, size: int) -> None:
+        """A copy may have brought poison to these bytes of an array that `watch` was given."""
+        start = self._address(array)
+        lo, hi = start + offset, start + offset + size
+        allocation = self._allocations.setdefault(start, _Allocation(lo, hi))
+        allocation.lo, allocation.hi = min(allocation.lo, lo), max(allocation.hi, hi)
 
     def workspace(self, size: int) -> Array:
         """Bytes that cores poison as they first touch them. The array is read-only."""
@@ -91,13 +98,15 @@ class Poisoned:
                 lo, hi = max(each.lo, argument.start), min(each.hi, argument.end)
                 chunks = (each.lo, each.ready) if each.ready else None
                 if lo < hi:
-                    found.append(Unwritten(argument.name, argument.start, lo, hi, chunks))
+                    found.append(
+                        Unwritten(argument.name, argument.start, argument.end, lo, hi, chunks)
+                    )
         return found
 
     def copied(self, arguments: list[Argument]) -> list[Unwritten]:
         """The same for arguments that have just been copied into GM."""
         found = [
-            Unwritten(a.name, a.start, *self.bounds(a.start, a.end - a.end % WORD))
+            Unwritten(a.name, a.start, a.end, *self.bounds(a.start, a.end - a.end % WORD))
             for a in arguments
         ]
         return [each for each in found if each.lo < each.hi]

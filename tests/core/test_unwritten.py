@@ -147,6 +147,13 @@ def test_a_stored_byte_that_equals_the_poison_is_written(a2):
     assert kinds(findings(a2, gather_rows, 1, space, np.zeros(64, np.int8), 0, 1, 40, 0)) == FOUND
 
 
+@pytest.mark.parametrize(("at", "length"), [(0, 1), (3, 1), (56, 8), (63, 1)])
+def test_bytes_at_the_ends_of_an_argument_are_unwritten_too(a2, fresh, at, length):
+    space, y = fresh(64), np.zeros(64, np.uint8)
+    assert kinds(findings(a2, gather_rows, 1, space, y, at, 1, length, 0)) == FOUND
+    assert kinds(findings(a2, gather_rows, 1, space, y, 0, 2, 1, 62)) == FOUND
+
+
 def test_a_load_that_races_is_only_a_race(a2):
     @asc.jit
     def kernel(space, y):

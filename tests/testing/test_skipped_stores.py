@@ -242,6 +242,6 @@ def test_ctrl_c_in_the_allocator_is_still_ctrl_c(monkeypatch):
     def interrupt(address, size):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr("mcore.runtime.host_poison._fill", interrupt)
+    monkeypatch.setattr("mcore.runtime.host_poison.fill", interrupt)
     with pytest.raises(KeyboardInterrupt), poisoned_allocations():
         np.empty(3)

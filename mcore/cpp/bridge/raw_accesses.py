@@ -80,6 +80,16 @@ class RawAccesses(Services):
                 help="make the buffer larger, or the index smaller",
             )
 
+    def past_array(self, index: int, array: str) -> None:
+        """The compiler's hook does not say whether it is a store, and a load may do no harm."""
+        self._core.report(
+            "out-of-bounds",
+            "an index lies outside its C++ array",
+            detail=f"it is {index}, and the array is {array}",
+            help="make the array larger, or the index smaller",
+            severity="warning",
+        )
+
     # C++ makes a raw access itself, after one of the next two has checked and announced it.
 
     def touch_ub(self, address: int, dtype: DataType, writes: bool) -> None:

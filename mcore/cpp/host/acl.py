@@ -22,6 +22,7 @@ from mcore.cpp.host.streams import Clock, Conflict, Streams, Work
 from mcore.cpp.protocol import Copy, Launch, Server, Watched
 from mcore.findings import NOWHERE, Fault, Finding, Site, Stack
 from mcore.grid import AIV
+from mcore.runtime import host_poison
 from mcore.runtime.arena import ALIGNMENT, arena
 from mcore.runtime.device import Device
 
@@ -48,6 +49,8 @@ class Host(Services):
         """The size of each block from `aclrtMallocHost`."""
         self._events: dict[int, tuple[Clock, int]] = {}
         """What each event last recorded, and when in nanoseconds."""
+        self._queried: set[int] = set()
+        """The streams and events that a query has found not ready."""
         self._capturing: dict[int, _Model] = {}
         """By the handle of each stream and event that takes part in a capture."""
         self._models: list[_Model] = []
@@ -102,6 +105,7 @@ class Host(Services):
 
     def pin(self, address: int, size: int) -> None:
         self._pinned[address] = size
+        host_poison.fill(address, size)
 
     def unpin(self, address: int) -> None:
         self._now("frees", address, self._pinned.pop(address, 0))
@@ -153,11 +157,20 @@ class Host(Services):
     def _is_pinned(self, address: int) -> bool:
         return any(0 <= address - start < size for start, size in self._pinned.items())
 
+    def _confine_pinned(self, address: int, extent: int) -> None:
+        for start, size in self._pinned.items():
+            if start <= address < start + size < address + extent:
+                excess = address + extent - start - size
+                message = f"a copy runs {excess} bytes past the {size} that aclrtMallocHost gave"
+                raise Fault("out-of-bounds", message)
+
     def _copy(self, copy: Copy, stack: Stack, stream: Hashable | None) -> None:
         footprint, rows = Footprint(), np.arange(copy.rows)
         sides = [(WRITE, copy.to, copy.to_pitch), (READ, copy.source, copy.source_pitch)]
         for action, address, pitch in sides[: 1 if copy.fills else 2]:
-            start = self._heap.located(address, (copy.rows - 1) * pitch + copy.bytes)
+            extent = (copy.rows - 1) * pitch + copy.bytes
+            self._confine_pinned(address, extent)
+            start = self._heap.located(address, extent)
             footprint.add(action, start + rows * pitch, copy.bytes)
         self._order(Work("a fill" if copy.fills else "a copy", stack), footprint, stream)
         looking = copy.to not in address_space() and not self._launcher.used_unwritten
@@ -196,6 +209,22 @@ class Host(Services):
     def synchronise_event(self, event: int) -> None:
         self._streams.synchronise(self._events.get(event, ({}, 0))[0])
         self._watch()
+
+    def stream_busy(self, stream: int) -> bool:
+        return self._busy(stream, self._streams.record(stream))
+
+    def event_busy(self, event: int) -> bool:
+        return self._busy(event, self._events.get(event, ({}, 0))[0])
+
+    def _busy(self, handle: int, clock: Clock) -> bool:
+        """Answer a query. Only a program that asks until it hears no has waited."""
+        if handle not in self._queried and self._streams.is_pending(clock):
+            self._queried.add(handle)
+            return True
+        self._queried.discard(handle)
+        self._streams.synchronise(clock)
+        self._watch()
+        return False
 
     def synchronise_device(self) -> None:
         self._streams.synchronise_all()

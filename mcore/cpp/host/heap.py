@@ -100,6 +100,8 @@ class Heap:
 
     def copy(self, to: int, source: int, size: int) -> None:
         ctypes.memmove(self.located(to, size), self.located(source, size), size)
+        if to in self._space and (block := self.block_at(to)) and self._device.arithmetic:
+            poisoned(arena()).watch_again(block.array, to - block.window.address, size)
 
     def fill(self, to: int, value: int, size: int) -> None:
         ctypes.memset(self.located(to, size), value, size)

@@ -131,7 +131,7 @@ def _in_padding(accesses: Accesses, windows: list[Window], known: list[Finding])
     rows = np.flatnonzero((accesses.hi > (ends - sizes)[owner]) & (accesses.hi > accesses.lo))
     if not len(rows):
         return []
-    found, reported = [], {finding.sites[0].stack for finding in known if finding.sites}
+    found, reported = [], {f.sites[0].stack for f in known if f.sites and f.kind == "out-of-bounds"}
     for row in rows[np.unique(accesses.step[rows], return_index=True)[1]].tolist():
         step, argument = accesses.step_of(row), padded[owner[row]].argument()
         finding = bounds.past_argument(

@@ -85,6 +85,11 @@ class Streams:
         after = self._streams[handle].after
         after.update({other: max(epoch, after.get(other, 0)) for other, epoch in clock.items()})
 
+    def is_pending(self, clock: Clock) -> bool:
+        """Whether there is work before that moment for which the host has not waited."""
+        oldest = ((self._streams[handle].pending, epoch) for handle, epoch in clock.items())
+        return any(pending and pending[0][0] <= epoch for pending, epoch in oldest)
+
     def synchronise(self, clock: Clock) -> None:
         """The host waits for that moment."""
         for handle, epoch in clock.items():

@@ -40,7 +40,7 @@ _KERNEL = [
     *(f"-fno-builtin-{name}" for name in _NEVER_EXPANDED.split()),
     # A struct that is passed or returned by value gets no hook, unless a constructor copies it.
     "-fno-elide-constructors",
-    *("-fsanitize=thread", "--param=tsan-instrument-func-entry-exit=0"),
+    *("-fsanitize=thread,bounds", "--param=tsan-instrument-func-entry-exit=0"),
 ]
 # With a section for each function, every call leaves a relocation, which the linker then keeps.
 _GRAPH = ["-fno-gnu-unique", "-ffunction-sections", "-fdata-sections", "-Wl,--emit-relocs"]

@@ -160,3 +160,11 @@ def test_a_copy_of_gm_may_include_unwritten_bytes_but_not_only_those(a2, run):
     assert [(f.kind, mark(f)) for f in run(key, zeros(), x)] == [("uninitialised", "memcpy")]
     x[0] = 1
     assert run(key, zeros(), x) == []
+
+
+@pytest.mark.parametrize(("key", "name", "n"), [(35, "member", 4), (36, "row", 4), (36, "row", -1)])
+def test_an_index_outside_an_array_of_the_kernels_own_is_found(run, key, name, n):
+    assert run(key, zeros(), n=3) == []
+    (finding,) = run(key, zeros(), n=n)
+    assert (finding.kind, finding.severity, mark(finding)) == ("out-of-bounds", "warning", name)
+    assert finding.detail.startswith(f"it is {n}, ") and "[4]" in finding.detail

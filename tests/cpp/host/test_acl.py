@@ -31,6 +31,11 @@ FAULTS = {
     "copy to padding": BOUNDS + "a copy runs 32 bytes past the GM",
     "unwritten": "warning[uninitialised]: an atomic combines its values with GM that was never",
     "never stored": "warning[uninitialised]: a copy to the host reads GM that was never written",
+    "query": RACE + "a copy reads GM that a launch of put may",
+    "event query": RACE + "a fill writes GM that a launch of put may",
+    "file": RACE + "the host writes host memory that a copy may still be reading",
+    "unset pinned": "warning[uninitialised]: an atomic combines its values with GM that was never",
+    "past pinned": "error[out-of-bounds]: a copy runs 4 bytes past the 128 that aclrtMallocHost",
     "many": "error[out-of-bounds]: a write runs 132 bytes past the end of argument y",
 }
 

@@ -60,7 +60,7 @@ inline aclError aclGetDeviceCapability(uint32_t device, aclDeviceInfo what, int6
     return aclrtGetDeviceInfo(device, attributes[what], value);
 }
 
-// Streams. Work has been done when it is submitted, so a query finds it over, and counts as a wait.
+// Streams. A first query finds pending work not ready, and a second waits for it.
 constexpr uint32_t ACL_STREAM_FAST_LAUNCH = 1, ACL_STREAM_FAST_SYNC = 2;
 enum aclrtStreamStatus { ACL_STREAM_STATUS_COMPLETE, ACL_STREAM_STATUS_NOT_READY };
 
@@ -77,7 +77,7 @@ inline aclError aclrtSynchronizeStreamWithTimeout(aclrtStream stream, int32_t) {
 }
 inline aclError aclrtDestroyStream(aclrtStream stream) { return aclrtSynchronizeStream(stream); }
 inline aclError aclrtStreamQuery(aclrtStream stream, aclrtStreamStatus* status) {
-    return aclrtSynchronizeStream(stream), mcore::give(status, ACL_STREAM_STATUS_COMPLETE);
+    return mcore::give(status, mcore::call<bool>("stream_busy", uint64_t(stream)));
 }
 
 // Events
@@ -107,7 +107,8 @@ inline aclError aclrtSynchronizeEventWithTimeout(aclrtEvent event, int32_t) {
     return aclrtSynchronizeEvent(event);
 }
 inline aclError aclrtQueryEventStatus(aclrtEvent event, aclrtEventRecordedStatus* status) {
-    return aclrtSynchronizeEvent(event) ?: mcore::give(status, ACL_EVENT_RECORDED_STATUS_COMPLETE);
+    if (!event) return ACL_ERROR_INVALID_PARAM;
+    return mcore::give(status, !mcore::call<bool>("event_busy", uint64_t(event)));
 }
 inline aclError aclrtEventGetTimestamp(aclrtEvent event, uint64_t* microseconds) {
     const uint64_t time = mcore::call<uint64_t>("event_time", uint64_t(event));
@@ -165,7 +166,7 @@ aclError aclrtMallocHost(T** to, size_t bytes) {
     if (!to || !bytes) return ACL_ERROR_INVALID_PARAM;
     if (posix_memalign((void**)to, 64, bytes)) return ACL_ERROR_RT_MEMORY_ALLOCATION;
     if (mcore::running()) mcore::call("pin", uint64_t(*to), uint64_t(bytes));
-    return memset((void*)*to, 0, bytes), ACL_SUCCESS;
+    return ACL_SUCCESS;
 }
 inline aclError aclrtFreeHost(void* address) {
     if (!address) return ACL_ERROR_INVALID_PARAM;
