@@ -165,7 +165,7 @@ def load(
     by_kind = sources(file, target, options, _ENTRY % (arguments, tiling or "void"))
     entry = _chosen(by_kind[AIV].kernels, entry, file.name)
     for source in set(by_kind.values()):
-        source.replace("mcore_entry_name", entry)
+        source.replace("mcore_entry_name", f" ::{entry.removeprefix('::')}")
     try:
         directories = built({kind: [source] for kind, source in by_kind.items()})
     except build.BuildError as error:

@@ -1,6 +1,7 @@
 """C++ kernels against their Python twins, and what building them costs."""
 
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -20,6 +21,11 @@ from mcore import cpp
 
 _SOURCE = Path(__file__).with_name("twins.cpp")
 _ELEMENTS = 32768
+_EXAMPLE = Path(__file__).parents[2] / "examples/rms_norm_custom"
+_CALL = """
+import sys, numpy, mcore.cpp
+mcore.cpp.load_operator(sys.argv[1])(numpy.ones((16, 4096), "f2"), numpy.ones(4096, "f2"))
+"""
 
 
 def twins(cores: int) -> Iterator[Row]:
@@ -29,6 +35,7 @@ def twins(cores: int) -> Iterator[Row]:
             yield from _tiles(device, cores)
             yield from _scalars(device)
         yield from _builds(cache)
+        yield from _project(Path(cache))
 
 
 def _tiles(device: mcore.Device, cores: int) -> Iterator[Row]:
@@ -70,3 +77,25 @@ def _builds(cache: str) -> Iterator[Row]:
     numpy, *times = best(partial(run, [sys.executable, "-c", "import numpy"]), *jobs.values())
     for name, seconds in zip(jobs, times):
         yield ratio(f"running a program {name} / importing numpy", seconds, numpy)
+
+
+def _project(scratch: Path) -> Iterator[Row]:
+    """From the start of Python to an operator's result."""
+    project, serial = shutil.copytree(_EXAMPLE, scratch / "project"), count()
+    run = partial(subprocess.run, check=True, cwd=Path(__file__).parents[2])
+
+    def call(*edited: str) -> None:
+        for side in edited:
+            with open(project / side / "rms_norm_custom.cpp", "a") as source:
+                source.write(f"int edit_{next(serial)};\n")
+        run([sys.executable, "-c", _CALL, project])
+
+    jobs = {
+        "unchanged": partial(call),
+        "with its host edited": partial(call, "op_host"),
+        "with its kernel edited": partial(call, "op_kernel"),
+        "with both edited": partial(call, "op_host", "op_kernel"),
+    }
+    numpy, *times = best(partial(run, [sys.executable, "-c", "import numpy"]), *jobs.values())
+    for name, seconds in zip(jobs, times):
+        yield ratio(f"an operator project {name} / importing numpy", seconds, numpy)

@@ -81,3 +81,11 @@ def test_a_program_must_fix_the_key_that_if_tests(a2, tmp_path):
     assert program.run() == 16 + 7 + a2.chip.cube_cores
     with pytest.raises(mcore.KernelError, match="the tiling key is 8, but TILING_KEY_VAR is 7"):
         program.run(["one more"])
+
+
+def test_a_kernel_may_be_called_sqrt_and_a_programs_cmath_prevails(a2, tmp_path):
+    (tmp_path / "k.cpp").write_text("__global__ void sqrt(__gm__ int* y) { *y = sqrt(17); }")
+    a2.launch(cpp.load(tmp_path / "k.cpp"), 1, y := np.zeros(1, np.int32))
+    assert y[0] == 4
+    (tmp_path / "main.cpp").write_text("#include <cmath>\nint main() { return 10 * sqrt(2); }")
+    assert cpp.Program(tmp_path / "main.cpp", device=a2).run() == 14

@@ -1,4 +1,5 @@
-// RMS normalisation over the last axis: y = x * rstd * gamma, where rstd = 1 / sqrt(mean(x^2) + epsilon).
+// RMS normalisation over the last axis:
+// y = x * rstd * gamma, where rstd = 1 / sqrt(mean(x^2) + epsilon).
 #include "log/log.h"
 #include "register/op_def_registry.h"
 #include "rms_norm_custom_tiling.h"
@@ -32,7 +33,8 @@ static ge::graphStatus Tile(gert::TilingContext* context)
     uint64_t ubBytes = 0;
     platform.GetCoreMemSize(platform_ascendc::CoreMemType::UB, ubBytes);
     const uint32_t elementBytes = ge::GetSizeByDataType(context->GetInputDesc(0)->GetDataType());
-    const uint64_t fitting = (ubBytes - SMALL_BUFFER_BYTES) / (5 * elementBytes + 3 * sizeof(float));
+    const uint64_t columnBytes = 5 * elementBytes + 3 * sizeof(float);
+    const uint64_t fitting = (ubBytes - SMALL_BUFFER_BYTES) / columnBytes;
     const uint64_t tileColumns =
         std::min<uint64_t>(fitting, columns + TILE_ALIGNMENT - 1) / TILE_ALIGNMENT * TILE_ALIGNMENT;
 

@@ -94,7 +94,8 @@ private:
 #endif
             yQueue.EnQue(tile);
             tile = yQueue.DeQue<T>();
-            DataCopyPad(yGm[offset], tile, DataCopyExtParams{1, uint32_t(count * sizeof(T)), 0, 0, 0});
+            DataCopyPad(yGm[offset], tile,
+                        DataCopyExtParams{1, uint32_t(count * sizeof(T)), 0, 0, 0});
             yQueue.FreeTensor(tile);
         }
     }
@@ -118,8 +119,8 @@ private:
     GlobalTensor<float> rstdGm;
 };
 
-extern "C" __global__ __aicore__ void rms_norm_custom(GM_ADDR x, GM_ADDR gamma, GM_ADDR y,
-                                                      GM_ADDR rstd, GM_ADDR workspace, GM_ADDR tiling)
+extern "C" __global__ __aicore__ void rms_norm_custom(
+    GM_ADDR x, GM_ADDR gamma, GM_ADDR y, GM_ADDR rstd, GM_ADDR workspace, GM_ADDR tiling)
 {
     GET_TILING_DATA(tilingData, tiling);
     TPipe pipe;

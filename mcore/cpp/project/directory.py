@@ -29,6 +29,8 @@ _MAX_DEPTH = 4
 
 
 class KernelOptions(NamedTuple):
+    folder: str
+    """Where the kernel's file is, from op_kernel."""
     source: str | None
     auto_sync: bool
     defines: list[str]
@@ -127,7 +129,8 @@ class Directory:
 
     def borrowed_sources(self, chip: Chip, any_chip: bool) -> dict[Path, "Directory"]:
         """Host code that the repository would link with this operator's, and whose it is."""
-        own = [*_sources(self.host)] * any_chip
+        # A file that only has another generation in its name is built for every chip.
+        own = [file for file in _sources(self.host) if any_chip or file.parent == self.host]
         own += [file for folder in self._above("common/src") for file in _sources(folder)]
         theirs = {file: other for other in self.dependencies for file in other.host_sources(chip)}
         return theirs | dict.fromkeys(own, self)
@@ -151,7 +154,7 @@ class Directory:
     # The kernel
 
     def kernel_options(self, operator: str, chip: Chip) -> KernelOptions:
-        source, auto_sync, options = None, True, list[str]()
+        folder, source, auto_sync, options = "", None, True, list[str]()
         for entry in self._configured():
             units = entry.get("compute_units")
             if entry.get("name") == operator and _includes(units, chip):
@@ -164,6 +167,10 @@ class Directory:
             if command.name == "add_kernel_sources":
                 source = next(iter(command.after("KERNEL_SRC")), source)
                 auto_sync &= "false" not in map(str.lower, command.after("AUTO_SYNC"))
+            elif command.name == "npu_op_kernel_sources":
+                if operator in command.after("OP_TYPE") or not command.after("OP_TYPE"):
+                    folder = next(iter(command.after("KERNEL_DIR")), folder)
+                    source = next(iter(command.after("KERNEL_FILE")), source)
             elif command.name in ("add_ops_compile_options", "npu_op_kernel_options"):
                 named = command.after("OP_NAME") or given[command.name.startswith("npu") :][:1]
                 if named and plain(named[0]) not in ("all", "options", plain(operator)):
@@ -177,7 +184,7 @@ class Directory:
                 auto_sync = not word.endswith("=off")
         defines = [word[2:] for word in words if word.startswith("-D") and "$" not in word]
         include = [Path(word[2:]) for word in words if word[:2] == "-I" and os.path.isdir(word[2:])]
-        return KernelOptions(source, auto_sync, defines, include)
+        return KernelOptions(folder, source, auto_sync, defines, include)
 
     def _configured(self) -> list[dict[str, Any]]:
         for folder in self._above("scripts/kernel/binary_config"):
@@ -188,9 +195,10 @@ class Directory:
                     raise ValueError(f"{file} is not JSON: {error}") from None
         return []
 
-    def kernel_source(self, names: list[str], chip: Chip) -> Path | None:
-        """The first of these files that op_kernel has, or that its folder for the chip has."""
-        folders = [self.kernel, *(self.kernel / each for each in sorted(_GENERATIONS[chip.arch]))]
+    def kernel_source(self, within: str, names: list[str], chip: Chip) -> Path | None:
+        """The first of these files that a folder has, or that its folder for the chip has."""
+        top = Path(os.path.normpath(self.kernel / within))
+        folders = [top, *(top / each for each in sorted(_GENERATIONS[chip.arch]))]
         for name in (name.removesuffix(".cpp") for name in names):
             for folder in folders:
                 for file in sorted((folder / name).parent.glob("*.cpp")):

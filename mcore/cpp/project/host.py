@@ -60,7 +60,8 @@ def build_host(
         raise next((error for error in fatal if isinstance(error, Unsupported)), fatal[0])
     needed = [unit for unit in own if unit.source not in inference]
     borrowed = [unit for unit in own if unit.source in inference]
-    process = HostProcess(builder.link(needed, borrowed))
+    has_own_aclnn = directory.aclnn_type == "aclnn_exclude"
+    process = HostProcess(builder.link(needed, borrowed), (), has_own_aclnn)
     described = process.describe(chip)
     operator = _chosen(described["operators"], name, directory)
     config = _config(operator, chip)
@@ -81,7 +82,7 @@ def build_host(
         units, errors = builder.compile(found)
         tried |= found.keys()
         borrowed, failures = borrowed + units, failures + list(errors.values())
-        process = HostProcess(builder.link(needed, borrowed), failures)
+        process = HostProcess(builder.link(needed, borrowed), failures, has_own_aclnn)
         described = process.describe(chip)
         operator = _chosen(described["operators"], operator["name"], directory)
     if not operator["tiles"]:

@@ -7,6 +7,7 @@ import struct
 import subprocess
 import sys
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -23,8 +24,6 @@ from mcore.runtime.device import Device
 
 TIME_LIMIT = 5.0
 """Seconds of processor time for one host function, unless the device's timeout is shorter."""
-_IDLE_FACTOR = 6
-"""A function that only waits is stopped after this many times as long."""
 
 _DEVICE_AT, _DEVICE_BYTES = 0x100000, 0x4000
 """The host sees each input's GM at addresses of its own, where no memory is mapped."""
@@ -44,10 +43,16 @@ _SIGNALS = {
     signal.SIGABRT: "a call of abort",
     0: "a call of exit",
 }
+_TOOLKIT_NAMESPACES = {"AscendC", "error_message", "fe", "ge", "gert", "op", "tuningtiling"}
 _ITEMS = {"bool": np.bool_, "int": np.int64, "float": np.float32}
 
 Tensors = Sequence[Sequence[TensorSpec]]
 """For each port, its tensors: none, one, or a dynamic port's many."""
+
+
+def _idle_limit(limit: float) -> float:
+    """The wall time after which a function that only waits is stopped."""
+    return 6 * max(limit, 1)
 
 
 def _words(*numbers: int) -> bytes:
@@ -88,10 +93,23 @@ def _attribute(attribute: Attribute, value: Any) -> bytes:
     return _words(attribute.depth) + packed(value, attribute.depth)
 
 
+class _WantsContents(Exception):
+    def __init__(self, index: int) -> None:
+        self.index = index
+
+
 class HostProcess:
-    def __init__(self, program: HostProgram, failures: Sequence[build.BuildError] = ()) -> None:
-        """`failures` are the errors of borrowed units, which may be why a symbol is undefined."""
-        self.program, self._failures = program, failures
+    def __init__(
+        self,
+        program: HostProgram,
+        failures: Sequence[build.BuildError] = (),
+        has_own_aclnn: bool = False,
+    ) -> None:
+        """`failures` are the errors of borrowed units, which may be why a symbol is undefined.
+
+        A hand-written aclnn layer may keep any input on the host, whatever the definition says.
+        """
+        self.program, self._failures, self._has_own_aclnn = program, failures, has_own_aclnn
 
     def describe(self, chip: Chip) -> dict[str, Any]:
         return self._run("describe", b"", chip, None, None)
@@ -116,7 +134,13 @@ class HostProcess:
             _words(device.deterministic),
         ]
         chip = chip or device.chip
-        answer = self._run(function, b"".join(request), chip, device.timeout, definition)
+        try:
+            answer = self._run(function, b"".join(request), chip, device.timeout, definition)
+        except _WantsContents as wanted:
+            ports = list(definition.inputs)
+            ports[wanted.index] = replace(ports[wanted.index], value_dependent=True)
+            definition = replace(definition, inputs=tuple(ports))
+            return self.call(function, definition, inputs, outputs, attributes, device, chip)
         if answer["status"]:
             said = "\n  ".join(["", *answer["log"]]) or " it logged nothing"
             message = f"{_FUNCTIONS[function]} of {definition.name} refused this case:{said}"
@@ -132,7 +156,7 @@ class HostProcess:
         definition: Definition | None,
     ) -> dict[str, Any]:
         limit = max(min(timeout or TIME_LIMIT, TIME_LIMIT), 1e-3)
-        idle = _IDLE_FACTOR * max(limit, 1)
+        idle = _idle_limit(limit)
         command = [str(self.program.path), str(limit), str(idle), platform_entries(chip)]
         who = _FUNCTIONS[function]
         try:
@@ -162,7 +186,8 @@ class HostProcess:
         number, address, stack = answer["signal"], answer["address"], self.stack(answer["calls"])
         kind, detail, fix = "crash", answer["log"], ""
         if number in (signal.SIGPROF, signal.SIGALRM):
-            kind, message = "deadlock", f"{who} was still running after {limit:g} s"
+            seconds = limit if number == signal.SIGPROF else _idle_limit(limit)
+            kind, message = "deadlock", f"{who} was still running after {seconds:g} s"
         elif answer["thrown"]:
             message = f"{who} ended with an uncaught C++ exception: {answer['thrown']}"
         else:
@@ -172,6 +197,8 @@ class HostProcess:
             if 0 <= (index := (address - UNDEFINED_AT) // UNDEFINED_BYTES) < len(symbols):
                 return self._undefined(symbols[index], stack)
             if 0 <= (index := (address - _DEVICE_AT) // _DEVICE_BYTES) < len(inputs):
+                if self._has_own_aclnn and not inputs[index].value_dependent:
+                    return _WantsContents(index)
                 message = f"{who} reads the contents of {inputs[index].name}, which are in GM"
                 fix = "declare the input with ValueDepend, so that the host gets a copy"
             elif address < UNDEFINED_AT:
@@ -180,6 +207,8 @@ class HostProcess:
         return KernelError([finding])
 
     def _undefined(self, symbol: str, stack: Stack) -> build.BuildError:
+        if symbol.partition("::")[0] in _TOOLKIT_NAMESPACES:
+            return build.Unsupported({symbol.partition("(")[0]: "the toolkit's host libraries"})
         if self._failures:
             return self._failures[0]
         return build.BuildError(

@@ -230,7 +230,8 @@ std::string definition(ops::OpDef& op) {
 Object describe() {
     Object structs;
     for (auto& [name, make] : table<Structs>()) structs[name] = layout(*make());
-    return {{"operators", list(table<Definitions>(), [](auto make) { return definition(*make()); })},
+    return {{"operators",
+             list(table<Definitions>(), [](auto make) { return definition(*make()); })},
             {"structs", object(structs)}};
 }
 
@@ -373,7 +374,8 @@ int main() {
     } else {
         for (auto make : table<Definitions>()) make();  // They register functions too.
         gert::ComputeNodeInfo* node = read_node();
-        const auto serve = request == "tile" ? tile : request == "types" ? infer_types : infer_shapes;
+        const auto serve =
+            request == "tile" ? tile : request == "types" ? infer_types : infer_shapes;
         answer(object(serve(node, mcore::functions_of(node->mcore_type))));
     }
     _exit(0);

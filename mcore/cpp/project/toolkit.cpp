@@ -139,7 +139,8 @@ static bool index_in(const std::vector<uint64_t>& listed, uint64_t& value) {
     uint64_t before = 0;
     size_t at = 1 + has_ranges;
     for (; has_ranges && at < 2 + 2 * listed[1]; at += 2) {
-        if (listed[at] <= value && value <= listed[at + 1]) return value += before - listed[at], true;
+        if (listed[at] <= value && value <= listed[at + 1])
+            return value += before - listed[at], true;
         before += listed[at + 1] - listed[at] + 1;
     }
     for (; at < listed.size() && listed[0] != ASCENDC_TPL_UI_RANGE; ++at, ++before)
@@ -161,7 +162,8 @@ uint64_t pack_key(const std::vector<KeyField>& fields, const std::vector<uint64_
     return shift > 64 ? INVALID_TILING_KEY : key;
 }
 
-void log_invalid(const char* file, int line, const char* sentence, std::initializer_list<Word> words) {
+void log_invalid(const char* file, int line, const char* sentence,
+                 std::initializer_list<Word> words) {
     std::string text = sentence;
     size_t at = 0;
     for (const Word& word : words) {

@@ -41,11 +41,13 @@ class Variants:
         definition, directory = self._definition, self._directory
         named = self.options.source or definition.settings.get("opFile.value")
         names = [*filter(None, [named]), definition.name, directory.path.name]
-        if found := directory.kernel_source(names, self._chip):
+        if found := directory.kernel_source(self.options.folder, names, self._chip):
             return found
         snake = re.sub(r"(?<=.)(?=[A-Z])", "_", definition.name).lower()
         wanted = (named or snake).removesuffix(".cpp")
-        raise build.BuildError(f"the source is wrong: {directory.kernel} has no {wanted}.cpp")
+        raise build.BuildError(
+            f"the source is wrong: {directory.kernel / self.options.folder} has no {wanted}.cpp"
+        )
 
     @cached_property
     def _include(self) -> list[Path]:

@@ -45,7 +45,7 @@ _EMPTY = """
     kernel_tiling/kernel_tiling utils/debug/asc_{assert,dump,printf,time}
     utils/std/{algorithm,cmath,tuple,type_traits,utility} adv_api/kernel_api
 
-    {lib,adv_api}/{matmul_intf,matmul/matmul,matmul/matmul_intf,matmul/matmul_client,matmul/tiling,
+    {lib,adv_api}/{matmul/matmul,matmul/matmul_client,matmul/tiling,
         matrix/matmul/matmul,matrix/matmul/tiling,conv/conv3d/conv3d_api,hccl/hccl}
     {lib,adv_api,tiling}/{matmul,matrix}/{matmul_tiling,matmul_tiling_base,matmul_tilingdata,
         bmm_tiling}
@@ -63,21 +63,23 @@ _EMPTY = """
         tensor,tiling_context,tiling_data,tiling_parse_context}
     graph/{ascend_string,c_types,ge_error_codes,operator,tensor,types,utils/type_utils}
     {,op_common/}log/error_code {,op_host/,op_common/op_host/}util/opbase_export
-    {,op_common/}atvoss/{elewise/elewise_tiling,elewise/elewise_base_struct,
-        broadcast/broadcast_tiling,broadcast/broadcast_base_struct,reduce/reduce_tiling,
+    {,op_common/}atvoss/{elewise/elewise_base_struct,broadcast/broadcast_base_struct,
         reduce/reduce_tiling_data}
+    {,aclnn/}opdev/platform
 """
+_ATVOSS = "{,op_common/}atvoss/{elewise/elewise,broadcast/broadcast,reduce/reduce}_tiling"
+"""mcore lacks what these declare, but sources lean on the helpers that they bring in."""
 _OPBASE = "{,op_host/,op_common/op_host/}"
 _HOST = {
     "log": "{,op_common/}log/log",
     "slog": """{toolchain/,base/,}{slog,alog_pub,dlog_pub,log_types} base/err_msg
         {,common/util/}error_manager/error_manager""",
-    "math_util": f"{_OPBASE}util/math_util",
-    "platform_util": f"{_OPBASE}util/platform_util",
+    "math_util": f"{_OPBASE}util/math_util {_ATVOSS}",
+    "platform_util": f"{_OPBASE}util/platform_util {_ATVOSS}",
     "shape_util": f"""{_OPBASE}util/{{shape,const}}_util
         {_OPBASE}infershape_{{broadcast,elewise,reduce}}_util""",
     "halves": f"{_OPBASE}util/{{fp16,bfloat16}}",
-    "tiling_util": f"{_OPBASE}tiling_base_util",
+    "tiling_util": f"{_OPBASE}tiling_base_util {_ATVOSS}",
     "tiling_class": f"{_OPBASE}tiling_base_class",
     "template_keys": "{ascendc/host_api,utils}/tiling/template_argument",
     "prototypes": "graph/operator_reg",
@@ -87,9 +89,9 @@ _TILERS = "{,tiling/,adv_api/,lib/}tiling_api"
 _ANYWHERE = {
     "host/platform": f"""{{,tiling/,utils/tiling/}}platform/platform_ascendc {_TILERS}
         platform/{{soc_spec,platform_infos_def,platform_info,platform_info_def}}""",
+    "matmul_helpers": "{lib,adv_api}/{,matmul/}matmul_intf",
     "host/securec": "securec",
     "kernel_util": "{,op_common/}op_kernel/{math,platform}_util",
-    "../acl/acl": "acl/{acl_base,acl_rt}",
 }
 """By its header in include/mcore."""
 

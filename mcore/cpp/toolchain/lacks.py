@@ -28,7 +28,8 @@ _NAMES = {
     """,
     "communication between chips": "Hccl\\w* Mc2(?:Init|Cc)Tiling\\w* HcomTopoInfo",
     "the ATVOSS templates": r"""
-        Ele(?:wise|Base)\w*Tiling\w* BroadcastBaseTiling\w* Reduce(?:Op|Tiling)[A-Z]\w* DAGSch
+        Ele(?:wise|Base)\w*Tiling\w* BroadcastBaseTiling\w* Reduce(?:Op|Tiling)[A-Z]\w*
+        DAGSch
     """,
     "a high-level routine": r"""
         AdjustSoftMaxRes AntiQuantize Ascend(?:AntiQuant|Dequant|Quant)\w* BatchNorm
@@ -50,7 +51,7 @@ _NAMES = {
     """,
     "a call of the basic API": r"""
         Atomic(?:Add|Cas|Exch|Max|Min) (?:De)?Interleave Fused(?:AbsSub|ExpSub|MulsCast) MulsCast
-        Mull (?:Get|Set|Reset)CtrlSpr (?:Get|Clear)Spr (?:Get|Set)Saturation(?:Flag|Strategy)
+        Mull ResetCtrlSpr (?:Get|Clear)Spr (?:Get|Set)Saturation(?:Flag|Strategy)
         Prelu Get(?:RuntimeUBSize|UBSizeInBytes|VecLen|UintDivMagicAndShift|ReduceMaxMinCount|
         BitCount) (?:Alloc|Release)MutexID Mutex (?:Init|Read|Write)SpmBuffer Load(?:DataUnzip|
         UnzipIndex) LoadImageToLocal SetAippFunctions SetFixPipe(?:Addr|ClipRelu) MmadMx MrgSort4
@@ -72,8 +73,10 @@ _NAMES = {
     """,
     "the inside of the toolkit's library": r"""
         (?:DataCopy|TransData|LoadData|Fixpipe|Duplicate|Cast|Gather)\w*(?:Impl|Cal) FixpipeParams
-        address_ TBuffAddr SetSyncBaseAddr WaitEvent NotifyEvent
+        address_ TBuffAddr SetSyncBaseAddr WaitEvent NotifyEvent SIXTEEN
     """,
+    "the layer under hand-written aclnn code": "op GetCurrentPlatformInfo",
+    "a figure of the platform": "Get(?:Core|Local)MemBw",
     "graph mode": "OpExecuteContext OpCheckContext InferFormatContext ExeResGenerationContext",
     "host code outside an operator project": "gert ge optiling OpDef",
 }
@@ -83,7 +86,7 @@ _LIBRARIES = {
     "the ATVOSS templates": "(?:.*/)?atvoss/.*",
     "communication between chips": ".*(?:hccl|shmem|hcom).*",
     "the toolkit's other libraries": r"""
-        (?:ascendc|aclnn|aclnnop|acl|opdev|graph|register|exe_graph|runtime|platform|mmpa|
+        (?:ascendc|base|aclnn|aclnnop|acl|opdev|graph|register|exe_graph|runtime|platform|mmpa|
         experiment|basic_api|adv_api|impl|lib|micro_api|simt_api|c_api|tensor_api|op_common)/.*
     """,
     "a library that is given with -I or include=": r"""

@@ -59,3 +59,9 @@ def test_an_operator_borrows_its_neighbours_tiling_and_headers():
     assert raised.value.findings[0].sites[0].file == str(MATH / "shift/op_kernel/shift.h")
     again.auto_sync = True
     assert again(X, outputs=y) is y and (y == X + 19).all()
+
+
+def test_only_a_hand_written_aclnn_layer_may_keep_any_input_on_the_host(shift):
+    assert shift.tiling(X[5:6]).blocks == 5
+    with pytest.raises(mcore.KernelError, match="reads the contents of x, which are in GM"):
+        load_operator(MATH / "shift_again").tiling(X[5:6], outputs=X[:1].copy())

@@ -91,9 +91,10 @@ GlobalTensor<T> mcore_in_gm(T* pointer) {
     return tensor.SetGlobalBuffer(pointer), tensor;
 }
 #define MCORE_INNER_COPY(Name, callee, to, from)                                                \
-    template <class T, class... Parameters>                                                     \
-    void Name(T* dst, T* src, const Parameters&... parameters) {                                \
-        mcore::call("mcore.asc:" callee, mcore_in_##to(dst), mcore_in_##from(src), parameters...); \
+    template <class T, class Parameters = DataCopyParams, class... Padding>                     \
+    void Name(T* dst, T* src, const Parameters& parameters, const Padding&... padding) {        \
+        mcore::call("mcore.asc:" callee, mcore_in_##to(dst), mcore_in_##from(src), parameters,  \
+                    padding...);                                                                \
     }
 MCORE_INNER_COPY(DataCopyGM2UBImpl, "data_copy", ub, gm)
 MCORE_INNER_COPY(DataCopyUB2GMImpl, "data_copy", gm, ub)

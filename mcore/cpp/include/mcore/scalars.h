@@ -45,13 +45,17 @@ GM_ADDR GetUserWorkspace(T* workspace) {
 // Bit 48 of CTRL is 1 where overflow gives infinity, and only that mode is emulated.
 template <int8_t first, int8_t last>
 int64_t GetCtrlSpr() {
-    if (first != 48 || last != 48) mcore::fail("unsupported", "bit %d of CTRL is not emulated", first);
+    if (first != 48 || last != 48)
+        mcore::fail("unsupported", "bit %d of CTRL is not emulated", first);
     return 1;
 }
 template <int8_t first, int8_t last>
 void SetCtrlSpr(int64_t value) {
-    if (value != GetCtrlSpr<first, last>()) mcore::fail("unsupported", "saturation is not emulated");
+    if (value != GetCtrlSpr<first, last>())
+        mcore::fail("unsupported", "saturation is not emulated");
 }
+
+inline void Barrier() {}  // It only stops the compiler from moving code.
 
 // The library's own helpers, which kernels call too.
 struct AscendCUtils {
@@ -85,8 +89,6 @@ inline bfloat16_t Cast(float value) { return value; }
 inline float Cast(bfloat16_t value) { return value; }
 // The accumulator's bits, as older kernels read it.
 inline int64_t GetAccVal() { return __builtin_bit_cast(uint32_t, GetAccVal<float>()); }
-constexpr uint16_t CeilDiv(uint16_t a, uint16_t b) { return (a + b - 1) / b; }
-constexpr uint16_t CeilAlign(uint16_t a, uint16_t b) { return CeilDiv(a, b) * b; }
 constexpr uint32_t ConstCeil(uint32_t a, uint32_t b) { return (a + b - 1) / b; }
 constexpr uint32_t DivCeil(uint32_t a, uint32_t b) { return (a + b - 1) / b; }
 constexpr uint32_t AlignUp(uint32_t a, uint32_t b) { return DivCeil(a, b) * b; }
@@ -100,17 +102,23 @@ constexpr std::common_type_t<T, U> min(T a, U b) { return a < b ? a : b; }
 template <class T, class U>
 constexpr std::common_type_t<T, U> max(T a, U b) { return a > b ? a : b; }
 
-// The scalar unit's own. They are templates so that those of <cmath> prevail where it is included.
+// The scalar unit's own. They have a namespace so that a kernel may have one of their names, and
+// `sqrt` takes its argument by a conversion so that a program's <cmath> prevails.
+namespace mcore::scalar_unit {
+template <class Value>
+struct Taken {
+    Value value;
+    template <class T>
+        requires(std::is_integral_v<Value> ? std::is_integral_v<T> : is_float<T>)
+    Taken(T from) : value(from) {}
+};
+inline float sqrt(Taken<float> x) { return __builtin_sqrtf(x.value); }
+inline int64_t sqrt(Taken<int64_t> x) { return __builtin_sqrtl(__builtin_fabsl(x.value)); }
 template <class T>
-std::enable_if_t<std::is_convertible_v<T, float>, std::conditional_t<std::is_integral_v<T>, int64_t, float>>
-sqrt(T value) {
-    if constexpr (std::is_integral_v<T>) return __builtin_sqrtl(value < 0 ? -(long double)value : value);
-    else return __builtin_sqrtf(value);
-}
-template <class T>
-constexpr std::enable_if_t<std::is_convertible_v<T, float>, T> abs(T value) {
-    return value < 0 ? T(-value) : value == 0 ? T(0) : value;
-}
+    requires(std::is_integral_v<T> || is_float<T>)
+constexpr T abs(T value) { return value < 0 ? T(-value) : value == 0 ? T(0) : value; }
+}  // namespace mcore::scalar_unit
+using namespace mcore::scalar_unit;
 
 template <class T>
 void asc_dump_gm(T* address, uint32_t label, uint32_t count) {

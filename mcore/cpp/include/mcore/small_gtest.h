@@ -110,7 +110,8 @@ inline int run_all() {
         const int before = failures;
         if (!i || all[i - 1].suite != all[i].suite) all[i].before();
         stopped = false, all[i].run();
-        std::cout << (failures > before ? "[  FAILED  ] " : stopped ? "[  SKIPPED ] " : "[       OK ] ")
+        std::cout << (failures > before ? "[  FAILED  ] "
+                                        : stopped ? "[  SKIPPED ] " : "[       OK ] ")
                   << all[i].suite << '.' << all[i].name << std::endl;
         if (i + 1 == all.size() || all[i + 1].suite != all[i].suite) all[i].after();
     }
@@ -131,8 +132,8 @@ struct Report {
     bool stops;
     void operator=(const Text& text) const {
         failures += what != nullptr, stopped |= stops;
-        std::cout << file << ':' << line << (what ? ": failed: " : ": skipped:") << (what ? what : "")
-                  << ' ' << text.stream.str() << std::endl;
+        std::cout << file << ':' << line << (what ? ": failed: " : ": skipped:")
+                  << (what ? what : "") << ' ' << text.stream.str() << std::endl;
     }
 };
 

@@ -44,7 +44,9 @@ struct ComputeNodeInfo {
     size_t GetIrInputsNum() const { return mcore_inputs.ports.size(); }
     size_t GetIrOutputsNum() const { return mcore_outputs.ports.size(); }
     const AnchorInstanceInfo* GetInputInstanceInfo(size_t i) const { return mcore_inputs.port(i); }
-    const AnchorInstanceInfo* GetOutputInstanceInfo(size_t i) const { return mcore_outputs.port(i); }
+    const AnchorInstanceInfo* GetOutputInstanceInfo(size_t i) const {
+        return mcore_outputs.port(i);
+    }
     const CompileTimeTensorDesc* GetInputTdInfo(size_t i) const { return mcore_inputs.at(i); }
     const CompileTimeTensorDesc* GetOutputTdInfo(size_t i) const { return mcore_outputs.at(i); }
     const RuntimeAttrs* GetAttrs() const { return &mcore_attributes; }
@@ -188,7 +190,9 @@ public:
     int32_t GetDeterministic() const { return mcore.deterministic; }
     int32_t GetDeterministicLevel() const { return mcore.deterministic; }
 
-    ge::graphStatus SetTilingKey(uint64_t key) { return mcore.key_at.record(), Set(mcore.key, key); }
+    ge::graphStatus SetTilingKey(uint64_t key) {
+        return mcore.key_at.record(), Set(mcore.key, key);
+    }
     uint64_t GetTilingKey() const { return mcore.key; }
     ge::graphStatus SetBlockDim(uint32_t blocks) {
         return mcore.blocks_at.record(), Set(mcore.blocks, blocks);

@@ -1,6 +1,16 @@
 // An operator's definition. Its constructor is run, and project/definition.py reads the result.
 #pragma once
 
+namespace optiling {
+// It registers a function that only graph mode calls.
+struct OpCheckFuncHelper {
+    template <class... Ignored>
+    OpCheckFuncHelper(Ignored&&...) {}
+};
+}  // namespace optiling
+#define FUNC_CHECK_SUPPORTED "check_supported"
+#define FUNC_OP_SELECT_FORMAT "op_select_format"
+
 namespace ops {
 
 enum Option { IGNORE, OPTIONAL, REQUIRED, DYNAMIC, VIRTUAL };
@@ -78,7 +88,9 @@ struct OpParamDef : mcore::Chained<OpParamDef> {
     Self& OutputShapeDependOnCompute() { return Note("computed_shape", "true"); }
     Self& InitValue(uint64_t value) { return InitValue(ScalarVar(ScalarType::UINT64, value)); }
     Self& InitValue(const ScalarVar& value) { return Note("initial", mcore::json(value)); }
-    Self& InitValue(const std::vector<ScalarVar>& each) { return Note("initial", mcore::json(each)); }
+    Self& InitValue(const std::vector<ScalarVar>& each) {
+        return Note("initial", mcore::json(each));
+    }
     Self& Follow(const char* port, FollowType what = FollowType::ALL) {
         const char* const keys[] = {"follows", "follows_type", "follows_format", "follows_shape"};
         return Note(keys[int(what)], mcore::json(port));

@@ -78,6 +78,23 @@ public:
     int64_t GetShapeSize() const;
 };
 
-class Operator;
+// Only graph mode calls the functions that take these, so they have no bodies.
+struct TensorDesc {
+    Shape GetShape() const;
+    Shape GetOriginShape() const;
+    DataType GetDataType() const;
+    Format GetFormat() const;
+    Format GetOriginFormat() const;
+};
+struct Operator {
+    TensorDesc GetInputDesc(const char* name) const;
+    TensorDesc GetInputDesc(uint32_t index) const;
+    TensorDesc GetInputDescByName(const char* name) const;
+    TensorDesc GetOutputDesc(const char* name) const;
+    TensorDesc GetOutputDesc(uint32_t index) const;
+    TensorDesc GetOutputDescByName(const char* name) const;
+    template <class T>
+    graphStatus GetAttr(const char* name, T& value) const;
+};
 
 }  // namespace ge

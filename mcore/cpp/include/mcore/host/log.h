@@ -66,7 +66,8 @@ void log_invalid(const char* file, int line, const char* sentence, std::initiali
     OP_CHECK_IF((pointer) == nullptr, MCORE_LOG(DLOG_ERROR, "%s is null", #pointer), \
                 return ge::GRAPH_FAILED)
 
-#define MCORE_INVALID(sentence, ...) ::mcore::log_invalid(__FILE__, __LINE__, sentence, {__VA_ARGS__})
+#define MCORE_INVALID(sentence, ...) \
+    ::mcore::log_invalid(__FILE__, __LINE__, sentence, {__VA_ARGS__})
 #define MCORE_EXPECTED(what, ...) MCORE_INVALID("{} has the " what " {}; expected {}", __VA_ARGS__)
 #define MCORE_BECAUSE(what, ...) MCORE_INVALID("{} has the " what " {}: {}", __VA_ARGS__)
 #define MCORE_SEVERAL(what, ...) MCORE_INVALID("{} have the " what "s {}: {}", __VA_ARGS__)
@@ -101,3 +102,8 @@ void log_invalid(const char* file, int line, const char* sentence, std::initiali
 #define OP_LOGE_WITH_INVALID_ATTR_SIZE(who, ...) MCORE_EXPECTED("length", __VA_ARGS__)
 #define OP_LOGE_WITH_INVALID_INPUT(who, ...) MCORE_INVALID("{} is missing", __VA_ARGS__)
 #define OP_LOGE_FOR_INVALID_ARGUMENT_WITH_REASON(who, ...) MCORE_INVALID("{}: {}", __VA_ARGS__)
+#define OP_LOGE_FOR_INVALID_CONFIG(who, ...) \
+    MCORE_INVALID("in {}, {} is {}; expected {}", __VA_ARGS__)
+#define OP_LOGE_FOR_INVALID_CONFIG_WITH_REASON(who, ...) \
+    MCORE_INVALID("in {}, {} is {}: {}", __VA_ARGS__)
+#define OP_LOGE_FOR_INVALID_CONFIGS_WITH_REASON OP_LOGE_FOR_INVALID_CONFIG_WITH_REASON

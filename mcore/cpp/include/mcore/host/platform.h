@@ -33,7 +33,8 @@ enum class LocalMemType { L0_A, L0_B, L0_C, L1, L2, UB, HBM, RESERVED };
 class PlatFormInfos {
 public:
     bool Init() { return true; }
-    bool GetPlatformRes(const std::string& label, const std::string& key, std::string& value) const {
+    bool GetPlatformRes(const std::string& label, const std::string& key,
+                        std::string& value) const {
         const char* found = Find(label + "." + key);
         if (found) value.assign(found, strcspn(found, ";"));
         return found;
@@ -122,7 +123,8 @@ public:
     NpuArch GetCurNpuArch() const { return NpuArch(Number("version.NpuArch")); }
     // The 910_93 calls itself a 910B here.
     SocVersion GetSocVersion() const {
-        return GetCurNpuArch() == NpuArch::DAV_2201 ? SocVersion::ASCEND910B : SocVersion::ASCEND950;
+        return GetCurNpuArch() == NpuArch::DAV_2201 ? SocVersion::ASCEND910B
+                                                    : SocVersion::ASCEND950;
     }
     uint32_t GetLibApiWorkSpaceSize() const { return 16 << 20; }
     uint32_t GetResCubeGroupWorkSpaceSize() const { return 1 << 20; }

@@ -52,7 +52,8 @@ constexpr const char* field_type() {
                                         {"", "", "float32", "float64"}};
     if constexpr (std::is_enum_v<T>) return field_type<std::underlying_type_t<T>>();
     else if constexpr (std::is_same_v<T, bool>) return "bool";
-    else return names[std::is_floating_point_v<T> ? 2 : std::is_signed_v<T>][__builtin_ctz(sizeof(T))];
+    else return names[std::is_floating_point_v<T> ? 2
+                        : std::is_signed_v<T>][__builtin_ctz(sizeof(T))];
 }
 
 bool add_tiling_struct(const char* type_and_key, optiling::TilingDef* (*make)());

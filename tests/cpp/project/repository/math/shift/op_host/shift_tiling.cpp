@@ -19,7 +19,7 @@ static ge::graphStatus Tile(gert::TilingContext* context)
     const int64_t size = context->GetInputShape(0)->GetStorageShape().GetShapeSize();
     *context->GetTilingData<ShiftTiling>() = {{size, SHIFT_UNIT}, context->GetCompileInfo<CompileInfo>()->cores};
     ASCENDC_TPL_SEL_PARAM(context, context->GetInputDesc(0)->GetDataType(), *context->GetAttrs()->GetInt(0), size > 4);
-    context->SetBlockDim(1);
+    context->SetBlockDim(size == 1 ? *context->GetInputTensor(0)->GetData<int32_t>() : 1);
     const platform_ascendc::PlatformAscendC platform(context->GetPlatformInfo());
     return platform.GetCurNpuArch() == NpuArch::DAV_3510 ? TileForRegisters(context) : ge::GRAPH_SUCCESS;
 }
