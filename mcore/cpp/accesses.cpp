@@ -119,6 +119,13 @@ __attribute__((always_inline)) inline void touch(const void* address, size_t byt
     if (!within(&__ehdr_start, &_end)) touch_on_core(at, bytes, writes, whole);
 }
 
+// On the chip such a variable is in GM, where kernels use it to signal. Here each core has its own.
+void refuse_signal(const void* address) {
+    if (job.on_core && uint64_t(address) - job.library < job.library_bytes) {
+        mcore::fail("unsupported", "%s", "cores do not share a volatile global variable; keep it in the workspace");
+    }
+}
+
 void refuse(const char* function, const void* address) {
     const auto at = uint64_t(address);
     if (job.on_core && (granule_at(at) || in_arena(at) || in_ub(at))) {
@@ -185,7 +192,9 @@ void probe(const void* start, size_t bytes) {
 
 #define ACCESSES(bytes)                                                             \
     void __tsan_read##bytes(void* at) { touch(at, bytes, false, bytes <= 8); }      \
-    void __tsan_write##bytes(void* at) { touch(at, bytes, true, bytes <= 8); }
+    void __tsan_write##bytes(void* at) { touch(at, bytes, true, bytes <= 8); }      \
+    void __tsan_volatile_read##bytes(void* at) { touch(at, bytes, false, bytes <= 8); } \
+    void __tsan_volatile_write##bytes(void* at) { refuse_signal(at), touch(at, bytes, true, bytes <= 8); }
 #define UPDATE(bits, name, OPERATION, builtin)                                              \
     uint##bits##_t __tsan_atomic##bits##_##name(uint##bits##_t* at, uint##bits##_t value) { \
         return atomic<uint##bits##_t>(AtomicOperation::OPERATION, at, value, 0,             \

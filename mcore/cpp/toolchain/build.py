@@ -41,6 +41,7 @@ _KERNEL = [
     # A struct that is passed or returned by value gets no hook, unless a constructor copies it.
     "-fno-elide-constructors",
     *("-fsanitize=thread,bounds", "--param=tsan-instrument-func-entry-exit=0"),
+    "--param=tsan-distinguish-volatile=1",
 ]
 # With a section for each function, every call leaves a relocation, which the linker then keeps.
 _GRAPH = ["-fno-gnu-unique", "-ffunction-sections", "-fdata-sections", "-Wl,--emit-relocs"]

@@ -77,6 +77,7 @@ __global__ __vector__ void pointers(__gm__ int32_t* y, __gm__ int32_t* x, int64_
         break;
     case 35: { struct { int32_t dims[4], after[4]; } shape{}; y[0] = shape.dims[n]; break; }  // member
     case 36: { int32_t rows[3][4]; rows[1][int32_t(n)] = 1, y[0] = &rows[1][4] - rows[1]; break; }  // row
+    case 37: { static volatile __gm__ int32_t turn; turn = turn + 1; break; }
     case 32: strcpy((char*)y, "seven"); break;
     case 33: { char text[8]; snprintf(text, 8, "%ld", n), y[0] = strlen(text); break; }
     case 30: *(int32_t**)y = x + 8; break;

@@ -94,6 +94,11 @@ def test_string_functions_work_only_on_the_kernels_own_memory(run):
     assert run(33, y, n=1234) == [] and y[0] == 4
 
 
+def test_a_global_variable_that_cores_would_share_is_refused(run):
+    (finding,) = run(37, zeros())
+    assert finding.kind == "unsupported" and "volatile global" in finding.message
+
+
 def test_atomics_lose_no_update_and_race_only_with_plain_accesses(run):
     y = zeros()
     assert run(24, y, blocks=4) == []
