@@ -87,7 +87,9 @@ def broadcast(
     if dim == len(to) == 2 and shape[1 - axis % 2] != to[1 - axis % 2]:
         raise Fault("parameter", f"axis is {axis}, but {shape} and {to} differ in the other")
     out, values = in_ub(dst).region(to), in_ub(src).region(shape)
-    if out.overlap(values):
+    # Repeating a row in place writes that row back unchanged, so the library does it rightly.
+    in_place = out.lo == values.lo and prod(shape[:-1]) == 1 and shape[-1] == to[-1]
+    if out.overlap(values) and not in_place:
         raise Fault("parameter", "the source and destination of broadcast overlap")
     work = Instruction(Pipe.V, [out], [values], assign, moved, 2 * -(-out.nbytes // REPEAT))
     return routine([work] if prod(to) else [], shared_tmp_buffer, values.size * BLOCK)

@@ -260,7 +260,9 @@ class TPipe(Allocator):
     def release_event_id(self, id: I8, event: Template[HardEvent] = HardEvent.V_S) -> None:
         ids, number = events.event_ids(self._core, event), as_index(id)
         if number < 0 or not ids.taken >> number & 1:
-            self._core.report("flag", f"id {number} of HardEvent.{event.name} is not allocated")
+            # The library only clears a bit, which does no harm unless another holder has the id.
+            message = f"id {number} of HardEvent.{event.name} is not allocated"
+            self._core.report("flag", message, severity="warning")
         else:
             ids.taken ^= 1 << number
 

@@ -241,6 +241,9 @@ def test_generators(a2):
     close(rig[outs[4]], x @ np.tri(16).T)
     close(rig[outs[5]], np.tri(5) @ x)
     close(rig[outs[6]], x.sum(0))
+    rig.call("adv.broadcast", outs[4], outs[4], [5, 16], [1, 16])  # A row repeats in place.
+    rig.run()
+    close(rig[outs[4]], np.tile(x[0] @ np.tri(16).T, 5))
     rig.call("adv.broadcast", outs[2], src, [5, 16], [2, 16])
     assert "does not broadcast" in rig.error()
 
