@@ -66,7 +66,7 @@ class _Judging:
         result.name, result.chip = subject.name, subject.chip.name
         with self.catching(), self._watch():
             result.reference = subject.load_reference(self._watch)
-        self._limit = settings.timeout or max(settings.budget / 2, _LEAST_SECONDS)
+        self._limit = settings.timeout or max(settings.budget / 3, _LEAST_SECONDS)
         # An error finding must not stop the launch, since a wrong result comes before it.
         check = "off" if settings.check == "off" else "warn"
         with Device(subject.chip, check, **settings.device) as device:
@@ -102,9 +102,9 @@ class _Judging:
             case = case.shrunk(1 << affordable.bit_length() - 1) or case
             if case.elements > max(self._limit * self._speed, _SMALL):
                 raise Skipped("it is too large for the budget, and cannot be shrunk enough")
-        limit = self._settings.timeout or max(self._settings.budget / 2, _LEAST_SECONDS)
+        limit = self._limit
         for factor in (*_RETRIES, None):
-            self._case, self._limit = case, limit
+            self._case = case
             if not (unfinished := self._attempt(device, case)):
                 break
             self._speed = min(self._speed, case.elements / limit / 2)
@@ -114,7 +114,6 @@ class _Judging:
                 self._fail(*unfinished)
                 break
             case, why = smaller, f"it did not finish in {limit:g} s"
-            limit = self._settings.timeout or max(limit / 2, _LEAST_SECONDS)
         if case is not whole:
             self.result.shrunk.append(Shrink(whole.name, str(case), why))
 

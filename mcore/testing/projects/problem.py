@@ -229,10 +229,13 @@ class ProjectProblem:
         return dict(zip(names, arrays))
 
     def is_accepted(self) -> bool:
-        """Whether a run would get as far as a launch or a finding."""
+        """Whether a run would get as far as a comparison or a finding."""
         try:
             call = self._call(self.setup, self.inputs)
-            return not self._op.skips(call) and bool(self._op.tile(call))
+            if self._op.skips(call):
+                return False
+            self._op.tile(call)
+            return self.blank or self.expected is not None
         except (Refused, Skipped, BadReference):
             return False
         except KernelError:

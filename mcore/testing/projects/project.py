@@ -107,7 +107,7 @@ class Project:
                 yield setup
 
     def accepts(self, setup: Setup) -> bool:
-        """Whether its host code lets a case through to a launch, or at least to a finding."""
+        """Whether its host code and its reference take a case, or it ends in a finding."""
         return ProjectProblem(self, {"setup": setup}).is_accepted()
 
     # Other sizes

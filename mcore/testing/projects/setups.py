@@ -143,18 +143,18 @@ def contents(name: str, tensor: Tensor, draw: Draw) -> Array:
 
 
 def _between(draw: Draw, shape: Shape, dtype: np.dtype[Any], *limits: float) -> Array:
-    ml_dtypes = import_module("ml_dtypes")  # Its limits cover numpy's own types too.
+    home = import_module(dtype.type.__module__.partition(".")[0])  # numpy, or ml_dtypes.
     require_memory(prod(shape) * (8 + 3 * dtype.itemsize), f"an input of shape {shape}")
     ends, occurring = limits[:2], list(limits[2:])
     if is_integer(dtype.name):
-        held = None if dtype.kind == "b" else ml_dtypes.iinfo(dtype)
+        held = None if dtype.kind == "b" else home.iinfo(dtype)
         least, most = (int(held.min), int(held.max)) if held else (0, 1)
         low, high = sorted(int(min(most, max(least, end))) for end in ends)
         wide = np.uint64 if low >= 0 else np.int64
         values = draw.rng.integers(low, high, prod(shape), wide, endpoint=True).astype(dtype)
         occurring = [int(value) for value in occurring if least <= value <= most]
     else:
-        largest = float(ml_dtypes.finfo(dtype).max)
+        largest = float(home.finfo(dtype).max)
         occurring += [end for end in ends if not isfinite(end)]
         share = draw.rng.random(prod(shape))
         first, last = np.clip(ends, -largest, largest) if ends[0] != ends[1] else ends

@@ -10,6 +10,7 @@ from mcore.testing.compare import TOLERANCES, Mismatch, assert_close
 
 _SPACING = {"bfloat16": 2**-7, "float16": 2**-10, "float32": 2**-23}
 """The largest relative distance between neighbouring values."""
+_LARGEST_HALF = 65504.0
 _NEAR_MISS = 10
 """An element of the share that may miss is still within this many times the tolerance."""
 _SMALL = 1e-2
@@ -59,6 +60,9 @@ def judge(
         if missed > (allowed if "float" in dtype else ceil(allowed)) or not missed:
             raise
         if "float" in dtype:
+            if dtype == "float16":  # Infinity is the next value after the largest.
+                beyond = np.isinf(expected) & (actual == np.copysign(_LARGEST_HALF, expected))
+                expected = np.where(beyond, actual, expected)
             wider = _NEAR_MISS * max(rtol, usual[0])
             within(wider, max(atol, wider * _typical(expected)))
         else:
