@@ -5,11 +5,16 @@ import os
 import re
 import subprocess
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import chdir, contextmanager
+from typing import TYPE_CHECKING
 
 from launcher import CLEAN, FAILED, options
-from mcore import Device, KernelError
+from launcher.session import Session
+from mcore import Chip, KernelError
+
+if TYPE_CHECKING:
+    from mcore.cpp import CppOperator
 
 SUFFIXES = ".asc", ".cpp", ".cc", ".cxx", ".cce"
 
@@ -18,6 +23,14 @@ def add_options(parser: options.Parser) -> None:
     add = parser.add_argument_group("Ascend C").add_argument
     add("-I", dest="include", action="append", default=[], metavar="DIR", help="look for headers")
     add("-D", dest="defines", action="append", default=[], metavar="NAME[=VALUE]", help="a macro")
+    add(
+        "--operator",
+        dest="operators",
+        action="append",
+        default=[],
+        metavar="DIR",
+        help="an operator project whose aclnn functions the program calls",
+    )
     add("--cwd", metavar="DIR", help="where the program and --verify run")
     add("--verify", metavar="CMD", help="a shell command that checks what the program wrote")
 
@@ -40,17 +53,30 @@ def parse_rest(parser: options.Parser, args: argparse.Namespace, argv: Sequence[
     args.arguments = [word for word in others if not is_source(word)] + rest[end + 1 :]
 
 
-def run(args: argparse.Namespace, device: Device, show: Callable[[KernelError], None]) -> int:
+def operators(args: argparse.Namespace) -> tuple[list["CppOperator"], Chip]:
+    """The projects of --operator, and the chip: by default, one that the first is made for."""
+    if not args.operators:
+        return [], Chip()
+    from mcore.cpp.aclnn.interface import loaded
+
+    first = loaded(args.operators[:1], args.chip, args.include, args.defines)
+    chip = first[0].chip
+    return first + loaded(args.operators[1:], chip, args.include, args.defines), chip
+
+
+def run(args: argparse.Namespace, session: Session) -> int:
     from mcore.cpp import Program
 
     directory = os.path.expanduser(args.cwd or ".")
     os.listdir(directory)  # A bad one is refused before the build.
-    program = Program(args.sources, include=args.include, defines=args.defines, device=device)
-    with chdir(directory), _output_to(2 if args.json else 1):
+    called, chip = operators(args)
+    settings = {"include": args.include, "defines": args.defines, "device": session.device(chip)}
+    program = Program(args.sources, operators=called, **settings)
+    with chdir(directory), output_to(2 if args.json else 1):
         try:
             status = program.run(args.arguments)
         except KernelError as error:
-            show(error)
+            session.show_error(error)
             return FAILED
         what = "the program"
         if not status and args.verify:
@@ -62,7 +88,7 @@ def run(args: argparse.Namespace, device: Device, show: Callable[[KernelError], 
 
 
 @contextmanager
-def _output_to(descriptor: int) -> Iterator[None]:
+def output_to(descriptor: int) -> Iterator[None]:
     """C++ code and child processes write to the descriptor, whatever `sys.stdout` is."""
     saved = os.dup(1)
     os.dup2(descriptor, 1)

@@ -1,19 +1,22 @@
 """Run a program as it is, with its kernels on an emulated chip.
 
-Options come before a script, and whatever follows it is the script's own. Ascend C sources and
-options may come in any order, and whatever follows `--` is the program's own.
+Options come before a script, and whatever follows it is the script's own, but for --operator and
+--extension. Ascend C sources and options may come in any order, and whatever follows `--` is the
+program's own.
 """
 
 import argparse
 import os
+import sys
 from collections.abc import Sequence
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
+from typing import NoReturn
 
 from launcher import CLEAN, FAILED, files, options, profiling, program, script
 from launcher.console import print_json, stdout_reserved
 from launcher.session import Session
-from mcore import Chip
 from mcore.findings import merge
 from mcore.runtime.device import defaults
 from mcore.runtime.host_poison import poisoned_allocations
@@ -27,13 +30,16 @@ def _options() -> options.Parser:
     add = parser.add_argument
     add("--json", action="store_true", help="print one object; the program prints to stderr")
     program.add_options(parser)
+    script.add_options(parser)
     return parser
 
 
 def _parse(argv: Sequence[str]) -> argparse.Namespace:
     parser = _options()
     add = parser.add_argument
-    add("program", nargs="?", metavar="PROGRAM", help="a pyasc script, or Ascend C sources")
+    add(
+        "program", nargs="?", metavar="PROGRAM", help="a pyasc or torch script, or Ascend C sources"
+    )
     add("arguments", nargs=argparse.REMAINDER, metavar="ARGS")
     args, unknown = parser.parse_known_args(argv)
     if unknown:
@@ -45,10 +51,15 @@ def _parse(argv: Sequence[str]) -> argparse.Namespace:
     args.sources = [args.program]
     if program.is_source(args.program):
         program.parse_rest(_options(), args, argv)
-    elif args.include or args.defines or args.cwd or args.verify:
-        raise ValueError(
-            f"-I, -D, --cwd and --verify are for files in {' '.join(program.SUFFIXES)}"
-        )
+        if args.extensions:
+            raise ValueError("--extension is for torch scripts; a program takes its sources bare")
+    else:
+        script.parse_rest(args)
+        builds = args.operators or args.extensions
+        if args.cwd or args.verify or ((args.include or args.defines) and not builds):
+            raise ValueError(
+                f"-I, -D, --cwd and --verify are for files in {' '.join(program.SUFFIXES)}"
+            )
     profiling.check(args)
     files.check_targets([("--trace", args.trace)], map(Path, args.sources))
     if args.trace:
@@ -66,11 +77,29 @@ def main(argv: Sequence[str]) -> int:
         defaults.make = session.device
         if program.is_source(args.program):
             stack.enter_context(session.showing_warnings())
-            status = program.run(args, session.device(Chip()), session.show_error)
+            status = program.run(args, session)
         else:
+            if args.operators or args.extensions:
+                stack.enter_context(session.showing_warnings())
+                script.attach_npu(args, session, partial(_abort, args, session, stack))
+                stack.enter_context(program.output_to(2 if args.json else 1))
             if args.arithmetic:  # The script's arrays stand for the chip's memory.
                 stack.enter_context(poisoned_allocations())
             status = script.run(args.program, args.arguments)
+    return _conclude(args, session, status)
+
+
+def _abort(args: argparse.Namespace, session: Session, stack: ExitStack) -> NoReturn:
+    """End the run from inside C++ code that has crashed."""
+    try:
+        stack.close()
+        _conclude(args, session, FAILED)
+        sys.stdout.flush()
+    finally:
+        os._exit(FAILED)
+
+
+def _conclude(args: argparse.Namespace, session: Session, status: int) -> int:
     if status == CLEAN and session.failed:
         status = FAILED
     timed = session.profiled

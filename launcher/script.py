@@ -1,14 +1,78 @@
-"""`run` for a pyasc script: as Python would run it, with `import asc` meaning mcore."""
+"""`run` for a script: as Python would run it, with mcore for `asc` and for torch's NPU."""
 
+import argparse
 import os
 import runpy
 import sys
 import traceback
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import NoReturn
 
-from launcher import CLEAN, FAILED, USAGE, session
+from launcher import CLEAN, FAILED, USAGE, options, session
 from mcore.asc.compat import imports
 from mcore.core.stack import kernel_stack
+from mcore.runtime.device import current_device
+
+
+def add_options(parser: options.Parser) -> None:
+    parser.add_argument_group("torch").add_argument(
+        "--extension",
+        dest="extensions",
+        action="append",
+        default=[],
+        metavar="[NAME=]PATH",
+        help="a setup.py, or a source or directory of the extension that the script imports",
+    )
+
+
+def parse_rest(args: argparse.Namespace) -> None:
+    """Take our two options from among the script's words, where their values are what we expect."""
+    words, args.arguments = list(args.arguments), []
+    while words and words[0] != "--":
+        option, joined, value = words[0].partition("=")
+        value = value if joined else "".join(words[1:2])
+        path = Path(os.path.expanduser(value))
+        if option == "--operator" and (path / "op_host").is_dir():
+            args.operators.append(value)
+        elif option == "--extension" and value and _names_file(value):
+            args.extensions.append(value)
+        else:
+            args.arguments.append(words.pop(0))
+            continue
+        del words[: 1 if joined else 2]
+    args.arguments += words
+
+
+def _names_file(value: str) -> bool:
+    return any(os.path.exists(os.path.expanduser(v)) for v in (value, value.partition("=")[2]))
+
+
+def attach_npu(
+    args: argparse.Namespace, ours: session.Session, abort: Callable[[], NoReturn]
+) -> None:
+    """Build the operators and extensions, and give torch an NPU on which they run."""
+    from mcore.cpp.aclnn.interface import Interface, loaded
+    from mcore.cpp.extension import sources
+    from mcore.cpp.extension.npu import Npu
+    from mcore.cpp.toolchain.options import directories
+
+    device, include = current_device(), directories(args.include)
+
+    def interface() -> Interface:
+        with device.current():
+            return Interface(
+                loaded(args.operators, device.chip, include, args.defines), device.chip
+            )
+
+    def completed(each: sources.Extension) -> sources.Extension:
+        defines = [*each.defines, *args.defines]
+        return each._replace(include=[*include, *each.include], defines=defines)
+
+    extensions, setups = sources.named(args.extensions)
+    npu = Npu(device, interface, list(map(completed, extensions)), ours.show_error, abort)
+    for extension in (each for setup in setups for each in sources.of_setup(setup)):
+        npu.load(completed(extension))
 
 
 def run(script: str, arguments: Sequence[str]) -> int:
@@ -31,11 +95,18 @@ def run(script: str, arguments: Sequence[str]) -> int:
             if isinstance(error, SyntaxError) and not error.filename:
                 raise ValueError(f"{script} is not UTF-8 text: {error.msg}") from None
             raise  # The file is not a Python script.
+        if (cpp := sys.modules.get("mcore.cpp")) and isinstance(error, cpp.BuildError):
+            raise
         if session.is_shown(error):
+            torch = sys.modules.get("torch")
             calls = kernel_stack(reversed(list(traceback.walk_tb(entry))))
-            where = next(call for call in calls if call.file != session.__file__)
+            ours = session.__file__, *(torch.__path__ if torch else ())
+            where = next(call for call in calls if not call.file.startswith(ours))
             print(f"mcore: the launch at {where} failed", file=sys.stderr)
         else:
             traceback.print_exception(type(error), error, entry)
+            if isinstance(error, ModuleNotFoundError) and "torch_npu" in sys.modules:
+                advice = f"give its sources with --extension {error.name}=PATH"
+                print(f"mcore: if {error.name} is a C++ extension, {advice}", file=sys.stderr)
         return FAILED
     return CLEAN

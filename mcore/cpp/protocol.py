@@ -158,6 +158,11 @@ class Job(ctypes.Structure):
     """What Python asks of one run of C++ code."""
 
     server: Annotated[Server, "void*", ctypes.py_object]
+    rethrow: Annotated[int, "std::add_pointer_t<void()>", ctypes.c_uint64]
+    """Set for a *resident* job, whose C++ code is called from Python at any time and in any thread.
+
+    Its server is a plain function. If that raises, this throws the error as a C++ exception.
+    """
     body: Annotated[int, "std::add_pointer_t<int(void*)>", ctypes.c_uint64]
     data: Annotated[bytes, "const char*", ctypes.c_char_p]
     """`body` is called with the address of a copy of these bytes."""

@@ -27,6 +27,9 @@ void* PyBytes_FromStringAndSize(const char* bytes, ssize_t size);
 char* PyBytes_AsString(void* object);
 unsigned long long PyLong_AsUnsignedLongLongMask(void* object);
 double PyFloat_AsDouble(void* object);
+void* PyObject_CallFunctionObjArgs(void* function, ...);
+int PyGILState_Ensure();
+void PyGILState_Release(int state);
 void* PyErr_Occurred();
 void Py_DecRef(void* object);
 }
@@ -47,6 +50,7 @@ enum Ending { STARTING, RAISED, CRASHED, EXITED };
 
 constexpr size_t MAX_DEPTH = 64, RECENT_BITS = 10;
 constexpr int64_t MAX_STACK_BYTES = 1 << 30, MAX_ALIGNMENT = 512;
+constexpr int MAX_REPORT_SECONDS = 30;
 constexpr int FAULTING_FRAME = 3;  // In a handler's backtrace; it is not a return address.
 
 pthread_t thread;
@@ -57,6 +61,9 @@ uint64_t words[4096], *next_word;
 int64_t* next_dynamic;
 struct sigaction previous[NSIG];
 std::terminate_handler previous_terminate;
+pid_t resident_process;
+struct sigaction before_residing[NSIG];
+int gil_state;  // A resident job's thread holds the GIL from a message's start, and so has `words`.
 
 template <class... Words>
 void write(Words... each) { ((*next_word++ = uint64_t(each)), ...); }
@@ -88,9 +95,22 @@ void* message_object() {
     return slot.object;
 }
 
+template <class Use>
+__attribute__((noinline)) auto exchange_resident(Result expected, Use use) {
+    const struct Held { int state; ~Held() { PyGILState_Release(state); } } held{gil_state};
+    write(expected);
+    writing = false;
+    fflush(nullptr);
+    void* const answer = PyObject_CallFunctionObjArgs(job.server, message_object(), nullptr);
+    if (!answer) job.rethrow();
+    auto result = use(answer);
+    return Py_DecRef(answer), result;
+}
+
 // Send the message, and hand Python's answer to `use`.
 template <class Use>
 auto exchange(Result expected, Use use) {
+    if (job.rethrow) return exchange_resident(expected, use);
     if (!in_job_thread()) {
         fputs("mcore: acl functions and launches work only in main and its thread\n", stderr);
         _exit(1);
@@ -108,9 +128,9 @@ auto exchange(Result expected, Use use) {
     return result;
 }
 
-// The message that reports a crash. The C and C++ libraries keep no frame pointers, so its stack
-// comes from the slow `backtrace`.
-__attribute__((noinline)) void open_last_message(const char* callee, int faulting_frame = -1) {
+// Start a crash's message, or a resident job's. The C and C++ libraries and torch keep no frame
+// pointers, so its stack comes from the slow `backtrace`.
+__attribute__((noinline)) void open_traced_message(const char* callee, int faulting_frame = -1) {
     void* calls[MAX_DEPTH];
     const int depth = backtrace(calls, MAX_DEPTH);
     next_word = words, write(depth);
@@ -127,10 +147,24 @@ void on_signal(int number, siginfo_t* info, void*) {
         raise(number);
         return;
     }
-    open_last_message("signalled", FAULTING_FRAME);
+    open_traced_message("signalled", FAULTING_FRAME);
     write(Tag::NUMBER, NumberKind::SIGNED, number);
     write(Tag::NUMBER, NumberKind::UNSIGNED, info->si_addr);
     siglongjmp(*exit_jump, CRASHED);
+}
+
+// Python ends the process if the crash is in an extension. The alarm does if Python is past helping.
+void on_resident_signal(int number, siginfo_t* info, void*) {
+    sigaction(number, &before_residing[number], nullptr);
+    if (getpid() == resident_process) {
+        alarm(MAX_REPORT_SECONDS);
+        gil_state = PyGILState_Ensure();
+        open_traced_message("signalled", FAULTING_FRAME);
+        write(Tag::NUMBER, NumberKind::SIGNED, number);
+        write(Tag::NUMBER, NumberKind::UNSIGNED, info->si_addr);
+        exchange_resident(Result::VALUE, [](void*) { return 0; });
+    }
+    raise(number);
 }
 
 // An exception that nothing catches unwinds nothing, so the stack still shows where it was thrown.
@@ -145,7 +179,7 @@ void on_terminate() {
         strcpy(text, "uncaught C++ exception");
     }
     abi::__cxa_end_catch();  // `terminate` counts as a handler, and this one is left by a jump.
-    open_last_message("fail");
+    open_traced_message("fail");
     write(Tag::NAME, "crash", Tag::NUMBER, NumberKind::UNSIGNED, text);
     siglongjmp(*exit_jump, CRASHED);
 }
@@ -167,7 +201,9 @@ int64_t offset_in(int64_t window, int64_t address) {
 
 }  // namespace
 
-bool runtime::in_job_thread() { return job.server && pthread_equal(thread, pthread_self()); }
+bool runtime::in_job_thread() {
+    return job.rethrow || (job.server && pthread_equal(thread, pthread_self()));
+}
 
 // Run `body`, and return its status. If Python raised meanwhile, that exception is still set.
 extern "C" int mcore_run(const Job* wanted) {
@@ -178,6 +214,7 @@ extern "C" int mcore_run(const Job* wanted) {
     stack_t usual;
     sigjmp_buf here;
 
+    const Job outer = wanted->on_core ? Job{} : job;
     job = *wanted, thread = pthread_self(), exit_jump = &here;
     root_frame = __builtin_frame_address(0);
     block_idx = job.block, block_num = job.blocks, mcore_core_type = job.core_type;
@@ -191,7 +228,7 @@ extern "C" int mcore_run(const Job* wanted) {
         case STARTING: in_python = false, exit_status = start(); break;
         case CRASHED: exchange(Result::VALUE, [](void*) { return 0; });
     }
-    in_python = true, writing = false, job = {};
+    in_python = true, writing = false, job = outer;
     for (int number : signals) sigaction(number, &previous[number], nullptr);
     sigaltstack(&usual, nullptr);
     std::set_terminate(previous_terminate);
@@ -199,11 +236,28 @@ extern "C" int mcore_run(const Job* wanted) {
     return exit_status;
 }
 
+extern "C" void mcore_reside(const Job* wanted) {
+    struct sigaction action{};
+    job = *wanted, resident_process = getpid();
+    action.sa_sigaction = on_resident_signal, action.sa_flags = SA_SIGINFO | SA_NODEFER;
+    for (int number : {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT}) {
+        sigaction(number, &action, &before_residing[number]);
+    }
+}
+
 namespace mcore {
 
 const max_align_t nothing{};
 
-Message::Message(const char* callee) { open_message(callee, __builtin_frame_address(0)); }
+Message::Message(const char* callee) {
+    if (!job.rethrow) {
+        open_message(callee, __builtin_frame_address(0));
+        return;
+    }
+    gil_state = PyGILState_Ensure();
+    open_traced_message(callee);
+    next_dynamic = mcore_dynamic, writing = true;
+}
 void Message::record(const char* name, size_t fields) { write(Tag::RECORD, name, fields); }
 void Message::list(size_t size) { write(Tag::LIST, size); }
 void Message::member(const char* name, int64_t value) { write(Tag::MEMBER, name, value); }
@@ -287,7 +341,7 @@ extern "C" void __wrap___assert_fail(const char* text) {
 
 extern "C" void __wrap_exit(int status) {
     if (job.on_core) mcore::fail("crash", "the kernel called exit(%d)", status);
-    if (!job.server) exit(status);
+    if (!job.server || job.rethrow) exit(status);
     exit_status = status;
     siglongjmp(*exit_jump, EXITED);
 }

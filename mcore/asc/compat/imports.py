@@ -17,6 +17,9 @@ class _Redirect(MetaPathFinder, Loader):
                 return ModuleSpec(name, self, loader_state=import_module(f"mcore.{name}"))
             except ModuleNotFoundError:
                 raise ModuleNotFoundError(f"mcore does not emulate {name}", name=name) from None
+        if name == "torch_npu.testing.testcase":
+            ours = import_module("mcore.asc.compat.npu_testing")
+            return ModuleSpec(name, self, loader_state=ours)
         return ModuleSpec(name, self) if name == "torch_npu" else None
 
     def exec_module(self, module: Any) -> None:

@@ -5,12 +5,15 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
+from importlib import import_module
 from importlib.machinery import ModuleSpec
 from types import ModuleType, SimpleNamespace
 from typing import Any
 
 from mcore.runtime import threads
 from mcore.runtime.device import current_device
+
+_WITHOUT_EFFECT = "empty_cache reset_peak_memory_stats set_compile_mode set_device synchronize"
 
 
 def _nothing(*args: Any, **kwargs: Any) -> None:
@@ -119,23 +122,41 @@ def install() -> None:
     set_device = _enter_in_threads(_redirection(torch))
     torch.Tensor.is_npu = True
     torch.Tensor.npu = torch.nn.Module.npu = lambda self, *args, **kwargs: self
-    sys.modules["torch.npu"] = vars(torch)["npu"] = _module(
-        "torch_npu.npu",
-        is_available=lambda: True,
-        device_count=lambda: 1,
-        current_device=lambda: 0,
-        get_device_name=lambda device=None: current_device().chip.name,
-        get_device_properties=_properties,
-        config=SimpleNamespace(),
-        set_device=set_device,
-        Event=Event,
-        **dict.fromkeys(["Stream", "current_stream", "default_stream", "stream", "device"], Stream),
-        **dict.fromkeys(["synchronize", "empty_cache", "set_compile_mode"], _nothing),
-        **dict.fromkeys(["manual_seed", "manual_seed_all"], torch.default_generator.manual_seed),
-    )
+    sys.modules["torch.npu"] = vars(torch)["npu"] = npu_module(set_device=set_device)
     torch_npu()
 
 
+def npu_module(**replaced: Any) -> ModuleType:
+    """`torch.npu`, with some members replaced."""
+    seed = sys.modules["torch"].default_generator.manual_seed
+    members = {
+        "is_available": lambda: True,
+        "is_initialized": lambda: True,
+        "_is_in_bad_fork": lambda: False,
+        "device_count": lambda: 1,
+        "current_device": lambda: 0,
+        "get_device_name": lambda device=None: current_device().chip.name,
+        "get_device_properties": _properties,
+        "config": SimpleNamespace(),
+        "Event": Event,
+        **dict.fromkeys(["Stream", "current_stream", "default_stream", "stream", "device"], Stream),
+        **dict.fromkeys(_WITHOUT_EFFECT.split(), _nothing),
+        **dict.fromkeys(["manual_seed", "manual_seed_all"], seed),
+    }
+    return _module("torch_npu.npu", **members | replaced)
+
+
+def _extension(name: str, sources: list[str], *args: Any, **kwargs: Any) -> Any:
+    return import_module("setuptools").Extension(name, sources, *args, **kwargs)
+
+
 def torch_npu() -> ModuleType:
-    """What `import torch_npu` gives, once `install` has run."""
-    return _module("torch_npu", npu=sys.modules["torch"].npu)
+    """What `import torch_npu` gives, once torch has its `npu`."""
+    builders = _module("torch_npu.utils.cpp_extension", NpuExtension=_extension)
+    return _module(
+        "torch_npu",
+        __file__=__file__,
+        npu=sys.modules["torch"].npu,
+        testing=_module("torch_npu.testing"),
+        utils=_module("torch_npu.utils", cpp_extension=builders),
+    )

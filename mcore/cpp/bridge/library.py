@@ -48,6 +48,11 @@ def run(job: Job) -> int:
     return status
 
 
+def reside(job: Job) -> None:
+    """Serve the C++ code that Python itself calls, for as long as the process lasts."""
+    _runtime().mcore_reside(ctypes.byref(job))
+
+
 class Library:
     def __init__(self, directory: Path) -> None:
         _runtime()

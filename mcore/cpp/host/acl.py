@@ -11,6 +11,7 @@ from functools import partial
 import numpy as np
 
 from mcore.chip import BLOCK
+from mcore.cpp.bindings.data_types import TYPES
 from mcore.cpp.bridge.library import Library, Services, dynamic_words, watched_list
 from mcore.cpp.bridge.messages import Decoder, return_addresses
 from mcore.cpp.bridge.source_lines import SourceLines
@@ -21,10 +22,10 @@ from mcore.cpp.host.launches import Launcher
 from mcore.cpp.host.streams import Clock, Conflict, Streams, Work
 from mcore.cpp.protocol import Copy, Launch, Server, Watched
 from mcore.findings import NOWHERE, Fault, Finding, Site, Stack
-from mcore.grid import AIV
 from mcore.runtime import host_poison
 from mcore.runtime.arena import ALIGNMENT, arena
 from mcore.runtime.device import Device
+from mcore.runtime.report import Report
 
 Task = Callable[[Hashable], None]
 """Carries out some work on the stream that it is given."""
@@ -41,10 +42,14 @@ class _Model:
 class Host(Services):
     """Serves the messages of a program's `main`. Each public method answers those of its name."""
 
-    def __init__(self, device: Device, code: dict[str, Library], lines: SourceLines) -> None:
-        self._device, self._code = device, code[AIV]
+    def __init__(self, device: Device) -> None:
+        self._device = device
         self._heap, self._streams = Heap(device, self._report), Streams()
-        self._launcher = Launcher(device, code, lines, self._heap)
+        self._launchers: list[Launcher] = []
+        self._used_unwritten = False
+        """Whether a launch has been told of undefined values, which may have left poison in GM."""
+        self._error: ctypes.Array[ctypes.c_char] | None = None
+        """Why the last call that failed did so."""
         self._pinned: dict[int, int] = {}
         """The size of each block from `aclrtMallocHost`."""
         self._events: dict[int, tuple[Clock, int]] = {}
@@ -61,11 +66,21 @@ class Host(Services):
         """Whether a kernel has been launched in Huawei's CPU mode."""
         self.stack, self.failed = NOWHERE, False
 
+    def add_code(self, code: dict[str, Library], lines: SourceLines) -> None:
+        """Sources whose host code sends messages, as built for each kind of core."""
+        self._launchers.append(Launcher(self._device, code, lines, self._heap))
+
+    def _frames(self, message: bytes) -> Stack:
+        """The lines of the user's C++ that sent a message."""
+        addresses = return_addresses(message)
+        stacks = (launcher.library.stack(addresses) for launcher in self._launchers)
+        return tuple(frame for stack in stacks if stack != NOWHERE for frame in stack)
+
     def serve(self) -> Server:
         decoder, answer = Decoder(dynamic_words(), self), None
         while True:
             message = yield answer
-            self.stack = self._code.stack(return_addresses(message))
+            self.stack = self._frames(message) or NOWHERE
             decoded = decoder.decode(message)
             answer = decoded.function(*decoded.args)
             sys.stdout.flush()
@@ -85,6 +100,12 @@ class Host(Services):
 
     def chip_name(self) -> int:
         return ctypes.addressof(self._name)
+
+    def type_bytes(self, number: int) -> int:
+        return TYPES[number].bits // 8 if 0 <= number < len(TYPES) else 0
+
+    def recent_error(self) -> int:
+        return ctypes.addressof(self._error) if self._error else 0
 
     def free_gm_bytes(self) -> int:
         used = sum(block.array.size for block in self._heap.blocks() if not block.window.freed_at)
@@ -173,7 +194,7 @@ class Host(Services):
             start = self._heap.located(address, extent)
             footprint.add(action, start + rows * pitch, copy.bytes)
         self._order(Work("a fill" if copy.fills else "a copy", stack), footprint, stream)
-        looking = copy.to not in address_space() and not self._launcher.used_unwritten
+        looking = copy.to not in address_space() and not self._used_unwritten
         for row in range(copy.rows):
             if copy.fills:
                 self._heap.fill(copy.to, copy.source, copy.bytes)
@@ -182,7 +203,7 @@ class Host(Services):
                 self._heap.copy(copy.to + row * copy.to_pitch, source, copy.bytes)
                 if looking and (place := self._heap.unwritten(source, copy.bytes)):
                     looking = False
-                    self._report(_copied_unwritten(place, stack))
+                    self._report(copied_unwritten(place, stack))
 
     # Launches
 
@@ -192,13 +213,20 @@ class Host(Services):
         return not self._submit(launch.stream, partial(self._launch, launch, addresses, self.stack))
 
     def _launch(self, launch: Launch, addresses: list[int], stack: Stack, stream: Hashable) -> None:
-        accesses, warnings = self._launcher.launch(launch, addresses)
+        launcher = next(each for each in self._launchers if launch.body in each.library.extent)
+        report, warnings = launcher.launch(launch, addresses)
         self._testing |= launch.cpu_debug
-        for warning in warnings:
-            self._report(warning)
+        self._launched(report, warnings)
         # A launch in Huawei's CPU mode has ended when it returns.
         work = Work(f"a launch of {launch.callee}", stack)
-        self._order(work, Footprint.of_launch(accesses), None if launch.cpu_debug else stream)
+        self._order(
+            work, Footprint.of_launch(report.accesses), None if launch.cpu_debug else stream
+        )
+
+    def _launched(self, report: Report, warnings: list[Finding]) -> None:
+        self._used_unwritten |= any(each.kind == "uninitialised" for each in report.findings)
+        for warning in warnings:
+            self._report(warning)
 
     # Streams and events
 
@@ -351,7 +379,7 @@ class Host(Services):
         table[: len(hulls) + 1] = [*(Watched(*hull) for hull in hulls), Watched()]
 
 
-def _copied_unwritten(place: str, stack: Stack) -> Finding:
+def copied_unwritten(place: str, stack: Stack) -> Finding:
     return Finding(
         "uninitialised",
         "a copy to the host reads GM that was never written",

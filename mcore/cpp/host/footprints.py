@@ -3,12 +3,14 @@
 import numpy as np
 
 from mcore.check.accesses import Accesses
-from mcore.check.footprint import footprint, union
+from mcore.check.footprint import footprint, union, within
 from mcore.region import Integers
 from mcore.runtime.arena import arena
 
 READ, WRITE = "read", "write"
 """The usual actions. An atomic operation is an action of its own, such as "add float32"."""
+
+Ranges = list[tuple[int, int]]
 
 _MOST_PARTS = 32
 
@@ -17,16 +19,17 @@ class Footprint:
     """Most are forgotten at the next synchronisation, so they are worked out only when needed."""
 
     def __init__(self) -> None:
-        self._launches: list[Accesses] = []
+        self._launches: list[tuple[Accesses, Ranges | None]] = []
         self._parts: list[tuple[str, Integers, Integers]] = []
         self._merged = True
         self.on_host: dict[str, tuple[int, int]] = {}
         """For each action, the least range that holds all that it does to the host's memory."""
 
     @classmethod
-    def of_launch(cls, accesses: Accesses) -> "Footprint":
+    def of_launch(cls, accesses: Accesses, inside: Ranges | None = None) -> "Footprint":
+        """With `inside`, only what it does to those ranges of GM. The rest was the launch's own."""
         made = cls()
-        made._launches.append(accesses)
+        made._launches.append((accesses, inside))
         return made
 
     def add(self, action: str, starts: Integers, size: int) -> None:
@@ -43,17 +46,18 @@ class Footprint:
     def absorb(self, other: "Footprint") -> None:
         for action, (start, end) in other.on_host.items():
             self._widen(action, start, end)
-        self._launches += [new for new in other._launches if not self._has(new)]
+        self._launches += [new for new in other._launches if not self._has(*new)]
         self._parts += other._parts
         self._merged = self._merged and not other._parts
         if len(self._launches) + len(self._parts) > _MOST_PARTS:
             self._runs()
 
-    def _has(self, new: Accesses) -> bool:
+    def _has(self, new: Accesses, inside: Ranges | None) -> bool:
         """Whether a loop has only repeated its last launch."""
         return any(
-            old.summaries.keys() == new.summaries.keys() and np.array_equal(old.lo, new.lo)
-            for old in self._launches[-1:]
+            (old.summaries.keys(), ranges) == (new.summaries.keys(), inside)
+            and np.array_equal(old.lo, new.lo)
+            for old, ranges in self._launches[-1:]
         )
 
     def conflict(self, other: "Footprint") -> tuple[str, str, int] | None:
@@ -71,12 +75,15 @@ class Footprint:
     def _runs(self) -> list[tuple[str, Integers, Integers]]:
         """For each action, sorted runs of bytes that do not touch."""
         while self._launches:
-            accesses, self._merged = self._launches.pop(), False
+            (accesses, inside), self._merged = self._launches.pop(), False
             actions = [s.atomic or (WRITE if s.stores else READ) for s in accesses.steps]
             for action in set(actions):
                 chosen = np.array([each == action for each in actions])[accesses.step]
-                starts, ends = footprint(accesses, np.flatnonzero(chosen))
-                self._parts.append((action, starts + arena().origin, ends + arena().origin))
+                touched = footprint(accesses, np.flatnonzero(chosen))
+                for start, end in [(0, len(arena().bytes))] if inside is None else inside:
+                    starts, ends = within(touched, start, end)
+                    start += arena().origin
+                    self._parts.append((action, starts + start, ends + start))
         if not self._merged:
             parts, self._parts, self._merged = self._parts, [], True
             for action in sorted({action for action, starts, _ in parts if len(starts)}):

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from mcore.check.accesses import Accesses
 from mcore.core import bounds
 from mcore.core.core import running
 from mcore.cpp.bridge.library import Library
@@ -21,6 +20,7 @@ from mcore.findings import Fault, Finding, merge
 from mcore.grid import AIC, AIV, KernelType
 from mcore.runtime.device import Device
 from mcore.runtime.kernel import BoundKernel
+from mcore.runtime.report import Report
 
 _KERNEL_TYPES: dict[int, KernelType] = {
     KernelMode.MIX_MODE: KernelType.MIX_AIC_1_2,
@@ -39,12 +39,11 @@ class Launcher:
     ) -> None:
         """`code` has the program as built for each kind of core. `main` runs in the vector one."""
         self._device, self._code, self._lines, self._heap = device, code, lines, heap
+        self.library = code[AIV]
         self._kernel: _Kernel | None = None
-        self.used_unwritten = False
-        """Whether a launch has been told of undefined values, which may have left poison in GM."""
 
-    def launch(self, launch: Launch, addresses: list[int]) -> tuple[Accesses, list[Finding]]:
-        """What the kernel touched, and warnings of what lay in the padding of its allocations."""
+    def launch(self, launch: Launch, addresses: list[int]) -> tuple[Report, list[Finding]]:
+        """The report, and warnings of what lay in the padding of its allocations."""
         host, closure = self._code[AIV], ctypes.string_at(launch.closure, launch.closure_bytes)
         # Cores see the host's memory as it was at their fork. They may read its global variables,
         # and in Huawei's CPU mode all the rest.
@@ -72,8 +71,7 @@ class Launcher:
             report = self._device.launch(self._kernel, launch.blocks, arguments, kernel_type)
         except ValueError as error:
             raise Fault("parameter", str(error)) from None
-        self.used_unwritten |= any(each.kind == "uninitialised" for each in report.findings)
-        return report.accesses, _in_padding(report.accesses, windows, report.findings)
+        return report, in_padding(report, windows)
 
     def _arguments(self, names: dict[int, str]) -> tuple[dict[str, Any], list[Window]]:
         """A kernel may reach any allocation. Each gets a name, from a parameter if one has it."""
@@ -122,8 +120,9 @@ def _cut_off(closure: bytes, host: Library) -> bytes:
     return array("Q", words).tobytes() + closure[whole:]
 
 
-def _in_padding(accesses: Accesses, windows: list[Window], known: list[Finding]) -> list[Finding]:
+def in_padding(report: Report, windows: list[Window]) -> list[Finding]:
     """Cores take the padding for part of an allocation, as the chip does."""
+    accesses, known = report.accesses, report.findings
     padded = sorted((each for each in windows if each.padding), key=lambda each: each.end)
     ends = np.array([*(each.end for each in padded), 1 << 62])
     sizes = np.array([*(each.padding for each in padded), 0])

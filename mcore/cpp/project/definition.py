@@ -35,6 +35,16 @@ class Port:
     """The input whose shape the output is declared to follow."""
     initial: tuple[float, ...] = ()
     """What fills the output before the launch: one value, or one for each column."""
+    host_array: bool = False
+    """Whether aclnn takes the input as an array on the host, as `ValueDepend` makes it."""
+    scalar_type: str | None = None
+    """The type to which aclnn converts a scalar."""
+    scalar_like: str | None = None
+    """The input to whose type aclnn converts a scalar."""
+    contiguous: Literal["auto", "ignore"] | None = None
+    """Whether the input is declared `AutoContiguous` or `IgnoreContiguous`."""
+    version: int = 0
+    """The first version of the aclnn interface that has it."""
 
 
 @dataclass(frozen=True)
@@ -44,6 +54,7 @@ class Attribute:
     """ "bool", "int", "float" or "str", or a list such as "list[int]"."""
     default: Any
     """None if a call must give the attribute."""
+    version: int = 0
 
     @property
     def depth(self) -> int:
@@ -99,6 +110,8 @@ class Definition:
     infers_types: bool
     launches_empty: bool
     """Whether the kernel runs even if every output is empty."""
+    strict_formats: bool = False
+    """Whether aclnn tells formats such as NCHW from ND."""
 
     @property
     def ports(self) -> tuple[Port, ...]:
@@ -111,7 +124,7 @@ def definition_of(described: dict[str, Any], config: dict[str, Any]) -> Definiti
     shared = {port["name"] for port in inputs} & {port["name"] for port in outputs}
     for index in described["value_inputs"]:
         for port in inputs[index : index + 1]:
-            port["value_dependent"] = True
+            port["tiling_reads"] = True
     for index in described["computed_outputs"]:
         for port in outputs[index : index + 1]:
             port["computed_shape"] = True
@@ -126,6 +139,7 @@ def definition_of(described: dict[str, Any], config: dict[str, Any]) -> Definiti
         described["infers_shapes"],
         described["infers_types"],
         described["launches_empty"],
+        described["strict_formats"],
     )
 
 
@@ -146,12 +160,17 @@ def _port(port: dict[str, Any], shared: set[str]) -> Port:
     return Port(
         port["name"],
         _KINDS.get(port.get("option", 0), "required"),
-        port.get("value_dependent", False) or "scalar" in port,
+        not port.keys().isdisjoint(["value_dependent", "tiling_reads", "scalar"]),
         port.get("scalar"),
         port["name"] in shared,
         port.get("computed_shape", False),
         port.get("follows_shape") or port.get("follows"),
         tuple(initial) if isinstance(initial, list) else (initial,),
+        "value_dependent" in port,
+        TYPES[port["to_type"]].name if "to_type" in port else None,
+        port.get("to_port"),
+        port.get("contiguous"),
+        port.get("version", 0),
     )
 
 
@@ -161,7 +180,7 @@ def _attribute(described: dict[str, Any]) -> Attribute:
         default = _ZEROS.get(kind, [])
     if "float" in kind and default is not None:  # As it was written: 1e-06, not 9.99999997e-07.
         default = np.array(default, np.float32).astype(str).astype(float).tolist()
-    return Attribute(described["name"], kind, default)
+    return Attribute(described["name"], kind, default, described.get("version", 0))
 
 
 def _columns(name: str, ports: list[dict[str, Any]]) -> tuple[Column, ...]:

@@ -72,7 +72,11 @@ def _tensors(ports: Sequence[Port], tensors: Tensors) -> Iterable[bytes]:
             yield _words(TYPES_BY_NAME[spec.dtype].number)
             yield _words(FORMATS.index(form), len(spec.shape), *spec.shape)
             yield _words(FORMATS.index(spec.origin_format or form), len(origin), *origin)
-            if not port.value_dependent:
+            if spec.view:
+                yield _words(True, len(spec.shape), *spec.view.strides, spec.view.offset)
+            else:
+                yield _words(False)
+            if not port.value_dependent or spec.in_gm:
                 yield _words(False, _DEVICE_AT + _DEVICE_BYTES * index)
             elif spec.data is None:
                 yield _words(False, 0)
@@ -201,6 +205,8 @@ class HostProcess:
                     return _WantsContents(index)
                 message = f"{who} reads the contents of {inputs[index].name}, which are in GM"
                 fix = "declare the input with ValueDepend, so that the host gets a copy"
+                if inputs[index].host_array:
+                    fix = "call the form of GetWorkspaceSize that takes this input as an array"
             elif address < UNDEFINED_AT:
                 detail = [*detail, "through a null pointer"]
         finding = Finding(kind, message, (Site(stack, "host"),), "\n".join(detail), fix, fatal=True)

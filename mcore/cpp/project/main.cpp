@@ -126,6 +126,10 @@ void read_tensor(gert::Tensor& tensor) {
     tensor.mcore_stride.SetDimNum(shape.GetDimNum());
     for (int64_t axis = shape.GetDimNum(), stride = 1; axis--; stride *= shape[axis])
         tensor.mcore_stride.SetStride(axis, stride);
+    if ((tensor.mcore_is_view = word())) {
+        tensor.mcore_stride.SetDimNum(0), read_shape(tensor.mcore_stride);
+        tensor.mcore_offset = word();
+    }
     const bool on_host = word();
     tensor.mcore_placement = on_host ? gert::kOnHost : gert::kOnDeviceHbm;
     tensor.mcore_data = on_host ? bytes() : (char*)word();
@@ -216,6 +220,7 @@ std::string definition(ops::OpDef& op) {
         {"attributes", list(op.mcore_attributes, [](auto& each) { return described(each); })},
         {"configs", list(core.mcore_configs, [](auto& c) { return described(c, ports(c)); })},
         {"launches_empty", json(core.mcore_launches_empty)},
+        {"strict_formats", json(op.mcore_strict_formats)},
         {"tiles", json(bool(functions.tiling))},
         {"infers_shapes", json(bool(functions.infer_shape))},
         {"infers_types", json(bool(functions.infer_type))},

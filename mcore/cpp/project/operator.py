@@ -145,19 +145,25 @@ class CppOperator:
             raise misfit(tiling, "key", message, "\n".join(detail), fix)
 
     def launch(
-        self, tiling: Tiling, inputs: Sequence[Any], outputs: Sequence[Any], workspace: Any = None
+        self,
+        tiling: Tiling,
+        inputs: Sequence[Any],
+        outputs: Sequence[Any],
+        workspace: Any = None,
+        *,
+        whole: bool = True,
     ) -> tuple[Report, list[tuple[int, ...]]]:
         """Run the kernel on memory that the caller holds, such as a `Device.array`.
 
         Each port takes a contiguous array of any type with its tensor's bytes, a list of them, or
         None. The result is the report, and the shape of each output that only the kernel knows.
+        Unless `whole`, an array may be shorter than its tensor.
         """
         definition, case = self.definition, tiling.case
         if (len(inputs), len(outputs)) != (len(definition.inputs), len(definition.outputs)):
             raise TypeError(f"{self!r} takes an item for each input and for each output")
-        memory = list(
-            map(_memory, definition.ports, case.inputs + case.outputs, [*inputs, *outputs])
-        )
+        given = zip(definition.ports, case.inputs + case.outputs, [*inputs, *outputs])
+        memory = [_memory(*each, whole) for each in given]
         if workspace is not None:
             workspace = as_array(workspace).reshape(-1).view(np.uint8)
         self.check(tiling)
@@ -228,14 +234,14 @@ class CppOperator:
         return min(read, key=lambda struct: abs(struct.size - size), default=registered)
 
 
-def _memory(port: Port, specs: Sequence[TensorSpec], given: Any) -> list[Array]:
+def _memory(port: Port, specs: Sequence[TensorSpec], given: Any, whole: bool) -> list[Array]:
     """Arrays that a launch takes, whatever their element type."""
     listed = [] if given is None else given if isinstance(given, list | tuple) else [given]
     if len(listed) != len(specs):
         raise TypeError(f"the tiling is for {len(specs)} tensors in {port.name}, not {len(listed)}")
     arrays = []
     for spec, array in zip(specs, map(as_array, listed)):
-        if array.nbytes < spec.nbytes or not array.flags.c_contiguous:
+        if (whole and array.nbytes < spec.nbytes) or not array.flags.c_contiguous:
             raise ValueError(f"{port.name} takes a contiguous array of {spec.nbytes} bytes")
         try:
             as_numpy(array)

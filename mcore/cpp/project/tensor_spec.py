@@ -5,7 +5,7 @@ import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from math import prod
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -26,6 +26,13 @@ class Refused(ValueError):
         return str(self.args[0])
 
 
+class View(NamedTuple):
+    """How a tensor that is not contiguous lies in its storage, in elements."""
+
+    strides: tuple[int, ...]
+    offset: int
+
+
 @dataclass(frozen=True, eq=False)
 class TensorSpec:
     """A shape and an element type. It takes no memory, however large it is.
@@ -41,6 +48,9 @@ class TensorSpec:
     origin_shape: tuple[int, ...] | None = None
     origin_format: str | None = None
     data: Any = field(default=None, repr=False)
+    view: View | None = field(default=None, repr=False)
+    in_gm: bool = field(default=False, repr=False)
+    """Whether a program holds it in GM, where host code cannot read it."""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "dtype", type_name(self.dtype))

@@ -24,8 +24,8 @@ from mcore.runtime import limits
 INCLUDE = Path(__file__).parents[1] / "include"
 _RUNTIME_SOURCES = [INCLUDE.with_name(name) for name in ("runtime.cpp", "accesses.cpp")]
 
-_LANGUAGE = ["-std=gnu++20", "-fno-char8_t", "-w", "-fpermissive", "-Wno-narrowing"]
-_CODE = [
+LANGUAGE = ["-std=gnu++20", "-fno-char8_t", "-w", "-fpermissive", "-Wno-narrowing"]
+CODE = [
     *("-pipe", "-fPIC", "-fno-omit-frame-pointer"),
     *("-fno-strict-aliasing", "-fwrapv", "-ffp-contract=off"),
 ]
@@ -48,9 +48,11 @@ _GRAPH = ["-fno-gnu-unique", "-ffunction-sections", "-fdata-sections", "-Wl,--em
 _RUNTIME = ["-O2", "-fno-optimize-sibling-calls", "-shared", "-Wl,-Bsymbolic"]
 _LINK = ["-shared", "-Wl,-Bsymbolic,-z,defs,-z,now"]
 _HIDDEN = re.compile(
-    r"mcore::Launched|\b(\w+)(?:<.*>)?::(?:\1|operator=)\((?:.*::)?\1(?:<.*>)?(?: const&|&&)\)$"
+    r"mcore::Launched|aclrtlaunch_"
+    r"|\b(\w+)(?:<.*>)?::(?:\1|operator=)\((?:.*::)?\1(?:<.*>)?(?: const&|&&)\)$"
 )
 """Functions that stacks leave out: a launch's lambda, and those that copy a struct."""
+_LIBRARIES = re.compile(r"/include/(?:c\+\+/|python3)|/torch/include/")
 _AT_A_LIMIT = {
     "-f": "File size limit|File too large",
     "-v": "memory exhausted|out of memory|Cannot allocate memory|failed to map segment",
@@ -148,7 +150,7 @@ def _runtime_entry() -> Path:
     """The runtime's place in the cache. A process has one, whose variables its libraries share."""
     files = [*_RUNTIME_SOURCES, INCLUDE.with_name("runtime.h"), INCLUDE / "mcore/bridge.h"]
     texts = [file.read_text() for file in files]
-    flags = [*_command(), *_LANGUAGE, *_CODE, *_RUNTIME]
+    flags = [*_command(), *LANGUAGE, *CODE, *_RUNTIME]
     generated = protocol_headers.headers().values()
     return cache.entry("runtime", [*texts, *generated, *flags, os.uname().machine])
 
@@ -157,7 +159,7 @@ def runtime() -> Path:
     """The shared library of runtime.cpp and accesses.cpp."""
 
     def make(work: Path) -> None:
-        flags = [*_LANGUAGE, *_CODE, *_RUNTIME, f"-I{INCLUDE}", f"-I{generated_headers()}"]
+        flags = [*LANGUAGE, *CODE, *_RUNTIME, f"-I{INCLUDE}", f"-I{generated_headers()}"]
         compiler(*flags, *_RUNTIME_SOURCES, "-o", work / "runtime.so")
 
     return cache.provide(_runtime_entry(), make) / "runtime.so"
@@ -173,7 +175,7 @@ def preprocess(source: Path, options: Sequence[str], after: str = "") -> str:
         raise FileNotFoundError(f"there is no source file {source}")
     ours = ["-I", str(INCLUDE), "-I", str(generated_headers())]
     first = ["-include", str(INCLUDE / "kernel_operator.h"), "-include", str(source.absolute())]
-    language = ["-Wundef" if flag == "-w" else flag for flag in _LANGUAGE]
+    language = ["-Wundef" if flag == "-w" else flag for flag in LANGUAGE]
     command = ["-E", "-dU", *language, *options, *ours, *first, "-x", "c++", "-"]
 
     def make(work: Path) -> list[str]:
@@ -187,12 +189,13 @@ def preprocess(source: Path, options: Sequence[str], after: str = "") -> str:
     return (made / "text").read_bytes().decode(errors="surrogateescape")
 
 
-def link(units: Sequence[str], layouts: bool = True) -> Path:
+def link(units: Sequence[str], layouts: bool = True, others: Sequence[str | Path] = ()) -> Path:
     """A directory with library.so, made from preprocessed sources, and what is known of it.
 
     That is lines.json, and its `Kernels` in kernels.pickle. Those have `layouts` only if asked.
+    `others` are more of the linker's arguments, such as objects in the cache.
     """
-    flags = [*_LANGUAGE, *_CODE, *_GRAPH]
+    flags = [*LANGUAGE, *CODE, *_GRAPH]
     named = [
         f"-l{name}" for unit in units for name in re.findall(r"#pragma mcore link (\w+)", unit)
     ]
@@ -207,7 +210,7 @@ def link(units: Sequence[str], layouts: bool = True) -> Path:
             if layouts:  # It is slow to import, so that is done while the compiler works.
                 import_module("mcore.cpp.toolchain.dwarf")
             list(compiling_all)
-        compiler(*_GRAPH, *linking, *objects, *named, support.result(), "-o", target)
+        compiler(*_GRAPH, *linking, *objects, *named, *others, support.result(), "-o", target)
         for each in objects:
             each.unlink()
         return target
@@ -229,7 +232,14 @@ def link(units: Sequence[str], layouts: bool = True) -> Path:
         (work / "lines.json").write_text(json.dumps(lines.result()))
         (work / "kernels.pickle").write_bytes(pickle.dumps(kernels))
 
-    inputs = [*units, *identity(), str(layouts), _own_source(), str(_runtime_entry())]
+    inputs = [
+        *units,
+        *map(str, others),
+        *identity(),
+        str(layouts),
+        _own_source(),
+        str(_runtime_entry()),
+    ]
     return cache.provide(cache.entry("library", inputs), make)
 
 
@@ -279,7 +289,7 @@ def _resolved(file: str) -> str:
 
 def _is_users(file: str) -> bool:
     """Generated text has a name in angle brackets. A compiler may bring its own C++ library."""
-    is_library = file.startswith((str(INCLUDE.parent), "/usr/include/")) or "/include/c++/" in file
+    is_library = file.startswith((str(INCLUDE.parent), "/usr/include/")) or _LIBRARIES.search(file)
     return not (is_library or file.endswith(">"))
 
 

@@ -17,6 +17,8 @@ MAX_ENTRIES = 2000
 _KINDS = "host|include|library|manifest|object|runtime|text|toolkit"
 _OURS = re.compile(rf"(?:{_KINDS})-[0-9a-f]{{24}}(?:\.partial-\w+)?")
 _CHECKSUM = ".checksum"
+_CHECKED_BYTES = 16 << 20
+"""Of a precompiled header, which may take 500 MB, only so much and its length are checked."""
 
 
 def root() -> Path:
@@ -50,7 +52,7 @@ def _checksum(directory: str | Path) -> str:
             data = _checksum(each.path).encode()
         elif each.name != _CHECKSUM:
             with io.FileIO(each.path) as file:
-                data = file.readall()
+                data = file.read(_CHECKED_BYTES) + str(each.stat().st_size).encode()
         else:
             continue
         total = zlib.crc32(data, zlib.crc32(os.fsencode(each.name), total))

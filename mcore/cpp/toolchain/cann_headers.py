@@ -96,7 +96,7 @@ _ANYWHERE = {
 """By its header in include/mcore."""
 
 
-def _expanded(patterns: str) -> list[str]:
+def expanded(patterns: str) -> list[str]:
     names = []
     for pattern in re.sub(r",\s+", ",", patterns).split():
         choices = [part.split(",") for part in re.split("[{}]", pattern)]
@@ -115,11 +115,11 @@ def stand_ins() -> dict[str, str]:
         for name in re.findall(r"\w+", listed) if folder != "math" else ():
             kernel_side += f" lib/{name}/kernel_operator_{name}_intf"
             tilers += f" tiling/{name}/{name}_tiling"
-    texts = dict.fromkeys(_expanded(kernel_side), "")
+    texts = dict.fromkeys(expanded(kernel_side), "")
     for ours, patterns in _ANYWHERE.items():
-        texts |= dict.fromkeys(_expanded(patterns), f'#include "mcore/{ours}.h"\n')
+        texts |= dict.fromkeys(expanded(patterns), f'#include "mcore/{ours}.h"\n')
     for ours, patterns in (_HOST | {"tilers": tilers}).items():
-        for name in _expanded(patterns):
+        for name in expanded(patterns):
             only_there = f'#ifdef MCORE_HOST\n#include "mcore/host/{ours}.h"\n#endif\n'
             texts[name] = texts.get(name, "") + only_there
     return texts

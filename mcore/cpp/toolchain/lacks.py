@@ -85,6 +85,7 @@ _NAMES = {
 _LIBRARIES = {
     "the ATVOSS templates": "(?:.*/)?atvoss/.*",
     "communication between chips": ".*(?:hccl|shmem|hcom).*",
+    "an aclnn operator whose project is not given with --operator": r"(?:aclnnop/)?aclnn_\w+\.h",
     "the toolkit's other libraries": r"""
         (?:ascendc|base|aclnn|aclnnop|acl|opdev|graph|register|exe_graph|runtime|platform|mmpa|
         experiment|basic_api|adv_api|impl|lib|micro_api|simt_api|c_api|tensor_api|op_common)/.*

@@ -109,13 +109,16 @@ def sources(path: Path, chip: Chip, options: list[str], after: str = "") -> dict
 
 
 def built(
-    units: Mapping[str, Sequence[Source]], ending: str = "", layouts: bool = True
+    units: Mapping[str, Sequence[Source]],
+    ending: str = "",
+    layouts: bool = True,
+    others: Sequence[str | Path] = (),
 ) -> dict[str, Path]:
     """The library for each kind of core, from its sources. `ending` is added to the first one."""
 
     def link(sources: tuple[Source, ...]) -> Path:
-        first, *others = (source.standard() for source in sources)
-        return build.link([first + ending, *others], layouts)
+        first, *rest = (source.standard() for source in sources)
+        return build.link([first + ending, *rest], layouts, others)
 
     distinct = {tuple(each) for each in units.values()}
     with ThreadPoolExecutor() as pool:

@@ -1,6 +1,7 @@
 """Preprocessed source, and what must be rewritten in it because g++ has no syntax for it."""
 
 import re
+from typing import NamedTuple
 
 from mcore.cpp.bindings.declarations import declarations
 from mcore.cpp.toolchain import launches
@@ -19,6 +20,15 @@ _RATIOS = {"vector": "0, -1", "cube": "-1, 0"}
 """A qualifier's cube and vector cores, as in `__mix__`. -1 means that kind alone, with no mix."""
 
 
+class Body(NamedTuple):
+    """The definition of a kernel."""
+
+    parameters: list[str]
+    is_template: bool
+    start: int
+    """Where its opening brace is in the source's text."""
+
+
 class Source:
     """One file with its headers, as the preprocessor gave it."""
 
@@ -27,6 +37,7 @@ class Source:
         """The macros that the preprocessor expanded or tested, whether they are defined or not."""
         self.kernels: list[str] = []
         """The names of the `__global__` functions."""
+        self.bodies: dict[str, Body] = {}
         self.core_kinds: set[str] = set()
         """The kinds of core that their qualifiers allow."""
         self._text = self._marked(_without_attributes(self._without_macros(preprocessed)))
@@ -51,11 +62,12 @@ class Source:
         for found in in_code(_QUALIFIER, text):
             if found.start() >= at:
                 end = _end_of_head(text, found.start())
-                pieces += text[at : found.start()], self._head(text[found.start() : end])
+                pieces.append(text[at : found.start()])
+                pieces.append(self._head(text[found.start() : end], pieces))
                 at = end
         return "".join([*pieces, text[at:]])
 
-    def _head(self, head: str) -> str:
+    def _head(self, head: str, before: list[str]) -> str:
         """Rewrite a function's declaration, from its first qualifier to its `{` or `;`."""
         ratio, is_kernel = "0, 0", False
         for found in reversed(list(in_code(_QUALIFIER, head))):
@@ -75,14 +87,28 @@ class Source:
             return head
         self.core_kinds |= {"0, -1": {AIV}, "-1, 0": {AIC}}.get(ratio, {AIC, AIV})
         ratio = re.sub(r"\n(?:#.*)?", " ", ratio)
+        parameters = _parameters(head, name)
+        is_template = "template" in re.split("[;}]", before[-1])[-1].replace("<", " ").split()
+        start = sum(map(len, before)) + len(_USED + head) - 1
+        self.bodies[name] = Body(parameters, is_template, start)
+        labels = [words[-1] for each in parameters if (words := _outer_words(each))]
         marks = (
             f'::mcore::Declaration mcore_kernel{{~0ul, "", {ratio}}}',
-            f'char mcore_labels[] = "{" ".join(_labels(head, name))}"',
+            f'char mcore_labels[] = "{" ".join(labels)}"',
         )
         return _USED + head + "".join(f" {_USED}static const {mark};" for mark in marks)
 
     def replace(self, placeholder: str, text: str) -> None:
         self._text = self._text.replace(placeholder, text)
+
+    def add_after(self, kernel: str, text: str) -> None:
+        """Put a line's worth of code after a kernel's definition, and so in its namespace."""
+        start = self.bodies[kernel].start
+        end = start + len(enclosed(self._text, start)) + 2
+        self._text = self._text[:end] + text + self._text[end:]
+        for name, body in self.bodies.items():
+            if body.start > start:
+                self.bodies[name] = body._replace(start=body.start + len(text))
 
     def standard(self) -> str:
         """The source as standard C++, with every line where it was."""
@@ -108,16 +134,27 @@ def _without_attributes(text: str) -> str:
     return text
 
 
-def _labels(head: str, name: str) -> list[str]:
-    """The last word of each parameter. Findings in a whole program call its arguments so, which
-    spares that build the debugging information on types, and a seventh of its time.
+def _parameters(head: str, name: str) -> list[str]:
+    """Each without its default. Findings in a whole program call an argument by its last word,
+    which spares that build the debugging information on types, and a seventh of its time.
     """
     head = re.sub(rf"(?m)^#.*|{LITERAL}", "", head)
     if not (found := re.search(rf"\b{name}\s*(?:<[^(]*>\s*)?\(", head)):
         return []
     listed = enclosed(head, found.end() - 1)
-    items = collapsed(listed, "<([{", " ").split(",")
-    return [words[-1] for item in items if (words := re.findall(r"\w+", item.partition("=")[0]))]
+    items, depth = [""], 0
+    for character in listed:
+        depth += (character in "<([{") - (character in ">)]}")
+        if character == "," and not depth:
+            items.append("")
+        else:
+            items[-1] += character
+    bare = (" ".join(item.partition("=")[0].split()) for item in items)
+    return [item for item in bare if item not in ("", "void")]
+
+
+def _outer_words(text: str) -> list[str]:
+    return re.findall(r"\w+", collapsed(text, "<([{", " "))
 
 
 def _end_of_head(text: str, at: int) -> int:

@@ -4,4 +4,3 @@
 
 inline aclError aclInit(const char*) { return ACL_SUCCESS; }
 inline aclError aclFinalize() { return ACL_SUCCESS; }
-inline const char* aclGetRecentErrMsg() { return nullptr; }

@@ -1,8 +1,9 @@
 // The handles, error codes and element types of the host runtime.
 #pragma once
 #include <cstdlib>
+#include <cstring>
 
-#include "kernel_operator.h"
+#include "mcore/bridge.h"
 
 using aclError = int;
 using aclFloat16 = uint16_t;
@@ -38,6 +39,10 @@ enum aclDeviceInfo {
     ACL_DEVICE_INFO_L2_SIZE
 };
 
+inline size_t aclDataTypeSize(aclDataType type) {
+    return mcore::call<uint64_t>("type_bytes", int64_t(type));
+}
+inline const char* aclGetRecentErrMsg() { return (const char*)mcore::call<uint64_t>("recent_error"); }
 inline float aclFloat16ToFloat(aclFloat16 bits) { return __builtin_bit_cast(half, bits); }
 inline aclFloat16 aclFloatToFloat16(float value) {
     return __builtin_bit_cast(aclFloat16, half(value));

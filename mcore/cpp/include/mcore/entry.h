@@ -5,8 +5,8 @@
 // Where this library's code starts, and where its variables start and end.
 extern "C" {
 __attribute__((visibility("hidden"))) extern char __ehdr_start, _end;
-__attribute__((visibility("hidden"))) extern void* __dso_handle;
-__attribute__((used)) inline const void* mcore_extent[] = {&__ehdr_start, &__dso_handle, &_end};
+__attribute__((visibility("hidden"))) extern char mcore_variables asm("__dso_handle");
+__attribute__((used)) inline const void* mcore_extent[] = {&__ehdr_start, &mcore_variables, &_end};
 }
 
 namespace mcore {

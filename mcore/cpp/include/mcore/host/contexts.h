@@ -163,7 +163,8 @@ struct Dim3 {
 class TilingContext : public ExtendedKernelContext {
     static const StorageShape* ShapeOf(Tensor* t) { return t ? &t->GetShape() : nullptr; }
     static const Stride* StrideOf(Tensor* t) { return t ? &t->mcore_stride : nullptr; }
-    static int64_t OffsetOf(Tensor* t) { return t ? 0 : -1; }
+    static int64_t OffsetOf(Tensor* t) { return t ? t->mcore_offset : -1; }
+    static bool IsView(Tensor* t) { return t && t->mcore_is_view; }
     template <class T, class Value>
     static ge::graphStatus Set(T& field, Value value) { return field = value, ge::GRAPH_SUCCESS; }
 
@@ -172,16 +173,19 @@ public:
     MCORE_INPUT_GETTERS(const Tensor*, Tensor, )
     const StorageShape* GetOutputShape(size_t index) const { return ShapeOf(Outputs().at(index)); }
 
-    // Every tensor is contiguous by the time that it gets here.
+    // Only aclnn gives views, where the definition does not make them contiguous.
     MCORE_INPUT_GETTERS(const Stride*, Stride, StrideOf)
     MCORE_INPUT_GETTERS(int64_t, Offset, OffsetOf)
     const Stride* GetOutputStride(size_t index) const { return StrideOf(Outputs().at(index)); }
     int64_t GetOutputOffset(size_t index) const { return OffsetOf(Outputs().at(index)); }
-    bool InputIsView(size_t) const { return false; }
-    bool OutputIsView(size_t) const { return false; }
-    bool RequiredInputIsView(size_t) const { return false; }
-    bool OptionalInputIsView(size_t) const { return false; }
-    bool DynamicInputIsView(size_t, size_t) const { return false; }
+    MCORE_INPUT_GETTERS(bool, IsView, IsView)
+    bool OutputIsView(size_t index) const { return IsView(Outputs().at(index)); }
+    bool InputIsView(size_t index) const { return GetInputIsView(index); }
+    bool RequiredInputIsView(size_t port) const { return GetRequiredInputIsView(port); }
+    bool OptionalInputIsView(size_t port) const { return GetOptionalInputIsView(port); }
+    bool DynamicInputIsView(size_t port, size_t item) const {
+        return GetDynamicInputIsView(port, item);
+    }
 
     fe::PlatFormInfos* GetPlatformInfo() const;
     const void* GetCompileInfo() const { return mcore.compile_info; }

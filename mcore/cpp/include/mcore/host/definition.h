@@ -98,8 +98,10 @@ struct OpParamDef : mcore::Chained<OpParamDef> {
     Self& UnknownShapeFormat(Formats) { return *this; }
     Self& DataTypeForBinQuery(Types) { return *this; }
     Self& FormatForBinQuery(Formats) { return *this; }
-    MCORE_IGNORED(AutoContiguous) MCORE_IGNORED(IgnoreContiguous)
-    MCORE_IGNORED(Version) MCORE_IGNORED(Comment)
+    Self& AutoContiguous() { return Note("contiguous", "\"auto\""); }
+    Self& IgnoreContiguous() { return Note("contiguous", "\"ignore\""); }
+    Self& Version(uint32_t version) { return Note("version", mcore::json(int64_t(version))); }
+    MCORE_IGNORED(Comment)
 };
 
 struct OpAttrDef : mcore::Chained<OpAttrDef> {
@@ -116,7 +118,8 @@ struct OpAttrDef : mcore::Chained<OpAttrDef> {
     MCORE_ATTRIBUTE(ListInt, "list[int]", const std::vector<int64_t>&)
     MCORE_ATTRIBUTE(ListFloat, "list[float]", const std::vector<float>&)
     MCORE_ATTRIBUTE(ListListInt, "list[list[int]]", const std::vector<std::vector<int64_t>>&)
-    MCORE_IGNORED(Version) MCORE_IGNORED(Comment)
+    OpAttrDef& Version(uint32_t version) { return Note("version", mcore::json(int64_t(version))); }
+    MCORE_IGNORED(Comment)
 };
 
 }  // namespace ops
@@ -196,10 +199,14 @@ public:
     OpDef& SetInferDataType(Register::InferDataTypeKernelFunc function) {
         return Registered().InferDataType(function), *this;
     }
-    MCORE_IGNORED(Comment) MCORE_IGNORED(FormatMatchMode) MCORE_IGNORED(EnableFallBack)
+    OpDef& FormatMatchMode(FormatCheckOption mode) {
+        return mcore_strict_formats = mode == FormatCheckOption::STRICT, *this;
+    }
+    MCORE_IGNORED(Comment) MCORE_IGNORED(EnableFallBack)
 
     std::list<OpAttrDef> mcore_attributes;
     OpAICoreDef mcore_core;
+    bool mcore_strict_formats = false;
 };
 
 }  // namespace ops

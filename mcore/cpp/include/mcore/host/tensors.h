@@ -109,6 +109,8 @@ struct Tensor : CompileTimeTensorDesc {
 
     StorageShape mcore_shape;
     Stride mcore_stride;
+    int64_t mcore_offset = 0;
+    bool mcore_is_view = false;
     TensorPlacement mcore_placement = kOnDeviceHbm;
     void* mcore_data = nullptr;
 };

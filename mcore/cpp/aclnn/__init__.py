@@ -1,0 +1,1 @@
+"""The aclnn interface that the toolkit generates for an operator, and what it takes."""
