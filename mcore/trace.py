@@ -66,6 +66,11 @@ class Step:
     """Whether the hardware orders the step after its pipe's earlier work on the same bytes."""
     copies: bool = False
     """Whether the step writes exactly the elements that it reads, in their order."""
+    passes: int = 0
+    """If the step is a whole routine, how many of its instructions each wait for the one before.
+
+    Its regions are then all that those instructions touch together.
+    """
     unit_flag: int = 0
     """2 or 3 if the instruction waits for unit flags. A BARRIER with any value clears them all."""
     polls: bool = False

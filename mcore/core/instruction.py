@@ -70,6 +70,8 @@ class Instruction(NamedTuple):
     """Whether `flow` takes the values of the last read, as `data`, to tell what reaches a write."""
     copies: bool = False
     """See `Step.copies`."""
+    passes: int = 0
+    """See `Step.passes`. A routine's `op` reaches its operands in UB itself, not by their views."""
 
     def map(self, change: Callable[[Region], Region]) -> "Instruction":
         """The same instruction on other regions."""

@@ -116,7 +116,9 @@ def _cycles(operation: Operation, chip: Chip, timing: Timing) -> tuple[float, fl
     if pipe is Pipe.V:
         latency = timing.vector_latency_cycles
         # The 950 finishes one vector call before it starts the next.
-        return (cycles + latency, 0) if chip.arch.register_vectors else (cycles, latency)
+        if chip.arch.register_vectors:
+            return cycles + latency, 0
+        return cycles + latency * max(operation.passes - 1, 0), latency
     if pipe is Pipe.M:
         return cycles + timing.cube_issue_cycles, timing.cube_latency_cycles
     if not operation.in_gm:

@@ -61,6 +61,7 @@ class Operation(NamedTuple):
     in_gm: bool = False
     flag: int = 0
     mode: int = 0
+    passes: int = 0
 
 
 class Program(NamedTuple):
@@ -221,7 +222,7 @@ class _Builder:
 def _describe(step: Step, arch: Arch) -> Operation:
     regions: tuple[Region, ...] = step.writes[:1] + step.reads[:1]
     conflicts = 0.0
-    if step.kind is Kind.WORK and step.pipe is Pipe.V:
+    if step.kind is Kind.WORK and step.pipe is Pipe.V and not step.passes:
         conflicts = max(bank_cycles(step.reads, step.writes, arch) - step.cycles, 0)
     moved = (step.gm,) if step.gm is not None and step.stores else regions
     return Operation(
@@ -236,6 +237,7 @@ def _describe(step: Step, arch: Arch) -> Operation:
         step.gm is not None,
         step.flag,
         step.mode,
+        step.passes,
     )
 
 
