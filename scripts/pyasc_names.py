@@ -48,7 +48,9 @@ def statuses(name: str) -> dict[str, str]:
         for key in PYASC[name]
     }
     if name in ("asc", "asc.adv"):
-        own = {k for k, v in vars(module).items() if k[0] != "_" and not isinstance(v, ModuleType)}
+        own = {
+            k for k in dir(module) if k[0] != "_" and not isinstance(getattr(module, k), ModuleType)
+        }
         found |= dict.fromkeys(own - PYASC[name], "extension")
     return found
 

@@ -14,6 +14,7 @@ from pathlib import Path
 from types import NoneType, UnionType
 from typing import Annotated, Any, Union, get_args, get_origin
 
+from mcore.asc.adv.names import HOMES
 from mcore.operands.fields import Operand, Record
 
 ROOT = Path(__file__).parents[1]
@@ -117,6 +118,9 @@ class _Stub:
 
 def _public_names(package: str) -> Iterator[tuple[str, str]]:
     """Each name that the package's `__init__.py` exports, after the module that it comes from."""
+    if package == "mcore.asc.adv":
+        yield from ((module, name) for name, module in HOMES.items())
+        yield from ((f"{package}.matmul", name) for name in _starred(f"{package}.matmul"))
     for statement in ast.parse(path(package).with_suffix(".py").read_text()).body:
         if isinstance(statement, ast.ImportFrom) and (module := statement.module):
             for alias in statement.names:

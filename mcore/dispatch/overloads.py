@@ -49,7 +49,7 @@ def accepts(annotation: Any, value: Any) -> bool:
         return True
     origin, parts = _split(annotation)
     if origin is Annotated:
-        return accepts(parts[0], value)
+        return accepts(parts[0], value) and all(note(value) for note in parts[1:] if callable(note))
     if origin in (Union, UnionType):
         return any(accepts(part, value) for part in parts)
     if origin is not None:
@@ -107,7 +107,7 @@ def _width(annotation: Any, arch: Arch) -> str | None:
     for note in getattr(annotation, "__metadata__", ()):
         if isinstance(note, dict):
             width = note.get(arch, width)
-        elif note.endswith("_t"):
+        elif isinstance(note, str) and note.endswith("_t"):
             width = note
     return width
 
@@ -136,7 +136,7 @@ def _wrap(value: int, width: str, name: str) -> int:
 
 
 def parameters(function: Callable[..., Any]) -> tuple[str, ...]:
-    return function.__code__.co_varnames[: function.__code__.co_argcount]
+    return tuple([name for name in function.__annotations__ if name != "return"])
 
 
 def choose(

@@ -86,7 +86,8 @@ __global__ __aicore__ void language(__gm__ float* x, __gm__ float* y, Settings s
     }
     case 7: {  // Routines with tiling structs, and results in an array.
         RmsNormTiling tiling;
-        tiling.bLength = tiling.sLength = 1, tiling.hLength = tiling.originalHLength = 32;
+        tiling.loopRound = tiling.mainBsLength = 1, tiling.mainBsLengthAlign = 8;
+        tiling.hLength = tiling.originalHLength = 32;
         tiling.reciprocalOfHLength = 1.0f / 32;
         RmsNorm(b, a, a[32], 0.0f, tiling);
         SoftmaxFlashV2(b[32], c, c[8], a, c[16], c, c[8], SoftMaxTiling{}, {1, 32, 1, 32});

@@ -33,7 +33,7 @@ __global__ __aicore__ void names(GM_ADDR x, GM_ADDR y, int which)
     GlobalTensor<float> in, out;
     in.SetGlobalBuffer((__gm__ float*)x), out.SetGlobalBuffer((__gm__ float*)y);
     pipe.InitBuffer(queue, Std::make_tuple(4096u, 256u), Std::make_tuple(1024, 512));
-    LocalTensor<float> a = queue.AllocTensor<float>(), b(TPosition::VECCALC, 0, 64);
+    LocalTensor<float> a = queue.AllocTensor<float>(), b(TPosition::VECCALC, 8192, 64);
     DataCopyPadExtParams pad{false, 0, 0, 0.0f};
     DataCopyPad(a, in, {1, 256, 0, 0, 0}, pad);
     queue.EnQue(a), queue.DeQue();
@@ -55,7 +55,7 @@ __global__ __aicore__ void names(GM_ADDR x, GM_ADDR y, int which)
         Adds<float, false>(b, a, 100.0f, MASK_PLACEHOLDER, 1, {});
         AscendCUtils::ResetMask();
     } else if (which == 4) {
-        SoftMax<float, false, false, false, THREE_COLUMNS>(b, a, Holder().softmax, {1, 8, 1, 8});
+        SoftMax<float, false, false, THREE_COLUMNS>(b, a, Holder().softmax, {1, 8, 1, 8});
     } else if (which == 5) {
         const float values[] = {sqrt(6.25f), abs(-1.5f), Cast(Cast(1.0f + 0x1p-9f)), float(uint32_t(a.GetPhyAddr())),
                                 float(Ops::Base::CeilAlign(33, 32)), float(GetCtrlSpr<48, 48>())};
@@ -69,6 +69,7 @@ __global__ __aicore__ void names(GM_ADDR x, GM_ADDR y, int which)
         static_assert(std::is_same_v<decltype(MrgSortSrcList(a, a, b, b)), MrgSortSrcList<float>>);
     } else {
         AscendCUtils::SetOverflow(0);
+        Adds(b, b, 1.0f, 64);
     }
     queue.FreeTensor(a);
     PipeBarrier<PIPE_ALL>();

@@ -37,7 +37,7 @@ def test_small_names(a2, names, which):
 
 
 def test_saturation_is_refused(a2, names):
-    with pytest.raises(mcore.KernelError, match=r"unsupported\]: saturation"):
+    with pytest.raises(mcore.KernelError, match=r"unsupported\]: adds runs with saturation"):
         a2.launch(names, 1, X, np.zeros_like(X), -1)
 
 

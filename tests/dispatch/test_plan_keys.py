@@ -17,7 +17,7 @@ def in_a_record(x, value):
 
 def as_an_argument(x, value):
     asc.duplicate(ub(at=256), 1.0, 8)
-    asc.adv.power(ub(), value, ub(at=256), count=8)
+    asc.adv.power(ub(), value, ub(at=256), ub(asc.uint8, 2048, 1024), 8)
 
 
 def typed(x, value):

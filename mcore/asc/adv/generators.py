@@ -1,43 +1,31 @@
-"""Routines that make a tensor: progressions, broadcasts, running sums, and constants in GM."""
+"""Routines that make a tensor: progressions, running sums, and constants in GM."""
 
+from enum import IntEnum
 from math import prod
 
 import numpy as np
 
-from mcore.arch import Pipe
-from mcore.asc.adv.routine import pass_cycles, routine
+from mcore.asc.adv.elementwise import check_types
+from mcore.asc.adv.steps.forms import routine
+from mcore.asc.adv.steps.operands import Temp, Tile, barrier, required
+from mcore.asc.adv.steps.values import new, step
+from mcore.asc.adv.tilers.elementwise import get_cum_sum_max_min_tmp_size
 from mcore.asc.tpipe.allocators import pop_stack_buffer
 from mcore.chip import BLOCK
 from mcore.core.core import running
-from mcore.core.instruction import Instruction, moved
 from mcore.dispatch.operation import Planned, instruction, operation
 from mcore.findings import Fault
 from mcore.grid import AIV
 from mcore.isa.dma.data_copy_pad import DataCopyExtParams, data_copy_pad
 from mcore.isa.library import handoff
 from mcore.isa.sync.flags import pipe_barrier
-from mcore.isa.vector.addressing import REPEAT, Walk, counted, in_ub, lanes_in
-from mcore.isa.vector.dtypes import FLOATS, Types
+from mcore.isa.vector.addressing import REPEAT, Walk, counted, lanes_in
+from mcore.isa.vector.dtypes import FLOATS
 from mcore.isa.vector.fills import duplicate, progression
-from mcore.numerics.formats import narrow, widen
-from mcore.numerics.strided_copy import assign
+from mcore.numerics.formats import float32
 from mcore.operands.enums import HardEvent, PipeID
-from mcore.operands.fields import I32, U32, U64, Element, Operand, Record, Template, record, within
+from mcore.operands.fields import I32, U32, U64, Element, Operand, Record, Template, record
 from mcore.operands.tensors import GlobalTensor, LocalTensor
-from mcore.region import Array
-
-__all__ = [
-    "CumSumConfig",
-    "CumSumInfo",
-    "arange",
-    "arith_progression",
-    "broad_cast",
-    "broadcast",
-    "cum_sum",
-    "fill",
-    "init_global_memory",
-    "init_output",
-]
 
 
 @record
@@ -48,11 +36,19 @@ class CumSumInfo(Record):
     inner: U32 = 0
 
 
+class CumSumAlgorithm(IntEnum):
+    """The 910B always adds line by line."""
+
+    CUMSUM_ALGORITHM_LINEBYLINE = 0
+    CUMSUM_ALGORITHM_SKLANSKY = 1
+
+
 @record
 class CumSumConfig(Record):
     is_last_axis: bool = True
     is_reuse_source: bool = False
     output_last_row: bool = False
+    algorithm: CumSumAlgorithm = CumSumAlgorithm.CUMSUM_ALGORITHM_LINEBYLINE
 
 
 @instruction
@@ -67,83 +63,37 @@ def arange(dst: LocalTensor, first_value: Operand, diff_value: Element, count: I
 arith_progression = operation("arith_progression", *arange.overloads)
 
 
-@instruction
-def broadcast(
-    dst: LocalTensor,
-    src: LocalTensor,
-    dst_shape: list[U32],
-    src_shape: list[U32],
-    shared_tmp_buffer: LocalTensor | None = None,
-    dim: Template[I32] = 0,
-    axis: Template[I32] = 0,
-    is_reuse_source: Template[bool] = False,
-) -> Planned:
-    """Repeat `src` along its axes of length 1, on V. The 910B takes one or two axes."""
-    Types("f16 f32 i8 u8 i16 u16 i32 u32", "bf16 i64 u64").check("broadcast", dst.dtype, src.dtype)
-    to, shape = (each[: dim or None] for each in (dst_shape, src_shape))
-    within("the number of axes", len(to), 1, 9 if running.core.arch.register_vectors else 2)
-    if len(to) != len(shape) or any(n not in (1, wanted) for n, wanted in zip(shape, to)):
-        raise Fault("parameter", f"the shape {shape} does not broadcast to {to}")
-    if dim == len(to) == 2 and shape[1 - axis % 2] != to[1 - axis % 2]:
-        raise Fault("parameter", f"axis is {axis}, but {shape} and {to} differ in the other")
-    out, values = in_ub(dst).region(to), in_ub(src).region(shape)
-    # Repeating a row in place writes that row back unchanged, so the library does it rightly.
-    in_place = out.lo == values.lo and prod(shape[:-1]) == 1 and shape[-1] == to[-1]
-    if out.overlap(values) and not in_place:
-        raise Fault("parameter", "the source and destination of broadcast overlap")
-    work = Instruction(Pipe.V, [out], [values], assign, moved, 2 * -(-out.nbytes // REPEAT))
-    return routine([work] if prod(to) else [], shared_tmp_buffer, values.size * BLOCK)
-
-
-broad_cast = operation("broad_cast", *broadcast.overloads)
-
-
-def _cum_sum(
-    dst: LocalTensor,
-    last_row: LocalTensor,
-    src: LocalTensor,
+@routine
+def cum_sum(
+    dst: Tile,
+    last_row: Tile | None,
+    src: Tile,
+    shared_tmp_buffer: Temp,
     cum_sum_info: CumSumInfo,
-    shared_tmp_buffer: LocalTensor | None = None,
-    config: Template[CumSumConfig] = CumSumConfig(),  # noqa: B008
-) -> Planned:
+    config: Template[CumSumConfig] = CumSumConfig(True, False, True),  # noqa: B008
+) -> None:
     """Running sums along each row or down each column, added in order in float32, on V."""
+    check_types(FLOATS, dst, src)
     dtype, shape, axis = src.dtype, (cum_sum_info.outter, cum_sum_info.inner), config.is_last_axis
-    FLOATS.check("cum_sum", dst.dtype, dtype)
     if not prod(shape) or shape[1] * dtype.size % BLOCK:
         raise Fault("parameter", f"the shape {shape} is not one or more rows of whole blocks")
-    writes = [in_ub(dst).region(shape)]
-    if config.output_last_row:
-        writes.append(in_ub(last_row).region(shape[1:]))
-
-    def store(outs: tuple[Array, ...], results: Array) -> None:
-        for out, values in zip(outs, (results, results[-1])):
-            out[...] = values
-
-    work = Instruction(
-        Pipe.V,
-        writes,
-        [in_ub(src).region(shape)],
-        lambda *views: store(views[:-1], narrow(widen(views[-1], dtype).cumsum(int(axis)), dtype)),
-        lambda *flags: store(flags[:-1], np.logical_or.accumulate(flags[-1], int(axis))),
+    if config.algorithm and running.core.arch.register_vectors:
+        raise Fault("unsupported", "the order of Sklansky's sums is not emulated")
+    most, least = get_cum_sum_max_min_tmp_size(shape, dtype.size, axis, False)
+    shared_tmp_buffer.use(min(most, least * shared_tmp_buffer.holds(least)))
+    sums = step(
+        lambda out, x: np.add.accumulate(x, int(axis), out=out),
+        new(float32, *shape),
+        [src.view(*shape).to(float32)],
+        lambda out, x: np.logical_or.accumulate(x, int(axis), out=out),
         # Along rows, the routine transposes the tile before and after.
-        (5 if axis else 1) * pass_cycles(shape[axis], shape[not axis]),
+        rate=5 if axis else 1,
+        passes=shape[axis],
     )
-    return routine([work], shared_tmp_buffer, 4 * prod(shape))
-
-
-cum_sum = operation("cum_sum", _cum_sum)
-
-
-@cum_sum.overload
-def cum_sum_with_buffer(
-    dst: LocalTensor,
-    last_row: LocalTensor,
-    src: LocalTensor,
-    shared_tmp_buffer: LocalTensor,
-    cum_sum_info: CumSumInfo,
-    config: Template[CumSumConfig] = CumSumConfig(),  # noqa: B008
-) -> Planned:
-    return _cum_sum(dst, last_row, src, cum_sum_info, shared_tmp_buffer, config)
+    dst.view(*shape)[...] = sums.to(dtype)
+    if config.output_last_row:
+        required(last_row, "last_row").view(shape[1])[...] = dst.view(*shape)[-1]
+    barrier()
 
 
 def _release_stores() -> Planned:

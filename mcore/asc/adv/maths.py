@@ -1,274 +1,265 @@
-"""The table of element-wise library functions.
+"""Roundings, logarithms, powers, error functions and other element-wise routines."""
 
-`passes` is an estimate of how many vector instructions the 910B's routine runs over its data.
-"""
-
-from collections.abc import Callable
 from functools import partial
+from math import inf, nan
+from math import log as _log
+from operator import and_, or_
 
-import numpy as np
-
-from mcore.asc.adv.routine import routine, size_of
-from mcore.dispatch.operation import Operation, Planned, instruction, operation
-from mcore.isa.vector.arithmetic import Function, Row, by_count
+from mcore.asc.adv.elementwise import Formula, Use, check_types, mapped, unary, widened
+from mcore.asc.adv.steps.forms import Varying, routine, routine_of
+from mcore.asc.adv.steps.operands import STACK, Temp, Tile, flags
+from mcore.asc.adv.steps.values import Value, filled, new, polynomial, step, where
+from mcore.asc.adv.steps.values import scalar as _scalar
+from mcore.dispatch.operation import Operation
+from mcore.findings import Fault
 from mcore.isa.vector.dtypes import FLOATS, Types
-from mcore.isa.vector.elementwise import scaled_sum
 from mcore.numerics import special
-from mcore.operands.fields import U8, U32, Element, Operand, Template
-from mcore.operands.tensors import LocalTensor
+from mcore.numerics.formats import float16, float32, int32
+from mcore.numerics.rounding import RoundMode
+from mcore.operands.enums import HardEvent
+from mcore.operands.fields import U8, U32, Element, Template
 
-__all__ = [
-    "acos",
-    "acosh",
-    "asin",
-    "asinh",
-    "atan",
-    "atanh",
-    "axpy",
-    "bitwise_and",
-    "bitwise_or",
-    "bitwise_xor",
-    "ceil",
-    "clamp",
-    "clamp_max",
-    "clamp_min",
-    "cos",
-    "cosh",
-    "digamma",
-    "erf",
-    "erfc",
-    "exp",
-    "floor",
-    "frac",
-    "lgamma",
-    "log",
-    "log2",
-    "log10",
-    "power",
-    "round",
-    "sigmoid",
-    "sign",
-    "silu",
-    "sin",
-    "sinh",
-    "swiglu",
-    "tan",
-    "tanh",
-    "trunc",
-    "xor",
-]
-
-_NEWER_INTEGERS = Types("", "i8 u8 i16 u16 i32 u32 i64 u64")
+_OPEN = Use(ends_with_barrier=False)
+_NEWER_INTEGERS = "i8 u8 i16 u16 i32 u32 i64 u64"
 
 
-def _apply(
-    row: Row,
-    count: int | None,
-    temp: LocalTensor | None,
-    *tensors: LocalTensor,
-    scalar: bool = False,
-) -> Planned:
-    count = size_of(tensors[1], count)
-    # A routine of one pass works in its destination; the others keep float32 values aside.
-    nbytes = 4 * count if row.cycles > 1 else 0
-    return routine(by_count(row, scalar, count, True, *tensors), temp, nbytes)
+def _rounding(mode: RoundMode) -> Formula:
+    return lambda x: x.whole(mode)
 
 
-def _documented(row: Row, *planners: Callable[..., Planned]) -> Operation:
-    planners[0].__doc__ = f"`dst = {row.meaning}` on V, for `count` elements or the whole source."
-    return operation(row.name, *planners)
+_trunc = _rounding(RoundMode.CAST_TRUNC)
+_rint = _rounding(RoundMode.CAST_RINT)
+
+ceil = unary("ceil", _rounding(RoundMode.CAST_CEIL), Use(spare=1), widened(1))
+floor = unary("floor", Value.floor, _OPEN, widened(1))
+round = unary("round", _rint, _OPEN, widened(1))
+trunc = unary("trunc", _trunc, Use(spare=1), widened(1))
+frac = unary("frac", lambda x: x - _trunc(x), Use(in_dst=True), widened(2))
+
+log = unary("log", Value.ln, _OPEN)
+log2 = unary("log2", lambda x: x.ln() * (1 / _log(2)), _OPEN._replace(in_dst=True), widened(1))
+log10 = unary("log10", lambda x: x.ln() * (1 / _log(10)), _OPEN._replace(in_dst=True))
 
 
-def _unary(name: str, function: Function, passes: int, types: Types = FLOATS) -> Operation:
-    row = Row(name, f"{name}(src)", function, types, cycles=passes)
-
-    def count_first(
-        dst: LocalTensor,
-        src: LocalTensor,
-        count: U32 | None = None,
-        temp_buffer: LocalTensor | None = None,
-        is_reuse_source: Template[bool] = False,
-    ) -> Planned:
-        return _apply(row, count, temp_buffer, dst, src)
-
-    def buffer_first(
-        dst: LocalTensor,
-        src: LocalTensor,
-        temp_buffer: LocalTensor,
-        count: U32 | None = None,
-        is_reuse_source: Template[bool] = False,
-    ) -> Planned:
-        return _apply(row, count, temp_buffer, dst, src)
-
-    return _documented(row, count_first, buffer_first)
+def _sign(x: Value) -> Value:
+    """NaN is neither below nor above 0, and gives 0."""
+    zero = filled(0, x.dtype, len(x))
+    return where(x < zero, zero, 1) + where(x > zero, zero, -1)
 
 
-def _binary(name: str, function: Function, passes: int, types: Types) -> Operation:
-    row = Row(name, f"{name}(src0, src1)", function, types, cycles=passes)
+sign = unary("sign", _sign, Use(3, in_dst=True), types=Types("f16 f32", "i64"))
 
-    def count_first(
-        dst: LocalTensor,
-        src0: LocalTensor | Element,
-        src1: LocalTensor | Element,
-        count: U32 | None = None,
-        temp_buffer: LocalTensor | None = None,
-        is_reuse_source: Template[bool] = False,
-    ) -> Planned:
-        return _with_constants(row, count, temp_buffer, dst, src0, src1)
-
-    def buffer_first(
-        dst: LocalTensor,
-        src0: LocalTensor | Element,
-        src1: LocalTensor | Element,
-        temp_buffer: LocalTensor,
-        count: U32 | None = None,
-        is_reuse_source: Template[bool] = False,
-    ) -> Planned:
-        return _with_constants(row, count, temp_buffer, dst, src0, src1)
-
-    return _documented(row, count_first, buffer_first)
+# fmt: off
+_ERF_ABOVE = (0.053443748819, 7.5517016694, 101.62808918, 1393.8061484, 5063.7915060,
+              29639.384698)
+_ERF_BELOW = 1, 31.212858877, 398.56963806, 3023.1248150, 13243.365831, 26267.224157
+_ERFC_ABOVE = (0.1735313680e-7, -0.9856738394e-6, 0.2517003236e-4, -0.3848015171e-3, 0.5681528564,
+               5.245623129, 21.07740710, 42.12761755, 43.80524149)
+_ERFC_BELOW = 1, 9.349684299, 37.56930664, 80.58268949, 91.55653738, 43.80524152
+# fmt: on
 
 
-def _with_constants(
-    row: Row,
-    count: int | None,
-    temp: LocalTensor | None,
-    dst: LocalTensor,
-    *sources: LocalTensor | float,
-) -> Planned:
-    """Any source but one may be a number."""
-    tensors = [each for each in sources if isinstance(each, LocalTensor)]
-    if not tensors:
-        raise TypeError(f"one source of {row.name} is a tensor")
-    dtype = dst.dtype
-    computed = np.float32 if dtype.is_float() else dtype.storage
-    constants = [
-        None if isinstance(each, LocalTensor) else np.array(dtype.convert(each), computed)
-        for each in sources
-    ]
-
-    def function(*arrays: object, out: object) -> None:
-        given = iter(arrays)
-        row.function(*[next(given) if each is None else each for each in constants], out=out)
-
-    return _apply(row._replace(function=function), count, temp, dst, *tensors)
+def _erf(x: Value) -> Value:
+    x = x.clip(3.92)
+    square = x * x
+    return x * polynomial(square, *_ERF_ABOVE) / polynomial(square, *_ERF_BELOW)
 
 
-def _scalar(row: Row) -> Operation:
-    def count_first(
-        dst: LocalTensor,
-        src: LocalTensor,
-        scalar: Operand,
-        count: U32 | None = None,
-        temp_buffer: LocalTensor | None = None,
-        is_reuse_source: Template[bool] = False,
-    ) -> Planned:
-        return _apply(row, count, temp_buffer, dst, src, scalar=True)
-
-    def buffer_first(
-        dst: LocalTensor,
-        src: LocalTensor,
-        scalar: Operand,
-        temp_buffer: LocalTensor,
-        count: U32 | None = None,
-        is_reuse_source: Template[bool] = False,
-    ) -> Planned:
-        return _apply(row, count, temp_buffer, dst, src, scalar=True)
-
-    def buffer_before_scalar(
-        dst: LocalTensor,
-        src: LocalTensor,
-        temp_buffer: LocalTensor,
-        value: Element,
-        count: U32,
-        is_reuse_source: Template[bool] = False,
-    ) -> Planned:
-        return _with_constants(row, count, temp_buffer, dst, src, value)
-
-    return _documented(row, count_first, buffer_first if row.reads_dst else buffer_before_scalar)
+def _erfc(x: Value) -> Value:
+    x = x.clip(10)
+    size = abs(x) + 2.0**-62
+    sign = x / size
+    ratio = polynomial(size, *_ERFC_ABOVE) / polynomial(size, *_ERFC_BELOW)
+    return (-(size * size)).exp() * ratio * sign + (1 - sign)
 
 
-acos = _unary("acos", np.arccos, 35)
-acosh = _unary("acosh", np.arccosh, 8)
-asin = _unary("asin", np.arcsin, 33)
-asinh = _unary("asinh", np.arcsinh, 16)
-atan = _unary("atan", np.arctan, 60)
-atanh = _unary("atanh", np.arctanh, 7)
-ceil = _unary("ceil", np.ceil, 1)
-cos = _unary("cos", np.cos, 33)
-cosh = _unary("cosh", np.cosh, 7)
-digamma = _unary("digamma", special.digamma, 100)
-erf = _unary("erf", special.erf, 25)
-erfc = _unary("erfc", special.erfc, 40)
-floor = _unary("floor", np.floor, 1)
-frac = _unary("frac", special.frac, 2)
-lgamma = _unary("lgamma", special.lgamma, 100)
-log = _unary("log", np.log, 2)
-log2 = _unary("log2", np.log2, 3)
-log10 = _unary("log10", np.log10, 3)
-round = _unary("round", np.rint, 1)
-sigmoid = _unary("sigmoid", special.sigmoid, 7)
-sign = _unary("sign", special.sign, 8, Types("f16 f32", "i64"))
-silu = _unary("silu", special.silu, 6)
-sin = _unary("sin", np.sin, 26)
-sinh = _unary("sinh", np.sinh, 8)
-tan = _unary("tan", np.tan, 32)
-tanh = _unary("tanh", np.tanh, 9)
-trunc = _unary("trunc", np.trunc, 1)
-
-power = _binary("power", special.power, 25, Types("f16 f32 i32", "bf16 i8 u8 i16 u16 u32"))
-xor = _binary("xor", np.bitwise_xor, 4, Types("i16 u16"))
-bitwise_and = _binary("bitwise_and", np.bitwise_and, 1, _NEWER_INTEGERS)
-bitwise_or = _binary("bitwise_or", np.bitwise_or, 1, _NEWER_INTEGERS)
-bitwise_xor = _binary("bitwise_xor", np.bitwise_xor, 1, _NEWER_INTEGERS)
-
-axpy = _scalar(
-    Row(
-        "axpy", "src * scalar + dst", scaled_sum, Types("f16 f32 f16>f32"), cycles=5, reads_dst=True
-    )
-)
-clamp_max = _scalar(Row("clamp_max", "min(src, scalar)", np.minimum, FLOATS, cycles=2))
-clamp_min = _scalar(Row("clamp_min", "max(src, scalar)", np.maximum, FLOATS, cycles=2))
+erf = unary("erf", _erf, Use(3), widened(4, RoundMode.CAST_ROUND))
+erfc = unary("erfc", _erfc, Use(5, in_dst=True), widened(6, RoundMode.CAST_ROUND))
 
 
-@instruction
-def clamp(
-    dst: LocalTensor,
-    src: LocalTensor,
-    min: LocalTensor | Element,
-    max: LocalTensor | Element,
-    count: U32,
-) -> Planned:
-    """`dst = min(max(src, min), max)` on V of the 950."""
-    types = Types("", f"f16 bf16 f32 {_NEWER_INTEGERS.in_registers}")
-    return _with_constants(
-        Row("clamp", "", np.clip, types, cycles=2), count, None, dst, src, min, max
-    )
+def _exp_series(terms: int, x: Value) -> Value:
+    whole = x.floor()
+    fraction = x - whole
+    factor, term, total = whole.exp(), fraction, fraction + 1
+    for n in range(2, terms + 1):
+        term = fraction * term * (1 / n)
+        total = total + term
+    return total * factor
 
 
-@instruction
+@routine
 def exp(
-    dst: LocalTensor,
-    src: LocalTensor,
+    dst: Tile,
+    src: Tile,
+    temp_buffer: Temp,
     count: U32,
     taylor_expand_level: Template[U8],
-    temp_buffer: LocalTensor | None = None,
     is_reuse_source: Template[bool] = False,
-) -> Planned:
-    """`dst = exp(src)` on V. Here the number of Taylor terms changes only the cost."""
-    passes = 3 * taylor_expand_level + 8 if taylor_expand_level else 1
-    return _apply(Row("exp", "", np.exp, FLOATS, cycles=passes), count, temp_buffer, dst, src)
+) -> None:
+    """`dst = exp(src)` on V. With a level, so many Taylor terms give the fraction's exponential."""
+    check_types(FLOATS, dst, src)
+    if not taylor_expand_level:
+        return mapped(Value.exp, _OPEN, count, temp_buffer, dst, src)
+    reuses = is_reuse_source and src.dtype is float32
+    use = Use(3 - reuses, granule=8) if src.dtype is float32 else Use(4, True, granule=16)
+    mapped(partial(_exp_series, taylor_expand_level), use, count, temp_buffer, dst, src)
+    src.destroy(count * reuses)
 
 
-@instruction
-def swiglu(
-    dst_tensor: LocalTensor,
-    src_tensor0: LocalTensor,
-    src_tensor1: LocalTensor,
-    scalar_value: Element = 1.0,
-    shared_tmp_buffer: LocalTensor | None = None,
-    cal_count: U32 | None = None,
-) -> Planned:
-    """`dst = src0 * src1 * sigmoid(scalar_value * src1)` on V."""
-    row = Row("swiglu", "", partial(special.swiglu, scalar_value), FLOATS, cycles=7)
-    return _apply(row, cal_count, shared_tmp_buffer, dst_tensor, src_tensor0, src_tensor1)
+@routine
+def fmod(
+    dst: Tile,
+    src0: Tile,
+    src1: Tile,
+    temp_buffer: Temp,
+    count: U32 | None = None,
+    is_reuse_source: Template[bool] = False,
+) -> None:
+    """`dst = src0 - trunc(src0 / src1) * src1` on V."""
+    check_types(FLOATS, dst, src0, src1)
+    use = Use(spare=1, in_dst=True) if dst.dtype is float32 else Use(3, True, spare=1)
+    use = use._replace(starts_with_barrier=True)
+    mapped(lambda a, b: a - _trunc(a / b) * b, use, count, temp_buffer, dst, src0, src1)
+
+
+def _real_power(base: Value, exponent: Value) -> Value:
+    result = (exponent * abs(base).ln()).exp()
+    size = abs(exponent)
+    nearest = _rint(size)
+    is_whole = abs(size - nearest) < 1e-8
+    parity = (nearest - (nearest * 0.5).floor() * 2) * -2 + 1
+    result = where(_has_sign_bit(base) & is_whole, parity, 1) * result
+    endless = size.equals(inf)
+    result = where(size.equals(0) | base.equals(1) | base.equals(-1) & endless, 1, result)
+    return where(endless | is_whole | (base >= 0) | base.equals(-inf), result, nan)
+
+
+def _has_sign_bit(x: Value) -> Value:
+    return x.reinterpret(int32) < 0
+
+
+def _integer_power(base: Value, exponent: Value) -> Value:
+    """The library squares and multiplies until the scalar unit sees that all exponents are done."""
+    out = new(base.dtype, len(base))
+    return step(special.integer_power, out, [base, exponent], rate=100, passes=60)
+
+
+def _with_numbers(formula: Formula, *sources: Tile | float) -> tuple[Formula, list[Tile]]:
+    """A formula of the tensors among `sources`. It fills a value with each of the numbers."""
+    tiles = [each for each in sources if isinstance(each, Tile)]
+    if not tiles:
+        raise Fault("parameter", "at least one source must be a tensor")
+
+    def of_tensors(*values: Value) -> Value:
+        given, like, own = iter(values), values[0], tiles[0].dtype
+        return formula(
+            *[
+                next(given)
+                if isinstance(x, Tile)
+                else filled(own.convert(x), like.dtype, len(like))
+                for x in sources
+            ]
+        )
+
+    return of_tensors, tiles
+
+
+@routine
+def power(
+    dst: Tile,
+    src0: Tile | Element,
+    src1: Tile | Element,
+    temp_buffer: Temp,
+    count: U32 | None = None,
+    is_reuse_source: Template[bool] = False,
+) -> None:
+    """`dst = src0 ** src1` on V, for floats as `exp(src1 * ln(src0))`. One may be a number."""
+    whole = dst.dtype.is_int()
+    formula, tiles = _with_numbers(_integer_power if whole else _real_power, src0, src1)
+    check_types(Types("f16 f32 i32", "bf16 i8 u8 i16 u16 u32"), dst, *tiles)
+    numbers = 2 - len(tiles)
+    if whole:
+        use = Use(6 + numbers)
+        flags(HardEvent.V_S, HardEvent.S_V)
+    elif dst.dtype is float32:
+        use = Use(4 + numbers, in_dst=len(tiles) == 2, header=256)
+        # After the first steps, only the sources' signs and special values still matter.
+        for tile in tiles:
+            tile.home.at_risk = True
+    else:
+        use = Use(7, True, header=256, rounding=RoundMode.CAST_RINT)
+    mapped(formula, use._replace(starts_with_barrier=True), count, temp_buffer, dst, *tiles)
+
+
+def _bitwise(name: str, formula: Formula, types: Types, use: Use) -> Operation:
+    def body(
+        dst: Tile,
+        src0: Tile | Element,
+        src1: Tile | Element,
+        temp_buffer: Temp,
+        count: U32 | None = None,
+        is_reuse_source: Template[bool] = False,
+    ) -> None:
+        of_tensors, tiles = _with_numbers(formula, src0, src1)
+        check_types(types, dst, *tiles)
+        mapped(of_tensors, use, count, temp_buffer, dst, *tiles)
+
+    body.__doc__ = f"`dst = {name}(src0, src1)` on V, for `count` elements or the whole source."
+    return routine_of(name, body)
+
+
+def _xor(a: Value, b: Value) -> Value:
+    both, either = a & b, a | b
+    return ~both & either
+
+
+xor = _bitwise("xor", _xor, Types("i16 u16"), Use(1, in_dst=True))
+bitwise_and = _bitwise("bitwise_and", and_, Types("", _NEWER_INTEGERS), Use())
+bitwise_or = _bitwise("bitwise_or", or_, Types("", _NEWER_INTEGERS), Use())
+bitwise_xor = _bitwise("bitwise_xor", _xor, Types("", _NEWER_INTEGERS), Use())
+
+
+@routine
+def axpy(
+    dst: Tile,
+    src: Tile,
+    scalar: Varying,
+    temp_buffer: Temp,
+    count: U32 | None = None,
+    is_reuse_source: Template[bool] = False,
+) -> None:
+    """`dst += src * scalar` on V, computed in float32."""
+    check_types(Types("f16 f32 f16>f32"), dst, src)
+    factor = _scalar(scalar, float32, src.dtype.convert)
+    use = _OPEN if src.dtype is float32 else widened(2 if dst.dtype is float16 else 1)
+    mapped(lambda x, old: x * factor + old, use, count, temp_buffer, dst, src, dst)
+
+
+def _one_sided(name: str, function: str, limit: Formula) -> Operation:
+    def body(
+        dst: Tile,
+        src: Tile,
+        temp_buffer: Temp,
+        scalar: Varying,
+        count: U32 | None = None,
+        is_reuse_source: Template[bool] = False,
+    ) -> None:
+        check_types(FLOATS, dst, src)
+        mapped(lambda x: limit(x, scalar), _OPEN, count, temp_buffer, dst, src)
+
+    body.__doc__ = (
+        f"`dst = {function}(src, scalar)` on V, for `count` elements or the whole source."
+    )
+    return routine_of(name, body)
+
+
+clamp_max = _one_sided("clamp_max", "min", Value.at_most)
+clamp_min = _one_sided("clamp_min", "max", Value.at_least)
+
+
+@routine
+def clamp(dst: Tile, src: Tile, min: Tile | Element, max: Tile | Element, count: U32) -> None:
+    """`dst = min(max(src, min), max)` on V of the 950."""
+    formula, tiles = _with_numbers(lambda x, lo, hi: x.at_least(lo).at_most(hi), src, min, max)
+    check_types(Types("", f"f16 bf16 f32 {_NEWER_INTEGERS}"), dst, *tiles)
+    mapped(formula, Use(), count, STACK, dst, *tiles)

@@ -1,251 +1,224 @@
-"""The softmax of each row of a tile, and its online form for attention. Both compute in float32."""
+"""The softmax of each row of a tile, its logarithm and its gradient. All compute in float32."""
 
-from enum import IntEnum
-from math import prod
-from typing import NamedTuple
+from collections.abc import Callable
 
 import numpy as np
 
-from mcore.arch import Pipe
-from mcore.asc.adv.routine import check_row, pass_cycles, routine
-from mcore.asc.frontend.structs import Field, Struct
+from mcore.asc.adv.softmax_rows import FRACTAL, LANES, Rows, SoftmaxConfig, SoftMaxShapeInfo
+from mcore.asc.adv.steps.forms import routine, routine_of
+from mcore.asc.adv.steps.operands import Shaped, Temp, Tile, barrier
+from mcore.asc.adv.steps.rows import extreme, with_blocks
+from mcore.asc.adv.steps.values import Value
+from mcore.asc.adv.tilers.softmaxes import grad_floats
+from mcore.asc.adv.tilers.structs import LogSoftMaxTiling, SoftmaxTiling
 from mcore.chip import BLOCK
-from mcore.core.instruction import Instruction
 from mcore.dispatch.operation import Planned, operation
-from mcore.findings import Fault
-from mcore.isa.vector.addressing import in_ub
-from mcore.isa.vector.dtypes import FLOATS, Types
-from mcore.numerics.formats import DataType, int32, narrow, widen
-from mcore.operands.fields import U32, Record, record
+from mcore.isa.library import handoff
+from mcore.isa.vector.fills import duplicate
+from mcore.isa.vector.masks import reset_mask, set_mask_norm
+from mcore.numerics.formats import DataType, float16, float32
+from mcore.operands.enums import HardEvent
+from mcore.operands.fields import U8, U32, Operand, Template
 from mcore.operands.tensors import LocalTensor
-from mcore.region import Array, Region
-
-__all__ = [
-    "SoftMaxShapeInfo",
-    "SoftmaxConfig",
-    "SoftmaxMode",
-    "SoftmaxTiling",
-    "softmax",
-    "softmax_flash_v2",
-]
-
-_SOFTMAX_PASSES, _FLASH_PASSES = 9, 8
-_FRACTAL = 16
 
 
-class SoftmaxTiling(Struct):
-    """How the chip's routine would split its work. Nothing here depends on it."""
-
-    src_m = Field(int32, 0)
-    src_k = Field(int32, 0)
-    src_size = Field(int32, 0)
-    out_max_m = Field(int32, 0)
-    out_max_k = Field(int32, 0)
-    out_max_size = Field(int32, 0)
-    split_m = Field(int32, 0)
-    split_k = Field(int32, 0)
-    split_size = Field(int32, 0)
-    reduce_m = Field(int32, 0)
-    reduce_k = Field(int32, 0)
-    reduce_size = Field(int32, 0)
-    range_m = Field(int32, 0)
-    tail_m = Field(int32, 0)
-    tail_split_size = Field(int32, 0)
-    tail_reduce_size = Field(int32, 0)
-
-
-@record
-class SoftMaxShapeInfo(Record):
-    """Rows and columns as stored, and before padding."""
-
-    src_m: U32 = 0
-    src_k: U32 = 0
-    ori_src_m: U32 = 0
-    ori_src_k: U32 = 0
+def softmax_passes(
+    rows: Rows,
+    dst: Tile,
+    sums: Tile | None,
+    maxima: Tile | None,
+    src: Tile,
+    temp: Temp,
+    tiling: SoftmaxTiling | None,
+    then: Callable[[Value], Value] = lambda x: x,
+) -> None:
+    lanes = BLOCK // kept.dtype.size if (kept := sums or maxima) else 8
+    floats = lanes + LANES + rows.columns * (src.dtype is float16)
+    floats = FRACTAL + rows.columns if rows.fractals else floats
+    spare = lanes if kept and kept.dtype is float32 and not rows.fractals else 0
+    barrier()
+    for part in rows.passes(temp, floats, tiling, rows.original, dst=dst, spare=spare):
+        x = rows.load(src, part)
+        largest = extreme(x[:, : rows.used])
+        rows.keep(maxima, part, largest)
+        powers = (x - largest).exp()
+        total = rows.sum(powers)
+        rows.keep(sums, part, total)
+        rows.store(dst, part, then(powers / total))
 
 
-class SoftmaxMode(IntEnum):
-    SOFTMAX_NORMAL = 0
-    SOFTMAX_OUTPUT_WITHOUT_BRC = 1
-
-
-class SoftmaxConfig(NamedTuple):
-    """A shape, if given, replaces the one before padding."""
-
-    check_tiling: bool = True
-    ori_src_m: int = 0
-    ori_src_k: int = 0
-    mode: SoftmaxMode = SoftmaxMode.SOFTMAX_NORMAL
-
-
-def _shape_of(src: LocalTensor, given: SoftMaxShapeInfo | None) -> SoftMaxShapeInfo:
-    """The shape that is given, or else the one set on `src`."""
-    if given is not None and given.src_m * given.src_k:
-        return given
-    stored, original = src.shape_info.sizes, src.shape_info.original_sizes
-    if not stored or not original:
-        raise Fault("parameter", "softmax needs a shape", help="call src.set_shape_info first")
-    return SoftMaxShapeInfo(prod(stored[:-1]), stored[-1], prod(original[:-1]), original[-1])
-
-
-def _block_per_row(name: str, tensor: LocalTensor, rows: int, dtype: DataType) -> Region:
-    """Where a sum or a maximum of rows of `dtype` goes."""
-    Types("f16 f32 f16>f32").check(name, tensor.dtype, dtype)
-    return in_ub(tensor).region([rows, BLOCK // tensor.dtype.size])
-
-
-def _maxima(x: Array) -> Array:
-    """The maximum of each row, as a column. `max` takes twice as long on short rows."""
-    maxima: Array = x[np.arange(len(x)), x.argmax(1)]
-    return maxima[:, None]
-
-
-def _powers(x: Array, largest: Array, used: int) -> tuple[Array, Array]:
-    """`exp(x - largest)`, and the sum of the first `used` in each row."""
-    powers = x - largest
-    np.exp(powers, out=powers)
-    return powers, powers[:, :used].sum(axis=1, keepdims=True)
-
-
-def _softmax_plan(
-    dst: LocalTensor,
-    sums: LocalTensor | None,
-    maxima: LocalTensor | None,
-    src: LocalTensor,
-    shape: SoftMaxShapeInfo,
-    temp_buffer: LocalTensor | None,
-    fractals: bool,
-) -> Planned:
-    dtype, rows, columns, used = src.dtype, shape.src_m, shape.src_k, shape.ori_src_k
-    FLOATS.check("softmax", dst.dtype, dtype)
-    check_row(columns, used, dtype)
-    inner = _FRACTAL if fractals else columns
-    if columns % inner:
-        raise Fault("parameter", f"a row in the NZ format is a multiple of 16 long, not {columns}")
-    strides = [inner * dtype.size, rows * inner * dtype.size, dtype.size]
-    out, values = (in_ub(t).region([rows, columns // inner, inner], strides) for t in (dst, src))
-    kept = [(i, tensor) for i, tensor in enumerate((sums, maxima)) if tensor is not None]
-
-    def compute(out: Array, *operands: Array) -> None:
-        x = widen(operands[-1], dtype).reshape(rows, columns)
-        largest = _maxima(x[:, :used])
-        powers, total = _powers(x, largest, used)
-        powers /= total
-        narrow(powers.reshape(out.shape), dtype, out)
-        for (i, tensor), block in zip(kept, operands):
-            block[...] = narrow((total, largest)[i], tensor.dtype)
-
-    def flow(out: Array, *operands: Array) -> None:
-        undefined = operands[-1].reshape(rows, columns)[:, :used].max(axis=1)
-        out[...] = operands[-1] | undefined[:, None, None]
-        for block in operands[:-1]:
-            block[...] = undefined[:, None]
-
-    blocks = [_block_per_row("softmax", tensor, rows, dtype) for _, tensor in kept]
-    cycles = _SOFTMAX_PASSES * pass_cycles(rows, columns)
-    work = Instruction(Pipe.V, [out, *blocks], [values], compute, flow, cycles)
-    return routine([work], temp_buffer, 4 * out.size)
-
-
-_softmax = operation("softmax", _softmax_plan)
-
-
-def softmax(
-    dst: LocalTensor,
-    sum: LocalTensor | None,
-    max: LocalTensor | None,
-    src: LocalTensor,
+def _softmax(
+    dst: Tile,
+    sum: Tile | None,
+    max: Tile | None,
+    src: Shaped,
+    temp_buffer: Temp,
     tiling: SoftmaxTiling,
-    temp_buffer: LocalTensor | None = None,
-    reuse_source: bool = False,
-    basic_block: bool = False,
-    data_format_nz: bool = False,
+    reuse_source: Template[bool] = False,
+    basic_block: Template[bool] = False,
+    data_format_nz: Template[bool] = False,
     softmax_shape_info: SoftMaxShapeInfo | None = None,
+    config: Template[SoftmaxConfig] | None = None,
 ) -> None:
     """The softmax of each row, on V. `sum` and `max` get a block of equal values for each row.
 
     The shape is `softmax_shape_info`, or else the one set on `src`. Rows are whole blocks, and the
     padding past the original length does not count.
     """
-    shape = _shape_of(src, softmax_shape_info)
-    _softmax(dst, sum, max, src, shape, temp_buffer, data_format_nz)
+    kept = bool(sum or max)
+    rows = Rows(
+        src, softmax_shape_info, fractals=data_format_nz, basic=basic_block and kept, config=config
+    )
+    softmax_passes(rows, dst, sum, max, src, temp_buffer, tiling)
+    if reuse_source and not kept and src.dtype is float32:
+        src.destroy(rows.original * rows.columns)
+    if rows.basic and src.dtype is float32:
+        barrier()
 
 
-def _flash_plan(
-    dst: LocalTensor,
-    src: LocalTensor,
-    state: list[LocalTensor],
-    shape: SoftMaxShapeInfo,
-    temp_buffer: LocalTensor | None,
-) -> Planned:
-    """`state` is the new sum and max; for an update, also the factor and the old sum and max."""
-    dtype, rows, columns, used = src.dtype, shape.src_m, shape.src_k, shape.ori_src_k
-    FLOATS.check("softmax_flash_v2", dst.dtype, dtype)
-    check_row(columns, used, dtype)
-    outputs = min(len(state), 3)
-
-    def compute(out: Array, *operands: Array) -> None:
-        x = widen(operands[-1], dtype)
-        old = [widen(v[:, :1], t.dtype) for v, t in zip(operands[outputs:], state[outputs:])]
-        largest = _maxima(x[:, :used])
-        if old:
-            largest = np.maximum(largest, old[1])
-        powers, total = _powers(x, largest, used)
-        results = [total, largest]
-        if old:
-            results.append(np.exp(old[1] - largest))
-            total += results[2] * old[0]
-        narrow(powers, dtype, out)
-        for block, tensor, result in zip(operands, state, results):
-            block[...] = narrow(result, tensor.dtype)
-
-    def flow(out: Array, *operands: Array) -> None:
-        read = [operands[-1][:, :used], *(each[:, :1] for each in operands[outputs:-1])]
-        undefined = np.hstack(read).max(axis=1, keepdims=True)
-        out[...] = operands[-1] | undefined
-        for block in operands[:outputs]:
-            block[...] = undefined
-
-    out, values = (in_ub(each).region([rows, columns]) for each in (dst, src))
-    blocks = [_block_per_row("softmax_flash_v2", tensor, rows, dtype) for tensor in state]
-    cycles = _FLASH_PASSES * pass_cycles(rows, columns)
-    writes, reads = [out, *blocks[:outputs]], [*blocks[outputs:], values]
-    work = Instruction(Pipe.V, writes, reads, compute, flow, cycles)
-    return routine([work], temp_buffer, 4 * out.size)
+def _softmax_alone(
+    dst: Tile,
+    src: Shaped,
+    temp_buffer: Temp,
+    tiling: SoftmaxTiling,
+    reuse_source: Template[bool] = False,
+    basic_block: Template[bool] = False,
+    softmax_shape_info: SoftMaxShapeInfo | None = None,
+    config: Template[SoftmaxConfig] | None = None,
+) -> None:
+    """The same without sums and maxima. With `reuse_source` it works in a float32 source."""
+    options = reuse_source, basic_block, False, softmax_shape_info, config
+    _softmax(dst, None, None, src, temp_buffer, tiling, *options)
 
 
-_flash = operation("softmax_flash_v2", _flash_plan)
+softmax = routine_of("softmax", _softmax, _softmax_alone)
 
 
-def softmax_flash_v2(
-    dst_tensor: LocalTensor,
-    exp_sum_tensor: LocalTensor,
-    max_tensor: LocalTensor,
-    src_tensor: LocalTensor,
-    exp_max_tensor: LocalTensor,
-    in_exp_sum_tensor: LocalTensor,
-    in_max_tensor: LocalTensor,
+@routine
+def log_softmax(
+    dst: Tile,
+    sum: Tile,
+    max: Tile,
+    src: Shaped,
+    temp_buffer: Temp,
+    tiling: LogSoftMaxTiling,
+    softmax_shape_info: SoftMaxShapeInfo | None = None,
+    is_reuse_source: Template[bool] = False,
+    is_data_format_nz: Template[bool] = False,
+) -> None:
+    """`softmax`, and then its logarithm to the base 10."""
+    rows = Rows(src, softmax_shape_info, fractals=is_data_format_nz)
+    softmax_passes(rows, dst, sum, max, src, temp_buffer, None, lambda x: x.ln() * 0.4342944819)
+    if src.dtype is float32:
+        barrier()
+
+
+@routine
+def simple_softmax(
+    dst: Tile,
+    in_sum: Tile,
+    in_max: Tile,
+    src: Shaped,
+    temp_buffer: Temp,
     tiling: SoftmaxTiling,
     softmax_shape_info: SoftMaxShapeInfo | None = None,
-    shared_tmp_buffer: LocalTensor | None = None,
-    out_reduce_max: LocalTensor | None = None,
-    is_update: bool = False,
-    is_reuse_source: bool = False,
-    is_basic_block: bool = False,
-    is_data_format_nz: bool = False,
-    config: SoftmaxConfig | None = None,
+    is_reuse_source: Template[bool] = False,
+    is_basic_block: Template[bool] = False,
+    is_data_format_nz: Template[bool] = False,
+    config: Template[SoftmaxConfig] | None = None,
 ) -> None:
-    """`dst = exp(src - max)` for each row, not yet divided by its sum, on V.
+    """`dst = exp(src - in_max) / in_sum` on V, where those have a block for each row."""
+    rows = Rows(
+        src, softmax_shape_info, fractals=is_data_format_nz, basic=is_basic_block, config=config
+    )
+    in_dst = src.dtype is float32 and not is_data_format_nz
+    floats = 0 if in_dst else rows.columns + BLOCK // in_max.dtype.size
+    if not in_dst:
+        barrier()
+    for part in rows.passes(temp_buffer, floats, None if in_dst else tiling, dst=dst):
+        x = with_blocks(np.subtract, rows.load(src, part), rows.kept(in_max, part).to(float32))
+        rows.store(dst, part, with_blocks(np.divide, x.exp(), rows.kept(in_sum, part).to(float32)))
 
-    With `is_update` the max and the sum go on from those given, and `exp_max_tensor` gets the
-    factor that rescales what was accumulated before. Each row has a block of equal values in these.
+
+def _gradient(
+    rows: Rows, dst: Tile, grad: Tile, src: Tile, temp: Temp, tiling: SoftmaxTiling, front: bool
+) -> None:
+    for part in rows.passes(temp, grad_floats(rows.columns, src.dtype.size, front), tiling):
+        y, slope = rows.load(src, part), rows.load(grad, part)
+        total = rows.older_sum(y * slope)
+        if front:
+            rows.keep(dst, part, total)
+        else:
+            rows.store(dst, part, y * (slope - total))
+    if front and src.dtype is float32:
+        barrier()
+
+
+@routine
+def softmax_grad(
+    dst: Tile,
+    grad: Tile,
+    src: Shaped,
+    temp_buffer: Temp,
+    tiling: SoftmaxTiling,
+    is_front: bool = False,
+    softmax_shape_info: SoftMaxShapeInfo | None = None,
+    is_reuse_source: Template[bool] = False,
+    is_data_format_nz: Template[bool] = False,
+) -> None:
+    """`dst = (grad - sum(grad * src)) * src` on V. With `is_front`, only the sums, as blocks."""
+    rows = Rows(src, softmax_shape_info, fractals=is_data_format_nz)
+    _gradient(rows, dst, grad, src, temp_buffer, tiling, is_front)
+
+
+@routine
+def softmax_grad_front(
+    dst: Tile,
+    grad: Tile,
+    src: Shaped,
+    temp_buffer: Temp,
+    tiling: SoftmaxTiling,
+    softmax_shape_info: SoftMaxShapeInfo | None = None,
+    is_basic_block: Template[bool] = False,
+    is_data_format_nz: Template[bool] = False,
+) -> None:
+    """A block of `sum(grad * src)` for each row, on V."""
+    rows = Rows(src, softmax_shape_info, fractals=is_data_format_nz, basic=is_basic_block)
+    _gradient(rows, dst, grad, src, temp_buffer, tiling, True)
+
+
+def _waiting_for_v() -> Planned:
+    return handoff("adjust_softmax_res", HardEvent.V_S)
+
+
+_wait_for_v = operation("adjust_softmax_res", _waiting_for_v)
+
+
+def adjust_softmax_res(
+    result: LocalTensor,
+    max: LocalTensor,
+    from_bits: U32,
+    to: Operand,
+    softmax_shape_info: SoftMaxShapeInfo,
+    is_data_format_nz: Template[bool] = False,
+    step_size_mode: Template[U8] = 0,
+) -> bool:
+    """Fill each row of `result` whose maximum has the bits `from_bits`. Returns whether one has.
+
+    The scalar unit reads the maxima, which are blocks, or with `step_size_mode` single elements.
     """
-    if out_reduce_max is not None or is_data_format_nz or (config and config.mode):
-        raise Fault("unsupported", "softmax_flash_v2 is emulated only for ND, in the normal mode")
-    shape = _shape_of(src_tensor, softmax_shape_info)
-    if config and config.ori_src_m and config.ori_src_k:
-        shape = SoftMaxShapeInfo(shape.src_m, shape.src_k, config.ori_src_m, config.ori_src_k)
-    state = [exp_sum_tensor, max_tensor]
-    if is_update:
-        state += exp_max_tensor, in_exp_sum_tensor, in_max_tensor
-    _flash(dst_tensor, src_tensor, state, shape, shared_tmp_buffer)
+    rows, columns = int(softmax_shape_info.src_m), int(softmax_shape_info.src_k)
+    bits = max.reinterpret_cast(DataType(f"uint{max.dtype.bitwidth}"))
+    step, wanted = (
+        1 if step_size_mode else BLOCK // max.dtype.size,
+        bits.dtype.convert(int(from_bits)),
+    )
+    width = FRACTAL if is_data_format_nz else columns
+    _wait_for_v()
+    found = [row for row in range(rows) if bits.get_value(row * step) == wanted]
+    for row in found:
+        for column in range(0, columns, width):
+            duplicate(result[column * rows + row * width], to, width)
+    set_mask_norm()
+    reset_mask()
+    return bool(found)

@@ -1,9 +1,10 @@
-"""The host's Matmul tilers. Their results are valid, but not the ones that CANN would choose."""
+"""The host's tilers. Matmul's results are valid, but not the ones that CANN would choose."""
 
 import warnings
 from enum import IntEnum
 from typing import Any, NamedTuple
 
+from mcore.asc.adv import tilers
 from mcore.asc.lib.tiler import Axis, base_block, parts, shares
 from mcore.asc.runtime.config import chip_of
 from mcore.chip import BLOCK, Chip
@@ -308,3 +309,10 @@ class BatchMatmulTiling(MatmulApiTiling):
     def get_core_num(self) -> tuple[int, ...] | None:
         """The cores used, the shares along m and n, and those of the batch along m and n."""
         return (1, 1, 1, 1, 1) if self._chosen else None
+
+
+def __getattr__(name: str) -> Any:
+    """The routines' tilers load on first use."""
+    if not name.startswith("_") and name in (found := tilers.functions()):
+        return found[name]
+    raise AttributeError(f"module 'asc.lib.host' has no attribute {name!r}")

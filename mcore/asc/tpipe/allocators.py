@@ -162,11 +162,15 @@ def pop_stack_buffer(
     dtype: DataType, position: Template[TPosition] = TPosition.VECCALC
 ) -> LocalTensor:
     """All of UB that the `TPipe` has not handed out. Nothing reserves it."""
-    core = running.core
     if memory_of(position) != "UB":
         raise Fault("parameter", "the stack buffer is in UB")
-    start = get_tpipe_ptr().reserve(position, 0)
-    nbytes = core.chip.ub_bytes - start - core.arch.ub_message_bytes
-    if nbytes <= 0:
+    start, end = stack_bounds(get_tpipe_ptr())
+    if end <= start:
         raise Fault("capacity", "no UB is left for a stack buffer", help="use smaller tiles")
-    return LocalTensor.at(placed(dtype, position, start, nbytes, _getframe(1)))
+    return LocalTensor.at(placed(dtype, position, start, end - start, _getframe(1)))
+
+
+def stack_bounds(pipe: TPipe) -> tuple[int, int]:
+    """Where the stack buffer starts and ends."""
+    core = running.core
+    return pipe.reserve(TPosition.VECCALC, 0), core.chip.ub_bytes - core.arch.ub_message_bytes

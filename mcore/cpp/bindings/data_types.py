@@ -72,7 +72,9 @@ def _array(declaration: str, items: list[str] | list[int]) -> str:
 
 def headers() -> dict[str, str]:
     """The text for each file name."""
-    plain = [_enum("", "DT_", "C_"), _enum("", "FORMAT_", "C_")]
+    # A program may include both headers.
+    plain = ["#ifndef MCORE_C_TYPES", "#define MCORE_C_TYPES"]
+    plain += _enum("", "DT_", "C_"), _enum("", "FORMAT_", "C_"), "#endif"
     host = [
         *plain,
         "namespace ge {",

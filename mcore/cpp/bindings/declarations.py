@@ -15,15 +15,24 @@ from typing import Annotated, Any, NamedTuple, Union, get_args, get_origin
 
 from mcore import asc
 from mcore.asc import adv
+from mcore.asc.adv.names import HOMES
+from mcore.asc.adv.tilers.structs import Tiling
 from mcore.asc.frontend.structs import Struct
-from mcore.cpp.bindings import spelling
+from mcore.cpp.bindings import spelling, tilers
+from mcore.cpp.bindings.routines import HANDWRITTEN, NOT_GENERATED
 from mcore.cpp.bindings.stub import Stub, pointer_targets, template_head
 from mcore.numerics.formats import DataType
 from mcore.operands.fields import Operand, Record
 from mcore.operands.shapes import ShapeInfo
 from mcore.operands.tensors import GlobalAddress, GlobalTensor, LocalTensor, Tensor
 
+
+class _Tile:
+    """Stands for `mcore::Tile`. A form that needs one takes all its tensors so."""
+
+
 _PLAIN = {
+    _Tile: "mcore::Tile",
     bool: "bool",
     float: "mcore::Number",
     Operand: "mcore::Operand",
@@ -72,6 +81,15 @@ def _is(kind: Any, base: type) -> bool:
     return isinstance(kind, type) and issubclass(kind, base)
 
 
+def _is_tile(parameter: inspect.Parameter) -> bool:
+    """Whether it is a tensor whose shape or type matters, or for which there may be none."""
+    choices = [each for each in _choices(parameter.annotation) if each.kind is LocalTensor]
+    optional = NoneType in get_args(parameter.annotation) and parameter.default is _EMPTY
+    return any(
+        optional or "shaped" in each.notes or any(map(callable, each.notes)) for each in choices
+    )
+
+
 def _path(definition: Any) -> str:
     return f'"{definition.__module__}:{definition.__qualname__}"'
 
@@ -99,7 +117,7 @@ class _Header:
         self._declared: set[object] = set()
 
     def export(self, module: ModuleType) -> None:
-        for name, value in vars(module).items():
+        for name, value in vars(module).copy().items():  # Another thread may import a submodule.
             home = getattr(value, "__module__", "")
             if (
                 name.startswith("_")
@@ -111,6 +129,22 @@ class _Header:
                 self._export_function(f"{module.__name__}:{name}", value)
             elif spelling.RENAMED.get(name, name) in self._wanted or name in spelling.GLOBAL_ENUMS:
                 self._export_value(name, value)
+
+    def export_routines(self) -> None:
+        """Only the modules of those that are wanted are loaded."""
+        for name in HOMES:
+            callee = f"{adv.__name__}:{name}"
+            if not name.islower():
+                if spelling.RENAMED.get(name, name) in self._wanted and "Tiling" not in name:
+                    self._export_value(name, getattr(adv, name))
+            elif name not in NOT_GENERATED and spelling.function_names(callee)[0] in self._wanted:
+                self._export_function(callee, getattr(adv, name))
+        for word, (needs, text) in HANDWRITTEN.items():
+            if word in self._wanted:
+                for name in needs.split():
+                    if name not in self._wanted:
+                        self._export_value(name, getattr(adv, name))
+                self.inside.append(text)
 
     def _export_function(self, callee: str, function: Any) -> None:
         if any(name in self._wanted for name in spelling.function_names(callee)):
@@ -145,7 +179,9 @@ class _Header:
         name = _name(kind)
         members = ", ".join(f"{key} = {int(value)}" for key, value in kind.__members__.items())
         put = f"inline void put(mcore::Message& m, {name} v) {{ m.member({_path(kind)}, int(v)); }}"
-        if kind.__name__ in spelling.GLOBAL_ENUMS:
+        if kind in tilers.ENUMS:
+            self.inside.append(put)
+        elif kind.__name__ in spelling.GLOBAL_ENUMS:
             self.outside += f"enum {name} : int {{ {members} }};", put
             self.inside.append(f"using ::{name};")
         else:
@@ -161,7 +197,8 @@ class _Header:
                 members[field.name] = self._member(kind, field)
                 values.append(f"v.{members[field.name].name}")
         lines = [member.declaration for member in members.values()]
-        if not name.endswith("Config"):  # Those are aggregates, and take any number of fields.
+        # The others are aggregates, and take any number of fields.
+        if not (name.endswith("Config") or kind.__module__.startswith(adv.__name__)):
             lines += _constructors(kind, members)
         body = f"m.record({_path(kind)}, {len(values)});"
         body += "".join(f" put(m, {value});" for value in values)
@@ -205,6 +242,8 @@ class _Header:
             return "uint64_t" if choice.width == "uint64_t" else "int64_t"
         if _is(kind, IntEnum) or _is(kind, Record):
             return self._declare(kind)
+        if _is(kind, Tiling):
+            return _name(kind)
         if get_origin(kind) is not None:
             item = self._type(_choices(get_args(kind)[0])[0], container, length)
             return f"mcore::{container}<{item}, {length or 0}>"
@@ -230,6 +269,7 @@ class _Header:
         parameters = list(inspect.signature(form).parameters.values())
         if any(p.kind in (p.VAR_POSITIONAL, p.VAR_KEYWORD) for p in parameters):
             raise _PythonOnly
+        as_tiles = any(map(_is_tile, parameters))
         for picked in product(*[enumerate(_choices(p.annotation)) for p in parameters]):
             stub = Stub(callee)
             # Only the first alternative may be left out, or the call would be ambiguous.
@@ -238,6 +278,8 @@ class _Header:
                 if parameter.kind is parameter.KEYWORD_ONLY:
                     stub.sent.append(f'mcore::Keyword{{"{parameter.name}"}}')
                 default = parameter.default if at > required else _EMPTY
+                if as_tiles and choice.kind is LocalTensor and default is _EMPTY:
+                    choice = choice._replace(kind=_Tile)
                 self._add(stub, parameter.name, choice, default)
             if get_origin(returns) is tuple:
                 stub.store_each([_result(item, stub) for item in get_args(returns)])
@@ -333,6 +375,6 @@ def declarations(wanted: Container[str]) -> str:
     """The declarations named in `wanted`, and the types they need. g++ is slow to read them all."""
     made = _Header(wanted)
     made.export(asc)
-    made.export(adv)
+    made.export_routines()
     made.inside += [line for name in made.on_tensors for line in pointer_targets(name)]
     return "\n".join([*made.outside, "namespace AscendC {", *made.inside, "}"])

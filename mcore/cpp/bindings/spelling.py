@@ -10,12 +10,16 @@ _TYPES = {"float16": "half", "float32": "float", "float64": "double", "bool": "b
 _WORDS = {
     "5hd": "5HD",
     "dcache": "DCache",
+    "geglu": "GeGLU",
     "hf32": "HF32",
     "ia": "IA",
     "ib": "IB",
     "icache": "ICache",
     "mm": "MM",
+    "reglu": "ReGlu",
+    "rmsnorm": "RmsNorm",
     "sff": "SFF",
+    "swiglu": "SwiGLU",
     "tpipe": "TPipe",
 }
 
@@ -29,7 +33,14 @@ RENAMED = {
     "VdeqInfo.scale": "vdeqScale",
     "VdeqInfo.sign_mode": "vdeqSignMode",
     "SoftmaxTiling": "SoftMaxTiling",
-    "mcore.asc.adv:swiglu": "SwiGLU",
+    "SoftmaxConfig.check_tiling": "isCheckTiling",
+    "QuantConfig": "AscendQuantConfig",
+    "mcore.asc.adv:adjust_softmax_res": "AdjustSoftMaxRes",
+    "mcore.asc.adv:anti_quant": "AscendAntiQuant",
+    "mcore.asc.adv:dequant": "AscendDequant",
+    "mcore.asc.adv:log_softmax": "LogSoftMax",
+    "mcore.asc.adv:simple_softmax": "SimpleSoftMax",
+    "mcore.asc.adv:softmax": "SoftMax",
     "mcore.asc:bitwise_and": "And",
     "mcore.asc:bitwise_not": "Not",
     "mcore.asc:bitwise_or": "Or",
@@ -41,7 +52,6 @@ ALSO = {
     "DataCopyParams.src_stride": "srcGap",
     "get_sys_workspace": "GetSysWorkSpacePtr",
     "get_task_ratio": "GetTaskRation",
-    "quant": "AscendQuant",
 }
 """Other names of a function or field, mostly older ones."""
 
@@ -106,10 +116,17 @@ LENGTHS: dict[str, int | str] = {
 """How many items an array has, by the name of its parameter or field."""
 
 BY_HAND = {
-    *("ascend_is_aic", "ascend_is_aiv", "concat", "get_arch_version", "get_user_workspace"),
-    *("get_data_block_size_in_bytes", "rmsnorm", "set_pad_value", "softmax", "softmax_flash_v2"),
+    *("ascend_is_aic", "ascend_is_aiv", "get_arch_version", "get_user_workspace"),
+    *("get_data_block_size_in_bytes", "set_pad_value"),
 }
 """Functions that the headers in include/ declare, although their signatures could be translated."""
+
+TILERS_OF_A_PLATFORM = {
+    *(f"get_{each}_max_min_tmp_size" for each in ("broadcast", "round", "top_k", "trans_data")),
+    *("get_concat_tmp_size", "get_round_tmp_buffer_factor_size", "get_sort_tmp_size"),
+    *("get_un_pad_max_min_tmp_size", "top_k_tiling_func"),
+}
+"""The tilers whose first parameter in C++ is the platform."""
 
 LEFT_OUT = ("mcore.asc.adv.matmul.", "mcore.operands.matmul_enums")
 """Modules whose paths start so stand for C++ templates that have another shape altogether."""
@@ -134,6 +151,14 @@ def camel(name: str) -> str:
 def function_names(callee: str) -> list[str]:
     name = callee.partition(":")[2]
     return [RENAMED.get(callee, camel(name)), *ALSO.get(name, "").split()]
+
+
+def tiler_names(name: str) -> list[str]:
+    spelt = camel(name)
+    for ours, theirs in ("Softmax", "SoftMax"), ("Broadcast", "BroadCast"), ("NdT", "NDT"):
+        spelt = spelt.replace(ours, theirs)
+    misspelt = ["GetLayerNormNDTillingInfo"] * (name == "get_layer_norm_nd_tiling_info")
+    return [spelt.replace("Separate", ""), *misspelt]
 
 
 def field_names(record: str, field: str) -> list[str]:

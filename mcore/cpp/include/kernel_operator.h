@@ -11,6 +11,7 @@
 #include "mcore/bridge.h"
 #include "mcore/marks.h"
 #include "mcore/types.h"
+#include "mcore/routine_arguments.h"
 #include "mcore/api.h"
 #include "mcore/macros.h"
 #include "mcore/tensors.h"

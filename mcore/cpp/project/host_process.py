@@ -18,6 +18,7 @@ from mcore.cpp.bindings.platform import platform_entries
 from mcore.cpp.project.definition import Attribute, Definition, Port
 from mcore.cpp.project.host_build import UNDEFINED_AT, UNDEFINED_BYTES, HostProgram
 from mcore.cpp.project.tensor_spec import Refused, TensorSpec, stored
+from mcore.cpp.project.tiler_socket import tiler_socket
 from mcore.cpp.toolchain import build
 from mcore.findings import NOWHERE, Finding, Frame, KernelError, Site, Stack
 from mcore.runtime.device import Device
@@ -165,7 +166,15 @@ class HostProcess:
         who = _FUNCTIONS[function]
         try:
             request = _counted(function.encode()) + request
-            done = subprocess.run(command, input=request, capture_output=True, timeout=2 * idle)
+            with tiler_socket() as tilers:
+                done = subprocess.run(
+                    command,
+                    input=request,
+                    capture_output=True,
+                    timeout=2 * idle,
+                    pass_fds=[tilers],
+                    env=os.environ | {"MCORE_TILERS": str(tilers)},
+                )
         except subprocess.TimeoutExpired:
             raise KernelError([Finding("deadlock", f"{who} does not end", fatal=True)]) from None
         printed = done.stderr.decode(errors="replace").splitlines()

@@ -5,11 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from mcore.cpp.bindings import tilers
 from mcore.cpp.bindings.data_types import TYPES_BY_NAME
 from mcore.cpp.toolchain.layout import Layout
-
-_LIBRARY = {"SoftMaxTiling", "RmsNormTiling"}
-"""The routines' structs, which every kernel has already."""
 
 
 class TilingStructs:
@@ -31,9 +29,10 @@ class TilingStructs:
     def declarations(self, defined: Callable[[str], bool]) -> str:
         """C++ for all the structs, but for those that the kernel has `defined` itself."""
         ordered = {each["name"]: each for top in self._by_key.values() for each in _within(top)}
-        lines = []
+        # Every kernel has the routines' structs already.
+        lines, library = [], {*map(tilers.struct_name, tilers.STRUCTS)}
         for name, struct in ordered.items():
-            if name not in _LIBRARY and not defined(name):
+            if name not in library and not defined(name):
                 members = " ".join(map(_member, struct["fields"]))
                 lines.append(f"struct alignas(8) {name} {{ {members} }};")
         return "\n".join(lines)

@@ -1,6 +1,10 @@
 // The bodies of the functions in include/mcore/host. They are built once, for every project.
+#include <unistd.h>
+
 #include "mcore/host/shape_util.h"
 #include "mcore/host/template_keys.h"
+#include "mcore/host/tilers.h"
+#include "mcore/host/tiling_data_bodies.h"
 
 namespace ge {
 
@@ -40,15 +44,6 @@ bool TypeUtils::GetDataTypeLength(DataType type, uint32_t& bytes) {
     const int size = GetSizeByDataType(type);
     if (size > 0) bytes = size;
     return size > 0;
-}
-
-int64_t Shape::GetShapeSize() const {
-    int64_t elements = !sizes.empty();
-    for (int64_t size : sizes) {
-        if (size < 0) return UNKNOWN_DIM;
-        elements *= size;
-    }
-    return elements;
 }
 
 }  // namespace ge
@@ -223,51 +218,12 @@ OpAttrDef& OpDef::Attr(const char* name) { return mcore::named(mcore_attributes,
 
 }  // namespace ops
 
-namespace optiling {
-
-TilingDef::TilingDef() = default;
-TilingDef::TilingDef(const TilingDef&) = default;
-TilingDef& TilingDef::operator=(const TilingDef&) = default;
-TilingDef::~TilingDef() = default;
-
-static size_t aligned(size_t offset, size_t unit) { return (offset + unit - 1) / unit * unit; }
-
-size_t TilingDef::mcore_add(const char* name, const char* type, size_t bytes, size_t count) {
-    const size_t offset = aligned(mcore_size, bytes);
-    mcore_fields.push_back({name, type, offset, count, 0});
-    mcore_size = offset + bytes * std::max<size_t>(count, 1);
-    return offset;
+// The answer replaces the request.
+void mcore::ask_tiler(char* text, size_t room) {
+    static const int socket = atoi(getenv("MCORE_TILERS"));
+    if (write(socket, text, strlen(text)) < 0 || read(socket, text, room - 1) <= 0) abort();
+    text[room - 1] = 0;
 }
-
-size_t TilingDef::mcore_add(const char* name, const TilingDef& nested) {
-    const size_t offset = aligned(mcore_size, 8);
-    mcore_fields.push_back({name, nullptr, offset, 0, (const char*)&nested - (const char*)this});
-    mcore_size = offset + nested.mcore_size;
-    return offset;
-}
-
-void TilingDef::mcore_finish(const char* name, void* bytes) {
-    mcore_name = name, mcore_size = aligned(mcore_size, 8);
-    if (!bytes) mcore_owned.reset(new uint8_t[mcore_size]());
-    SetDataPtr(bytes ? bytes : mcore_owned.get());
-}
-
-void TilingDef::SetDataPtr(void* bytes) {
-    mcore_bytes = static_cast<uint8_t*>(bytes);
-    for (const McoreField& field : mcore_fields) {
-        if (field.type) continue;
-        auto& nested = const_cast<TilingDef&>(mcore_nested(field));
-        nested.mcore_owned = mcore_owned;
-        nested.SetDataPtr(mcore_bytes + field.offset);
-    }
-}
-
-void TilingDef::SaveToBuffer(void* to, size_t room) const {
-    if (mcore_size <= room) memmove(to, mcore_bytes, mcore_size);
-    else mcore::log(DLOG_ERROR, "", 0, "%s does not fit the %zu bytes given", mcore_name, room);
-}
-
-}  // namespace optiling
 
 namespace Ops::Base {
 

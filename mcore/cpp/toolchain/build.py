@@ -138,11 +138,15 @@ def generated_headers() -> Path:
     files = protocol_headers.headers() | data_types.headers() | stand_ins()
 
     def write(work: Path) -> None:
-        for name, text in files.items():
+        for name, text in (files | import_module("mcore.cpp.bindings.tilers").headers()).items():
             (work / name).parent.mkdir(parents=True, exist_ok=True)
             (work / name).write_text(text)
 
-    return cache.provide(cache.entry("include", [*files, *files.values()]), write)
+    # Reading the tilers' sources is several times as quick as making their headers.
+    bindings, tilers = INCLUDE.with_name("bindings"), INCLUDE.parents[1] / "asc/adv/tilers"
+    sources = [bindings / "tilers.py", bindings / "spelling.py", *sorted(tilers.glob("*.py"))]
+    key = [*files, *files.values(), *(source.read_text() for source in sources)]
+    return cache.provide(cache.entry("include", key), write)
 
 
 @functools.cache

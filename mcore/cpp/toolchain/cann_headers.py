@@ -42,7 +42,7 @@ _EMPTY = """
         vec_transpose,vec_unary,vec_vconv}_intf
     ascendc/basic_api/interface/kernel_operator_list_tensor_intf
     impl/dav_c220/kernel_operator_reg_others_impl cpu_debug_launch stub_{def,fun}
-    kernel_tiling/kernel_tiling utils/debug/asc_{assert,dump,printf,time}
+    utils/debug/asc_{assert,dump,printf,time}
     utils/std/{algorithm,cmath,tuple,type_traits,utility} adv_api/kernel_api
 
     {lib,adv_api}/{matmul/matmul,matmul/matmul_client,matmul/tiling,
@@ -91,6 +91,7 @@ _ANYWHERE = {
         platform/{{soc_spec,platform_infos_def,platform_info,platform_info_def}}""",
     "matmul_helpers": "{lib,adv_api}/{,matmul/}matmul_intf",
     "host/securec": "securec",
+    "generated/kernel_tiling": "kernel_tiling/kernel_tiling",
     "kernel_util": "{,op_common/}op_kernel/{math,platform}_util",
 }
 """By its header in include/mcore."""
@@ -119,7 +120,9 @@ def stand_ins() -> dict[str, str]:
     for ours, patterns in _ANYWHERE.items():
         texts |= dict.fromkeys(expanded(patterns), f'#include "mcore/{ours}.h"\n')
     for ours, patterns in (_HOST | {"tilers": tilers}).items():
+        # Programs call the tilers too, unless the names of types are macros there.
+        where = "#ifndef MCORE_TYPE_MACROS" if ours == "tilers" else "#ifdef MCORE_HOST"
         for name in expanded(patterns):
-            only_there = f'#ifdef MCORE_HOST\n#include "mcore/host/{ours}.h"\n#endif\n'
+            only_there = f'{where}\n#include "mcore/host/{ours}.h"\n#endif\n'
             texts[name] = texts.get(name, "") + only_there
     return texts

@@ -31,24 +31,13 @@ _NAMES = {
         Ele(?:wise|Base)\w*Tiling\w* BroadcastBaseTiling\w* Reduce(?:Op|Tiling)[A-Z]\w*
         DAGSch
     """,
-    "a high-level routine": r"""
-        AdjustSoftMaxRes AntiQuantize Ascend(?:AntiQuant|Dequant|Quant)\w* BatchNorm
-        Bitwise(?:Not|And|Or|Xor) ConfusionTranspose DeepNorm Dequant(?:ize|Params) DropOut\w*
-        FasterGelu(?:V2)? Fma Fmod GeGLU Gelu GetBroadcastTilingInfo GroupNorm Hypot Is(?:Finite|
-        Inf|Nan) LayerNorm(?:Grad|GradBeta|Config|Para)? LogSoftMax Logical(?:Ands?|Not|Ors?|Xor)
-        Mean(?:Params)? Normalize(?:Config|Para)? (?:Un)?Pad(?:Params)? PhiloxRandom Quantize
-        ReGlu Pattern Reduce(?:All|Any|Mean|Prod|XorSum) Rint
-        SelectWithBytesMask(?:ShapeInfo)? SimpleSoftMax SinCos Softmax(?:Flash|FlashV3|Grad|
-        GradFront) Sum(?:Params)? Swish TopK(?:Info|Mode|Config)? TransData Welford(?:Finalize|
-        Update)(?:Config|Para|Param)? Where
+    "a high-level routine of the 950": r"""
+        AntiQuantize Ascend(?:AntiQuant|DeQuant|Quant)(?:Config|Param|Policy) BitwiseNot Dequantize
+        Fma GetBroadcastTilingInfo BroadcastTiling Hypot Is(?:Finite|Inf|Nan) Logical(?:Ands?|Not|
+        Ors?|Xor) PhiloxRandom Quantize Rint SinCos Where (?:Clamp|Cos|Erf|Fmod|Power|Sin|Tanh|TopK|
+        WelfordFinalize)(?:Algo|Config)
     """,
-    "a routine's tiler": r"""
-        Get\w+(?:Max|Min)TmpSize(?:V2)? Get\w+TmpBufferFactorSize Get\w+TmpSize Get(?:LayerNorm|
-        BatchNorm|DeepNorm|GroupNorm|RmsNorm|ConfusionTranspose)\w*TilingInfo (?:SoftMax\w*|
-        LogSoftMax|TopK|(?:Un)?Pad)TilingFunc ReducePattern (?:BatchNorm|ConfusionTranspose|
-        DeepNorm|GroupNorm|LayerNorm(?:Grad|GradBeta|Separate)?|(?:Log)?SoftMax|(?:Un)?Pad|
-        RmsNorm|Topk|Broadcast)Tiling
-    """,
+    "a routine's tiler": r"Get\w+TmpSize(?:V2)? Get\w+TmpBufferFactorSize",
     "a call of the basic API": r"""
         Atomic(?:Add|Cas|Exch|Max|Min) (?:De)?Interleave Fused(?:AbsSub|ExpSub|MulsCast) MulsCast
         Mull ResetCtrlSpr (?:Get|Clear)Spr (?:Get|Set)Saturation(?:Flag|Strategy)

@@ -76,7 +76,7 @@ def by_count(
         tensors = _as_halves(row.name, tensors)
     operands = list(map(Walk, tensors))
     width = lanes_in(tensors[0].dtype, tensors[1].dtype)
-    work = _work(row, scalar, operands, width, True)
+    work = work_of(row, scalar, [each.dtype for each in tensors], True)
     return _plan(row, work, counted(count, width, is_set_mask), operands)
 
 
@@ -100,7 +100,7 @@ def by_mask(
     width = lanes_in(*dtypes)
     lanes = masked(mask, repeats, width, is_set_mask)
     adjacent = all(piece.steps[-1] == 1 for piece in lanes.pieces(operands))
-    work = _work(row, scalar, operands, width, adjacent)
+    work = work_of(row, scalar, dtypes, adjacent)
     count_form_only(row.name, *dtypes)
     return _plan(row, work, lanes, operands)
 
@@ -110,8 +110,9 @@ def _plan(row: Row, work: Work, lanes: Lanes, operands: list[Walk]) -> list[Item
     return row.library(items, lanes, *operands) if row.library else items
 
 
-def _work(row: Row, scalar: bool, operands: list[Walk], width: int, adjacent: bool) -> Work:
-    dst, src, *others = (each.tensor.dtype for each in operands)
+def work_of(row: Row, scalar: bool, dtypes: list[DataType], adjacent: bool) -> Work:
+    """The row on a destination and sources of these types, whose lanes may be `adjacent`."""
+    (dst, src, *others), width = dtypes, lanes_in(*dtypes)
     row.types.check(row.name, dst, src, *others)
     arch = running.core.arch
     cycles = width / (16 if arch.register_vectors else 32) if row.slow else row.cycles
@@ -122,8 +123,7 @@ def _work(row: Row, scalar: bool, operands: list[Walk], width: int, adjacent: bo
     if row.estimate and arch.estimates_reciprocals:
         row = row._replace(function=row.estimate)
     op = _op(row, dst, inputs, scalar, arch.fused_multiply_add)
-    # A library routine may share its name with a row of the table.
-    if adjacent and src is dst is float16 and row is ROWS.get(row.name):
+    if adjacent and src is dst is float16:
         op = float16_ops(arch).get(row.name, op)
     if arch.flushes_denormals and row.flushes and dst.is_float():
         op = _flushing(op, dst)

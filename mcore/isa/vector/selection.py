@@ -78,7 +78,7 @@ def _select(
         def choose(out: Array, a: Array, *rest: Array) -> None:
             # The call's operand follows the bits, and any other second source comes before them.
             b, packed = rest if tensors or register_scalar else rest[::-1]
-            _blend(out, per_element(np.unpackbits(packed, bitorder="little")), a, b)
+            blend(out, per_element(np.unpackbits(packed, bitorder="little")), a, b)
 
         def flow(out: Array, a: Array, *rest: Array, data: Array | None = None) -> None:
             # Selecting is how kernels discard padding, so only the chosen source counts.
@@ -97,7 +97,7 @@ def _select(
     return lanewise(work, lanes, *operands)
 
 
-def _blend(out: Array, flags: Array, a: Array, b: Array) -> None:
+def blend(out: Array, flags: Array, a: Array, b: Array) -> None:
     """`out = where(flags, a, b)` on the bits, which has no branch to mispredict."""
     bits = f"u{out.itemsize}"
     b = b.view(bits)

@@ -3,7 +3,7 @@ import pytest
 
 import mcore.asc as asc
 from mcore.asc import adv
-from tests.kit import findings, gm, kinds
+from tests.kit import gm
 
 ROWS, WIDTH, USED = 4, 32, 30
 
@@ -26,7 +26,7 @@ def kernel(x, powers, factors, sums, config: asc.ConstExpr[adv.SoftmaxConfig]):
 
 
 @pytest.mark.parametrize(("dtype", "rtol"), [(np.float32, 1e-5), (np.float16, 3e-3)])
-@pytest.mark.parametrize("config", [adv.SoftmaxConfig(), adv.SoftmaxConfig(False, ROWS, USED)])
+@pytest.mark.parametrize("config", [adv.SoftmaxConfig(), adv.SoftmaxConfig(True, ROWS, USED)])
 def test_two_online_steps_make_the_whole_softmax(a2, dtype, rtol, config):
     x = np.random.default_rng(1).normal(size=(2, ROWS, WIDTH)).astype(dtype)
     powers, sums = np.zeros_like(x), np.zeros((ROWS, 8), np.float32)
@@ -36,9 +36,3 @@ def test_two_online_steps_make_the_whole_softmax(a2, dtype, rtol, config):
     expected = np.exp(np.hstack(x[..., :USED]))
     online = np.hstack([powers[0, :, :USED] * factors[:, -1:], powers[1, :, :USED]]) / sums[:, :1]
     np.testing.assert_allclose(online, expected / expected.sum(1, keepdims=True), rtol)
-
-
-def test_the_mode_without_broadcast_is_refused(a2):
-    config = adv.SoftmaxConfig(mode=adv.SoftmaxMode.SOFTMAX_OUTPUT_WITHOUT_BRC)
-    found = findings(a2, kernel, 1, *np.zeros((4, 2 * ROWS * WIDTH), np.float32), config)
-    assert kinds(found) == [("unsupported", "error")]

@@ -1,17 +1,19 @@
 import re
 
 from mcore import asc, cpp
+from mcore.asc.adv.names import HOMES
 from mcore.cpp.bindings.declarations import declarations
+from mcore.cpp.bindings.routines import NOT_GENERATED
 from mcore.cpp.bindings.spelling import BY_HAND, function_names
 from mcore.dispatch.operation import OPERATIONS
 
 
 def test_every_instruction_is_declared_and_compiles(tmp_path):
-    public = OPERATIONS.keys() & {*vars(asc), *vars(asc.adv)}
+    public = OPERATIONS.keys() & vars(asc).keys() | set(filter(str.islower, HOMES))
     names = {function_names(f"mcore.asc:{name}")[0] for name in public}
     names |= {function_names(f"mcore.asc.adv:{name}")[0] for name in public}
     declared = re.findall(r'call<.*?>\("mcore\.asc[\w.]*:(\w+)"', declarations(names))
-    assert public - set(declared) <= BY_HAND
+    assert public - set(declared) <= BY_HAND | NOT_GENERATED
     (tmp_path / "k.cpp").write_text(f'__global__ void k() {{ "{" ".join(names)}"; }}')
     cpp.load(tmp_path / "k.cpp")
 

@@ -141,7 +141,9 @@ def test_edits_are_seen_and_failures_say_whose_they_are(tmp_path):
     ):
         load_operator(project).kernel()
     edit(kernel, "Duplicat(one,", "AscendC::PhiloxRandom(one,")
-    with pytest.raises(Unsupported, match=r"^mcore lacks PhiloxRandom \(a high-level routine\)\n"):
+    with pytest.raises(
+        Unsupported, match=r"^mcore lacks PhiloxRandom \(a high-level routine of the 950\)"
+    ):
         load_operator(project).kernel()
     edit(kernel, "AscendC::PhiloxRandom(one,", "Duplicate(one,")
     edit(kernel, "GM_ADDR workspace, ", "")

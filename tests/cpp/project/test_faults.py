@@ -82,6 +82,11 @@ def test_a_refusal_has_the_log_and_other_output_is_passed_on(op, capsys):
     assert capsys.readouterr().out == 'tiling "5"\n'
 
 
+def test_a_tiling_function_can_call_the_tilers_of_routines(op, capsys):
+    op.tiling(X, fault="tiler")
+    assert capsys.readouterr().out == f"{(320 + 64 + 8) * 4} 320 3\n"
+
+
 @pytest.mark.parametrize(
     ("fault", "kind", "lines", "text"),
     [

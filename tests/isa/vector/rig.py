@@ -53,7 +53,8 @@ def _run(image, results, size: asc.ConstExpr[int], program: asc.ConstExpr):
         asc.data_copy(ub[lo:], gm[lo:], hi - lo)
     asc.pipe_barrier(asc.PipeID.PIPE_ALL)
     for name, args, kwargs in calls:
-        result = attrgetter(name)(asc)(*map(_tensors, args), **kwargs)
+        named = dict(zip(kwargs, map(_tensors, kwargs.values())))
+        result = attrgetter(name)(asc)(*map(_tensors, args), **named)
         for value in () if result is None else result if isinstance(result, tuple) else (result,):
             asc.write_gm_bypass_dcache(results + count, value)
             count += 1

@@ -11,6 +11,7 @@ from tests.isa.vector.rig import Rig
 
 STILL = asc.BinaryRepeatParams(1, 1, 1, 0, 8, 0)
 TILE = asc.adv.SoftMaxShapeInfo(2, 128, 2, 128)
+ROW, TILING = asc.adv.CumSumInfo(1, 256), asc.adv.SoftmaxTiling()
 
 
 def offsets(rig, *values):
@@ -59,10 +60,15 @@ CALLS = {
         ),
     ),
     "extract": (32, lambda r, d, s: r.call("adv.extract", d, r.scratch(64, "u4"), s, 2)),
-    "cum_sum": (128, lambda r, d, s: r.call("adv.cum_sum", d, d, s, asc.adv.CumSumInfo(1, 256))),
+    "cum_sum": (
+        128,
+        lambda r, d, s: r.call("adv.cum_sum", d, r.scratch(256, "f2"), s, r.scratch(32 << 10), ROW),
+    ),
     "softmax": (
         128,
-        lambda r, d, s: r.call("adv.softmax", d, None, None, s, None, softmax_shape_info=TILE),
+        lambda r, d, s: r.call(
+            "adv.softmax", d, s, r.scratch(4096), TILING, softmax_shape_info=TILE
+        ),
     ),
 }
 

@@ -1,75 +1,7 @@
 // Calls whose parameters differ from those in Python.
 #pragma once
 
-namespace mcore {
-using In = const Local&;
-inline constexpr None none;
-
-// A tensor that takes its shape along.
-template <class T>
-struct Shaped { const AscendC::LocalTensor<T>& tensor; };
-template <class T>
-void put(Message& message, Shaped<T> given) {
-    message.record("mcore.cpp.bridge.messages:shaped", 2);
-    put(message, given.tensor), put(message, given.tensor.shape);
-}
-}  // namespace mcore
-
 namespace AscendC {
-
-struct SoftmaxConfig {
-    bool isCheckTiling = true;
-    uint32_t oriSrcM = 0, oriSrcK = 0;
-    SoftmaxMode mode = SoftmaxMode::SOFTMAX_NORMAL;
-
-    // Its own shape, if it has one, replaces the one before padding.
-    template <class Shape>
-    Shape mcore_shape(Shape shape) const {
-        if (mode != SoftmaxMode::SOFTMAX_NORMAL)
-            mcore::fail("unsupported", "a softmax without broadcast results is not emulated");
-        if (oriSrcM && oriSrcK) shape.oriSrcM = oriSrcM, shape.oriSrcK = oriSrcK;
-        return shape;
-    }
-};
-inline constexpr SoftmaxConfig SOFTMAX_DEFAULT_CFG;
-
-// Each routine is declared with and without its optional tensors, which lie among the others.
-#define MCORE_SOFTMAX(sum, max, scratch, ...)                                                   \
-    template <class T, bool reuse = false, bool basic = false, bool fractals = false,           \
-              SoftmaxConfig config = SOFTMAX_DEFAULT_CFG>                                       \
-    void SoftMax(mcore::In dst, __VA_ARGS__, const SoftMaxTiling& tiling,                       \
-                 const SoftMaxShapeInfo& shape = {}) {                                          \
-        mcore::call("mcore.asc.adv:softmax", dst, sum, max, mcore::Shaped<T>{src}, tiling,      \
-                    scratch, reuse, basic, fractals, config.mcore_shape(shape));                \
-    }
-#define MCORE_SRC const LocalTensor<T>& src
-#define MCORE_KEPT mcore::In sum, mcore::In max, MCORE_SRC
-MCORE_SOFTMAX(mcore::none, mcore::none, mcore::none, MCORE_SRC)
-MCORE_SOFTMAX(mcore::none, mcore::none, scratch, MCORE_SRC, mcore::In scratch)
-MCORE_SOFTMAX(sum, max, mcore::none, MCORE_KEPT)
-MCORE_SOFTMAX(sum, max, scratch, MCORE_KEPT, mcore::In scratch)
-
-#define MCORE_FLASH(scratch, ...)                                                               \
-    template <class T, bool update = false, bool reuse = false, bool basic = false,             \
-              bool fractals = false, SoftmaxConfig config = SOFTMAX_DEFAULT_CFG>                \
-    void SoftmaxFlashV2(mcore::In dst, MCORE_KEPT, mcore::In factor, mcore::In old_sum,         \
-                        __VA_ARGS__, const SoftMaxTiling& tiling,                               \
-                        const SoftMaxShapeInfo& shape = {}) {                                   \
-        mcore::call("mcore.asc.adv:softmax_flash_v2", dst, sum, max, mcore::Shaped<T>{src},     \
-                    factor, old_sum, old_max, tiling, config.mcore_shape(shape), scratch,       \
-                    mcore::none, update, reuse, basic, fractals);                               \
-    }
-MCORE_FLASH(mcore::none, mcore::In old_max)
-MCORE_FLASH(scratch, mcore::In old_max, const LocalTensor<uint8_t>& scratch)
-
-#define MCORE_RMSNORM(scratch, ...)                                                             \
-    template <class T, bool basic = false>                                                      \
-    void RmsNorm(mcore::In dst, MCORE_SRC, __VA_ARGS__, mcore::Number epsilon,                  \
-                 const RmsNormTiling& tiling) {                                                 \
-        mcore::call("mcore.asc.adv:rmsnorm", dst, src, gamma, epsilon, tiling, scratch);        \
-    }
-MCORE_RMSNORM(mcore::none, mcore::In gamma)
-MCORE_RMSNORM(scratch, mcore::In gamma, mcore::In scratch)
 
 template <class T, bool suspends = false>
 void MrgSort(mcore::In dst, const MrgSortSrcList<T>& lists, const uint16_t lengths[4],
@@ -111,7 +43,7 @@ void TransDataTo5HDImpl(T* const* dst, T* const* src, const Parameters& paramete
 
 // Neither chip needs scores prepared for sorting.
 template <class T>
-void Concat(LocalTensor<T>& dst, MCORE_SRC, mcore::In, int64_t) { dst = src; }
+void Concat(LocalTensor<T>& dst, const LocalTensor<T>& src, mcore::In, int64_t) { dst = src; }
 
 // The 950's forms that take a `BinaryConfig`, or a tensor in place of a scalar. Sources have them
 // in branches that are never taken, so they are declared, and refused only if they run.
@@ -130,15 +62,6 @@ MCORE_FLEXIBLE(Compares) MCORE_FLEXIBLE(ShiftLeft) MCORE_FLEXIBLE(ShiftRight)
 template <class, class, const BinaryConfig&> MCORE_REFUSED(Select, ...)
 #endif
 
-// Kernels that never call ConfusionTranspose still name its tiling in their declarations.
-struct ConfusionTransposeTiling {
-    uint32_t param0, param1, param2, param3, param4, param5, param6, param7, param8, param9;
-    uint32_t param10, param11, param12, param13, param14, param15, param16, param17;
-};
-
-namespace tiling { using AscendC::RmsNormTiling, AscendC::SoftMaxTiling; }
-
 }  // namespace AscendC
 
 namespace matmul = AscendC;
-using AscendC::ConfusionTransposeTiling, AscendC::RmsNormTiling, AscendC::SoftMaxTiling;

@@ -47,12 +47,12 @@ template <int8_t first, int8_t last>
 int64_t GetCtrlSpr() {
     if (first != 48 || last != 48)
         mcore::fail("unsupported", "bit %d of CTRL is not emulated", first);
-    return 1;
+    return !mcore::call<bool>("mcore.isa.vector.saturation:saturates");
 }
 template <int8_t first, int8_t last>
 void SetCtrlSpr(int64_t value) {
     if (value != GetCtrlSpr<first, last>())
-        mcore::fail("unsupported", "saturation is not emulated");
+        mcore::call("mcore.isa.vector.saturation:set_saturation", !value);
 }
 
 inline void Barrier() {}  // It only stops the compiler from moving code.

@@ -94,6 +94,11 @@ using std::false_type, std::integral_constant, std::is_base_of, std::is_converti
 using std::is_integral, std::is_integral_v, std::is_same, std::is_same_v, std::is_signed;
 using std::is_unsigned, std::remove_const, std::remove_cv, std::remove_reference, std::true_type;
 using std::declval, std::is_void, std::remove_cv_t, std::remove_pointer, std::remove_reference_t;
+using std::add_const, std::add_const_t, std::add_cv, std::add_cv_t, std::add_pointer;
+using std::add_lvalue_reference, std::add_lvalue_reference_t, std::add_pointer_t, std::add_volatile;
+using std::add_rvalue_reference, std::add_rvalue_reference_t, std::add_volatile_t, std::is_array;
+using std::is_const, std::is_pointer, std::is_reference, std::remove_const_t, std::remove_pointer_t;
+using std::remove_volatile, std::remove_volatile_t;
 template <class T> struct is_floating_point : std::bool_constant<mcore::is_float<T>> {};
 template <class T> constexpr bool is_floating_point_v = mcore::is_float<T>;
 template <class T, class U> constexpr T min(T a, U b) { return a < b ? a : b; }

@@ -75,7 +75,14 @@ public:
     graphStatus SetDim(size_t axis, int64_t size) {
         return axis < sizes.size() ? sizes[axis] = size, GRAPH_SUCCESS : GRAPH_FAILED;
     }
-    int64_t GetShapeSize() const;
+    int64_t GetShapeSize() const {
+        int64_t elements = !sizes.empty();
+        for (int64_t size : sizes) {
+            if (size < 0) return UNKNOWN_DIM;
+            elements *= size;
+        }
+        return elements;
+    }
 };
 
 // Only graph mode calls the functions that take these, so they have no bodies.

@@ -1,62 +1,138 @@
-// The host's side of the high-level routines: their tiling data, and the scratch space they need.
+// The host's side of the high-level routines: their tiling data, and the tilers.
+//
+// The tilers are written in Python, and bindings/tilers.py says how they are asked. A program runs
+// in Python's own process. An operator's host code has a socket, whose number is in its environment.
 #pragma once
+#include <cstdio>
+#include <initializer_list>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "mcore/generated/tiling_structs.h"
+#include "mcore/host/graph.h"
+#include "mcore/host/platform.h"
+#include "mcore/host/securec.h"
+#include "mcore/host/tiling_data.h"
+
+#ifdef MCORE_HOST
+namespace AscendC {
+enum class DataFormat : uint8_t { ND, NZ, NCHW, NC1HWC0, NHWC, NCDHW, NDC1HWC0, FRACTAL_Z_3D };
+struct TransDataConfig { DataFormat srcFormat, dstFormat; };
+}  // namespace AscendC
+
+namespace mcore {
+void ask_tiler(char* text, size_t room);
+}
+#else
+#include "mcore/bridge.h"
+#include "mcore/host/tiling_data_bodies.h"
+#undef REGISTER_TILING_DATA_CLASS
+#define REGISTER_TILING_DATA_CLASS(...)
+
+namespace mcore {
+inline void ask_tiler(char* text, size_t room) {
+    call("mcore.cpp.bindings.tilers:answer_in", Operand(uint64_t(text)), uint64_t(room));
+}
+}  // namespace mcore
+#endif
 
 namespace optiling {
 
-BEGIN_TILING_DATA_DEF(SoftMaxTiling)
-TILING_DATA_FIELD_DEF(uint32_t, srcM) TILING_DATA_FIELD_DEF(uint32_t, srcK)
-TILING_DATA_FIELD_DEF(uint32_t, srcSize) TILING_DATA_FIELD_DEF(uint32_t, outMaxM)
-TILING_DATA_FIELD_DEF(uint32_t, outMaxK) TILING_DATA_FIELD_DEF(uint32_t, outMaxSize)
-TILING_DATA_FIELD_DEF(uint32_t, splitM) TILING_DATA_FIELD_DEF(uint32_t, splitK)
-TILING_DATA_FIELD_DEF(uint32_t, splitSize) TILING_DATA_FIELD_DEF(uint32_t, reduceM)
-TILING_DATA_FIELD_DEF(uint32_t, reduceK) TILING_DATA_FIELD_DEF(uint32_t, reduceSize)
-TILING_DATA_FIELD_DEF(uint32_t, rangeM) TILING_DATA_FIELD_DEF(uint32_t, tailM)
-TILING_DATA_FIELD_DEF(uint32_t, tailSplitSize) TILING_DATA_FIELD_DEF(uint32_t, tailReduceSize)
-END_TILING_DATA_DEF
+// The base of the library's own structs, which keep their fields in their bytes alone.
+struct LibraryTiling : TilingDef {
+    struct Row { const char *name, *type; size_t bytes; };
+    LibraryTiling(const char* name, void* at, std::initializer_list<Row> rows) {
+        for (const Row& row : rows) mcore_add(row.name, row.type, row.bytes, 0);
+        mcore_finish(name, at);
+    }
+    void* mcore_data() const { return mcore_bytes; }
+};
 
 }  // namespace optiling
 
 namespace mcore {
-// A routine needs so many copies of its input, or at the least, of one repeat.
-inline void scratch_bytes(const ge::Shape& shape, uint32_t element_bytes, uint32_t copies,
-                          uint32_t& most, uint32_t& least) {
-    least = copies * 256;
-    most = std::max<uint32_t>(least, copies * element_bytes * shape.GetShapeSize());
-}
+
+// A tiling struct of either form, as words.
+inline uint32_t* words(const optiling::LibraryTiling& tiling) { return (uint32_t*)tiling.mcore_data(); }
+inline size_t count(const optiling::LibraryTiling& tiling) { return tiling.GetDataSize() / 4; }
+template <class T, class = decltype(mcore_struct_name((T*)0))>
+uint32_t* words(const T& tiling) { return (uint32_t*)&tiling; }
+template <class T, class = decltype(mcore_struct_name((T*)0))>
+size_t count(const T& tiling) { return sizeof tiling / 4; }
+
+// One call of a tiler. If that refuses, it says why, and the results stay as they were.
+class Tiler {
+    char text[4096];
+    char* at = text;
+
+    void add(long long number) {
+        if (at < text + sizeof text - 24) at += sprintf(at, " %lld", number);
+    }
+    void add(const ge::Shape& shape) {
+        add(shape.GetDimNum());
+        for (size_t axis = 0; axis < shape.GetDimNum(); ++axis) add(shape.GetDim(axis));
+    }
+    template <class T>
+    auto add(const T& value) -> std::enable_if_t<std::is_enum_v<T>> { add((long long)value); }
+    template <class T>
+    auto add(const T& config) -> decltype(void(config.srcFormat)) {
+        add(config.srcFormat), add(config.dstFormat);
+    }
+    template <class T, class = std::enable_if_t<std::is_class_v<T>>>
+    auto add(const T& tiling) -> decltype(void(words(tiling))) {
+        add(count(tiling));
+        for (size_t i = 0; i < count(tiling); ++i) add(words(tiling)[i]);
+    }
+
+public:
+    explicit Tiler(const char* name) { at += sprintf(at, "%s", name); }
+
+    template <class... Arguments>
+    Tiler& operator()(const Arguments&... arguments) {
+        (add(arguments), ...);
+        ask_tiler(at = text, sizeof text);
+        if (*at == '!') fprintf(stderr, "%s\n", at + 1);
+        return *this;
+    }
+    uint32_t number() { return strtoull(at, &at, 10); }
+    bool fill(uint32_t& first, uint32_t& second) {
+        return *at != '!' && (first = number(), second = number(), true);
+    }
+    template <class T>
+    bool fill(T& tiling) {
+        if (*at == '!') return false;
+        for (size_t i = 0; i < count(tiling); ++i) words(tiling)[i] = number();
+        return true;
+    }
+};
+
 }  // namespace mcore
+
+#define MCORE_ROW(Type, name) {#name, ::mcore::field_type<Type>(), sizeof(Type)},
+#define MCORE_ACCESSORS(Type, name, offset)                                  \
+    void set_##name(Type value) { *(Type*)(mcore_bytes + offset) = value; }  \
+    Type get_##name() const { return *(Type*)(mcore_bytes + offset); }
+
+namespace AscendC {
+using TensorShape = ge::Shape;
+using TensorDataType = ge::DataType;
+}  // namespace AscendC
+
+#include "mcore/generated/tilers.h"
 
 namespace AscendC {
 
-using TensorShape = ge::Shape;
-constexpr int32_t BLOCK_CUBE = 16;
-
-// The copies for half, for float, and for a float source that may be overwritten.
-#define MCORE_SCRATCH(Name, halves, floats, reused)                                             \
-    inline void Get##Name##MaxMinTmpSize(const ge::Shape& shape, uint32_t bytes, bool reuses,   \
-                                         uint32_t& most, uint32_t& least) {                     \
-        mcore::scratch_bytes(shape, bytes, bytes != 4 ? halves : reuses ? reused : floats, most, \
-                             least);                                                            \
-    }                                                                                           \
-    inline void Get##Name##TmpBufferFactorSize(uint32_t bytes, uint32_t& copies, uint32_t& more) { \
-        copies = bytes == 4 ? floats : halves, more = 0;                                        \
-    }
-MCORE_SCRATCH(Asinh, 3, 3, 3)
-MCORE_SCRATCH(Atan, 12, 5, 5)
-MCORE_SCRATCH(Cos, 8, 3, 2)
-MCORE_SCRATCH(Sigmoid, 1, 1, 1)
-MCORE_SCRATCH(Sign, 3, 3, 3)
-MCORE_SCRATCH(Sin, 8, 3, 2)
-MCORE_SCRATCH(Tanh, 4, 1, 1)
-
-inline void GetSwiGLUMaxMinTmpSize(const ge::Shape& shape, uint32_t bytes, uint32_t& most,
-                                   uint32_t& least, bool = false) {
-    mcore::scratch_bytes(shape, bytes, bytes == 4 ? 0 : 6, most, least);
-}
-
-inline void GetAscendQuantMaxMinTmpSize(const ge::Shape& shape, uint32_t, uint32_t& most,
-                                        uint32_t& least) {
-    mcore::scratch_bytes(shape, 1, 2, most, least);
-    most = (most + 31) / 32 * 32;
+// The 950's sort is not emulated. Programs for either chip ask this, and get what the 910B's needs.
+enum class SortType { RADIX_SORT, MERGE_SORT };
+struct SortConfig {
+    SortType type = SortType::RADIX_SORT;
+    bool isDescend = false, hasSrcIndex = false, hasDstIndex = false;
+};
+template <class = void>
+void GetSortMaxMinTmpSize(const ge::Shape& shape, ge::DataType, ge::DataType, bool,
+                          const SortConfig&, uint32_t& most, uint32_t& least) {
+    most = least = mcore::Tiler("get_sort_tmp_size")(shape.GetShapeSize(), 4).number();
 }
 
 }  // namespace AscendC

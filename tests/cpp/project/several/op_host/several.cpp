@@ -46,6 +46,13 @@ static ge::graphStatus TileFaulty(gert::TilingContext* context)
     if (fault == "recursion") size = Recurse(0);
     if (fault == "silent") return ge::GRAPH_FAILED;
     if (fault == "print") std::cout << "tiling \"" << size << "\"" << std::endl;
+    if (fault == "tiler") {
+        optiling::SoftMaxTiling rows;
+        const ge::Shape shape({16, size * 64});
+        const uint32_t least = AscendC::GetSoftMaxMinTmpSize(shape, 4, false);
+        AscendC::SoftMaxTilingFunc(shape, 4, 3 * least, rows);
+        std::cout << least << " " << rows.get_srcK() << " " << rows.get_splitM() << std::endl;
+    }
     OP_CHECK_IF(fault == "refuse", OP_LOGE(context, "no \"%d\"\\", 5), return ge::GRAPH_FAILED);  // line: refuse
 
     optiling::Outer tiling;

@@ -1,0 +1,107 @@
+"""The routines whose C++ declarations do not follow from their Python signatures.
+
+Like a generated declaration, each is added only to a source that has its name.
+"""
+
+from typing import NamedTuple
+
+
+class Handwritten(NamedTuple):
+    needs: str
+    """The names in `asc.adv` of the types that its text uses."""
+    text: str
+
+
+def _by_pattern(name: str) -> str:
+    head = f"template <class T, class P, bool reuse = false, int = P::ID> void Reduce{name}"
+    call = f'mcore::call("mcore.asc.adv:reduce_{name.lower()}", dst, src'
+    rest = "mcore::List<int64_t, 2>(shape), padded"
+    return f"""
+        {head}(mcore::In dst, mcore::In src, mcore::In temp, const uint32_t* shape, bool padded) {{
+            {call}, temp, {rest}, ReducePattern(P::ID), reuse);
+        }}
+        {head}(mcore::In dst, mcore::In src, const uint32_t* shape, bool padded) {{
+            {call}, {rest}, ReducePattern(P::ID), mcore::none, reuse);
+        }}"""
+
+
+_PATTERNS = """
+    namespace Pattern::Reduce {
+    struct AR { static constexpr int ID = 0; };
+    struct RA { static constexpr int ID = 1; };
+    }""" + "".join(map(_by_pattern, ("All", "Any", "Max", "Mean", "Min", "Prod", "Sum")))
+
+_MEAN = """
+    template <class T = mcore::Inferred, class Sum = T, bool = false, bool = false, int = -1>
+    void Mean(mcore::In dst, mcore::In src, mcore::In temp, const MeanParams& params) {
+        mcore::call("mcore.asc.adv:mean", dst, src, temp, params, mcore::type<Sum>);
+    }
+    template <class T = mcore::Inferred, class Sum = T, bool = false, bool = false, int = -1>
+    void Mean(mcore::In dst, mcore::In src, const MeanParams& params) {
+        mcore::call("mcore.asc.adv:mean", dst, src, params, mcore::none, mcore::type<Sum>);
+    }"""
+
+# Its forms differ only in the types of their arguments, among which Python chooses.
+_QUANT = """
+    template <class = void, bool reuse = false,
+              const AscendQuantConfig& config = ASCEND_QUANT_DEFAULT_CFG, class... Arguments>
+    void AscendQuant(const Arguments&... arguments) {
+        mcore::call("mcore.asc.adv:quant", mcore::as_given(arguments)...,
+                    mcore::Keyword{"reuse_source"}, reuse, mcore::Keyword{"config"}, config);
+    }"""
+
+_TRANS_DATA = """
+    template <class... Sizes> constexpr auto MakeShape(Sizes... sizes) {
+        return mcore::Array<int64_t, sizeof...(Sizes)>{int64_t(sizes)...};
+    }
+    template <class... Sizes> constexpr auto MakeStride(Sizes...) { return mcore::none; }
+    template <class Sizes, class Strides> struct Layout { Sizes shape; Strides stride; };
+    template <class Sizes, class Strides>
+    constexpr Layout<Sizes, Strides> MakeLayout(Sizes sizes, Strides steps) {
+        return {sizes, steps};
+    }
+    template <class From, class To> struct TransDataParams { From srcLayout; To dstLayout; };
+    template <const TransDataConfig& config, class = void, class From, class To>
+    void TransData(mcore::In dst, mcore::In src, mcore::In temp, TransDataParams<From, To> p) {
+        mcore::call("mcore.asc.adv:trans_data", dst, src, temp, p.srcLayout.shape,
+                    p.dstLayout.shape, config);
+    }
+    template <const TransDataConfig& config, class = void, class From, class To>
+    void TransData(mcore::In dst, mcore::In src, const TransDataParams<From, To>& p) {
+        mcore::call("mcore.asc.adv:trans_data", dst, src, p.srcLayout.shape, p.dstLayout.shape,
+                    config);
+    }"""
+
+# Kernels make constants with this one, so it cannot ask Python.
+_FLASH_TILER = """
+    constexpr SoftMaxTiling SoftMaxFlashV2TilingFunc(
+        const SoftMaxShapeInfo& shape, uint32_t size, uint32_t kept, uint32_t bytes, bool = false,
+        bool basic = false, bool fractals = false, bool unbroadcast = false) {
+        const uint32_t m = shape.srcM, k = shape.srcK, lanes = 32 / kept, half = size == 2;
+        basic = basic && !fractals && k % 64 == 0 && m % 8 == 0;
+        uint32_t rows = bytes / 4 / (fractals ? 48 + k : lanes + 64 + half * (k + lanes * !basic));
+        if (rows > m) rows = m;
+        if (basic && rows > 8) {
+            for (rows -= rows % 8; m % rows;) rows -= 8;
+            while (rows * k >= 16384 && rows > 1) rows /= 2;
+        }
+        const uint32_t group = unbroadcast && half ? 16 : 8;
+        if (group < rows && rows < m) rows -= rows % group;
+        const uint32_t passes = rows ? m / rows : 0, tail = rows ? m % rows : 0;
+        return {m, k, m * k, m, lanes, m * lanes, rows, k, rows * k, rows, lanes, rows * lanes,
+                passes, tail, tail * k, tail * lanes};
+    }"""
+
+HANDWRITTEN = {
+    "AscendQuant": Handwritten("ASCEND_QUANT_DEFAULT_CFG", _QUANT),
+    "Mean": Handwritten("MeanParams", _MEAN),
+    "Pattern": Handwritten("ReducePattern", _PATTERNS),
+    "SoftMaxFlashV2TilingFunc": Handwritten("SoftMaxShapeInfo", _FLASH_TILER),
+    "TransDataParams": Handwritten("TransDataConfig", _TRANS_DATA),
+}
+"""By the word that calls for each."""
+
+NOT_GENERATED = {
+    *("concat", "mean", "quant", "trans_data"),
+    *(f"reduce_{each}" for each in ("all", "any", "max", "mean", "min", "prod", "sum")),
+}
