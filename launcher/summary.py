@@ -44,6 +44,7 @@ def facts(
         "attributes": attributes,
         "outputs": {name: files.describe(array) for name, array in trial.outputs.items()},
         "compared_with": standard if compared and not problem.blank else None,
+        "tiling_only": args.tiling_only,
         "computed": not problem.blank,
         "remarks": list(dict.fromkeys(trial.remarks)),
         "mismatch": str(trial.error) if isinstance(trial.error, Mismatch) else None,
@@ -118,6 +119,8 @@ def text(facts: dict[str, Any], trial: Trial) -> str:
         "memory": f"{format_bytes(facts['gm_bytes'])} of inputs and outputs, "
         f"{format_bytes(facts['host_bytes'])} in the host process",
     }
+    if facts["tiling_only"]:
+        del rows["time"], rows["memory"]
     unchecked = facts["computed"] and not facts["compared_with"]
     word = "FAIL" if not trial.ok else "UNCHECKED" if unchecked else "PASS"
     lines = [f"{word} {facts['op']}: {_verdict(facts, trial)}"]
@@ -141,6 +144,8 @@ def _verdict(facts: dict[str, Any], trial: Trial) -> str:
     result = f"{'differs from' if facts['mismatch'] else 'matches'} {facts['compared_with']}"
     if not facts["compared_with"]:
         result = "nothing compared with a reference" if facts["computed"] else "nothing computed"
+    if facts["tiling_only"]:
+        tally.insert(0, "the tiling alone")
     return ", ".join([result, *tally] if trial.outputs else tally)
 
 

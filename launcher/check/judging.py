@@ -28,7 +28,7 @@ _USUAL_SPEED = 1e6
 """Elements a second, until a case has been timed."""
 _RETRIES = 16, 1 << 40
 """How many times smaller a case becomes each time that it does not finish."""
-_LEAST_SECONDS = 2.0
+_LEAST_SECONDS, _LOADING_SECONDS = 2.0, 10.0
 _LIBRARY_MODULES = 50
 """So many new modules mean that a call was spent on importing."""
 _GRACE_SECONDS = 30
@@ -54,7 +54,7 @@ class _Judging:
         self.result = Result(settings.source.path, kind)
         self._settings = settings
         self._left, self._speed = settings.budget, _USUAL_SPEED
-        self._limit: float = jobs.BUILD_SECONDS
+        self._limit = settings.timeout or max(settings.budget / 3, _LEAST_SECONDS)
         """The seconds for one launch, or for one call of the reference."""
         self._case: Case | None = None
         self._stage: tuple[float, str, str] = (jobs.BUILD_SECONDS, "", "")
@@ -66,7 +66,6 @@ class _Judging:
         result.name, result.chip = subject.name, subject.chip.name
         with self.catching(), self._watch():
             result.reference = subject.load_reference(self._watch)
-        self._limit = settings.timeout or max(settings.budget / 3, _LEAST_SECONDS)
         # An error finding must not stop the launch, since a wrong result comes before it.
         check = "off" if settings.check == "off" else "warn"
         with Device(subject.chip, check, **settings.device) as device:
@@ -119,7 +118,7 @@ class _Judging:
 
     def _attempt(self, device: Device, case: Case) -> tuple[str, str] | None:
         """Record the case's outcome, or else give the verdict for not finishing, and the reason."""
-        left = self._left
+        left, started = self._left, time.monotonic()
         try:
             self._announce(jobs.BUILD_SECONDS, "unsupported", "the build")
             case.build(device)
@@ -135,6 +134,9 @@ class _Judging:
             self._note(trial)
             if case.elements >= _SMALL:
                 self._speed = case.elements / (left - self._left)
+        except KernelError:  # Host code may hang on every case.
+            self._left = left - (time.monotonic() - started)
+            raise
         except _Overdue as error:
             return "bad-reference", str(error)
         except MemoryError as error:
@@ -224,15 +226,15 @@ class _Judging:
     def _watch(self) -> Iterator[None]:
         """A call in which the reference imports a library gets more time, as for a build."""
         before, started, modules = self._stage, time.monotonic(), len(sys.modules)
-        seen = -1
+        seen, limit = -1, self._limit if self._case else max(self._limit, _LOADING_SECONDS)
 
         def wait(*_: object) -> None:
             nonlocal seen
             if seen == len(sys.modules):
-                raise _Overdue(f"the reference did not finish in {self._limit:g} s")
+                raise _Overdue(f"the reference did not finish in {limit:g} s")
             seen = len(sys.modules)
-            self._announce(2 * self._limit + _GRACE_SECONDS, "bad-reference", "the reference")
-            signal.setitimer(signal.ITIMER_REAL, self._limit)
+            self._announce(2 * limit + _GRACE_SECONDS, "bad-reference", "the reference")
+            signal.setitimer(signal.ITIMER_REAL, limit)
 
         signal.signal(signal.SIGALRM, wait)
         wait()

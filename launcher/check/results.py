@@ -70,7 +70,7 @@ class Result:
         """The failure that gives the verdict."""
         failures = list(self.failures)
         refusals = [skip for skip in self.skipped if skip.refused]
-        if refusals and not (self.cases or failures):
+        if refusals and not (self.cases or self.failed):
             failures.append(Failure("refused", refusals[0].reason, refusals[0].case))
         return min(failures, key=lambda each: list(VERDICTS).index(each.verdict), default=None)
 

@@ -3,7 +3,6 @@
 import argparse
 import os
 from collections.abc import Sequence
-from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -28,8 +27,16 @@ class Source(NamedTuple):
     sources: tuple[str, ...] = ()
 
     def open(self) -> "Project":
-        """The project with its reference. A process opens it once."""
-        return _opened(self)
+        """The project with its reference."""
+        from mcore.cpp.project.host import SeveralOperators
+
+        try:
+            project = self.build()
+        except SeveralOperators as error:
+            names = ", ".join(error.names)
+            raise ValueError(f"{self.path} defines {names}; choose one as DIR:NAME") from None
+        project.load_reference(self.reference_file(project.names))
+        return project
 
     def build(self) -> "Project":
         """The project without a reference yet."""
@@ -64,19 +71,6 @@ class Source(NamedTuple):
         for field, option in _LISTS.items():
             words += [word for value in getattr(self, field) for word in (option, value)]
         return words
-
-
-@cache
-def _opened(source: Source) -> "Project":
-    from mcore.cpp.project.host import SeveralOperators
-
-    try:
-        project = source.build()
-    except SeveralOperators as error:
-        names = ", ".join(error.names)
-        raise ValueError(f"{source.path} defines {names}; choose one as DIR:NAME") from None
-    project.load_reference(source.reference_file(project.names))
-    return project
 
 
 def _split(spec: str) -> tuple[str, str | None]:

@@ -70,7 +70,7 @@ def run(campaign: str, target: Target, examples: list[Example]) -> list[Verdict]
     return verdicts
 
 
-_device = cache(Device)
+_device, _project = cache(Device), cache(Source.open)
 _uses: Counter[Device] = Counter()
 
 
@@ -80,7 +80,7 @@ def attempt(target: Target, example: Example) -> Verdict | Exception:
             os.chdir(target.directory)
         if target.project:
             jobs.announce(jobs.BUILD_SECONDS)
-            target.project.open()
+            _project(target.project)
         else:
             operators.load(target.op)
     except Exception as error:
@@ -109,7 +109,7 @@ def _attempt_project(source: Source, patience: float, example: Example, device: 
     from mcore.testing.projects.setups import Skipped
 
     try:
-        problem = source.open().problem(example.case, example.seed)
+        problem = _project(source).problem(example.case, example.seed)
         with device.current(), suppress(KernelError):  # The run reports it.
             if not problem.is_empty:
                 problem.plan(device.chip, example.case["cores"])

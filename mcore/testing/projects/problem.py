@@ -337,7 +337,8 @@ class ProjectProblem:
                 self.rtol, self.atol, None if self.rtol is self.atol is None else 0
             )
             if port and "float" in actual.dtype.name:
-                tolerance = tolerance.over(self.setup.tolerances.get(port.name, Tolerance()))
+                listed = self.setup.tolerances.get(port.name, Tolerance())
+                tolerance = tolerance.over(listed.attainable(actual.dtype.name))
             if reference:
                 tolerance = tolerance.over(reference.tolerance(self.setup, actual.dtype.name))
             is_filled = not port or port.in_place or bool(port.initial) or name in self.setup.shared

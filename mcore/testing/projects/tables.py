@@ -183,7 +183,8 @@ def _tensors(cells: _Cells, side: str, ports: Sequence[Port]) -> dict[str, tuple
     names = [port.name for port in ports]
     shapes = cells.read(f"{side}_shapes", _shapes)
     if shapes is None:
-        if not cells.row.cells.get(f"{side}_dtypes") or any(p.kind == "dynamic" for p in ports):
+        said = any(cells.row.cells.get(f"{side}_{what}") for what in ("dtypes", "formats"))
+        if not said or any(port.kind == "dynamic" for port in ports):
             return {}
         shapes = [[None]] * len(ports)
     if len(ports) == 1 and ports[0].kind == "dynamic":

@@ -10,7 +10,6 @@ from mcore.testing.compare import TOLERANCES, Mismatch, assert_close
 
 _SPACING = {"bfloat16": 2**-7, "float16": 2**-10, "float32": 2**-23}
 """The largest relative distance between neighbouring values."""
-_LARGEST_HALF = 65504.0
 _NEAR_MISS = 10
 """An element of the share that may miss is still within this many times the tolerance."""
 _SMALL = 1e-2
@@ -30,6 +29,10 @@ class Tolerance(NamedTuple):
     def over(self, other: "Tolerance") -> "Tolerance":
         return Tolerance(*(b if a is None else a for a, b in zip(self, other)))
 
+    def attainable(self, dtype: str) -> "Tolerance":
+        """Tables give one rtol to all types, but two right answers may differ by two roundings."""
+        return self._replace(rtol=self.rtol and max(self.rtol, 2 * _SPACING.get(dtype, 0)))
+
 
 class Inconclusive(Exception):
     """An output is within the tolerance, but that proves nothing."""
@@ -42,8 +45,7 @@ def judge(
     dtype = actual.dtype.name
     usual = TOLERANCES.get(dtype, (0.0, 0.0))
     rtol, atol = tolerance.rtol, tolerance.atol
-    # A relative tolerance finer than the type's own steps would depend on how a tie was rounded.
-    rtol = usual[0] if rtol is None else rtol and max(rtol, _SPACING.get(dtype, 0))
+    rtol = usual[0] if rtol is None else rtol
     atol = usual[1] if atol is None else atol
     atol = max(atol, _step(actual) * bool(rtol))
     if "float" in dtype and not (rtol or atol):
@@ -60,9 +62,6 @@ def judge(
         if missed > (allowed if "float" in dtype else ceil(allowed)) or not missed:
             raise
         if "float" in dtype:
-            if dtype == "float16":  # Infinity is the next value after the largest.
-                beyond = np.isinf(expected) & (actual == np.copysign(_LARGEST_HALF, expected))
-                expected = np.where(beyond, actual, expected)
             wider = _NEAR_MISS * max(rtol, usual[0])
             within(wider, max(atol, wider * _typical(expected)))
         else:

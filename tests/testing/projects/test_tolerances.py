@@ -63,3 +63,8 @@ def test_no_tolerance_means_equal_values():
     assert judge("y", -zeros, zeros, Tolerance(0, 0), None) == 0
     with pytest.raises(Mismatch):
         judge("y", np.nextafter(EXPECTED, 3), EXPECTED, Tolerance(0, 0), None)
+
+
+def test_a_tables_rtol_is_no_finer_than_two_steps_of_the_type():
+    assert Tolerance(1e-4).attainable("bfloat16").rtol == 2**-6
+    assert [Tolerance(rtol).attainable("float32").rtol for rtol in (0, 1e-4)] == [0, 1e-4]

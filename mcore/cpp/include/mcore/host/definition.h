@@ -156,6 +156,7 @@ struct OpAICoreDef {
     OpAICoreDef& LaunchWithZeroEleOutputTensors(bool launches) {
         return mcore_launches_empty = launches, *this;
     }
+    MCORE_IGNORED(GetCheckSupport)
     MCORE_IGNORED(SetCheckSupport) MCORE_IGNORED(SetOpSelectFormat) MCORE_IGNORED(SetOpSpecInfo)
     MCORE_IGNORED(SetOpSupportInfo) MCORE_IGNORED(SetParamGeneralize)
 
