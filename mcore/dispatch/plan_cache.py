@@ -16,7 +16,7 @@ from mcore.core.instruction import Instruction, Issue
 from mcore.core.issue import plan
 from mcore.core.registers import Registers
 from mcore.dispatch import overloads
-from mcore.dispatch.relocation import PlanTemplate, pattern
+from mcore.dispatch.relocation import PlanTemplate, SelfMoving, pattern
 from mcore.findings import Fault, Finding, Site, Stack
 from mcore.grid import AIC
 from mcore.operands.fields import T
@@ -80,6 +80,7 @@ def _plan(core: Core, call: CallSite, args: Sequence[Any], guards: list[Guard]) 
         known = core.plans[PlanTemplate, keys[0]] = core.stack(), {}
     (stack, templates), like = known, pattern(keys)
     if like in templates and (items := templates[like].moved(args)) is not None:
+        guards += templates[like].guards
         return _compile(core, name, stack, lambda: items, args, operand_at)
 
     core.guards = guards
@@ -91,8 +92,8 @@ def _plan(core: Core, call: CallSite, args: Sequence[Any], guards: list[Guard]) 
         template.items = (
             planned if isinstance(planned, list) else [] if planned is None else [planned]
         )
-        if not (guards or core.collected):
-            templates[like] = template
+        if not core.collected and (not guards or isinstance(planned, SelfMoving)):
+            templates[like], template.guards = template, guards
         return template.items
 
     return _compile(core, name, stack, planner, args, operand_at)

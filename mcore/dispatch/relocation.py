@@ -8,12 +8,13 @@ else takes it from the tensor, and not from a region.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from itertools import combinations, count
 from typing import Any, NamedTuple
 
 from mcore.chip import SPECIAL_REGISTERS
+from mcore.core.core import Guard
 from mcore.core.instruction import Instruction
 from mcore.operands.fields import T
 from mcore.operands.spans import Span
@@ -63,6 +64,14 @@ class _Hull(NamedTuple):
         return self.lo + shift < other.hi and other.lo < self.hi + shift
 
 
+class SelfMoving(list[Any]):
+    """A plan that can tell for itself where it holds. Its guards must not depend on addresses."""
+
+    def moved(self, spans: Mapping[int, Span]) -> list[Any] | None:
+        """The plan for other tensors, which are given by the marks of the first ones."""
+        raise NotImplementedError
+
+
 class PlanTemplate:
     """The plan for one call, to be moved to others of the same `pattern`."""
 
@@ -70,6 +79,7 @@ class PlanTemplate:
         self._keys, self._args = keys, args
         self._probes: list[_Probe] = []
         self.items: list[Any] = []
+        self.guards: list[Guard] = []
 
     def observe(self, planner: Callable[[], T]) -> T:
         """Run the planner, with a probe in place of each local tensor's span."""
@@ -90,17 +100,18 @@ class PlanTemplate:
 
     def moved(self, args: Sequence[Any]) -> list[Any] | None:
         """The plan for `args`, or None if only the planner can tell."""
-        pairs = self._pairs
-        if pairs is None:
+        pairs = [] if isinstance(self.items, SelfMoving) else self._pairs
+        if pairs is None or (self.guards and any(read() != was for read, was in self.guards)):
             return None
-        shifts, owners = {}, {}
+        shifts, spans = {}, {}
         for probe in self._probes:
             first, *others = probe.arguments
             span = args[first].key
             if others and any(args[other].key is not span for other in others):
                 return None
-            shifts[probe.mark] = span.address - probe.span.address
-            owners[probe.mark] = span.allocation
+            shifts[probe.mark], spans[probe.mark] = span.address - probe.span.address, span
+        if isinstance(self.items, SelfMoving):
+            return self.items.moved(spans)
         for a, b in pairs:
             shift = shifts[a.mark] - shifts[b.mark]
             if shift and (a.meets(b, 0) or a.meets(b, shift)):
@@ -110,7 +121,7 @@ class PlanTemplate:
             if region.mark == PINNED or region.memory in SPECIAL_REGISTERS:
                 return region
             if region.mark:
-                return region.moved(shifts[region.mark], owners[region.mark])
+                return region.moved(shifts[region.mark], spans[region.mark].allocation)
             return region.moved(0, next(n for n, o in zip(args, self._args) if o is region.owner))
 
         return [item.map(move) if type(item) is Instruction else item for item in self.items]

@@ -5,12 +5,14 @@ import pytest
 
 import mcore
 import mcore.asc as asc
+from mcore.asc.adv.steps.values import Recording
 from mcore.dispatch.operation import instruction
 from mcore.dispatch.relocation import PlanTemplate
 from mcore.isa.vector.fills import duplicate_by_count
 from tests.kit import findings, gm, ub
 
 SIZE = 2048
+TILING, SHAPE = asc.adv.SoftmaxTiling(), asc.adv.SoftMaxShapeInfo(2, 64, 2, 64)
 
 
 def elementwise(dst, a, b, x):
@@ -38,7 +40,17 @@ def load(dst, a, b, x):
 
 
 def sized_by_its_tensor(dst, a, b, x):
-    asc.adv.tanh(dst, b)
+    asc.adv.silu(dst, b)
+
+
+def on_the_stack(dst, a, b, x):
+    asc.adv.tanh(dst, b, 128)
+
+
+def with_a_buffer(dst, a, b, x):
+    temp = a.reinterpret_cast(asc.uint8)
+    asc.adv.sin(dst, b, temp, 64)
+    asc.adv.softmax(dst, b, temp, TILING, softmax_shape_info=SHAPE)
 
 
 def listed(dst, a, b, x):
@@ -48,8 +60,10 @@ def listed(dst, a, b, x):
 
 @asc.jit
 def slide(x, y, body: asc.ConstExpr, offsets: asc.ConstExpr):
-    tile = ub(count=SIZE)
+    tile, pipe = ub(count=SIZE), asc.TPipe()
     for i, (dst, a, b) in enumerate(offsets):
+        if i % 8 == 0:  # The stack buffer starts within the tile, and then moves on.
+            pipe.init_buffer(asc.TBuf(asc.TPosition.VECCALC), 2048)
         asc.data_copy(tile, gm(x), SIZE)
         asc.pipe_barrier(asc.PipeID.PIPE_ALL)
         body(tile[dst], tile[a], tile[b], gm(x))
@@ -76,6 +90,8 @@ def run(body, offsets):
         within_ub,
         load,
         sized_by_its_tensor,
+        on_the_stack,
+        with_a_buffer,
         listed,
     ],
 )
@@ -87,6 +103,17 @@ def test_moved_plans_equal_fresh_ones(body, monkeypatch):
     monkeypatch.setattr(PlanTemplate, "moved", lambda self, args: None)
     assert moved == run(body, offsets)
     assert moved[1]
+
+
+@asc.jit
+def count_recordings(calls):
+    tile, made = ub(count=SIZE, at=4096), set()
+    asc.duplicate(tile, 1.0, SIZE)
+    asc.TPipe()
+    for row in range(16):
+        asc.adv.tanh(tile[row * 64], tile[1024 + row * 32], 64)
+        made.add(Recording.current)
+    gm(calls).set_value(0, len(made))
 
 
 @asc.jit
@@ -103,7 +130,8 @@ def count_planner_calls(calls):
     gm(calls).set_value(0, len(made))
 
 
-def test_a_loop_over_rows_runs_the_planner_once(a2):
+@pytest.mark.parametrize("kernel", [count_planner_calls, count_recordings])
+def test_a_loop_over_rows_runs_the_planner_once(a2, kernel):
     calls = np.zeros(1, np.int32)
-    a2.launch(count_planner_calls, 1, calls)
+    a2.launch(kernel, 1, calls)
     assert calls[0] == 1

@@ -32,7 +32,8 @@ def _bounded(formula: Formula) -> Formula:
         def check(angles: Array) -> None:
             if np.fmax.reduce(np.abs(angles)) <= _LARGEST_ANGLE:
                 return
-            at = x.storage.address + x.offset
+            ub = np.frombuffer(core.buffers.reach("UB", 0), np.uint8)
+            at = angles.ctypes.data - ub.ctypes.data
             undefined = core.shadow.arrays["UB"][at : at + angles.nbytes : angles.itemsize]
             if (np.isfinite(angles) & (np.abs(angles) > _LARGEST_ANGLE) & (undefined == 0)).any():
                 message = f"{name} is given an angle outside its range of ±{_LARGEST_ANGLE}"

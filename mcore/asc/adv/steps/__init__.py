@@ -10,5 +10,5 @@ A routine is arithmetic on `Value`s. Each operator is one vector instruction, in
 
 That runs once for each plan and only records steps. `placement` then gives each intermediate value
 its bytes in the temporary buffer, `aliasing` finds operands that the steps destroy too early, and
-`lowering` makes one instruction of it all.
+`lowering` makes one instruction of it all, which `moving` reuses at other addresses.
 """

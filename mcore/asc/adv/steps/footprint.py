@@ -23,9 +23,9 @@ class Access(NamedTuple):
     dtype: np.dtype[Any]
     dense: bool
 
-    def view(self, buffer: Any, dtype: np.dtype[Any] | None = None) -> Array:
+    def view(self, buffer: Any, dtype: np.dtype[Any] | None = None, shift: int = 0) -> Array:
         """In a buffer with a byte for each address. A narrower type gives each element's start."""
-        return np.ndarray(self.shape, dtype or self.dtype, buffer, self.lo, self.strides)
+        return np.ndarray(self.shape, dtype or self.dtype, buffer, self.lo + shift, self.strides)
 
     def meets(self, other: "Access | Extent") -> bool:
         return self.lo < other.hi and other.lo < self.hi
@@ -54,7 +54,7 @@ def merged(spans: Iterable[Access | Extent]) -> list[tuple[int, int]]:
 def _region(home: Home, lo: int, shape: Sequence[int], strides: Any, dtype: Any) -> Region:
     # Only the tensor's own address must be aligned, wherever the region starts.
     align = 1 if (lo - home.address) % home.align else home.align
-    return Region("UB", lo, shape, strides, dtype, align=align, owner=home.owner)
+    return Region("UB", lo, shape, strides, dtype, align=align, owner=home.owner, mark=home.mark)
 
 
 def regions(accesses: Iterable[Access]) -> list[Region]:

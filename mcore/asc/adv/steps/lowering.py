@@ -7,6 +7,7 @@ checker therefore sees one step for each call, however long the routine is.
 
 import mmap
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from mcore.arch import Pipe
 from mcore.asc.adv.steps import aliasing
 from mcore.asc.adv.steps.aliasing import Placed
 from mcore.asc.adv.steps.footprint import Access, access_of, merged, regions, without
+from mcore.asc.adv.steps.moving import RoutinePlan, Shifts
 from mcore.asc.adv.steps.placement import place, values_read
 from mcore.asc.adv.steps.storage import SPACE_BYTES, spill
 from mcore.asc.adv.steps.values import Recording, Value
@@ -55,11 +57,12 @@ def lower(recording: Recording) -> list[Item] | None:
     reads, phases = regions(_inputs(steps)), _phases(steps)
     if recording.steered_by is not None:
         reads += regions([access_of(recording.steered_by)])
+    arithmetic = _arithmetic(steps, recording.loaders)
     whole = Instruction(
         Pipe.V,
         writes,
         reads,
-        _arithmetic(steps, recording.loaders),
+        arithmetic({}),
         _flow(steps, writes, reads),
         sum(part.cycles for part in recording.parts),
         float64 if recording.loaders else None,
@@ -70,14 +73,14 @@ def lower(recording: Recording) -> list[Item] | None:
     )
     before, after = recording.before, recording.after
     if core.arch.register_vectors:
-        return [whole]
-    if len(phases) > 1 and not core.rules.auto_sync:
+        before = after = []
+    elif len(phases) > 1 and not core.rules.auto_sync:
         # Only the steps outside the outermost barriers can race with the kernel's own work on V.
         if VECTOR_BARRIER not in before:
             before = [*before, _exposed(phases[0]), VECTOR_BARRIER]
         if VECTOR_BARRIER not in after:
             after = [VECTOR_BARRIER, _exposed(phases[-1]), *after]
-    return [*before, whole, *after]
+    return RoutinePlan([*before, whole, *after], bounds, recording.sizes, arithmetic)
 
 
 def _inputs(steps: Sequence[Placed]) -> list[Access]:
@@ -122,28 +125,43 @@ def _exposed(phase: Sequence[Placed]) -> Step:
 
 def _arithmetic(
     steps: Sequence[Placed], loaders: Sequence[Callable[[float], None]]
-) -> Callable[..., None]:
-    ub, views, calls = running.core.buffers.reach("UB", 0), dict[Access, Array](), []
+) -> Callable[[Shifts], Callable[..., None]]:
+    """What binds the steps to their bytes, wherever the tensors have moved."""
+    ub = running.core.buffers.reach("UB", 0)
+    operands: list[Any] = []
+    places, program = dict[Access, int](), []
 
-    def view(access: Access) -> Array:
-        if access not in views:
-            views[access] = access.view(ub if access.home else spill)
-        return views[access]
+    def index(operand: Access | Array) -> int:
+        at = places.setdefault(operand, len(operands)) if type(operand) is Access else len(operands)
+        operands[at : at + 1] = [operand]
+        return at
 
     for part, out, reads in steps:
         placed, op = iter(reads), part.op
-        arrays = [view(next(placed)) if type(each) is Value else each for each in part.sources]
+        sources = [next(placed) if isinstance(each, Value) else each for each in part.sources]
         if out and any(out.meets(each) and out[1:] != each[1:] for each in reads):
             op = _from_copies(op)
-        calls.append(bind(op, view(out), *arrays) if out else bind(op, *arrays))  # type: ignore[arg-type]
+        program.append((op, [*map(index, [out, *sources] if out else sources)]))
+    for access, at in places.items():
+        if not access.home:
+            operands[at] = access.view(spill)
+    in_ub = [(at, access, access.home.mark) for access, at in places.items() if access.home]
 
-    def run(*operands: Array) -> None:
-        for load in loaders:
-            load(operands[-1].item())
-        for call in calls:
-            call()
+    def bound(shifts: Shifts) -> Callable[..., None]:
+        arrays = operands.copy()
+        for at, access, mark in in_ub:
+            arrays[at] = access.view(ub, None, shifts.get(mark, 0))
+        calls = [bind(op, *map(arrays.__getitem__, indices)) for op, indices in program]
 
-    return run
+        def run(*given: Array) -> None:
+            for load in loaders:
+                load(given[-1].item())
+            for call in calls:
+                call()
+
+        return run
+
+    return bound
 
 
 def _from_copies(op: Callable[..., object]) -> Callable[..., object]:

@@ -5,7 +5,7 @@ from copy import copy
 from itertools import pairwise
 from typing import Any
 
-from mcore.asc.adv.steps.storage import Area, Extent, Home, Storage, layout_of
+from mcore.asc.adv.steps.storage import Area, Extent, Home, Storage, layout_of, sizes_of
 from mcore.asc.adv.steps.values import Recording, Value, new
 from mcore.asc.tpipe.allocators import stack_bounds
 from mcore.asc.tpipe.pipe import current_pipe
@@ -22,9 +22,12 @@ from mcore.operands.tensors import LocalTensor
 _FEW_PIECES = 3
 
 
+def _sizes(tensor: LocalTensor) -> tuple[int, int]:
+    return Recording.current.sizes.setdefault(tensor.key.mark, sizes_of(tensor.key))
+
+
 def _bytes_of(tensor: LocalTensor) -> int:
-    span = tensor.key
-    return span.nbytes or max(span.allocation.end - span.address, 0)
+    return _sizes(tensor)[1]
 
 
 class Tile:
@@ -33,10 +36,13 @@ class Tile:
     def __init__(self, name: str, tensor: LocalTensor) -> None:
         span = in_ub(tensor).key
         self.tensor, self.dtype = tensor, span.dtype
-        self.home = Home(name, span.address, span.allocation)
-        self.size = span.nbytes * 8 // span.dtype.stored_bits
-        """Its number of elements, which many routines take for their count."""
+        self.home = Home(name, span.address, span.allocation, span.mark)
         self._storage, self._start = Storage(self.home), 0
+
+    @property
+    def size(self) -> int:
+        """Its number of elements, which many routines take for their count."""
+        return _sizes(self.tensor)[0] * 8 // self.dtype.stored_bits
 
     def view(self, *shape: int, pitch: int = 0, dtype: DataType | None = None) -> Value:
         """Its first elements, dense unless rows are `pitch` elements apart."""

@@ -8,6 +8,7 @@ import numpy as np
 from mcore.chip import BLOCK
 from mcore.core.memory import Allocation
 from mcore.findings import Fault
+from mcore.operands.spans import Span
 from mcore.region import Array
 
 SPILL_START = 1 << 20
@@ -25,12 +26,17 @@ _ORIGIN = np.frombuffer(spill, np.uint8).ctypes.data
 class Home:
     """A tensor that a routine is given, under the name of its parameter."""
 
-    def __init__(self, name: str, address: int, owner: Allocation) -> None:
-        self.name, self.address, self.owner = name, address, owner
+    def __init__(self, name: str, address: int, owner: Allocation, mark: int = 0) -> None:
+        self.name, self.address, self.owner, self.mark = name, address, owner, mark
         self.align = BLOCK
         self.is_temp = False
         self.at_risk = False
         """Whether overwriting it early changes the result only for some data."""
+
+
+def sizes_of(span: Span) -> tuple[int, int]:
+    """The bytes that a tensor says it has, and those that it can use if it does not say."""
+    return span.nbytes, span.nbytes or max(span.allocation.end - span.address, 0)
 
 
 class Extent(NamedTuple):

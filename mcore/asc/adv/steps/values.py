@@ -60,6 +60,8 @@ class Recording:
         """Each takes the call's `Operand`."""
         self.steered_by: Value | None = None
         """A mask whose data decides which undefined values reach the results."""
+        self.sizes: dict[int, tuple[int, int]] = {}
+        """Those of the tensors that the steps depend on, by their marks."""
         self.merges, self.merged = merges, False
         self.rounds = 1
         """How many times the chip goes through the steps now being recorded. See `Temp.split`."""

@@ -274,7 +274,8 @@ def get_layer_norm_grad_nd_tiling_info(
     shape: Shape, buffer_bytes: int, type_size: int, is_reuse_source: bool
 ) -> LayerNormGradTiling:
     (b, s, h, used), slots = shape, grad_slots(type_size, is_reuse_source)
-    each = _fitting(1 << 32, down(buffer_bytes // 4 // slots // h, BLOCK // type_size))
+    group = BLOCK // type_size
+    each = max(down(buffer_bytes // 4 // slots // h, group), group)
     passes, tail = divmod(b * s, each)
     # The slots that a type or a reused source does without come last.
     order = 0, 1, 2, 4, 5, 3, 6, 7, 8
