@@ -55,7 +55,9 @@ def operation(name: str, *planners: Planner) -> Operation:
     """Make an instruction from the planners of its forms, in the order in which they are tried."""
     forms: list[Planner] = []
     operand_at, operand_name = -1, ""
+    interloper: Any = None  # The annotation of what some forms take just before the operand.
     lists_at: set[int] = set()  # Where calls have had a list, such as a bit mask.
+    places: dict[int, Any] = {}  # Where forms have the operand, and what they have before it.
     takes_floats = False
 
     def call(*args: Any, **kwargs: Any) -> None:
@@ -65,6 +67,8 @@ def operation(name: str, *planners: Planner) -> Operation:
             core.enter(frame)
         site: Any = frame.f_lasti
         at = operand_at
+        if interloper and at < len(args) and overloads.accepts(interloper, args[at]):
+            at += 1
         if kwargs:
             site = site, *kwargs
             if operand_name in kwargs:
@@ -97,15 +101,17 @@ def operation(name: str, *planners: Planner) -> Operation:
         found(args)
 
     def add(planner: Planner) -> Planner:
-        nonlocal operand_at, operand_name, takes_floats
-        for position, parameter in enumerate(overloads.parameters(planner)):
+        nonlocal operand_at, operand_name, interloper, takes_floats
+        for position, parameter in enumerate(names := overloads.parameters(planner)):
             annotation = planner.__annotations__[parameter]
             takes_floats |= any(
                 each in (Element, float) for each in (annotation, *get_args(annotation))
             )
             if annotation is Operand:
-                assert operand_at in (-1, position), "an Operand has one place in every form"
-                operand_at, operand_name = position, parameter
+                places.setdefault(position, planner.__annotations__[[*names][position - 1]])
+                operand_at, operand_name = min(places), parameter
+                interloper = places.get(operand_at + 1)
+                assert max(places) <= operand_at + 1, "an Operand has one place, or the next"
         forms.append(planner)
         text = f"{overloads.signature(name, planner)}\n    {planner.__doc__ or ''}".rstrip()
         call.__doc__ = f"{call.__doc__}\n\n{text}" if call.__doc__ else text

@@ -639,34 +639,49 @@ def anti_quant(dst: LocalTensor, src: LocalTensor, scale: LocalTensor | _Number,
     """First form: `dst = (src + offset) * scale` from int8 or int4 on V. bfloat16 is computed in float32."""
 
 @overload
-def dequant(dst: LocalTensor, src: LocalTensor, deq_scale: LocalTensor | _Number, temp_buffer: LocalTensor, params: DequantParams, mode: DeQuantMode = DeQuantMode.DEQUANT_WITH_SINGLE_ROW) -> None:
-    """`dst = src * deq_scale` from int32 on V, with one scale or one for each column.
+def dequant(dst: LocalTensor, src: LocalTensor, deq_scale: LocalTensor, temp_buffer: LocalTensor, params: DequantParams, mode: DeQuantMode = DeQuantMode.DEQUANT_WITH_SINGLE_ROW) -> None:
+    """`dst = src * deq_scale` from int32 on V, with a scale for each column.
 
     A scale of uint64 holds a float32 in its low half. The rows of `dst` are whole blocks.
+    """
+
+@overload
+def dequant(dst: LocalTensor, src: LocalTensor, deq_scale: _Number, temp_buffer: LocalTensor, params: DequantParams, mode: DeQuantMode = DeQuantMode.DEQUANT_WITH_SINGLE_ROW) -> None:
+    """The same with one scale.
+
+    First form: `dst = src * deq_scale` from int32 on V, with a scale for each column.
     """
 
 @overload
 def dequant(dst: LocalTensor, src: LocalTensor, deq_scale: LocalTensor, temp_buffer: LocalTensor, count: _Int | None = None, mode: DeQuantMode = DeQuantMode.DEQUANT_WITH_SINGLE_ROW) -> None:
     """The same in rows as long as `deq_scale`, for `count` elements or the whole source.
 
-    First form: `dst = src * deq_scale` from int32 on V, with one scale or one for each column.
+    First form: `dst = src * deq_scale` from int32 on V, with a scale for each column.
     """
 
 @overload
-def dequant(dst: LocalTensor, src: LocalTensor, deq_scale: LocalTensor | _Number, params: DequantParams, mode: DeQuantMode = DeQuantMode.DEQUANT_WITH_SINGLE_ROW) -> None:
-    """First form: `dst = src * deq_scale` from int32 on V, with one scale or one for each column."""
+def dequant(dst: LocalTensor, src: LocalTensor, deq_scale: LocalTensor, params: DequantParams, mode: DeQuantMode = DeQuantMode.DEQUANT_WITH_SINGLE_ROW) -> None:
+    """First form: `dst = src * deq_scale` from int32 on V, with a scale for each column."""
 
 @overload
-def dequant(dst: LocalTensor, src: LocalTensor, deq_scale: LocalTensor | _Number, params: DequantParams, temp_buffer: LocalTensor | None = None, mode: DeQuantMode = DeQuantMode.DEQUANT_WITH_SINGLE_ROW) -> None:
-    """First form: `dst = src * deq_scale` from int32 on V, with one scale or one for each column."""
+def dequant(dst: LocalTensor, src: LocalTensor, deq_scale: LocalTensor, params: DequantParams, temp_buffer: LocalTensor | None = None, mode: DeQuantMode = DeQuantMode.DEQUANT_WITH_SINGLE_ROW) -> None:
+    """First form: `dst = src * deq_scale` from int32 on V, with a scale for each column."""
+
+@overload
+def dequant(dst: LocalTensor, src: LocalTensor, deq_scale: _Number, params: DequantParams, mode: DeQuantMode = DeQuantMode.DEQUANT_WITH_SINGLE_ROW) -> None:
+    """First form: `dst = src * deq_scale` from int32 on V, with a scale for each column."""
+
+@overload
+def dequant(dst: LocalTensor, src: LocalTensor, deq_scale: _Number, params: DequantParams, temp_buffer: LocalTensor | None = None, mode: DeQuantMode = DeQuantMode.DEQUANT_WITH_SINGLE_ROW) -> None:
+    """First form: `dst = src * deq_scale` from int32 on V, with a scale for each column."""
 
 @overload
 def dequant(dst: LocalTensor, src: LocalTensor, deq_scale: LocalTensor, count: _Int | None = None, mode: DeQuantMode = DeQuantMode.DEQUANT_WITH_SINGLE_ROW) -> None:
-    """First form: `dst = src * deq_scale` from int32 on V, with one scale or one for each column."""
+    """First form: `dst = src * deq_scale` from int32 on V, with a scale for each column."""
 
 @overload
 def dequant(dst: LocalTensor, src: LocalTensor, deq_scale: LocalTensor, count: _Int | None = None, temp_buffer: LocalTensor | None = None, mode: DeQuantMode = DeQuantMode.DEQUANT_WITH_SINGLE_ROW) -> None:
-    """First form: `dst = src * deq_scale` from int32 on V, with one scale or one for each column."""
+    """First form: `dst = src * deq_scale` from int32 on V, with a scale for each column."""
 
 @overload
 def quant(dst: LocalTensor, src: LocalTensor, temp_buffer: LocalTensor, scale: _Number, offset: _Number, count: _Int | None = None, reuse_source: _Bool = False, config: QuantConfig | None = None) -> None:

@@ -12,7 +12,7 @@ from mcore.dispatch.operation import Operation
 from mcore.isa.vector.dtypes import FLOATS, Types
 from mcore.numerics.formats import float16, float32
 from mcore.numerics.rounding import RoundMode
-from mcore.operands.fields import U32, Template
+from mcore.operands.fields import U32, Element, Template
 
 _IN_DST = Use(in_dst=True)
 
@@ -128,7 +128,7 @@ def swiglu(
     dst_tensor: Tile,
     src_tensor0: Tile,
     src_tensor1: Tile,
-    scalar_value: Varying = 1.0,
+    scalar_value: Element = 1.0,
     shared_tmp_buffer: Temp = STACK,
     cal_count: U32 | None = None,
     is_reuse_source: Template[bool] = False,

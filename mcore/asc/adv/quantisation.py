@@ -134,13 +134,13 @@ def _stored(value: Value, dtype: DataType) -> Value:
 
 
 def _dequantise(
-    dst: Tile, src: Tile, scale: Tile | float, temp: Temp, rows: int, length: int, used: int
+    dst: Tile, src: Tile, scale: Tile | Number, temp: Temp, rows: int, length: int, used: int
 ) -> None:
     check_types(Types("i32>f16 i32>bf16 i32>f32"), dst, src)
     within("the elements of a row that count", used, 1, length)
     if length % 8:
         raise Fault("parameter", f"a row of {length} elements of int32 is not whole blocks")
-    factors: Value | float
+    factors: Value | Number
     if not isinstance(scale, Tile):
         factors = scale
     elif scale.dtype is uint64:
@@ -156,23 +156,40 @@ def _dequantise(
     barrier()
 
 
+def _sides(dst: Tile, params: DequantParams, mode: DeQuantMode) -> tuple[int, int, int]:
+    """The rows, their length, and how much of that counts. A single row may be cut into several."""
+    rows, length, used = params.m, params.n, params.cal_count
+    whole = used and not (used * dst.dtype.size % BLOCK or length % used)
+    if mode == DeQuantMode.DEQUANT_WITH_SINGLE_ROW and rows == 1 and whole:
+        return length // used, used, used
+    return rows, length, used
+
+
 def _dequant(
     dst: Tile,
     src: Tile,
-    deq_scale: Tile | Element,
+    deq_scale: Tile,
     temp_buffer: Temp,
     params: DequantParams,
     mode: Template[DeQuantMode] = DeQuantMode.DEQUANT_WITH_SINGLE_ROW,
 ) -> None:
-    """`dst = src * deq_scale` from int32 on V, with one scale or one for each column.
+    """`dst = src * deq_scale` from int32 on V, with a scale for each column.
 
     A scale of uint64 holds a float32 in its low half. The rows of `dst` are whole blocks.
     """
-    rows, length, used = params.m, params.n, params.cal_count
-    whole = used and not (used * dst.dtype.size % BLOCK or length % used)
-    if mode == DeQuantMode.DEQUANT_WITH_SINGLE_ROW and rows == 1 and whole:
-        rows, length = length // used, used
-    _dequantise(dst, src, deq_scale, temp_buffer, rows, length, used)
+    _dequantise(dst, src, deq_scale, temp_buffer, *_sides(dst, params, mode))
+
+
+def _dequant_by_number(
+    dst: Tile,
+    src: Tile,
+    deq_scale: Varying,
+    temp_buffer: Temp,
+    params: DequantParams,
+    mode: Template[DeQuantMode] = DeQuantMode.DEQUANT_WITH_SINGLE_ROW,
+) -> None:
+    """The same with one scale."""
+    _dequantise(dst, src, deq_scale, temp_buffer, *_sides(dst, params, mode))
 
 
 def _dequant_by_count(
@@ -194,7 +211,7 @@ def _dequant_by_count(
         _dequantise(*rest, deq_scale, temp_buffer, 1, length, tail)
 
 
-dequant = routine_of("dequant", _dequant, _dequant_by_count)
+dequant = routine_of("dequant", _dequant, _dequant_by_number, _dequant_by_count)
 
 
 @record

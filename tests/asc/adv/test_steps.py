@@ -5,9 +5,10 @@ import pytest
 
 import mcore
 import mcore.asc as asc
+from mcore.asc.adv.steps.values import Recording
 from tests.asc.adv.references import adv, host, normal
 from tests.isa.vector.rig import Rig, same
-from tests.kit import findings, gm, kinds, source, sync
+from tests.kit import findings, gm, kinds, source, sync, ub
 
 UB_BYTES = 192 << 10
 
@@ -179,3 +180,30 @@ def test_a_small_buffer_costs_time_on_the_chip():
             for nbytes in host.get_erf_max_min_tmp_size([4096], 4, False)
         )
     assert slow > 3 * quick
+
+
+@asc.jit
+def _by_each_scale(y, plans):
+    x, whole, temp = ub(count=32), ub(asc.int32, 32, 256), ub(asc.uint8, 1024, 1024)
+    small, out, made = ub(asc.int8, 32, 512), ub(count=32, at=768), set()
+    asc.duplicate(x, 2.0, 32), asc.duplicate(whole, 2, 32), asc.TPipe()
+    calls = [
+        lambda scale: asc.adv.quant(small, x, scale, 0.0, 32, temp),
+        lambda scale: asc.adv.quant(small, x, temp, scale, 0.0, 32),
+        lambda scale: asc.adv.quant(small, x, temp, offset=0.0, scale=scale),
+        lambda scale: asc.adv.dequant(out, whole, scale, temp, asc.adv.DequantParams(1, 32, 32)),
+        lambda scale: asc.adv.clamp_min(out, x, temp, 2 * scale, 32),
+    ]
+    for i, call in enumerate(calls):
+        for j, scale in enumerate((1.0, 2.0, 3.0)):
+            call(scale)
+            asc.pipe_barrier(asc.PipeID.PIPE_ALL)
+            gm(y).set_value(3 * i + j, float((small if i < 3 else out).get_value(0)))
+            asc.pipe_barrier(asc.PipeID.PIPE_ALL)
+            made.add(Recording.current)
+    gm(plans).set_value(0, len(made))
+
+
+def test_a_scale_changes_without_a_new_plan_wherever_it_stands(a2):
+    a2.launch(_by_each_scale, 1, y := np.zeros(15, "f4"), plans := np.zeros(1, "i4"))
+    assert y.tolist() == [2, 4, 6] * 5 and plans == 5

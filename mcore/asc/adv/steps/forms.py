@@ -14,13 +14,13 @@ from mcore.core.core import running
 from mcore.dispatch.operation import Operation, Planned, Planner, operation
 from mcore.grid import AIC
 from mcore.numerics.formats import uint8
-from mcore.operands.fields import Element, Operand
+from mcore.operands.fields import Operand
 from mcore.operands.tensors import LocalTensor
 
 Body = Callable[..., None]
 
 Varying = Annotated[float | Operand, "varying"]
-"""A number that often changes from call to call. Where it can be, it is the call's `Operand`."""
+"""A number that often changes from call to call. It is the call's `Operand`, so has no default."""
 
 _BYTES = Annotated[LocalTensor, lambda tensor: tensor.dtype is uint8]
 """A buffer that only its type tells from a further operand, as in C++. Its form is tried first."""
@@ -37,14 +37,9 @@ def routine_of(name: str, *bodies: Body) -> Operation:
     A body lists its parameters in C++'s order. Its temporary buffer may also be left out, or as in
     pyasc be given just before the optional template parameters.
     """
-    planners, operand_at = list[Planner](), -1
+    planners = list[Planner]()
     for body in bodies:
         for rank, form in enumerate(_forms([*signature(body).parameters.values()], bodies[1:])):
-            for position, parameter in enumerate(form):
-                if parameter.annotation == Varying:
-                    operand_at = position if not planners else operand_at
-                    annotation = Operand if position == operand_at else Element
-                    form[position] = parameter.replace(annotation=annotation)
             planners.append(_planner(name, body, form))
             planners[-1].__doc__ = body.__doc__ if rank == (len(bodies) > 1) else None
     call = operation(
@@ -72,6 +67,8 @@ def _is_template(annotation: Any) -> bool:
 
 
 def _public(annotation: Any) -> Any:
+    if annotation == Varying:
+        return Operand
     if get_origin(annotation) in (Union, UnionType):
         return Union[tuple(map(_public, get_args(annotation)))]  # noqa: UP007
     if annotation is Shaped:
