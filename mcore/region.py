@@ -1,6 +1,7 @@
 """A region: the set of bytes that one operand of one instruction touches."""
 
 from collections.abc import Sequence
+from copy import copy
 from hashlib import blake2b
 from math import prod
 from operator import attrgetter
@@ -227,6 +228,73 @@ class Region:
 
     def __repr__(self) -> str:
         return f"Region({self.memory}+{self.offset}, {self.shape}, {self.strides}, {self.dtype})"
+
+
+class Scattered(Region):
+    """The bytes that `size` accesses to single elements touch between them, in no order.
+
+    They are kept as a table of *progressions*: so many runs of one length, each followed by the
+    next run at one stride. A loop with a regular pattern needs a few rows, however long it is.
+    """
+
+    __slots__ = ("_table",)
+    _CACHED_RUNS = 1 << 12
+
+    def __init__(self, element: Region, size: int, offset: int, table: Sequence[Array]) -> None:
+        """`table` has three columns: the length, the stride and the count, of runs in bytes."""
+        super().__init__(element.memory, offset, (0,), None, element.dtype, owner=element.owner)
+        lengths, strides, counts = table
+        self.shape, self.size, self._runs = (size,), size, None
+        self.hi = offset + int((strides * counts).sum() - strides[-1] + lengths[-1])
+        self._dense = len(counts) == 1 == counts[0]
+        self._table = [column.astype(np.min_scalar_type(column.max())) for column in table]
+
+    @property
+    def strided(self) -> bool:
+        return not self.size  # Only while it is being made.
+
+    @property
+    def run_count(self) -> int:
+        return int(self._table[2].sum())
+
+    @property
+    def elements(self) -> int:
+        """How many different ones are touched."""
+        return int(self._table[0].astype(np.int64) @ self._table[2]) // self.dtype.itemsize
+
+    @property
+    def table_bytes(self) -> int:
+        return sum(column.nbytes for column in self._table)
+
+    def layout(self) -> bytes:
+        if self._layout is None:
+            digest = blake2b(f"{self.memory}{self.size}{self.dtype.str}".encode())
+            for column in self._table:
+                digest.update(column.dtype.char.encode() + column.tobytes())
+            self._layout = digest.digest()[:16]
+        return self._layout
+
+    def moved(self, shift: int, owner: Any) -> "Scattered":
+        new = copy(self)
+        new.offset, new.lo, new.hi = self.offset + shift, self.lo + shift, self.hi + shift
+        new.owner, new._runs = owner, None
+        return new
+
+    def runs(self) -> tuple[Integers, Integers]:
+        runs = self._runs or self.bridged(0)
+        if len(runs[0]) <= self._CACHED_RUNS:
+            self._runs = runs
+        return runs
+
+    def bridged(self, gap: int) -> tuple[Integers, Integers]:
+        """Like `runs`, but a progression whose gaps are all shorter than `gap` is one run."""
+        lengths, strides, counts = (column.astype(np.int64) for column in self._table)
+        if gap:
+            joined = np.where(strides - lengths < gap, counts, 1)
+            lengths += (joined - 1) * strides
+            strides, counts = strides * joined, counts // joined
+        strides = np.repeat(strides, counts)
+        return strides.cumsum() - strides + self.offset, np.repeat(lengths, counts)
 
 
 def _lattice(origin: int, loops: list[tuple[int, int]]) -> Integers:

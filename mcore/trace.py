@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 from mcore.arch import Arch, Pipe
 from mcore.findings import NOWHERE, Site, Stack
-from mcore.region import Region
+from mcore.region import Region, Scattered
 
 
 class Kind(IntEnum):
@@ -80,6 +80,9 @@ class Step:
     counted: bool = False
     """Whether the step is a GM barrier's store or poll. The k-th poll pairs with the k-th store."""
     bypass_l2: bool = False
+    folds: bytes = b""
+    """If not empty, this SCALAR or CACHED step is *folded*: it stands for many steps with this
+    tag, between which nothing synchronises. Its region is `Scattered`, and has all their bytes."""
     gm: Region | None = None
     """The operand in GM. The trace's next address says where that is."""
     stack: Stack = NOWHERE
@@ -101,6 +104,21 @@ class Step:
             if region.memory == "GM":
                 self.gm = region
         self.tag = blake2b(b"".join(parts), digest_size=8).digest()
+
+    def folded(self, region: Scattered) -> "Step":
+        """The step that stands for this scalar access at all of the region's elements."""
+        operand = {"writes" if self.writes else "reads": (region,)}
+        return self.at(self.name, self.stack, folds=self.tag, **operand)
+
+    @property
+    def site_tag(self) -> bytes:
+        """The tag, or for a folded step that of the steps that it stands for."""
+        return self.folds or self.tag
+
+    @property
+    def accesses(self) -> int:
+        """How many steps it stands for."""
+        return (self.reads + self.writes)[0].size if self.folds else 1
 
     @property
     def stores(self) -> bool:

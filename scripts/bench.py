@@ -3,7 +3,7 @@
 import argparse
 from collections.abc import Callable, Iterator
 
-from benchmarks import cpp, first_runs, growth, host, operators, peers, runtime
+from benchmarks import cpp, first_runs, growth, host, operators, peers, runtime, scalars
 from benchmarks.measure import Row
 from threadpoolctl import threadpool_limits
 
@@ -14,6 +14,7 @@ SECTIONS: dict[str, Callable[[int], Iterator[Row]]] = {
     "growth": lambda cores: growth.tenfold(),
     "host": host.costs,
     "cpp": cpp.twins,
+    "scalars": scalars.loops,
     # Last, because it imports torch, which makes every later fork slower.
     "workloads": peers.workloads,
 }

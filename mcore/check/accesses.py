@@ -115,6 +115,15 @@ class Accesses:
             polls[rows] = self.each(lambda step: step.stack in self.waits)[rows]
         return polls
 
+    @cached_property
+    def folded(self) -> Array:
+        """Whether each row stands for many scalar accesses."""
+        return self.each(lambda step: bool(step.folds))
+
+    @property
+    def any_folded(self) -> bool:
+        return any(step.folds for step in self.steps)
+
     def each(self, attribute: Callable[[Step], object]) -> Array:
         """A column computed from each row's step."""
         return np.array([attribute(step) for step in self.steps] or [False])[self.step]

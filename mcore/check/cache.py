@@ -9,12 +9,15 @@ from typing import NamedTuple
 import numpy as np
 
 from mcore.check.accesses import Accesses
+from mcore.check.intervals import union
 from mcore.chip import CACHE_LINE
-from mcore.region import Array, Integers
+from mcore.region import Array, Integers, Scattered
 from mcore.trace import Kind
 
 END = (1 << 31) - 1
 """The time of the write-back that ends every kernel."""
+ADDRESS_BITS = 44
+"""No offset in GM has more, so an actor's number fits above one."""
 
 
 def through_cache(accesses: Accesses) -> Array:
@@ -22,15 +25,43 @@ def through_cache(accesses: Accesses) -> Array:
     return accesses.each(lambda step: step.kind is Kind.CACHED)
 
 
-def lines_held(accesses: Accesses, rows: Integers) -> Integers:
-    """The start of each line that `rows` touch, once for each actor that touches it."""
-    lines = accesses.lo[rows] // CACHE_LINE
-    actors = accesses.actor[rows]
-    new = np.ones(len(rows), bool)
-    new[1:] = (lines[1:] != lines[:-1]) | (actors[1:] != actors[:-1])
-    count = accesses.grid.actors
-    held: Integers = np.unique(lines[new] * count + actors[new]) // count
-    return held * CACHE_LINE
+def whole_lines(start: Integers, end: Integers) -> tuple[Integers, Integers]:
+    """Intervals, widened to the ends of their cache lines."""
+    return start & -CACHE_LINE, end + CACHE_LINE - 1 & -CACHE_LINE
+
+
+def lines(
+    accesses: Accesses, rows: Integers, roughly: bool = False
+) -> tuple[Integers, Integers, Integers]:
+    """Intervals of the lines that cached `rows` touch: each one's row, start and end.
+
+    With `roughly`, a folded row is taken to touch all the lines between its first and its last.
+    """
+    folded = accesses.folded[rows]
+    lo, hi = accesses.lo[rows], np.where(folded, accesses.hi[rows], accesses.lo[rows] + 1)
+    if roughly or not folded.any():
+        return rows, *whole_lines(lo, hi)
+    parts, several = [(rows[~folded], *whole_lines(lo[~folded], hi[~folded]))], rows[folded]
+    for region, group in accesses.by_region(several):
+        assert isinstance(region, Scattered)
+        starts, lengths = region.bridged(CACHE_LINE)
+        # Runs less than a line apart leave out no line, wherever they lie.
+        starts, ends = union(starts, starts + lengths + CACHE_LINE - 1)
+        at = accesses.address[several[group], None]
+        spans = whole_lines((at + starts).ravel(), (at + ends - CACHE_LINE + 1).ravel())
+        parts.append((np.repeat(several[group], len(starts)), *spans))
+    row, start, end = map(np.concatenate, zip(*parts))
+    return row, start, end
+
+
+def lines_held(
+    accesses: Accesses, rows: Integers, roughly: bool = False
+) -> tuple[Integers, Integers]:
+    """The same intervals, but with each line once for each actor that touches it."""
+    row, start, end = lines(accesses, rows, roughly)
+    apart = accesses.actor[row] << ADDRESS_BITS
+    start, end = union(start + apart, end + apart)
+    return start % (1 << ADDRESS_BITS), end % (1 << ADDRESS_BITS)
 
 
 class Residence(NamedTuple):

@@ -3,21 +3,8 @@
 import numpy as np
 
 from mcore.check.accesses import Accesses
+from mcore.check.intervals import Intervals, union
 from mcore.region import Integers, Region
-
-Intervals = tuple[Integers, Integers]
-"""Starts and ends, in order. No two intervals overlap or touch."""
-
-
-def union(starts: Integers, ends: Integers) -> Intervals:
-    """The bytes of any intervals that are not empty."""
-    if len(starts) < 2:
-        return starts, ends
-    # With starts and ends sorted apart, a gap lies between the k-th end and the next start.
-    starts, ends = np.sort(starts, kind="stable"), np.sort(ends, kind="stable")
-    edge = np.ones(len(starts) + 1, bool)
-    np.greater(starts[1:], ends[:-1], out=edge[1:-1])
-    return starts[edge[:-1]], ends[edge[1:]]
 
 
 def footprint(accesses: Accesses, rows: Integers) -> Intervals:

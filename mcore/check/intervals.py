@@ -7,6 +7,20 @@ from mcore.region import Integers
 _PIECES_PER_INTERVAL = 16
 _FIRST_GROUP, _GROUP_GROWTH = 8, 8
 
+Intervals = tuple[Integers, Integers]
+"""Starts and ends, in order. No two intervals overlap or touch."""
+
+
+def union(starts: Integers, ends: Integers) -> Intervals:
+    """The bytes of any intervals that are not empty."""
+    if len(starts) < 2:
+        return starts, ends
+    # With starts and ends sorted apart, a gap lies between the k-th end and the next start.
+    starts, ends = np.sort(starts, kind="stable"), np.sort(ends, kind="stable")
+    edge = np.ones(len(starts) + 1, bool)
+    np.greater(starts[1:], ends[:-1], out=edge[1:-1])
+    return starts[edge[:-1]], ends[edge[1:]]
+
 
 def disjoint(lo: Integers, hi: Integers) -> bool:
     """Whether no two of the intervals overlap."""
@@ -17,6 +31,36 @@ def spread(starts: Integers, counts: Integers) -> Integers:
     """The ranges `start .. start + count - 1`, laid end to end in one array."""
     shifts: Integers = np.repeat(starts - np.cumsum(counts) + counts, counts)
     return shifts + np.arange(len(shifts))
+
+
+def shared(starts: Integers, ends: Integers) -> Intervals:
+    """The bytes that lie in more than one of the intervals."""
+    starts, ends = np.sort(starts)[1:], np.sort(ends)[:-1]
+    return union(starts[starts < ends], ends[starts < ends])
+
+
+def clip(start: Integers, end: Integers, kept: Intervals) -> tuple[Integers, Integers, Integers]:
+    """The parts of each interval that lie in `kept`: its position, and their starts and ends."""
+    first = kept[1].searchsorted(start, "right")
+    counts = np.maximum(kept[0].searchsorted(end) - first, 0)
+    owner, part = np.repeat(np.arange(len(start)), counts), spread(first, counts)
+    return owner, np.maximum(start[owner], kept[0][part]), np.minimum(end[owner], kept[1][part])
+
+
+def covers(outer: Intervals, inner: Intervals) -> bool:
+    _, start, end = clip(*inner, outer)
+    return bool((end - start).sum() == (inner[1] - inner[0]).sum())
+
+
+def first_owners(
+    owner: Integers, start: Integers, end: Integers
+) -> tuple[Integers, Integers, Integers]:
+    """The segments that the intervals cover, in order: the lowest owner of each, and its ends."""
+    edges, first, counts = _cut(start, end)
+    lowest = np.full(len(edges), nobody := owner.max(initial=0) + 1)
+    np.minimum.at(lowest, spread(first, counts), np.repeat(owner, counts))
+    covered = np.flatnonzero(lowest != nobody)
+    return lowest[covered], edges[covered], edges[covered + 1]
 
 
 def segments(owner: Integers, start: Integers, end: Integers) -> tuple[Integers, Integers]:

@@ -7,11 +7,12 @@ import numpy as np
 
 from mcore.check import cache
 from mcore.check.accesses import ROW, VALUE, Accesses
-from mcore.check.footprint import footprint, union
+from mcore.check.footprint import footprint
+from mcore.check.intervals import union
 from mcore.check.ordering import Acquire, Event, Release
 from mcore.region import Array, Integers
 
-_AT_ONCE = 512
+AT_ONCE = 512
 """The bytes of a copy that arrive together. Huawei's kernels that send flags along with their data
 put one in every block of this size, and poll them all."""
 
@@ -21,10 +22,10 @@ class PartlySeen:
 
     def __init__(self, accesses: Accesses, seen: Integers) -> None:
         self._accesses = accesses
-        self.rows = seen[accesses.hi[seen] - accesses.lo[seen] > _AT_ONCE]
+        self.rows = seen[accesses.hi[seen] - accesses.lo[seen] > AT_ONCE]
         if len(self.rows):
             starts, ends = footprint(accesses, np.flatnonzero(accesses.polls))
-            self._arrived = union(starts - _AT_ONCE, ends + _AT_ONCE)
+            self._arrived = union(starts - AT_ONCE, ends + AT_ONCE)
             owner, starts, ends = accesses.runs(self.rows)
             self.rows = self.rows[np.unique(owner[self._unseen(starts, ends)])]
 

@@ -40,8 +40,10 @@ def describe(
     if both_write.any():
         equal[both_write] = compare(found.pairs[both_write])
     # Stores to the same bytes share a line too, but the race is what needs fixing.
+    # Folded rows may race in one place, and share only a line in another.
     either_way = np.minimum(a, b) * len(line) + np.maximum(a, b)
     only_by_cache = ~np.isin(either_way, either_way[~found.cached])
+    only_by_cache |= found.whole_line & accesses.folded[found.pairs].any(axis=1)
     implied = _implied(accesses, found.pairs, (kinds == _IN_ONE_CORE) & ~both_write)
 
     keys = lines * len(_KINDS) + kinds
@@ -52,7 +54,8 @@ def describe(
         if kind == "cache-line":
             if not only_by_cache[group].any():
                 continue
-            message, shared, fix = _cache_line(accesses, example, found.whole_line[group[0]])
+            start = int(found.line[group[0]]) if found.whole_line[group[0]] else None
+            message, shared, fix = _cache_line(accesses, example, start)
             detail = where(*shared, arguments)
         else:
             if len(harmful := pairs[~equal[group]]):
@@ -108,12 +111,14 @@ def _remark(accesses: Accesses, pair: Integers, equal: bool) -> str:
 
 
 def _cache_line(
-    accesses: Accesses, pair: Integers, whole_line: bool
+    accesses: Accesses, pair: Integers, start: int | None
 ) -> tuple[str, tuple[int, int], str]:
-    """The message, the first and last byte at stake, and the help, for a `cache-line` finding."""
+    """The message, the first and last byte at stake, and the help, for a `cache-line` finding.
+
+    `start` is the address of the line, if the pair shares only that.
+    """
     first = accesses.step_of(pair[0])
-    if whole_line:
-        start = int(accesses.address[pair[0]]) // CACHE_LINE * CACHE_LINE
+    if start is not None:
         message = "writing back a line of the scalar cache may undo another write to that line"
         fix = f"give each core's scalar stores whole {CACHE_LINE}-byte lines, or store from UB"
         return message, (start, start + CACHE_LINE - 1), fix
@@ -130,11 +135,7 @@ def _cache_line(
 
 
 def _shared(accesses: Accesses, pair: Integers) -> tuple[int, int]:
-    regions = [accesses.region(row) for row in pair]
-    first, second = (
-        region.replace(offset=region.offset + int(accesses.address[row]))
-        for region, row in zip(regions, pair)
-    )
+    first, second = (accesses.region(row).moved(int(accesses.address[row]), None) for row in pair)
     shared = first.overlap(second)
     assert shared is not None
     return shared

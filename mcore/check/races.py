@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from mcore.arch import Pipe
-from mcore.check import cache, overlap, polling
+from mcore.check import cache, overlap, polling, unfolding
 from mcore.check.accesses import Accesses
-from mcore.check.intervals import disjoint, segments
+from mcore.check.intervals import Intervals, disjoint, segments
 from mcore.check.ordering import PROGRAM, Event, Ordering, Release
 from mcore.check.overlap import Pieces
 from mcore.chip import CACHE_LINE
@@ -27,7 +27,11 @@ class Races(NamedTuple):
     """Whether the pair would be harmless but for the scalar cache."""
     whole_line: Array
     """Whether the pair shares only a line, which the first's write-back overwrites."""
+    line: Integers
+    """The address of that line."""
     ordering: Ordering
+    contested: Intervals | None = None
+    """If the run has folded rows: the lines on which only single accesses give the whole story."""
 
 
 def suspects(accesses: Accesses, starts: Integers) -> list[Integers]:
@@ -45,14 +49,22 @@ def suspects(accesses: Accesses, starts: Integers) -> list[Integers]:
     for index in np.flatnonzero(written):
         here = rows[home[rows] == index]
         if cached[here].any():
-            lines, rest = cache.lines_held(accesses, here[cached[here]]), here[~cached[here]]
-            lo = np.concatenate([lines, accesses.lo[rest]])
-            private = disjoint(lo, np.concatenate([lines + CACHE_LINE, accesses.hi[rest]]))
+            private = _own_lines(accesses, here[cached[here]], here[~cached[here]])
         else:
             private = overlap.private(accesses, here)
         if not private:
             found.append(here)
     return found
+
+
+def _own_lines(accesses: Accesses, cached: Integers, rest: Integers) -> bool:
+    """Whether each line of the `cached` rows is one core's alone, and the `rest` share no byte."""
+
+    def apart(roughly: bool) -> bool:
+        lo, hi = cache.lines_held(accesses, cached, roughly)
+        return disjoint(np.append(lo, accesses.lo[rest]), np.append(hi, accesses.hi[rest]))
+
+    return apart(roughly=True) or (accesses.any_folded and apart(roughly=False))
 
 
 class _Spans(NamedTuple):
@@ -64,7 +76,18 @@ class _Spans(NamedTuple):
 
 def find(accesses: Accesses, ranges: list[Integers]) -> Races:
     """Among the rows of `ranges`, at least one unordered pair for every byte that has any."""
-    return _Search(accesses, ranges).races()
+    if not accesses.any_folded:
+        return _Search(accesses, ranges).races()
+    rows = np.concatenate(ranges)
+    if widened := unfolding.widened(accesses, rows):
+        # Auto-sync orders only what does conflict, so it cannot vouch for widened accesses.
+        found = _Search(widened, widened.rows_of(ranges), auto_sync=False).races()
+        if not len(found.pairs):
+            return found
+    exact = unfolding.exact(accesses, rows)
+    found = _Search(exact, exact.rows_of(ranges)).races()
+    contested = exact.contested(found.pairs, found.whole_line)
+    return found._replace(pairs=exact.origin[found.pairs], contested=contested)
 
 
 class _Search:
@@ -74,8 +97,11 @@ class _Search:
     bytes for as long as it is cached. Its owner is its first store's row plus the number of rows.
     """
 
-    def __init__(self, accesses: Accesses, ranges: list[Integers]) -> None:
+    def __init__(self, accesses: Accesses, ranges: list[Integers], auto_sync: bool = True) -> None:
         self._accesses, self._rows = accesses, len(accesses.address)
+        self._auto_sync = (
+            np.array([log.summary.rules.auto_sync for log in accesses.logs]) & auto_sync
+        )
         self._cached = cache.through_cache(accesses)
         self._polls, self._stale = accesses.polls, polling.stale(accesses)
         self._by_dma = accesses.each(lambda step: step.kind == Kind.WORK)
@@ -115,7 +141,8 @@ class _Search:
         poll, write = np.where(polls[a], a, b), np.where(polls[a], b, a)
         foreign = accesses.actor[a] != accesses.actor[b]
         keep = by_cache | ~polls[poll] | (self._by_dma[poll] & foreign & ~self._awaited[write])
-        return Races(pairs[keep], by_cache[keep], whole_line[keep], self._ordering)
+        line = accesses.address[a[keep]] & -CACHE_LINE
+        return Races(pairs[keep], by_cache[keep], whole_line[keep], line, self._ordering)
 
     def _every_piece(self, rows: Integers) -> Pieces:
         """All pieces of `rows`. Also stretches `_held` for the rows that use the scalar cache."""
@@ -236,7 +263,7 @@ class _Search:
         known = self._ordering.knows(actor, waited, clock, accesses.actor[first], component)
         # Within a core, auto-sync orders the scalar unit and the copies. Without it, a scalar load
         # is over before the next instruction is issued, but a store and its write-back are not.
-        auto_sync = np.array([log.summary.rules.auto_sync for log in accesses.logs])[actor]
+        auto_sync = self._auto_sync[actor]
         in_program_order = np.where(
             self._by_dma[first],
             (component == PROGRAM) | (auto_sync & ~self._by_dma[second]),

@@ -52,6 +52,8 @@ class Options(NamedTuple):
     """Whether the cores run one at a time, under a seeded schedule."""
     probed: bool = False
     """Whether chosen stores are withheld, to tell polls from loads that race."""
+    grants: bool = True
+    """Whether C++ code may make scalar accesses by itself, and only log them."""
     rehearsal: str = ""
     """The kind of the core that runs alone, only to show whether the kernel registers a Matmul."""
     arithmetic: bool = True
@@ -114,13 +116,15 @@ class Core:
         self.steps: list[Step] = []
         self.emit: Callable[[Step], None] = self.steps.append
         """Announces a step, just before it is carried out. See `observe`."""
-        self._observers: list[Observer] = []
+        self.observers: list[Observer] = []
         self.addresses = array("q")
         """The GM address of each step that has one, logged before the step is announced."""
         self.stamps = array("q")
         """The host's clock just before each GM write, and just after each library wait."""
         self.offsets = array("q")
         """The UB address of each SCALAR step, which is logged before the step is announced."""
+        self.folded = 0
+        """How many scalar accesses have been folded, and so have no step of their own."""
 
         self.interned: dict[Any, Any] = {}
         """Objects that plans refer to, such as allocations, by value."""
@@ -151,6 +155,8 @@ class Core:
         self.on_finding: Callable[[], None] | None = None
         self.captured: dict[int, Comparison] = {}
         """With `Options.capture`: the chosen GM writes, by position in `addresses`."""
+        self.contested: tuple[Sequence[int], Sequence[int]] = (), ()
+        """The starts and ends of the cache lines of GM on which no access may be folded."""
         self.collected: list[Finding] | None = None
         """While a planner runs: its findings, which every issue of the plan records again."""
         self.guards: list[Guard] = []
@@ -169,12 +175,12 @@ class Core:
         self.grid, self.actor, self.root = grid, actor, root
         self.index = actor - grid.cubes if self.kind == AIV else actor
         self.frame = self.foreign_stack = self.collected = self.before_wait = None
-        self.on_finding, self.made_auto = None, False
+        self.on_finding, self.made_auto, self.folded = None, False, 0
         self.registers = RESET
         self.findings, self.block_locals, self.at_end = {}, {}, []
         self.l0c_sums.clear()
         self.spins.reset()
-        self._observers, self.emit = [], self.steps.append
+        self.observers, self.emit = [], self.steps.append
         self.forget_since(Mark())
         self.shadow.origins = None
         self.buffers.reset()
@@ -186,17 +192,17 @@ class Core:
 
     def observe(self, observer: Observer) -> None:
         """Call `observer` with each announced step, until `unobserve` or the block's end."""
-        self._observers = [*self._observers, observer]
+        self.observers = [*self.observers, observer]
         self.emit = self._emit_observed
 
     def unobserve(self, observer: Observer) -> None:
-        self._observers = [each for each in self._observers if each != observer]
-        if not self._observers:
+        self.observers = [each for each in self.observers if each != observer]
+        if not self.observers:
             self.emit = self.steps.append
 
     def _emit_observed(self, step: Step) -> None:
         self.steps.append(step)
-        for observer in self._observers:
+        for observer in self.observers:
             observer(step)
 
     def mark(self) -> Mark:

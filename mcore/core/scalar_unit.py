@@ -35,14 +35,49 @@ def accessor(core: Core, frame: FrameType, make: Callable[..., Any], *key: Any) 
         return core.plans.setdefault(site, make(core, *key))
 
 
+def element_accessor(
+    core: Core, frame: FrameType, where: Allocation | None, dtype: DataType, writes: bool
+) -> Any:
+    """The `accessor` of a tensor's elements in a buffer, or else in GM. It is quicker to find."""
+    if frame is not core.frame:
+        core.enter(frame)
+    site = frame.f_lasti, where, dtype, writes
+    try:
+        return core.plans[site]
+    except KeyError:
+        core.planned += 1
+    if where:
+        return core.plans.setdefault(site, local_element(core, where, dtype, writes))
+    name = "set_value" if writes else "get_value"
+    return core.plans.setdefault(site, gm_element(core, name, dtype, writes, cached=True))
+
+
 def _whole_bytes(dtype: DataType) -> None:
     if dtype.stored_bits < 8:
         raise Fault("unsupported", f"scalar access to {dtype} is not emulated; use int8")
 
 
 def _step(core: Core, kind: Kind, name: str, region: Region, writes: bool, **fields: Any) -> Step:
+    """One object for all equal accesses, since the checker tells steps apart by identity."""
     fields["writes" if writes else "reads"] = (region,)
-    return Step(kind, **fields).at(name, core.stack())
+    step = Step(kind, **fields).at(name, core.stack())
+    known: Step = core.interned.setdefault((step.tag, region.owner), step)
+    return known
+
+
+def local_step(core: Core, allocation: Allocation, dtype: DataType, writes: bool) -> Step:
+    """The step of an access to a buffer in UB from the kernel's present line."""
+    element = Region("UB", 0, (1,), None, dtype.storage, align=dtype.size, owner=allocation)
+    return _step(core, Kind.SCALAR, "set_value" if writes else "get_value", element, writes)
+
+
+def gm_step(
+    core: Core, name: str, dtype: DataType, writes: bool, cached: bool, counted: bool = False
+) -> Step:
+    element = Region("GM", 0, (1,), None, dtype.storage, align=dtype.size)
+    return _step(
+        core, Kind.CACHED if cached else Kind.DIRECT, name, element, writes, counted=counted
+    )
 
 
 def local_element(
@@ -53,8 +88,8 @@ def local_element(
     if allocation.memory != "UB":
         raise Fault("parameter", f"{name} reaches only UB and GM, not {allocation.memory}")
     _whole_bytes(dtype)
-    element = Region("UB", 0, (1,), None, dtype.storage, align=size, owner=allocation)
-    step = _step(core, Kind.SCALAR, name, element, writes)
+    step = local_step(core, allocation, dtype, writes)
+    (element,) = step.reads + step.writes
     ub = core.buffers.reach("UB", allocation.end)
     start, last = allocation.start, min(allocation.end, len(ub)) - size
     shadow, check = core.shadow, core.options.check and "UB" in core.memories
@@ -110,9 +145,8 @@ def gm_element(
     A load that is `copied` is a piece of a larger copy, in which the caller looks for poison.
     """
     _whole_bytes(dtype)
-    element = Region("GM", 0, (1,), None, dtype.storage, align=dtype.size)
-    kind = Kind.CACHED if cached else Kind.DIRECT
-    step = _step(core, kind, name, element, writes, counted=counted)
+    step = gm_step(core, name, dtype, writes, cached, counted)
+    (element,) = step.reads + step.writes
     gm, size = core.gm, dtype.size
     addresses, spins = core.addresses, core.spins
     locate, stamp = addresses.append, core.stamps.append

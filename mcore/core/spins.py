@@ -4,6 +4,9 @@ Nothing is decided at a single access. Once in many loads, `SpinWatch` reads the
 logs. A core *spins* if that tail repeats itself, brings data to the scalar unit, and loads bytes
 that have not changed. A spin may still be a loop that ends by itself, so the fabric lets it go on
 when no other core can.
+
+Loads that C++ makes by itself reach the logs late, and many as one. So while a core may be
+spinning, it is `looking`, and each of its loads from GM is announced as it happens.
 """
 
 from __future__ import annotations
@@ -20,6 +23,8 @@ if TYPE_CHECKING:
 
 _FIRST_WINDOW, _AFTER_A_WAIT, _LAST_WINDOW = 64, 4, 2048
 """How many GM accesses lie between two checks. The number doubles until the core has waited."""
+MAX_TURN = _LAST_WINDOW // 2
+"""A loop with more GM accesses in a turn is never seen to be one."""
 _MAX_WATCHED = 1 << 18
 """A loop that loads more bytes than this is taken to be working."""
 _CACHED_PATIENCE = 10
@@ -75,6 +80,7 @@ class SpinWatch:
     def reset(self) -> None:
         self.due: float = _FIRST_WINDOW
         self._window, self._checked = _FIRST_WINDOW, Mark()
+        self.looking = False
         self._loop: _Loop | None = None
         self._began = Mark()
         """When the present loop was first seen, with the bytes as they are now."""
@@ -95,6 +101,12 @@ class SpinWatch:
                 self._sleep(loop)
             else:
                 self._note_loads(loop, since)
+        self.due = self._checked.addresses + self._window
+        self.looking = bool(self._loop and self._sleeps_after.get(self._loop.steps, 0) < inf)
+
+    def look(self) -> None:
+        """Watch the next accesses one by one, at least until the next check."""
+        self.looking, self._checked = True, self._core.mark()
         self.due = self._checked.addresses + self._window
 
     @property

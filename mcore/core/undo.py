@@ -2,8 +2,12 @@
 
 from typing import Any
 
+import numpy as np
+
 CHUNK = 256
 """A scalar store keeps all the aligned bytes around it, so that its neighbours need not."""
+STAMPED = np.dtype([("stamp", np.int64), ("address", np.int64), ("old", f"V{CHUNK}")])
+"""A chunk, and the host's clock between reading it and the store."""
 _MAX_SPAN = 1 << 16
 """A copy that reaches across more bytes is never kept."""
 
@@ -16,7 +20,7 @@ class UndoLog:
     only. Stores test `room` and `chunks` themselves, to spare a call. With no budget, `room` is 0.
     """
 
-    __slots__ = ("_budget", "_copied", "chunks", "entries", "room")
+    __slots__ = ("_budget", "_copied", "chunks", "entries", "room", "stamped")
 
     def __init__(self, budget: int = 0) -> None:
         self._budget, self._copied = budget, 0
@@ -27,6 +31,8 @@ class UndoLog:
 
         They are read before the store is stamped, so the earliest stamp has the first contents.
         """
+        self.stamped = b""
+        """The same for the stores that C++ makes by itself, as rows of `STAMPED`."""
 
     def keep_copy(self, access: int, gm: Any, lo: int, hi: int) -> None:
         self.entries.append((access, lo, gm[lo:hi]))

@@ -13,7 +13,7 @@
 
 #include <map>
 
-#include "runtime.h"
+#include "grants.h"
 
 using namespace runtime;
 using mcore::AtomicOperation, mcore::call, mcore::Granule, mcore::Operand, mcore::Pointer;
@@ -26,7 +26,6 @@ __attribute__((visibility("hidden"))) extern char __ehdr_start, _end;
 namespace {
 
 constexpr uint64_t NEAR_NULL = 1 << 20;  // Such an access is left to fault.
-constexpr const char* UNSIGNED[] = {"uint8", "uint16", "uint32", "uint64"};
 
 std::map<uint64_t, size_t> kernel_heap;  // What the running block has allocated for itself.
 
@@ -60,7 +59,7 @@ template <class Announce>
 void each_element(uint64_t at, uint64_t end, bool whole, Announce announce) {
     while (at < end) {
         const int bits = __builtin_ctzl(8 | (whole ? 0 : at) | 1ul << (63 - __builtin_clzl(end - at)));
-        announce(at, UNSIGNED[bits]);
+        announce(at, bits);
         at += 1 << bits;
     }
 }
@@ -81,14 +80,21 @@ __attribute__((noinline)) void touch_on_core(uint64_t at, size_t bytes, bool wri
             if (whole) return;
             at = std::max(at, granule->start), end = std::min(end, granule->start + granule->bytes);
         }
-        const bool copies = !whole && !writes && at < end;
-        if (copies) call("copy_from_gm", Pointer{(void*)at, "uint8"}, Operand(end - at));
-        each_element(at, end, whole, [&](uint64_t element, const char* type) {
-            call("touch_gm", Pointer{(void*)element, type}, writes, copies);
+        // A copy is searched for poison as a whole, once any piece of it may have some.
+        const bool copies = !whole && !writes;
+        bool searched = !copies;
+        each_element(at, end, whole, [&](uint64_t element, int bits) {
+            const Access access{granule->window, bits, writes, Way::GM_POINTER};
+            if (admit(access, element - granule->bias)) return;
+            if (!searched) call("copy_from_gm", Pointer{(void*)at, "uint8"}, Operand(end - at));
+            call("touch_gm", Pointer{(void*)element, UNSIGNED[bits]}, writes, copies);
+            searched = true;
         });
     } else if (in_ub(at)) {
-        each_element(at, at + bytes, whole, [&](uint64_t element, const char* type) {
-            call("touch_ub", Operand(int64_t(element - job.ub)), mcore::Type{type}, writes);
+        each_element(at, at + bytes, whole, [&](uint64_t element, int bits) {
+            const int64_t offset = element - job.ub;
+            if (admit({0, bits, writes, Way::UB_POINTER}, offset)) return;
+            call("touch_ub", Operand(offset), mcore::Type{UNSIGNED[bits]}, writes);
         });
     } else if (at >= NEAR_NULL && (writes || !job.reads_host) && in_job_thread()) {
         if (!is_the_kernels_own(at)) call("touch_host", writes);

@@ -15,7 +15,7 @@
 
 #include <exception>
 
-#include "runtime.h"
+#include "access_log.h"
 
 using namespace runtime;
 using mcore::Job, mcore::NumberKind, mcore::Result, mcore::Tag;
@@ -30,13 +30,17 @@ double PyFloat_AsDouble(void* object);
 void* PyObject_CallFunctionObjArgs(void* function, ...);
 int PyGILState_Ensure();
 void PyGILState_Release(int state);
+void* PyTuple_GetItem(void* tuple, ssize_t index);
+ssize_t PyTuple_Size(void* tuple);
+void* PyObject_GetAttr(void* object, void* name);
+int PyObject_IsTrue(void* object);
 void* PyErr_Occurred();
 void Py_DecRef(void* object);
 }
 
 extern "C" {
 int64_t block_idx, block_num, mcore_core_type;
-uint64_t mcore_tiling_key;
+uint64_t mcore_tiling_key, mcore_calls;
 mcore::DynamicWords mcore_dynamic;
 }
 
@@ -115,7 +119,7 @@ auto exchange(Result expected, Use use) {
         fputs("mcore: acl functions and launches work only in main and its thread\n", stderr);
         _exit(1);
     }
-    write(expected);
+    write(expected), end_stretch(), ++mcore_calls;
     writing = false, in_python = true;
     if (!job.on_core) fflush(nullptr);
     void* answer;
@@ -147,6 +151,7 @@ void on_signal(int number, siginfo_t* info, void*) {
         raise(number);
         return;
     }
+    if (number == job.interrupt) start_log();  // It may be half written, and nobody will read it.
     open_traced_message("signalled", FAULTING_FRAME);
     write(Tag::NUMBER, NumberKind::SIGNED, number);
     write(Tag::NUMBER, NumberKind::UNSIGNED, info->si_addr);
@@ -205,6 +210,16 @@ bool runtime::in_job_thread() {
     return job.rethrow || (job.server && pthread_equal(thread, pthread_self()));
 }
 
+bool runtime::is_true(void* pairs) {
+    bool found = false;
+    for (ssize_t at = PyTuple_Size(pairs) - 2; at >= 0 && !found; at -= 2) {
+        void* value = PyObject_GetAttr(PyTuple_GetItem(pairs, at), PyTuple_GetItem(pairs, at + 1));
+        found = !value || PyObject_IsTrue(value);
+        Py_DecRef(value);
+    }
+    return found;
+}
+
 // Run `body`, and return its status. If Python raised meanwhile, that exception is still set.
 extern "C" int mcore_run(const Job* wanted) {
     static char signal_stack[1 << 16];
@@ -219,16 +234,17 @@ extern "C" int mcore_run(const Job* wanted) {
     root_frame = __builtin_frame_address(0);
     block_idx = job.block, block_num = job.blocks, mcore_core_type = job.core_type;
     mcore_tiling_key = job.tiling_key, ub_mapped = false;
-    forget_kernel_heap();
+    forget_kernel_heap(), start_log(), ++mcore_calls;
     action.sa_sigaction = on_signal, action.sa_flags = SA_SIGINFO | SA_ONSTACK | SA_NODEFER;
     sigaltstack(&spare, &usual);
     for (int number : signals) sigaction(number, &action, &previous[number]);
     previous_terminate = std::set_terminate(on_terminate);
     switch (sigsetjmp(here, 0)) {
-        case STARTING: in_python = false, exit_status = start(); break;
+        case STARTING: in_python = false, exit_status = start(), end_stretch(); break;
         case CRASHED: exchange(Result::VALUE, [](void*) { return 0; });
     }
     in_python = true, writing = false, job = outer;
+    forget_grants();
     for (int number : signals) sigaction(number, &previous[number], nullptr);
     sigaltstack(&usual, nullptr);
     std::set_terminate(previous_terminate);

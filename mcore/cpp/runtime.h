@@ -1,4 +1,4 @@
-// What runtime.cpp and accesses.cpp share.
+// What runtime.cpp and the files beside it share.
 #pragma once
 #include "mcore/bridge.h"
 #include "mcore/protocol/runtime.h"
@@ -16,6 +16,8 @@ constexpr uint64_t UB_REACH = 1ull << 31;
 
 bool in_job_thread();
 void forget_kernel_heap();
+void forget_grants();
+bool is_true(void* object_and_name_pairs);  // Whether any of a Python tuple's attributes is.
 
 // The row of the table of windows for an address. It is null outside all windows.
 inline const mcore::Granule* granule_at(uint64_t address) {

@@ -7,12 +7,12 @@ from sys import _getframe
 from typing import TYPE_CHECKING, Any
 
 from mcore.chip import ALIGNMENT, BLOCK
-from mcore.core import scalar_unit
 from mcore.core.block_local import BlockLocal
 from mcore.core.contents import Contents, contents
 from mcore.core.core import running
 from mcore.core.dry_run import UNKNOWN
 from mcore.core.memory import Argument
+from mcore.core.scalar_unit import element_accessor
 from mcore.numerics.formats import DataType, float16, uint8, uint64
 from mcore.operands.enums import CacheMode, CacheRwMode, TPosition
 from mcore.operands.fields import I32, U32, U64
@@ -175,9 +175,7 @@ class GlobalTensor(Tensor):
     def get_value(self, offset: U64) -> Any:
         """Load one element through the scalar cache."""
         dtype = self.key.dtype
-        get = scalar_unit.accessor(
-            running.core, _getframe(1), scalar_unit.gm_element, "get_value", dtype, False, True
-        )
+        get = element_accessor(running.core, _getframe(1), None, dtype, False)
         result = CLASSES[dtype]()
         result.key = value = get(self.argument, self.address + as_index(offset) * dtype.size)
         return value if value is UNKNOWN else result
@@ -187,9 +185,7 @@ class GlobalTensor(Tensor):
     def set_value(self, offset: U64, value: Any) -> None:
         """Store one element through the scalar cache."""
         dtype = self.key.dtype
-        put = scalar_unit.accessor(
-            running.core, _getframe(1), scalar_unit.gm_element, "set_value", dtype, True, True
-        )
+        put = element_accessor(running.core, _getframe(1), None, dtype, True)
         put(self.argument, self.address + as_index(offset) * dtype.size, as_element(value, dtype))
 
     def get_size(self) -> U64:
@@ -305,9 +301,7 @@ class LocalTensor(Tensor):
         """Read one element of UB on the scalar pipe."""
         where = self.key
         dtype = where.dtype
-        get = scalar_unit.accessor(
-            running.core, _getframe(1), scalar_unit.local_element, where.allocation, dtype, False
-        )
+        get = element_accessor(running.core, _getframe(1), where.allocation, dtype, False)
         result = CLASSES[dtype]()
         result.key = value = get(where.address + as_index(index) * dtype.size)
         return value if value is UNKNOWN else result
@@ -318,9 +312,7 @@ class LocalTensor(Tensor):
         """Write one element of UB on the scalar pipe."""
         where = self.key
         dtype = where.dtype
-        put = scalar_unit.accessor(
-            running.core, _getframe(1), scalar_unit.local_element, where.allocation, dtype, True
-        )
+        put = element_accessor(running.core, _getframe(1), where.allocation, dtype, True)
         put(where.address + as_index(index) * dtype.size, as_element(value, dtype))
 
     def get_size(self) -> U32:

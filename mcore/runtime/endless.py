@@ -10,6 +10,8 @@ SPIN_SHARE = 100
 """A spin that no core can end is a deadlock after a hundredth as many accesses."""
 _ACCESSES_PER_BYTE = 8
 """Scalar loops make a step of each element, so accesses get this many more for each byte of GM."""
+FOLDED_PER_STEP = 32
+"""This many folded accesses count as one, since they take about as long and leave no trace."""
 IDLE_SECONDS = 30
 PUBLISH_SECONDS = 0.05
 """The CPU time between a worker's reports."""

@@ -1,6 +1,7 @@
 """From a launch to its findings. Some races are told from harmless ones only by running again."""
 
 from collections import defaultdict
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property, partial
 
@@ -8,6 +9,7 @@ import numpy as np
 
 from mcore.check import gm
 from mcore.check.causes import without_implied
+from mcore.check.intervals import covers
 from mcore.findings import Finding, KernelError, merge
 from mcore.region import Array, Integers
 from mcore.runtime import failures, messages
@@ -18,7 +20,7 @@ from mcore.runtime.run import Run
 
 
 class Inquiry:
-    """Runs a launch, and again only if a load races, or two stores do."""
+    """Runs a launch, and again only if a load or a folded access races, or two stores do."""
 
     _first: Run
     results: Run
@@ -36,10 +38,10 @@ class Inquiry:
         self._first = self.results = self.typical = first = launch.record(launch.request)
         if not options.check:
             findings = first.findings
-        elif first.races and options.arithmetic and len(first.racing_loads):
-            findings = self._with_polls()
+        elif (run := self._unfolded(first)).races and options.arithmetic and len(run.racing_loads):
+            findings = self._with_polls(run)
         else:
-            findings = first.findings + self._between_cores(first)
+            findings = run.findings + self._between_cores(run)
         accesses = self.results.accesses
         for name, row in launch.arguments.read_only_writes(accesses):
             message = f"the kernel writes to argument {name}, which is a read-only array"
@@ -55,12 +57,35 @@ class Inquiry:
         """First asked for before any rerun, while the workers have the first run's undo logs."""
         return Rewind(self._launch.arguments, self._first.accesses, self._launch.undo_logs())
 
+    def _unfolded(self, first: Run) -> Run:
+        """A run that has a row for each access to the lines on which folded accesses race.
+
+        Folded rows show whether and where there is a race. They do not tell which access came
+        first, how many there were or what they stored. They serve only if no rerun can be had.
+        """
+        lines = first.races and first.races.contested
+        if not (lines and first.complete and self._rewind.exact):
+            return first
+        starts, ends = lines
+        request = first.request.again(contested=(starts.tolist(), ends.tolist()))
+        with self._rewind.keeping_results(), suppress(KernelError):
+            self._rewind()
+            run = self._launch.record(request)
+            # Racing loads may lead a kernel to other addresses each time.
+            if run.races and run.races.contested and not covers(lines, run.races.contested):
+                self._rewind()
+                options = request.options._replace(grants=False)
+                run = self._launch.record(request._replace(options=options))
+            if run.complete and run.races and (len(run.races.pairs) or run.accesses.polls.any()):
+                return replace(run, findings=first.findings)
+        return first
+
     def _between_cores(self, run: Run) -> list[Finding]:
         compare = partial(self._equal_stores, run)
         return gm.check(run.accesses, run.races, run.arguments, compare, run.complete)
 
-    def _with_polls(self) -> list[Finding]:
-        first, rewind = self._first, self._rewind
+    def _with_polls(self, first: Run) -> list[Finding]:
+        rewind = self._rewind
         search = PollSearch(self._launch, rewind, first)
         with rewind.keeping_results():
             probes = search.probes if search.finds_polls() else []
@@ -79,7 +104,7 @@ class Inquiry:
             place = f" at {failure.sites[0].stack[0]}" if failure.sites else ""
             why = f"when the write was withheld, {failure.message}{place}"
         else:
-            loads = loads[rewind.lost[loads]]
+            loads = loads[:0] if rewind.exact else loads[rewind.lost[loads]]
             why = "large stores overwrote these bytes in place, so the launch cannot be repeated"
         return _doubting(findings, first, loads, why) + search.warnings
 
@@ -107,7 +132,9 @@ class Inquiry:
             placed = accesses.region(other), int(accesses.address[other])
             capture[actor].setdefault(access, []).append(placed)
         self._rewind()
-        request = run.request.again(options=options._replace(capture=True), capture=capture)
+        # Stores are chosen by their position in the log, which must come out the same again.
+        options = options._replace(capture=True, grants=accesses.any_folded)
+        request = run.request.again(options=options, capture=capture)
         outcomes = launch.execute(request)
         if len(outcomes) < launch.grid.actors or any(outcome.stopped for outcome in outcomes):
             raise KernelError([failures.deadlock(launch.grid, outcomes, launch.workers)])

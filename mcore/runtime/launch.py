@@ -13,6 +13,7 @@ from mcore.core.spins import REGISTERING
 from mcore.core.undo import UndoLog
 from mcore.findings import Finding, KernelError, merge
 from mcore.grid import AIC, AIV
+from mcore.region import Scattered
 from mcore.runtime import failures, messages
 from mcore.runtime.arguments import Arguments
 from mcore.runtime.endless import Limits
@@ -49,6 +50,8 @@ class Summaries(dict[bytes, Summary]):
         self.update(summaries)
         for summary in summaries.values():
             self.rows += 40 * len(summary.gm_steps) + len(summary.accesses) + len(summary.signals)
+            regions = (step.gm for step in summary.gm_steps)
+            self.rows += sum(r.table_bytes for r in regions if isinstance(r, Scattered)) // 64
             self.rows += 100 + (len(summary.program.nodes) // 2 if summary.program else 0)
 
 

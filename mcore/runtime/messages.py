@@ -3,7 +3,7 @@
 import copyreg
 import io
 import pickle
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache
 from importlib import import_module
 from operator import attrgetter
@@ -64,6 +64,8 @@ class Launch(NamedTuple):
     probe: Probe | None = None
     stop: Stop | None = None
     unwritten: tuple[Unwritten, ...] = ()
+    contested: tuple[Sequence[int], Sequence[int]] = (), ()
+    """See `Core.contested`."""
 
     def again(self, **changes: Any) -> "Launch":
         """The request for a rerun."""

@@ -13,7 +13,7 @@ No answer is kept for the next launch, whose arguments may make the same line no
 import numpy as np
 
 from mcore.check import trials
-from mcore.check.footprint import union
+from mcore.check.intervals import union
 from mcore.check.trials import Trial
 from mcore.findings import Finding, KernelError, Stack
 from mcore.region import Integers

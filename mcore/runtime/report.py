@@ -67,7 +67,10 @@ class Report:
         return within(footprint(accesses, rows), start, end)
 
     def writers(self, argument: str, byte: int) -> list[Site]:
-        """The stores to one byte of an array argument, in the order in which they happened."""
+        """The stores to one byte of an array argument, in the order in which they happened.
+
+        A C++ loop's stores from one line count as one, at the time of the first.
+        """
         accesses, at = self.accesses, self._argument(argument).start + byte
         rows = np.flatnonzero(accesses.writes & (accesses.lo <= at) & (at < accesses.hi))
         owner, lo, hi = accesses.runs(rows)

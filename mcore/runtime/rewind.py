@@ -10,8 +10,8 @@ from contextlib import contextmanager
 import numpy as np
 
 from mcore.check.accesses import Accesses
-from mcore.check.footprint import union
-from mcore.core.undo import UndoLog
+from mcore.check.intervals import union
+from mcore.core.undo import STAMPED, UndoLog
 from mcore.runtime.arguments import Arguments
 from mcore.runtime.interrupts import uninterrupted
 from mcore.trace import Kind
@@ -32,8 +32,11 @@ class Rewind:
             for actor, log in logs.items()
             for access, at, old in log.entries
         ]
+        self._old = [(int(accesses.stamp[row]), at, old) for row, at, old in entries]
+        for log in logs.values():
+            self._old += np.frombuffer(log.stamped, STAMPED).tolist()
         # The oldest is put back last.
-        self._old = sorted(entries, key=lambda entry: -accesses.stamp[entry[0]])
+        self._old.sort(key=lambda entry: -entry[0])
         self._results: list[tuple[int, bytes]] = []
         undone = accesses.each(lambda step: bool(logs) and step.kind is not Kind.WORK)
         undone[[row for row, _, _ in entries]] = True

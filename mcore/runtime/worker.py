@@ -19,7 +19,7 @@ from mcore.findings import Site
 from mcore.grid import AIV
 from mcore.runtime import failures, messages
 from mcore.runtime.debugger import Debugger
-from mcore.runtime.endless import PUBLISH_SECONDS
+from mcore.runtime.endless import FOLDED_PER_STEP, PUBLISH_SECONDS
 from mcore.runtime.fabric import SharedFabric
 from mcore.runtime.freshness import Snapshot
 from mcore.runtime.messages import Ask, AskUndo, Launch, Outcome
@@ -131,8 +131,9 @@ class Worker:
     def _publish(self, *_: object) -> None:
         if running.active:
             core = running.core
+            folded = core.folded // FOLDED_PER_STEP
             self._fabric_of(core.options).publish(
-                len(core.steps), len(core.addresses) + len(core.offsets)
+                len(core.steps) + folded, len(core.addresses) + len(core.offsets) + folded
             )
 
     def _launch(self, launch: Launch) -> list[Outcome]:
@@ -177,6 +178,7 @@ class Worker:
         core = running.core = self._cores[key]
         core.begin(launch.grid, actor, sys._getframe())
         core.unwritten.begin(launch.unwritten)
+        core.contested = launch.contested
         if launch.stop:
             core.observe(self.debugger.on_step)
             core.on_finding = self.debugger.on_finding

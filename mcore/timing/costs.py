@@ -16,7 +16,6 @@ from mcore.timing.program import (
     OPERATION,
     PIPE,
     ROLE,
-    RUN,
     SOURCE,
     STREAM,
     WAIT,
@@ -65,10 +64,10 @@ def price(teams: list[Team], traffic: Traffic, chip: Chip, timing: Timing) -> li
     rate = chip.hbm_gb_per_s * timing.hbm_efficiency
     own = written * traffic.bypasses
     columns = (
-        trip + queueing - blocking,
-        blocking,
-        window + blocking,
-        l2,
+        (trip + queueing - blocking) * traffic.trips,
+        blocking * traffic.trips,
+        (window + blocking) * traffic.trips,
+        l2 * traffic.trips,
         (read + own) / rate,
         (written - own) / rate,
     )
@@ -91,7 +90,7 @@ def _price_nodes(
     pipe, role, source = team.nodes[:, PIPE], team.nodes[:, ROLE], team.nodes[:, SOURCE]
     table = np.array([_cycles(each, chip, timing) for each in team.operations]) * cycle
     busy, tail = (table[team.nodes[:, OPERATION]] * (role <= MOVE)[:, None]).T
-    busy *= np.maximum(team.nodes[:, COUNT] * (role == RUN), 1)
+    busy *= np.maximum(team.nodes[:, COUNT], 1)
     moves = np.flatnonzero(role == MOVE)
     # Loads into L1 slow down in proportion to the time for which MTE1 reads it.
     if reading := busy[pipe == Pipe.MTE1].sum():

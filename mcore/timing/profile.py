@@ -89,7 +89,7 @@ class Profile:
     def l2_hit_rate(self) -> float:
         """The share of the bytes read that L2 held."""
         traffic, total = self._estimate.traffic, self._estimate.total
-        read = traffic.nbytes * (1 - traffic.stores)
+        read = traffic.nbytes * traffic.trips * (1 - traffic.stores)
         return total(read * (1 - traffic.misses)) / max(total(read), 1)
 
     @cached_property

@@ -35,7 +35,10 @@ class Profiler:
     ) -> Profile:
         address = _relocated(accesses, arguments)
         programs = b"".join([log.summary.program.digest for log in accesses.logs])
-        key = accesses.grid, blake2b(programs + address.tobytes()).digest()
+        digest = blake2b(programs + address.tobytes())
+        if accesses.any_folded:
+            digest.update(b"".join([step.tag for step in accesses.steps]) + accesses.step.tobytes())
+        key = accesses.grid, digest.digest()
         if key not in self._recent:
             if len(self._recent) == _KEPT:
                 del self._recent[next(iter(self._recent))]

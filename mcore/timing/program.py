@@ -2,11 +2,13 @@
 
 A program holds no GM address and no figure of the chip's speed. It is built once for each distinct
 trace, in the worker that has the trace.
+
+The scalar accesses that one site makes between two other steps, its *share*, are one node. So it
+makes no difference which of them the trace has folded.
 """
 
 from collections import defaultdict
 from hashlib import blake2b
-from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -17,7 +19,7 @@ from mcore.check.listing import Listing, listing_of
 from mcore.check.loop_skipping import Move, Recorder
 from mcore.check.pairing import FLIP, PipeFlags, UnitFlags
 from mcore.check.summary import Analysis, Summary
-from mcore.chip import SPECIAL_REGISTERS
+from mcore.chip import BLOCK, SPECIAL_REGISTERS
 from mcore.findings import NOWHERE, Stack
 from mcore.region import Integers, Region
 from mcore.timing.banks import bank_cycles
@@ -73,6 +75,8 @@ class Program(NamedTuple):
     nodes: Integers
     rows: Integers
     """For each MOVE, its position among the trace's GM accesses."""
+    leaders: Integers
+    """For each GM access, the position of the first of its share, or else its own."""
     footprint: dict[str, int]
     """The bytes of each private buffer that the program's operands span."""
 
@@ -90,25 +94,48 @@ def summarise_and_build(trace: Trace) -> Summary:
 
 
 def _program(trace: Trace, listing: Listing, auto_syncs: Integers) -> Program:
-    symbols = listing.order << len(Pipe)
+    order, leader = _shares(listing)
+    symbols = order << len(Pipe)
     np.bitwise_or.at(symbols, auto_syncs[:, 1] - 1, 1 << auto_syncs[:, 0])
     # How often a core polls depends on the host, so a run of polls counts as its first.
     spins = listing.each(lambda step: step.kind in _SPINS and not step.writes)
-    kept = np.ones(len(spins), bool)
-    kept[1:] = ~(spins[1:] & spins[:-1])
+    kept = leader == np.arange(len(leader))
+    kept[1:] &= ~(spins[1:] & spins[:-1])
     nodes = _Builder(listing.steps, symbols[kept], trace.rules.in_order).finish()
+
+    in_gm, moves = listing.each(lambda step: step.gm is not None), nodes[:, ROLE] == MOVE
+    accesses = np.array([step.accesses for step in listing.steps], np.int64)[listing.order]
+    nodes[moves, COUNT] = np.bincount(leader, accesses, len(leader))[kept & in_gm]
+    nodes[:, ISSUED] += ((nodes[:, COUNT] - 1) * moves).cumsum()
 
     is_used = np.bincount(nodes[:, OPERATION]) > 0
     nodes[:, OPERATION] = (is_used.cumsum() - 1)[nodes[:, OPERATION]]
-    steps = list(compress(listing.steps, is_used[1:]))
-    tags = b"".join([step.tag for step in steps])
+    steps = [step for step, used in zip(listing.steps, is_used[1:]) if used]
+    tags = b"".join([step.site_tag for step in steps])
     return Program(
         blake2b(tags + nodes.tobytes(), digest_size=16).digest(),
         [Operation("launch"), *(_describe(step, trace.rules.arch) for step in steps)],
         nodes,
-        np.flatnonzero(kept[listing.each(lambda step: step.gm is not None)]),
-        _footprint(listing.steps, trace.offsets),
+        np.flatnonzero(kept[in_gm]),
+        (in_gm.cumsum() - 1)[leader[in_gm]],
+        _footprint(listing.steps),
     )
+
+
+def _shares(listing: Listing) -> tuple[Integers, Integers]:
+    """For each step in turn, its index in the listing's steps and the position of its node.
+
+    Cached accesses of one share have the same index and position. The listing has folded the rest.
+    """
+    cached = listing.each(lambda s: s.kind is Kind.CACHED and s.gm is not None and s.gm.size > 0)
+    leader, at = np.arange(len(cached)), np.flatnonzero(cached)
+    if not len(at):
+        return listing.order, leader
+    order = np.where(cached, listing.sites(), listing.order)
+    keys = np.cumsum(~cached)[at] * len(listing.steps) + order[at]
+    _, first, share = np.unique(keys, return_index=True, return_inverse=True)
+    leader[at] = at[first][share]
+    return order, leader
 
 
 class _Builder:
@@ -166,7 +193,7 @@ class _Builder:
             elif kind is work or step.gm is not None:
                 self._work(step, operation)
             elif kind is scalar:
-                self._add(_S, RUN, operation, count=(step.reads + step.writes)[0].size)
+                self._add(_S, RUN, operation, count=step.accesses)
             elif kind is Kind.BARRIER:
                 if step.unit_flag:
                     self._units.clear()
@@ -232,7 +259,7 @@ def _describe(step: Step, arch: Arch) -> Operation:
         step.pipe,
         step.cycles,
         conflicts,
-        max([region.nbytes for region in moved], default=0),
+        max([region.nbytes for region in moved], default=0) // step.accesses,
         regions[0].memory if regions else "",
         step.gm is not None,
         step.flag,
@@ -241,14 +268,16 @@ def _describe(step: Step, arch: Arch) -> Operation:
     )
 
 
-def _footprint(steps: list[Step], offsets: bytes) -> dict[str, int]:
+def _footprint(steps: list[Step]) -> dict[str, int]:
     spans = defaultdict(set)
     for step in steps:
         for region in step.reads + step.writes:
             if region.memory not in ("GM", *SPECIAL_REGISTERS) and step.kind is Kind.WORK:
                 spans[region.memory].add((region.lo, region.hi))
-    for block in np.unique(np.frombuffer(offsets, np.int64) // 32).tolist() if offsets else ():
-        spans["UB"].add((32 * block, 32 * block + 32))
+            elif step.kind is Kind.SCALAR:
+                starts, lengths = region.runs()
+                blocks = starts & -BLOCK, starts + lengths + BLOCK - 1 & -BLOCK
+                spans["UB"].update(zip(*(edges.tolist() for edges in blocks)))
     footprint = {}
     for memory, each in spans.items():
         total = reached = 0

@@ -5,22 +5,29 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mcore.check import cache
 from mcore.check.accesses import Accesses
-from mcore.check.intervals import spread
+from mcore.check.intervals import first_owners, spread
 from mcore.chip import CACHE_LINE, Chip
-from mcore.region import Array, Integers
+from mcore.region import Array, Integers, Region
 from mcore.timing import l2
 from mcore.timing.parameters import Timing
 from mcore.timing.teams import Team
-from mcore.trace import Kind, Step
+from mcore.trace import Step
 
 SECTOR = 128
 """The fewest bytes that move between L2 and a core."""
 
 
 class Traffic(NamedTuple):
-    """Columns with an entry for each MOVE of each team in turn: the mean over the team's cores."""
+    """Columns with an entry for each MOVE of each team in turn: the mean over the team's cores.
 
+    A MOVE of the scalar cache makes one trip after another, a line at a time. All but the last two
+    columns then describe one trip.
+    """
+
+    trips: Array
+    """At least 1. If some cores find their line in the cache, `requests` is below 1 instead."""
     nbytes: Array
     stores: Array
     bypasses: Array
@@ -61,29 +68,33 @@ def measure(
 
     patterns: dict[object, tuple[int, Integers]] = {}
     table = np.array([_shape(step, timing, patterns) for step in accesses.steps], np.int64)
-    step, address = accesses.step[rows], addresses[rows]
     step_of_move = np.empty(moves, np.int64)
-    step_of_move[move] = step
+    step_of_move[move] = accesses.step[rows]
     nbytes, stores, bypasses, requests, bursts, lines = table[step_of_move, :6].T
-    pattern, scalar, grain, tail = table[step, 6:].T
+    address, start = addresses[rows], (addresses + accesses.lo - accesses.address)[rows]
+    scalar = cache.through_cache(accesses)
+    if scalar.any():
+        # From here on, a cached access has an entry for each line that its share brings in.
+        fetcher, line = _fetches(accesses, np.flatnonzero(scalar))
+        fetches = np.bincount(fetcher, minlength=len(scalar))
+        counts = np.where(scalar[rows], fetches[rows], 1)
+        line = line[spread((fetches.cumsum() - fetches)[rows], fetches[rows])]
+        rows, move, address, start = (np.repeat(c, counts) for c in (rows, move, address, start))
+        line += (addresses - accesses.address)[rows[scalar[rows]]]
+        address[scalar[rows]] = start[scalar[rows]] = line
+    pattern, grain, tail = (table[:, column][accesses.step[rows]] for column in (6, 7, 8))
 
-    def mean(values: Array) -> Array:
+    def mean(values: Array | None) -> Array:
         return np.asarray(np.bincount(move, values, moves) / weight)
 
+    trips, reaches = np.maximum(mean(None), 1), np.minimum(mean(None), 1)
     # Bursts start at every `grain` bytes of a line. From some of those places they need one more.
-    start = address + (accesses.lo - accesses.address)[rows]
     straddles = bursts * mean((start % grain + tail) // grain * grain) / timing.line_bytes
     moment = np.searchsorted(np.sort(turn), turn)[move]
-    sharers = mean(_repeats(start // timing.request_bytes * moves + moment) - 1)
-    reaches = np.ones(moves)
-    if scalar.any():
-        # The scalar cache goes out only for the first access of a core to a line.
-        own = np.flatnonzero(scalar)
-        lines_of_cores = start[own] // CACHE_LINE * len(accesses.logs) + accesses.actor[rows[own]]
-        scalar[own[np.unique(lines_of_cores, return_index=True)[1]]] = 0
-        reaches = mean(1 - scalar)
+    places = start // timing.request_bytes * moves + moment
+    sharers = mean(_cores_at(places, accesses.actor[rows] if scalar.any() else None) - 1) / trips
 
-    cached = np.flatnonzero((bypasses[move] == 0) & (scalar == 0))
+    cached = np.flatnonzero(bypasses[move] == 0)
     touches = l2.replay(
         [each for _, each in patterns.values()],
         pattern[cached],
@@ -93,21 +104,50 @@ def measure(
         timing.warm_l2,
     )
     sampled = move[cached[touches.access]]
-    missed, evicted = (_share(e, sampled, step_of_move) * reaches for e in touches[1:])
+    site_of_move = _sites(accesses)[step_of_move]
+    missed, evicted = (_share(e, sampled, site_of_move) * reaches for e in touches[1:])
     fetched = np.where(bypasses, np.maximum(nbytes, requests * SECTOR), lines * timing.line_bytes)
     misses = (1 - stores) * np.where(bypasses, 1, missed)
     fresh = np.minimum(misses * fetched / np.maximum(nbytes, 1), 1)
     return Traffic(
+        trips,
         nbytes,
         stores,
         bypasses,
         (requests + straddles) * reaches,
         straddles,
-        sharers * reaches,
+        sharers,
         misses,
-        misses * fetched + fresh * straddles * timing.line_bytes * timing.refetch,
-        fetched * np.where(bypasses, stores, evicted),
+        (misses * fetched + fresh * straddles * timing.line_bytes * timing.refetch) * trips,
+        fetched * np.where(bypasses, stores, evicted) * trips,
     )
+
+
+def _fetches(accesses: Accesses, rows: Integers) -> tuple[Integers, Integers]:
+    """Each core's first touch of each line, by cached `rows`: the share's first row, and the line.
+
+    They are in order of row. The scalar cache goes out for no other access.
+    """
+    leaders = [log.summary.program.leaders for log in accesses.logs]
+    leader = np.concatenate(leaders) + accesses.first_row[accesses.actor]
+    row, start, end = cache.lines(accesses, rows)
+    apart = accesses.actor[row] << cache.ADDRESS_BITS
+    owner, start, end = first_owners(leader[row], start + apart, end + apart)
+    order = np.argsort(owner, kind="stable")
+    counts = (end - start)[order] // CACHE_LINE
+    first = start[order] % (1 << cache.ADDRESS_BITS) // CACHE_LINE
+    return np.repeat(owner[order], counts), spread(first, counts) * CACHE_LINE
+
+
+def _sites(accesses: Accesses) -> Integers:
+    """A number for each of `accesses.steps`, which the same site has in equal programs."""
+    numbers: dict[object, int] = {}
+    keys = (
+        (summary.program.digest, step.site_tag)
+        for summary in accesses.summaries.values()
+        for step in summary.gm_steps
+    )
+    return np.array([numbers.setdefault(key, len(numbers)) for key in keys])
 
 
 def _turns(teams: list[Team]) -> tuple[Integers, Array]:
@@ -129,6 +169,8 @@ def _shape(
     """A GM step's figures that no address changes. Steps with equal regions share a pattern."""
     region = step.gm
     assert region is not None
+    if step.folds:
+        region = Region("GM", 0, (1,), None, region.dtype)
     key, line = region.identity(), timing.line_bytes
     if key not in patterns:
         patterns[key] = len(patterns), l2.lines_of(region, line)
@@ -142,10 +184,19 @@ def _shape(
         len(starts),
         len(lines),
         pattern,
-        step.kind is Kind.CACHED,
         int(np.gcd.reduce(starts - region.lo, initial=line)),
         (int(lengths.max(initial=1)) - 1) % line,
     )
+
+
+def _cores_at(places: Integers, actors: Integers | None) -> Array:
+    """How many cores are at each entry's place. Given `actors`, a core may have several there."""
+    if actors is None:
+        return _repeats(places)
+    # A core's entries for one move are together, and in order of address.
+    first = np.ones(len(places), bool)
+    first[1:] = (places[1:] != places[:-1]) | (actors[1:] != actors[:-1])
+    return np.asarray(_repeats(places[first])[first.cumsum() - 1])
 
 
 def _repeats(keys: Integers) -> Integers:
@@ -156,14 +207,14 @@ def _repeats(keys: Integers) -> Integers:
     return np.searchsorted(ordered, keys, "right") - np.searchsorted(ordered, keys)
 
 
-def _share(events: Array, move: Integers, step_of_move: Integers) -> Array:
+def _share(events: Array, move: Integers, site_of_move: Integers) -> Array:
     """The share of each move's sampled lines that had the event.
 
-    A move with no sample takes the share of its step, or else that of the launch.
+    A move with no sample takes the share of its site, or else that of the launch.
     """
     if not np.count_nonzero(events):
-        return np.zeros(len(step_of_move))
-    samples, hits = (np.bincount(move, each, len(step_of_move)) for each in (None, events))
-    pooled, pooled_hits = (np.bincount(step_of_move, each) for each in (samples, hits))
+        return np.zeros(len(site_of_move))
+    samples, hits = (np.bincount(move, each, len(site_of_move)) for each in (None, events))
+    pooled, pooled_hits = (np.bincount(site_of_move, each) for each in (samples, hits))
     usual = np.where(pooled > 0, pooled_hits / np.maximum(pooled, 1), hits.sum() / len(events))
-    return np.where(samples > 0, hits / np.maximum(samples, 1), usual[step_of_move])
+    return np.where(samples > 0, hits / np.maximum(samples, 1), usual[site_of_move])

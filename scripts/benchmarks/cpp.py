@@ -11,16 +11,13 @@ from itertools import count
 from pathlib import Path
 from unittest.mock import patch
 
-import numpy as np
-
 import mcore
-from benchmarks import on_mcore, runtime
+from benchmarks import on_mcore
 from benchmarks.measure import Row, best, ratio
 from benchmarks.workloads import TINY, WORKLOADS
 from mcore import cpp
 
 _SOURCE = Path(__file__).with_name("twins.cpp")
-_ELEMENTS = 32768
 _EXAMPLE = Path(__file__).parents[2] / "examples/rms_norm_custom"
 _CALL = """
 import sys, numpy, mcore.cpp
@@ -33,7 +30,6 @@ def twins(cores: int) -> Iterator[Row]:
     with tempfile.TemporaryDirectory() as cache, patch.dict(os.environ, MCORE_CACHE=cache):
         with mcore.Device() as device:
             yield from _tiles(device, cores)
-            yield from _scalars(device)
         yield from _builds(cache)
         yield from _project(Path(cache))
 
@@ -49,18 +45,6 @@ def _tiles(device: mcore.Device, cores: int) -> Iterator[Row]:
         w.check(inputs, z)
         in_cpp, in_python = best(*launches, seconds=0.5)
         yield ratio(f"{name}: C++ / Python", in_cpp, in_python)
-
-
-def _scalars(device: mcore.Device) -> Iterator[Row]:
-    x = device.array(np.arange(_ELEMENTS, dtype=np.float32))
-    for entry, name in ("scalar_loop", "GetValue or SetValue"), ("pointer_loop", "a raw access"):
-        kernels, y = (cpp.load(_SOURCE, entry), runtime.scalar_loop), device.array(x * 0)
-        launches = [partial(kernel[1], x, y, _ELEMENTS) for kernel in kernels]
-        launches[0]()
-        np.testing.assert_array_equal(y, x)
-        in_cpp, in_python = best(*launches, seconds=0.5)
-        yield ratio(f"{name}: C++ / Python", in_cpp, in_python)
-        yield Row("the same in C++, in microseconds", in_cpp / _ELEMENTS / 4e-6, 2)
 
 
 def _builds(cache: str) -> Iterator[Row]:

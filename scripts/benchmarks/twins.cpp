@@ -1,4 +1,4 @@
-// The kernels `add` of on_mcore.py and `scalar_loop` of runtime.py, call for call, and a program.
+// The kernel `add` of on_mcore.py, call for call, and a program.
 #include "acl/acl.h"
 #include "kernel_operator.h"
 
@@ -39,22 +39,6 @@ __global__ __vector__ void add(__gm__ float* x, __gm__ float* y, __gm__ float* z
         DataCopy(zGm[at], c, n);
         sums.FreeTensor(c);
     }
-}
-
-__global__ __vector__ void scalar_loop(__gm__ float* x, __gm__ float* y, int n)
-{
-    GlobalTensor<float> xGm = Tensor(x), yGm = Tensor(y);
-    LocalTensor<float> tile(TPosition::VECCALC, 0, n);
-    for (int i = 0; i < n; ++i) tile.SetValue(i, xGm.GetValue(i));
-    for (int i = 0; i < n; ++i) yGm.SetValue(i, tile.GetValue(i));
-}
-
-__global__ __vector__ void pointer_loop(__gm__ float* x, __gm__ float* y, int n)
-{
-    LocalTensor<float> tile(TPosition::VECCALC, 0, n);
-    auto raw = reinterpret_cast<__ubuf__ float*>(tile.GetPhyAddr());
-    for (int i = 0; i < n; ++i) raw[i] = x[i];
-    for (int i = 0; i < n; ++i) y[i] = raw[i];
 }
 
 int main(int argc, char** argv)

@@ -283,6 +283,8 @@ class _Header:
                 self._add(stub, parameter.name, choice, default)
             if get_origin(returns) is tuple:
                 stub.store_each([_result(item, stub) for item in get_args(returns)])
+            elif callee in spelling.FIXED_IN_A_BLOCK:
+                stub.remember(_result(returns, stub))
             else:
                 stub.give(_result(returns, stub), callee in spelling.RESULT_IN_LAST)
             for name in spelling.function_names(callee):

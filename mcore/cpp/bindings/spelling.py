@@ -104,6 +104,12 @@ CONSTRUCTORS = {
 RESULT_IN_LAST = {"mcore.asc:gather_mask"}
 """Functions whose result C++ stores through a last parameter. So do those that return a tuple."""
 
+FIXED_IN_A_BLOCK = {
+    *("mcore.asc:get_block_idx", "mcore.asc:get_block_num", "mcore.asc:get_task_ratio"),
+    *("mcore.asc:get_sub_block_idx", "mcore.asc:get_sub_block_num"),
+}
+"""Functions that C++ calls only once in a block, so that they cost a scalar loop nothing."""
+
 BEFORE_TYPES = {"reduce_type"}
 """Template parameters that come before the operands' types. Others follow them."""
 
@@ -118,6 +124,8 @@ LENGTHS: dict[str, int | str] = {
 BY_HAND = {
     *("ascend_is_aic", "ascend_is_aiv", "get_arch_version", "get_user_workspace"),
     *("get_data_block_size_in_bytes", "set_pad_value"),
+    *("scalar_cast", "scalar_count_leading_zero", "scalar_get_count_of_value"),
+    *("scalar_get_sff_value", "count_bits_cnt_same_as_sign_bit"),
 }
 """Functions that the headers in include/ declare, although their signatures could be translated."""
 

@@ -50,6 +50,12 @@ class Stub:
         else:
             self._result, self._body = result, f"return {call}"
 
+    def remember(self, result: str) -> None:
+        """Keep a result that is never negative. Every block starts with fresh variables."""
+        self._result = f'__attribute__((no_sanitize("thread"))) {result}'
+        call = f"mcore::call<{result}>({self._callee})"
+        self._body = f"static {result} known = -1; return known < 0 ? known = {call} : known;"
+
     def store_each(self, results: list[str]) -> None:
         """Hand the items of a tuple to as many reference parameters."""
         for i, result in enumerate(results):

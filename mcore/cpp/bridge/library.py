@@ -13,7 +13,7 @@ from functools import cache
 from pathlib import Path
 
 from mcore.cpp.bridge.windows import address_space
-from mcore.cpp.protocol import DynamicWords, Job, WatchedList
+from mcore.cpp.protocol import AccessLog, DynamicWords, Job, Shares, WatchedList
 from mcore.cpp.toolchain import build
 from mcore.cpp.toolchain.kernels import Entry, Kernels
 from mcore.cpp.toolchain.layout import Layout
@@ -36,6 +36,10 @@ def _runtime() -> ctypes.PyDLL:
 
 def dynamic_words() -> DynamicWords:
     return DynamicWords.in_dll(_runtime(), "mcore_dynamic")
+
+
+def access_log() -> tuple[AccessLog, Shares]:
+    return AccessLog.in_dll(_runtime(), "mcore_log"), Shares.in_dll(_runtime(), "mcore_shares")
 
 
 def watched_list() -> WatchedList:

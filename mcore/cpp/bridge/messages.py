@@ -82,6 +82,8 @@ class Decoder:
         self.objects: list[Any] = []
         """The block's pipes, queues and allocators, by handle."""
         self._services, self._tensors = services, _TensorAnswers()
+        self.allocations = self._tensors.allocations
+        """The buffers of local tensors, by number."""
         self._encoders: dict[int, Callable[[Any], object] | None] = {
             Result.VALUE: None,
             Result.OBJECT: self._handle,

@@ -45,6 +45,8 @@ class RawAccesses(Services):
         self._core = core
         self._ub = Allocation("UB", 0, core.chip.ub_bytes, "reached through a raw pointer")
         self._windows: dict[Argument, Window] = {}
+        self._live = {-1: UNSET}
+        """The argument in each window that is not freed, by the window's number."""
 
     def address_of(self, pointer: GlobalAddress) -> int:
         """Where C++ sees it."""

@@ -9,9 +9,10 @@ from typing import Any, NamedTuple
 
 from mcore.core.core import Core, running
 from mcore.core.memory import Argument
+from mcore.cpp.bridge.grants import Grants
 from mcore.cpp.bridge.library import Library, dynamic_words, run
 from mcore.cpp.bridge.messages import UNSET, Decoder, return_addresses
-from mcore.cpp.bridge.raw_accesses import RawAccesses, start_of
+from mcore.cpp.bridge.raw_accesses import start_of
 from mcore.cpp.bridge.windows import Window, address_space
 from mcore.cpp.protocol import Job, NumberKind, Server
 from mcore.findings import Fault, Site
@@ -43,7 +44,7 @@ def run_on_core(library: Library, call: Call) -> None:
     bridge.run(call)
 
 
-class Bridge(RawAccesses):
+class Bridge(Grants):
     """Serves one library's messages on one core. It lasts as long as the core's plans."""
 
     def __init__(self, core: Core, library: Library) -> None:
@@ -56,8 +57,8 @@ class Bridge(RawAccesses):
         self._decoder = Decoder(dynamic_words(), self)
         self._decoded: dict[bytes, tuple[Any, ...]] = {}
         self._given: Sequence[Window] = ()
-        self._live = {-1: UNSET}
-        """The argument in each window that is not freed, by the window's number."""
+        self._allocations = self._decoder.allocations
+        job.grants = self._may_grant()
 
     def run(self, call: Call) -> None:
         core, job = self._core, self._job
@@ -73,14 +74,21 @@ class Bridge(RawAccesses):
         job.block = core.index // (core.grid.vectors_per_block if core.kind == AIV else 1)
         job.blocks = core.grid.blocks
         self._library.reset_variables()
-        run(job)
+        self._begin()
+        try:
+            run(job)
+        finally:
+            self._log.finish()
 
     def _serve(self) -> Server:
         """One frame makes all the calls, so the core never has to work out who the caller is."""
         core, known, decoder, answer = self._core, self._decoded, self._decoder, None
         words, live = decoder.dynamic[NumberKind.SIGNED], self._live
+        waiting = self._log.waiting
         while True:
             message = yield answer
+            if waiting[0]:
+                self._log.take_in()
             try:
                 decoded = known[message]
             except KeyError:

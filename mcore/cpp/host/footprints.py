@@ -3,7 +3,8 @@
 import numpy as np
 
 from mcore.check.accesses import Accesses
-from mcore.check.footprint import footprint, union, within
+from mcore.check.footprint import footprint, within
+from mcore.check.intervals import union
 from mcore.region import Integers
 from mcore.runtime.arena import arena
 

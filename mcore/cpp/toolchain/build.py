@@ -22,7 +22,10 @@ from mcore.cpp.toolchain.syntax import collapsed
 from mcore.runtime import limits
 
 INCLUDE = Path(__file__).parents[1] / "include"
-_RUNTIME_SOURCES = [INCLUDE.with_name(name) for name in ("runtime.cpp", "accesses.cpp")]
+_RUNTIME_SOURCES = [
+    INCLUDE.with_name(name)
+    for name in ("runtime.cpp", "accesses.cpp", "grants.cpp", "access_log.cpp")
+]
 
 LANGUAGE = ["-std=gnu++20", "-fno-char8_t", "-w", "-fpermissive", "-Wno-narrowing"]
 CODE = [
@@ -152,7 +155,7 @@ def generated_headers() -> Path:
 @functools.cache
 def _runtime_entry() -> Path:
     """The runtime's place in the cache. A process has one, whose variables its libraries share."""
-    files = [*_RUNTIME_SOURCES, INCLUDE.with_name("runtime.h"), INCLUDE / "mcore/bridge.h"]
+    files = [*_RUNTIME_SOURCES, *sorted(INCLUDE.parent.glob("*.h")), INCLUDE / "mcore/bridge.h"]
     texts = [file.read_text() for file in files]
     flags = [*_command(), *LANGUAGE, *CODE, *_RUNTIME]
     generated = protocol_headers.headers().values()
@@ -160,7 +163,7 @@ def _runtime_entry() -> Path:
 
 
 def runtime() -> Path:
-    """The shared library of runtime.cpp and accesses.cpp."""
+    """The shared library of runtime.cpp and the files beside it."""
 
     def make(work: Path) -> None:
         flags = [*LANGUAGE, *CODE, *_RUNTIME, f"-I{INCLUDE}", f"-I{generated_headers()}"]

@@ -28,6 +28,8 @@ private:
 
 // Leaves the load and store hooks out of a busy function whose own accesses never reach GM or UB.
 #define MCORE_UNWATCHED __attribute__((no_sanitize("thread")))
+// Kernels are not optimised, so a small function that loops call would cost more than its work.
+#define MCORE_INLINE __attribute__((always_inline))
 
 namespace mcore {
 
@@ -196,6 +198,12 @@ MCORE_UNWATCHED Result call(const char* callee, const Arguments&... args) {
     } else return Result(message.send_for_integer());
 }
 
+// The bits of an element of `Word`'s size. They go through Python unless it has granted them.
+template <class Word>
+Word load(const Tensor& tensor, int64_t index);
+template <class Word>
+void store(const Tensor& tensor, int64_t index, Word bits);
+
 bool on_core();
 bool running();  // False in the constructors and destructors of a program's global variables.
 void* new_handle();
@@ -209,3 +217,5 @@ void read_gm(void* to, const void* from, size_t bytes);
 // runtime.cpp sets these from the `Job` before each block.
 extern "C" int64_t block_idx, block_num, mcore_core_type;
 extern "C" uint64_t mcore_tiling_key;
+// It goes up with every block and call. While it stands still, so does all that Python keeps.
+extern "C" uint64_t mcore_calls;

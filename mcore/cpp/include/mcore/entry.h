@@ -12,7 +12,7 @@ __attribute__((used)) inline const void* mcore_extent[] = {&__ehdr_start, &mcore
 namespace mcore {
 
 template <class... Parameters>
-void invoke(void (*kernel)(Parameters...), const char* packed) {
+MCORE_INLINE inline void invoke(void (*kernel)(Parameters...), const char* packed) {
     (describe<std::remove_pointer_t<std::decay_t<Parameters>>>(), ...);
     auto next = [&](auto value) {
         memcpy((void*)&value, packed, sizeof value);
@@ -20,7 +20,7 @@ void invoke(void (*kernel)(Parameters...), const char* packed) {
         return value;
     };
     struct InOrder {  // Braces evaluate their items from left to right.
-        InOrder(void (*kernel)(Parameters...), std::decay_t<Parameters>... values) {
+        MCORE_INLINE InOrder(void (*kernel)(Parameters...), std::decay_t<Parameters>... values) {
             kernel(values...);
         }
     };

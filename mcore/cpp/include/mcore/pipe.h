@@ -127,8 +127,15 @@ struct TBuf : mcore::Queue<TBuf<position>> {
         return this->object("mcore.asc:TBuf", position);
     }
     template <class T>
-    LocalTensor<T> Get() const {
-        return this->template ask<LocalTensor<T>>(".get", mcore::type<T>);
+    MCORE_UNWATCHED LocalTensor<T> Get() const {
+        // Scalar loops ask at every turn. Asking changes nothing, so it does not count as a call.
+        if (const uint64_t calls = mcore_calls; asked_at != calls) {
+            whole = this->template ask<mcore::Local>(".get", mcore::type<uint8_t>);
+            asked_at = mcore_calls = calls;
+        }
+        LocalTensor<T> tensor;
+        static_cast<mcore::TensorWords&>(tensor) = whole;
+        return tensor;
     }
     template <class T>
     LocalTensor<T> Get(uint32_t size) const { return GetWithOffset<T>(size, 0); }
@@ -138,6 +145,10 @@ struct TBuf : mcore::Queue<TBuf<position>> {
         tensor.SetSize(size);
         return tensor;
     }
+
+private:
+    mutable mcore::TensorWords whole;
+    mutable uint64_t asked_at = 0;
 };
 
 template <TPosition position, uint32_t buffers = 4>

@@ -83,10 +83,45 @@ struct AscendCUtils {
 };
 
 template <class T>
-constexpr float ToFloat(T value) { return value; }
+MCORE_INLINE constexpr float ToFloat(T value) { return value; }
 inline bfloat16_t ToBfloat16(float value) { return value; }
 inline bfloat16_t Cast(float value) { return value; }
 inline float Cast(bfloat16_t value) { return value; }
+
+// Loops call these for every element, so they do not wait for isa/scalar/bit_ops.py. It still
+// reports the template arguments that the chip refuses, and a test holds the two equal.
+template <class From, class To, RoundMode mode>
+MCORE_UNWATCHED To ScalarCast(From given) {
+    const float value = given;
+    if constexpr (std::is_same_v<To, half> && mode == RoundMode::CAST_ODD) {
+        const float nearest = half(value);
+        const uint16_t inwards = __builtin_fabsf(nearest) > __builtin_fabsf(value);
+        const uint16_t bits = __builtin_bit_cast(uint16_t, half(value)) - inwards | nearest != value;
+        return __builtin_bit_cast(half, bits);
+    } else if constexpr (std::is_same_v<To, int32_t> && mode >= RoundMode::CAST_RINT &&
+                         mode <= RoundMode::CAST_ROUND) {
+        const float whole = mode == RoundMode::CAST_RINT    ? __builtin_rintf(value)
+                            : mode == RoundMode::CAST_FLOOR ? __builtin_floorf(value)
+                            : mode == RoundMode::CAST_CEIL  ? __builtin_ceilf(value)
+                                                            : __builtin_roundf(value);
+        return whole >= 0x1p31f ? INT32_MAX : whole < -0x1p31f ? INT32_MIN : whole == whole ? To(whole) : 0;
+    } else return mcore::call<To>("mcore.asc:scalar_cast", mcore::Number(value), mcore::type<To>, mode);
+}
+template <int bit>
+int64_t ScalarGetCountOfValue(uint64_t bits) {
+    if constexpr (bit == 0 || bit == 1) return __builtin_popcountl(bit ? bits : ~bits);
+    else return mcore::call<int64_t>("mcore.asc:scalar_get_count_of_value", bits, int64_t(bit));
+}
+template <int bit>
+int64_t ScalarGetSFFValue(uint64_t bits) {
+    if constexpr (bit == 0 || bit == 1) return __builtin_ffsl(bit ? bits : ~bits) - 1;
+    else return mcore::call<int64_t>("mcore.asc:scalar_get_sff_value", bits, int64_t(bit));
+}
+inline int64_t ScalarCountLeadingZero(uint64_t bits) { return bits ? __builtin_clzl(bits) : 64; }
+inline int64_t CountBitsCntSameAsSignBit(int64_t bits) {
+    return bits == 0 || bits == -1 ? -1 : __builtin_clrsbl(bits);
+}
+
 // The accumulator's bits, as older kernels read it.
 inline int64_t GetAccVal() { return __builtin_bit_cast(uint32_t, GetAccVal<float>()); }
 constexpr uint32_t ConstCeil(uint32_t a, uint32_t b) { return (a + b - 1) / b; }
@@ -136,7 +171,7 @@ void asc_dump_gm(T* address, uint32_t label, uint32_t count) {
 MCORE_DUMP(asc_dump_ubuf, VECCALC) MCORE_DUMP(asc_dump_l1buf, A1) MCORE_DUMP(asc_dump_cbuf, CO1)
 
 inline void set_ffts_base_addr(uint64_t) {}  // Cross-core flags need no memory here.
-inline int64_t clz(uint64_t bits) { return bits ? __builtin_clzl(bits) : 64; }
+inline int64_t clz(uint64_t bits) { return AscendC::ScalarCountLeadingZero(bits); }
 inline int64_t get_block_idx() { return block_idx; }
 inline int64_t get_block_num() { return block_num; }
 inline int64_t get_subblockid() { return AscendC::GetSubBlockIdx(); }

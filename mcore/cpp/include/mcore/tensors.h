@@ -5,6 +5,13 @@ namespace mcore {
 template <class T>
 constexpr int64_t bits = std::is_same_v<T, int4b_t> ? 4 : 8 * sizeof(T);
 
+// Elements are loaded and stored as unsigned integers, which keeps the bits of a NaN.
+template <class T>
+using Word = std::conditional_t<sizeof(T) <= 2, std::conditional_t<sizeof(T) == 1, uint8_t, uint16_t>,
+                                std::conditional_t<sizeof(T) == 4, uint32_t, uint64_t>>;
+template <class T>
+constexpr bool is_word = bits<T> == 8 * sizeof(Word<T>) && std::is_trivially_copyable_v<T>;
+
 // What the two kinds of tensor share. `Self<T>` is the tensor's own class.
 template <template <class> class Self, class Kind, class T>
 struct Typed : Kind {
@@ -30,10 +37,15 @@ struct Typed : Kind {
     }
     void SetShapeInfo(const AscendC::ShapeInfo& info) { shape = info; }
     AscendC::ShapeInfo GetShapeInfo() const { return shape; }
-    T GetValue(int64_t index) const { return call<T>(".get_value", *this, Operand(index)); }
+    MCORE_INLINE T GetValue(int64_t index) const {
+        if constexpr (!is_word<T>) return call<T>(".get_value", *this, Operand(index));
+        else if constexpr (std::is_integral_v<T>) return mcore::load<Word<T>>(*this, index);
+        else return __builtin_bit_cast(T, mcore::load<Word<T>>(*this, index));
+    }
     template <class U>
-    void SetValue(int64_t index, U value) const {
-        call(".set_value", *this, Operand(index), Operand(T(value)));
+    MCORE_INLINE void SetValue(int64_t index, U value) const {
+        if constexpr (is_word<T>) mcore::store(*this, index, __builtin_bit_cast(Word<T>, T(value)));
+        else call(".set_value", *this, Operand(index), Operand(T(value)));
     }
 };
 
@@ -79,18 +91,18 @@ struct LocalTensor : mcore::Typed<LocalTensor, mcore::Local, T> {
     MCORE_COMPARISON(>, GT) MCORE_COMPARISON(>=, GE) MCORE_COMPARISON(!=, NE)
 
     // In UB this is a real pointer, whose low 32 bits are the address on the chip.
-    uint64_t GetPhyAddr(int64_t offset = 0) const {
+    MCORE_UNWATCHED uint64_t GetPhyAddr(int64_t offset = 0) const {
         const int64_t address = this->address + offset * mcore::bits<T> / 8;
         const auto position = TPosition(this->position);
         const bool in_ub = position >= TPosition::VECIN && position <= TPosition::VECCALC;
         return in_ub ? mcore::ub_address(address) : address;
     }
-    T& operator()(int64_t offset) const {
+    MCORE_UNWATCHED T& operator()(int64_t offset) const {
         if (uint64_t(offset) >= GetSize()) mcore::call("confine", *this, mcore::Operand(offset));
         return *reinterpret_cast<T*>(GetPhyAddr(offset));
     }
     int32_t GetPosition() const { return this->position; }
-    uint32_t GetSize() const { return this->bytes * 8 / mcore::bits<T>; }
+    MCORE_UNWATCHED uint32_t GetSize() const { return this->bytes * 8 / mcore::bits<T>; }
     uint32_t GetLength() const { return this->bytes; }
     void SetSize(uint32_t size) { this->bytes = size * mcore::bits<T> / 8; }
     void SetBufferLen(uint32_t bytes) { this->bytes = bytes; }
@@ -108,10 +120,10 @@ struct GlobalTensor : mcore::Typed<GlobalTensor, mcore::Global, T> {
         this->owner = mcore::window_at((void*)this->address);
         this->bytes = size * mcore::bits<T> / 8;
     }
-    T* GetPhyAddr(int64_t offset = 0) const {
-        return reinterpret_cast<T*>((*this)[offset].address);
+    MCORE_INLINE T* GetPhyAddr(int64_t offset = 0) const {
+        return reinterpret_cast<T*>(this->address + offset * mcore::bits<T> / 8);
     }
-    T& operator()(int64_t offset) const { return *GetPhyAddr(offset); }
+    MCORE_INLINE T& operator()(int64_t offset) const { return *GetPhyAddr(offset); }
     // Python reports a size that was never given.
     uint64_t GetSize() const {
         if (this->bytes < 0) return mcore::call<uint64_t>(".get_size", *this);
