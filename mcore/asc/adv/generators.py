@@ -12,6 +12,7 @@ from mcore.asc.adv.steps.values import new, step
 from mcore.asc.adv.tilers.elementwise import get_cum_sum_max_min_tmp_size
 from mcore.asc.tpipe.allocators import pop_stack_buffer
 from mcore.chip import BLOCK
+from mcore.core.block_local import BlockLocal
 from mcore.core.core import running
 from mcore.dispatch.operation import Planned, instruction, operation
 from mcore.findings import Fault
@@ -101,12 +102,18 @@ def _release_stores() -> Planned:
 
 
 _filled = operation("init_output", _release_stores)
+_last_constant = BlockLocal[object](lambda: None)
 
 
 def _store_constant(dst: GlobalTensor, size: int, value: Operand, chunk_bytes: int) -> None:
     buffer = pop_stack_buffer(dst.dtype)
     chunk = min(int(buffer.get_size()), chunk_bytes // dst.dtype.size)
-    duplicate(buffer, value, chunk)
+    # The library fills its buffer while its last stores may still be reading it. Kernels clear
+    # several outputs in a row like that, and it does no harm if no byte changes.
+    constant = buffer.key.address, chunk, dst.dtype, repr(value)
+    if _last_constant.get() != (constant, buffer.numpy()[:chunk].tobytes()):
+        duplicate(buffer, value, chunk)
+        _last_constant.set((constant, buffer.numpy()[:chunk].tobytes()))
     _filled()
     for start in range(0, size, chunk):
         nbytes = min(chunk, size - start) * dst.dtype.size

@@ -171,13 +171,14 @@ class TPipe(Allocator):
 
     def destroy(self) -> None:
         core = self._core
-        if not self._live:
+        # Some kernels make all their pipes at once, and then give buffers to one after another.
+        if not (self._live or self.queues or self.pools):
             return
-        self._live = False
-        current_pipe.set(None)
         self.release_queues()
-        if core.kind == AIC:
-            for flag in self._preset_flags():
+        if self._live:
+            self._live = False
+            current_pipe.set(None)
+            for flag in self._preset_flags() if core.kind == AIC else ():
                 core.emit(flag.wait)
         key = Kind.DRAIN, self._stack
         if key not in core.interned:

@@ -57,7 +57,7 @@ class Row(NamedTuple):
     library: Callable[..., list[Item]] | None = None
     """Completes the plan, given its lanes and operands, if the call is a routine of the library."""
     by_halves: bool = False
-    """Whether the 910B's count form takes 32-bit integers, as twice as many of 16 bits."""
+    """Whether the 910B's count form takes 8-bit and 32-bit integers, and counts 16 bits."""
     estimate: Function | None = None
     """What takes the function's place on a chip that only estimates reciprocals."""
     identity: float | None = None
@@ -82,11 +82,16 @@ def by_count(
 
 def _as_halves(name: str, tensors: tuple[LocalTensor, ...]) -> tuple[LocalTensor, ...]:
     dtype = tensors[0].dtype
-    if not dtype.is_int() or dtype.size != 4 or any(each.dtype is not dtype for each in tensors):
+    if (
+        not dtype.is_int()
+        or dtype.size not in (1, 4)
+        or any(each.dtype is not dtype for each in tensors)
+    ):
         return tensors
+    unit, share = ("halves", "twice") if dtype.size == 4 else ("pairs", "half")
     running.core.report(
         "parameter",
-        f"{name} works on {dtype} in 16-bit halves, so its count must be twice the elements",
+        f"{name} works on {dtype} in 16-bit {unit}, so its count must be {share} the elements",
         help="use reinterpret_cast(asc.int16), which means the same on every chip",
         severity="warning",
     )

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+import mcore
 import mcore.asc as asc
 from tests.asc.adv.references import adv, close, host, normal, room, wide
 from tests.isa.vector.rig import BF16, Rig, draw, same
@@ -315,6 +316,21 @@ def constants(y, z, size: int):
     asc.adv.init_output(gm(y), size, 3)
     asc.pipe_barrier(asc.PipeID.PIPE_ALL)
     asc.adv.init_global_memory(gm(z), size, -1.5)
+
+
+@asc.jit(auto_sync=False)
+def two_constants(y, z, second: int):
+    asc.TPipe()
+    asc.adv.init_output(gm(y), 64, 3)
+    asc.adv.init_output(gm(z), 64, second)
+
+
+def test_constants_in_a_row_race_only_if_they_differ(a2):
+    y, z = np.zeros((2, 64), "i4")
+    a2.launch(two_constants, 1, y, z, 3)
+    assert y.tolist() == z.tolist() == [3] * 64
+    with pytest.raises(mcore.KernelError, match="pipe-race"):
+        a2.launch(two_constants, 1, y, z, 4)
 
 
 def test_constants_in_gm(a2):

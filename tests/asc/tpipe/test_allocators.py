@@ -108,3 +108,16 @@ def test_faults_are_named(a2, body, kind, cause):
     with pytest.raises(mcore.KernelError, match=cause) as caught:
         a2.launch(asc.jit(body), 1)
     assert [finding.kind for finding in caught.value.findings] == [kind]
+
+
+@asc.jit(auto_sync=False)
+def pipes_in_turn():
+    for pipe in [asc.TPipe(), asc.TPipe(), asc.TPipe()]:
+        pipe.init_buffer(queue := asc.TQue(P.VECIN, 1), 1, 32)
+        asc.duplicate(tile := queue.alloc_tensor(asc.int32), 1, 8)
+        queue.free_tensor(tile)
+        pipe.destroy()
+
+
+def test_pipes_that_are_made_together_are_used_in_turn(a2):
+    assert a2.launch(pipes_in_turn, 1).findings == []

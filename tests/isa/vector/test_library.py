@@ -385,6 +385,14 @@ def test_the_910b_counts_halves_of_32_bit_logic(a2):
     same(rig[out], np.where(np.arange(16) < 8, a & b, 0))
 
 
+def test_the_910b_counts_pairs_of_8_bit_logic(a2):
+    a, b, rig = draw("u1", 64), draw("u1", 64, 1), Rig(a2)
+    out = rig.zeros(64, "u1")
+    rig.bitwise_or(out, rig.put(a), rig.put(b), 20)
+    assert len(rig.findings()) == 1
+    same(rig[out], np.where(np.arange(64) < 40, a | b, 0))
+
+
 def test_a_shift_can_round(a2, a5):
     x, rig = draw("i2", 128), Rig(a2)
     outs = [rig.zeros(128, "i2") for _ in range(3)]
