@@ -159,6 +159,8 @@ void runtime::forget_kernel_heap() { kernel_heap.clear(); }
 namespace mcore {
 
 void* windowed(const void* address) {
+    const uint64_t in_tables = uint64_t(address) - job.tables;
+    if (in_tables < job.tables_bytes) return (void*)(job.tables_window + in_tables);
     if (!in_arena(uint64_t(address))) return const_cast<void*>(address);
     return (void*)call<uint64_t>("windowed", Operand(uint64_t(address) - job.gm));
 }

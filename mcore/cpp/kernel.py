@@ -14,7 +14,7 @@ from mcore.chip import Chip
 from mcore.core.core import running
 from mcore.cpp.bindings.spelling import spelt
 from mcore.cpp.bridge.arguments import CallArguments, Struct
-from mcore.cpp.bridge.library import library
+from mcore.cpp.bridge.library import library, tables
 from mcore.cpp.bridge.server import Call, run_on_core
 from mcore.cpp.bridge.source_lines import SourceLines
 from mcore.cpp.toolchain import build
@@ -64,6 +64,7 @@ class CppKernel:
         libraries = {kind: library(directory) for kind, directory in directories.items()}
         self._lines = SourceLines(directories.values())
         self._libraries, self._chip, self._options = libraries, chip, options
+        self._tables = tables(libraries)
         self._bodies = {kind: each.address("mcore_call") for kind, each in libraries.items()}
         cube, vector = (libraries[kind].entry(self._bodies[kind]) for kind in (AIC, AIV))
         self.entry = joined(cube, vector)
@@ -114,6 +115,8 @@ class CppKernel:
             else:
                 collected.add_value(parameter.pack(given[name], name, self._struct(parameter)[1]))
         kernel_type = KernelType(options["kernel_type"] or self.entry.kernel_type(key))
+
+        collected.arrays |= self._tables
 
         def placed(arguments: Arguments) -> None:
             arguments.values[_CALL] = *collected.packed(arguments), key

@@ -190,6 +190,11 @@ class Job(ctypes.Structure):
     library: Unsigned
     """The address of the running code's library, with its constants and variables."""
     library_bytes: Unsigned
+    tables: Unsigned
+    """The address of the library's constant arrays."""
+    tables_bytes: Unsigned
+    tables_window: Unsigned
+    """The address of their copy in GM."""
     host_stack: Unsigned
     """How far down the stack of a program's `main` reaches."""
     reads_host: Bool

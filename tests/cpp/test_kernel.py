@@ -242,3 +242,30 @@ def test_an_endless_loop_times_out_at_its_line(a2, bugs):
 
 def test_a_comment_accepts_a_finding(a2, bugs):
     assert findings_of(a2, bugs, 101) == []
+
+
+TABLE = """
+    #include "acl/acl.h"
+    const __gm__ int32_t primes[8] = {2, 3, 5, 7, 11, 13, 17, 19};
+    __global__ __vector__ void copy(GM_ADDR y) {
+        AscendC::GlobalTensor<int32_t> in, out;
+        in.SetGlobalBuffer((__gm__ int32_t*)primes), out.SetGlobalBuffer((__gm__ int32_t*)y);
+        AscendC::LocalTensor<int32_t> tile(AscendC::TPosition::VECCALC, 0, 8);
+        DataCopy(tile, in, 8), AscendC::PipeBarrier<PIPE_ALL>(), DataCopy(out, tile, 8);
+    }
+    int main() {
+        int32_t *y, last;
+        aclrtMalloc(&y, 32);
+        copy<<<1>>>((GM_ADDR)y);
+        aclrtSynchronizeDevice(), aclrtMemcpy(&last, 4, y + 7, 4, ACL_MEMCPY_DEFAULT);
+        return last;
+    }
+"""
+
+
+def test_a_constant_array_is_in_gm(a2, tmp_path):
+    (file := tmp_path / "table.asc").write_text(TABLE)
+    y = np.zeros(8, np.int32)
+    a2.launch(cpp.load(file), 1, y)
+    assert y.tolist() == [2, 3, 5, 7, 11, 13, 17, 19]
+    assert cpp.Program(file, device=a2).run() == 19

@@ -8,9 +8,11 @@ import signal
 import tempfile
 from array import array
 from bisect import bisect_right
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cache
 from pathlib import Path
+
+import numpy as np
 
 from mcore.cpp.bridge.windows import address_space
 from mcore.cpp.protocol import AccessLog, DynamicWords, Job, Shares, WatchedList
@@ -18,6 +20,7 @@ from mcore.cpp.toolchain import build
 from mcore.cpp.toolchain.kernels import Entry, Kernels
 from mcore.cpp.toolchain.layout import Layout
 from mcore.findings import NOWHERE, Fault, Frame, Stack
+from mcore.region import Array
 
 _SIGNALS = {
     signal.SIGSEGV: "a segmentation fault",
@@ -72,6 +75,10 @@ class Library:
         self._changed = False
         self._kernels: Kernels = pickle.loads((directory / "kernels.pickle").read_bytes())
         self._variables = ctypes.string_at(self._data, self._size)
+        tables = self._kernels.tables(self._data - self._origin)
+        self.tables_address = self._origin + tables.start
+        self.tables = np.frombuffer(ctypes.string_at(self.tables_address, len(tables)), np.uint8)
+        """Its constant arrays. The chip has them in GM, so a `GlobalTensor` may point at one."""
 
     def address(self, symbol: str) -> int:
         return ctypes.addressof(ctypes.c_char.in_dll(self._code, symbol))
@@ -129,6 +136,16 @@ class Library:
         calls = (at - 1 - self._origin for at in return_addresses if self._origin < at < self._data)
         frames = (self._frames[bisect_right(self._starts, call) - 1] for call in calls)
         return tuple(filter(None, frames)) or NOWHERE
+
+
+def tables(code: Mapping[str, Library]) -> dict[str, Array]:
+    """The constant arrays of the library for each kind of core, as more arguments of a launch."""
+    distinct = {each: kind for kind, each in code.items() if each.tables.size}
+    return {tables_name(kind): each.tables for each, kind in distinct.items()}
+
+
+def tables_name(kind: str) -> str:
+    return f"(the constant arrays of the {kind} code)"
 
 
 library = cache(Library)

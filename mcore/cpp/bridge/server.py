@@ -10,13 +10,13 @@ from typing import Any, NamedTuple
 from mcore.core.core import Core, running
 from mcore.core.memory import Argument
 from mcore.cpp.bridge.grants import Grants
-from mcore.cpp.bridge.library import Library, dynamic_words, run
+from mcore.cpp.bridge.library import Library, dynamic_words, run, tables_name
 from mcore.cpp.bridge.messages import UNSET, Decoder, return_addresses
 from mcore.cpp.bridge.raw_accesses import start_of
 from mcore.cpp.bridge.windows import Window, address_space
 from mcore.cpp.protocol import Job, NumberKind, Server
 from mcore.findings import Fault, Site
-from mcore.grid import AIV
+from mcore.grid import AIC, AIV
 from mcore.isa.sync.flags import set_flag, wait_flag
 from mcore.operands.enums import HardEvent, PipeID
 from mcore.runtime.process import INTERRUPT
@@ -53,6 +53,7 @@ class Bridge(Grants):
         self._job = job = Job(interrupt=INTERRUPT, on_core=True, core_type=core.kind == AIV)
         job.gm, job.gm_bytes = start_of(core.gm), len(core.gm)
         job.library, job.library_bytes = library.extent.start, len(library.extent)
+        job.tables, job.tables_bytes = library.tables_address, library.tables.size
         address_space().describe(job)
         self._decoder = Decoder(dynamic_words(), self)
         self._decoded: dict[bytes, tuple[Any, ...]] = {}
@@ -67,6 +68,11 @@ class Bridge(Grants):
             self._given, self._windows = call.windows, {w.argument(): w for w in call.windows}
             live = {w.granules.start: each for each, w in self._windows.items() if not w.freed_at}
             self._live = live | {-1: UNSET}
+            if self._library.tables.size:
+                named = {window.name: window.address for window in call.windows}
+                # One library for both kinds of core has its arrays under either name.
+                places = (named.get(tables_name(kind)) for kind in (core.kind, AIC, AIV))
+                job.tables_window = next(filter(None, places))
         self._decoder.objects.clear()
         job.server, job.body, job.tiling_key = self._serve(), call.body, call.tiling_key
         job.data, job.data_bytes = call.data, len(call.data)

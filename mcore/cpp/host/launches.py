@@ -9,14 +9,14 @@ import numpy as np
 
 from mcore.core import bounds
 from mcore.core.core import running
-from mcore.cpp.bridge.library import Library
+from mcore.cpp.bridge.library import Library, tables
 from mcore.cpp.bridge.server import Call, run_on_core
 from mcore.cpp.bridge.source_lines import SourceLines
 from mcore.cpp.bridge.windows import Window
 from mcore.cpp.host.heap import IN_PADDING, Heap
 from mcore.cpp.protocol import KernelMode, Launch
 from mcore.cpp.toolchain.kernels import joined
-from mcore.findings import Fault, Finding, merge
+from mcore.findings import NOWHERE, Fault, Finding, merge
 from mcore.grid import AIC, AIV, KernelType
 from mcore.runtime.device import Device
 from mcore.runtime.kernel import BoundKernel
@@ -40,6 +40,10 @@ class Launcher:
         """`code` has the program as built for each kind of core. `main` runs in the vector one."""
         self._device, self._code, self._lines, self._heap = device, code, lines, heap
         self.library = code[AIV]
+        self._tables: dict[int, str] = {}
+        for name, constants in tables(code).items():
+            self._tables[address := heap.allocate(constants.size, 0, NOWHERE)] = name
+            heap.copy(address, constants.ctypes.data, constants.size)
         self._kernel: _Kernel | None = None
 
     def launch(self, launch: Launch, addresses: list[int]) -> tuple[Report, list[Finding]]:
@@ -58,7 +62,7 @@ class Launcher:
             entries[kind], bodies[kind] = code.entry(body, kernel), body
         entry = joined(entries[AIC], entries[AIV])
         names = entry.labels if len(entry.labels) == len(addresses) else []
-        arrays, windows = self._arguments(dict(reversed([*zip(addresses, names)])))
+        arrays, windows = self._arguments(dict(reversed([*zip(addresses, names)])) | self._tables)
         common = windows, launch.tiling_key, launch.stack, launch.cpu_debug
         calls = {
             kind: Call(bodies[kind], code.translated(closure, host), *common)

@@ -1,13 +1,18 @@
 """What the compiler says of a library's kernels: their parameters, and the cores that they need."""
 
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from enum import Flag, auto
 from typing import NamedTuple
 
+from mcore.chip import BLOCK
 from mcore.cpp.protocol import ANY_KEY
 from mcore.cpp.toolchain.layout import Layout
 from mcore.grid import KernelType
+
+_NOT_A_TABLE = re.compile("mcore|^_ZZ?N7AscendC|^_Z(?:T|Z?N?St)")
+"""The symbols of our headers, of classes' run-time information and of the C++ library."""
 
 
 class Uses(Flag):
@@ -113,6 +118,21 @@ class Kernels:
         uses = self.optimised.get(kernel, uses)
         labels, parameters = self.labels.get(kernel, []), self.parameters.get(kernel, [])
         return Entry(labels, parameters, structs, declared, uses)
+
+    def tables(self, end: int) -> range:
+        """The least range with all the kernels' own constant arrays, which lie before `end`."""
+        reached = set(self.reached(self.labels)) - self.functions
+        found = [
+            at
+            for (name, _), at in self.symbols.items()
+            if at.start in reached and at.start < end and len(at) >= BLOCK
+            if not _NOT_A_TABLE.search(name)
+        ]
+        return (
+            range(min(at.start for at in found), max(at.stop for at in found))
+            if found
+            else range(0)
+        )
 
     def reached(self, roots: Iterable[int], ends: Iterable[int] = ()) -> list[int]:
         """The nodes that `roots` lead to without passing through `ends`, nearest first."""

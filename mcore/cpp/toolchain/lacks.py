@@ -62,7 +62,7 @@ _NAMES = {
     """,
     "the inside of the toolkit's library": r"""
         (?:DataCopy|TransData|LoadData|Fixpipe|Duplicate|Cast|Gather)\w*(?:Impl|Cal) FixpipeParams
-        address_ TBuffAddr SetSyncBaseAddr WaitEvent NotifyEvent SIXTEEN
+        address_ Barrier SIXTEEN TBuffAddr SetSyncBaseAddr WaitEvent NotifyEvent SIXTEEN
     """,
     "the layer under hand-written aclnn code": "op GetCurrentPlatformInfo",
     "a figure of the platform": "Get(?:Core|Local)MemBw",
