@@ -154,4 +154,4 @@ def _case(function: Function, operands: Operands, attributes: dict[str, Any]) ->
         return tuple(replace(each, format=each.format or "ND") for each in ours)
 
     given = tuple(map(as_given, definition.ports, specs, case.inputs + case.outputs))
-    return case._replace(inputs=given[:count], outputs=given[count:])
+    return case._replace(inputs=given[:count], outputs=given[count:], keeps_places=True)

@@ -24,6 +24,8 @@ class Case(NamedTuple):
     outputs: Specs
     attributes: dict[str, Any]
     column: Column
+    keeps_places: bool = False
+    """Whether a plain index counts absent tensors too, as it does under aclnn."""
 
 
 class _Number(NamedTuple):

@@ -64,10 +64,10 @@ def _counted(data: bytes) -> bytes:
     return _words(len(data)) + data
 
 
-def _tensors(ports: Sequence[Port], tensors: Tensors) -> Iterable[bytes]:
+def _tensors(ports: Sequence[Port], tensors: Tensors, keeps_places: bool) -> Iterable[bytes]:
     yield _words(len(ports))
     for index, (port, specs) in enumerate(zip(ports, tensors, strict=True)):
-        yield _words(len(specs))
+        yield _words(-1 if keeps_places and port.kind == "optional" and not specs else len(specs))
         for spec in specs:
             form, origin = spec.format or "ND", spec.origin_shape or spec.shape
             yield _words(TYPES_BY_NAME[spec.dtype].number)
@@ -128,12 +128,13 @@ class HostProcess:
         attributes: dict[str, Any],
         device: Device,
         chip: Chip | None = None,
+        keeps_places: bool = False,
     ) -> dict[str, Any]:
         """Raises `Refused` if the function does not succeed, and `KernelError` if it dies."""
         request = [
             _counted(definition.name.encode()),
-            *_tensors(definition.inputs, inputs),
-            *_tensors(definition.outputs, outputs),
+            *_tensors(definition.inputs, inputs, keeps_places),
+            *_tensors(definition.outputs, outputs, keeps_places),
             _words(len(definition.attributes)),
             *(_attribute(each, attributes[each.name]) for each in definition.attributes),
             _words(device.deterministic),

@@ -137,9 +137,10 @@ void read_tensor(gert::Tensor& tensor) {
 
 void read_tensors(mcore::Tensors& tensors) {
     for (int64_t ports = word(); ports--;) {
-        const size_t count = word();
-        tensors.ports.push_back({tensors.present.size(), count});
-        for (size_t i = 0; i < count; ++i) read_tensor(tensors.present.emplace_back());
+        const int64_t count = word();  // -1 for an absent tensor that keeps its place.
+        tensors.ports.push_back({tensors.present.size(), size_t(std::max<int64_t>(count, 0))});
+        if (count < 0) tensors.present.emplace_back().mcore_is_absent = true;
+        for (int64_t i = 0; i < count; ++i) read_tensor(tensors.present.emplace_back());
     }
 }
 

@@ -107,7 +107,9 @@ class CppOperator:
     def tile(self, case: Case, chip: Chip | None = None) -> Tiling:
         """`chip` is what the platform reports, by default the current device's."""
         chip = chip or self._device().chip
-        answer = self._on_host("tile", case.inputs, case.outputs, case.attributes, chip)
+        answer = self._on_host(
+            "tile", case.inputs, case.outputs, case.attributes, chip, case.keeps_places
+        )
         key, data, calls = answer["key"], bytes.fromhex(answer["data"]), answer["calls"]
 
         def site(what: str) -> Site:
@@ -222,9 +224,12 @@ class CppOperator:
         outputs: Specs,
         attributes: dict[str, Any],
         chip: Chip | None = None,
+        keeps_places: bool = False,
     ) -> dict[str, Any]:
         process, device = self._host.process, self._device()
-        return process.call(function, self.definition, inputs, outputs, attributes, device, chip)
+        return process.call(
+            function, self.definition, inputs, outputs, attributes, device, chip, keeps_places
+        )
 
     def _layout(self, column: Column, key: int, size: int) -> Layout | None:
         """The struct that the host registered, or else the kernel's that best fits the data."""

@@ -109,6 +109,9 @@ OpImplRegisterV2& OpImplRegisterV2::OutputShapeDependOnCompute(Indices outputs) 
 namespace mcore {
 
 gert::Tensor* Tensors::at(size_t index) const {
+    return place(index) && !place(index)->mcore_is_absent ? place(index) : nullptr;
+}
+gert::Tensor* Tensors::place(size_t index) const {
     return index < present.size() ? const_cast<gert::Tensor*>(&present[index]) : nullptr;
 }
 const gert::AnchorInstanceInfo* Tensors::port(size_t index) const {

@@ -1,6 +1,7 @@
 // What the tiling and inference functions are given.
 //
-// A plain index counts the tensors that are present. The `Required`, `Optional` and `Dynamic`
+// A plain index counts the tensors that are present, but under aclnn all.
+// The `Required`, `Optional` and `Dynamic`
 // getters count the definition's ports instead. Whatever is absent is null.
 #pragma once
 
@@ -28,6 +29,7 @@ namespace mcore {
 struct Tensors {
     std::vector<gert::Tensor> present;
     std::vector<gert::AnchorInstanceInfo> ports;
+    gert::Tensor* place(size_t index) const;  // Under aclnn an absent tensor has one, and so a type.
     gert::Tensor* at(size_t index) const;
     gert::Tensor* at(size_t port, size_t item) const;
     const gert::AnchorInstanceInfo* port(size_t index) const;
@@ -59,6 +61,8 @@ struct ComputeNodeInfo {
 // The four getters of one property of the inputs. `Pick` takes it from a tensor that may be null.
 #define MCORE_INPUT_GETTERS(Result, What, Pick)                                                 \
     Result GetInput##What(size_t index) const { return Pick(Inputs().at(index)); }              \
+    MCORE_PORT_GETTERS(Result, What, Pick)
+#define MCORE_PORT_GETTERS(Result, What, Pick)                                                  \
     Result GetRequiredInput##What(size_t port) const { return Pick(Inputs().at(port, 0)); }     \
     Result GetOptionalInput##What(size_t port) const { return Pick(Inputs().at(port, 0)); }     \
     Result GetDynamicInput##What(size_t port, size_t item) const {                              \
@@ -69,8 +73,9 @@ class KernelContext {};
 
 class ExtendedKernelContext : public KernelContext {
 public:
-    MCORE_INPUT_GETTERS(const CompileTimeTensorDesc*, Desc, )
-    const CompileTimeTensorDesc* GetOutputDesc(size_t index) const { return Outputs().at(index); }
+    MCORE_PORT_GETTERS(const CompileTimeTensorDesc*, Desc, )
+    const CompileTimeTensorDesc* GetInputDesc(size_t index) const { return Inputs().place(index); }
+    const CompileTimeTensorDesc* GetOutputDesc(size_t index) const { return Outputs().place(index); }
     const AnchorInstanceInfo* GetIrInputInstanceInfo(size_t i) const { return Inputs().port(i); }
     const AnchorInstanceInfo* GetIrOutputInstanceInfo(size_t i) const { return Outputs().port(i); }
     size_t GetComputeNodeInputNum() const { return mcore_node->GetInputsNum(); }

@@ -110,7 +110,7 @@ struct Tensor : CompileTimeTensorDesc {
     StorageShape mcore_shape;
     Stride mcore_stride;
     int64_t mcore_offset = 0;
-    bool mcore_is_view = false;
+    bool mcore_is_view = false, mcore_is_absent = false;
     TensorPlacement mcore_placement = kOnDeviceHbm;
     void* mcore_data = nullptr;
 };

@@ -9,7 +9,7 @@ static int64_t Elements(const gert::StorageShape* shape) { return shape->GetStor
 static ge::graphStatus TileSeen(gert::TilingContext* context)
 {
     const gert::RuntimeAttrs& attributes = *context->GetAttrs();
-    const gert::Tensor* axes = context->GetRequiredInputTensor(4);
+    const gert::Tensor* axes = context->GetInputTensor(5);  // With `raw` or without it.
     const bool strided = context->OptionalInputIsView(1);
     const float seen[] = {
         float(context->GetIrInputInstanceInfo(0)->GetInstanceNum()),
