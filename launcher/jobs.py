@@ -12,7 +12,7 @@ import time
 from contextlib import suppress
 from multiprocessing.connection import Connection, Pipe
 from pkgutil import resolve_name
-from typing import Any
+from typing import Any, NoReturn
 
 BUILD_SECONDS = 900
 """The patience for a compiler, or for the imports of a reference."""
@@ -130,6 +130,13 @@ def announce(patience: float, note: Any = None) -> None:
     """Tell the caller how many seconds to wait for the next word, and what is under way."""
     for connection in _caller:
         connection.send((patience, note))
+
+
+def answer_and_end(answer: Any) -> NoReturn:
+    """For a call that cannot return."""
+    for connection in _caller:
+        connection.send((None, answer))
+    os._exit(0)
 
 
 def serve(descriptor: int) -> None:

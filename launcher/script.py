@@ -54,7 +54,7 @@ def attach_npu(
     """Build the operators and extensions, and give torch an NPU on which they run."""
     from mcore.cpp.aclnn.interface import Interface, loaded
     from mcore.cpp.extension import sources
-    from mcore.cpp.extension.npu import Npu
+    from mcore.cpp.extension.npu import Npu, prepare
     from mcore.cpp.toolchain.options import directories
 
     device, include = current_device(), directories(args.include)
@@ -70,7 +70,8 @@ def attach_npu(
         return each._replace(include=[*include, *each.include], defines=defines)
 
     extensions, setups = sources.named(args.extensions)
-    npu = Npu(device, interface, list(map(completed, extensions)), ours.show_error, abort)
+    prepared = prepare(device.chip, interface, list(map(completed, extensions)))
+    npu = Npu(device, prepared, ours.show_error, abort)
     for extension in (each for setup in setups for each in sources.of_setup(setup)):
         npu.load(completed(extension))
 

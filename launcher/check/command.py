@@ -1,4 +1,4 @@
-"""Give one verdict for each operator project under the paths."""
+"""Give one verdict for each operator project or benchmark solution under the paths."""
 
 import argparse
 import os
@@ -29,7 +29,7 @@ def _parser() -> Parser:
         "check", description=__doc__, usage="mcore check PATH... [options]", epilog=epilog
     )
     add = parser.add_argument
-    add("paths", nargs="*", metavar="PATH", help="a project, or a directory to search")
+    add("paths", nargs="*", metavar="PATH", help="a project or solution, or a directory to search")
     add(
         "--budget",
         type=converter(values.seconds),

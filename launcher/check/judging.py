@@ -9,7 +9,7 @@ import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pkgutil import resolve_name
-from typing import Any
+from typing import Any, NoReturn
 
 from launcher import jobs
 from launcher.check.results import Failure, Result, Shrink, Skip
@@ -42,11 +42,21 @@ class _Overdue(BaseException):
 def judge(kind: str, subject: str, settings: Settings) -> Result:
     """`kind` and `subject` are the name and the class of a `Kind`."""
     os.dup2(1, 2)  # Libraries chatter on import, and the command's own output must stay readable.
-    judging = _Judging(kind, settings)
+    _under_way.append(judging := _Judging(kind, settings))
     with judging.catching():
         os.chdir(settings.directory)
         judging.run(subject)
     return judging.result
+
+
+def abandon(error: KernelError) -> NoReturn:
+    """Give the verdict from inside C++ code that has crashed, and end the job."""
+    with _under_way[-1].catching():
+        raise error
+    jobs.answer_and_end(_under_way[-1].result)
+
+
+_under_way: list["_Judging"] = []
 
 
 class _Judging:
@@ -97,7 +107,8 @@ class _Judging:
     def _run_within(self, device: Device, case: Case, share: float) -> None:
         """Run a case, shrunk in advance if it would not fit its share, and again if it does not."""
         whole, why = case, "it is too large for the budget"
-        if case.elements > (affordable := max(int(share * self._speed), _SMALL)):
+        seconds = min(share, self._limit)
+        if case.elements > (affordable := max(int(seconds * self._speed), _SMALL)):
             case = case.shrunk(1 << affordable.bit_length() - 1) or case
             if case.elements > max(self._limit * self._speed, _SMALL):
                 raise Skipped("it is too large for the budget, and cannot be shrunk enough")

@@ -6,6 +6,7 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
+from launcher.check import solution_files
 from launcher.projects.source import Source
 
 if TYPE_CHECKING:
@@ -97,7 +98,10 @@ def _is_project(path: Path) -> bool:
     return (path / "op_host").is_dir() and (path / "op_kernel").is_dir()
 
 
-KINDS = [Kind("project", _is_project, "launcher.check.projects:ProjectSubject")]
+KINDS = [
+    Kind("project", _is_project, "launcher.check.projects:ProjectSubject"),
+    Kind("solution", solution_files.claims, "launcher.check.solutions:SolutionSubject"),
+]
 
 
 def find(paths: Sequence[str]) -> dict[str, Kind]:
@@ -107,7 +111,8 @@ def find(paths: Sequence[str]) -> dict[str, Kind]:
         (top := Path(typed).expanduser()).stat()
         if not (under := list(_search(top, set()))):
             raise ValueError(
-                f"{typed} holds no operator project: a directory with op_host and op_kernel"
+                f"{typed} holds no operator project, which is a directory with op_host and "
+                "op_kernel, and no benchmark solution"
             )
         for path, kind in under:
             found.setdefault(path.resolve(), (str(path), kind))

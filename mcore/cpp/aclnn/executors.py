@@ -52,6 +52,8 @@ class AclnnHost(Handles):
     def __init__(self, device: Device, interface: Interface) -> None:
         super().__init__(device)
         self._functions, self._latest = interface.functions, 0
+        self.refusal = ""
+        """Why a first phase last refused its tensors."""
 
     def tile(self, name: str, *values: Any) -> int:
         """The first phase. It returns a status."""
@@ -63,6 +65,7 @@ class AclnnHost(Handles):
                 if not operator.skips(case):
                     operator.check(tiling := operator.tile(case))
         except (Failure, Refused) as failure:
+            self.refusal = str(failure)
             return self._fail(name, getattr(failure, "status", TILING_FAILED), str(failure))
         self._warn_of_strides(function, operands)
         definition = operator.definition

@@ -140,12 +140,12 @@ std::optional<Tensor> on_cpu_if_any(const std::optional<Tensor>& tensor) {
 }
 
 struct InOperator {
-    InOperator() { ++in_operator; }
+    explicit InOperator(const char* name) { call("use_operator", uint64_t(name)), ++in_operator; }
     ~InOperator() { --in_operator; }
 };
 
 void fall_back(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
-    const InOperator inside;
+    const InOperator inside(op.schema().name().c_str());
     at::native::cpu_fallback(op, stack, true);
 }
 
@@ -153,7 +153,7 @@ void fall_back(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
 Tensor convolve(const Tensor& x, const Tensor& weight, const std::optional<Tensor>& bias,
                 c10::IntArrayRef stride, c10::IntArrayRef padding, c10::IntArrayRef dilation,
                 bool transposed, c10::IntArrayRef output_padding, int64_t groups) {
-    const InOperator inside;
+    const InOperator inside("convolution");
     return at::convolution(on_cpu(x), on_cpu(weight), on_cpu_if_any(bias), stride, padding, dilation,
                            transposed, output_padding, groups).to(NPU);
 }
@@ -162,7 +162,7 @@ std::tuple<Tensor, Tensor, Tensor> convolve_backward(
     const Tensor& gradient, const Tensor& x, const Tensor& weight, c10::IntArrayRef stride,
     c10::IntArrayRef padding, c10::IntArrayRef dilation, bool transposed,
     c10::IntArrayRef output_padding, int64_t groups, std::array<bool, 3> wanted) {
-    const InOperator inside;
+    const InOperator inside("convolution_backward");
     const int64_t channels = gradient.size(1);
     auto [of_x, of_weight, of_bias] = at::convolution_backward(
         on_cpu(gradient), on_cpu(x), on_cpu(weight), c10::IntArrayRef(channels), stride, padding,

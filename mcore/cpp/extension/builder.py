@@ -4,8 +4,9 @@ import os
 import re
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from mcore.chip import Chip
 from mcore.cpp.aclnn.interface import Interface
@@ -22,6 +23,7 @@ _LINK = "-Wl,-z,undefs,--wrap=dlopen,--wrap=dlsym"
 _FRONT_END = re.compile(rb"\b(?:autograd|jit|nn|optim)::|namespace\s+torch::")
 """A sign that the first, quick build would fail. It only saves that time."""
 _REGISTRATION = "torch::detail::TorchLibraryInit"
+_Made = TypeVar("_Made")
 
 
 class _Unit(NamedTuple):
@@ -76,13 +78,27 @@ def built(extension: Extension, chip: Chip, interface: Callable[[], Interface]) 
         units = list(map(_Unit, extension.sources, headers))
     if any(re.match("(aclnnop/)?aclnn_", each) for unit in units for each in unit.included):
         options += [f"-I{folder}" for folder in interface().include()]
+    mixed = [unit for unit in units if unit.has_torch and unit.is_ascend]
+    return _quick_first(mixed, partial(_built, units, chip, options, interface))
+
+
+def _quick_first(units: Sequence[_Unit], make: Callable[[bool], _Made]) -> _Made:
+    """Call `make` without torch's front end, and then with it if these units may have missed it."""
     if not any(unit.names_front_end for unit in units):
         try:
-            return _built(units, chip, options, interface, front_end=False)
-        except build.BuildError as error:
-            if not any(unit.has_torch and str(unit.file) in error.output for unit in units):
+            return make(False)
+        except build.BuildError:
+            if not units:
                 raise
-    return _built(units, chip, options, interface, front_end=True)
+    return make(True)
+
+
+def _with_torch(options: Sequence[str], front_end: bool) -> list[str]:
+    """A macro that comes before the precompiled header may make it useless."""
+    macros = (each[2:].partition("=") for each in options if each.startswith("-D"))
+    text = "".join(f"#define {name} {value if has else 1}\n" for name, has, value in macros)
+    others = [each for each in options if not each.startswith("-D")]
+    return [*torch_headers.options(front_end), "-include", str(objects.source(text)), *others]
 
 
 def _built(
@@ -92,21 +108,18 @@ def _built(
     interface: Callable[[], Interface],
     front_end: bool,
 ) -> Built:
-    def with_torch() -> list[str]:
-        """A macro that comes before the precompiled header may make it useless."""
-        macros = (each[2:].partition("=") for each in options if each.startswith("-D"))
-        text = "".join(f"#define {name} {value if has else 1}\n" for name, has, value in macros)
-        others = [each for each in options if not each.startswith("-D")]
-        return [*torch_headers.options(front_end), "-include", str(objects.source(text)), *others]
-
     def ascend(unit: _Unit) -> dict[str, Source]:
         if not unit.has_torch:
             return sources(unit.file, chip, options)
         torch_headers.precompile()
-        return sources(unit.file, chip, ["-fpch-preprocess", *with_torch()])
+        return sources(unit.file, chip, ["-fpch-preprocess", *_with_torch(options, front_end)])
 
-    def plain(file: Path) -> Path:
-        return objects.compiled(file, with_torch(), torch_headers.precompile)
+    def plain(unit: _Unit) -> Path:
+        def make(front_end: bool) -> Path:
+            given = _with_torch(options, front_end)
+            return objects.compiled(unit.file, given, torch_headers.precompile)
+
+        return _quick_first([unit], make)
 
     launched = {unit.file: launch_stubs.wanted(unit.included) for unit in units}
     by_file = [ascend(unit) for unit in units if unit.is_ascend and not launched[unit.file]]
@@ -115,7 +128,7 @@ def _built(
         by_file += [ascend(unit) for unit in units if unit.is_ascend and launched[unit.file]]
     by_file = by_file or [sources(objects.source(""), chip, options)]
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        glue = list(pool.map(plain, [unit.file for unit in units if not unit.is_ascend]))
+        glue = list(pool.map(plain, [unit for unit in units if not unit.is_ascend]))
     others: list[str | Path] = [*glue, objects.compiled(_OP_API), *interface().objects(), _LINK]
     texts = [each[AIV].standard() for each in by_file]
     vector = build.link(texts, False, [*others, *torch_headers.libraries()])

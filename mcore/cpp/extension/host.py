@@ -13,7 +13,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from mcore.chip import BLOCK, MIB
+from mcore.chip import MIB
 from mcore.core.stack import kernel_stack, outwards
 from mcore.cpp.aclnn.executors import AclnnHost
 from mcore.cpp.aclnn.handles import read
@@ -63,6 +63,8 @@ class TorchHost(AclnnHost):
         """Autograd calls from threads of its own."""
         self.missed: list[str] = []
         """The aclnn operators that glue has looked for in vain."""
+        self.operators: set[str] = set()
+        """Those of torch's own that have computed on the NPU."""
         self._tell, self._abort, self._in_glue = report, abort, False
         self._decoder = Decoder(dynamic_words(), self)
         self._cached: deque[Block] = deque()
@@ -117,6 +119,9 @@ class TorchHost(AclnnHost):
             advice = "mcore has only the operators whose projects are given with --operator"
             print(f"mcore: {self.stack[0]}: there is no {missed}; {advice}", file=sys.stderr)
 
+    def use_operator(self, name: int) -> None:
+        self.operators.add(os.fsdecode(ctypes.string_at(name)).removeprefix("aten::"))
+
     def current_stream(self) -> int:
         return self.current.stream
 
@@ -142,8 +147,8 @@ class TorchHost(AclnnHost):
             len(self._cached) > 1 and sum(each.size for each in self._cached) > _CACHED_BYTES
         ):
             self._reuse(self._cached[0])
-        padding = -size % BLOCK + self._device.chip.arch.malloc_padding_bytes
-        return self._heap.allocate(size, padding, self.stack) if size else 0
+        # The allocator rounds sizes up, but no kernel can count on that: a tensor may be a view.
+        return self._heap.allocate(size, 0, self.stack) if size else 0
 
     def _reuse(self, block: Block) -> None:
         """Pending work is known by its place in GM, so no new tensor gets that place yet."""

@@ -10,14 +10,15 @@ from importlib.machinery import ExtensionFileLoader, ModuleSpec
 from importlib.util import module_from_spec, spec_from_loader
 from inspect import signature
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 from mcore.asc.compat import torch_npu
+from mcore.chip import Chip
 from mcore.cpp.aclnn.interface import Interface
 from mcore.cpp.bridge.library import library, reside
 from mcore.cpp.bridge.source_lines import SourceLines
 from mcore.cpp.bridge.windows import address_space
-from mcore.cpp.extension import builder, streams
+from mcore.cpp.extension import builder, streams, torch_headers
 from mcore.cpp.extension.host import TorchHost
 from mcore.cpp.extension.sources import Extension, described
 from mcore.cpp.protocol import Job
@@ -27,36 +28,43 @@ from mcore.grid import AIC, AIV
 from mcore.runtime.device import Device
 
 
-class Npu:
-    """A process has one, since torch cannot forget a device.
+class Prepared(NamedTuple):
+    interface: Interface
+    backend: Path
+    extensions: list[tuple[Extension, builder.Built]]
 
-    `interface` builds the operators. That, the extensions' builds and torch's import go on at once.
-    `report` and `abort` are those of `TorchHost`.
-    """
+
+def prepare(
+    chip: Chip, interface: Callable[[], Interface], extensions: Sequence[Extension]
+) -> Prepared:
+    """Build the operators, which `interface` does, and the extensions. Import torch meanwhile."""
+    torch_headers.root()
+    with ThreadPoolExecutor(2 + len(extensions)) as pool:
+        operators = pool.submit(interface)
+        builds = [pool.submit(builder.built, each, chip, operators.result) for each in extensions]
+        backend = pool.submit(builder.backend)
+        import_module("torch.utils.cpp_extension")
+        built = (each.result() for each in builds)
+        return Prepared(operators.result(), backend.result(), list(zip(extensions, built)))
+
+
+class Npu:
+    """A process has one, since torch cannot forget a device."""
 
     def __init__(
         self,
         device: Device,
-        interface: Callable[[], Interface],
-        extensions: Sequence[Extension],
+        prepared: Prepared,
         report: Callable[[KernelError], None],
         abort: Callable[[], NoReturn],
     ) -> None:
-        self._chip = device.chip
+        """`report` and `abort` are those of `TorchHost`."""
+        self._chip, self.interface = device.chip, prepared.interface
         self._loaded: list[tuple[Extension, builder.Built]] = []
-        with ThreadPoolExecutor(2 + len(extensions)) as pool:
-            operators = pool.submit(interface)
-            builds = [
-                pool.submit(builder.built, each, device.chip, operators.result)
-                for each in extensions
-            ]
-            backend = pool.submit(builder.backend)
-            torch = import_module("torch")
-            self._interface = operators.result()
-            self.host = TorchHost(device, self._interface, report, abort)
-            self._register(torch, backend.result())
-            for extension, each in zip(extensions, builds):
-                self._load(extension, each.result())
+        self.host = TorchHost(device, prepared.interface, report, abort)
+        self._register(import_module("torch"), prepared.backend)
+        for extension, built in prepared.extensions:
+            self._load(extension, built)
 
     def _register(self, torch: Any, backend: Path) -> None:
         if hasattr(torch, "npu"):
@@ -75,7 +83,7 @@ class Npu:
         sys.meta_path.insert(0, self)
 
     def load(self, extension: Extension) -> None:
-        self._load(extension, builder.built(extension, self._chip, lambda: self._interface))
+        self._load(extension, builder.built(extension, self._chip, lambda: self.interface))
 
     def _load(self, extension: Extension, built: builder.Built) -> None:
         directories = built.directories

@@ -76,7 +76,7 @@ class Reference:
 
     @contextmanager
     def running(self) -> Iterator[None]:
-        with self.watch(), _blamed(self.file):
+        with self.watch(), blamed(self.file):
             yield
 
 
@@ -245,7 +245,7 @@ def load_reference(
 
     If the operator is `alone` in its project, a golden.py's only function will do.
     """
-    with _blamed(file):
+    with blamed(file):
         if tasks.is_task(ast.parse(file.read_bytes(), file)):
             import torch  # noqa: F401  Its time is not that of a case.
 
@@ -290,7 +290,7 @@ def _imported(file: Path) -> dict[str, Any]:
 
 
 @contextmanager
-def _blamed(file: Path) -> Iterator[None]:
+def blamed(file: Path) -> Iterator[None]:
     """Whatever the file's code raises becomes a `BadReference` at its line."""
     try:
         with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
