@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from mcore.asc.tpipe import events
 from mcore.asc.tpipe.queues import Buffer, TBuf, TQueBind
 from mcore.chip import BLOCK, EVENT_IDS
+from mcore.core.arrays import end_of_arrays
 from mcore.core.block_local import BlockLocal
 from mcore.core.core import running
 from mcore.findings import Fault
@@ -189,10 +190,15 @@ class TPipe(Allocator):
         channel = events.channel(self._core, HardEvent.M_MTE1, self._stack)
         return [channel.flag((1 << id) - 1) for id in range(_PRESET_IDS)]
 
+    def free_bytes(self, memory: str) -> list[int]:
+        """The start and the end of what is left of a buffer. Whoever takes some moves them."""
+        if memory not in self._cursors:
+            self._cursors[memory] = [end_of_arrays(memory), self._core.chip.capacity(memory)]
+        return self._cursors[memory]
+
     def reserve(self, position: TPosition, size: int, buffers: int = 0) -> int:
         core, memory = self._core, memory_of(position)
-        capacity = core.chip.capacity(memory)
-        free = self._cursors.setdefault(memory, [0, capacity])
+        capacity, free = core.chip.capacity(memory), self.free_bytes(memory)
         if 0 <= free[1] - free[0] < size:
             taken = capacity - (free[1] - free[0])
             core.report(

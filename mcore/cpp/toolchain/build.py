@@ -1,6 +1,7 @@
 """Running the compiler and its tools."""
 
 import functools
+import hashlib
 import json
 import os
 import pickle
@@ -15,7 +16,7 @@ from importlib import import_module
 from pathlib import Path
 
 from mcore.cpp.bindings import data_types
-from mcore.cpp.toolchain import cache, lacks, manifests, protocol_headers
+from mcore.cpp.toolchain import cache, diagnostics, dialect, lacks, manifests, protocol_headers
 from mcore.cpp.toolchain.cann_headers import stand_ins
 from mcore.cpp.toolchain.inspection import inspect
 from mcore.cpp.toolchain.syntax import collapsed
@@ -28,6 +29,11 @@ _RUNTIME_SOURCES = [
 ]
 
 LANGUAGE = ["-std=gnu++20", "-fno-char8_t", "-w", "-fpermissive", "-Wno-narrowing"]
+_QUIET = [
+    f"-Wno-{name}"
+    for name in ("attributes", "deprecated", "deprecated-declarations", "volatile", "write-strings")
+]
+"""Ascend C is built without -w, for the sake of one warning. These are the common other ones."""
 CODE = [
     *("-pipe", "-fPIC", "-fno-omit-frame-pointer"),
     *("-fno-strict-aliasing", "-fwrapv", "-ffp-contract=off"),
@@ -115,6 +121,7 @@ def _run(command: Sequence[str | Path], text: str) -> subprocess.CompletedProces
         for option, symptoms in _AT_A_LIMIT.items():
             if re.search(symptoms, said) and (limit := limits.in_force(option)):
                 raise OSError(f"{command[0]} has met a limit{limit}")
+        said = diagnostics.without_warnings(said)
         if names := lacks.lacking(said):
             raise Unsupported(names, said)
         shown = said.replace("McoreTiling", "(the tiling struct)")
@@ -183,16 +190,17 @@ def preprocess(source: Path, options: Sequence[str], after: str = "") -> str:
     ours = ["-I", str(INCLUDE), "-I", str(generated_headers())]
     first = ["-include", str(INCLUDE / "kernel_operator.h"), "-include", str(source.absolute())]
     language = ["-Wundef" if flag == "-w" else flag for flag in LANGUAGE]
-    command = ["-E", "-dU", *language, *options, *ours, *first, "-x", "c++", "-"]
+    command = ["-E", "-dU", "-DMCORE_DIALECT", *language, *options, *ours, *first, "-x", "c++", "-"]
 
     def make(work: Path) -> list[str]:
         done = _run([*_command(), *command, "-MMD", "-MF", work / "rule", "-MT", "unit"], after)
         zeros = sorted(set(re.findall(r"(\w+)\W is not defined, evaluates to", done.stderr)))
-        text = done.stdout + "".join(f"\n#undef mcore_zero_{name}" for name in zeros)
+        text = dialect.standard(done.stdout)
+        text += "".join(f"\n#undef mcore_zero_{name}" for name in zeros)
         (work / "text").write_bytes(f"{text}\n".encode(errors="surrogateescape"))
         return manifests.prerequisites(work / "rule")
 
-    made = manifests.provide("text", [*identity(), *command, after], make)
+    made = manifests.provide("text", [*identity(), *command, after, _own_digest()], make)
     return (made / "text").read_bytes().decode(errors="surrogateescape")
 
 
@@ -202,14 +210,17 @@ def link(units: Sequence[str], layouts: bool = True, others: Sequence[str | Path
     That is lines.json, and its `Kernels` in kernels.pickle. Those have `layouts` only if asked.
     `others` are more of the linker's arguments, such as objects in the cache.
     """
-    flags = [*LANGUAGE, *CODE, *_GRAPH]
+    flags = [*(flag for flag in LANGUAGE if flag != "-w"), *_QUIET, *CODE, *_GRAPH]
     named = [
         f"-l{name}" for unit in units for name in re.findall(r"#pragma mcore link (\w+)", unit)
     ]
 
     def library(target: Path, compiling: list[str], linking: list[str]) -> Path:
         def compiled(unit: str, target: Path) -> None:
-            compiler("-c", *flags, *compiling, "-x", "c++-cpp-output", "-", "-o", target, text=unit)
+            command = ["-c", *flags, *compiling, "-x", "c++-cpp-output", "-", "-o", str(target)]
+            said = _run([*_command(), *command], unit).stderr
+            if errors := diagnostics.dropped_code(said):
+                raise BuildError(f"the source is wrong: {lacks.first_error(errors)}", errors)
 
         objects = [target.with_name(f"{index}.o") for index in range(len(units))]
         with ThreadPoolExecutor(len(os.sched_getaffinity(0)) + 1) as pool:
@@ -244,7 +255,7 @@ def link(units: Sequence[str], layouts: bool = True, others: Sequence[str | Path
         *map(str, others),
         *identity(),
         str(layouts),
-        _own_source(),
+        _own_digest(),
         str(_runtime_entry()),
     ]
     return cache.provide(cache.entry("library", inputs), make)
@@ -260,9 +271,10 @@ def _wrapped() -> list[str]:
 
 
 @functools.cache
-def _own_source() -> str:
-    """This package's code, which chooses the options and writes the files beside a library."""
-    return "".join(path.read_text() for path in sorted(Path(__file__).parent.glob("*.py")))
+def _own_digest() -> str:
+    """Of this package's code, which rewrites sources, chooses options and describes libraries."""
+    files = sorted(Path(__file__).parent.glob("*.py"))
+    return hashlib.sha256(b"".join(path.read_bytes() for path in files)).hexdigest()
 
 
 def _lines(library: Path) -> list[tuple[int, tuple[str, int, str] | None]]:

@@ -65,6 +65,9 @@ _NAMES = {
         address_ Barrier SIXTEEN TBuffAddr SetSyncBaseAddr WaitEvent NotifyEvent SIXTEEN
     """,
     "the layer under hand-written aclnn code": "op GetCurrentPlatformInfo",
+    "a part of the compiler's dialect": r"""
+        __\w+_(?:extern_array|array_outside_a_function|on_an_address_space)__
+    """,
     "a figure of the platform": "Get(?:Core|Local)MemBw",
     "graph mode": "OpExecuteContext OpCheckContext InferFormatContext ExeResGenerationContext",
     "host code outside an operator project": "gert ge optiling OpDef",
@@ -115,6 +118,10 @@ def lacking(output: str) -> dict[str, str]:
     found: dict[str, str] = {}
     if "internal compiler error" in output:
         found["a way round a crash of g++"] = "a later g++ may build it"
+    if "ChosenByAddressSpace" in output:
+        found["overloads that differ only in address spaces"] = "a part of the compiler's dialect"
+    if "explicit specialization in non-namespace scope" in output:
+        found["a member's specialisation that deduces its arguments"] = "write them out"
     for _, message in _ERROR.findall(output):
         if header := _NO_HEADER.match(message):
             table, names = _LIBRARIES, [header[1]]

@@ -12,7 +12,6 @@ _MARKER = re.compile(r'\n(# \d+ "(.*)".*)')
 _MACRO = re.compile(r"\n#(?:define|undef) (\w+).*")
 _SYSTEM = " 3", " 3 4"
 _QUALIFIER = re.compile(r"__(?<!\w__)(?P<word>global|vector|cube|mix)__\b")
-_ATTRIBUTE = re.compile(r"\[(?:host, *)?aicore\]")
 _PUNCTUATION = re.compile(rf"{LITERAL}|[(){{;]")
 _USED = "__attribute__((used)) "
 _ZERO = "mcore_zero_"
@@ -40,7 +39,7 @@ class Source:
         self.bodies: dict[str, Body] = {}
         self.core_kinds: set[str] = set()
         """The kinds of core that their qualifiers allow."""
-        self._text = self._marked(_without_attributes(self._without_macros(preprocessed)))
+        self._text = self._marked(self._without_macros(preprocessed))
         self.zeros = {m.removeprefix(_ZERO) for m in self.macros if m.startswith(_ZERO)}
         """The names that an #if took for 0, since they are no macros."""
 
@@ -125,13 +124,6 @@ class Source:
             if not (marker.endswith(_SYSTEM) and "/include/" in file)
         ]
         return set(re.findall(r"\w+", "".join(used)))
-
-
-def _without_attributes(text: str) -> str:
-    """`[aicore]` is what the toolkit's `__aicore__` stands for."""
-    for found in reversed(list(in_code(_ATTRIBUTE, text))) if "aicore]" in text else ():
-        text = text[: found.start()] + text[found.end() :]
-    return text
 
 
 def _parameters(head: str, name: str) -> list[str]:

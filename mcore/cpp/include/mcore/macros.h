@@ -1,26 +1,13 @@
 // Keywords and macros. `__global__`, `__vector__`, `__cube__` and `__mix__` are left undefined:
 // toolchain/source.py turns them into a mark at the start of the kernel.
 #pragma once
+#include "mcore/dialect.h"
 #include "mcore/key_constants.h"
 
-#define __aicore__
-#define __host__
-#define __host_aicore__
-#define __gm__
-#define __ubuf__
-#define __cbuf__
-#define __ca__
-#define __cb__
-#define __cc__
-#define __fbuf__
-#define __BLOCK_LOCAL__
-#define __schedmode__(mode)
-#define __inout_pipe__(...)
-#define __forceinline__ inline
 #define bfloat16_t bfloat16_t  // Sources test for it with #ifndef.
 #define __bf16 bfloat16_t
-#define GM_ADDR uint8_t*
-#define UB_ADDR uint8_t*
+#define GM_ADDR __gm__ uint8_t*
+#define UB_ADDR __ubuf__ uint8_t*
 #define likely(condition) __builtin_expect(bool(condition), true)
 #define unlikely(condition) __builtin_expect(bool(condition), false)
 

@@ -1,0 +1,92 @@
+// The keywords of the chip's compiler, and what toolchain/address_spaces.py turns some of them into.
+#pragma once
+#include "mcore/bridge.h"
+
+#define __CCE__ 1
+#define __aicore__
+#define __host__
+#define __host_aicore__
+#define __BLOCK_LOCAL__
+#define __schedmode__(mode)
+#define __inout_pipe__(...)
+#define __forceinline__ inline
+
+// Tiles only matter to a compiler that places them by itself.
+#define __tf__
+#define __in__
+#define __out__
+#define __cce_get_tile_ptr(...) (__VA_ARGS__)
+
+// Address spaces outlast the preprocessor if the text is then rewritten.
+#ifdef MCORE_DIALECT
+#define MCORE_SPACE(name) name
+#else
+#define MCORE_SPACE(name)
+#endif
+#define __gm__ MCORE_SPACE(__gm__)
+#define __ubuf__ MCORE_SPACE(__ubuf__)
+#define __cbuf__ MCORE_SPACE(__cbuf__)
+#define __ca__ MCORE_SPACE(__ca__)
+#define __cb__ MCORE_SPACE(__cb__)
+#define __cc__ MCORE_SPACE(__cc__)
+#define __fbuf__ MCORE_SPACE(__fbuf__)
+#define __biasbuf__ MCORE_SPACE(__biasbuf__)
+#define __ssbuf__ MCORE_SPACE(__ssbuf__)
+
+#ifdef MCORE_UB_BYTES
+constexpr uint64_t ASC_UB_SIZE = MCORE_UB_BYTES, ASC_L0C_SIZE = MCORE_L0C_BYTES;
+constexpr uint64_t ASC_L1_SIZE = 512 << 10, ASC_L0A_SIZE = 64 << 10, ASC_L0B_SIZE = 64 << 10;
+#endif
+
+namespace mcore {
+
+// A pointer into UB is one that this process can follow, and its low half is the chip's address.
+// A pointer into any other local buffer is just the chip's address.
+constexpr uint64_t LOCAL_REACH = 1ull << 31;
+struct IntoUb {
+    MCORE_UNWATCHED static uint64_t of(uint64_t at) {
+        return at < LOCAL_REACH && on_core() ? ub_address(at) : at;
+    }
+};
+struct OutOfUb {
+    MCORE_UNWATCHED static uint64_t of(uint64_t at) {
+        return at >= LOCAL_REACH && on_core() && at - ub_address(0) < LOCAL_REACH ? uint32_t(at) : at;
+    }
+};
+
+template <class Conversion, class Target>
+struct LocalAddress {
+    uint64_t bits;
+    template <class T>
+    MCORE_UNWATCHED LocalAddress(T from) : bits((uint64_t)from) {
+        constexpr bool may_be_null = std::is_pointer_v<T> || std::is_null_pointer_v<T>;
+        if (bits || !may_be_null) bits = Conversion::of(bits);
+    }
+    MCORE_UNWATCHED operator Target() const { return (Target)bits; }
+};
+
+// `(T)x` becomes `(T)(Through<Conversion, T>)x`. A typedef may turn out to be no pointer after all.
+template <class Conversion, class Target>
+using Through = std::conditional_t<std::is_pointer_v<Target>, LocalAddress<Conversion, Target>, Target>;
+
+template <class Conversion, class Target, class T>
+MCORE_UNWATCHED Target local_cast(T&& from) {
+    if constexpr (std::is_pointer_v<Target>) return LocalAddress<Conversion, Target>(from);
+    else return reinterpret_cast<Target>(from);
+}
+
+// `__ubuf__ T tile[N];` becomes `static T (&tile)[N] = Placed{"UB", "tile"};`.
+struct Placed {
+    const char *memory, *name;
+    template <class Array>
+    operator Array&() const {
+        const auto at = call<uint64_t>("mcore.asc.tpipe.arrays:place_array", Name{memory},
+                                       uint64_t(sizeof(Array)), Name{name});
+        return *(Array*)(*memory == 'U' ? ub_address(at) : at);
+    }
+};
+
+template <int>
+struct ChosenByAddressSpace;
+
+}  // namespace mcore

@@ -1,0 +1,133 @@
+"""Explicit specialisations inside a class, which g++ lacks. A constraint says the same:
+
+    template <int KIND = g_coreType> void run(Params);
+    template <> void run<AIC>(Params) { ... }
+
+Here the second line becomes an overload of the first that `requires` KIND to be AIC.
+"""
+
+import re
+from typing import NamedTuple
+
+from mcore.cpp.toolchain.outline import Outline, Span
+
+_TEMPLATE = re.compile(r"template\s*<(?<!\wtemplate<)")
+_NAME = re.compile(
+    r"(?:__attribute__|decltype|alignas)\s*\(|(?P<name>operator\s*(?:\(\s*\)|\[\s*\]|[-+*/%^&|!=]+)|\w+)"
+    r"\s*(?P<next>[<({;=]|:(?!:))"
+)
+_FOLLOWS_ARGUMENTS = re.compile(r"\s*(?:final\s*)?(?P<next>[({;=]|:(?!:))")
+_UNNAMED = re.compile(r"(?:^[\w:]+|\W|\b(?:int|long|short|char|class|typename))$")
+
+
+class _Template(NamedTuple):
+    """The declaration of a member template, or of a specialisation."""
+
+    head: Span
+    """From `template` to just after its `>`."""
+    parameters: list[Span]
+    name: str
+    name_at: int
+    arguments: Span | None
+    """With their angle brackets."""
+    takes: list[Span] | None
+    """A function's parameters."""
+
+
+def rewrite(outline: Outline) -> None:
+    code = outline.code
+    explicit = (found.start() for found in re.finditer(r"template\s*<\s*>", code))
+    for brace in {outline.enclosing(at) for at in explicit if not outline.in_namespace(at)}:
+        starts = _TEMPLATE.finditer(code, brace, outline.partner.get(brace, brace))
+        members = [
+            member
+            for found in starts
+            if outline.enclosing(found.start()) == brace
+            and outline.statement(found.start()) == found.start()
+            and (member := _declaration(outline, found))
+        ]
+        for index, member in enumerate(members):
+            primaries = [each for each in members[:index] if _may_specialise(member, each)]
+            if primaries:
+                _constrain(
+                    outline,
+                    member,
+                    max(reversed(primaries), key=lambda each: _likeness(outline, member, each)),
+                )
+
+
+def _declaration(outline: Outline, template: re.Match[str]) -> _Template | None:
+    code, at = outline.code, outline.angle_end(template.end() - 1) + 1
+    head, parameters = Span(template.start(), at), outline.items(template.end() - 1, at - 1)
+    while found := _NAME.search(code, at):
+        at, arguments, after = found.end() - 1, None, found
+        if not found["name"]:
+            at = outline.partner.get(at, at) + 1
+            continue
+        if found["next"] == "<":
+            arguments = Span(at, outline.angle_end(at) + 1)
+            if not (following := _FOLLOWS_ARGUMENTS.match(code, at := arguments.end)):
+                continue  # It is part of the result's type.
+            after = following
+        at = after.end() - 1
+        takes = outline.items(at, outline.partner.get(at, at)) if after["next"] == "(" else None
+        takes = takes and [each for each in takes if outline.words(*each) != "void"]
+        name = "".join(found["name"].split())
+        return _Template(head, parameters, name, found.start(), arguments, takes)
+    return None
+
+
+def _may_specialise(member: _Template, primary: _Template) -> bool:
+    return (
+        not member.parameters
+        and bool(primary.parameters and not primary.arguments)
+        and member.name == primary.name
+        and len(member.takes or ()) == len(primary.takes or ())
+    )
+
+
+def _likeness(outline: Outline, member: _Template, primary: _Template) -> int:
+    """Of overloads with as many parameters, the one that spells most of them alike is meant."""
+    pairs = zip(member.takes or (), primary.takes or ())
+    return sum(len({*outline.words(*a).split()} & {*outline.words(*b).split()}) for a, b in pairs)
+
+
+def _constrain(outline: Outline, member: _Template, primary: _Template) -> None:
+    given = (
+        outline.items(member.arguments.start, member.arguments.end - 1) if member.arguments else []
+    )
+    arguments = [outline.words(*each) for each in given]
+    signature = " ".join(outline.words(*each) for each in primary.takes or ())
+    renamed, declared, own, names = dict[str, str](), [], [], []
+    for number, parameter in enumerate(primary.parameters):
+        kind, _, default = (part.strip() for part in outline.words(*parameter).partition("="))
+        name, new = "", f"mcore_{number}"
+        if not _UNNAMED.search(kind):
+            name = re.findall(r"\w+", kind)[-1]
+        kind, default = (
+            re.sub(r"\w+", lambda word: renamed.get(word[0], word[0]), part)
+            for part in (kind.removesuffix(name), default)
+        )
+        renamed[name] = new
+        names.append(new + "..." * ("..." in kind))
+        declared.append(f"{kind} {new}" + f" = {default}" * bool(default))
+        # The specialisation's own signature no longer lets a call deduce this parameter.
+        if name and re.search(rf"\b{name}\b", signature):
+            if number >= len(arguments) or "..." in kind:
+                return
+            default = arguments[number]
+        own.append(f"{kind} {new}" + f" = {default}" * bool(default and member.takes is not None))
+    if not member.arguments:
+        return
+    key, listed = f"mcore_key_{member.name_at}", ", ".join(names)
+    same = f"__is_same({key}<{listed}>, {key}<{', '.join(arguments)}>)"
+    head = f"template <{', '.join(declared)}> struct {key}; "
+    head += f"template <{', '.join(own)}> requires({same}) "
+    before_name = (outline.code[each.head.end : each.name_at].split() for each in (primary, member))
+    if [("static" in words) for words in before_name] == [True, False]:
+        head += "static "
+    outline.replace(*member.head, head)
+    outline.replace(*member.arguments, f"<{listed}>" if member.takes is None else "")
+    for theirs, ours in zip(primary.takes or (), member.takes or ()):
+        if default := outline.words(*theirs).partition("=")[2]:
+            outline.insert(ours.end, f" ={default}")

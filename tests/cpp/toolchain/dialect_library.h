@@ -1,0 +1,53 @@
+// A small template library, written as those for the chip's compiler are.
+#pragma once
+#define DEVICE [aicore] inline __attribute__((always_inline))
+
+namespace lib {
+
+template <class T> struct Plain { using type = T; };
+template <class T> struct Plain<__gm__ T> { using type = T; };
+
+template <bool in_ub, class T> struct Space { using type = __cbuf__ T*; };
+template <class T> struct Space<true, T> { using type = __ubuf__ T*; };
+
+template <bool in_ub, class T>
+struct Tile {
+    using Data = typename Space<in_ub, typename Plain<T>::type>::type;
+    Data data;
+};
+
+template <class Tile>
+__tf__ DEVICE void Assign(Tile __out__& tile, uintptr_t address) {
+    tile.data = reinterpret_cast<typename Tile::Data>(address);
+}
+
+template <class T> DEVICE T First(__gm__ T* from) { return from[0]; }
+template <class T> DEVICE T First(__ubuf__ T* from) { return from[0]; }
+DEVICE int Where(__ubuf__ void*) { return 1; }
+DEVICE int Where(__cbuf__ void* anywhere) { return 2; }
+
+template <int BASE>
+class ByKind {
+    template <class T> struct Width { static constexpr int value = sizeof(T); };
+    template <> struct Width<void> { static constexpr int value = -1; };
+
+public:
+    template <int32_t KIND = g_coreType>
+    [host, aicore] int operator()(int x, int y = 5);
+    template <>
+    DEVICE int operator()<AscendC::AIC>(int x, int y) { return BASE + x + y; }
+    template <>
+    DEVICE int operator()<AscendC::AIV>(int x, int y) { return Width<void>::value * Width<short>::value; }
+
+    template <class T, class = void> static int Rank(T, T*) { return 0; }
+    template <class T> static int Rank(T) { return 1; }
+    template <> int Rank<float>(float mcore) { int T = 2; return T; }
+};
+
+template <class Kernel>
+struct Launcher {
+    int32_t* out;
+    void Run(uint32_t blocks, void* stream);
+};
+
+}  // namespace lib

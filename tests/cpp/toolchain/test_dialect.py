@@ -1,0 +1,79 @@
+"""What the chip's compiler takes and g++ does not."""
+
+from pathlib import Path
+
+import pytest
+
+from mcore import KernelError, cpp
+from mcore.cpp.toolchain import dialect
+
+FILE = Path(__file__).with_name("dialect.asc")
+
+
+@pytest.fixture(scope="module")
+def program():
+    return cpp.Program(FILE)
+
+
+@pytest.fixture
+def run(program, capfd):
+    def run(name):
+        assert program.run([name]) == 0
+        return [int(word) for word in capfd.readouterr().out.split()]
+
+    return run
+
+
+def test_each_kind_of_core_gets_its_own_specialisation(run):
+    printed = run("kinds")
+    assert (printed[:4], printed[16:20]) == ([325, 1, 2, 1], [-2, 1, 2, 1])
+
+
+def test_integers_become_pointers_into_ub_and_into_nothing_else(run):
+    assert run("pointers")[:10] == [100, 102, 103, 104, 105, 106, 1, 1, 1, 16]
+
+
+def test_arrays_are_placed_once_and_clear_of_the_pipes_buffers(run):
+    assert run("arrays")[:8] == [7, 8, 40, 0, 32, 96, 160, 160]
+
+
+def test_arrays_must_fit(program):
+    with pytest.raises(KernelError, match="huge takes 262144 bytes, after 192"):
+        program.run(["huge"])
+
+
+def test_a_pointer_from_an_integer_is_checked_and_inlining_hides_no_caller(program):
+    with pytest.raises(KernelError) as raised:
+        program.run(["beyond"])
+    (finding,) = raised.value.findings
+    assert finding.kind == "out-of-bounds"
+    assert any("too far" in frame.source for site in finding.sites for frame in site.stack)
+
+
+def test_lines_and_literals_stay():
+    text = '# 1 "k.cpp"\nauto s = "[aicore] __gm__";\n[host,\n# 9 "k.cpp"\naicore] int n = 1\'0;\n'
+    expected = '# 1 "k.cpp"\nauto s = "[aicore] __gm__";\n\n# 9 "k.cpp"\n int n = 1\'0;\n'
+    assert dialect.standard(text) == expected
+
+
+@pytest.mark.parametrize(
+    ("text", "error", "message"),
+    [
+        (
+            "int f() { return 1; } template <class T> void g(T) { return f(); } void h() { g(1); }",
+            cpp.BuildError,
+            "wrong: k.cpp:1: return-statement with a value",
+        ),
+        (
+            "__ubuf__ int a[8];"
+            "template <class T> struct InGm {}; template <class T> struct InGm<__gm__ T> { T t; };"
+            "int f(__ca__ int*) { return 1; } int f(__cb__ int*) { return 2; } int n = f(nullptr);",
+            cpp.Unsupported,
+            "lacks overloads .* address spaces, .*outside_a_function.*on_an_address_space",
+        ),
+    ],
+)
+def test_what_would_be_lost_is_refused(tmp_path, text, error, message):
+    (tmp_path / "k.cpp").write_text(f"{text} __global__ void k() {{}}")
+    with pytest.raises(error, match=message):
+        cpp.load(tmp_path / "k.cpp")
