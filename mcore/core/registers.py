@@ -47,6 +47,8 @@ class Registers:
     load_loops: Loops | None = None
     """The 950's loops around every copy from GM to UB."""
     store_loops: Loops | None = None
+    casts_wrap: bool = False
+    """Whether a cast to integers keeps the low bits of a result, and does not saturate it."""
     hf32: bool = False
     hf32_ties_to_zero: bool = False
     fixpipe_batch: tuple[int, int, int] | None = None

@@ -90,6 +90,8 @@ class Tag(IntEnum):
     """Followed by an element type. Two dynamic words give the offset in GM and the window."""
     GLOBAL = 13
     """A `GlobalTensor`: like `POINTER`, and followed also by whether it bypasses L2."""
+    ADDRESS = 14
+    """A bare address in a core's buffer. Followed by an element type, a `TPosition` and itself."""
 
 
 @in_header("runtime")

@@ -72,6 +72,10 @@ int gil_state;  // A resident job's thread holds the GIL from a message's start,
 template <class... Words>
 void write(Words... each) { ((*next_word++ = uint64_t(each)), ...); }
 
+void send_deferred() {
+    if (const auto send = mcore::deferred) mcore::deferred = nullptr, send();
+}
+
 // Start a message with the call stack. Every function up to `mcore_run` keeps a frame pointer.
 void open_message(const char* callee, void* frame) {
     next_word = words + 1, next_dynamic = mcore_dynamic, writing = true;
@@ -233,14 +237,14 @@ extern "C" int mcore_run(const Job* wanted) {
     job = *wanted, thread = pthread_self(), exit_jump = &here;
     root_frame = __builtin_frame_address(0);
     block_idx = job.block, block_num = job.blocks, mcore_core_type = job.core_type;
-    mcore_tiling_key = job.tiling_key, ub_mapped = false;
+    mcore_tiling_key = job.tiling_key, ub_mapped = false, mcore::deferred = nullptr;
     forget_kernel_heap(), start_log(), ++mcore_calls;
     action.sa_sigaction = on_signal, action.sa_flags = SA_SIGINFO | SA_ONSTACK | SA_NODEFER;
     sigaltstack(&spare, &usual);
     for (int number : signals) sigaction(number, &action, &previous[number]);
     previous_terminate = std::set_terminate(on_terminate);
     switch (sigsetjmp(here, 0)) {
-        case STARTING: in_python = false, exit_status = start(), end_stretch(); break;
+        case STARTING: in_python = false, exit_status = start(), send_deferred(), end_stretch(); break;
         case CRASHED: exchange(Result::VALUE, [](void*) { return 0; });
     }
     in_python = true, writing = false, job = outer;
@@ -264,9 +268,11 @@ extern "C" void mcore_reside(const Job* wanted) {
 namespace mcore {
 
 const max_align_t nothing{};
+void (*deferred)();
 
 Message::Message(const char* callee) {
     if (!job.rethrow) {
+        send_deferred();
         open_message(callee, __builtin_frame_address(0));
         return;
     }
@@ -318,6 +324,7 @@ void put(Message&, Pointer pointer) {
     *next_dynamic++ = offset_in(window, int64_t(pointer.address));
     *next_dynamic++ = window;
 }
+void put(Message&, Address local) { write(Tag::ADDRESS, local.type, local.position, local.address); }
 void put(Message&, const Tensor& tensor) {
     if (tensor.position) {
         write(Tag::LOCAL, tensor.type);

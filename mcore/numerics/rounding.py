@@ -77,6 +77,18 @@ def conversion(src: DataType, dst: DataType, mode: RoundMode = RoundMode.CAST_RI
     return convert
 
 
+def wrapping_conversion(src: DataType, dst: DataType, mode: RoundMode) -> Conversion:
+    """To an integer type, of which a result that does not fit keeps the low bits."""
+    to_wide = conversion(src, DataType("int64"), mode)
+
+    def convert(out: Array, values: Array) -> None:
+        wide = np.empty(values.shape, np.int64)
+        to_wide(wide, values)
+        np.copyto(out, wide, "unsafe")
+
+    return convert
+
+
 def _between_integers(src: DataType, dst: DataType) -> Conversion:
     ours, theirs = np.iinfo(src.storage), np.iinfo(dst.storage)
     if theirs.min <= ours.min and ours.max <= theirs.max:

@@ -12,6 +12,7 @@ from mcore.core.block_local import BlockLocal
 from mcore.core.core import running
 from mcore.findings import Fault
 from mcore.numerics.formats import DataType, uint32
+from mcore.operands.addresses import handed_out
 from mcore.operands.enums import TPosition
 from mcore.operands.fields import U32, Template
 from mcore.operands.scalars import typed, unrolled_passes
@@ -73,7 +74,9 @@ class LocalMemAllocator:
             message = f"tensors need {self._head} bytes of {memory}, which has {capacity}"
             fix = "use smaller tiles or fewer tensors"
             core.report("capacity", message, help=fix, fatal=not core.options.check)
-        return LocalTensor.at(placed(data_type, position, start, nbytes, _getframe(1)))
+        where = placed(data_type, position, start, nbytes, _getframe(1))
+        handed_out.get().claim(where.allocation, [where.allocation])
+        return LocalTensor.at(where)
 
 
 class TBufPool(Allocator):

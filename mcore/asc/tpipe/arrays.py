@@ -6,6 +6,7 @@ from mcore.core.arrays import declared_arrays, end_of_arrays
 from mcore.core.core import running
 from mcore.core.memory import Allocation
 from mcore.findings import Fault
+from mcore.operands.addresses import handed_out
 
 _ALIGNMENT = {"L0A": 512, "L0B": 512, "L0C": 1024, "BT": 64, "FB": 128}
 
@@ -24,8 +25,8 @@ def place_array(memory: str, size: int, name: str) -> int:
             help="use smaller tiles or fewer arrays",
         )
     array = Allocation(memory, start, end, f"the array {name}")
-    declared_arrays.get()[memory].append(
-        core.interned.setdefault((place_array, memory, start, end, name), array)
-    )
+    array = core.interned.setdefault((place_array, memory, start, end, name), array)
+    declared_arrays.get()[memory].append(array)
+    handed_out.get().claim(array, [array])
     free[0] = end
     return start

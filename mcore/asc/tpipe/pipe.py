@@ -16,6 +16,7 @@ from mcore.grid import AIC
 from mcore.isa.library import free_event_id
 from mcore.isa.scalar.system import init_soc_state
 from mcore.numerics.formats import uint64
+from mcore.operands.addresses import handed_out
 from mcore.operands.enums import HardEvent, TPosition
 from mcore.operands.fields import I8, U8, U32, U64, Template
 from mcore.operands.scalars import typed
@@ -115,6 +116,7 @@ class Allocator:
         else:
             self.queues.append(queue)
         queue.adopt(core.interned[key])
+        handed_out.get().claim(queue, core.interned[key])
 
     def reset(self) -> None:
         """Wait for the freed buffers, and take them all back."""
@@ -122,6 +124,7 @@ class Allocator:
 
     def release_queues(self) -> None:
         while self.queues:
+            handed_out.get().claim(self.queues[0], ())
             self.queues.pop(0).close()
         while self.pools:
             self.pools.pop(0).reset()

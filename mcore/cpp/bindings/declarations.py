@@ -18,7 +18,7 @@ from mcore.asc import adv
 from mcore.asc.adv.names import HOMES
 from mcore.asc.adv.tilers.structs import Tiling
 from mcore.asc.frontend.structs import Struct
-from mcore.cpp.bindings import spelling, tilers
+from mcore.cpp.bindings import intrinsics, spelling, tilers
 from mcore.cpp.bindings.routines import HANDWRITTEN, NOT_GENERATED
 from mcore.cpp.bindings.stub import Stub, pointer_targets, template_head
 from mcore.numerics.formats import DataType
@@ -379,4 +379,6 @@ def declarations(wanted: Container[str]) -> str:
     made.export(asc)
     made.export_routines()
     made.inside += [line for name in made.on_tensors for line in pointer_targets(name)]
-    return "\n".join([*made.outside, "namespace AscendC {", *made.inside, "}"])
+    return "\n".join(
+        [*made.outside, *intrinsics.declarations(wanted), "namespace AscendC {", *made.inside, "}"]
+    )

@@ -13,6 +13,7 @@ from mcore.core.memory import Allocation, Argument
 from mcore.cpp.protocol import NUMBER_FORMATS, DynamicWords, NumberKind, Result, Tag, TensorWords
 from mcore.findings import Fault
 from mcore.numerics.formats import DataType, uint8
+from mcore.operands.addresses import AddressedTensors
 from mcore.operands.enums import CacheMode, TPosition
 from mcore.operands.shapes import ShapeInfo
 from mcore.operands.spans import Span, span
@@ -29,7 +30,7 @@ class DecodedMessage(NamedTuple):
 
     function: Callable[..., Any]
     args: list[Any]
-    dynamic: list[tuple[int, Sequence[Any], int]]
+    dynamic: list[tuple[int, Any, Any]]
     """The dynamic arguments: before every call, `args[i] = table[j]` for each `(i, table, j)`."""
     pointers: list[tuple[GlobalTensor | GlobalAddress, int]]
     """Each `(pointer, i)` takes its address and argument from dynamic words `i` and `i + 1`."""
@@ -81,6 +82,7 @@ class Decoder:
         """The dynamic words, read as each `NumberKind`."""
         self.objects: list[Any] = []
         """The block's pipes, queues and allocators, by handle."""
+        self.addressed = AddressedTensors()
         self._services, self._tensors = services, _TensorAnswers()
         self.allocations = self._tensors.allocations
         """The buffers of local tensors, by number."""
@@ -95,12 +97,16 @@ class Decoder:
         depth, *words, expected = memoryview(message).cast("q").tolist()
         reader = _Reader(words[depth + 1 :], self._tensors.allocations)
         args, keywords = list[Any](), list[str]()
-        dynamic: list[tuple[int, Sequence[Any], int]] = []
+        dynamic: list[tuple[int, Any, Any]] = []
         for tag in reader.words:
             if tag in _READERS:
                 args.append(reader.value(tag))
             elif tag == Tag.KEYWORD:
                 keywords.append(_text(reader.word()))
+            elif tag == Tag.ADDRESS:
+                place = reader.element_type(), reader.word(), reader.word()
+                dynamic.append((len(args), self.addressed, place))
+                args.append(None)
             else:  # Tag.DYNAMIC or Tag.HANDLE
                 word = reader.word()
                 table, at = (

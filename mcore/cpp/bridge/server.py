@@ -15,10 +15,8 @@ from mcore.cpp.bridge.messages import UNSET, Decoder, return_addresses
 from mcore.cpp.bridge.raw_accesses import start_of
 from mcore.cpp.bridge.windows import Window, address_space
 from mcore.cpp.protocol import Job, NumberKind, Server
-from mcore.findings import Fault, Site
+from mcore.findings import Site
 from mcore.grid import AIC, AIV
-from mcore.isa.sync.flags import set_flag, wait_flag
-from mcore.operands.enums import HardEvent, PipeID
 from mcore.runtime.process import INTERRUPT
 
 _MAX_DECODED = 50_000
@@ -74,6 +72,7 @@ class Bridge(Grants):
                 places = (named.get(tables_name(kind)) for kind in (core.kind, AIC, AIV))
                 job.tables_window = next(filter(None, places))
         self._decoder.objects.clear()
+        self._decoder.addressed.clear()
         job.server, job.body, job.tiling_key = self._serve(), call.body, call.tiling_key
         job.data, job.data_bytes = call.data, len(call.data)
         job.host_stack, job.reads_host = call.host_stack, call.reads_host
@@ -144,9 +143,3 @@ class Bridge(Grants):
 
     def item(self, index: int, function: str, *args: Any) -> Any:
         return resolve_name(function)(*args)[index]
-
-    def flag(self, sets: bool, source: PipeID, target: PipeID, id: int) -> None:
-        name = f"{source.name}_{target.name}".replace("PIPE_", "")
-        if name not in HardEvent.__members__:
-            raise Fault("parameter", f"no flag leads from {source.name} to {target.name}")
-        (set_flag if sets else wait_flag)(HardEvent[name], id)

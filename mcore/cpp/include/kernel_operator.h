@@ -10,6 +10,7 @@
 
 #include "mcore/bridge.h"
 #include "mcore/marks.h"
+#include "mcore/intrinsics.h"
 #include "mcore/types.h"
 #include "mcore/routine_arguments.h"
 #include "mcore/api.h"

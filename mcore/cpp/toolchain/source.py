@@ -111,7 +111,8 @@ class Source:
 
     def standard(self) -> str:
         """The source as standard C++, with every line where it was."""
-        text = self._text.replace("mcore_declarations", declarations(self._words()), 1)
+        wanted = self._words() - {*self.kernels}  # A kernel may have the name of an intrinsic.
+        text = self._text.replace("mcore_declarations", declarations(wanted), 1)
         return launches.rewritten(text) if "<<<" in text else text
 
     def _words(self) -> set[str]:

@@ -149,7 +149,7 @@ def _in_pairs(params: LoadData3DParamsV2) -> LoadData3DParamsV2:
     return pairs
 
 
-def _load(
+def unfold_window(
     dst: LocalTensor, src: LocalTensor, params: LoadData3DParamsV2, registers: Registers
 ) -> Planned:
     located("src", src, "L1")
@@ -282,7 +282,7 @@ def load_3d_v2(
     if running.core.arch.load_3d_pitch:
         rows = params.k_extension if params.en_transpose else params.m_extension
         registers = registers.set(window_pitch=fractals(rows))
-    return _load(dst, src, params, registers)
+    return unfold_window(dst, src, params, registers)
 
 
 def load_3d_v2_pro(dst: LocalTensor, src: LocalTensor, params: LoadData3DParamsV2Pro) -> Planned:
@@ -291,7 +291,7 @@ def load_3d_v2_pro(dst: LocalTensor, src: LocalTensor, params: LoadData3DParamsV
     unpacked = LoadData3DParamsV2([], 0, 0, params.channel_size, *fields)
     for name in ("en_transpose", "en_small_k", "filter_size_w", "filter_size_h", "f_matrix_ctrl"):
         setattr(unpacked, name, getattr(params, name))
-    return _load(dst, src, unpacked, running.core.registers)
+    return unfold_window(dst, src, unpacked, running.core.registers)
 
 
 def load_3d_v1(
@@ -314,4 +314,4 @@ def load_data_with_stride(
 ) -> Planned:
     """As `load_data`, at the pitch given to `set_load_data_repeat_with_stride`. 950 only."""
     require(running.core.arch.load_3d_pitch, "load_data_with_stride")
-    return _load(dst, src, params, _configured(src, params, config))
+    return unfold_window(dst, src, params, _configured(src, params, config))

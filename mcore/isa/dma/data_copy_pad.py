@@ -117,7 +117,7 @@ def data_copy_pad(
     if pad_params.dtype.size != src.dtype.size:
         raise Fault("parameter", f"pad_params is for {pad_params.dtype}, and src is {src.dtype}")
     bits = _bits(pad_params.padding_value, pad_params.dtype)
-    return _load(dst, src, data_copy_params, pad_params, bits, mode)
+    return load_bursts(dst, src, data_copy_params, pad_params, bits, mode)
 
 
 @data_copy_pad.overload
@@ -129,7 +129,7 @@ def load_short_bursts(
     mode: Template[PaddingMode] = PaddingMode.Normal,
 ) -> Planned:
     """The same with 16-bit fields. `block_len` is in bytes here too."""
-    return _load(dst, src, data_copy_params, pad_params, pad_params.padding_value, mode)
+    return load_bursts(dst, src, data_copy_params, pad_params, pad_params.padding_value, mode)
 
 
 @data_copy_pad.overload
@@ -206,7 +206,7 @@ def _store(dst: Tensor, src: Tensor, params: Bursts, mode: PaddingMode) -> Plann
     return move(Pipe.MTE3, target, source)
 
 
-def _load(
+def load_bursts(
     dst: Tensor, src: Tensor, params: Bursts, padding: Padding, bits: int, mode: PaddingMode
 ) -> Planned:
     _check(dst, src, params, mode)

@@ -13,8 +13,12 @@ __all__ = ["data_sync_barrier", "pipe_barrier", "set_flag", "wait_flag"]
 
 
 def _flag(kind: Kind, event: HardEvent, event_id: int) -> Planned:
-    within("event_id", event_id, 0, EVENT_IDS - 1)
     source, target = PIPES_OF[event]
+    return flag_between(kind, source, target, event_id)
+
+
+def flag_between(kind: Kind, source: Pipe, target: Pipe, event_id: int) -> Planned:
+    within("event_id", event_id, 0, EVENT_IDS - 1)
     if not {source, target} <= running.core.pipes:
         return None
     if source == target:

@@ -101,9 +101,12 @@ def _as_halves(name: str, tensors: tuple[LocalTensor, ...]) -> tuple[LocalTensor
 def by_mask(
     row: Row, scalar: bool, mask: Mask, repeats: int, is_set_mask: bool, operands: list[Walk]
 ) -> Planned:
+    width = lanes_in(*[each.tensor.dtype for each in operands])
+    return by_lanes(row, scalar, masked(mask, repeats, width, is_set_mask), operands)
+
+
+def by_lanes(row: Row, scalar: bool, lanes: Lanes, operands: list[Walk]) -> Planned:
     dtypes = [each.tensor.dtype for each in operands]
-    width = lanes_in(*dtypes)
-    lanes = masked(mask, repeats, width, is_set_mask)
     adjacent = all(piece.steps[-1] == 1 for piece in lanes.pieces(operands))
     work = work_of(row, scalar, dtypes, adjacent)
     count_form_only(row.name, *dtypes)

@@ -14,7 +14,7 @@ from mcore.isa.vector.dtypes import pairs
 from mcore.isa.vector.lanewise import Work, lanewise
 from mcore.isa.vector.repeat_params import UnaryRepeatParams, walks
 from mcore.numerics.formats import DataType, float16, int4, int8, int32, uint8, uint32
-from mcore.numerics.rounding import RoundMode, conversion
+from mcore.numerics.rounding import RoundMode, conversion, wrapping_conversion
 from mcore.operands.fields import U8, U32, Template
 from mcore.operands.tensors import LocalTensor
 from mcore.region import Array
@@ -52,7 +52,7 @@ def cast_modes(arch: Arch) -> dict[tuple[DataType, DataType], list[RoundMode]]:
     }
 
 
-def _cast(mode: RoundMode, lanes: Lanes, target: Walk, source: Walk) -> Planned:
+def cast_lanes(mode: RoundMode, lanes: Lanes, target: Walk, source: Walk) -> Planned:
     dst, src, chip = target.tensor.dtype, source.tensor.dtype, running.core.chip
     known = cast_modes(chip.arch)
     if (src, dst) not in known:
@@ -71,7 +71,9 @@ def _cast(mode: RoundMode, lanes: Lanes, target: Walk, source: Walk) -> Planned:
     if int4 in (src, dst):
         return _cast_pairs(mode, lanes, target, source)
     scaled = (src, dst) == (int32, float16)
-    work = scaling_to_half() if scaled else Work(conversion(src, dst, mode))
+    wraps = dst.is_int() and running.core.registers.casts_wrap
+    convert = (wrapping_conversion if wraps else conversion)(src, dst, mode)
+    work = scaling_to_half() if scaled else Work(convert)
     return lanewise(work, lanes, target, source)
 
 
@@ -80,12 +82,14 @@ def _cast_pairs(mode: RoundMode, lanes: Lanes, target: Walk, source: Walk) -> Pl
     dst, src, twos = target.tensor.dtype, source.tensor.dtype, lanes.grouped(2)
     if 2 * twos.size != lanes.size:
         raise Fault("parameter", "a cast of int4 works on whole bytes, so its lanes come in pairs")
-    convert = conversion(*((src, int8) if dst is int4 else (int8, dst)), mode)
+    wraps = dst is int4 and running.core.registers.casts_wrap
+    pair = (src, int8) if dst is int4 else (int8, dst)
+    convert = (wrapping_conversion if wraps else conversion)(*pair, mode)
 
     def pack(out: Array, words: Array) -> None:
         values = np.empty((*out.shape, 2), np.int8)
         convert(values, words.copy().view(src.storage).reshape(values.shape))
-        both = values.clip(-8, 7).view(np.int16)[..., 0] & 0x0F0F
+        both = (values if wraps else values.clip(-8, 7)).view(np.int16)[..., 0] & 0x0F0F
         out[...] = both | both >> 4
 
     def unpack(out: Array, packed: Array) -> None:
@@ -111,7 +115,7 @@ def cast(dst: LocalTensor, src: LocalTensor, round_mode: RoundMode, count: U32) 
     float32 to float32 rounds to a whole number. int32 to float16 is scaled by `set_deq_scale`.
     """
     lanes = counted(count, lanes_in(dst.dtype, src.dtype))
-    return _cast(round_mode, lanes, Walk(dst), Walk(src))
+    return cast_lanes(round_mode, lanes, Walk(dst), Walk(src))
 
 
 @cast.overload
@@ -126,4 +130,4 @@ def cast_by_mask(
 ) -> Planned:
     """Lanes follow the wider type, so the narrow side's dense repeat stride is 4 or 2, not 8."""
     lanes = masked(mask, repeat_times, lanes_in(dst.dtype, src.dtype), is_set_mask)
-    return _cast(round_mode, lanes, *walks(repeat_params, dst, src))
+    return cast_lanes(round_mode, lanes, *walks(repeat_params, dst, src))

@@ -52,7 +52,7 @@ def bits_of(tensor: LocalTensor, nbytes: int, offset: int = 0, align: int = 0) -
     return in_ub(tensor).region([nbytes], None, offset, dtype=_BYTE, align=align or None)
 
 
-def _compare(
+def compare_lanes(
     dst: LocalTensor | None, mode: CMPMODE, lanes: Lanes, sources: Sequence[Walk]
 ) -> Planned:
     """With no `dst` the bits go to the register, and with one source the other is a scalar."""
@@ -124,7 +124,7 @@ def compare(
     The 910B compares only whole repeats, and int32 only for equality. The 950 fills the bits of a
     partial repeat up with zeros.
     """
-    return _compare(dst, cmp_mode, _whole_repeats(count, src0.dtype), [Walk(src0), Walk(src1)])
+    return compare_lanes(dst, cmp_mode, _whole_repeats(count, src0.dtype), [Walk(src0), Walk(src1)])
 
 
 @compare.overload
@@ -140,7 +140,7 @@ def compare_by_mask(
 ) -> Planned:
     """The bits are always dense. The 910B ignores the mask; on the 950 other lanes give 0."""
     lanes = _compared_lanes(mask, repeat_times, src0.dtype, is_set_mask)
-    return _compare(dst, cmp_mode, lanes, walks(repeat_params, dst, src0, src1)[1:])
+    return compare_lanes(dst, cmp_mode, lanes, walks(repeat_params, dst, src0, src1)[1:])
 
 
 @compare.overload
@@ -157,7 +157,7 @@ def compare_to_register(
     lanes = masked(mask, 1, lanes_in(src0.dtype), is_set_mask)
     if lanes.repeats > 1:
         raise Fault("parameter", "the compare register holds only one repeat")
-    return _compare(None, cmp_mode, lanes, walks(repeat_params, src0, src0, src1)[1:])
+    return compare_lanes(None, cmp_mode, lanes, walks(repeat_params, src0, src0, src1)[1:])
 
 
 @instruction
@@ -165,7 +165,7 @@ def compare_scalar(
     dst: LocalTensor, src0: LocalTensor, src1_scalar: Operand, cmp_mode: CMPMODE, count: U32
 ) -> Planned:
     """`compare` against a scalar."""
-    return _compare(dst, cmp_mode, _whole_repeats(count, src0.dtype), [Walk(src0)])
+    return compare_lanes(dst, cmp_mode, _whole_repeats(count, src0.dtype), [Walk(src0)])
 
 
 @compare_scalar.overload
@@ -180,7 +180,7 @@ def compare_scalar_by_mask(
     is_set_mask: Template[bool] = True,
 ) -> Planned:
     lanes = _compared_lanes(mask, repeat_times, src0.dtype, is_set_mask)
-    return _compare(dst, cmp_mode, lanes, walks(repeat_params, dst, src0)[1:])
+    return compare_lanes(dst, cmp_mode, lanes, walks(repeat_params, dst, src0)[1:])
 
 
 compares = operation("compares", *compare_scalar.overloads)

@@ -133,7 +133,9 @@ add_deq_relu = binary(
 )
 
 
-def _cast_deq(lanes: Lanes, dst: Walk, src: Walk, is_vec_deq: bool, half_block: bool) -> Planned:
+def dequantise_lanes(
+    lanes: Lanes, dst: Walk, src: Walk, is_vec_deq: bool, half_block: bool
+) -> Planned:
     dtype, core = dst.tensor.dtype, running.core
     Types("i16>i8 i16>u8 i32>f16").check("cast_deq", dtype, src.tensor.dtype)
     if dtype is float16:
@@ -176,7 +178,7 @@ def cast_deq(
     On V. 16 results of 8 bits fill half a block: the second half, with `half_block`.
     """
     lanes = counted(count, lanes_in(src.dtype))
-    return _cast_deq(lanes, Walk(dst), Walk(src), is_vec_deq, half_block)
+    return dequantise_lanes(lanes, Walk(dst), Walk(src), is_vec_deq, half_block)
 
 
 @cast_deq.overload
@@ -192,7 +194,7 @@ def cast_deq_by_mask(
 ) -> Planned:
     lanes = masked(mask, repeat_times, lanes_in(src.dtype), is_set_mask)
     target, source = walks(repeat_params, dst, src)
-    return _cast_deq(lanes, target, source, is_vec_deq, half_block)
+    return dequantise_lanes(lanes, target, source, is_vec_deq, half_block)
 
 
 cast_dequant = operation("cast_dequant", *cast_deq.overloads)

@@ -209,7 +209,7 @@ bitwise_not = unary(Row("bitwise_not", "~src", _invert,
                         Types("i16 u16", "i8 u8 i32 u32 i64 u64 f16 f32"), raw=True))
 # fmt: on
 
-_ROUNDED_SHIFT = ROWS["shift_right"]._replace(function=_shift(_rounded_shift))
+ROUNDED_SHIFT = ROWS["shift_right"]._replace(function=_shift(_rounded_shift))
 
 
 def shift_right_rounded(
@@ -224,7 +224,7 @@ def shift_right_rounded(
 ) -> Planned:
     """With `round_en`, the 910B rounds int16 and int32 to nearest, and ties upwards."""
     require(running.core.arch.rounding_shift or not round_en, "rounding shift")
-    row = _ROUNDED_SHIFT if round_en and src.dtype.storage.kind == "i" else ROWS["shift_right"]
+    row = ROUNDED_SHIFT if round_en and src.dtype.storage.kind == "i" else ROWS["shift_right"]
     return by_mask(row, True, mask, repeat_times, is_set_mask, walks(repeat_params, dst, src))
 
 

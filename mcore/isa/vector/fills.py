@@ -58,7 +58,7 @@ class CopyRepeatParams(Record):
     src_repeat_size: U16 = 0
 
 
-def _duplicate(lanes: Lanes, dst: Walk) -> Planned:
+def duplicate_lanes(lanes: Lanes, dst: Walk) -> Planned:
     MOVABLE.check("duplicate", dst.tensor.dtype)
     return lanewise(Work(assign, scalar=dst.tensor.dtype), lanes, dst)
 
@@ -67,7 +67,7 @@ def duplicate_by_count(
     dst: LocalTensor, scalar: Operand, count: I32, is_set_mask: Template[bool] = True
 ) -> Planned:
     """`dst = scalar` on V, for the first `count` elements. `is_set_mask` is ignored."""
-    return _duplicate(counted(count, lanes_in(dst.dtype)), Walk(dst))
+    return duplicate_lanes(counted(count, lanes_in(dst.dtype)), Walk(dst))
 
 
 duplicate = operation("duplicate", duplicate_by_count)
@@ -86,7 +86,7 @@ def duplicate_by_mask(
     """The same for the lanes `mask` of 0 to 255 repeats, with pitches in blocks."""
     count_form_only("duplicate", dst.dtype)
     lanes = masked(mask, repeat_times, lanes_in(dst.dtype), is_set_mask)
-    return _duplicate(lanes, walk(dst, dst_block_stride, dst_repeat_stride))
+    return duplicate_lanes(lanes, walk(dst, dst_block_stride, dst_repeat_stride))
 
 
 def _quickest(piece: Piece, planned: Instruction) -> Instruction:
@@ -107,15 +107,27 @@ def copy(
     is_set_mask: Template[bool] = True,
 ) -> Planned:
     """`dst = src` on V. In counter mode the mask counts the elements of each repeat."""
+    lanes = masked(mask, repeat_time, lanes_in(dst.dtype), is_set_mask)
+    counted_repeats = repeat_time if running.core.registers.counter_mode else None
+    return copy_lanes(dst, src, lanes, repeat_params, counted_repeats)
+
+
+def copy_lanes(
+    dst: LocalTensor,
+    src: LocalTensor,
+    lanes: Lanes,
+    params: CopyRepeatParams,
+    counted_repeats: int | None,
+) -> Planned:
+    """In counter mode there are `counted_repeats`, and `lanes` are those of each."""
     MOVABLE.check("copy", dst.dtype, src.dtype)
-    params, size = repeat_params, dst.dtype.size
+    size = dst.dtype.size
     within("dst_repeat_size", params.dst_repeat_size, 0, 4095)
     within("src_repeat_size", params.src_repeat_size, 0, 4095)
-    lanes = masked(mask, repeat_time, lanes_in(dst.dtype), is_set_mask)
-    if lanes.size and lanes.registers and lanes.registers.counter_mode:
+    if lanes.size and counted_repeats is not None:
         within("the count", lanes.size, 0, running.core.chip.ub_bytes // size)
         width = lanes.size + -lanes.size % (BLOCK // size)
-        lanes = Lanes(width, repeat_time, ones(lanes.size), 0, lanes.registers)
+        lanes = Lanes(width, counted_repeats, ones(lanes.size), 0, lanes.registers)
     return lanewise(
         Work(assign, -(-lanes.width * size // REPEAT), adapt=_quickest),
         lanes,

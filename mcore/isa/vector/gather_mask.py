@@ -77,7 +77,7 @@ def _left_behind(pattern: LocalTensor | int, mask: int, lanes: Lanes) -> Registe
     return core.registers
 
 
-def _pack(
+def pack_lanes(
     dst: LocalTensor,
     src0: LocalTensor,
     pattern: LocalTensor | U8,
@@ -125,7 +125,7 @@ def _pack(
     )
 
 
-_gather_mask = operation("gather_mask", _pack)
+_gather_mask = operation("gather_mask", pack_lanes)
 
 
 def gather_mask(

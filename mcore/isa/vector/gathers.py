@@ -108,7 +108,9 @@ def _apart(name: str, planned: Instruction) -> Instruction:
     return planned
 
 
-def _gather(lanes: Lanes, dst: Walk, src: LocalTensor, offsets: LocalTensor, base: int) -> Planned:
+def gather_lanes(
+    lanes: Lanes, dst: Walk, src: LocalTensor, offsets: LocalTensor, base: int
+) -> Planned:
     MOVABLE.check("gather", dst.tensor.dtype, src.dtype)
 
     def adapt(piece: Piece, planned: Instruction) -> Instruction:
@@ -140,7 +142,7 @@ def gather(
                 help=f"gather fewer than {256 * lanes.width} elements at a time",
             )
         lanes = lanes._replace(registers=after_mask_forms("gather", lanes.tail or lanes.bits))
-    return _gather(lanes, Walk(dst), src, src_offset, src_base)
+    return gather_lanes(lanes, Walk(dst), src, src_offset, src_base)
 
 
 @gather.overload
@@ -158,7 +160,7 @@ def gather_by_mask(
     registers = running.core.registers
     if not registers.counter_mode:  # Even the 950 puts a plain number in the register here.
         lanes = lanes._replace(registers=registers.with_mask(mask_bits(mask, False)))
-    return _gather(lanes, walk(dst, 1, dst_rep_stride), src, src_offset, src_base)
+    return gather_lanes(lanes, walk(dst, 1, dst_rep_stride), src, src_offset, src_base)
 
 
 def _scatter(lanes: Lanes, dst: LocalTensor, src: Walk, offsets: LocalTensor, base: int) -> Planned:

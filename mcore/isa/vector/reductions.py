@@ -98,7 +98,7 @@ def _source(
     return lanes, walk(src, blk_stride, rep_stride)
 
 
-def _per_group(
+def per_group(
     kind: ReduceType, group: int, dst: LocalTensor, dst_rep_stride: int, lanes: Lanes, src: Walk
 ) -> Planned:
     """One result for each pair or each block."""
@@ -127,7 +127,7 @@ def _per_group(
     return planned
 
 
-def _per_repeat(
+def per_repeat(
     kind: ReduceType,
     order: ReduceOrder,
     dst: LocalTensor,
@@ -194,7 +194,7 @@ def _block_reduce(kind: ReduceType) -> Operation:
     ) -> Planned:
         """One result for each block, on V. `dst_rep_stride` counts groups of 8 results."""
         source = _source(src, mask, repeat, src_blk_stride, src_rep_stride, is_set_mask)
-        return _per_group(kind, BLOCK // src.dtype.size, dst, dst_rep_stride, *source)
+        return per_group(kind, BLOCK // src.dtype.size, dst, dst_rep_stride, *source)
 
     return operation(f"block_reduce_{kind.name.lower()}", planner)
 
@@ -216,7 +216,7 @@ def _whole_reduce(kind: ReduceType) -> Operation:
         The lane is stored as an integer of the element's size, or alone as a uint32.
         """
         source = _source(src, mask, repeat_time, src_blk_stride, src_rep_stride, is_set_mask)
-        return _per_repeat(kind, order, dst, dst_rep_stride, *source)
+        return per_repeat(kind, order, dst, dst_rep_stride, *source)
 
     return operation(f"whole_reduce_{kind.name.lower()}", planner)
 
@@ -238,7 +238,7 @@ def whole_reduce_sum(
 ) -> Planned:
     """The pairwise sum of each repeat, on V. `dst_rep_stride` counts elements."""
     source = _source(src, mask, repeat_time, src_blk_stride, src_rep_stride, is_set_mask)
-    return _per_repeat(SUM, ReduceOrder.ORDER_ONLY_VALUE, dst, dst_rep_stride, *source)
+    return per_repeat(SUM, ReduceOrder.ORDER_ONLY_VALUE, dst, dst_rep_stride, *source)
 
 
 @instruction
@@ -255,7 +255,7 @@ def repeat_reduce_sum(
 ) -> Planned:
     """`whole_reduce_sum` with its arguments in another order. `dst_blk_stride` is unused."""
     source = _source(src, mask, repeat_time, src_blk_stride, src_rep_stride, is_set_mask)
-    return _per_repeat(SUM, ReduceOrder.ORDER_ONLY_VALUE, dst, dst_rep_stride, *source)
+    return per_repeat(SUM, ReduceOrder.ORDER_ONLY_VALUE, dst, dst_rep_stride, *source)
 
 
 @instruction
@@ -271,7 +271,7 @@ def pair_reduce_sum(
 ) -> Planned:
     """The sum of each two neighbours, on V. `dst_rep_stride` counts 128 bytes."""
     source = _source(src, mask, repeat_time, src_blk_stride, src_rep_stride, is_set_mask)
-    return _per_group(SUM, 2, dst, dst_rep_stride, *source)
+    return per_group(SUM, 2, dst, dst_rep_stride, *source)
 
 
 def _by_type(name: str, doc: str, group: Callable[[LocalTensor], int]) -> Operation:
@@ -289,7 +289,7 @@ def _by_type(name: str, doc: str, group: Callable[[LocalTensor], int]) -> Operat
         if group(src) == 2 and reduce_type != SUM:
             raise Fault("parameter", f"{name} can only sum")
         source = _source(src, mask, repeat_time, src_blk_stride, src_rep_stride, is_set_mask)
-        return _per_group(reduce_type, group(src), dst, dst_rep_stride, *source)
+        return per_group(reduce_type, group(src), dst, dst_rep_stride, *source)
 
     planner.__doc__ = doc
     return operation(name, planner)
@@ -318,4 +318,4 @@ def reduce_repeat(
 ) -> Planned:
     """The newer spelling of `whole_reduce_*`."""
     source = _source(src, mask, repeat_time, src_blk_stride, src_rep_stride, is_set_mask)
-    return _per_repeat(reduce_type, order, dst, dst_rep_stride, *source)
+    return per_repeat(reduce_type, order, dst, dst_rep_stride, *source)

@@ -48,7 +48,7 @@ class SelMode(IntEnum):
     VSEL_TENSOR_TENSOR_MODE = 2
 
 
-def _select(
+def select_lanes(
     mode: SelMode,
     bits: LocalTensor | None,
     lanes: Lanes,
@@ -116,12 +116,17 @@ def _library(
     """
     core, dtype = running.core, operands[0].tensor.dtype
     if core.arch.register_vectors:
-        return _select(mode, bits, lanes, operands)
+        return select_lanes(mode, bits, lanes, operands)
     scalar = mode == SelMode.VSEL_TENSOR_SCALAR_MODE
     ending = [VECTOR_BARRIER] if by_count and not scalar else []
     if mode == SelMode.VSEL_CMPMASK_SPR:
-        return [load_cmp_mask(bits), VECTOR_BARRIER, *_select(mode, None, lanes, operands), *ending]
-    selecting = _select(mode, bits, lanes, operands, register_scalar=scalar)
+        return [
+            load_cmp_mask(bits),
+            VECTOR_BARRIER,
+            *select_lanes(mode, None, lanes, operands),
+            *ending,
+        ]
+    selecting = select_lanes(mode, bits, lanes, operands, register_scalar=scalar)
     if not by_count:
         after_mask_forms(f"select in {mode.name}", 0)
     if scalar:
@@ -211,7 +216,7 @@ def select_register_scalar(
     repeat_params: BinaryRepeatParams,
 ) -> Planned:
     """The scalar is in the compare register, and the lanes in the mask register."""
-    return _select(
+    return select_lanes(
         SelMode.VSEL_TENSOR_SCALAR_MODE,
         sel_mask,
         _selected_lanes(0, repeat_times, dst.dtype, False),
@@ -234,4 +239,4 @@ def select_register_bits(
     if sel_mode == SelMode.VSEL_TENSOR_TENSOR_MODE:
         bits = at_address(guarded(lambda: int(CMPMASK.read(np.uint32)[0])), dst.dtype)
     lanes = _selected_lanes(0, repeat_times, dst.dtype, False)
-    return _select(sel_mode, bits, lanes, walks(repeat_params, dst, src0, src1))
+    return select_lanes(sel_mode, bits, lanes, walks(repeat_params, dst, src0, src1))

@@ -139,7 +139,7 @@ def _merge_order(lists: Sequence[Array], dtype: DataType) -> Array:
     return keys.argsort(kind="stable")
 
 
-def _merge(dst: LocalTensor, sort_list: MrgSortSrcList, params: MrgSort4Info) -> Planned:
+def merge_lists(dst: LocalTensor, sort_list: MrgSortSrcList, params: MrgSort4Info) -> Planned:
     """Merge sorted lists of up to 4095 records each, on V. They need only 8-byte alignment.
 
     Several repeats need four equal lists that follow each other, and no suspension.
@@ -190,7 +190,7 @@ def _merge(dst: LocalTensor, sort_list: MrgSortSrcList, params: MrgSort4Info) ->
     return Instruction(Pipe.V, writes, lists, merge, flow, out.size / 2 / _SORTED_PER_CYCLE)
 
 
-_mrg_sort = operation("mrg_sort", _merge)
+_mrg_sort = operation("mrg_sort", merge_lists)
 
 
 @_mrg_sort.overload
@@ -206,7 +206,7 @@ def merge_and_count(
     """The same. With suspension, `sorted_num` receives `get_mrg_sort_result()`."""
     within("repeat_time", repeat_time, 0, 255)
     params = MrgSort4Info(element_count_list, is_exhausted_suspension, valid_bit, repeat_time)
-    return _merge(dst, sort_list, params)
+    return merge_lists(dst, sort_list, params)
 
 
 @wraps(_mrg_sort)

@@ -60,6 +60,7 @@ struct Type { const char* name; };
 struct Keyword { const char* name; };
 struct Handle { int64_t number; };
 struct Pointer { const void* address; const char* type; };
+struct Address { uint32_t address; int32_t position; const char* type; };  // In a core's buffer.
 template <class T>
 inline constexpr Type type{type_name<std::remove_cv_t<T>>()};
 // The address of a `Device.array`, which the host may store in GM, as an address in its window.
@@ -150,6 +151,7 @@ void put(Message&, Type);
 void put(Message&, Keyword);
 void put(Message&, Handle);
 void put(Message&, Pointer);
+void put(Message&, Address);
 void put(Message&, const Tensor&);
 
 template <class T>
@@ -203,6 +205,9 @@ template <class Word>
 Word load(const Tensor& tensor, int64_t index);
 template <class Word>
 void store(const Tensor& tensor, int64_t index, Word bits);
+
+// Something that Python need not hear of yet. It is called before the next message, or at the end.
+extern void (*deferred)();
 
 bool on_core();
 bool running();  // False in the constructors and destructors of a program's global variables.

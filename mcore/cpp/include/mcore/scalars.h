@@ -1,4 +1,4 @@
-// Scalar functions, and the compiler's built-in names for some instructions.
+// Scalar functions.
 #pragma once
 
 namespace mcore {
@@ -169,19 +169,6 @@ void asc_dump_gm(T* address, uint32_t label, uint32_t count) {
         AscendC::DumpTensor(tensor, label, count);                                                \
     }
 MCORE_DUMP(asc_dump_ubuf, VECCALC) MCORE_DUMP(asc_dump_l1buf, A1) MCORE_DUMP(asc_dump_cbuf, CO1)
-
-inline void set_ffts_base_addr(uint64_t) {}  // Cross-core flags need no memory here.
-inline int64_t clz(uint64_t bits) { return AscendC::ScalarCountLeadingZero(bits); }
-inline int64_t get_block_idx() { return block_idx; }
-inline int64_t get_block_num() { return block_num; }
-inline int64_t get_subblockid() { return AscendC::GetSubBlockIdx(); }
-inline void set_flag(pipe_t from, pipe_t to, int64_t id) {
-    mcore::call("flag", true, from, to, id);
-}
-inline void wait_flag(pipe_t from, pipe_t to, int64_t id) {
-    mcore::call("flag", false, from, to, id);
-}
-inline void pipe_barrier(pipe_t pipe) { mcore::call("mcore.asc:pipe_barrier", pipe); }
 
 namespace AscendC {
 template <pipe_t from, pipe_t to>

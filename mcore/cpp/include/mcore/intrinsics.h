@@ -1,0 +1,62 @@
+// What the declarations of the compiler's intrinsics rest on. bindings/intrinsics.py generates them.
+#pragma once
+#include "mcore/dialect.h"
+
+namespace __cce_scalar {}
+using namespace __cce_scalar;
+
+namespace mcore {
+
+// bindings/intrinsics.py looks for this word, since the 950's intrinsics have other parameters.
+#if !MCORE_REGISTER_VECTORS
+struct mcore_tensor_intrinsics;
+#endif
+
+// The integers of a call, which Python takes as one argument.
+template <size_t N>
+struct Fields { uint64_t words[N + 1]; };
+template <size_t N>
+MCORE_UNWATCHED void put(Message& message, const Fields<N>& fields) {
+    message.record("mcore.isa.intrinsics.table:fields", N);
+    for (size_t i = 0; i < N; ++i) put(message, int64_t(fields.words[i]));
+}
+
+MCORE_UNWATCHED inline Global in_gm(const volatile void* pointer, const char* type) {
+    Global tensor;
+    tensor.address = int64_t(windowed((const void*)pointer)), tensor.type = type;
+    tensor.owner = window_at((void*)tensor.address);
+    return tensor;
+}
+
+// The mask registers, as `Held` of isa/intrinsics/table.py describes them.
+inline struct { int64_t mode = -1, has_bits = 0, high = 0, low = 0; } held;
+
+MCORE_UNWATCHED inline void write_masks() {
+    const int64_t mode = held.mode, has_bits = held.has_bits, high = held.high, low = held.low;
+    held.mode = -1, held.has_bits = held.high = held.low = 0;
+    call("mcore.isa.intrinsics.scalar:write_masks", mode, has_bits, high, low);
+}
+
+// A planned intrinsic needs nothing of the mask registers that it does not send.
+template <class... Arguments>
+MCORE_UNWATCHED void issue(const char* callee, const Arguments&... args) {
+    const auto waiting = deferred;
+    deferred = nullptr;
+    Message message(callee);
+    (put(message, args), ...);
+    message.send();
+    deferred = waiting;
+}
+
+// VA0 to VA7, and one more that is never set. Each address is stored inverted, so all start unset.
+inline uint32_t address_registers[9][8];
+
+// The 32 bits with which a number fills memory.
+template <class T>
+MCORE_UNWATCHED uint32_t pattern(T value) {
+    if constexpr (!is_float<T>) return value;
+    else if constexpr (sizeof(T) == 2) return __builtin_bit_cast(uint16_t, value) * 0x10001u;
+    else return __builtin_bit_cast(uint32_t, float(value));
+}
+
+}  // namespace mcore
