@@ -12,6 +12,8 @@ from mcore.arch import Pipe
 from mcore.check.shadow import Shadow
 from mcore.chip import Chip
 from mcore.core.capture import Comparison
+from mcore.core.dry_run import refuse
+from mcore.core.known import KnownData
 from mcore.core.l0c_sums import OpenSums
 from mcore.core.memory import MEMORIES, Buffers
 from mcore.core.registers import RESET, forget_states
@@ -111,6 +113,7 @@ class Core:
         self.l0c_sums = OpenSums()
         self.spins = SpinWatch(self)
         self.undo = UndoLog()
+        self.known = KnownData(self)
 
         # What the block has done so far. Plans hold on to these, so they are cleared in place.
         self.steps: list[Step] = []
@@ -214,6 +217,8 @@ class Core:
 
     def sleep(self, spin: Spin) -> bool:
         """Let other cores run. Returns whether one of them changed what this one loads."""
+        if not self.options.arithmetic:
+            refuse()
         if self.before_wait:
             self.before_wait()
         return self.fabric.pause(spin)

@@ -1,7 +1,6 @@
 """What a kernel reads from memory in a run without arithmetic."""
 
 import math
-from collections.abc import Callable
 from numbers import Real
 from typing import Any, NoReturn
 
@@ -19,16 +18,6 @@ def refuse(*_: object) -> NoReturn:
 
 def skip(*_: object) -> None:
     """What stands in for arithmetic."""
-
-
-def hidden(load: Callable[..., Any]) -> Callable[..., Any]:
-    """A scalar load that is announced as usual, but whose value is not known."""
-
-    def load_unknown(*where: Any) -> Any:
-        load(*where)
-        return UNKNOWN
-
-    return load_unknown
 
 
 class Unknown:

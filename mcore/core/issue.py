@@ -43,6 +43,9 @@ def plan(
     def make(instruction: Instruction) -> Issue:
         made = _Plan(core, instruction, name, stack, gm_at, scalar_at)
         issue = bounds.judging_spills(core, made.fastest(), made.step)
+        if not core.options.arithmetic and made.step.may_poll:
+            execute = partial(made._execute, made.regions)
+            issue = core.known.loading(issue, gm_at, made.regions[0], execute)
         return _poisoning(core, issue, made.clobbers) if instruction.poisons else issue
 
     issue = trapping(instruction, name, make) if core.options.trap_nan else make(instruction)

@@ -13,7 +13,7 @@ import numpy as np
 
 from mcore.core import bounds
 from mcore.core.core import Core
-from mcore.core.dry_run import hidden, refuse, skip
+from mcore.core.dry_run import refuse, skip
 from mcore.core.memory import POISON, Allocation, Argument
 from mcore.core.spins import Spin
 from mcore.core.undo import CHUNK
@@ -128,7 +128,7 @@ def local_element(
             shadow.changes += 1
         pack(ub, address, dtype.encode(value) if dtype is bfloat16 else value)
 
-    return put if writes else get if core.options.arithmetic else hidden(get)
+    return put if writes else get if core.options.arithmetic else core.known.from_ub(get, size)
 
 
 def gm_element(
@@ -185,7 +185,7 @@ def gm_element(
         stamp(monotonic_ns())
         pack(gm, address, value)
 
-    return put if writes else get if core.options.arithmetic else hidden(get)
+    return put if writes else get if core.options.arithmetic else core.known.from_gm(get)
 
 
 def meet_unwritten(core: Core, start: int, step: Step, address: int) -> None:

@@ -15,8 +15,8 @@ from mcore.runtime.arena import Arena
 from mcore.runtime.interrupts import uninterrupted
 from mcore.runtime.unwritten import poisoned
 
-TILING_BYTES = 1 << 20
-"""An array up to this size may hold tiling data, so it reaches GM even without arithmetic."""
+SMALL_BYTES = 1 << 20
+"""An array up to this size may hold lengths or tiling data, and reaches GM in every run."""
 
 _FEW_RUNS, _LONG_RUN = 16, 2048
 _TYPES: dict[Any, DataType] = {np.dtype(bool): int8}
@@ -118,7 +118,7 @@ class Arguments:
 
     def copy_in(self) -> None:
         for placed in self._placed:
-            if placed.copied and (self._copying or placed.host.nbytes <= TILING_BYTES):
+            if placed.copied and (self._copying or placed.host.nbytes <= SMALL_BYTES):
                 self._in_gm(placed)[...] = placed.host
 
     def unwritten(self, search_copies: bool) -> tuple[Unwritten, ...]:

@@ -7,7 +7,7 @@ import time
 import warnings
 import weakref
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import cache
 from math import prod
@@ -24,10 +24,11 @@ from mcore.numerics.formats import DataType, bfloat16
 from mcore.region import Array
 from mcore.runtime import device_scopes, host_poison, messages
 from mcore.runtime.arena import arena
-from mcore.runtime.arguments import TILING_BYTES, Arguments, as_numpy
+from mcore.runtime.arguments import SMALL_BYTES, Arguments, as_numpy
 from mcore.runtime.endless import MAX_STEPS, SPIN_SHARE
 from mcore.runtime.inquiry import Inquiry
 from mcore.runtime.kernel import BoundKernel, Kernel
+from mcore.runtime.known import KnownInputs
 from mcore.runtime.launch import Launch, Summaries
 from mcore.runtime.pool import Pool
 from mcore.runtime.post_mortem import PostMortem
@@ -106,6 +107,7 @@ class Device:
 
             self._profiler = Profiler(self.chip, profile)
             self._summaries = Summaries(Profiler.analyse)
+        self._known = KnownInputs()
         self._lock = threading.Lock()
         self._recordings: list[tuple[list[Report], list[KernelError] | None]] = []
         weakref.finalize(self, self._pool.close)
@@ -175,7 +177,7 @@ class Device:
         """A copy of an array or CPU tensor in GM, which launches use in place."""
         values, dtype = as_numpy(source) or (np.asarray(source), None)
         result, memory = self._allocate(values.shape, dtype if dtype is bfloat16 else values.dtype)
-        if self.arithmetic or values.nbytes <= TILING_BYTES:
+        if self.arithmetic or values.nbytes <= SMALL_BYTES:
             result.view(values.dtype)[...] = values
         if self.arithmetic and host_poison.active():
             poisoned(self._arena).watch(memory)
@@ -227,13 +229,17 @@ class Device:
         limit = _seconds(timeout) or self.timeout
         arguments = Arguments(self._arena, call.arguments, self.arithmetic)
         search_copies = self.check != "off" and host_poison.active()
-        with self._lock, host_poison.plain_allocations():
+        with self._lock, host_poison.plain_allocations(), ExitStack() as launching:
             try:
                 arguments.place()
                 if call.placed:
                     call.placed(arguments)
+                if not self.arithmetic:
+                    known = launching.enter_context(self._known.of(arguments))
+                    request = request._replace(known=known)
                 if call.with_matmul and self._rehearse(call, arguments, request, limit):
-                    request = self._request(call, Grid.of(call.with_matmul, request.grid.blocks))
+                    grid = Grid.of(call.with_matmul, request.grid.blocks)
+                    request = self._request(call, grid)._replace(known=request.known)
                 request = request._replace(unwritten=arguments.unwritten(search_copies))
                 report = self._run(call, arguments, request, limit)
             except KernelError as error:

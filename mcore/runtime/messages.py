@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 from mcore.check.trials import Verdict
 from mcore.core.capture import Placed
 from mcore.core.core import Options
+from mcore.core.known import Input
 from mcore.core.unwritten import Unwritten
 from mcore.findings import Finding, Stack
 from mcore.grid import CoreId, Grid
@@ -64,6 +65,7 @@ class Launch(NamedTuple):
     probe: Probe | None = None
     stop: Stop | None = None
     unwritten: tuple[Unwritten, ...] = ()
+    known: tuple[Input, ...] = ()
     contested: tuple[Sequence[int], Sequence[int]] = (), ()
     """See `Core.contested`."""
 

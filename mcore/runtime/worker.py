@@ -178,6 +178,7 @@ class Worker:
         core = running.core = self._cores[key]
         core.begin(launch.grid, actor, sys._getframe())
         core.unwritten.begin(launch.unwritten)
+        core.known.begin(launch.known)
         core.contested = launch.contested
         if launch.stop:
             core.observe(self.debugger.on_step)

@@ -12,6 +12,7 @@ import numpy as np
 
 from mcore.chip import MIB
 from mcore.region import Array
+from mcore.runtime.arguments import SMALL_BYTES
 from mcore.runtime.limits import available_memory
 
 _GAMMA = 0x9E3779B97F4A7C15
@@ -83,6 +84,11 @@ class Draw:
     @cached_property
     def rng(self) -> "np.random.Generator":
         """For any distribution that the methods lack."""
+        return np.random.default_rng([self.seed, 1])
+
+    @cached_property
+    def _arrays(self) -> "np.random.Generator":
+        """A stream apart from `rng`, so that `Blank` gets the same lengths from that."""
         return np.random.default_rng(self.seed)
 
     def __call__(self, shape: Sequence[int], dtype: Any, scale: float = 1.0) -> Array:
@@ -91,8 +97,8 @@ class Draw:
         _reserve(shape, element)
         if element.kind in "biu":
             low, high = {"b": (0, 1), "i": (-100, 100), "u": (0, 100)}[element.kind]
-            return self.rng.integers(low, high, shape, element, endpoint=True)
-        values = self.rng.standard_normal(shape, np.float32)
+            return self._arrays.integers(low, high, shape, element, endpoint=True)
+        values = self._arrays.standard_normal(shape, np.float32)
         values *= scale
         return values.astype(element, copy=False)
 
@@ -121,9 +127,12 @@ class Draw:
 
 
 class Blank(Draw):
-    """Zeros that take no memory until they are written, for a run without arithmetic."""
+    """For a run without arithmetic: large arrays are zeros, which take no memory until written."""
 
     def __call__(self, shape: Sequence[int], dtype: Any, scale: float = 1.0) -> Array:
-        return np.zeros(_sizes(shape), numpy_type(dtype))
+        zeros = np.zeros(_sizes(shape), numpy_type(dtype))
+        return zeros if zeros.nbytes > SMALL_BYTES else super().__call__(shape, dtype, scale)
 
-    bits = __call__
+    def bits(self, shape: Sequence[int], dtype: Any) -> Array:
+        zeros = np.zeros(_sizes(shape), numpy_type(dtype))
+        return zeros if zeros.nbytes > SMALL_BYTES else super().bits(shape, dtype)

@@ -63,3 +63,54 @@ def test_large_arrays_take_no_memory():
         report = device.launch(normalise, 1, x, y, 128, count // 128)
         assert host.memory_info().rss - before < 50 << 20
     assert report.profile.bytes.written == 128 * 256
+
+
+@asc.jit
+def ragged(x, lengths, y, way: asc.ConstExpr[str]):
+    table = asc.LocalTensor(asc.int32, asc.TPosition.VECCALC, 4096, 8)
+    if way == "stored":
+        gm(lengths).set_value(0, 8)
+    if way == "polled":
+        while gm(lengths).get_value(0):
+            asc.data_cache_clean_and_invalid(*ONE_LINE, gm(lengths))
+    if way in ("copied", "overwritten", "set"):
+        padding = asc.DataCopyPadExtParams(asc.int32, False, 0, 0, 0)
+        asc.data_copy_pad(table, gm(lengths), asc.DataCopyExtParams(1, 12), padding)
+        asc.pipe_barrier(asc.PipeID.PIPE_ALL)
+        if way == "overwritten":
+            asc.adds(table, table, 8, 3)
+        if way == "set":
+            table.set_value(1, 8)
+        count = table.get_value(1)
+    else:
+        count = gm(lengths).get_value(1)
+    asc.data_copy(ub(), gm(x), count)
+    sync("MTE2_MTE3")
+    asc.data_copy(gm(y), ub(), count)
+
+
+ONE_LINE = asc.CacheLine.SINGLE_CACHE_LINE, asc.DcciDst.CACHELINE_OUT
+
+
+def ragged_arguments():
+    return np.ones(64, np.float32), np.array([16, 40, 8], np.int32), np.zeros(64, np.float32)
+
+
+@pytest.mark.parametrize("way", ["direct", "copied"])
+def test_lengths_come_from_a_small_input(dry, way):
+    assert dry.launch(ragged, 1, *ragged_arguments(), way).profile.bytes.written == 160
+
+
+@pytest.mark.parametrize("way", ["stored", "polled", "overwritten", "set"])
+def test_lengths_that_a_kernel_may_have_changed_are_unknown(dry, way):
+    found = findings(dry, ragged, 1, *ragged_arguments(), way)
+    assert ("unsupported", "error") in kinds(found)
+
+
+def test_lengths_that_an_earlier_launch_stored_are_unknown(dry):
+    x, lengths, y = ragged_arguments()
+    computed = np.tile(lengths, 32)
+    dry.launch(ragged, 1, x, computed, y, "direct")
+    dry.launch(normalise, 1, x, computed, 1, 64)
+    (found,) = findings(dry, ragged, 1, x, computed[:3], y, "direct")
+    assert found.kind == "unsupported"
