@@ -62,10 +62,15 @@ class Region:
         self.memory = memory
         self.offset = offset
         self.shape = shape = tuple(shape)
-        if strides is None:
-            strides = [dtype.itemsize * prod(shape[axis + 1 :]) for axis in range(len(shape))]
+        self.size = size = prod(shape)
         # The stride of an axis with one element means nothing, and may be any junk.
-        self.strides = tuple([stride if n > 1 else 0 for n, stride in zip(shape, strides)])
+        if len(shape) == 1:
+            step = dtype.itemsize if strides is None else strides[0]
+            self.strides: tuple[int, ...] = (step if size > 1 else 0,)
+        else:
+            if strides is None:
+                strides = [dtype.itemsize * prod(shape[axis + 1 :]) for axis in range(len(shape))]
+            self.strides = tuple([stride if n > 1 else 0 for n, stride in zip(shape, strides)])
         self.dtype = dtype
         self.mask = None if mask is None else np.broadcast_to(mask, shape)
         self.index = None if index is None else np.broadcast_to(index, shape).astype(np.int64)
@@ -74,11 +79,10 @@ class Region:
         self.mark = mark
         """Which argument it was made from, for moving its plan to another address."""
         self._layout: bytes | None = None
-        self.size = prod(shape)
         self._runs: tuple[Integers, Integers] | None = None
         self._dense: bool | None = None
         self.lo, self.hi = self.extent()
-        if not self.strided:
+        if mask is not None or index is not None:
             starts, lengths = self.runs()
             self.lo, self.hi = offset, offset
             if len(starts):
@@ -115,12 +119,15 @@ class Region:
         return lo, hi + self.dtype.itemsize
 
     def layout(self) -> bytes:
-        """A digest of all that addresses it except `offset`, which is equal in every process."""
+        """Stands for all that addresses it except `offset`, and is equal in every process."""
         if self._layout is None:
-            digest = blake2b(f"{self.memory}{self.shape}{self.strides}{self.dtype.str}".encode())
-            for extra in self.mask, self.index:
-                digest.update(b"-" if extra is None else b"+" + extra.tobytes())
-            self._layout = digest.digest()[:16]
+            layout = _strided_layout(self.memory, self.shape, self.strides, self.dtype)
+            if not self.strided:
+                digest = blake2b(layout, digest_size=16)
+                for extra in self.mask, self.index:
+                    digest.update(b"-" if extra is None else b"+" + extra.tobytes())
+                layout = digest.digest()
+            self._layout = layout
         return self._layout
 
     def identity(self) -> tuple[int, bytes]:
@@ -139,6 +146,18 @@ class Region:
         new.align, new.size, new.mark = self.align, self.size, self.mark
         new.owner, new._dense, new._layout = owner, self._dense, self.layout()
         new._runs = self._runs and (self._runs[0] + shift, self._runs[1])
+        return new
+
+    def resized(self, length: int, offset: int, owner: Any) -> "Region":
+        """Of a region that is one run along its last axis: the same with `length` > 0 elements."""
+        new, size = object.__new__(Region), self.dtype.itemsize
+        new.offset = new.lo = offset
+        new.hi, new.size, new.owner = offset + length * size, length, owner
+        new.shape = (*self.shape[:-1], length)
+        new.strides = (*self.strides[:-1], size if length > 1 else 0)
+        new.memory, new.dtype, new.align, new.mark = self.memory, self.dtype, self.align, self.mark
+        new.mask = new.index = new._layout = new._runs = None
+        new._dense = True
         return new
 
     def view(self, buffer: Any, base: int = 0) -> Array:
@@ -295,6 +314,13 @@ class Scattered(Region):
             strides, counts = strides * joined, counts // joined
         strides = np.repeat(strides, counts)
         return strides.cumsum() - strides + self.offset, np.repeat(lengths, counts)
+
+
+def _strided_layout(
+    memory: str, shape: tuple[int, ...], strides: tuple[int, ...], dtype: np.dtype[Any]
+) -> bytes:
+    numbers = b" %d" * (2 * len(shape) + 1) % (dtype.itemsize, *shape, *strides)
+    return f"{memory} {dtype.kind}".encode() + numbers + b";"
 
 
 def _lattice(origin: int, loops: list[tuple[int, int]]) -> Integers:

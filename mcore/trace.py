@@ -5,11 +5,12 @@ A loop therefore repeats a few steps, and cores that do alike on different data 
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, fields
 from enum import IntEnum
 from functools import lru_cache
 from hashlib import blake2b
 from operator import attrgetter
+from struct import Struct
 from typing import Any, NamedTuple
 
 from mcore.arch import Arch, Pipe
@@ -91,19 +92,27 @@ class Step:
 
     def at(self, name: str, stack: Stack, **changes: Any) -> "Step":
         """A copy placed at a source site."""
-        step = replace(self, **changes)
+        step = Step(*FIELDS(self))
+        for field, value in changes.items():
+            setattr(step, field, value)
         step.place(name, stack)
         return step
 
     def place(self, name: str, stack: Stack) -> None:
         """Give the step its site, and a tag that equal steps share in every process."""
         self.name, self.stack, self.gm = self.name or name, stack, None
-        parts = [_text(_PLAIN(self), len(self.reads))]
-        for region in self.reads + self.writes:
-            parts += region.layout(), f"{region.offset} {region.owner}\0".encode(errors="replace")
+        regions = self.reads + self.writes
+        for region in regions:
             if region.memory == "GM":
                 self.gm = region
-        self.tag = blake2b(b"".join(parts), digest_size=8).digest()
+        self.tag = tag_of(self.heading(), self.cycles, [*map(signature, regions)])
+
+    def heading(self) -> bytes:
+        """A digest of all but the operands and the cycles, from which the tag is made."""
+        return _heading(_PLAIN(self), len(self.reads))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Step, FIELDS(self)
 
     def folded(self, region: Scattered) -> "Step":
         """The step that stands for this scalar access at all of the region's elements."""
@@ -149,13 +158,26 @@ class Step:
 
 _SCALAR_RESULTS = "ACC_VAL", "RSVD_CNT", "VMS4_SR"
 """The registers that the scalar unit reads with no step of its own."""
-_NOT_PLAIN = "reads", "writes", "gm", "tag"
+_NOT_PLAIN = "reads", "writes", "gm", "cycles", "tag"
 _PLAIN = attrgetter(*(field.name for field in fields(Step) if field.name not in _NOT_PLAIN))
+FIELDS = attrgetter(*(field.name for field in fields(Step)))
+"""A step's fields, as its constructor takes them."""
+_DOUBLE = Struct("d").pack
 
 
 @lru_cache(1024)
-def _text(*values: object) -> bytes:
-    return ascii(values).encode()
+def _heading(*values: object) -> bytes:
+    return blake2b(ascii(values).encode(), digest_size=16).digest()
+
+
+def signature(region: Region) -> bytes:
+    """An operand's part in its step's tag."""
+    return region.layout() + f"{region.offset} {region.owner}\0".encode(errors="replace")
+
+
+def tag_of(heading: bytes, cycles: float, signatures: list[bytes]) -> bytes:
+    """The tag of a step, given the signatures of its reads and then of its writes."""
+    return blake2b(heading + _DOUBLE(cycles) + b"".join(signatures), digest_size=8).digest()
 
 
 class Rules(NamedTuple):

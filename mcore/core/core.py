@@ -26,9 +26,10 @@ from mcore.grid import AIV, Grid
 from mcore.trace import Rules, Step, Trace
 
 _MAX_CALLERS = 64
-_MAX_PLANS = 20_000
+_MANY_PLANS = 20_000
 _SPARE_PLANS = 600
-"""A core keeps this many plans, and four times what one block has made. Each takes about 5 KB."""
+"""A core keeps this many plans, and four times what one launch has made. Past `_MANY_PLANS`, it
+keeps twice that. Each takes about 3 KB, of which the launch's trace needs a third."""
 
 Observer = Callable[[Step], None]
 Guard = tuple[Callable[[], object], object]
@@ -167,13 +168,8 @@ class Core:
 
     def begin(self, grid: Grid, actor: int, root: FrameType) -> None:
         """Reset the core for a block whose kernel will be called from `root`."""
-        self._most_planned = max(self._most_planned, self.planned - self._planned_before)
-        if self.planned > min(_MAX_PLANS, _SPARE_PLANS + 4 * self._most_planned):
-            self.planned = self._most_planned = 0
-            self._contexts.clear()
-            self.interned.clear()
-            forget_states()
-        self._planned_before = self.planned
+        if actor <= self.actor:  # The blocks of one launch come in order.
+            self._trim_plans()
         self._callers.clear()
         self.grid, self.actor, self.root = grid, actor, root
         self.index = actor - grid.cubes if self.kind == AIV else actor
@@ -187,6 +183,15 @@ class Core:
         self.forget_since(Mark())
         self.shadow.origins = None
         self.buffers.reset()
+
+    def _trim_plans(self) -> None:
+        most = self._most_planned = max(self._most_planned, self.planned - self._planned_before)
+        if self.planned > min(_SPARE_PLANS + 4 * most, max(_MANY_PLANS, 2 * most)):
+            self.planned = self._most_planned = 0
+            self._contexts.clear()
+            self.interned.clear()
+            forget_states()
+        self._planned_before = self.planned
 
     def end(self) -> None:
         """Run what the chip's library runs after the kernel's last statement."""

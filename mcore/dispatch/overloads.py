@@ -113,13 +113,18 @@ def _width(annotation: Any, arch: Arch) -> str | None:
 
 
 @cache
+def _signed_range(width: str | None) -> range:
+    return range(1 << DataType(width[:-2]).bitwidth - 1 if width else 0)
+
+
+def sure_to_fit(annotation: Any, arch: Arch) -> range:
+    """Integers that fit a parameter or field with this annotation."""
+    return _signed_range(_width(annotation, arch))
+
+
+@cache
 def _fields(record: Any, arch: Arch) -> list[tuple[Any, range]]:
-    """Each field of a record, with a range of integers that are sure to fit it."""
-    fields = []
-    for field in record.__dataclass_fields__.values():
-        width = _width(field.type, arch)
-        fields.append((field, range(1 << DataType(width[:-2]).bitwidth - 1 if width else 0)))
-    return fields
+    return [(each, sure_to_fit(each.type, arch)) for each in record.__dataclass_fields__.values()]
 
 
 def _wrap(value: int, width: str, name: str) -> int:

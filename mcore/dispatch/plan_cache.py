@@ -17,6 +17,7 @@ from mcore.core.issue import plan
 from mcore.core.registers import Registers
 from mcore.dispatch import overloads
 from mcore.dispatch.relocation import PlanTemplate, SelfMoving, pattern
+from mcore.dispatch.resizing import Resizers
 from mcore.findings import Fault, Finding, Site, Stack
 from mcore.grid import AIC
 from mcore.operands.fields import T
@@ -41,6 +42,14 @@ class CallSite(NamedTuple):
     """The call's path in the tree of plans: first its site, and then a key for each argument."""
     keywords: tuple[str, ...]
     operand_at: int
+
+
+class _Site(NamedTuple):
+    """What a core keeps of a call site, to make further plans quickly."""
+
+    stack: Stack
+    templates: dict[object, PlanTemplate]
+    resizers: Resizers
 
 
 def find(core: Core, call: CallSite, args: Sequence[Any]) -> Issue:
@@ -72,13 +81,15 @@ def find(core: Core, call: CallSite, args: Sequence[Any]) -> Issue:
 
 
 def _plan(core: Core, call: CallSite, args: Sequence[Any], guards: list[Guard]) -> Issue:
-    """Make a plan: from a template of the same site if one fits, and else by the planner."""
+    """Make a plan: from an earlier one of the same site if that fits, and else by the planner."""
     core.planned += 1
     name, forms, keys, keywords, operand_at = call
-    known: tuple[Stack, dict[object, PlanTemplate]] | None = core.plans.get((PlanTemplate, keys[0]))
+    known: _Site | None = core.plans.get((_Site, keys[0]))
     if known is None:
-        known = core.plans[PlanTemplate, keys[0]] = core.stack(), {}
-    (stack, templates), like = known, pattern(keys)
+        known = core.plans[_Site, keys[0]] = _Site(core.stack(), {}, Resizers())
+    (stack, templates, resizers), like = known, pattern(keys)
+    if instruction := resizers.resized(like, args):
+        return _issuer(core, name, stack, instruction, args, operand_at)
     if like in templates and (items := templates[like].moved(args)) is not None:
         guards += templates[like].guards
         return _compile(core, name, stack, lambda: items, args, operand_at)
@@ -94,6 +105,8 @@ def _plan(core: Core, call: CallSite, args: Sequence[Any], guards: list[Guard]) 
         )
         if not core.collected and (not guards or isinstance(planned, SelfMoving)):
             templates[like], template.guards = template, guards
+            if not guards and _at_home(core, template.items):
+                resizers.add(form, arguments, template, like, core.arch)
         return template.items
 
     return _compile(core, name, stack, planner, args, operand_at)
@@ -168,15 +181,20 @@ def _excuse(core: Core, args: Sequence[Any]) -> None:
         core.shadow.define(Region(span.memory, span.address, size, None, np.dtype(np.uint8)))
 
 
-def _belong(core: Core, name: str, items: list[Item]) -> bool:
-    """Whether this core runs the items. In a mixed kernel, each kind skips the other's."""
+def _at_home(core: Core, items: list[Item]) -> bool:
+    """Whether this kind of core has the items' pipes and memories."""
     foreign = False
     for item in items:
         if isinstance(item, Instruction):
             foreign |= item.pipe not in core.pipes
             for region in (*item.reads, *item.writes):
                 foreign |= region.memory not in core.memories
-    if not foreign:
+    return not foreign
+
+
+def _belong(core: Core, name: str, items: list[Item]) -> bool:
+    """Whether this core runs the items. In a mixed kernel, each kind skips the other's."""
+    if _at_home(core, items):
         return True
     if core.options.mixed:
         return False

@@ -126,6 +126,15 @@ class PlanTemplate:
 
         return [item.map(move) if type(item) is Instruction else item for item in self.items]
 
+    def source(self, region: Region) -> tuple[list[int], int] | None:
+        """The arguments that a region was made from and its distance from them, if it may move."""
+        if self._pairs is None:
+            return None
+        if region.memory == "GM":
+            return [i for i, arg in enumerate(self._args) if arg is region.owner], region.offset
+        probe = next((each for each in self._probes if each.mark == region.mark), None)
+        return (probe.arguments, region.offset - probe.span.address) if probe else None
+
     @cached_property
     def _pairs(self) -> list[tuple[_Hull, _Hull]] | None:
         """The arguments that share a memory, in pairs. None if the plan cannot be moved at all."""

@@ -41,6 +41,7 @@ def _owner(array: Array) -> tuple[Any, int]:
     """The array or torch storage of which `array` is a view, and its size in bytes."""
     while isinstance(array.base, np.ndarray):
         array = array.base
-    if hasattr(base := array.base, "untyped_storage"):
+    base: Any = array.base
+    if hasattr(base, "untyped_storage"):
         return base.untyped_storage(), base.untyped_storage().nbytes()
     return array, array.nbytes

@@ -112,5 +112,5 @@ def test_lengths_that_an_earlier_launch_stored_are_unknown(dry):
     computed = np.tile(lengths, 32)
     dry.launch(ragged, 1, x, computed, y, "direct")
     dry.launch(normalise, 1, x, computed, 1, 64)
-    (found,) = findings(dry, ragged, 1, x, computed[:3], y, "direct")
-    assert found.kind == "unsupported"
+    found = findings(dry, ragged, 1, x, computed[:3], y, "direct")
+    assert set(kinds(found)) == {("unsupported", "error")}

@@ -1,12 +1,14 @@
 """`data_copy` in whole blocks, by count or with gaps."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from mcore.arch import Pipe
 from mcore.chip import BLOCK
 from mcore.core.core import running
 from mcore.core.instruction import Instruction, moved
 from mcore.dispatch.operation import Planned
+from mcore.dispatch.resizing import Lengths, resizable
 from mcore.findings import Fault
 from mcore.isa.dma.bt_fb import TABLES, count_unit, table_copy
 from mcore.isa.rules import written_once
@@ -57,13 +59,17 @@ def looped(dst: Region, src: Region) -> tuple[Region, Region]:
     return dst, src.replace(shape=counts + src.shape, strides=src_pitches + src.strides)
 
 
+def _cycles(pipe: Pipe, nbytes: int) -> int:
+    return -(-nbytes // (8 * BLOCK)) if pipe == Pipe.V else 0
+
+
 def move(pipe: Pipe, dst: Region, src: Region) -> Instruction | None:
     """A copy between two regions of one shape and type."""
     if not dst.size:
         return None
     if dst.memory == src.memory and dst.identity() != src.identity() and dst.overlap(src):
         running.core.report("parameter", "the source and destination of a copy partly overlap")
-    cycles = -(-dst.nbytes // (8 * BLOCK)) if pipe == Pipe.V else 0
+    cycles = _cycles(pipe, dst.nbytes)
     return Instruction(pipe, [dst], [src], mover(dst, src), moved, cycles, copies=True)
 
 
@@ -75,6 +81,30 @@ def _blocks(
     return tensor.region(shape, strides, dtype=src.dtype.storage, align=align)
 
 
+def in_proportion(planned: Instruction, first: int, unit: int) -> Lengths | None:
+    """The lengths of a plain copy that was planned for the count `first`, a multiple of `unit`."""
+    (dst,), (src,) = planned.writes, planned.reads
+    if not planned.copies or {dst.memory, src.memory} - {"GM", "UB", "L1"}:
+        return None
+
+    def lengths(count: int) -> tuple[Sequence[int], float] | None:
+        length = count * dst.size // first
+        cycles = _cycles(planned.pipe, length * dst.dtype.itemsize)
+        return None if count % unit else ((length, length), cycles)
+
+    return lengths
+
+
+def _by_count(planned: Instruction, arguments: dict[str, Any]) -> Lengths | None:
+    count, unit = arguments["count"], BLOCK * 8 // arguments["src"].dtype.stored_bits
+    return None if count % unit else in_proportion(planned, count, unit)
+
+
+def _by_blocks(planned: Instruction, arguments: dict[str, Any]) -> Lengths | None:
+    return in_proportion(planned, arguments["repeat_params"].block_len, 1)
+
+
+@resizable("count", _by_count)
 def copy_count(dst: Tensor, src: Tensor, count: U32) -> Planned:
     """Copy `count` elements, rounded down to whole 32-byte blocks.
 
@@ -95,6 +125,7 @@ def copy_count(dst: Tensor, src: Tensor, count: U32) -> Planned:
     return move(pipe, *looped(_blocks(dst, src, shape), _blocks(src, src, shape)))
 
 
+@resizable("repeat_params.block_len", _by_blocks)
 def copy_bursts(dst: Tensor, src: Tensor, repeat_params: DataCopyParams) -> Planned:
     """Copy up to 4095 bursts of whole blocks."""
     params, size = repeat_params, src.dtype.size

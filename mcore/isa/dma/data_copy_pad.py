@@ -1,8 +1,8 @@
 """`data_copy_pad`: copies between GM and UB whose bursts are any number of bytes."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from enum import IntEnum
-from typing import Annotated
+from typing import Annotated, Any
 
 import numpy as np
 
@@ -11,8 +11,16 @@ from mcore.chip import BLOCK
 from mcore.core.core import running
 from mcore.core.instruction import Instruction, moved
 from mcore.dispatch.operation import Planned, instruction
+from mcore.dispatch.resizing import Lengths, resizable
 from mcore.findings import Fault
-from mcore.isa.dma.data_copy import MAX_BURSTS, DataCopyParams, copy_pipe, looped, move
+from mcore.isa.dma.data_copy import (
+    MAX_BURSTS,
+    DataCopyParams,
+    copy_pipe,
+    in_proportion,
+    looped,
+    move,
+)
 from mcore.isa.dma.nd2nz import Nd2NzParams
 from mcore.isa.rules import require
 from mcore.numerics.formats import DataType
@@ -100,7 +108,30 @@ def set_pad_value(padding_value: Operand, pos: Template[TPosition] = TPosition.M
     core.registers = core.registers.set(pad_value=bits, pad_type=value.dtype)
 
 
+def _by_bytes(planned: Instruction, arguments: dict[str, Any]) -> Lengths | None:
+    """One burst. A load that pads does so for other lengths too, unless they fill their blocks."""
+    params, padding = arguments["data_copy_params"], arguments.get("pad_params")
+    size = planned.reads[0].dtype.itemsize
+    if min(params.src_stride, params.dst_stride) < 0 or arguments.get("mode"):
+        return None
+    if not padding:
+        return in_proportion(planned, params.block_len, size)
+    if planned.copies:
+        return in_proportion(planned, params.block_len, BLOCK)
+    added = (padding.left_padding + padding.right_padding) * size
+
+    def lengths(nbytes: int) -> tuple[Sequence[int], float] | None:
+        padded = _rounded(nbytes + added)
+        return None if nbytes % size or padded == nbytes else ((padded // size, nbytes // size), 0)
+
+    return lengths
+
+
+_any_length = resizable("data_copy_params.block_len", _by_bytes)
+
+
 @instruction
+@_any_length
 def data_copy_pad(
     dst: LocalTensor,
     src: GlobalTensor,
@@ -121,6 +152,7 @@ def data_copy_pad(
 
 
 @data_copy_pad.overload
+@_any_length
 def load_short_bursts(
     dst: LocalTensor,
     src: GlobalTensor,
@@ -133,6 +165,7 @@ def load_short_bursts(
 
 
 @data_copy_pad.overload
+@_any_length
 def store_bursts(
     dst: GlobalTensor,
     src: LocalTensor,
@@ -144,6 +177,7 @@ def store_bursts(
 
 
 @data_copy_pad.overload
+@_any_length
 def store_short_bursts(
     dst: GlobalTensor,
     src: LocalTensor,
@@ -238,7 +272,7 @@ def load_bursts(
         repeats = not (left or right or compact or (padding.is_pad and core.arch.compact_copies))
         value = None if repeats else _pad_element(dtype, bits if padding.is_pad else None)
         if repeats or value is not None:
-            op = _padder(mover(data, source), slice(left, left + filled), value)
+            op = _padder(mover(data, source), left, value)
             load = Instruction(Pipe.MTE2, [whole], [source], op, moved)
         else:
             clobbers = [_columns(whole, 0, left), _columns(whole, left + filled, width)]
@@ -270,9 +304,10 @@ def _pad_element(dtype: DataType, bits: int | None) -> Array | None:
 
 
 def _padder(
-    copy: Callable[[Array, Array], None], columns: slice, value: Array | None
+    copy: Callable[[Array, Array], None], left: int, value: Array | None
 ) -> Callable[[Array, Array], None]:
     def pad(rows: Array, bursts: Array) -> None:
+        columns = slice(left, left + bursts.size * rows.shape[-1] // rows.size)
         if value is None:
             rows[..., columns.stop :] = bursts[..., :1]
         else:

@@ -12,7 +12,7 @@ from mcore.dispatch.operation import Item, Operation, Planned, Planner, operatio
 from mcore.isa.vector.addressing import Lanes, Mask, Walk, counted, lanes_in, masked
 from mcore.isa.vector.dtypes import Types, count_form_only
 from mcore.isa.vector.float16 import float16_ops
-from mcore.isa.vector.lanewise import Op, Work, lanewise
+from mcore.isa.vector.lanewise import Op, Work, any_count, lanewise
 from mcore.isa.vector.repeat_params import BinaryRepeatParams, UnaryRepeatParams, walks
 from mcore.numerics.formats import DataType, float16, float32, int16, int32, narrow, to_half, widen
 from mcore.numerics.rounding import conversion
@@ -242,7 +242,7 @@ def _instruction(row: Row, count_form: Planner, mask_form: Planner) -> Operation
     ROWS[row.name] = row
     count_form.__doc__ = f"`dst = {row.meaning}` on V, for the first `count` elements."
     mask_form.__doc__ = "The same for the lanes `mask` of 0 to 255 repeats, with strides in blocks."
-    return operation(row.name, count_form, mask_form)
+    return operation(row.name, count_form if row.library else any_count(count_form), mask_form)
 
 
 def unary(row: Row) -> Operation:

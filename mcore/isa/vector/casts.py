@@ -11,7 +11,7 @@ from mcore.findings import Fault
 from mcore.isa.vector.addressing import Lanes, Mask, Walk, counted, lanes_in, masked
 from mcore.isa.vector.dequant import scaling_to_half
 from mcore.isa.vector.dtypes import pairs
-from mcore.isa.vector.lanewise import Work, lanewise
+from mcore.isa.vector.lanewise import Work, any_count, lanewise
 from mcore.isa.vector.repeat_params import UnaryRepeatParams, walks
 from mcore.numerics.formats import DataType, float16, int4, int8, int32, uint8, uint32
 from mcore.numerics.rounding import RoundMode, conversion, wrapping_conversion
@@ -109,6 +109,7 @@ def _cast_pairs(mode: RoundMode, lanes: Lanes, target: Walk, source: Walk) -> Pl
 
 
 @instruction
+@any_count
 def cast(dst: LocalTensor, src: LocalTensor, round_mode: RoundMode, count: U32) -> Planned:
     """Convert the first `count` elements on V. Integer results saturate, and NaN gives 0.
 

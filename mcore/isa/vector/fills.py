@@ -27,7 +27,7 @@ from mcore.isa.vector.addressing import (
     walk,
 )
 from mcore.isa.vector.dtypes import MOVABLE, Types, count_form_only
-from mcore.isa.vector.lanewise import Work, lanewise, repeats_one_block, written_out
+from mcore.isa.vector.lanewise import Work, any_count, lanewise, repeats_one_block, written_out
 from mcore.numerics.formats import DataType, narrow
 from mcore.numerics.strided_copy import assign, mover
 from mcore.operands.enums import HardEvent
@@ -63,6 +63,7 @@ def duplicate_lanes(lanes: Lanes, dst: Walk) -> Planned:
     return lanewise(Work(assign, scalar=dst.tensor.dtype), lanes, dst)
 
 
+@any_count
 def duplicate_by_count(
     dst: LocalTensor, scalar: Operand, count: I32, is_set_mask: Template[bool] = True
 ) -> Planned:

@@ -1,7 +1,7 @@
 """Instructions whose lanes are independent, and the rules for operands that overlap."""
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -9,8 +9,9 @@ from mcore.arch import Pipe
 from mcore.core.core import running
 from mcore.core.instruction import Instruction
 from mcore.dispatch.operation import Item
+from mcore.dispatch.resizing import Lengths, resizable
 from mcore.findings import Fault
-from mcore.isa.vector.addressing import Lanes, Piece, Walk
+from mcore.isa.vector.addressing import REPEAT, Lanes, Piece, Walk
 from mcore.numerics.formats import DataType
 from mcore.region import Array, Region
 
@@ -68,7 +69,7 @@ def lanewise(work: Work, lanes: Lanes, dst: Walk, *sources: Walk) -> list[Item]:
         if serial:
             pieces = [part for piece in pieces for part in _repeat_by_repeat(piece, width)]
         regions = [[walk.region(piece, width) for walk in walks] for piece in pieces]
-    cycles = work.cycles * lanes.repeats / lanes.size
+    cycles = work.cycles * lanes.repeats
     planned, spreads = list[Item](), len(walks) == 3 and not work.adapt
     for piece, (out, *operands) in zip(pieces, regions):
         each = Instruction(
@@ -76,7 +77,7 @@ def lanewise(work: Work, lanes: Lanes, dst: Walk, *sources: Walk) -> list[Item]:
             [out],
             [*operands, work.register] if work.register else operands,
             _spreading(work.op) if spreads and repeats_one_block(operands[1]) else work.op,
-            cycles=cycles * piece.size,
+            cycles=cycles * (piece.size / lanes.size),
             scalar=work.scalar,
             registers=lanes.registers,
             chained=bool(planned and (serial or touching)),
@@ -84,6 +85,19 @@ def lanewise(work: Work, lanes: Lanes, dst: Walk, *sources: Walk) -> list[Item]:
         each = work.adapt(piece, each) if work.adapt else each
         planned.append(each._replace(op=_from_copies(each.op)) if touching else each)
     return planned
+
+
+def _by_elements(planned: Instruction, arguments: dict[str, Any]) -> Lengths | None:
+    regions, first = (*planned.writes, *planned.reads), arguments["count"]
+    if not arguments.get("is_set_mask", True) or any(each.shape != (first,) for each in regions):
+        return None
+    width = REPEAT // max(each.dtype.itemsize for each in regions)
+    cycles = planned.cycles / -(-first // width)
+    return lambda count: ([count] * len(regions), cycles * -(-count // width))
+
+
+any_count = resizable("count", _by_elements)
+"""Marks a count form that is one call of `lanewise`, with the same `Work` for every count."""
 
 
 def check_blocks(dst: Walk, lanes: Lanes) -> None:
