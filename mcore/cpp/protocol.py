@@ -319,6 +319,9 @@ NUMBER_FORMATS = {NumberKind.SIGNED: "q", NumberKind.UNSIGNED: "Q", NumberKind.F
 class TensorWords(ctypes.Structure):
     """Where a tensor lies."""
 
+    _overlay_ = "TBuffAddr address_ mcore_owner bufferAddr dataLen logicPos"
+    """The toolkit's struct for the same words, its name in a tensor, and its fields."""
+
     owner: Annotated[Int, -1]
     """The number of the allocation or window that it points into, or -1 for none."""
     address: Annotated[Int, 0]

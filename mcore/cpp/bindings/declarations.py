@@ -143,7 +143,7 @@ class _Header:
             if word in self._wanted:
                 for name in needs.split():
                     if name not in self._wanted:
-                        self._export_value(name, getattr(adv, name))
+                        self._export_value(name, getattr(adv if name in HOMES else asc, name))
                 self.inside.append(text)
 
     def _export_function(self, callee: str, function: Any) -> None:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 class Handwritten(NamedTuple):
     needs: str
-    """The names in `asc.adv` of the types that its text uses."""
+    """The names in `asc` or `asc.adv` of the types that its text uses."""
     text: str
 
 
@@ -92,7 +92,18 @@ _FLASH_TILER = """
                 passes, tail, tail * k, tail * lanes};
     }"""
 
+def _feature_map(name: str, side: str) -> Handwritten:
+    text = f"""
+        inline void {name}(int64_t height, int64_t width, mcore::List<int64_t, 4> pads) {{
+            mcore::call("mcore.asc:set_fmatrix", height, width, pads, FmatrixMode::FMATRIX_{side});
+        }}"""
+    return Handwritten("FmatrixMode", text)
+
+
 HANDWRITTEN = {
+    "LoadData2dParams": Handwritten("LoadData2DParams", "using LoadData2dParams = LoadData2DParams;"),
+    "Load3DSetFMatrixCal": _feature_map("Load3DSetFMatrixCal", "LEFT"),
+    "Load3DSetFMatrixBCal": _feature_map("Load3DSetFMatrixBCal", "RIGHT"),
     "AscendQuant": Handwritten("ASCEND_QUANT_DEFAULT_CFG", _QUANT),
     "Mean": Handwritten("MeanParams", _MEAN),
     "Pattern": Handwritten("ReducePattern", _PATTERNS),

@@ -2,6 +2,7 @@
 
 import ctypes
 import struct
+import sys
 from collections.abc import Callable, Sequence
 from enum import IntEnum
 from functools import cache
@@ -16,7 +17,7 @@ from mcore.numerics.formats import DataType, uint8
 from mcore.operands.addresses import AddressedTensors
 from mcore.operands.enums import CacheMode, TPosition
 from mcore.operands.shapes import ShapeInfo
-from mcore.operands.spans import Span, span
+from mcore.operands.spans import Span, placed, span
 from mcore.operands.tensors import GlobalAddress, GlobalTensor, LocalTensor
 
 _NUMBERS = [struct.Struct(NUMBER_FORMATS[kind]) for kind in NumberKind]
@@ -162,6 +163,9 @@ class _Reader:
     def local_tensor(self, may_be_unset: bool) -> LocalTensor | None:
         self._dtype = dtype = self.element_type()
         words = TensorWords(*islice(self.words, _TENSOR_WORDS))
+        if words.owner < 0 < words.position:  # The kernel has filled in its `TBuffAddr`.
+            position = _member(TPosition, words.position)
+            return LocalTensor.at(placed(dtype, position, words.address, words.bytes, sys._getframe()))
         if not 0 <= (owner := words.owner) < len(self._allocations):
             if owner < 0 and may_be_unset:
                 return None

@@ -90,6 +90,7 @@ _ANYWHERE = {
     "host/platform": f"""{{,tiling/,utils/tiling/}}platform/platform_ascendc {_TILERS}
         platform/{{soc_spec,platform_infos_def,platform_info,platform_info_def}}""",
     "matmul_helpers": "{lib,adv_api}/{,matmul/}matmul_intf",
+    "host/op_halves": "{,aclnn/}opdev/{fp16_t,bfloat16}",
     "host/securec": "securec",
     "generated/kernel_tiling": "kernel_tiling/kernel_tiling",
     "kernel_util": "{,op_common/}op_kernel/{math,platform}_util",

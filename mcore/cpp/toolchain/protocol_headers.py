@@ -45,9 +45,13 @@ def _definition(cls: Any) -> Iterator[str]:
 
 
 def _struct(cls: type) -> str:
-    members = ""
-    for field, annotation in cls.__annotations__.items():
-        cpp, *notes = annotation.__metadata__
+    members, bare, fields = "", "", list(cls.__annotations__)
+    overlay, variable, *names = getattr(cls, "_overlay_", "").split() or ["", "", *fields]
+    for field, name in zip(fields, names):
+        cpp, *notes = cls.__annotations__[field].__metadata__
         initial = f" = {notes[1]}" if len(notes) > 1 else ""
-        members += f" {cpp} {field}{initial};"
-    return f"struct {cls.__name__} {{{members} }};"
+        members, bare = f"{members} {cpp} {name}{initial};", f"{bare} {cpp} {field};"
+    if not overlay:
+        return f"struct {cls.__name__} {{{members} }};"
+    both = f"union {{ struct {{{bare} }}; {overlay} {variable}{{}}; }};"
+    return f"struct {overlay} {{{members} }}; struct {cls.__name__} {{ {both} }};"

@@ -360,11 +360,15 @@ def _configure(scales: LocalTensor, is_unit_flag: bool) -> Planned:
 
 
 @instruction
-def set_fix_pipe_config(pre_data: LocalTensor, is_unit_flag: bool = False) -> Planned:
+def set_fix_pipe_config(
+    pre_data: LocalTensor, is_unit_flag: bool = False, set_relu: Template[bool] = False
+) -> Planned:
     """Point a `data_copy` out of L0C at its scale words in FB.
 
     `is_unit_flag` marks all of L0C as empty; for that alone, the tensor may be in L0C.
     """
+    if set_relu:
+        raise Fault("unsupported", "a tensor of ReLU factors is not emulated")
     return _configure(pre_data, is_unit_flag)
 
 

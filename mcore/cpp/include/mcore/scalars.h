@@ -55,6 +55,7 @@ void SetCtrlSpr(int64_t value) {
         mcore::call("mcore.isa.vector.saturation:set_saturation", !value);
 }
 
+inline void SetSyncBaseAddr(uint64_t) {}  // Cross-core flags need no memory here.
 inline void Barrier() {}  // It only stops the compiler from moving code.
 
 // The library's own helpers, which kernels call too.
@@ -132,10 +133,11 @@ constexpr int32_t CeilDivision(int32_t a, int32_t b) { return b ? (a + b - 1) / 
 
 }  // namespace AscendC
 
-template <class T, class U>
-constexpr std::common_type_t<T, U> min(T a, U b) { return a < b ? a : b; }
-template <class T, class U>
-constexpr std::common_type_t<T, U> max(T a, U b) { return a > b ? a : b; }
+// With their empty packs, these give way to a library's own `min` and `max`.
+template <class T, class U, class... None> requires(sizeof...(None) == 0)
+constexpr std::common_type_t<T, U> min(T a, U b, None...) { return a < b ? a : b; }
+template <class T, class U, class... None> requires(sizeof...(None) == 0)
+constexpr std::common_type_t<T, U> max(T a, U b, None...) { return a > b ? a : b; }
 
 // The scalar unit's own. They have a namespace so that a kernel may have one of their names, and
 // `sqrt` takes its argument by a conversion so that a program's <cmath> prevails.

@@ -59,6 +59,10 @@ Expression(Work) -> Expression<Work>;
 namespace AscendC {
 
 using QuePosition = TPosition;
+using mcore::TBuffAddr;
+
+template <class T>
+struct SizeOfBits { static constexpr uint32_t value = mcore::bits<T>; };
 
 template <class T>
 struct LocalTensor : mcore::Typed<LocalTensor, mcore::Local, T> {
@@ -105,6 +109,8 @@ struct LocalTensor : mcore::Typed<LocalTensor, mcore::Local, T> {
     MCORE_UNWATCHED uint32_t GetSize() const { return this->bytes * 8 / mcore::bits<T>; }
     uint32_t GetLength() const { return this->bytes; }
     void SetSize(uint32_t size) { this->bytes = size * mcore::bits<T> / 8; }
+    void SetAddr(const TBuffAddr& where) { this->address_ = where; }
+    void InitBuffer(uint32_t address, uint32_t size) { this->address = address, SetSize(size); }
     void SetBufferLen(uint32_t bytes) { this->bytes = bytes; }
     template <class U>
     void SetAddrWithOffset(const LocalTensor<U>& from, uint32_t offset) {

@@ -101,6 +101,8 @@ using std::is_const, std::is_pointer, std::is_reference, std::remove_const_t, st
 using std::remove_volatile, std::remove_volatile_t;
 template <class T> struct is_floating_point : std::bool_constant<mcore::is_float<T>> {};
 template <class T> constexpr bool is_floating_point_v = mcore::is_float<T>;
+template <class T, class... Us> using is_one_of = std::disjunction<std::is_same<T, Us>...>;
+template <class T, class... Us> constexpr bool is_one_of_v = is_one_of<T, Us...>::value;
 template <class T, class U> constexpr T min(T a, U b) { return a < b ? a : b; }
 template <class T, class U> constexpr T max(T a, U b) { return a > b ? a : b; }
 
