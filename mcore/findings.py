@@ -5,7 +5,8 @@ import os
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
-from itertools import groupby
+from itertools import groupby, takewhile
+from operator import eq
 from typing import Any, NamedTuple
 
 from mcore.grid import AIV, CoreId
@@ -46,6 +47,8 @@ class Frame(NamedTuple):
     file: str
     line: int
     function: str
+    in_library: bool = False
+    """Whether the line is in a C++ library that the author includes."""
 
     def __str__(self) -> str:
         return f"{os.path.basename(self.file)}:{self.line}"
@@ -59,6 +62,16 @@ Stack = tuple[Frame, ...]
 """A kernel's calls, innermost first, without mcore's own frames."""
 
 NOWHERE: Stack = (Frame("<unknown>", 0, ""),)
+
+
+def own_frame(stack: Stack) -> Frame:
+    """The innermost line that is the author's, or the innermost of all if none is."""
+    return next((frame for frame in stack if not frame.in_library), stack[0])
+
+
+def place(stack: Stack) -> tuple[object, ...]:
+    """Equal for the stacks that count as one line: the author's, and the one that it leads to."""
+    return *own_frame(stack)[:2], *stack[0][:2]
 
 
 def ignored(stack: Stack) -> frozenset[str]:
@@ -82,12 +95,16 @@ class Site:
     """For an access to GM, how many steps the core had taken with it."""
 
     @property
+    def frame(self) -> Frame:
+        return own_frame(self.stack)
+
+    @property
     def file(self) -> str:
-        return self.stack[0].file
+        return self.frame.file
 
     @property
     def line(self) -> int:
-        return self.stack[0].line
+        return self.frame.line
 
     def on(self, core: CoreId) -> "Site":
         return self if self.core_kind else replace(self, core=core.number, core_kind=core.kind)
@@ -118,7 +135,7 @@ class Finding:
 
     def identity(self) -> tuple[object, ...]:
         """Equal for findings that repeat one another."""
-        lines = tuple(sorted(site.stack[0][:2] for site in self.sites))
+        lines = tuple(sorted(place(site.stack) for site in self.sites))
         what = "" if self.kind.endswith("race") else _NUMBERS.sub("", self.message)
         return self.severity, list(SEVERITY).index(self.kind), lines, what, self.accepted
 
@@ -155,16 +172,45 @@ class Finding:
 def _site_lines(sites: tuple[Site, ...]) -> list[str]:
     cores = [str(CoreId(site.core_kind or AIV, site.core)) for site in sites]
     rows = [
-        (core if len(set(cores)) > 1 else "", s.action, s.pipe, s.instruction, str(s.stack[0]))
+        (core if len(set(cores)) > 1 else "", s.action, s.pipe, s.instruction, str(s.frame))
         for core, s in zip(cores, sites)
     ]
     widths = [max(map(len, column)) for column in zip(*rows)]
     lines = []
     for site, row in zip(sites, rows):
         cells = [cell.ljust(width) for cell, width in zip(row, widths) if width]
-        lines.append(f"{'  '.join(cells)}   {site.stack[0].source}".rstrip())
-        lines += [f"    called from {f} in {f.function}" for f in site.stack[1:]]
+        lines.append(f"{'  '.join(cells)}   {site.frame.source}".rstrip())
+        others = [other.stack for other in sites if other is not site]
+        lines += [f"    {line}" for line in _stack_lines(site.stack, others)]
     return lines
+
+
+def _stack_lines(stack: Stack, others: list[Stack]) -> list[str]:
+    """What the author's line leads to, and its callers.
+
+    Of a library's frames, only the innermost is shown, and the one where `others` branch off:
+    a missing flag belongs in that function.
+    """
+    lead = stack.index(own_frame(stack))
+    folds = not stack[lead].in_library
+    shared = (sum(takewhile(bool, map(eq, stack[::-1], other[::-1]))) for other in others)
+    kept = {0, *(len(stack) - 1 - count for count in shared)}
+    lines = []
+    for at in sorted((at for at in kept if 0 <= at < lead), reverse=True):
+        between = min(each for each in {*kept, lead} if each > at) - at - 1
+        through = f", through {_frames(between)}," if between else ""
+        lines.append(f"leads{through} to {stack[at]}   {stack[at].source}".rstrip())
+    callers = range(lead + 1, len(stack))
+    for hidden, run in groupby(
+        callers, lambda at: folds and stack[at].in_library and at not in kept
+    ):
+        named = [f"{stack[at]} in {stack[at].function}" for at in run]
+        lines += [f"called from {each}" for each in ([_frames(len(named))] if hidden else named)]
+    return lines
+
+
+def _frames(count: int) -> str:
+    return f"{count} library frame{'s' * (count > 1)}"
 
 
 def name_cores(cores: Iterable[CoreId]) -> str:

@@ -441,7 +441,7 @@ def fixpipe(dst: Tensor, src: LocalTensor, cbuf_workspace: LocalTensor, params: 
     """
 
 @overload
-def set_fix_pipe_config(pre_data: LocalTensor, is_unit_flag: _Bool = False) -> None:
+def set_fix_pipe_config(pre_data: LocalTensor, is_unit_flag: _Bool = False, set_relu: _Bool = False) -> None:
     """Point a `data_copy` out of L0C at its scale words in FB.
 
     `is_unit_flag` marks all of L0C as empty; for that alone, the tensor may be in L0C.

@@ -37,7 +37,7 @@ def without_implied(findings: list[Finding]) -> list[Finding]:
     alike: dict[tuple[str, ...], set[Frame]] = defaultdict(set)
     for finding in findings:
         if finding.implied:
-            alike[_pipes(finding)].update(site.stack[0] for site in finding.sites)
+            alike[_pipes(finding)].update(site.frame for site in finding.sites)
     return [_naming(each, alike[_pipes(each)]) for each in findings if not each.implied]
 
 
@@ -70,7 +70,7 @@ def _pipes(finding: Finding) -> tuple[str, ...]:
 
 def _naming(finding: Finding, lines: set[Frame]) -> Finding:
     """`finding`, with the other lines that race between the same two pipes."""
-    others = sorted(lines - {site.stack[0] for site in finding.sites})
+    others = sorted(lines - {site.frame for site in finding.sites})
     if not others:
         return finding
     named = ", ".join([*map(str, others[:_NAMED]), *["..."] * (len(others) > _NAMED)])

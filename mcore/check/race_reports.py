@@ -9,7 +9,7 @@ from mcore.check import advice, causes, polling
 from mcore.check.accesses import Accesses
 from mcore.check.races import Races
 from mcore.chip import CACHE_LINE
-from mcore.findings import Finding, ignored
+from mcore.findings import Finding, ignored, place
 from mcore.region import Array, Integers
 from mcore.trace import Kind
 
@@ -30,7 +30,7 @@ def describe(
     a, b = found.pairs.T
     numbers: dict[object, int] = {}
     line = accesses.each(
-        lambda step: numbers.setdefault((step.stack[0][:2], ignored(step.stack)), len(numbers))
+        lambda step: numbers.setdefault((place(step.stack), ignored(step.stack)), len(numbers))
     )
     lines = np.minimum(line[a], line[b]) * len(numbers) + np.maximum(line[a], line[b])
     kinds = np.where(found.cached, _BY_CACHE, accesses.actor[a] != accesses.actor[b])

@@ -101,7 +101,7 @@ class Inquiry:
         loads = first.racing_loads[:, 0]
         if search.failures and not probes:
             failure = search.failures[0]
-            place = f" at {failure.sites[0].stack[0]}" if failure.sites else ""
+            place = f" at {failure.sites[0].frame}" if failure.sites else ""
             why = f"when the write was withheld, {failure.message}{place}"
         else:
             loads = loads[:0] if rewind.exact else loads[rewind.lost[loads]]

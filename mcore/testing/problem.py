@@ -254,6 +254,6 @@ def with_store(mismatch: Mismatch, stores: Stores) -> Mismatch:
         return mismatch
     text = (
         f"{mismatch}\n  the first was stored by {CoreId(site.core_kind, site.core)} "
-        f"at {site.stack[0]}   {site.stack[0].source}"
+        f"at {site.frame}   {site.frame.source}"
     )
     return Mismatch(text, mismatch.first, site)

@@ -10,7 +10,7 @@ from mcore.asc.tpipe.pipe import Allocator, TPipe, current_pipe, get_tpipe_ptr
 from mcore.asc.tpipe.queues import TBuf
 from mcore.core.block_local import BlockLocal
 from mcore.core.core import running
-from mcore.findings import Fault
+from mcore.findings import Fault, own_frame
 from mcore.numerics.formats import DataType, uint32
 from mcore.operands.addresses import handed_out
 from mcore.operands.enums import TPosition
@@ -133,7 +133,7 @@ class TBufPool(Allocator):
 
 class _Automatic(TBuf):
     def describe(self, index: int) -> str:
-        return f"the LocalTensorAuto made at {self.stack[0]}"
+        return f"the LocalTensorAuto made at {own_frame(self.stack)}"
 
 
 _automatic = BlockLocal(dict[object, _Automatic])

@@ -7,7 +7,7 @@ from mcore.asc.tpipe.events import Flag, channel
 from mcore.core.core import running
 from mcore.core.memory import Allocation, Spot
 from mcore.core.stack import resolve
-from mcore.findings import Fault, Site
+from mcore.findings import Fault, Site, own_frame
 from mcore.numerics.formats import DataType, uint8, void
 from mcore.operands.enums import MEMORY_OF, HardEvent, TPosition
 from mcore.operands.fields import I32, U32, Template
@@ -128,7 +128,7 @@ class TQueBind:
         self._ready, self._empty = (channel(core, e, self.stack) for e in _events(src, dst))
 
     def describe(self, index: int) -> str:
-        return f"buffer {index} of the {self.position.name} queue made at {self.stack[0]}"
+        return f"buffer {index} of the {self.position.name} queue made at {own_frame(self.stack)}"
 
     def adopt(self, buffers: list[Buffer]) -> None:
         self.buffers, self._next, self._fifo = buffers, buffers[0], []
@@ -368,7 +368,7 @@ class TBuf(TQueBind):
         self._setup(*_ENDS[pos], 1, _getframe(1))
 
     def describe(self, index: int) -> str:
-        return f"the {self.position.name} TBuf made at {self.stack[0]}"
+        return f"the {self.position.name} TBuf made at {own_frame(self.stack)}"
 
     def adopt(self, buffers: list[Buffer]) -> None:
         super().adopt(buffers)

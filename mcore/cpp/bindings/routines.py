@@ -92,6 +92,7 @@ _FLASH_TILER = """
                 passes, tail, tail * k, tail * lanes};
     }"""
 
+
 def _feature_map(name: str, side: str) -> Handwritten:
     text = f"""
         inline void {name}(int64_t height, int64_t width, mcore::List<int64_t, 4> pads) {{
@@ -101,7 +102,9 @@ def _feature_map(name: str, side: str) -> Handwritten:
 
 
 HANDWRITTEN = {
-    "LoadData2dParams": Handwritten("LoadData2DParams", "using LoadData2dParams = LoadData2DParams;"),
+    "LoadData2dParams": Handwritten(
+        "LoadData2DParams", "using LoadData2dParams = LoadData2DParams;"
+    ),
     "Load3DSetFMatrixCal": _feature_map("Load3DSetFMatrixCal", "LEFT"),
     "Load3DSetFMatrixBCal": _feature_map("Load3DSetFMatrixBCal", "RIGHT"),
     "AscendQuant": Handwritten("ASCEND_QUANT_DEFAULT_CFG", _QUANT),

@@ -164,8 +164,10 @@ class _Reader:
         self._dtype = dtype = self.element_type()
         words = TensorWords(*islice(self.words, _TENSOR_WORDS))
         if words.owner < 0 < words.position:  # The kernel has filled in its `TBuffAddr`.
-            position = _member(TPosition, words.position)
-            return LocalTensor.at(placed(dtype, position, words.address, words.bytes, sys._getframe()))
+            position = TPosition(_member(TPosition, words.position))
+            return LocalTensor.at(
+                placed(dtype, position, words.address, words.bytes, sys._getframe())
+            )
         if not 0 <= (owner := words.owner) < len(self._allocations):
             if owner < 0 and may_be_unset:
                 return None

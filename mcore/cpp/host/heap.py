@@ -9,7 +9,7 @@ from mcore.chip import MIB
 from mcore.core.memory import Argument
 from mcore.core.unwritten import WORD
 from mcore.cpp.bridge.windows import Window, address_space
-from mcore.findings import Fault, Finding, Stack
+from mcore.findings import Fault, Finding, Stack, own_frame
 from mcore.region import Array
 from mcore.runtime.arena import arena
 from mcore.runtime.device import Device
@@ -59,7 +59,7 @@ class Heap:
         try:
             array = self._device.empty(size + padding, "uint8")
             start = array.ctypes.data - origin
-            whole = Argument(f"(allocated at {stack[0]})", start, start + array.size)
+            whole = Argument(f"(allocated at {own_frame(stack)})", start, start + array.size)
             window = self._space.take(origin, whole)._replace(padding=padding)
             if shared:
                 self._space.map(origin, window)

@@ -12,7 +12,7 @@ from mcore.cpp.project.definition import Column, Definition
 from mcore.cpp.project.directory import Directory, plain
 from mcore.cpp.project.keys import PROBE, Keys, Selection
 from mcore.cpp.project.tiling_structs import TilingStructs
-from mcore.cpp.toolchain import build
+from mcore.cpp.toolchain import build, libraries
 from mcore.cpp.toolchain.cache import entry, provide
 from mcore.cpp.toolchain.options import compiler_options, sources
 from mcore.cpp.toolchain.source import Source
@@ -69,6 +69,7 @@ class Variants:
     def _wrapped(self, before: str) -> Path:
         """A file that includes the kernel's after some generated text."""
         text = f'#line 1 "<generated from the host>"\n{before}\n#include "{self.source}"\n'
+        text += libraries.pragma("source", self.source)
         name = self.source.name
         made = provide(entry("include", [text]), lambda work: (work / name).write_text(text))
         return made / name

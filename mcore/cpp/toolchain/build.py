@@ -16,7 +16,15 @@ from importlib import import_module
 from pathlib import Path
 
 from mcore.cpp.bindings import data_types
-from mcore.cpp.toolchain import cache, diagnostics, dialect, lacks, manifests, protocol_headers
+from mcore.cpp.toolchain import (
+    cache,
+    diagnostics,
+    dialect,
+    lacks,
+    libraries,
+    manifests,
+    protocol_headers,
+)
 from mcore.cpp.toolchain.cann_headers import stand_ins
 from mcore.cpp.toolchain.inspection import inspect
 from mcore.cpp.toolchain.syntax import collapsed
@@ -195,7 +203,7 @@ def preprocess(source: Path, options: Sequence[str], after: str = "") -> str:
     def make(work: Path) -> list[str]:
         done = _run([*_command(), *command, "-MMD", "-MF", work / "rule", "-MT", "unit"], after)
         zeros = sorted(set(re.findall(r"(\w+)\W is not defined, evaluates to", done.stderr)))
-        text = dialect.standard(done.stdout)
+        text = dialect.standard(done.stdout) + libraries.pragmas(source, options)
         text += "".join(f"\n#undef mcore_zero_{name}" for name in zeros)
         (work / "text").write_bytes(f"{text}\n".encode(errors="surrogateescape"))
         return manifests.prerequisites(work / "rule")
@@ -247,7 +255,9 @@ def link(units: Sequence[str], layouts: bool = True, others: Sequence[str | Path
         stripped.result()
         built.unlink()
         (work / "optimised.so").unlink(missing_ok=True)
-        (work / "lines.json").write_text(json.dumps(lines.result()))
+        folded = libraries.folders(units)
+        rows = [(at, line and (*line, line[0].startswith(folded))) for at, line in lines.result()]
+        (work / "lines.json").write_text(json.dumps(rows))
         (work / "kernels.pickle").write_bytes(pickle.dumps(kernels))
 
     inputs = [

@@ -1,5 +1,6 @@
 """What the chip's compiler takes and g++ does not."""
 
+import re
 from pathlib import Path
 
 import pytest
@@ -12,7 +13,7 @@ FILE = Path(__file__).with_name("dialect.asc")
 
 @pytest.fixture(scope="module")
 def program():
-    return cpp.Program(FILE)
+    return cpp.Program(FILE, include=FILE.with_name("library"))
 
 
 @pytest.fixture
@@ -48,6 +49,29 @@ def test_a_pointer_from_an_integer_is_checked_and_inlining_hides_no_caller(progr
     (finding,) = raised.value.findings
     assert finding.kind == "out-of-bounds"
     assert any("too far" in frame.source for site in finding.sites for frame in site.stack)
+
+
+def test_findings_lead_with_the_authors_line_and_fold_the_librarys(program):
+    with pytest.raises(KernelError) as raised:
+        program.run(["unordered"])
+    findings = raised.value.findings
+    leading = {site.frame.source.partition("// ")[2] for each in findings for site in each.sites}
+    assert leading == {"first call", "second call"}
+    in_ub = next(each for each in findings if "UB" in each.message)
+    assert in_ub.as_json()["sites"][1]["file"] == str(FILE)
+    assert re.sub(r":\d+", "", str(in_ub)).splitlines()[4:7] == [
+        "  read   MTE3  data_copy  dialect.asc   lib::Echo(both, 0);  // first call",
+        "      leads, through 1 library frame, to tiles.h   Move(in_gm, in_ub);  // no flag",
+        "      leads to tiles.h   AscendC::DataCopy(to, from, 8);",
+    ]
+
+
+def test_a_tensors_address_is_a_struct_and_a_librarys_min_prevails(run):
+    assert run("addresses")[:4] == [9, 5, 48, -1]
+
+
+def test_the_hosts_16_bit_floats_round_their_sums(run):
+    assert run("halves")[:2] == [2048, 256]
 
 
 def test_lines_and_literals_stay():

@@ -44,6 +44,22 @@ public:
     template <> int Rank<float>(float mcore) { int T = 2; return T; }
 };
 
+template <class T, class U> constexpr T min(const T& a, const U& b) { return -1; }
+
+template <class To, class From>
+DEVICE void Move(To to, From from) {
+    AscendC::DataCopy(to, from, 8);
+}
+template <class T>
+DEVICE void ThereAndBack(AscendC::GlobalTensor<T> in_gm, AscendC::LocalTensor<T> in_ub) {
+    Move(in_ub, in_gm);
+    Move(in_gm, in_ub);  // no flag
+}
+template <class T>
+DEVICE void Echo(AscendC::GlobalTensor<T> in_gm, int address) {
+    ThereAndBack(in_gm, AscendC::LocalTensor<T>(AscendC::TPosition::VECCALC, address, 8));
+}
+
 template <class Kernel>
 struct Launcher {
     int32_t* out;
