@@ -14,6 +14,7 @@ from struct import Struct
 from typing import Any, NamedTuple
 
 from mcore.arch import Arch, Pipe
+from mcore.chip import format_bytes
 from mcore.findings import NOWHERE, Site, Stack
 from mcore.region import Region, Scattered
 
@@ -43,6 +44,32 @@ class Kind(IntEnum):
     """The scalar unit reads or writes one element of GM, bypassing its cache."""
     FLUSH = 10
     """The scalar cache writes back and drops one line, or with `entire` all of them."""
+
+
+class Reservation(NamedTuple):
+    """The buffers that one call gave to a queue, a `TBuf` or a pool."""
+
+    holder: str
+    """Such as "VECIN queue"."""
+    memory: str
+    start: int
+    size: int
+    """Of one buffer. They follow one another."""
+    buffers: int
+    stack: Stack
+    number: int
+    """How many holders got their memory from the same allocator before this one."""
+    movable: bool
+    """Whether later reservations would make way if the kernel asked for more here."""
+
+    @property
+    def end(self) -> int:
+        return self.start + self.size * self.buffers
+
+    def __str__(self) -> str:
+        size = format_bytes(self.size)
+        amount = f"{self.buffers} x {size}" if self.buffers > 1 else size
+        return f"{self.holder}, {amount}"
 
 
 @dataclass(slots=True, eq=False, repr=False, match_args=False)
@@ -77,13 +104,15 @@ class Step:
     polls: bool = False
     """Whether the step is a library's wait for a word of GM. See `check/polling.py` for others."""
     entire: bool = False
-    """Whether a FLUSH covers the whole scalar cache."""
+    """Whether a FLUSH covers the whole scalar cache, or a WAIT is for all that it `guards`."""
     counted: bool = False
     """Whether the step is a GM barrier's store or poll. The k-th poll pairs with the k-th store."""
     bypass_l2: bool = False
     folds: bytes = b""
     """If not empty, this SCALAR or CACHED step is *folded*: it stands for many steps with this
     tag, between which nothing synchronises. Its region is `Scattered`, and has all their bytes."""
+    guards: Reservation | None = None
+    """For the flag that hands a freed buffer back: the buffers of its queue."""
     gm: Region | None = None
     """The operand in GM. The trace's next address says where that is."""
     stack: Stack = NOWHERE
@@ -201,6 +230,8 @@ class Trace(NamedTuple):
     """The UB address of each SCALAR step, as int64."""
     complete: bool
     """Whether the kernel ran to its end."""
+    reservations: Sequence[Reservation] = ()
+    """No check depends on them, so the digest leaves them out."""
 
     def digest(self) -> bytes:
         tags = b"".join(map(_TAG, self.steps))

@@ -23,7 +23,7 @@ from mcore.core.undo import UndoLog
 from mcore.core.unwritten import UnwrittenGm
 from mcore.findings import Finding, Site, Stack
 from mcore.grid import AIV, Grid
-from mcore.trace import Rules, Step, Trace
+from mcore.trace import Reservation, Rules, Step, Trace
 
 _MAX_CALLERS = 64
 _MANY_PLANS = 20_000
@@ -127,6 +127,7 @@ class Core:
         """The host's clock just before each GM write, and just after each library wait."""
         self.offsets = array("q")
         """The UB address of each SCALAR step, which is logged before the step is announced."""
+        self.reservations: list[Reservation] = []
         self.folded = 0
         """How many scalar accesses have been folded, and so have no step of their own."""
 
@@ -176,7 +177,7 @@ class Core:
         self.frame = self.foreign_stack = self.collected = self.before_wait = None
         self.on_finding, self.made_auto, self.folded = None, False, 0
         self.registers = RESET
-        self.findings, self.block_locals, self.at_end = {}, {}, []
+        self.findings, self.block_locals, self.at_end, self.reservations = {}, {}, [], []
         self.l0c_sums.clear()
         self.spins.reset()
         self.observers, self.emit = [], self.steps.append
@@ -229,7 +230,8 @@ class Core:
         return self.fabric.pause(spin)
 
     def trace(self, complete: bool) -> Trace:
-        return Trace(self.rules, tuple(self.steps), self.offsets.tobytes(), complete)
+        steps, offsets = tuple(self.steps), self.offsets.tobytes()
+        return Trace(self.rules, steps, offsets, complete, self.reservations)
 
     def enter(self, frame: FrameType) -> None:
         """Switch to the plans of `frame`.

@@ -6,14 +6,29 @@ from itertools import pairwise
 
 import numpy as np
 
-from mcore.arch import Arch
+from mcore.arch import Arch, Pipe
 from mcore.chip import BLOCK
 from mcore.region import Region
+from mcore.trace import Kind, Step
 
 _REPEAT_BYTES = 256
 _READ_GROUPS = 16
 _SAMPLED_REPEATS = 16
 """Bank groups recur every 16 blocks, so the conflicts of strided operands do every 16 repeats."""
+_KEPT = 20_000
+_known: dict[object, float] = {}
+
+
+def conflict_cycles(step: Step, arch: Arch) -> float:
+    """What bank conflicts add to a step's cycles."""
+    if step.kind is not Kind.WORK or step.pipe is not Pipe.V or step.passes:
+        return 0.0
+    key = arch, len(step.reads), *[region.identity() for region in step.reads + step.writes]
+    if key not in _known:
+        if len(_known) > _KEPT:
+            _known.clear()
+        _known[key] = bank_cycles(step.reads, step.writes, arch)
+    return max(_known[key] - step.cycles, 0)
 
 
 def bank_cycles(reads: Sequence[Region], writes: Sequence[Region], arch: Arch) -> float:

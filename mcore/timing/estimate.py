@@ -1,7 +1,7 @@
 """From the logs of a launch to its schedule on the chip."""
 
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,19 @@ from mcore.chip import Chip
 from mcore.region import Array, Integers
 from mcore.timing import costs, schedule, teams, traffic
 from mcore.timing.parameters import Timing
-from mcore.timing.program import BEGIN, CROSS_WAIT, FOLLOW, ISSUED, MOVE, PIPE, ROLE, SOURCE
+from mcore.timing.program import (
+    BEGIN,
+    CROSS_WAIT,
+    FOLLOW,
+    ISSUED,
+    MOVE,
+    OPERATION,
+    PIPE,
+    ROLE,
+    SOURCE,
+    WAIT,
+    Operation,
+)
 
 _TIE = 1e-6
 
@@ -21,24 +33,37 @@ class Estimate:
     """The results of each stage of the timing model, for one launch. Times are in nanoseconds."""
 
     def __init__(
-        self, accesses: Accesses, address: Integers, workers: int, chip: Chip, timing: Timing
+        self,
+        accesses: Accesses,
+        address: Integers,
+        workers: int,
+        chip: Chip,
+        timing: Timing,
+        like: "Estimate | None" = None,
     ) -> None:
+        """`like` is an estimate for the same transfers, whose traffic can be used again."""
         self.address = address
         self.accesses, self.workers, self.chip, self.timing = accesses, workers, chip, timing
         self.teams = teams.form(accesses, workers)
-        self._schedule(None)
-        if len(self.teams) > 1 and any(summary.signals for summary in accesses.summaries.values()):
-            # What one team hands to another is in L2 by then, which only a schedule can tell.
-            pairs = zip(self.teams, self.timelines)
-            self._schedule(np.concatenate([at.start[t.nodes[:, ROLE] == MOVE] for t, at in pairs]))
+        rows = [team.rows.tobytes() for team in self.teams] if like else []
+        if like and rows == [team.rows.tobytes() for team in like.teams]:
+            self._schedule(like.traffic)
+        else:
+            measure = partial(traffic.measure, accesses, address, self.teams, chip, timing)
+            self._schedule(measure())
+            if len(self.teams) > 1 and any(each.signals for each in accesses.summaries.values()):
+                # What one team hands to another is in L2 by then, which only a schedule can tell.
+                pairs = zip(self.teams, self.timelines)
+                starts = [at.start[team.nodes[:, ROLE] == MOVE] for team, at in pairs]
+                self._schedule(measure(np.concatenate(starts)))
         self.finish = [float(timeline.end[-1]) for timeline in self.timelines]
         self.time = max(self.finish)
         self.slowest = self.finish.index(self.time)
         self.begin = float(self.timelines[0].end[0])
 
-    def _schedule(self, times: Array | None) -> None:
+    def _schedule(self, measured: traffic.Traffic) -> None:
         accesses, chip, timing = self.accesses, self.chip, self.timing
-        self.traffic = traffic.measure(accesses, self.address, self.teams, chip, timing, times)
+        self.traffic = measured
         self.costs = costs.price(self.teams, self.traffic, chip, timing)
         self.timelines = schedule.simulate(self.teams, self.costs, accesses.grid, chip, timing)
 
@@ -77,13 +102,41 @@ class Estimate:
             tables.append(previous)
         return tables
 
-    @cached_property
+    @property
     def critical_path(self) -> list[Array]:
         """For each team two rows: what each node adds to the path, and what its issue adds."""
+        return self._path[0]
+
+    @cached_property
+    def path_stalls(self) -> list[tuple[Operation, Pipe, float]]:
+        """The waits through which the critical path runs, and for how long each holds its pipe.
+
+        No other wait is worth taking out, since the path would be as long without it.
+        """
+        stalls = []
+        for team, (start, end, _), seen in zip(self.teams, self.timelines, self._path[1]):
+            role, size = team.nodes[:, ROLE], len(team.operations) * len(Pipe)
+            slots = team.nodes[:, OPERATION] * len(Pipe) + team.nodes[:, PIPE]
+            held = (end - start) * (seen & ((role == WAIT) | (role == CROSS_WAIT)))
+            times = np.bincount(slots, held, size)
+            stalls += [
+                (team.operations[slot // len(Pipe)], Pipe(slot % len(Pipe)), float(times[slot]))
+                for slot in np.flatnonzero(times > _TIE).tolist()
+            ]
+        return stalls
+
+    @cached_property
+    def _path(self) -> tuple[list[Array], list[Array]]:
+        """`critical_path`, and for each team whether the path runs through each node."""
         spent = [np.zeros((2, len(team.nodes))) for team in self.teams]
-        for team, node, time, issuing in self._walk_back():
-            spent[team][issuing, node] += time
-        return spent
+        seen = [np.zeros(len(team.nodes), bool) for team in self.teams]
+        table = np.array(list(self._walk_back()))
+        team, node, _, issuing = table.astype(np.int64).T
+        for index in np.unique(team).tolist():
+            own = team == index
+            np.add.at(spent[index], (issuing[own], node[own]), table[own, 2])
+            seen[index][node[own]] = True
+        return spent, seen
 
     def _walk_back(self) -> Iterator[tuple[int, int, float, int]]:
         """Follow the critical path back from the launch's end.
@@ -98,6 +151,8 @@ class Estimate:
             roles, sources, previous, anchors, starts, ends = tables[team]
             role, start, before, cause = roles[node], starts[node], previous[node], None
             if before >= 0 and ends[before] >= now - _TIE:
+                if role == WAIT:
+                    yield team, node, 0, 0
                 node = before
                 continue
             if role == CROSS_WAIT:

@@ -1,4 +1,4 @@
-"""One sentence on what limits a launch."""
+"""One sentence on what limits a launch. It states facts: `advice` finds what would help."""
 
 from typing import NamedTuple
 
@@ -14,13 +14,13 @@ from mcore.timing.traffic import Traffic
 _SATURATED = 0.8
 _NOTABLE = 0.3
 _WORK = {
-    Pipe.S: ("scalar", "the scalar unit", "use fewer, larger instructions and no element loops"),
-    Pipe.V: ("vector", "the vector pipe", "use fewer or longer vector instructions"),
-    Pipe.M: ("cube", "the cube", "only fewer multiplications or a narrower type would help"),
-    Pipe.MTE1: ("MTE1", "the loads from L1 to L0", "reuse more of what L0 holds"),
-    Pipe.MTE2: ("MTE2", "the loads", "load less on each core"),
-    Pipe.MTE3: ("MTE3", "the stores", "store less on each core"),
-    Pipe.FIX: ("FIX", "the stores from L0C", "store less on each core"),
+    Pipe.S: ("scalar", "the scalar unit"),
+    Pipe.V: ("vector", "the vector pipe"),
+    Pipe.M: ("cube", "the cube"),
+    Pipe.MTE1: ("MTE1", "the loads from L1 to L0"),
+    Pipe.MTE2: ("MTE2", "the loads"),
+    Pipe.MTE3: ("MTE3", "the stores"),
+    Pipe.FIX: ("FIX", "the stores from L0C"),
 }
 
 
@@ -51,11 +51,7 @@ def _launch(estimate: Estimate) -> Limit | None:
     share = estimate.begin / estimate.time if estimate.time else 0
     if share <= 0.5:
         return None
-    return Limit(
-        "launch",
-        f"Limited by the launch, which takes {share:.0%} of the time: "
-        "the kernel is too short to gain from more cores.",
-    )
+    return Limit("launch", f"Limited by the launch, which takes {share:.0%} of the time.")
 
 
 def _shared_memory(estimate: Estimate, running: float) -> Limit | None:
@@ -69,7 +65,7 @@ def _shared_memory(estimate: Estimate, running: float) -> Limit | None:
     return Limit(
         memory,
         f"Limited by {memory} bandwidth, which is in use {min(shares[memory], 1):.0%} "
-        f"of the time: more cores will not help, only {_relief(estimate)}.",
+        f"of the time{_straddling(estimate)}.",
     )
 
 
@@ -80,11 +76,7 @@ def _flags(estimate: Estimate, running: float) -> Limit | None:
     )
     if share <= _NOTABLE:
         return None
-    return Limit(
-        "sync",
-        f"Limited by cross-core flags, whose delay takes {share:.0%} of the time: "
-        "synchronise less often.",
-    )
+    return Limit("sync", f"Limited by cross-core flags, whose delay takes {share:.0%} of the time.")
 
 
 def _imbalance(estimate: Estimate, index: int) -> Limit | None:
@@ -106,31 +98,22 @@ def _pipes(estimate: Estimate, running: float, team: int, alone: bool) -> Limit:
     """The limit among one team's pipes. `alone`: the team has most of the critical path."""
     busy, kind = estimate.busy[team], estimate.teams[team].kind
     pipe = Pipe(int(busy.argmax()))
-    name, subject, advice = _WORK[pipe]
+    name, subject = _WORK[pipe]
     share = f"{pipe.name} is busy {busy[pipe] / running:.0%} of the time"
     if busy[pipe] > _SATURATED * running:
-        return Limit(
-            name, f"Limited by {subject}: {share}; {_why(estimate, team, pipe) or advice}."
-        )
+        why = _why(estimate, team, pipe)
+        return Limit(name, f"Limited by {subject}: {share}{why and '; '}{why}.")
     if not alone and any(each.kind != kind for each in estimate.teams):
         partners = "vector" if kind == AIC else "cube"
-        return Limit(
-            "hand-over",
-            f"Limited by waits for the {partners} cores: at most, {share}; hand over smaller "
-            "pieces, or through more slots.",
-        )
-    return Limit(
-        "overlap",
-        f"Limited by pipes that wait for each other: at most, {share}; overlap them with more "
-        "buffers, smaller tiles or fewer barriers.",
-    )
+        return Limit("hand-over", f"Limited by waits for the {partners} cores: at most, {share}.")
+    return Limit("overlap", f"Limited by pipes that wait for each other: at most, {share}.")
 
 
-def _relief(estimate: Estimate) -> str:
+def _straddling(estimate: Estimate) -> str:
     traffic = estimate.traffic
     if estimate.total(traffic.straddles) > _NOTABLE * estimate.total(traffic.requests):
-        return f"aligning the bursts to {estimate.timing.line_bytes} bytes"
-    return "moving fewer bytes"
+        return f"; many bursts straddle two lines of {estimate.timing.line_bytes} bytes"
+    return ""
 
 
 def _why(estimate: Estimate, index: int, pipe: Pipe) -> str:
@@ -141,21 +124,21 @@ def _why(estimate: Estimate, index: int, pipe: Pipe) -> str:
     runs = nodes[(nodes[:, PIPE] == pipe) & (nodes[:, ROLE] == RUN), OPERATION]
     lost = conflicts[runs].sum() * 1000 / estimate.chip.clock_mhz / busy
     if lost > _NOTABLE:
-        return f"{lost:.0%} of that goes to UB bank conflicts, so shift or pad the buffers"
+        return f"{lost:.0%} of that goes to UB bank conflicts"
     own = nodes[nodes[:, ROLE] == MOVE, PIPE] == pipe
     if pipe is Pipe.S or not own.any():
         return ""
     first = sum(each.rows.shape[1] for each in estimate.teams[:index])
     traffic = Traffic(*[column[first : first + len(own)][own] for column in estimate.traffic])
     if traffic.colliding.sum() * estimate.timing.turn_ns > _NOTABLE * busy:
-        return "cores queue for the same addresses, so stagger or pad them"
+        return "cores queue for the same addresses"
     if traffic.straddles.sum() > _NOTABLE * traffic.requests.sum():
-        return (
-            f"many bursts straddle two lines, so align them to {estimate.timing.line_bytes} bytes"
-        )
+        return f"many bursts straddle two lines of {estimate.timing.line_bytes} bytes"
     size = traffic.nbytes.sum() / max(traffic.requests.sum(), 1)
     if size < estimate.timing.request_bytes * 0.6:
-        return f"bursts average {size:.0f} bytes, so make them 512 or more"
+        return (
+            f"bursts average {size:.0f} bytes, of the {estimate.timing.request_bytes} in a request"
+        )
     if costs.latency[nodes[:, PIPE] == pipe].sum() > (1 - _NOTABLE) * busy:
-        return "most of that is latency, so move more at a time"
+        return "most of that is latency"
     return ""

@@ -1,6 +1,7 @@
 """The estimate for one launch, as the kernel's author reads it."""
 
 from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from os import PathLike
 from typing import Any, NamedTuple
@@ -8,16 +9,20 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mcore.arch import Pipe
+from mcore.check.race_reports import NamedBytes
 from mcore.chip import format_bytes
-from mcore.findings import NOWHERE, Site
+from mcore.findings import NOWHERE, Site, Stack
 from mcore.grid import CoreId
 from mcore.timing import limits
+from mcore.timing.advice import WORTHWHILE, Advice, Search, Stall
 from mcore.timing.estimate import Estimate
 from mcore.timing.parameters import Timing
 from mcore.timing.program import OPERATION, PIPE
 from mcore.trace import Kind
 
 _SHOWN_LINES = 6
+_SHOWN_STALLS = 4
+_SHOWN_ADVICE = 3
 
 
 class Bytes(NamedTuple):
@@ -30,7 +35,7 @@ class Bytes(NamedTuple):
 
 
 class Line(NamedTuple):
-    """A source line's part in the critical path."""
+    """A source line's part in the critical path, as one chain of callers reaches it."""
 
     site: Site
     time_us: float
@@ -39,8 +44,8 @@ class Line(NamedTuple):
 class Profile:
     """An estimate of how the chip would run a launch. It says nothing of the host's time."""
 
-    def __init__(self, estimate: Estimate) -> None:
-        self._estimate = estimate
+    def __init__(self, estimate: Estimate, arguments: Sequence[NamedBytes]) -> None:
+        self._estimate, self._arguments = estimate, arguments
         self.chip, self.timing = estimate.chip, estimate.timing
         self.time_us = estimate.time / 1000
         """From the start of the task to its end, like the Task Duration of Huawei's profiler."""
@@ -50,7 +55,8 @@ class Profile:
     def under(self, timing: Timing) -> "Profile":
         """The same launch with other figures for the chip."""
         old = self._estimate
-        return Profile(Estimate(old.accesses, old.address, old.workers, old.chip, timing))
+        estimate = Estimate(old.accesses, old.address, old.workers, old.chip, timing)
+        return Profile(estimate, self._arguments)
 
     @cached_property
     def core_us(self) -> dict[CoreId, float]:
@@ -112,10 +118,24 @@ class Profile:
             for slot in np.flatnonzero(spent).tolist():
                 each, pipe = team.operations[slot // len(Pipe)], Pipe(slot % len(Pipe))
                 site = Site(each.stack, pipe.name, instruction=each.name).on(team.cores[0])
-                key = each.stack[0], pipe, each.name, team.kind
+                key = each.stack, pipe, each.name, team.kind
                 site, before = lines.get(key, (site, 0))
                 lines[key] = Line(site, before + float(spent[slot]) / 1000)
         return sorted(lines.values(), key=lambda line: -line.time_us)
+
+    @cached_property
+    def _search(self) -> Search:
+        return Search(self._estimate, self._arguments)
+
+    @property
+    def stalls(self) -> list[Stall]:
+        """Each barrier, flag and queue with one buffer, and each costly wait of the scalar unit."""
+        return self._search.stalls
+
+    @property
+    def advice(self) -> list[Advice]:
+        """The changes that the checker allows and that save at least 1%, the best first."""
+        return self._search.advice
 
     @cached_property
     def _limit(self) -> limits.Limit:
@@ -165,9 +185,17 @@ class Profile:
             "core_us": {str(core): time for core, time in self.core_us.items()},
             "imbalance": self.imbalance,
             "critical_path": [
-                {"file": s.file, "line": s.line, "pipe": s.pipe, "instruction": s.instruction}
-                | {"time_us": time}
-                for s, time in self.critical_path
+                _site_as_json(site) | {"time_us": time} for site, time in self.critical_path
+            ],
+            "stalls": [
+                s._asdict() | {"sites": [*map(_site_as_json, s.sites)]} for s in self.stalls
+            ],
+            "advice": [
+                {
+                    "edits": [{"action": a, "sites": [*map(_site_as_json, s)]} for a, s in edits],
+                    "saving_us": saving,
+                }
+                for edits, saving in self.advice
             ],
             "notes": self.notes,
         }
@@ -206,7 +234,43 @@ class Profile:
         for (site, us), row in zip(path, cells):
             text = "  ".join(map(str.ljust, row, widths))
             rows.append(("", f"{us / time:4.0%}  {text}   {site.stack[0].source}".rstrip()))
+            rows += [("", f"      {line}") for line in _callers(site.stack)]
+        for label, lines in ("stalls", self._stall_lines()), ("advice", self._advice_lines()):
+            rows += [("" if number else label, line) for number, line in enumerate(lines)]
         rows += [("note", note) for note in self.notes]
         start = "warm" if self.timing.warm_l2 else "empty"
         head = f"estimated chip time {time:,.2f} us on {self.chip.name}, with L2 {start} at first"
         return "\n  ".join([head, self.verdict, *(f"{k:10} {v}" for k, v in rows if v)])
+
+    def _stall_lines(self) -> Iterator[str]:
+        shown = [s for s in self.stalls if (s.saving_us or 0) >= WORTHWHILE * self.time_us]
+        for subject, sites, saving, needed, reason in shown[:_SHOWN_STALLS]:
+            verdict = f"needed: {reason}" if needed else "not needed"
+            yield f"{(saving or 0) / self.time_us:4.0%}  {subject}, {verdict}"
+            yield from _site_lines(sites[:1] if needed else sites)
+        if untried := sum(stall.saving_us is None for stall in self.stalls):
+            yield f"{untried} shorter stalls were not tried, since the launch is large"
+
+    def _advice_lines(self) -> Iterator[str]:
+        for edits, saving in self.advice[:_SHOWN_ADVICE]:
+            for number, (action, sites) in enumerate(edits):
+                share = " and" if number else f"{saving / self.time_us:4.0%}"
+                yield f"{share}  {action if number else f'to save {saving:,.2f} us, {action}'}"
+                yield from _site_lines(sites)
+        if not self.advice:
+            yield f"none: no change that was tried is safe and saves {WORTHWHILE:.0%}"
+
+
+def _callers(stack: Stack) -> list[str]:
+    return [f"called from {', '.join(map(str, stack[1:]))}"] if stack[1:] else []
+
+
+def _site_lines(sites: Sequence[Site]) -> Iterator[str]:
+    for stack in dict.fromkeys(site.stack for site in sites):
+        yield f"      {stack[0]}   {stack[0].source}"
+        yield from (f"        {line}" for line in _callers(stack))
+
+
+def _site_as_json(site: Site) -> dict[str, Any]:
+    place = {"file": site.file, "line": site.line, "stack": [f._asdict() for f in site.stack]}
+    return place | {"pipe": site.pipe, "instruction": site.instruction}

@@ -43,7 +43,7 @@ class Profiler:
             if len(self._recent) == _KEPT:
                 del self._recent[next(iter(self._recent))]
             estimate = Estimate(accesses, address, workers, self.chip, self.timing)
-            self._recent[key] = Profile(estimate)
+            self._recent[key] = Profile(estimate, arguments)
         return self._recent[key]
 
 

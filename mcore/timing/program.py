@@ -7,6 +7,7 @@ The scalar accesses that one site makes between two other steps, its *share*, ar
 makes no difference which of them the trace has folded.
 """
 
+import pickle
 from collections import defaultdict
 from hashlib import blake2b
 from typing import NamedTuple
@@ -22,8 +23,8 @@ from mcore.check.summary import Analysis, Summary
 from mcore.chip import BLOCK, SPECIAL_REGISTERS
 from mcore.findings import NOWHERE, Stack
 from mcore.region import Integers, Region
-from mcore.timing.banks import bank_cycles
-from mcore.trace import Kind, Step, Trace
+from mcore.timing.banks import conflict_cycles
+from mcore.trace import Kind, Reservation, Rules, Step, Trace
 
 RUN, MOVE, WAIT, STREAM, FOLLOW, CROSS_SET, CROSS_WAIT, BEGIN = range(8)
 """A node's role. Code compares roles by their order, too.
@@ -64,6 +65,7 @@ class Operation(NamedTuple):
     flag: int = 0
     mode: int = 0
     passes: int = 0
+    guards: Reservation | None = None
 
 
 class Program(NamedTuple):
@@ -79,21 +81,31 @@ class Program(NamedTuple):
     """For each GM access, the position of the first of its share, or else its own."""
     footprint: dict[str, int]
     """The bytes of each private buffer that the program's operands span."""
+    reservations: tuple[Reservation, ...] = ()
+    pickled_listing: bytes = b""
+    """What the program was built from. Only a search for advice needs it again."""
 
 
 def summarise_and_build(trace: Trace) -> Summary:
     """The checker's summary of a trace, with its `program` filled in."""
-    # Only the search for hazards finds the edges that auto-sync adds, so it runs with checks off.
-    rules = trace.rules._replace(check=trace.rules.check or trace.rules.auto_sync)
     listing = listing_of(trace)
-    analysis = Analysis(listing, rules)
-    summary = analysis.summary(trace.complete)
-    findings = summary.findings if trace.rules.check else []
-    program = _program(trace, listing, analysis.hazards.auto_syncs.rows())
-    return summary._replace(findings=findings, program=program)
+    summary = analyse(listing, trace.rules, trace.complete)
+    program = summary.program._replace(
+        reservations=tuple(dict.fromkeys(trace.reservations)),
+        pickled_listing=pickle.dumps(listing, pickle.HIGHEST_PROTOCOL),
+    )
+    return summary._replace(program=program)
 
 
-def _program(trace: Trace, listing: Listing, auto_syncs: Integers) -> Program:
+def analyse(listing: Listing, rules: Rules, complete: bool = True) -> Summary:
+    # Only the search for hazards finds the edges that auto-sync adds, so it runs with checks off.
+    analysis = Analysis(listing, rules._replace(check=rules.check or rules.auto_sync))
+    summary = analysis.summary(complete)
+    program = _program(rules, listing, analysis.hazards.auto_syncs.rows())
+    return summary._replace(findings=summary.findings if rules.check else [], program=program)
+
+
+def _program(rules: Rules, listing: Listing, auto_syncs: Integers) -> Program:
     order, leader = _shares(listing)
     symbols = order << len(Pipe)
     np.bitwise_or.at(symbols, auto_syncs[:, 1] - 1, 1 << auto_syncs[:, 0])
@@ -101,7 +113,7 @@ def _program(trace: Trace, listing: Listing, auto_syncs: Integers) -> Program:
     spins = listing.each(lambda step: step.kind in _SPINS and not step.writes)
     kept = leader == np.arange(len(leader))
     kept[1:] &= ~(spins[1:] & spins[:-1])
-    nodes = _Builder(listing.steps, symbols[kept], trace.rules.in_order).finish()
+    nodes = _Builder(listing.steps, symbols[kept], rules.in_order).finish()
 
     in_gm, moves = listing.each(lambda step: step.gm is not None), nodes[:, ROLE] == MOVE
     accesses = np.array([step.accesses for step in listing.steps], np.int64)[listing.order]
@@ -114,7 +126,7 @@ def _program(trace: Trace, listing: Listing, auto_syncs: Integers) -> Program:
     tags = b"".join([step.site_tag for step in steps])
     return Program(
         blake2b(tags + nodes.tobytes(), digest_size=16).digest(),
-        [Operation("launch"), *(_describe(step, trace.rules.arch) for step in steps)],
+        [Operation("launch"), *(_describe(step, rules.arch) for step in steps)],
         nodes,
         np.flatnonzero(kept[in_gm]),
         (in_gm.cumsum() - 1)[leader[in_gm]],
@@ -248,9 +260,6 @@ class _Builder:
 
 def _describe(step: Step, arch: Arch) -> Operation:
     regions: tuple[Region, ...] = step.writes[:1] + step.reads[:1]
-    conflicts = 0.0
-    if step.kind is Kind.WORK and step.pipe is Pipe.V and not step.passes:
-        conflicts = max(bank_cycles(step.reads, step.writes, arch) - step.cycles, 0)
     moved = (step.gm,) if step.gm is not None and step.stores else regions
     return Operation(
         step.name,
@@ -258,13 +267,14 @@ def _describe(step: Step, arch: Arch) -> Operation:
         step.kind,
         step.pipe,
         step.cycles,
-        conflicts,
+        conflict_cycles(step, arch),
         max([region.nbytes for region in moved], default=0) // step.accesses,
         regions[0].memory if regions else "",
         step.gm is not None,
         step.flag,
         step.mode,
         step.passes,
+        step.guards,
     )
 
 

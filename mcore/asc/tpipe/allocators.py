@@ -8,9 +8,10 @@ from sys import _getframe
 
 from mcore.asc.tpipe.pipe import Allocator, TPipe, current_pipe, get_tpipe_ptr
 from mcore.asc.tpipe.queues import TBuf
+from mcore.chip import format_bytes
 from mcore.core.block_local import BlockLocal
 from mcore.core.core import running
-from mcore.findings import Fault, own_frame
+from mcore.findings import Fault
 from mcore.numerics.formats import DataType, uint32
 from mcore.operands.addresses import handed_out
 from mcore.operands.enums import TPosition
@@ -93,6 +94,10 @@ class TBufPool(Allocator):
         self.position, self._limit = TPosition(pos), as_index(buf_id_size)
         self.start = self.size = self._taken = self._buffers = 0
 
+    def __repr__(self) -> str:
+        memory, size = memory_of(self.position), format_bytes(self.size)
+        return f"<TBufPool of {size} at {memory} + {self.start}>\n{self.holdings(memory)}".rstrip()
+
     def adopt(self, start: int, size: int) -> None:
         self.reset()
         self.start, self.size = start, size
@@ -107,6 +112,7 @@ class TBufPool(Allocator):
             running.core.report(
                 "capacity",
                 f"buffers need {self._taken} bytes of a TBufPool that has {self.size}",
+                detail=self.holdings(memory_of(position)),
                 help="give the pool more memory with init_buf_pool",
                 fatal=not running.core.options.check,
             )
@@ -132,8 +138,7 @@ class TBufPool(Allocator):
 
 
 class _Automatic(TBuf):
-    def describe(self, index: int) -> str:
-        return f"the LocalTensorAuto made at {own_frame(self.stack)}"
+    title = "LocalTensorAuto"
 
 
 _automatic = BlockLocal(dict[object, _Automatic])

@@ -1,13 +1,14 @@
 """The pools of event ids, from which queues and kernels take their flags."""
 
 from copy import copy
+from functools import cached_property
 
 from mcore.chip import EVENT_IDS
 from mcore.core.core import Core, running
 from mcore.findings import Stack
 from mcore.grid import AIV
 from mcore.operands.enums import PIPES_OF, HardEvent
-from mcore.trace import Kind, Step
+from mcore.trace import Kind, Reservation, Step
 
 _MUTEX_BASE = 100
 _ALL_IDS = (1 << 1024) - 1
@@ -48,21 +49,32 @@ def exhausted(event: HardEvent) -> None:
 class Flag:
     """One id of one event, with the steps that set it and wait for it."""
 
-    def __init__(self, ids: EventIds, bit: int, event: HardEvent, id: int, stack: Stack) -> None:
-        source, target = PIPES_OF[event]
-        self.ids, self.bit, self.others = ids, bit, _ALL_IDS ^ bit
-        self.event = event
+    def __init__(self, channel: "Channel", bit: int, id: int) -> None:
+        source, target = PIPES_OF[channel.event]
+        self.ids, self.bit, self.others = channel.ids, bit, _ALL_IDS ^ bit
+        self.event = channel.event
         self.reserved = 0
         """The bit of a flag that a buffer keeps for itself."""
-        self.set = Step(Kind.SET, source, target=target, flag=id).at("queue", stack)
-        self.wait = Step(Kind.WAIT, source, target=target, flag=id).at("queue", stack)
+        self.set, self.wait = (
+            Step(kind, source, target=target, flag=id, guards=channel.guards)
+            for kind in (Kind.SET, Kind.WAIT)
+        )
+        self.set.place("queue", channel.stack)
+        self.wait.place("queue", channel.stack)
+
+    @cached_property
+    def last_wait(self) -> Step:
+        """The wait of a queue that takes all its buffers back."""
+        return self.wait.at("queue", self.wait.stack, entire=True)
 
 
 class Channel:
     """The flags that one queue uses in one direction."""
 
-    def __init__(self, core: Core, event: HardEvent, stack: Stack) -> None:
-        self.event, self._stack = event, stack
+    def __init__(
+        self, core: Core, event: HardEvent, stack: Stack, guards: Reservation | None = None
+    ) -> None:
+        self.event, self.stack, self.guards = event, stack, guards
         # The 950's vector cores guard queue buffers with mutexes, which use up no event ids.
         self._mutexes = core.arch.queue_mutexes and core.kind == AIV
         self.ids = event_ids(core, (event, "mutex") if self._mutexes else event)
@@ -75,7 +87,7 @@ class Channel:
         id = lowest_free(taken)
         if id not in self._flags:
             number = id + _MUTEX_BASE * self._mutexes
-            self._flags[id] = Flag(self.ids, 1 << id, self.event, number, self._stack)
+            self._flags[id] = Flag(self, 1 << id, number)
         if id < EVENT_IDS or self._mutexes:
             self.known[taken] = self._flags[id]
         else:

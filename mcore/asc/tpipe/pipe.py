@@ -6,8 +6,8 @@ from sys import _getframe
 from typing import TYPE_CHECKING
 
 from mcore.asc.tpipe import events
-from mcore.asc.tpipe.queues import Buffer, TBuf, TQueBind
-from mcore.chip import BLOCK, EVENT_IDS
+from mcore.asc.tpipe.queues import Buffer, Share, TBuf, TQueBind
+from mcore.chip import BLOCK, EVENT_IDS, format_bytes
 from mcore.core.arrays import end_of_arrays
 from mcore.core.block_local import BlockLocal
 from mcore.core.core import running
@@ -21,7 +21,7 @@ from mcore.operands.enums import HardEvent, TPosition
 from mcore.operands.fields import I8, U8, U32, U64, Template
 from mcore.operands.scalars import typed
 from mcore.operands.spans import memory_of
-from mcore.trace import Kind, Step
+from mcore.trace import Kind, Reservation, Step
 
 if TYPE_CHECKING:
     from mcore.asc.tpipe.allocators import TBufPool
@@ -40,10 +40,24 @@ class Allocator:
 
     path: tuple[int, ...] = ()
     """Which pool it is, of which pool. Pools that share memory must not share buffers' states."""
+    movable = False
+    """See `Reservation.movable`."""
 
     def __init__(self) -> None:
         self.queues: list[TQueBind] = []
         self.pools: list[Allocator] = []
+        self._pooled: list[Reservation] = []
+
+    def holdings(self, memory: str) -> str:
+        """A line for each holder of some of a memory, the largest first."""
+        held = [*(queue.reservation for queue in self.queues), *self._pooled]
+        held = sorted((r for r in held if r.memory == memory), key=lambda r: r.start - r.end)
+        width = max((len(str(each)) for each in held), default=0)
+        return "\n".join(
+            f"{format_bytes(r.end - r.start):>11}  {r!s:{width}}  "
+            f"{', from '.join(map(str, r.stack[:2]))}   {r.stack[0].source}"
+            for r in held
+        )
 
     def reserve(self, position: TPosition, size: int, buffers: int = 0) -> int:
         """The address of `size` more bytes, which make so many buffers."""
@@ -58,6 +72,11 @@ class Allocator:
             raise Fault("parameter", f"init_buf_pool cannot make a pool of {len} bytes")
         if share_buf is None:
             buf_pool.adopt(self.reserve(buf_pool.position, size), size)
+            memory, core = memory_of(buf_pool.position), running.core
+            self._pooled.append(
+                Reservation("TBufPool", memory, buf_pool.start, size, 1, core.stack(), 0, False)
+            )
+            core.reservations.append(self._pooled[-1])
         elif memory_of(share_buf.position) != memory_of(buf_pool.position):
             raise Fault("parameter", "pools that share memory must be in the same buffer")
         elif size > share_buf.size:
@@ -107,16 +126,27 @@ class Allocator:
         key = type(queue), queue.stack, queue.position, starts, sizes, self.path
         if key not in core.interned:
             core.planned += 1
-            core.interned[key] = [
-                Buffer(queue.position, start, start + sizes[i % len(sizes)], queue.describe(i))
-                for i, start in enumerate(starts)
-            ]
+            core.interned[key] = self._share(queue, starts, sizes)
         if queue in self.queues:
             queue.close()
         else:
             self.queues.append(queue)
         queue.adopt(core.interned[key])
-        handed_out.get().claim(queue, core.interned[key])
+        core.reservations.append(queue.reservation)
+        handed_out.get().claim(queue, queue.buffers)
+
+    def _share(self, queue: TQueBind, starts: Sequence[int], sizes: Sequence[int]) -> Share:
+        core = running.core
+        buffers = [
+            Buffer(queue.position, start, start + sizes[i % len(sizes)], queue.describe(i))
+            for i, start in enumerate(starts)
+        ]
+        place = buffers[0].memory, starts[0], sizes[0], len(buffers)
+        # A kernel that chooses the addresses gives a tuple of them.
+        movable = self.movable and isinstance(starts, range) and queue.position != TPosition.TSCM
+        reservation = Reservation(queue.title, *place, core.stack(), len(self.queues), movable)
+        empty = events.Channel(core, queue.empty_event, queue.stack, reservation)
+        return Share(reservation, buffers, empty)
 
     def reset(self) -> None:
         """Wait for the freed buffers, and take them all back."""
@@ -128,11 +158,13 @@ class Allocator:
             self.queues.pop(0).close()
         while self.pools:
             self.pools.pop(0).reset()
+        self._pooled.clear()
 
 
 class TPipe(Allocator):
     """A kernel has one at a time. It ends with the kernel, or with `destroy`."""
 
+    movable = True
     implicit = False
     """Whether a `LocalTensorAuto` made it, so that the kernel's own pipe carries on from it."""
 
@@ -144,6 +176,15 @@ class TPipe(Allocator):
         self._buffers = 0
         self._live = False
         self.init()
+
+    def __repr__(self) -> str:
+        """How full each memory is, and who holds it."""
+        lines = [f"<TPipe made at {self._stack[0]}>"]
+        for memory, (lo, hi) in self._cursors.items():
+            capacity = self._core.chip.capacity(memory)
+            taken = f"{format_bytes(capacity - hi + lo)} of {format_bytes(capacity)} taken"
+            lines += f"{memory}: {taken}", self.holdings(memory)
+        return "\n".join(filter(None, lines))
 
     def init(self) -> None:
         core = self._core
@@ -207,7 +248,8 @@ class TPipe(Allocator):
             core.report(
                 "capacity",
                 f"buffers need {taken + size} bytes of {memory}, which has {capacity}",
-                detail=f"this call asks for {size} bytes, after {taken} were taken",
+                detail=f"this call asks for {size} bytes, after {taken} were taken:\n"
+                + self.holdings(memory),
                 help="use smaller tiles or fewer buffers",
                 fatal=not core.options.check,
             )

@@ -1,9 +1,10 @@
 """Queues, which hand buffers from one pipe to the next and imply the flags between them."""
 
 from sys import _getframe
-from typing import Any
+from typing import Any, NamedTuple
 
-from mcore.asc.tpipe.events import Flag, channel
+from mcore.asc.tpipe.events import Channel, Flag, channel
+from mcore.chip import format_bytes
 from mcore.core.core import running
 from mcore.core.memory import Allocation, Spot
 from mcore.core.stack import resolve
@@ -14,6 +15,7 @@ from mcore.operands.fields import I32, U32, Template
 from mcore.operands.scalars import typed
 from mcore.operands.spans import Span, memory_of, span
 from mcore.operands.tensors import LocalTensor, View
+from mcore.trace import Reservation
 
 __all__ = ["TBuf", "TQue", "TQueBind"]
 
@@ -95,6 +97,14 @@ class Buffer(Allocation):
         return self.spans.setdefault(dtype, span(self, self.start, nbytes, dtype, self.position))
 
 
+class Share(NamedTuple):
+    """What an allocator gives to a queue. A core keeps it for later blocks."""
+
+    reservation: Reservation
+    buffers: list[Buffer]
+    empty: Channel
+
+
 class _NoBuffer:
     free = False
 
@@ -125,12 +135,36 @@ class TQueBind:
         self._depth, self._in_place = int(depth) or 64, not depth
         self._next: Any = _NoBuffer
         self._fifo: list[Buffer] = []
-        self._ready, self._empty = (channel(core, e, self.stack) for e in _events(src, dst))
+        ready, self.empty_event = _events(src, dst)
+        self._ready = channel(core, ready, self.stack)
+
+    def __repr__(self) -> str:
+        """Each buffer's place, and what the kernel last did with it."""
+        states = [
+            f"\n  {b.memory} + {b.start}, {format_bytes(b.end - b.start)}: {self._state(b)}"
+            for b in self.buffers
+        ]
+        return (
+            f"<{self.title} made at {own_frame(self.stack)}>{''.join(states) or ' with no buffers'}"
+        )
+
+    @property
+    def title(self) -> str:
+        return f"{self.position.name} queue"
+
+    def _state(self, buffer: Buffer) -> str:
+        if buffer.free:
+            return f"freed at {resolve(buffer.freed_at)[0]}" if buffer.freed_at else "free"
+        taken = f"allocated at {resolve(buffer.taken_at)[0]}"
+        if buffer in self._fifo:
+            return f"{taken}, number {self._fifo.index(buffer) + 1} to be dequeued"
+        return taken
 
     def describe(self, index: int) -> str:
-        return f"buffer {index} of the {self.position.name} queue made at {own_frame(self.stack)}"
+        return f"buffer {index} of the {self.title} made at {own_frame(self.stack)}"
 
-    def adopt(self, buffers: list[Buffer]) -> None:
+    def adopt(self, share: Share) -> None:
+        self.reservation, buffers, self._empty = share
         self.buffers, self._next, self._fifo = buffers, buffers[0], []
         for buffer, following in zip(buffers, [*buffers[1:], buffers[0]]):
             buffer.queue, buffer.next, buffer.free = self, following, True
@@ -240,7 +274,7 @@ class TQueBind:
             if flag := buffer.emptied:
                 buffer.emptied = None
                 flag.ids.taken &= flag.others
-                self._core.emit(flag.wait)
+                self._core.emit(flag.last_wait)
 
     def get_tensor_count_in_que(self) -> I32:
         count: int = typed(len(self._fifo))
@@ -367,12 +401,19 @@ class TBuf(TQueBind):
         memory_of(pos)
         self._setup(*_ENDS[pos], 1, _getframe(1))
 
-    def describe(self, index: int) -> str:
-        return f"the {self.position.name} TBuf made at {own_frame(self.stack)}"
+    @property
+    def title(self) -> str:
+        return f"{self.position.name} TBuf"
 
-    def adopt(self, buffers: list[Buffer]) -> None:
-        super().adopt(buffers)
-        buffers[0].free = False
+    def _state(self, buffer: Buffer) -> str:
+        return "scratch memory"
+
+    def describe(self, index: int) -> str:
+        return f"the {self.title} made at {own_frame(self.stack)}"
+
+    def adopt(self, share: Share) -> None:
+        super().adopt(share)
+        self.buffers[0].free = False
 
     def get(self, dtype: DataType, len: U32 | None = None, shape: Any = None) -> LocalTensor:
         """The whole buffer, or its first `len` elements."""

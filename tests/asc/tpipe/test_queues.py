@@ -87,3 +87,31 @@ def test_a_buffer_of_no_bytes_warns(a2):
         asc.TPipe().init_buffer(asc.TBuf(), 0)
 
     assert kinds(findings(a2, kernel, 1)) == [("parameter", "warning")]
+
+
+def test_queues_and_pipes_print_their_buffers(a2, capsys):
+    @asc.jit
+    def kernel():
+        pipe, queue = asc.TPipe(), asc.TQue(asc.TPosition.VECIN, 2)
+        pipe.init_buffer(queue, 2, 1024)
+        queue.enque(queue.alloc_tensor(asc.float32))
+        print(queue, pipe, sep="\n")
+        queue.free_tensor(queue.deque(asc.float32))
+
+    a2.launch(kernel, 1)
+    printed = capsys.readouterr().out
+    assert "number 1 to be dequeued" in printed and "UB + 1024, 1.0 KiB: free" in printed
+    assert "UB: 2.0 KiB of 192.0 KiB taken" in printed and "VECIN queue, 2 x 1.0 KiB" in printed
+
+
+def test_a_capacity_finding_lists_the_buffers_largest_first(a2):
+    @asc.jit
+    def kernel():
+        pipe = asc.TPipe()
+        pipe.init_buffer(asc.TBuf(), 8 << 10)
+        pipe.init_buffer(asc.TQue(asc.TPosition.VECIN, 2), 2, 90 << 10)
+        pipe.init_buffer(asc.TBuf(), 16 << 10)
+
+    (finding,) = findings(a2, kernel, 1)
+    _, largest, other = finding.detail.splitlines()
+    assert "2 x 90.0 KiB" in largest and largest.endswith("2, 90 << 10)") and "TBuf, 8.0" in other

@@ -1,0 +1,138 @@
+"""Asking the checker and the timing model what a launch would do after some changes."""
+
+import pickle
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from mcore.arch import Pipe
+from mcore.check import gm
+from mcore.check.accesses import Accesses
+from mcore.check.listing import Listing
+from mcore.check.race_reports import NamedBytes
+from mcore.check.summary import Summary
+from mcore.chip import EVENT_IDS, format_bytes
+from mcore.findings import Finding, Stack, merge
+from mcore.timing.changes import Change, Growth, applied
+from mcore.timing.estimate import Estimate
+from mcore.timing.program import OPERATION, PIPE, ROLE, SOURCE, WAIT, Program, analyse
+
+_DISTINCT_STEP = 30
+"""Analysing a distinct step costs about as much as passing over so many."""
+_TRACE = 1000
+"""And so does starting on a trace."""
+
+
+class Variant(NamedTuple):
+    """A launch with some changes."""
+
+    accesses: Accesses
+    changed: list[Summary]
+
+
+class WhatIf:
+    """Tries changes on one launch, and counts the steps that this has taken."""
+
+    def __init__(self, estimate: Estimate, arguments: Sequence[NamedBytes]) -> None:
+        self.base, self._arguments = estimate, arguments
+        self._summaries = estimate.accesses.summaries
+        self.programs: dict[int, Program] = {k: s.program for k, s in self._summaries.items()}
+        self.listings: dict[int, Listing] = {
+            key: pickle.loads(program.pickled_listing) for key, program in self.programs.items()
+        }
+        self.steps_taken = 0
+        self._variants: dict[frozenset[Change], Variant] = {}
+        self._estimates: dict[frozenset[Change], Estimate] = {}
+
+    def estimate(self, changes: Sequence[Change]) -> Estimate:
+        if (key := frozenset(changes)) not in self._estimates:
+            self._estimates[key] = self._estimate(self._variant(changes).accesses)
+        return self._estimates[key]
+
+    def without_scalar_waits(self, stack: Stack) -> Estimate:
+        """The estimate if the scalar unit went on at once from one site."""
+        freed = {}
+        for key, program in self.programs.items():
+            nodes = program.nodes.copy()
+            here = np.array([each.stack == stack for each in program.operations])
+            waits = (nodes[:, PIPE] == Pipe.S) & (nodes[:, ROLE] == WAIT)
+            nodes[here[nodes[:, OPERATION]] & waits, SOURCE] = 0
+            freed[key] = self._summaries[key]._replace(program=program._replace(nodes=nodes))
+        return self._estimate(self._accesses(freed))
+
+    def faults(self, changes: Sequence[Change]) -> list[Finding]:
+        """What the checker would find that it does not find now, causes first."""
+        accesses, changed = self._variant(changes)
+        # A race within a core settles the matter, and is much quicker to find.
+        found = self._new([finding for each in changed for finding in each.findings])
+        found = found or self._new(self._between_cores(accesses))
+        return sorted(found, key=lambda finding: finding.implied)
+
+    def shortage(self, changes: Sequence[Change]) -> str:
+        """What the core has too little of for these changes, if anything."""
+        growths = [each for each in changes if isinstance(each, Growth)]
+        for key, program in self.programs.items() if growths else ():
+            held = program.reservations
+            own = [growth for growth in growths if growth.own(held)]
+            for memory in sorted({growth.reservation.memory for growth in own}):
+                wanted = sum(g.extra_bytes(held) for g in own if g.reservation.memory == memory)
+                if wanted > (free := self._free_bytes(key, memory)):
+                    return f"{memory} has only {format_bytes(free)} free"
+            # Each freed buffer holds an id of its queue's event.
+            ids = Counter[str]()
+            for step in {s.guards: s for s in self.listings[key].steps if s.guards}.values():
+                event = f"{step.pipe.name}_{step.target.name}"
+                ids[event] += step.guards.buffers if step.guards else 0
+                ids[event] += any(growth.covers(step) for growth in own)
+            for event, wanted in ids.items() if own else ():
+                if wanted > EVENT_IDS and not self.base.chip.arch.queue_mutexes:
+                    return f"the {EVENT_IDS} ids of {event} are taken"
+        return ""
+
+    def _free_bytes(self, key: int, memory: str) -> int:
+        """What lies above the reservations, less any that the kernel uses without one."""
+        top = max(each.end for each in self.programs[key].reservations if each.memory == memory)
+        regions = (r for step in self.listings[key].steps for r in step.reads + step.writes)
+        above = [r.lo for r in regions if r.memory == memory and r.hi > top]
+        return max(min([self.base.chip.capacity(memory), *above]) - top, 0)
+
+    def _variant(self, changes: Sequence[Change]) -> Variant:
+        if (known := frozenset(changes)) not in self._variants:
+            changed = {}
+            for key, listing in self.listings.items():
+                edited = applied(changes, listing, self.programs[key].reservations)
+                if edited is not listing:
+                    changed[key] = self._analyse(key, edited)
+            self._variants[known] = Variant(self._accesses(changed), list(changed.values()))
+        return self._variants[known]
+
+    def _analyse(self, key: int, listing: Listing) -> Summary:
+        self.steps_taken += _TRACE + len(listing.order) + _DISTINCT_STEP * len(listing.steps)
+        return analyse(listing, self._summaries[key].rules._replace(check=True))
+
+    def _accesses(self, changed: Mapping[int, Summary]) -> Accesses:
+        old = self.base.accesses
+        logs = [log._replace(summary=changed.get(id(log.summary), log.summary)) for log in old.logs]
+        return Accesses(old.grid, logs, old.waits)
+
+    def _estimate(self, accesses: Accesses) -> Estimate:
+        base = self.base
+        self.steps_taken += sum(len(team.nodes) + _TRACE // 4 for team in base.teams)
+        return Estimate(accesses, base.address, base.workers, base.chip, base.timing, like=base)
+
+    def _between_cores(self, accesses: Accesses) -> list[Finding]:
+        self.steps_taken += len(accesses.address)
+        races = gm.find_races(accesses, self._arguments)
+        return gm.check(accesses, races, self._arguments, lambda p: np.zeros(len(p), bool), True)
+
+    def _new(self, findings: list[Finding]) -> list[Finding]:
+        return [f for f in merge(findings) if f.identity() not in self._present] if findings else []
+
+    @cached_property
+    def _present(self) -> set[object]:
+        """The findings of the launch as it is, which a device may accept or only warn of."""
+        own = [finding for summary in self._summaries.values() for finding in summary.findings]
+        return {each.identity() for each in own + self._between_cores(self.base.accesses)}
