@@ -6,60 +6,7 @@
 #include "mcore/host/tilers.h"
 #include "mcore/host/tiling_data_bodies.h"
 
-namespace ge {
-
-int GetSizeByDataType(DataType type) {
-    const int bits = type >= 0 && type < DT_MAX ? mcore::TYPE_BITS[type] : 0;
-    return !bits ? -1 : bits % 8 ? kDataTypeSizeBitOffset + bits : bits / 8;
-}
-
-int64_t GetSizeInBytes(int64_t elements, DataType type) {
-    if (elements < 0 || GetSizeByDataType(type) < 0) return -1;
-    const __int128 bytes = (__int128(elements) * mcore::TYPE_BITS[type] + 7) / 8;
-    return bytes > INT64_MAX ? -1 : bytes;
-}
-
-const char* GetFormatName(Format format) {
-    const int primary = GetPrimaryFormat(format);
-    return primary < FORMAT_END ? mcore::FORMAT_NAMES[primary] : "RESERVED";
-}
-
-std::string TypeUtils::DataTypeToSerialString(DataType type) {
-    return type >= 0 && type < DT_MAX ? mcore::TYPE_NAMES[type] : "UNDEFINED";
-}
-
-DataType TypeUtils::SerialStringToDataType(const std::string& name) {
-    for (int type = 0; type < DT_MAX; ++type)
-        if (name == mcore::TYPE_NAMES[type]) return DataType(type);
-    return DT_UNDEFINED;
-}
-
-Format TypeUtils::SerialStringToFormat(const std::string& name) {
-    for (int format = 0; format < FORMAT_END; ++format)
-        if (name == mcore::FORMAT_NAMES[format]) return Format(format);
-    return FORMAT_RESERVED;
-}
-
-bool TypeUtils::GetDataTypeLength(DataType type, uint32_t& bytes) {
-    const int size = GetSizeByDataType(type);
-    if (size > 0) bytes = size;
-    return size > 0;
-}
-
-}  // namespace ge
-
 namespace gert {
-
-int64_t Shape::GetShapeSize() const {
-    int64_t elements = 1;
-    for (size_t axis = 0; axis < rank; ++axis)
-        if (__builtin_mul_overflow(elements, sizes[axis], &elements)) return kInvalidDimValue;
-    return elements;
-}
-
-bool Shape::operator==(const Shape& other) const {
-    return rank == other.rank && std::equal(sizes, sizes + rank, other.sizes);
-}
 
 const void* RuntimeAttrs::At(size_t index) const {
     return index < mcore_values.size() ? mcore_values[index] : nullptr;

@@ -55,6 +55,12 @@ _EMPTY = """
         device_functions,device_sync_functions,device_types,device_warp_functions,math_constants,
         math_functions,vector_functions}
 
+    {,op_common/}log/error_code {,op_host/,op_common/op_host/}util/opbase_export
+    {,op_common/}atvoss/{elewise/elewise_base_struct,broadcast/broadcast_base_struct,
+        reduce/reduce_tiling_data}
+    {,aclnn/}opdev/platform
+"""
+_CONTEXTS = """
     register/{op_def,op_def_registry,op_impl_registry,register_types,tilingdata_base,
         device_op_impl_registry,op_config_registry}
     {exe_graph/,}runtime/{compute_node_info,continuous_vector,extended_kernel_context,
@@ -62,11 +68,8 @@ _EMPTY = """
         op_execute_context,range,runtime_attrs,runtime_tensor,shape,storage_format,storage_shape,
         tensor,tiling_context,tiling_data,tiling_parse_context}
     graph/{ascend_string,c_types,ge_error_codes,operator,tensor,types,utils/type_utils}
-    {,op_common/}log/error_code {,op_host/,op_common/op_host/}util/opbase_export
-    {,op_common/}atvoss/{elewise/elewise_base_struct,broadcast/broadcast_base_struct,
-        reduce/reduce_tiling_data}
-    {,aclnn/}opdev/platform
 """
+"""An operator project's host code sees these unasked."""
 _ATVOSS = "{,op_common/}atvoss/{elewise/elewise,broadcast/broadcast,reduce/reduce}_tiling"
 """mcore lacks what these declare, but sources lean on the helpers that they bring in."""
 _OPBASE = "{,op_host/,op_common/op_host/}"
@@ -120,9 +123,9 @@ def stand_ins() -> dict[str, str]:
     texts = dict.fromkeys(expanded(kernel_side), "")
     for ours, patterns in _ANYWHERE.items():
         texts |= dict.fromkeys(expanded(patterns), f'#include "mcore/{ours}.h"\n')
-    for ours, patterns in (_HOST | {"tilers": tilers}).items():
-        # Programs call the tilers too, unless the names of types are macros there.
-        where = "#ifndef MCORE_TYPE_MACROS" if ours == "tilers" else "#ifdef MCORE_HOST"
+    for ours, patterns in (_HOST | {"tilers": tilers, "direct_launch": _CONTEXTS}).items():
+        # Programs and glue have the last two as well, unless the names of types are macros there.
+        where = "#ifdef MCORE_HOST" if ours in _HOST else "#ifndef MCORE_TYPE_MACROS"
         for name in expanded(patterns):
             only_there = f'{where}\n#include "mcore/host/{ours}.h"\n#endif\n'
             texts[name] = texts.get(name, "") + only_there

@@ -8,6 +8,13 @@
 #include "aclnn_seen3_d_op.h"
 #include "aclnn_seen3_d_op_v1.h"
 #include "aclnnop/aclnn_positive.h"
+#include "exe_graph/runtime/tiling_context.h"
+#include "register/tilingdata_base.h"
+
+BEGIN_TILING_DATA_DEF(Rows)
+TILING_DATA_FIELD_DEF(uint32_t, bytes);
+END_TILING_DATA_DEF;
+REGISTER_TILING_DATA_CLASS(Direct, Rows)
 
 using Sizes = std::vector<int64_t>;
 
@@ -83,6 +90,15 @@ int main(int argc, char** argv)
     const bool right = argc > 2;
     aclrtCreateStream(&stream);
     if (name == "defaults" || name == "version" || name.starts_with("axes")) return parameters(name);
+
+    if (name == "host types") {
+        const gert::Tensor tensor({{3, 5}, {4, 8}}, {ge::FORMAT_ND, ge::FORMAT_ND, {}}, ge::DT_FLOAT16);
+        Rows rows;
+        rows.set_bytes(tensor.GetSize());
+        uint32_t saved[2];
+        rows.SaveToBuffer(saved, sizeof saved);
+        return printf("%ld %u", tensor.GetOriginShape().GetShapeSize(), saved[0]), 0;
+    }
 
     float *x = counting(), *y = gm(12);
     aclTensor* whole = view(x, {12});

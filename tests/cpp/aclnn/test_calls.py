@@ -60,6 +60,10 @@ def test_every_kind_of_parameter_reaches_the_tiling_and_the_kernel(program, capf
     assert printed(program, capfd, "version") == [2, 1, 5, 9, 1, 2, 0, 6, 9, 8, 4, 7, 3, 5, -4]
 
 
+def test_host_code_outside_a_project_has_the_toolkits_shapes_and_tiling_data(program, capfd):
+    assert printed(program, capfd, "host types") == [3 * 5, 4 * 8 * 2]
+
+
 def test_a_tiling_cannot_read_a_tensor_that_is_in_gm(program):
     (finding,) = findings(program, "axes in GM")
     assert "reads the contents of axes" in finding.message

@@ -1,9 +1,12 @@
 // What the tiling and inference functions are given.
 //
-// A plain index counts the tensors that are present, but under aclnn all.
-// The `Required`, `Optional` and `Dynamic`
-// getters count the definition's ports instead. Whatever is absent is null.
+// A plain index counts the tensors that are present, but under aclnn all. The `Required`, `Optional`
+// and `Dynamic` getters count the definition's ports instead. Whatever is absent is null.
 #pragma once
+#include <cstring>
+
+#include "mcore/host/platform.h"
+#include "mcore/host/tensors.h"
 
 namespace mcore {
 // The return addresses of a call, which Python turns into source lines if a finding needs them.

@@ -1,5 +1,9 @@
 // Statuses, element types and formats on the host.
 #pragma once
+#include <cstdint>
+#include <string>
+#include <vector>
+
 #include "mcore/generated/host_types.h"
 
 // Repositories put these before the names of their classes.
@@ -28,13 +32,23 @@ inline const std::vector<int64_t> UNKNOWN_SHAPE{UNKNOWN_DIM}, UNKNOWN_RANK{UNKNO
 // The size of a type narrower than a byte is this plus its bits.
 constexpr int32_t kDataTypeSizeBitOffset = 1000;
 constexpr uint32_t kBitNumOfOneByte = 8;
-int GetSizeByDataType(DataType type);
-int64_t GetSizeInBytes(int64_t elements, DataType type);
+inline int GetSizeByDataType(DataType type) {
+    const int bits = type >= 0 && type < DT_MAX ? mcore::TYPE_BITS[type] : 0;
+    return !bits ? -1 : bits % 8 ? kDataTypeSizeBitOffset + bits : bits / 8;
+}
+inline int64_t GetSizeInBytes(int64_t elements, DataType type) {
+    if (elements < 0 || GetSizeByDataType(type) < 0) return -1;
+    const __int128 bytes = (__int128(elements) * mcore::TYPE_BITS[type] + 7) / 8;
+    return bytes > INT64_MAX ? -1 : bytes;
+}
 
 // A format's upper bytes may hold a sub-format, such as a count of groups.
 inline int32_t GetPrimaryFormat(int32_t format) { return format & 0xFF; }
 inline int32_t GetSubFormat(int32_t format) { return format >> 8 & 0xFFFF; }
-const char* GetFormatName(Format format);
+inline const char* GetFormatName(Format format) {
+    const int primary = GetPrimaryFormat(format);
+    return primary < FORMAT_END ? mcore::FORMAT_NAMES[primary] : "RESERVED";
+}
 
 class AscendString {
     std::string text;
@@ -50,16 +64,30 @@ public:
 };
 
 struct TypeUtils {
-    static std::string DataTypeToSerialString(DataType type);
+    static std::string DataTypeToSerialString(DataType type) {
+        return type >= 0 && type < DT_MAX ? mcore::TYPE_NAMES[type] : "UNDEFINED";
+    }
     static std::string FormatToSerialString(Format format) { return GetFormatName(format); }
-    static DataType SerialStringToDataType(const std::string& name);
-    static Format SerialStringToFormat(const std::string& name);
+    static DataType SerialStringToDataType(const std::string& name) {
+        for (int type = 0; type < DT_MAX; ++type)
+            if (name == mcore::TYPE_NAMES[type]) return DataType(type);
+        return DT_UNDEFINED;
+    }
+    static Format SerialStringToFormat(const std::string& name) {
+        for (int format = 0; format < FORMAT_END; ++format)
+            if (name == mcore::FORMAT_NAMES[format]) return Format(format);
+        return FORMAT_RESERVED;
+    }
     static Format DataFormatToFormat(const std::string& name) { return SerialStringToFormat(name); }
     static AscendString DataTypeToAscendString(DataType type) {
         return DataTypeToSerialString(type).c_str();
     }
     static AscendString FormatToAscendString(Format format) { return GetFormatName(format); }
-    static bool GetDataTypeLength(DataType type, uint32_t& bytes);
+    static bool GetDataTypeLength(DataType type, uint32_t& bytes) {
+        const int size = GetSizeByDataType(type);
+        if (size > 0) bytes = size;
+        return size > 0;
+    }
 };
 
 // Graph mode's shape. Tiling functions use it to describe tiles to the routines' tilers.

@@ -1,5 +1,8 @@
 // Shapes, tensors and attributes as host functions see them.
 #pragma once
+#include <algorithm>
+
+#include "mcore/host/graph.h"
 
 namespace gert {
 
@@ -24,8 +27,15 @@ struct Shape {
     }
     const int64_t& operator[](size_t axis) const { return sizes[axis]; }
     int64_t& operator[](size_t axis) { return sizes[axis]; }
-    int64_t GetShapeSize() const;
-    bool operator==(const Shape& other) const;
+    int64_t GetShapeSize() const {
+        int64_t elements = 1;
+        for (size_t axis = 0; axis < rank; ++axis)
+            if (__builtin_mul_overflow(elements, sizes[axis], &elements)) return kInvalidDimValue;
+        return elements;
+    }
+    bool operator==(const Shape& other) const {
+        return rank == other.rank && std::equal(sizes, sizes + rank, other.sizes);
+    }
     bool operator!=(const Shape& other) const { return !(*this == other); }
 
 private:
@@ -59,7 +69,13 @@ struct Stride : Shape {
     Stride& AppendStride(int64_t stride) { return AppendDim(stride), *this; }
 };
 
+// Which axes of 1 a format adds to a shape. Without graph mode it adds none.
+struct ExpandDimsType {};
+
 struct StorageFormat {
+    StorageFormat() = default;
+    StorageFormat(ge::Format origin, ge::Format storage, const ExpandDimsType&)
+        : origin(origin), storage(storage) {}
     ge::Format GetOriginFormat() const { return origin; }
     ge::Format GetStorageFormat() const { return storage; }
     void SetOriginFormat(ge::Format format) { origin = format; }
@@ -91,6 +107,16 @@ struct TensorPlacementUtils {
 };
 
 struct Tensor : CompileTimeTensorDesc {
+    Tensor() = default;
+    Tensor(const StorageShape& shape, const StorageFormat& format, ge::DataType type)
+        : Tensor(shape, format, kOnDeviceHbm, type, nullptr) {}
+    Tensor(const StorageShape& shape, const StorageFormat& format, TensorPlacement placement,
+           ge::DataType type, void* data)
+        : mcore_shape(shape), mcore_placement(placement), mcore_data(data) {
+        SetDataType(type);
+        SetOriginFormat(format.GetOriginFormat());
+        SetStorageFormat(format.GetStorageFormat());
+    }
     const StorageShape& GetShape() const { return mcore_shape; }
     StorageShape& GetShape() { return mcore_shape; }
     const Shape& GetOriginShape() const { return mcore_shape.GetOriginShape(); }
