@@ -8,12 +8,12 @@ from launcher import problems
 from launcher.check.subjects import Settings, Watch
 from launcher.projects.source import Source
 from mcore import Device
-from mcore.cpp import BuildError
+from mcore.cpp import BuildError, Refused
 from mcore.cpp.project.host import OtherChip, SeveralOperators
 from mcore.testing import Trial
 from mcore.testing.projects import invention
 from mcore.testing.projects.problem import ProjectProblem
-from mcore.testing.projects.project import Project
+from mcore.testing.projects.project import Listed, Project
 from mcore.testing.projects.references import BadReference, TaskReference
 from mcore.testing.projects.setups import Setup, Skipped
 
@@ -50,22 +50,31 @@ class ProjectSubject:
     def cases(self) -> Iterator["ProjectCase | tuple[str, ValueError]"]:
         """Without a reference nothing tells a valid case from another, so none is invented."""
         for source, project in self._projects.items():
-            listed = [(each.name, each) for each in project.task_setups()] or project.listed
-            if not listed and (project.reference or self._settings.invent):
-                listed = [(str(each), each) for each in invention.invented(project, {})]
-            if not listed:
+            tasks = [Listed(each.name, each) for each in project.task_setups()]
+            listed = tasks or project.listed
+            if not (tasks or project.has_rows_for_chip()):
                 wanted = project.reference or self._settings.invent
-                why = "mcore could not invent a case" if wanted else "no reference; see --invent"
-                yield project.definition.name, Skipped(f"it has no case table, and {why}")
-            for name, setup in listed:
+                invented = list(invention.invented(project, {})) if wanted else []
+                listed = [*listed, *(Listed(str(each), each) for each in invented)]
+                if not invented:
+                    why = (
+                        "mcore could not invent a case" if wanted else "no reference; see --invent"
+                    )
+                    lack = "no case table" + " for this chip" * bool(listed)
+                    yield project.definition.name, Skipped(f"it has {lack}, and {why}")
+            for name, setup, foreign in listed:
                 if isinstance(setup, Setup):
-                    yield ProjectCase(name, setup, project, source, self._settings)
+                    yield ProjectCase(name, setup, project, source, self._settings, foreign)
                 else:
-                    yield name, setup
+                    yield name, _excused(setup) if foreign and isinstance(setup, Refused) else setup
 
     def build_kernel(self) -> None:
         for project in self._projects.values():
             project.op.kernel()
+
+
+def _excused(refusal: Refused) -> Skipped:
+    return Skipped(f"it is for another generation of chip: {refusal}")
 
 
 @dataclass
@@ -75,6 +84,7 @@ class ProjectCase:
     project: Project
     source: Source
     settings: Settings
+    foreign: bool
 
     def __str__(self) -> str:
         reference, sizes = self.project.reference, self.setup.task_sizes
@@ -95,9 +105,12 @@ class ProjectCase:
         return self.project.problem({"setup": self.setup}, self.settings.seed)
 
     def build(self, device: Device) -> None:
-        if self._problem.is_empty:
-            raise Skipped("every output is empty, so nothing is launched")
-        self._problem.plan(device.chip, self._cores(device))
+        try:
+            if self._problem.is_empty:
+                raise Skipped("every output is empty, so nothing is launched")
+            self._problem.plan(device.chip, self._cores(device))
+        except Refused as refusal:
+            raise (_excused(refusal) if self.foreign else refusal) from None
 
     def run(self, device: Device) -> Trial:
         return self._problem.launch(device, self._cores(device))

@@ -42,7 +42,7 @@ def _base(project: Project, setup: Setup) -> tuple[Setup, list[str]]:
         sizes = task.spelt(setup.task_sizes or {n: n for n in list(task.numbers)[:1]})
         start = ["--case", setup.name] * (len(groups) > 1 or not sizes) + ["--size"] * bool(sizes)
         return next(each for each in groups if each.name == setup.name), start + sizes
-    for name, row in project.listed:
+    for name, row, _ in project.listed:
         if name == setup.name and isinstance(row, Setup):
             return row, ["--case", name]
     return Setup({}), []

@@ -45,6 +45,11 @@ def names_chip(unit: str, chip: Chip) -> bool:
         return False
 
 
+def for_another_generation(file: Path, top: Path, chip: Chip) -> bool:
+    """Whether the file's path below `top` names a generation of chip, and not this one."""
+    return not _GENERATIONS[chip.arch].issuperset(_GENERATION.findall(f"/{file.relative_to(top)}"))
+
+
 def plain(name: str) -> str:
     """`MaxPool3DGrad` and `max_pool3d_grad` are alike in this."""
     return name.replace("_", "").lower()

@@ -10,7 +10,7 @@ from random import Random
 from typing import Any, NamedTuple
 
 from mcore.chip import CHIPS, Chip
-from mcore.cpp.project.directory import plain
+from mcore.cpp.project.directory import for_another_generation, plain
 from mcore.cpp.project.operator import CppOperator
 from mcore.cpp.project.tensor_spec import Refused
 from mcore.testing.operator import Case
@@ -32,6 +32,8 @@ class Listed(NamedTuple):
 
     name: str
     setup: Setup | ValueError
+    foreign: bool = False
+    """Whether its table is kept for another generation of chip, whose tiling may take more."""
 
 
 class Project:
@@ -75,6 +77,7 @@ class Project:
             except (tables.BadTable, OSError) as error:
                 found[str(file)] = Listed(file.name, tables.BadTable(str(error)))
                 continue
+            foreign = file in own and for_another_generation(file, self.op.path, self.op.chip)
             names = {"", *map(plain, self.names)}
             ours = [row for row in rows if plain(row.cells.get("op_name", "")) in names]
             for row in ours or (rows if self._alone and file in own else ()):
@@ -82,13 +85,20 @@ class Project:
                 while name in found:
                     name += "+"
                 try:
-                    setup = tables.setup_of(row, self.definition, self.op.chip)
-                    found[name] = Listed(
-                        name, columns.typed(self.definition, replace(setup, name=name))
-                    )
+                    setup = replace(tables.setup_of(row, self.definition, self.op.chip), name=name)
+                    found[name] = Listed(name, columns.typed(self.definition, setup), foreign)
                 except (tables.BadTable, Skipped, Refused) as error:
-                    found[name] = Listed(name, error)
+                    found[name] = Listed(name, error, foreign)
         return list(found.values())
+
+    def has_rows_for_chip(self) -> bool:
+        """Whether some row is meant for its chip, or is taken by its tiling all the same."""
+        rows = self.listed
+        setups = (row.setup for row in rows if isinstance(row.setup, Setup))
+        problems = (self.problem({"setup": setup, "tiling_only": True}) for setup in setups)
+        return any(not row.foreign for row in rows) or any(
+            map(ProjectProblem.is_accepted, problems)
+        )
 
     def task_setups(self, elements: int | None = None) -> list[Setup]:
         """The cases of a reference that is a task, with at most that many elements."""
