@@ -14,7 +14,7 @@ from mcore.grid import CoreId
 if TYPE_CHECKING:  # `check` leaves all running to its jobs, and never imports numpy itself.
     from mcore import Device
 
-_SWITCHES = {"auto_sync": True, "deterministic": False, "portable": False}
+_SWITCHES = {"auto_sync": True, "deterministic": False, "portable": False, "replay": True}
 
 
 class Parser(argparse.ArgumentParser):
@@ -95,6 +95,12 @@ def add_device_options(parser: Parser, debugging: bool = True) -> None:
         default=False,
         help="warn of code that pyasc would refuse or run differently",
     )
+    add(
+        "--no-replay",
+        dest="replay",
+        action="store_false",
+        help="run the kernel's code in every launch, also where one repeats another",
+    )
     if not debugging:
         return
     from mcore.runtime.endless import MAX_STEPS
@@ -136,7 +142,7 @@ def device(args: argparse.Namespace, chip: str | Chip = "Ascend910B1", **setting
 
 
 def switches(args: argparse.Namespace) -> tuple[tuple[str, bool], ...]:
-    """The arguments of `Device` that change what is checked, where they are not its defaults."""
+    """The arguments of `Device` that switch a feature, where they are not its defaults."""
     return tuple((key, not usual) for key, usual in _SWITCHES.items() if vars(args)[key] != usual)
 
 

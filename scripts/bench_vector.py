@@ -302,7 +302,7 @@ def main() -> None:
     parser.add_argument("--all", action="store_true", help="also list those within their budget")
     parser.add_argument("--chip", default="Ascend910B1", type=mcore.Chip.of)
     args = parser.parse_args()
-    with mcore.Device(args.chip, timeout=600) as device:
+    with mcore.Device(args.chip, timeout=600, replay=False) as device:
         device.launch(measure, 1, args)
 
 

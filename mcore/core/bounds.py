@@ -20,7 +20,7 @@ _CUBE_OPERANDS = "L0A", "L0B", "L0C"
 def confine(core: Core, region: Region, written: bool, faults: list[Finding]) -> Region:
     """The part of a private region that lies in its buffer. What is wrong goes in `faults`."""
     memory, owner = region.memory, region.owner
-    size = len(core.buffers.reach(memory, region.hi))
+    size = len(core.taped.buffers.reach(memory, region.hi))
     start, end = (owner.start, owner.end) if owner else (0, size)
     if 0 <= start <= region.lo < region.hi <= end <= size and not region.offset % region.align:
         return region
@@ -36,7 +36,7 @@ def confine(core: Core, region: Region, written: bool, faults: list[Finding]) ->
             )
         )
     if region.lo == region.hi:
-        return region if region.fits(core.buffers.bytes[memory]) else region.clipped(0, size)
+        return region if region.fits(core.taped.buffers.bytes[memory]) else region.clipped(0, size)
     if _spills(region, size):
         return region
     if owner and (region.lo < owner.start or region.hi > owner.end):

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from inspect import CO_GENERATOR
 from types import FrameType
-from typing import Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from mcore.arch import Pipe
 from mcore.check.shadow import Shadow
@@ -15,7 +15,7 @@ from mcore.core.capture import Comparison
 from mcore.core.dry_run import refuse
 from mcore.core.known import KnownData
 from mcore.core.l0c_sums import OpenSums
-from mcore.core.memory import MEMORIES, Buffers
+from mcore.core.memory import MEMORIES, Argument, Buffers, Memories
 from mcore.core.registers import RESET, forget_states
 from mcore.core.spins import Mark, Spin, SpinWatch
 from mcore.core.stack import WRAPPER_FILE, kernel_stack, outwards
@@ -23,7 +23,12 @@ from mcore.core.undo import UndoLog
 from mcore.core.unwritten import UnwrittenGm
 from mcore.findings import Finding, Site, Stack
 from mcore.grid import AIV, Grid
+from mcore.region import Array, Region
 from mcore.trace import Reservation, Rules, Step, Trace
+
+if TYPE_CHECKING:
+    from mcore.core.instruction import Issue
+    from mcore.core.issue import Plan
 
 _MAX_CALLERS = 64
 _MANY_PLANS = 20_000
@@ -108,7 +113,14 @@ class Core:
         if ("L1", "GM") in chip.arch.copy_pipes:
             self.pipes.add(Pipe.MTE3)
         self.shadow = Shadow()
-        self.buffers = Buffers(chip, self.shadow if options.check else None)
+        self.taped = Memories(gm, Buffers(chip, self.shadow if options.check else None))
+        """`gm` and `buffers`, for code whose use of them a tape accounts for.
+
+        Any other code uses those two, which ends a recording. See `tape/recording.py`.
+        """
+        self.buffers = self.taped.buffers
+        self.taping: Callable[[Plan, Issue], Issue] | None = None
+        """On a core that records, and so computes nothing: what each new plan is passed through."""
         self.unwritten = UnwrittenGm(gm, fabric, options.check)
         self.registers = RESET
         self.l0c_sums = OpenSums()
@@ -183,7 +195,7 @@ class Core:
         self.observers, self.emit = [], self.steps.append
         self.forget_since(Mark())
         self.shadow.origins = None
-        self.buffers.reset()
+        self.taped.buffers.reset()
 
     def _trim_plans(self) -> None:
         most = self._most_planned = max(self._most_planned, self.planned - self._planned_before)
@@ -198,6 +210,18 @@ class Core:
         """Run what the chip's library runs after the kernel's last statement."""
         while self.at_end:
             self.at_end.pop()()
+
+    def end_recording(self, why: str) -> None:
+        """The block is about to do something that a tape could not repeat."""
+
+    def consult(self, argument: Argument, steers: bool = True) -> None:
+        """The block is about to read an argument with no step. If that `steers` it, it may branch
+        on the bytes. Otherwise it only asks whether they change.
+        """
+
+    def preset(self, region: Region, values: Array) -> None:
+        """Store constants in a private memory, with no step."""
+        region.view(self.buffers.reach(region.memory, region.hi))[...] = values
 
     def observe(self, observer: Observer) -> None:
         """Call `observer` with each announced step, until `unobserve` or the block's end."""

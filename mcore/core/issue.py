@@ -41,10 +41,12 @@ def plan(
     """
 
     def make(instruction: Instruction) -> Issue:
-        made = _Plan(core, instruction, name, stack, gm_at, scalar_at)
+        made = Plan(core, instruction, name, stack, gm_at, scalar_at)
         issue = bounds.judging_spills(core, made.fastest(), made.step)
+        if core.taping:
+            return core.taping(made, issue)
         if not core.options.arithmetic and made.step.may_poll:
-            execute = partial(made._execute, made.regions)
+            execute = partial(made.execute, made.regions, scalar=made.cell)
             issue = core.known.loading(issue, gm_at, made.regions[0], execute)
         return _poisoning(core, issue, made.clobbers) if instruction.poisons else issue
 
@@ -77,7 +79,7 @@ def _poisoning(core: Core, issue: Issue, clobbers: list[Region]) -> Issue:
     return issue_and_poison
 
 
-class _Plan:
+class Plan:
     """One instruction at one call site, with its bounds checked and its step made."""
 
     def __init__(
@@ -90,6 +92,8 @@ class _Plan:
         scalar_at: int,
     ) -> None:
         self.core, self.instruction, self.registers = core, instruction, core.registers
+        self.memories = core.taped
+        self.computes = core.options.arithmetic and not core.taping
         self.gm_at, self.scalar_at = gm_at, scalar_at
         self.outputs = outputs = len(instruction.writes)
         self.regions: list[Region] = []
@@ -153,22 +157,24 @@ class _Plan:
         """Whether the last `follow` saw undefined bytes reach GM. If so, each issue reports."""
         self.clipped: dict[tuple[int, int], tuple[Region, Step]] = {}
 
+    @property
+    def in_place(self) -> bool:
+        """Whether `op` may work on views of all its operands."""
+        staging = self.atomic or self.core.options.capture
+        return not staging and all(map(self._viewable, range(len(self.regions)), self.regions))
+
     def fastest(self) -> Issue:
         """A function that does what `issue` does, with all that never changes taken out."""
         core, instruction, step = self.core, self.instruction, self.step
-        if self.faults or self.atomic or core.options.capture:
+        if self.faults or not self.in_place:
             return self.issue
-        views = []
-        for index, region in enumerate(self.regions):
-            if not self._viewable(index, region):
-                return self.issue
-            if index != self.gm:
-                views.append(region.view(core.buffers.bytes[region.memory]))
-        op = instruction.op if core.options.arithmetic else skip
+        gm, buffers = self.memories
+        views = [r.view(buffers.bytes[r.memory]) for r in self.regions if r.memory != "GM"]
+        op = instruction.op if self.computes else skip
         registers = None if instruction.registers is core.registers else instruction.registers
         if step.gm is None:
             return self._local(bind(op, *views, *self.cell), registers)
-        at_an_end, fits = self.gm in (0, len(views)), step.gm.hi - step.gm.lo <= len(core.gm)
+        at_an_end, fits = self.gm in (0, len(views)), step.gm.hi - step.gm.lo <= len(gm)
         if registers or self.cell or not (at_an_end and fits):
             return self.issue
         return self._transfer(op, views, step.gm)
@@ -199,7 +205,7 @@ class _Plan:
         addresses, shadow = core.addresses, core.shadow
         stores, stamp, span = self.stores, core.stamps.append, region.hi - region.lo
         spins = core.spins if step.may_poll else None
-        move = (store_at if self.stores else load_at)(op, views, region, core.gm)
+        move = (store_at if self.stores else load_at)(op, views, region, self.memories.gm)
         watched = core.unwritten.for_stores if self.stores else core.unwritten.for_loads
         argument, first, last = None, 0, 0
 
@@ -266,8 +272,8 @@ class _Plan:
             core.stamps.append(monotonic_ns())
         if self.cell:
             self.load_operand(args)
-        if core.options.arithmetic:
-            self._execute(regions, address)
+        if self.computes:
+            self.execute(regions, address, self.cell)
         core.registers = self.instruction.registers or core.registers
 
     def _clip(self, lo: int, hi: int) -> tuple[Region, Step]:
@@ -289,14 +295,14 @@ class _Plan:
         """Whether `op` may work on the operand in place. Masked-off reads may hold anything."""
         if region.strided or index < self.outputs or index == self.gm:
             return region.strided
-        return region.fits(self.core.buffers.bytes[region.memory])
+        return region.fits(self.memories.buffers.bytes[region.memory])
 
-    def _execute(self, regions: list[Region], address: int) -> None:
+    def execute(self, regions: list[Region], address: int, scalar: Sequence[Array]) -> None:
         """Run `op`, on a temporary copy of each operand that it cannot work on in place."""
-        core, arrays, staged = self.core, [], []
+        core, (gm, buffers), arrays, staged = self.core, self.memories, [], []
         for index, region in enumerate(regions):
             in_gm, written = index == self.gm, index < self.outputs
-            buffer, base = (core.gm, address) if in_gm else (core.buffers.bytes[region.memory], 0)
+            buffer, base = (gm, address) if in_gm else (buffers.bytes[region.memory], 0)
             staging = in_gm and (self.atomic or core.options.capture)
             if self._viewable(index, region) and not staging:
                 arrays.append(region.view(buffer, base))
@@ -307,11 +313,11 @@ class _Plan:
                 staged.append((region, buffer, arrays[-1], base))
             else:
                 region.load(buffer, arrays[-1], base)
-        self.instruction.op(*arrays, *self.cell)
+        self.instruction.op(*arrays, *scalar)
         for region, buffer, values, base in staged:
-            if buffer is core.gm and len(core.addresses) - 1 in core.captured:
+            if buffer is gm and len(core.addresses) - 1 in core.captured:
                 core.captured[len(core.addresses) - 1].store(region, base, values)
-            if buffer is core.gm and self.atomic:
+            if buffer is gm and self.atomic:
                 with core.fabric.atomic_lock:
                     combine(self.registers, region, buffer, values, base)
             else:
@@ -368,7 +374,7 @@ class _Plan:
         flow = instruction.flow
         if instruction.steered:
             data = np.zeros(reads[-1].shape, reads[-1].dtype)
-            reads[-1].load(core.buffers.bytes[reads[-1].memory], data)
+            reads[-1].load(self.memories.buffers.bytes[reads[-1].memory], data)
             flow = partial(flow, data=data)
             if data.tobytes() != self.steered_by:
                 self.steered_by, self.steady_at = data.tobytes(), -1

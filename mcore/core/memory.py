@@ -2,7 +2,7 @@
 
 import mmap
 from types import CodeType
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -99,7 +99,17 @@ class Buffers:
             self._poison(memory, 0, reached)
 
     def _poison(self, memory: str, lo: int, hi: int) -> None:
-        # A count of all ones in a register would send the kernel's loops round for ever.
-        self._arrays[memory][lo:hi].fill(0 if memory in SPECIAL_REGISTERS else POISON[0])
+        self._arrays[memory][lo:hi].fill(initial_byte(memory))
         if self._shadow:
             self._shadow.forget(memory, lo, hi)
+
+
+class Memories(NamedTuple):
+    gm: Any
+    buffers: Buffers
+
+
+def initial_byte(memory: str) -> int:
+    """What a private memory holds when a block starts."""
+    # A count of all ones in a register would send the kernel's loops round for ever.
+    return 0 if memory in SPECIAL_REGISTERS else POISON[0]

@@ -147,7 +147,7 @@ def gm_element(
     _whole_bytes(dtype)
     step = gm_step(core, name, dtype, writes, cached, counted)
     (element,) = step.reads + step.writes
-    gm, size = core.gm, dtype.size
+    gm, size = core.gm if writes else core.taped.gm, dtype.size
     addresses, spins = core.addresses, core.spins
     locate, stamp = addresses.append, core.stamps.append
     watched = {} if copied else core.unwritten.for_stores if writes else core.unwritten.for_loads
@@ -238,7 +238,7 @@ def _on_line(core: Core, name: str, kind: Kind, entire: bool) -> Callable[[int],
     step = Step(kind, reads=(nothing,), entire=entire).at(name, core.stack())
 
     def run(address: int) -> None:
-        core.addresses.append(address if 0 <= address < len(core.gm) else 0)
+        core.addresses.append(address if 0 <= address < len(core.taped.gm) else 0)
         core.emit(step)
 
     return run

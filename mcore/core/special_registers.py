@@ -31,7 +31,7 @@ class SpecialRegister(NamedTuple):
     def write(self, values: Array) -> None:
         """A write by the scalar unit. Instructions that are already issued keep the old value."""
         core = running.core
-        self.read(values.dtype)[: values.size] = values
+        core.preset(self.region(values.dtype, values.size), values)
         if core.options.check:
             core.shadow.define(self.region())
 

@@ -138,7 +138,7 @@ class SpinWatch:
             self._loaded = {(lo, hi): core.gm[lo:hi] for lo, hi in spans}
 
     def _changed(self) -> bool:
-        gm = self._core.gm
+        gm = self._core.taped.gm
         return any(gm[lo:hi] != data for (lo, hi), data in self._loaded.items())
 
     def _sleep(self, loop: _Loop) -> None:

@@ -174,6 +174,7 @@ uint64_t ub_address(int64_t offset) {
     if (!ub_mapped) {
         const auto ub = (void*)call<uint64_t>("ub_start"), view = (void*)job.ub;
         const auto bytes = call<int64_t>("ub_bytes");
+        if (!ub) return ub_mapped = !munmap(view, bytes), job.ub + offset;
         const int flags = MAP_SHARED | MAP_ANONYMOUS | MAP_FIXED;
         ub_mapped = mmap(view, bytes, PROT_READ | PROT_WRITE, flags, -1, 0) == view &&
                     mremap(memcpy(view, ub, bytes), 0, bytes, MREMAP_MAYMOVE | MREMAP_FIXED, ub) == ub;

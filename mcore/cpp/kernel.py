@@ -18,7 +18,7 @@ from mcore.cpp.bridge.library import library, tables
 from mcore.cpp.bridge.server import Call, run_on_core
 from mcore.cpp.bridge.source_lines import SourceLines
 from mcore.cpp.toolchain import build
-from mcore.cpp.toolchain.kernels import joined
+from mcore.cpp.toolchain.kernels import Uses, joined
 from mcore.cpp.toolchain.layout import Layout
 from mcore.cpp.toolchain.options import (
     Defines,
@@ -123,7 +123,10 @@ class CppKernel:
 
         self._lines.install()
         auto_sync = bool(options["auto_sync"])
-        return BoundKernel(self, collected.arrays, kernel_type, auto_sync, placed=placed)
+        signature = None if Uses.OUTSIDE in self.entry.uses else collected.signature
+        return BoundKernel(
+            self, collected.arrays, kernel_type, auto_sync, placed=placed, signature=signature
+        )
 
     def _struct(self, layout: Layout, kind: str = AIV) -> Struct:
         return layout, self._libraries[kind].initial(layout)

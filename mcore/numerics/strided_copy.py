@@ -65,8 +65,8 @@ def load_at(op: Op, views: list[Array], region: Region, gm: Any) -> Callable[[in
             local[:] = source[address + lo : address + hi]
 
         return load_run
-    windows = _windows(region, gm)
-    return lambda address: op(*views, windows[address + lo])
+    rows = windows(region, gm)
+    return lambda address: op(*views, rows[address + lo])
 
 
 def store_at(op: Op, views: list[Array], region: Region, gm: Any) -> Callable[[int], object]:
@@ -79,8 +79,8 @@ def store_at(op: Op, views: list[Array], region: Region, gm: Any) -> Callable[[i
             gm[address + lo : address + hi] = local
 
         return store_run
-    windows = _windows(region, gm)
-    return lambda address: op(windows[address + lo], *views)
+    rows = windows(region, gm)
+    return lambda address: op(rows[address + lo], *views)
 
 
 def _is_one_run(op: Op, views: list[Array], region: Region) -> bool:
@@ -96,7 +96,7 @@ def _bytes(view: Array) -> memoryview:
     return np.frombuffer(view, np.uint8).data
 
 
-def _windows(region: Region, gm: Any) -> Array:
+def windows(region: Region, gm: Any) -> Array:
     """Row `address + region.lo` of the result is the region at that address."""
     rows = len(gm) - (region.hi - region.lo) + 1
     shape, strides = (rows, *region.shape), (1, *region.strides)

@@ -42,6 +42,14 @@ def _address(mapping: mmap.mmap) -> int:
     return np.frombuffer(mapping, np.uint8).ctypes.data
 
 
+def protect(gm: mmap.mmap, writable: bool) -> None:
+    """Set this process's rights to GM."""
+    rights = mmap.PROT_READ | mmap.PROT_WRITE * writable
+    start, size = ctypes.c_void_p(_address(gm)), ctypes.c_size_t(len(gm))
+    if ctypes.CDLL(None, use_errno=True).mprotect(start, size, rights):
+        raise OSError(ctypes.get_errno(), f"cannot protect GM: {os.strerror(ctypes.get_errno())}")
+
+
 class Arena:
     """The mapping that holds GM, and a first-fit allocator of its bytes."""
 

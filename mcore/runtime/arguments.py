@@ -7,6 +7,7 @@ import numpy as np
 
 from mcore.check.accesses import Accesses
 from mcore.check.footprint import footprint, within
+from mcore.check.intervals import Intervals
 from mcore.core.memory import Argument, Pointer
 from mcore.core.unwritten import Unwritten
 from mcore.numerics.formats import DataType, bfloat16, int8
@@ -46,6 +47,29 @@ class _Placed(NamedTuple):
     copied: bool
 
 
+class _Outside(NamedTuple):
+    """An array that is not in GM, and where the host has it."""
+
+    start: int
+    end: int
+    position: int
+    name: str
+    array: Array
+    dtype: DataType
+
+
+def _overlapping(arrays: list[_Outside]) -> list[list[_Outside]]:
+    """Groups of arrays that share bytes. Their order does not depend on the host's allocator."""
+    groups, end = list[list[_Outside]](), 0
+    for each in sorted(arrays):
+        if not groups or each.start >= end:
+            groups.append([])
+            end = each.end
+        groups[-1].append(each)
+        end = max(end, each.end)
+    return sorted(groups, key=lambda group: group[0].position)
+
+
 class Arguments:
     """The arguments of one launch. Arrays that overlap on the host overlap in GM too."""
 
@@ -62,6 +86,11 @@ class Arguments:
         return {placed.pointer.argument.name: placed.host for placed in self._placed}
 
     @property
+    def kinds(self) -> list[object]:
+        """For each of `ranges`, all that a launch depends on but its place and its bytes."""
+        return [(p.pointer.dtype, p.copied, p.host.flags.writeable) for p in self._placed]
+
+    @property
     def arena(self) -> Arena:
         return self._arena
 
@@ -73,7 +102,7 @@ class Arguments:
 
     def place(self) -> None:
         """Give every array an address in GM, and copy in those that are not there already."""
-        arena, outside = self._arena, []
+        arena, outside = self._arena, list[_Outside]()
         for name, value in self.values.items():
             try:
                 found = as_numpy(value)
@@ -93,18 +122,14 @@ class Arguments:
             if 0 <= at < len(arena.bytes) and array.flags.writeable:
                 self._add(name, array, dtype, at, copied=False)
             else:
-                outside.append((at, at + array.nbytes, name, array, dtype))
-        outside.sort(key=lambda entry: entry[:2])
-        while outside:
-            first, last, count = *outside[0][:2], 1
-            while count < len(outside) and outside[count][0] < last:
-                last, count = max(last, outside[count][1]), count + 1
-            if count > 1:
-                first -= first % max(entry[3].itemsize for entry in outside[:count])
+                outside.append(_Outside(at, at + array.nbytes, len(outside), name, array, dtype))
+        for group in _overlapping(outside):
+            first, last = group[0].start, max(each.end for each in group)
+            if len(group) > 1:
+                first -= first % max(each.array.itemsize for each in group)
             self._blocks.append(arena.allocate(last - first, self._copying))
-            for at, _, name, array, dtype in outside[:count]:
+            for at, _, _, name, array, dtype in group:
                 self._add(name, array, dtype, self._blocks[-1][0] + at - first, copied=True)
-            del outside[:count]
         self.copy_in()
 
     def _add(self, name: str, array: Array, dtype: DataType, at: int, copied: bool) -> None:
@@ -163,20 +188,23 @@ class Arguments:
         lost: Array = read & (begun > ends.searchsorted(accesses.lo, "right"))
         return lost
 
-    def copy_out(self, accesses: Accesses) -> None:
-        """Copy back the bytes that were stored. Another thread may be filling the others."""
-        copied = [
-            placed for placed in self._placed if placed.copied and placed.host.flags.writeable
-        ]
+    def stored(self, accesses: Accesses) -> dict[int, Intervals]:
+        """By position in `ranges`: the bytes that were stored to each array that was copied in."""
+        copied = [i for i, p in enumerate(self._placed) if p.copied and p.host.flags.writeable]
         if not (copied and self._copying):
-            return
+            return {}
         stored = footprint(accesses, np.flatnonzero(accesses.writes))
+        parts = {i: within(stored, self.ranges[i].start, self.ranges[i].end) for i in copied}
+        return {i: part for i, part in parts.items() if len(part[0])}
+
+    def copy_out(self, stored: dict[int, Intervals]) -> None:
+        """Copy back the bytes that were stored. Another thread may be filling the others."""
+        if not stored:
+            return
         with uninterrupted():
-            for placed in copied:
-                _, start, end = placed.pointer.argument
-                starts, ends = within(stored, start, end)
-                if len(starts):
-                    _copy(_bytes(placed.host), _bytes(self._in_gm(placed)), starts, ends)
+            for index, (starts, ends) in stored.items():
+                placed = self._placed[index]
+                _copy(_bytes(placed.host), _bytes(self._in_gm(placed)), starts, ends)
 
     def release(self) -> None:
         while self._blocks:

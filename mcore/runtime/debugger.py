@@ -44,6 +44,7 @@ class Debugger:
     def breakpoint(self, *_: object, header: str = "", **__: object) -> None:
         """What the built-in `breakpoint` calls. Only one core of a launch ever stops."""
         core = running.core
+        core.end_recording("a breakpoint")
         if self.silent or os.environ.get("PYTHONBREAKPOINT") == "0":
             return
         chosen, grid = self.launch.debug_core, core.grid

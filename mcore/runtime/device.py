@@ -18,6 +18,7 @@ from numpy.typing import DTypeLike
 
 from mcore.chip import GIB, Chip
 from mcore.core.core import Options, running
+from mcore.core.unwritten import Unwritten
 from mcore.findings import CHECK_MODES, Finding, KernelError, KernelWarning, merge
 from mcore.grid import MAX_BLOCKS, CoreId, Grid, KernelType
 from mcore.numerics.formats import DataType, bfloat16
@@ -32,6 +33,7 @@ from mcore.runtime.known import KnownInputs
 from mcore.runtime.launch import Launch, Summaries
 from mcore.runtime.pool import Pool
 from mcore.runtime.post_mortem import PostMortem
+from mcore.runtime.replay import Attempt, Replays
 from mcore.runtime.report import Report
 from mcore.runtime.unwritten import poisoned
 
@@ -63,6 +65,9 @@ class Device:
     `deterministic` also reports results that depend on the order of atomics. `auto_sync=False`
     turns the compiler's automatic ordering off for every kernel.
 
+    A launch that repeats an earlier one on new data is replayed from a tape, with the same results
+    and checks. `replay=False` always runs the kernel's code.
+
     Inside a `with` block the device is the current one; its processes end with the block.
     """
 
@@ -82,6 +87,7 @@ class Device:
         deterministic: bool = False,
         auto_sync: bool = True,
         max_steps: int = MAX_STEPS,
+        replay: bool = True,
     ) -> None:
         if check not in CHECK_MODES:
             raise ValueError(f"check is one of {', '.join(CHECK_MODES)}, not {check!r}")
@@ -95,12 +101,13 @@ class Device:
         self.timeout = _seconds(timeout)
         self.schedule, self.pdb, self.trap_nan = schedule, pdb, trap_nan
         self.debug_core = None if debug_core is None else CoreId.of(debug_core)
-        self.arithmetic = arithmetic
+        self.arithmetic, self.replay = arithmetic, replay
         self.progress: Callable[[int, int], None] | None = None
         """Called now and then in a long launch, with the cores that are done and their total."""
         self._host = os.getpid()
         self._arena = arena()
         self._pool = Pool(self.chip, self._arena.bytes)
+        self._replays = Replays(self.chip, self._pool)
         self._profiler, self._summaries = None, Summaries()
         if profile:
             from mcore.timing.profiler import Profiler
@@ -237,11 +244,14 @@ class Device:
                 if not self.arithmetic:
                     known = launching.enter_context(self._known.of(arguments))
                     request = request._replace(known=known)
-                if call.with_matmul and self._rehearse(call, arguments, request, limit):
-                    grid = Grid.of(call.with_matmul, request.grid.blocks)
-                    request = self._request(call, grid)._replace(known=request.known)
-                request = request._replace(unwritten=arguments.unwritten(search_copies))
-                report = self._run(call, arguments, request, limit)
+                unwritten = arguments.unwritten(search_copies)
+                attempt = self._attempt(call, arguments, request, unwritten)
+                if not (report := attempt and attempt.replay(limit)):
+                    if call.with_matmul and self._rehearse(call, arguments, request, limit):
+                        grid = Grid.of(call.with_matmul, request.grid.blocks)
+                        request = self._request(call, grid)._replace(known=request.known)
+                    request = request._replace(unwritten=unwritten)
+                    report = self._run(call, arguments, request, limit, attempt)
             except KernelError as error:
                 for _, errors in self._recordings:
                     if errors is not None:
@@ -275,6 +285,19 @@ class Device:
         }
         return messages.Launch(grid, self._workers(grid), options, schedule, debug_core, **limits)
 
+    def _attempt(
+        self,
+        call: BoundKernel,
+        arguments: Arguments,
+        request: messages.Launch,
+        unwritten: tuple[Unwritten, ...],
+    ) -> Attempt | None:
+        """None if the kernel or the settings rule out a replay."""
+        debugging = request.options.scheduled or self.trap_nan or not self.arithmetic
+        if debugging or not (self.replay and call.signature):
+            return None
+        return Attempt(self._replays, call, arguments, (request, self.deterministic), unwritten)
+
     def _rehearse(
         self, call: BoundKernel, arguments: Arguments, request: messages.Launch, limit: float | None
     ) -> bool:
@@ -290,7 +313,12 @@ class Device:
                 self._pool.close()
 
     def _run(
-        self, call: BoundKernel, arguments: Arguments, request: messages.Launch, limit: float | None
+        self,
+        call: BoundKernel,
+        arguments: Arguments,
+        request: messages.Launch,
+        limit: float | None,
+        attempt: Attempt | None,
     ) -> Report:
         pool, progress, grid = self._pool, self.progress, request.grid
         tick = (lambda: progress(pool.fabric.blocks_done, grid.actors)) if progress else None
@@ -304,6 +332,7 @@ class Device:
                 from mcore.check import atomic_order
 
                 findings = merge([*findings, *atomic_order.check(typical, arguments.ranges)])
+            flawless = not findings and launch.latest is launch.request
             findings = self.judge(findings, call.explain)
         except KernelError as error:
             error.findings[:] = map(call.explain, error.findings)
@@ -315,8 +344,13 @@ class Device:
                 pool.close()
         profiler, ranges = self._profiler, arguments.ranges
         profile = profiler.profile(typical, ranges, request.workers) if profiler else None
-        arguments.copy_out(accesses)
-        return Report(self.chip, grid.blocks, launch.pids, findings, 0.0, accesses, ranges, profile)
+        arguments.copy_out(arguments.stored(accesses))
+        report = Report(
+            self.chip, grid.blocks, launch.pids, findings, 0.0, accesses, ranges, profile
+        )
+        if attempt:
+            attempt.ran(launch, report, flawless)
+        return report
 
     def _workers(self, grid: Grid) -> int:
         """How many cores run at once. Blocks beyond that run in later rounds."""

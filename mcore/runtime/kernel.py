@@ -1,12 +1,23 @@
 """What a device needs of a kernel, whichever language it is written in."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple, Protocol
 from weakref import WeakKeyDictionary
 
 from mcore.findings import Finding
 from mcore.grid import KernelType
 from mcore.runtime.arguments import Arguments
+
+
+class Signature(NamedTuple):
+    """A launch's arguments as its kernel sees them, for telling whether it repeats another."""
+
+    constants: Hashable | dict[str, Any]
+    """All but the arrays. The values of a dict are compared as they reach the cores."""
+    addresses: Sequence[int]
+    """Of the arrays."""
+    order: Hashable = None
+    """How those compare, if the kernel's language can ask that."""
 
 
 class BoundKernel(NamedTuple):
@@ -24,6 +35,8 @@ class BoundKernel(NamedTuple):
     """Called on the host once the arrays have their places in GM. It may change the values."""
     with_matmul: KernelType | None = None
     """The kernel's type instead, if a rehearsal shows that it registers a Matmul."""
+    signature: Callable[[Arguments], Signature] | None = None
+    """Called after `placed`. Without it, the launch is never replayed."""
 
 
 class Kernel(Protocol):

@@ -12,7 +12,7 @@ from mcore.check.summary import Summary, summarise
 from mcore.core.spins import REGISTERING
 from mcore.core.undo import UndoLog
 from mcore.findings import Finding, KernelError, merge
-from mcore.grid import AIC, AIV
+from mcore.grid import AIC, AIV, Grid
 from mcore.region import Scattered
 from mcore.runtime import failures, messages
 from mcore.runtime.arguments import Arguments
@@ -88,10 +88,10 @@ class Launch:
     def record(self, request: messages.Launch) -> Run:
         """Raises `KernelError` if the run was cut short, leaving nothing to analyse."""
         outcomes, summaries = self.execute(request), self._summaries
-        grid, findings = self.grid, self._findings_of(outcomes)
+        grid, findings = self.grid, _findings_of(self.grid, outcomes)
         if failed := _failed(outcomes):
             # What the other cores did up to then depends on the schedule.
-            outcomes, findings = failed, self._findings_of(failed)
+            outcomes, findings = failed, _findings_of(grid, failed)
         complete = not any(outcome.stopped for outcome in outcomes)
         findings += self._analyse(outcomes)
         if not complete:
@@ -189,24 +189,37 @@ class Launch:
         try:
             return self._pool.exchange(requests, timeout, tick)
         except Cut as cut:
-            grid, outcomes = self.grid, _outcomes(cut.answers) if launching else self.outcomes
-            if cut.cause == "interrupt":
-                interrupt = KeyboardInterrupt()
-                interrupt.add_note(failures.whereabouts(grid, outcomes, self.workers)[1])
-                raise interrupt from None
-            findings = merge(self._findings_of(_failed(outcomes)))
-            findings += [failures.lost(grid.core(w), fate) for w, fate in sorted(cut.fates.items())]
-            if not findings:
-                why, fix = f"timed out after {timeout or 0:g} s", ""
-                if cut.cause == "memory":
-                    why = "was stopped because it had used up most of the machine's memory"
-                elif limits and limits.exceeded:
-                    why, fix = limits.exceeded
-                findings.append(failures.cut_short(grid, outcomes, self.workers, why, fix))
-            raise KernelError(findings) from None
+            outcomes = _outcomes(cut.answers) if launching else self.outcomes
+            raise error_of(cut, self.grid, outcomes, self.workers, timeout, limits) from None
 
-    def _findings_of(self, outcomes: Iterable[Outcome]) -> list[Finding]:
-        return [f.on(self.grid.core(o.actor)) for o in outcomes for f in o.findings]
+
+def error_of(
+    cut: Cut,
+    grid: Grid,
+    outcomes: list[Outcome],
+    workers: int,
+    timeout: float | None,
+    limits: Limits | None = None,
+) -> BaseException:
+    """What a launch raises if an exchange with its workers ended early."""
+    if cut.cause == "interrupt":
+        interrupt = KeyboardInterrupt()
+        interrupt.add_note(failures.whereabouts(grid, outcomes, workers)[1])
+        return interrupt
+    findings = merge(_findings_of(grid, _failed(outcomes)))
+    findings += [failures.lost(grid.core(w), fate) for w, fate in sorted(cut.fates.items())]
+    if not findings:
+        why, fix = f"timed out after {timeout or 0:g} s", ""
+        if cut.cause == "memory":
+            why = "was stopped because it had used up most of the machine's memory"
+        elif limits and limits.exceeded:
+            why, fix = limits.exceeded
+        findings.append(failures.cut_short(grid, outcomes, workers, why, fix))
+    return KernelError(findings)
+
+
+def _findings_of(grid: Grid, outcomes: Iterable[Outcome]) -> list[Finding]:
+    return [f.on(grid.core(o.actor)) for o in outcomes for f in o.findings]
 
 
 def _failed(outcomes: list[Outcome]) -> list[Outcome]:

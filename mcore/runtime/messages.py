@@ -3,7 +3,8 @@
 import copyreg
 import io
 import pickle
-from collections.abc import Callable, Sequence
+from array import array
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 from importlib import import_module
 from operator import attrgetter
@@ -14,6 +15,7 @@ from mcore.check.trials import Verdict
 from mcore.core.capture import Placed
 from mcore.core.core import Options
 from mcore.core.known import Input
+from mcore.core.tape.recording import Group
 from mcore.core.unwritten import Unwritten
 from mcore.findings import Finding, Stack
 from mcore.grid import CoreId, Grid
@@ -87,6 +89,49 @@ class Ask(NamedTuple):
 
 class AskUndo(NamedTuple):
     """Hand over the undo logs of the last launch's blocks, by actor."""
+
+
+class Record(NamedTuple):
+    """Run blocks without their arithmetic, and keep that for a tape."""
+
+    number: int
+    """Of the tape."""
+    launch: Launch
+    actors: list[range]
+    """Those of each worker."""
+    groups: list[Group]
+    signals: bool
+    """Whether the cores signal to one another, and so need the fabric."""
+    most_steps: int
+
+
+class Recorded(NamedTuple):
+    """A worker's answer to `Record`."""
+
+    refusal: str = ""
+    """Why there can be no tape."""
+    digest: bytes = b""
+    traces: Mapping[int, tuple[bytes, bytes]] = {}
+    """By actor, its trace's digest and its GM addresses."""
+    steering: frozenset[int] = frozenset()
+    steered_flows: bool = False
+    size: int = 0
+    """Roughly how many bytes the tape will take."""
+
+
+class Forget(NamedTuple):
+    """Free the tapes of these numbers."""
+
+    numbers: tuple[int, ...]
+
+
+PLAY = b"tape... "
+"""The start of a request to play a tape, which is too frequent to be worth a pickle. Words of
+int64 follow: the tape's number, and the start of each group."""
+
+
+def play(number: int, starts: list[int]) -> bytes:
+    return PLAY + array("q", [number, *starts]).tobytes()
 
 
 class Outcome(NamedTuple):

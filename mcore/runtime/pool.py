@@ -99,6 +99,8 @@ class Pool:
         self._fabric: SharedFabric | None = None
         self._foreseen: WeakSet[Defined] = WeakSet()
         self._fork_seconds = 0.0
+        self.generation = 0
+        """How many times the workers have been ended."""
         self._surroundings = _surroundings()
 
     @property
@@ -218,3 +220,4 @@ class Pool:
             for process in self._processes:
                 process.close()
             self._processes, self._fabric = [], None
+            self.generation += 1

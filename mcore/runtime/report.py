@@ -1,5 +1,6 @@
 """What a launch returns."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
@@ -36,18 +37,26 @@ class Report:
     findings: list[Finding]
     seconds: float
     """Wall time on the host. It says nothing of the chip's time."""
-    accesses: Accesses = field(repr=False)
+    _accesses: Accesses | Callable[[], Accesses] = field(repr=False)
+    """A replay works them out only if they are asked for."""
     _arguments: list[Argument] = field(repr=False)
-    _profile: "Profile | None" = field(default=None, repr=False)
+    estimate: "Profile | None" = field(default=None, repr=False)
+    """`profile`, or None on a device that makes none."""
+    replayed: bool = False
+    """Whether the launch repeated an earlier one, and so ran from a tape."""
     arrays: dict[str, Array] = field(default_factory=dict, repr=False)
     """The array arguments by name. Only a report made inside `Device.recording` keeps them."""
 
     @property
     def profile(self) -> "Profile":
         """The estimate of the chip's time."""
-        if self._profile is None:
+        if self.estimate is None:
             raise AttributeError("only a launch on Device(profile=True) has a profile")
-        return self._profile
+        return self.estimate
+
+    @cached_property
+    def accesses(self) -> Accesses:
+        return self._accesses() if callable(self._accesses) else self._accesses
 
     @cached_property
     def work(self) -> list[Work]:

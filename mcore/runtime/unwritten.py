@@ -65,6 +65,25 @@ class Poisoned:
         array.flags.writeable = False
         return array
 
+    def touch(self, workspace: Unwritten, numbers: list[int]) -> None:
+        """Poison these chunks, as cores do when they first touch them."""
+        assert workspace.chunks
+        (origin, ready), gm = workspace.chunks, self._arena.bytes
+        for number in numbers:
+            if not gm[ready + number]:
+                first = (origin + number * CHUNK) // WORD
+                self._words[first : first + CHUNK // WORD] = POISON_WORD
+                gm[ready + number] = 1
+
+    def all_poison(self, unwritten: Unwritten) -> bool:
+        """Whether nothing at all has been written in the range."""
+        _, _, _, lo, hi, chunks = unwritten
+        if chunks:
+            first, last = (chunks[1] + (at - chunks[0]) // CHUNK for at in (lo, hi - 1))
+            return self._arena.bytes.find(b"\1", first, last + 1) < 0
+        words = self._words[lo // WORD : -(-hi // WORD)]
+        return bool(words.min() == words.max() == POISON_WORD)
+
     def is_workspace(self, address: int) -> bool:
         return self._workspace_at(address) is not None
 

@@ -5,7 +5,7 @@ import pickle
 import signal
 import sys
 from dataclasses import replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,7 @@ from mcore.chip import Chip
 from mcore.core.capture import Comparison
 from mcore.core.core import Core, Options, running
 from mcore.core.spins import Stuck
+from mcore.core.tape.recording import RecordingCore
 from mcore.core.undo import UndoLog
 from mcore.findings import Site
 from mcore.grid import AIV
@@ -22,17 +23,14 @@ from mcore.runtime.debugger import Debugger
 from mcore.runtime.endless import FOLDED_PER_STEP, PUBLISH_SECONDS
 from mcore.runtime.fabric import SharedFabric
 from mcore.runtime.freshness import Snapshot
-from mcore.runtime.messages import Ask, AskUndo, Launch, Outcome
+from mcore.runtime.messages import Ask, AskUndo, Forget, Launch, Outcome, Record
+from mcore.runtime.player import Interrupted, Player
 from mcore.runtime.probe import Prober
 from mcore.runtime.process import INTERRUPT
 from mcore.runtime.rehearsal import Alone, Stores
 from mcore.runtime.schedule import Turns
 from mcore.runtime.withholding import Withholding
 from mcore.trace import Trace
-
-
-class _Interrupted(BaseException):
-    pass
 
 
 class _Output(io.TextIOBase):
@@ -44,6 +42,8 @@ class _Output(io.TextIOBase):
         """What has been written of the unfinished line."""
 
     def write(self, text: str) -> int:
+        if running.active:
+            running.core.end_recording("output")
         lines, newline, rest = text.rpartition("\n")
         if newline:
             lines, self.partial = "".join([*self.partial, lines]), []
@@ -70,6 +70,7 @@ class Worker:
         self._fabric, self._snapshots = fabric, snapshots
         self._turns, self._withholding = Turns(fabric), Withholding(fabric)
         self._alone = Alone(fabric)
+        self._player = Player(index, fabric, partial(RecordingCore, chip, gm=gm, fabric=fabric))
         self.debugger = Debugger(self.ask)
         self._cores: dict[tuple[str, Options], Core] = {}
         self._traces: dict[bytes, Trace] = {}
@@ -91,19 +92,28 @@ class Worker:
         decode = lru_cache(1)(messages.decode)  # A program often repeats its last launch.
         while True:
             try:
-                request = decode(connection.recv_bytes())
+                message = connection.recv_bytes()
             except EOFError:
                 return
-            if isinstance(request, Ask):
+            if message.startswith(messages.PLAY):
+                self.send(("answer", self._player.play(*memoryview(message).cast("q")[1:])))
+            elif isinstance(request := decode(message), Ask):
                 self.send(("answer", [request.function(self._trace(d)) for d in request.digests]))
             elif isinstance(request, AskUndo):
                 self.send(("answer", self._undo_logs))
+            elif isinstance(request, Record):
+                self.send(("answer", (self._player.record(request), self._fresh(request.launch))))
+            elif isinstance(request, Forget):
+                self._player.forget(request.numbers)
+                self.send(("answer", None))
             else:
-                outcomes = self._launch(request)
-                # A kernel that changes its own globals leaves this process unlike a fresh fork.
-                fresh = all(self._snapshots[key].holds() for key in request.depends_on)
-                fresh &= not self.debugger.session
-                self.send(("answer", ([tuple(outcome) for outcome in outcomes], fresh)))
+                outcomes = [tuple(outcome) for outcome in self._launch(request)]
+                self.send(("answer", (outcomes, self._fresh(request))))
+
+    def _fresh(self, launch: Launch) -> bool:
+        """A kernel that changes its own globals leaves this process unlike a fresh fork."""
+        holds = all(self._snapshots[key].holds() for key in launch.depends_on)
+        return holds and self._player.fresh and not self.debugger.session
 
     def send(self, message: tuple[Any, ...]) -> None:
         self._sending = True
@@ -120,7 +130,7 @@ class Worker:
     def _interrupt(self, *_: object) -> None:
         self._interrupted = True
         if running.active and not self._sending:
-            raise _Interrupted("running")
+            raise Interrupted("running")
 
     def _trace(self, digest: bytes) -> Trace:
         if digest in self._traces:
@@ -196,7 +206,7 @@ class Worker:
         running.active = True
         try:
             if self._interrupted:
-                raise _Interrupted("not started")
+                raise Interrupted("not started")
             if launch.options.scheduled:
                 self._turns.await_turn()
             messages.inherited[launch.kernel].run(messages.decode(launch.arguments))
@@ -208,7 +218,7 @@ class Worker:
                 self._interrupted = False
                 self.debugger.after_exception(error)
             stack = core.foreign_stack or failures.stack_of(error)
-            if isinstance(error, Stuck | _Interrupted):
+            if isinstance(error, Stuck | Interrupted):
                 stopped = str(error), stack
             else:
                 finding = failures.raised(error, inherited)

@@ -28,7 +28,7 @@ mcore.cpp.load_operator(sys.argv[1])(numpy.ones((16, 4096), "f2"), numpy.ones(40
 def twins(cores: int) -> Iterator[Row]:
     """Builds go to a cache of their own, which starts empty."""
     with tempfile.TemporaryDirectory() as cache, patch.dict(os.environ, MCORE_CACHE=cache):
-        with mcore.Device() as device:
+        with mcore.Device(replay=False) as device:
             yield from _tiles(device, cores)
         yield from _builds(cache)
         yield from _project(Path(cache))

@@ -50,7 +50,7 @@ def _cold(device: mcore.Device, job: Job) -> Job:
 
 
 def against_warm(cores: int) -> Iterator[Row]:
-    with mcore.Device() as warm, mcore.Device() as cold:
+    with mcore.Device(replay=False) as warm, mcore.Device() as cold:
         x = warm.array(np.random.default_rng(0).standard_normal((_ROWS, _WIDTH), np.float32))
         y = warm.empty(x.shape, x.dtype)
         first, later, tiny = best(

@@ -33,7 +33,7 @@ def interleave(x: asc.GlobalAddress, y: asc.GlobalAddress, tiles: int) -> None:
 
 def tenfold() -> Iterator[Row]:
     """In place, the checker must also work out what is ordered."""
-    with mcore.Device() as device:
+    with mcore.Device(replay=False) as device:
         for name, in_place in (("interleaved writes", False), ("the same in place", True)):
             times, peaks = [], []
             for tiles in (50, 500):

@@ -17,7 +17,7 @@ def costs(cores: int) -> Iterator[Row]:
     cpus = sorted(os.sched_getaffinity(0))
     for name, w in WORKLOADS.items():
         inputs, chip = w.inputs(), on_mcore.chip_for(w)
-        with mcore.Device(chip) as first, mcore.Device(chip) as second:
+        with mcore.Device(chip, replay=False) as first, mcore.Device(chip, replay=False) as second:
             on_one = _confined(on_mcore.prepare(w, inputs, first, cores), cpus[:1])
             on_two = _confined(on_mcore.prepare(w, inputs, second, cores), cpus[:2])
             one, two = best(on_one, on_two, seconds=3)
@@ -29,7 +29,7 @@ def costs(cores: int) -> Iterator[Row]:
 def _ordinary_arrays(cores: int) -> Row:
     w = WORKLOADS["add_f32"]
     inputs = w.inputs()
-    with mcore.Device() as device:
+    with mcore.Device(replay=False) as device:
         in_gm, outside = (on_mcore.prepare(w, inputs, device, cores, p) for p in (None, np.copy))
         target = device.array(inputs[0])
         direct, copied, copy = best(in_gm, outside, lambda: np.copyto(target, inputs[0]), seconds=3)

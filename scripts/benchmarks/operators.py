@@ -61,7 +61,10 @@ def large_cases(cores: int) -> Iterator[Row]:
     for name, (baseline, against, target) in _BASELINES.items():
         operator: mcore.Operator = import_module(f"kernels.{name}").OPERATOR
         chip = operator.chips[0]
-        with mcore.Device(chip) as on, mcore.Device(chip, check="off") as off:
+        with (
+            mcore.Device(chip, replay=False) as on,
+            mcore.Device(chip, check="off", replay=False) as off,
+        ):
             for case, description in operator.cases.items():
                 if description.get("size") != "large":
                     continue

@@ -18,7 +18,10 @@ def workloads(cores: int) -> Iterator[Row]:
     with ExitStack() as devices:
         jobs = {}
         for name, w in WORKLOADS.items():
-            inputs, device = w.inputs(), devices.enter_context(mcore.Device(on_mcore.chip_for(w)))
+            inputs, device = (
+                w.inputs(),
+                devices.enter_context(mcore.Device(on_mcore.chip_for(w), replay=False)),
+            )
             jobs[name] = job = on_mcore.prepare(w, inputs, device, cores)
             w.check(inputs, job())
             times = best(job, partial(w.reference, inputs), seconds=3)
@@ -34,7 +37,10 @@ def _analyses(
     name: str, w: Workload, inputs: list[Array], cores: int, seen: Job, new: Job
 ) -> Iterator[Row]:
     chip = on_mcore.chip_for(w)
-    with mcore.Device(chip, check="off") as off, mcore.Device(chip, profile=True) as profiling:
+    with (
+        mcore.Device(chip, check="off", replay=False) as off,
+        mcore.Device(chip, profile=True, replay=False) as profiling,
+    ):
         unchecked, profiled = (on_mcore.prepare(w, inputs, d, cores) for d in (off, profiling))
         checked, plain, anew, timed = best(
             seen, unchecked, new, unseen(profiling, profiled), seconds=2

@@ -54,7 +54,7 @@ def _meet(barrier: Any) -> None:
 
 
 def launches() -> Iterator[Row]:
-    with mcore.Device() as device:
+    with mcore.Device(replay=False) as device:
         tiny = on_mcore.prepare(TINY, TINY.inputs(), device, CORES)
         (warm,), (forked,) = best(tiny), best(_processes)
         yield ratio("starting and joining 24 processes / a tiny launch", forked, warm, 15, True)

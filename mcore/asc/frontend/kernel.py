@@ -17,9 +17,10 @@ from mcore.core.memory import Pointer
 from mcore.findings import Finding
 from mcore.grid import KernelType
 from mcore.operands.tensors import GlobalAddress
+from mcore.runtime.arguments import Arguments
 from mcore.runtime.device import current_device
 from mcore.runtime.freshness import Snapshot
-from mcore.runtime.kernel import BoundKernel, defined
+from mcore.runtime.kernel import BoundKernel, Signature, defined
 
 __all__ = ["jit"]
 
@@ -116,6 +117,7 @@ class JitFunction:
             in_order=None if insert_sync is None else bool(insert_sync),
             cube_only=cube_only,
             with_matmul=with_matmul,
+            signature=_signature,
         )
 
     def _named(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
@@ -184,6 +186,11 @@ class JitFunction:
     def _compile(self) -> None:
         source = "".join(self._lines)
         self._call = typing_call(self.__wrapped__, self._signature, self._constants, source)
+
+
+def _signature(arguments: Arguments) -> Signature:
+    constants = {name: v for name, v in arguments.values.items() if type(v) is not Pointer}
+    return Signature(constants, [argument.start for argument in arguments.ranges])
 
 
 @overload

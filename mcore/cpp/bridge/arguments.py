@@ -11,6 +11,7 @@ from mcore.cpp.bridge.windows import Window, address_space
 from mcore.cpp.toolchain.layout import Layout, has_fields
 from mcore.runtime.arena import arena
 from mcore.runtime.arguments import Arguments, as_numpy
+from mcore.runtime.kernel import Signature
 
 Struct = tuple[Layout, bytes]
 """A struct, and its default value."""
@@ -34,6 +35,7 @@ class CallArguments:
         self._parts: list[bytes | str] = []
         """Each argument's bytes, or the name of the array that it points to."""
         self._lists: dict[str, list[str]] = {}
+        self._addresses: list[int] = []
 
     def add_value(self, packed: bytes) -> None:
         self._parts.append(packed)
@@ -71,6 +73,7 @@ class CallArguments:
             for group, window in zip(groups, windows)
             for each in group
         }
+        self._addresses = [address[each.name] for each in placed.ranges]
         for name, items in self._lists.items():
             words = self.arrays[name]
             words[len(words) - len(items) :] = [address[item] for item in items]
@@ -81,6 +84,12 @@ class CallArguments:
             for part in self._parts
         )
         return b"".join(parts), windows
+
+    def signature(self, placed: Arguments) -> Signature:
+        """After `packed`."""
+        addresses = self._addresses
+        order = sorted(range(len(addresses)), key=addresses.__getitem__)
+        return Signature(tuple(self._parts), addresses, tuple(order))
 
 
 def _overlapping(arguments: list[Argument]) -> list[list[Argument]]:

@@ -84,6 +84,9 @@ class Grants(RawAccesses):
 
     def _in_gm(self, argument: Argument, step: Step) -> Grant:
         core, writes = self._core, step.stores
+        if writes:
+            core.end_recording("a scalar store")
+        core.consult(argument)
         grant = Grant(
             site=self._log.number(step),
             start=argument.start,

@@ -66,7 +66,8 @@ class RawAccesses(Services):
         return offset + nearest.bias if nearest else address_space().base
 
     def ub_start(self) -> int:
-        return start_of(self._core.buffers.reach("UB", self._ub.end))
+        """0 on a core that records. C++ may then compute with addresses in UB, but not use one."""
+        return 0 if self._core.taping else start_of(self._core.buffers.reach("UB", self._ub.end))
 
     def ub_bytes(self) -> int:
         return self._ub.end
@@ -147,6 +148,7 @@ class RawAccesses(Services):
     def copy_from_gm(self, pointer: GlobalAddress, size: int) -> None:
         """Report a copy of nothing but poison. A struct may have fields that nobody sets."""
         core, (name, start, _), at = self._core, pointer.argument, pointer.address
+        core.consult(pointer.argument)
         if core.unwritten.touch(start, at, at + size) and core.unwritten.all_poison(at, at + size):
             place = f"bytes {at - start}..{at + size - 1 - start} of argument {name}"
             core.record(unwritten.finding(Load(Site(core.stack(), "S", "load", "pointer"), place)))

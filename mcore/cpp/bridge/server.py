@@ -20,6 +20,9 @@ from mcore.grid import AIC, AIV
 from mcore.runtime.process import INTERRUPT
 
 _MAX_DECODED = 50_000
+_TAPED_SERVICES = {"item", "flag", "confine", "ub_start", "ub_bytes"}
+_TAPED_SERVICES |= {"touch_gm", "copy_from_gm", "read_tiling", "grant", "progressed"}
+"""After any other, C++ may touch memory unseen. These say what they read, or read nothing."""
 
 
 class Call(NamedTuple):
@@ -49,7 +52,7 @@ class Bridge(Grants):
         super().__init__(core)
         self._library = library
         self._job = job = Job(interrupt=INTERRUPT, on_core=True, core_type=core.kind == AIV)
-        job.gm, job.gm_bytes = start_of(core.gm), len(core.gm)
+        job.gm, job.gm_bytes = start_of(core.taped.gm), len(core.taped.gm)
         job.library, job.library_bytes = library.extent.start, len(library.extent)
         job.tables, job.tables_bytes = library.tables_address, library.tables.size
         address_space().describe(job)
@@ -61,7 +64,7 @@ class Bridge(Grants):
 
     def run(self, call: Call) -> None:
         core, job = self._core, self._job
-        address_space().map_only(job.gm, call.windows)
+        address_space().map_only(job.gm, call.windows, writable=not core.taping)
         if call.windows != self._given:
             self._given, self._windows = call.windows, {w.argument(): w for w in call.windows}
             live = {w.granules.start: each for each, w in self._windows.items() if not w.freed_at}
@@ -134,9 +137,11 @@ class Bridge(Grants):
         core.enter(frame)
         if len(self._decoded) > _MAX_DECODED:
             self._decoded.clear()
-        return self._decoded.setdefault(
-            message, (*self._decoder.decode(message), stack, core.plans)
-        )
+        decoded = self._decoder.decode(message)
+        is_service = getattr(decoded.function, "__self__", None) is self
+        if is_service and decoded.function.__name__ not in _TAPED_SERVICES:
+            core.end_recording(f"the service {decoded.function.__name__}")
+        return self._decoded.setdefault(message, (*decoded, stack, core.plans))
 
     def print(self, text: int) -> None:
         sys.stdout.write(ctypes.string_at(text).decode(errors="replace"))

@@ -88,6 +88,7 @@ class AddressSpace:
         self._mapped: dict[int, Window] = {}
         self._only: Sequence[Window] | None = None
         """What `map_only` was last given. Only cores call it, and they map nothing else."""
+        self._writable = True
         self._lock = threading.RLock()
 
     def __contains__(self, address: int) -> bool:
@@ -135,8 +136,14 @@ class AddressSpace:
                 self.give_back(recent.popitem(last=False)[1])
         return windows
 
-    def map_only(self, origin: int, windows: Sequence[Window]) -> None:
-        """Let this process reach these windows and no others."""
+    def map_only(self, origin: int, windows: Sequence[Window], writable: bool = True) -> None:
+        """Let this process reach these windows and no others.
+
+        `writable` says whether GM is so now. A window keeps the rights that GM had at its mapping.
+        """
+        if writable != self._writable:
+            self.map_only(origin, (), self._writable)
+            self._writable = writable
         if windows == self._only:
             return
         wanted = {window.granules.start: window for window in windows}

@@ -15,11 +15,11 @@ from mcore.cpp.bridge.source_lines import SourceLines
 from mcore.cpp.bridge.windows import Window
 from mcore.cpp.host.heap import IN_PADDING, Heap
 from mcore.cpp.protocol import KernelMode, Launch
-from mcore.cpp.toolchain.kernels import joined
+from mcore.cpp.toolchain.kernels import Uses, joined
 from mcore.findings import NOWHERE, Fault, Finding, merge
 from mcore.grid import AIC, AIV, KernelType
 from mcore.runtime.device import Device
-from mcore.runtime.kernel import BoundKernel
+from mcore.runtime.kernel import BoundKernel, Signature
 from mcore.runtime.report import Report
 
 _KERNEL_TYPES: dict[int, KernelType] = {
@@ -72,7 +72,13 @@ class Launcher:
         try:
             kernel_type = _KERNEL_TYPES.get(launch.mode) or entry.kernel_type(launch.tiling_key)
             arguments = arrays | {_CALLS: calls}
-            report = self._device.launch(self._kernel, launch.blocks, arguments, kernel_type)
+            # Its closure may hold pointers anywhere, so only the same addresses make a repeat.
+            whole = tuple(each._replace(windows=tuple(windows)) for each in calls.values())
+            repeatable = not (launch.cpu_debug or Uses.OUTSIDE in entry.uses)
+            signature = (lambda _: Signature(whole, ())) if repeatable else None
+            report = self._device.launch(
+                self._kernel, launch.blocks, arguments, kernel_type, signature=signature
+            )
         except ValueError as error:
             raise Fault("parameter", str(error)) from None
         return report, in_padding(report, windows)
@@ -103,7 +109,7 @@ class _Kernel:
         return ()
 
     def bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> BoundKernel:
-        return BoundKernel(self, *args)
+        return BoundKernel(self, *args, **kwargs)
 
     def run(self, arguments: dict[str, Any]) -> None:
         kind = running.core.kind

@@ -37,6 +37,20 @@ _OF_THE_310P = {"AICORE", "VECTORCORE", "MIX_AICORE", "MIX_VECTOR_CORE"}
 _DECLARATION = re.compile(r"_ZZ(.*)E(?:12mcore_kernel|14mcore_declared|(12mcore_labels))[_\d]*")
 _CALLEE = re.compile(rb"(?s:.{4})??(mcore\.[\w.]+:[\w.]+)\0")
 """The path of a Python function. On x86 a relocation may point 4 bytes before its target."""
+_MATHS = (
+    "a?(sin|cos|tan)h?|atan2|exp(2|m1)?|log(2|10|1p)?|pow|sqrt|cbrt|hypot|erfc?|f?abs|l?labs|fma"
+    "|fmod|fmax|fmin|floor|ceil|trunc|l?l?round|l?l?rint|nearbyint|frexp|ldexp|modf|copysign"
+)
+_SELF_CONTAINED = re.compile(
+    # The bridge, and the functions that it stands in for.
+    r"_ZN5mcore.*|mcore_\w+|block_(idx|num)|__(tsan|ubsan)_\w+"
+    r"|__wrap_(mem\w+|str\w+|bzero|printf|__assert_fail|[mc]alloc|_Zn[wa]m|__cxa_\w+)"
+    # The compiler's arithmetic, the heap, exceptions and type information.
+    rf"|({_MATHS})[fl]?|__[a-z]+[hsdxtb][fic][234]?|free|_Zd[la]Pvm?|abort"
+    r"|__cxa_\w+|__gxx_personality_v0|_Unwind_Resume|_ZSt\d+(__throw_|terminate).*|_ZT[VI].*"
+    r"|__stack_chk_(fail|guard)|_GLOBAL_OFFSET_TABLE_"
+)
+"""The symbols of other libraries that neither tell a kernel of the world, nor show it anything."""
 _INITIALISER = "_ZN5mcore13write_initialI"
 _OBJECT, _FUNCTION = 1, 2
 _SYMBOL_TABLE, _RELOCATIONS = 2, 4
@@ -100,6 +114,11 @@ def _graph(library: Path) -> Kernels:
     for_one_kind = any(each.name == "mcore_built_for_one_kind" for each in defined)
     uses = dict.fromkeys(starts, Uses.CORE_KIND if for_one_kind else Uses.NOTHING)
 
+    imported = {
+        n: s.name.partition("@")[0] for n, s in enumerate(table) if s.name and not s.section
+    }
+    outside = {n for n, name in imported.items() if not _SELF_CONTAINED.fullmatch(name)}
+
     def containing(address: int) -> int | None:
         start = starts[bisect_right(starts, address) - 1]
         return start if 0 <= address - start < sizes[start] else None
@@ -112,7 +131,9 @@ def _graph(library: Path) -> Kernels:
         symbol = table[target]
         if (user := containing(place)) is None:
             continue
-        if symbol.name in _MARKS:
+        if target in outside:
+            uses[user] |= Uses.OUTSIDE
+        elif symbol.name in _MARKS:
             uses[user] |= _MARKS[symbol.name]
         elif symbol.kind in (_OBJECT, _FUNCTION):
             mentions[user] |= {symbol.address} & sizes.keys()

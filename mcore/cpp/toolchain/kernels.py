@@ -26,6 +26,8 @@ class Uses(Flag):
     """A buffer whose position is a variable."""
     CORE_KIND = auto()
     """It asks which kind of core it is on."""
+    OUTSIDE = auto()
+    """A library's function or variable that is not known to keep to itself, such as `rand`."""
 
 
 @dataclass(frozen=True)
@@ -115,7 +117,7 @@ class Kernels:
         for at in reached:
             declared, uses = self.nodes[at].declared | declared, uses | self.nodes[at].uses
         structs = [self.structs[at] for at in reached if at in self.structs]
-        uses = self.optimised.get(kernel, uses)
+        uses = self.optimised.get(kernel, uses) & ~Uses.OUTSIDE | uses & Uses.OUTSIDE
         labels, parameters = self.labels.get(kernel, []), self.parameters.get(kernel, [])
         return Entry(labels, parameters, structs, declared, uses)
 

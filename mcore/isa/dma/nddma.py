@@ -166,6 +166,7 @@ def _through_cache(source: Region) -> Issue:
             return
         tensor = next(each for each in args if isinstance(each, GlobalTensor))
         loaded, (_, start, end) = layout.moved(tensor.address, None), tensor.argument
+        core.consult(tensor.argument, steers=False)
         core.unwritten.touch(start, max(loaded.lo, start), min(loaded.hi, end))
         cached = _cache.get()
         for old in cached:
@@ -176,8 +177,8 @@ def _through_cache(source: Region) -> Issue:
                     sites=(site, old.site),
                     help="call nd_dma_dci before the load",
                 )
-        if loaded.nbytes <= _CACHE_BYTES and loaded.fits(core.gm):
-            cached.append(_Cached(loaded, loaded.view(core.gm).tobytes(), site))
+        if loaded.nbytes <= _CACHE_BYTES and loaded.fits(core.taped.gm):
+            cached.append(_Cached(loaded, loaded.view(core.taped.gm).tobytes(), site))
         while sum(len(each.data) for each in cached) > _CACHE_BYTES or len(cached) > _CACHED_LOADS:
             del cached[0]
 
@@ -185,7 +186,7 @@ def _through_cache(source: Region) -> Issue:
 
 
 def _stale(old: _Cached, loaded: Region) -> bool:
-    now = old.source.view(running.core.gm).tobytes()
+    now = old.source.view(running.core.taped.gm).tobytes()
     if now == old.data:
         return False
     before, after = (np.frombuffer(each, np.uint8) for each in (old.data, now))

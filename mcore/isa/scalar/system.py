@@ -96,6 +96,7 @@ def get_system_cycle() -> I64:
 
     It stands still while the core sleeps, so a wait does not time out because the host is busy.
     """
+    running.core.end_recording("a look at the clock")
     return _int(process_time_ns() // _TICK_NS, int64)
 
 

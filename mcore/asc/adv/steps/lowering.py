@@ -127,7 +127,7 @@ def _arithmetic(
     steps: Sequence[Placed], loaders: Sequence[Callable[[float], None]]
 ) -> Callable[[Shifts], Callable[..., None]]:
     """What binds the steps to their bytes, wherever the tensors have moved."""
-    ub = running.core.buffers.reach("UB", 0)
+    ub = running.core.taped.buffers.reach("UB", 0)
     operands: list[Any] = []
     places, program = dict[Access, int](), []
 

@@ -9,6 +9,12 @@ __attribute__((visibility("hidden"))) extern char mcore_variables asm("__dso_han
 __attribute__((used)) inline const void* mcore_extent[] = {&__ehdr_start, &mcore_variables, &_end};
 }
 
+// Equal launches need equal closures to be replayed, so the padding in those starts as zeros.
+namespace mcore { struct Zeroed {}; }
+inline void* operator new(size_t size, mcore::Zeroed) {
+    return __builtin_memset(::operator new(size), 0, size);
+}
+
 namespace mcore {
 
 template <class... Parameters>
@@ -54,7 +60,7 @@ auto launcher(const char* name, Kernel kernel, Find find, int64_t blocks, Others
     uint64_t stream = 0;
     ((stream = pointer_or_0(others)), ...);
     return [=](auto... args) {
-        auto body = new auto([=]() mutable { kernel(Launched{}, args...); });
+        auto body = new (Zeroed{}) auto([=]() mutable { kernel(Launched{}, args...); });
         using Body = std::remove_pointer_t<decltype(body)>;
         int (*run)(Body*) = [](Body* body) { return (*body)(), 0; };
         const uint64_t addresses[] = {pointer_or_0(args)..., 0};

@@ -1,0 +1,6 @@
+#pragma once
+#include <cstdint>
+
+struct AddTiling {
+    uint32_t rows, columns;
+};
