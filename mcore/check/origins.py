@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mcore.findings import Site
+from mcore.findings import Finding, Site
 from mcore.region import Array, Region
 
 _MOST = 255
@@ -16,6 +16,8 @@ class Load(NamedTuple):
 
     site: Site
     place: str
+    finding: Finding | None = None
+    """What to report instead, if it is register-level code that has made the bytes undefined."""
 
 
 class Origins:

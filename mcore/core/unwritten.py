@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import mmap
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -192,6 +193,8 @@ class UnwrittenGm:
 
 def finding(load: Load, use: Site | None = None, stored: bool = False) -> Finding:
     """For a load whose unwritten bytes get to `use`, or that is itself their use."""
+    if load.finding and use:
+        return replace(load.finding, sites=(load.site, use))
     if load.site.action == "atomic":
         message = "an atomic combines its values with GM that was never written"
     elif use is None:

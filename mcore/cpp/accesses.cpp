@@ -91,6 +91,7 @@ __attribute__((noinline)) void touch_on_core(uint64_t at, size_t bytes, bool wri
             searched = true;
         });
     } else if (in_ub(at)) {
+        if (const auto divert = mcore_vector_unit.scalar_access) return divert(at - job.ub, bytes, writes);
         each_element(at, at + bytes, whole, [&](uint64_t element, int bits) {
             const int64_t offset = element - job.ub;
             if (admit({0, bits, writes, Way::UB_POINTER}, offset)) return;
@@ -168,6 +169,12 @@ void* windowed(const void* address) {
 int64_t window_at(const void* address) {
     const Granule* granule = granule_at(uint64_t(address));
     return granule && granule->window ? granule->window : -1;
+}
+
+void lend(int64_t owner) {
+    VectorUnit& unit = mcore_vector_unit;
+    for (int64_t i = unit.lent_count; i--;) if (unit.lent[i].number == owner) return;
+    if (owner >= 0 && unit.lent_count < int(VectorLimit::BUFFERS)) unit.lent[unit.lent_count++].number = owner;
 }
 
 uint64_t ub_address(int64_t offset) {

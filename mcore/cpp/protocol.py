@@ -304,6 +304,83 @@ class AccessLog(ctypes.Structure):
     old_bytes: Int
 
 
+@in_header("vector_unit")
+class VectorLimit(IntEnum):
+    UB_BYTES = 256 << 10
+    BUFFERS = 256
+
+
+@in_header("vector_unit")
+class LentBuffer(ctypes.Structure):
+    """A buffer in UB into which the block has taken a pointer."""
+
+    number: Int
+    start: Int
+    end: Int
+
+
+@in_header("vector_unit")
+class LentBuffers(ctypes.Array):  # type: ignore[type-arg]
+    _type_, _length_ = LentBuffer, int(VectorLimit.BUFFERS)
+
+
+@in_header("vector_unit")
+class VectorUnit(ctypes.Structure):
+    """What register-level code keeps from one function to the next. Each block starts afresh."""
+
+    lent_count: Int
+    measured: Int
+    """For how many of `lent` Python has filled in the bounds."""
+    ub_bytes: Int
+    """0 until Python has set this and the next two."""
+    computes: Bool
+    shadow: Annotated[int, "uint8_t*", ctypes.c_uint64]
+    """That of UB, or null if nothing is checked."""
+    origins: Annotated[int, "uint8_t*", ctypes.c_uint64]
+    address_register: Int
+    """AR, or -1 until it is cleared."""
+    squeezed: Int
+    """The bytes that a `Squeeze` has left for the next store, or -1."""
+    root_frame: Annotated[int, "void*", ctypes.c_uint64]
+    scalar_access: Annotated[
+        int, "std::add_pointer_t<void(int64_t, size_t, bool)>", ctypes.c_uint64
+    ]
+    """While a function runs: what takes the accesses of pointers to UB."""
+    lent: Annotated[LentBuffers, "LentBuffers", LentBuffers]
+
+
+@in_header("vector_unit")
+class ReturnAddresses(ctypes.Array):  # type: ignore[type-arg]
+    _type_, _length_ = ctypes.c_int64, 48
+
+
+@in_header("vector_unit")
+class CallSite(ctypes.Structure):
+    depth: Int
+    calls: Annotated[ReturnAddresses, "ReturnAddresses", ReturnAddresses]
+
+
+@in_header("vector_unit")
+class Flaw(IntEnum):
+    """What can be wrong in a vector function. bridge/vector_functions.py has the words for each."""
+
+    BLANK = 0
+    UNWRITTEN = 1
+    LOAD_OUTSIDE = 2
+    STORE_OUTSIDE = 3
+    MISALIGNED = 4
+    LOAD_AFTER_STORE = 5
+    STORE_AFTER_STORE = 6
+    STORE_AFTER_LOAD = 7
+    SCALAR_RACE = 8
+    SCALAR_UNWRITTEN = 9
+    BLIND_SCATTER = 10
+    UNPRIMED = 11
+    UNFLUSHED = 12
+    UNCLEARED = 13
+    UNSQUEEZED = 14
+
+
 @in_header("bridge")
 class NumberKind(IntEnum):
     SIGNED = 0

@@ -42,6 +42,8 @@ extern "C" {
 int64_t block_idx, block_num, mcore_core_type;
 uint64_t mcore_tiling_key, mcore_calls;
 mcore::DynamicWords mcore_dynamic;
+mcore::VectorUnit mcore_vector_unit;
+uint64_t mcore_control;
 }
 
 Job runtime::job;
@@ -193,12 +195,19 @@ void on_terminate() {
     siglongjmp(*exit_jump, CRASHED);
 }
 
+void reset_vector_unit() {
+    mcore::VectorUnit& unit = mcore_vector_unit;
+    memset(&unit, 0, offsetof(mcore::VectorUnit, lent));
+    unit.address_register = unit.squeezed = -1, unit.root_frame = root_frame;
+    mcore_control = mcore::USUAL_CONTROL;
+}
+
 // Call the job's body with a copy of its data. A core's stack must lie below the host's, so that a
 // pointer into the host's is never taken for the kernel's own.
 __attribute__((noinline)) int start() {
     const int64_t overlap = job.host_stack ? uint64_t(root_frame) - job.host_stack : 0;
     void* const gap = __builtin_alloca(overlap > 0 && overlap < MAX_STACK_BYTES ? overlap : 0);
-    if (job.on_core) root_frame = gap;
+    if (job.on_core) root_frame = gap, reset_vector_unit();
     void* const copy = __builtin_alloca_with_align(job.data_bytes, 8 * MAX_ALIGNMENT);
     return job.body(memcpy(copy, job.data, job.data_bytes));
 }

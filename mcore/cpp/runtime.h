@@ -2,6 +2,9 @@
 #pragma once
 #include "mcore/bridge.h"
 #include "mcore/protocol/runtime.h"
+#include "mcore/protocol/vector_unit.h"
+
+extern "C" mcore::VectorUnit mcore_vector_unit;
 
 #pragma GCC visibility push(hidden)
 namespace runtime {

@@ -27,6 +27,10 @@ class RoundMode(IntEnum):
     CAST_TRUNC = 5
     CAST_ODD = 6
     """Towards zero, then the last bit is set if anything was lost."""
+    CAST_HYBRID = 7
+    """For hifloat8 in registers: large exponents round by the source's lowest bits."""
+    UNKNOWN = -1
+    """For a cast of registers that loses nothing."""
 
 
 _NEAREST = (RoundMode.CAST_NONE, RoundMode.CAST_RINT)

@@ -18,7 +18,7 @@ from mcore.asc import adv
 from mcore.asc.adv.names import HOMES
 from mcore.asc.adv.tilers.structs import Tiling
 from mcore.asc.frontend.structs import Struct
-from mcore.cpp.bindings import intrinsics, spelling, tilers
+from mcore.cpp.bindings import intrinsics, registers, spelling, tilers
 from mcore.cpp.bindings.routines import HANDWRITTEN, NOT_GENERATED
 from mcore.cpp.bindings.stub import Stub, pointer_targets, template_head
 from mcore.numerics.formats import DataType
@@ -375,10 +375,10 @@ def _default(field: dataclasses.Field[Any]) -> Any:
 
 def declarations(wanted: Container[str]) -> str:
     """The declarations named in `wanted`, and the types they need. g++ is slow to read them all."""
-    made = _Header(wanted)
+    made = _Header(registers.with_needs(wanted))
     made.export(asc)
     made.export_routines()
     made.inside += [line for name in made.on_tensors for line in pointer_targets(name)]
     return "\n".join(
         [*made.outside, *intrinsics.declarations(wanted), "namespace AscendC {", *made.inside, "}"]
-    )
+    ) + registers.declarations(wanted)

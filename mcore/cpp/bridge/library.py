@@ -15,7 +15,7 @@ from pathlib import Path
 import numpy as np
 
 from mcore.cpp.bridge.windows import address_space
-from mcore.cpp.protocol import AccessLog, DynamicWords, Job, Shares, WatchedList
+from mcore.cpp.protocol import AccessLog, DynamicWords, Job, Shares, VectorUnit, WatchedList
 from mcore.cpp.toolchain import build
 from mcore.cpp.toolchain.kernels import Entry, Kernels
 from mcore.cpp.toolchain.layout import Layout
@@ -43,6 +43,10 @@ def dynamic_words() -> DynamicWords:
 
 def access_log() -> tuple[AccessLog, Shares]:
     return AccessLog.in_dll(_runtime(), "mcore_log"), Shares.in_dll(_runtime(), "mcore_shares")
+
+
+def vector_unit() -> VectorUnit:
+    return VectorUnit.in_dll(_runtime(), "mcore_vector_unit")
 
 
 def watched_list() -> WatchedList:

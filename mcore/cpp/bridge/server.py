@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 
 from mcore.core.core import Core, running
 from mcore.core.memory import Argument
-from mcore.cpp.bridge.grants import Grants
 from mcore.cpp.bridge.library import Library, dynamic_words, run, tables_name
 from mcore.cpp.bridge.messages import UNSET, Decoder, return_addresses
 from mcore.cpp.bridge.raw_accesses import start_of
+from mcore.cpp.bridge.vector_functions import VectorFunctions
 from mcore.cpp.bridge.windows import Window, address_space
 from mcore.cpp.protocol import Job, NumberKind, Server
 from mcore.findings import Site
@@ -45,7 +45,7 @@ def run_on_core(library: Library, call: Call) -> None:
     bridge.run(call)
 
 
-class Bridge(Grants):
+class Bridge(VectorFunctions):
     """Serves one library's messages on one core. It lasts as long as the core's plans."""
 
     def __init__(self, core: Core, library: Library) -> None:

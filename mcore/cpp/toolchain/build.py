@@ -15,7 +15,7 @@ from concurrent.futures import ThreadPoolExecutor
 from importlib import import_module
 from pathlib import Path
 
-from mcore.cpp.bindings import data_types
+from mcore.cpp.bindings import data_types, registers
 from mcore.cpp.toolchain import (
     cache,
     diagnostics,
@@ -28,6 +28,8 @@ from mcore.cpp.toolchain import (
 from mcore.cpp.toolchain.cann_headers import stand_ins
 from mcore.cpp.toolchain.inspection import inspect
 from mcore.cpp.toolchain.syntax import collapsed
+from mcore.isa.reg import lanes
+from mcore.numerics import small_floats
 from mcore.runtime import limits
 
 INCLUDE = Path(__file__).parents[1] / "include"
@@ -63,6 +65,8 @@ _KERNEL = [
 # With a section for each function, every call leaves a relocation, which the linker then keeps.
 _GRAPH = ["-fno-gnu-unique", "-ffunction-sections", "-fdata-sections", "-Wl,--emit-relocs"]
 _RUNTIME = ["-O2", "-fno-optimize-sibling-calls", "-shared", "-Wl,-Bsymbolic"]
+_LANES = ["-march=native", "-fvect-cost-model=dynamic", "-fno-math-errno", "-fno-trapping-math"]
+_VECTOR_UNIT = INCLUDE.with_name("vector_unit")
 _LINK = ["-shared", "-Wl,-Bsymbolic,-z,defs,-z,now"]
 _HIDDEN = re.compile(
     r"mcore::Launched|aclrtlaunch_"
@@ -187,6 +191,35 @@ def runtime() -> Path:
     return cache.provide(_runtime_entry(), make) / "runtime.so"
 
 
+@functools.cache
+def _vector_unit_entry() -> Path:
+    """It is built for this processor, so a cache that machines share has one for each kind."""
+    files = [*sorted(_VECTOR_UNIT.iterdir()), registers.HEADERS / "unit.h"]
+    files += [Path(registers.__file__), Path(lanes.__file__), Path(small_floats.__file__)]
+    features = re.findall(r"(?m)^(?:flags|Features).*", Path("/proc/cpuinfo").read_text())[:1]
+    texts = [file.read_text() for file in files]
+    return cache.entry("runtime", [*texts, *features, *_LANES, str(_runtime_entry())])
+
+
+def vector_unit() -> Path:
+    """The shared library that carries out register-level code."""
+
+    def make(work: Path) -> None:
+        (work / "generated").mkdir()
+        for name, text in registers.unit_headers().items():
+            (work / "generated" / name).write_text(text)
+        flags = [*LANGUAGE, *CODE, *_RUNTIME, *_LANES]
+        flags += f"-I{INCLUDE}", f"-I{generated_headers()}", f"-I{work}"
+        objects = {source: work / f"{source.stem}.o" for source in _VECTOR_UNIT.glob("*.cpp")}
+        with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+            list(pool.map(lambda each: compiler(*flags, "-c", each, "-o", objects[each]), objects))
+        compiler(*flags, *objects.values(), runtime(), "-o", work / "vector_unit.so")
+        for each in objects.values():
+            each.unlink()
+
+    return cache.provide(_vector_unit_entry(), make) / "vector_unit.so"
+
+
 def preprocess(source: Path, options: Sequence[str], after: str = "") -> str:
     """`source` with its headers, which include ours whether it asks or not, and then `after`.
 
@@ -223,6 +256,8 @@ def link(units: Sequence[str], layouts: bool = True, others: Sequence[str | Path
         f"-l{name}" for unit in units for name in re.findall(r"#pragma mcore link (\w+)", unit)
     ]
 
+    uses_registers = any(registers.MARK in unit for unit in units)
+
     def library(target: Path, compiling: list[str], linking: list[str]) -> Path:
         def compiled(unit: str, target: Path) -> None:
             command = ["-c", *flags, *compiling, "-x", "c++-cpp-output", "-", "-o", str(target)]
@@ -236,7 +271,8 @@ def link(units: Sequence[str], layouts: bool = True, others: Sequence[str | Path
             if layouts:  # It is slow to import, so that is done while the compiler works.
                 import_module("mcore.cpp.toolchain.dwarf")
             list(compiling_all)
-        compiler(*_GRAPH, *linking, *objects, *named, *others, support.result(), "-o", target)
+        ours = [support.result(), *([vector_unit()] if uses_registers else [])]
+        compiler(*_GRAPH, *linking, *objects, *named, *others, *ours, "-o", target)
         for each in objects:
             each.unlink()
         return target
@@ -266,7 +302,7 @@ def link(units: Sequence[str], layouts: bool = True, others: Sequence[str | Path
         *identity(),
         str(layouts),
         _own_digest(),
-        str(_runtime_entry()),
+        str(_vector_unit_entry() if uses_registers else _runtime_entry()),
     ]
     return cache.provide(cache.entry("library", inputs), make)
 

@@ -6,7 +6,7 @@ rewritten later, by source.py.
 
 import re
 
-from mcore.cpp.toolchain import address_spaces, specialisations
+from mcore.cpp.toolchain import address_spaces, specialisations, vector_functions
 from mcore.cpp.toolchain.outline import Outline
 
 _EXECUTION_SPACE = re.compile(r"\[\s*(?:host\s*,\s*)?aicore(?:\s*,\s*host)?\s*\]")
@@ -22,4 +22,5 @@ def standard(preprocessed: str) -> str:
         outline.replace(*found.span(1), "unused")
     specialisations.rewrite(outline)
     address_spaces.rewrite(outline)
+    vector_functions.rewrite(outline)
     return outline.edited()

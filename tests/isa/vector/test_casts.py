@@ -10,7 +10,7 @@ from tests.isa.vector.rig import Rig, draw, same
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
-NONE, RINT, FLOOR, CEIL, ROUND, TRUNC, ODD = asc.RoundMode
+NONE, RINT, FLOOR, CEIL, ROUND, TRUNC, ODD, *_ = asc.RoundMode
 PRECISION = {
     "float16": (11, -24),
     "bfloat16": (8, -133),

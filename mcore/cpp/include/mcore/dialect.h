@@ -11,6 +11,18 @@
 #define __inout_pipe__(...)
 #define __forceinline__ inline
 
+// toolchain/vector_functions.py gives a `__simd_vf__` function the same scope.
+#if MCORE_REGISTER_VECTORS
+struct mcore_has_registers;
+#define __VEC_SCOPE__ if (const ::mcore::reg::Function mcore_function; !mcore_function.runs) {} else
+#define __simd_callee__
+#define __no_simd_vf_fusion__
+#define __local_mem__ __ubuf__
+#ifndef MCORE_DIALECT
+#define __simd_vf__
+#endif
+#endif
+
 // Tiles only matter to a compiler that places them by itself.
 #define __tf__
 #define __in__

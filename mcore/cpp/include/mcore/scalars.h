@@ -42,6 +42,18 @@ GM_ADDR GetUserWorkspace(T* workspace) {
     return mcore::call<GM_ADDR>("mcore.asc:get_user_workspace", mcore::pointer(workspace));
 }
 
+#if MCORE_REGISTER_VECTORS
+template <int8_t first, int8_t last>
+int64_t GetCtrlSpr() { return mcore_control >> first & ((2ul << (last - first)) - 1); }
+template <int8_t first, int8_t last>
+void SetCtrlSpr(int64_t value) {
+    const uint64_t changed = (mcore_control ^ value << first) & ((2ul << last) - (1ul << first));
+    if (changed) mcore::call("mcore.isa.reg.control:set_control", mcore_control ^= changed);
+}
+template <int8_t first, int8_t last>
+void ResetCtrlSpr() { SetCtrlSpr<first, last>(1ul << 60 >> first); }
+constexpr uint32_t GetVecLen() { return VECTOR_REG_WIDTH; }
+#else
 // Bit 48 of CTRL is 1 where overflow gives infinity, and only that mode is emulated.
 template <int8_t first, int8_t last>
 int64_t GetCtrlSpr() {
@@ -54,6 +66,7 @@ void SetCtrlSpr(int64_t value) {
     if (value != GetCtrlSpr<first, last>())
         mcore::call("mcore.isa.vector.saturation:set_saturation", !value);
 }
+#endif
 
 inline void SetSyncBaseAddr(uint64_t) {}  // Cross-core flags need no memory here.
 inline void Barrier() {}  // It only stops the compiler from moving code.

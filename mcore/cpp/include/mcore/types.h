@@ -16,11 +16,29 @@ MCORE_ELEMENT(int4b_t, uint8_t, "int4")
 MCORE_ELEMENT(hifloat8_t, uint8_t, "hifloat8")
 MCORE_ELEMENT(fp8_e4m3fn_t, uint8_t, "float8_e4m3fn")
 MCORE_ELEMENT(fp8_e5m2_t, uint8_t, "float8_e5m2")
-MCORE_ELEMENT(fp8_e8m0_t, uint8_t, "float8_e8m0")
+MCORE_ELEMENT(fp8_e8m0_t, uint8_t, "float8_e8m0fnu")
+MCORE_ELEMENT(fp4x2_e2m1_t, uint8_t, "float4_e2m1fn")
+MCORE_ELEMENT(fp4x2_e1m2_t, uint8_t, "float4_e1m2")
+MCORE_ELEMENT(int4x2_t, uint8_t, "int8")
 
 namespace AscendC {
 
 using ::bfloat16_t, ::half, ::int4b_t, ::hifloat8_t, ::fp8_e4m3fn_t, ::fp8_e5m2_t, ::fp8_e8m0_t;
+using ::fp4x2_e2m1_t, ::fp4x2_e1m2_t, ::int4x2_t;
+
+template <class T>
+struct Complex {
+    using EleType = T;
+    T real = 0, imag = 0;
+    Complex() = default;
+    constexpr Complex(T real, T imag) : real(real), imag(imag) {}
+    template <class U, class = decltype(T(std::declval<U>()))>
+    constexpr Complex(U real) : real(T(real)) {}
+    bool operator==(const Complex&) const = default;
+};
+using complex32 = Complex<half>;
+using complex64 = Complex<float>;
+
 using TBufHandle = uint8_t*;
 using TEventID = int8_t;
 using TTagType = int32_t;
@@ -125,3 +143,7 @@ constexpr auto& get(Tuple&& items) {
 }  // namespace Std
 
 }  // namespace AscendC
+
+using AscendC::complex32, AscendC::complex64;
+template <> constexpr const char* mcore::type_name<complex32>() { return "complex32"; }
+template <> constexpr const char* mcore::type_name<complex64>() { return "complex64"; }

@@ -1,0 +1,196 @@
+"""Vector functions, which run natively. cpp/vector_unit is the other end."""
+
+import ctypes
+from array import array
+from dataclasses import replace
+
+from mcore.check.origins import Load, Origins
+from mcore.core import dry_run
+from mcore.core.core import Core
+from mcore.cpp.bridge.grants import Grants
+from mcore.cpp.bridge.library import Library, vector_unit
+from mcore.cpp.bridge.raw_accesses import start_of
+from mcore.cpp.protocol import CallSite, Flaw
+from mcore.findings import Finding, Site, Stack
+from mcore.isa.reg import functions
+from mcore.region import Region
+from mcore.trace import Step
+
+_KEPT_STEPS, _KEPT_BYTES = 4096, 4096
+"""How many steps are kept for the functions that repeat them, and how long their records may be."""
+_BARRIER = "put LocalMemBar<MemType::{}, MemType::{}>() between the two"
+
+_FINDINGS = {
+    Flaw.BLANK: Finding(
+        "uninitialised",
+        "lanes of a register that were never written reach GM or the scalar unit",
+        help="fill the register with Duplicate first, or mask those lanes off",
+    ),
+    Flaw.LOAD_OUTSIDE: Finding(
+        "out-of-bounds",
+        "a load runs past its buffer in UB, and those lanes reach GM or the scalar unit",
+        help="mask those lanes off, or make the buffer larger",
+    ),
+    Flaw.STORE_OUTSIDE: Finding(
+        "out-of-bounds",
+        "a register is stored outside its buffer in UB",
+        help="mask the last lanes off with UpdateMask, or make the buffer larger",
+    ),
+    Flaw.MISALIGNED: Finding(
+        "misaligned",
+        "a register is loaded or stored at an address that its mode does not allow",
+        help="round offsets up, or use LoadUnAlign and StoreUnAlign",
+    ),
+    Flaw.LOAD_AFTER_STORE: Finding(
+        "pipe-race",
+        "a vector function loads what it has stored, and the load may overtake the store",
+        help=_BARRIER.format("VEC_STORE", "VEC_LOAD"),
+    ),
+    Flaw.STORE_AFTER_STORE: Finding(
+        "pipe-race",
+        "a vector function stores two registers to the same bytes, and either may come last",
+        help=_BARRIER.format("VEC_STORE", "VEC_STORE"),
+        severity="warning",
+    ),
+    Flaw.STORE_AFTER_LOAD: Finding(
+        "pipe-race",
+        "a vector function overwrites what it has loaded, and the store may overtake the load",
+        help=_BARRIER.format("VEC_LOAD", "VEC_STORE"),
+        severity="warning",
+    ),
+    Flaw.SCALAR_RACE: Finding(
+        "pipe-race",
+        "a vector function reaches the same bytes by a register and by a scalar, in either order",
+        help="put a LocalMemBar between the two, such as one from VEC_STORE to SCALAR_LOAD",
+    ),
+    Flaw.SCALAR_UNWRITTEN: Finding(
+        "uninitialised",
+        "values that were never initialised are read",
+        help="write those bytes of UB before the vector function reads them",
+    ),
+    Flaw.BLIND_SCATTER: Finding(
+        "out-of-bounds",
+        "an enabled lane of a scatter has an undefined index, so it may write anywhere",
+        help="mask off the lanes that have no index",
+    ),
+    Flaw.UNPRIMED: Finding(
+        "state",
+        "an unaligned load takes its first bytes from a register that does not hold them",
+        help="call LoadUnAlignPre with this address first, and again after every jump",
+        severity="error",
+    ),
+    Flaw.UNFLUSHED: Finding(
+        "state",
+        "the last bytes of an unaligned store stay in their register, and never reach UB",
+        help="call StoreUnAlignPost with the address at which the store ended, before any jump",
+        severity="error",
+    ),
+    Flaw.UNCLEARED: Finding(
+        "state",
+        "a store adds the AR register to its address, but AR holds what an earlier kernel left",
+        help="call ClearSpr<SpecialPurposeReg::AR>() first",
+        severity="error",
+    ),
+    Flaw.UNSQUEEZED: Finding(
+        "state",
+        "a store by the AR register has no count",
+        help="put one Squeeze with GatherMaskMode::STORE_REG before each such store",
+        severity="error",
+    ),
+}
+_ACTIONS = {
+    Flaw.BLANK: ("store",),
+    Flaw.LOAD_OUTSIDE: ("load",),
+    Flaw.LOAD_AFTER_STORE: ("store", "load"),
+    Flaw.STORE_AFTER_STORE: ("store", "store"),
+    Flaw.STORE_AFTER_LOAD: ("load", "store"),
+    Flaw.UNFLUSHED: ("next", "store"),
+}
+"""What the sites of a flaw do, the other one first."""
+_PLACELESS = Flaw.BLANK, Flaw.BLIND_SCATTER, Flaw.UNCLEARED, Flaw.UNSQUEEZED
+
+
+class VectorFunctions(Grants):
+    """Each public method answers the messages of its name."""
+
+    _library: Library
+
+    def __init__(self, core: Core) -> None:
+        super().__init__(core)
+        self._function_steps: dict[tuple[object, ...], Step] = {}
+
+    def measure_buffers(self) -> None:
+        """Before a block's first function, and after it has taken pointers into more buffers."""
+        core, unit = self._core, vector_unit()
+        unit.ub_bytes, unit.computes = self._ub.end, core.options.arithmetic
+        unit.shadow = start_of(core.shadow.bytes["UB"]) if core.options.check else 0
+        for lent in unit.lent[unit.measured : unit.lent_count]:
+            buffer = self._allocations[lent.number]
+            lent.start, lent.end = buffer.start, buffer.end
+        unit.measured = unit.lent_count
+
+    def vector_function(self, opening: int, record: int, size: int, undefines: bool) -> None:
+        core = self._core
+        key = core.foreign_stack, ctypes.string_at(record, size)
+        if (step := self._function_steps.get(key)) is None:
+            if len(self._function_steps) >= _KEPT_STEPS:
+                self._function_steps.clear()
+            step = self._function_step(self._stack_of(opening), array("i", key[1]))
+            if size <= _KEPT_BYTES:
+                self._function_steps[key] = step
+        functions.announce(core, step, undefines)
+
+    def _function_step(self, stack: Stack, words: "array[int]") -> Step:
+        """A record has four counts of cycles. Then each region has its buffer's number, whether it
+        is written, its start, and a count of the words that describe its runs.
+        """
+        regions: tuple[list[Region], list[Region]] = [], []
+        at = 4
+        while at < len(words):
+            owner, writes, start, count = words[at : at + 4]
+            buffer, at = self._allocations[owner] if owner >= 0 else self._ub, at + 4 + count
+            regions[writes].append(functions.region_of("UB", buffer, start, words[at - count : at]))
+        cycles = functions.register_cycles(*words[:4])
+        return functions.function_step(self._core, functions.NAME, stack, *regions, cycles)
+
+    def vector_flaw(
+        self, number: int, site: int, other: int, start: int, end: int, owner: int
+    ) -> int:
+        """Report it, or return the origin under which it is reported if its bytes are ever used."""
+        core, flaw = self._core, Flaw(number)
+        if flaw is Flaw.UNWRITTEN:
+            return int(self._origins().of("UB")[start]) if core.shadow.origins else 0
+        stacks = [self._stack_of(each) for each in (other, site) if each]
+        actions = _ACTIONS.get(flaw, ("", ""))[-len(stacks) :]
+        sites = tuple(Site(stack, "V", action) for stack, action in zip(stacks, actions))
+        detail = "" if flaw in _PLACELESS else self._place(flaw, start, end, owner)
+        finding = replace(_FINDINGS[flaw], sites=sites, detail=detail)
+        if flaw in (Flaw.BLANK, Flaw.LOAD_OUTSIDE):
+            return self._origins().number(Load(sites[0], detail, finding))
+        core.record(finding)
+        return 0
+
+    def _place(self, flaw: Flaw, start: int, end: int, owner: int) -> str:
+        if flaw is Flaw.MISALIGNED:
+            return f"byte {start} of UB is not a multiple of {end - start}"
+        place = f"bytes {start}..{end - 1} of UB"
+        if owner < 0:
+            return f"{place}, which has {self._ub.end}"
+        buffer = self._allocations[owner]
+        return f"{place}; {buffer} holds bytes {buffer.start}..{buffer.end - 1}"
+
+    def _origins(self) -> Origins:
+        shadow = self._core.shadow
+        shadow.origins = shadow.origins or Origins(shadow.arrays)
+        vector_unit().origins = start_of(shadow.origins.of("UB"))
+        return shadow.origins
+
+    def _stack_of(self, address: int) -> Stack:
+        site = CallSite.from_address(address)
+        return self._library.stack(site.calls[: site.depth])
+
+    def vector_mask(self, word: int) -> int:
+        return self._core.registers.mask >> 64 * word & (1 << 64) - 1
+
+    def refuse_data(self) -> None:
+        dry_run.refuse()

@@ -1,0 +1,261 @@
+// A vector function's accesses to UB: their bounds, their order, and the log of their bytes.
+#include "unit.h"
+
+namespace mcore::reg {
+namespace {
+
+constexpr int BLOCKS = int(VectorLimit::UB_BYTES) / BLOCK;
+VectorUnit& unit = mcore_vector_unit;
+
+// A bit for each byte that the function has read, or written.
+struct Footprint {
+    uint32_t bits[BLOCKS];
+    int64_t start, end;
+};
+Footprint footprints[2];
+bool touched[int(VectorLimit::BUFFERS)];
+
+// The latest accesses to a block in one direction. An epoch lasts from one barrier to the next.
+struct Mark {
+    uint64_t epoch;
+    uint32_t bytes;
+    uint16_t site, identity;
+};
+Mark marks[DIRECTIONS][BLOCKS];
+uint64_t epoch, latest[DIRECTIONS], fenced[DIRECTIONS][DIRECTIONS];
+
+// Stores that may overtake a load. That matters only if the loaded bytes are ever used.
+struct Overtaking { Site *store, *load; int64_t block; uint32_t bytes; };
+Overtaking overtakings[64];
+int overtaking_count;
+
+uint16_t identity_of(const void* reg) { return uint64_t(reg) / alignof(Register); }
+
+template <class Visit>
+__attribute__((always_inline)) inline void each_block(int64_t start, int64_t end, Visit visit) {
+    uint32_t bytes = ~0u << start % BLOCK;
+    int64_t block = start / BLOCK;
+    for (; (block + 1) * BLOCK <= end; ++block, bytes = ~0u) visit(block, bytes);
+    if (bytes &= (1u << end % BLOCK) - 1; bytes && start < end) visit(block, bytes);
+}
+
+int64_t first_of(int64_t block, uint32_t bytes) { return block * BLOCK + __builtin_ctz(bytes); }
+int64_t end_of(int64_t block, uint32_t bytes) { return (block + 1) * BLOCK - __builtin_clz(bytes); }
+
+void note(Footprint& footprint, int64_t start, int64_t end) {
+    if (start >= end) return;
+    each_block(start, end, [&](int64_t block, uint32_t bytes) { footprint.bits[block] |= bytes; });
+    footprint.start = lesser(footprint.start, start), footprint.end = greater(footprint.end, end);
+}
+
+void mark(Direction direction, const Site& site, int64_t start, int64_t end, uint16_t identity) {
+    const uint64_t now = latest[direction] = epoch;
+    each_block(start, end, [&](int64_t block, uint32_t bytes) {
+        Mark& mark = marks[direction][block];
+        mark = {now, mark.epoch == now ? mark.bytes | bytes : bytes, uint16_t(site.number), identity};
+    });
+}
+
+// Visits the accesses in one direction to the same bytes, from an epoch on.
+template <class Visit>
+__attribute__((always_inline)) inline void each_since(uint64_t since, int direction, int64_t start,
+                                                      int64_t end, Visit visit) {
+    if (latest[direction] < since) return;
+    each_block(start, end, [&](int64_t block, uint32_t bytes) {
+        const Mark& mark = marks[direction][block];
+        if (mark.epoch >= since && mark.bytes & bytes) visit(mark, block, mark.bytes & bytes);
+    });
+}
+
+void report_any(Flaw flaw, Site& site, Direction earlier, Direction later, int64_t start, int64_t end) {
+    each_since(fenced[earlier][later], earlier, start, end, [&](Mark mark, int64_t block, uint32_t bytes) {
+        report(flaw, site, first_of(block, bytes), end_of(block, bytes), &site_numbered(mark.site));
+    });
+}
+
+// A store needs no barrier after an access through the same register, or a load that it waits for.
+void order_store(Site& site, int64_t start, int64_t end, const Byte* data, Stored from) {
+    const uint64_t reloaded = from.sources ? fenced[VECTOR_STORE][VECTOR_LOAD] : 0;
+    const auto since = [&](Direction earlier) { return greater(fenced[earlier][VECTOR_STORE], reloaded); };
+    const auto matters = [&](Mark mark, int64_t block, uint32_t bytes) {
+        const int64_t first = first_of(block, bytes);
+        return mark.identity != identity_of(from.identity) &&
+               memcmp(ub + first, data + (first - start), end_of(block, bytes) - first);
+    };
+    each_since(since(VECTOR_STORE), VECTOR_STORE, start, end, [&](Mark mark, int64_t block, uint32_t bytes) {
+        if (!matters(mark, block, bytes)) return;
+        report(Flaw::STORE_AFTER_STORE, site, first_of(block, bytes), end_of(block, bytes),
+               &site_numbered(mark.site));
+    });
+    each_since(since(VECTOR_LOAD), VECTOR_LOAD, start, end, [&](Mark mark, int64_t block, uint32_t bytes) {
+        if (from.sources >> mark.site % 64 & 1 || !matters(mark, block, bytes)) return;
+        if (overtaking_count < int(std::extent_v<decltype(overtakings)>)) {
+            overtakings[overtaking_count++] = {&site, &site_numbered(mark.site), block, bytes};
+        }
+    });
+    report_any(Flaw::SCALAR_RACE, site, SCALAR_STORE, VECTOR_STORE, start, end);
+}
+
+// Of buffers that overlap there, the one that reaches furthest, and then one that is not freed.
+const LentBuffer* buffer_at(int64_t at) {
+    const LentBuffer* found = nullptr;
+    for (const LentBuffer* each = unit.lent; each < unit.lent + unit.measured; ++each) {
+        if (each->start <= at && at < each->end && (!found || each->end >= found->end)) found = each;
+    }
+    return found;
+}
+
+// Writes the runs of bytes in a range as a region, and takes them out of the footprint.
+int32_t* write_region(int32_t* word, Footprint& footprint, int64_t owner, int64_t start, int64_t end) {
+    int32_t* const head = word;
+    int32_t* row = nullptr;
+    int64_t run = -1, run_end = -1;
+    const auto close = [&](int64_t next) {
+        const int32_t length = run_end - run, stride = next < 0 ? (row ? row[1] : length) : next - run;
+        if (row && row[0] == length && row[1] == stride) return void(++row[2]);
+        if (!row) *word++ = owner, *word++ = &footprint - footprints, *word++ = run, ++word;
+        row = word, *word++ = length, *word++ = greater(stride, length), *word++ = 1;
+    };
+    start = greater(start, footprint.start), end = lesser(end, footprint.end);
+    if (start >= end) return word;
+    each_block(start, end, [&](int64_t block, uint32_t bytes) {
+        uint64_t bits = footprint.bits[block] & bytes;
+        for (footprint.bits[block] &= ~bytes; bits;) {
+            const int first = __builtin_ctzl(bits), length = __builtin_ctzl(~(bits >> first));
+            const int64_t at = block * BLOCK + first;
+            if (at != run_end) run >= 0 ? close(at) : void(), run = at;
+            run_end = at + length, bits &= ~0ul << (first + length);
+        }
+    });
+    if (run >= 0) close(-1), head[3] = word - head - 4;
+    return word;
+}
+
+}  // namespace
+
+void open_accesses() {
+    for (Footprint& each : footprints) {
+        // A function that ended with a fault has left its bits.
+        if (each.start < each.end) memset(each.bits, 0, sizeof each.bits);
+        each.start = INT64_MAX, each.end = 0;
+    }
+    ++epoch, overtaking_count = 0;
+    for (auto& row : fenced) for (uint64_t& each : row) each = epoch;
+    memset(touched, 0, unit.measured);
+}
+
+int32_t* close_accesses(int32_t* word) {
+    for (int i = 0; i < overtaking_count; ++i) {
+        const auto [store, load, block, bytes] = overtakings[i];
+        if (const uint32_t used = footprints[0].bits[block] & bytes) {
+            report(Flaw::STORE_AFTER_LOAD, *store, first_of(block, used), end_of(block, used), load);
+        }
+    }
+    for (Footprint& footprint : footprints) {
+        for (int i = 0; i < unit.measured; ++i) {
+            const LentBuffer& buffer = unit.lent[i];
+            if (touched[i]) word = write_region(word, footprint, buffer.number, buffer.start, buffer.end);
+        }
+        word = write_region(word, footprint, -1, 0, unit.ub_bytes);
+        footprint.end = 0;
+    }
+    return word;
+}
+
+// A pointer does not say which buffer it is from. A site that walks on stays with its first.
+int64_t locate(Site& site, const void* pointer, int bytes, int alignment) {
+    const int64_t at = int32_t(uint64_t(pointer)), base = int64_t(pointer) - at;
+    if (base && base != int64_t(ub) && base != 1l << 32) {
+        fail("parameter", "a register is loaded or stored through a pointer that is not into UB");
+    }
+    const bool walks = site.uses && (at == site.next || (site.uses > 1 && at - site.last == site.stride));
+    if (!site.buffer || !(walks || (site.buffer->start <= at && at < site.buffer->end))) {
+        if ((site.buffer = buffer_at(at))) touched[site.buffer - unit.lent] = true;
+    }
+    ++site.uses, site.stride = at - site.last, site.last = at, site.next = at + bytes;
+    if (at & (alignment - 1)) report(Flaw::MISALIGNED, site, at, at + alignment);
+    return at;
+}
+
+void note_read(int64_t start, int64_t end) { note(footprints[0], start, end); }
+
+int fetch(Site& site, int64_t at, int bytes, Fresh& into, int offset, const void* identity) {
+    const int64_t low = site.buffer ? site.buffer->start : 0;
+    const int64_t high = site.buffer ? site.buffer->end : unit.ub_bytes;
+    const int in_ub = at < 0 ? 0 : greater<int64_t>(lesser<int64_t>(bytes, unit.ub_bytes - at), 0);
+    const int inside = at < low ? 0 : greater<int64_t>(lesser<int64_t>(in_ub, high - at), 0);
+    if (in_ub == WIDTH) memcpy(into.bytes, ub + at, WIDTH);
+    else memcpy(into.bytes + offset, ub + at, in_ub), memset(into.bytes + offset + in_ub, 0xFF, bytes - in_ub);
+    into.sources |= 1ul << site.number % 64;
+    if (!unit.shadow) return inside;
+
+    const auto doubts = [&] { return into.doubts() + offset; };
+    if (const void* undefined = memchr(unit.shadow + at, 1, inside)) {
+        const int64_t first = (const Byte*)undefined - unit.shadow;
+        const Byte number = doubt(Flaw::UNWRITTEN, site, first, first + 1);
+        Byte* const lanes = doubts();
+        for (int i = 0; i < inside; ++i) lanes[i] = -unit.shadow[at + i] & number;
+    }
+    if (inside < bytes) {
+        memset(doubts() + inside, doubt(Flaw::LOAD_OUTSIDE, site, at, at + bytes), bytes - inside);
+    }
+    if (!inside) return 0;
+    for (Direction earlier : {VECTOR_STORE, SCALAR_STORE}) {
+        each_since(fenced[earlier][VECTOR_LOAD], earlier, at, at + inside, [&](Mark mark, int64_t block, uint32_t stale) {
+            const Byte number = doubt(Flaw::LOAD_AFTER_STORE, site, first_of(block, stale),
+                                      end_of(block, stale), &site_numbered(mark.site));
+            for (Byte* lanes = doubts(); stale; stale &= stale - 1) lanes[first_of(block, stale) - at] = number;
+        });
+    }
+    mark(VECTOR_LOAD, site, at, at + inside, identity_of(identity));
+    return inside;
+}
+
+void deposit(Site& site, int64_t at, int bytes, const Byte* data, const Byte* doubts, Stored from) {
+    const int64_t low = site.buffer ? site.buffer->start : 0;
+    const int64_t high = site.buffer ? lesser(site.buffer->end, unit.ub_bytes) : unit.ub_bytes;
+    if (bytes <= 0) return;
+    if (at < low || at + bytes > high) {
+        report(Flaw::STORE_OUTSIDE, site, at, at + bytes);
+        if (at < 0 || at >= unit.ub_bytes) return;
+        bytes = lesser<int64_t>(bytes, unit.ub_bytes - at);
+    }
+    if (unit.shadow) {
+        order_store(site, at, at + bytes, data, from);
+        mark(VECTOR_STORE, site, at, at + bytes, identity_of(from.identity));
+        if (doubts) settle(site, doubts, at, bytes);
+        else memset(unit.shadow + at, 0, bytes);
+    }
+    memcpy(ub + at, data, bytes);
+    note(footprints[1], at, at + bytes);
+}
+
+// The kernel makes the access itself afterwards.
+void scalar_access(int64_t at, size_t bytes, bool writes) {
+    const int64_t end = at + bytes;
+    if (at < 0 || end > unit.ub_bytes) {
+        fail("out-of-bounds", "a pointer reaches byte %ld of UB, which has %ld", at, unit.ub_bytes);
+    }
+    Site& site = current_site();
+    locate(site, ub + at, bytes, 1);
+    note(footprints[writes], at, end), ++(writes ? work.storing : work.loading);
+    if (!writes && !unit.computes) call("refuse_data");
+    if (!unit.shadow) return;
+    const Direction direction = writes ? SCALAR_STORE : SCALAR_LOAD;
+    report_any(Flaw::SCALAR_RACE, site, VECTOR_STORE, direction, at, end);
+    if (writes) memset(unit.shadow + at, 0, bytes), mark(direction, site, at, end, 0);
+    else if (memchr(unit.shadow + at, 1, bytes)) report(Flaw::SCALAR_UNWRITTEN, site, at, end);
+}
+
+// The numbers are those of `MemType`, whose last two stand for both directions of a unit.
+void barrier(int from, int to) {
+    const auto among = [](int direction, int type) { return direction == type || direction / 2 + 4 == type; };
+    ++epoch, ++work.barriers;
+    for (int earlier = 0; earlier < DIRECTIONS; ++earlier) {
+        for (int later = 0; later < DIRECTIONS; ++later) {
+            if (among(earlier, from) && among(later, to)) fenced[earlier][later] = epoch;
+        }
+    }
+}
+
+}  // namespace mcore::reg

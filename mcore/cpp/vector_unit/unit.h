@@ -1,0 +1,142 @@
+// What the files of the vector unit share. It is a library of its own, which only kernels that use
+// registers link to. bridge/vector_functions.py is its other end.
+//
+// An aligned load has no mask, so correct code loads bytes that it must not use. A load therefore
+// reports nothing. It marks such lanes with a *doubt*, which passes through the arithmetic and
+// matters only if it reaches a store.
+#pragma once
+#include <string.h>
+
+#include "mcore/bridge.h"
+#include "mcore/protocol/vector_unit.h"
+#include "generated/names.h"
+#include "mcore/reg/unit.h"
+
+extern "C" mcore::VectorUnit mcore_vector_unit;
+extern "C" uint64_t mcore_control;
+
+#pragma GCC visibility push(hidden)
+namespace mcore::reg {
+
+using Byte = uint8_t;
+constexpr int BLOCK = 32;
+
+// One place in the kernel that reaches UB, under its callers within the function.
+struct Site {
+    CallSite where;
+    uint64_t key;
+    int number;
+    int64_t uses, last, next, stride;
+    const LentBuffer* buffer;       // That of its latest access, if it is known.
+    Byte doubts[16];                // The number of its doubt of each kind, or 0.
+};
+
+// The first is that of a register which nothing has written. Those from `URGENT` on are reported as
+// soon as they are stored, and a higher number prevails where two meet.
+constexpr Byte BLANK = 1, URGENT = 128;
+
+// The running function's work, in cycles.
+struct Work { int64_t computing, loading, storing, barriers; };
+extern Work work;
+extern Byte* ub;
+
+struct Fresh;
+
+// function.cpp
+Site& current_site();
+Site& site_numbered(int number);
+void report(Flaw, Site&, int64_t start, int64_t end, const Site* earlier = nullptr);
+Byte doubt(Flaw, Site&, int64_t start, int64_t end, const Site* earlier = nullptr);
+void settle(Site&, const Byte* doubts, int64_t at, int bytes);  // Store them in UB's shadow.
+void hold(Site&, int change);                                   // Count unflushed registers.
+
+// accesses.cpp
+enum Direction { VECTOR_STORE, VECTOR_LOAD, SCALAR_STORE, SCALAR_LOAD, DIRECTIONS };
+int64_t locate(Site&, const void* pointer, int bytes, int alignment);  // An offset in UB.
+void open_accesses();
+int32_t* close_accesses(int32_t* record);
+void note_read(int64_t start, int64_t end);
+// Fills bytes of `into` from `offset` on, and returns how many of them lie in the site's buffer.
+int fetch(Site&, int64_t at, int bytes, Fresh& into, int offset, const void* identity);
+// What may order a store: the loads that its value waits for, and the register that holds it.
+struct Stored {
+    uint64_t sources;
+    const void* identity;
+    Stored(uint64_t sources, const void* identity) : sources(sources), identity(identity) {}
+    Stored(const Register& from) : Stored(from.sources, &from) {}
+};
+void deposit(Site&, int64_t at, int bytes, const Byte* data, const Byte* doubts, Stored from);
+void scalar_access(int64_t at, size_t bytes, bool writes);
+
+template <class T> T* as(Byte* bytes) { return reinterpret_cast<T*>(bytes); }
+template <class T> const T* as(const Byte* bytes) { return reinterpret_cast<const T*>(bytes); }
+template <class T> constexpr int LANES = WIDTH / sizeof(T);
+template <class T> constexpr T EACH_BYTE = T(~T(0)) / 255;
+template <class T> T lesser(T a, T b) { return a < b ? a : b; }
+template <class T> T greater(T a, T b) { return a > b ? a : b; }
+
+// Calls `use` with an unsigned integer of that size.
+template <class Use>
+__attribute__((always_inline)) inline void by_size(int size, Use use) {
+    switch (size) {
+        case 1: return use(uint8_t());
+        case 2: return use(uint16_t());
+        case 4: return use(uint32_t());
+        default: return use(uint64_t());
+    }
+}
+
+// A result in the making, which has nothing behind it yet.
+struct Fresh : Register {
+    Fresh() { sources = read_count = tainted = 0; }
+    Byte* doubts() {
+        if (!tainted) memset(shadow, 0, WIDTH), tainted = true;
+        return shadow;
+    }
+};
+
+// results.cpp
+extern const Register& everything;  // A mask.
+int extent(const Register& mask, int size);  // Where its last enabled lane ends.
+void inherit(Register& out, const Register& from, int extent);  // Of a source whose lanes stay put.
+void consume(Register& out, const Register& from, int extent = WIDTH);  // Of any other.
+void use(const Register& from, int extent = WIDTH);
+void taint(Fresh& out, const Register& from, int size);  // Each lane takes the doubts of the same.
+Byte worst(const Register& from, int offset, int bytes);
+void assign(Register& dst, const Register& out);
+void finish(Register& dst, const Register& out, const Register& mask, int size, bool merging);
+
+// Moves the bytes of two sources with `move(to, a, b)`, and their doubts alike.
+template <class Move>
+void rearrange(Fresh& out, const Register& a, const Register& b, Move move) {
+    static constexpr Byte none[WIDTH] = {};
+    move(out.bytes, a.bytes, b.bytes);
+    if ((out.tainted = a.tainted || b.tainted)) {
+        move(out.shadow, a.tainted ? a.shadow : none, b.tainted ? b.shadow : none);
+    }
+}
+
+// A pair of registers as the two registers that its elements would fill side by side.
+struct Joined {
+    Register halves[2];
+    Joined() = default;
+    Joined(Kind kind, const Register* pair) { interleave(part(kind), halves, halves + 1, pair, pair + 1); }
+    // The same for a mask, or for elements that are half as wide.
+    Joined(const Register& narrow, Kind kind) {
+        for (int high : {0, 1}) unpack(kind, high, halves[high], narrow);
+    }
+    Register& operator[](int high) { return halves[high]; }
+    void split(Kind kind, Register* pair) { deinterleave(part(kind), pair, pair + 1, halves, halves + 1); }
+    static Kind part(Kind kind) { return {Element::other, uint8_t(kind.size / 2), false}; }
+};
+inline Kind single(Kind kind) { return {kind.element, kind.size, false}; }
+
+// casts.cpp
+enum Rounding { CAST_NONE, CAST_RINT, CAST_FLOOR, CAST_CEIL, CAST_ROUND, CAST_TRUNC, CAST_ODD, CAST_HYBRID };
+void widen(Element, float* out, const Byte* halves);  // A register of 16-bit floats.
+void narrow(Element, Byte* halves, const float* values);
+inline bool is_short_float(Element element) { return element == Element::f16 || element == Element::bf16; }
+inline bool control_bit(int bit) { return mcore_control >> bit & 1; }
+
+}  // namespace mcore::reg
+#pragma GCC visibility pop
