@@ -113,6 +113,7 @@ def _run(
     problem.compare(trial, golden)
     for name, path in outputs.items():
         files.write(path, trial.outputs[name])
+    trial.explain(device, lambda: problem.launch(device, args.cores))
     return trial
 
 

@@ -106,7 +106,7 @@ def add_device_options(parser: Parser, debugging: bool = True) -> None:
     from mcore.runtime.endless import MAX_STEPS
 
     add = parser.add_argument_group("debugging").add_argument
-    add("--pdb", action="store_true", help="open the debugger at the first error")
+    add("--pdb", action="store_true", help="open the debugger at the first error or wrong value")
     add(
         "--max-steps",
         type=converter(values.positive),

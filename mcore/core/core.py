@@ -66,6 +66,8 @@ class Options(NamedTuple):
     """The kind of the core that runs alone, only to show whether the kernel registers a Matmul."""
     arithmetic: bool = True
     """Whether instructions compute and move data, besides being announced."""
+    journal: bool = False
+    """Whether chosen blocks keep a journal, to tell where a value came from."""
     trap_nan: bool = False
     """Whether an instruction that turns finite values into NaN or infinity is an error."""
 

@@ -51,6 +51,10 @@ def plan(
         return _poisoning(core, issue, made.clobbers) if instruction.poisons else issue
 
     issue = trapping(instruction, name, make) if core.options.trap_nan else make(instruction)
+    if core.options.journal:
+        from mcore.core.journal import journalled
+
+        issue = journalled(core, instruction, scalar_at, issue)
     if instruction.opens_sum or "L0C" not in core.memories:
         return issue
     sums = [r for r in (*instruction.writes, *instruction.reads) if r.memory == "L0C"]

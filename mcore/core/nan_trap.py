@@ -35,13 +35,17 @@ def trapping(instruction: Instruction, name: str, plan: Callable[[Instruction], 
         tainted = list(map(not_finite, sources, reads))
         instruction.op(*arrays)
         spoilt = list(map(not_finite, results, writes))
-        if not any(map(np.any, spoilt)) or any(map(not_finite, sources[len(reads) :])):
+        scalar = [numbers(each) for each in sources[len(reads) :] if not_finite(each)]
+        if scalar:  # It passes itself on, but an infinity times zero is a new NaN.
+            is_nan = [np.isnan(numbers(values)) & ~np.isnan(scalar[0]) for values in results]
+            spoilt = [*map(np.logical_and, spoilt, is_nan)]
+        if not any(map(np.any, spoilt)):
             return
         excused = [np.zeros(region.shape, bool) for region in writes]
         instruction.flow(*excused, *tainted)
         for values, region, bad, known in zip(results, writes, spoilt, excused):
             if (new := bad & ~known).any():
-                raise _trapped(name, region, numbers(values), new)
+                raise _trapped(name, region, numbers(values), new, scalar)
 
     issue = plan(instruction._replace(op=op))
 
@@ -54,13 +58,14 @@ def trapping(instruction: Instruction, name: str, plan: Callable[[Instruction], 
     return issue_trapping
 
 
-def _trapped(name: str, region: Region, values: Array, new: Array) -> Fault:
+def _trapped(name: str, region: Region, values: Array, new: Array, scalar: list[Array]) -> Fault:
     addresses = region.addresses()[new]
     first = addresses.argmin()
     index = (addresses[first] - region.offset) // region.dtype.itemsize
     return Fault(
         "crash",
-        f"{name} turns finite values into {values[new][first]}",
+        f"{name} turns finite values into {values[new][first]}"
+        + "".join(f", since its scalar operand is {each}" for each in scalar),
         detail=f"{len(addresses)} of its results are not finite; the first is element {index}",
         help="look for an overflow, a division by zero, or an argument outside the domain",
     )

@@ -4,7 +4,8 @@ import os
 import sys
 import traceback
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from mcore.core.core import running
@@ -58,6 +59,11 @@ class Debugger:
 
     def stop(self, reason: str) -> None:
         core = running.core
+        if core.foreign_stack:
+            from mcore.runtime.terminal import operands, stand_in_frames
+
+            prompt = partial(self._open().stop_in, reason=reason)
+            return stand_in_frames(core.foreign_stack, operands(core), prompt)
         frames = (frame for frame, _ in outwards(sys._getframe(), core.root))
         # A leak is found after the kernel has returned, but its last frame is still there.
         frame = next((frame for frame in frames if not is_library(frame)), core.frame)
@@ -75,7 +81,10 @@ class Debugger:
 
     def after_exception(self, error: BaseException) -> None:
         frames = (frame for frame, _ in traceback.walk_tb(error.__traceback__))
-        if (stop := self.pending) and not all(map(is_library, frames)):
+        if (stop := self.pending) and running.core.foreign_stack:
+            with suppress(Fault):  # The launch has failed already, so `quit` adds nothing.
+                self.stop(stop.report)
+        elif stop and not all(map(is_library, frames)):
             self._open().examine(error.__traceback__, stop.report)
 
     def _claim(self) -> bool:

@@ -104,6 +104,8 @@ class Device:
         self.arithmetic, self.replay = arithmetic, replay
         self.progress: Callable[[int, int], None] | None = None
         """Called now and then in a long launch, with the cores that are done and their total."""
+        self.before_launch: Callable[[Launch], None] | None = None
+        """May run each launch in its own way first, and must leave GM as it was."""
         self._host = os.getpid()
         self._arena = arena()
         self._pool = Pool(self.chip, self._arena.bytes)
@@ -176,7 +178,7 @@ class Device:
         The array and its slices are arguments like any other. The host cannot write to it, and
         what the host reads in it means nothing.
         """
-        if self.pdb or not self.arithmetic:  # The debugger saves and restores every byte.
+        if self.pdb or self.before_launch or not self.arithmetic:  # They restore every byte.
             return self.empty(size, np.uint8)
         return poisoned(self._arena).workspace(self._fitting([operator.index(size)], 1))
 
@@ -294,7 +296,7 @@ class Device:
     ) -> Attempt | None:
         """None if the kernel or the settings rule out a replay."""
         debugging = request.options.scheduled or self.trap_nan or not self.arithmetic
-        if debugging or not (self.replay and call.signature):
+        if debugging or self.before_launch or not (self.replay and call.signature):
             return None
         return Attempt(self._replays, call, arguments, (request, self.deterministic), unwritten)
 
@@ -323,6 +325,8 @@ class Device:
         pool, progress, grid = self._pool, self.progress, request.grid
         tick = (lambda: progress(pool.fabric.blocks_done, grid.actors)) if progress else None
         launch = Launch(pool, call.kernel, arguments, request, self._summaries, limit, tick)
+        if self.before_launch:
+            self.before_launch(launch)
         inquiry = Inquiry(launch)
         post_mortem = PostMortem(launch, inquiry) if self.pdb else None
         try:

@@ -9,7 +9,7 @@ from functools import cache
 from importlib import import_module
 from operator import attrgetter
 from types import FunctionType
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from mcore.check.trials import Verdict
 from mcore.core.capture import Placed
@@ -22,6 +22,9 @@ from mcore.grid import CoreId, Grid
 from mcore.runtime.endless import MAX_STEPS, SPIN_SHARE
 from mcore.runtime.probe import Probe
 from mcore.trace import Trace
+
+if TYPE_CHECKING:
+    from mcore.core.provenance import Link, Quest
 
 inherited: dict[int, Any] = {}
 """In a worker: the host's kernels, classes and functions at the fork, by id."""
@@ -66,6 +69,8 @@ class Launch(NamedTuple):
     capture: Capture | None = None
     probe: Probe | None = None
     stop: Stop | None = None
+    quests: "dict[int, list[Quest]] | None" = None
+    """By actor, the stores to explain."""
     unwritten: tuple[Unwritten, ...] = ()
     known: tuple[Input, ...] = ()
     contested: tuple[Sequence[int], Sequence[int]] = (), ()
@@ -149,6 +154,8 @@ class Outcome(NamedTuple):
     looks: bytes = b""
     verdicts: dict[Stack, Verdict] | None = None
     made_auto: bool = False
+    links: "list[Link | None] | None" = None
+    """The answers to `Launch.quests`."""
 
 
 class _Decoder(pickle.Unpickler):

@@ -9,13 +9,48 @@ from contextlib import AbstractContextManager, contextmanager
 from types import FrameType, TracebackType
 from typing import Any
 
+import numpy as np
+
+from mcore.core.core import Core
 from mcore.core.stack import is_library, outwards
-from mcore.findings import Fault
+from mcore.findings import Fault, Stack
+from mcore.region import Array, Region
+from mcore.trace import Kind, Step
 
 Hold = Callable[[], AbstractContextManager[None]]
 """Makes a context in which the other cores and the launch's time-out stand still."""
 
 _NOT_STEPPED_INTO = {"mcore", "numpy", "numkong", *sys.stdlib_module_names}
+
+
+def stand_in_frames(stack: Stack, names: dict[str, Any], then: Callable[[FrameType], None]) -> None:
+    """Call `then` in Python frames that have the files, lines and functions of a C++ stack."""
+
+    def enter(depth: int, frame: FrameType | None) -> None:
+        if depth < 0 and frame:
+            return then(frame)
+        file, line, function = stack[depth][:3]
+        code = compile("\n" * (line - 1) + "__call__()", file, "exec").replace(co_name=function)
+        exec(code, {"__call__": lambda: enter(depth - 1, sys._getframe(1))}, dict(names))
+
+    enter(len(stack) - 1, None)
+
+
+def operands(core: Core) -> dict[str, Any]:
+    """What pdb can show of a C++ kernel: its memories, and the latest instruction's operands."""
+    memories = {name: np.frombuffer(each, np.uint8) for name, each in core.buffers.bytes.items()}
+    step = next((s for s in core.steps[-1:] if s.kind is Kind.WORK), Step(Kind.WORK))
+    core.l0c_sums.settle(0, core.chip.l0c_bytes)
+
+    def values(region: Region) -> Array:
+        result = np.zeros(region.shape, region.dtype)
+        if region.memory == "GM":
+            region.load(core.gm, result, core.addresses[-1])
+        else:
+            region.load(memories[region.memory], result)
+        return result
+
+    return memories | {"reads": [*map(values, step.reads)], "writes": [*map(values, step.writes)]}
 
 
 class KernelPdb(pdb.Pdb):

@@ -199,6 +199,11 @@ class Worker:
             core.observe(prober.on_step)
         if stores := launch.options.rehearsal and Stores(core):
             core.observe(stores.on_step)
+        provenance = None
+        if launch.quests and actor in launch.quests:
+            from mcore.core.provenance import Provenance
+
+            provenance = Provenance(core, launch.quests[actor])
         chosen = launch.capture.get(actor, {}) if launch.capture else {}
         core.captured = {access: Comparison(others) for access, others in chosen.items()}
         core.undo = self._undo_logs[actor] = UndoLog(launch.undo_budget)
@@ -253,4 +258,5 @@ class Worker:
             looks,
             prober.verdicts if prober else None,
             core.made_auto,
+            provenance.links if provenance else None,
         )

@@ -1,13 +1,17 @@
 """The one comparison of a result with its reference."""
 
 import sys
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from mcore.findings import Site
 from mcore.region import Array
 from mcore.testing.draw import numpy_type
+
+if TYPE_CHECKING:
+    from mcore.testing.stores import Place
+    from mcore.testing.trail import Trail
 
 TOLERANCES = {
     "bfloat16": (1.6e-2, 1e-3),
@@ -24,7 +28,7 @@ class Mismatch(AssertionError):
     """A result differs from its reference.
 
     Where they are known, `first` is the first wrong element and `site` the last store to it.
-    `count` is the number of wrong elements.
+    `count` is the number of wrong elements. `Trial.explain` adds the `trail` of the first.
     """
 
     def __init__(
@@ -32,6 +36,12 @@ class Mismatch(AssertionError):
     ) -> None:
         super().__init__(message)
         self.first, self.site, self.count = first, site, count
+        self.place: Place | None = None
+        """Where a launch left `first`."""
+        self.trail: Trail | None = None
+
+    def __str__(self) -> str:
+        return "\n\n".join(map(str, filter(None, [self.args[0], self.trail])))
 
 
 def as_array(value: Any) -> Array:

@@ -206,6 +206,8 @@ class Operator:
     ) -> None:
         """Run a case. Raises `KernelError` for a finding and `Mismatch` for a wrong result."""
         __tracebackhide__ = True
-        trial = Problem(self, case, seed).run(device or current_device(self.chips[0]), cores)
+        problem, device = Problem(self, case, seed), device or current_device(self.chips[0])
+        trial = problem.run(device, cores)
         if trial.error:
+            trial.explain(device, lambda: problem.launch(device, cores))
             raise trial.error

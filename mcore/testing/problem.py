@@ -1,7 +1,7 @@
 """One case of an operator with its inputs, and what came of running it."""
 
 import time
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -63,6 +63,13 @@ class Trial:
         return merge(
             [*(f for report in self.reports for f in report.findings), *last, *self.warnings]
         )
+
+    def explain(self, device: Device, launch: "Callable[[], Trial]") -> None:
+        """Give a mismatch its `trail`. `launch` runs the operator on `device` as before."""
+        if isinstance(self.error, Mismatch) and self.error.place:
+            from mcore.testing.trail import follow
+
+            self.error.trail = follow(self.error.place, self.reports, device, launch)
 
     def released(self) -> "Trial":
         """Let go of the arrays."""
@@ -244,16 +251,21 @@ def _never_written(name: str, unwritten: Array) -> Mismatch:
 def joined(wrong: Sequence[Mismatch]) -> Mismatch:
     shown = [*map(str, wrong[:_SHOWN_OUTPUTS])]
     shown += [f"and {len(wrong) - len(shown)} more outputs differ"] * (len(wrong) > len(shown))
-    return Mismatch("\n\n".join(shown), wrong[0].first, wrong[0].site)
+    mismatch = Mismatch("\n\n".join(shown), wrong[0].first, wrong[0].site)
+    mismatch.place = next((each.place for each in wrong if each.place), None)
+    return mismatch
 
 
 def with_store(mismatch: Mismatch, stores: Stores) -> Mismatch:
     """The mismatch again, naming the store behind its first element if that is known."""
-    site = None if mismatch.first is None else stores.last(mismatch.first)
-    if site is None:
+    place = None if mismatch.first is None else stores.place(mismatch.first)
+    if place is None:
         return mismatch
+    site = place.site
     text = (
         f"{mismatch}\n  the first was stored by {CoreId(site.core_kind, site.core)} "
         f"at {site.frame}   {site.frame.source}"
     )
-    return Mismatch(text, mismatch.first, site)
+    named = Mismatch(text, mismatch.first, site)
+    named.place = place
+    return named

@@ -13,6 +13,32 @@ from mcore.runtime.report import Report
 from mcore.runtime.unwritten import poison
 
 
+class Place(NamedTuple):
+    """An element as a launch's stores left it, in terms that hold when the operator runs again."""
+
+    launch: int
+    argument: str
+    byte: int
+    site: Site
+    """The last store."""
+    stores: int
+    """How often that store's core has stored there."""
+    content: bytes
+    dtype: str
+
+
+def last_stored(element: Array, reports: Sequence[Report]) -> Place | None:
+    """Where these launches last stored the start of an array on the host."""
+    for launch, report in reversed([*enumerate(reports)]):
+        for name, array in report.arrays.items():
+            byte = element.ctypes.data - array.ctypes.data
+            if 0 <= byte < array.nbytes and (sites := report.writers(name, byte)):
+                last = sites[-1]
+                own = sum((s.core, s.core_kind) == (last.core, last.core_kind) for s in sites)
+                return Place(launch, name, byte, last, own, element.tobytes(), element.dtype.name)
+    return None
+
+
 class _Use(NamedTuple):
     """An array as the argument of one launch."""
 
@@ -37,7 +63,7 @@ class Stores:
 
     def __init__(self, output: Array, reports: Sequence[Report]) -> None:
         uses = [_Use(report, name) for report in reports for name in report.arrays]
-        self.array = output
+        self._reports, self.array = reports, output
         """The output, or the argument that it is a copy of."""
         if not any(np.may_share_memory(use.array, output) for use in uses):
             original = next((use.array for use in uses if _is_copy(output, use)), None)
@@ -85,16 +111,14 @@ class Stores:
                         array.shape, array.dtype, source.tobytes(), offset, array.strides
                     )
 
+    def place(self, index: Sequence[int]) -> Place | None:
+        element = self.array[tuple(slice(at, at + 1) for at in index)] if index else self.array
+        return last_stored(element, self._reports)
+
     def last(self, index: Sequence[int]) -> Site | None:
         """The last store to one element."""
-        address = self.array.ctypes.data + sum(map(int.__mul__, index, self.array.strides))
-        sites = [
-            site
-            for use in self._uses
-            if 0 <= (byte := address - use.array.ctypes.data) < use.array.nbytes
-            for site in use.report.writers(use.name, byte)
-        ]
-        return sites[-1] if sites else None
+        place = self.place(index)
+        return place.site if place else None
 
 
 def _is_copy(output: Array, use: _Use) -> bool:

@@ -262,7 +262,8 @@ class Profile:
 
 
 def _callers(stack: Stack) -> list[str]:
-    return [f"called from {', '.join(map(str, stack[1:]))}"] if stack[1:] else []
+    own = [str(frame) for frame in stack[1:] if not frame.in_library]
+    return [f"called from {', '.join(own)}"] if own else []
 
 
 def _site_lines(sites: Sequence[Site]) -> Iterator[str]:

@@ -1,0 +1,313 @@
+"""Where a value in GM came from: a walk back through a core's journal, as far as its loads.
+
+No instruction is known here. An instruction's flow says which results depend on marked sources, so
+marking half of the sources at a time finds the ones behind a given result.
+"""
+
+from bisect import bisect_left
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from math import isfinite, isnan
+from typing import NamedTuple
+
+import numpy as np
+
+from mcore.arch import Pipe
+from mcore.core.core import Core
+from mcore.core.instruction import elementwise, moved
+from mcore.core.journal import Entry, Journal
+from mcore.findings import Site, Stack
+from mcore.numerics.formats import DataType, bfloat16, uint8, widen
+from mcore.region import Array, Region
+from mcore.trace import Kind
+
+_MAX_LINKS = 60
+_RECENT_READS = 16
+"""How many of the scalar unit's last reads may have supplied a scalar operand."""
+
+
+class Quest(NamedTuple):
+    """A request to explain an element of GM, as one of a core's stores left it."""
+
+    address: int
+    dtype: DataType
+    value: float
+    store: int
+    """Which of the core's stores to that address, from 1."""
+    or_later: bool = False
+    """Whether a later store, if there is one, takes its place."""
+
+
+@dataclass(eq=False)
+class Source:
+    """An element that an instruction read, or its scalar operand."""
+
+    value: float
+    dtype: DataType
+    memory: str = ""
+    """Empty for a scalar."""
+    address: int = 0
+    stamp: int = 0
+    """The host's clock when it was read."""
+    one_of_many: bool = False
+    """Whether the result also depends on other elements of the operand."""
+    link: "Link | None" = None
+    """What made it, if that is known."""
+    skipped: int = 0
+    """How many instructions, at lines that the trail has already, came between the link and it."""
+    name: str = ""
+    """The element of an argument that it is."""
+    unwritten: bool = False
+
+
+@dataclass(eq=False)
+class Link:
+    """An instruction, the value that it gave to one element, and what it made that of."""
+
+    site: Site
+    value: float
+    dtype: DataType
+    computes: bool
+    """False for a copy."""
+    sources: list[Source] = field(default_factory=list)
+    remark: str = ""
+    launch: int = 0
+
+    @property
+    def suspect(self) -> Source | None:
+        """The source that passed on a NaN or an infinity, if the value is one."""
+        wrong = [each for each in self.sources if not isfinite(each.value)]
+        wrong.sort(key=lambda each: isnan(each.value) != isnan(self.value))
+        return wrong[0] if wrong and not isfinite(self.value) else None
+
+    @property
+    def by_weight(self) -> list[Source]:
+        """The sources, starting with the suspect, or one that equals the value, or the largest."""
+        first = self.suspect
+        return sorted(
+            self.sources, key=lambda s: (s is not first, s.value != self.value, -abs(s.value))
+        )
+
+
+class Provenance:
+    """Answers quests while a core runs a block."""
+
+    def __init__(self, core: Core, quests: Sequence[Quest]) -> None:
+        self._core, self._quests = core.grid.core(core.actor), quests
+        self._journal = Journal(core, self._on_store)
+        self._stores = [0] * len(quests)
+        self.links: list[Link | None] = [None] * len(quests)
+
+    def _on_store(self, entry: Entry) -> None:
+        for index, (address, dtype, value, store, or_later) in enumerate(self._quests):
+            if entry.writing("GM", address) is not None:
+                self._stores[index] += 1
+                if self._stores[index] == store or (or_later and self._stores[index] > store):
+                    self._entries = list(self._journal.entries)
+                    self._shown: set[Stack] = set()
+                    self._made: dict[tuple[int, str, int], Link] = {}
+                    source = Source(value, dtype, "GM", address)
+                    self.links[index] = self._follow(source, len(self._entries) - 1)
+
+    def _writer(self, source: Source, before: int) -> int | None:
+        """The position of the last entry that wrote an element of a private memory."""
+        entries, memory, address = self._entries, source.memory, source.address
+        earlier = range(before - 1, -1, -1)
+        return next(
+            (at for at in earlier if entries[at].writing(memory, address) is not None), None
+        )
+
+    def _follow(self, element: Source, at: int, user: Stack = ()) -> Link:
+        """The link for what an entry wrote. Further turns of a loop are passed over."""
+        wanted, skipped = element, 0
+        while True:
+            if (key := (at, element.memory, element.address)) in self._made:
+                wanted.skipped = skipped
+                return self._made[key]
+            link = self._link(element, self._entries[at])
+            lead = next((each for each in link.by_weight if each.memory), None)
+            is_origin = not isfinite(link.value) and (
+                not link.suspect or isnan(link.value) != isnan(link.suspect.value)
+            )
+            if link.suspect not in (None, lead):
+                break
+            if link.site.stack not in self._shown or is_origin or not lead:
+                break
+            if lead.memory == "GM" or (earlier := self._writer(lead, at)) is None:
+                break
+            # The passes of one reduction count as one instruction.
+            if link.site.stack == user and not skipped and (lead.one_of_many or wanted.one_of_many):
+                wanted.one_of_many = True
+            else:
+                skipped += 1
+            element, at = lead, earlier
+        wanted.skipped, self._made[key] = skipped, link
+        self._shown.add(link.site.stack)
+        for source in [link.suspect] if link.suspect and not is_origin else link.by_weight:
+            if source.memory != "GM" and len(self._made) < _MAX_LINKS:
+                self._explain(source, at, link)
+        return link
+
+    def _explain(self, source: Source, at: int, user: Link) -> None:
+        if not source.memory:
+            source.link = self._scalar_read(source, at)
+        elif (earlier := self._writer(source, at)) is not None:
+            source.link = self._follow(source, earlier, user.site.stack)
+        elif self._journal.complete:
+            source.unwritten = True
+        else:
+            user.remark = "earlier steps were too many to keep"
+
+    def _scalar_read(self, scalar: Source, at: int) -> Link | None:
+        """The read that had a scalar's value. For a NaN or an infinity, else the latest read."""
+        reads: list[tuple[int, Source]] = []
+        for earlier in range(at - 1, -1, -1):
+            entry = self._entries[earlier]
+            if entry.step.kind is not Kind.WORK and entry.step.reads and entry.before[0]:
+                reads.append((earlier, _scalar_source(entry, scalar.dtype)))
+            if len(reads) == _RECENT_READS:
+                break
+        same = [read for read in reads if str(read[1].value) == str(scalar.value)]
+        if not isfinite(scalar.value):
+            same += [read for read in reads if not isfinite(read[1].value)] + reads
+        if not same or scalar.value in (0, 1):
+            return None
+        earlier, source = same[0]
+        if (key := (earlier, "", 0)) not in self._made:
+            site = self._site(self._entries[earlier])
+            self._made[key] = link = Link(site, source.value, source.dtype, False, [source])
+            if source.memory != "GM":
+                self._explain(source, earlier, link)
+        return self._made[key]
+
+    def _site(self, entry: Entry) -> Site:
+        step = entry.step
+        name = f"{step.name} with atomic {step.atomic.split()[0]}" if step.atomic else step.name
+        return replace(step.site(), instruction=name, time=entry.time).on(self._core)
+
+    def _link(self, element: Source, entry: Entry) -> Link:
+        step, call = entry.step, entry.call
+        link = Link(self._site(entry), element.value, element.dtype, computes=True)
+        written = entry.writing(element.memory, element.address) or 0
+        if step.atomic:
+            start = entry.base + step.writes[0].lo
+            old = _decoded(entry.before[-1], element.address - start, element.dtype)
+            link.sources.append(Source(old, element.dtype, "GM", element.address, entry.stamp))
+        if step.kind is not Kind.WORK and not step.atomic:
+            link.sources, link.computes = [Source(element.value, element.dtype)], False
+        elif not call:
+            link.remark = "mcore does not follow values through this call"
+        elif written >= len(call.instruction.writes):
+            link.remark = "the call uses these bytes as scratch space"
+        else:
+            flow = _Flow(entry, written, element)
+            found = [each for each in map(flow.source, range(len(step.reads))) if each]
+            link.sources += found
+            link.computes = bool(step.atomic) or not (found and flow.copies)
+            if call.scalar is not None and call.instruction.scalar:
+                link.sources.append(Source(call.scalar, call.instruction.scalar))
+        return link
+
+
+class _Flow:
+    """Which elements of an entry's reads reach one element that it wrote."""
+
+    def __init__(self, entry: Entry, written: int, element: Source) -> None:
+        assert entry.call
+        self._entry, self._element, self._written = entry, element, written
+        self._instruction, self._types = entry.call.instruction, entry.call.types
+        self._reads, self._writes = entry.step.reads, entry.step.writes[: len(entry.call[0].writes)]
+        region = self._writes[written]
+        within = element.address - entry.offset(region) - region.addresses().ravel()
+        hits = (within >= 0) & (within < region.dtype.itemsize) & _active(region)
+        self._index = int(np.flatnonzero(hits)[-1])
+        self._byte = int(within[self._index])
+        self._by_bytes = self._instruction.flow is moved
+        self.copies = self._by_bytes or (entry.step.gm is not None and entry.step.pipe != Pipe.FIX)
+
+    def source(self, number: int) -> Source | None:
+        """The element of a read that matters most: a NaN, the result's equal, or the largest."""
+        region, element, entry = self._reads[number], self._element, self._entry
+        size, written = region.dtype.itemsize, self._writes[self._written].dtype
+        # Whole numbers of the result's own width may only be carrying the bits of a float.
+        carries = written == region.dtype != element.dtype.storage and written.kind != "f"
+        keeps = self.copies or carries
+        dtype = element.dtype if keeps else self._type(region)
+        candidates = np.flatnonzero(np.repeat(_active(region), size if self._by_bytes else 1))
+        if not keeps:
+            values = self._numbers(number)
+            rank = np.where(np.isnan(values), np.inf, np.abs(values))[candidates]
+            rank[values[candidates] == element.value] = np.inf
+            if isnan(element.value):
+                rank[np.isinf(values[candidates])] = np.finfo(rank.dtype).max
+            candidates = candidates[np.argsort(-rank, kind="stable")]
+        reaches = partial(self._reaches, number)
+        if not len(candidates) or not reaches(candidates) or reaches(candidates[:0]):
+            return None
+        if self._instruction.flow is elementwise and region.shape == self._writes[0].shape:
+            found, many = self._index, False
+        else:
+            count = bisect_left(range(len(candidates)), True, key=lambda n: reaches(candidates[:n]))
+            found, many = int(candidates[count - 1]), reaches(candidates[count:])
+        index, byte = divmod(found, size) if self._by_bytes else (found, self._byte * keeps)
+        address = int(region.addresses().ravel()[index]) + byte
+        value = element.value
+        if entry.before[number]:
+            value = _decoded(entry.before[number], address - region.lo, dtype)
+        return Source(
+            value, dtype, region.memory, address + entry.offset(region), entry.stamp, many
+        )
+
+    def _type(self, region: Region) -> DataType:
+        return self._types.get(region.dtype) or _plain_type(region.dtype)
+
+    def _loaded(self, number: int) -> Array:
+        region = self._reads[number]
+        values = np.zeros(region.shape, region.dtype)
+        region.load(self._entry.before[number], values, -region.lo)
+        return values
+
+    def _numbers(self, number: int) -> Array:
+        values = self._loaded(number).ravel()
+        if values.dtype.kind == "V":
+            return np.zeros(len(values))
+        is_bfloat16 = self._type(self._reads[number]) is bfloat16
+        return (widen(values, bfloat16) if is_bfloat16 else values).astype(np.float64)
+
+    def _reaches(self, number: int, marked: Array) -> bool:
+        """Whether the element depends on any of these elements, or bytes, of one read."""
+        instruction, by_bytes = self._instruction, self._by_bytes
+        results, sources = (
+            [np.zeros(region.shape, region.dtype if by_bytes else bool) for region in regions]
+            for regions in (self._writes, self._reads)
+        )
+        sources[number].reshape(-1).view(np.uint8)[marked] = 1
+        if by_bytes:
+            instruction.op(*results, *sources)
+        elif instruction.steered:
+            instruction.flow(*results, *sources, data=self._loaded(len(sources) - 1))
+        else:
+            instruction.flow(*results, *sources)
+        result = results[self._written].reshape(-1)
+        return bool(result.view(np.uint8)[self._index * result.itemsize + self._byte * by_bytes])
+
+
+def _active(region: Region) -> Array:
+    return np.ones(region.size, bool) if region.mask is None else region.mask.ravel()
+
+
+def _plain_type(storage: np.dtype[np.generic]) -> DataType:
+    return DataType(storage.name) if storage.kind in "fiu" else uint8
+
+
+def _decoded(data: bytes, offset: int, dtype: DataType) -> float:
+    value: float = dtype.decode(dtype.codec.unpack_from(data + bytes(dtype.size), offset)[0])
+    return value
+
+
+def _scalar_source(entry: Entry, likely: DataType) -> Source:
+    region = entry.step.reads[0]
+    dtype = likely if likely.storage == region.dtype else _plain_type(region.dtype)
+    value = _decoded(entry.before[0], 0, dtype)
+    return Source(value, dtype, region.memory, entry.base, entry.stamp)
