@@ -361,4 +361,5 @@ def _is_users(file: str) -> bool:
 @functools.cache
 def _bare(function: str) -> str:
     """A demangled name without its result, template arguments and parameters."""
-    return collapsed(function, "<(").removesuffix(" const").rpartition(" ")[2]
+    name = collapsed(function, "<(").removesuffix(" const").rstrip().rpartition(" ")[2]
+    return re.sub(r"\boperator$", "operator()", name)

@@ -20,7 +20,25 @@ def standard(preprocessed: str) -> str:
     # A function that is inlined has no frame, and its callers would be missing from findings.
     for found in _INLINED.finditer(outline.code):
         outline.replace(*found.span(1), "unused")
+    _keep_aggregates(outline)
     specialisations.rewrite(outline)
     address_spaces.rewrite(outline)
     vector_functions.rewrite(outline)
     return outline.edited()
+
+
+def _keep_aggregates(outline: Outline) -> None:
+    """In the chip's C++17, a struct whose one constructor is `= default` still takes braces."""
+    code = outline.code
+    for found in re.finditer(r"\(\s*\)\s*=\s*default\s*;", code):
+        start, brace = outline.statement(found.start()), outline.enclosing(found.start())
+        *before, name = (
+            "",
+            *re.sub(r"\[.*\]|__attribute__.*\)", " ", code[start : found.start()]).split(),
+        )
+        if name.isidentifier() and {*before} <= {"", "inline", "constexpr"} and brace >= 0:
+            named = re.compile(rf"(?<![~\w]){name}\s*\(").finditer(
+                code, brace, outline.partner[brace]
+            )
+            if sum(outline.enclosing(each.start()) == brace for each in named) == 1:
+                outline.replace(start, found.end())

@@ -7,6 +7,8 @@ here does no harm once its feature exists.
 import re
 from functools import cache
 
+from mcore.cpp.toolchain.syntax import collapsed
+
 _NAMES = {
     "the C++ Matmul library": r"""
         matmul Matmul(?:Impl|Type\w*|Config\w*|Client|CallBackFunc|Policy|ApiStaticTiling)?
@@ -97,6 +99,9 @@ _UNKNOWN_NAME = re.compile(
 _NO_HEADER = re.compile("(.*): No such file or directory")
 _ERROR = re.compile(r"(?m)^(?:(.*?:\d+)(?::\d+)?: )?.*?\berror: (.*)$")
 
+_LONG = 200
+"""A longer message loses its template arguments."""
+
 _ADVICE = {
     "McoreTiling": "GET_TILING_DATA does not know the tiling struct; name it with "
     "REGISTER_TILING_DEFAULT or REGISTER_TILING_DATA_CLASS, or give load its name as tiling=",
@@ -142,4 +147,6 @@ def first_error(output: str) -> str:
         return output.strip().partition("\n")[0]
     place, message = error.groups("")
     message = next((advice for word, advice in _ADVICE.items() if word in message), message)
+    if len(message) > _LONG:
+        message = collapsed(message, "<", "\0").replace("\0", "<...>")
     return f"{place.rpartition('/')[2]}: {message}".removeprefix(": ")

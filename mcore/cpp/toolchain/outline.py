@@ -93,7 +93,9 @@ class Outline:
 
     def edited(self) -> str:
         at, pieces = 0, list[str]()
-        for start, end, text in sorted(self._edits, key=lambda edit: (edit[0], edit[0] < edit[1])):
+        # Of those that start together, insertions come first, and then the longest.
+        ordered = sorted(self._edits, key=lambda edit: (edit[0], edit[0] < edit[1], -edit[1]))
+        for start, end, text in ordered:
             if start >= at:
                 pieces += self.text[at:start], text
                 at = end

@@ -1,9 +1,10 @@
-"""Explicit specialisations inside a class, which g++ lacks. A constraint says the same:
+"""Explicit specialisations inside a class, which g++ lacks.
 
     template <int KIND = g_coreType> void run(Params);
     template <> void run<AIC>(Params) { ... }
 
-Here the second line becomes an overload of the first that `requires` KIND to be AIC.
+Here the second line becomes an overload of the first that `requires` KIND to be AIC. A
+class or variable template gets one more parameter instead, which makes each specialisation partial.
 """
 
 import re
@@ -46,14 +47,27 @@ def rewrite(outline: Outline) -> None:
             and outline.statement(found.start()) == found.start()
             and (member := _declaration(outline, found))
         ]
-        for index, member in enumerate(members):
-            primaries = [each for each in members[:index] if _may_specialise(member, each)]
-            if primaries:
-                _constrain(
-                    outline,
-                    member,
-                    max(reversed(primaries), key=lambda each: _likeness(outline, member, each)),
-                )
+        _rewrite_class(outline, members)
+
+
+def _rewrite_class(outline: Outline, members: list[_Template]) -> None:
+    widened = set[str]()
+    for index, member in enumerate(members):
+        primaries = [each for each in members[:index] if _may_specialise(member, each)]
+        if not (primaries and member.arguments):
+            continue
+        if member.takes is not None:
+            primary = max(reversed(primaries), key=lambda each: _likeness(outline, member, each))
+            _constrain(outline, member, primary, member.arguments)
+        elif "..." not in outline.words(*primaries[0].head):
+            _make_partial(outline, member, primaries[0], member.arguments)
+            widened.add(member.name)
+    for name in widened:
+        namesakes = [each for each in members if each.name == name and each.parameters]
+        for index, each in enumerate(namesakes):
+            outline.insert(each.head.end - 1, ", class mcore_spare" + " = void" * (index == 0))
+            if each.arguments:
+                outline.insert(each.arguments.end - 1, ", mcore_spare")
 
 
 def _declaration(outline: Outline, template: re.Match[str]) -> _Template | None:
@@ -92,23 +106,39 @@ def _likeness(outline: Outline, member: _Template, primary: _Template) -> int:
     return sum(len({*outline.words(*a).split()} & {*outline.words(*b).split()}) for a, b in pairs)
 
 
-def _constrain(outline: Outline, member: _Template, primary: _Template) -> None:
-    given = (
-        outline.items(member.arguments.start, member.arguments.end - 1) if member.arguments else []
+def _parameter(outline: Outline, parameter: Span, values: dict[str, str]) -> tuple[str, str, str]:
+    """Its kind, name and default, with `values` in place of the parameters before it."""
+    kind, _, default = (part.strip() for part in outline.words(*parameter).partition("="))
+    name = "" if _UNNAMED.search(kind) else re.findall(r"\w+", kind)[-1]
+    kind, default = (
+        re.sub(r"\w+", lambda word: values.get(word[0], word[0]), part)
+        for part in (kind.removesuffix(name), default)
     )
-    arguments = [outline.words(*each) for each in given]
+    return kind, name, default
+
+
+def _arguments(outline: Outline, brackets: Span) -> list[str]:
+    return [outline.words(*each) for each in outline.items(brackets.start, brackets.end - 1)]
+
+
+def _make_partial(outline: Outline, member: _Template, primary: _Template, brackets: Span) -> None:
+    """A constraint would do here too, but g++ 12 loses the scope of a class's second one."""
+    arguments, values = _arguments(outline, brackets), dict[str, str]()
+    for number, parameter in enumerate(primary.parameters):
+        _, name, default = _parameter(outline, parameter, values)
+        arguments += [default] * (number >= len(arguments))
+        values[name] = arguments[number]
+    outline.replace(*member.head, "template <class mcore_spare>")
+    outline.replace(*brackets, f"<{', '.join(arguments)}, mcore_spare>")
+
+
+def _constrain(outline: Outline, member: _Template, primary: _Template, brackets: Span) -> None:
+    arguments = _arguments(outline, brackets)
     signature = " ".join(outline.words(*each) for each in primary.takes or ())
     renamed, declared, own, names = dict[str, str](), [], [], []
     for number, parameter in enumerate(primary.parameters):
-        kind, _, default = (part.strip() for part in outline.words(*parameter).partition("="))
-        name, new = "", f"mcore_{number}"
-        if not _UNNAMED.search(kind):
-            name = re.findall(r"\w+", kind)[-1]
-        kind, default = (
-            re.sub(r"\w+", lambda word: renamed.get(word[0], word[0]), part)
-            for part in (kind.removesuffix(name), default)
-        )
-        renamed[name] = new
+        kind, name, default = _parameter(outline, parameter, renamed)
+        renamed[name] = new = f"mcore_{number}"
         names.append(new + "..." * ("..." in kind))
         declared.append(f"{kind} {new}" + f" = {default}" * bool(default))
         # The specialisation's own signature no longer lets a call deduce this parameter.
@@ -116,18 +146,16 @@ def _constrain(outline: Outline, member: _Template, primary: _Template) -> None:
             if number >= len(arguments) or "..." in kind:
                 return
             default = arguments[number]
-        own.append(f"{kind} {new}" + f" = {default}" * bool(default and member.takes is not None))
-    if not member.arguments:
-        return
-    key, listed = f"mcore_key_{member.name_at}", ", ".join(names)
-    same = f"__is_same({key}<{listed}>, {key}<{', '.join(arguments)}>)"
+        own.append(f"{kind} {new}" + f" = {default}" * bool(default))
+    key = f"mcore_key_{member.name_at}"
+    same = f"__is_same({key}<{', '.join(names)}>, {key}<{', '.join(arguments)}>)"
     head = f"template <{', '.join(declared)}> struct {key}; "
     head += f"template <{', '.join(own)}> requires({same}) "
     before_name = (outline.code[each.head.end : each.name_at].split() for each in (primary, member))
     if [("static" in words) for words in before_name] == [True, False]:
         head += "static "
     outline.replace(*member.head, head)
-    outline.replace(*member.arguments, f"<{listed}>" if member.takes is None else "")
+    outline.replace(*brackets)
     for theirs, ours in zip(primary.takes or (), member.takes or ()):
         if default := outline.words(*theirs).partition("=")[2]:
             outline.insert(ours.end, f" ={default}")

@@ -27,7 +27,7 @@ def run(program, capfd):
 
 def test_each_kind_of_core_gets_its_own_specialisation(run):
     printed = run("kinds")
-    assert (printed[:4], printed[16:20]) == ([325, 1, 2, 1], [-2, 1, 2, 1])
+    assert (printed[:4], printed[16:20]) == ([325, 1, 2, 1], [-42, 1, 2, 1])
 
 
 def test_integers_become_pointers_into_ub_and_into_nothing_else(run):

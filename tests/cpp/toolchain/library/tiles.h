@@ -28,8 +28,12 @@ DEVICE int Where(__cbuf__ void* anywhere) { return 2; }
 
 template <int BASE>
 class ByKind {
-    template <class T> struct Width { static constexpr int value = sizeof(T); };
+    struct Base { constexpr Base(int) {} };
+    template <class T, class U = T> struct Width { static constexpr int value = sizeof(T); };
+    template <class T> struct Width<T*, T*> { static constexpr int value = 3; };
     template <> struct Width<void> { static constexpr int value = -1; };
+    template <> struct Width<short> : Base { Width() : Base(0) {} static constexpr int value = 7; };
+    struct Pair { [aicore] inline Pair() = default; int a, b; };
 
 public:
     template <int32_t KIND = g_coreType>
@@ -37,7 +41,9 @@ public:
     template <>
     DEVICE int operator()<AscendC::AIC>(int x, int y) { return BASE + x + y; }
     template <>
-    DEVICE int operator()<AscendC::AIV>(int x, int y) { return Width<void>::value * Width<short>::value; }
+    DEVICE int operator()<AscendC::AIV>(int x, int y) {
+        return Width<void>::value * Width<short>::value * Width<int*>::value * Pair{1, 2}.b;
+    }
 
     template <class T, class = void> static int Rank(T, T*) { return 0; }
     template <class T> static int Rank(T) { return 1; }
