@@ -118,6 +118,7 @@ __attribute__((always_inline)) inline void touch(const void* address, size_t byt
         if (granule_at(at) || mcore_watched->end) touch_on_host(at, bytes, writes);
         return;
     }
+    if (any_quotient_undefined && !writes) check_quotient(address, bytes);
     const char here = 0;
     const auto within = [&](const void* start, const void* end) {
         return at - uint64_t(start) < uint64_t(end) - uint64_t(start);

@@ -247,7 +247,7 @@ extern "C" int mcore_run(const Job* wanted) {
     root_frame = __builtin_frame_address(0);
     block_idx = job.block, block_num = job.blocks, mcore_core_type = job.core_type;
     mcore_tiling_key = job.tiling_key, ub_mapped = false, mcore::deferred = nullptr;
-    forget_kernel_heap(), start_log(), ++mcore_calls;
+    forget_kernel_heap(), forget_quotients(), start_log(), ++mcore_calls;
     action.sa_sigaction = on_signal, action.sa_flags = SA_SIGINFO | SA_ONSTACK | SA_NODEFER;
     sigaltstack(&spare, &usual);
     for (int number : signals) sigaction(number, &action, &previous[number]);

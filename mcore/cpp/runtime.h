@@ -20,6 +20,9 @@ constexpr uint64_t UB_REACH = 1ull << 31;
 bool in_job_thread();
 void forget_kernel_heap();
 void forget_grants();
+extern bool any_quotient_undefined;  // See divisions.cpp.
+void forget_quotients();
+void check_quotient(const void* address, size_t bytes);
 bool is_true(void* object_and_name_pairs);  // Whether any of a Python tuple's attributes is.
 
 // The row of the table of windows for an address. It is null outside all windows.

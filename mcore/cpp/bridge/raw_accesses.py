@@ -16,7 +16,7 @@ from mcore.cpp.bridge.library import Services
 from mcore.cpp.bridge.messages import UNSET
 from mcore.cpp.bridge.windows import Window, address_space
 from mcore.cpp.protocol import AtomicOperation
-from mcore.findings import Fault, Site
+from mcore.findings import Fault, Site, Stack
 from mcore.numerics.formats import DataType, uint8
 from mcore.operands.tensors import GlobalAddress, LocalTensor
 from mcore.region import Region
@@ -44,6 +44,8 @@ class RawAccesses(Services):
     def __init__(self, core: Core) -> None:
         self._core = core
         self._ub = Allocation("UB", 0, core.chip.ub_bytes, "reached through a raw pointer")
+        self._divisions: dict[int, Stack] = {}
+        """By the address of a variable, where it was last set by a division by zero."""
         self._windows: dict[Argument, Window] = {}
         self._live = {-1: UNSET}
         """The argument in each window that is not freed, by the window's number."""
@@ -92,6 +94,19 @@ class RawAccesses(Services):
             help="make the array larger, or the index smaller",
             severity="warning",
         )
+
+    def has_no_quotient(self, variable: int) -> None:
+        self._divisions[variable] = self._core.stack()
+        self._core.report(
+            "uninitialised",
+            "a variable is set by an integer division by zero",
+            detail="that does no harm on the chip, as long as the variable is not used",
+            help="divide only where the divisor is known not to be 0",
+        )
+
+    def uses_no_quotient(self, variable: int) -> None:
+        sites = (Site(self._divisions[variable], action="divide"),)
+        raise Fault("crash", "the result of an integer division by zero is used", sites=sites)
 
     # C++ makes a raw access itself, after one of the next two has checked and announced it.
 

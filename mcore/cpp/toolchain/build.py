@@ -35,7 +35,7 @@ from mcore.runtime import limits
 INCLUDE = Path(__file__).parents[1] / "include"
 _RUNTIME_SOURCES = [
     INCLUDE.with_name(name)
-    for name in ("runtime.cpp", "accesses.cpp", "grants.cpp", "access_log.cpp")
+    for name in ("runtime.cpp", "accesses.cpp", "divisions.cpp", "grants.cpp", "access_log.cpp")
 ]
 
 LANGUAGE = ["-std=gnu++20", "-fno-char8_t", "-w", "-fpermissive", "-Wno-narrowing"]
@@ -59,7 +59,10 @@ _KERNEL = [
     *(f"-fno-builtin-{name}" for name in _NEVER_EXPANDED.split()),
     # A struct that is passed or returned by value gets no hook, unless a constructor copies it.
     "-fno-elide-constructors",
-    *("-fsanitize=thread,bounds", "--param=tsan-instrument-func-entry-exit=0"),
+    *(
+        "-fsanitize=thread,bounds,integer-divide-by-zero",
+        "--param=tsan-instrument-func-entry-exit=0",
+    ),
     "--param=tsan-distinguish-volatile=1",
 ]
 # With a section for each function, every call leaves a relocation, which the linker then keeps.

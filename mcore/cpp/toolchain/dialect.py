@@ -11,6 +11,11 @@ from mcore.cpp.toolchain.outline import Outline
 
 _EXECUTION_SPACE = re.compile(r"\[\s*(?:host\s*,\s*)?aicore(?:\s*,\s*host)?\s*\]")
 _INLINED = re.compile(r"(?:__attribute__\s*\(\(|gnu::)[\w\s,]*?\b((?:__)?always_inline(?:__)?)\b")
+_PATH = r"\w+(?:\s*(?:\.|->|::)\s*\w+|\(\))*"
+_QUOTIENT = re.compile(
+    r"[;{}]\s*(?:const\s+)?(?:u?int(?:16|32|64)_t|size_t|int|unsigned|long)\s+(?P<name>\w+)\s*="
+    rf"(?P<start>)\s*(?:{_PATH}|\([^();]*\))\s*(?P<sign>[/%])\s*(?=[a-z]){_PATH}\s*(?=;)"
+)
 
 
 def standard(preprocessed: str) -> str:
@@ -21,6 +26,7 @@ def standard(preprocessed: str) -> str:
     for found in _INLINED.finditer(outline.code):
         outline.replace(*found.span(1), "unused")
     _keep_aggregates(outline)
+    _defer_divisions(outline)
     specialisations.rewrite(outline)
     address_spaces.rewrite(outline)
     vector_functions.rewrite(outline)
@@ -42,3 +48,12 @@ def _keep_aggregates(outline: Outline) -> None:
             )
             if sum(outline.enclosing(each.start()) == brace for each in named) == 1:
                 outline.replace(start, found.end())
+
+
+def _defer_divisions(outline: Outline) -> None:
+    """The chip's compiler never works out a variable that is not used, even by dividing by zero."""
+    for found in _QUOTIENT.finditer(outline.code):
+        if not outline.in_namespace(found.end()):
+            outline.insert(found.start("start"), f" ::mcore::divided<'{found['sign']}'>(")
+            outline.replace(*found.span("sign"), ",")
+            outline.insert(found.end(), f", &{found['name']})")

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from mcore import KernelError, cpp
+from mcore import KernelError, KernelWarning, cpp
 from mcore.cpp.toolchain import dialect
 
 FILE = Path(__file__).with_name("dialect.asc")
@@ -72,6 +72,16 @@ def test_a_tensors_address_is_a_struct_and_a_librarys_min_prevails(run):
 
 def test_the_hosts_16_bit_floats_round_their_sums(run):
     assert run("halves")[:2] == [2048, 256]
+
+
+def test_a_division_by_zero_is_an_error_only_if_its_result_is_used(program, run):
+    with pytest.warns(KernelWarning, match="division by zero"):
+        assert run("guarded")[0] == 3 + 1 + 1 + 0 + 40
+    with pytest.raises(KernelError) as raised:
+        program.run(["unguarded"])
+    crash = raised.value.findings[0]
+    marks = [site.frame.source.partition("// ")[2] for site in crash.sites]
+    assert (crash.kind, marks) == ("crash", ["its use", "ahead of its guard"])
 
 
 def test_lines_and_literals_stay():

@@ -209,6 +209,9 @@ void store(const Tensor& tensor, int64_t index, Word bits);
 // Something that Python need not hear of yet. It is called before the next message, or at the end.
 extern void (*deferred)();
 
+inline constexpr uint64_t NO_QUOTIENT = 0x7D5B7D5B7D5B7D5B;
+void divided_by_zero(const void* variable, size_t bytes);
+
 bool on_core();
 bool running();  // False in the constructors and destructors of a program's global variables.
 void* new_handle();

@@ -98,6 +98,16 @@ struct Placed {
     }
 };
 
+// `int q = a / b;` becomes `int q = divided<'/'>(a, b, &q);`. divisions.cpp says why.
+template <char sign, class A, class B, class Variable>
+MCORE_INLINE constexpr auto divided(A a, B b, const Variable* variable) {
+    if constexpr (std::is_integral_v<A> && std::is_integral_v<B>) {
+        if (!b) return divided_by_zero(variable, sizeof *variable), Variable(NO_QUOTIENT);
+        return Variable(sign == '/' ? a / b : a % b);
+    } else if constexpr (sign == '/') return a / b;
+    else return a % b;
+}
+
 template <int>
 struct ChosenByAddressSpace;
 
