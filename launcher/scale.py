@@ -24,7 +24,7 @@ from launcher import (
 )
 from launcher.options import Parser, converter
 from launcher.study import Point
-from mcore import Chip, Device
+from mcore import Chip
 from mcore.testing import Case, Operator
 
 MAX_RUNS = 1000
@@ -71,17 +71,15 @@ def main(argv: Sequence[str]) -> int:
         raise ValueError(f"that makes {runs:,} runs, and a study has at most {MAX_RUNS:,}")
     _check_files(args)
 
-    def make_device() -> Device:
-        return options.device(args, chip, **profiling.settings(args, chip))
-
     options.mute_warnings()
     points = [Point(n, dict(zip(sweep, each))) for each in product(*sweep.values()) for n in counts]
     with (
         console.stdout_reserved(args.json or args.csv == _STDOUT),
         console.progress("run", args.op) as show,
+        options.device(args, chip, **profiling.settings(args, chip)) as device,
     ):
         problem = operator.problem(case, args.seed, blank=not args.arithmetic)
-        study.run(problem, make_device, points, show)
+        study.run(problem, device, points, show)
     fitting = [point for point in points if point.status != study.REFUSED]
     if not fitting and not sweep:
         raise ValueError(points[-1].detail)

@@ -1,5 +1,6 @@
 """A scaling study: one problem on several core counts, and with several tunables."""
 
+import os
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -32,10 +33,10 @@ class Point:
     rank: int | None = None
     limit: str = ""
     host_seconds: float | None = None
-    """The operator's wall time, which includes starting the cores and making the estimate."""
+    """The operator's wall time, with the estimate and the start of any cores that it adds."""
     host_cpu_seconds: float | None = None
     host_bytes: int | None = None
-    """Of the host process and the cores afterwards, with each shared page counted once."""
+    """Of the host process and the run's cores afterwards, with each shared page counted once."""
     detail: str = ""
     """The verdict on the limit, or what went wrong."""
 
@@ -55,15 +56,14 @@ def usual_counts(operator: "AnyOperator", chip: Chip) -> list[int]:
 
 def run(
     problem: "AnyProblem",
-    make_device: Callable[[], Device],
+    device: Device,
     points: Sequence[Point],
     progress: Callable[[int, int], None] = lambda done, total: None,
 ) -> None:
-    """Fill in the points. Each gets a device of its own, so that its host figures are its own."""
+    """Fill in the points. They share the device's processes, and the plans that those have made."""
     for done, point in enumerate(points):
         progress(done, len(points))
-        with make_device() as device:
-            _measure(problem, device, point)
+        _measure(problem, device, point)
     timed = [(point.chip_us, point) for point in points if point.chip_us]
     for rank, (us, point) in enumerate(sorted(timed, key=lambda pair: pair[0]), 1):
         cores, base = min((p.cores, t) for t, p in timed if p.tunables == point.tunables)
@@ -71,18 +71,22 @@ def run(
         point.efficiency = base / us * cores / point.cores
 
 
+def _cpu_seconds(device: Device) -> float:
+    """Of this process, of its children that have ended, and of the device's cores."""
+    cores = sum(sum(psutil.Process(pid).cpu_times()[:2]) for pid in device.pids)
+    return float(time.process_time() + sum(os.times()[2:4]) + cores)
+
+
 def _measure(problem: "AnyProblem", device: Device, point: Point) -> None:
-    host = psutil.Process()
-    own, cores = time.process_time(), sum(host.cpu_times()[2:4])
+    cpu = _cpu_seconds(device)
     try:
         trial = problem.launch(device, point.cores, **point.tunables)
     except ValueError as error:
         point.status, point.detail = REFUSED, console.explain(error)
         return
-    own = time.process_time() - own
-    memory = sum(psutil.Process(pid).memory_full_info().pss for pid in (host.pid, *device.pids))
-    device.close()  # Only now does the cores' CPU time reach their parent.
-    cpu = own + sum(host.cpu_times()[2:4]) - cores
+    cpu = _cpu_seconds(device) - cpu
+    pids = os.getpid(), *device.pids[: max((len(each.pids) for each in trial.reports), default=0)]
+    memory = sum(psutil.Process(pid).memory_full_info().pss for pid in pids)
     problem.judge(trial)
     if trial.error:
         findings = trial.error.findings if isinstance(trial.error, KernelError) else []

@@ -1,7 +1,6 @@
 """Run the scaling study for every operator, and draw the figure in the README."""
 
 import argparse
-from functools import partial
 from pathlib import Path
 
 import mcore
@@ -24,10 +23,8 @@ def main() -> int:
         chip = mcore.Chip.of(operator.chips[0])
         case = CASES.get(name, operator.default)
         points = [study.Point(cores) for cores in study.usual_counts(operator, chip)]
-        with console.progress("run", name) as show:
-            study.run(
-                Problem(operator, case), partial(mcore.Device, chip, profile=True), points, show
-            )
+        with console.progress("run", name) as show, mcore.Device(chip, profile=True) as device:
+            study.run(Problem(operator, case), device, points, show)
         if wrong := [point for point in points if point.status != study.OK]:
             print(f"{name} {wrong[0].status} with {wrong[0].label}: {wrong[0].detail}")
             return 1

@@ -25,7 +25,7 @@ from mcore.runtime.fabric import SharedFabric
 from mcore.runtime.freshness import Snapshot
 from mcore.runtime.interrupts import uninterrupted
 from mcore.runtime.kernel import Defined, defined
-from mcore.runtime.process import CONTEXT, INTERRUPT, CoreProcess
+from mcore.runtime.process import CONTEXT, INTERRUPT, CoreProcess, fork
 from mcore.runtime.worker import Worker
 
 T = TypeVar("T")
@@ -187,9 +187,9 @@ class Pool:
             with pools.limit(limits=1), warnings.catch_warnings():
                 warnings.filterwarnings("ignore", ".*fork", DeprecationWarning)
                 try:
-                    for index in range(len(self._processes), workers):
-                        worker = Worker(index, self._chip, self._gm, self.fabric, self._snapshots)
-                        self._processes.append(CoreProcess(worker.serve))
+                    shared = self._chip, self._gm, self.fabric, self._snapshots
+                    new = range(len(self._processes), workers)
+                    fork([Worker(index, *shared).serve for index in new], self._processes)
                     _need_threads(threads)
                 except Exception:
                     self.close()

@@ -2,14 +2,17 @@
 
 import ctypes
 import gc
+import io
 import os
 import signal
 import socket
 import stat
 import struct
 import sys
-from collections.abc import Callable
+import traceback
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
+from itertools import zip_longest
 from typing import Any
 
 import multiprocess
@@ -32,18 +35,12 @@ def die_with_parent() -> None:
 
 
 class CoreProcess:
-    """The host's handle on a fork of itself that runs `serve(connection)`."""
+    """The host's handle on a fork of itself."""
 
-    def __init__(self, serve: Callable[[Any], None]) -> None:
-        _need_descriptors()
-        self.connection, theirs = CONTEXT.Pipe()
-        self.descriptor: int = self.connection.fileno()
-        _limit_stalls(self.descriptor)
-        with theirs:
-            arguments = os.getpid(), serve, theirs
-            self._process = CONTEXT.Process(target=_main, args=arguments, daemon=True)
-            self._process.start()
-        self.pid: int = self._process.pid
+    def __init__(self, pid: int, connection: Any) -> None:
+        self.pid, self.connection = pid, connection
+        self.descriptor: int = connection.fileno()
+        self._exit_code: int | None = None
 
     def send(self, message: bytes) -> None:
         """Send a message. If the process has died, reading its answer will show that."""
@@ -60,23 +57,65 @@ class CoreProcess:
     def fate(self) -> str:
         """How the process ended, once it no longer answers."""
         self.kill()
-        self._process.join()
-        code = self._process.exitcode or 0
+        code = self._reap(0) or 0
         return f"was killed by {signal.Signals(-code).name}" if code < 0 else f"exited with {code}"
 
     def signal(self, number: int) -> None:
-        if self._process.is_alive():  # Once it has been reaped, its id may be another's.
+        if self._reap(os.WNOHANG) is None:  # Once it has been reaped, its id may be another's.
             os.kill(self.pid, number)
 
     def kill(self) -> None:
-        self._process.kill()
+        self.signal(signal.SIGKILL)
 
     def close(self) -> None:
         """Wait until the process is gone, after `kill`."""
         self.connection.close()
-        self._process.join()
-        with suppress(ValueError):
-            self._process.close()
+        self._reap(0)
+
+    def _reap(self, options: int) -> int | None:
+        """The exit code, or None if the process still runs."""
+        if self._exit_code is None:
+            try:
+                pid, status = os.waitpid(self.pid, options)
+            except ChildProcessError:  # The host ignores SIGCHLD, or reaps its children itself.
+                pid, status = self.pid, 0
+            if pid:
+                self._exit_code = os.waitstatus_to_exitcode(status)
+        return self._exit_code
+
+
+def fork(servers: Sequence[Callable[[Any], None]], started: list[CoreProcess]) -> None:
+    """Add a process to `started` for each server, which is called there with its connection.
+
+    After a fork, both sides copy each page that they write, and Python writes to every object that
+    it uses. So the loop does nothing but fork: `multiprocess.Process` would copy 300 pages more.
+    """
+    for stream in sys.stdout, sys.stderr:
+        with suppress(AttributeError, ValueError):
+            stream.flush()
+    host, pids = os.getpid(), list[int]()
+    with ExitStack() as ends:
+        pipes = [[*map(ends.enter_context, CONTEXT.Pipe())] for _ in servers]
+        for ours, _ in pipes:
+            _limit_stalls(ours.fileno())
+        try:
+            for serve, (_, theirs) in zip(servers, pipes):
+                if not (pid := os.fork()):
+                    try:
+                        _main(host, serve, theirs)
+                    except BaseException:
+                        traceback.print_exc(file=sys.__stderr__)
+                        os._exit(1)
+                    os._exit(0)
+                pids.append(pid)
+        finally:
+            ends.pop_all()
+            for pid, (ours, theirs) in zip_longest(pids, pipes):
+                theirs.close()
+                if pid:
+                    started.append(CoreProcess(pid, ours))
+                else:
+                    ours.close()
 
 
 def _main(host: int, serve: Callable[[Any], None], connection: Any) -> None:
@@ -105,14 +144,8 @@ def _main(host: int, serve: Callable[[Any], None], connection: Any) -> None:
                 if stat.S_IFMT(os.fstat(descriptor).st_mode) in (stat.S_IFIFO, stat.S_IFSOCK):
                     os.dup2(null, descriptor)
     os.close(null)
+    sys.stdin = io.StringIO()
     serve(connection)
-
-
-def _need_descriptors() -> None:
-    """Fail now if too few file descriptors are left, since `Process.start` would leak some."""
-    with ExitStack() as spare:
-        for _ in range(8):
-            spare.callback(os.close, os.open(os.devnull, os.O_RDONLY))
 
 
 def _limit_stalls(descriptor: int) -> None:
