@@ -56,7 +56,7 @@ enum Ending { STARTING, RAISED, CRASHED, EXITED };
 
 constexpr size_t MAX_DEPTH = 64, RECENT_BITS = 10;
 constexpr int64_t MAX_STACK_BYTES = 1 << 30, MAX_ALIGNMENT = 512;
-constexpr int MAX_REPORT_SECONDS = 30;
+constexpr int MAX_REPORT_SECONDS = 30, MAX_MALLOC_SECONDS = 3;
 constexpr int FAULTING_FRAME = 3;  // In a handler's backtrace; it is not a return address.
 
 pthread_t thread;
@@ -148,6 +148,25 @@ __attribute__((noinline)) void open_traced_message(const char* callee, int fault
     write(callee);
 }
 
+// A crash inside malloc leaves the heap locked or broken, and Python would wait on it for ever.
+void require_heap() {
+    static bool trying;
+    const auto give_up = [](int) {
+        const char text[] = "error[crash]: the C++ code has damaged the heap; look for a wrong free, "
+                            "or a store past the end of a buffer on the host\n";
+        ::write(STDERR_FILENO, text, sizeof text - 1), _exit(1);
+    };
+    if (trying) give_up(0);
+    struct sigaction action{}, before;
+    action.sa_handler = give_up, trying = true;
+    sigaction(SIGALRM, &action, &before);
+    const unsigned left = alarm(MAX_MALLOC_SECONDS);
+    void* volatile large_enough_to_lock = malloc(4096);
+    free(large_enough_to_lock);
+    alarm(left), trying = false;
+    sigaction(SIGALRM, &before, nullptr);
+}
+
 void on_signal(int number, siginfo_t* info, void*) {
     if (in_python && number == job.interrupt && uintptr_t(previous[number].sa_handler) > 1) {
         return previous[number].sa_handler(number);
@@ -158,6 +177,7 @@ void on_signal(int number, siginfo_t* info, void*) {
         return;
     }
     if (number == job.interrupt) start_log();  // It may be half written, and nobody will read it.
+    else if (!job.on_core) require_heap();
     open_traced_message("signalled", FAULTING_FRAME);
     write(Tag::NUMBER, NumberKind::SIGNED, number);
     write(Tag::NUMBER, NumberKind::UNSIGNED, info->si_addr);

@@ -30,6 +30,8 @@ inline void set_ffts_base_addr(uint64_t) {}  // Cross-core flags need no memory 
 
 inline void preload(const void*, int64_t = 0) {}  // There is no instruction cache.
 
+inline void icache_preload(int64_t) {}
+
 inline void set_mask_count() { mcore::held.mode = 1, mcore::deferred = mcore::write_masks; }
 
 inline void set_mask_norm() { mcore::held.mode = 0, mcore::deferred = mcore::write_masks; }

@@ -128,8 +128,14 @@ class Host(Services):
         self._pinned[address] = size
         host_poison.fill(address, size)
 
-    def unpin(self, address: int) -> None:
+    def unpin(self, address: int, trusted: bool) -> bool:
+        """Whether the memory may be freed."""
+        if not (trusted or address in self._pinned):
+            message = "aclrtFreeHost is given memory that is not from aclrtMallocHost, or is freed"
+            self._report(Finding("host-memory", message, severity="warning"))
+            return False
         self._now("frees", address, self._pinned.pop(address, 0))
+        return True
 
     def touch(self, address: int, size: int, writes: bool) -> None:
         """The host's own code is about to reach GM, or memory that a pending copy may be using."""

@@ -1,5 +1,7 @@
 import json
 import re
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -71,6 +73,21 @@ def test_failures_exit_with_1(run, words, messages):
     status, _, err = run(*words)
     assert status == 1
     assert all(message in err for message in messages), err
+
+
+def test_only_pinned_memory_is_freed(run):
+    status, _, err = run("wrong free")
+    assert status == 0
+    assert "warning[host-memory]" in err
+    assert marked("not pinned") in err
+
+
+def test_a_crash_in_malloc_does_not_hang(folder):
+    options = ["-I", folder, '-DGREETING="hi"', "--cwd", folder, "--", "heap"]
+    command = [sys.executable, "-m", "launcher", "run", PROGRAM, folder / "save.cpp", *options]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=200)
+    assert done.returncode == 1
+    assert "error[crash]" in done.stderr
 
 
 @pytest.mark.parametrize("option", ["--verfy", "-O2"])

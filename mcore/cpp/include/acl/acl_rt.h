@@ -12,6 +12,7 @@ inline aclError tell(const char* what, const void* handle) {
     if (running()) call(what, uint64_t(handle));
     return ACL_SUCCESS;
 }
+inline bool allocated_before_main;  // Then Python does not know all of the pinned memory.
 }  // namespace mcore
 #define MCORE_SUCCEEDS(name) inline aclError name(...) { return ACL_SUCCESS; }
 
@@ -166,11 +167,15 @@ aclError aclrtMallocHost(T** to, size_t bytes) {
     if (!to || !bytes) return ACL_ERROR_INVALID_PARAM;
     if (posix_memalign((void**)to, 64, bytes)) return ACL_ERROR_RT_MEMORY_ALLOCATION;
     if (mcore::running()) mcore::call("pin", uint64_t(*to), uint64_t(bytes));
+    else mcore::allocated_before_main = true;
     return ACL_SUCCESS;
 }
 inline aclError aclrtFreeHost(void* address) {
     if (!address) return ACL_ERROR_INVALID_PARAM;
-    return mcore::tell("unpin", address), free(address), ACL_SUCCESS;
+    const bool trusted = mcore::allocated_before_main;
+    if (mcore::running() && !mcore::call<bool>("unpin", uint64_t(address), trusted))
+        return ACL_ERROR_INVALID_PARAM;
+    return free(address), ACL_SUCCESS;
 }
 inline aclError aclrtFreeHostWithDevSync(void* address) {
     return aclrtSynchronizeDevice(), aclrtFreeHost(address);
