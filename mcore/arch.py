@@ -105,6 +105,8 @@ class Arch(int):
     ub_message_bytes: int = 0
     l1_message_bytes: int = 0
     """The tops of UB and L1, where the Matmul library writes messages to other cores."""
+    matmul_gm_messages: bool = False
+    """A vector core's Matmul sends its messages through GM, and some calls at once."""
     matmul_pitch_limit: bool = False
     """The Matmul library loads rows of more than 65535 elements only if told to check for them."""
 
@@ -152,6 +154,7 @@ A2 = Arch(
     ub_bank_blocks=2048,
     ub_message_bytes=64,
     l1_message_bytes=128,
+    matmul_gm_messages=True,
     matmul_pitch_limit=True,
 )
 """The cores of the Atlas A2 and A3 products: the 910B and the 910_93."""

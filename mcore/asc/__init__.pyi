@@ -230,6 +230,7 @@ from mcore.operands.matmul_enums import IterateMode as IterateMode
 from mcore.operands.matmul_enums import IterateOrder as IterateOrder
 from mcore.operands.matmul_enums import LayoutMode as LayoutMode
 from mcore.operands.matmul_enums import MatmulConfigMode as MatmulConfigMode
+from mcore.operands.matmul_enums import MatmulPolicy as MatmulPolicy
 from mcore.operands.matmul_enums import ScheduleType as ScheduleType
 from mcore.operands.scalars import ceildiv as ceildiv
 from mcore.operands.scalars import number as number

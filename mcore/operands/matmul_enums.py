@@ -9,6 +9,7 @@ __all__ = [
     "IterateOrder",
     "LayoutMode",
     "MatmulConfigMode",
+    "MatmulPolicy",
     "ScheduleType",
 ]
 
@@ -16,6 +17,14 @@ __all__ = [
 class CubeFormat(IntEnum):
     ND = 0
     NZ = 1
+    ZN = 2
+    ZZ = 3
+    NN = 4
+    ND_ALIGN = 5
+    """ND, with each row filled up to a multiple of 32 bytes."""
+    SCALAR = 6
+    VECTOR = 7
+    COLUMN_MAJOR = 8
 
 
 class LayoutMode(IntEnum):
@@ -52,6 +61,15 @@ class IterateMode(IntEnum):
 class ScheduleType(IntEnum):
     INNER_PRODUCT = 0
     OUTER_PRODUCT = 1
+
+
+class MatmulPolicy(IntEnum):
+    """The library's own policies. A triangle is of base blocks, and includes the diagonal."""
+
+    DEFAULT = 0
+    UPPER_TRIANGLE = 1
+    LOWER_TRIANGLE = 2
+    N_BUFFER_33 = 3
 
 
 class MatmulConfigMode(IntEnum):

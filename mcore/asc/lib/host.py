@@ -5,7 +5,7 @@ from enum import IntEnum
 from typing import Any, NamedTuple
 
 from mcore.asc.adv import tilers
-from mcore.asc.lib.tiler import Axis, base_block, parts, shares
+from mcore.asc.lib.tiler import Axis, base_block, parts, share_of_k, shares
 from mcore.asc.runtime.config import chip_of
 from mcore.chip import BLOCK, Chip
 from mcore.findings import Finding, KernelWarning
@@ -38,13 +38,27 @@ DataType = _enum(
     "DT_QINT32 DT_QUINT8 DT_QUINT16 DT_STRING_REF=24 DT_DUAL DT_VARIANT DT_BF16 DT_UNDEFINED "
     "DT_INT4 DT_UINT1 DT_INT2 DT_BFLOAT16=33 DT_MAX=40",
 )
-_BYTES = {"DT_FLOAT": 4, "DT_FLOAT16": 2, "DT_BF16": 2, "DT_BFLOAT16": 2, "DT_INT8": 1}
+_BITS = {
+    "DT_FLOAT": 32,
+    "DT_FLOAT16": 16,
+    "DT_BF16": 16,
+    "DT_BFLOAT16": 16,
+    "DT_INT8": 8,
+    "DT_INT4": 4,
+}
 _SUM_BYTES = 4
 
 
-def _failed(message: str) -> int:
-    warnings.warn(KernelWarning(Finding("parameter", message, severity="warning")), stacklevel=3)
-    return -1
+class PlatformInfo(NamedTuple):
+    """What a tiler needs to know of a chip."""
+
+    l1_bytes: int
+    l0c_bytes: int
+    ub_bytes: int
+    l0a_bytes: int
+    l0b_bytes: int
+    bt_bytes: int
+    cube_cores: int
 
 
 class PlatformAscendC(NamedTuple):
@@ -75,8 +89,9 @@ class MatmulConfigParams(NamedTuple):
 class MatmulApiTiling:
     """Tiles one core's product. Setters return 0, and -1 leaves a size to the tiler."""
 
-    def __init__(self, platform: PlatformAscendC | None = None) -> None:
-        self._chip = chip = (platform or get_ascendc_platform()).chip
+    def __init__(self, platform: PlatformAscendC | PlatformInfo | None = None) -> None:
+        platform = platform or get_ascendc_platform()
+        self._chip = chip = platform if isinstance(platform, PlatformInfo) else platform.chip
         self._axes = [Axis()] * 3
         self._fields: dict[str, int] = {}
         """What goes into the tiling as it was given."""
@@ -84,8 +99,14 @@ class MatmulApiTiling:
         self._transposed = [False, False]
         self._c_in_ub = self._c_in_bytes = False
         self._space = [chip.l1_bytes, chip.l0c_bytes, chip.ub_bytes, chip.bt_bytes]
-        self._cores = 1
+        self._cores, self._splits_k, self._sparse = 1, False, False
         self._chosen: dict[str, int] = {}
+
+    def refuse(self, message: str) -> int:
+        warnings.warn(
+            KernelWarning(Finding("parameter", message, severity="warning")), stacklevel=3
+        )
+        return -1
 
     def _set(self, **fields: int) -> int:
         self._fields |= {name: int(value) for name, value in fields.items()}
@@ -133,9 +154,9 @@ class MatmulApiTiling:
     def set_fix_split(self, base_m_in: int = -1, base_n_in: int = -1, base_k_in: int = -1) -> int:
         """Sizes that are not whole fractals are refused with a warning, and -1 is returned."""
         sizes = base_m_in, base_n_in, base_k_in
-        units = SIDE, SIDE, BLOCK // _BYTES.get(self._inputs[0].name, 2)
+        units = SIDE, SIDE, 8 * BLOCK // _BITS.get(self._inputs[0].name, 16)
         if any(size != -1 and (size < 1 or size % unit) for size, unit in zip(sizes, units)):
-            return _failed(f"set_fix_split fails: {sizes} are not multiples of {units}")
+            return self.refuse(f"set_fix_split fails: {sizes} are not multiples of {units}")
         return self._ask("base", *sizes)
 
     def set_split_range(
@@ -180,11 +201,15 @@ class MatmulApiTiling:
     def set_batch_num(self, batch: int) -> int:
         return self._set(batch_num=batch)
 
+    def set_sparse(self, is_sparse_in: bool = False) -> int:
+        self._sparse = is_sparse_in
+        return 0
+
     def _no_effect(self, *args: Any, **kwargs: Any) -> int:
         """It tunes CANN's tiler, and is of no account to this one."""
         return 0
 
-    set_bias_type = set_dequant_type = set_double_buffer = set_mad_type = set_sparse = _no_effect
+    set_bias_type = set_dequant_type = set_double_buffer = set_mad_type = _no_effect
 
     def set_matmul_config_params(self, *args: Any, **kwargs: Any) -> None:
         """Takes a `MatmulConfigParams`, or its fields. Only `traverse` counts."""
@@ -208,7 +233,7 @@ class MatmulApiTiling:
         try:
             self._chosen = self._choose()
         except ValueError as error:
-            return _failed(f"get_tiling fails: {error}")
+            return self.refuse(f"get_tiling fails: {error}")
         for name, value in self._chosen.items():
             setattr(tiling, name, value)
         return 0
@@ -221,25 +246,30 @@ class MatmulApiTiling:
         if min(m, n, k) < 1:
             raise ValueError("set_shape or set_org_shape must give sizes above 0")
         a, b = (each.name for each in self._inputs)
-        size = _BYTES.get(a, 0)
-        if size != _BYTES.get(b):
+        bits = _BITS.get(a, 0)
+        if bits != _BITS.get(b):
             raise ValueError(f"the cube cannot multiply {a} by {b}")
-        # An axis that runs along the stored rows of 8-bit elements is cut into whole blocks.
-        along_rows = self._transposed[0], not self._transposed[1], True
-        in_bytes = [size == 1 and along for along in along_rows]
-        in_bytes[1] |= self._c_in_bytes
-        axes = [axis._replace(grain=BLOCK if b else SIDE) for axis, b in zip(axes, in_bytes)]
+        # An axis that runs along the stored rows of small elements is cut into whole blocks.
+        block = max(8 * BLOCK // bits, SIDE)
+        grains = [
+            block if along else SIDE for along in (self._transposed[0], not self._transposed[1])
+        ]
+        grains = [grains[0], max(grains[1], BLOCK * self._c_in_bytes), block * (1 + self._sparse)]
+        axes = [axis._replace(grain=grain) for axis, grain in zip(axes, grains)]
         batched = fields.get("batch_num") or fields.get("a_layout_info_b")
         single = *shares(axes[0], axes[1], 1 if batched else self._cores), k
         if axes[2].single > 0:
             single = *single[:2], axes[2].single
+        elif self._splits_k:
+            used = parts(m, single[0]) * parts(n, single[1])
+            single = *single[:2], share_of_k(axes[2], self._cores // used)
 
         l1, l0c, ub, bt = self._space
         fixed = min(axes[0].base, axes[1].base) > 0
         # A kernel has room for two blocks in UB, and for some work of its own.
         results = (min(l0c, ub // 3) if self._c_in_ub and not fixed else l0c) // _SUM_BYTES
         columns = bt // _SUM_BYTES if fields.get("is_bias") else results
-        operand = min(chip.l0a_bytes, chip.l0b_bytes, l1 // 2) // size
+        operand = min(chip.l0a_bytes, chip.l0b_bytes, l1 // 2) * 8 // bits
         base = base_block(axes, single, results, columns, operand)
         self._counts = [parts(axis.size, part) for axis, part in zip(axes, single)]
         return {
@@ -254,8 +284,9 @@ class MatmulApiTiling:
             **{f"single_core_{name}": value for name, value in zip("mnk", single)},
             **{f"base_{name}": value for name, value in zip("mnk", base)},
             **dict.fromkeys(["step_m", "step_n", "step_k_a", "step_k_b", "db_l0c"], 1),
+            **dict.fromkeys(["batch_m", "batch_n", "single_batch_m", "single_batch_n"], 1),
             **dict.fromkeys(["depth_a1", "depth_b1", "db_l0a", "db_l0b"], 2),
-            "share_l1_size": 2 * (base[0] + base[1]) * base[2] * size,
+            "share_l1_size": 2 * (base[0] + base[1]) * base[2] * bits // 8,
             "share_l0c_size": base[0] * base[1] * _SUM_BYTES,
         }
 
@@ -263,7 +294,7 @@ class MatmulApiTiling:
 class MultiCoreMatmulTiling(MatmulApiTiling):
     """Also shares the product among cores, along m and n."""
 
-    def __init__(self, platform: PlatformAscendC | None = None) -> None:
+    def __init__(self, platform: PlatformAscendC | PlatformInfo | None = None) -> None:
         super().__init__(platform)
         self._cores = self._chip.cube_cores
 
@@ -293,7 +324,8 @@ class MultiCoreMatmulTiling(MatmulApiTiling):
         return self._ask("single_unit", align_m, align_n, align_k)
 
     def enable_multi_core_split_k(self, flag: bool) -> None:
-        """It allows a split along k. This tiler makes one only if `set_single_shape` asks."""
+        """Give the cores that m and n leave idle equal parts of k. The kernel adds them up."""
+        self._splits_k = flag
 
     def get_single_shape(self) -> tuple[int, ...] | None:
         return tuple(self._chosen[f"single_core_{x}"] for x in "mnk") if self._chosen else None

@@ -50,7 +50,10 @@ def shares(m: Axis, n: Axis, cores: int) -> tuple[int, int]:
 
     def cost(share: tuple[int, int]) -> tuple[int, ...]:
         uneven = m.size % share[0] or n.size % share[1]
-        return share[0] * share[1] * (2 if uneven else 1), bool(uneven), sum(share), share[0]
+        work = share[0] * share[1] * (2 if uneven else 1)
+        # A fixed base block loads as much for any share, and CANN then cuts across its short side.
+        fixed = min(m.base, n.base) > 0 and m.base != n.base
+        return work, bool(uneven), share[m.base > n.base] if fixed else sum(share), share[0]
 
     pairs = list(product(choices(m), choices(n)))
     if min(m.single, n.single) < 0:
@@ -58,6 +61,14 @@ def shares(m: Axis, n: Axis, cores: int) -> tuple[int, int]:
     if not pairs:
         raise ValueError(f"no shares within the given ranges cover the matrix with {cores} cores")
     return min(pairs, key=cost)
+
+
+def share_of_k(k: Axis, cores: int) -> int:
+    """The smallest share that divides k evenly, into at most so many parts of whole fractals."""
+    unit = next(size for size in (k.single_unit, k.base, k.grain) if size > 0)
+    counts = [count for count in range(2, cores + 1) if k.size % (count * unit) == 0]
+    sizes = [k.size // count for count in counts]
+    return min((s for s in sizes if _allowed(s, k.single_min, k.single_max)), default=k.size)
 
 
 def _bases(axis: Axis, single: int, most: int) -> list[int]:

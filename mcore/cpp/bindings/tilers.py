@@ -10,6 +10,7 @@ import inspect
 from collections.abc import Callable, Iterator
 from enum import IntEnum
 from functools import cache
+from importlib import import_module
 from itertools import islice
 from typing import Any
 
@@ -17,6 +18,7 @@ import numpy as np
 
 from mcore.asc.adv import tilers
 from mcore.asc.adv.tilers import structs
+from mcore.asc.adv.tilers.cube_tiling import TCubeTiling
 from mcore.asc.adv.tilers.movement import Formats, TopKMode
 from mcore.asc.adv.tilers.reductions import ReducePattern
 from mcore.asc.adv.tilers.sizes import Shape
@@ -29,7 +31,8 @@ from mcore.operands.shapes import DataFormat
 ENUMS = ReducePattern, TopKMode
 """Those that host code passes too, which are therefore declared with the structs."""
 STRUCTS: list[type[Tiling]] = [
-    each for each in vars(structs).values() if each in Tiling.__subclasses__()
+    *(each for each in vars(structs).values() if each in Tiling.__subclasses__()),
+    TCubeTiling,
 ]
 
 _PARAMETERS = {
@@ -130,7 +133,7 @@ def headers() -> dict[str, str]:
 
 def unpacked(kind: str, *words: int) -> Tiling:
     """A struct from its bytes, as words."""
-    made: type[Tiling] = getattr(structs, kind)
+    made = next(each for each in STRUCTS if each.__name__ == kind)
     return made.unpack(np.array(words, np.uint32).tobytes())
 
 
@@ -159,6 +162,8 @@ def answer(request: str) -> str:
     name, *words = request.split()
     numbers = map(int, words)
     try:
+        if name == "matmul_tiling":
+            return " ".join(map(str, import_module("mcore.cpp.bindings.matmul").tiled(request)))
         arguments = {each: _argument(kind, numbers) for each, kind in _parameters(name).items()}
         result = tilers.functions()[name](**arguments)
     except (ArithmeticError, LookupError, TypeError, ValueError) as error:

@@ -45,10 +45,7 @@ _EMPTY = """
     utils/debug/asc_{assert,dump,printf,time}
     utils/std/{algorithm,cmath,tuple,type_traits,utility} adv_api/kernel_api
 
-    {lib,adv_api}/{matmul/matmul,matmul/matmul_client,matmul/tiling,
-        matrix/matmul/matmul,matrix/matmul/tiling,conv/conv3d/conv3d_api,hccl/hccl}
-    {lib,adv_api,tiling}/{matmul,matrix}/{matmul_tiling,matmul_tiling_base,matmul_tilingdata,
-        bmm_tiling}
+    {lib,adv_api}/{conv/conv3d/conv3d_api,hccl/hccl}
     tiling/hccl/hccl_tiling c_api/asc_simd tensor_api/tensor
     {,basic_api/}reg_compute/kernel_reg_compute_{intf,utils} micro_api/kernel_micro_intf
     simt_api/{asc_bf16,asc_fp16,asc_fp8,asc_simt,common_functions,device_atomic_functions,
@@ -88,12 +85,15 @@ _HOST = {
     "prototypes": "graph/operator_reg",
 }
 """What only an operator's host code sees, by its header in include/mcore/host."""
-_TILERS = "{,tiling/,adv_api/,lib/}tiling_api"
+_TILERS = """{,tiling/,adv_api/,lib/}tiling_api {lib,adv_api,tiling}/{matmul,matrix}/{matmul_tiling,
+    matmul_tiling_base,matmul_tilingdata,bmm_tiling}"""
 _ANYWHERE = {
     "host/platform": f"""{{,tiling/,utils/tiling/}}platform/platform_ascendc {_TILERS}
         platform/{{soc_spec,platform_infos_def,platform_info,platform_info_def}}""",
-    "matmul_helpers": "{lib,adv_api}/{,matmul/}matmul_intf",
     "host/op_halves": "{,aclnn/}opdev/{fp16_t,bfloat16}",
+    "matmul_intf": "{lib,adv_api}/{,matmul/}matmul_intf",
+    "matmul": "{lib,adv_api}/{,matrix/}matmul/{matmul,matmul_client,constant_tiling}",
+    "matmul_config": "{lib,adv_api}/{,matrix/}matmul/{tiling,matmul_config}",
     "host/securec": "securec",
     "generated/kernel_tiling": "kernel_tiling/kernel_tiling",
     "kernel_util": "{,op_common/}op_kernel/{math,platform}_util",

@@ -10,12 +10,10 @@ from functools import cache
 from mcore.cpp.toolchain.syntax import collapsed
 
 _NAMES = {
-    "the C++ Matmul library": r"""
-        matmul Matmul(?:Impl|Type\w*|Config\w*|Client|CallBackFunc|Policy|ApiStaticTiling)?
-        TCubeTiling CubeFormat LayoutMode REGIST_(?:MATMUL|CUBE)_OBJ\w* CFG_(?:NORM|MDL|
-        IBSHARE_NORM) Get(?:Normal|MDL|SpecialMDL|Basic|SpecialBasic|IBShareNorm|MM)Config
-        GetMatmulApiTiling matmul_tiling (?:MatmulApi|MultiCoreMatmul|BatchMatmul)Tiling TSCM
-        KfcServer
+    "the inside of the Matmul library, for which there is --bare": r"""
+        MATMUL_(?:USE_MODULE\w*|MODULE|ALLOW_USING\w*) Copy(?:Cube(?:In|Out)|CubeInParams)
+        CubeInBuffer Kfc(?:Server|CommClient) MatmulTypeWithScale MatmulWithScalePolicy
+        Split[MN]MatmulPolicy
     """,
     "the convolution templates": "T?Conv3[Dd]\\w* ConvBackpropApi ConvCommonApi Conv2D Gemm",
     "register-level vector code": r"""
@@ -64,7 +62,7 @@ _NAMES = {
     """,
     "the inside of the toolkit's library": r"""
         (?:DataCopy|TransData|LoadData|Fixpipe|Duplicate|Cast|Gather)\w*(?:Impl|Cal) FixpipeParams
-        Barrier WaitEvent NotifyEvent SIXTEEN
+        Barrier SIXTEEN
     """,
     "the layer under hand-written aclnn code": "op GetCurrentPlatformInfo",
     "a part of the compiler's dialect": r"""

@@ -95,7 +95,9 @@ class Source:
             f'::mcore::Declaration mcore_kernel{{~0ul, "", {ratio}}}',
             f'char mcore_labels[] = "{" ".join(labels)}"',
         )
-        return _USED + head + "".join(f" {_USED}static const {mark};" for mark in marks)
+        workspaces = [_outer_words(each)[-1] for each in parameters if "mcore_workspace" in each]
+        prologue = "".join(f" ::mcore::split_workspace({name});" for name in workspaces)
+        return _USED + head + "".join(f" {_USED}static const {mark};" for mark in marks) + prologue
 
     def replace(self, placeholder: str, text: str) -> None:
         self._text = self._text.replace(placeholder, text)

@@ -12,7 +12,7 @@ from mcore.asc import adv
 from mcore.asc.lib import host
 
 GM, UB = asc.TPosition.GM, asc.TPosition.VECCALC
-ND, NZ = asc.CubeFormat
+ND, NZ = asc.CubeFormat.ND, asc.CubeFormat.NZ
 RNG = np.random.default_rng(0)
 
 
@@ -24,6 +24,7 @@ class Plan:
     turned: tuple = (False, False)
     formats: tuple = (ND, ND, ND)
     layouts: tuple = (asc.LayoutMode.NONE,) * 3
+    hf32: bool = False
     options: dict = field(default_factory=dict)
 
 
@@ -49,6 +50,7 @@ def multiply(a, b, c, extra, tiling, workspace, plan: asc.ConstExpr):
     along, down = divmod(core, tiling.m.ceildiv(tiling.single_core_m))
     row, column = down * tiling.single_core_m, along * tiling.single_core_n
     m, n = min(tiling.single_core_m, tiling.m - row), min(tiling.single_core_n, tiling.n - column)
+    mm.set_hf32(plan.hf32)
     mm.set_single_shape(m, n, tiling.k_a)
     mm.set_tensor_a(tensor(a + row * (1 if plan.turned[0] else tiling.k_a)), plan.turned[0])
     mm.set_tensor_b(tensor(b + column * (tiling.k_b if plan.turned[1] else 1)), plan.turned[1])
@@ -61,13 +63,12 @@ def multiply(a, b, c, extra, tiling, workspace, plan: asc.ConstExpr):
     mm.end()
 
 
-def whole(mm, c, a, tiling, workspace, scale=None, hf32=False, ones=False, **options):
+def whole(mm, c, a, tiling, workspace, scale=None, ones=False, **options):
     if ones:
         mm.set_tensor_a(1)
         mm.disable_bias()
     if scale:
         mm.set_quant_scalar(scale)
-    mm.set_hf32(hf32)
     mm.iterate_all(c, **options)
 
 
@@ -303,7 +304,7 @@ def test_scales_and_hf32(a2):
     assert (c == exact(a, b) / 2).all()
     fine, ones = np.full((16, 16), 1 + 2**-15, np.float32), np.eye(16, dtype=np.float32)
     for hf32 in False, True:
-        c, _ = run(a2, fine, ones, ones * 0, tiled(16, 16, 16, 4), Plan(options={"hf32": hf32}))
+        c, _ = run(a2, fine, ones, ones * 0, tiled(16, 16, 16, 4), Plan(hf32=hf32))
         assert (c == (1 if hf32 else fine)).all()
 
 
@@ -417,7 +418,7 @@ def test_configs_set_the_fields_that_their_parameters_name():
     )
     assert (config.is_per_tensor, config.is_n_batch, config.is_bias_batch) == (True, True, False)
     tiling = adv.get_matmul_api_tiling(config, *[adv.MatmulType(GM, ND, asc.half)] * 4)
-    assert (tiling.single_core_m, tiling.base_n, tiling.m) == (64, 32, -1)
+    assert (tiling.single_core_m, tiling.base_n, tiling.m) == (64, 32, 64)
     made = [
         adv.get_normal_config(True),
         adv.get_mdl_config(True),

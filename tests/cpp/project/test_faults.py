@@ -84,7 +84,7 @@ def test_a_refusal_has_the_log_and_other_output_is_passed_on(op, capsys):
 
 def test_a_tiling_function_can_call_the_tilers_of_routines(op, capsys):
     op.tiling(X, fault="tiler")
-    assert capsys.readouterr().out == f"{(320 + 64 + 8) * 4} 320 3\n"
+    assert capsys.readouterr().out == f"{(320 + 64 + 8) * 4} 320 3\n100 112\n"
 
 
 @pytest.mark.parametrize(

@@ -2,4 +2,4 @@
 
 from mcore.asc.adv.matmul.client import *
 from mcore.asc.adv.matmul.config import *
-from mcore.asc.adv.matmul.tiling import *
+from mcore.asc.adv.tilers.cube_tiling import *

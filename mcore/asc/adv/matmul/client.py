@@ -1,7 +1,7 @@
 """The Matmul object, which turns a kernel's calls into requests."""
 
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from operator import index as as_index
 from typing import Any, NamedTuple, NoReturn
@@ -9,22 +9,29 @@ from typing import Any, NamedTuple, NoReturn
 from mcore.asc.adv.matmul.batches import Batch
 from mcore.asc.adv.matmul.engine import Engine, order
 from mcore.asc.adv.matmul.link import MAX_UNANSWERED, connect, serve, whole_blocks
-from mcore.asc.adv.matmul.requests import Product, Request
+from mcore.asc.adv.matmul.requests import Place, Product, Request
 from mcore.asc.adv.matmul.settings import Settings
-from mcore.asc.adv.matmul.tiling import TCubeTiling
+from mcore.asc.adv.tilers.cube_tiling import TCubeTiling
 from mcore.asc.frontend.kernel import Return
 from mcore.asc.tpipe.pipe import TPipe
 from mcore.asc.tpipe.workspace import set_sys_workspace
+from mcore.core.block_local import BlockLocal
 from mcore.core.core import running
 from mcore.core.spins import REGISTERING, Stuck
 from mcore.findings import Fault
 from mcore.grid import AIC
-from mcore.operands.enums import HardEvent
+from mcore.isa.sync.cross_core import cross_core_set_flag, cross_core_wait_flag
+from mcore.numerics.fractals import padded
+from mcore.operands.enums import HardEvent, PipeID
 from mcore.operands.matmul_enums import LayoutMode
 from mcore.operands.scalars import typed
 from mcore.operands.tensors import GlobalAddress, GlobalTensor, LocalTensor, Tensor
 
 __all__ = ["Matmul", "register_matmul"]
+
+_READY = 9
+"""In dual-master mode, the cross-core flag by which the vector cores let a product start."""
+_registered: BlockLocal[list["Matmul"]] = BlockLocal(list)
 
 
 class MatrixOffset(NamedTuple):
@@ -41,23 +48,20 @@ def register_matmul(
     """Connect a Matmul to the cube core. `workspace` has at least 16 MiB.
 
     In a mixed kernel the cube core stays in this call, serving its vector cores, and never runs the
-    statements after it. With `matmul_cube_only` it runs them, and does its own multiplying.
+    statements after it. With `matmul_cube_only` or `enable_mix_dual_master` it runs them, and does
+    its own multiplying.
     """
     core = running.core
     if core.options.rehearsal:
         raise Stuck(REGISTERING)
     set_sys_workspace(workspace)
-    if core.options.mixed and not core.options.cube_only:
-        if core.kind == AIC:
-            serve()
-            raise Return
-        matmul.link = connect(workspace)
-    elif not core.grid.cubes:
-        fix = "leave kernel_type out, or make it MIX_AIC_1_2"
-        raise Fault("parameter", "Matmul needs a cube core, and the launch has none", help=fix)
+    _registered.get().append(matmul)
+    alone = core.grid.cubes and (core.options.cube_only or not core.options.mixed)
+    if not alone and matmul.attach(workspace, len(_registered.get()) - 1):
+        serve()
+        raise Return
     matmul.registered = True
-    if tiling is not None:
-        matmul.init(tiling)
+    matmul.init(tiling)
 
 
 class Blocks:
@@ -91,6 +95,29 @@ class Matmul(Settings):
 
     _current: tuple[Product, int] | None = None
     """The block that `iterate` has reached."""
+    _ahead = False
+    """Whether the cube core runs ahead of that."""
+    _done_flag: int | None = None
+    """In dual-master mode, the cross-core flag by which the cube core ends a product."""
+
+    def attach(self, workspace: GlobalAddress, number: int) -> bool:
+        """Join the cores of a mixed kernel. Returns whether this one has only to serve."""
+        core = running.core
+        if not core.options.mixed:
+            other = "vector cores" if core.kind == AIC else "a cube core"
+            fix = "make the kernel type MIX_AIC_1_2, or in C++ define ASCENDC_CUBE_ONLY"
+            raise Fault("parameter", f"Matmul needs {other}, and the launch has none", help=fix)
+        self.registered = True
+        if self._config.enable_mix_dual_master:
+            self._done_flag = number
+        elif core.kind != AIC:
+            self.link = connect(workspace)
+        return not self.link and self._done_flag is None
+
+    @cached_property
+    def _awaited(self) -> deque[int]:
+        """The numbers of the messages whose ends the cube core is to announce."""
+        return deque()
 
     @cached_property
     def _queued(self) -> deque[tuple[Request, GlobalAddress, int]]:
@@ -102,40 +129,63 @@ class Matmul(Settings):
         """The numbers of those whose requests have been sent."""
         return deque()
 
-    def _target(self, tensor: Tensor) -> GlobalAddress:
+    def _target(self, tensor: Tensor) -> Place:
         """Where the cube core writes what is meant for `tensor`."""
         if isinstance(tensor, GlobalTensor):
             return tensor.get_phy_addr()
-        if not (isinstance(tensor, LocalTensor) and tensor.memory == "UB" and self.link):
+        if not isinstance(tensor, LocalTensor) or tensor.memory != ("UB" if self.link else "L1"):
             raise Fault("unsupported", f"results in {tensor.memory} are not emulated on this core")
+        if not self.link:
+            return tensor
         return self.link.area((self, "c"), whole_blocks(tensor) * tensor.dtype.size, tensor.dtype)
 
-    def _send(self, request: Request) -> int:
+    def _send(self, *requests: Request) -> int:
         if self.link:
-            return self.link.send(request)
-        if running.core.kind == AIC:
+            return self.link.send(requests, self._joint)
+        for request in requests:
             Engine.get().run(request)
         return 0
 
-    def _finish(self, tensor: Tensor | None, source: GlobalAddress, sync: bool) -> None:
+    @property
+    def _joint(self) -> bool:
+        """Whether the vector cores share both factors, so that one product serves them both."""
+        return bool(self.link and self._types["a"].ib_share and self._types["b"].ib_share)
+
+    def _finish(
+        self, ticket: int, tensor: Tensor | None, source: Place, sync: bool, awaited: Any = False
+    ) -> None:
         """Wait for what was sent, and bring it to `tensor` if that is in UB."""
+        if not self.link:
+            return
+        if sync or awaited or isinstance(tensor, LocalTensor):
+            self._awaited.append(ticket)
         if sync or isinstance(tensor, LocalTensor):
             self.wait_iterate_all()
-        if self.link and isinstance(tensor, LocalTensor):
+        if isinstance(tensor, LocalTensor) and isinstance(source, GlobalAddress):
             self.link.fetch(tensor, source, whole_blocks(tensor))
             order(HardEvent.MTE2_V)
 
     def wait_iterate_all(self) -> None:
-        """Wait for what was started with `sync=False`."""
-        if self.link:
-            self.link.wait(self.link.sent)
+        """Wait for this object's oldest product that was started with `wait_iterate_all=True`."""
+        if self._done_flag is not None and self._passive:
+            cross_core_wait_flag(self._done_flag)
+        elif self.link:
+            if not self._awaited:
+                raise Fault(
+                    "deadlock",
+                    "Matmul is waited for, but no product is to announce its end",
+                    help="start one with sync false, and wait_iterate_all or wait_iterate_batch",
+                )
+            self.link.wait(self._awaited.popleft())
 
     wait_iterate_batch = wait_iterate_all
 
     def end(self) -> None:
-        """Give up a block that was computed and not fetched."""
-        if self._current:
+        """Give up a block that was computed and not fetched, and the event ids that are held."""
+        if self._current and self.link and not self._ahead:
             self._send(Request(self._current[0], range(0), None, None))
+        elif not self.link:
+            Engine.rest()
         self._next, self._current = 0, None
 
     def iterate_all(
@@ -147,14 +197,52 @@ class Matmul(Settings):
         wait_iterate_all: bool | None = None,
         fake_msg: bool | None = None,
     ) -> None:
-        """Compute the core's whole share. `en_atomic` 1, 2 or 3 adds, or keeps the max or min."""
-        product, target = self._product(), self._target(tensor)
-        if en_sequential_write and product.blocks > 1:
-            raise Fault("unsupported", "en_sequential_write of several blocks is not emulated")
-        if not fake_msg:
-            output = self._output(target, en_atomic, bool(en_sequential_write))
-            self._send(Request(product, range(product.blocks), False, output))
-            self._finish(tensor, target, sync)
+        """Compute the core's whole share. `en_atomic` 1, 2 or 3 adds, or keeps the max or min.
+
+        On a vector core `en_sequential_write` stores the blocks one after another, and `fake_msg`
+        computes nothing: it stands for the call that a core with a shared matrix has no need of.
+        """
+        if self._config.is_partial_output:
+            raise Fault("parameter", "iterate_all cannot give partial outputs", help="use iterate")
+        if self._done_flag is None:
+            if self._passive:
+                return
+            if fake_msg and self.link:
+                self._unsent.clear()
+                self._finish(0, None, self._target(tensor), sync, wait_iterate_all)
+            else:
+                self._all(tensor, en_atomic, sync, en_sequential_write, wait_iterate_all)
+        elif self._passive:
+            cross_core_set_flag(_READY, 2, PipeID.PIPE_MTE3)
+            if sync:
+                self.wait_iterate_all()
+        else:
+            cross_core_wait_flag(_READY)
+            self._all(tensor, en_atomic, sync, False, False)
+            if sync or wait_iterate_all:
+                cross_core_set_flag(self._done_flag, 2, PipeID.PIPE_FIX)
+            self.end()
+
+    def _all(self, tensor: Tensor, atomic: int, sync: bool, in_sequence: Any, awaited: Any) -> None:
+        product = self._product()
+        walk = product.walk
+        if isinstance(tensor, LocalTensor) and tensor.memory == "L0C":
+            for number in range(walk.blocks):
+                self._send(self._into(product, number, False, tensor))
+                tensor = tensor[padded(walk.block(number).m) * padded(walk.block(number).n)]
+            return
+        target = self._target(tensor)
+        output = self._output(target, atomic, bool(in_sequence and self.link))
+        output = output._replace(stride=walk.base[0] * walk.base[1])
+        ticket = self._send(Request(product, range(walk.blocks), False, output))
+        self._finish(ticket, tensor, target, sync, awaited)
+
+    def _into(self, product: Product, number: int, accumulate: bool, sums: Any) -> Request:
+        """A block that stays in L0C: in the kernel's own tensor, if it gives one."""
+        if sums is not None and (self.link or sums.memory != "L0C"):
+            raise Fault("parameter", "local_c_matrix must be in L0C, and on the cube core")
+        flagged = sums is not None and self._config.en_unit_flag
+        return Request(product, range(number, number + 1), accumulate, None, sums, flagged)
 
     def iterate(
         self, en_partial_sum: bool = False, sync: bool = True, local_c_matrix: Any = None
@@ -162,34 +250,49 @@ class Matmul(Settings):
         """A loop over the base blocks of the share, each of which `get_tensor_c` can then fetch.
 
         `en_partial_sum` adds to the sums that the last step left. With `sync` false and a
-        workspace, the cube core runs ahead and stores the blocks there.
+        workspace, the cube core runs ahead and stores the blocks there. On a cube core the sums
+        may go to the kernel's own `local_c_matrix` in L0C.
         """
-        if local_c_matrix is not None:
-            raise Fault("unsupported", "iterate into the kernel's own L0C tensor is not emulated")
-        ahead = not sync and self._workspace is not None and self.link is not None
-        if ahead and not self._next and not self._queued:
-            self._run_ahead()
+        return Blocks(lambda: self.step(en_partial_sum, sync, local_c_matrix))
 
-        def step() -> bool:
-            product, number = self._product(), self._next
-            if number >= product.blocks:
-                self._next = 0
-                return False
-            self._current, self._next = (product, number), number + 1
-            if not ahead:
-                self._send(Request(product, range(number, number + 1), bool(en_partial_sum), None))
+    def step(self, en_partial_sum: bool, sync: bool, local_c_matrix: Any = None) -> bool:
+        """One turn of `iterate`. Returns False once there are no more blocks."""
+        if self._joint or self._done_flag is not None:
+            mode = "A and B both shared" if self._joint else "enable_mix_dual_master"
+            raise Fault("parameter", f"a Matmul with {mode} cannot iterate", help="use iterate_all")
+        number = self._next
+        if number >= self._walk().blocks:
+            self._next = 0
+            return False
+        self._next += 1
+        if self._passive:
             return True
+        if en_partial_sum:
+            self.disable_bias()
+        product = self._product()
+        self._current = product, number
+        self._ahead = not sync and self._workspace is not None and self.link is not None
+        if not self._ahead:
+            self._send(self._into(product, number, bool(en_partial_sum), local_c_matrix))
+        elif not number:
+            self._run_ahead(product)
+        return True
 
-        return Blocks(step)
-
-    def _run_ahead(self) -> None:
-        product, start = self._product(), self._results()
-        size = product.base[0] * product.base[1]
-        for number in range(product.blocks):
+    def _run_ahead(self, product: Product) -> None:
+        start, size = self._results(), product.walk.base[0] * product.walk.base[1]
+        self._forget_results()
+        for number in range(product.walk.blocks):
             output = self._output(start + number * size, 0, dense=True)
             request = Request(product, range(number, number + 1), False, output)
             self._queued.append((request, start + number * size, size))
         self._top_up()
+
+    def _forget_results(self) -> None:
+        """Those that were not taken are still computed."""
+        for request, _, _ in [*self._queued][len(self._tickets) :]:
+            self._send(request)
+        self._queued.clear()
+        self._tickets.clear()
 
     def _results(self) -> GlobalAddress:
         if self._workspace is None:
@@ -199,6 +302,11 @@ class Matmul(Settings):
     def _top_up(self) -> None:
         while len(self._tickets) < min(len(self._queued), MAX_UNANSWERED):
             self._tickets.append(self._send(self._queued[len(self._tickets)][0]))
+
+    @property
+    def waiting_size(self) -> int:
+        """The elements of the oldest result that waits in the workspace."""
+        return self._queued[0][2] if self._queued else 0
 
     def _take(self, tensor: Tensor | None) -> GlobalTensor:
         """The oldest result that waits in the workspace, which is also copied to a tensor in UB."""
@@ -234,6 +342,8 @@ class Matmul(Settings):
         A block in UB is ready for vector instructions. With no tensor, the result is the block in
         the workspace.
         """
+        if self._passive:
+            return None
         if self._queued or tensor is None:
             result = self._take(tensor)
             self.wait_get_tensor_c()
@@ -243,15 +353,15 @@ class Matmul(Settings):
         (product, number), target = self._current, self._target(tensor)
         output = self._output(target, en_atomic, bool(en_sequential_write))
         self._current = None
-        self._send(Request(product, range(number, number + 1), None, output))
-        self._finish(optional_tensor or tensor, target, sync)
+        ticket = self._send(Request(product, range(number, number + 1), None, output))
+        self._finish(ticket, optional_tensor or tensor, target, sync)
         return None
 
     def get_offset_c(self) -> MatrixOffset:
         """Where the present block lies in the core's share of C."""
         if self._current is None:
             raise Fault("parameter", "get_offset_c finds no block", help="call iterate first")
-        row, column, m, n = self._current[0].block(self._current[1])
+        row, column, m, n, _ = self._current[0].walk.block(self._current[1])
         return MatrixOffset(*map(typed, (row * self._kc + column, row, column, m, n)))
 
     def _batch(self, batch_a: int, batch_b: int, dense: bool, *strides: int) -> Batch:
@@ -281,17 +391,23 @@ class Matmul(Settings):
         On a cube core the sizes come from `set_batch_num`, and `en_partial_sum` and `en_atomic`
         may stand in their places.
         """
+        if self._passive:
+            return
         if not self.link and (not batch_a or isinstance(batch_a, bool)):
             en_partial_sum, en_atomic = en_partial_sum or bool(batch_a), en_atomic or batch_b
-            given = any(self._batch_sizes)
-            batch_a, batch_b = self._batch_sizes if given else [int(self._ready().batch_num)] * 2
+            batch_a, batch_b = self._batch_sizes if any(self._batch_sizes) else self._tiled_batch()
         if en_partial_sum:
             raise Fault("unsupported", "iterate_batch with en_partial_sum is not emulated")
         strides, target = (matrix_stride_a, matrix_stride_b, matrix_stride_c), self._target(tensor)
         batch = self._batch(batch_a, batch_b, en_sequential_write, *strides)
-        for request in batch.requests(self._product(), self._output(target, en_atomic, False)):
-            self._send(request)
-        self._finish(tensor, target, sync)
+        requests = batch.requests(self._product(), self._output(target, en_atomic, False))
+        self._finish(self._send(*requests), tensor, target, sync, wait_iterate_batch)
+
+    def _tiled_batch(self) -> Sequence[int]:
+        tiling = self._ready()
+        sizes = tiling.a_layout_info_b, tiling.b_layout_info_b
+        normal = self._types["a"].layout == LayoutMode.NORMAL and min(sizes) > 0
+        return sizes if normal else [tiling.batch_num] * 2
 
     def iterate_n_batch(
         self,
@@ -304,23 +420,25 @@ class Matmul(Settings):
         matrix_stride_c: int = 0,
         sync: bool = True,
         wait_iterate_batch: bool = False,
+        en_partial_sum: bool = False,
+        en_atomic: int = 0,
     ) -> None:
         """Do `batch_loop` batches, one after another, into the workspace."""
+        if en_partial_sum:
+            raise Fault("unsupported", "iterate_n_batch with en_partial_sum is not emulated")
         strides = matrix_stride_a, matrix_stride_b, matrix_stride_c
         batch = self._batch(batch_a, batch_b, en_sequential_write, *strides)
-        product, output = self._product(), self._output(self._results(), 0, False)
-        self._queued.clear()
-        self._tickets.clear()
+        product, output = self._product(), self._output(self._results(), en_atomic, False)
+        self._forget_results()
         for loop in range(batch_loop):
             requests = batch.requests(product, output, loop)
-            self._tickets.append(max(map(self._send, requests)))
+            self._tickets.append(self._send(*requests))
             first: Any = requests[0].output
-            size = len(requests) * product.shape[0] * product.shape[1]
+            size = len(requests) * product.walk.shape[0] * product.walk.shape[1]
             self._queued.append((requests[0], first.c.start, size))
-        if sync:
-            self.wait_iterate_all()
-            self._queued.clear()
-            self._tickets.clear()
+        if batch_loop and (sync or wait_iterate_batch):
+            self._finish(self._tickets[-1], None, self._results(), sync, wait_iterate_batch)
+            self._forget_results()
 
     def get_batch_tensor_c(self, *args: Any, **kwargs: Any) -> GlobalTensor | None:
         """The next batch of `iterate_n_batch`, in the workspace or copied to a tensor in UB.

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
-from mcore.asc.adv.matmul.tiling import MatmulApiStaticTiling
+from mcore.asc.adv.tilers.cube_tiling import MatmulApiStaticTiling
 from mcore.numerics.formats import DataType
 from mcore.operands.enums import TPosition
 from mcore.operands.matmul_enums import (
@@ -37,13 +37,19 @@ _IN_L1 = BatchMode.BATCH_LESS_THAN_L1
 
 
 class MatmulType(NamedTuple):
-    """One operand. `is_trans` allows `set_tensor_a` or `set_tensor_b` to transpose it."""
+    """One operand. `is_trans` allows `set_tensor_a` or `set_tensor_b` to transpose it.
+
+    `ib_share` says that both vector cores of a block give the same matrix. A `sparse` B is stored
+    transposed with half its k, and needs `set_sparse_index`.
+    """
 
     position: TPosition
     format: CubeFormat
     dtype: DataType
     is_trans: bool = False
     layout: LayoutMode = LayoutMode.NONE
+    ib_share: bool = False
+    sparse: bool = False
 
 
 @dataclass(eq=False)
@@ -98,6 +104,7 @@ class MatmulConfig:
     is_co1_shared: bool = False
     shared_co1_buffer_size: int = 64 * 1024
     batch_out_mode: int = 0
+    enable_relu: bool = False
 
 
 class MatmulShapeParams(NamedTuple):
@@ -126,7 +133,7 @@ class MatmulFuncParams(NamedTuple):
     enable_double_cache: bool = False
     enable_l1_cache: bool = False
     do_mte2_pre_load: int = 0
-    iterate_order: IterateOrder = IterateOrder.ORDER_M
+    iterate_order: IterateOrder = IterateOrder.UNDEF
     schedule_type: ScheduleType = ScheduleType.INNER_PRODUCT
     enable_reuse: bool = True
     enable_ub_reuse: bool = False
@@ -163,9 +170,10 @@ def get_normal_config(
     is_vec_nd2_nz: bool = False,
     bmm_mode: BatchMode = _IN_L1,
     is_msg_reuse: bool = True,
-    iterate_order: IterateOrder = IterateOrder.ORDER_M,
+    iterate_order: IterateOrder = IterateOrder.UNDEF,
     schedule_type: ScheduleType = ScheduleType.INNER_PRODUCT,
     en_unit_flag: bool = True,
+    enable_mix_dual_master: bool = False,
 ) -> MatmulConfig:
     return _with(MatmulConfig(), locals())
 
@@ -253,9 +261,15 @@ def get_matmul_api_tiling(
     bias_type: MatmulType | None = None,
     l1_size: int | None = None,
 ) -> MatmulApiStaticTiling:
-    """The sizes that the config fixes, as a tiling."""
-    names = {f"{own}_{axis}": f"{theirs}_{axis}" for own, theirs in _SIZES for axis in "mnk"}
-    return MatmulApiStaticTiling(**{own: getattr(mm_cfg, key) or -1 for own, key in names.items()})
+    """What the config fixes, as a tiling that a Matmul can take in the config's place.
 
-
-_SIZES = ("single_core", "single_core"), ("base", "basic")
+    With a fixed share, the whole matrices are as large as that until `set_org_shape` is called.
+    """
+    base = {f"base_{axis}": getattr(mm_cfg, f"basic_{axis}") for axis in "mnk"}
+    share = {f"single_core_{axis}": getattr(mm_cfg, f"single_core_{axis}") for axis in "mnk"}
+    fields = base | {"is_bias": int(mm_cfg.enable_set_bias)} if all(base.values()) else {}
+    if all(share.values()):
+        m, n, k = share.values()
+        fields |= share | {"m": m, "n": n, "k_a": k, "k_b": k}
+        fields |= {"step_m": 1, "step_n": 1, "iterate_order": 0}
+    return MatmulApiStaticTiling(mm_cfg, **fields)

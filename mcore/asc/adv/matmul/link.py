@@ -7,11 +7,13 @@ is the same in every run, except while one of them waits for other cores.
 
 import pickle
 from collections import deque
+from collections.abc import Sequence
 from sys import _getframe
 from typing import NamedTuple
 
 from mcore.arch import Pipe
-from mcore.asc.adv.matmul.engine import Engine, order, tensor_at
+from mcore.asc.adv.matmul.engine import Engine, order
+from mcore.asc.adv.matmul.operands import tensor_at
 from mcore.asc.adv.matmul.requests import Request
 from mcore.asc.routines.data_movement import data_copy
 from mcore.asc.tpipe.workspace import SYSTEM_BYTES
@@ -39,8 +41,10 @@ _MESSAGE_BYTES = 32 << 10
 
 
 class _Message(NamedTuple):
-    request: Request | None
-    """None when the vector core has finished."""
+    requests: Sequence[Request]
+    """There are none when the vector core has finished."""
+    joint: bool
+    """Whether the block's vector cores ask together. The first one's requests are carried out."""
     stack: Stack
     copied: int
     """How many results it has copied out of the workspace since its last message."""
@@ -77,7 +81,9 @@ class Link:
             core.report(
                 "out-of-bounds",
                 f"Matmul takes {SYSTEM_BYTES} bytes of {name}, which has {end - workspace.address}",
-                help="give it a workspace of at least 16 MiB",
+                help="give it a workspace of at least 16 MiB"
+                if end
+                else "mark the kernel's workspace __kfc_workspace__, or call SetSysWorkspace",
                 # Its messages come first, and only operands in UB reach beyond them.
                 severity="error" if end - workspace.address < messages else "warning",
             )
@@ -87,17 +93,17 @@ class Link:
         self._made_at = core.stack()
         self._areas: dict[object, tuple[int, int]] = {}
         self.sent = self._answered = self._copied = 0
-        core.at_end.append(self._close)
+        core.at_end.append(self.close)
         core.before_wait = self._leave
 
-    def send(self, request: Request | None) -> int:
-        """Returns the number of the request, for `wait`."""
+    def send(self, requests: Sequence[Request], joint: bool = False) -> int:
+        """Returns the number of the message, for `wait`."""
         core = self._core
         self.wait(self.sent - MAX_UNANSWERED)
         _announce(Kind.CROSS_SET, _ASK + self._sub, Pipe.MTE3, TO_CUBE)
-        message = _Message(request, core.stack()[:_MAX_FRAMES], self._copied)
+        message = _Message(requests, joint, core.stack()[:_MAX_FRAMES], self._copied)
         core.fabric.send(pickle.dumps(message))
-        core.before_wait = None if request is None else self._leave
+        core.before_wait = self._leave if requests else None
         self.sent, self._copied = self.sent + 1, 0
         return self.sent
 
@@ -112,10 +118,13 @@ class Link:
             self._core.fabric.wait_flag(_ANSWER)
             self._answered += 1
 
-    def _close(self) -> None:
-        core = self._core
-        core.foreign_stack, core.frame = core.foreign_stack or self._made_at, None
-        self.wait(self.send(None) - 1)
+    def close(self) -> None:
+        """Let the cube core go on."""
+        if _link.get() is self:
+            _link.set(None)
+            core = self._core
+            core.foreign_stack, core.frame = core.foreign_stack or self._made_at, None
+            self.wait(self.send([]) - 1)
 
     def area(self, purpose: object, nbytes: int, dtype: DataType) -> GlobalAddress:
         """Workspace for one operand, bounded so that running past the operand is reported."""
@@ -158,12 +167,19 @@ def connect(workspace: GlobalAddress) -> Link:
     return link
 
 
+def disconnect() -> None:
+    if link := _link.get():
+        link.close()
+
+
 def serve() -> None:
     """Work for the block's vector cores until they have all finished."""
     core = running.core
     first = core.grid.route(core.actor, TO_VECTOR)[1].start
     turns = deque(range(first, first + core.grid.vectors_per_block))
     away: set[int] = set()
+    early: dict[int, _Message] = {}
+    """Joint messages that wait for the other vector core's."""
     holder = None
     own_stack = core.foreign_stack
     while turns:
@@ -173,23 +189,37 @@ def serve() -> None:
         if not data:
             away.add(client)
             continue
-        request, core.foreign_stack, copied = pickle.loads(data)
-        _answer(core, client - first, request, copied)
+        message: _Message = pickle.loads(data)
         turns.remove(client)
-        if request:
-            turns.append(client)
+        messages = {client: message}
+        if message.joint:
+            early |= messages
+            if len(early) < core.grid.vectors_per_block:
+                continue
+            messages, early = dict(sorted(early.items())), {}
+        _answer(core, {client - first: each for client, each in messages.items()})
+        if message.requests:
+            turns += messages
         # Sums that wait in L0C keep the other vector core waiting too, as on the chip.
-        holder = client if request and request.blocks and not request.output else None
+        last = message.requests[-1] if message.requests else None
+        holder = client if last and last.blocks and not last.output else None
+    for message in early.values():
+        core.foreign_stack = message.stack
+        fix = "when A and B are both shared, both vector cores make the same calls"
+        raise Fault("deadlock", "Matmul waits for a vector core that has finished", help=fix)
     core.foreign_stack = own_stack
 
 
-def _answer(core: Core, sub: int, request: Request | None, copied: int) -> None:
-    _announce(Kind.CROSS_WAIT, _ASK + sub)
-    for _ in range(copied):
-        _announce(Kind.CROSS_WAIT, _COPIED + sub)
-    if request:
+def _answer(core: Core, messages: dict[int, _Message]) -> None:
+    """`messages` has one for each vector core that is asking, by its number in the block."""
+    for sub, message in reversed(messages.items()):
+        core.foreign_stack = message.stack
+        _announce(Kind.CROSS_WAIT, _ASK + sub)
+        for _ in range(message.copied):
+            _announce(Kind.CROSS_WAIT, _COPIED + sub)
+    for request in message.requests:
         Engine.get().run(request, sub)
-        _announce(
-            Kind.CROSS_SET, _ANSWER, Pipe.FIX if request.output else Pipe.MTE2, TO_VECTOR + sub
-        )
+    for sub in messages if message.requests else ():
+        pipe = Pipe.FIX if request.output else Pipe.MTE2
+        _announce(Kind.CROSS_SET, _ANSWER, pipe, TO_VECTOR + sub)
         core.fabric.set_flag(core.actor, _ANSWER, TO_VECTOR + sub)

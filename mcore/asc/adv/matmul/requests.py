@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from mcore.chip import BLOCK
 from mcore.numerics.formats import DataType
+from mcore.operands.matmul_enums import MatmulPolicy
 from mcore.operands.tensors import GlobalAddress, LocalTensor
 from mcore.region import Integers
 
@@ -15,7 +16,12 @@ class Constant(NamedTuple):
     dtype: DataType
 
 
-Source = GlobalAddress | LocalTensor | Constant
+Place = GlobalAddress | LocalTensor
+Source = Place | Constant
+
+
+def advanced(place: Place, elements: int) -> Place:
+    return place + elements if isinstance(place, GlobalAddress) else place[elements]
 
 
 class Matrix(NamedTuple):
@@ -27,6 +33,8 @@ class Matrix(NamedTuple):
     nz: bool = False
     k_down: bool = False
     """Whether its rows are steps along k, as in B and in a transposed A."""
+    packing: int = 1
+    """The columns in each stored byte: 2 for int4 and for a sparse B, which `start` has as int8."""
 
     @property
     def identity(self) -> tuple[object, ...]:
@@ -36,12 +44,56 @@ class Matrix(NamedTuple):
         return place, start.dtype, *self[1:]
 
     def position(self, offsets: Integers) -> tuple[Integers, Integers]:
-        """The row and the column of the elements at these offsets."""
+        """The row and the column of the stored elements at these offsets."""
         if not self.nz:
-            return divmod(offsets, self.pitch)
+            row, column = divmod(offsets, self.pitch)
+            return row, column * self.packing
         c0 = BLOCK // self.start.dtype.size
         group, row = divmod(offsets // c0, self.pitch)
-        return row, group * c0 + offsets % c0
+        return row, (group * c0 + offsets % c0) * self.packing
+
+
+class Block(NamedTuple):
+    """What one step of `iterate` computes: `m` rows and `n` columns of C, summed over `ks`."""
+
+    row: int
+    column: int
+    m: int
+    n: int
+    ks: range
+
+
+class Walk(NamedTuple):
+    """How a core's share is cut into blocks, and their order."""
+
+    shape: tuple[int, ...]
+    """m, n and k."""
+    base: tuple[int, ...]
+    n_first: bool
+    band: int
+    """How many blocks are taken across the first direction, before each step along it."""
+    partial: bool
+    """Whether each base_k of a block is a result of its own."""
+
+    @property
+    def blocks(self) -> int:
+        (m, n, k), (base_m, base_n, base_k) = self.shape, self.base
+        return -(-m // base_m) * -(-n // base_n) * (-(-k // base_k) if self.partial else 1)
+
+    def block(self, number: int) -> Block:
+        (m, n, k), (base_m, base_n, base_k) = self.shape, self.base
+        ks = range(k)
+        if self.partial:
+            number, step = divmod(number, -(-k // base_k))
+            ks = ks[step * base_k :][:base_k]
+        counts = -(-m // base_m), -(-n // base_n)
+        length, breadth = counts[::-1] if self.n_first else counts
+        bands, number = divmod(number, length * self.band)
+        along, across = divmod(number, min(self.band, breadth - bands * self.band))
+        across += bands * self.band
+        row, column = (across, along) if self.n_first else (along, across)
+        row, column = row * base_m, column * base_n
+        return Block(row, column, min(base_m, m - row), min(base_n, n - column), ks)
 
 
 class Product(NamedTuple):
@@ -49,35 +101,35 @@ class Product(NamedTuple):
 
     a: Matrix
     b: Matrix
-    bias: GlobalAddress | None
-    shape: tuple[int, ...]
-    """m, n and k."""
-    base: tuple[int, ...]
-    n_first: bool
+    bias: Place | None
+    dtype: DataType
+    """That of A's and B's values."""
+    walk: Walk
     hf32: int | None
     """The rounding mode, if float32 is multiplied as HF32."""
+    policy: MatmulPolicy
+    indices: Matrix | None
+    """Those of a sparse B, in NZ with 8 bytes to a row."""
 
-    @property
-    def blocks(self) -> int:
-        return -(-self.shape[0] // self.base[0]) * -(-self.shape[1] // self.base[1])
-
-    def block(self, number: int) -> tuple[int, int, int, int]:
-        """The first row and column of a base block, and how many of each it has."""
-        (m, n, _), (base_m, base_n, _) = self.shape, self.base
-        if self.n_first:
-            down, along = divmod(number, -(-n // base_n))
-        else:
-            along, down = divmod(number, -(-m // base_m))
-        row, column = down * base_m, along * base_n
-        return row, column, min(base_m, m - row), min(base_n, n - column)
+    def skips(self, block: Block) -> bool:
+        """Whether the block lies outside the triangle that the policy keeps."""
+        down, along = block.row // self.walk.base[0], block.column // self.walk.base[1]
+        if self.policy == MatmulPolicy.UPPER_TRIANGLE:
+            return down > along
+        return self.policy == MatmulPolicy.LOWER_TRIANGLE and down < along
 
 
 class Output(NamedTuple):
-    """Where results go. With a pitch of 0, a block is stored densely at the start."""
+    """Where results go. With a pitch of 0, blocks are dense and `stride` elements apart."""
 
     c: Matrix
     atomic: str | None
-    scales: int | GlobalAddress | None
+    scales: int | Place | None
+    whole_blocks: bool
+    """Whether rows are written up to a multiple of 32 bytes."""
+    channel_split: bool
+    relu: bool
+    stride: int = 0
 
 
 class Request(NamedTuple):
@@ -87,3 +139,7 @@ class Request(NamedTuple):
     blocks: range
     accumulate: bool | None
     output: Output | None
+    sums: LocalTensor | None = None
+    """The kernel's own tensor in L0C, which then takes the sums."""
+    unit_flag: bool = False
+    """Whether the kernel's `fixpipe` finds those through the unit flag."""

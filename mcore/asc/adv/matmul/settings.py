@@ -1,14 +1,14 @@
 """What a kernel tells a Matmul, and the product and the output that follow from it."""
 
 from operator import index as as_index
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
 
-from mcore.asc.adv.matmul.config import MatmulConfig, MatmulType
+from mcore.asc.adv.matmul.config import MatmulConfig, MatmulType, get_matmul_api_tiling
 from mcore.asc.adv.matmul.link import Link
-from mcore.asc.adv.matmul.requests import Constant, Matrix, Output, Product, Source
-from mcore.asc.adv.matmul.tiling import TCubeTiling
+from mcore.asc.adv.matmul.requests import Constant, Matrix, Output, Place, Product, Source, Walk
+from mcore.asc.adv.tilers.cube_tiling import MatmulApiStaticTiling, TCubeTiling
 from mcore.asc.tpipe.pipe import TPipe
 from mcore.chip import BLOCK
 from mcore.core.core import running
@@ -16,27 +16,23 @@ from mcore.findings import Fault
 from mcore.grid import AIC
 from mcore.isa.cube.mmad import ACCUMULATORS
 from mcore.isa.dma.bt_fb import bias_types
-from mcore.numerics.formats import DataType, int4, uint64
+from mcore.numerics.formats import DataType, int4, int8, uint64
 from mcore.numerics.fractals import SIDE, padded
 from mcore.operands.fields import within
-from mcore.operands.matmul_enums import CubeFormat, IterateOrder
+from mcore.operands.matmul_enums import CubeFormat, IterateOrder, MatmulPolicy
 from mcore.operands.tensors import GlobalAddress, GlobalTensor, LocalTensor, Tensor
 from mcore.region import Array
 
 _ATOMICS = None, "add", "max", "min"
 _MAX_PITCH = 65535
-_UNSUPPORTED = (
-    "batch_out_mode",
-    "enable_mix_dual_master",
-    "intra_block_part_sum",
-    "is_enable_channel_split",
-    "is_partial_output",
-)
+_UNSUPPORTED = "batch_out_mode", "intra_block_part_sum"
+_INPUT_FORMATS = CubeFormat.ND, CubeFormat.NZ, CubeFormat.SCALAR, CubeFormat.VECTOR
+_RESULT_FORMATS = CubeFormat.ND, CubeFormat.NZ, CubeFormat.ND_ALIGN
 
 
 def _check_defined(product: Product, role: str, undefined: Array) -> None:
     """Report uninitialised elements of an operand from UB, if the product uses them."""
-    (m, n, k), at = product.shape, np.flatnonzero(undefined)
+    (m, n, k), at = product.walk.shape, np.flatnonzero(undefined)
     if role == "bias":
         used = at < n
     else:
@@ -63,40 +59,76 @@ class Settings:
         b: MatmulType,
         c: MatmulType,
         bias: MatmulType | None = None,
-        matmul_config: MatmulConfig | None = None,
-        matmul_policy: int = 0,
+        matmul_config: MatmulConfig | MatmulApiStaticTiling | None = None,
+        matmul_policy: int = MatmulPolicy.DEFAULT,
     ) -> None:
         self._types = {"a": a, "b": b, "c": c, "bias": bias or c}
-        self._config = config = matmul_config or MatmulConfig()
+        self._static = None
+        if isinstance(matmul_config, MatmulApiStaticTiling):
+            self._static, matmul_config = matmul_config, matmul_config.cfg
+        self._config: MatmulConfig = matmul_config or MatmulConfig()
         self.a_dtype, self.b_dtype, self.c_dtype = a.dtype, b.dtype, c.dtype
-        options = [name for name in _UNSUPPORTED if getattr(config, name)]
-        options += ["a policy"] * bool(matmul_policy) + ["int4"] * (a.dtype is int4)
-        if options:
-            raise Fault("unsupported", f"Matmul with {options[0]} is not emulated")
+        lacks = [name for name in _UNSUPPORTED if getattr(self._config, name)]
+        for role, formats in ("a", _INPUT_FORMATS), ("b", _INPUT_FORMATS), ("c", _RESULT_FORMATS):
+            if (format := self._types[role].format) not in formats:
+                lacks.append(f"{role} in the format {CubeFormat(format).name}")
+        if lacks:
+            raise Fault("unsupported", f"Matmul with {lacks[0]} is not emulated")
+        self._policy = MatmulPolicy(matmul_policy)
         self.link: Link | None = None
         self.registered = False
         self._tiling: TCubeTiling | None = None
         self._operands: dict[str, tuple[Source, bool]] = {}
         self._undefined: dict[str, Array] = {}
         """Which elements were uninitialised, of the operands that came from UB."""
-        self._scales: int | GlobalAddress | None = None
+        self._unsent: set[str] = set()
+        """The operands that were set since the last product began."""
+        self._wiped: dict[str, str] = {}
+        """Those of them that the library has lost, and the call that lost each."""
+        self._scales: int | Place | None = None
+        self._indices: GlobalAddress | None = None
         self._hf32: int | None = None
         self._workspace: GlobalAddress | None = None
         self._batch_sizes = 0, 0
         self._next = 0
 
-    def init(self, tiling: TCubeTiling, tpipe: TPipe | None = None) -> None:
-        config = self._config
-        self._tiling, self.registered = tiling, self.registered or running.core.kind == AIC
-        self._shape, self._base = (
-            [int(getattr(config, f"{fixed}_{x}") or getattr(tiling, f"{field}_{x}")) for x in "mnk"]
-            for fixed, field in (("single_core", "single_core"), ("basic", "base"))
-        )
-        self.set_org_shape(tiling.m, tiling.n, tiling.k_a, tiling.k_b)
-        self._check_base()
+    @property
+    def _passive(self) -> bool:
+        """Whether this is a vector core that only steps through what its cube core runs too."""
+        return self.link is None and running.core.kind != AIC
+
+    def init(self, tiling: TCubeTiling | None, tpipe: TPipe | None = None) -> None:
+        """Take a tiling. What a static tiling or the config fixes prevails, and may be enough."""
+        config, static = self._config, self._static
+        self.registered = self.registered or running.core.kind == AIC
+        if tiling is None and not config.single_core_m:
+            return
+        if tiling is None:
+            tiling = TCubeTiling()
+            if not static or static.single_core_m == -1:
+                a, b, c, bias = self._types.values()
+                static = get_matmul_api_tiling(config, a, b, c, bias)
+        fields = vars(merged := tiling.untyped())
+        if static:
+            fields |= {name: v for name, v in vars(static.untyped()).items() if v != -1}
+        for axis in "mnk":
+            for fixed, field in ("single_core", "single_core"), ("basic", "base"):
+                fields[f"{field}_{axis}"] = int(
+                    getattr(config, f"{fixed}_{axis}") or fields[f"{field}_{axis}"]
+                )
+        self._tiling = merged
+        self._shape = [merged.single_core_m, merged.single_core_n, merged.single_core_k]
+        self._base = merged.base_m, merged.base_n, merged.base_k
+        self._m, self._n, self._ka, self._kb = merged.m, merged.n, merged.k_a, merged.k_b
+        self._kb, self._kc, self._next = self._kb or self._ka, self._n, 0
+
+    def _wipe(self, call: str) -> None:
+        """On the 910B a vector core sends this call at once, in the message that it was filling."""
+        if self.link and running.core.arch.matmul_gm_messages:
+            self._wiped |= dict.fromkeys(self._unsent, call)
 
     def _check_base(self) -> None:
-        base, chip, size = self._base, running.core.chip, self.a_dtype.size
+        base, chip, size = [*self._base], running.core.chip, self.a_dtype.size
         if min(base) < 1:
             fix = "fill in base_m, base_n and base_k, or see that get_tiling returned 0"
             raise Fault("parameter", f"the tiling's base block is {base}", help=fix)
@@ -104,7 +136,8 @@ class Settings:
             if side % unit:
                 raise Fault("parameter", f"base_{axis} is {side}, and must be a multiple of {unit}")
         m, n, k = base
-        for memory, needed in ("L0A", m * k * size), ("L0B", n * k * size), ("L0C", m * n * 4):
+        a, b = (side * k * size // self._packing(role) for role, side in zip("ab", base))
+        for memory, needed in ("L0A", a), ("L0B", b), ("L0C", m * n * 4):
             if needed > chip.capacity(memory):
                 message = f"a base block of {base} needs {needed} bytes of {memory}"
                 raise Fault("capacity", f"{message}, which has {chip.capacity(memory)}")
@@ -115,6 +148,7 @@ class Settings:
         """The sizes of the whole matrices. `org_kc` is the width of C, if that is not `org_n`."""
         sizes = org_m, org_n, org_ka, org_kb or org_ka, org_kc or org_n
         self._m, self._n, self._ka, self._kb, self._kc = map(as_index, sizes)
+        self._wipe("set_org_shape")
 
     def set_tail(self, tail_m: int = -1, tail_n: int = -1, tail_k: int = -1) -> None:
         """Change the size of this core's share. -1 leaves a size as it is."""
@@ -128,6 +162,8 @@ class Settings:
     def _set(self, role: str, tensor: Tensor | float, transpose: bool) -> None:
         declared = self._types[role]
         self._undefined.pop(role, None)
+        self._wiped.pop(role, None)
+        self._unsent.add(role)
         if not isinstance(tensor, Tensor):
             if declared.dtype.size == 1:
                 raise Fault("parameter", f"a number cannot stand for {role} in {declared.dtype}")
@@ -137,6 +173,8 @@ class Settings:
             raise Fault("parameter", f"{role} is {tensor.dtype}, and declared as {declared.dtype}")
         if transpose and not declared.is_trans:
             raise Fault("parameter", f"{role} is transposed, and its MatmulType lacks is_trans")
+        if isinstance(tensor, GlobalTensor | LocalTensor) and tensor.dtype is int4:
+            tensor = tensor.reinterpret_cast(int8)
         start: Source
         if isinstance(tensor, GlobalTensor):
             start = tensor.get_phy_addr()
@@ -144,12 +182,12 @@ class Settings:
             start = self.link.stage((self, role), tensor)
             self._undefined[role] = tensor.contents().undefined
         elif isinstance(tensor, LocalTensor) and tensor.memory == "L1" and not self.link:
-            if declared.format != CubeFormat.NZ or role == "bias":
-                raise Fault("unsupported", f"{role} in L1 is emulated only as an NZ matrix")
             start = tensor
         else:
             raise Fault("unsupported", f"{role} in {tensor.memory} is not emulated on this core")
-        self._operands[role], self._next = (start, bool(transpose)), 0
+        self._operands[role] = start, bool(transpose)
+        if role != "bias":
+            self._next = 0
 
     def set_tensor_a(self, tensor: Any = None, transpose: bool = False, scalar: Any = None) -> None:
         """A is m by k, or with `transpose` k by m. A number stands for a row of that value."""
@@ -177,17 +215,26 @@ class Settings:
     def disable_bias(self) -> None:
         self._operands.pop("bias", None)
         self._undefined.pop("bias", None)
+        self._wiped.pop("bias", None)
+        self._unsent.discard("bias")
 
     def set_quant_scalar(self, quant_scalar: int) -> None:
         """One scale word for all of C."""
         self._scales = uint64.convert(as_index(quant_scalar))
 
-    def set_quant_vector(self, quant_vector: GlobalTensor) -> None:
-        """A 64-bit scale word for each column of C."""
-        self._scales = quant_vector.get_phy_addr().reinterpret_cast(uint64)
+    def set_quant_vector(self, quant_vector: GlobalTensor | LocalTensor) -> None:
+        """A 64-bit scale word for each column of C, in GM, or on a cube core in L1."""
+        if isinstance(quant_vector, GlobalTensor):
+            self._scales = quant_vector.get_phy_addr().reinterpret_cast(uint64)
+        elif quant_vector.memory == "L1" and not self.link:
+            self._scales = quant_vector.reinterpret_cast(uint64)
+        else:
+            message = f"scales in {quant_vector.memory} are not emulated on this core"
+            raise Fault("unsupported", message)
 
     def set_hf32(self, enable_hf32: bool = False, trans_mode: int = 0) -> None:
         self._hf32 = as_index(trans_mode) if enable_hf32 else None
+        self._wipe("set_hf32")
 
     def set_workspace(self, addr: GlobalTensor | GlobalAddress, size: int | None = None) -> None:
         """Where results wait that are made with `sync=False`, or by `iterate_n_batch`."""
@@ -203,8 +250,9 @@ class Settings:
     def set_user_def_info(self, tiling_ptr: GlobalAddress) -> None:
         """Only a callback would read it, and pyasc has no way to give one."""
 
-    def set_sparse_index(self, index_global: GlobalTensor) -> NoReturn:
-        raise Fault("unsupported", "a sparse Matmul is not emulated", help="use mmad_with_sparse")
+    def set_sparse_index(self, index_global: GlobalTensor) -> None:
+        """The 2-bit indices of a sparse B: n rows of k / 8 bytes, in NZ with 8 bytes to a block."""
+        self._indices = index_global.get_phy_addr()
 
     def _ready(self) -> TCubeTiling:
         if self._tiling is None or not self.registered:
@@ -215,49 +263,101 @@ class Settings:
     def _sums(self) -> DataType:
         if self.b_dtype is not self.a_dtype or self.a_dtype not in ACCUMULATORS:
             message = f"Matmul cannot multiply {self.a_dtype} by {self.b_dtype}"
-            raise Fault("parameter", message, help="make both float16, bfloat16, float32 or int8")
+            raise Fault("parameter", message, help="make both a float type, int8 or int4")
         return ACCUMULATORS[self.a_dtype]
 
+    def _packing(self, role: str) -> int:
+        return 2 if self._types[role].sparse or self._types[role].dtype is int4 else 1
+
     def _matrix(self, role: str, start: Any, rows: int, columns: int, k_down: bool) -> Matrix:
-        nz = self._types[role].format == CubeFormat.NZ
+        format, packing = self._types[role].format, self._packing(role)
+        nz = format == CubeFormat.NZ
         if (rows if nz else columns) < 1 and not isinstance(start, Constant):
             fix = "fill in m, n, k_a and k_b of the tiling, or call set_org_shape"
             raise Fault("parameter", f"the whole of {role} is {rows} by {columns}", help=fix)
         if nz:
             # The library fills up the rows of A and B to whole fractals, but not those of C.
-            return Matrix(start, rows if role == "c" else padded(rows), True, k_down)
+            whole = role != "c" or self._config.is_enable_channel_split
+            return Matrix(start, padded(rows) if whole else rows, True, k_down, packing)
         unchecked = running.core.arch.matmul_pitch_limit and not self._config.intrinsics_check
-        if columns > _MAX_PITCH and role != "c" and unchecked:
+        if columns > _MAX_PITCH and role != "c" and unchecked and self._shape[k_down * 2] > 1:
             message = f"rows of {columns} elements need intrinsics_check in the MatmulConfig"
             running.core.report("parameter", message)
-        return Matrix(start, columns, False, k_down)
+        if format == CubeFormat.ND_ALIGN:
+            columns = padded(columns, BLOCK // start.dtype.size)
+        if columns % packing:
+            raise Fault("parameter", f"the rows of {role} have {columns} elements, an odd number")
+        return Matrix(start, columns // packing, False, k_down, packing)
 
-    def _product(self) -> Product:
-        tiling, operands = self._ready(), self._operands
-        if missing := [role for role in "ab" if role not in operands]:
-            raise Fault("parameter", f"the Matmul is used before set_tensor_{missing[0]}")
-        self._sums()
+    def _factor(self, role: str, side: int, whole_side: int, whole_k: int) -> Matrix:
+        """A or B, of which the core's share has `side` rows or columns."""
+        if role not in self._operands:
+            raise Fault("parameter", f"the Matmul is used before set_tensor_{role}")
+        start, turned = self._operands[role]
+        k_down, packing = turned == (role == "a"), self._packing(role)
+        if k_down and (self._types[role].sparse or (role == "a" and packing > 1)):
+            rule = "a sparse B must be" if role == "b" else "an A of int4 cannot be"
+            raise Fault("parameter", f"{rule} transposed")
+        if isinstance(start, LocalTensor):
+            # In L1 the library expects only the core's share, as NZ, whatever the type says.
+            unit = max(SIDE, packing * BLOCK // start.dtype.size) if k_down else SIDE
+            pitch = padded(self._shape[2] if k_down else side, unit)
+            return Matrix(start, pitch, True, k_down, packing)
+        shape = (whole_k, whole_side) if k_down else (whole_side, whole_k)
+        return self._matrix(role, start, *shape, k_down)
+
+    def _walk(self) -> Walk:
+        tiling, config = self._ready(), self._config
+        self._check_base()
         if min(self._shape) < 1:
             raise Fault("parameter", f"the core's share of the product is {self._shape}")
-        (a, a_turned), (b, b_turned) = operands["a"], operands["b"]
-        a_shape, b_shape = (self._m, self._ka), (self._kb, self._n)
-        bias: Any = operands.get("bias", [None])[0]
-        product = Product(
-            self._matrix("a", a, *(a_shape[::-1] if a_turned else a_shape), a_turned),
-            self._matrix("b", b, *(b_shape[::-1] if b_turned else b_shape), not b_turned),
-            bias,
-            tuple(self._shape),
-            tuple(self._base),
-            tiling.iterate_order == IterateOrder.ORDER_N,
-            self._hf32,
-        )
+        fixed = config.iterate_order != IterateOrder.UNDEF
+        n_first = (config if fixed else tiling).iterate_order == IterateOrder.ORDER_N
+        band = max(tiling.step_m if n_first else tiling.step_n, 1)
+        return Walk(tuple(self._shape), self._base, n_first, band, config.is_partial_output)
+
+    def _begin(self) -> None:
+        """A vector core sends what it has set. If that has no bias, the last one is dropped."""
+        if self.link and self._unsent and "bias" not in self._unsent:
+            self.disable_bias()
+        if self._wiped:
+            role, call = min(self._wiped.items())
+            running.core.report(
+                "parameter",
+                f"{call} came after {role} was set, and on a vector core that undoes the setting",
+                help=f"call {call} before set_tensor_a, set_tensor_b and set_bias",
+            )
+        self._unsent, self._wiped = set(), {}
+
+    def _product(self) -> Product:
+        walk, (m, n, _) = self._walk(), self._shape
+        self._sums()
+        self._begin()
+        indices = None
+        if self._types["b"].sparse:
+            if self._indices is None:
+                raise Fault("parameter", "the Matmul is used before set_sparse_index")
+            indices = Matrix(self._indices, padded(self._n), nz=True)
+        a, b = self._factor("a", m, self._m, self._ka), self._factor("b", n, self._n, self._kb)
+        bias: Any = self._operands.get("bias", [None])[0]
+        product = Product(a, b, bias, self.a_dtype, walk, self._hf32, self._policy, indices)
         while self._undefined:
             _check_defined(product, *self._undefined.popitem())
         return product
 
-    def _output(self, start: GlobalAddress, atomic: int | None, dense: bool) -> Output:
+    def _output(self, start: Place, atomic: int | None, dense: bool) -> Output:
         within("en_atomic", atomic or 0, 0, len(_ATOMICS) - 1)
         if start.dtype is not self.c_dtype:
             raise Fault("parameter", f"c is {start.dtype}, and declared as {self.c_dtype}")
-        c = self._matrix("c", start, self._m, self._kc, False)
-        return Output(c._replace(pitch=0) if dense else c, _ATOMICS[atomic or 0], self._scales)
+        if dense:
+            c = Matrix(start, 0, self._types["c"].format == CubeFormat.NZ)
+        else:
+            c = self._matrix("c", start, self._m, self._kc, False)
+        return Output(
+            c,
+            _ATOMICS[atomic or 0],
+            self._scales,
+            self._types["c"].format == CubeFormat.ND_ALIGN,
+            self._config.is_enable_channel_split,
+            self._config.enable_relu,
+        )

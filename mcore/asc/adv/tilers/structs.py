@@ -14,7 +14,7 @@ from mcore.numerics.formats import DataType
 class Tiling(Struct):
     """The base of the routines' structs. A field is a uint32 unless a type follows its colon."""
 
-    listed: ClassVar[str]
+    listed: ClassVar[str] = ""
     cpp_names: ClassVar[list[str]]
 
     def __init_subclass__(cls) -> None:
@@ -46,7 +46,7 @@ class Tiling(Struct):
         vars(self).pop("key", None)
         super().__setattr__(name, value)
 
-    def untyped(self) -> "Tiling":
+    def untyped(self) -> Self:
         """A copy whose fields are Python's own numbers, also inside a kernel."""
         copy = object.__new__(type(self))
         vars(copy).update(zip(self.struct_fields, self.key[1:]))

@@ -120,6 +120,9 @@ struct TQue : mcore::Queue<TQue<position, depth, mask>> {
     }
 };
 
+template <TPosition src, int32_t depth = 1, auto mask = 0>
+using TSCM = TQueBind<src, TPosition::TSCM, depth, mask>;
+
 template <TPosition position = TPosition::VECCALC>
 struct TBuf : mcore::Queue<TBuf<position>> {
     mcore::Handle self() const {

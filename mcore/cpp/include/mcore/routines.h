@@ -41,6 +41,12 @@ void TransDataTo5HDImpl(T* const* dst, T* const* src, const Parameters& paramete
                 mcore::type<T>);
 }
 
+// The older names of cross-core flags between a cube core and its vector cores.
+template <pipe_t pipe, uint8_t mode = 2>
+void NotifyEvent(int64_t flag) { CrossCoreSetFlag<mode, pipe>(flag); }
+template <pipe_t pipe = PIPE_S, uint8_t mode = 0>
+void WaitEvent(int64_t flag) { CrossCoreWaitFlag<mode, pipe>(flag); }
+
 // Neither chip needs scores prepared for sorting.
 template <class T>
 void Concat(LocalTensor<T>& dst, const LocalTensor<T>& src, mcore::In, int64_t) { dst = src; }
@@ -65,3 +71,25 @@ template <class, class, const BinaryConfig&> MCORE_REFUSED(Select, ...)
 }  // namespace AscendC
 
 namespace matmul = AscendC;
+using AscendC::GetSysWorkSpacePtr;
+
+// The chip's compiler has these: the unit flag's values, and a tiling that is a constant.
+enum { UFMode0, UFMode1, UFMode2, UFMode3 };
+template <class T>
+constexpr T convert_from_bytes(const uint8_t* from) {
+    struct { uint8_t items[sizeof(T)]; } bytes{};
+    for (size_t i = 0; i < sizeof(T); ++i) bytes.items[i] = from[i];
+    return __builtin_bit_cast(T, bytes);
+}
+
+// toolchain/source.py starts a kernel with this call if a parameter has the mark. As on the chip, the
+// first 16 MiB become the system's workspace, and the parameter then points past them.
+#define __kfc_workspace__ __attribute__((mcore_workspace))
+namespace mcore {
+template <class T>
+void split_workspace(T*& workspace) {
+    T* const user = (T*)AscendC::GetUserWorkspace(workspace);
+    call("mcore.asc.tpipe.workspace:lay_out_workspace", pointer(workspace), pointer(user));
+    workspace = user;
+}
+}  // namespace mcore

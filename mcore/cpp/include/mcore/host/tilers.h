@@ -9,7 +9,7 @@
 #include <string>
 #include <vector>
 
-#include "mcore/generated/tiling_structs.h"
+#include "mcore/generated/kernel_tiling.h"
 #include "mcore/host/graph.h"
 #include "mcore/host/platform.h"
 #include "mcore/host/securec.h"
@@ -25,6 +25,8 @@ namespace mcore {
 void ask_tiler(char* text, size_t room);
 }
 #else
+#include <iostream>  // Programs count on the toolkit to include it.
+
 #include "mcore/bridge.h"
 #include "mcore/host/tiling_data_bodies.h"
 #undef REGISTER_TILING_DATA_CLASS
@@ -95,6 +97,7 @@ public:
         if (*at == '!') fprintf(stderr, "%s\n", at + 1);
         return *this;
     }
+    bool refused() const { return *at == '!'; }
     uint32_t number() { return strtoull(at, &at, 10); }
     bool fill(uint32_t& first, uint32_t& second) {
         return *at != '!' && (first = number(), second = number(), true);
@@ -120,6 +123,7 @@ using TensorDataType = ge::DataType;
 }  // namespace AscendC
 
 #include "mcore/generated/tilers.h"
+#include "mcore/host/matmul_tilers.h"
 
 namespace AscendC {
 

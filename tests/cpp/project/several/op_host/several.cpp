@@ -52,6 +52,10 @@ static ge::graphStatus TileFaulty(gert::TilingContext* context)
         const uint32_t least = AscendC::GetSoftMaxMinTmpSize(shape, 4, false);
         AscendC::SoftMaxTilingFunc(shape, 4, 3 * least, rows);
         std::cout << least << " " << rows.get_srcK() << " " << rows.get_splitM() << std::endl;
+        matmul_tiling::MatmulApiTiling tiler;
+        optiling::TCubeTiling cube;
+        tiler.SetShape(100, 32, 16), tiler.GetTiling(cube);
+        std::cout << cube.get_singleCoreM() << " " << cube.get_baseM() << std::endl;
     }
     OP_CHECK_IF(fault == "refuse", OP_LOGE(context, "no \"%d\"\\", 5), return ge::GRAPH_FAILED);  // line: refuse
 

@@ -1,15 +1,19 @@
 """How a product is cut up: into a share for each core, and each share into base blocks."""
 
-from mcore.asc.frontend.structs import Field, Struct
+from typing import Any
+
+from mcore.asc.adv.tilers.structs import Tiling
+from mcore.asc.frontend.structs import Field
 from mcore.numerics.formats import int32
 
 __all__ = ["MatmulApiStaticTiling", "TCubeTiling"]
 
 
-class TCubeTiling(Struct):
+class TCubeTiling(Tiling):
     """`m`, `n`, `k_a` and `k_b` are those of the whole matrices, and give their row pitches.
 
-    The depths, steps and shared sizes say how Huawei's library uses L1. No result depends on them.
+    `iterate_order`, with `step_m` or `step_n`, gives the order of blocks. The depths and shared
+    sizes say how Huawei's library uses L1, and no result depends on them.
     """
 
     used_core_num = Field(int32, 0)
@@ -61,12 +65,23 @@ class TCubeTiling(Struct):
     c_layout_info_g = Field(int32, 0)
     c_layout_info_s2 = Field(int32, 0)
     batch_num = Field(int32, 0)
+    mx_type_para = Field(int32, 0)
+
+
+TCubeTiling.cpp_names = """
+    usedCoreNum M N Ka Kb singleCoreM singleCoreN singleCoreK baseM baseN baseK depthA1 depthB1
+    stepM stepN isBias transLength iterateOrder shareMode shareL1Size shareL0CSize shareUbSize
+    batchM batchN singleBatchM singleBatchN stepKa stepKb depthAL1CacheUB depthBL1CacheUB dbL0A
+    dbL0B dbL0C ALayoutInfoB ALayoutInfoS ALayoutInfoN ALayoutInfoG ALayoutInfoD BLayoutInfoB
+    BLayoutInfoS BLayoutInfoN BLayoutInfoG BLayoutInfoD CLayoutInfoB CLayoutInfoS1 CLayoutInfoN
+    CLayoutInfoG CLayoutInfoS2 BatchNum mxTypePara
+""".split()  # noqa: SIM905
 
 
 class MatmulApiStaticTiling(TCubeTiling):
     """A tiling settled while compiling. A field that is left open is -1."""
 
-    mx_type_para = Field(int32, 0)
-
-    def __init__(self, **fields: int) -> None:
+    def __init__(self, cfg: Any = None, **fields: int) -> None:
         super().__init__(**dict.fromkeys(self.struct_fields, -1) | fields)
+        self.cfg = cfg
+        """The `MatmulConfig` that goes with it."""
