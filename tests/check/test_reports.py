@@ -181,6 +181,7 @@ def queue_steps(steps: asc.ConstExpr[str]):
 def test_queue_states(a2, steps, words):
     found = findings(a2, queue_steps, 1, steps)
     assert [(f.kind, words in f.message) for f in found] == ([("queue", True)] if words else [])
+    assert all((f.severity == "warning") == (steps == "alloc") for f in found)
 
 
 @asc.jit

@@ -305,6 +305,8 @@ class TQueBind:
                     sites=(_taken(buffer),),
                     detail=buffer.label,
                     help="every path must deque and free what it allocates",
+                    # A buffer that is only kept leaves no flag set, and no result behind.
+                    severity="error" if buffer.ready else "warning",
                 )
         while self._fifo:
             flag = self._fifo.pop(0).ready
