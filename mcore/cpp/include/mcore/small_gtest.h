@@ -38,6 +38,21 @@ std::tuple<Items...> Values(Items... items) { return {items...}; }
 template <class Items>
 auto ValuesIn(const Items& items) { return std::vector(std::begin(items), std::end(items)); }
 
+struct TestInfo {
+    std::string mcore_suite, mcore_name;
+    const char* test_suite_name() const { return mcore_suite.c_str(); }
+    const char* test_case_name() const { return test_suite_name(); }
+    const char* name() const { return mcore_name.c_str(); }
+};
+struct UnitTest {
+    TestInfo mcore_running;
+    static UnitTest* GetInstance() {
+        static UnitTest only;
+        return &only;
+    }
+    const TestInfo* current_test_info() const { return &mcore_running; }
+};
+
 struct Environment {
     virtual ~Environment() = default;
     virtual void SetUp() {}
@@ -109,6 +124,7 @@ inline int run_all() {
     for (size_t i = 0; i < all.size(); ++i) {
         const int before = failures;
         if (!i || all[i - 1].suite != all[i].suite) all[i].before();
+        testing::UnitTest::GetInstance()->mcore_running = {all[i].suite, all[i].name};
         stopped = false, all[i].run();
         std::cout << (failures > before ? "[  FAILED  ] "
                                         : stopped ? "[  SKIPPED ] " : "[       OK ] ")
