@@ -18,6 +18,12 @@ if TYPE_CHECKING:
 
 SUFFIXES = ".asc", ".cpp", ".cc", ".cxx", ".cce"
 
+NOT_CHECKED_WHEN_BARE = [
+    "the bounds of the library's tensors and buffers",
+    "the states of queues",
+    "values that wrap in the library's own fields",
+]
+
 
 def add_options(parser: options.Parser) -> None:
     add = parser.add_argument_group("Ascend C").add_argument
@@ -31,6 +37,7 @@ def add_options(parser: options.Parser) -> None:
         metavar="DIR",
         help="an operator project whose aclnn functions the program calls",
     )
+    add("--bare", action="store_true", help="the sources bring their own kernel_operator.h")
     add("--cwd", metavar="DIR", help="where the program and --verify run")
     add("--verify", metavar="CMD", help="a shell command that checks what the program wrote")
 
@@ -71,7 +78,7 @@ def run(args: argparse.Namespace, session: Session) -> int:
     os.listdir(directory)  # A bad one is refused before the build.
     called, chip = operators(args)
     settings = {"include": args.include, "defines": args.defines, "device": session.device(chip)}
-    program = Program(args.sources, operators=called, **settings)
+    program = Program(args.sources, operators=called, bare=args.bare, **settings)
     with chdir(directory), output_to(2 if args.json else 1):
         try:
             status = program.run(args.arguments)

@@ -56,9 +56,9 @@ def _parse(argv: Sequence[str]) -> argparse.Namespace:
     else:
         script.parse_rest(args)
         builds = args.operators or args.extensions
-        if args.cwd or args.verify or ((args.include or args.defines) and not builds):
+        if args.cwd or args.verify or args.bare or ((args.include or args.defines) and not builds):
             raise ValueError(
-                f"-I, -D, --cwd and --verify are for files in {' '.join(program.SUFFIXES)}"
+                f"-I, -D, --bare, --cwd and --verify are for files in {' '.join(program.SUFFIXES)}"
             )
     profiling.check(args)
     files.check_targets([("--trace", args.trace)], map(Path, args.sources))
@@ -105,9 +105,13 @@ def _conclude(args: argparse.Namespace, session: Session, status: int) -> int:
     timed = session.profiled
     if timed and args.trace:
         profiling.save_trace(args.trace, timed)
+    if args.bare:
+        *others, last = program.NOT_CHECKED_WHEN_BARE
+        print(f"mcore: --bare does not check {', '.join(others)}, or {last}", file=sys.stderr)
     if args.json:
         findings = [finding.as_json() for finding in merge(session.findings)]
         facts = {"ok": status == CLEAN, "launches": session.launches, "findings": findings}
+        facts |= {"not_checked": program.NOT_CHECKED_WHEN_BARE} if args.bare else {}
         print_json(facts | ({"profile": profiling.facts(timed)} if timed else {}))
     elif timed:
         print(profiling.text(timed))

@@ -21,6 +21,7 @@ from mcore.cpp.toolchain import build
 from mcore.cpp.toolchain.kernels import Uses, joined
 from mcore.cpp.toolchain.layout import Layout
 from mcore.cpp.toolchain.options import (
+    BARE,
     Defines,
     Paths,
     built,
@@ -152,15 +153,17 @@ def load(
     tiling: str | None = None,
     tiling_key: int = 0,
     auto_sync: bool = True,
+    bare: bool = False,
 ) -> CppKernel:
     """Build the `__global__` function `entry` of an Ascend C file, by default its only one.
 
     `template` has its template arguments, and `defines` macros like `{"DTYPE_X": np.float16}`.
     The chip is by default the current device's, and the kernel type what the source says or
-    implies. `tiling` names the tiling struct, if the source does not.
+    implies. `tiling` names the tiling struct, if the source does not. With `bare`, mcore gives
+    only the compiler's built-ins, and `include` leads to the source's own `kernel_operator.h`.
     """
     (file,), target = paths(path), current_device().chip if chip is None else Chip.of(chip)
-    include, defines = paths(include), define_words(defines)
+    include, defines = paths(include), [*define_words(defines), *[BARE] * bare]
     key = f"-DTILING_KEY_VAR={operator.index(tiling_key)}UL"
     options = [key, *compiler_options(target, include, defines)]
     if tiling:

@@ -16,6 +16,7 @@ from mcore.cpp.bridge.windows import address_space
 from mcore.cpp.protocol import Job
 from mcore.cpp.toolchain import launch_stubs, objects
 from mcore.cpp.toolchain.options import (
+    BARE,
     Defines,
     Paths,
     built,
@@ -37,6 +38,7 @@ class Program:
     """Ascend C sources with a `main`, or with tests for tikicpulib.h, built for a device's chip.
 
     `operators` are the projects whose aclnn functions it calls: directories, or loaded operators.
+    With `bare`, the sources bring their own `kernel_operator.h`.
     """
 
     def __init__(
@@ -47,10 +49,12 @@ class Program:
         defines: Defines = (),
         operators: Operators = (),
         device: Device | None = None,
+        bare: bool = False,
     ) -> None:
         self._device, self._files = device or current_device(), paths(files)
         chip, include, defines = self._device.chip, paths(include), define_words(defines)
         self._interface = Interface(loaded(operators, chip, include, defines), chip)
+        defines += [BARE] * bare
         options = compiler_options(chip, [*include, *self._interface.include()], defines)
         launched: dict[Path, set[str]] = {file: set() for file in self._files}
         if len(launched) > 1:

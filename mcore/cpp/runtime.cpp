@@ -386,6 +386,9 @@ void fail(const char* kind, const char* format, ...) {
 
 }  // namespace mcore
 
+// For sources that declare this intrinsic themselves, with whatever result.
+int64_t get_block_idx() { return block_idx; }
+
 // The linker sends a program's calls of `exit`, `assert`, `system` and `printf` here.
 extern "C" void __wrap___assert_fail(const char* text) {
     mcore::fail("crash", "%s does not hold", text);

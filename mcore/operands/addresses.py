@@ -44,7 +44,7 @@ def pointed_to(
     """The tensor that starts at an address. With no `owner` it may reach all of its buffer."""
     if owner is None:
         core, memory = running.core, MEMORY_OF[position]
-        whole = Allocation(memory, 0, core.chip.capacity(memory), f"the whole of {memory}")
+        whole = Allocation(memory, 0, core.chip.capacity(memory), "reached by its address")
         owner = core.interned.setdefault((pointed_to, memory), whole)
     return LocalTensor.at(span(owner, address, 0, dtype, position))
 

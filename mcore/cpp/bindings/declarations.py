@@ -18,7 +18,7 @@ from mcore.asc import adv
 from mcore.asc.adv.names import HOMES
 from mcore.asc.adv.tilers.structs import Tiling
 from mcore.asc.frontend.structs import Struct
-from mcore.cpp.bindings import intrinsics, registers, spelling, tilers
+from mcore.cpp.bindings import c_api, intrinsics, registers, spelling, tilers
 from mcore.cpp.bindings.routines import HANDWRITTEN, NOT_GENERATED
 from mcore.cpp.bindings.stub import Stub, pointer_targets, template_head
 from mcore.numerics.formats import DataType
@@ -130,6 +130,10 @@ class _Header:
             elif spelling.RENAMED.get(name, name) in self._wanted or name in spelling.GLOBAL_ENUMS:
                 self._export_value(name, value)
 
+    def export_builtins(self) -> None:
+        for name in sorted(spelling.GLOBAL_ENUMS):
+            self._declare(getattr(asc, name))
+
     def export_routines(self) -> None:
         """Only the modules of those that are wanted are loaded."""
         for name in HOMES:
@@ -178,6 +182,7 @@ class _Header:
     def _enum(self, kind: Any) -> None:
         name = _name(kind)
         members = ", ".join(f"{key} = {int(value)}" for key, value in kind.__members__.items())
+        members = ", ".join([members, *spelling.MEMBERS_NOT_EMULATED.get(kind.__name__, [])])
         put = f"inline void put(mcore::Message& m, {name} v) {{ m.member({_path(kind)}, int(v)); }}"
         if kind in tilers.ENUMS:
             self.inside.append(put)
@@ -376,9 +381,14 @@ def _default(field: dataclasses.Field[Any]) -> Any:
 def declarations(wanted: Container[str]) -> str:
     """The declarations named in `wanted`, and the types they need. g++ is slow to read them all."""
     made = _Header(registers.with_needs(wanted))
+    if "mcore_bare" in wanted:
+        made.export_builtins()
+        return "\n".join([*made.outside, *intrinsics.declarations(wanted)])
     made.export(asc)
     made.export_routines()
     made.inside += [line for name in made.on_tensors for line in pointer_targets(name)]
-    return "\n".join(
-        [*made.outside, *intrinsics.declarations(wanted), "namespace AscendC {", *made.inside, "}"]
-    ) + registers.declarations(wanted)
+    c_functions, called = c_api.declarations(wanted)
+    outside = *made.outside, *intrinsics.declarations(wanted, called), *c_functions
+    return "\n".join([*outside, "namespace AscendC {", *made.inside, "}"]) + registers.declarations(
+        wanted
+    )

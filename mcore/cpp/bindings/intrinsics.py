@@ -39,7 +39,7 @@ NOT_EMULATED = f"""
     vaddreluconv_vdeqs162b8 fake_overflow_status_1 get_condition_flag get_ffts_base_addr get_fpc
     get_l2_in_main get_l2_vaddr_base get_lpcnt get_max_min_cnt get_overflow_status get_para_base
     get_smmu_tag_ver get_stack_phy_base get_status get_sys_va_base get_thread_dim get_thread_id
-    __get_entry_sys_cnt
+    __get_entry_sys_cnt copy_ubuf_to_gm_align_v2
     {" ".join(f"set_aipp_spr_{number}" for number in range(25))}
     {" ".join(f"set_data_exp_{number}" for number in range(4))}
 """.split()
@@ -86,7 +86,7 @@ class _Stub:
             self._taken.append(f"{name}T {name}")
             words.append(f"mcore::pattern({name})")
         else:
-            cpp = "bool" if kind is bool else notes[0] if notes else "int"
+            cpp = "bool" if kind is bool else notes[0] if notes else "mcore::Choice"
             self._taken.append(f"{cpp} {name}" + " = 0" * (parameter.default is not None))
             words.append(name if cpp == "uint64_t" else f"int64_t({name})")
 
@@ -171,12 +171,13 @@ def _functions(wanted: Container[str], used: set[Any]) -> Iterator[str]:
         yield from (_refusal(name, name) for name in NOT_EMULATED if name in wanted)
 
 
-def declarations(wanted: Container[str]) -> list[str]:
-    """Those of the intrinsics and enumerations that are named in `wanted`.
+def declarations(named: Container[str], called: Container[str] = ()) -> list[str]:
+    """Those of the intrinsics and enumerations that the source names, or that the C API calls.
 
     A member such as `dec` is a common word, so it takes more than that to declare an enumeration.
     """
-    used: set[Any] = set()
+    known = *FORMS, *_native(), *NOT_EMULATED, *ENUMS, "mcore_tensor_intrinsics"
+    wanted, used = {name for name in known if name in named or name in called}, set[Any]()
     functions = list(_functions(wanted, used))
     if Blocks in used or "set_va_reg_sb" in wanted:
         used.add(moves.AddressRegister)

@@ -22,7 +22,8 @@ inline uint64_t get_imm(uint64_t a, uint64_t b = 0, uint64_t c = 0, uint64_t d =
     return a | b << 16 | c << 32 | d << 48;
 }
 
-inline int64_t get_block_idx() { return block_idx; }
+template <class = void>  // A source may declare it again. That one prevails, and is in runtime.cpp.
+int64_t get_block_idx() { return block_idx; }
 
 inline int64_t get_block_num() { return block_num; }
 

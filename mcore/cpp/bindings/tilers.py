@@ -58,10 +58,10 @@ def _fields(kind: type[Tiling]) -> Iterator[tuple[str, str, int]]:
 
 
 def _plain_forms() -> list[str]:
-    lines = ["#include <cstdint>", "namespace AscendC {"]
+    lines = ["#include <cstdint>", "namespace AscendC {", "#ifndef MCORE_BARE"]
     for each in ENUMS:
         lines.append(f"enum class {each.__name__} {{ {', '.join(each.__members__)} }};")
-    lines.append("namespace tiling {")
+    lines += "#endif", "namespace tiling {"
     for kind in STRUCTS:
         name, members = struct_name(kind), (f"{cpp} {n} = 0;" for cpp, n, _ in _fields(kind))
         lines += [

@@ -11,6 +11,9 @@
 #include "mcore/bridge.h"
 #include "mcore/marks.h"
 #include "mcore/intrinsics.h"
+#ifdef MCORE_BARE
+#include "mcore/bare.h"
+#else
 #include "mcore/types.h"
 #include "mcore/routine_arguments.h"
 #include "mcore/api.h"
@@ -19,4 +22,5 @@
 #include "mcore/pipe.h"
 #include "mcore/scalars.h"
 #include "mcore/routines.h"
+#endif
 #include "mcore/entry.h"

@@ -46,7 +46,7 @@ _EMPTY = """
     utils/std/{algorithm,cmath,tuple,type_traits,utility} adv_api/kernel_api
 
     {lib,adv_api}/{conv/conv3d/conv3d_api,hccl/hccl}
-    tiling/hccl/hccl_tiling c_api/asc_simd tensor_api/tensor
+    tiling/hccl/hccl_tiling tensor_api/tensor
     {,basic_api/}reg_compute/kernel_reg_compute_{intf,utils} micro_api/kernel_micro_intf
     simt_api/{asc_bf16,asc_fp16,asc_fp8,asc_simt,common_functions,device_atomic_functions,
         device_functions,device_sync_functions,device_types,device_warp_functions,math_constants,
@@ -95,6 +95,10 @@ _ANYWHERE = {
     "matmul": "{lib,adv_api}/{,matrix/}matmul/{matmul,matmul_client,constant_tiling}",
     "matmul_config": "{lib,adv_api}/{,matrix/}matmul/{tiling,matmul_config}",
     "host/securec": "securec",
+    "c_api": """c_api/{asc_simd,utils_intf,atomic/atomic,cache_ctrl/cache_ctrl,misc/misc,sync/sync,
+        cube_compute/cube_compute,cube_datamove/cube_datamove,scalar_compute/scalar_compute,
+        sys_var/sys_var,vector_compute/vector_compute,vector_datamove/vector_datamove}""",
+    "host/runtime": "runtime/{rt,rt_ffts}",
     "generated/kernel_tiling": "kernel_tiling/kernel_tiling",
     "kernel_util": "{,op_common/}op_kernel/{math,platform}_util",
 }

@@ -18,6 +18,9 @@ from mcore.grid import AIC, AIV
 Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 Defines = Mapping[str, Any] | Iterable[str]
 
+BARE = "MCORE_BARE"
+"""The macro under which mcore's header has only what the chip's compiler has."""
+
 _TOOLKIT_MACROS = [
     ("ORIG_DTYPE_", "DT_FLOAT16"),
     ("FORMAT_", "FORMAT_ND"),
@@ -92,18 +95,22 @@ def _preprocessed(path: Path, options: list[str], after: str) -> Source:
 
 def sources(path: Path, chip: Chip, options: list[str], after: str = "") -> dict[str, Source]:
     """The preprocessed file for each kind of core: the same one, unless it tests which it is."""
-    source = _preprocessed(path, options, after)
     macros = {
         kind: [f"__DAV_{unit}__", f"__DAV_C{chip.arch.core_version}_{unit}__"]
         for kind, unit in ((AIC, "CUBE"), (AIV, "VEC"))
     }
-    if source.macros.isdisjoint(["g_coreType", *macros[AIC], *macros[AIV]]):
-        return {AIC: source, AIV: source}
 
     def built_for(kind: str) -> Source:
         defines = [f"-D{macro}" for macro in (*macros[kind], f"MCORE_CORE_TYPE={kind}")]
         return _preprocessed(path, options + defines, after)
 
+    # A user who defines one kind's macro asks for that kind alone, as the compiler's option does.
+    given = {option[2:].partition("=")[0] for option in options}
+    if len(asked := [kind for kind in macros if not given.isdisjoint(macros[kind])]) == 1:
+        return dict.fromkeys(macros, built_for(asked[0]))
+    source = _preprocessed(path, options, after)
+    if source.macros.isdisjoint(["g_coreType", *macros[AIC], *macros[AIV]]):
+        return {AIC: source, AIV: source}
     with ThreadPoolExecutor() as pool:
         return dict(zip(macros, pool.map(built_for, macros)))
 

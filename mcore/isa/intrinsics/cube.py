@@ -265,15 +265,25 @@ def _store(
     dst_stride: U32,
     src_stride: U16,
     unit_flag: U8,
-    conversion: QuantModes,
+    conversion: U8,
     relu: U8,
     splits_channels: bool,
     to_rows: bool,
 ) -> Planned:
     if relu > 1:
         raise refuse("a leaky or parametric ReLU on the way out of L0C")
+    if conversion > max(QuantModes):
+        raise refuse("a conversion that shifts int32 to int16")
     params = DataCopyCO12DstParams(
-        n, m, dst_stride, src_stride, conversion, relu, splits_channels, to_rows, unit_flag
+        n,
+        m,
+        dst_stride,
+        src_stride,
+        QuantModes(conversion),
+        relu,
+        splits_channels,
+        to_rows,
+        unit_flag,
     )
     return copy_results(dst, src, params)
 

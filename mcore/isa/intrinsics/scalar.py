@@ -67,6 +67,13 @@ def wait_flag_dev(flag: I64) -> None:
     cross_core_wait_flag(flag)
 
 
+def _wait_on_pipe(pipe: PipeID, flag: I64) -> None:
+    cross_core_wait_flag(flag, 0, PipeID(pipe))
+
+
+row("wait_flag_dev", _wait_on_pipe)
+
+
 def _clean_cache(line: Gm, extent: CacheLine, scope: DcciDst = DcciDst.CACHELINE_ALL) -> None:
     dcache.data_cache_clean_and_invalid(CacheLine(extent), line, DcciDst(scope))
 

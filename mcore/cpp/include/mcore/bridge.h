@@ -212,6 +212,7 @@ extern void (*deferred)();
 inline constexpr uint64_t NO_QUOTIENT = 0x7D5B7D5B7D5B7D5B;
 void divided_by_zero(const void* variable, size_t bytes);
 
+inline bool cpu_debug;  // Whether the program is a test for tikicpulib.h.
 bool on_core();
 bool running();  // False in the constructors and destructors of a program's global variables.
 void* new_handle();

@@ -45,7 +45,7 @@ struct mcore_has_registers;
 #define __biasbuf__ MCORE_SPACE(__biasbuf__)
 #define __ssbuf__ MCORE_SPACE(__ssbuf__)
 
-#ifdef MCORE_UB_BYTES
+#if defined(MCORE_UB_BYTES) && !defined(MCORE_BARE)
 constexpr uint64_t ASC_UB_SIZE = MCORE_UB_BYTES, ASC_L0C_SIZE = MCORE_L0C_BYTES;
 constexpr uint64_t ASC_L1_SIZE = 512 << 10, ASC_L0A_SIZE = 64 << 10, ASC_L0B_SIZE = 64 << 10;
 #endif

@@ -1,9 +1,14 @@
-// What the declarations of the compiler's intrinsics rest on. bindings/intrinsics.py generates them.
+// The compiler's built-in names, and what the intrinsics of bindings/intrinsics.py rest on.
 #pragma once
 #include "mcore/dialect.h"
 
 namespace __cce_scalar {}
 using namespace __cce_scalar;
+
+using float16_t = half;
+using float32_t = float;
+enum event_t : int32_t { EVENT_ID0, EVENT_ID1, EVENT_ID2, EVENT_ID3,
+                         EVENT_ID4, EVENT_ID5, EVENT_ID6, EVENT_ID7 };
 
 namespace mcore {
 
@@ -11,6 +16,15 @@ namespace mcore {
 #if !MCORE_REGISTER_VECTORS
 struct mcore_tensor_intrinsics;
 #endif
+
+// A mode. The compiler takes a number for it, or a member of any enumeration.
+struct Choice {
+    int64_t value;
+    template <class T>
+        requires(std::is_enum_v<T> || std::is_integral_v<T>)
+    MCORE_UNWATCHED Choice(T from) : value(int64_t(from)) {}
+    MCORE_UNWATCHED explicit operator int64_t() const { return value; }
+};
 
 // The integers of a call, which Python takes as one argument.
 template <size_t N>
@@ -60,3 +74,27 @@ MCORE_UNWATCHED uint32_t pattern(T value) {
 }
 
 }  // namespace mcore
+
+// With their empty packs, these give way to a library's own `min` and `max`.
+template <class T, class U, class... None> requires(sizeof...(None) == 0)
+constexpr std::common_type_t<T, U> min(T a, U b, None...) { return a < b ? a : b; }
+template <class T, class U, class... None> requires(sizeof...(None) == 0)
+constexpr std::common_type_t<T, U> max(T a, U b, None...) { return a > b ? a : b; }
+
+// The scalar unit's own. They have a namespace so that a kernel may have one of their names, and
+// `sqrt` takes its argument by a conversion so that a program's <cmath> prevails.
+namespace mcore::scalar_unit {
+template <class Value>
+struct Taken {
+    Value value;
+    template <class T>
+        requires(std::is_integral_v<Value> ? std::is_integral_v<T> : is_float<T>)
+    Taken(T from) : value(from) {}
+};
+inline float sqrt(Taken<float> x) { return __builtin_sqrtf(x.value); }
+inline int64_t sqrt(Taken<int64_t> x) { return __builtin_sqrtl(__builtin_fabsl(x.value)); }
+template <class T>
+    requires(std::is_integral_v<T> || is_float<T>)
+constexpr T abs(T value) { return value < 0 ? T(-value) : value == 0 ? T(0) : value; }
+}  // namespace mcore::scalar_unit
+using namespace mcore::scalar_unit;

@@ -13,8 +13,11 @@
 
 // A source that uses `g_coreType` is built again for each kind of core, with MCORE_CORE_TYPE.
 #ifdef MCORE_CORE_TYPE
-constexpr int32_t g_coreType = AscendC::MCORE_CORE_TYPE;
 extern "C" { __attribute__((used)) inline char mcore_built_for_one_kind; }
+#endif
+#ifdef MCORE_BARE  // The source's own library has it.
+#elif defined(MCORE_CORE_TYPE)
+constexpr int32_t g_coreType = AscendC::MCORE_CORE_TYPE;
 #define ASCEND_IS_AIC constexpr(g_coreType == AscendC::AIC)
 #define ASCEND_IS_AIV constexpr(g_coreType == AscendC::AIV)
 #else
@@ -74,6 +77,7 @@ T tiling(const void* from) {
 #define END_TILING_DATA_DEF };
 #define REGISTER_TILING_DATA_CLASS(...)
 
+#ifndef MCORE_BARE
 // The chip ignores ASSERT and ASCENDC_ASSERT. Here they are checked, as in Huawei's CPU mode.
 #define MCORE_ASSERT(holds, text, ...)                     \
     do {                                                   \
@@ -87,3 +91,4 @@ T tiling(const void* from) {
 #define ascendc_assert(holds, ...) MCORE_ASSERT(holds, #holds, AscendC::printf("" __VA_ARGS__))
 #define assert ascendc_assert
 #define KERNEL_LOG(level, format, ...) AscendC::printf(format "\n", ##__VA_ARGS__)
+#endif

@@ -2,7 +2,6 @@
 #pragma once
 
 namespace mcore {
-inline bool cpu_debug;  // Whether the program is a test for tikicpulib.h.
 template <class T>
 auto promoted(T value) {
     if constexpr (is_float<T>) return double(value);
@@ -145,30 +144,6 @@ constexpr uint32_t Ceil(uint32_t a, uint32_t b) { return (a + b - 1) / b; }
 constexpr int32_t CeilDivision(int32_t a, int32_t b) { return b ? (a + b - 1) / b : 0; }
 
 }  // namespace AscendC
-
-// With their empty packs, these give way to a library's own `min` and `max`.
-template <class T, class U, class... None> requires(sizeof...(None) == 0)
-constexpr std::common_type_t<T, U> min(T a, U b, None...) { return a < b ? a : b; }
-template <class T, class U, class... None> requires(sizeof...(None) == 0)
-constexpr std::common_type_t<T, U> max(T a, U b, None...) { return a > b ? a : b; }
-
-// The scalar unit's own. They have a namespace so that a kernel may have one of their names, and
-// `sqrt` takes its argument by a conversion so that a program's <cmath> prevails.
-namespace mcore::scalar_unit {
-template <class Value>
-struct Taken {
-    Value value;
-    template <class T>
-        requires(std::is_integral_v<Value> ? std::is_integral_v<T> : is_float<T>)
-    Taken(T from) : value(from) {}
-};
-inline float sqrt(Taken<float> x) { return __builtin_sqrtf(x.value); }
-inline int64_t sqrt(Taken<int64_t> x) { return __builtin_sqrtl(__builtin_fabsl(x.value)); }
-template <class T>
-    requires(std::is_integral_v<T> || is_float<T>)
-constexpr T abs(T value) { return value < 0 ? T(-value) : value == 0 ? T(0) : value; }
-}  // namespace mcore::scalar_unit
-using namespace mcore::scalar_unit;
 
 template <class T>
 void asc_dump_gm(T* address, uint32_t label, uint32_t count) {

@@ -2,16 +2,6 @@
 #pragma once
 
 namespace mcore {
-template <class T>
-constexpr int64_t bits = std::is_same_v<T, int4b_t> ? 4 : 8 * sizeof(T);
-
-// Elements are loaded and stored as unsigned integers, which keeps the bits of a NaN.
-template <class T>
-using Word = std::conditional_t<sizeof(T) <= 2, std::conditional_t<sizeof(T) == 1, uint8_t, uint16_t>,
-                                std::conditional_t<sizeof(T) == 4, uint32_t, uint64_t>>;
-template <class T>
-constexpr bool is_word = bits<T> == 8 * sizeof(Word<T>) && std::is_trivially_copyable_v<T>;
-
 // What the two kinds of tensor share. `Self<T>` is the tensor's own class.
 template <template <class> class Self, class Kind, class T>
 struct Typed : Kind {

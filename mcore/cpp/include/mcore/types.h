@@ -2,12 +2,6 @@
 #pragma once
 #include "mcore/generated/kernel_types.h"
 
-using float16_t = half;
-using float32_t = float;
-using event_t = int32_t;
-enum : event_t { EVENT_ID0, EVENT_ID1, EVENT_ID2, EVENT_ID3,
-                 EVENT_ID4, EVENT_ID5, EVENT_ID6, EVENT_ID7 };
-
 // Element types that can be named and moved, but have no arithmetic in C++.
 #define MCORE_ELEMENT(name, storage, python)  \
     struct name { storage bits; };            \
@@ -147,3 +141,15 @@ constexpr auto& get(Tuple&& items) {
 using AscendC::complex32, AscendC::complex64;
 template <> constexpr const char* mcore::type_name<complex32>() { return "complex32"; }
 template <> constexpr const char* mcore::type_name<complex64>() { return "complex64"; }
+
+namespace mcore {
+template <class T>
+constexpr int64_t bits = std::is_same_v<T, int4b_t> ? 4 : 8 * sizeof(T);
+
+// Elements are loaded and stored as unsigned integers, which keeps the bits of a NaN.
+template <class T>
+using Word = std::conditional_t<sizeof(T) <= 2, std::conditional_t<sizeof(T) == 1, uint8_t, uint16_t>,
+                                std::conditional_t<sizeof(T) == 4, uint32_t, uint64_t>>;
+template <class T>
+constexpr bool is_word = bits<T> == 8 * sizeof(Word<T>) && std::is_trivially_copyable_v<T>;
+}  // namespace mcore
