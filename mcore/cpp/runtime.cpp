@@ -167,7 +167,8 @@ void require_heap() {
     sigaction(SIGALRM, &before, nullptr);
 }
 
-void on_signal(int number, siginfo_t* info, void*) {
+void on_signal(int number, siginfo_t* info, void* context) {
+    if (number == SIGFPE && !in_python && skip_division(context)) return;
     if (in_python && number == job.interrupt && uintptr_t(previous[number].sa_handler) > 1) {
         return previous[number].sa_handler(number);
     }

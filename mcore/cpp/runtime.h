@@ -22,6 +22,7 @@ void forget_kernel_heap();
 void forget_grants();
 extern bool any_quotient_undefined;  // See divisions.cpp.
 void forget_quotients();
+bool skip_division(void* signal_context);  // Whether the host may go on past this trap.
 void check_quotient(const void* address, size_t bytes);
 bool is_true(void* object_and_name_pairs);  // Whether any of a Python tuple's attributes is.
 

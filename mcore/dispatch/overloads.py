@@ -67,14 +67,17 @@ def accepts(annotation: Any, value: Any) -> bool:
     return isinstance(plain(value), annotation)
 
 
-def fit(annotation: Any, value: Any, name: str) -> Any:
-    """`value`, which `annotation` accepts, as plain Python that fits its field."""
+def fit(annotation: Any, value: Any, name: str, idle: bool = False) -> Any:
+    """`value`, which `annotation` accepts, as plain Python that fits its field.
+
+    An `idle` field has no effect on this call.
+    """
     if isinstance(value, Tensor):
         return value
     origin, parts = _split(annotation)
     if origin is Annotated:
         value, width = fit(parts[0], value, name), _width(annotation, running.core.arch)
-        return value if width is None else _wrap(value, width, name)
+        return value if width is None else _wrap(value, width, name, idle)
     if origin in (Union, UnionType):
         return fit(next(part for part in parts if accepts(part, value)), value, name)
     if origin is not None:
@@ -94,7 +97,8 @@ def fit(annotation: Any, value: Any, name: str) -> Any:
                 if not (whole and accepts(field.type, int(given))):
                     raise TypeError(f"{type(value).__name__}.{field.name} cannot be {given!r}")
                 given = int(given)
-            setattr(value, field.name, fit(field.type, given, field.name))
+            idle = field.name in value.idle_fields()
+            setattr(value, field.name, fit(field.type, given, field.name, idle))
         return value
     if annotation in (int, bool) or (isinstance(annotation, type) and issubclass(annotation, Enum)):
         return annotation(plain(value))
@@ -127,7 +131,7 @@ def _fields(record: Any, arch: Arch) -> list[tuple[Any, range]]:
     return [(each, sure_to_fit(each.type, arch)) for each in record.__dataclass_fields__.values()]
 
 
-def _wrap(value: int, width: str, name: str) -> int:
+def _wrap(value: int, width: str, name: str, idle: bool) -> int:
     """`value` as C converts it to the type `width`, with a finding if that changes it."""
     wrapped: int = DataType(width.removesuffix("_t")).convert(value)
     # A mask word of all ones is commonly written as -1.
@@ -135,7 +139,9 @@ def _wrap(value: int, width: str, name: str) -> int:
         running.core.report(
             "parameter",
             f"{name} is {value}, which does not fit its {width} field and becomes {wrapped}",
+            detail="this call does not use it" if idle else "",
             help="split the work over several instructions, or use a form with wider fields",
+            severity="warning" if idle else "error",
         )
     return wrapped
 

@@ -51,6 +51,10 @@ class Record:
     __dataclass_fields__: dict[str, Any]
     key: tuple[object, ...]
 
+    def idle_fields(self) -> tuple[str, ...]:
+        """The fields that the values of others leave without effect."""
+        return ()
+
     def __repr__(self) -> str:
         fields = ", ".join(f"{name}={getattr(self, name)!r}" for name in self.__dataclass_fields__)
         return f"{type(self).__name__}({fields})"

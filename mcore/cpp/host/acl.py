@@ -124,6 +124,11 @@ class Host(Services):
         array = self._heap.free(address, self.stack).array
         self._now("frees", array.ctypes.data, array.size)
 
+    def divides_by_zero(self) -> None:
+        detail = "an x86 host ends here, unless its compiler finds that the result is never used"
+        message, fatal = "the host makes an integer division by zero", self._device.check == "off"
+        self._report(Finding("crash", message, detail=detail, fatal=fatal))
+
     def pin(self, address: int, size: int) -> None:
         self._pinned[address] = size
         host_poison.fill(address, size)

@@ -33,6 +33,9 @@ class DataCopyParams(Record):
     src_stride: U16 = 0
     dst_stride: U16 = 0
 
+    def idle_fields(self) -> tuple[str, ...]:
+        return ("src_stride", "dst_stride") if self.block_count == 1 else ()
+
 
 def copy_pipe(dst: Tensor, src: Tensor) -> Pipe:
     """The pipe that copies between two tensors, if the chip has that path."""

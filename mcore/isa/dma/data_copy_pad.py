@@ -73,6 +73,9 @@ class DataCopyExtParams(Record):
     dst_stride: Gap = 0
     rsv: U32 = 0
 
+    def idle_fields(self) -> tuple[str, ...]:
+        return ("src_stride", "dst_stride") if self.block_count == 1 else ()
+
 
 @record
 class DataCopyPadExtParams(Record):

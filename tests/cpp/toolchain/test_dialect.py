@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from mcore import KernelError, KernelWarning, cpp
+from mcore import Device, KernelError, KernelWarning, cpp
 from mcore.cpp.toolchain import dialect
 
 FILE = Path(__file__).with_name("dialect.asc")
@@ -82,6 +82,14 @@ def test_a_division_by_zero_is_an_error_only_if_its_result_is_used(program, run)
     crash = raised.value.findings[0]
     marks = [site.frame.source.partition("// ")[2] for site in crash.sites]
     assert (crash.kind, marks) == ("crash", ["its use", "ahead of its guard"])
+
+
+def test_the_host_goes_on_after_a_division_by_zero_only_if_errors_are_warnings(program, capfd):
+    with pytest.raises(KernelError, match="the host makes an integer division by zero"):
+        program.run(["host"])
+    with Device(check="warn") as device, pytest.warns(KernelWarning, match="division by zero"):
+        cpp.Program(FILE, include=FILE.with_name("library"), device=device).run(["host"])
+    assert capfd.readouterr().out.startswith("0 3 0 4 0 -5 0 6 3 1 ")
 
 
 def test_lines_and_literals_stay():

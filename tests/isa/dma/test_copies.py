@@ -362,7 +362,7 @@ def nddma(*lists, dtype=F32, value=0):
         ("a2", F32, ("pad", Ext(4096, 4), PAD), "block_count is 4096"),
         ("a2", F32, ("pad", Ext(1, 6), PAD), "not a whole number of float32"),
         ("a2", F32, ("pad", Ext(1, 1 << 21), PAD), "block_len is 2097152"),
-        ("a2", F32, ("pad", Ext(1, 4, -4), PAD), "does not fit its uint32_t field"),
+        ("a2", F32, ("pad", Ext(2, 4, -4), PAD), "does not fit its uint32_t field"),
         ("a2", F32, ("pad", Ext(1, 4), PadExt(F32, True, 9)), "left_padding is 9"),
         ("a2", F32, ("pad", Ext(1, 4), PadExt(asc.int8)), "pad_params is for int8"),
         ("a2", asc.int64, ("pad", Ext(1, 8), PadExt(asc.int64, True, 0, 1, 5)), "padded with 0"),
@@ -390,3 +390,8 @@ def nddma(*lists, dtype=F32, value=0):
 def test_what_the_chip_cannot_do_is_an_error(chip, dtype, call, words, request):
     found, _ = run(request.getfixturevalue(chip), dtype, call)
     assert found[0].severity == "error" and words in found[0].message
+
+
+def test_the_gap_after_an_only_burst_may_wrap(a2):
+    found, result = run(a2, F32, ("pad", Ext(1, 32, -4), PAD))
+    assert (kinds(found), result[:32]) == ([("parameter", "warning")], SOURCE[:32])
