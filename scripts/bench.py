@@ -2,12 +2,15 @@
 
 import argparse
 from collections.abc import Callable, Iterator
+from importlib import import_module
 
-from benchmarks import cpp, first_runs, growth, host, operators, peers, runtime, scalars
+from benchmarks import cpp, first_runs, growth, host, launches, operators, peers, runtime, scalars
 from benchmarks.measure import Row
 from threadpoolctl import threadpool_limits
 
 SECTIONS: dict[str, Callable[[int], Iterator[Row]]] = {
+    "launches": launches.workloads,
+    "large": launches.large_cases,
     "runtime": lambda cores: runtime.launches(),
     "first": first_runs.against_warm,
     "operators": operators.large_cases,
@@ -15,7 +18,8 @@ SECTIONS: dict[str, Callable[[int], Iterator[Row]]] = {
     "host": host.costs,
     "cpp": cpp.twins,
     "scalars": scalars.loops,
-    # Last, because it imports torch, which makes every later fork slower.
+    # Last, because they import torch, which makes every later fork slower.
+    "decoding": lambda cores: import_module("benchmarks.decoding").tokens(cores),
     "workloads": peers.workloads,
 }
 

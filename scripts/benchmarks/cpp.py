@@ -56,7 +56,8 @@ def _builds(cache: str) -> Iterator[Row]:
         ),
         "after an edit": lambda: run([*command, f"-DTILE=TILE_{next(serial)}"]),
         "unchanged": lambda: run(command),
-        "with 20 launches": lambda: run([*command, "20"]),
+        "with 20 launches": lambda: run([*command, "--no-replay", "20"]),
+        "with 20 launches, most of them replayed": lambda: run([*command, "20"]),
     }
     numpy, *times = best(partial(run, [sys.executable, "-c", "import numpy"]), *jobs.values())
     for name, seconds in zip(jobs, times):

@@ -35,18 +35,21 @@ def ratio(
     return Row(name, top / bottom, target, at_least, f"{top * 1e3:.3f} / {bottom * 1e3:.3f} ms")
 
 
-def best(*jobs: Job, seconds: float = 1.0) -> list[float]:
-    """The best warm time of each job. They take turns, so that a noisy spell hits all alike."""
+def best(*jobs: Job, seconds: float = 1.0, rounds: int = 3, in_a_row: int = 1) -> list[float]:
+    """The best warm time of each job. They take turns, so that a noisy spell hits all alike.
+
+    A job that runs twice `in_a_row` finds its own data in the CPU's caches, and not another's.
+    """
     for job in jobs:
         job()
-    times, rounds = [float("inf")] * len(jobs), 0
-    end = time.perf_counter() + seconds
-    while rounds < 3 or time.perf_counter() < end:
-        rounds += 1
+    times, end = [float("inf")] * len(jobs), time.perf_counter() + seconds
+    while rounds > 0 or time.perf_counter() < end:
+        rounds -= 1
         for index, job in enumerate(jobs):
-            start = time.perf_counter()
-            job()
-            times[index] = min(times[index], time.perf_counter() - start)
+            for _ in range(in_a_row):
+                start = time.perf_counter()
+                job()
+                times[index] = min(times[index], time.perf_counter() - start)
     return times
 
 

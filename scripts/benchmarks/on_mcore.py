@@ -67,6 +67,18 @@ def transpose(
         queue.free_tensor(tile)
 
 
+@asc.jit
+def scale(x: asc.GlobalAddress, factor: float) -> None:
+    """Each block multiplies 256 elements in place."""
+    part = tensor(x)[asc.get_block_idx() * 256 :]
+    tile = asc.LocalTensor(x.dtype, asc.TPosition.VECCALC, 0, 256)
+    asc.data_copy(tile, part, 256)
+    asc.pipe_barrier(asc.PipeID.PIPE_ALL)
+    asc.muls(tile, tile, factor, 256)
+    asc.pipe_barrier(asc.PipeID.PIPE_ALL)
+    asc.data_copy(part, tile, 256)
+
+
 def chip_for(w: Workload) -> str:
     return "Ascend950PR_9599" if w.op == "transpose" else "Ascend910B1"
 

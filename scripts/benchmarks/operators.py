@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from importlib import import_module
 from math import prod
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -57,26 +57,42 @@ _BASELINES: dict[str, tuple[Callable[..., Job], str, float]] = {
 }
 
 
-def large_cases(cores: int) -> Iterator[Row]:
+class Case(NamedTuple):
+    name: str
+    chip: str
+    prepare: Callable[[mcore.Device], Job]
+    baseline: Job
+    against: str
+    target: float
+    """The most that a warm launch should take, as a multiple of the baseline."""
+
+
+def cases(cores: int) -> Iterator[Case]:
     for name, (baseline, against, target) in _BASELINES.items():
         operator: mcore.Operator = import_module(f"kernels.{name}").OPERATOR
-        chip = operator.chips[0]
+        for case, description in operator.cases.items():
+            if description.get("size") != "large":
+                continue
+            with mcore.Device(chip := operator.chips[0]) as device:
+                drawn = operator.draw(case).items()
+                inputs = {k: v if v is None else device.array(v) for k, v in drawn}
+                values = operator.case(case) | inputs | {"cores": cores}
+                prepare = partial(_job, operator, values)
+                theirs = baseline(values, prepare(device)())
+            yield Case(f"{name} {case}", chip, prepare, theirs, against, target)
+
+
+def _job(operator: mcore.Operator, values: dict[str, Any], device: mcore.Device) -> Job:
+    return partial(operator.call, operator.run, values | {"device": device})
+
+
+def large_cases(cores: int) -> Iterator[Row]:
+    for name, chip, prepare, baseline, against, target in cases(cores):
         with (
             mcore.Device(chip, replay=False) as on,
             mcore.Device(chip, check="off", replay=False) as off,
         ):
-            for case, description in operator.cases.items():
-                if description.get("size") != "large":
-                    continue
-                inputs = {
-                    k: v if v is None else on.array(v) for k, v in operator.draw(case).items()
-                }
-                values = operator.case(case) | inputs | {"cores": cores}
-                job, unchecked = (
-                    partial(operator.call, operator.run, values | {"device": device})
-                    for device in (on, off)
-                )
-                ours, theirs = best(job, baseline(values, job()))
-                yield ratio(f"{name} {case}: mcore / {against}", ours, theirs, target)
-                anew, plain = best(unseen(on, job), unchecked)
-                yield ratio(f"{name} {case}: checked anew / unchecked", anew, plain, 1.5)
+            ours, theirs = best(prepare(on), baseline)
+            yield ratio(f"{name}: mcore / {against}", ours, theirs, target)
+            anew, plain = best(unseen(on, prepare(on)), prepare(off))
+            yield ratio(f"{name}: checked anew / unchecked", anew, plain, 1.5)
