@@ -221,6 +221,10 @@ class Core:
         on the bytes. Otherwise it only asks whether they change.
         """
 
+    def announcer(self, step: Step) -> "Issue":
+        """What issues a step that has no arithmetic."""
+        return lambda args: self.emit(step)
+
     def preset(self, region: Region, values: Array) -> None:
         """Store constants in a private memory, with no step."""
         region.view(self.buffers.reach(region.memory, region.hi))[...] = values

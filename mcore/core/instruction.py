@@ -72,8 +72,11 @@ class Instruction(NamedTuple):
     """See `Step.copies`."""
     passes: int = 0
     """See `Step.passes`. A routine's `op` reaches its operands in UB itself, not by their views."""
-    pointwise: bool = False
-    """Whether `op` makes each element from the same one of each read, on arrays of any shape."""
+    pointwise: object = None
+    """`op` again, if it makes each element from the same one of each read, on arrays of any shape.
+
+    A planner that puts another `op` in its place therefore does not inherit the promise.
+    """
 
     def map(self, change: Callable[[Region], Region]) -> "Instruction":
         """The same instruction on other regions."""

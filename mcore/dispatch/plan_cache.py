@@ -214,8 +214,7 @@ def _issuer(
     if isinstance(item, Registers):
         return lambda args: setattr(core, "registers", item)
     if isinstance(item, Step):
-        step = item.at(name, stack)
-        return lambda args: core.emit(step)
+        return core.announcer(item.at(name, stack))
     owners = [region.owner for region in (*item.reads, *item.writes) if region.memory == "GM"]
     assert len(owners) <= 1, "an instruction has at most one region in GM"
     gm_at = next(i for i, arg in enumerate(args) if arg is owners[0]) if owners else -1

@@ -12,6 +12,13 @@ import numpy as np
 from mcore.numerics.formats import DataType, float16, narrow, widen
 from mcore.region import Array
 
+try:
+    from mcore.numerics._trees import reduce_groups as _compiled
+except ImportError:  # mcore was installed with no C compiler at hand.
+    _compiled = None  # type: ignore[assignment]
+
+_FLOAT32 = np.dtype(np.float32)
+
 
 class ReduceType(IntEnum):
     SUM = 0
@@ -73,6 +80,10 @@ def reduce_groups(kind: ReduceType, values: Array, group: int) -> Array:
     """
     if group == 1:
         return values
+    if _compiled is not None and values.dtype is _FLOAT32 and values.flags.c_contiguous:
+        results: Array = np.empty(len(values) // group, _FLOAT32)
+        if _compiled(kind, values, group, results):
+            return results
     if values.dtype != np.float16:
         combine = _COMBINE[kind]
         neighbours, levels, results = _tree(len(values), group, values.dtype)

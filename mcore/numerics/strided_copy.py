@@ -55,6 +55,11 @@ def mover(dst: Region, src: Region) -> Move:
     return move_runs
 
 
+def is_mover(op: object) -> bool:
+    """Whether `op` is one that `mover` gives."""
+    return op is assign or getattr(op, "__qualname__", "") == "mover.<locals>.move_runs"
+
+
 def load_at(op: Op, views: list[Array], region: Region, gm: Any) -> Callable[[int], object]:
     """`op` on `views` and last on `region`, as a function of that region's address in GM."""
     lo, hi = region.lo, region.hi

@@ -41,7 +41,7 @@ _LIBRARIES |= {"operator", "_functools", "_operator", "NumKong"}
 _OWN_NUMERICS = "mcore.numerics."
 """This layer knows no core, so what is defined there needs no walk."""
 _VALUES = (type(None), type(...), bool, int, float, str, bytes, slice, range)
-_VALUES_OF_LIBRARIES = np.generic, np.dtype, np.ufunc, MethodDescriptorType
+_VALUES_OF_LIBRARIES = np.generic, np.dtype, np.ufunc, np.iinfo, MethodDescriptorType
 _OWN_VALUES = Enum, DataType, Arch, Chip, Registers
 _CONTENTS = attrgetter("cell_contents")
 _CACHED = type(cache(len))

@@ -34,6 +34,7 @@ from mcore.core.spins import Spin
 from mcore.core.tape import purity
 from mcore.core.tape.entries import GROUP_ALIGNMENT, GROUP_BITS, Entry, Form, Nature
 from mcore.grid import Grid
+from mcore.numerics.strided_copy import is_mover
 from mcore.region import Array, Region
 from mcore.trace import Kind, Step
 
@@ -154,6 +155,13 @@ class RecordingCore(Core):
 
     def consult(self, argument: Argument, steers: bool = True) -> None:
         self._consult(argument.start, argument.end, steers)
+
+    def announcer(self, step: Step) -> Issue:
+        def announce(args: Sequence[Any]) -> None:
+            self.emit(step)
+            self._work += step.kind is Kind.WORK
+
+        return announce
 
     def preset(self, region: Region, values: Array) -> None:
         self._fill(region, values.copy())
@@ -279,10 +287,10 @@ def _form(plan: Plan, holds_views: bool) -> Form:
         kept = tuple(plan.clobbers) if holds_views else ()
         operands = *regions[:outputs], *kept, *regions[outputs:], *kept
         return Form(Nature.BOUND, op, operands, outputs + len(kept), stack=stack)
-    nature = Nature.POINTWISE if instruction.pointwise else Nature.PURE
+    nature = Nature.POINTWISE if instruction.pointwise is instruction.op else Nature.PURE
     if not all(region.strided and region.memory != "L0C" for region in regions):
         nature = Nature.PINNED
-    elif instruction.copies and len(regions) == 2 and not scalar:
+    elif is_mover(instruction.op) and len(regions) == 2 and not scalar:
         dst, src = regions
         nature = Nature.COPY if (dst.shape, dst.dtype) == (src.shape, src.dtype) else nature
     return Form(nature, instruction.op, regions, outputs, scalar, stack)

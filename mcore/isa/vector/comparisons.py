@@ -66,6 +66,7 @@ def compare_lanes(
     size = lanes.repeats * lanes.width
     nbytes, short = -(-size // 8), dtype in (float16, bfloat16)
     spans = [slice(i * len(pieces), (i + 1) * len(pieces)) for i in range(len(sources))]
+    to_register = dst is None
 
     def compute(out: Array, *operands: Array) -> None:
         if short:
@@ -74,7 +75,7 @@ def compare_lanes(
         right = operands[spans[1]] if len(spans) == 2 else operands[-1:] * len(left)
         truth = spread(pieces, [*map(relation, left, right)], size, False)
         out[:nbytes] = np.packbits(truth, bitorder="little")
-        if dst is None:
+        if to_register:
             out[nbytes:] = 0
 
     def flow(out: Array, *operands: Array) -> None:

@@ -72,17 +72,16 @@ def lanewise(work: Work, lanes: Lanes, dst: Walk, *sources: Walk) -> list[Item]:
     cycles = work.cycles * lanes.repeats
     planned, spreads = list[Item](), len(walks) == 3 and not work.adapt
     for piece, (out, *operands) in zip(pieces, regions):
-        spreading = spreads and repeats_one_block(operands[1])
         each = Instruction(
             Pipe.V,
             [out],
             [*operands, work.register] if work.register else operands,
-            _spreading(work.op) if spreading else work.op,
+            _spreading(work.op) if spreads and repeats_one_block(operands[1]) else work.op,
             cycles=cycles * (piece.size / lanes.size),
             scalar=work.scalar,
             registers=lanes.registers,
             chained=bool(planned and (serial or touching)),
-            pointwise=not (work.adapt or work.register or spreading or touching),
+            pointwise=None if work.adapt or work.register else work.op,
         )
         each = work.adapt(piece, each) if work.adapt else each
         planned.append(each._replace(op=_from_copies(each.op)) if touching else each)

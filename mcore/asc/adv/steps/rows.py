@@ -83,10 +83,11 @@ def extreme(x: Value, kind: ReduceType = ReduceType.MAX) -> Value:
     """The largest or least of each row, as a column. No order of comparisons changes that."""
     *rows, length = x.shape
     find, index = extreme_at(kind), tuple(np.indices(rows, sparse=True))
+    is_half = x.dtype is float16
 
     def pick(out: Array, values: Array) -> None:
         # On short rows, `max` takes twice as long.
-        out[..., 0] = values[(*index, find(exact(values) if x.dtype is float16 else values, -1))]
+        out[..., 0] = values[(*index, find(exact(values) if is_half else values, -1))]
 
     cycles = repeats(x) + 2 * int(np.prod(rows))
     passes = min(-(-length // lanes(x)), int(np.prod(rows))) + 2
