@@ -41,6 +41,8 @@ def _stays_inside(value: object) -> bool:
     else:
         return True
     top = str(home).partition(".")[0].lstrip("_")
+    if home.startswith("_pytest.assertion."):  # What pytest puts behind an `assert`.
+        return True
     if top == "numpy":
         is_number = isinstance(value, type) and issubclass(value, np.number | np.bool_)
         return is_number or id(value) in _PURE_IN_NUMPY or value in _behind_dispatchers

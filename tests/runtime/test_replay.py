@@ -66,6 +66,7 @@ def draw(seed, size=2 * N, dtype=np.float32):
 @asc.jit
 def scale(x, y, factor=2.0, extra=None):
     tile, at = ub(x.dtype, N), asc.get_block_idx() * N
+    assert at >= 0
     asc.data_copy(tile, gm(x)[at:], N)
     barrier()
     if extra:
