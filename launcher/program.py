@@ -38,6 +38,7 @@ def add_options(parser: options.Parser) -> None:
         help="an operator project whose aclnn functions the program calls",
     )
     add("--bare", action="store_true", help="the sources bring their own kernel_operator.h")
+    add("--zero-gm", action="store_true", help="aclrtMalloc gives zeros, which count as written")
     add("--cwd", metavar="DIR", help="where the program and --verify run")
     add("--verify", metavar="CMD", help="a shell command that checks what the program wrote")
 
@@ -81,7 +82,7 @@ def run(args: argparse.Namespace, session: Session) -> int:
     program = Program(args.sources, operators=called, bare=args.bare, **settings)
     with chdir(directory), output_to(2 if args.json else 1):
         try:
-            status = program.run(args.arguments)
+            status = program.run(args.arguments, zero_gm=args.zero_gm)
         except KernelError as error:
             session.show_error(error)
             return FAILED

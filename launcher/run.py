@@ -56,9 +56,11 @@ def _parse(argv: Sequence[str]) -> argparse.Namespace:
     else:
         script.parse_rest(args)
         builds = args.operators or args.extensions
-        if args.cwd or args.verify or args.bare or ((args.include or args.defines) and not builds):
+        for_sources = args.cwd or args.verify or args.bare or args.zero_gm
+        if for_sources or ((args.include or args.defines) and not builds):
             raise ValueError(
-                f"-I, -D, --bare, --cwd and --verify are for files in {' '.join(program.SUFFIXES)}"
+                "-I, -D, --bare, --zero-gm, --cwd and --verify are for files in "
+                + " ".join(program.SUFFIXES)
             )
     profiling.check(args)
     files.check_targets([("--trace", args.trace)], map(Path, args.sources))

@@ -72,13 +72,18 @@ class Program:
         self._directories = built(units, _START, layouts=False, others=others)
         self._lines = SourceLines(self._directories.values())
 
-    def run(self, arguments: Sequence[str] = ()) -> int:
-        """The exit status. Raises `KernelError` for a launch with errors, or if `main` crashes."""
+    def run(self, arguments: Sequence[str] = (), *, zero_gm: bool = False) -> int:
+        """The exit status. Raises `KernelError` for a launch with errors, or if `main` crashes.
+
+        With `zero_gm`, `aclrtMalloc` gives zeros, as it often does on a card that is little used.
+        """
         loaded = {each: unused_library(each) for each in set(self._directories.values())}
         code = {kind: loaded[each] for kind, each in self._directories.items()}
         words = [os.fsencode(word) for word in (str(self._files[0]), *arguments)]
         argv = (ctypes.c_char_p * (len(words) + 1))(*words)
         host = AclnnHost(self._device, self._interface)
+        if zero_gm:
+            host.zero_new_memory()
         host.add_code(code, self._lines)
         job = Job(
             server=host.serve(),

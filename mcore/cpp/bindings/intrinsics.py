@@ -112,7 +112,7 @@ class _Stub:
         # The mark tells which kind of core a kernel needs, as MCORE_MENTION does.
         body = f'asm volatile("" ::"r"(&mcore_{self._unit}_buffer));' if self._unit else ""
         if form.name == "vld_va_reg":
-            body += "for (auto& each : mcore::address_registers[register_ & 7]) each = 0;"
+            body += "for (auto& each : mcore::address_registers[register_.value & 7]) each = 0;"
         if form.is_planned:
             words = ", ".join(f"uint64_t({word})" for word in self._words)
             sent.append(f"mcore::Fields<{len(self._words)}>{{{{{words}}}}}")

@@ -66,6 +66,9 @@ class Host(Services):
         """Whether a kernel has been launched in Huawei's CPU mode."""
         self.stack, self.failed = NOWHERE, False
 
+    def zero_new_memory(self) -> None:
+        self._heap.zeroes = True
+
     def add_code(self, code: dict[str, Library], lines: SourceLines) -> None:
         """Sources whose host code sends messages, as built for each kind of core."""
         self._launchers.append(Launcher(self._device, code, lines, self._heap))

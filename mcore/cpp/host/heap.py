@@ -41,6 +41,8 @@ class Heap:
 
     def __init__(self, device: Device, warn: Callable[[Finding], None]) -> None:
         self._device, self._warn, self._space = device, warn, address_space()
+        self.zeroes = False
+        """Whether new blocks hold zeros, and so count as written."""
         self._blocks: dict[int, Block] = {}
         self._freed: deque[Block] = deque()
         self._numbers: dict[int, int] = {}
@@ -58,6 +60,8 @@ class Heap:
         origin = arena().origin
         try:
             array = self._device.empty(size + padding, "uint8")
+            if self.zeroes:
+                array.fill(0)
             start = array.ctypes.data - origin
             whole = Argument(f"(allocated at {own_frame(stack)})", start, start + array.size)
             window = self._space.take(origin, whole)._replace(padding=padding)

@@ -123,6 +123,8 @@ class Lanes(NamedTuple):
     tail: int = 0
     registers: Registers | None = None
     """The registers after the instruction."""
+    compacts: bool = False
+    """Whether a repeat may store below what it loads. Only the basic API's manual forbids that."""
 
     @property
     def repeats(self) -> int:

@@ -8,3 +8,8 @@ constexpr rtError_t RT_ERROR_NONE = 0;
 inline rtError_t rtGetC2cCtrlAddr(uint64_t* address, uint32_t* bytes) {
     return *bytes = 0, aclrtGetHardwareSyncAddr((void**)address);
 }
+inline rtError_t rtGetAiCoreCount(uint32_t* count) {
+    int64_t cores;
+    const aclError status = aclrtGetDeviceInfo(0, ACL_DEV_ATTR_AICORE_CORE_NUM, &cores);
+    return *count = cores, status;
+}
