@@ -15,7 +15,7 @@ from mcore.check.trials import Verdict
 from mcore.core.capture import Placed
 from mcore.core.core import Options
 from mcore.core.known import Input
-from mcore.core.tape.recording import Group
+from mcore.core.tape.entries import Group
 from mcore.core.unwritten import Unwritten
 from mcore.findings import Finding, Stack
 from mcore.grid import CoreId, Grid

@@ -1,10 +1,11 @@
 """A worker's side of replay: recording the tapes of some blocks, and playing them."""
 
 import sys
-from collections.abc import Callable
+from functools import partial
 from operator import length_hint
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+from mcore.chip import Chip
 from mcore.core.core import Options, running
 from mcore.core.tape.batching import Batches
 from mcore.core.tape.entries import GROUP_ALIGNMENT, GROUP_BITS
@@ -16,12 +17,9 @@ from mcore.runtime import messages
 from mcore.runtime.arena import protect
 from mcore.runtime.fabric import SharedFabric
 from mcore.runtime.messages import Outcome, Record, Recorded
+from mcore.runtime.process import Interrupted
 
 _BYTES_PER_CALL, _BYTES_PER_FORM = 200, 6000
-
-
-class Interrupted(BaseException):
-    """The host has asked a core to stop and say where it is."""
 
 
 class _Tape(NamedTuple):
@@ -37,10 +35,9 @@ class _Tape(NamedTuple):
 
 
 class Player:
-    def __init__(
-        self, index: int, fabric: SharedFabric, new_core: Callable[[str, Options], RecordingCore]
-    ) -> None:
-        self._index, self._fabric, self._new_core = index, fabric, new_core
+    def __init__(self, index: int, chip: Chip, gm: Any, fabric: SharedFabric) -> None:
+        self._index, self._fabric = index, fabric
+        self._new_core = partial(RecordingCore, chip, gm=gm, fabric=fabric)
         self._cores: dict[tuple[str, Options], RecordingCore] = {}
         self._tapes: dict[int, _Tape] = {}
         self._latest: tuple[Record, RecordingCore, Recording] | None = None

@@ -34,6 +34,10 @@ def die_with_parent() -> None:
     _prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
 
 
+class Interrupted(BaseException):
+    """The host has asked a core to stop and say where it is."""
+
+
 class CoreProcess:
     """The host's handle on a fork of itself."""
 

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from mcore.chip import MIB, Chip
-from mcore.core.tape.recording import MAX_STEERING_BYTES
+from mcore.core.tape.entries import MAX_STEERING_BYTES
 from mcore.core.unwritten import Unwritten
 from mcore.runtime import messages
 from mcore.runtime.arguments import Arguments

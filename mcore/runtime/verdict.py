@@ -9,7 +9,7 @@ import numpy as np
 
 from mcore.check.accesses import Accesses
 from mcore.check.intervals import Intervals
-from mcore.core.tape.recording import Group
+from mcore.core.tape.entries import Group
 from mcore.core.unwritten import CHUNK, Unwritten
 from mcore.region import Array
 from mcore.runtime import messages

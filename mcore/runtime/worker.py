@@ -5,8 +5,8 @@ import pickle
 import signal
 import sys
 from dataclasses import replace
-from functools import lru_cache, partial
-from typing import Any
+from functools import cached_property, lru_cache
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -14,7 +14,6 @@ from mcore.chip import Chip
 from mcore.core.capture import Comparison
 from mcore.core.core import Core, Options, running
 from mcore.core.spins import Stuck
-from mcore.core.tape.recording import RecordingCore
 from mcore.core.undo import UndoLog
 from mcore.findings import Site
 from mcore.grid import AIV
@@ -24,13 +23,15 @@ from mcore.runtime.endless import FOLDED_PER_STEP, PUBLISH_SECONDS
 from mcore.runtime.fabric import SharedFabric
 from mcore.runtime.freshness import Snapshot
 from mcore.runtime.messages import Ask, AskUndo, Forget, Launch, Outcome, Record
-from mcore.runtime.player import Interrupted, Player
 from mcore.runtime.probe import Prober
-from mcore.runtime.process import INTERRUPT
+from mcore.runtime.process import INTERRUPT, Interrupted
 from mcore.runtime.rehearsal import Alone, Stores
 from mcore.runtime.schedule import Turns
 from mcore.runtime.withholding import Withholding
 from mcore.trace import Trace
+
+if TYPE_CHECKING:
+    from mcore.runtime.player import Player
 
 
 class _Output(io.TextIOBase):
@@ -70,7 +71,6 @@ class Worker:
         self._fabric, self._snapshots = fabric, snapshots
         self._turns, self._withholding = Turns(fabric), Withholding(fabric)
         self._alone = Alone(fabric)
-        self._player = Player(index, fabric, partial(RecordingCore, chip, gm=gm, fabric=fabric))
         self.debugger = Debugger(self.ask)
         self._cores: dict[tuple[str, Options], Core] = {}
         self._traces: dict[bytes, Trace] = {}
@@ -102,18 +102,27 @@ class Worker:
             elif isinstance(request, AskUndo):
                 self.send(("answer", self._undo_logs))
             elif isinstance(request, Record):
-                self.send(("answer", (self._player.record(request), self._fresh(request.launch))))
+                recorded = self._player.record(request)
+                fresh = self._player.fresh and self._fresh(request.launch)
+                self.send(("answer", (recorded, fresh)))
             elif isinstance(request, Forget):
-                self._player.forget(request.numbers)
+                if "_player" in vars(self):
+                    self._player.forget(request.numbers)
                 self.send(("answer", None))
             else:
                 outcomes = [tuple(outcome) for outcome in self._launch(request)]
                 self.send(("answer", (outcomes, self._fresh(request))))
 
+    @cached_property
+    def _player(self) -> "Player":
+        from mcore.runtime.player import Player  # Most programs repeat no launch.
+
+        return Player(self._index, self._chip, self._gm, self._fabric)
+
     def _fresh(self, launch: Launch) -> bool:
         """A kernel that changes its own globals leaves this process unlike a fresh fork."""
         holds = all(self._snapshots[key].holds() for key in launch.depends_on)
-        return holds and self._player.fresh and not self.debugger.session
+        return holds and not self.debugger.session
 
     def send(self, message: tuple[Any, ...]) -> None:
         self._sending = True

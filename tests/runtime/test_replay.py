@@ -1,5 +1,6 @@
 """A replayed launch cannot be told from one that runs the kernel's code."""
 
+import faulthandler
 import os
 import signal
 import threading
@@ -23,7 +24,7 @@ from mcore.core.instruction import Instruction
 from mcore.dispatch.operation import OPERATIONS, Planned, instruction, operation
 from mcore.operands.fields import Operand
 from mcore.operands.tensors import LocalTensor
-from mcore.runtime import replay
+from mcore.runtime import arena, player, replay
 from tests.kit import findings, gm, kinds, ub
 
 N = 256
@@ -258,7 +259,13 @@ def test_arithmetic_cannot_be_given_a_value_unseen(device):
         assert y.tolist() == [0] * N + [2] * N
 
 
-def test_a_recording_cannot_write_gm(device):
+def test_a_recording_cannot_write_gm(device, monkeypatch):
+    def quietly(gm, writable):
+        faulthandler.disable()
+        arena.protect(gm, writable)
+
+    monkeypatch.setattr(player, "protect", quietly)
+
     def writes(tile, x):
         running.core.taped.gm[x.address + 4 * N] += 1
 

@@ -16,6 +16,22 @@ Its bits from here up number a group of arguments that touch one another. The lo
 bytes from the group's start, rounded down to `GROUP_ALIGNMENT`.
 """
 GROUP_ALIGNMENT = 512
+MAX_STEERING_BYTES = 1 << 14
+"""The most that a group may hold if the scalar unit reads it, since each launch compares it."""
+
+
+class Group(NamedTuple):
+    """Arguments that touch one another in GM, and so move together."""
+
+    start: int
+    end: int
+    written: bool = False
+    """Whether any core of the launch stores to it."""
+
+    @property
+    def origin(self) -> int:
+        """The address of its first place."""
+        return self.start - self.start % GROUP_ALIGNMENT
 
 
 class Nature(IntEnum):

@@ -20,7 +20,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from hashlib import blake2b
 from types import FrameType
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, NoReturn
 from weakref import WeakSet
 
 import numpy as np
@@ -32,7 +32,7 @@ from mcore.core.issue import Plan
 from mcore.core.memory import POISON, Argument, initial_byte
 from mcore.core.spins import Spin
 from mcore.core.tape import purity
-from mcore.core.tape.entries import GROUP_ALIGNMENT, GROUP_BITS, Entry, Form, Nature
+from mcore.core.tape.entries import GROUP_BITS, MAX_STEERING_BYTES, Entry, Form, Group, Nature
 from mcore.grid import Grid
 from mcore.numerics.strided_copy import is_mover
 from mcore.region import Array, Region
@@ -45,26 +45,10 @@ _KNOWN_FIELDS |= {"registers", "chained", "unit_flag", "opens_sum", "poisons", "
 _KNOWN_FIELDS |= {"copies", "pointwise", "passes"}
 """An instruction that sets any other field has a meaning that a tape would lose."""
 _NEW_FIELDS = [name for name in Instruction._fields if name not in _KNOWN_FIELDS]
-MAX_STEERING_BYTES = 1 << 14
-"""The most that a group may hold if the scalar unit reads it, since each launch compares it."""
 
 
 class Unrecordable(BaseException):
     """Unwinds a block that does something which a tape cannot repeat."""
-
-
-class Group(NamedTuple):
-    """Arguments that touch one another in GM, and so move together."""
-
-    start: int
-    end: int
-    written: bool = False
-    """Whether any core of the launch stores to it."""
-
-    @property
-    def origin(self) -> int:
-        """The address of its first place."""
-        return self.start - self.start % GROUP_ALIGNMENT
 
 
 class Recording:
