@@ -47,6 +47,7 @@ def _parser() -> Parser:
         help="blocks to launch, or the cores that a project's tiling is told of; by default, all",
     )
     add("--tiling-only", action="store_true", help="run and check a project's host code alone")
+    add("--coverage", action="store_true", help="list the lines and tiling keys that never ran")
     add = parser.add_argument_group("data, as .npy or raw .bin").add_argument
     for name, purpose in (
         ("--input", "use in place of a random input"),
@@ -83,7 +84,8 @@ def main(argv: Sequence[str]) -> int:
             case, blank = problems.case(args), not args.arithmetic
             problem, sources = args.operator.problem(case, args.seed, blank), []
         chip = args.operator.chips[0]
-        with options.device(args, chip, **profiling.settings(args, chip)) as device:
+        settings = profiling.settings(args, chip) | {"coverage": args.coverage}
+        with options.device(args, chip, **settings) as device:
             with console.progress("core", args.op) as device.progress:
                 trial = _run(args, problem, device, sources)
             facts = summary.facts(args, problem, trial, device)
@@ -145,4 +147,6 @@ def _show(args: argparse.Namespace, facts: dict[str, Any], trial: Trial) -> None
     if args.json:
         console.print_json(facts | ({"profile": profiling.facts(timed)} if timed else {}))
     else:
-        print("\n\n".join(filter(None, [summary.text(facts, trial), profiling.text(timed)])))
+        coverage = str(facts["coverage"]) if args.coverage else ""
+        parts = summary.text(facts, trial), coverage, profiling.text(timed)
+        print("\n\n".join(filter(None, parts)))

@@ -50,6 +50,7 @@ def facts(
         "mismatch": str(trial.error) if isinstance(trial.error, Mismatch) else None,
         "trail": trail.as_json() if (trail := getattr(trial.error, "trail", None)) else None,
         "findings": [finding.as_json() for finding in trial.findings],
+        "coverage": device.coverage,
         "tiling": problem.tiling(device.chip, trial.cores),
         "work": [{"core": str(core)} | work for core, work in _work(trial).items()],
         "host_seconds": trial.seconds,

@@ -54,6 +54,8 @@ def _details(result: Result) -> Iterator[str]:
     if max(len(result.shrunk), len(reasons)) > _SHOWN:
         yield "--json lists every case that was shrunk or skipped"
     yield from (f"note: {remark}" for remark in result.remarks[: 2 * _SHOWN])
+    if result.ok and (result.coverage.missed or result.coverage.missed_keys):
+        yield str(result.coverage)
     reports = [failure.report for failure in result.failures]
     blocks = [str(finding) for finding in result.findings if str(finding) not in reports]
     failures = sorted(result.failures, key=lambda each: list(VERDICTS).index(each.verdict))

@@ -79,6 +79,7 @@ class _Judging:
         # An error finding must not stop the launch, since a wrong result comes before it.
         check = "off" if settings.check == "off" else "warn"
         with Device(subject.chip, check, **settings.device) as device:
+            device.coverage = result.coverage
             cases = sorted(self._cases(subject), key=lambda case: case.elements)
             for index, case in enumerate(cases):
                 if self._left <= 0 or any(f.verdict == "timeout" for f in result.failures):

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from mcore.findings import Finding
+from mcore.runtime.coverage import Coverage
 
 VERDICTS = {
     "unsupported": "It needs something that mcore lacks",
@@ -63,6 +64,7 @@ class Result:
     skipped: list[Skip] = field(default_factory=list)
     shrunk: list[Shrink] = field(default_factory=list)
     remarks: list[str] = field(default_factory=list)
+    coverage: Coverage = field(default_factory=Coverage)
     seconds: float = 0.0
 
     @property

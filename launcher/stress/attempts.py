@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from launcher import jobs, operators
 from launcher.projects.source import Source
 from mcore import Chip, Device, Finding, KernelError
+from mcore.runtime.coverage import Coverage
 from mcore.testing import Mismatch, Trial
 
 _CASES_PER_FORK = 500
@@ -48,6 +49,8 @@ class Verdict(NamedTuple):
     findings: tuple[Finding, ...] = ()
     compared: bool = False
     """Whether some output was found to be right."""
+    coverage: Coverage | None = None
+    """What it reached that the job's earlier examples did not."""
 
 
 def run(campaign: str, target: Target, examples: list[Example]) -> list[Verdict]:
@@ -90,8 +93,15 @@ def attempt(target: Target, example: Example) -> Verdict | Exception:
     _uses[device] += 1
     if _uses[device] % _CASES_PER_FORK == 0:
         device.close()
+    device.coverage = Coverage()
     if target.project:
-        return _attempt_project(target.project, target.patience, example, device)
+        verdict = _attempt_project(target.project, target.patience, example, device)
+    else:
+        verdict = _attempt_operator(target, example, device)
+    return verdict._replace(coverage=device.coverage)
+
+
+def _attempt_operator(target: Target, example: Example, device: Device) -> Verdict:
     try:
         return _verdict(
             operators.load(target.op)[1].problem(example.case, example.seed).run(device)

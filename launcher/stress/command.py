@@ -5,6 +5,7 @@ import os
 import sys
 import time
 from collections.abc import Sequence
+from textwrap import indent
 from typing import Any
 
 from launcher import (
@@ -174,6 +175,7 @@ def _facts(search: Search) -> dict[str, Any]:
         "extremes": search.extremes,
         "is_project": bool(search.target.project),
         "untried": sorted(search.untried),
+        "coverage": search.coverage,
         "failure": search.failure and shown(search.failure),
         "shrunk_from": search.first_failure and shown(search.first_failure)["command"],
         "warnings": [shown(found) for found in search.warnings.values()],
@@ -201,6 +203,8 @@ def _text(facts: dict[str, Any]) -> str:
             parts.append(f"{', '.join(each['untried'])} never varied")
         verdict = "FAIL" if failure else "PASS" if each["cases"] > each["refused"] else "NONE"
         lines.append(f"{verdict} {each['op']} on {each['chip']}: {', '.join(parts)}")
+        if each["coverage"].lines and not failure:
+            lines.append(indent(str(each["coverage"]), "  "))
     lines.append(
         f"{'interrupted after ' if facts['interrupted'] else ''}{count(facts['cases'], 'case')} "
         f"in {facts['seconds']:.1f} s, {facts['cases'] / facts['seconds']:.0f} a second, "

@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from launcher.executors import TASKS_PER_JOB, Runner
 from launcher.stress.attempts import Example, Target, Verdict, run
+from mcore.runtime.coverage import Coverage
 
 if TYPE_CHECKING:
     from launcher.operators import AnyOperator
@@ -44,6 +45,7 @@ class Search(ABC):
         """Why the first refused case was refused."""
         self.untried: set[str] = set()
         """The tunables that no case so far has set."""
+        self.coverage = Coverage()
         self.first_failure: Found | None = None
         self.failure: Found | None = None
         self.warnings: dict[object, Found] = {}
@@ -68,6 +70,7 @@ class Search(ABC):
 
     def note(self, example: Example, verdict: Verdict) -> None:
         self.cases += 1
+        self.coverage.update(verdict.coverage or Coverage())
         if verdict.kind == "refusal" and not verdict.failed:
             self.refused += 1
             self.refusal = self.refusal or verdict.report

@@ -147,6 +147,8 @@ class Core:
 
         self.interned: dict[Any, Any] = {}
         """Objects that plans refer to, such as allocations, by value."""
+        self.new_sites: set[Stack] = set()
+        """Where it has called instructions from, since the host last asked."""
         self.planned = 0
         """How many plans the core holds."""
         self._planned_before = self._most_planned = 0

@@ -23,6 +23,10 @@ def is_library(frame: FrameType) -> bool:
     return frame.f_code.co_filename.startswith(_LIBRARY)
 
 
+def is_library_file(file: str) -> bool:
+    return file.startswith(_LIBRARY)
+
+
 def kernel_stack(frames: Iterable[tuple[FrameType, int]]) -> Stack:
     """The user's frames among `frames`."""
     user = [(frame.f_code, line) for frame, line in frames if not is_library(frame)]

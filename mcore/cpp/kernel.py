@@ -14,7 +14,7 @@ from mcore.chip import Chip
 from mcore.core.core import running
 from mcore.cpp.bindings.spelling import spelt
 from mcore.cpp.bridge.arguments import CallArguments, Struct
-from mcore.cpp.bridge.library import library, tables
+from mcore.cpp.bridge.library import instruction_lines, library, tables
 from mcore.cpp.bridge.server import Call, run_on_core
 from mcore.cpp.bridge.source_lines import SourceLines
 from mcore.cpp.toolchain import build
@@ -125,8 +125,15 @@ class CppKernel:
         self._lines.install()
         auto_sync = bool(options["auto_sync"])
         signature = None if Uses.OUTSIDE in self.entry.uses else collected.signature
+        lines = functools.partial(instruction_lines, self._libraries, self._bodies)
         return BoundKernel(
-            self, collected.arrays, kernel_type, auto_sync, placed=placed, signature=signature
+            self,
+            collected.arrays,
+            kernel_type,
+            auto_sync,
+            placed=placed,
+            signature=signature,
+            lines=lines,
         )
 
     def _struct(self, layout: Layout, kind: str = AIV) -> Struct:

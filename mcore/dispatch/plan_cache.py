@@ -87,6 +87,7 @@ def _plan(core: Core, call: CallSite, args: Sequence[Any], guards: list[Guard]) 
     known: _Site | None = core.plans.get((_Site, keys[0]))
     if known is None:
         known = core.plans[_Site, keys[0]] = _Site(core.stack(), {}, Resizers())
+        core.new_sites.add(known.stack)
     (stack, templates, resizers), like = known, pattern(keys)
     if instruction := resizers.resized(like, args):
         return _issuer(core, name, stack, instruction, args, operand_at)

@@ -26,6 +26,7 @@ from mcore.region import Array
 from mcore.runtime import device_scopes, host_poison, messages
 from mcore.runtime.arena import arena
 from mcore.runtime.arguments import SMALL_BYTES, Arguments, as_numpy
+from mcore.runtime.coverage import Coverage
 from mcore.runtime.endless import MAX_STEPS, SPIN_SHARE
 from mcore.runtime.inquiry import Inquiry
 from mcore.runtime.kernel import BoundKernel, Kernel
@@ -68,6 +69,8 @@ class Device:
     A launch that repeats an earlier one on new data is replayed from a tape, with the same results
     and checks. `replay=False` always runs the kernel's code.
 
+    With `coverage`, that attribute gathers the lines and tiling keys that its launches reach.
+
     Inside a `with` block the device is the current one; its processes end with the block.
     """
 
@@ -88,6 +91,7 @@ class Device:
         auto_sync: bool = True,
         max_steps: int = MAX_STEPS,
         replay: bool = True,
+        coverage: bool = False,
     ) -> None:
         if check not in CHECK_MODES:
             raise ValueError(f"check is one of {', '.join(CHECK_MODES)}, not {check!r}")
@@ -106,6 +110,7 @@ class Device:
         """Called now and then in a long launch, with the cores that are done and their total."""
         self.before_launch: Callable[[Launch], None] | None = None
         """May run each launch in its own way first, and must leave GM as it was."""
+        self.coverage = Coverage() if coverage else None
         self._host = os.getpid()
         self._arena = arena()
         self._pool = Pool(self.chip, self._arena.bytes)
@@ -284,6 +289,7 @@ class Device:
         limits: dict[str, Any] = {
             "max_steps": self.max_steps,
             "patience": self.max_steps // SPIN_SHARE,
+            "coverage": self.coverage is not None,
         }
         return messages.Launch(grid, self._workers(grid), options, schedule, debug_core, **limits)
 
@@ -344,6 +350,9 @@ class Device:
                 post_mortem(error)
             raise
         finally:
+            if self.coverage is not None:
+                self.coverage.lines |= call.lines()
+                self.coverage.reached |= launch.reached
             if not launch.fresh:
                 pool.close()
         profiler, ranges = self._profiler, arguments.ranges

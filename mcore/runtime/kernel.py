@@ -37,6 +37,8 @@ class BoundKernel(NamedTuple):
     """The kernel's type instead, if a rehearsal shows that it registers a Matmul."""
     signature: Callable[[Arguments], Signature] | None = None
     """Called after `placed`. Without it, the launch is never replayed."""
+    lines: Callable[[], frozenset[tuple[str, int]]] = frozenset
+    """Gives the file and number of each line of the kernel that calls an instruction."""
 
 
 class Kernel(Protocol):

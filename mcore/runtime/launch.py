@@ -82,6 +82,7 @@ class Launch:
         self.outcomes: list[Outcome] = []
         """Those of the `latest` request, whose traces the workers still have."""
         self.pids: list[int] = []
+        self.reached: set[tuple[str, int]] = set()
         self.fresh = True
         """Whether the workers are still as they were when forked."""
 
@@ -155,6 +156,8 @@ class Launch:
         if request.options.in_order is None and any(outcome.made_auto for outcome in outcomes):
             outcomes = [o._replace(digest=o.digest + messages.IN_ORDER) for o in outcomes]
         self.outcomes = outcomes
+        if request.coverage:
+            self.reached.update(*(outcome.reached or () for outcome in outcomes))
         return outcomes
 
     def registers_matmul(self) -> bool:

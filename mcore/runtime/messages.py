@@ -69,6 +69,8 @@ class Launch(NamedTuple):
     capture: Capture | None = None
     probe: Probe | None = None
     stop: Stop | None = None
+    coverage: bool = False
+    """Whether outcomes say which lines were newly reached."""
     quests: "dict[int, list[Quest]] | None" = None
     """By actor, the stores to explain."""
     unwritten: tuple[Unwritten, ...] = ()
@@ -156,6 +158,7 @@ class Outcome(NamedTuple):
     made_auto: bool = False
     links: "list[Link | None] | None" = None
     """The answers to `Launch.quests`."""
+    reached: set[tuple[str, int]] | None = None
 
 
 class _Decoder(pickle.Unpickler):

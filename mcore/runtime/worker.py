@@ -268,4 +268,10 @@ class Worker:
             prober.verdicts if prober else None,
             core.made_auto,
             provenance.links if provenance else None,
+            _newly_reached(core) if launch.coverage else None,
         )
+
+
+def _newly_reached(core: Core) -> set[tuple[str, int]]:
+    stacks, core.new_sites = core.new_sites, set()
+    return {(frame.file, frame.line) for stack in stacks for frame in stack}

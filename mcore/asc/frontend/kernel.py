@@ -68,6 +68,7 @@ class JitFunction:
         self._lines = linecache.getlines(function.__code__.co_filename, function.__globals__)
         self._reach: Snapshot | None = None
         self._reviewed: list[Finding] | None = None
+        self._calling: frozenset[tuple[str, int]] | None = None
         self._may_register = False
         """Whether it can reach `register_matmul`. Other kernels are spared the rehearsal."""
         self._call: Callable[..., Any] = self._first_call
@@ -118,7 +119,15 @@ class JitFunction:
             cube_only=cube_only,
             with_matmul=with_matmul,
             signature=_signature,
+            lines=self._instruction_lines,
         )
+
+    def _instruction_lines(self) -> frozenset[tuple[str, int]]:
+        from mcore.asc.frontend.instruction_lines import instruction_lines
+
+        if self._calling is None:
+            self._calling = instruction_lines(self._reach.functions if self._reach else ())
+        return self._calling
 
     def _named(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
         if not kwargs and len(args) == len(self._names):
@@ -144,7 +153,7 @@ class JitFunction:
         if "adv" in reach.names and "mcore.asc.adv" not in sys.modules:
             import_module("mcore.asc.adv")
             reach = Snapshot(self)
-        self._reach, self._reviewed = reach, None
+        self._reach, self._reviewed, self._calling = reach, None, None
         found = reach.objects.values()
         named = {each.__name__ for each in found if isinstance(each, FunctionType | type)}
         self._may_register = "register_matmul" in reach.names | named

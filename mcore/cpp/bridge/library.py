@@ -77,6 +77,7 @@ class Library:
         """The addresses of its code, constants and variables."""
         self._size = end - self._data
         self._changed = False
+        self._calling: dict[int, frozenset[tuple[str, int]]] = {}
         self._kernels: Kernels = pickle.loads((directory / "kernels.pickle").read_bytes())
         self._variables = ctypes.string_at(self._data, self._size)
         tables = self._kernels.tables(self._data - self._origin)
@@ -136,6 +137,18 @@ class Library:
             ctypes.memmove(self._data, self._variables, self._size)
         self._changed = True
 
+    def instruction_lines(self, root: int) -> frozenset[tuple[str, int]]:
+        """The author's lines that call an instruction, in all that a function leads to."""
+
+        def own(place: int) -> Frame | None:
+            frame = self._frames[bisect_right(self._starts, place) - 1]
+            return None if not frame or frame.in_library else frame
+
+        if root not in self._calling:
+            calls = self._kernels.instruction_calls([root - self._origin], lambda at: bool(own(at)))
+            self._calling[root] = frozenset(f[:2] for f in map(own, calls) if f)
+        return self._calling[root]
+
     def stack(self, return_addresses: Sequence[int]) -> Stack:
         calls = (at - 1 - self._origin for at in return_addresses if self._origin < at < self._data)
         frames = (self._frames[bisect_right(self._starts, call) - 1] for call in calls)
@@ -150,6 +163,13 @@ def tables(code: Mapping[str, Library]) -> dict[str, Array]:
 
 def tables_name(kind: str) -> str:
     return f"(the constant arrays of the {kind} code)"
+
+
+def instruction_lines(
+    libraries: Mapping[str, Library], bodies: Mapping[str, int]
+) -> frozenset[tuple[str, int]]:
+    """Of a kernel that has a library, and a function in it, for each kind of core."""
+    return frozenset().union(*(libraries[k].instruction_lines(at) for k, at in bodies.items()))
 
 
 library = cache(Library)

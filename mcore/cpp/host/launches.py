@@ -3,13 +3,14 @@
 import ctypes
 from array import array
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from mcore.core import bounds
 from mcore.core.core import running
-from mcore.cpp.bridge.library import Library, tables
+from mcore.cpp.bridge.library import Library, instruction_lines, tables
 from mcore.cpp.bridge.server import Call, run_on_core
 from mcore.cpp.bridge.source_lines import SourceLines
 from mcore.cpp.bridge.windows import Window
@@ -76,8 +77,14 @@ class Launcher:
             whole = tuple(each._replace(windows=tuple(windows)) for each in calls.values())
             repeatable = not (launch.cpu_debug or Uses.OUTSIDE in entry.uses)
             signature = (lambda _: Signature(whole, ())) if repeatable else None
+            lines = partial(instruction_lines, self._code, bodies)
             report = self._device.launch(
-                self._kernel, launch.blocks, arguments, kernel_type, signature=signature
+                self._kernel,
+                launch.blocks,
+                arguments,
+                kernel_type,
+                signature=signature,
+                lines=lines,
             )
         except ValueError as error:
             raise Fault("parameter", str(error)) from None

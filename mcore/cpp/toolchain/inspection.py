@@ -1,6 +1,7 @@
 """Reading `Kernels` out of a linked library. Its relocations are the edges of its call graph."""
 
 import re
+from array import array
 from bisect import bisect_right
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -12,7 +13,7 @@ from types import FunctionType
 from typing import NamedTuple
 
 from mcore.cpp.protocol import ANY_KEY, Declaration
-from mcore.cpp.toolchain.kernels import Kernels, Node, Uses
+from mcore.cpp.toolchain.kernels import INSTRUCTION, Kernels, Node, Uses
 
 _MARKS = {
     "mcore_cube_buffer": Uses.CUBE,
@@ -127,6 +128,7 @@ def _graph(library: Path) -> Kernels:
         at = symbol.address + offset - sections[symbol.section].address
         return sections[symbol.section].data[max(at, 0) : at + count]
 
+    references = array("q")
     for place, target, addend in _relocations(sections):
         symbol = table[target]
         if (user := containing(place)) is None:
@@ -137,13 +139,16 @@ def _graph(library: Path) -> Kernels:
             uses[user] |= _MARKS[symbol.name]
         elif symbol.kind in (_OBJECT, _FUNCTION):
             mentions[user] |= {symbol.address} & sizes.keys()
+            references.extend((place, symbol.address))
         elif symbol.section in range(1, len(sections)):  # A section, or a label of the compiler's.
             if not sections[symbol.section].flags & (_WRITABLE | _EXECUTABLE) and (
                 callee := _CALLEE.match(bytes_at(symbol, addend, 128))
             ):
                 uses[user] |= _unit_of(callee[1].decode())
+                references.extend((place, INSTRUCTION) if _is_instruction(callee[1]) else ())
             elif (used := containing(symbol.address + addend + 4)) is not None:
                 mentions[user].add(used)
+                references.extend((place, used))
 
     seen, symbols = Counter[str](), {}
     for each in defined:
@@ -151,6 +156,7 @@ def _graph(library: Path) -> Kernels:
         seen[each.name] += 1
     nodes = {at: Node(sorted(mentions[at]), uses[at], {}) for at in starts}
     kernels = Kernels(nodes, symbols, {each.address for each in defined if each.kind == _FUNCTION})
+    kernels.references = references.tobytes()
     for function, symbol, is_labels in _declarations(defined):
         data, declared = bytes_at(symbol, 0, symbol.size), nodes[function].declared
         if is_labels:
@@ -210,6 +216,11 @@ def _declarations(symbols: list[_Symbol]) -> Iterator[tuple[int, _Symbol, bool]]
                 each,
                 bool(found[2]),
             )
+
+
+@cache
+def _is_instruction(callee: bytes) -> bool:
+    return hasattr(resolve_name(callee.decode()), "overloads")
 
 
 @cache

@@ -1,7 +1,9 @@
 """What the compiler says of a library's kernels: their parameters, and the cores that they need."""
 
 import re
-from collections.abc import Iterable
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from enum import Flag, auto
 from typing import NamedTuple
@@ -13,6 +15,8 @@ from mcore.grid import KernelType
 
 _NOT_A_TABLE = re.compile("mcore|^_ZZ?N7AscendC|^_Z(?:T|Z?N?St)")
 """The symbols of our headers, of classes' run-time information and of the C++ library."""
+INSTRUCTION = -1
+"""In place of a function's address: an instruction of the Python API."""
 
 
 class Uses(Flag):
@@ -97,6 +101,8 @@ class Kernels:
     """By the address of their initialiser."""
     optimised: dict[int, Uses] = field(default_factory=dict)
     """What kernels use once constants are propagated, where that could change their type."""
+    references: bytes = b""
+    """Pairs of int64: a place in the code, and the function that it names or `INSTRUCTION`."""
     _entries: dict[tuple[int, ...], Entry] = field(default_factory=dict)
 
     def entry(self, roots: tuple[int, ...]) -> Entry:
@@ -135,6 +141,22 @@ class Kernels:
             if found
             else range(0)
         )
+
+    def instruction_calls(self, roots: Iterable[int], is_users: Callable[[int], bool]) -> set[int]:
+        """The places where the user's code calls an instruction, if only through other code."""
+        starts, callers = sorted(self.nodes), defaultdict(list)
+        words = memoryview(self.references).cast("q")
+        for place, target in zip(words[::2], words[1::2]):
+            callers[target].append(place)
+        live, places, waiting = set(self.reached(roots)), set[int](), [INSTRUCTION]
+        while waiting:
+            for place in callers.pop(waiting.pop(), ()):
+                function = starts[bisect_right(starts, place) - 1]
+                if not is_users(place):
+                    waiting += [] if is_users(function) else [function]
+                elif function in live:
+                    places.add(place)
+        return places
 
     def reached(self, roots: Iterable[int], ends: Iterable[int] = ()) -> list[int]:
         """The nodes that `roots` lead to without passing through `ends`, nearest first."""

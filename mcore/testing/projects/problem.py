@@ -302,6 +302,9 @@ class ProjectProblem:
 
     def _launch(self, device: Device, tiling: Tiling, trial: Trial) -> None:
         setup, ports = self.setup, self._definition.outputs
+        if device.coverage:
+            device.coverage.keys.update(self._op.tiling_keys(tiling.case.column))
+            device.coverage.reached_keys.add(tiling.key)
         for tensor in every(setup.outputs):
             element_type(str(tensor.dtype))
         arrays = {name: _in_gm(device, array) for name, array in self.inputs.items()}

@@ -1,0 +1,49 @@
+"""The lines of Python functions that call an instruction by its name."""
+
+import ast
+import linecache
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from functools import lru_cache
+from inspect import getattr_static
+from types import FunctionType, ModuleType
+
+from mcore.core.stack import is_library_file
+from mcore.runtime.coverage import Line
+
+
+def instruction_lines(functions: Iterable[FunctionType]) -> frozenset[Line]:
+    own = (each for each in functions if not is_library_file(each.__code__.co_filename))
+    return frozenset(line for function in own for line in _lines(function))
+
+
+def _lines(function: FunctionType) -> Iterator[Line]:
+    code = function.__code__
+    text = "".join(linecache.getlines(code.co_filename, function.__globals__))
+    definition = _definitions(text).get((code.co_firstlineno, code.co_name))
+    names = dict(function.__globals__)
+    for name, cell in zip(code.co_freevars, function.__closure__ or ()):
+        with suppress(ValueError):  # The variable has no value yet.
+            names[name] = cell.cell_contents
+
+    def value(node: ast.expr) -> object:
+        if isinstance(node, ast.Name) and node.id not in code.co_varnames:
+            return names.get(node.id)
+        if isinstance(node, ast.Attribute) and isinstance(owner := value(node.value), ModuleType):
+            return getattr_static(owner, node.attr, None)
+        return None
+
+    for node in ast.walk(definition) if definition else ():
+        if isinstance(node, ast.Call) and getattr_static(value(node.func), "overloads", None):
+            yield code.co_filename, node.func.end_lineno or node.lineno
+
+
+@lru_cache(16)
+def _definitions(text: str) -> dict[tuple[int, str], ast.AST]:
+    """By their first line, which is that of any decorator, and their name."""
+    try:
+        nodes = ast.walk(ast.parse(text))
+    except SyntaxError:  # The file is being edited.
+        return {}
+    functions = (node for node in nodes if isinstance(node, ast.FunctionDef))
+    return {([*f.decorator_list, f][0].lineno, f.name): f for f in functions}
