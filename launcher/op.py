@@ -17,6 +17,7 @@ from launcher import (
     options,
     problems,
     profiling,
+    reporting,
     summary,
     values,
 )
@@ -84,12 +85,14 @@ def main(argv: Sequence[str]) -> int:
             case, blank = problems.case(args), not args.arithmetic
             problem, sources = args.operator.problem(case, args.seed, blank), []
         chip = args.operator.chips[0]
-        settings = profiling.settings(args, chip) | {"coverage": args.coverage}
+        settings = profiling.settings(args, chip) | {"coverage": bool(args.coverage or args.report)}
         with options.device(args, chip, **settings) as device:
             with console.progress("core", args.op) as device.progress:
                 trial = _run(args, problem, device, sources)
             facts = summary.facts(args, problem, trial, device)
     _show(args, facts, trial)
+    if args.report:
+        reporting.save(summary.page(facts, trial), args.report)
     return CLEAN if trial.ok else FAILED
 
 
@@ -101,6 +104,7 @@ def _run(
     goldens = files.assign("--golden", args.golden, names)
     contents = {name: files.read(path) for name, path in goldens.items()}
     targets = [*(("--output", path) for path in outputs.values()), ("--trace", args.trace)]
+    targets.append(("--report", args.report))
     files.check_targets(targets, [*sources, *goldens.values()])
     if device.debug_core and args.cores and not args.project:
         _check_launched(device.debug_core, args.cores, args.operator.core_kind)

@@ -1,5 +1,6 @@
 """Figures of scaling studies. matplotlib is an extra, and loads only here."""
 
+import io
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from importlib.util import find_spec
@@ -84,6 +85,11 @@ def curves(title: str, series: Mapping[str, Sequence[Point]], panels: Sequence[s
 def save(figure: "Figure", path: Path) -> None:
     with files.replacing(path) as file:
         figure.savefig(file, format=path.suffix.lower()[1:], dpi=110)
+
+
+def as_svg(figure: "Figure") -> bytes:
+    figure.savefig(image := io.BytesIO(), format="svg")
+    return image.getvalue()
 
 
 def _figure(title: str, width: float, height: float) -> "Figure":

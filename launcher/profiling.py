@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import mcore
-from launcher import files
+from launcher import files, reporting
 from launcher.options import Parser, converter
 
 if TYPE_CHECKING:
@@ -19,6 +19,7 @@ _NEED_VALUES = "input", "output", "golden", "rtol", "atol", "trap_nan"
 
 def add_options(parser: Parser, always: bool = False) -> None:
     """A command that `always` profiles has no `--profile` or `--trace`."""
+    reporting.add_option(parser)
     add = parser.add_argument_group("the chip's time").add_argument
     if always:
         parser.set_defaults(profile=True, trace=None)
@@ -53,7 +54,7 @@ def wanted(args: argparse.Namespace) -> bool:
 
 def settings(args: argparse.Namespace, chip: "str | Chip") -> dict[str, Any]:
     """The keywords for a device. `chip` applies if the options name none."""
-    if not wanted(args):
+    if not (wanted(args) or args.report):
         return {}
     timing = replace(mcore.Timing.of(args.chip or chip), warm_l2=args.warm_l2)
     return {"profile": timing, "arithmetic": args.arithmetic}

@@ -14,9 +14,10 @@ from functools import partial
 from pathlib import Path
 from typing import NoReturn
 
-from launcher import CLEAN, FAILED, files, options, profiling, program, script
+from launcher import CLEAN, FAILED, files, options, profiling, program, reporting, script
 from launcher.console import print_json, stdout_reserved
 from launcher.session import Session
+from launcher.values import count
 from mcore.findings import merge
 from mcore.runtime.device import defaults
 from mcore.runtime.host_poison import poisoned_allocations
@@ -63,7 +64,9 @@ def _parse(argv: Sequence[str]) -> argparse.Namespace:
                 + " ".join(program.SUFFIXES)
             )
     profiling.check(args)
-    files.check_targets([("--trace", args.trace)], map(Path, args.sources))
+    files.check_targets(
+        [("--trace", args.trace), ("--report", args.report)], map(Path, args.sources)
+    )
     if args.trace:
         args.trace = args.trace.absolute()  # The program may change directory.
     return args
@@ -104,7 +107,7 @@ def _abort(args: argparse.Namespace, session: Session, stack: ExitStack) -> NoRe
 def _conclude(args: argparse.Namespace, session: Session, status: int) -> int:
     if status == CLEAN and session.failed:
         status = FAILED
-    timed = session.profiled
+    timed = session.profiled if profiling.wanted(args) else []
     if timed and args.trace:
         profiling.save_trace(args.trace, timed)
     if args.bare:
@@ -117,4 +120,24 @@ def _conclude(args: argparse.Namespace, session: Session, status: int) -> int:
         print_json(facts | ({"profile": profiling.facts(timed)} if timed else {}))
     elif timed:
         print(profiling.text(timed))
+    if args.report:
+        _save_report(args, session, status)
     return status
+
+
+def _save_report(args: argparse.Namespace, session: Session, status: int) -> None:
+    from mcore.report import Page, Section
+
+    findings, launches = merge(session.findings), session.launches
+    tally = count(len(launches), "launch", "es"), count(len(findings), "finding")
+    page = Page(
+        "CLEAN" if status == CLEAN else "FAIL",
+        status == CLEAN,
+        args.program,
+        f"{tally[0]} completed, {tally[1]}, exit status {status}",
+        {"chip": launches[0]["chip"]} if launches else {},
+        [Section(findings=findings)],
+        launches=[(each["kernel"], r.profile) for each, r in zip(launches, session.profiled)],
+        coverage=session.coverage,
+    )
+    reporting.save(page, args.report)

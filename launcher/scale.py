@@ -18,6 +18,7 @@ from launcher import (
     plots,
     problems,
     profiling,
+    reporting,
     study,
     tables,
     values,
@@ -26,6 +27,7 @@ from launcher.options import Parser, converter
 from launcher.study import Point
 from mcore import Chip
 from mcore.testing import Case, Operator
+from mcore.timing.profile import Profile
 
 MAX_RUNS = 1000
 _STDOUT = Path("-")
@@ -79,7 +81,7 @@ def main(argv: Sequence[str]) -> int:
         options.device(args, chip, **profiling.settings(args, chip)) as device,
     ):
         problem = operator.problem(case, args.seed, blank=not args.arithmetic)
-        study.run(problem, device, points, show)
+        fastest = study.run(problem, device, points, show)
     fitting = [point for point in points if point.status != study.REFUSED]
     if not fitting and not sweep:
         raise ValueError(points[-1].detail)
@@ -90,6 +92,8 @@ def main(argv: Sequence[str]) -> int:
 
     ok = bool(fitting) and all(point.status != study.FAILED for point in points)
     _show(args, chip, case, points, ok)
+    if args.report:
+        _save_report(args, f"{args.op} on {chip.name}", points, ok, fastest)
     return CLEAN if ok else FAILED
 
 
@@ -98,9 +102,8 @@ def _check_files(args: argparse.Namespace) -> None:
         raise ValueError("--json has standard output to itself, so give --csv a file")
     if args.plot:
         plots.check(args.plot)
-    files.check_targets(
-        [("--csv", None if args.csv == _STDOUT else args.csv), ("--plot", args.plot)]
-    )
+    csv = None if args.csv == _STDOUT else args.csv
+    files.check_targets([("--csv", csv), ("--plot", args.plot), ("--report", args.report)])
 
 
 def _show(args: argparse.Namespace, chip: Chip, case: Case, points: list[Point], ok: bool) -> None:
@@ -117,6 +120,27 @@ def _show(args: argparse.Namespace, chip: Chip, case: Case, points: list[Point],
             file.write(tables.as_csv(points).encode())
     if args.plot and any(point.chip_us for point in points):
         plots.save(plots.of_study(title, points), args.plot)
+
+
+def _save_report(
+    args: argparse.Namespace, title: str, points: list[Point], ok: bool, fastest: list[Profile]
+) -> None:
+    from mcore.report import Page, Section, Table
+
+    columns, *rows = tables.as_rows(points)
+    label = next((point.label for point in points if point.rank == 1), "")
+    unverified = any(point.status == study.UNVERIFIED for point in points)
+    page = Page(
+        "FAIL" if not ok else "CLEAN" if unverified else "PASS",
+        ok,
+        title,
+        tables.caption(args.warm_l2),
+        sections=[Section("Runs without a time", texts=tables.troubles(points))],
+        table=Table(columns, rows, [point.status == study.FAILED for point in points]),
+        figure=plots.as_svg(plots.of_study(title, points)) if fastest else b"",
+        launches=[(f"The fastest, {label}", profile) for profile in fastest],
+    )
+    reporting.save(page, args.report)
 
 
 def _counts(args: argparse.Namespace, chip: Chip, sweeps: bool) -> list[int]:

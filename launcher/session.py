@@ -9,6 +9,7 @@ from typing import Any
 
 from launcher import options, profiling
 from mcore import Chip, Device, Finding, KernelError, KernelWarning, Report
+from mcore.runtime.coverage import Coverage
 
 _SHOWN = "mcore has printed these findings."
 
@@ -28,6 +29,7 @@ class Session:
         self.failed = False
         """Whether a launch has raised, even if the program caught that."""
         self.profiled: list[Report] = []
+        self.coverage = Coverage()
         self.launches: list[dict[str, Any]] = []
 
     def device(self, chip: Chip) -> Device:
@@ -35,6 +37,8 @@ class Session:
         settings = profiling.settings(self._args, chip)
         device = options.device(self._args, chip, **settings)
         launch = device.launch
+        if self._args.report:
+            device.coverage = self.coverage
 
         def watched(kernel: Any, blocks: int, /, *args: Any, **kwargs: Any) -> Report:
             try:

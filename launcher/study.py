@@ -13,6 +13,7 @@ from mcore import Chip, Device, KernelError
 
 if TYPE_CHECKING:
     from launcher.operators import AnyOperator, AnyProblem
+    from mcore.timing.profile import Profile
 
 OK, UNVERIFIED, REFUSED, FAILED = "ok", "unverified", "does not fit", "failed"
 
@@ -59,16 +60,23 @@ def run(
     device: Device,
     points: Sequence[Point],
     progress: Callable[[int, int], None] = lambda done, total: None,
-) -> None:
-    """Fill in the points. They share the device's processes, and the plans that those have made."""
+) -> "list[Profile]":
+    """Fill in the points, and return the profiles of the fastest.
+
+    They share the device's processes, and the plans that those have made.
+    """
+    fastest: list[Profile] = []
     for done, point in enumerate(points):
         progress(done, len(points))
-        _measure(problem, device, point)
+        profiles = _measure(problem, device, point)
+        if point.chip_us and (not fastest or point.chip_us < sum(p.time_us for p in fastest)):
+            fastest = profiles
     timed = [(point.chip_us, point) for point in points if point.chip_us]
     for rank, (us, point) in enumerate(sorted(timed, key=lambda pair: pair[0]), 1):
         cores, base = min((p.cores, t) for t, p in timed if p.tunables == point.tunables)
         point.rank, point.speedup = rank, base / us
         point.efficiency = base / us * cores / point.cores
+    return fastest
 
 
 def _cpu_seconds(device: Device) -> float:
@@ -77,13 +85,13 @@ def _cpu_seconds(device: Device) -> float:
     return float(time.process_time() + sum(os.times()[2:4]) + cores)
 
 
-def _measure(problem: "AnyProblem", device: Device, point: Point) -> None:
+def _measure(problem: "AnyProblem", device: Device, point: Point) -> "list[Profile]":
     cpu = _cpu_seconds(device)
     try:
         trial = problem.launch(device, point.cores, **point.tunables)
     except ValueError as error:
         point.status, point.detail = REFUSED, console.explain(error)
-        return
+        return []
     cpu = _cpu_seconds(device) - cpu
     pids = os.getpid(), *device.pids[: max((len(each.pids) for each in trial.reports), default=0)]
     memory = sum(psutil.Process(pid).memory_full_info().pss for pid in pids)
@@ -93,7 +101,7 @@ def _measure(problem: "AnyProblem", device: Device, point: Point) -> None:
         too_large = [finding.message for finding in findings if finding.kind == "capacity"]
         point.status = REFUSED if too_large else FAILED
         point.detail = too_large[0] if too_large else str(trial.error)
-        return
+        return []
     if not trial.reports:
         raise ValueError(
             "the operator launched no kernel on its device, so there is nothing to time"
@@ -103,3 +111,4 @@ def _measure(problem: "AnyProblem", device: Device, point: Point) -> None:
     point.chip_us = profiling.time_us(trial.reports)
     point.limit, point.detail = longest.limit, longest.verdict
     point.host_seconds, point.host_cpu_seconds, point.host_bytes = trial.seconds, cpu, memory
+    return [report.profile for report in trial.reports]

@@ -17,6 +17,7 @@ from mcore.testing import Mismatch, Trial
 
 if TYPE_CHECKING:
     from launcher.operators import AnyProblem
+    from mcore.report import Page
 
 _WORK = "instructions", "bytes_read", "bytes_written"
 
@@ -105,6 +106,38 @@ def _resident_bytes() -> int:
 
 
 def text(facts: dict[str, Any], trial: Trial) -> str:
+    lines = [f"{_word(facts, trial)} {facts['op']}: {_verdict(facts, trial)}"]
+    lines += [f"  {label:8}{row}" for label, row in _rows(facts, trial).items()]
+    details = [*map(str, trial.findings), *([facts["mismatch"]] if facts["mismatch"] else [])]
+    return "\n\n".join([*details, "\n".join(lines)])
+
+
+def page(facts: dict[str, Any], trial: Trial) -> "Page":
+    from mcore.report import Page, Section
+
+    mismatch = trial.error.args[:1] if isinstance(trial.error, Mismatch) else ()
+    several = len(trial.reports) > 1
+    return Page(
+        _word(facts, trial),
+        trial.ok,
+        facts["op"],
+        _verdict(facts, trial),
+        _rows(facts, trial),
+        [Section("", trial.findings, mismatch, facts["trail"])],
+        launches=[
+            (f"Launch {number}" if several else "The launch", report.profile)
+            for number, report in enumerate(trial.reports, 1)
+        ],
+        coverage=facts["coverage"],
+    )
+
+
+def _word(facts: dict[str, Any], trial: Trial) -> str:
+    unchecked = facts["computed"] and not facts["compared_with"]
+    return "FAIL" if not trial.ok else "UNCHECKED" if unchecked else "PASS"
+
+
+def _rows(facts: dict[str, Any], trial: Trial) -> dict[str, str]:
     problem = [f"{name} {shape}" for name, shape in facts["inputs"].items()]
     problem += [f"{key} {spell(value)}" for key, value in facts["attributes"].items()]
     processes = f" in {count(len(facts['pids']), 'process', 'es')}" if facts["pids"] else ""
@@ -123,12 +156,7 @@ def text(facts: dict[str, Any], trial: Trial) -> str:
     }
     if facts["tiling_only"]:
         del rows["time"], rows["memory"]
-    unchecked = facts["computed"] and not facts["compared_with"]
-    word = "FAIL" if not trial.ok else "UNCHECKED" if unchecked else "PASS"
-    lines = [f"{word} {facts['op']}: {_verdict(facts, trial)}"]
-    lines += [f"  {label:8}{row}" for label, row in rows.items() if row]
-    details = [*map(str, trial.findings), *([facts["mismatch"]] if facts["mismatch"] else [])]
-    return "\n\n".join([*details, "\n".join(lines)])
+    return {label: row for label, row in rows.items() if row}
 
 
 def _verdict(facts: dict[str, Any], trial: Trial) -> str:

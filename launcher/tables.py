@@ -25,7 +25,8 @@ _COLUMNS: dict[str, tuple[str, Callable[[Any], str]]] = {
 }
 
 
-def as_text(title: str, points: Sequence[Point], warm_l2: bool) -> str:
+def as_rows(points: Sequence[Point]) -> list[tuple[str, ...]]:
+    """The headings, and then each point's cells."""
     tunables = list(points[0].tunables)
     hidden = set() if tunables else {"rank"}
     if len({point.cores for point in points}) == 1:
@@ -36,15 +37,28 @@ def as_text(title: str, points: Sequence[Point], warm_l2: bool) -> str:
         if key not in hidden
     ]
     columns[1:1] = [[name, *(values.spell(p.tunables[name]) for p in points)] for name in tunables]
-    widths = [max(map(len, column)) for column in columns]
+    return [*zip(*columns)]
+
+
+def caption(warm_l2: bool) -> str:
     start = "warm" if warm_l2 else "empty"
-    lines = [f"{title}: the chip's time is estimated, with L2 {start}; the host's is measured", ""]
-    lines += ["  ".join(map(str.rjust, row, widths)) for row in zip(*columns)]
+    return f"the chip's time is estimated, with L2 {start}; the host's is measured"
+
+
+def troubles(points: Sequence[Point]) -> list[str]:
+    """Each reason for which some point has no time."""
+    first = {point.detail: point for point in reversed(points) if not point.chip_us}
+    return [f"{p.status}, {p.label}: {p.detail}" for p in reversed(first.values())]
+
+
+def as_text(title: str, points: Sequence[Point], warm_l2: bool) -> str:
+    rows = as_rows(points)
+    widths = [max(map(len, column)) for column in zip(*rows)]
+    lines = [f"{title}: {caption(warm_l2)}", ""]
+    lines += ["  ".join(map(str.rjust, row, widths)) for row in rows]
     best = [point for point in points if point.rank == 1]
     remarks = [f"fastest, {point.label}: {point.detail}" for point in best]
-    troubles = {point.detail: point for point in reversed(points) if not point.chip_us}
-    remarks += [f"{p.status}, {p.label}: {p.detail}" for p in reversed(troubles.values())]
-    return "\n".join([*lines, "", *remarks, ""])
+    return "\n".join([*lines, "", *remarks, *troubles(points), ""])
 
 
 def as_csv(points: Sequence[Point]) -> str:

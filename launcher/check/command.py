@@ -9,7 +9,7 @@ from concurrent.futures import Future
 from pathlib import Path
 from queue import Empty, SimpleQueue
 
-from launcher import CLEAN, FAILED, INTERRUPTED, USAGE, console, jobs, options, values
+from launcher import CLEAN, FAILED, INTERRUPTED, USAGE, console, jobs, options, reporting, values
 from launcher.check import formats, subjects
 from launcher.check.results import VERDICTS, Failure, Result
 from launcher.check.subjects import Kind, Settings
@@ -19,7 +19,7 @@ from launcher.projects import source
 
 _BUDGET = 60.0
 _TICK_SECONDS = 0.25
-_FILES = {"junit": formats.junit, "sarif": formats.sarif}
+_FILES = {"junit": formats.junit, "sarif": formats.sarif, "report": formats.report}
 
 
 def _parser() -> Parser:
@@ -44,6 +44,7 @@ def _parser() -> Parser:
     add("--json", action="store_true", help="print one JSON object")
     add("--junit", type=Path, metavar="FILE", help="save JUnit XML, with a test for each operator")
     add("--sarif", type=Path, metavar="FILE", help="save SARIF, with each finding at its line")
+    reporting.add_option(parser)
     source.add_options(parser)
     options.add_device_options(parser, debugging=False)
     return parser

@@ -1,4 +1,4 @@
-"""The results of `check` as text, as JUnit XML and as SARIF."""
+"""The results of `check` as text, as JUnit XML, as SARIF and as a page."""
 
 import json
 import os
@@ -12,6 +12,7 @@ from typing import Any
 import mcore
 from launcher.check.results import VERDICTS, Result
 from launcher.values import count
+from mcore.runtime.coverage import Coverage
 
 _SHOWN = 3
 """How many shrunk cases, and how many reasons for skipping one, the text lists."""
@@ -43,7 +44,7 @@ def headline(result: Result) -> str:
     return f"{result.verdict:14}{result.path}: {', '.join(parts)}"
 
 
-def _details(result: Result) -> Iterator[str]:
+def _remarks(result: Result) -> Iterator[str]:
     for shrink in result.shrunk[:_SHOWN]:
         yield f"shrunk {shrink.case} to {shrink.to}, as {shrink.reason}"
     reasons: dict[str, list[Any]] = {}
@@ -56,6 +57,10 @@ def _details(result: Result) -> Iterator[str]:
     yield from (f"note: {remark}" for remark in result.remarks[: 2 * _SHOWN])
     if result.ok and (result.coverage.missed or result.coverage.missed_keys):
         yield str(result.coverage)
+
+
+def _details(result: Result) -> Iterator[str]:
+    yield from _remarks(result)
     reports = [failure.report for failure in result.failures]
     blocks = [str(finding) for finding in result.findings if str(finding) not in reports]
     failures = sorted(result.failures, key=lambda each: list(VERDICTS).index(each.verdict))
@@ -72,6 +77,38 @@ def totals(results: Sequence[Result], left: Sequence[str], seconds: float) -> st
     parts = [f"{tally[verdict]:,} {verdict}" for verdict in reversed(VERDICTS) if tally[verdict]]
     parts += [f"{len(left):,} not finished"] * bool(left)
     return f"{count(len(results) + len(left), 'operator')} in {seconds:.1f} s: {', '.join(parts)}"
+
+
+def report(results: Sequence[Result], left: Sequence[str]) -> bytes:
+    from mcore.report import Page, Section, Table
+
+    rows, sections, coverage = [], [], Coverage()
+    for result in results:
+        counts = result.cases, result.matched, result.failed, len(result.skipped)
+        reached = result.coverage.summary if result.coverage.lines else ""
+        reason = result.cause.summary if result.cause else ""
+        rows.append([result.verdict, result.path, *map(str, counts), reached, reason])
+        findings, texts = set(map(str, result.findings)), list[str]()
+        for failure in result.failures:
+            texts += [failure.report] * (failure.report not in findings)
+            texts += [f"reproduce with:\n  {failure.command}"] * bool(failure.command)
+        notes = [*_remarks(result)]
+        sections.append(Section(result.path, result.findings, [*dict.fromkeys(texts)], notes=notes))
+        coverage.lines |= result.coverage.lines
+        coverage.reached |= result.coverage.reached
+    rows += [["not finished", path, *[""] * 6] for path in left]
+    failed = [*(not result.ok for result in results), *[True] * len(left)]
+    columns = "verdict", "operator", "cases", "matched", "failed", "skipped", "reached", "reason"
+    compared = all(result.verdict == "pass" for result in results)
+    return Page(
+        "FAIL" if any(failed) else "PASS" if compared else "CLEAN",
+        not any(failed),
+        "mcore check",
+        totals(results, left, sum(result.seconds for result in results)),
+        sections=sections,
+        table=Table(columns, rows, failed),
+        coverage=coverage,
+    ).html()
 
 
 def junit(results: Sequence[Result], left: Sequence[str]) -> bytes:

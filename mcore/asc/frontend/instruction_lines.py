@@ -46,4 +46,4 @@ def _definitions(text: str) -> dict[tuple[int, str], ast.AST]:
     except SyntaxError:  # The file is being edited.
         return {}
     functions = (node for node in nodes if isinstance(node, ast.FunctionDef))
-    return {([*f.decorator_list, f][0].lineno, f.name): f for f in functions}
+    return {((f.decorator_list[0] if f.decorator_list else f).lineno, f.name): f for f in functions}

@@ -1,0 +1,160 @@
+"""`--report`, opened in headless Chromium as a user would open it."""
+
+import os
+import shutil
+from base64 import b64decode
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import mcore
+from mcore.report import Page, timeline
+from tests.timing.test_advice import X, magnitudes
+
+webdriver = pytest.importorskip("selenium.webdriver")
+
+WRONG = Path(__file__).parents[1] / "testing/wrong_ops.py"
+SCALE = Path(__file__).parents[1] / "testing/projects/scale"
+MARKUP = "</script><img src=x onerror=window.ran=1>{{7*7}}"
+SCRIPT = f"""\
+import numpy as np
+import mcore.asc as asc
+from tests.kit import gm, ub
+
+@asc.jit
+def hasty(x):
+    asc.data_copy(ub(), gm(x), 64)  # {MARKUP}
+    if RACES:
+        asc.abs(ub(), ub(), 64)
+
+X, RACES = np.zeros(64, np.float32), False
+hasty[1](X)
+RACES = True
+hasty[1](X)
+"""
+
+
+@pytest.fixture(scope="module")
+def browser(tmp_path_factory):
+    binary, driver = shutil.which("chromium"), shutil.which("chromedriver")
+    if not (binary and driver):
+        pytest.skip("Chromium and its driver are not installed")
+    options = webdriver.ChromeOptions()
+    options.binary_location = binary
+    switches = "headless disable-gpu disable-quic no-first-run disable-background-networking"
+    switches += " disable-component-update disable-sync window-size=1280,1000"
+    for switch in switches.split() + ["no-sandbox"] * (os.geteuid() == 0):
+        options.add_argument(f"--{switch}")
+    options.add_argument(f"--user-data-dir={tmp_path_factory.mktemp('chromium')}")
+    options.set_capability("goog:loggingPrefs", {"browser": "ALL"})
+    with webdriver.Chrome(options, webdriver.ChromeService(driver)) as chromium:
+        yield chromium
+
+
+@pytest.fixture
+def opened(browser, tmp_path):
+    """Opens the test's report. It must load nothing else, and log no error."""
+
+    def texts(selector):
+        found = browser.find_elements("css selector", selector)
+        return [each.get_attribute("textContent").strip() for each in found]
+
+    def open_page():
+        browser.get((tmp_path / "r.html").as_uri())
+        loads = browser.execute_script("return performance.getEntriesByType('resource').length")
+        assert loads == 0
+        return texts
+
+    yield open_page
+    assert browser.get_log("browser") == []
+
+
+@pytest.fixture(scope="module")
+def stalled():
+    with mcore.Device(profile=True) as device:
+        return device.launch(magnitudes, 1, X, np.zeros_like(X), 2, 2, "first", 32).profile
+
+
+def page_of(profile):
+    return Page("PASS", True, "title", "", launches=[("launch", profile)] * 3).html()
+
+
+def test_a_click_on_a_wait_leads_to_its_line(browser, opened, stalled, tmp_path):
+    (tmp_path / "r.html").write_bytes(page_of(stalled))
+    texts = opened()
+    assert texts(".launch h2") == [f"launch: an estimated {stalled.time_us:.2f} µs, 3 times"]
+    assert "remove the barrier on PIPE_ALL" in texts(".advice")[0]
+    assert texts(".map a")[1:3] == ["VECIN queue16 KiB", "VECOUT queue16 KiB"]
+
+    for _ in range(3):
+        browser.find_element("css selector", "button[data-zoom='0.5']").click()
+    span, x, y = browser.execute_script("""
+        const t = timelines[0], box = t.canvas.getBoundingClientRect();
+        const slice = t.label.findIndex((label, at) => t.labels[label].name == "pipe_barrier"
+            && t.start[at] > t.from && t.end[at] - t.start[at] > 300);
+        return [t.span, t.x(t.start[slice] + 150) - box.width / 2, t.y(0) + 9 - box.height / 2]""")
+    assert span == pytest.approx(stalled.time_us * 1000 / 8)
+    canvas = browser.find_element("css selector", ".rows canvas")
+    webdriver.ActionChains(browser).move_to_element_with_offset(canvas, x, y).click().perform()
+    wait, awaited = texts(".detail b")
+    assert "S: wait at pipe_barrier" in wait and awaited.startswith("It waits for AIV 0, V: abs")
+
+    browser.find_element("css selector", ".detail a").click()
+    (line,) = texts(":target")
+    assert line.endswith("asc.pipe_barrier(ALL)  # first")
+    assert texts(":target .stall") == [f"{stalled.stalls[0].saving_us / stalled.time_us:.0%}"]
+
+
+def test_a_timeline_is_cut_to_size_and_says_so(stalled, monkeypatch):
+    whole = page_of(stalled)
+    monkeypatch.setattr(timeline, "MAX_SLICES", 20)
+    assert b"For size" not in whole and b"For size, only the first" in page_of(stalled)
+
+
+def test_a_finding_stands_beside_its_source_which_stays_text(browser, opened, command, tmp_path):
+    (script := tmp_path / "<b>hasty.py").write_text(SCRIPT)
+    status, out, _ = command("run", "--report", "r.html", script)
+    texts = opened()
+    assert (status, out, texts("#verdict")) == (1, "", ["FAIL"])
+    assert "error: pipe-race" in texts(".finding h3")[0] and "<b>hasty.py" in texts("h1")[0]
+    load, use = texts(".finding .listing .error")
+    assert load.endswith(MARKUP) and use.endswith("asc.abs(ub(), ub(), 64)")
+    assert browser.execute_script(
+        "return [timelines.length, window.ran, document.images.length]"
+    ) == [1, None, 0]
+
+
+def test_an_operator_shows_its_trail_and_the_lines_that_never_ran(opened, command):
+    assert command("--op", f"{WRONG}:CHAIN", "--set", "fault=zero", "--report", "r.html")[0] == 1
+    texts = opened()
+    assert "the NaN first arose from inf" in texts(".trail .failed")[0]
+    assert [line.partition("asc.")[2][:4] for line in texts(".missed")] == ["muls", "exp("]
+
+
+def test_a_study_shows_its_curves_and_its_fastest_run(browser, opened, command):
+    options = "--op", "softmax", "--shape", "64,256", "--cores", "1,2"
+    assert command("scale", *options, "--report", "r.html")[0] == 0
+    texts, figure = opened(), browser.find_element("id", "figure")
+    assert figure.get_property("naturalWidth") > 500
+    assert b"Speed-up" in b64decode(figure.get_attribute("src").partition(",")[2])
+    assert texts("#results td:first-child") == ["1", "2"]
+    assert texts(".launch h2")[0].startswith("The fastest, on 2 cores")
+
+
+def test_check_shows_its_table_and_is_no_pass_without_a_reference(opened, command, build_cache):
+    status, out, _ = command("check", SCALE, "--invent", "--cores", 2, "--report", "r.html")
+    texts = opened()
+    assert (status, texts("#verdict"), texts("#results td")[0]) == (0, ["CLEAN"], "unchecked")
+    assert "never ran: scale.cpp:32   if (t.fault == CLOBBER)" in out
+    assert "CLOBBER" in texts(".missed")[-1] and not any(
+        "Muls" in each for each in texts(".missed")
+    )
+
+
+@pytest.mark.parametrize(
+    ("name", "message"), [("op.py", "not the name"), ("missing/r.html", "missing")]
+)
+def test_a_bad_name_is_refused_before_the_run(command, name, message):
+    status, out, err = command("--op", "softmax", "--report", name)
+    assert (status, out) == (2, "") and message in err
