@@ -84,6 +84,8 @@ class Arch(int):
 
     Such calls keep their order, need no work buffer, and set the mask register only if given bits.
     """
+    simt: bool = False
+    """The vector unit also runs threads, which reach GM through a cache that lies in UB."""
     fused_multiply_add: bool = False
     """A multiply-add rounds once, and not after the product too."""
     flushes_denormals: bool = False
@@ -179,6 +181,7 @@ A5 = Arch(
     scales_alignment=64,
     fixpipe_v2=True,
     register_vectors=True,
+    simt=True,
     fused_multiply_add=True,
     flushes_denormals=True,
     ub_write_groups=8,

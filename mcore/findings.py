@@ -24,6 +24,7 @@ SEVERITY = {
     "host-memory": "error",
     "flag": "error",
     "pipe-race": "error",
+    "thread-race": "error",
     "core-race": "error",
     "stream-race": "error",
     "cache-line": "error",

@@ -108,6 +108,8 @@ class Step:
     counted: bool = False
     """Whether the step is a GM barrier's store or poll. The k-th poll pairs with the k-th store."""
     bypass_l2: bool = False
+    thread_role: int = 0
+    """If the step is all that SIMT threads did at one site: bits of `check.thread_roles`."""
     folds: bytes = b""
     """If not empty, this SCALAR or CACHED step is *folded*: it stands for many steps with this
     tag, between which nothing synchronises. Its region is `Scattered`, and has all their bytes."""
@@ -166,7 +168,7 @@ class Step:
     @property
     def may_poll(self) -> bool:
         """Whether the step loads GM to where the scalar unit can read it."""
-        if self.gm is None or self.gm.lo == self.gm.hi or self.stores:
+        if self.gm is None or self.gm.lo == self.gm.hi or self.stores or self.thread_role:
             return False
         return self.pipe is Pipe.S or self.writes[0].memory == "UB"
 

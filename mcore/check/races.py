@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mcore.arch import Pipe
-from mcore.check import cache, overlap, polling, unfolding
+from mcore.check import cache, overlap, polling, thread_roles, unfolding
 from mcore.check.accesses import Accesses
 from mcore.check.intervals import Intervals, disjoint, segments
 from mcore.check.ordering import PROGRAM, Event, Ordering, Release
@@ -133,6 +133,9 @@ class _Search:
         a, b = pairs.T
         one_cache = cached[a] & cached[b] & (accesses.actor[a] == accesses.actor[b])
         racy = ~one_cache & self._unordered(a, b, self._held)
+        if any(step.thread_role for step in accesses.steps):
+            role = accesses.each(lambda step: step.thread_role)
+            racy &= ~thread_roles.excused()[role[a], role[b]]
         pairs, whole_line = pairs[racy], is_line[racy].any(axis=1)
         a, b = pairs.T
         stale = self._stale[a] | self._stale[b]

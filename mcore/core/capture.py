@@ -5,9 +5,11 @@ the digests.
 """
 
 from hashlib import sha1
+from typing import Any
 
 import numpy as np
 
+from mcore.check.intervals import clip, spread
 from mcore.region import Array, Integers, Region
 
 Placed = tuple[Region, int]
@@ -29,6 +31,16 @@ class Comparison:
                 shared = _shared((region, address), values, (other, at))
                 known[key] = sha1(shared, usedforsecurity=False).digest()
             self.digests.append(known[key])
+
+    def stored(self, region: Region, address: int, gm: Any) -> None:
+        """The same for the stores of SIMT threads, whose values are in GM by now."""
+        starts, lengths = region.runs()
+        own = starts + address, starts + address + lengths
+        for other, at in self._others:
+            starts, lengths = other.runs()
+            _, start, end = clip(starts + at, starts + at + lengths, own)
+            shared = np.frombuffer(gm, np.uint8)[spread(start, end - start)]
+            self.digests.append(sha1(b"threads" + shared.tobytes(), usedforsecurity=False).digest())
 
 
 def _shared(ours: Placed, values: Array, theirs: Placed) -> bytes | memoryview:

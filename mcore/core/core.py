@@ -76,6 +76,7 @@ class Fabric(Protocol):
     """What connects a core to the others."""
 
     atomic_lock: Any
+    threads_lock: Any
     patience: int
     """How many GM accesses a core may spin for, while no other can run, before a deadlock."""
 

@@ -15,7 +15,7 @@ mcore::Shares mcore_shares;
 
 uint64_t runtime::stretch = 1;
 Entry runtime::entries[ENTRIES], *runtime::next_entry = entries;
-bool runtime::folding;
+bool runtime::folding, runtime::holding;
 
 namespace {
 
@@ -148,8 +148,10 @@ void list_entries() {
 void runtime::start_log() {
     if (leaf_count) memset(bitmaps, 0, (leaf_count + 1) * sizeof *bitmaps);
     mcore_log.count = mcore_log.folded = mcore_log.old_bytes = 0;
-    next_entry = entries, folding = false, source_count = leaf_count = 0;
+    next_entry = entries, folding = holding = false, source_count = leaf_count = 0;
 }
+
+void runtime::hold_stretch() { holding = folding = true; }
 
 bool runtime::open_source(Source& source, int64_t end) {
     const size_t spans = ((end - source.start) >> source.bits >> LEAF_BITS) + 1;
@@ -162,10 +164,11 @@ void runtime::close_source(Source& source) { free(source.leaves), source.leaves 
 void runtime::make_room() {
     idle_accesses = paint() ? 0 : idle_accesses + ENTRIES;
     next_entry = entries, folding = true, mcore_log.folded += ENTRIES;
-    if (idle_accesses >= mcore_log.patience) {
+    if (idle_accesses >= mcore_log.patience && !holding) {
         mcore::call("stalled");
     } else if (leaf_count + 2 * ENTRIES >= LEAVES) {
-        mcore::call("progressed");
+        const bool held = holding;
+        holding = false, mcore::call("progressed"), holding = folding = held;
     } else if (mcore_log.folded % SIGN_OF_LIFE == 0) {
         // Ending the stretch would cut the runs of a site that fills a tensor in no order.
         folding = false, mcore::call("progressed"), folding = true;
@@ -174,7 +177,7 @@ void runtime::make_room() {
 
 void runtime::end_stretch() {
     ++stretch;
-    if (!folding && next_entry == entries) return;
+    if (holding || (!folding && next_entry == entries)) return;
     if (folding) paint(), fold();
     else if (next_entry - entries <= FEW_ACCESSES || !(paint(), fold())) list_entries();
     next_entry = entries, folding = false, idle_accesses = 0;

@@ -29,8 +29,10 @@ constexpr int ENTRIES = 256;
 extern uint64_t stretch;  // The present one's number.
 extern Entry entries[ENTRIES], *next_entry;
 extern bool folding;  // Whether the stretch is already too long to be handed over one by one.
+extern bool holding;  // Whether it goes on through calls of Python, as a SIMT function's does.
 
 void start_log();
+void hold_stretch();
 bool open_source(Source& source, int64_t end);  // False if there is no memory for it.
 void close_source(Source& source);
 void make_room();  // For full `entries`. It may call Python, and so end the stretch.

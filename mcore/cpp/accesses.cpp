@@ -14,6 +14,7 @@
 #include <map>
 
 #include "grants.h"
+#include "simt.h"
 
 using namespace runtime;
 using mcore::AtomicOperation, mcore::call, mcore::Granule, mcore::Operand, mcore::Pointer;
@@ -64,8 +65,6 @@ void each_element(uint64_t at, uint64_t end, bool whole, Announce announce) {
     }
 }
 
-bool in_ub(uint64_t at) { return ub_mapped && at - job.ub + UB_REACH < 2 * UB_REACH; }
-
 bool inside(const Granule& granule, uint64_t at, size_t bytes) {
     return at - granule.start <= granule.bytes && bytes <= granule.start + granule.bytes - at;
 }
@@ -97,8 +96,8 @@ __attribute__((noinline)) void touch_on_core(uint64_t at, size_t bytes, bool wri
             if (admit({0, bits, writes, Way::UB_POINTER}, offset)) return;
             call("touch_ub", Operand(offset), mcore::Type{UNSIGNED[bits]}, writes);
         });
-    } else if (at >= NEAR_NULL && (writes || !job.reads_host) && in_job_thread()) {
-        if (!is_the_kernels_own(at)) call("touch_host", writes);
+    } else {
+        touch_elsewhere(at, writes);
     }
 }
 
@@ -112,7 +111,7 @@ __attribute__((noinline)) void touch_on_host(uint64_t at, size_t bytes, bool wri
 }
 
 __attribute__((always_inline)) inline void touch(const void* address, size_t bytes, bool writes,
-                                                 bool whole = false) {
+                                                 bool whole = false, bool is_volatile = false) {
     const auto at = uint64_t(address);
     if (!job.on_core) {
         if (granule_at(at) || mcore_watched->end) touch_on_host(at, bytes, writes);
@@ -123,8 +122,10 @@ __attribute__((always_inline)) inline void touch(const void* address, size_t byt
     const auto within = [&](const void* start, const void* end) {
         return at - uint64_t(start) < uint64_t(end) - uint64_t(start);
     };
-    if (within(&here, root_frame) || at - job.library < job.library_bytes) return;
-    if (!within(&__ehdr_start, &_end)) touch_on_core(at, bytes, writes, whole);
+    if (within(&here, root_frame) && !(writes && simt::stack_base && at >= uint64_t(simt::stack_base))) return;
+    if (at - job.library < job.library_bytes || within(&__ehdr_start, &_end)) return;
+    if (!simt::stack_base) return touch_on_core(at, bytes, writes, whole);
+    simt::access(at, bytes, writes ? int(simt::STORE) : int(simt::VOLATILE_LOAD) * is_volatile, whole);
 }
 
 // On the chip such a variable is in GM, where kernels use it to signal. Here each core has its own.
@@ -155,6 +156,11 @@ T atomic(AtomicOperation operation, T* address, T value, T expected, Native nati
 }
 
 }  // namespace
+
+void runtime::touch_elsewhere(uint64_t at, bool writes) {
+    if (at < NEAR_NULL || (!writes && job.reads_host) || !in_job_thread()) return;
+    if (!is_the_kernels_own(at)) call("touch_host", writes);
+}
 
 void runtime::forget_kernel_heap() { kernel_heap.clear(); }
 
@@ -210,7 +216,7 @@ void probe(const void* start, size_t bytes) {
 #define ACCESSES(bytes)                                                             \
     void __tsan_read##bytes(void* at) { touch(at, bytes, false, bytes <= 8); }      \
     void __tsan_write##bytes(void* at) { touch(at, bytes, true, bytes <= 8); }      \
-    void __tsan_volatile_read##bytes(void* at) { touch(at, bytes, false, bytes <= 8); } \
+    void __tsan_volatile_read##bytes(void* at) { touch(at, bytes, false, bytes <= 8, true); } \
     void __tsan_volatile_write##bytes(void* at) { refuse_signal(at), touch(at, bytes, true, bytes <= 8); }
 #define UPDATE(bits, name, OPERATION, builtin)                                              \
     uint##bits##_t __tsan_atomic##bits##_##name(uint##bits##_t* at, uint##bits##_t value) { \
@@ -277,6 +283,16 @@ void* __wrap_memset(void* to, int value, size_t bytes) {
 void __wrap_bzero(void* to, size_t bytes) { __wrap_memset(to, 0, bytes); }
 int __wrap_memcmp(const void* a, const void* b, size_t bytes) {
     return touch(a, bytes, false), touch(b, bytes, false), memcmp(a, b, bytes);
+}
+
+void __wrap_sincosf(float x, float* sine, float* cosine) {
+    touch(sine, sizeof x, true, true), *sine = __builtin_sinf(x);
+    touch(cosine, sizeof x, true, true), *cosine = __builtin_cosf(x);
+}
+float __wrap_modff(float x, float* whole) { return touch(whole, sizeof x, true, true), __builtin_modff(x, whole); }
+float __wrap_frexpf(float x, int* power) { return touch(power, sizeof *power, true, true), __builtin_frexpf(x, power); }
+float __wrap_remquof(float x, float y, int* quotient) {
+    return touch(quotient, sizeof *quotient, true, true), __builtin_remquof(x, y, quotient);
 }
 
 // A read may ask for more than there is, so the bytes that it stores are known only afterwards.

@@ -1,5 +1,6 @@
 // Asking for grants, and the accesses of tensors. accesses.cpp has those of pointers.
 #include "grants.h"
+#include "simt.h"
 
 using namespace runtime;
 using mcore::call, mcore::Limit, mcore::Operand, mcore::Tensor;
@@ -35,6 +36,10 @@ void ask(Site& site, Access access) {
 
 template <class Word>
 __attribute__((always_inline)) inline Word* granted(const Tensor& tensor, int64_t index, bool writes) {
+    if (simt::stack_base) {
+        const uint64_t at = (tensor.position ? mcore::ub_address(tensor.address) : tensor.address) + index * sizeof(Word);
+        return simt::access(at, sizeof(Word), int(simt::STORE) * writes, true), (Word*)at;
+    }
     if (!job.grants || tensor.owner < 0 || uint64_t(index) + (1ul << 48) >> 49) return nullptr;
     const int64_t bias = tensor.position ? 0 : job.granules[tensor.owner].bias;
     const Way way = tensor.position ? Way::LOCAL_TENSOR : Way::GLOBAL_TENSOR;

@@ -15,7 +15,7 @@
 
 #include <exception>
 
-#include "access_log.h"
+#include "simt.h"
 
 using namespace runtime;
 using mcore::Job, mcore::NumberKind, mcore::Result, mcore::Tag;
@@ -278,7 +278,7 @@ extern "C" int mcore_run(const Job* wanted) {
         case CRASHED: exchange(Result::VALUE, [](void*) { return 0; });
     }
     in_python = true, writing = false, job = outer;
-    forget_grants();
+    forget_grants(), simt::forget_sites();
     for (int number : signals) sigaction(number, &previous[number], nullptr);
     sigaltstack(&usual, nullptr);
     std::set_terminate(previous_terminate);

@@ -34,6 +34,8 @@ inline const mcore::Granule* granule_at(uint64_t address) {
 
 // Whether it is an address of Python's own view of GM, such as that of a `Device.array`.
 inline bool in_arena(uint64_t address) { return address - job.gm < job.gm_bytes; }
+inline bool in_ub(uint64_t at) { return ub_mapped && at - job.ub + UB_REACH < 2 * UB_REACH; }
+void touch_elsewhere(uint64_t address, bool writes);  // A core's access outside GM, UB and its stack.
 
 }  // namespace runtime
 #pragma GCC visibility pop

@@ -56,6 +56,7 @@ class SharedFabric:
         self._lock = context.Lock()._semlock
         self._wake = [context.Semaphore(0)._semlock for _ in range(workers)]
         self.atomic_lock = context.Lock()._semlock
+        self.threads_lock = context.Lock()._semlock
         self._me = self._count = self.patience = 0
         self._grid = Grid(1, 0, 1)
         self._routes: dict[int, tuple[range, range]] = {}

@@ -286,6 +286,7 @@ class _TapedFabric:
     def __init__(self, core: RecordingCore, fabric: Fabric) -> None:
         self._core, self._fabric = core, fabric
         self.atomic_lock, self.patience = fabric.atomic_lock, 0
+        self.threads_lock = fabric.threads_lock
 
     def set_flag(self, actor: int, flag: int, mode: int) -> None:
         self._tape("set_flag", actor, flag, mode)

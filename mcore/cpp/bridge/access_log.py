@@ -10,7 +10,7 @@ from mcore.core.core import Core
 from mcore.core.spins import MAX_TURN
 from mcore.cpp.bridge.library import access_log
 from mcore.cpp.protocol import Progression, Share
-from mcore.region import Scattered
+from mcore.region import Integers, Scattered
 from mcore.trace import Step
 
 _SHARE_WORDS, _ROW_BYTES = ctypes.sizeof(Share) // 8, ctypes.sizeof(Progression)
@@ -23,6 +23,22 @@ _KEPT_STEPS, _KEPT_ROWS = 4096, 64
 class _Source(NamedTuple):
     step: Step
     locate: Callable[[int], None]
+
+
+class Piece(NamedTuple):
+    """A share that is kept for later, with a copy of its progressions."""
+
+    site: int
+    offset: int
+    accesses: int
+    table: bytes
+
+    def columns(self, itemsize: int) -> list[Integers]:
+        return _columns(self.table or bytes(Progression(itemsize, itemsize, 1)))
+
+
+def _columns(progressions: Any) -> list[Integers]:
+    return list(np.frombuffer(progressions, np.int64).reshape(-1, _ROW_BYTES // 8).T)
 
 
 class LogReader:
@@ -39,6 +55,8 @@ class LogReader:
         self._folded: dict[tuple[int, int, bytes], Step] = {}
         self._latest = 0
         """Where the steps of the latest long stretch begin in the core's."""
+        self.pieces: list[Piece] | None = None
+        """While a SIMT function runs, its shares are put here and not announced."""
 
     def number(self, step: Step) -> int:
         """The number under which C++ logs a scalar access with this step."""
@@ -58,6 +76,11 @@ class LogReader:
         waiting[0] = row = 0
         self._latest, emit, sources = len(core.steps), core.steps.append, self._sources
         for site, offset, stamp, accesses, rows in zip(words, words, words, words, words):
+            if self.pieces is not None:
+                at = self._log.progressions + row * _ROW_BYTES
+                table, row = ctypes.string_at(at, rows * _ROW_BYTES), row + rows
+                self.pieces.append(Piece(site, offset, accesses, table))
+                continue
             step, locate = sources[site]
             if rows:
                 step = self._fold(site, accesses, row, rows)
@@ -86,8 +109,8 @@ class LogReader:
 
     def _step(self, site: int, accesses: int, progressions: Any) -> Step:
         step = self._sources[site].step
-        table = np.frombuffer(progressions, np.int64).reshape(-1, _ROW_BYTES // 8).T
-        return step.folded(Scattered((step.reads + step.writes)[0], accesses, 0, list(table)))
+        table = _columns(progressions)
+        return step.folded(Scattered((step.reads + step.writes)[0], accesses, 0, table))
 
     def progressed(self) -> None:
         self._core.folded = self._log.folded

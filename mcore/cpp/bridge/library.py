@@ -16,6 +16,7 @@ import numpy as np
 
 from mcore.cpp.bridge.windows import address_space
 from mcore.cpp.protocol import AccessLog, DynamicWords, Job, Shares, VectorUnit, WatchedList
+from mcore.cpp.simt_protocol import ThreadId
 from mcore.cpp.toolchain import build
 from mcore.cpp.toolchain.kernels import Entry, Kernels
 from mcore.cpp.toolchain.layout import Layout
@@ -47,6 +48,10 @@ def access_log() -> tuple[AccessLog, Shares]:
 
 def vector_unit() -> VectorUnit:
     return VectorUnit.in_dll(_runtime(), "mcore_vector_unit")
+
+
+def running_thread() -> ThreadId:
+    return ThreadId.in_dll(_runtime(), "mcore_thread")
 
 
 def watched_list() -> WatchedList:

@@ -12,7 +12,7 @@ from mcore.core.memory import Argument
 from mcore.cpp.bridge.library import Library, dynamic_words, run, tables_name
 from mcore.cpp.bridge.messages import UNSET, Decoder, return_addresses
 from mcore.cpp.bridge.raw_accesses import start_of
-from mcore.cpp.bridge.vector_functions import VectorFunctions
+from mcore.cpp.bridge.simt import Threads
 from mcore.cpp.bridge.windows import Window, address_space
 from mcore.cpp.protocol import Job, NumberKind, Server
 from mcore.findings import Site
@@ -45,7 +45,7 @@ def run_on_core(library: Library, call: Call) -> None:
     bridge.run(call)
 
 
-class Bridge(VectorFunctions):
+class Bridge(Threads):
     """Serves one library's messages on one core. It lasts as long as the core's plans."""
 
     def __init__(self, core: Core, library: Library) -> None:
@@ -84,7 +84,8 @@ class Bridge(VectorFunctions):
         self._library.reset_variables()
         self._begin()
         try:
-            run(job)
+            with self._running_threads():
+                run(job)
         finally:
             self._log.finish()
 

@@ -24,3 +24,6 @@
 #include "mcore/routines.h"
 #endif
 #include "mcore/entry.h"
+#if MCORE_SIMT
+#include "mcore/simt_library.h"
+#endif

@@ -20,6 +20,8 @@ _MEMORIES = {
 QUALIFIER = re.compile(rf"__(?<!\w__)(gm|ssbuf|{'|'.join(_MEMORIES)})__\b")
 _TYPE = r"[\w\s:]+?(?:<[^;{}=]*?>[\w\s:]*?)?"
 _ARRAY = re.compile(rf"(?P<type>{_TYPE})\b(?P<name>\w+)\s*(?:\[[^;=]*?\]\s*)+[,;]")
+_VARIABLE = re.compile(r"(?P<type>[\w\s:]+?)\b(?P<name>\w+)\s*(?:,\s*\w+\s*)*;")
+_CLASS = re.compile(r"[^()]*\b(?:struct|class|union)\b[^()]*$")
 _DECLARATOR = re.compile(r"(\w+)\s*((?:\[(?:[^][]|\[[^][]*\])*\]\s*)+)")
 _ALIAS = re.compile(
     r"using\s+(?P<name>\w+)\s*=(?P<type>[^;]+);|typedef\b(?P<old>[^;{]+?)\b(?P<new>\w+)\s*;"
@@ -129,24 +131,48 @@ class _Casts:
 def _place_array(outline: Outline, start: int, qualifier: re.Match[str]) -> None:
     """`__ubuf__ float tile[N];` becomes a reference to bytes that it gets when first reached."""
     code = outline.code
-    found = _ARRAY.match(code, start)
+    found = _ARRAY.match(code, start) or _variable(outline, start)
     if not found or qualifier.end() > found.end("type"):
         return
     words = set(re.findall(r"\w+", found["type"]))
     if not words.isdisjoint(["typedef", "using", "return"]):
         return
     end = code.index(";", start)
+    if "extern" in words and qualifier[1] == "ubuf":
+        return _name_dynamic_ub(outline, found, end)
     if "extern" in words or outline.in_namespace(start):
         name = "extern_array" if "extern" in words else "array_outside_a_function"
         outline.insert(start, f"__{qualifier[1]}_{name}__ mcore_lacks; ")
         return
     if "static" not in words:
         outline.insert(start, "static ")
-    for each in _DECLARATOR.finditer(code, found.start("name"), end):
+    declarator = _DECLARATOR if found.re is _ARRAY else re.compile(r"(\w+)")
+    for each in declarator.finditer(code, found.start("name"), end):
         outline.replace(*each.span(1), f"(&{each[1]})")
         outline.insert(
             each.end(), f' = ::mcore::Placed{{"{_MEMORIES[qualifier[1]]}", "{each[1]}"}}'
         )
+
+
+def _name_dynamic_ub(outline: Outline, array: re.Match[str], end: int) -> None:
+    """`extern __ubuf__ T name[];` stands for the memory whose size the launch gives."""
+    name, at = array["name"], outline.code.index("extern", array.start())
+    if outline.in_namespace(array.start()):
+        outline.replace(at, at + len("extern"), "static")
+        pointer = f"* {name}; static ::mcore::DynamicUbName mcore_{name}{{&{name}}}"
+        outline.replace(array.start("name"), end, pointer)
+    else:
+        outline.replace(at, at + len("extern"))
+        outline.replace(*array.span("name"), f"(&{name})")
+        outline.insert(end, " = ::mcore::DynamicUb{}")
+
+
+def _variable(outline: Outline, start: int) -> re.Match[str] | None:
+    """`__ubuf__ int count;` in a function, as opposed to a pointer, is placed like an array."""
+    code, brace = outline.code, outline.enclosing(start)
+    if outline.in_namespace(start) or _CLASS.match(code, outline.statement(brace), brace):
+        return None
+    return _VARIABLE.match(code, start)
 
 
 def _separate_overloads(outline: Outline, qualifiers: list[re.Match[str]]) -> None:

@@ -15,7 +15,7 @@ from concurrent.futures import ThreadPoolExecutor
 from importlib import import_module
 from pathlib import Path
 
-from mcore.cpp.bindings import data_types, registers
+from mcore.cpp.bindings import data_types, registers, simt
 from mcore.cpp.toolchain import (
     cache,
     diagnostics,
@@ -36,7 +36,7 @@ INCLUDE = Path(__file__).parents[1] / "include"
 _RUNTIME_SOURCES = [
     INCLUDE.with_name(name)
     for name in ("runtime.cpp", "accesses.cpp", "divisions.cpp", "grants.cpp", "access_log.cpp")
-]
+] + sorted(INCLUDE.parent.glob("simt_*.cpp"))
 
 LANGUAGE = ["-std=gnu++20", "-fno-char8_t", "-w", "-fpermissive", "-Wno-narrowing"]
 _QUIET = [
@@ -50,7 +50,7 @@ CODE = [
 ]
 _NEVER_EXPANDED = """
     bcopy bzero memcmp memcpy memmove mempcpy memset printf snprintf sprintf stpcpy strcat strcpy
-    strncat strncpy
+    strncat strncpy frexpf modff remquof sincosf
 """
 """C functions whose calls must reach the runtime. The compiler would put stores in their place."""
 # With DWARF 5, addr2line names the wrong file for the first function of a unit.
@@ -65,6 +65,7 @@ _KERNEL = [
     ),
     "--param=tsan-distinguish-volatile=1",
 ]
+_LOCKSTEP = ["-fsanitize-coverage=trace-pc"]
 # With a section for each function, every call leaves a relocation, which the linker then keeps.
 _GRAPH = ["-fno-gnu-unique", "-ffunction-sections", "-fdata-sections", "-Wl,--emit-relocs"]
 _RUNTIME = ["-O2", "-fno-optimize-sibling-calls", "-shared", "-Wl,-Bsymbolic"]
@@ -178,6 +179,7 @@ def generated_headers() -> Path:
 def _runtime_entry() -> Path:
     """The runtime's place in the cache. A process has one, whose variables its libraries share."""
     files = [*_RUNTIME_SOURCES, *sorted(INCLUDE.parent.glob("*.h")), INCLUDE / "mcore/bridge.h"]
+    files.append(INCLUDE / "mcore/simt.h")
     texts = [file.read_text() for file in files]
     flags = [*_command(), *LANGUAGE, *CODE, *_RUNTIME]
     generated = protocol_headers.headers().values()
@@ -281,8 +283,9 @@ def link(units: Sequence[str], layouts: bool = True, others: Sequence[str | Path
         return target
 
     def make(work: Path) -> None:
+        hooks = [*_KERNEL, *_LOCKSTEP * any(simt.LOCKSTEP in unit for unit in units)]
         built = library(
-            work / "whole.so", [*_KERNEL, "-g2" if layouts else "-g1"], [*_LINK, *_wrapped()]
+            work / "whole.so", [*hooks, "-g2" if layouts else "-g1"], [*_LINK, *_wrapped()]
         )
         with ThreadPoolExecutor() as pool:
             lines = pool.submit(_lines, built)

@@ -48,9 +48,6 @@ _EMPTY = """
     {lib,adv_api}/{conv/conv3d/conv3d_api,hccl/hccl}
     tiling/hccl/hccl_tiling tensor_api/tensor
     {,basic_api/}reg_compute/kernel_reg_compute_{intf,utils} micro_api/kernel_micro_intf
-    simt_api/{asc_bf16,asc_fp16,asc_fp8,asc_simt,common_functions,device_atomic_functions,
-        device_functions,device_sync_functions,device_types,device_warp_functions,math_constants,
-        math_functions,vector_functions}
 
     {,op_common/}log/error_code {,op_host/,op_common/op_host/}util/opbase_export
     {,op_common/}atvoss/{elewise/elewise_base_struct,broadcast/broadcast_base_struct,
@@ -87,6 +84,13 @@ _HOST = {
 """What only an operator's host code sees, by its header in include/mcore/host."""
 _TILERS = """{,tiling/,adv_api/,lib/}tiling_api {lib,adv_api,tiling}/{matmul,matrix}/{matmul_tiling,
     matmul_tiling_base,matmul_tilingdata,bmm_tiling}"""
+_SIMT = """
+    simt_api/{asc_bf16,asc_fp16,asc_fp8,asc_simt,common_functions,device_atomic_functions,
+        device_functions,device_sync_functions,device_types,device_warp_functions,math_constants,
+        math_functions,vector_functions}
+    simt_api/cpp/kernel_simt_{,atomic_,cast_,cmp_,common_,math_,transcendental_,warp_level_}intf
+"""
+"""Each only says that the source wants the names of bindings/simt.py."""
 _ANYWHERE = {
     "host/platform": f"""{{,tiling/,utils/tiling/}}platform/platform_ascendc {_TILERS}
         platform/{{soc_spec,platform_infos_def,platform_info,platform_info_def}}""",
@@ -125,6 +129,7 @@ def stand_ins() -> dict[str, str]:
             kernel_side += f" lib/{name}/kernel_operator_{name}_intf"
             tilers += f" tiling/{name}/{name}_tiling"
     texts = dict.fromkeys(expanded(kernel_side), "")
+    texts |= dict.fromkeys(expanded(_SIMT), "struct mcore_simt_header;\n")
     for ours, patterns in _ANYWHERE.items():
         texts |= dict.fromkeys(expanded(patterns), f'#include "mcore/{ours}.h"\n')
     for ours, patterns in (_HOST | {"tilers": tilers, "direct_launch": _CONTEXTS}).items():

@@ -16,6 +16,8 @@ _QUOTIENT = re.compile(
     r"[;{}]\s*(?:const\s+)?(?:u?int(?:16|32|64)_t|size_t|int|unsigned|long)\s+(?P<name>\w+)\s*="
     rf"(?P<start>)\s*(?:{_PATH}|\([^();]*\))\s*(?P<sign>[/%])\s*(?=[a-z]){_PATH}\s*(?=;)"
 )
+_HEAD = re.compile(r"\b(?!__attribute__)(\w+)\s*\((?!\()")
+_BODY = re.compile(r"\s*(?:(?:const|noexcept)\s*)*\{")
 
 
 def standard(preprocessed: str) -> str:
@@ -27,6 +29,7 @@ def standard(preprocessed: str) -> str:
         outline.replace(*found.span(1), "unused")
     _keep_aggregates(outline)
     _defer_divisions(outline)
+    _move_launch_bounds(outline)
     specialisations.rewrite(outline)
     address_spaces.rewrite(outline)
     vector_functions.rewrite(outline)
@@ -57,3 +60,18 @@ def _defer_divisions(outline: Outline) -> None:
             outline.insert(found.start("start"), f" ::mcore::divided<'{found['sign']}'>(")
             outline.replace(*found.span("sign"), ",")
             outline.insert(found.end(), f", &{found['name']})")
+
+
+def _move_launch_bounds(outline: Outline) -> None:
+    """`__launch_bounds__(N)` becomes the first statement of its function, and so can be checked."""
+    code = outline.code
+    for found in re.finditer(r"__launch_bounds__\s*\(", code):
+        end = outline.partner[found.end() - 1]
+        bound = f" ::mcore::simt::bound({outline.words(found.end(), end)});"
+        outline.replace(found.start(), end + 1)
+        head = _HEAD.search(code, end + 1)
+        # A declaration's bound holds for the definition that follows.
+        for each in re.compile(rf"\b{head[1]}\s*\(").finditer(code, end) if head else ():
+            if body := _BODY.match(code, outline.partner[each.end() - 1] + 1):
+                outline.insert(body.end(), bound)
+                break

@@ -20,7 +20,7 @@ _NAMES = {
         MicroAPI Reg RegTensor MaskReg __VEC_SCOPE__ __simd_(?:vf|callee)__ __local_mem__ VF_CALL
         asc_vf_call
     """,
-    "SIMT code": r"""
+    "SIMT code, which only the 950 runs": r"""
         Simt __simt_(?:vf|callee)__ LAUNCH_BOUND __launch_bounds__ threadIdx blockDim dim3
     """,
     "the Tensor and C interfaces": r"""

@@ -71,6 +71,7 @@ def compiler_options(chip: Chip, include: Paths, defines: Defines) -> list[str]:
         f"-DMCORE_L1_BYTES={chip.l1_bytes - chip.arch.l1_message_bytes}",
         f"-DMCORE_L0C_BYTES={chip.l0c_bytes}",
         f"-DMCORE_REGISTER_VECTORS={chip.arch.register_vectors:d}",
+        f"-DMCORE_SIMT={chip.arch.simt:d}",
         f'-DMCORE_PLATFORM="{platform_entries(chip)}"',
         *(f"-D{word}" for word in (*words, *_type_macros(words))),
         *(f"-I{directory}" for directory in directories(include)),

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from enum import IntEnum
 from typing import Any
 
-from mcore.cpp import protocol
+from mcore.cpp import protocol, simt_protocol  # noqa: F401 (it adds to HEADERS)
 
 
 def headers() -> dict[str, str]:

@@ -1,5 +1,6 @@
 // Getting into C++ code: describing and calling a kernel for `load`, and launching from a program.
 #pragma once
+#include "mcore/dynamic_ub.h"
 #include "mcore/protocol/entry.h"
 
 // Where this library's code starts, and where its variables start and end.
@@ -54,13 +55,25 @@ uint64_t pointer_or_0(const T& value) {
     else return 0;
 }
 
+// Whether these items, after the blocks between <<< and >>>, are those of a SIMT launch.
+template <class... Others>
+constexpr bool starts_threads = MCORE_SIMT && sizeof...(Others) == 3;
+
+// The dynamic UB among the items after the blocks, or -1.
+template <class First = void*, class... Rest>
+int64_t bytes_among(First first = nullptr, Rest...) {
+    if constexpr (MCORE_SIMT && std::is_integral_v<First>) return first;
+    else return -1;
+}
+
 // The last item between <<< and >>> is the stream, if it is a pointer.
 template <class Kernel, class Find, class... Others>
+    requires(!starts_threads<Others...>)
 auto launcher(const char* name, Kernel kernel, Find find, int64_t blocks, Others... others) {
     uint64_t stream = 0;
     ((stream = pointer_or_0(others)), ...);
-    return [=](auto... args) {
-        auto body = new (Zeroed{}) auto([=]() mutable { kernel(Launched{}, args...); });
+    return [=, bytes = bytes_among(others...)](auto... args) {
+        auto body = new (Zeroed{}) auto([=]() mutable { give_dynamic_ub(bytes), kernel(Launched{}, args...); });
         using Body = std::remove_pointer_t<decltype(body)>;
         int (*run)(Body*) = [](Body* body) { return (*body)(), 0; };
         const uint64_t addresses[] = {pointer_or_0(args)..., 0};

@@ -1,0 +1,333 @@
+"""SIMT functions, whose threads C++ runs by itself. The files simt_*.cpp are the other end.
+
+C++ asks here when a site first reaches memory, and when it has seen something wrong. When the
+function ends, each site's accesses become one step on the vector pipe.
+"""
+
+import ctypes
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from time import monotonic_ns
+from typing import NamedTuple
+
+import numpy as np
+
+from mcore.asc.tpipe.arrays import place_array
+from mcore.check.intervals import union
+from mcore.check.race_reports import where
+from mcore.check.thread_roles import ThreadRole, excused
+from mcore.core import bounds
+from mcore.core.arrays import declared_arrays
+from mcore.core.core import Core
+from mcore.core.dry_run import refuse
+from mcore.core.memory import Allocation, Argument
+from mcore.core.spins import Spin, Stuck
+from mcore.cpp.bridge.access_log import Piece
+from mcore.cpp.bridge.library import running_thread, vector_unit
+from mcore.cpp.bridge.messages import UNSET
+from mcore.cpp.bridge.raw_accesses import start_of
+from mcore.cpp.bridge.vector_functions import VectorFunctions
+from mcore.cpp.bridge.windows import address_space
+from mcore.cpp.simt_protocol import ThreadGrant, ThreadRules, WatchedLoad
+from mcore.findings import NOWHERE, Fault, Finding, Site, Stack
+from mcore.grid import AIV
+from mcore.isa.simt import launch, steps, ub
+from mcore.operands.tensors import GlobalAddress
+from mcore.region import Region, Scattered
+from mcore.trace import Step
+
+_ROLE_SHIFT = 16
+"""A site is logged under its number, with its role above that."""
+_KEPT_STEPS, _KEPT_BYTES = 1024, 4096
+"""How many steps are kept for calls that repeat them, and how large their tables may be."""
+_VAIN_WAITS = 4
+"""Threads that have slept so often, with no other core left to wake them, are deadlocked."""
+
+
+class _Site(NamedTuple):
+    stack: Stack
+    role: int
+    size: int
+    atomic: str
+    argument: Argument | None
+    """None in UB."""
+    grant: ThreadGrant
+
+
+class _Call(NamedTuple):
+    stack: Stack
+    threads: int
+    dynamic_bytes: int
+
+
+class Threads(VectorFunctions):
+    """Each public method answers the messages of its name."""
+
+    def __init__(self, core: Core) -> None:
+        super().__init__(core)
+        self._call: _Call | None = None
+        self._sites: list[_Site] = []
+        self._steps: dict[object, Step] = {}
+        self._thread, self._rules = running_thread(), ThreadRules()
+        self._holds_lock = False
+
+    @contextmanager
+    def _running_threads(self) -> Iterator[None]:
+        """Around a core's block. A fault that ends it in a SIMT function says in which thread."""
+        self._sites.clear()
+        try:
+            yield
+        except Fault as fault:
+            if self._call:
+                fault.finding = self._by_thread(fault.finding)
+            raise
+        finally:
+            if self._call:
+                self._log.waiting[0] = 0
+            self._call, self._log.pieces = None, None
+            self._lock_stores(False)
+
+    def dynamic_ub(self, size: int) -> int:
+        """The address that all `extern __ubuf__` arrays share."""
+        if placed := ub.dynamic_array():
+            return placed.start
+        if size < 0:
+            raise Fault(
+                "unsupported", "an extern __ubuf__ array needs a launch by <<<>>> on the 950"
+            )
+        return place_array("UB", size, ub.DYNAMIC)
+
+    def begin_threads(self, threads: int, dynamic_bytes: int) -> int:
+        """The address of `ThreadRules`, or 0 on a cube core, whose code leaves the call out."""
+        core = self._core
+        if core.kind != AIV:
+            return 0
+        if not core.options.arithmetic:
+            refuse()
+        launch.check_threads(threads)
+        ub.declared_bytes(dynamic_bytes)
+        if not self._rules.excused:
+            self._rules = ThreadRules(check=core.options.check, excused=excused().tobytes())
+        self._call, self._log.pieces = _Call(core.stack(), threads, dynamic_bytes), []
+        self._lock_stores(core.options.capture)
+        return ctypes.addressof(self._rules)
+
+    def end_threads(self, blocks: int, bound: int) -> None:
+        core, call, pieces = self._core, self._call, self._log.pieces
+        assert call and pieces is not None
+        self._call = self._log.pieces = None
+        if call.threads > bound:
+            core.record(launch.past_bounds(call.threads, bound))
+        by_site, roles = defaultdict[int, list[Piece]](list), {}
+        for piece in pieces:
+            role, number = divmod(piece.site, 1 << _ROLE_SHIFT)
+            by_site[number].append(piece)
+            roles[number] = role
+        made = [self._step(self._sites[n], roles[n], each) for n, each in by_site.items()]
+        in_gm = [(step.gm, address) for step, address in made if step.gm]
+        for position, (region, address) in enumerate(in_gm, len(core.addresses)):
+            if position in core.captured:
+                core.captured[position].stored(region, address, core.gm)
+        self._lock_stores(False)
+        if (key := (call, blocks)) not in self._steps:
+            self._steps[key] = steps.start(call.stack, call.threads, blocks)
+        core.emit(self._steps[key])
+        for step, address in made:
+            if step.gm:
+                core.addresses.append(address)
+            core.emit(step)
+            if step.stores:
+                core.stamps.append(monotonic_ns())
+
+    def _lock_stores(self, wanted: bool) -> None:
+        """A rerun reads what the threads stored from GM, so other cores' threads must wait."""
+        if wanted != self._holds_lock:
+            lock, self._holds_lock = self._core.fabric.threads_lock, wanted
+            lock.acquire() if wanted else lock.release()
+
+    def _step(self, site: _Site, role: int, pieces: list[Piece]) -> tuple[Step, int]:
+        """The step for a site's accesses, and their lowest address."""
+        piece, lowest = pieces[0], min(piece.offset for piece in pieces)
+        start = None if site.argument else lowest
+        key = site.stack, role, site.size, site.atomic, start, piece.accesses, piece.table
+        if len(pieces) == 1 and key in self._steps:
+            return self._steps[key], lowest
+        element, table = self._element(site), piece.columns(site.size)
+        if len(pieces) > 1:
+            runs = [Scattered(element, 1, p.offset, p.columns(site.size)).runs() for p in pieces]
+            starts, lengths = map(np.concatenate, zip(*runs))
+            starts, ends = union(starts, starts + lengths)
+            table = [ends - starts, np.append(starts[1:], ends[-1]) - starts, np.ones_like(starts)]
+        count = sum(piece.accesses for piece in pieces)
+        region = Scattered(element, count, start or 0, table)
+        step = steps.accesses(site.stack, region, role, site.atomic)
+        if len(pieces) == 1 and len(piece.table) <= _KEPT_BYTES:
+            if len(self._steps) >= _KEPT_STEPS:
+                self._steps.clear()
+            self._steps[key] = step
+        return step, lowest
+
+    def _element(self, site: _Site) -> Region:
+        memory, owner = ("GM", None) if site.argument else ("UB", self._ub)
+        return Region(memory, 0, (1,), None, np.dtype(f"u{site.size}"), owner=owner)
+
+    def _single(self, site: _Site) -> Step:
+        """The step of one access, for its findings."""
+        return steps.accesses(site.stack, self._element(site), site.role, site.atomic)
+
+    def thread_site(
+        self, role: int, size: int, operation: str, dtype: str, pointer: GlobalAddress | None = None
+    ) -> int:
+        """The address of a `ThreadGrant` for the next site."""
+        core, argument = self._core, pointer.argument if pointer else None
+        atomic = f"{operation} {dtype}".strip()
+        grant = ThreadGrant()
+        self._sites.append(_Site(core.stack(), role, size, atomic, argument, grant))
+        if argument is None:
+            if atomic and size == 8:
+                core.report("parameter", "atomics of 64 bits work only on GM")
+            grant.shadow = start_of(core.shadow.bytes["UB"]) if core.options.check else 0
+        else:
+            grant.start, grant.end = argument.start, argument.end
+            if unwritten := core.unwritten.for_loads.get(argument.start):
+                if unwritten.chunks or not role & ThreadRole.STORE:
+                    grant.unwritten_start, grant.unwritten_end = unwritten.lo, unwritten.hi
+                if unwritten.chunks:
+                    grant.workspace, ready = unwritten.chunks
+                    grant.ready = start_of(core.gm) + ready
+        return ctypes.addressof(grant)
+
+    def _party(self, stack: Stack, action: str) -> steps.Party:
+        site = Site(stack, "V", action, "thread")
+        return steps.Party(site, self._thread.thread, self._thread.block)
+
+    def _by_thread(self, finding: Finding) -> Finding:
+        return replace(finding, detail=f"{finding.detail}\nin {self._party(NOWHERE, '')}".lstrip())
+
+    def _record(self, finding: Finding, site: _Site) -> None:
+        sites = finding.sites or (self._party(site.stack, _action(site)).site,)
+        self._core.record(self._by_thread(replace(finding, sites=sites)))
+
+    def _stack_at(self, address: int, depth: int) -> Stack:
+        """The stack of a thread that waits, from the return addresses that C++ has kept."""
+        assert self._call
+        own = self._library.stack((ctypes.c_uint64 * depth).from_address(address)[:])
+        return tuple(frame for frame in own + self._call.stack if frame not in NOWHERE) or NOWHERE
+
+    # What C++ has seen wrong
+
+    def thread_outside_gm(self, number: int, offset: int) -> None:
+        """A load may go ahead. A store cannot be dropped, so the kernel must not go on to it."""
+        site = self._sites[number]
+        assert site.argument
+        step = self._single(site)
+        finding = bounds.past_argument(site.argument, offset, self._element(site), step)
+        if site.argument is not UNSET:
+            finding = replace(finding, help="compare the thread's index with the size first")
+        if step.stores or site.argument is UNSET:
+            raise Fault(finding.kind, finding.message, detail=finding.detail, help=finding.help)
+        self._record(finding, site)
+        address_space().make_readable(self._windows[site.argument].bias + offset, site.size)
+
+    def thread_outside_ub(self, number: int, offset: int) -> int:
+        """The address of the site's grant, which now takes in the buffer that it has come to."""
+        site, grant = self._sites[number], self._sites[number].grant
+        assert self._call
+        access = ub.Access(offset, site.size, _action(site) != "read")
+        reached = range(grant.start, grant.end)
+        allowed, finding = ub.reach(access, reached, self._lent_buffers(), self._call.dynamic_bytes)
+        if finding:
+            self._record(finding, site)
+        grant.start, grant.end = allowed.start, allowed.stop
+        return ctypes.addressof(grant)
+
+    def _lent_buffers(self) -> list[Allocation]:
+        """Those into which the block has taken a pointer, or none if there are too many to list."""
+        unit = vector_unit()
+        listed = unit.lent[: unit.lent_count] if unit.lent_count < len(unit.lent) else []
+        return [self._allocations[each.number] for each in listed]
+
+    def thread_misaligned(self, number: int, offset: int, size: int) -> None:
+        finding = Finding(
+            "misaligned",
+            f"a thread's access of {size} bytes starts at an address that is no multiple of that",
+            detail=self._bytes_at(self._sites[number], offset, size),
+            help="round byte offsets up to the element's size",
+        )
+        self._record(finding, self._sites[number])
+
+    def thread_meets_unwritten(self, number: int, offset: int) -> bool:
+        site = self._sites[number]
+        assert site.argument
+        if finding := self._core.unwritten.element(site.argument.start, self._single(site), offset):
+            message = finding.message.replace("a scalar is read from", "a thread reads")
+            self._record(replace(finding, message=message), site)
+        return bool(finding)
+
+    def thread_reads_undefined(self, number: int, offset: int) -> None:
+        site = self._sites[number]
+        source = self._element(site).moved(offset, self._array_at(offset))
+        self._record(bounds.undefined_data(self._core, source, self._single(site)), site)
+
+    def thread_writes_local(self) -> None:
+        raise Fault(
+            "parameter",
+            "a thread writes a local variable of the kernel that started it",
+            help="threads reach only GM and UB; pass the variable by value, or keep it in UB",
+        )
+
+    def threads_race(
+        self, earlier: int, thread: int, block: int, later: int, offset: int, equal: bool
+    ) -> None:
+        first, second = (
+            self._party(site.stack, _action(site))
+            for site in (self._sites[earlier], self._sites[later])
+        )
+        site, first = self._sites[later], first._replace(thread=thread, block=block)
+        memory, place = "GM" if site.argument else "UB", self._bytes_at(site, offset, site.size)
+        self._core.record(steps.race(first, second, memory, place, equal))
+
+    def barrier_missed(
+        self, calls: int, depth: int, absent: int, count: int, other_calls: int, other_depth: int
+    ) -> None:
+        waiting = self._party(self._stack_at(calls, depth), "wait")
+        other = self._party(self._stack_at(other_calls, other_depth), "wait").site
+        self._core.record(
+            steps.missed_barrier(waiting, absent, count, other if other_depth else None)
+        )
+
+    def threads_wait(self, calls: int, depth: int, loads: int, count: int, vain: int) -> bool:
+        """Sleep, since every thread that can run spins. Returns whether what they load changed."""
+        core, watched = self._core, (WatchedLoad * count).from_address(loads) if count else ()
+        seen = {(each.address, each.value.to_bytes(8, "little")[: each.bytes]) for each in watched}
+
+        def changed() -> bool:
+            return any(ctypes.string_at(address, len(value)) != value for address, value in seen)
+
+        spun = core.fabric.patience * vain / _VAIN_WAITS
+        self._lock_stores(False)
+        try:
+            woken = changed() or core.sleep(Spin(0, len(core.gm), changed, spun=spun))
+        except Stuck:
+            core.foreign_stack = self._stack_at(calls, depth)
+            waiting = self._party(NOWHERE, "")
+            raise Stuck(f"in {waiting}, polling for a value that nobody can still write") from None
+        self._lock_stores(core.options.capture)
+        return woken
+
+    def _array_at(self, offset: int) -> Allocation | None:
+        arrays = declared_arrays.get()["UB"]
+        return next((each for each in arrays if each.start <= offset < each.end), None)
+
+    def _bytes_at(self, site: _Site, offset: int, size: int) -> str:
+        if site.argument:
+            return where(offset, offset + size - 1, [site.argument[:3]])
+        array = self._array_at(offset)
+        offset -= array.start if array else 0
+        return f"bytes {offset}..{offset + size - 1} of {array or 'UB'}"
+
+
+def _action(site: _Site) -> str:
+    return "atomic" if site.atomic else "write" if site.role & ThreadRole.STORE else "read"

@@ -1,0 +1,89 @@
+// What the files that run SIMT threads share. docs/simt.md says how they work.
+#pragma once
+#include <stdlib.h>
+
+#include "access_log.h"
+#include "mcore/protocol/simt_runtime.h"
+#include "mcore/simt.h"
+
+extern "C" mcore::ThreadId mcore_thread;  // The running one.
+
+#pragma GCC visibility push(hidden)
+namespace runtime::simt {
+
+constexpr int THREADS = int(mcore::ThreadLimit::THREADS), WARP = int(mcore::ThreadLimit::WARP);
+constexpr int role(mcore::ThreadRole each) { return int(each); }
+using enum mcore::ThreadRole;
+
+// A growing array of plain data. <vector> would double the time to build the runtime.
+template <class T>
+struct Pool {
+    T* items;
+    size_t size, room;
+    T* add(size_t count = 1) {
+        if ((size += count) > room && !(items = (T*)realloc(items, (room = 2 * size) * sizeof(T)))) abort();
+        return items + size - count;
+    }
+    void clear() {
+        if (room * sizeof(T) > 16 << 20) free(items), items = nullptr, room = 0;
+        size = 0;
+    }
+    T* begin() const { return items; }
+    T* end() const { return items + size; }
+};
+
+// Time goes up with every block, barrier, fence and warp function of the present call.
+struct Order {
+    uint32_t now, block_start, latest_barrier, latest_fence;
+    uint32_t met[THREADS], fenced[THREADS];  // Each thread's latest warp function and fence.
+    int64_t first_block, block_stride;
+    Pool<uint32_t> block_starts;
+};
+
+// One argument, or UB.
+struct Buffer {
+    int64_t window;
+    bool followed;  // Whether its loads go to their cells at once. Until a store, they are only listed.
+};
+
+// One kind of access to one buffer, from one call stack.
+struct Site {
+    uint64_t key;
+    int64_t bias;  // An address less its offset.
+    mcore::ThreadGrant grant;
+    Buffer* buffer;
+    int number, role;
+    bool rare;      // Whether its GM may hold poison.
+    bool reported;  // Whether it has read undefined data.
+    bool misaligned;
+    bool exposed;   // Whether some block has ended with no fence after the site's accesses.
+    uint32_t latest;  // The time of its latest access, or 0.
+    uint32_t listed;  // Where its latest loads are in the list, plus one.
+    Source source;
+};
+
+extern char* stack_base;  // Null unless a thread runs. All threads have their frames below it.
+extern int budget;        // How many accesses are left before `spend` is due.
+extern int thread_role;   // What the running thread's past adds to the role of its accesses.
+extern bool after_store;  // Whether its latest access was a store.
+extern mcore::ThreadRules rules;
+extern Order order;
+extern Site sites[];
+
+// simt_threads.cpp
+void spend(uint64_t address, size_t bytes, bool may_switch, const void* frame);
+
+// simt_accesses.cpp
+void access(uint64_t address, size_t bytes, int role, bool whole);
+void begin_accesses();
+void end_block(bool direct);
+void end_accesses();
+void forget_sites();
+
+// simt_races.cpp
+void note(Site& site, uint64_t address);
+void settle_stores();
+void forget_cells();
+
+}  // namespace runtime::simt
+#pragma GCC visibility pop

@@ -1,0 +1,190 @@
+// The loads, stores and atomics of SIMT threads: their bounds, their undefined data, and their log.
+// bridge/simt.py is the other end, and words the findings.
+#include <string.h>
+
+#include "simt.h"
+
+using namespace runtime;
+using namespace runtime::simt;
+using mcore::call, mcore::Granule, mcore::Limit, mcore::Name, mcore::Operand, mcore::Pointer;
+
+constexpr size_t SITES = size_t(Limit::SITES);
+Site runtime::simt::sites[SITES];
+
+namespace {
+
+constexpr int SLOT_BITS = 13, ROLE_SHIFT = 16;
+constexpr uint64_t ODD = 0x9E3779B97F4A7C15;
+constexpr int WRITES = role(STORE) | role(ATOMIC), LOOKS = role(ATOMIC) | role(VOLATILE_LOAD);
+
+Site* slots[1 << SLOT_BITS];
+Buffer buffers[SITES];
+size_t site_count, buffer_count;
+uint64_t callers;  // A hash of the calls that have led to the SIMT function.
+int64_t ub_reached;  // The block has stored nothing from here on.
+uint8_t* ub_shadow;
+const char *atomic_operation, *atomic_type;
+
+uint64_t hashed(uint64_t key, void** link, const void* end) {
+    for (; link < end; link = (void**)link[0]) {
+        key = ((key << 32 | key >> 32) + uint64_t(link[1])) * ODD;
+        if (link[0] <= link) break;
+    }
+    return key;
+}
+
+__attribute__((noinline)) Site& find_site(uint64_t key, uint64_t at, const Granule* granule, int bits, int kind) {
+    size_t slot = key >> (64 - SLOT_BITS);
+    while (slots[slot] && slots[slot]->key != key) slot = (slot + 1) % (1 << SLOT_BITS);
+    if (slots[slot]) return *slots[slot];
+    if (site_count == SITES) mcore::fail("unsupported", "SIMT code reaches memory from over %zu places", SITES);
+
+    const bool atomic = kind & role(ATOMIC);
+    const Name operation{atomic ? atomic_operation : ""}, type{atomic ? atomic_type : ""};
+    const auto grant = (const mcore::ThreadGrant*)(
+        granule ? call<uint64_t>("thread_site", Operand(kind), Operand(1 << bits), operation, type, Pointer{(void*)at, "uint8"})
+                : call<uint64_t>("thread_site", Operand(kind), Operand(1 << bits), operation, type));
+    const int64_t window = granule ? granule->window : -1;
+    Buffer* buffer = buffers;
+    while (buffer < buffers + buffer_count && buffer->window != window) ++buffer;
+    if (buffer == buffers + buffer_count) buffers[buffer_count++] = {window, false};
+
+    Site& site = sites[site_count] = {key, granule ? granule->bias : int64_t(job.ub), *grant, buffer, int(site_count), kind};
+    site.rare = grant->unwritten_start < grant->unwritten_end;
+    site.source = {site.number | kind << ROLE_SHIFT, granule ? grant->start & -8 : 0, bits, granule != nullptr, false};
+    if (!open_source(site.source, granule ? grant->end : call<int64_t>("ub_bytes"))) abort();
+    if (grant->shadow) ub_shadow = grant->shadow;
+    ++site_count;
+    return *(slots[slot] = &site);
+}
+
+// Python ends the kernel unless the access may go ahead. Returns whether it is in bounds after all.
+__attribute__((noinline)) bool reach(Site& site, int64_t offset) {
+    if (site.source.in_gm) return call("thread_outside_gm", Operand(site.number), Operand(offset)), false;
+    site.grant = *(const mcore::ThreadGrant*)call<uint64_t>("thread_outside_ub", Operand(site.number), Operand(offset));
+    return true;
+}
+
+__attribute__((noinline)) void look_for_poison(Site& site, int64_t offset) {
+    const mcore::ThreadGrant& grant = site.grant;
+    if (offset + (1 << site.source.bits) <= grant.unwritten_start || offset >= grant.unwritten_end) return;
+    const auto ready = grant.ready + (offset - grant.workspace) / int64_t(Limit::WORKSPACE_CHUNK);
+    if (!grant.ready || __atomic_load_n(ready, __ATOMIC_ACQUIRE)) {
+        if (site.role & role(STORE) || site.reported || !rules.check) return;
+        const auto word = (const uint32_t*)(site.bias + (offset & -4));
+        const auto poison = uint32_t(Limit::POISON_WORD);
+        if (word[0] != poison && word[site.source.bits == 3] != poison) return;
+    }
+    site.reported |= call<bool>("thread_meets_unwritten", Operand(site.number), Operand(offset));
+}
+
+__attribute__((noinline)) void meet_undefined(Site& site, int64_t offset) {
+    if (!(site.role & role(STORE)) && !site.reported) {
+        site.reported = true, call("thread_reads_undefined", Operand(site.number), Operand(offset));
+    }
+    if (site.role & WRITES) memset(site.grant.shadow + offset, 0, 1 << site.source.bits), mcore_log.defined = true;
+}
+
+__attribute__((always_inline)) inline void element(uint64_t key, uint64_t at, const Granule* granule, int bits, int kind) {
+    key = (key + ((granule ? granule->window : -1) << 10 | kind << 2 | bits)) * ODD;
+    Site* site = slots[key >> (64 - SLOT_BITS)];
+    if (!site || site->key != key) site = &find_site(key, at, granule, bits, kind);
+    const int64_t offset = at - site->bias, size = 1 << bits;
+    if ((offset < site->grant.start || offset > site->grant.end - size) && !reach(*site, offset)) return;
+    if (site->rare) look_for_poison(*site, offset);
+    if (!granule) {
+        if (kind & WRITES && offset + size > ub_reached) ub_reached = offset + size;
+        uint64_t undefined = 0;
+        if (site->grant.shadow) memcpy(&undefined, site->grant.shadow + (offset & -8), 8);
+        if (undefined >> 8 * (offset & 7) << (64 - 8 * size)) meet_undefined(*site, offset);
+    }
+    site->latest = order.now;
+    if (next_entry == entries + ENTRIES) make_room();
+    *next_entry++ = {&site->source, offset};
+    if (rules.check) note(*site, at);
+}
+
+}  // namespace
+
+void runtime::simt::access(uint64_t at, size_t bytes, int kind, bool whole) {
+    if (writing || !bytes) return;
+    if (in_arena(at)) at = uint64_t(mcore::windowed((void*)at));
+    const Granule* granule = granule_at(at);
+    if (!granule && !in_ub(at)) {
+        if (at >= uint64_t(stack_base) && at < uint64_t(root_frame)) call("thread_writes_local");
+        return touch_elsewhere(at, kind & WRITES);
+    }
+    const auto frame = (void**)__builtin_frame_address(0);
+    // The hooks of a struct's copy both come before the copy, and no other thread may come between.
+    if (--budget < 0) {
+        const bool readable = granule ? at - granule->start + bytes <= granule->bytes && at >= granule->start
+                                      : at - job.ub < uint64_t(ub_reached);
+        const bool watched = bytes <= 8 && readable && !(kind & role(STORE));
+        spend(at, watched ? bytes : 0, !after_store || kind & WRITES, frame);
+    }
+    after_store = kind & role(STORE);
+    kind |= thread_role;
+    if (kind & LOOKS) thread_role |= role(ACQUIRED);
+
+    const uint64_t key = hashed(callers, frame, stack_base);
+    if (whole && !(at & (bytes - 1))) return element(key, at, granule, __builtin_ctzl(bytes), kind);
+    if (whole) {
+        Site& site = find_site(key * ODD, at, granule, 0, kind);
+        if (!site.misaligned) call("thread_misaligned", Operand(site.number), Operand(at - site.bias), Operand(bytes));
+        site.misaligned = true;
+    }
+    for (const uint64_t end = at + bytes; at < end;) {
+        const int bits = __builtin_ctzl(8 | at | 1ul << (63 - __builtin_clzl(end - at)));
+        element(key, at, granule, bits, kind);
+        at += 1 << bits;
+    }
+}
+
+void runtime::simt::begin_accesses() {
+    callers = hashed(0, (void**)__builtin_frame_address(0), root_frame);
+    forget_cells(), hold_stretch();
+    ub_reached = 0;
+    for (Site* site = sites; site < sites + site_count; ++site) site->listed = site->exposed = false;
+    for (size_t at = 0; at < buffer_count; ++at) buffers[at].followed = false;
+}
+
+void runtime::simt::end_block(bool direct) {
+    for (Site* site = sites; site < sites + site_count; ++site) {
+        site->exposed |= site->latest && site->latest >= order.latest_fence;
+        site->latest = 0;
+    }
+    if (direct && ub_reached) {
+        memset((void*)job.ub, 0xFF, ub_reached);
+        if (ub_shadow) memset(ub_shadow, 1, ub_reached);
+        ub_reached = 0;
+    }
+}
+
+void runtime::simt::end_accesses() {
+    for (Site* site = sites; site < sites + site_count; ++site) {
+        site->source.number = site->number | (site->role | role(RELEASED) * !site->exposed) << ROLE_SHIFT;
+    }
+    forget_cells(), holding = false;
+}
+
+void runtime::simt::forget_sites() {
+    if (site_count) memset(slots, 0, sizeof slots);
+    while (site_count) close_source(sites[--site_count].source);
+    buffer_count = 0, stack_base = nullptr, ub_shadow = nullptr;
+}
+
+namespace mcore::simt {
+
+void announce_atomic(const volatile void* address, size_t bytes, const char* operation, const char* type) {
+    if (!stack_base) fail("unsupported", "the scalar unit's atomic %s is not emulated", operation);
+    if (!memory_of((void*)address)) fail("parameter", "an atomic needs an address in UB or GM");
+    atomic_operation = operation, atomic_type = type;
+    access(uint64_t(address), bytes, role(ATOMIC), true);
+}
+
+int memory_of(const void* address) {
+    const auto at = uint64_t(address);
+    return granule_at(at) || in_arena(at) ? 2 : in_ub(at);
+}
+
+}  // namespace mcore::simt

@@ -1,0 +1,62 @@
+"""What C++ and Python share of SIMT threads, in the manner of protocol.py."""
+
+import ctypes
+from enum import IntEnum
+from typing import Annotated
+
+from mcore.check.thread_roles import ThreadRole
+from mcore.cpp.protocol import Bool, Int, in_header
+from mcore.isa.simt import launch
+
+in_header("simt_runtime")(ThreadRole)
+
+
+@in_header("simt_runtime")
+class ThreadLimit(IntEnum):
+    THREADS = launch.MAX_THREADS
+    DEFAULT_BOUND = launch.DEFAULT_BOUND
+    WARP = launch.WARP
+    ROLES = 2 * max(ThreadRole)
+    """A combination of roles is less than this."""
+
+
+@in_header("simt_runtime")
+class ThreadRules(ctypes.Structure):
+    """What Python asks of one call of a SIMT function."""
+
+    check: Bool
+    excused: Annotated[bytes, "const char*", ctypes.c_char_p]
+    """A square table: whether accesses with these two combinations of roles may be unordered."""
+
+
+@in_header("simt_runtime")
+class ThreadGrant(ctypes.Structure):
+    """Where a site's threads may go without asking. It lasts until the core's block ends."""
+
+    start: Int
+    end: Int
+    shadow: Annotated[int, "uint8_t*", ctypes.c_int64]
+    """UB's shadow bytes, if it is checked."""
+    unwritten_start: Int
+    unwritten_end: Int
+    """The offsets between which GM may hold poison."""
+    ready: Annotated[int, "const uint8_t*", ctypes.c_int64]
+    """For each chunk of a workspace from `workspace` on, whether it has been given its poison."""
+    workspace: Int
+
+
+@in_header("simt_runtime")
+class ThreadId(ctypes.Structure):
+    """A thread's number in its block, and the block's in the grid."""
+
+    thread: Int
+    block: Int
+
+
+@in_header("simt_runtime")
+class WatchedLoad(ctypes.Structure):
+    """What a thread that spins has seen."""
+
+    address: Int
+    bytes: Int
+    value: Annotated[int, "uint64_t", ctypes.c_uint64]

@@ -1,0 +1,213 @@
+// Bugs of SIMT code. `fixed` switches between bug and cure, and the lines that the report must name
+// end in the function's name. x holds 0, 1, 2 and so on, y starts as zeros, and w is unwritten.
+#include "kernel_operator.h"
+
+using namespace AscendC;
+
+constexpr int THREADS = 128, SIZE = 512;
+#define BUG(name) __simt_vf__ inline void name(__gm__ int* x, __gm__ int* y, __gm__ int* w, bool fixed)
+
+BUG(no_barrier_after_filling) {
+    __ubuf__ int shared[THREADS];
+    shared[threadIdx.x] = x[threadIdx.x];  // no_barrier_after_filling
+    if (fixed) asc_syncthreads();
+    y[threadIdx.x] = shared[THREADS - 1 - threadIdx.x];  // no_barrier_after_filling
+}
+
+BUG(no_barrier_before_the_next_tile) {
+    __ubuf__ int shared[THREADS];
+    for (int at = 0; at < SIZE; at += THREADS) {
+        shared[threadIdx.x] = x[at + threadIdx.x];  // no_barrier_before_the_next_tile
+        asc_syncthreads();
+        y[at + threadIdx.x] = shared[threadIdx.x / 2];  // no_barrier_before_the_next_tile
+        if (fixed) asc_syncthreads();
+    }
+}
+
+BUG(shift_in_place) {
+    const int next = y[threadIdx.x + 1];  // shift_in_place
+    if (fixed) asc_syncthreads();
+    y[threadIdx.x] = next + 1;  // shift_in_place
+}
+
+BUG(all_read_and_the_last_writes) {
+    const int first = y[0];  // all_read_and_the_last_writes
+    if (fixed) asc_syncthreads();
+    if (threadIdx.x == THREADS - 1) y[0] = first + 1;  // all_read_and_the_last_writes
+}
+
+BUG(histogram_without_atomics) {
+    if (fixed) asc_atomic_add(y + x[threadIdx.x] % 4, 1);
+    else y[x[threadIdx.x] % 4] += 1;  // histogram_without_atomics
+}
+
+BUG(volatile_is_no_barrier) {
+    __gm__ volatile int* values = y;
+    values[threadIdx.x] = 1;  // volatile_is_no_barrier
+    if (fixed) asc_syncthreads();
+    w[threadIdx.x] = values[0];  // volatile_is_no_barrier
+}
+
+BUG(total_read_too_early) {
+    asc_atomic_add(y, 1);  // total_read_too_early
+    if (fixed) asc_syncthreads();
+    if (threadIdx.x == THREADS - 1) y[1] = y[0];  // total_read_too_early
+}
+
+BUG(a_byte_of_anothers_word) {
+    y[threadIdx.x] = 1;  // a_byte_of_anothers_word
+    if (threadIdx.x == 70) ((__gm__ uint8_t*)y)[4 * (fixed ? 70 : 3) + 2] = 9;  // a_byte_of_anothers_word
+}
+
+BUG(all_raise_one_flag) {
+    if (!fixed || threadIdx.x == 0) y[0] = 1;  // all_raise_one_flag
+}
+
+BUG(flag_without_a_fence) {
+    if (threadIdx.x == THREADS - 1) {
+        y[0] = 7;  // flag_without_a_fence
+        if (fixed) asc_threadfence_block();
+        asc_atomic_exch(y + 1, 1);
+    } else if (threadIdx.x == 0) {
+        while (!*(__gm__ volatile int*)(y + 1)) {}
+        y[2] = y[0];  // flag_without_a_fence
+    }
+}
+
+BUG(return_before_a_barrier) {
+    if (!fixed && threadIdx.x >= 100) return;
+    asc_syncthreads();  // return_before_a_barrier
+}
+
+BUG(a_barrier_in_each_branch) {
+    if (fixed || threadIdx.x < 64) asc_syncthreads();  // a_barrier_in_each_branch
+    else asc_syncthreads();  // a_barrier_in_each_branch
+}
+
+BUG(wait_for_a_flag_that_nobody_sets) {
+    if (fixed && blockIdx.x == 1 && threadIdx.x == 5) asc_atomic_exch(y, 1);
+    if (blockIdx.x == 0 && threadIdx.x == 0) while (!asc_atomic_or(y, 0)) {}  // wait_for_a_flag_that_nobody_sets
+}
+
+BUG(store_past_the_tail) {
+    const int at = 400 + threadIdx.x;
+    if (!fixed || at < SIZE) y[at] = 1;  // store_past_the_tail
+}
+
+BUG(load_past_the_tail) {
+    const int at = 400 + threadIdx.x;
+    y[threadIdx.x] = !fixed || at < SIZE ? x[at] : 0;  // load_past_the_tail
+}
+
+BUG(store_into_the_cache) {
+    const auto top = (__ubuf__ int*)(216 * 1024 - (fixed ? 4 * THREADS : 256));
+    top[threadIdx.x] = 1;  // store_into_the_cache
+}
+
+BUG(shared_counter_never_cleared) {
+    __ubuf__ int count;
+    if (fixed && threadIdx.x == 0) count = 0;
+    asc_syncthreads();
+    asc_atomic_add(&count, 1);  // shared_counter_never_cleared
+}
+
+BUG(sum_into_unwritten_gm) {
+    asc_atomic_add(fixed ? y : w, 1);  // sum_into_unwritten_gm
+}
+
+BUG(odd_address) {
+    *(__gm__ int*)((__gm__ char*)y + 8 * threadIdx.x + (fixed ? 4 : 2)) = 1;  // odd_address
+}
+
+BUG(blocks_ignore_their_index) {
+    y[fixed * blockIdx.x * THREADS + threadIdx.x] = blockIdx.x;  // blocks_ignore_their_index
+}
+
+BUG(blocks_repeat_the_same_work) {
+    if (!fixed || blockIdx.x == 0) y[3 * threadIdx.x] = threadIdx.x;  // blocks_repeat_the_same_work
+}
+
+BUG(last_block_sums_without_a_fence) {
+    if (threadIdx.x) return;
+    w[blockIdx.x] = 1;  // last_block_sums_without_a_fence
+    if (fixed) asc_threadfence();
+    if (asc_atomic_add(y, 1) == 1) y[1] = w[0] + w[1];  // last_block_sums_without_a_fence
+}
+
+__simt_vf__ inline void fill(__ubuf__ int* tile) {
+    tile[threadIdx.x] = 1;  // copy_out_without_a_flag
+}
+
+__aicore__ inline void copy_out_without_a_flag(__gm__ int* y, bool fixed) {
+    GlobalTensor<int> out;
+    out.SetGlobalBuffer(y);
+    LocalTensor<int> tile(TPosition::VECOUT, 0, THREADS);
+    asc_vf_call<fill>(dim3(THREADS), (__ubuf__ int*)tile.GetPhyAddr());
+    if (fixed) SetFlag<HardEvent::V_MTE3>(0), WaitFlag<HardEvent::V_MTE3>(0);
+    DataCopy(out, tile, THREADS);  // copy_out_without_a_flag
+}
+
+__simt_vf__ inline void count(__gm__ int* y) {
+    asc_atomic_add(y + threadIdx.x % 8, 1);  // atomics_overtake_the_clearing
+}
+
+__aicore__ inline void atomics_overtake_the_clearing(__gm__ int* y, bool fixed) {
+    GlobalTensor<int> out;
+    out.SetGlobalBuffer(y);
+    LocalTensor<int> zeros(TPosition::VECOUT, 0, 8);
+    Duplicate(zeros, 0, 8);
+    PipeBarrier<PIPE_ALL>();
+    if (GetBlockIdx() == 0) DataCopy(out, zeros, 8);  // atomics_overtake_the_clearing
+    if (fixed) SyncAll();
+    if (GetBlockIdx() == 1) Simt::VF_CALL<count>(Simt::Dim3{THREADS}, y);
+}
+
+__simt_vf__ inline void plain() {}
+__simt_vf__ LAUNCH_BOUND(2048) inline void bounded() {}
+
+__aicore__ inline void more_threads_than_the_bound(bool fixed) {
+    if (fixed) asc_vf_call<bounded>(dim3(64, 32));
+    else asc_vf_call<plain>(dim3(64, 32));  // more_threads_than_the_bound
+}
+
+__simt_vf__ inline void set_first(int* at) {
+    if (threadIdx.x == 0) *at = 1;  // result_in_a_local_variable
+}
+
+__aicore__ inline void result_in_a_local_variable(__gm__ int* y, bool fixed) {
+    int result;
+    asc_vf_call<set_first>(dim3(THREADS), fixed ? y : &result);
+}
+
+__simt_vf__ inline void clear_tile(__ubuf__ int* tile, int count) {
+    for (int at = threadIdx.x; at < count; at += blockDim.x) tile[at] = 0;  // tile_larger_than_its_buffer
+}
+
+__aicore__ inline void tile_larger_than_its_buffer(bool fixed) {
+    TPipe pipe;
+    TBuf<> tile, next;
+    pipe.InitBuffer(tile, (fixed ? 400 : 200) * sizeof(int));
+    pipe.InitBuffer(next, 4096);
+    asc_vf_call<clear_tile>(dim3(THREADS), (__ubuf__ int*)tile.Get<int>().GetPhyAddr(), 400);
+}
+
+struct Name { char letters[48]; };
+
+__global__ __vector__ void bugs(__gm__ int* x, __gm__ int* y, __gm__ int* w, Name name, bool fixed) {
+#define IS(function) if (!strcmp(name.letters, #function))
+#define THREADED(function) IS(function) asc_vf_call<function>(dim3(THREADS), x, y, w, fixed);
+    THREADED(no_barrier_after_filling) THREADED(no_barrier_before_the_next_tile)
+    THREADED(shift_in_place) THREADED(all_read_and_the_last_writes) THREADED(histogram_without_atomics)
+    THREADED(volatile_is_no_barrier) THREADED(total_read_too_early) THREADED(a_byte_of_anothers_word)
+    THREADED(all_raise_one_flag) THREADED(flag_without_a_fence) THREADED(return_before_a_barrier)
+    THREADED(a_barrier_in_each_branch) THREADED(wait_for_a_flag_that_nobody_sets)
+    THREADED(store_past_the_tail) THREADED(load_past_the_tail) THREADED(store_into_the_cache)
+    THREADED(shared_counter_never_cleared) THREADED(sum_into_unwritten_gm) THREADED(odd_address)
+    THREADED(blocks_ignore_their_index) THREADED(blocks_repeat_the_same_work)
+    THREADED(last_block_sums_without_a_fence)
+    IS(copy_out_without_a_flag) copy_out_without_a_flag(y, fixed);
+    IS(atomics_overtake_the_clearing) atomics_overtake_the_clearing(y, fixed);
+    IS(more_threads_than_the_bound) more_threads_than_the_bound(fixed);
+    IS(result_in_a_local_variable) result_in_a_local_variable(y, fixed);
+    IS(tile_larger_than_its_buffer) tile_larger_than_its_buffer(fixed);
+}

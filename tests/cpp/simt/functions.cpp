@@ -1,0 +1,137 @@
+// SIMT functions whose results test_simt.py works out by other means. `which` chooses one.
+#include "kernel_operator.h"
+#include "simt_api/asc_simt.h"
+
+using namespace AscendC;
+
+#define FUNCTION(name) \
+    __simt_vf__ __launch_bounds__(2048) inline void name(__gm__ int* x, __gm__ int* y, int n)
+
+FUNCTION(indices) {
+    const int at = ((blockIdx.x * blockDim.z + threadIdx.z) * blockDim.y + threadIdx.y) * blockDim.x + threadIdx.x;
+    ((__gm__ int4*)y)[at] = make_int4(threadIdx.x, Simt::GetThreadIdx<1>(), threadIdx.z, 100 * gridDim.x + laneid());
+}
+
+FUNCTION(warps) {
+    const int value = x[threadIdx.x];
+    __gm__ int* out = y + 12 * threadIdx.x;
+    *out++ = asc_shfl(value, 5, 8);
+    *out++ = asc_shfl_up(value, 3, 16);
+    *out++ = asc_shfl_down(value, 3);
+    *out++ = Simt::WarpShflXorSync(value, 9);
+    *out++ = asc_shfl(int64_t(value) << 32, 0) >> 32;
+    *out++ = asc_ballot(value > 0);
+    *out++ = 2 * asc_all(value > -45) + asc_any(value > 45);
+    *out++ = asc_reduce_add(value);
+    *out++ = asc_reduce_max(value);
+    *out++ = asc_reduce_min(uint32_t(value));
+    *out++ = 4 * asc_reduce_add(value / 4.0f);
+    *out++ = asc_reduce_min(half(value));
+}
+
+__simt_callee__ inline uint32_t present() { return asc_activemask(); }
+
+// Lane l makes l % 4 turns. Each row of y has the lanes that are with it at one place.
+FUNCTION(divergence) {
+    const int lane = laneid();
+    __gm__ int* out = y + 12 * lane;
+    for (int turn = 0; turn < lane % 4; ++turn) {
+        out[3 * turn] = present();
+        if ((lane + turn) % 3 == 0) out[3 * turn + 1] = present();
+        else if (lane < 16) continue;
+        out[3 * turn + 2] = present();
+    }
+    out[9] = present();
+    if (lane % 5 == 0) return;
+    out[10] = present();
+}
+
+// A sum of each prefix, between two halves of a shared array that swap at every barrier.
+FUNCTION(scan) {
+    __ubuf__ int halves[2][2048];
+    int from = 0;
+    halves[0][threadIdx.x] = x[threadIdx.x];
+    for (int apart = 1; apart < blockDim.x; apart *= 2, from ^= 1) {
+        asc_syncthreads();
+        halves[from ^ 1][threadIdx.x] =
+            halves[from][threadIdx.x] + (threadIdx.x >= apart ? halves[from][threadIdx.x - apart] : 0);
+    }
+    y[threadIdx.x] = halves[from][threadIdx.x];
+}
+
+FUNCTION(atomics) {
+    for (int at = blockIdx.x * blockDim.x + threadIdx.x; at < n; at += gridDim.x * blockDim.x) {
+        const int value = x[at];
+        asc_atomic_add(y, value), asc_atomic_sub(y + 1, value);
+        asc_atomic_max(y + 2, value), Simt::AtomicMin(y + 3, value);
+        asc_atomic_or(y + 4, value & 0x55), asc_atomic_xor(y + 5, value);
+        asc_atomic_inc((__gm__ uint32_t*)y + 6, 6), asc_atomic_dec((__gm__ uint32_t*)y + 7, 6);
+        asc_atomic_add((__gm__ float*)y + 8, value);
+        asc_atomic_add((__gm__ int64_t*)y + 5, int64_t(value) << 20);
+        if (at < 100) asc_atomic_add((__gm__ half2*)y + 9, make_half2(1, 2));
+    }
+}
+
+// One lane of each warp counts under a lock, while the other lanes wait for it at a shuffle.
+FUNCTION(locks) {
+    int ticket = 0;
+    if (laneid() == 0) {
+        while (asc_atomic_cas(y, 0, 1)) {}
+        ticket = y[1];
+        for (int at = 0; at < 300; ++at) ticket += x[at] - x[at];
+        y[1] = ticket + 1;
+        asc_threadfence();
+        asc_atomic_exch(y, 0);
+    }
+    asc_atomic_add(y + 2, asc_shfl(ticket, 0));
+}
+
+// Each thread waits for the one after it, and so for all blocks that follow.
+FUNCTION(relay) {
+    const int own = blockIdx.x * blockDim.x + threadIdx.x;
+    int count = 0;
+    while (own + 1 < gridDim.x * blockDim.x && !(count = ((__gm__ volatile int*)y)[own + 1])) {}
+    asc_atomic_exch(y + own, count + 1);
+}
+
+FUNCTION(maths) {
+    const float value = __int_as_float(x[threadIdx.x]);
+    auto out = (__gm__ float*)y + 16 * threadIdx.x;
+    sincosf(value, out, out + 1);
+    out[2] = modff(value, out + 3);
+    out[4] = sinpif(value), out[5] = Simt::Cospi(value), out[6] = rsqrtf(fabsf(value));
+    out[7] = erfinvf(value / 10), out[8] = normcdfinvf(normcdff(value / 4)), out[9] = erfcxf(value);
+    out[10] = cyl_bessel_i0f(value), out[11] = cyl_bessel_i1f(value);
+    out[12] = hexp(half(value)), out[13] = h2tanh(make_bfloat162(0, value)).y;
+    out[14] = __hfma(half(value), half(3), half(1)), out[15] = Simt::Pow(2.0f, value);
+}
+
+FUNCTION(conversions) {
+    const int bits = x[threadIdx.x];
+    const float value = __int_as_float(bits);
+    auto out = (__gm__ float*)y + 20 * threadIdx.x;
+    *out++ = __float2half_rn(value), *out++ = __float2half_rd(value), *out++ = __float2half_ru(value);
+    *out++ = __float2half_rna(value), *out++ = __float2half_rz(value), *out++ = __float2half_ro(value);
+    *out++ = __float2bfloat16_rn(value), *out++ = __float2bfloat16_rd(value), *out++ = __float2bfloat16_ru(value);
+    *out++ = __float2bfloat16_rna(value), *out++ = __float2bfloat16_rz(value);
+    *out++ = __float2int_rn(value), *out++ = __float2int_rd(value), *out++ = __float2int_ru(value);
+    *out++ = __float2int_rna(value), *out++ = Simt::Cast<int, float, RoundMode::CAST_TRUNC>(value);
+    *out++ = __int2float_rd(bits), *out++ = __int2float_ru(bits), *out++ = __int2float_rz(bits);
+    *out++ = __float2float_rna(value);
+}
+
+FUNCTION(integers) {
+    const uint32_t value = x[threadIdx.x];
+    __gm__ int* out = y + 7 * threadIdx.x;
+    *out++ = __umulhi(value, 0x9E3779B9), *out++ = __mulhi(value, -77777), *out++ = __brev(value);
+    *out++ = 10000 * __clz(int(value)) + 100 * __ffs(int(value)) + __popc(value);
+    *out++ = __byte_perm(value, 0x44332211, 0x0527), *out++ = __rhadd(value, 1 << 30);
+    *out++ = Simt::UintDiv<uint32_t>(value / 2, 0x24924925, 3);
+}
+
+__global__ __vector__ void run(__gm__ int* x, __gm__ int* y, int n, int which, int wide, int high, int deep) {
+    int number = 0;
+#define CHOICE(name) if (which == number++) asc_vf_call<name>(dim3(wide, high, deep), x, y, n);
+    CHOICE(indices) CHOICE(warps) CHOICE(divergence) CHOICE(scan) CHOICE(atomics) CHOICE(locks) CHOICE(relay)
+    CHOICE(maths) CHOICE(conversions) CHOICE(integers)
+}
