@@ -207,3 +207,14 @@ def test_rows_with_a_given_maximum_are_replaced(a2):
     rig.call("adv.adjust_softmax_res", out, maxima, 0, 8.0, shape)
     assert rig.run()[:2] == [1, 0]
     assert rig[out].tolist() == [1] * 16 + [7] * 16 + [1] * 16
+
+
+@pytest.mark.parametrize("in_place", [False, True])
+def test_a_full_buffer_leaves_the_stored_powers_alone(a2, in_place):
+    x, rig, shape = normal("f4", 32, 256), Rig(a2), adv.SoftMaxShapeInfo(32, 256, 32, 256)
+    src, (total, largest) = rig.put(x.ravel()), kept(rig, 2, 32, "f4")
+    dst, temp = src if in_place else rig.put(x.ravel()), room(rig, 32 << 10)
+    operands = dst, total, largest, src, None, None, None, temp, adv.SoftmaxTiling(), shape
+    rig.call("adv.softmax_flash_v2", *operands, is_basic_block=True)
+    rig.run()
+    close(rig[dst], parts(x)[1])

@@ -1,6 +1,7 @@
 """Giving each intermediate value its bytes, from its first step to its last."""
 
 from collections.abc import Iterator, Sequence
+from functools import cache
 
 from mcore.asc.adv.steps.storage import SPACE_BYTES, SPILL_START, Area, Extent, Storage
 from mcore.asc.adv.steps.values import Part, Value
@@ -19,6 +20,7 @@ def place(parts: Sequence[Part]) -> None:
     """Each value takes the first free bytes of its area, where a source may just have ended."""
     last_use: dict[Storage, int] = {}
     last_operand: dict[Area | None, int] = {}
+    results: list[tuple[int, Extent]] = []
     for index, part in enumerate(parts):
         for value in values_read(part):
             last_use[value.storage] = index
@@ -26,6 +28,14 @@ def place(parts: Sequence[Part]) -> None:
                 last_operand[part.out.storage.area] = index
         if part.out is not None:
             last_use[part.out.storage] = index
+            if not part.out.storage.intermediate:
+                results.append((index, _hull(part.out)))
+
+    @cache
+    def filled_at(extent: Extent) -> int:
+        """The first step that stores a result in these bytes. No other value may outlast it."""
+        meeting = (index for index, (_, lo, hi) in results if lo < extent.hi and extent.lo < hi)
+        return next(meeting, len(parts)) if extent.home and not extent.home.is_temp else len(parts)
 
     live: list[Storage] = []
     for index, part in enumerate(parts):
@@ -40,12 +50,20 @@ def place(parts: Sequence[Part]) -> None:
         if storage.area and storage.area.last_resort and index > last_operand.get(storage.area, -1):
             extents.append(storage.area.last_resort)
         for extent in (*extents, _SPILL):
+            if last_use[storage] > filled_at(extent):
+                continue
             if (address := _first_fit(extent, storage.nbytes, others, ending)) is not None:
                 storage.home, storage.address = extent.home, address
                 break
         else:
             raise Fault("out-of-bounds", "the operands are far more than UB holds")
         live.append(storage)
+
+
+def _hull(value: Value) -> Extent:
+    start, layout = value.storage.address + value.offset, value.layout
+    reach = sum((count - 1) * stride for count, stride in zip(layout.shape, layout.strides))
+    return Extent(value.storage.home, start, start + reach + layout.itemsize)
 
 
 def _address(storage: Storage) -> int:
