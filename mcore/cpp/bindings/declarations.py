@@ -143,8 +143,8 @@ class _Header:
                     self._export_value(name, getattr(adv, name))
             elif name not in NOT_GENERATED and spelling.function_names(callee)[0] in self._wanted:
                 self._export_function(callee, getattr(adv, name))
-        for word, (needs, text) in HANDWRITTEN.items():
-            if word in self._wanted:
+        for words, (needs, text) in HANDWRITTEN.items():
+            if any(word in self._wanted for word in words.split()):
                 for name in needs.split():
                     if name not in self._wanted:
                         self._export_value(name, getattr(adv if name in HOMES else asc, name))
@@ -202,6 +202,7 @@ class _Header:
                 members[field.name] = self._member(kind, field)
                 values.append(f"v.{members[field.name].name}")
         lines = [member.declaration for member in members.values()]
+        lines.append(spelling.UNREAD_FIELDS.get(name, ""))
         # The others are aggregates, and take any number of fields.
         if not (name.endswith("Config") or kind.__module__.startswith(adv.__name__)):
             lines += _constructors(kind, members)

@@ -181,5 +181,7 @@ def declarations(named: Container[str], called: Container[str] = ()) -> list[str
     functions = list(_functions(wanted, used))
     if Blocks in used or "set_va_reg_sb" in wanted:
         used.add(moves.AddressRegister)
+    if "inc" in wanted and "LoadData2dParams" in wanted:
+        used.add(ENUMS["addr_cal_mode_t"])
     enums = [_enum(name, kind) for name, kind in ENUMS.items() if name in wanted or kind in used]
     return ["namespace __cce_scalar {", *enums, *functions, "}"]

@@ -90,6 +90,10 @@ _FLASH_TILER = """
         const uint32_t passes = rows ? m / rows : 0, tail = rows ? m % rows : 0;
         return {m, k, m * k, m, lanes, m * lanes, rows, k, rows * k, rows, lanes, rows * lanes,
                 passes, tail, tail * k, tail * lanes};
+    }
+    template <class... Flags> constexpr SoftMaxTiling SoftMaxFlashV2TilingFuncImpl(
+        uint32_t m, uint32_t k, uint32_t size, uint32_t kept, uint32_t words, Flags... flags) {
+        return SoftMaxFlashV2TilingFunc({m, k, m, k}, size, kept, 4 * words, flags...);
     }"""
 
 
@@ -101,19 +105,49 @@ def _feature_map(name: str, side: str) -> Handwritten:
     return Handwritten("FmatrixMode", text)
 
 
+# The compare mask then holds the zero that DropOut selects.
+_DROP_OUT_INIT = """
+    inline void DropOutBitModeInit(const mcore::Local& temp) {
+        mcore::Local zeros = temp;
+        zeros.type = "int16";
+        mcore::call("mcore.asc:duplicate", zeros, mcore::Operand(0), int64_t(128));
+        mcore::call("mcore.asc:pipe_barrier", PIPE_V);
+        mcore::call("mcore.asc:set_cmp_mask", zeros);
+        mcore::call("mcore.asc:pipe_barrier", PIPE_V);
+    }"""
+
+
+def _inner_reduction(name: str) -> str:
+    """One of the library's inner functions, which takes pointers and leaves the mask as it is."""
+    return f"""
+        template <class T> LocalTensor<T> mcore_in_ub(T*);
+        template <class T> void BlockReduce{name}IntrinsicsImpl(
+            T* dst, T* src, int64_t repeats, int64_t dst_step, int64_t block, int64_t src_step) {{
+            mcore::call("mcore.asc:block_reduce_{name.lower()}", mcore_in_ub(dst), mcore_in_ub(src),
+                        repeats, int64_t(0), dst_step, block, src_step, false);
+        }}"""
+
+
 HANDWRITTEN = {
+    **{
+        f"BlockReduce{name}IntrinsicsImpl": Handwritten("", _inner_reduction(name))
+        for name in ("Max", "Min", "Sum")
+    },
     "LoadData2dParams": Handwritten(
         "LoadData2DParams", "using LoadData2dParams = LoadData2DParams;"
     ),
     "Load3DSetFMatrixCal": _feature_map("Load3DSetFMatrixCal", "LEFT"),
     "Load3DSetFMatrixBCal": _feature_map("Load3DSetFMatrixBCal", "RIGHT"),
     "AscendQuant": Handwritten("ASCEND_QUANT_DEFAULT_CFG", _QUANT),
+    "DropOutBitModeInit": Handwritten("", _DROP_OUT_INIT),
     "Mean": Handwritten("MeanParams", _MEAN),
     "Pattern": Handwritten("ReducePattern", _PATTERNS),
-    "SoftMaxFlashV2TilingFunc": Handwritten("SoftMaxShapeInfo", _FLASH_TILER),
+    "SoftMaxFlashV2TilingFunc SoftMaxFlashV2TilingFuncImpl": Handwritten(
+        "SoftMaxShapeInfo", _FLASH_TILER
+    ),
     "TransDataParams": Handwritten("TransDataConfig", _TRANS_DATA),
 }
-"""By the word that calls for each."""
+"""By the words that call for each."""
 
 NOT_GENERATED = {
     *("concat", "mean", "quant", "trans_data"),

@@ -75,6 +75,11 @@ FIELD_TYPES = {
     "MultiCopyParams.loop_info": "MultiCopyLoopInfo<dim>",
 }
 
+UNREAD_FIELDS = dict.fromkeys(
+    ["BinaryRepeatParams", "UnaryRepeatParams"], "uint32_t blockNumber = 8;"
+)
+"""Fields that kernels set, and that no instruction of an emulated chip reads."""
+
 CONSTRUCTORS = {
     "DataCopyCO12DstParams": [
         "n_size m_size dst_stride src_stride quant_pre relu_pre channel_split nz2nd_en"

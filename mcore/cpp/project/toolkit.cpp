@@ -248,3 +248,29 @@ ge::graphStatus InferShape4Reduce(gert::InferShapeContext* context) {
 }
 
 }  // namespace Ops::Base
+
+// Operators register how to look up tilings that were tuned on a chip. There are none here.
+namespace tuningtiling {
+
+class TuningTilingDef;
+struct TuningTilingClassFactory {
+    static void RegisterTilingData(const ge::AscendString&, std::shared_ptr<TuningTilingDef> (*)());
+};
+void TuningTilingClassFactory::RegisterTilingData(const ge::AscendString&,
+                                                  std::shared_ptr<TuningTilingDef> (*)()) {}
+
+using Key = std::shared_ptr<void>;
+using Convert = std::function<bool(const gert::TilingContext*, Key&, size_t&)>;
+using Parse = std::function<bool(const Key&, size_t, ge::AscendString&)>;
+using Load = std::function<bool(Key&, size_t&, const ge::AscendString&)>;
+#define BANK_REGISTRY(Name)                                         \
+    struct Name {                                                   \
+        Name(const ge::AscendString&, const Convert&);              \
+        Name(const ge::AscendString&, const Parse&, const Load&);   \
+    };                                                              \
+    Name::Name(const ge::AscendString&, const Convert&) {}          \
+    Name::Name(const ge::AscendString&, const Parse&, const Load&) {}
+BANK_REGISTRY(OpBankKeyFuncRegistry)
+BANK_REGISTRY(OpBankKeyFuncRegistryV2)
+
+}  // namespace tuningtiling

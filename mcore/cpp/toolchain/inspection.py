@@ -35,7 +35,8 @@ _QUALIFIERS = {
 }
 _OF_THE_310P = {"AICORE", "VECTORCORE", "MIX_AICORE", "MIX_VECTOR_CORE"}
 """Kernel types that the toolkit passes over when it builds for a later chip."""
-_DECLARATION = re.compile(r"_ZZ(.*)E(?:12mcore_kernel|14mcore_declared|(12mcore_labels))[_\d]*")
+_DECLARATION = re.compile(r"_ZZ(.*)E(?:12mcore_kernel|\d\dmcore_declared|(12mcore_labels))[_\d]*")
+_FILE_DEFAULT = re.compile(r"_Z(?:N.*)?L\d\dmcore_declared\d+E?")
 _CALLEE = re.compile(rb"(?s:.{4})??(mcore\.[\w.]+:[\w.]+)\0")
 """The path of a Python function. On x86 a relocation may point 4 bytes before its target."""
 _MATHS = (
@@ -157,7 +158,10 @@ def _graph(library: Path) -> Kernels:
     nodes = {at: Node(sorted(mentions[at]), uses[at], {}) for at in starts}
     kernels = Kernels(nodes, symbols, {each.address for each in defined if each.kind == _FUNCTION})
     kernels.references = references.tobytes()
-    for function, symbol, is_labels in _declarations(defined):
+    marks = [*_declarations(defined)]
+    defaults = [each for each in defined if _FILE_DEFAULT.fullmatch(each.name)]
+    marks[:0] = [(at, each, False) for at, _, labels in marks if labels for each in defaults]
+    for function, symbol, is_labels in marks:
         data, declared = bytes_at(symbol, 0, symbol.size), nodes[function].declared
         if is_labels:
             kernels.labels[function] = data[:-1].decode(errors="replace").split()

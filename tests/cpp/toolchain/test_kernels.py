@@ -118,3 +118,10 @@ def test_a_program_is_built_for_each_kind_of_core_if_it_must_be(a2, tmp_path):
             return 10 * host[0] + host[16];
         }""")
     assert cpp.Program(tmp_path / "main.cpp", device=a2).run() == 34
+
+
+def test_a_default_type_outside_a_function_serves_the_files_kernels(tmp_path):
+    (path := tmp_path / "k.cpp").write_text(
+        "KERNEL_TASK_TYPE_DEFAULT(KERNEL_TYPE_MIX_AIC_1_1);\n__global__ void k(GM_ADDR) {}"
+    )
+    assert cpp.load(path).kernel_type == KernelType.MIX_AIC_1_1

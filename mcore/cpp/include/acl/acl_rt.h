@@ -258,3 +258,6 @@ inline aclError aclmdlRIExecuteAsync(aclmdlRI model, aclrtStream stream) {
     return mcore::call("execute", uint64_t(model), uint64_t(stream)), ACL_SUCCESS;
 }
 inline aclError aclmdlRIDebugJsonPrint(...) { return ACL_ERROR_FEATURE_UNSUPPORTED; }
+
+// Release 9.0.0, the last without the Tensor interface.
+inline aclError aclsysGetVersionNum(char*, int32_t* version) { return mcore::give(version, 90000000); }

@@ -94,7 +94,7 @@ struct Tensor : TensorWords {
     bool bypass_l2 = false;
 };
 struct Local : Tensor {};
-struct Global : Tensor { constexpr Global() { position = 0; } };
+struct Global : Tensor { Global() { position = 0; } };
 
 // An array argument of up to `N` items, or with 0, of as many as it is seen to have.
 template <class T, size_t N>

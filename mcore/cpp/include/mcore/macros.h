@@ -30,7 +30,11 @@ constexpr int32_t g_coreType = AscendC::MCORE_CORE_TYPE;
 
 #define MCORE_KERNEL_TYPE(key, type) do MCORE_DECLARE(mcore_declared, key, #type) while (false)
 #define KERNEL_TASK_TYPE(key, type) MCORE_KERNEL_TYPE(uint64_t(key), type)
-#define KERNEL_TASK_TYPE_DEFAULT(type) MCORE_KERNEL_TYPE(~0ul, type)
+// This one is a bare declaration, since outside a function it serves all of a file's kernels.
+#define KERNEL_TASK_TYPE_DEFAULT(type) MCORE_DEFAULT_TYPE(__COUNTER__, type)
+#define MCORE_DEFAULT_TYPE(serial, type) MCORE_NAMED_DEFAULT(serial, type)
+#define MCORE_NAMED_DEFAULT(serial, type) \
+    __attribute__((used)) static const ::mcore::Declaration mcore_declared##serial{~0ul, #type}
 
 // Tiling data. Templates are instantiated by whoever launches, so their declarations vanish.
 namespace mcore {
@@ -58,6 +62,10 @@ T tiling(const void* from) {
 #define GET_TILING_DATA_PTR_WITH_STRUCT(type, name, from) \
     type name##_whole = mcore::tiling<type>(from);        \
     type* name = &name##_whole
+#define COPY_TILING_WITH_STRUCT(type, from, name) \
+    const type name##_whole = *(const type*)(from); \
+    const type* name = &name##_whole;
+#define COPY_TILING_WITH_ARRAY(type, count, from, name) const type(*name)[count] = (const type(*)[count])(from);
 #define __tiling_data_ptr__
 // `load` builds a kernel for each key. A program's key is a variable, unless the user fixes it.
 #ifdef TILING_KEY_VAR

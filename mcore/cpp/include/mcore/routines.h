@@ -41,11 +41,16 @@ void TransDataTo5HDImpl(T* const* dst, T* const* src, const Parameters& paramete
                 mcore::type<T>);
 }
 
-// The older names of cross-core flags between a cube core and its vector cores.
+// The flags of SyncAll, and the older names of those between a cube core and its vector cores.
+constexpr uint16_t SYNC_AIC_FLAG = 11, SYNC_AIV_FLAG = 12, SYNC_AIC_AIV_FLAG = 13;
+constexpr uint16_t SYNC_AIV_ONLY_ALL = 14;
 template <pipe_t pipe, uint8_t mode = 2>
 void NotifyEvent(int64_t flag) { CrossCoreSetFlag<mode, pipe>(flag); }
 template <pipe_t pipe = PIPE_S, uint8_t mode = 0>
 void WaitEvent(int64_t flag) { CrossCoreWaitFlag<mode, pipe>(flag); }
+
+constexpr uint32_t DROPOUT_MODE_BYTE_MISALIGN = 1, DROPOUT_MODE_BYTE_ALIGN = 2;
+constexpr uint32_t DROPOUT_MODE_BIT_ALIGN = 3, DROPOUT_MODE_BIT_MISALIGN = 4;
 
 // Neither chip needs scores prepared for sorting.
 template <class T>

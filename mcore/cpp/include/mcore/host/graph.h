@@ -124,6 +124,7 @@ struct TensorDesc {
 struct Operator {
     TensorDesc GetInputDesc(const char* name) const;
     TensorDesc GetInputDesc(uint32_t index) const;
+    TensorDesc GetInputDesc(int index) const;
     TensorDesc GetInputDescByName(const char* name) const;
     TensorDesc GetOutputDesc(const char* name) const;
     TensorDesc GetOutputDesc(uint32_t index) const;

@@ -9,8 +9,15 @@ struct KeyField {
     uint32_t bits;
     std::vector<uint64_t> listed;  // For a UINT, whose index is stored: its form, then its numbers.
 };
-template <class... Values>
-std::vector<uint64_t> words(Values... values) { return {uint64_t(values)...}; }
+struct KeyValue {
+    uint64_t word;
+    template <class T> KeyValue(T value) : word(uint64_t(value)) {}
+};
+inline std::vector<uint64_t> key_words(std::initializer_list<KeyValue> values) {
+    std::vector<uint64_t> words;
+    for (const KeyValue& value : values) words.push_back(value.word);
+    return words;
+}
 uint64_t pack_key(const std::vector<KeyField>& fields, const std::vector<uint64_t>& values);
 
 }  // namespace mcore
@@ -26,5 +33,5 @@ constexpr uint64_t INVALID_TILING_KEY = ~uint64_t(0);
 #define ASCENDC_TPL_ARGS_DECL(type, ...) \
     static const std::vector<::mcore::KeyField> mcore_key_fields{__VA_ARGS__}
 #define ASCENDC_TPL_SEL(...)
-#define GET_TPL_TILING_KEY(...) ::mcore::pack_key(mcore_key_fields, ::mcore::words(__VA_ARGS__))
+#define GET_TPL_TILING_KEY(...) ::mcore::pack_key(mcore_key_fields, ::mcore::key_words({__VA_ARGS__}))
 #define ASCENDC_TPL_SEL_PARAM(context, ...) (context)->SetTilingKey(GET_TPL_TILING_KEY(__VA_ARGS__))

@@ -17,6 +17,8 @@
 
 #ifdef MCORE_HOST
 namespace AscendC {
+constexpr uint32_t BLOCK_CUBE = 16, ONE_BLK_SIZE = 32, TWO_TIMES = 2;
+constexpr int32_t CUBE_MAX_SIZE = 256;
 enum class DataFormat : uint8_t { ND, NZ, NCHW, NC1HWC0, NHWC, NCDHW, NDC1HWC0, FRACTAL_Z_3D };
 struct TransDataConfig { DataFormat srcFormat, dstFormat; };
 }  // namespace AscendC
