@@ -51,6 +51,15 @@ def destroying(instruction: Instruction, *regions: Region) -> Instruction:
     return instruction._replace(clobbers=[*instruction.clobbers, *regions], poisons=True)
 
 
+def in_passes(last: Instruction) -> list[Instruction | Step]:
+    """A call whose first pass leads from its sources to its clobbers, and a later one to `dst`.
+
+    The barrier between them orders the write after all earlier vector work.
+    """
+    first = Instruction(Pipe.V, [], last.reads, no_data, no_data, clobbers=last.clobbers)
+    return [first, VECTOR_BARRIER, last]
+
+
 def no_data(*operands: object) -> None:
     """The arithmetic of an instruction that has only clobbers."""
 

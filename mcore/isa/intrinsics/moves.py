@@ -25,9 +25,9 @@ from mcore.isa.vector.addressing import ones, walk
 from mcore.isa.vector.fills import (
     BrcbRepeatParams,
     CopyRepeatParams,
-    brcb,
     copy_lanes,
     duplicate_lanes,
+    fill_blocks,
 )
 from mcore.isa.vector.gather_mask import GatherMaskParams, pack_lanes
 from mcore.isa.vector.gathers import GatherRepeatParams, gather_lanes, gatherb
@@ -70,7 +70,7 @@ def vcopy(mask: Held, dst: Ub, src: Ub, repeats: U8, strides: CopyRepeatParams) 
 
 @intrinsic
 def vbrcb(dst: Ub, src: Ub, strides: BrcbRepeatParams, repeats: U8) -> Planned:
-    return _without_masks(brcb.overloads[0](dst, src, repeats, strides))
+    return fill_blocks(dst, src, repeats, strides, may_overlap=repeats == 1)
 
 
 @intrinsic

@@ -77,8 +77,8 @@ class Held(NamedTuple):
     def lanes(self, repeats: int, *operands: Tensor) -> Lanes:
         width = lanes_in(*[each.dtype for each in operands])
         if self.counts:
-            return first(self.bits & ones(32), width)._replace(compacts=True)
-        return Lanes(width, repeats, self.bits & ones(width), compacts=True)
+            return first(self.bits & ones(32), width)._replace(may_overlap=True)
+        return Lanes(width, repeats, self.bits & ones(width), may_overlap=True)
 
 
 class Blocks(tuple[int, ...]):

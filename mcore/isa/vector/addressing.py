@@ -123,8 +123,8 @@ class Lanes(NamedTuple):
     tail: int = 0
     registers: Registers | None = None
     """The registers after the instruction."""
-    compacts: bool = False
-    """Whether a repeat may store below what it loads. Only the basic API's manual forbids that."""
+    may_overlap: bool = False
+    """Whether a repeat may store anywhere over what it loads. Only the basic API forbids that."""
 
     @property
     def repeats(self) -> int:

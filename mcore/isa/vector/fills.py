@@ -198,9 +198,11 @@ def _indices(lanes: Lanes, dst: Walk, seeds: int, last_bits: int) -> list[Item]:
     items.append(handoff(name, HardEvent.S_V))
     if lanes.size > seeds.bit_count():
         lanes = lanes._replace(registers=after_mask_forms(name, last_bits))
-        additions = progression(name, lanes, dst)
-        has_tail = lanes.whole and lanes.tail
-        items += [VECTOR_BARRIER, *additions] if has_tail else [*additions, VECTOR_BARRIER]
+        if lanes.whole and lanes.tail:
+            whole, tail = lanes._replace(tail=0), lanes._replace(bits=0)
+            items += *progression(name, whole, dst), VECTOR_BARRIER, *progression(name, tail, dst)
+        else:
+            items += *progression(name, lanes, dst), VECTOR_BARRIER
     return items
 
 
@@ -244,17 +246,26 @@ def brcb(
     dst: LocalTensor, src0: LocalTensor, repeat_times: U8, repeat_params: BrcbRepeatParams
 ) -> Planned:
     """Fill a block with each source element, 8 for each repeat, on V. No mask applies."""
+    planned = fill_blocks(dst, src0, repeat_times, repeat_params, may_overlap=False)
+    return planned._replace(registers=after_block_moves()) if planned else after_block_moves()
+
+
+def fill_blocks(
+    dst: LocalTensor,
+    src0: LocalTensor,
+    repeat_times: int,
+    params: BrcbRepeatParams,
+    may_overlap: bool,
+) -> Instruction | None:
     MOVABLE.check("brcb", dst.dtype, src0.dtype)
-    size, params, registers = dst.dtype.size, repeat_params, after_block_moves()
+    size = dst.dtype.size
     if not repeat_times:
-        return registers
+        return None
     if not running.core.arch.register_vectors:
         within("dst_blk_stride", params.dst_blk_stride, 1, 65535)
     strides = [params.dst_rep_stride * BLOCK, (params.dst_blk_stride or 1) * BLOCK, size]
     blocks = in_ub(dst).region([repeat_times, 8, BLOCK // size], strides)
     values = in_ub(src0).region([repeat_times * 8])
-    if blocks.overlap(values):
+    if not may_overlap and blocks.overlap(values):
         raise Fault("parameter", "the source and destination of brcb overlap")
-    return Instruction(
-        Pipe.V, [blocks], [values], _fill_blocks, moved, repeat_times, registers=registers
-    )
+    return Instruction(Pipe.V, [blocks], [values], _fill_blocks, moved, repeat_times)

@@ -10,6 +10,7 @@ from mcore.core.core import running
 from mcore.core.instruction import Instruction, moved
 from mcore.dispatch.operation import Planned, instruction
 from mcore.findings import Fault
+from mcore.isa.library import destroying, in_passes
 from mcore.isa.vector.addressing import (
     Lanes,
     Mask,
@@ -285,15 +286,19 @@ def bilinear_interpolation(
         undefined = (flags[-1][choice.places][..., None] | flags[-2]).any(axis=1)
         collect(pieces, flags[:n], np.repeat(undefined, shape[3]))
 
-    nbytes = table.size * BLOCK + weights.size * BLOCK
+    # The library broadcasts all of `src1`, in at most 255 repeats of 8 weights.
+    broadcast = max(weights.size, src1.key.nbytes // (8 * float16.size) % 256 * 8)
+    nbytes = (table.size + broadcast) * BLOCK
     work = in_ub(shared_tmp_buffer).region([nbytes], dtype=np.dtype(np.uint8))
-    return Instruction(
+    planned = Instruction(
         Pipe.V,
         [target.region(piece, lanes.width) for piece in pieces],
         [table, weights, source],
         interpolate,
         flow,
         (_GATHERB_CYCLES + 2) * v_repeat * h_repeat + v_repeat,
-        clobbers=[] if running.core.arch.register_vectors else [work],
         registers=lanes.registers,
+    )
+    return (
+        planned if running.core.arch.register_vectors else [*in_passes(destroying(planned, work))]
     )

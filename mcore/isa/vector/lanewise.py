@@ -126,7 +126,8 @@ def check_overlap(
     stored_at = np.where(cells[found] == load_cells, first_store[found], written.repeats)
     depends = bool((stored_at < loaded_in[:, None]).any())
     meets = (stored_at == loaded_in[:, None]).any(axis=1)
-    partly = np.greater if written.compacts else np.not_equal
+    if written.may_overlap and not depends:
+        return False
     if out > size and read is written and (depends or stores[0] == loads[0]):
         message, fix = "a widening instruction overwrites its own source", "use another buffer"
     elif depends and not accumulating:
@@ -135,7 +136,7 @@ def check_overlap(
             "use another buffer; only add, sub, mul, max, min, add_relu and sub_relu can "
             "accumulate, in src1, with its repeat stride or the destination's 0"
         )
-    elif out == size and read is written and (meets & partly(stores, loads)).any():
+    elif out == size and read is written and (meets & (stores != loads)).any():
         message = "within a repeat, the destination partly overlaps a source"
         fix = "make them coincide exactly, or keep them apart"
     else:

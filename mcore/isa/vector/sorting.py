@@ -19,7 +19,7 @@ from mcore.core.special_registers import VMS4_SR
 from mcore.dispatch.operation import Planned, instruction, operation
 from mcore.dispatch.plan_cache import peek
 from mcore.findings import Fault
-from mcore.isa.library import VECTOR_BARRIER
+from mcore.isa.library import VECTOR_BARRIER, destroying
 from mcore.isa.vector.addressing import in_ub, indices
 from mcore.isa.vector.dtypes import FLOATS
 from mcore.isa.vector.lanewise import overlapping
@@ -124,7 +124,8 @@ def sort(
     within("repeat_time", repeat_time, 0, 255)
     planned, merges = _sort(dst, concat, index, 1, repeat_time * RUN), ceil(log(repeat_time, 4))
     work = records(tmp, repeat_time * RUN)
-    return [planned._replace(clobbers=[work], cycles=planned.cycles * (1 + merges)), VECTOR_BARRIER]
+    planned = planned._replace(cycles=planned.cycles * (1 + merges))
+    return [destroying(planned, work), VECTOR_BARRIER]
 
 
 def _merge_order(lists: Sequence[Array], dtype: DataType) -> Array:

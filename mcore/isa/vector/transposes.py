@@ -12,7 +12,7 @@ from mcore.core.instruction import Instruction, moved
 from mcore.dispatch.operation import Planned, operation
 from mcore.dispatch.plan_cache import guarded, peek
 from mcore.findings import Fault
-from mcore.isa.library import VECTOR_BARRIER, destroying, handoff, no_data
+from mcore.isa.library import VECTOR_BARRIER, destroying, handoff, in_passes, no_data
 from mcore.isa.vector.addressing import REPEAT, at_address, in_ub
 from mcore.isa.vector.dtypes import Types
 from mcore.numerics.formats import DataType, uint64
@@ -134,7 +134,8 @@ def transpose_layout(
     tiles = channels + 2 if to_nhwc else 2 * channels + 1
     nbytes = tiles * SIDE * BLOCK * (2 if size == 1 else 1)
     work = in_ub(shared_tmp_buffer).region([nbytes], dtype=np.dtype(np.uint8))
-    return [planned._replace(clobbers=[work], cycles=2 * planned.cycles), VECTOR_BARRIER]
+    planned = destroying(planned._replace(cycles=2 * planned.cycles), work)
+    return [*([planned] if to_nhwc else in_passes(planned)), VECTOR_BARRIER]
 
 
 def _blocks(tensors: Sequence[LocalTensor], repeats: int, stride: int, high_half: bool) -> Region:

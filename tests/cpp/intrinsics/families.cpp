@@ -88,6 +88,10 @@ __aicore__ void on_vector(int which, GM_ADDR x, GM_ADDR y) {
             break;
         case 18: c[0] = sff0(0b0111), c[1] = bcnt1(0xF0), c[2] = clz(1), c[3] = conv_f322s32a(2.5f); break;
         case 19: set_atomic_f32(), set_atomic_add(), vcopy(c, a, 8, 1, 1, 8, 8); break;
+        case 20:
+            vbrcb((__ubuf__ uint32_t*)a, (__ubuf__ uint32_t*)a, 1, 8, 1), pipe_barrier(PIPE_V);
+            vadd(a, a, a + 8, 1, 1, 0, 1, 8, 8, 8), pipe_barrier(PIPE_V), vcopy(c, a, 1, 1, 1, 8, 8);
+            break;
         case 100: vabs(c, a, 1, 1, 1, 8, 8), copy_ubuf_to_gm(y, c, 0, 1, 1, 0, 0); break;  // unordered
         case 101: {
             TPipe pipe;

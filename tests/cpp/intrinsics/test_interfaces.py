@@ -11,6 +11,8 @@ from mcore import cpp
 from tests.kit import findings, source
 
 HERE = Path(__file__).parent
+BARE_RUN = ["run", str(HERE / "own_library.cpp"), "-I", str(HERE / "library"), "--bare"]
+BARE_RUN += ["-D__DAV_VEC__"]
 X = np.random.default_rng(0).uniform(1, 2, 512).astype(np.float32)
 
 
@@ -32,14 +34,19 @@ def test_the_c_api_is_checked(a2, through_halves):
 
 
 def test_a_bare_kernel_uses_its_own_header(a2):
-    kernel = cpp.load(HERE / "own_library.cpp", include=HERE / "library", bare=True)
+    kernel = cpp.load(
+        HERE / "own_library.cpp", include=HERE / "library", defines=["__DAV_VEC__"], bare=True
+    )
     a2.launch(kernel, 1, X[:64], y := np.zeros(64, np.float32), 10)
     np.testing.assert_array_equal(y, [*2 * X[:10], *X[10:64]])
 
 
 def test_a_bare_run_says_what_it_leaves_out(capfd):
-    words = [str(HERE / "own_library.cpp"), "-I", str(HERE / "library"), "--bare", "--json"]
-    assert main(["run", *words]) == 0
+    assert main([*BARE_RUN, "--zero-gm", "--json"]) == 0
     out, err = capfd.readouterr()
     assert "the states of queues" in json.loads(out)["not_checked"]
     assert "the states of queues" in err
+
+
+def test_new_gm_holds_zeros_only_if_asked():
+    assert (main(BARE_RUN), main([*BARE_RUN, "--zero-gm"])) == (1, 0)

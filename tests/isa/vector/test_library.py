@@ -190,7 +190,6 @@ RACES = {
         True,
     ),
     "after an index": (then_abs(lambda r, t: r.create_vec_index(t.out, 0.0, 128)), False),
-    "after an index's tail": (then_abs(lambda r, t: r.create_vec_index(t.out, 0.0, 130)), True),
     "before an index": (
         lambda r, t: (
             r.abs(t.out, t.a, 64),

@@ -1,6 +1,9 @@
 // A very small library on the intrinsics, for floats.
 #pragma once
 #define GM_ADDR __gm__ uint8_t*
+#ifndef __DAV_VEC__
+#error "It is for vector cores alone."
+#endif
 
 namespace AscendC {
 struct LocalTensor {
