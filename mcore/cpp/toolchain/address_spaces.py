@@ -137,7 +137,7 @@ def _place_array(outline: Outline, start: int, qualifier: re.Match[str]) -> None
     words = set(re.findall(r"\w+", found["type"]))
     if not words.isdisjoint(["typedef", "using", "return"]):
         return
-    end = code.index(";", start)
+    end = max(code.find(";", start), found.end())
     if "extern" in words and qualifier[1] == "ubuf":
         return _name_dynamic_ub(outline, found, end)
     if "extern" in words or outline.in_namespace(start):
@@ -214,7 +214,7 @@ def _drop_specialisation(outline: Outline, start: int, at: int) -> None:
         return
 
     def definition(after: int) -> tuple[str, int]:
-        closing = outline.partner[code.index("{", after)]
+        closing = outline.partner.get(code.find("{", after), after)
         return erased(outline.words(after, closing)), closing + 1
 
     own, closing = definition(end + 1)

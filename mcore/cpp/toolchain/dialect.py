@@ -13,7 +13,7 @@ _EXECUTION_SPACE = re.compile(r"\[\s*(?:host\s*,\s*)?aicore(?:\s*,\s*host)?\s*\]
 _INLINED = re.compile(r"(?:__attribute__\s*\(\(|gnu::)[\w\s,]*?\b((?:__)?always_inline(?:__)?)\b")
 _PATH = r"\w+(?:\s*(?:\.|->|::)\s*\w+|\(\))*"
 _QUOTIENT = re.compile(
-    r"[;{}]\s*(?:const\s+)?(?:u?int(?:16|32|64)_t|size_t|int|unsigned|long)\s+(?P<name>\w+)\s*="
+    r"[;{}]\s*+(?:const\s+)?(?:u?int(?:16|32|64)_t|size_t|int|unsigned|long)\s+(?P<name>\w+)\s*="
     rf"(?P<start>)\s*(?:{_PATH}|\([^();]*\))\s*(?P<sign>[/%])\s*(?=[a-z]){_PATH}\s*(?=;)"
 )
 _HEAD = re.compile(r"\b(?!__attribute__)(\w+)\s*\((?!\()")

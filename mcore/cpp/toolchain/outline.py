@@ -40,6 +40,7 @@ class Outline:
                 self.partner[start] = at
             self._stops.append(at)
             self._inside.append(opened[-1])
+        self.partner |= dict.fromkeys(opened[1:], len(self.code) - 1)  # The compiler will object.
 
     def enclosing(self, at: int) -> int:
         """The innermost round or curly bracket that is open there, or -1."""

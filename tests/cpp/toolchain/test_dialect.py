@@ -1,5 +1,6 @@
 """What the chip's compiler takes and g++ does not."""
 
+import random
 import re
 from pathlib import Path
 
@@ -96,6 +97,17 @@ def test_lines_and_literals_stay():
     text = '# 1 "k.cpp"\nauto s = "[aicore] __gm__";\n[host,\n# 9 "k.cpp"\naicore] int n = 1\'0;\n'
     expected = '# 1 "k.cpp"\nauto s = "[aicore] __gm__";\n\n# 9 "k.cpp"\n int n = 1\'0;\n'
     assert dialect.standard(text) == expected
+
+
+def test_broken_source_is_left_to_the_compiler():
+    whole = FILE.with_name("library").joinpath("tiles.h").read_text() + FILE.read_text()
+    tokens, choose = re.findall(r"\w+|\s+|.", whole), random.Random(1)
+    for _ in range(40):
+        broken = tokens[: choose.randrange(1, len(tokens))]
+        for at in choose.choices(range(len(broken)), k=30):
+            broken[at] = choose.choice(["", "", *"{}()<>;"])
+        text = "".join(broken)
+        assert dialect.standard(text).count("\n") == text.count("\n")
 
 
 @pytest.mark.parametrize(
