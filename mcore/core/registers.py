@@ -54,7 +54,7 @@ class Registers:
     fixpipe_batch: tuple[int, int, int] | None = None
     """Matrices that leave L0C together, and their pitches in rows there and in elements after."""
     scale_word: int = 0
-    scales_address: int = 0
+    scales_address: int | None = None
     """Where in FB the scale words for each column start."""
     left_map: FeatureMap | None = None
     right_map: FeatureMap | None = None

@@ -243,9 +243,8 @@ def _fixpipe(
     if layout == CO2Layout.ROW_MAJOR:
         registers = registers.set(fixpipe_batch=batch)
 
-    if _per_column(mode) != (workspace is not None):
-        needs = "needs a" if workspace is None else "takes no"
-        raise Fault("parameter", f"quant_pre is {mode.name}, which {needs} cbuf_workspace")
+    if workspace is not None and not _per_column(mode):
+        raise Fault("parameter", f"quant_pre is {mode.name}, which takes no cbuf_workspace")
     scales: int | Region = params.deq_scalar
     clobbers = []
     if workspace is not None:
@@ -253,6 +252,11 @@ def _fixpipe(
         scales = workspace.region([0], dtype=_WORD, align=running.core.arch.scales_alignment)
         clobbers = [Region("FB", 0, [min(params.n_size, _STAGED_SCALES)], None, _WORD)]
         registers = registers.set(scales_address=0)
+    elif _per_column(mode):
+        if registers.scales_address is None:
+            needs = "a cbuf_workspace, or scales in FB through set_fix_pipe_config"
+            raise Fault("parameter", f"quant_pre is {mode.name}, which needs {needs}")
+        scales = Region("FB", registers.scales_address, [0], None, _WORD)
     elif mode >= QuantModes.DEQF16:
         registers = registers.set(scale_word=params.deq_scalar)
 
@@ -320,7 +324,7 @@ def copy_results(dst: Tensor, src: LocalTensor, intri_params: DataCopyCO12DstPar
         params.dst_stride * (size if params.nz2nd_en else BLOCK),
         CO2Layout.ROW_MAJOR if params.nz2nd_en else CO2Layout.NZ,
         params.quant_pre,
-        Region("FB", registers.scales_address, [0], None, _WORD)
+        Region("FB", registers.scales_address or 0, [0], None, _WORD)
         if _per_column(params.quant_pre)
         else registers.scale_word,
         bool(params.relu_pre),

@@ -107,6 +107,8 @@ def test_row_major(a2, mode, source, target, n, relu):
     expected = expect(memory, dst, src, p, 2201, lambda r, c: r * 37 + c, [(0, 0), (7 * 256, 800)])
     check(a2, [fixpipe(dst, src, p, asc.CFG_ROW_MAJOR)], memory, expected)
     check(a2, as_data_copy(dst, src, p, True), memory, expected)
+    scales_in_fb = as_data_copy(dst, src, p, True)[:2]
+    check(a2, [*scales_in_fb, ("fixpipe", dst, src, p)], memory, expected)
 
 
 def test_the_950_counts_the_older_records_matrix_pitch_in_rows(a5):

@@ -1,5 +1,6 @@
 // The 16-bit floats under the names that aclnn code and programs know, with their arithmetic.
 #pragma once
+#include <algorithm>
 #include <cmath>
 #include <cstdint>
 #include <limits>
