@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mcore.core.core import Core
-from mcore.numerics.formats import DataType, bfloat16, int4, widen
+from mcore.numerics.formats import DataType, widen
 from mcore.numerics.products import nibbles
 from mcore.region import Array
 
@@ -14,7 +14,7 @@ _SHOWN = 32
 
 class Contents(NamedTuple):
     values: Array
-    """A view of the elements, except that bfloat16 is widened to float32 and int4 to int8."""
+    """A view of the elements, except that coded floats are widened to float32 and int4 to int8."""
     undefined: Array
     """Which elements were never initialised. Only a checked core knows, and only of its buffers."""
 
@@ -39,6 +39,6 @@ def contents(core: Core, memory: str, start: int, end: int, dtype: DataType) -> 
     if count and memory != "GM" and core.options.check:
         shadow = np.frombuffer(core.shadow.bytes[memory], np.uint8, values.nbytes, start)
         undefined = np.asarray(shadow.reshape(count, -1).any(axis=1))
-    if dtype is int4 and count:
-        return Contents(nibbles(values), undefined.repeat(2))
-    return Contents(widen(values, dtype) if dtype is bfloat16 else values, undefined)
+    if dtype.stored_bits == 4 and count:
+        values, undefined = nibbles(values.view(np.int8)), undefined.repeat(2)
+    return Contents(widen(values, dtype) if dtype.coded else values, undefined)

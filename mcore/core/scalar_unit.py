@@ -18,7 +18,7 @@ from mcore.core.memory import POISON, Allocation, Argument
 from mcore.core.spins import Spin
 from mcore.core.undo import CHUNK
 from mcore.findings import Fault, Finding
-from mcore.numerics.formats import DataType, bfloat16, int32, uint8
+from mcore.numerics.formats import DataType, int32, uint8
 from mcore.region import Region
 from mcore.trace import Kind, Step
 
@@ -115,7 +115,7 @@ def local_element(
         if undefined.find(1, address, address + size) >= 0:
             core.record(bounds.undefined_data(core, element.moved(address, allocation), step))
         value = unpack(ub, address)[0]
-        return dtype.decode(value) if dtype is bfloat16 else value
+        return dtype.decode(value) if dtype.coded else value
 
     def put(address: int, value: Any) -> None:
         usual = start <= address <= last and not address % size and not allocation.free
@@ -126,7 +126,7 @@ def local_element(
         if check:
             undefined[address : address + size] = defined
             shadow.changes += 1
-        pack(ub, address, dtype.encode(value) if dtype is bfloat16 else value)
+        pack(ub, address, dtype.encode(value) if dtype.coded else value)
 
     return put if writes else get if core.options.arithmetic else core.known.from_ub(get, size)
 
@@ -165,7 +165,7 @@ def gm_element(
         if watched and argument[1] in watched:
             meet_unwritten(core, argument[1], step, address)
         value = unpack(gm, address)[0]
-        return dtype.decode(value) if dtype is bfloat16 else value
+        return dtype.decode(value) if dtype.coded else value
 
     def put(argument: Argument, address: int, value: Any) -> None:
         if not argument[1] <= address <= argument[2] - size:
@@ -173,7 +173,7 @@ def gm_element(
             return
         if watched and argument[1] in watched:
             meet_unwritten(core, argument[1], step, address)
-        if dtype is bfloat16:
+        if dtype.coded:
             value = dtype.encode(value)
         if core.captured and len(addresses) in core.captured:
             core.captured[len(addresses)].store(element, address, np.array([value], dtype.storage))

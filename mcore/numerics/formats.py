@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 import numkong
 import numpy as np
 
+from mcore.numerics.small_floats import SMALL_FLOATS, codes_of, values_of
 from mcore.region import Array
 
 _STRUCT_CODES = {
@@ -25,6 +26,9 @@ _STRUCT_CODES = {
     "float32": "f",
     "float64": "d",
     "void": "B",
+    "complex32": "I",
+    "complex64": "Q",
+    **dict.fromkeys(SMALL_FLOATS, "B"),
 }
 _FLOAT, _WORD = struct.Struct("f"), struct.Struct("I")
 _HALF_WORD = np.array(16, np.uint32)
@@ -35,7 +39,8 @@ class DataType:
 
     `storage` is the numpy type of its elements in memory. For bfloat16 that is uint16, so that
     cores need no numpy extension type. int4 is stored two to an int8, the first in the low bits;
-    its `size` is 1 as in C++, while tensors count its elements.
+    its `size` is 1 as in C++, while tensors count its elements. So are the floats of 4 bits. Those
+    and the floats of 8 bits are stored as their codes, and complex numbers as their bits.
     """
 
     _named: ClassVar[dict[str, "DataType"]] = {}
@@ -45,6 +50,8 @@ class DataType:
     bitwidth: int
     stored_bits: int
     codec: struct.Struct
+    coded: bool
+    """Whether `storage` holds a code for each number, which `encode` gives."""
     integers: range
     """The values of an integer type. It is empty for the floats."""
 
@@ -57,8 +64,9 @@ class DataType:
             self.codec = struct.Struct(_STRUCT_CODES[name])
             self.size = self.codec.size
             self.storage = np.dtype(np.dtype(_STRUCT_CODES[name]).name)
-            self.bitwidth = {"int1": 1, "int4": 4}.get(name, 8 * self.size)
-            self.stored_bits = 4 if name == "int4" else 8 * self.size
+            self.bitwidth = {"int1": 1, "int4": 4, **SMALL_FLOATS}.get(name, 8 * self.size)
+            self.stored_bits = 4 if self.bitwidth == 4 else 8 * self.size
+            self.coded = name == "bfloat16" or name in SMALL_FLOATS
             lowest = -(1 << self.bitwidth - 1) if self.is_signed() and self.bitwidth > 1 else 0
             self.integers = (
                 range(0) if self.is_float() else range(lowest, lowest + (1 << self.bitwidth))
@@ -99,7 +107,7 @@ class DataType:
                 value = int(value) if math.isfinite(value) else 0
             lowest = self.integers.start
             return (value - lowest) % (1 << self.bitwidth) + lowest
-        if self is bfloat16:
+        if self.coded:
             return self.decode(self.encode(value))
         try:
             return self.codec.unpack(self.codec.pack(value))[0]
@@ -108,21 +116,31 @@ class DataType:
 
     def encode(self, value: Any) -> Any:
         """`value` as the number that an element of type `storage` holds for it."""
-        if self is not bfloat16:
+        if not self.coded:
             return self.convert(value)
+        if self is not bfloat16:
+            rounding = "ROUND" if self is hifloat8 else "RINT"
+            return codes_of(
+                np.array([float32.convert(value)], np.float32), self.name, rounding
+            ).item()
         (bits,) = _WORD.unpack(_FLOAT.pack(float32.convert(value)))
         return 0x7FC0 if value != value else (bits + 0x7FFF + (bits >> 16 & 1)) >> 16
 
     def decode(self, stored: Any) -> Any:
         """The inverse of `encode`."""
-        return _FLOAT.unpack(_WORD.pack(stored << 16))[0] if self is bfloat16 else stored
+        if self is bfloat16:
+            return _FLOAT.unpack(_WORD.pack(stored << 16))[0]
+        return values_of(self.name).item(stored) if self.coded else stored
 
 
 int1, int4, void = DataType("int1"), DataType("int4"), DataType("void")
 int8, int16, int32, int64 = (DataType(f"int{bits}") for bits in (8, 16, 32, 64))
 uint8, uint16, uint32, uint64 = (DataType(f"uint{bits}") for bits in (8, 16, 32, 64))
 float16, float32, float64 = (DataType(f"float{bits}") for bits in (16, 32, 64))
-bfloat16 = DataType("bfloat16")
+bfloat16, hifloat8 = DataType("bfloat16"), DataType("hifloat8")
+float8_e4m3fn, float8_e5m2 = DataType("float8_e4m3fn"), DataType("float8_e5m2")
+float8_e8m0fnu = DataType("float8_e8m0fnu")
+float4_e2m1fn, float4_e1m2 = DataType("float4_e2m1fn"), DataType("float4_e1m2")
 
 
 def widen(values: Array, dtype: DataType, out: Array | None = None) -> Array:
@@ -137,6 +155,8 @@ def widen(values: Array, dtype: DataType, out: Array | None = None) -> Array:
         words = out.view(np.uint32)
         words[...] = values
         words <<= _HALF_WORD
+    elif dtype.coded:
+        out[...] = values_of(dtype.name)[values]
     else:
         out[...] = values
     return out

@@ -9,6 +9,7 @@ import numkong
 import numpy as np
 
 from mcore.numerics.formats import DataType, dense_rows, float32, float64, has_nan, narrow, widen
+from mcore.numerics.small_floats import SMALL_FLOATS, codes_of
 from mcore.region import Array
 
 Conversion = Callable[[Array, Array], object]
@@ -57,6 +58,11 @@ _INTEGRAL: dict[RoundMode, Callable[..., Array]] = {
 @cache
 def conversion(src: DataType, dst: DataType, mode: RoundMode = RoundMode.CAST_RINT) -> Conversion:
     """From float32 to float32, it rounds to a whole number."""
+    if dst.name in SMALL_FLOATS:
+        rounding = mode.name.removeprefix("CAST_")
+        return lambda out, values: np.copyto(out, codes_of(widen(values, src), dst.name, rounding))
+    if src.name in SMALL_FLOATS:
+        return lambda out, values: np.copyto(out, narrow(widen(values, src), dst))
     if dst.is_int():
         return _between_integers(src, dst) if src.is_int() else _to_integer(src, dst, mode)
     if src is dst:

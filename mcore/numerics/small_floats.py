@@ -41,3 +41,37 @@ def values_of(name: str) -> Array:
 
     codes = np.arange(1 << SMALL_FLOATS[name], dtype=np.uint8)
     return np.asarray(codes.view(getattr(ml_dtypes, name)), np.float32)
+
+
+@cache
+def _ladder(name: str) -> tuple[Array, Array]:
+    """The finite magnitudes in order, and their codes. A last rung stands for an overflow."""
+    values = values_of(name)[: 1 << SMALL_FLOATS[name] - 1].astype(np.float64)
+    codes = np.argsort(values)[: np.isfinite(values).sum()]
+    sizes, beyond = values[codes], np.flatnonzero(~np.isfinite(values))
+    step = sizes[-1] / 2 if name == "hifloat8" else sizes[-1] - sizes[-2]
+    return np.append(sizes, sizes[-1] + step), np.append(codes, [*beyond, codes[-1]][0])
+
+
+def codes_of(values: Array, name: str, rounding: str = "RINT") -> Array:
+    """The codes of float32 values. An overflow gives infinity, else NaN, else the largest number.
+
+    `rounding` is the end of a `RoundMode`'s name. float8_e8m0fnu keeps only the exponent.
+    """
+    if name == "float8_e8m0fnu":
+        return np.asarray(values.view(np.uint32) >> 23, np.uint8)
+    sizes, codes = _ladder(name)
+    size, negative = np.abs(values), np.signbit(values)
+    below = np.minimum(np.searchsorted(sizes, size, "right"), len(sizes) - 1) - 1
+    middle, inexact = (sizes[below] + sizes[below + 1]) / 2, size > sizes[below]
+    up = {
+        "ROUND": size >= middle,
+        "FLOOR": inexact & negative,
+        "CEIL": inexact & ~negative,
+        "TRUNC": False,
+    }.get(rounding, (size > middle) | (size == middle) & (codes[below] & 1 == 1))
+    chosen, sign = codes[below + up], 1 << SMALL_FLOATS[name] - 1
+    if name == "hifloat8":  # What would be -0 is its NaN.
+        negative &= chosen != 0
+    nan = {"hifloat8": sign, "float8_e4m3fn": 0x7F, "float8_e5m2": 0x7F}.get(name, 0)
+    return np.where(np.isnan(values), nan, chosen + sign * negative).astype(np.uint8)

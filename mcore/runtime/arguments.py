@@ -11,6 +11,7 @@ from mcore.check.intervals import Intervals
 from mcore.core.memory import Argument, Pointer
 from mcore.core.unwritten import Unwritten
 from mcore.numerics.formats import DataType, bfloat16, int8
+from mcore.numerics.small_floats import SMALL_FLOATS
 from mcore.region import Array, Integers, at_every_byte
 from mcore.runtime.arena import Arena
 from mcore.runtime.interrupts import uninterrupted
@@ -33,10 +34,14 @@ def as_numpy(value: Any) -> tuple[Array, DataType] | None:
             raise TypeError(f"a tensor on {value.device} cannot reach GM; move it to the CPU")
         if value.dtype == torch.bfloat16:
             return value.detach().view(torch.int16).numpy(), bfloat16
+        if (name := str(value.dtype).removeprefix("torch.")) in SMALL_FLOATS:
+            return value.detach().view(torch.uint8).numpy(), DataType(name)
         value = value.detach().numpy()
     if value.dtype not in _TYPES:
         if not value.dtype.isnative:
             raise TypeError(f"{value.dtype} is not in the chip's byte order")
+        if value.dtype.name.startswith("float4"):
+            raise TypeError(f"{value.dtype} has a byte for each element; pack two in a uint8")
         _TYPES[value.dtype] = DataType(value.dtype.name)
     return value, _TYPES[value.dtype]
 

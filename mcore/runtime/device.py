@@ -21,7 +21,7 @@ from mcore.core.core import Options, running
 from mcore.core.unwritten import Unwritten
 from mcore.findings import CHECK_MODES, Finding, KernelError, KernelWarning, merge
 from mcore.grid import MAX_BLOCKS, CoreId, Grid, KernelType
-from mcore.numerics.formats import DataType, bfloat16
+from mcore.numerics.formats import DataType
 from mcore.region import Array
 from mcore.runtime import device_scopes, host_poison, messages
 from mcore.runtime.arena import arena
@@ -190,7 +190,9 @@ class Device:
     def array(self, source: Any) -> Array:
         """A copy of an array or CPU tensor in GM, which launches use in place."""
         values, dtype = as_numpy(source) or (np.asarray(source), None)
-        result, memory = self._allocate(values.shape, dtype if dtype is bfloat16 else values.dtype)
+        result, memory = self._allocate(
+            values.shape, dtype if dtype and dtype.coded else values.dtype
+        )
         if self.arithmetic or values.nbytes <= SMALL_BYTES:
             result.view(values.dtype)[...] = values
         if self.arithmetic and host_poison.active():
@@ -201,10 +203,10 @@ class Device:
         self, shape: int | Sequence[int], dtype: DTypeLike | DataType
     ) -> tuple[Array, Array]:
         """A new array in GM, and its bytes as the arena gave them."""
-        if dtype is bfloat16 or (isinstance(dtype, str) and dtype == "bfloat16"):
+        if str(dtype).startswith(("bfloat16", "float8")):
             import ml_dtypes
 
-            dtype = ml_dtypes.bfloat16
+            dtype = getattr(ml_dtypes, str(dtype))
         element = dtype.storage if isinstance(dtype, DataType) else np.dtype(dtype)
         as_numpy(np.zeros(0, element))
         sizes = [operator.index(n) for n in (shape if np.iterable(shape) else [shape])]

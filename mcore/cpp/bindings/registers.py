@@ -10,6 +10,8 @@ from functools import cache
 from pathlib import Path
 
 from mcore.isa.reg.lanes import CASTS, COMPARISONS, ELEMENTS, LANES, Lane
+from mcore.isa.vector.dtypes import named
+from mcore.numerics.small_floats import values_of
 
 HEADERS = Path(__file__).parents[1] / "include/mcore/reg"
 MARK = "struct mcore_uses_registers;"
@@ -31,8 +33,7 @@ _ALGORITHMS = {
 }
 """Every algorithm rounds correctly here. They differ in whether they keep subnormal numbers."""
 
-_SMALL_FLOATS = {"e4m3": "float8_e4m3fn", "e5m2": "float8_e5m2", "hif8": "hifloat8"}
-_SMALL_FLOATS |= {"e8m0": "float8_e8m0fnu", "e2m1": "float4_e2m1fn", "e1m2": "float4_e1m2"}
+_SMALL_FLOATS = "e4m3", "e5m2", "e8m0", "hif8", "e2m1", "e1m2"
 _COMPUTED_AS = {"f16": "float", "bf16": "float", "c32": "Complex", "c64": "Complex"}
 
 
@@ -161,8 +162,6 @@ def _row(name: str, lane: Lane, loop: str) -> str:
 
 def unit_headers() -> dict[str, str]:
     """What cpp/vector_unit includes, by file name."""
-    from mcore.numerics.small_floats import values_of
-
     comparisons = {
         name: Lane(f"a {sign} b", LANES["max"].types, by_register="Compare")
         for name, sign in COMPARISONS.items()
@@ -186,8 +185,8 @@ def unit_headers() -> dict[str, str]:
     ]
     tables = [
         f"if (element == Element::{element}) {{ static const uint32_t bits[256] = "
-        f"{{{str(values_of(name).view('u4').tolist())[1:-1]}}}; return bits; }}"
-        for element, name in _SMALL_FLOATS.items()
+        f"{{{str(values_of(named(element).name).view('u4').tolist())[1:-1]}}}; return bits; }}"
+        for element in _SMALL_FLOATS
     ]
     values = ["const uint32_t* small_float_values(Element element) {", *tables, "return nullptr; }"]
     return {"names.h": names(), "rows.h": "\n".join(rows), "small_floats.h": "\n".join(values)}

@@ -19,7 +19,7 @@ from mcore.cpp.project.definition import Column, Port
 from mcore.cpp.project.directory import Directory
 from mcore.cpp.project.host import Host, build_host
 from mcore.cpp.project.launch import OperatorKernel, misfit
-from mcore.cpp.project.tensor_spec import TensorSpec, as_array, is_torch, stored, unpacked
+from mcore.cpp.project.tensor_spec import NIBBLES, TensorSpec, as_array, is_torch, stored, unpacked
 from mcore.cpp.project.tiling import Tiling
 from mcore.cpp.project.variants import Variants
 from mcore.cpp.toolchain.layout import Layout
@@ -212,7 +212,7 @@ class CppOperator:
     def _blank(self, spec: TensorSpec) -> Array:
         """An output as the toolkit allocates it: unwritten."""
         data = self._device().empty(spec.nbytes, np.uint8)
-        return data if spec.dtype == "int4" else unpacked(data, spec)
+        return data if spec.dtype in NIBBLES else unpacked(data, spec)
 
     def _device(self) -> Device:
         return current_device(self.chip)

@@ -13,6 +13,8 @@ from mcore.cpp.bindings.data_types import FORMATS, TYPES_BY_NAME
 from mcore.region import Array
 
 MAX_RANK = 25
+NIBBLES = "int4", "float4_e2m1fn"
+"""The types of which an array has a byte for each element, and GM half a byte."""
 
 
 class Refused(ValueError):
@@ -114,9 +116,9 @@ def as_array(value: Any) -> Array:
 
 
 def stored(value: Any) -> Array:
-    """An array's elements as GM holds them: in order, and two int4 to a byte."""
+    """An array's elements as GM holds them: in order, and two nibbles to a byte."""
     array = as_array(value)
-    if array.dtype.name == "int4":
+    if array.dtype.name in NIBBLES:
         nibbles = np.append(array.view(np.uint8).ravel() & 15, np.zeros(array.size % 2, np.uint8))
         packed: Array = nibbles[::2] | nibbles[1::2] << 4
         return packed
@@ -128,7 +130,7 @@ def unpacked(data: Array, spec: TensorSpec) -> Array:
     data, dtype = data.reshape(-1).view(np.uint8)[: spec.nbytes], numpy_type(spec.dtype)
     if dtype is None:
         return data
-    if spec.dtype == "int4":
+    if spec.dtype in NIBBLES:
         data = np.stack([data & 15, data >> 4], axis=-1).ravel()[: prod(spec.shape)]
     elif TYPES_BY_NAME[spec.dtype].bits % 8:
         return data

@@ -32,9 +32,11 @@ _CASTS = {
     A5: {
         "NONE": "i8>f16 i8>i16 i8>i32 u8>f16 u8>u16 u8>u32 i16>u8 i16>i32 i16>u32 i16>f32 u16>u8 "
         "u16>u32 f16>f32 bf16>f32 i32>u8 i32>i16 i32>u16 i32>i64 u32>u8 u32>i16 u32>u16 i64>i32 "
-        "i4>f16 i4>bf16 i4>i16 i16>i4",
+        "i4>f16 i4>bf16 i4>i16 i16>i4 e4m3>f32 e5m2>f32 hif8>f16 hif8>f32 e2m1>bf16 e1m2>bf16",
         _ROUNDED: "f16>i16 f16>i32 f16>bf16 bf16>f16 bf16>i32 f32>i16 f32>i32 f32>i64 f32>bf16 "
-        "f32>f32 i64>f32 i64>f64 f64>bf16 f64>f32",
+        "f32>f32 i64>f32 i64>f64 f64>bf16 f64>f32 bf16>e2m1 bf16>e1m2",
+        "RINT": "f32>e4m3 f32>e5m2",
+        "ROUND HYBRID": "f16>hif8 f32>hif8",
         f"NONE {_ROUNDED}": "i16>f16 f16>i4 f16>i8 f16>u8 i32>f32",
         f"NONE {_ROUNDED} ODD": "f32>f16 i32>f16",
         "TRUNC": "f64>i32 f64>i64",
@@ -68,7 +70,9 @@ def cast_lanes(mode: RoundMode, lanes: Lanes, target: Walk, source: Walk) -> Pla
             f"a cast from {src} to {dst} cannot use {mode.name}",
             help=f"it takes {', '.join(each.name for each in known[src, dst])}",
         )
-    if int4 in (src, dst):
+    if mode is RoundMode.CAST_HYBRID:
+        raise Fault("unsupported", "CAST_HYBRID is emulated only for registers")
+    if 4 in (src.stored_bits, dst.stored_bits):
         return _cast_pairs(mode, lanes, target, source)
     scaled = (src, dst) == (int32, float16)
     wraps = dst.is_int() and running.core.registers.casts_wrap
@@ -78,18 +82,20 @@ def cast_lanes(mode: RoundMode, lanes: Lanes, target: Walk, source: Walk) -> Pla
 
 
 def _cast_pairs(mode: RoundMode, lanes: Lanes, target: Walk, source: Walk) -> Planned:
-    """Two int4 share a byte, so the unit is a pair: a byte on one side and a word on the other."""
+    """Two nibbles share a byte, so the unit is a pair: a byte on one side and a word on the other."""
     dst, src, twos = target.tensor.dtype, source.tensor.dtype, lanes.grouped(2)
     if 2 * twos.size != lanes.size:
-        raise Fault("parameter", "a cast of int4 works on whole bytes, so its lanes come in pairs")
+        raise Fault("parameter", "a cast of 4-bit elements needs its lanes in pairs")
     wraps = dst is int4 and running.core.registers.casts_wrap
-    pair = (src, int8) if dst is int4 else (int8, dst)
+    pair = int8 if src is int4 else src, int8 if dst is int4 else dst
     convert = (wrapping_conversion if wraps else conversion)(*pair, mode)
 
     def pack(out: Array, words: Array) -> None:
-        values = np.empty((*out.shape, 2), np.int8)
+        values = np.empty((*out.shape, 2), dst.storage)
         convert(values, words.copy().view(src.storage).reshape(values.shape))
-        both = (values if wraps else values.clip(-8, 7)).view(np.int16)[..., 0] & 0x0F0F
+        both = (values if wraps or dst.coded else values.clip(-8, 7)).view(np.int16)[
+            ..., 0
+        ] & 0x0F0F
         out[...] = both | both >> 4
 
     def unpack(out: Array, packed: Array) -> None:
@@ -97,14 +103,14 @@ def _cast_pairs(mode: RoundMode, lanes: Lanes, target: Walk, source: Walk) -> Pl
         both: Array = packed.astype(np.uint16)
         both = (both & 0x0F) << 4 | both << 8
         values = np.empty(2 * out.size, dst.storage)
-        convert(values, both.reshape(-1).view(np.int8) >> 4)
+        convert(values, both.reshape(-1).view(src.storage) >> 4)
         out[...] = values.view(np.uint32).reshape(out.shape)
 
     operands = [
-        each._replace(tensor=each.tensor.reinterpret_cast(uint8 if dtype is int4 else uint32))
+        each._replace(tensor=each.tensor.reinterpret_cast(uint8 if dtype.size == 1 else uint32))
         for each, dtype in ((target, dst), (source, src))
     ]
-    work = Work(pack if dst is int4 else unpack)
+    work = Work(pack if dst.size == 1 else unpack)
     return lanewise(work, twos._replace(registers=lanes.registers), *operands)
 
 

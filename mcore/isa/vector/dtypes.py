@@ -12,16 +12,18 @@ from mcore.findings import Fault
 from mcore.numerics.formats import DataType
 
 _KINDS = {"f": "float", "bf": "bfloat", "i": "int", "u": "uint"}
+_SMALL_FLOATS = {"e4m3": "float8_e4m3fn", "e5m2": "float8_e5m2", "hif8": "hifloat8"}
+_SMALL_FLOATS |= {"e8m0": "float8_e8m0fnu", "e2m1": "float4_e2m1fn", "e1m2": "float4_e1m2"}
+
+
+def named(short: str) -> DataType:
+    kind = short.rstrip("0123456789")
+    return DataType(_SMALL_FLOATS.get(short) or _KINDS[kind] + short[len(kind) :])
 
 
 @cache
 def pairs(text: str) -> tuple[tuple[DataType, DataType], ...]:
     """The (source, destination) types that a string lists."""
-
-    def named(short: str) -> DataType:
-        kind = short.rstrip("0123456789")
-        return DataType(_KINDS[kind] + short[len(kind) :])
-
     return tuple((named(word.split(">")[0]), named(word.split(">")[-1])) for word in text.split())
 
 
@@ -48,7 +50,7 @@ class Types(NamedTuple):
 
 
 FLOATS = Types("f16 f32")
-MOVABLE = Types("f16 bf16 f32 i16 u16 i32 u32", "i8 u8 i64 u64")
+MOVABLE = Types("f16 bf16 f32 i16 u16 i32 u32", "i8 u8 i64 u64 e4m3 e5m2 e8m0 hif8")
 """What the instructions that only move elements take."""
 
 

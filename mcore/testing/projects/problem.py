@@ -13,7 +13,7 @@ import numpy as np
 from mcore.chip import Chip
 from mcore.cpp.project.case import Case as Call
 from mcore.cpp.project.definition import Port
-from mcore.cpp.project.tensor_spec import Refused, TensorSpec
+from mcore.cpp.project.tensor_spec import NIBBLES, Refused, TensorSpec
 from mcore.cpp.project.tiling import Tiling
 from mcore.findings import Finding, KernelError
 from mcore.grid import Grid
@@ -352,6 +352,6 @@ class ProjectProblem:
 
 def _in_gm(device: Device, array: Array) -> Array:
     """A launch cannot take every element type, but it can take its bytes."""
-    if array.dtype.name == "int4":
+    if array.dtype.name in NIBBLES:
         return array.copy()
     return device.array(array.reshape(-1).view(np.uint8)).view(array.dtype).reshape(array.shape)

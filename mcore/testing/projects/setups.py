@@ -10,7 +10,7 @@ import numpy as np
 
 from mcore.cpp.bindings.data_types import TYPES_BY_NAME
 from mcore.cpp.project.definition import Port
-from mcore.cpp.project.tensor_spec import numpy_type
+from mcore.cpp.project.tensor_spec import NIBBLES, numpy_type
 from mcore.region import Array
 from mcore.testing.draw import Blank, Draw, require_memory
 from mcore.testing.projects.tolerances import Tolerance
@@ -115,7 +115,7 @@ def is_integer(dtype: str | None) -> bool:
 
 def element_type(name: str) -> np.dtype[Any]:
     dtype = numpy_type(name)
-    if dtype is None or (TYPES_BY_NAME[name].bits % 8 and name != "int4"):
+    if dtype is None or (TYPES_BY_NAME[name].bits % 8 and name not in NIBBLES):
         raise Skipped(f"mcore cannot make or compare arrays of {name}")
     return dtype
 

@@ -144,7 +144,7 @@ template <> constexpr const char* mcore::type_name<complex64>() { return "comple
 
 namespace mcore {
 template <class T>
-constexpr int64_t bits = std::is_same_v<T, int4b_t> ? 4 : 8 * sizeof(T);
+constexpr int64_t bits = AscendC::SupportType<T, int4b_t, fp4x2_e2m1_t, fp4x2_e1m2_t>() ? 4 : 8 * sizeof(T);
 
 // Elements are loaded and stored as unsigned integers, which keeps the bits of a NaN.
 template <class T>

@@ -1,0 +1,151 @@
+// Bugs in register-level code, with their cures. A finding must name the lines with its case's name.
+using namespace AscendC;
+using namespace AscendC::Reg;
+
+enum Case {
+    RELOAD, OVERWRITE, STORE_TWICE, SCALAR_READ, UNPRIMED, JUMP, UNFLUSHED, SCATTERED_TAILS, UNCLEARED,
+    FULL_MASK, EXTRA_TURN, OVER_READ, GATHER, BLIND_SCATTER, MISALIGNED, BLANK, PADDING, NO_FLAG,
+    EARLY_COPY, FREED, IN_PLACE, NEIGHBOUR, OTHER_HALF, TWO_FUNCTIONS
+};
+
+__simd_vf__ void Double(float* to, float* from, uint32_t count)
+{  // no flag, early copy, freed
+    RegTensor<float> value;
+    MaskReg all = CreateMask<float>();
+    for (uint16_t i = 0; count; ++i) {
+        LoadAlign(value, from + 64 * i);
+        Add(value, value, value, all);
+        StoreAlign(to + 64 * i, value, UpdateMask<float>(count));  // extra turn
+    }
+}
+
+// `x` has 128 numbers, and `y` and `spare` have room for 128 and 40.
+__simd_vf__ void Work(int which, bool fixed, float* x, float* y, float* spare)
+{
+    RegTensor<float> a, b;
+    RegTensor<uint32_t> index;
+    MaskReg all = CreateMask<float>();
+    UnalignReg held;
+    uint32_t forty = 40;
+    float *from = x + 3, *to = y + 1;
+    LoadAlign(a, x);  // overwrite
+    switch (which) {
+    case RELOAD:
+        StoreAlign(y, a, all);  // reload
+        if (fixed) LocalMemBar<MemType::VEC_STORE, MemType::VEC_LOAD>();
+        else LocalMemBar<MemType::VEC_LOAD, MemType::VEC_STORE>();
+        LoadAlign(b, y);  // reload
+        StoreAlign(y + 64, b, all);
+        break;
+    case OVERWRITE:
+        Duplicate(b, 5.f);
+        if (fixed) LocalMemBar<MemType::VEC_LOAD, MemType::VEC_STORE>();
+        StoreAlign(x, b, all);  // overwrite
+        StoreAlign(y, a, all);
+        break;
+    case STORE_TWICE:
+        Duplicate(b, 5.f);
+        StoreAlign(y, b, all);  // store twice
+        if (fixed) LocalMemBar<MemType::VEC_ALL, MemType::VEC_ALL>();
+        StoreAlign(y + 8, a, all);  // store twice
+        break;
+    case SCALAR_READ:
+        StoreAlign(y, a, all);  // scalar read
+        if (fixed) LocalMemBar<MemType::VEC_STORE, MemType::SCALAR_LOAD>();
+        Duplicate(b, y[3]);  // scalar read
+        break;
+    case UNPRIMED:
+        if (fixed) LoadUnAlignPre(held, from);
+        LoadUnAlign(b, held, from);  // unprimed
+        StoreAlign(y, b, all);
+        break;
+    case JUMP:
+        LoadUnAlignPre(held, from), LoadUnAlign(b, held, from, 2), from += 30;
+        if (fixed) LoadUnAlignPre(held, from);
+        LoadUnAlign(b, held, from, 2);  // jump
+        StoreAlign(y, b, all);
+        break;
+    case UNFLUSHED:
+        StoreUnAlign(to, a, held, 20);  // unflushed
+        if (fixed) StoreUnAlignPost(to, held, 0);
+        break;
+    case SCATTERED_TAILS:
+        for (int row = 0; row < 2; ++row) {
+            to = y + 50 * row, StoreUnAlign(to, a, held, 20);  // scattered tails
+            if (fixed || row) StoreUnAlignPost(to, held, 0);
+        }
+        break;
+    case UNCLEARED:
+        if (fixed) Reg::ClearSpr<SpecialPurposeReg::AR>();
+        Squeeze<float, GatherMaskMode::STORE_REG>(b, a, all);
+        StoreUnAlign(y, b, held);  // uncleared
+        StoreUnAlignPost(y, held);
+        break;
+    case FULL_MASK:
+        StoreAlign(spare, a, fixed ? UpdateMask<float>(forty) : all);  // full mask
+        break;
+    case OVER_READ:
+        LoadAlign(b, x + 88);  // over-read
+        Reduce(b, b, fixed ? UpdateMask<float>(forty) : all);
+        StoreAlign<float, StoreDist::DIST_FIRST_ELEMENT_B32>(y, b, all);
+        break;
+    case GATHER:
+        Arange((RegTensor<int32_t>&)index, fixed ? 64 : 65);
+        Gather(b, x, index, all);  // gather
+        StoreAlign(y, b, all);
+        break;
+    case BLIND_SCATTER:
+        if (fixed) Arange((RegTensor<int32_t>&)index, 0);
+        Scatter(y, a, index, all);  // blind scatter
+        break;
+    case MISALIGNED:
+        fixed ? Load(b, from) : LoadAlign(b, from);  // misaligned
+        StoreAlign(y, b, all);
+        break;
+    case BLANK:
+        if (fixed) Duplicate(b, 0.f);
+        Add(b, b, a, all);
+        StoreAlign(y, b, all);  // blank
+        break;
+    case PADDING:
+        if (fixed) StoreAlign(spare, a, UpdateMask<float>(forty));
+        LocalMemBar<MemType::VEC_STORE, MemType::VEC_LOAD>();
+        LoadAlign<float, LoadDist::DIST_BRC_B32>(b, spare + 39);
+        StoreAlign(y, b, all);
+        break;
+    }
+}
+
+__global__ __vector__ void registers(GM_ADDR in, GM_ADDR out, int which, bool fixed)
+{
+    GlobalTensor<float> from, to;
+    from.SetGlobalBuffer((float*)in), to.SetGlobalBuffer((float*)out);
+    TPipe pipe;
+    TBuf<> first, second, third;
+    TQue<TPosition::VECIN, 1> queue;
+    pipe.InitBuffer(first, 512), pipe.InitBuffer(second, 512), pipe.InitBuffer(third, 160);
+    pipe.InitBuffer(queue, 1, 512);
+    auto x = first.Get<float>(), y = second.Get<float>(), spare = third.Get<float>();
+    auto queued = queue.AllocTensor<float>();
+    const auto at = [](const LocalTensor<float>& tensor) { return (float*)tensor.GetPhyAddr(); };
+    Duplicate(y, 0.f, 128);
+    DataCopy(x, from, 128);  // no flag
+    if (which != NO_FLAG || fixed) PipeBarrier<PIPE_ALL>();
+    if (which == FREED && !fixed) queue.FreeTensor(queued);
+
+    switch (which) {
+    case EXTRA_TURN: Double(at(x), at(x), fixed ? 128 : 129); break;
+    case NO_FLAG: case EARLY_COPY: Double(at(y), at(x), 128); break;
+    case FREED: Double(at(queued), at(x), 128); break;
+    case IN_PLACE: Double(at(x), at(x), 100); break;
+    // The last loads reach bytes that a copy is filling, with lanes that are never stored.
+    case NEIGHBOUR: DataCopy(y, from, 128), Double(at(spare), at(x[96]), 32); break;
+    case OTHER_HALF: DataCopy(x[40], from, 88), Double(at(y), at(x), 40); break;
+    case TWO_FUNCTIONS: Double(at(spare), at(x), 40), asc_vf_call<Double>(at(y), at(spare), 40); break;
+    default: Work(which, fixed, at(x), at(y), at(spare));
+    }
+
+    if (which != EARLY_COPY || fixed) PipeBarrier<PIPE_ALL>();
+    DataCopy(to, y, 128);  // early copy, over-read, gather, blank, padding
+    if (which != FREED || fixed) queue.FreeTensor(queued);
+}
