@@ -4,7 +4,18 @@ import argparse
 from collections.abc import Callable, Iterator
 from importlib import import_module
 
-from benchmarks import cpp, first_runs, growth, host, launches, operators, peers, runtime, scalars
+from benchmarks import (
+    cpp,
+    first_runs,
+    growth,
+    host,
+    launches,
+    operators,
+    peers,
+    registers,
+    runtime,
+    scalars,
+)
 from benchmarks.measure import Row
 from threadpoolctl import threadpool_limits
 
@@ -18,6 +29,7 @@ SECTIONS: dict[str, Callable[[int], Iterator[Row]]] = {
     "host": host.costs,
     "cpp": cpp.twins,
     "scalars": scalars.loops,
+    "registers": registers.operations,
     # Last, because they import torch, which makes every later fork slower.
     "decoding": lambda cores: import_module("benchmarks.decoding").tokens(cores),
     "workloads": peers.workloads,

@@ -202,9 +202,15 @@ from mcore.operands.dtypes import bfloat16 as bfloat16
 from mcore.operands.dtypes import double as double
 from mcore.operands.dtypes import float16 as float16
 from mcore.operands.dtypes import float32 as float32
+from mcore.operands.dtypes import float4_e1m2 as float4_e1m2
+from mcore.operands.dtypes import float4_e2m1fn as float4_e2m1fn
 from mcore.operands.dtypes import float64 as float64
+from mcore.operands.dtypes import float8_e4m3fn as float8_e4m3fn
+from mcore.operands.dtypes import float8_e5m2 as float8_e5m2
+from mcore.operands.dtypes import float8_e8m0fnu as float8_e8m0fnu
 from mcore.operands.dtypes import float_ as float_
 from mcore.operands.dtypes import half as half
+from mcore.operands.dtypes import hifloat8 as hifloat8
 from mcore.operands.dtypes import int16 as int16
 from mcore.operands.dtypes import int32 as int32
 from mcore.operands.dtypes import int4 as int4

@@ -332,7 +332,8 @@ class VectorUnit(ctypes.Structure):
     measured: Int
     """For how many of `lent` Python has filled in the bounds."""
     ub_bytes: Int
-    """0 until Python has set this and the next two."""
+    """0 until Python has set this and the next three."""
+    control: Unsigned
     computes: Bool
     shadow: Annotated[int, "uint8_t*", ctypes.c_uint64]
     """That of UB, or null if nothing is checked."""
@@ -367,7 +368,7 @@ class Flaw(IntEnum):
     BLANK = 0
     UNWRITTEN = 1
     LOAD_OUTSIDE = 2
-    STORE_OUTSIDE = 3
+    OUTSIDE_UB = 3
     MISALIGNED = 4
     LOAD_AFTER_STORE = 5
     STORE_AFTER_STORE = 6
@@ -379,6 +380,8 @@ class Flaw(IntEnum):
     UNFLUSHED = 12
     UNCLEARED = 13
     UNSQUEEZED = 14
+    SPILL = 15
+    OVERWRITTEN = 16
 
 
 @in_header("bridge")

@@ -43,7 +43,6 @@ int64_t block_idx, block_num, mcore_core_type;
 uint64_t mcore_tiling_key, mcore_calls;
 mcore::DynamicWords mcore_dynamic;
 mcore::VectorUnit mcore_vector_unit;
-uint64_t mcore_control;
 }
 
 Job runtime::job;
@@ -220,7 +219,6 @@ void reset_vector_unit() {
     mcore::VectorUnit& unit = mcore_vector_unit;
     memset(&unit, 0, offsetof(mcore::VectorUnit, lent));
     unit.address_register = unit.squeezed = -1, unit.root_frame = root_frame;
-    mcore_control = mcore::USUAL_CONTROL;
 }
 
 // Call the job's body with a copy of its data. A core's stack must lie below the host's, so that a

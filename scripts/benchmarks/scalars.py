@@ -103,7 +103,7 @@ def _nanoseconds(device: mcore.Device, kernel: Any, loop: _Loop, cores: int, sha
     job = unseen(device, lambda: device.launch(kernel, cores, x, index, y, size, loop.which))
     job()
     _check(loop, values, order, y, cores)
-    return min(_cpu_seconds(device, job) for _ in range(3)) / (size * loop.accesses) * 1e9
+    return min(cpu_seconds(device, job) for _ in range(3)) / (size * loop.accesses) * 1e9
 
 
 def _check(loop: _Loop, values: Array, index: Array, y: Array, cores: int) -> None:
@@ -118,7 +118,7 @@ def _large_pooling(kernel: Any, cores: int) -> Iterator[Row]:
     with mcore.Device() as device:
         x, y = device.empty(size, np.float32), device.empty(size // 4, np.float32)
         np.random.default_rng(0).random(dtype=np.float32, out=x)
-        seconds = _cpu_seconds(
+        seconds = cpu_seconds(
             device, lambda: device.launch(kernel, cores, x, x, y, size, loop.which)
         )
         memory = sum(
@@ -129,7 +129,7 @@ def _large_pooling(kernel: Any, cores: int) -> Iterator[Row]:
     yield Row("the same, memory in GB", memory / 1e9, 1)
 
 
-def _cpu_seconds(device: mcore.Device, job: Callable[[], object]) -> float:
+def cpu_seconds(device: mcore.Device, job: Callable[[], object]) -> float:
     def used() -> float:
         files = (Path(f"/proc/{pid}/schedstat") for pid in device.pids)
         return time.process_time() + sum(int(file.read_text().split()[0]) for file in files) / 1e9

@@ -4,7 +4,7 @@ using namespace AscendC::Reg;
 
 enum Case {
     RELOAD, OVERWRITE, STORE_TWICE, SCALAR_READ, UNPRIMED, JUMP, UNFLUSHED, SCATTERED_TAILS, UNCLEARED,
-    FULL_MASK, EXTRA_TURN, OVER_READ, GATHER, BLIND_SCATTER, MISALIGNED, BLANK, PADDING, NO_FLAG,
+    SPILL, EXTRA_TURN, PAST_UB, OVER_READ, GATHER, BLIND_SCATTER, MISALIGNED, BLANK, PADDING, NO_FLAG,
     EARLY_COPY, FREED, IN_PLACE, NEIGHBOUR, OTHER_HALF, TWO_FUNCTIONS
 };
 
@@ -77,12 +77,15 @@ __simd_vf__ void Work(int which, bool fixed, float* x, float* y, float* spare)
         break;
     case UNCLEARED:
         if (fixed) Reg::ClearSpr<SpecialPurposeReg::AR>();
-        Squeeze<float, GatherMaskMode::STORE_REG>(b, a, all);
+        Squeeze<float, Reg::GatherMaskMode::STORE_REG>(b, a, all);
         StoreUnAlign(y, b, held);  // uncleared
         StoreUnAlignPost(y, held);
         break;
-    case FULL_MASK:
-        StoreAlign(spare, a, fixed ? UpdateMask<float>(forty) : all);  // full mask
+    case PAST_UB:
+        StoreAlign(fixed ? y : y + 65536, a, all);  // past UB
+        break;
+    case SPILL:
+        StoreAlign(spare, a, fixed ? UpdateMask<float>(forty) : all);  // spill
         break;
     case OVER_READ:
         LoadAlign(b, x + 88);  // over-read
@@ -146,6 +149,6 @@ __global__ __vector__ void registers(GM_ADDR in, GM_ADDR out, int which, bool fi
     }
 
     if (which != EARLY_COPY || fixed) PipeBarrier<PIPE_ALL>();
-    DataCopy(to, y, 128);  // early copy, over-read, gather, blank, padding
+    DataCopy(to, y, 128);  // early copy, over-read, gather, blank, padding, extra turn
     if (which != FREED || fixed) queue.FreeTensor(queued);
 }

@@ -22,8 +22,9 @@ BUGS = {
     "unflushed": ("state", "error", "never reach UB"),
     "scattered tails": ("state", "error", "never reach UB"),
     "uncleared": ("state", "error", "ClearSpr"),
-    "full mask": ("out-of-bounds", "error", "bytes 1024..1279 of UB"),
+    "spill": ("out-of-bounds", "warning", "bytes 1024..1279 of UB"),
     "extra turn": ("out-of-bounds", "error", "bytes 512..515 of UB"),
+    "past UB": ("out-of-bounds", "error", "outside UB"),
     "over-read": ("out-of-bounds", "error", "a load runs past"),
     "gather": ("out-of-bounds", "error", "bytes 512..515 of UB"),
     "blind scatter": ("out-of-bounds", "error", "undefined index"),
@@ -54,6 +55,8 @@ def test_a_bug_is_reported_at_its_lines_and_its_cure_is_quiet(a5, kernel, case):
     lines = enumerate(SOURCE.read_text().splitlines(), 1)
     marked = {n for n, line in lines if case in line.partition("  // ")[2].split(", ")}
     found, _ = launch(a5, kernel, case)
+    if case == "extra turn":
+        assert "runs past its buffer" in found.pop().message
     assert kinds(found) == [tuple(kind)], "\n".join(map(str, found))
     assert words in str(found[0])
     assert marked and marked <= {site.line for site in found[0].sites}

@@ -2,11 +2,14 @@
 
 import re
 import sys
+from collections.abc import Sequence
 from math import prod
 from typing import Any
 
+from mcore.core.contents import Contents
 from mcore.core.core import running
 from mcore.dispatch.overloads import plain
+from mcore.numerics.formats import DataType
 from mcore.operands.fields import U32
 from mcore.operands.shapes import ShapeInfo
 from mcore.operands.tensors import Tensor
@@ -41,12 +44,19 @@ def dump_tensor(
     """
     if tensor.memory not in running.core.memories:
         return
-    words, size = tensor.contents().words(0, dump_size), int(dump_size)
+    size = int(dump_size)
     shape = shape_info.sizes if shape_info and shape_info.sizes else (size,)
+    dump(tensor.contents(), tensor.dtype, tensor.memory, desc, size, shape)
+
+
+def dump(
+    contents: Contents, dtype: DataType, place: str, desc: int, size: int, shape: Sequence[int]
+) -> None:
+    words = contents.words(0, size)
     count, width = prod(shape), max(shape[-1], 1)
     words = (words + ["-"] * count)[:count]
     rows = [f"[{', '.join(words[start : start + width])}]" for start in range(0, count, width)]
-    header = f"desc={desc}, data_type={tensor.dtype}, position={tensor.memory}, dump_size={size}"
+    header = f"desc={desc}, data_type={dtype}, position={place}, dump_size={size}"
     # One write keeps the lines together when several cores dump at once.
     sys.stdout.write("\n".join([f"DumpTensor: {header}", *rows, ""]))
 

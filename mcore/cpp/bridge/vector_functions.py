@@ -3,9 +3,14 @@
 import ctypes
 from array import array
 from dataclasses import replace
+from functools import partial
 
+import numpy as np
+
+from mcore.asc.routines.printing import dump
 from mcore.check.origins import Load, Origins
 from mcore.core import dry_run
+from mcore.core.contents import Contents
 from mcore.core.core import Core
 from mcore.cpp.bridge.grants import Grants
 from mcore.cpp.bridge.library import Library, vector_unit
@@ -13,12 +18,16 @@ from mcore.cpp.bridge.raw_accesses import start_of
 from mcore.cpp.protocol import CallSite, Flaw
 from mcore.findings import Finding, Site, Stack
 from mcore.isa.reg import functions
+from mcore.isa.reg.control import control_watchers, get_ctrl
+from mcore.numerics.formats import DataType, widen
 from mcore.region import Region
 from mcore.trace import Step
 
+_WIDTH = 256
 _KEPT_STEPS, _KEPT_BYTES = 4096, 4096
 """How many steps are kept for the functions that repeat them, and how long their records may be."""
 _BARRIER = "put LocalMemBar<MemType::{}, MemType::{}>() between the two"
+_TAIL = "mask the last lanes off with UpdateMask, or make the buffer larger"
 
 _FINDINGS = {
     Flaw.BLANK: Finding(
@@ -31,10 +40,17 @@ _FINDINGS = {
         "a load runs past its buffer in UB, and those lanes reach GM or the scalar unit",
         help="mask those lanes off, or make the buffer larger",
     ),
-    Flaw.STORE_OUTSIDE: Finding(
+    Flaw.OUTSIDE_UB: Finding("out-of-bounds", "a register is stored outside UB", help=_TAIL),
+    Flaw.SPILL: Finding(
         "out-of-bounds",
-        "a register is stored outside its buffer in UB",
-        help="mask the last lanes off with UpdateMask, or make the buffer larger",
+        "a store runs past its buffer in UB",
+        help=_TAIL,
+        severity="warning",
+    ),
+    Flaw.OVERWRITTEN: Finding(
+        "out-of-bounds",
+        "a store overwrites its neighbour in UB, and those bytes reach GM or the scalar unit",
+        help=_TAIL,
     ),
     Flaw.MISALIGNED: Finding(
         "misaligned",
@@ -101,6 +117,7 @@ _FINDINGS = {
 _ACTIONS = {
     Flaw.BLANK: ("store",),
     Flaw.LOAD_OUTSIDE: ("load",),
+    Flaw.OVERWRITTEN: ("store",),
     Flaw.LOAD_AFTER_STORE: ("store", "load"),
     Flaw.STORE_AFTER_STORE: ("store", "store"),
     Flaw.STORE_AFTER_LOAD: ("load", "store"),
@@ -122,8 +139,11 @@ class VectorFunctions(Grants):
     def measure_buffers(self) -> None:
         """Before a block's first function, and after it has taken pointers into more buffers."""
         core, unit = self._core, vector_unit()
-        unit.ub_bytes, unit.computes = self._ub.end, core.options.arithmetic
-        unit.shadow = start_of(core.shadow.bytes["UB"]) if core.options.check else 0
+        if not unit.ub_bytes:
+            unit.ub_bytes, unit.computes = self._ub.end, core.options.arithmetic
+            unit.shadow = start_of(core.shadow.bytes["UB"]) if core.options.check else 0
+            unit.control = get_ctrl()
+            control_watchers.get().append(partial(setattr, unit, "control"))
         for lent in unit.lent[unit.measured : unit.lent_count]:
             buffer = self._allocations[lent.number]
             lent.start, lent.end = buffer.start, buffer.end
@@ -165,7 +185,7 @@ class VectorFunctions(Grants):
         sites = tuple(Site(stack, "V", action) for stack, action in zip(stacks, actions))
         detail = "" if flaw in _PLACELESS else self._place(flaw, start, end, owner)
         finding = replace(_FINDINGS[flaw], sites=sites, detail=detail)
-        if flaw in (Flaw.BLANK, Flaw.LOAD_OUTSIDE):
+        if flaw in (Flaw.BLANK, Flaw.LOAD_OUTSIDE, Flaw.OVERWRITTEN):
             return self._origins().number(Load(sites[0], detail, finding))
         core.record(finding)
         return 0
@@ -188,6 +208,15 @@ class VectorFunctions(Grants):
     def _stack_of(self, address: int) -> Stack:
         site = CallSite.from_address(address)
         return self._library.stack(site.calls[: site.depth])
+
+    def dump_register(self, at: int, tainted: bool, dtype: DataType, label: int, size: int) -> None:
+        data, doubts = np.frombuffer(ctypes.string_at(at, 2 * _WIDTH), np.uint8).reshape(2, -1)
+        values, undefined = (
+            data.view(dtype.storage),
+            doubts.reshape(-1, dtype.size).any(1) & tainted,
+        )
+        shown = Contents(widen(values, dtype) if dtype.coded else values, undefined)
+        dump(shown, dtype, "a register", label, size, [size])
 
     def vector_mask(self, word: int) -> int:
         return self._core.registers.mask >> 64 * word & (1 << 64) - 1

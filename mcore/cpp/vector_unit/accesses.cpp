@@ -213,14 +213,18 @@ int fetch(Site& site, int64_t at, int bytes, Fresh& into, int offset, const void
 
 void deposit(Site& site, int64_t at, int bytes, const Byte* data, const Byte* doubts, Stored from) {
     const int64_t low = site.buffer ? site.buffer->start : 0;
-    const int64_t high = site.buffer ? lesser(site.buffer->end, unit.ub_bytes) : unit.ub_bytes;
+    const int64_t high = site.buffer ? site.buffer->end : unit.ub_bytes;
     if (bytes <= 0) return;
-    if (at < low || at + bytes > high) {
-        report(Flaw::STORE_OUTSIDE, site, at, at + bytes);
-        if (at < 0 || at >= unit.ub_bytes) return;
-        bytes = lesser<int64_t>(bytes, unit.ub_bytes - at);
-    }
+    if (at < 0 || at + bytes > unit.ub_bytes) return report(Flaw::OUTSIDE_UB, site, at, at + bytes);
     if (unit.shadow) {
+        // Bytes that land outside the buffer do harm only if they are used as another's.
+        Byte spilt[BLOCK + WIDTH];
+        if (at < low || at + bytes > high) {
+            report(Flaw::SPILL, site, at, at + bytes);
+            const Byte number = doubt(Flaw::OVERWRITTEN, site, at, at + bytes);
+            for (int i = 0; i < bytes; ++i) spilt[i] = at + i < low || at + i >= high ? number : doubts ? doubts[i] : 0;
+            doubts = spilt;
+        }
         order_store(site, at, at + bytes, data, from);
         mark(VECTOR_STORE, site, at, at + bytes, identity_of(from.identity));
         if (doubts) settle(site, doubts, at, bytes);

@@ -24,6 +24,7 @@ struct Doubt {
     Flaw flaw;
     Site* site;
     const Site* earlier;
+    const LentBuffer* buffer;
     int64_t start, end;
     int origin;  // What Python calls it in UB, or -1 until it has been stored.
 };
@@ -44,10 +45,10 @@ void trace(CallSite& site, void* const* frame) {
     }
 }
 
-int tell(Flaw flaw, Site& site, int64_t start, int64_t end, const Site* earlier) {
-    return call<int>("vector_flaw", int64_t(flaw), Operand(uint64_t(&site.where)),
-                     Operand(uint64_t(earlier)), Operand(start), Operand(end),
-                     Operand(site.buffer ? site.buffer->number : -1));
+int tell(const Doubt& found) {
+    return call<int>("vector_flaw", int64_t(found.flaw), Operand(uint64_t(found.site)),
+                     Operand(uint64_t(found.earlier)), Operand(found.start), Operand(found.end),
+                     Operand(found.buffer ? found.buffer->number : -1));
 }
 
 }  // namespace
@@ -64,7 +65,7 @@ bool begin(const void* frame) {
     work = {}, undefines = false;
     memset(unflushed, 0, site_count * sizeof *unflushed), site_count = unflushed_count = 0;
     next_doubt[0] = BLANK + 1, next_doubt[1] = URGENT;
-    doubts[BLANK] = {Flaw::BLANK, nullptr, nullptr, 0, 0, -1};
+    doubts[BLANK] = {Flaw::BLANK, nullptr, nullptr, nullptr, 0, 0, -1};
     open_accesses();
     unit.scalar_access = scalar_access;
     return true;
@@ -114,7 +115,7 @@ Site& site_numbered(int number) { return sites[number]; }
 
 void report(Flaw flaw, Site& site, int64_t start, int64_t end, const Site* earlier) {
     Byte& told = site.doubts[int(flaw)];
-    if (!told) told = true, tell(flaw, site, start, end, earlier);
+    if (!told) told = true, tell({flaw, &site, earlier, site.buffer, start, end});
 }
 
 // Should the numbers run out, the last one serves the latest doubt.
@@ -123,7 +124,7 @@ Byte doubt(Flaw flaw, Site& site, int64_t start, int64_t end, const Site* earlie
     if (!number) {
         const bool urgent = flaw == Flaw::LOAD_AFTER_STORE || flaw == Flaw::UNPRIMED;
         number = lesser(next_doubt[urgent]++, urgent ? 255 : URGENT - 1);
-        doubts[number] = {flaw, &site, earlier, start, end, -1};
+        doubts[number] = {flaw, &site, earlier, site.buffer, start, end, -1};
     }
     return number;
 }
@@ -133,7 +134,8 @@ void settle(Site& store, const Byte* numbers, int64_t at, int bytes) {
     for (int i = 0; i < bytes; ++i) {
         Doubt& found = doubts[numbers[i]];
         if (numbers[i] && found.origin < 0) {
-            found.origin = tell(found.flaw, found.site ? *found.site : store, found.start, found.end, found.earlier);
+            found.site = found.site ? found.site : &store;
+            found.origin = tell(found);
         }
         if ((unit.shadow[at + i] = numbers[i] && numbers[i] < URGENT)) {
             if (unit.origins) unit.origins[at + i] = found.origin;

@@ -13,7 +13,6 @@
 #include "mcore/reg/unit.h"
 
 extern "C" mcore::VectorUnit mcore_vector_unit;
-extern "C" uint64_t mcore_control;
 
 #pragma GCC visibility push(hidden)
 namespace mcore::reg {
@@ -23,12 +22,12 @@ constexpr int BLOCK = 32;
 
 // One place in the kernel that reaches UB, under its callers within the function.
 struct Site {
-    CallSite where;
+    CallSite where;  // It comes first, so Python finds it at the site's address.
     uint64_t key;
     int number;
     int64_t uses, last, next, stride;
     const LentBuffer* buffer;       // That of its latest access, if it is known.
-    Byte doubts[16];                // The number of its doubt of each kind, or 0.
+    Byte doubts[24];                // The number of its doubt of each kind, or 0.
 };
 
 // The first is that of a register which nothing has written. Those from `URGENT` on are reported as
@@ -136,7 +135,7 @@ enum Rounding { CAST_NONE, CAST_RINT, CAST_FLOOR, CAST_CEIL, CAST_ROUND, CAST_TR
 void widen(Element, float* out, const Byte* halves);  // A register of 16-bit floats.
 void narrow(Element, Byte* halves, const float* values);
 inline bool is_short_float(Element element) { return element == Element::f16 || element == Element::bf16; }
-inline bool control_bit(int bit) { return mcore_control >> bit & 1; }
+inline bool control_bit(int bit) { return mcore_vector_unit.control >> bit & 1; }
 
 }  // namespace mcore::reg
 #pragma GCC visibility pop

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from mcore.chip import BLOCK
-from mcore.core.block_local import BlockLocal
 from mcore.core.core import running
 from mcore.core.dry_run import refuse as refuse_dry_run
 from mcore.core.special_registers import ACC_VAL, DEQSCALE, RSVD_CNT, VMS4_SR, SpecialRegister
@@ -14,12 +13,12 @@ from mcore.dispatch.operation import Planned
 from mcore.findings import Fault
 from mcore.grid import AIV
 from mcore.isa.dma import atomic_mode
-from mcore.isa.intrinsics.table import FORMS, Gm, Held, intrinsic, refuse, row, unpacked
+from mcore.isa.intrinsics.table import FORMS, Gm, Held, intrinsic, row, unpacked
 from mcore.isa.modes import must_undo
+from mcore.isa.reg import control
 from mcore.isa.scalar import dcache, system
 from mcore.isa.sync import flags
 from mcore.isa.sync.cross_core import cross_core_set_flag, cross_core_wait_flag
-from mcore.isa.vector import saturation
 from mcore.isa.vector.addressing import ones
 from mcore.numerics.formats import bfloat16, float16, float32, int8, int16, int32, uint8
 from mcore.operands.enums import CacheLine, DcciDst, MemDsbT, PipeID
@@ -27,13 +26,6 @@ from mcore.operands.fields import I64, U8, U16, U32, U64
 from mcore.trace import Kind
 
 Barrier = IntEnum("Barrier", [f"DSB_{each.name}" for each in MemDsbT], start=0)  # type: ignore[misc]
-
-_HF32, _HF32_TIES, _INFINITIES, _COUNTER, _CASTS_WRAP = 46, 47, 48, 56, 59
-"""Bits of the control register."""
-_HARMLESS = 1 << 3 | 1 << 49 | 1 << 51 | 1 << 60
-"""The bits of it that change no result."""
-
-_harmless_bits = BlockLocal(int)
 
 
 def _flag(source: PipeID, target: PipeID, event_id: U32, *, kind: Kind) -> Planned:
@@ -142,32 +134,8 @@ def write_masks(mode: int, has_bits: int, high: int, low: int) -> None:
         core.registers = registers.set(counter_mode=held.counts)
 
 
-@intrinsic
-def get_ctrl() -> I64:
-    registers = running.core.registers
-    bits = {
-        _HF32: registers.hf32,
-        _HF32_TIES: registers.hf32_ties_to_zero,
-        _INFINITIES: not saturation.saturates(),
-        _COUNTER: registers.counter_mode,
-        _CASTS_WRAP: registers.casts_wrap,
-    }
-    return sum(on << bit for bit, on in bits.items()) | _harmless_bits.get()
-
-
-@intrinsic
-def set_ctrl(word: U64) -> None:
-    core, on = running.core, {bit for bit in range(64) if (word & ~_HARMLESS) >> bit & 1}
-    if others := on - {_HF32, _HF32_TIES, _INFINITIES, _COUNTER, _CASTS_WRAP}:
-        raise refuse(f"bit {min(others)} of the control register")
-    _harmless_bits.set(word & _HARMLESS)
-    saturation.set_saturation(_INFINITIES not in on)
-    core.registers = core.registers.set(
-        hf32=_HF32 in on,
-        hf32_ties_to_zero=_HF32_TIES in on,
-        counter_mode=_COUNTER in on,
-        casts_wrap=_CASTS_WRAP in on,
-    )
+intrinsic(control.get_ctrl)
+intrinsic(control.set_ctrl)
 
 
 def set_deqscale(word: int, is_half: bool) -> None:

@@ -82,7 +82,7 @@ def cast_lanes(mode: RoundMode, lanes: Lanes, target: Walk, source: Walk) -> Pla
 
 
 def _cast_pairs(mode: RoundMode, lanes: Lanes, target: Walk, source: Walk) -> Planned:
-    """Two nibbles share a byte, so the unit is a pair: a byte on one side and a word on the other."""
+    """Two nibbles share a byte, so the unit is a pair: a byte on one side, a word on the other."""
     dst, src, twos = target.tensor.dtype, source.tensor.dtype, lanes.grouped(2)
     if 2 * twos.size != lanes.size:
         raise Fault("parameter", "a cast of 4-bit elements needs its lanes in pairs")

@@ -32,7 +32,8 @@ __simd_vf__ void Turn(uint8_t* from, uint8_t* to, int which)
     RegTensor<u8> ab[2], de[2], &a = ab[0], &b = ab[1], &d = de[0], &e = de[1];
     MaskReg m, all = CreateMask<u8>(), n;
     UnalignReg u;
-    LoadAlign(a, from), LoadAlign(b, from + 256), LoadAlign(d, from + 512), LoadAlign(m, from + 768);
+    LoadAlign(a, from), LoadAlign(b, from + 256), LoadAlign(d, from + 512);
+    LoadAlign(m, from + 768);
     Duplicate(e, 0x55), StoreAlign(to + 512, e, all), StoreAlign(to + 768, e, all);
     LocalMemBar<MemType::VEC_ALL, MemType::VEC_ALL>();
     switch (which) { %s }
@@ -85,3 +86,30 @@ def random_mask(seed=9):
     mask = noise(seed) > 80
     mask[0], mask[1] = False, True
     return mask
+
+
+LINES = []
+"""Those of all the tests, which add them as they are collected."""
+
+
+def line(text):
+    LINES.append(text)
+    return text
+
+
+def same(actual, expected, spacings=0):
+    actual = actual.view(expected.dtype).reshape(expected.shape)
+    if expected.dtype.kind in "iub":
+        return np.testing.assert_array_equal(actual, expected)
+    rtol = spacings * float(ml_dtypes.finfo(expected.dtype).eps)
+    np.testing.assert_allclose(actual.astype("f8"), expected.astype("f8"), rtol=rtol, atol=0)
+
+
+def numbers(seed, short):
+    dtype = NUMPY[short]
+    if dtype.kind in "iu":
+        return noise(seed, dtype)
+    values = np.random.default_rng(seed).uniform(0.3, 6, noise(0, dtype).shape)
+    values[:, ::3] *= -1
+    values[2, seed : 3 * seed + 3 : seed + 1] = np.nan
+    return values.astype(dtype)

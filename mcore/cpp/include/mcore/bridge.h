@@ -220,13 +220,12 @@ void probe(const void* start, size_t bytes);  // Crash here, at a known line, if
 int64_t window_at(const void* address);
 uint64_t ub_address(int64_t offset);
 void lend(int64_t owner);  // A pointer into this buffer is taken, so vector functions check its bounds.
-constexpr uint64_t USUAL_CONTROL = 1ul << 60 | 1ul << 48;  // The 950's CTRL as a kernel starts.
 void read_gm(void* to, const void* from, size_t bytes);
 
 }  // namespace mcore
 
 // runtime.cpp sets these from the `Job` before each block.
 extern "C" int64_t block_idx, block_num, mcore_core_type;
-extern "C" uint64_t mcore_control, mcore_tiling_key;
+extern "C" uint64_t mcore_tiling_key;
 // It goes up with every block and call. While it stands still, so does all that Python keeps.
 extern "C" uint64_t mcore_calls;

@@ -41,30 +41,18 @@ GM_ADDR GetUserWorkspace(T* workspace) {
     return mcore::call<GM_ADDR>("mcore.asc:get_user_workspace", mcore::pointer(workspace));
 }
 
-#if MCORE_REGISTER_VECTORS
+inline uint64_t mcore_control() { return mcore::call<uint64_t>("mcore.isa.reg.control:get_ctrl"); }
 template <int8_t first, int8_t last>
-int64_t GetCtrlSpr() { return mcore_control >> first & ((2ul << (last - first)) - 1); }
+int64_t GetCtrlSpr() { return mcore_control() >> first & ((2ul << (last - first)) - 1); }
 template <int8_t first, int8_t last>
 void SetCtrlSpr(int64_t value) {
-    const uint64_t changed = (mcore_control ^ value << first) & ((2ul << last) - (1ul << first));
-    if (changed) mcore::call("mcore.isa.reg.control:set_control", mcore_control ^= changed);
+    const uint64_t old = mcore_control(), changed = (old ^ value << first) & ((2ul << last) - (1ul << first));
+    if (changed) mcore::call("mcore.isa.reg.control:set_ctrl", old ^ changed);
 }
+#if MCORE_REGISTER_VECTORS
 template <int8_t first, int8_t last>
 void ResetCtrlSpr() { SetCtrlSpr<first, last>(1ul << 60 >> first); }
 constexpr uint32_t GetVecLen() { return VECTOR_REG_WIDTH; }
-#else
-// Bit 48 of CTRL is 1 where overflow gives infinity, and only that mode is emulated.
-template <int8_t first, int8_t last>
-int64_t GetCtrlSpr() {
-    if (first != 48 || last != 48)
-        mcore::fail("unsupported", "bit %d of CTRL is not emulated", first);
-    return !mcore::call<bool>("mcore.isa.vector.saturation:saturates");
-}
-template <int8_t first, int8_t last>
-void SetCtrlSpr(int64_t value) {
-    if (value != GetCtrlSpr<first, last>())
-        mcore::call("mcore.isa.vector.saturation:set_saturation", !value);
-}
 #endif
 
 inline void SetSyncBaseAddr(uint64_t) {}  // Cross-core flags need no memory here.
