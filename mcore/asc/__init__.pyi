@@ -594,6 +594,20 @@ def set_pad_value(padding_value: _Number, pos: TPosition = TPosition.MAX) -> Non
 def nd_dma_dci() -> None:
     """Invalidate NDDMA's cache, so that later loads see what has been stored to GM since."""
 
+@overload
+def de_interleave(dst0: LocalTensor, dst1: LocalTensor, src0: LocalTensor, src1: LocalTensor, count: _Int) -> None:
+    """The inverse of `interleave`: even elements go to `dst0`, and odd ones to `dst1`."""
+
+@overload
+def de_interleave(dst0: LocalTensor, dst1: LocalTensor, src: LocalTensor, src_count: _Int) -> None:
+    """The same for the `src_count` elements of one source.
+
+    First form: The inverse of `interleave`: even elements go to `dst0`, and odd ones to `dst1`.
+    """
+
+def interleave(dst0: LocalTensor, dst1: LocalTensor, src0: LocalTensor, src1: LocalTensor, count: _Int) -> None:
+    """On V, take elements of the sources in turn, filling `dst0` and then `dst1` with `count`."""
+
 def data_sync_barrier(arg0: MemDsbT) -> None:
     """Hold back later instructions until earlier memory accesses have finished."""
 

@@ -382,6 +382,7 @@ class Flaw(IntEnum):
     UNSQUEEZED = 14
     SPILL = 15
     OVERWRITTEN = 16
+    LOAD_LONG_AFTER_STORE = 17
 
 
 @in_header("bridge")

@@ -34,7 +34,7 @@ _DTYPES = {
 def type_named(text: str, others: Collection[str] = ()) -> str:
     """numpy's name for a type, as numpy, torch, C++ or CANN spell it, or else one of `others`."""
     name = re.sub(r"^(np\.|numpy\.|torch\.|asc\.|dt_|acl_)|_t$", "", text.strip().lower())
-    known = {each.removesuffix("fnu"): each for each in others} | {each: each for each in others}
+    known = {re.sub("fnu?$", "", each): each for each in others} | {each: each for each in others}
     if name not in (known := known | _DTYPES):
         usual = ", ".join(dict.fromkeys(_DTYPES.values()))
         raise ValueError(f"unknown dtype {text!r}; choose from {usual}")

@@ -3,7 +3,7 @@ using namespace AscendC;
 using namespace AscendC::Reg;
 
 enum Case {
-    RELOAD, OVERWRITE, STORE_TWICE, SCALAR_READ, UNPRIMED, JUMP, UNFLUSHED, SCATTERED_TAILS, UNCLEARED,
+    RELOAD, LATE_RELOAD, OVERWRITE, STORE_TWICE, SCALAR_READ, UNPRIMED, JUMP, UNFLUSHED, SCATTERED_TAILS, UNCLEARED,
     SPILL, EXTRA_TURN, PAST_UB, OVER_READ, GATHER, BLIND_SCATTER, MISALIGNED, BLANK, PADDING, NO_FLAG,
     EARLY_COPY, FREED, IN_PLACE, NEIGHBOUR, OTHER_HALF, TWO_FUNCTIONS
 };
@@ -35,6 +35,13 @@ __simd_vf__ void Work(int which, bool fixed, float* x, float* y, float* spare)
         if (fixed) LocalMemBar<MemType::VEC_STORE, MemType::VEC_LOAD>();
         else LocalMemBar<MemType::VEC_LOAD, MemType::VEC_STORE>();
         LoadAlign(b, y);  // reload
+        StoreAlign(y + 64, b, all);
+        break;
+    case LATE_RELOAD:
+        StoreAlign(y, a, all);  // late reload
+        for (int turn = 0; turn < 200; ++turn) LoadAlign(a, x);
+        if (fixed) LocalMemBar<MemType::VEC_STORE, MemType::VEC_LOAD>();
+        LoadAlign(b, y);  // late reload
         StoreAlign(y + 64, b, all);
         break;
     case OVERWRITE:

@@ -14,6 +14,7 @@ X = np.arange(1, 129, dtype=np.float32)
 
 BUGS = {
     "reload": ("pipe-race", "error", "VEC_STORE, MemType::VEC_LOAD"),
+    "late reload": ("pipe-race", "warning", "distance"),
     "overwrite": ("pipe-race", "warning", "VEC_LOAD, MemType::VEC_STORE"),
     "store twice": ("pipe-race", "warning", "VEC_STORE, MemType::VEC_STORE"),
     "scalar read": ("pipe-race", "error", "by a scalar"),

@@ -17,6 +17,7 @@ HEADERS = Path(__file__).parents[1] / "include/mcore/reg"
 MARK = "struct mcore_uses_registers;"
 """A source with this text must be linked to the vector unit."""
 
+_ON_THE_950 = "mcore_has_registers"
 _WORDS = "Reg MicroAPI mcore_function asc_vf_call VF_CALL GetSpr ClearSpr"
 """A source that has none of these uses no registers."""
 _NEEDED = {"RoundMode", "CMPMODE", "ReduceType"}
@@ -46,7 +47,7 @@ class _Widened:
 
 
 def uses_registers(words: Container[str]) -> bool:
-    return "mcore_has_registers" in words and any(word in words for word in _WORDS.split())
+    return _ON_THE_950 in words and any(word in words for word in _WORDS.split())
 
 
 def with_needs(words: Container[str]) -> Container[str]:
@@ -54,8 +55,14 @@ def with_needs(words: Container[str]) -> Container[str]:
 
 
 def declarations(words: Container[str]) -> str:
-    if not uses_registers(words):
+    """What only the 950 has."""
+    if _ON_THE_950 not in words:
         return ""
+    library = "\n".join(["namespace AscendC {", *_forms("library.h", words), "}"])
+    return library + _register_level(words) if uses_registers(words) else library
+
+
+def _register_level(words: Container[str]) -> str:
     inside = [*_forms("transfers.h", words), *_forms("operations.h", words), *_rows(words)]
     parts = [
         MARK,

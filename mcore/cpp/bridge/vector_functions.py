@@ -62,6 +62,12 @@ _FINDINGS = {
         "a vector function loads what it has stored, and the load may overtake the store",
         help=_BARRIER.format("VEC_STORE", "VEC_LOAD"),
     ),
+    Flaw.LOAD_LONG_AFTER_STORE: Finding(
+        "pipe-race",
+        "a vector function loads what it has stored, and only their distance keeps them in order",
+        help=_BARRIER.format("VEC_STORE", "VEC_LOAD"),
+        severity="warning",
+    ),
     Flaw.STORE_AFTER_STORE: Finding(
         "pipe-race",
         "a vector function stores two registers to the same bytes, and either may come last",
@@ -119,6 +125,7 @@ _ACTIONS = {
     Flaw.LOAD_OUTSIDE: ("load",),
     Flaw.OVERWRITTEN: ("store",),
     Flaw.LOAD_AFTER_STORE: ("store", "load"),
+    Flaw.LOAD_LONG_AFTER_STORE: ("store", "load"),
     Flaw.STORE_AFTER_STORE: ("store", "store"),
     Flaw.STORE_AFTER_LOAD: ("load", "store"),
     Flaw.UNFLUSHED: ("next", "store"),
@@ -215,7 +222,7 @@ class VectorFunctions(Grants):
             data.view(dtype.storage),
             doubts.reshape(-1, dtype.size).any(1) & tainted,
         )
-        shown = Contents(widen(values, dtype) if dtype.coded else values, undefined)
+        shown = Contents(widen(values, dtype) if dtype.coded else values, np.asarray(undefined))
         dump(shown, dtype, "a register", label, size, [size])
 
     def vector_mask(self, word: int) -> int:

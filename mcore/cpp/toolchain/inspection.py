@@ -23,7 +23,12 @@ _MARKS = {
 }
 _UNITS = {
     ("mcore.isa.cube.", "mcore.asc.adv.matmul."): Uses.CUBE,
-    ("mcore.isa.vector.", "mcore.asc.adv.", "mcore.asc.routines.reduce"): Uses.VECTOR,
+    (
+        "mcore.isa.vector.",
+        "mcore.isa.reg.",
+        "mcore.asc.adv.",
+        "mcore.asc.routines.reduce",
+    ): Uses.VECTOR,
 }
 _QUALIFIERS = {
     (0, -1): "AIV_ONLY",

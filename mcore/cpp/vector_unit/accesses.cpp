@@ -15,14 +15,21 @@ struct Footprint {
 Footprint footprints[2];
 bool touched[int(VectorLimit::BUFFERS)];
 
-// The latest accesses to a block in one direction. An epoch lasts from one barrier to the next.
+// The latest accesses to a block in one direction. `fenced` has the time of each last barrier.
 struct Mark {
-    uint64_t epoch;
+    uint64_t time;
     uint32_t bytes;
     uint16_t site, identity;
 };
 Mark marks[DIRECTIONS][BLOCKS];
-uint64_t epoch, latest[DIRECTIONS], fenced[DIRECTIONS][DIRECTIONS];
+uint64_t last_barrier, latest[DIRECTIONS], fenced[DIRECTIONS][DIRECTIONS];
+
+// Time counts the cycles of loads and stores, and goes on from one function to the next.
+uint64_t origin;
+uint64_t now() { return origin + work.loading + work.storing; }
+
+// Published kernels that are known to work on the chip leave a barrier out at twice this distance.
+constexpr uint64_t LONG_DISTANCE = 128;
 
 // Stores that may overtake a load. That matters only if the loaded bytes are ever used.
 struct Overtaking { Site *store, *load; int64_t block; uint32_t bytes; };
@@ -49,21 +56,21 @@ void note(Footprint& footprint, int64_t start, int64_t end) {
 }
 
 void mark(Direction direction, const Site& site, int64_t start, int64_t end, uint16_t identity) {
-    const uint64_t now = latest[direction] = epoch;
+    const uint64_t time = latest[direction] = now();
     each_block(start, end, [&](int64_t block, uint32_t bytes) {
         Mark& mark = marks[direction][block];
-        mark = {now, mark.epoch == now ? mark.bytes | bytes : bytes, uint16_t(site.number), identity};
+        mark = {time, mark.time >= last_barrier ? mark.bytes | bytes : bytes, uint16_t(site.number), identity};
     });
 }
 
-// Visits the accesses in one direction to the same bytes, from an epoch on.
+// Visits the accesses in one direction to the same bytes, from a time on.
 template <class Visit>
 __attribute__((always_inline)) inline void each_since(uint64_t since, int direction, int64_t start,
                                                       int64_t end, Visit visit) {
     if (latest[direction] < since) return;
     each_block(start, end, [&](int64_t block, uint32_t bytes) {
         const Mark& mark = marks[direction][block];
-        if (mark.epoch >= since && mark.bytes & bytes) visit(mark, block, mark.bytes & bytes);
+        if (mark.time >= since && mark.bytes & bytes) visit(mark, block, mark.bytes & bytes);
     });
 }
 
@@ -139,8 +146,8 @@ void open_accesses() {
         if (each.start < each.end) memset(each.bits, 0, sizeof each.bits);
         each.start = INT64_MAX, each.end = 0;
     }
-    ++epoch, overtaking_count = 0;
-    for (auto& row : fenced) for (uint64_t& each : row) each = epoch;
+    origin = now() + 1, work = {}, last_barrier = now(), overtaking_count = 0;
+    for (auto& row : fenced) for (uint64_t& each : row) each = last_barrier;
     memset(touched, 0, unit.measured);
 }
 
@@ -202,8 +209,8 @@ int fetch(Site& site, int64_t at, int bytes, Fresh& into, int offset, const void
     if (!inside) return 0;
     for (Direction earlier : {VECTOR_STORE, SCALAR_STORE}) {
         each_since(fenced[earlier][VECTOR_LOAD], earlier, at, at + inside, [&](Mark mark, int64_t block, uint32_t stale) {
-            const Byte number = doubt(Flaw::LOAD_AFTER_STORE, site, first_of(block, stale),
-                                      end_of(block, stale), &site_numbered(mark.site));
+            const Flaw flaw = now() - mark.time < LONG_DISTANCE ? Flaw::LOAD_AFTER_STORE : Flaw::LOAD_LONG_AFTER_STORE;
+            const Byte number = doubt(flaw, site, first_of(block, stale), end_of(block, stale), &site_numbered(mark.site));
             for (Byte* lanes = doubts(); stale; stale &= stale - 1) lanes[first_of(block, stale) - at] = number;
         });
     }
@@ -254,10 +261,10 @@ void scalar_access(int64_t at, size_t bytes, bool writes) {
 // The numbers are those of `MemType`, whose last two stand for both directions of a unit.
 void barrier(int from, int to) {
     const auto among = [](int direction, int type) { return direction == type || direction / 2 + 4 == type; };
-    ++epoch, ++work.barriers;
+    ++origin, ++work.barriers, last_barrier = now();
     for (int earlier = 0; earlier < DIRECTIONS; ++earlier) {
         for (int later = 0; later < DIRECTIONS; ++later) {
-            if (among(earlier, from) && among(later, to)) fenced[earlier][later] = epoch;
+            if (among(earlier, from) && among(later, to)) fenced[earlier][later] = last_barrier;
         }
     }
 }

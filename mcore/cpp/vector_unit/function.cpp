@@ -62,7 +62,7 @@ bool begin(const void* frame) {
     if (unit.measured < unit.lent_count || !unit.ub_bytes) call("measure_buffers");
     depth = 1, root = (void* const*)frame, ++generation;
     trace(opening, (void* const*)__builtin_frame_address(0));
-    work = {}, undefines = false;
+    undefines = false;
     memset(unflushed, 0, site_count * sizeof *unflushed), site_count = unflushed_count = 0;
     next_doubt[0] = BLANK + 1, next_doubt[1] = URGENT;
     doubts[BLANK] = {Flaw::BLANK, nullptr, nullptr, nullptr, 0, 0, -1};
@@ -122,7 +122,7 @@ void report(Flaw flaw, Site& site, int64_t start, int64_t end, const Site* earli
 Byte doubt(Flaw flaw, Site& site, int64_t start, int64_t end, const Site* earlier) {
     Byte& number = site.doubts[int(flaw)];
     if (!number) {
-        const bool urgent = flaw == Flaw::LOAD_AFTER_STORE || flaw == Flaw::UNPRIMED;
+        const bool urgent = earlier || flaw == Flaw::UNPRIMED;
         number = lesser(next_doubt[urgent]++, urgent ? 255 : URGENT - 1);
         doubts[number] = {flaw, &site, earlier, site.buffer, start, end, -1};
     }

@@ -85,7 +85,7 @@ def _cast_pairs(mode: RoundMode, lanes: Lanes, target: Walk, source: Walk) -> Pl
     """Two nibbles share a byte, so the unit is a pair: a byte on one side, a word on the other."""
     dst, src, twos = target.tensor.dtype, source.tensor.dtype, lanes.grouped(2)
     if 2 * twos.size != lanes.size:
-        raise Fault("parameter", "a cast of 4-bit elements needs its lanes in pairs")
+        raise Fault("parameter", "a cast works on whole bytes, so lanes of 4 bits come in pairs")
     wraps = dst is int4 and running.core.registers.casts_wrap
     pair = int8 if src is int4 else src, int8 if dst is int4 else dst
     convert = (wrapping_conversion if wraps else conversion)(*pair, mode)

@@ -93,7 +93,7 @@ def operands(name, short):
 
 @asc.jit
 def on_tensors(y, a, b, d, name, scalar, cast):
-    """`d = name(a, b)`, on the sources that it takes. A `cast` has two types, a mode and a count."""
+    """`d = name(a, b)`, on as many as it takes. A `cast` has two types, a mode and a count."""
     tiles = [ub(a.dtype, 8192 // a.dtype.size, 8192 * at) for at in range(3)]
     for tile, each in zip(tiles, (a, b, d)):
         asc.data_copy(tile, gm(each), tile.get_size())

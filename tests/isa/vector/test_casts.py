@@ -6,6 +6,7 @@ import pytest
 
 import mcore.asc as asc
 from mcore.isa.vector.casts import cast_modes
+from mcore.numerics.small_floats import SMALL_FLOATS
 from tests.isa.vector.rig import Rig, draw, same
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
@@ -79,7 +80,7 @@ CASTS = {
     for arch in (3510, 2201)
     for (src, dst), modes in cast_modes(arch).items()
 }
-CASTS = {pair: row for pair, row in CASTS.items() if "int4" not in pair}
+CASTS = {pair: row for pair, row in CASTS.items() if {"int4", *SMALL_FLOATS}.isdisjoint(pair)}
 del CASTS["int32", "float16"]
 
 

@@ -1,6 +1,7 @@
 // How the high-level routines' arguments reach Python, where they differ from an instruction's.
 #pragma once
 #include "mcore/generated/kernel_tiling.h"
+#include "mcore/sort_config.h"
 
 namespace mcore {
 

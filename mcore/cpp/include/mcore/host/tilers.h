@@ -14,6 +14,7 @@
 #include "mcore/host/platform.h"
 #include "mcore/host/securec.h"
 #include "mcore/host/tiling_data.h"
+#include "mcore/sort_config.h"
 
 #ifdef MCORE_HOST
 namespace AscendC {
@@ -129,12 +130,7 @@ using TensorDataType = ge::DataType;
 
 namespace AscendC {
 
-// The 950's sort is not emulated. Programs for either chip ask this, and get what the 910B's needs.
-enum class SortType { RADIX_SORT, MERGE_SORT };
-struct SortConfig {
-    SortType type = SortType::RADIX_SORT;
-    bool isDescend = false, hasSrcIndex = false, hasDstIndex = false;
-};
+// The 950's sort needs no more room here than the 910B's, so both get that.
 template <class = void>
 void GetSortMaxMinTmpSize(const ge::Shape& shape, ge::DataType, ge::DataType, bool,
                           const SortConfig&, uint32_t& most, uint32_t& least) {

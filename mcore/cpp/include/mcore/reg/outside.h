@@ -20,6 +20,7 @@ UNWATCHED void NAME(Arguments&&... arguments) {
 namespace AscendC {
 template <SpecialPurposeReg>
 int64_t NAME() { return mcore::reg::address_register(); }
+namespace Reg { using AscendC::NAME; }
 }
 
 //: ClearSpr

@@ -1,0 +1,76 @@
+// The 950's calls outside vector functions whose parameters differ from those in Python.
+
+//: Sort
+template <class... Tensors>
+void mcore_sort(SortConfig config, uint32_t count, const Tensors&... tensors) {
+    mcore::call("mcore.isa.reg.library:radix_sort", tensors..., count, config.isDescend);
+}
+template <class T, class U, bool, SortConfig config>
+void Sort(mcore::In dst, mcore::In dst_index, mcore::In src, mcore::In src_index, mcore::In temp, uint32_t count) {
+    mcore_sort(config, count, dst, dst_index, src, src_index, temp);
+}
+template <class T, class U, bool, SortConfig config>
+void Sort(mcore::In dst, mcore::In dst_index, mcore::In src, mcore::In src_index, uint32_t count) {
+    mcore_sort(config, count, dst, dst_index, src, src_index, mcore::none);
+}
+template <class T, bool, SortConfig config>
+void Sort(mcore::In dst, mcore::In dst_index, mcore::In src, mcore::In temp, uint32_t count) {
+    mcore_sort(config, count, dst, dst_index, src, mcore::none, temp);
+}
+template <class T, bool, SortConfig config, class Second, class Third>
+void Sort(mcore::In dst, const LocalTensor<Second>& second, const LocalTensor<Third>& third, uint32_t count) {
+    if constexpr (std::is_same_v<Second, uint32_t> && std::is_same_v<Third, T>) {
+        mcore_sort(config, count, dst, mcore::In(second), mcore::In(third), mcore::none, mcore::none);
+    } else {
+        mcore_sort(config, count, dst, mcore::none, mcore::In(second), mcore::none, mcore::In(third));
+    }
+}
+template <class T, bool, SortConfig config>
+void Sort(mcore::In dst, mcore::In src, uint32_t count) {
+    mcore_sort(config, count, dst, mcore::none, src, mcore::none, mcore::none);
+}
+
+//: PhiloxRandom
+using PhiloxKey = uint32_t[2];
+using PhiloxCounter = uint32_t[4];
+struct PhiloxRandomParams { uint32_t stride, row, column; };
+template <uint16_t rounds = 7, class = void>
+void NAME(mcore::In dst, const PhiloxKey& key, const PhiloxCounter& counter, const PhiloxRandomParams& rows) {
+    mcore::call("mcore.isa.reg.library:philox_random", dst, mcore::List<int64_t, 2>(key),
+                mcore::List<int64_t, 4>(counter), int64_t(rounds), rows.stride, rows.row, rows.column);
+}
+template <uint16_t rounds = 7, class = void>
+void NAME(mcore::In dst, const PhiloxKey& key, const PhiloxCounter& counter, uint16_t count) {
+    NAME<rounds>(dst, key, counter, PhiloxRandomParams{count, 1, count});
+}
+
+//: NumericLimits
+template <class T>
+class NAME {
+    static constexpr bool floats = mcore::is_float<T>;
+    static constexpr int fraction_bits = sizeof(T) == 4 ? 23 : std::is_same_v<T, half> ? 10 : 7;
+    static constexpr uint64_t sign = 1ul << (8 * sizeof(T) - 1), normal = 1ul << fraction_bits;
+    static constexpr uint64_t infinity = sign - normal, lowest = std::is_signed_v<T> ? sign : 0;
+    static constexpr T of(uint64_t bits) { return __builtin_bit_cast(T, mcore::Word<T>(bits)); }
+    static void fill(mcore::In dst, T value, uint32_t count) {
+        mcore::call("mcore.asc:duplicate", dst, mcore::Operand(value), count);
+    }
+
+public:
+    static constexpr T Max() { return of(floats ? infinity - 1 : ~lowest); }
+    static constexpr T Lowest() { return of(floats ? sign | (infinity - 1) : lowest); }
+    static constexpr T Min() { return of(floats ? normal : lowest); }
+    static constexpr T Infinity() { return of(infinity); }
+    static constexpr T NegativeInfinity() { return of(sign | infinity); }
+    static constexpr T QuietNaN() { return of(infinity | normal / 2); }
+    static constexpr T SignalingNaN() { return of(infinity | normal / 4); }
+    static constexpr T DeNormMin() { return of(1); }
+    static void Max(mcore::In dst, uint32_t count) { fill(dst, Max(), count); }
+    static void Lowest(mcore::In dst, uint32_t count) { fill(dst, Lowest(), count); }
+    static void Min(mcore::In dst, uint32_t count) { fill(dst, Min(), count); }
+    static void Infinity(mcore::In dst, uint32_t count) { fill(dst, Infinity(), count); }
+    static void NegativeInfinity(mcore::In dst, uint32_t count) { fill(dst, NegativeInfinity(), count); }
+    static void QuietNaN(mcore::In dst, uint32_t count) { fill(dst, QuietNaN(), count); }
+    static void SignalingNaN(mcore::In dst, uint32_t count) { fill(dst, SignalingNaN(), count); }
+    static void DeNormMin(mcore::In dst, uint32_t count) { fill(dst, DeNormMin(), count); }
+};
