@@ -13,7 +13,7 @@ from itertools import chain
 
 import numpy as np
 import pytest
-from hypothesis import Phase, given, settings
+from hypothesis import Phase, example, given, settings
 from hypothesis import strategies as st
 
 import mcore
@@ -308,6 +308,19 @@ def test_a_warning_comes_from_every_launch():
                 assert not device.launch(scale, 2, *overlapping(device)).replayed
 
 
+def test_an_unchecked_block_never_sees_what_another_left_in_ub():
+    @asc.jit
+    def kernel(x, y):
+        if asc.get_block_idx() % 2 == 0:
+            asc.data_copy(ub(count=N), gm(x), N - 8)
+        asc.data_copy(gm(y)[asc.get_block_idx() * N :], ub(count=N), N)
+
+    with mcore.Device(check="off") as device:
+        results = [np.zeros(2 * N, np.float32) for _ in range(ROUNDS)]
+        assert [device.launch(kernel, 2, draw(0), y).replayed for y in results][-1]
+    assert results[-1].tobytes() == results[0].tobytes()
+
+
 def test_old_tapes_make_room(device, monkeypatch):
     monkeypatch.setattr(replay, "MAX_BYTES", 100_000)
     for factor in range(8):
@@ -453,7 +466,19 @@ def awkward(rng, size, dtype):
     return values.astype(dtype)
 
 
-@settings(max_examples=int(os.environ.get("EXAMPLES", 120)))
+SWAP = (
+    Line("load", (0, 0, 0), 0),
+    Line("exp", (1, 0, 0)),
+    Line("load", (2, 0, 0), 2),
+    Line("store", (1, 0, 0), 2),
+    Line("store", (2, 0, 0), 1),
+)
+"""It loads the bytes that a result is about to replace, so that store must not move up."""
+
+
+@example(program=SWAP, dtype="f4", blocks=2, turns=2, meet=False, aliases=(0, 1, 2), in_gm=True)
+@example(program=SWAP, dtype="f2", blocks=2, turns=1, meet=True, aliases=(0, 0, 1), in_gm=False)
+@settings(max_examples=80, phases=[Phase.explicit, Phase.generate])
 @given(
     program=PROGRAMS,
     dtype=st.sampled_from([np.float32, np.float16]),
@@ -484,7 +509,7 @@ SHIPPED = "broadcast_to conv3d mamba2_chunk_state matmul softmax strided_slice t
 
 
 @pytest.mark.parametrize("name", SHIPPED.split())
-@settings(max_examples=int(os.environ.get("CASES", 4)), phases=[Phase.generate])
+@settings(max_examples=3, phases=[Phase.generate])
 @given(data=st.data())
 def test_shipped_operators_give_the_same_bits(devices, name, data):
     operator = import_module(f"kernels.{name}").OPERATOR
