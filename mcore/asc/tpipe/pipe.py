@@ -123,7 +123,7 @@ class Allocator:
     def _give(self, queue: TQueBind, starts: Sequence[int], *sizes: int) -> None:
         """`sizes` has one length for all the buffers, or one for each."""
         core = running.core
-        key = type(queue), queue.stack, queue.position, starts, sizes, self.path
+        key = type(queue), queue.stack, queue.position, starts, sizes, self.path, len(self.queues)
         if key not in core.interned:
             core.planned += 1
             core.interned[key] = self._share(queue, starts, sizes)
