@@ -18,6 +18,9 @@ from mcore.chip import format_bytes
 from mcore.findings import NOWHERE, Site, Stack
 from mcore.region import Region, Scattered
 
+FIRST_MUTEX = 10_000
+"""Flags from this number on stand for mutexes. A set of one replaces the last, and may stay."""
+
 
 class Kind(IntEnum):
     """What a step does, in terms of the fields of `Step`."""

@@ -5,7 +5,7 @@ from mcore.check.clocks import Clock, PipeClocks
 from mcore.check.loop_skipping import Move
 from mcore.check.pairing import Flag, PipeFlags, flag_of
 from mcore.findings import Finding
-from mcore.trace import Step
+from mcore.trace import FIRST_MUTEX, Step
 
 
 def _name(step: Step) -> str:
@@ -85,6 +85,8 @@ class FlagChecker:
                     )
                 )
         for flag, pending in self._flags.pending.items():
+            if flag[2] >= FIRST_MUTEX:
+                continue
             if pending and complete and flag not in self._stalled and flag not in self._doubled:
                 step = pending[0][0]
                 self.findings.append(

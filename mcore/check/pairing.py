@@ -12,7 +12,7 @@ from operator import or_
 from typing import Generic, TypeVar
 
 from mcore.arch import Pipe
-from mcore.trace import Kind, Step
+from mcore.trace import FIRST_MUTEX, Kind, Step
 
 T = TypeVar("T")
 Joined = TypeVar("Joined")
@@ -29,6 +29,8 @@ FLIP = 3
 
 
 def flag_of(step: Step) -> Flag:
+    if step.flag >= FIRST_MUTEX:  # Its unlock does not know which pipe will lock it next.
+        return step.pipe, step.pipe, step.flag
     return step.pipe, step.target, step.flag
 
 
@@ -46,6 +48,8 @@ class PipeFlags(Generic[T]):
         """Returns the previous set of the same flag, if that is still pending."""
         queue = self._queues[step]
         previous = queue[-1][0] if queue else None
+        if previous and step.flag >= FIRST_MUTEX:
+            queue[:], previous = [], None
         queue.append((step, payload))
         return previous
 

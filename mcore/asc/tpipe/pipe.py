@@ -15,6 +15,7 @@ from mcore.findings import Fault
 from mcore.grid import AIC
 from mcore.isa.library import free_event_id
 from mcore.isa.scalar.system import init_soc_state
+from mcore.isa.sync.mutex import MUTEXES
 from mcore.numerics.formats import uint64
 from mcore.operands.addresses import handed_out
 from mcore.operands.enums import HardEvent, TPosition
@@ -29,7 +30,6 @@ if TYPE_CHECKING:
 __all__ = ["TPipe", "get_tpipe_ptr"]
 
 MAX_BUFFERS = 64
-_MAX_MUTEXES = 28
 _PRESET_IDS = 3
 
 current_pipe: "BlockLocal[TPipe | None]" = BlockLocal(lambda: None)
@@ -271,10 +271,10 @@ class TPipe(Allocator):
         self._buffers += 1 if isinstance(que or buf, TBuf) else as_index(num)
         if self._buffers > MAX_BUFFERS:
             self._core.report("capacity", f"a TPipe holds at most {MAX_BUFFERS} buffers")
-        elif self._buffers > _MAX_MUTEXES and self._core.arch.queue_mutexes:
+        elif self._buffers > MUTEXES and self._core.arch.queue_mutexes:
             queued = [b for q in self.queues if not isinstance(q, TBuf) for b in q.buffers]
-            if sum(buffer.memory == "UB" for buffer in queued) > _MAX_MUTEXES:
-                message = f"queues in UB hold at most {_MAX_MUTEXES} buffers, one for each mutex"
+            if sum(buffer.memory == "UB" for buffer in queued) > MUTEXES:
+                message = f"queues in UB hold at most {MUTEXES} buffers, one for each mutex"
                 self._core.report("flag", message)
 
     def place_buffers(self, que: TQueBind, starts: Sequence[int], sizes: Sequence[int]) -> None:

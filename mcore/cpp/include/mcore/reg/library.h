@@ -1,5 +1,22 @@
 // The 950's calls outside vector functions whose parameters differ from those in Python.
 
+//: MutexID
+using NAME = uint8_t;
+
+//: Mutex
+struct NAME {
+    template <pipe_t pipe>
+    static void Lock(uint8_t id) { mcore::call("mcore.isa.sync.mutex:lock", pipe, int64_t(id)); }
+    template <pipe_t pipe>
+    static void Unlock(uint8_t id) { mcore::call("mcore.isa.sync.mutex:unlock", pipe, int64_t(id)); }
+};
+
+//: AllocMutexID
+inline uint8_t NAME() { return mcore::call<uint8_t>("mcore.isa.sync.mutex:allocate"); }
+
+//: ReleaseMutexID
+inline void NAME(uint8_t id) { mcore::call("mcore.isa.sync.mutex:release", int64_t(id)); }
+
 //: Sort
 template <class... Tensors>
 void mcore_sort(SortConfig config, uint32_t count, const Tensors&... tensors) {
