@@ -83,9 +83,11 @@ class Journal:
         )
         entry = Entry(step, call, len(core.steps), monotonic_ns(), base, [])
         for region in step.reads:
-            is_moved = call and (call.instruction.flow is moved or region.memory == "GM")
-            is_moved = is_moved and not step.atomic
-            entry.before.append(b"" if is_moved else self._bytes(region, entry.offset(region)))
+            if call:
+                keeps = step.atomic or not (call.instruction.flow is moved or region.memory == "GM")
+            else:  # No flow leads through a step of native code, so only single elements matter.
+                keeps = step.kind is not Kind.WORK and not step.folds
+            entry.before.append(self._bytes(region, entry.offset(region)) if keeps else b"")
         if step.atomic:
             entry.before.append(self._bytes(step.writes[0], base))
         self.entries.append(entry)

@@ -151,7 +151,7 @@ class Provenance:
 
     def _explain(self, source: Source, at: int, user: Link) -> None:
         if not source.memory:
-            source.link = self._scalar_read(source, at)
+            source.link = self._scalar_read(source, at, stored=not user.computes)
         elif (earlier := self._writer(source, at)) is not None:
             source.link = self._follow(source, earlier, user.site.stack)
         elif self._journal.complete:
@@ -159,8 +159,8 @@ class Provenance:
         else:
             user.remark = "earlier steps were too many to keep"
 
-    def _scalar_read(self, scalar: Source, at: int) -> Link | None:
-        """The read that had a scalar's value. For a NaN or an infinity, else the latest read."""
+    def _scalar_read(self, scalar: Source, at: int, stored: bool) -> Link | None:
+        """The read that had a scalar's value. If it is `stored` or not finite, else the latest."""
         reads: list[tuple[int, Source]] = []
         for earlier in range(at - 1, -1, -1):
             entry = self._entries[earlier]
@@ -171,7 +171,8 @@ class Provenance:
         same = [read for read in reads if str(read[1].value) == str(scalar.value)]
         if not isfinite(scalar.value):
             same += [read for read in reads if not isfinite(read[1].value)] + reads
-        if not same or scalar.value in (0, 1):
+        same += reads * stored
+        if not same or (scalar.value in (0, 1) and not stored):
             return None
         earlier, source = same[0]
         if (key := (earlier, "", 0)) not in self._made:

@@ -69,6 +69,10 @@ class Report:
             for actor, log in enumerate(accesses.logs)
         ]
 
+    @property
+    def argument_bytes(self) -> int:
+        return sum(end - start for _, start, end in self._arguments)
+
     def stored(self, argument: str) -> tuple[Integers, Integers]:
         """The starts and ends, in bytes, of the runs that were stored to an array argument."""
         accesses, (_, start, end) = self.accesses, self._argument(argument)

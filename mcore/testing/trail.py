@@ -28,6 +28,7 @@ _MAX_RUNS = 12
 _MAX_INSTRUCTIONS = 4_000_000
 _MAX_BYTES = 1 << 32
 """What all the reruns together may issue, and move to or from GM."""
+_PATIENCE_SECONDS = 30
 _SHOWN_LINKS = 32
 
 
@@ -73,6 +74,8 @@ class Trail:
         if link in self._numbers and (source.memory or str(source.value) == str(link.value)):
             number, between = f"#{self._numbers[link]}", source.skipped
             value = f"{value} from {number} via {between:,} more" if between else number
+        elif link in self._numbers:
+            value = f"{value} after #{self._numbers[link]}"
         elif source.name:
             value = source.name
         return value + " never written" * source.unwritten + " and others" * source.one_of_many
@@ -142,7 +145,8 @@ def follow(
     instructions = sum(each.instructions for each in work)
     moved = sum(each.bytes_read + each.bytes_written for each in work)
     runs = min(_MAX_RUNS, _MAX_INSTRUCTIONS // (instructions + 1), _MAX_BYTES // (moved + 1))
-    if not runs:
+    runs = min(runs, max(int(_PATIENCE_SECONDS / sum(each.seconds for each in reports)), 2))
+    if not runs or max(each.argument_bytes for each in reports) > _MAX_BYTES // 2:
         return Trail("the element", None, "the run is too large to repeat; try a smaller case")
     has_atomics = any(step.atomic for report in reports for step in report.accesses.steps)
     search = _Search(place, runs, has_atomics)

@@ -68,6 +68,7 @@ class Search:
         """For each change that was tried, itself or a milder one, if the checker allows that."""
         self.advice = sorted(self._search(), key=lambda advice: -advice.saving_us)
         self.stalls = sorted(self._stalls.values(), key=lambda stall: -(stall.saving_us or 0))
+        del self._what_if  # It holds an estimate for each try.
 
     def _search(self) -> list[Advice]:
         for change in self._changes:

@@ -91,6 +91,24 @@ def test_every_atomic_is_a_step(a2):
     assert sources == {"y[0]", "x[0, 0]", "x[1, 0]"} and rows(trail)[0][2] == "1066.0"
 
 
+@asc.jit
+def by_elements(x, y):
+    for at in range(128):
+        gm(y).set_value(at, 3 * gm(x).get_value(at))
+
+
+def test_a_scalar_store_leads_to_the_read_before_it(a2):
+    def run(x):
+        by_elements[1](x, y := np.empty_like(x))
+        return y
+
+    operator = mcore.Operator(run, lambda x: x * np.where(x == 70, 2, 3), ROWS, inputs=inputs)
+    assert [row[1:] for row in rows(trail_of(operator, a2))] == [
+        ("set_value", "210.0", "210.0 after #2"),
+        ("get_value", "70.0", "x[1, 5]"),
+    ]
+
+
 def test_in_cpp(a2, build_cache):
     assert [row[1:] for row in rows(trail_of(ADD, a2))] == [
         ("data_copy", "inf", "#2"),
