@@ -21,7 +21,8 @@ WORTHWHILE = 0.01
 """The least share of the time that advice saves."""
 _BUDGET = 300_000
 """The search ends after so many steps, which take about a second."""
-_LEAST_TRIES = 3
+_FIRST_TRIES, _GRACE = 3, 4
+"""The longest stalls may take this many times the budget."""
 _PADDING = 256
 """Half a round of UB's bank groups, which parts two operands that share them."""
 _SAMPLED_STEPS = 8
@@ -74,7 +75,7 @@ class Search:
         for change in self._changes:
             self._stalls[change] = Stall(change.subject, change.sites, 0.0, None)
         for tries, (culprit, site) in enumerate(self._on_path(self._base).items()):
-            goes_on = tries < _LEAST_TRIES or self._has_time
+            goes_on = self._what_if.steps_taken < _BUDGET * (_GRACE if tries < _FIRST_TRIES else 1)
             if isinstance(culprit, tuple):
                 freed = self._what_if.without_scalar_waits(culprit) if goes_on else None
                 reason = "it takes a result from another pipe"
