@@ -59,6 +59,8 @@ struct Site {
     bool exposed;   // Whether some block has ended with no fence after the site's accesses.
     uint32_t latest;  // The time of its latest access, or 0.
     uint32_t listed;  // Where its latest loads are in the list, plus one.
+    // For the time estimate: how far apart neighbouring threads start their turns.
+    int64_t thread, first_offset, neighbours, distances;
     Source source;
 };
 

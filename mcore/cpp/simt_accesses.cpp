@@ -13,7 +13,8 @@ Site runtime::simt::sites[SITES];
 
 namespace {
 
-constexpr int SLOT_BITS = 13, ROLE_SHIFT = 16;
+constexpr int SLOT_BITS = 13, ROLE_SHIFT = int(mcore::ThreadLimit::ROLE_SHIFT);
+constexpr int64_t LINE = int(mcore::ThreadLimit::LINE_BYTES);
 constexpr uint64_t ODD = 0x9E3779B97F4A7C15;
 constexpr int WRITES = role(STORE) | role(ATOMIC), LOOKS = role(ATOMIC) | role(VOLATILE_LOAD);
 
@@ -50,7 +51,7 @@ __attribute__((noinline)) Site& find_site(uint64_t key, uint64_t at, const Granu
     if (buffer == buffers + buffer_count) buffers[buffer_count++] = {window, false};
 
     Site& site = sites[site_count] = {key, granule ? granule->bias : int64_t(job.ub), *grant, buffer, int(site_count), kind};
-    site.rare = grant->unwritten_start < grant->unwritten_end;
+    site.thread = -2, site.rare = grant->unwritten_start < grant->unwritten_end;
     site.source = {site.number | kind << ROLE_SHIFT, granule ? grant->start & -8 : 0, bits, granule != nullptr, false};
     if (!open_source(site.source, granule ? grant->end : call<int64_t>("ub_bytes"))) abort();
     if (grant->shadow) ub_shadow = grant->shadow;
@@ -99,6 +100,11 @@ __attribute__((always_inline)) inline void element(uint64_t key, uint64_t at, co
         if (undefined >> 8 * (offset & 7) << (64 - 8 * size)) meet_undefined(*site, offset);
     }
     site->latest = order.now;
+    if (site->thread != mcore_thread.thread) {
+        const int64_t distance = labs(offset - site->first_offset);
+        if (site->thread + 1 == mcore_thread.thread) ++site->neighbours, site->distances += distance < LINE ? distance : LINE;
+        site->thread = mcore_thread.thread, site->first_offset = offset;
+    }
     if (next_entry == entries + ENTRIES) make_room();
     *next_entry++ = {&site->source, offset};
     if (rules.check) note(*site, at);
@@ -144,7 +150,9 @@ void runtime::simt::begin_accesses() {
     callers = hashed(0, (void**)__builtin_frame_address(0), root_frame);
     forget_cells(), hold_stretch();
     ub_reached = 0;
-    for (Site* site = sites; site < sites + site_count; ++site) site->listed = site->exposed = false;
+    for (Site* site = sites; site < sites + site_count; ++site) {
+        site->listed = site->exposed = site->neighbours = site->distances = 0, site->thread = -2;
+    }
     for (size_t at = 0; at < buffer_count; ++at) buffers[at].followed = false;
 }
 
@@ -162,7 +170,9 @@ void runtime::simt::end_block(bool direct) {
 
 void runtime::simt::end_accesses() {
     for (Site* site = sites; site < sites + site_count; ++site) {
-        site->source.number = site->number | (site->role | role(RELEASED) * !site->exposed) << ROLE_SHIFT;
+        const int64_t lines = site->neighbours ? WARP * site->distances / site->neighbours / LINE : 0;
+        const int64_t roles = site->role | role(RELEASED) * !site->exposed;
+        site->source.number = site->number | (lines * int(mcore::ThreadLimit::ROLES) + roles) << ROLE_SHIFT;
     }
     forget_cells(), holding = false;
 }

@@ -6,7 +6,7 @@ from typing import Annotated
 
 from mcore.check.thread_roles import ThreadRole
 from mcore.cpp.protocol import Bool, Int, in_header
-from mcore.isa.simt import launch
+from mcore.isa.simt import launch, steps
 
 in_header("simt_runtime")(ThreadRole)
 
@@ -18,6 +18,9 @@ class ThreadLimit(IntEnum):
     WARP = launch.WARP
     ROLES = 2 * max(ThreadRole)
     """A combination of roles is less than this."""
+    ROLE_SHIFT = 16
+    """A site is logged under its number. Above that are its role and its count of lines."""
+    LINE_BYTES = steps.LINE_BYTES
 
 
 @in_header("simt_runtime")

@@ -30,7 +30,7 @@ from mcore.cpp.bridge.messages import UNSET
 from mcore.cpp.bridge.raw_accesses import start_of
 from mcore.cpp.bridge.vector_functions import VectorFunctions
 from mcore.cpp.bridge.windows import address_space
-from mcore.cpp.simt_protocol import ThreadGrant, ThreadRules, WatchedLoad
+from mcore.cpp.simt_protocol import ThreadGrant, ThreadLimit, ThreadRules, WatchedLoad
 from mcore.findings import NOWHERE, Fault, Finding, Site, Stack
 from mcore.grid import AIV
 from mcore.isa.simt import launch, steps, ub
@@ -38,8 +38,6 @@ from mcore.operands.tensors import GlobalAddress
 from mcore.region import Region, Scattered
 from mcore.trace import Step
 
-_ROLE_SHIFT = 16
-"""A site is logged under its number, with its role above that."""
 _KEPT_STEPS, _KEPT_BYTES = 1024, 4096
 """How many steps are kept for calls that repeat them, and how large their tables may be."""
 _VAIN_WAITS = 4
@@ -120,12 +118,12 @@ class Threads(VectorFunctions):
         self._call = self._log.pieces = None
         if call.threads > bound:
             core.record(launch.past_bounds(call.threads, bound))
-        by_site, roles = defaultdict[int, list[Piece]](list), {}
+        by_site, manners = defaultdict[int, list[Piece]](list), {}
         for piece in pieces:
-            role, number = divmod(piece.site, 1 << _ROLE_SHIFT)
+            above, number = divmod(piece.site, 1 << ThreadLimit.ROLE_SHIFT)
             by_site[number].append(piece)
-            roles[number] = role
-        made = [self._step(self._sites[n], roles[n], each) for n, each in by_site.items()]
+            manners[number] = divmod(above, ThreadLimit.ROLES)
+        made = [self._step(self._sites[n], *manners[n], each) for n, each in by_site.items()]
         in_gm = [(step.gm, address) for step, address in made if step.gm]
         for position, (region, address) in enumerate(in_gm, len(core.addresses)):
             if position in core.captured:
@@ -147,11 +145,11 @@ class Threads(VectorFunctions):
             lock, self._holds_lock = self._core.fabric.threads_lock, wanted
             lock.acquire() if wanted else lock.release()
 
-    def _step(self, site: _Site, role: int, pieces: list[Piece]) -> tuple[Step, int]:
+    def _step(self, site: _Site, lines: int, role: int, pieces: list[Piece]) -> tuple[Step, int]:
         """The step for a site's accesses, and their lowest address."""
         piece, lowest = pieces[0], min(piece.offset for piece in pieces)
         start = None if site.argument else lowest
-        key = site.stack, role, site.size, site.atomic, start, piece.accesses, piece.table
+        key = site.stack, lines, role, site.size, site.atomic, start, piece.accesses, piece.table
         if len(pieces) == 1 and key in self._steps:
             return self._steps[key], lowest
         element, table = self._element(site), piece.columns(site.size)
@@ -162,7 +160,7 @@ class Threads(VectorFunctions):
             table = [ends - starts, np.append(starts[1:], ends[-1]) - starts, np.ones_like(starts)]
         count = sum(piece.accesses for piece in pieces)
         region = Scattered(element, count, start or 0, table)
-        step = steps.accesses(site.stack, region, role, site.atomic)
+        step = steps.accesses(site.stack, region, role, site.atomic, lines)
         if len(pieces) == 1 and len(piece.table) <= _KEPT_BYTES:
             if len(self._steps) >= _KEPT_STEPS:
                 self._steps.clear()

@@ -139,7 +139,7 @@ def _place_array(outline: Outline, start: int, qualifier: re.Match[str]) -> None
         return
     end = max(code.find(";", start), found.end())
     if "extern" in words and qualifier[1] == "ubuf":
-        return _name_dynamic_ub(outline, found, end)
+        return _name_dynamic_ub(outline, found, found.end() - 1)
     if "extern" in words or outline.in_namespace(start):
         name = "extern_array" if "extern" in words else "array_outside_a_function"
         outline.insert(start, f"__{qualifier[1]}_{name}__ mcore_lacks; ")

@@ -24,7 +24,7 @@ def _header(classes: list[Any]) -> str:
 def _definition(cls: Any) -> Iterator[str]:
     name = cls.__name__
     if issubclass(cls, IntEnum):
-        members = ", ".join(f"{member.name} = {member.value}" for member in cls)
+        members = ", ".join(f"{word} = {each.value}" for word, each in cls.__members__.items())
         yield f"enum class {name} {{ {members} }};"
     elif issubclass(cls, ctypes.Array):
         item = {ctypes.c_char: "char", ctypes.c_int64: "int64_t"}.get(

@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-from mcore.cpp.bindings import simt
+from mcore.cpp.bindings import c_api_950, simt
 from mcore.cpp.bindings.declarations import declarations
 from mcore.cpp.toolchain import launches
 from mcore.cpp.toolchain.syntax import LITERAL, collapsed, enclosed, in_code
@@ -115,7 +115,9 @@ class Source:
     def standard(self) -> str:
         """The source as standard C++, with every line where it was."""
         wanted = self._words() - {*self.kernels}  # A kernel may have the name of an intrinsic.
-        text = self._text.replace("mcore_declarations", declarations(wanted), 1)
+        wanted = {*c_api_950.with_needs(wanted)}
+        generated = f"{declarations(wanted)}\n{c_api_950.declarations(wanted)}"
+        text = self._text.replace("mcore_declarations", generated, 1)
         text = text.replace("mcore_simt_declarations", simt.declarations(wanted), 1)
         return launches.rewritten(text) if "<<<" in text else text
 

@@ -9,11 +9,17 @@ from mcore.isa.simt.launch import WARP
 from mcore.region import Region
 from mcore.trace import Kind, Step
 
-_START_CYCLES = 4
+LINE_BYTES = 128
+"""What the threads' cache of GM fetches at once."""
+
+# These are fitted to the times that Huawei's SIMT examples give for the 950.
+_START_CYCLES = 2
 """To start one warp."""
-_ACCESS_CYCLES = {"GM": 16, "UB": 4}
+_ACCESS_CYCLES = {"GM": 6, "UB": 5}
 """For one warp's access, with the arithmetic that usually goes with it."""
-_ATOMIC_CYCLES = 2
+_LINE_CYCLES = 3
+"""For each line of GM that a warp's access touches, if that comes to more."""
+_ATOMIC_CYCLES = 1
 """For each thread's atomic, since those of a warp take turns."""
 
 
@@ -22,9 +28,13 @@ def start(stack: Stack, threads: int, blocks: int) -> Step:
     return Step(Kind.WORK, Pipe.V, cycles=cycles, passes=1).at("simt", stack)
 
 
-def accesses(stack: Stack, region: Region, role: int, atomic: str) -> Step:
-    """The step for all that the threads have done at one site. `atomic` is like "add int32"."""
-    cycles = -(-region.size // WARP) * _ACCESS_CYCLES[region.memory]
+def accesses(stack: Stack, region: Region, role: int, atomic: str, lines: int = 0) -> Step:
+    """The step for all that the threads have done at one site.
+
+    `atomic` is like "add int32", and `lines` is how many a warp touches with one access.
+    """
+    each = max(_ACCESS_CYCLES[region.memory], lines * _LINE_CYCLES * (region.memory == "GM"))
+    cycles = -(-region.size // WARP) * each
     cycles += region.size * _ATOMIC_CYCLES * bool(atomic)
     step = Step(Kind.WORK, Pipe.V, cycles=cycles, passes=1, thread_role=role)
     if role & (ThreadRole.STORE | ThreadRole.ATOMIC):

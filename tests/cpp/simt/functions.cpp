@@ -1,4 +1,5 @@
 // SIMT functions whose results test_simt.py works out by other means. `which` chooses one.
+#include "c_api/asc_simd.h"
 #include "kernel_operator.h"
 #include "simt_api/asc_simt.h"
 
@@ -126,7 +127,36 @@ FUNCTION(integers) {
     *out++ = __umulhi(value, 0x9E3779B9), *out++ = __mulhi(value, -77777), *out++ = __brev(value);
     *out++ = 10000 * __clz(int(value)) + 100 * __ffs(int(value)) + __popc(value);
     *out++ = __byte_perm(value, 0x44332211, 0x0527), *out++ = __rhadd(value, 1 << 30);
-    *out++ = Simt::UintDiv<uint32_t>(value / 2, 0x24924925, 3);
+    uint32_t magic, shift;
+    GetUintDivMagicAndShift(magic, shift, threadIdx.x + 1);
+    *out++ = Simt::UintDiv(value / 2, magic, shift);
+}
+
+constexpr int ROWS = 8, COLUMNS = 5, PITCH = 8;
+
+__simt_vf__ inline void transpose(__ubuf__ int* from, __ubuf__ int* to) {
+    to[threadIdx.x * ROWS + threadIdx.y] = from[threadIdx.y * PITCH + threadIdx.x];
+}
+
+__simd_vf__ inline void double_the_negatives(__ubuf__ int* values, uint32_t count) {
+    vector_int32_t plain, doubled;
+    vector_bool negative, lanes = asc_update_mask_b32(count);
+    asc_loadalign(plain, values);
+    asc_lt_scalar(negative, plain, 0, lanes);
+    asc_add(doubled, plain, plain, asc_create_mask_b32(PAT_ALL));
+    asc_select(plain, doubled, plain, negative);
+    asc_storealign(values, plain, lanes);
+}
+
+// Threads and registers take turns on a tile, in the spelling of the C API.
+__aicore__ inline void hybrid(__gm__ int* x, __gm__ int* y) {
+    __ubuf__ int tile[ROWS * PITCH], turned[asc_get_vf_len() / sizeof(int)];
+    asc_copy_gm2ub_align(tile, x, ROWS, 4 * COLUMNS, 0, 0, false, 0, 4 * 100, 4 * PITCH);
+    asc_sync_notify(PIPE_MTE2, PIPE_V, EVENT_ID0), asc_sync_wait(PIPE_MTE2, PIPE_V, EVENT_ID0);
+    asc_vf_call<transpose>(dim3(COLUMNS, ROWS), tile, turned);
+    asc_vf_call<double_the_negatives>(turned, ROWS * COLUMNS);
+    asc_sync_notify(PIPE_V, PIPE_MTE3, EVENT_ID0), asc_sync_wait(PIPE_V, PIPE_MTE3, EVENT_ID0);
+    asc_copy_ub2gm_align(y, turned, 2 * COLUMNS, 2 * ROWS, 0, 4 * 10, 2 * ROWS);
 }
 
 __global__ __vector__ void run(__gm__ int* x, __gm__ int* y, int n, int which, int wide, int high, int deep) {
@@ -134,4 +164,5 @@ __global__ __vector__ void run(__gm__ int* x, __gm__ int* y, int n, int which, i
 #define CHOICE(name) if (which == number++) asc_vf_call<name>(dim3(wide, high, deep), x, y, n);
     CHOICE(indices) CHOICE(warps) CHOICE(divergence) CHOICE(scan) CHOICE(atomics) CHOICE(locks) CHOICE(relay)
     CHOICE(maths) CHOICE(conversions) CHOICE(integers)
+    if (which == number) hybrid(x, y);
 }

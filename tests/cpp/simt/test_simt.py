@@ -26,6 +26,7 @@ NAMES = [
     "maths",
     "conversions",
     "integers",
+    "hybrid",
 ]
 VALUES = np.random.default_rng(0).integers(-50, 50, 5000, np.int32)
 
@@ -149,13 +150,19 @@ def test_conversions_round_as_the_cast_instruction_does(run):
 def test_integer_functions(run):
     x = np.r_[0, 1, 2**31, 2**32 - 1, np.random.default_rng(2).integers(2**32, size=60)]
     results = run("integers", (64, 7), 64, x.astype(np.uint32)).view(np.uint32).tolist()
-    for value, found in zip(x.tolist(), results):
+    for divisor, (value, found) in enumerate(zip(x.tolist(), results), 1):
         signed, lowest = value - (value >> 31 << 32), (value & -value).bit_length()
         expected = [value * 0x9E3779B9 >> 32, signed * -77777 >> 32, int(f"{value:032b}"[::-1], 2)]
         expected += [10000 * (32 - value.bit_length()) + 100 * lowest + value.bit_count()]
         expected += [0x220044 | (value >> 16 & 255) << 8 | (value & 255) << 24]
-        expected += (signed + 2**30 + 1) >> 1, value // 2 // 7
+        expected += (signed + 2**30 + 1) >> 1, value // 2 // divisor
         assert found == [each % 2**32 for each in expected]
+
+
+def test_threads_and_registers_share_a_tile_through_the_c_api(run):
+    turned = VALUES[:800].reshape(8, 100)[:, :5].T.reshape(10, 4)
+    expected = np.pad(np.where(turned < 0, 2 * turned, turned), ((0, 0), (0, 6)))
+    assert run("hybrid", (10, 10), 1).tolist() == expected.tolist()
 
 
 def test_more_work_takes_longer_on_the_vector_pipe(run):
