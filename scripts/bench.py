@@ -15,6 +15,7 @@ from benchmarks import (
     registers,
     runtime,
     scalars,
+    simt,
 )
 from benchmarks.measure import Row
 from threadpoolctl import threadpool_limits
@@ -30,6 +31,7 @@ SECTIONS: dict[str, Callable[[int], Iterator[Row]]] = {
     "cpp": cpp.twins,
     "scalars": scalars.loops,
     "registers": registers.operations,
+    "simt": simt.loops,
     # Last, because they import torch, which makes every later fork slower.
     "decoding": lambda cores: import_module("benchmarks.decoding").tokens(cores),
     "workloads": peers.workloads,

@@ -16,9 +16,9 @@ from mcore import cpp
 from mcore.numerics.formats import bfloat16
 from mcore.region import Array
 
-_SOURCE = Path(__file__).with_name("scalars.cpp")
+SOURCE = Path(__file__).with_name("scalars.cpp")
 _WIDTH, _TILE, _BINS = 1024, 1024, 256
-_PER_CORE, _SMALLER = 1 << 18, 32
+PER_CORE, _SMALLER = 1 << 18, 32
 """Elements for each core, and how many times fewer they are where each needs Python."""
 _LARGE_POOLING = 100_000_000
 
@@ -45,7 +45,7 @@ def _histogram(x: Array, index: Array, cores: int) -> Array:
     return np.array([np.bincount(part % _BINS) for part in index.reshape(cores, -1)])
 
 
-_LOOPS = {
+LOOPS = {
     "GetValue and SetValue": _Loop(0, 2, _same),
     "raw pointers": _Loop(1, 2, _same),
     "operator()": _Loop(2, 2, _same),
@@ -77,22 +77,22 @@ class _ThroughPython(mcore.Device):
 
 def loops(cores: int) -> Iterator[Row]:
     """Times are those of the CPUs, over all processes, and include the analysis of each launch."""
-    kernel = cpp.load(_SOURCE)
+    kernel = cpp.load(SOURCE)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", mcore.KernelWarning)
         yield from _large_pooling(kernel, cores)
         with mcore.Device(check="warn") as device, _ThroughPython(check="warn") as general:
-            for name, loop in _LOOPS.items():
-                fewer = _PER_CORE // _SMALLER if loop.accesses > 0.1 else _PER_CORE
-                slow = _nanoseconds(general, kernel, loop, cores, fewer)
-                fast = _nanoseconds(device, kernel, loop, cores, _PER_CORE)
+            for name, loop in LOOPS.items():
+                fewer = PER_CORE // _SMALLER if loop.accesses > 0.1 else PER_CORE
+                slow = nanoseconds(general, kernel, loop, cores, fewer)
+                fast = nanoseconds(device, kernel, loop, cores, PER_CORE)
                 detail = f"{slow:.0f} / {fast:.1f} ns an access"
                 yield Row(
                     f"{name}: through Python / granted", slow / fast, loop.target, True, detail
                 )
 
 
-def _nanoseconds(device: mcore.Device, kernel: Any, loop: _Loop, cores: int, share: int) -> float:
+def nanoseconds(device: mcore.Device, kernel: Any, loop: _Loop, cores: int, share: int) -> float:
     random, size = np.random.default_rng(0), cores * share
     values = random.integers(0, 8, size).astype(np.float32)
     # Each core's indices are its own elements, in no order.
@@ -114,7 +114,7 @@ def _check(loop: _Loop, values: Array, index: Array, y: Array, cores: int) -> No
 
 def _large_pooling(kernel: Any, cores: int) -> Iterator[Row]:
     """A first launch, and the memory of all processes together at its end, arrays included."""
-    loop, size = _LOOPS["pooling"], _LARGE_POOLING + -_LARGE_POOLING % (2 * _WIDTH * cores)
+    loop, size = LOOPS["pooling"], _LARGE_POOLING + -_LARGE_POOLING % (2 * _WIDTH * cores)
     with mcore.Device() as device:
         x, y = device.empty(size, np.float32), device.empty(size // 4, np.float32)
         np.random.default_rng(0).random(dtype=np.float32, out=x)
