@@ -128,7 +128,7 @@ class ProjectProblem:
         return replace(setup, outputs=columns.in_column(definition, setup, column).outputs)
 
     def _with_shapes(self, setup: Setup) -> Setup:
-        inferred = iter(self._op.inferred(self._call(setup, self.inputs), "shapes"))
+        inferred = iter(self._inferred_shapes(setup))
         outputs = {
             port.name: tuple(
                 replace(tensor, shape=self._shape(setup, port, name, tensor.shape, next(inferred)))
@@ -137,6 +137,18 @@ class ProjectProblem:
             for port in self._definition.outputs
         }
         return replace(setup, outputs=outputs)
+
+    def _inferred_shapes(self, setup: Setup) -> list[Any]:
+        """A case that gives every output's shape can run without them, as in the test kit."""
+        try:
+            return self._op.inferred(self._call(setup, self.inputs), "shapes")
+        except Refused as refusal:
+            shapes = [tensor.shape for tensor in every(setup.outputs)]
+            if None in shapes:
+                raise
+            message = "the shape inference refuses a case that gives its outputs' shapes"
+            self._warnings.append(Finding("tiling", message, (), str(refusal), severity="warning"))
+            return [None] * len(shapes)
 
     def _shape(
         self, setup: Setup, port: Port, name: str, given: Shape | None, inferred: Shape | None

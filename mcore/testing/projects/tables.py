@@ -80,7 +80,9 @@ def rows(file: Path) -> Iterator[Row]:
     for cells in reader:
         cells = [cell.strip() for cell in cells]
         if any(cells) and not cells[0].startswith("#") and _names(cells) != header:
-            yield Row(file, line, dict(zip(header, cells)), any(cells[len(header) :]))
+            # A remark in the last column may have commas of its own.
+            is_too_long = any(cells[len(header) :]) and header[-1] != "remark"
+            yield Row(file, line, dict(zip(header, cells)), is_too_long)
         line = reader.line_num + 1
 
 

@@ -63,6 +63,11 @@ def test_a_row(read):
 HEADER, CELLS = list(ROW), list(ROW.values())
 
 
+def test_a_last_remark_needs_no_quotes(read):
+    data = written([[*HEADER, "remark"], [*CELLS, "one", "two"]]).encode()
+    assert str(read(data)) == str(read())
+
+
 @pytest.mark.parametrize(
     "data",
     [
