@@ -288,8 +288,16 @@ def _store(
     return copy_results(dst, src, params)
 
 
-row("copy_matrix_cc_to_gm", _store, (), [_GM])
-row("copy_matrix_cc_to_cbuf", _store, (), [_L1])
+def _store_packed(dst: Anywhere, src: L0C, shape: U64, modes: U64) -> Planned:
+    sid, n, m, dst_stride = unpacked(shape, 4, 12, 16, 32)
+    src_stride, _, unit_flag, conversion, relu, split, rows = unpacked(modes, 16, 16, 2, 5, 3, 1, 1)
+    sizes = n, m, dst_stride, src_stride
+    return _store(dst, src, sid, *sizes, unit_flag, conversion, relu, bool(split), bool(rows))
+
+
+for _form in _store, _store_packed:
+    row("copy_matrix_cc_to_gm", _form, (), [_GM])
+    row("copy_matrix_cc_to_cbuf", _form, (), [_L1])
 
 
 @intrinsic

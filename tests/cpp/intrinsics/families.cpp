@@ -138,7 +138,9 @@ __aicore__ void on_cube(int which, GM_ADDR x, GM_ADDR y) {
     else mad(c, a, b, 16, 16, 16, 0, false, false, true);
     hand_over(PIPE_M, PIPE_FIX);
     set_nd_para(1);
-    copy_matrix_cc_to_gm((__gm__ float*)y, c, 0, 16, 16, 16, 16, 0, NoQuant, which == 4, false, true);
+    const uint64_t shape = 16 << 4 | 16 << 16 | 16ul << 32, to_rows = 1ul << 43;
+    if (which == 1) copy_matrix_cc_to_gm((__gm__ float*)y, c, shape, 16 | to_rows);
+    else copy_matrix_cc_to_gm((__gm__ float*)y, c, 0, 16, 16, 16, 16, 0, NoQuant, which == 4, false, true);
 }
 
 // The cube core's product is doubled by one of its vector cores.
