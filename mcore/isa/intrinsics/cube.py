@@ -295,9 +295,9 @@ def _store_packed(dst: Anywhere, src: L0C, shape: U64, modes: U64) -> Planned:
     return _store(dst, src, sid, *sizes, unit_flag, conversion, relu, bool(split), bool(rows))
 
 
-for _form in _store, _store_packed:
-    row("copy_matrix_cc_to_gm", _form, (), [_GM])
-    row("copy_matrix_cc_to_cbuf", _form, (), [_L1])
+for _name, _position in ("gm", _GM), ("cbuf", _L1):
+    row(f"copy_matrix_cc_to_{_name}", _store, (), [_position])
+    row(f"copy_matrix_cc_to_{_name}", _store_packed, (), [_position])
 
 
 @intrinsic
