@@ -124,6 +124,9 @@ class Host(Services):
         return self._heap.allocate(size, 0, self.stack, shared=True)
 
     def free(self, address: int) -> None:
+        if address in self._pinned:
+            message, fix = "aclrtFree is given memory from aclrtMallocHost", "use aclrtFreeHost"
+            return self._report(Finding("host-memory", message, help=fix, severity="warning"))
         array = self._heap.free(address, self.stack).array
         self._now("frees", array.ctypes.data, array.size)
 

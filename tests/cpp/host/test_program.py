@@ -75,11 +75,12 @@ def test_failures_exit_with_1(run, words, messages):
     assert all(message in err for message in messages), err
 
 
-def test_only_pinned_memory_is_freed(run):
+def test_memory_is_freed_only_by_its_own_allocator(run):
     status, _, err = run("wrong free")
     assert status == 0
     assert "warning[host-memory]" in err
     assert marked("not pinned") in err
+    assert marked("not GM") in err
 
 
 def test_a_crash_in_malloc_does_not_hang(folder):
