@@ -133,7 +133,8 @@ class Core:
 
         # What the block has done so far. Plans hold on to these, so they are cleared in place.
         self.steps: list[Step] = []
-        self.emit: Callable[[Step], None] = self.steps.append
+        self._log_step: Callable[[Step], None] = self.steps.append
+        self.emit = self._log_step
         """Announces a step, just before it is carried out. See `observe`."""
         self.observers: list[Observer] = []
         self.addresses = array("q")
@@ -197,7 +198,7 @@ class Core:
         self.findings, self.block_locals, self.at_end, self.reservations = {}, {}, [], []
         self.l0c_sums.clear()
         self.spins.reset()
-        self.observers, self.emit = [], self.steps.append
+        self.observers, self.emit = [], self._log_step
         self.forget_since(Mark())
         self.shadow.origins = None
         self.taped.buffers.reset()
@@ -240,10 +241,10 @@ class Core:
     def unobserve(self, observer: Observer) -> None:
         self.observers = [each for each in self.observers if each != observer]
         if not self.observers:
-            self.emit = self.steps.append
+            self.emit = self._log_step
 
     def _emit_observed(self, step: Step) -> None:
-        self.steps.append(step)
+        self._log_step(step)
         for observer in self.observers:
             observer(step)
 

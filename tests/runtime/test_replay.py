@@ -180,6 +180,17 @@ def by_gm_scalar(tile, x):
         asc.muls(tile, tile, -1.0, N)
 
 
+def by_gm_scalar_after_a_watch(tile, x):
+    for on in True, False:
+        asc.check_local_memory_ia(asc.CheckLocalMemoryIAParam(0, 1000, 1001, is_enable=on))
+    by_gm_scalar(tile, x)
+
+
+def by_gm_scalar_under_a_watch(tile, x):
+    asc.check_local_memory_ia(asc.CheckLocalMemoryIAParam(0, 1000, 1001, is_enable=True))
+    by_gm_scalar(tile, x)
+
+
 def by_table(tile, x):
     offsets, result = ub(asc.uint32, N, 4 * N), ub(asc.float32, N, 8 * N)
     asc.shift_right(offsets, tile.reinterpret_cast(asc.uint32), 31, N)
@@ -188,7 +199,10 @@ def by_table(tile, x):
     asc.adds(tile, result, 0.0, N)
 
 
-@pytest.mark.parametrize("extra", [by_ub_scalar, by_gm_scalar, by_table])
+@pytest.mark.parametrize(
+    "extra",
+    [by_ub_scalar, by_gm_scalar, by_gm_scalar_after_a_watch, by_gm_scalar_under_a_watch, by_table],
+)
 def test_a_kernel_that_follows_its_data_does_so_in_every_launch(device, devices, extra):
     for sign in [1] * ROUNDS + [-1] * ROUNDS + [1, -1]:
         x, ours, theirs = sign * np.abs(draw(0)), draw(1), draw(1)

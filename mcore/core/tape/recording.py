@@ -106,6 +106,8 @@ class RecordingCore(Core):
     def __init__(self, chip: Chip, kind: str, options: Options, gm: Any, fabric: Fabric) -> None:
         super().__init__(chip, kind, options, gm, _TapedFabric(self, fabric))
         self.taping = self._taping
+        # An observer would keep C++ from folding its loads, and so change the trace.
+        self._log_step = self._announce
         self._entries: list[Entry] = []
         self._work = 0
         """How many of the block's steps of work are on the tape."""
@@ -120,8 +122,7 @@ class RecordingCore(Core):
 
     def begin(self, grid: Grid, actor: int, root: FrameType) -> None:
         super().begin(grid, actor, root)
-        # An observer would keep C++ from folding its loads, and so change the trace.
-        self._entries, self._work, self.emit = [], 0, self._announce
+        self._entries, self._work = [], 0
 
     def end(self) -> None:
         super().end()
@@ -130,7 +131,7 @@ class RecordingCore(Core):
             work += count * (step.kind is Kind.WORK)
             if step.kind not in _TAPED_KINDS:
                 self._require_load(step)
-        if self.recording.refusal or self.findings or self.observers or work != self._work:
+        if self.recording.refusal or self.findings or work != self._work:
             self.end_recording("a finding" if self.findings else "work that has no plan")
         self.recording.blocks.append([*self._resets(), *self._entries])
 
