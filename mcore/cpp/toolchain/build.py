@@ -266,7 +266,12 @@ def link(units: Sequence[str], layouts: bool = True, others: Sequence[str | Path
     def library(target: Path, compiling: list[str], linking: list[str]) -> Path:
         def compiled(unit: str, target: Path) -> None:
             command = ["-c", *flags, *compiling, "-x", "c++-cpp-output", "-", "-o", str(target)]
-            said = _run([*_command(), *command], unit).stderr
+            try:
+                said = _run([*_command(), *command], unit).stderr
+            except BuildError as error:
+                if (mended := diagnostics.without_stale_assertions(unit, error.output)) == unit:
+                    raise
+                return compiled(mended, target)
             if errors := diagnostics.dropped_code(said):
                 raise BuildError(f"the source is wrong: {lacks.first_error(errors)}", errors)
 

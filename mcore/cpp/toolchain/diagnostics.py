@@ -1,10 +1,25 @@
-"""The compiler's warnings: one of them stops a build, and the rest are never shown."""
+"""The compiler's messages. One warning stops a build, and one kind of error does not."""
 
 import re
+
+from mcore.cpp.toolchain.syntax import enclosed
 
 _HEADLINE = re.compile(r"(?m)^\S.*?: (?:(warning)|(?:fatal |internal compiler )?error): ")
 _CONTEXT = re.compile(r"(?m)^(?:In file included from |\S.*: (?:In|At) )")
 _DROPPED = re.compile(r": warning: (?=return-statement with a value, in function returning .void.)")
+_UNDECLARED = re.compile(r"error: .(\w+). was not declared")
+_ASSERTION = re.compile(r"\{ enum \{ mcore_if_it_builds \};")
+
+
+def without_stale_assertions(unit: str, output: str) -> str:
+    """A unit less each `ASSERT` that uses a name which the compiler has not found."""
+    missing = set(_UNDECLARED.findall(output))
+    for found in reversed(list(_ASSERTION.finditer(unit))):
+        start, body = found.start() + 1, enclosed(unit, found.start())
+        if not missing.isdisjoint(re.findall(r"\w+", body)):
+            lines = "".join(re.findall(r"\n(?:#.*)?", body))
+            unit = unit[:start] + lines + unit[start + len(body) :]
+    return unit
 
 
 def without_warnings(output: str) -> str:

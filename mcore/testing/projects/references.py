@@ -267,7 +267,7 @@ def load_reference(
         golden = entry(space, space.get("__golden__", {}).get("kernel"))
         if not (golden := getattr(spec, "golden", None) or golden):
             return None
-        beside = file.with_name("input.py")
+        beside = max(map(file.with_name, ["input.py", "inputs.py"]), key=Path.is_file)
         inputs = _imported(beside) if "__input__" not in space and beside.is_file() else space
         functions = {
             "golden": golden,
