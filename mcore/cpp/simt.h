@@ -40,10 +40,12 @@ struct Order {
     Pool<uint32_t> block_starts;
 };
 
-// One argument, or UB.
+// One argument, or UB. No race is possible while it is only loaded, or each byte only stored once.
 struct Buffer {
     int64_t window;
-    bool followed;  // Whether its loads go to their cells at once. Until a store, they are only listed.
+    uint64_t start, bytes;  // `start` is a multiple of 8.
+    enum { UNUSED, LOADED, STORED, FOLLOWED } use;
+    uint8_t* stored;  // A bit for each byte.
 };
 
 // One kind of access to one buffer, from one call stack.
@@ -58,7 +60,7 @@ struct Site {
     bool misaligned;
     bool exposed;   // Whether some block has ended with no fence after the site's accesses.
     uint32_t latest;  // The time of its latest access, or 0.
-    uint32_t listed;  // Where its latest loads are in the list, plus one.
+    uint32_t listed;  // Where its latest accesses are in the list, plus one.
     // For the time estimate: how far apart neighbouring threads start their turns.
     int64_t thread, first_offset, neighbours, distances;
     Source source;

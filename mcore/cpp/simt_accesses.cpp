@@ -46,17 +46,27 @@ __attribute__((noinline)) Site& find_site(uint64_t key, uint64_t at, const Granu
         granule ? call<uint64_t>("thread_site", Operand(kind), Operand(1 << bits), operation, type, Pointer{(void*)at, "uint8"})
                 : call<uint64_t>("thread_site", Operand(kind), Operand(1 << bits), operation, type));
     const int64_t window = granule ? granule->window : -1;
+    const int64_t end = granule ? grant->end : call<int64_t>("ub_bytes");
     Buffer* buffer = buffers;
     while (buffer < buffers + buffer_count && buffer->window != window) ++buffer;
-    if (buffer == buffers + buffer_count) buffers[buffer_count++] = {window, false};
+    if (buffer == buffers + buffer_count) {
+        const int64_t bias = granule ? granule->bias : job.ub, start = grant->start & -8;
+        buffers[buffer_count++] = {window, uint64_t(bias + start), uint64_t(end - start)};
+    }
 
     Site& site = sites[site_count] = {key, granule ? granule->bias : int64_t(job.ub), *grant, buffer, int(site_count), kind};
     site.thread = -2, site.rare = grant->unwritten_start < grant->unwritten_end;
     site.source = {site.number | kind << ROLE_SHIFT, granule ? grant->start & -8 : 0, bits, granule != nullptr, false};
-    if (!open_source(site.source, granule ? grant->end : call<int64_t>("ub_bytes"))) abort();
+    if (!open_source(site.source, end)) abort();
     if (grant->shadow) ub_shadow = grant->shadow;
     ++site_count;
     return *(slots[slot] = &site);
+}
+
+void forget_uses() {
+    for (Buffer* buffer = buffers; buffer < buffers + buffer_count; ++buffer) {
+        free(buffer->stored), buffer->stored = nullptr, buffer->use = Buffer::UNUSED;
+    }
 }
 
 // Python ends the kernel unless the access may go ahead. Returns whether it is in bounds after all.
@@ -153,7 +163,6 @@ void runtime::simt::begin_accesses() {
     for (Site* site = sites; site < sites + site_count; ++site) {
         site->listed = site->exposed = site->neighbours = site->distances = 0, site->thread = -2;
     }
-    for (size_t at = 0; at < buffer_count; ++at) buffers[at].followed = false;
 }
 
 void runtime::simt::end_block(bool direct) {
@@ -174,12 +183,13 @@ void runtime::simt::end_accesses() {
         const int64_t roles = site->role | role(RELEASED) * !site->exposed;
         site->source.number = site->number | (lines * int(mcore::ThreadLimit::ROLES) + roles) << ROLE_SHIFT;
     }
-    forget_cells(), holding = false;
+    forget_cells(), forget_uses(), holding = false;
 }
 
 void runtime::simt::forget_sites() {
     if (site_count) memset(slots, 0, sizeof slots);
     while (site_count) close_source(sites[--site_count].source);
+    forget_uses();
     buffer_count = 0, stack_base = nullptr, ub_shadow = nullptr;
 }
 

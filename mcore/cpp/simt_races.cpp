@@ -28,10 +28,10 @@ struct Line {
     int bits;                 // A cell covers the smallest element that has been seen in the line.
 };
 
-// Most loads are from inputs, which need no cells. So they are only listed until their buffer meets
-// a store, as runs in which both the address and the cell go up evenly.
-struct Loads { uint64_t address; Cell cell; int64_t stride; int32_t step, count; };
-constexpr size_t MOST_LISTED = 1 << 17;
+// Most buffers are inputs or outputs, which need no cells. So accesses are only listed until their
+// buffer could have a race, as runs in which both the address and the cell go up evenly.
+struct Run { uint64_t address; Cell cell; int64_t stride; int32_t step, count; };
+constexpr size_t MOST_LISTED = 1 << 18;
 
 // A store that races is harmless if it changes nothing, which is known once it has been made.
 struct Suspect { Cell first, second; uint64_t address, old; };
@@ -39,7 +39,7 @@ struct Suspect { Cell first, second; uint64_t address, old; };
 Line* lines;
 size_t line_slots, line_count;
 Pool<Cell> cells;
-Pool<Loads> listed;
+Pool<Run> listed;
 Pool<Suspect> suspects;
 Pool<uint32_t> reported;
 
@@ -113,7 +113,7 @@ __attribute__((noinline)) void examine(Cell earlier, Cell later, uint64_t addres
     memcpy(&suspect.old, (void*)address, 1 << second.source.bits);
 }
 
-// Keep an access in its cells. A load that was listed has nothing to be compared with.
+// Keep an access in its cells. One that was listed has nothing to be compared with.
 template <bool LISTED>
 __attribute__((always_inline)) inline void remember(const Site& site, uint64_t address, Cell cell) {
     const int bits = site.source.bits;
@@ -152,19 +152,30 @@ __attribute__((always_inline)) inline void remember(const Site& site, uint64_t a
     }
 }
 
-// Move the listed loads of one buffer, or of all, to their cells.
+// Move the listed accesses of one buffer, or of all, to their cells.
 __attribute__((noinline)) void follow(const Buffer* buffer) {
-    for (Loads& run : listed) {
+    for (Run& run : listed) {
         Site& site = site_of(run.cell);
         if (buffer && site.buffer != buffer) continue;
         for (int64_t at = 0; at < run.count; ++at) remember<true>(site, run.address + at * run.stride, run.cell + at * run.step);
-        site.buffer->followed |= run.count > 0, run.count = 0;
+        site.buffer->use = Buffer::FOLLOWED, run.count = 0;
     }
+}
+
+bool stays_harmless(const Site& site, uint64_t address) {
+    Buffer& buffer = *site.buffer;
+    const auto use = site.role & role(STORE) ? Buffer::STORED : Buffer::LOADED;
+    if (site.role & role(ATOMIC) || (buffer.use != use && buffer.use != Buffer::UNUSED)) return false;
+    if ((buffer.use = use) == Buffer::LOADED) return true;
+    if (!buffer.stored && !(buffer.stored = (uint8_t*)calloc(buffer.bytes / 8 + 1, 1))) return false;
+    uint8_t& bits = buffer.stored[(address - buffer.start) / 8];
+    const int own = ((1 << (1 << site.source.bits)) - 1) << address % 8;
+    return !(bits & own) && (bits |= own);
 }
 
 void list(Site& site, uint64_t address, Cell cell) {
     if (site.listed) {
-        Loads& run = listed.items[site.listed - 1];
+        Run& run = listed.items[site.listed - 1];
         if (run.count == 1 && time_of(cell) == time_of(run.cell)) run.stride = address - run.address, run.step = cell - run.cell;
         if (address == run.address + run.count * run.stride && cell == run.cell + int64_t(run.count) * run.step && run.count < 1 << 30) {
             ++run.count;
@@ -180,9 +191,9 @@ void list(Site& site, uint64_t address, Cell cell) {
 
 void runtime::simt::note(Site& site, uint64_t address) {
     const Cell cell = Cell(order.now) << TIME_SHIFT | mcore_thread.thread << THREAD_SHIFT | site.number;
-    if (!site.buffer->followed) {
-        if (!(site.role & (role(STORE) | role(ATOMIC)))) return list(site, address, cell);
-        follow(site.buffer), site.buffer->followed = true;
+    if (site.buffer->use != Buffer::FOLLOWED) {
+        if (stays_harmless(site, address)) return list(site, address, cell);
+        follow(site.buffer), site.buffer->use = Buffer::FOLLOWED;
     }
     remember<false>(site, address, cell);
 }

@@ -132,6 +132,22 @@ FUNCTION(integers) {
     *out++ = Simt::UintDiv(value / 2, magic, shift);
 }
 
+// Each row of x is one thread's access: its thread, its kind, and its first byte and size in y.
+// A row whose thread is -1 is a barrier.
+FUNCTION(script) {
+    int64_t seen = 0;
+    for (const __gm__ int* row = x; row < x + n; row += 4) {
+        const auto at = (__gm__ uint8_t*)y + row[2];
+        if (row[0] < 0) asc_syncthreads();
+        else if (row[0] != threadIdx.x) continue;
+        else if (row[1] == 0) seen += row[3] == 1 ? *at : row[3] == 4 ? *(__gm__ int*)at : *(__gm__ int64_t*)at;
+        else if (row[1] == 2) asc_atomic_add((__gm__ int*)at, 1);
+        else if (row[3] == 1) *at = 1;
+        else if (row[3] == 4) *(__gm__ int*)at = 1;
+        else *(__gm__ int64_t*)at = 1;
+    }
+}
+
 constexpr int ROWS = 8, COLUMNS = 5, PITCH = 8;
 
 __simt_vf__ inline void transpose(__ubuf__ int* from, __ubuf__ int* to) {
@@ -163,6 +179,6 @@ __global__ __vector__ void run(__gm__ int* x, __gm__ int* y, int n, int which, i
     int number = 0;
 #define CHOICE(name) if (which == number++) asc_vf_call<name>(dim3(wide, high, deep), x, y, n);
     CHOICE(indices) CHOICE(warps) CHOICE(divergence) CHOICE(scan) CHOICE(atomics) CHOICE(locks) CHOICE(relay)
-    CHOICE(maths) CHOICE(conversions) CHOICE(integers)
+    CHOICE(maths) CHOICE(conversions) CHOICE(integers) CHOICE(script)
     if (which == number) hybrid(x, y);
 }

@@ -1,6 +1,7 @@
 """What SIMT threads compute, against plain Python. tests/bugs has what they do wrong."""
 
 import math
+import random
 import statistics
 from itertools import product
 from pathlib import Path
@@ -13,7 +14,7 @@ import mcore
 from mcore import cpp
 from mcore.numerics import formats
 from mcore.numerics.rounding import RoundMode, conversion
-from tests.kit import kinds
+from tests.kit import findings, kinds
 
 NAMES = [
     "indices",
@@ -26,8 +27,10 @@ NAMES = [
     "maths",
     "conversions",
     "integers",
+    "script",
     "hybrid",
 ]
+LOAD, STORE, ATOMIC = range(3)
 VALUES = np.random.default_rng(0).integers(-50, 50, 5000, np.int32)
 
 
@@ -132,8 +135,8 @@ def test_maths(run):
 
 def test_conversions_round_as_the_cast_instruction_does(run):
     special = [0, -0.0, 0.5, -2.5, 65519, 65520, -7e4, 3e-8, 6e-8, 1e-40, 3.4e38, 2**31, np.inf]
-    random = np.random.default_rng(1)
-    x = np.r_[special, 1 + 2**-11, random.normal(size=200) * 10.0 ** random.integers(-9, 9, 200)]
+    draw = np.random.default_rng(1)
+    x = np.r_[special, 1 + 2**-11, draw.normal(size=200) * 10.0 ** draw.integers(-9, 9, 200)]
     x, modes = x.astype(np.float32), [RoundMode(number) for number in range(1, 7)]
     single, integer = formats.float32, formats.int32
     casts = [(single, formats.float16, mode) for mode in modes]
@@ -163,6 +166,36 @@ def test_threads_and_registers_share_a_tile_through_the_c_api(run):
     turned = VALUES[:800].reshape(8, 100)[:, :5].T.reshape(10, 4)
     expected = np.pad(np.where(turned < 0, 2 * turned, turned), ((0, 0), (0, 6)))
     assert run("hybrid", (10, 10), 1).tolist() == expected.tolist()
+
+
+def test_races_are_found_exactly_where_a_comparison_of_all_pairs_has_one(a5, kernel):
+    """Without its last access, a script is free of races."""
+
+    def conflict(a, b):
+        overlap = a[2] < b[2] + b[3] and b[2] < a[2] + a[3]
+        return a[0] != b[0] and overlap and (a[1] != b[1] or a[1] == STORE)
+
+    def races(rows):
+        x, y = np.array(rows, np.int32).ravel(), np.zeros(64, np.int32)
+        found = findings(a5, kernel, 1, x, y, len(x), NAMES.index("script"), 40, 1, 1)
+        return {finding.kind for finding in found}
+
+    for seed in range(80):
+        draw, rows, phase = random.Random(seed), [], []
+        usual = draw.choice([[LOAD], [STORE], [LOAD, ATOMIC], [LOAD, LOAD, STORE]])
+        length = draw.randint(2, 90)
+        while True:
+            kind = draw.choice(usual if len(rows) < length else [LOAD, STORE, ATOMIC])
+            size = 4 if kind == ATOMIC else draw.choice([1, 4, 4, 8])
+            row = draw.choice([0, 1, 2, 39]), kind, draw.randrange(0, 256, size), size
+            if not any(conflict(row, other) for other in phase):
+                rows.append(row)
+                phase.append(row)
+            elif len(rows) >= length:
+                break
+            elif draw.random() < 0.1:
+                rows, phase = [*rows, (-1, 0, 0, 0)], []
+        assert races(rows) == set() and races([*rows, row]) == {"thread-race"}, seed
 
 
 def test_more_work_takes_longer_on_the_vector_pipe(run):
