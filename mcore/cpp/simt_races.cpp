@@ -184,7 +184,7 @@ void list(Site& site, uint64_t address, Cell cell) {
     }
     *listed.add() = {address, cell, 0, 0, 1};
     site.listed = listed.size;
-    if (listed.size == MOST_LISTED) follow(nullptr);
+    if (listed.size == MOST_LISTED) follow(nullptr), listed.size = 0;
 }
 
 }  // namespace

@@ -21,7 +21,7 @@ _RENAMED = """
 _PATTERNS = "ALL VL1 VL2 VL3 VL4 VL8 VL16 VL32 VL64 VL128 M3 M4 H Q ALLF"
 _UNWATCHED = '__attribute__((no_sanitize("thread")))'
 
-_COPIES = {
+_BY_HAND = {
     "asc_load_l2_cache_mode": """enum class asc_load_l2_cache_mode : uint8_t {
         NORMAL_FIRST_VICTIM, NORMAL_LAST_VICTIM, NORMAL_PERSISTENT,
         NOTALLOC_KEEP = 4, NOTALLOC_CLEAN, NOTALLOC_DROP };""",
@@ -53,6 +53,11 @@ _COPIES = {
         f"{name}_sync": f"void {name}_sync(auto... all) {{ {name}(all...); asc_sync(); }}"
         for name in ("asc_copy_gm2ub_align", "asc_copy_ub2gm_align")
     },
+    **{
+        f"asc_{name}": f"""inline void asc_{name}(pipe_t pipe, uint8_t id) {{
+            mcore::call("mcore.isa.sync.mutex:{name}", pipe, int64_t(id)); }}"""
+        for name in ("lock", "unlock")
+    },
     "asc_get_vf_len": "constexpr int64_t asc_get_vf_len() { return AscendC::VECTOR_REG_WIDTH; }",
 }
 
@@ -77,7 +82,7 @@ def _register_functions() -> Iterator[tuple[str, str]]:
 @cache
 def _definitions() -> dict[str, str]:
     """By name, each after those that it uses."""
-    texts = dict(_COPIES)
+    texts = dict(_BY_HAND)
     for element in _ELEMENTS.split():
         texts[f"vector_{element}"] = f"using vector_{element} = AscendC::Reg::RegTensor<{element}>;"
     for pattern in _PATTERNS.split():

@@ -139,9 +139,16 @@ def _is_in_simt(name: str) -> bool:
     return name[0].isupper() and not name.startswith("ASCRT")
 
 
+def _runtime_ub_size(words: Names[str]) -> str:
+    """It gives what the threads' cache leaves, in a source that has SIMT functions."""
+    asked = 'mcore::call<uint32_t>("runtime_ub_bytes", mcore::dynamic_ub_bytes)'
+    size = asked if "mcore_simt_function" in words else "TOTAL_UB_SIZE"
+    return f"namespace AscendC {{ inline uint32_t GetRuntimeUBSize() {{ return {size}; }} }}"
+
+
 def declarations(words: Names[str]) -> str:
     if words.isdisjoint(_SIGNS):
-        return ""
+        return _runtime_ub_size(words)
     wanted = {"Dim3", "SatMode", *words}
     wanted |= {
         name for word, needs in tables.NEEDS.items() if word in words for name in needs.split()
@@ -151,6 +158,7 @@ def declarations(words: Names[str]) -> str:
     inner = [text for name, text in chosen if _is_in_simt(name) and "Simt" in words]
     names = " ".join(f"using mcore::simt::older::{n};" for n in dict(chosen) if _is_in_simt(n))
     lines = [
+        _runtime_ub_size(words),
         "namespace mcore::simt::names {",
         *outer,
         "} using namespace mcore::simt::names;",

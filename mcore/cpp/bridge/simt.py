@@ -57,7 +57,6 @@ class _Site(NamedTuple):
 class _Call(NamedTuple):
     stack: Stack
     threads: int
-    dynamic_bytes: int
 
 
 class Threads(VectorFunctions):
@@ -91,11 +90,15 @@ class Threads(VectorFunctions):
         """The address that all `extern __ubuf__` arrays share."""
         if placed := ub.dynamic_array():
             return placed.start
-        if size < 0:
-            raise Fault(
-                "unsupported", "an extern __ubuf__ array needs a launch by <<<>>> on the 950"
-            )
+        if (size := max(size, ub.dynamic_bytes.get())) < 0:
+            message = "an extern __ubuf__ array needs a size from <<<>>> or a tiling, on the 950"
+            raise Fault("unsupported", message)
         return place_array("UB", size, ub.DYNAMIC)
+
+    def runtime_ub_bytes(self, size: int) -> int:
+        if size >= 0:
+            ub.dynamic_bytes.set(size)
+        return max(ub.declared_bytes(), self._core.chip.ub_bytes - ub.MOST_CACHE)
 
     def begin_threads(self, threads: int, dynamic_bytes: int) -> int:
         """The address of `ThreadRules`, or 0 on a cube core, whose code leaves the call out."""
@@ -105,10 +108,12 @@ class Threads(VectorFunctions):
         if not core.options.arithmetic:
             refuse()
         launch.check_threads(threads)
-        ub.declared_bytes(dynamic_bytes)
+        if dynamic_bytes >= 0:
+            ub.dynamic_bytes.set(dynamic_bytes)
+        ub.declared_bytes()
         if not self._rules.excused:
             self._rules = ThreadRules(check=core.options.check, excused=excused().tobytes())
-        self._call, self._log.pieces = _Call(core.stack(), threads, dynamic_bytes), []
+        self._call, self._log.pieces = _Call(core.stack(), threads), []
         self._lock_stores(core.options.capture)
         return ctypes.addressof(self._rules)
 
@@ -232,10 +237,9 @@ class Threads(VectorFunctions):
     def thread_outside_ub(self, number: int, offset: int) -> int:
         """The address of the site's grant, which now takes in the buffer that it has come to."""
         site, grant = self._sites[number], self._sites[number].grant
-        assert self._call
         access = ub.Access(offset, site.size, _action(site) != "read")
         reached = range(grant.start, grant.end)
-        allowed, finding = ub.reach(access, reached, self._lent_buffers(), self._call.dynamic_bytes)
+        allowed, finding = ub.reach(access, reached, self._lent_buffers())
         if finding:
             self._record(finding, site)
         grant.start, grant.end = allowed.start, allowed.stop

@@ -15,6 +15,7 @@ from mcore.cpp.project.tensor_spec import TensorSpec, numpy_type
 from mcore.cpp.project.tiling import Tiling
 from mcore.findings import Finding, KernelError
 from mcore.grid import MAX_BLOCKS, Grid
+from mcore.isa.simt import ub
 from mcore.numerics.formats import uint8
 from mcore.operands.tensors import GlobalAddress
 from mcore.region import Array
@@ -25,6 +26,7 @@ from mcore.runtime.report import Report
 SHAPE_WORDS = 9
 """The 64-bit words in which a kernel gives one output's shape: its rank, then 8 sizes."""
 
+_DYNAMIC_UB = "(dynamic UB)"
 _SYSTEM = "(the system's workspace)"
 
 Memory = Sequence[Sequence[Array]]
@@ -55,7 +57,7 @@ class OperatorKernel:
         return []
 
     def bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> BoundKernel:
-        """`reached` names more GM, which is no argument of the kernel."""
+        """`reached` has what the kernel gets besides its arguments, such as more GM."""
         bound = self._kernel.bind(args, {"auto_sync": self._auto_sync})
         arguments = bound.arguments | kwargs["reached"]
         return bound._replace(kernel=self, arguments=arguments, explain=kwargs["explain"])
@@ -63,6 +65,7 @@ class OperatorKernel:
     def run(self, arguments: dict[str, Any]) -> None:
         parts = (arguments[name].argument for name in (_SYSTEM, self._names[-2]))
         lay_out_workspace(*(GlobalAddress(part, part.start, uint8) for part in parts))
+        ub.dynamic_bytes.set(arguments.get(_DYNAMIC_UB, -1))
         self._kernel.run(arguments)
 
     def launch(
@@ -72,7 +75,9 @@ class OperatorKernel:
         definition, case = self._definition, tiling.case
         self._check_blocks(device, tiling)
         args: list[Array | TensorList | None] = []
-        reached = dict[str, Array]()
+        reached = dict[str, Any]()
+        if tiling.dynamic_ub_bytes and device.chip.arch.simt:
+            reached[_DYNAMIC_UB] = tiling.dynamic_ub_bytes
         for index, (port, specs) in enumerate(zip(definition.ports, case.inputs + case.outputs)):
             arrays, is_output = list(memory[index]), index >= len(definition.inputs)
             if port.initial and is_output and not port.in_place:

@@ -295,6 +295,7 @@ Object tile(gert::ComputeNodeInfo* node, const mcore::Functions& functions) {
     return {
         {"status", number(status)}, {"key", number(state.key)}, {"blocks", number(state.blocks)},
         {"workspaces", list(workspaces, number)}, {"data", json(hex)},
+        {"dynamic_ub_bytes", number(state.local_memory_bytes)},
         {"calls", object({{"registration", calls(functions.tiling_at)},
                           {"key", calls(state.key_at)}, {"blocks", calls(state.blocks_at)},
                           {"workspace", calls(state.workspace_at)},

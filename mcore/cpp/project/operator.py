@@ -126,6 +126,7 @@ class CppOperator:
             answer["log"],
             cache(site),
             partial(self._layout, case.column, key, len(data)),
+            answer["dynamic_ub_bytes"],
         )
 
     def check(self, tiling: Tiling) -> None:

@@ -27,6 +27,8 @@ class Tiling:
     site: Callable[[str], Site] = field(repr=False)
     """Where the function set the "blocks", the "key", the "workspace" or the size of the "data"."""
     _layout: Callable[[], Layout | None] = field(repr=False)
+    dynamic_ub_bytes: int = field(default=0, repr=False)
+    """What it gave to `SetLocalMemorySize` or `SetDynUBufSize`, or 0."""
 
     @cached_property
     def fields(self) -> dict[str, Any]:

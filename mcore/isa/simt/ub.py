@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from mcore.chip import BLOCK, KIB
 from mcore.core.arrays import declared_arrays
+from mcore.core.block_local import BlockLocal
 from mcore.core.core import running
 from mcore.core.memory import Allocation
 from mcore.findings import Fault, Finding
@@ -11,6 +12,9 @@ from mcore.findings import Fault, Finding
 LEAST_CACHE, MOST_CACHE = 32 * KIB, 128 * KIB
 DYNAMIC = "of dynamic UB"
 """The name under which a launch's dynamic memory is placed among the arrays."""
+
+dynamic_bytes = BlockLocal(lambda: -1)
+"""The size that the launch or its tiling has given to dynamic UB, or -1 if it has given none."""
 
 
 class Access(NamedTuple):
@@ -33,9 +37,9 @@ def dynamic_array() -> Allocation | None:
     return next((a for a in declared_arrays.get()["UB"] if a.label.endswith(DYNAMIC)), None)
 
 
-def declared_bytes(dynamic_bytes: int) -> int:
-    """A kernel's arrays and dynamic UB together. With -1, the most that it may have."""
-    most, dynamic = running.core.chip.ub_bytes - LEAST_CACHE, max(dynamic_bytes, 0)
+def declared_bytes() -> int:
+    """A kernel's arrays and dynamic UB together. With no size given, the most that it may have."""
+    most, dynamic = running.core.chip.ub_bytes - LEAST_CACHE, max(dynamic_bytes.get(), 0)
     arrays = [each for each in declared_arrays.get()["UB"] if each is not dynamic_array()]
     static = sum(each.end - each.start for each in arrays)
     if static + dynamic > most:
@@ -47,18 +51,18 @@ def declared_bytes(dynamic_bytes: int) -> int:
             f"threads need {LEAST_CACHE} for their cache of GM",
             help="use smaller arrays, or give the launch less dynamic UB",
         )
-    return most if dynamic_bytes < 0 else static + dynamic + -dynamic % BLOCK
+    return most if dynamic_bytes.get() < 0 else static + dynamic + -dynamic % BLOCK
 
 
 def reach(
-    access: Access, reached: range, tensors: list[Allocation], dynamic_bytes: int
+    access: Access, reached: range, tensors: list[Allocation]
 ) -> tuple[range, Finding | None]:
     """Judge an access outside the bytes that its site has `reached`, and widen those.
 
     `tensors` are the buffers into which the kernel has taken a pointer. A pointer does not say
     which of them it came from, so a site may go on from one to another.
     """
-    end, dynamic = declared_bytes(dynamic_bytes), dynamic_array()
+    end, dynamic = declared_bytes(), dynamic_array()
     buffers = [*tensors, *declared_arrays.get()["UB"]]
     around = [each for each in buffers if access.inside(each.start, each.end)]
     # On the chip, dynamic memory comes after all the arrays.

@@ -167,9 +167,11 @@ __simd_vf__ inline void double_the_negatives(__ubuf__ int* values, uint32_t coun
 // Threads and registers take turns on a tile, in the spelling of the C API.
 __aicore__ inline void hybrid(__gm__ int* x, __gm__ int* y) {
     __ubuf__ int tile[ROWS * PITCH], turned[asc_get_vf_len() / sizeof(int)];
+    asc_lock(PIPE_MTE2, 0);
     asc_copy_gm2ub_align(tile, x, ROWS, 4 * COLUMNS, 0, 0, false, 0, 4 * 100, 4 * PITCH);
-    asc_sync_notify(PIPE_MTE2, PIPE_V, EVENT_ID0), asc_sync_wait(PIPE_MTE2, PIPE_V, EVENT_ID0);
+    asc_unlock(PIPE_MTE2, 0), asc_lock(PIPE_V, 0);
     asc_vf_call<transpose>(dim3(COLUMNS, ROWS), tile, turned);
+    asc_unlock(PIPE_V, 0);
     asc_vf_call<double_the_negatives>(turned, ROWS * COLUMNS);
     asc_sync_notify(PIPE_V, PIPE_MTE3, EVENT_ID0), asc_sync_wait(PIPE_V, PIPE_MTE3, EVENT_ID0);
     asc_copy_ub2gm_align(y, turned, 2 * COLUMNS, 2 * ROWS, 0, 4 * 10, 2 * ROWS);
@@ -180,5 +182,6 @@ __global__ __vector__ void run(__gm__ int* x, __gm__ int* y, int n, int which, i
 #define CHOICE(name) if (which == number++) asc_vf_call<name>(dim3(wide, high, deep), x, y, n);
     CHOICE(indices) CHOICE(warps) CHOICE(divergence) CHOICE(scan) CHOICE(atomics) CHOICE(locks) CHOICE(relay)
     CHOICE(maths) CHOICE(conversions) CHOICE(integers) CHOICE(script)
-    if (which == number) hybrid(x, y);
+    if (which == number++) hybrid(x, y);
+    if (which == number) y[0] = GetRuntimeUBSize(), y[1] = GetUBSizeInBytes();
 }

@@ -29,6 +29,7 @@ NAMES = [
     "integers",
     "script",
     "hybrid",
+    "sizes",
 ]
 LOAD, STORE, ATOMIC = range(3)
 VALUES = np.random.default_rng(0).integers(-50, 50, 5000, np.int32)
@@ -196,6 +197,10 @@ def test_races_are_found_exactly_where_a_comparison_of_all_pairs_has_one(a5, ker
             elif draw.random() < 0.1:
                 rows, phase = [*rows, (-1, 0, 0, 0)], []
         assert races(rows) == set() and races([*rows, row]) == {"thread-race"}, seed
+
+
+def test_the_cache_takes_its_part_of_ub(run):
+    assert run("sizes", 2, 1).tolist() == [216 << 10, 248 << 10]
 
 
 def test_more_work_takes_longer_on_the_vector_pipe(run):

@@ -175,14 +175,18 @@ auto launcher(const char* name, Kernel kernel, Find find, Blocks blocks, Others.
 }
 }  // namespace mcore
 
-// The two numbers with which `Simt::UintDiv` divides by `divisor`, by Granlund and Montgomery's method.
 namespace AscendC {
+
+constexpr uint32_t GetUBSizeInBytes() { return TOTAL_UB_SIZE; }
+
+// The two numbers with which `Simt::UintDiv` divides by `divisor`, by Granlund and Montgomery's method.
 template <class T>
 void GetUintDivMagicAndShift(T& magic, T& shift, T divisor) {
     shift = divisor > 1 ? 64 - __builtin_clzl(divisor - 1) : 0;
     const unsigned __int128 one = 1;
     magic = divisor ? (((one << shift) - divisor) << 8 * sizeof(T)) / divisor + 1 : 0;
 }
+
 }  // namespace AscendC
 
 #line 1 "<generated>"
