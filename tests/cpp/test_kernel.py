@@ -180,8 +180,8 @@ def test_the_950s_flexible_operands_are_refused_only_if_they_run(a5, tmp_path):
         __global__ void k(int form) {
             LocalTensor<float> t(TPosition::VECCALC, 0, 64);
             if (form == 0) Adds(t, t, 1.0f, 64);
-            if (form == 1) Adds(t, t, t[8], 64);
-            if (form == 2) Adds<BinaryDefaultType, true, FIRST>(t, 1.0f, t, 64);
+            if (form == 1) Adds(t, t, t[8], 64, 1, UnaryRepeatParams{});
+            if (form == 2) Adds<BinaryDefaultType, true, FIRST>(t, 1.0f, t, 64, 1, 0);
         }""")
     kernel, refused = cpp.load(tmp_path / "k.cpp", chip=a5.chip), [("unsupported", "error")]
     assert [kinds(findings(a5, kernel, 1, form)) for form in range(3)] == [[], refused, refused]

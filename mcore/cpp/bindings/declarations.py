@@ -107,6 +107,11 @@ def _template(record: Any) -> list[str]:
     return spelling.TEMPLATES.get(record.__name__, ["class T"] if typed else [])
 
 
+def _is_ranked(record: type, field: dataclasses.Field[Any]) -> bool:
+    """Whether it has an item for each loop. Kernels pass these as arrays of their true width."""
+    return "uint8_t dim" in _template(record) and get_origin(field.type) is list
+
+
 class _Header:
     def __init__(self, wanted: Container[str]) -> None:
         self.outside: list[str] = []
@@ -200,11 +205,12 @@ class _Header:
                 values.append("mcore::type<T>")
             else:
                 members[field.name] = self._member(kind, field)
-                values.append(f"v.{members[field.name].name}")
+                as_list = "mcore::List<uint64_t, dim>" * _is_ranked(kind, field)
+                values.append(f"{as_list}(v.{members[field.name].name})")
         lines = [member.declaration for member in members.values()]
         lines.append(spelling.UNREAD_FIELDS.get(name, ""))
         # The others are aggregates, and take any number of fields.
-        if not (name.endswith("Config") or kind.__module__.startswith(adv.__name__)):
+        if not (name.endswith(("Config", "LoopInfo")) or kind.__module__.startswith(adv.__name__)):
             lines += _constructors(kind, members)
         body = f"m.record({_path(kind)}, {len(values)});"
         body += "".join(f" put(m, {value});" for value in values)
@@ -218,15 +224,17 @@ class _Header:
             self.inside += _deduction_guide(kind, members)
 
     def _member(self, record: type, field: dataclasses.Field[Any]) -> _Member:
+        name, *others = spelling.field_names(record.__name__, field.name)
+        if _is_ranked(record, field):
+            width = _choices(get_args(field.type)[0])[0].width
+            return _Member(width, name, f"{width} {name}[dim] = {{}};")
         default = _default(field)
         items = len(default) if isinstance(default, list | tuple) else 0
-        ranked = "uint8_t dim" in _template(record)
-        length = "dim" if ranked else items or spelling.LENGTHS.get(field.name, 0)
+        length = items or spelling.LENGTHS.get(field.name, 0)
         # The other alternatives are declared too, since a row of FIELD_TYPES may name them.
         usual, *_ = [self._type(choice, "Array", length) for choice in _choices(field.type)]
         cpp = spelling.FIELD_TYPES.get(f"{record.__name__}.{field.name}", usual)
         start = self._literal(default, cpp) if cpp == usual and default is not _EMPTY else "{}"
-        name, *others = spelling.field_names(record.__name__, field.name)
         text = " ".join([f"{cpp} {name} = {start};", *(f"{cpp} {other};" for other in others)])
         return _Member(cpp, name, f"union {{ {text} }};" if others else text)
 

@@ -33,6 +33,15 @@ _ALGORITHMS = {
         PRECISION_0ULP_FTZ_FALSE PRECISION_1ULP_FTZ_FALSE""",
 }
 """Every algorithm rounds correctly here. They differ in whether they keep subnormal numbers."""
+_ROUTINE_ALGORITHMS = {
+    **dict.fromkeys(["Sin", "Cos"], "POLYNOMIAL_APPROXIMATION RADIAN_REDUCTION"),
+    "Atan": "TAYLOR_EXPANSION POLYNOMIAL_APPROXIMATION",
+    "Erf": "PADE_APPROXIMATION SUBSECTION_POLYNOMIAL_APPROXIMATION",
+    "Fmod": "NORMAL ITERATION_COMPENSATION",
+    "Power": "INTRINSIC DOUBLE_FLOAT_TECH",
+    "Tanh": "INTRINSIC SUBSECTION_COMPENSATION",
+}
+"""The default, and then the one that is more precise."""
 
 _SMALL_FLOATS = "e4m3", "e5m2", "e8m0", "hif8", "e2m1", "e1m2"
 _COMPUTED_AS = {"f16": "float", "bf16": "float", "c32": "Complex", "c64": "Complex"}
@@ -58,7 +67,8 @@ def declarations(words: Container[str]) -> str:
     """What only the 950 has."""
     if _ON_THE_950 not in words:
         return ""
-    library = "\n".join(["namespace AscendC {", *_forms("library.h", words), "}"])
+    inside = *_algorithms(words), *_forms("library.h", words)
+    library = "\n".join(["namespace AscendC {", *inside, "}"])
     return library + _register_level(words) if uses_registers(words) else library
 
 
@@ -76,8 +86,8 @@ def _register_level(words: Container[str]) -> str:
         f"constexpr uint32_t CASTS[] = {{{', '.join(map(_targets, ELEMENTS))}, 0}}; }}",
         _text("unit.h"),
         _text("types.h"),
-        *(_algorithm(name, words) for name in _ALGORITHMS),
         "namespace AscendC::Reg {",
+        *(_specific_mode(name) for name in _ALGORITHMS if f"{name}SpecificMode" in words),
         *inside,
         "}",
         *_forms("outside.h", words),
@@ -103,21 +113,22 @@ def _targets(source: str) -> str:
     return str(sum(1 << list(ELEMENTS).index(each) for each in CASTS.get(source, "").split()))
 
 
-def _algorithm(name: str, words: Container[str]) -> str:
-    if f"{name}Algo" not in words and f"{name}SpecificMode" not in words:
-        return ""
-    members, algo = _ALGORITHMS[name].split(), f"{name}Algo"
-    keeping = [each for each in members if each.endswith(("FALSE", "INVERSE"))]
+def _algorithms(words: Container[str]) -> Iterator[str]:
+    for name, listed in (_ALGORITHMS | _ROUTINE_ALGORITHMS).items():
+        if any(name + end in words for end in ("Algo", "Config", "SpecificMode")):
+            members, algo = listed.split(), f"{name}Algo"
+            keeping = [f"algo == {algo}::{m}" for m in members if m.endswith(("FALSE", "INVERSE"))]
+            yield f"enum class {algo} {{ {', '.join(members)} }};"
+            if keeping:
+                body = f"return {' || '.join(keeping)};"
+                yield f"constexpr bool mcore_keeps_subnormals({algo} algo) {{ {body} }}"
+
+
+def _specific_mode(name: str) -> str:
     precision = "bool precisionMode = false;" * (name in ("Div", "Sqrt"))
-    return f"""namespace AscendC {{
-        enum class {algo} {{ {", ".join(members)} }};
-        constexpr bool mcore_keeps_subnormals({algo} algo) {{
-            return {" || ".join(f"algo == {algo}::{each}" for each in keeping)};
-        }}
-        namespace Reg {{ struct {name}SpecificMode {{
-            MaskMergeMode mrgMode = MaskMergeMode::ZEROING; {precision} {algo} algo{{}};
-        }}; }}
-    }}"""
+    return f"""struct {name}SpecificMode {{
+        MaskMergeMode mrgMode = MaskMergeMode::ZEROING; {precision} {name}Algo algo{{}};
+    }};"""
 
 
 def _reads(lane: Lane, source: str) -> bool:

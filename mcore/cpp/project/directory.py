@@ -21,7 +21,15 @@ _NOT_HOST = re.compile(r"op_api|tests?|config|stub|fusion_pass|build(_out)?|\..*
 _NOT_HOST_FILE = re.compile(r"aclnn_.*|(.*_)?fallback(_.*)?|.*_plugin")
 _GENERATIONS = {A2: {"arch22", "arch32", "ascend910b"}, A5: {"arch35", "ascend950", "ascend910_95"}}
 _GENERATION = re.compile(r"arch\d\d(?![^\W_])|(?<=/)ascend\d\w*(?=/)")
-_HOST_INCLUDES = "", "common/inc", "common/inc/op_host", "common/include", "utils/inc", "common"
+_HOST_INCLUDES: tuple[str, ...] = (
+    "",
+    "common/inc",
+    "common/inc/op_host",
+    "common/include",
+    "utils/inc",
+    "common",
+)
+_HOST_INCLUDES += ("common/inc/op_api",)
 _KERNEL_INCLUDES = "common/inc", "common/include", "common/include/kernel", "common"
 _INSTALLED_AS = {"inc": "common/inc/op_kernel"}
 _MAX_DEPTH = 4

@@ -24,14 +24,14 @@ _PHILOX_FACTORS, _PHILOX_KEY_STEPS = (0xD2511F53, 0xCD9E8D57), (0x9E3779B9, 0xBB
 _WORD = 0xFFFFFFFF
 
 
-def _runs(name: str, count: int, *tensors: LocalTensor) -> list[Region]:
+def runs(name: str, count: int, *tensors: LocalTensor) -> list[Region]:
     require(running.core.arch.register_vectors, name)
     if count < 0:
         raise Fault("parameter", f"{name} is given a count of {count}")
     return [in_ub(each).region([count]) for each in tensors]
 
 
-def _registers(region: Region) -> int:
+def registers_in(region: Region) -> int:
     return -(-region.nbytes // _WIDTH)
 
 
@@ -54,9 +54,9 @@ def interleave(
     dst0: LocalTensor, dst1: LocalTensor, src0: LocalTensor, src1: LocalTensor, count: I32
 ) -> Planned:
     """On V, take elements of the sources in turn, filling `dst0` and then `dst1` with `count`."""
-    regions = _runs("interleave", count, dst0, dst1, src0, src1)
+    regions = runs("interleave", count, dst0, dst1, src0, src1)
     _in_pairs("interleave", count, dst0, dst1, src0, src1)
-    return Instruction(Pipe.V, regions[:2], regions[2:], _zip, moved, 2 * _registers(regions[0]))
+    return Instruction(Pipe.V, regions[:2], regions[2:], _zip, moved, 2 * registers_in(regions[0]))
 
 
 @instruction
@@ -64,9 +64,11 @@ def de_interleave(
     dst0: LocalTensor, dst1: LocalTensor, src0: LocalTensor, src1: LocalTensor, count: I32
 ) -> Planned:
     """The inverse of `interleave`: even elements go to `dst0`, and odd ones to `dst1`."""
-    regions = _runs("de_interleave", count, dst0, dst1, src0, src1)
+    regions = runs("de_interleave", count, dst0, dst1, src0, src1)
     _in_pairs("de_interleave", count, dst0, dst1, src0, src1)
-    return Instruction(Pipe.V, regions[:2], regions[2:], _unzip, moved, 2 * _registers(regions[0]))
+    return Instruction(
+        Pipe.V, regions[:2], regions[2:], _unzip, moved, 2 * registers_in(regions[0])
+    )
 
 
 @de_interleave.overload
@@ -74,10 +76,10 @@ def de_interleave_one(
     dst0: LocalTensor, dst1: LocalTensor, src: LocalTensor, src_count: I32
 ) -> Planned:
     """The same for the `src_count` elements of one source."""
-    reads = _runs("de_interleave", src_count, src)
+    reads = runs("de_interleave", src_count, src)
     _in_pairs("de_interleave", src_count, dst0, dst1, src)
-    writes = _runs("de_interleave", src_count // 2, dst0, dst1)
-    return Instruction(Pipe.V, writes, reads, _unzip, moved, _registers(reads[0]))
+    writes = runs("de_interleave", src_count // 2, dst0, dst1)
+    return Instruction(Pipe.V, writes, reads, _unzip, moved, registers_in(reads[0]))
 
 
 def _radix_keys(values: Array, dtype: DataType) -> Array:
@@ -100,8 +102,8 @@ def radix_sort(
     descending: bool,
 ) -> Planned:
     """A stable sort on V. The indices are those of `src_index`, or else count from 0."""
-    writes = _runs("sort", count, dst, *filter(None, [dst_index]))
-    reads = _runs("sort", count, src, *filter(None, [src_index]))
+    writes = runs("sort", count, dst, *filter(None, [dst_index]))
+    reads = runs("sort", count, src, *filter(None, [src_index]))
     _SORTED.check("sort", dst.dtype, dtype := src.dtype)
 
     def op(*operands: Array) -> None:
@@ -116,7 +118,7 @@ def radix_sort(
             out[:] = any(each.any() for each in shadows[len(writes) :])
 
     scratch = temp and temp.reinterpret_cast(uint8)
-    clobbers = _runs("sort", min(scratch.key.nbytes, reads[0].nbytes), scratch) if scratch else []
+    clobbers = runs("sort", min(scratch.key.nbytes, reads[0].nbytes), scratch) if scratch else []
     # A pass for each byte of the keys, which counts them and then scatters them.
     cycles = dtype.size * -(-count // 32) * 4
     return Instruction(Pipe.V, writes, reads, op, flow, cycles, clobbers=clobbers)
@@ -152,7 +154,7 @@ def philox_random(
     columns: U32,
 ) -> Planned:
     """Rows of random numbers, which lie `stride` apart in the stream. Floats are in [0, 1)."""
-    writes = _runs("philox_random", rows * columns, dst)
+    writes = runs("philox_random", rows * columns, dst)
     _RANDOM.check("philox_random", dtype := dst.dtype)
     if rows > 1 and (stride % 4 or columns % 4 or stride < columns):
         message = "philox_random needs columns and a stride of whole fours, and rows that lie apart"
@@ -160,7 +162,7 @@ def philox_random(
     offsets = np.arange(rows)[:, None] * (stride // 4) + np.arange(-(-columns // 4))
     words = philox(key, counter, offsets, rounds).ravel()[: rows * columns]
     values = (words & 0x7FFFFF) * np.float32(2**-23) if dtype is float32 else words
-    cycles = 3 * rounds * _registers(writes[0])
+    cycles = 3 * rounds * registers_in(writes[0])
     return Instruction(
         Pipe.V, writes, [], lambda out: np.copyto(out, values, "unsafe"), cycles=cycles
     )

@@ -39,4 +39,8 @@ decltype(auto) as_given(const T& value) {
     else return Number(value);
 }
 
+// A tensor, or a number of any type.
+template <class T>
+using Source = std::conditional_t<std::is_base_of_v<Local, T>, In, Number>;
+
 }  // namespace mcore

@@ -56,8 +56,8 @@ constexpr uint32_t DROPOUT_MODE_BIT_ALIGN = 3, DROPOUT_MODE_BIT_MISALIGN = 4;
 template <class T>
 void Concat(LocalTensor<T>& dst, const LocalTensor<T>& src, mcore::In, int64_t) { dst = src; }
 
-// The 950's forms that take a `BinaryConfig`, or a tensor in place of a scalar. Sources have them
-// in branches that are never taken, so they are declared, and refused only if they run.
+// The 950's forms that take a `BinaryConfig`, or a tensor in place of a scalar. reg/library.h has
+// most of those with a count. The others are declared, and refused only if they run.
 #if MCORE_REGISTER_VECTORS
 struct BinaryDefaultType {};
 struct BinaryConfig { int8_t scalarTensorIndex = 1; };

@@ -91,3 +91,64 @@ public:
     static void SignalingNaN(mcore::In dst, uint32_t count) { fill(dst, SignalingNaN(), count); }
     static void DeNormMin(mcore::In dst, uint32_t count) { fill(dst, DeNormMin(), count); }
 };
+
+//: Adds=adds Subs=subs Muls=muls Divs=divs Maxs=maxs Mins=mins Ands=ands Ors=ors
+// The scalar may come first, or be the first element of a tensor.
+template <class = void, bool = true, auto config = 1, class A, class B>
+    requires std::is_base_of_v<mcore::Local, B> || std::is_class_v<decltype(config)>
+void NAME(mcore::In dst, const A& a, const B& b, int64_t count) {
+    int64_t single = std::is_base_of_v<mcore::Local, A> ? 1 : 0;
+    if constexpr (std::is_class_v<decltype(config)>) single = config.scalarTensorIndex;
+    if constexpr (!std::is_base_of_v<mcore::Local, B>) single = 1;
+    mcore::call("mcore.isa.reg.forms:compute", mcore::Name{"VALUE"}, dst, mcore::Source<A>(a), mcore::Source<B>(b),
+                count, single);
+}
+
+//: Select
+template <class = void, class = void, class Mode>
+void NAME(mcore::In dst, mcore::In mask, const mcore::Operand& scalar, mcore::In src, Mode, int64_t count) {
+    mcore::call("mcore.isa.reg.forms:select_scalar_first", dst, mask, scalar, src, count);
+}
+
+//: Duplicate
+template <class = void, bool = true>
+void NAME(mcore::In dst, mcore::In src, int64_t count) {
+    using Shape = mcore::List<int64_t, 1>;
+    mcore::call("mcore.isa.reg.forms:broadcast", dst, src, Shape{count}, Shape{1});
+}
+
+//: BroadcastTiling
+struct NAME { uint32_t rank = 0; };
+template <class = void, int = -1, uint32_t* = nullptr, uint32_t* = nullptr>
+void GetBroadcastTilingInfo(uint32_t rank, const uint32_t*, const uint32_t*, bool, NAME& tiling) { tiling.rank = rank; }
+template <class = void, int = -1, uint32_t* = nullptr, uint32_t* = nullptr, bool = false>
+void Broadcast(mcore::In dst, mcore::In src, const uint32_t* dst_shape, const uint32_t* src_shape, NAME* tiling) {
+    mcore::List<int64_t, 9> to({}), from({});
+    to.take(dst_shape, tiling->rank), from.take(src_shape, tiling->rank);
+    mcore::call("mcore.isa.reg.forms:broadcast", dst, src, to, from);
+}
+
+//: Truncate
+template <class, auto mode>
+void NAME(mcore::In dst, mcore::In src, int64_t count) {
+    constexpr const char* roundings[] = {"rint", "rint", "floor", "ceil", "round", "trunc"};
+    mcore::call("mcore.isa.reg.forms:compute", mcore::Name{roundings[int(mode)]}, dst, src, mcore::none, count);
+}
+
+//: DivConfig=Div ExpConfig=Exp LnConfig=Ln SqrtConfig=Sqrt
+struct NAME { VALUEAlgo algo{}; };
+template <class, NAME config>
+void VALUE(mcore::In dst, mcore::In a, const auto& b, int64_t count) {
+    mcore::call("mcore.isa.reg.forms:compute", mcore::Name{"VALUE"}, dst, a, b, count, int64_t(-1),
+                mcore_keeps_subnormals(config.algo));
+}
+template <class T, NAME config>
+void VALUE(mcore::In dst, mcore::In src, int64_t count) { VALUE<T, config>(dst, src, mcore::none, count); }
+
+//: AtanConfig=Atan CosConfig=Cos ErfConfig=Erf FmodConfig=Fmod PowerConfig=Power SinConfig=Sin TanhConfig=Tanh
+struct NAME { VALUEAlgo algo{}; uint32_t iterationNum = 0; };
+template <class T, bool reuse, NAME config, class... Rest>
+void VALUE(mcore::In dst, const Rest&... rest) {
+    if constexpr (config.algo == VALUEAlgo{} || !mcore::is_float<T>) VALUE<T, reuse>(dst, rest...);
+    else mcore::call("mcore.isa.reg.forms:precisely", mcore::Name{"VALUE"}, dst, mcore::Source<Rest>(rest)...);
+}
