@@ -20,7 +20,7 @@ from mcore.operands.tensors import LocalTensor
 from mcore.region import Array
 
 
-def _nearest_away(x: Array) -> Array:
+def _nearest_away(x: Array) -> Any:
     return np.trunc(x + np.copysign(0.5, x))
 
 
@@ -32,7 +32,7 @@ def _in_doubles(name: str, function: Callable[..., Any], cycles: int) -> Row:
 
 
 _ROUNDINGS = {"rint": np.rint, "floor": np.floor, "ceil": np.ceil, "trunc": np.trunc}
-_PRECISE = {
+_PRECISE: dict[str, Callable[..., Any]] = {
     "Sin": np.sin, "Cos": np.cos, "Atan": np.arctan, "Tanh": np.tanh, "Fmod": np.fmod,
     "Power": np.power, "Erf": np.vectorize(math.erf, [float]),
 }  # fmt: skip
