@@ -5,7 +5,7 @@ using namespace AscendC::Reg;
 enum Case {
     RELOAD, LATE_RELOAD, OVERWRITE, STORE_TWICE, SCALAR_READ, UNPRIMED, JUMP, UNFLUSHED, SCATTERED_TAILS, UNCLEARED,
     SPILL, EXTRA_TURN, PAST_UB, OVER_READ, GATHER, BLIND_SCATTER, MISALIGNED, BLANK, PADDING, NO_FLAG,
-    EARLY_COPY, FREED, IN_PLACE, NEIGHBOUR, OTHER_HALF, TWO_FUNCTIONS
+    EARLY_COPY, FREED, IN_PLACE, NEIGHBOUR, OTHER_HALF, TWO_FUNCTIONS, RESET
 };
 
 __simd_vf__ void Double(float* to, float* from, uint32_t count)
@@ -147,7 +147,7 @@ __global__ __vector__ void registers(GM_ADDR in, GM_ADDR out, int which, bool fi
     case EXTRA_TURN: Double(at(x), at(x), fixed ? 128 : 129); break;
     case NO_FLAG: case EARLY_COPY: Double(at(y), at(x), 128); break;
     case FREED: Double(at(queued), at(x), 128); break;
-    case IN_PLACE: Double(at(x), at(x), 100); break;
+    case IN_PLACE: case RESET: Double(at(x), at(x), 100); break;
     // The last loads reach bytes that a copy is filling, with lanes that are never stored.
     case NEIGHBOUR: DataCopy(y, from, 128), Double(at(spare), at(x[96]), 32); break;
     case OTHER_HALF: DataCopy(x[40], from, 88), Double(at(y), at(x), 40); break;
@@ -157,5 +157,12 @@ __global__ __vector__ void registers(GM_ADDR in, GM_ADDR out, int which, bool fi
 
     if (which != EARLY_COPY || fixed) PipeBarrier<PIPE_ALL>();
     DataCopy(to, y, 128);  // early copy, over-read, gather, blank, padding, extra turn
+    if (which == RESET) Double(at(queued), at(x), 128);
     if (which != FREED || fixed) queue.FreeTensor(queued);
+    if (which != RESET) return;
+    // `after` now has some of the bytes that the queue had.
+    TBuf<> before, after;
+    PipeBarrier<PIPE_ALL>(), pipe.Reset();
+    pipe.InitBuffer(before, 1184), pipe.InitBuffer(after, 256);
+    Double(at(after.Get<float>()), at(before.Get<float>()), 64);
 }

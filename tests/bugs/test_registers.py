@@ -37,6 +37,7 @@ BUGS = {
     "freed": ("queue", "error", "after free"),
 }
 HARMLESS = {"in place": 0, "neighbour": X, "other half": 2 * X[:40], "two functions": 4 * X[:40]}
+HARMLESS["reset"] = 0
 CASES = [*BUGS, *HARMLESS]
 
 

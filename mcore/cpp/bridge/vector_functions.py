@@ -12,6 +12,7 @@ from mcore.check.origins import Load, Origins
 from mcore.core import dry_run
 from mcore.core.contents import Contents
 from mcore.core.core import Core
+from mcore.core.memory import Allocation
 from mcore.cpp.bridge.grants import Grants
 from mcore.cpp.bridge.library import Library, vector_unit
 from mcore.cpp.bridge.raw_accesses import start_of
@@ -134,6 +135,11 @@ _ACTIONS = {
 _PLACELESS = Flaw.BLANK, Flaw.BLIND_SCATTER, Flaw.UNCLEARED, Flaw.UNSQUEEZED
 
 
+def _replaces(new: Allocation, old: Allocation) -> bool:
+    """Whether a pipe or a pool has handed out the old buffer's bytes again."""
+    return old.free and new.start < old.end and old.start < new.end
+
+
 class VectorFunctions(Grants):
     """Each public method answers the messages of its name."""
 
@@ -151,10 +157,14 @@ class VectorFunctions(Grants):
             unit.shadow = start_of(core.shadow.bytes["UB"]) if core.options.check else 0
             unit.control = get_ctrl()
             control_watchers.get().append(partial(setattr, unit, "control"))
+        kept = {each.number: self._allocations[each.number] for each in unit.lent[: unit.measured]}
         for lent in unit.lent[unit.measured : unit.lent_count]:
-            buffer = self._allocations[lent.number]
-            lent.start, lent.end = buffer.start, buffer.end
-        unit.measured = unit.lent_count
+            new = self._allocations[lent.number]
+            kept = {number: old for number, old in kept.items() if not _replaces(new, old)}
+            kept[lent.number] = new
+        for lent, (number, buffer) in zip(unit.lent, kept.items()):
+            lent.number, lent.start, lent.end = number, buffer.start, buffer.end
+        unit.measured = unit.lent_count = len(kept)
 
     def vector_function(self, opening: int, record: int, size: int, undefines: bool) -> None:
         core = self._core

@@ -110,7 +110,7 @@ using std::add_const, std::add_const_t, std::add_cv, std::add_cv_t, std::add_poi
 using std::add_lvalue_reference, std::add_lvalue_reference_t, std::add_pointer_t, std::add_volatile;
 using std::add_rvalue_reference, std::add_rvalue_reference_t, std::add_volatile_t, std::is_array;
 using std::is_const, std::is_pointer, std::is_reference, std::remove_const_t, std::remove_pointer_t;
-using std::index_sequence, std::make_index_sequence, std::remove_volatile, std::remove_volatile_t;
+using std::remove_volatile, std::remove_volatile_t;
 template <class T> struct is_floating_point : std::bool_constant<mcore::is_float<T>> {};
 template <class T> constexpr bool is_floating_point_v = mcore::is_float<T>;
 template <class T, class... Us> using is_one_of = std::disjunction<std::is_same<T, Us>...>;
@@ -127,6 +127,8 @@ struct tuple<First, Rest...> {
     tuple() = default;
     constexpr tuple(First first, Rest... rest) : first(first), rest{rest...} {}
 };
+template <size_t...> struct index_sequence {};
+template <size_t count> using make_index_sequence = index_sequence<__integer_pack(count)...>;
 template <class> struct tuple_size;
 template <class... Items>
 struct tuple_size<tuple<Items...>> : integral_constant<size_t, sizeof...(Items)> {};
