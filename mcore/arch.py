@@ -38,6 +38,8 @@ class Arch(int):
     # Copies
     copy_pipes: Mapping[tuple[str, str], Pipe]
     """The pipe that copies from one memory to another, for each path that is emulated."""
+    shared_buffers: bool = False
+    """A cube core can write to the UB of its vector cores, and they to its L1."""
     loop_mode: bool = False
     """Registers put two more loops around the copies between GM and UB."""
     nd_dma: bool = False
@@ -165,7 +167,8 @@ A5 = Arch(
     number=3510,
     name="950",
     core_version=310,
-    copy_pipes=_COPY_PIPES,
+    copy_pipes={**_COPY_PIPES, ("UB", "L1"): Pipe.MTE3, ("L1", "UB"): Pipe.MTE1},
+    shared_buffers=True,
     loop_mode=True,
     nd_dma=True,
     compact_copies=True,

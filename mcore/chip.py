@@ -26,6 +26,11 @@ SPECIAL_REGISTERS = {"CMPMASK": 16} | dict.fromkeys(
 """The bytes of each register that holds data, and so is a memory like the buffers."""
 
 
+VECTOR_UBS, CUBE_L1 = ("vector core 0's UB", "vector core 1's UB"), "the cube core's L1"
+PARTNER_BUFFERS = {**dict.fromkeys(VECTOR_UBS, "UB"), CUBE_L1: "L1"}
+"""The memories by which a core writes to another of its block, and what each is to that core."""
+
+
 def format_bytes(count: float) -> str:
     """Such as "1.5 MiB"."""
     power = min(max(int(count).bit_length() - 1, 0) // 10, 3)
@@ -66,6 +71,7 @@ class Chip:
 
     def capacity(self, memory: str) -> int:
         """Bytes in the memory of that name, such as "UB"."""
+        memory = PARTNER_BUFFERS.get(memory, memory)
         return SPECIAL_REGISTERS.get(memory) or int(getattr(self, f"{memory.lower()}_bytes"))
 
     @staticmethod

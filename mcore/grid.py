@@ -4,6 +4,8 @@ import re
 from enum import Enum
 from typing import NamedTuple
 
+from mcore.chip import CUBE_L1, VECTOR_UBS
+
 AIC, AIV = "AIC", "AIV"
 MAX_BLOCKS = 65535
 
@@ -11,6 +13,20 @@ USER_FLAGS = 16
 """The cross-core flags that kernels can name. The Matmul library has more."""
 TO_CUBE, TO_VECTOR = 3, 4
 """Its modes, between a cube core and one vector core. For the second of those, add 1."""
+PAIR_FLAGS = 2 * USER_FLAGS
+"""The first flag of the 950's mode 4, which has those modes too. A vector core has 16 counters for
+it, and a cube core 16 for each vector core."""
+FLAGS = PAIR_FLAGS + 2 * USER_FLAGS
+
+
+def name_flag(flag: int) -> str:
+    """A kernel's cross-core flag in words, by the id under which its receiver waits for it."""
+    words = f"{flag - PAIR_FLAGS} of mode 4" if flag >= PAIR_FLAGS else flag
+    return f"cross-core flag {words}"
+
+
+def is_library_flag(flag: int) -> bool:
+    return USER_FLAGS <= flag < PAIR_FLAGS
 
 
 class KernelType(Enum):
@@ -89,6 +105,13 @@ class Grid(NamedTuple):
     def core(self, actor: int) -> CoreId:
         cubes = self.cubes
         return CoreId(AIC, actor) if actor < cubes else CoreId(AIV, actor - cubes)
+
+    def holder(self, actor: int, memory: str) -> int:
+        """The actor whose buffer `actor` reaches under that name."""
+        cubes, ratio = self.cubes, self.vectors_per_block
+        if memory == CUBE_L1:
+            return (actor - cubes) // ratio
+        return cubes + actor * ratio + VECTOR_UBS.index(memory) if memory in VECTOR_UBS else actor
 
     def route(self, actor: int, mode: int) -> tuple[range, range]:
         """The senders and receivers of a cross-core flag that `actor` sets in `mode`.

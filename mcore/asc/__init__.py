@@ -32,6 +32,7 @@ from mcore.isa.dma.data_copy_pad import *
 from mcore.isa.dma.loop_mode import *
 from mcore.isa.dma.nd2nz import *
 from mcore.isa.dma.nddma import *
+from mcore.isa.dma.partner_copies import *
 from mcore.isa.reg.library import *
 from mcore.isa.scalar.bit_ops import *
 from mcore.isa.scalar.dcache import *

@@ -259,7 +259,8 @@ _Bool: TypeAlias = bool | _Int | np.bool_
 def data_copy(dst: Tensor, src: Tensor, count: _Int) -> None:
     """Copy `count` elements, rounded down to whole 32-byte blocks.
 
-    Loads run on MTE2, stores on MTE3, and copies within UB on V.
+    Loads run on MTE2, stores on MTE3, and copies within UB on V. On the 950 a vector core can also
+    store to the L1 of its cube core.
     """
 
 @overload
@@ -282,6 +283,10 @@ def data_copy(dst: LocalTensor, src: Tensor, intri_params: Nd2NzParams) -> None:
 
     In L1 the last block of each row is filled up with zeros; rows past `n_value` are left as they
     were. Into UB it is a library routine, which honours only the plainest strides.
+
+    Cut dense rows of UB into fractals in the stack buffer, on V, and copy those to L1 on MTE3.
+
+    The rows are whole blocks. 950 only.
 
     First form: Copy `count` elements, rounded down to whole 32-byte blocks.
     """
@@ -437,7 +442,8 @@ def init_const_value(dst: LocalTensor, init_const_value_params: InitConstValuePa
 def fixpipe(dst: Tensor, src: LocalTensor, params: FixpipeParamsV220 | FixpipeParamsArch3510, config: FixpipeConfig = FixpipeConfig(layout=CO2Layout.ROW_MAJOR, is_to_ub=False)) -> None:
     """Store results from L0C to GM or L1 on FIX, row-major unless `config` says otherwise.
 
-    `n_size` is at most 4095. `quant_pre` must name the conversion between the two types.
+    `n_size` is at most 4095. `quant_pre` must name the conversion between the two types. On the
+    950 `dst` may also be in the UB of one vector core, or be split between both.
     """
 
 @overload
@@ -593,6 +599,17 @@ def set_pad_value(padding_value: _Number, pos: TPosition = TPosition.MAX) -> Non
 
 def nd_dma_dci() -> None:
     """Invalidate NDDMA's cache, so that later loads see what has been stored to GM since."""
+
+@overload
+def data_copy_l1_to_ub(dst: LocalTensor, src: LocalTensor, count: _Int, sub_block_id: _Int = 0) -> None:
+    """On a cube core, copy whole blocks to the UB of one of its vector cores, on MTE1. 950 only."""
+
+@overload
+def data_copy_l1_to_ub(dst: LocalTensor, src: LocalTensor, repeat_params: DataCopyParams, sub_block_id: _Int = 0) -> None:
+    """The same in bursts.
+
+    First form: On a cube core, copy whole blocks to the UB of one of its vector cores, on MTE1. 950 only.
+    """
 
 @overload
 def de_interleave(dst0: LocalTensor, dst1: LocalTensor, src0: LocalTensor, src1: LocalTensor, count: _Int) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from mcore.check.accesses import Log
 from mcore.findings import Finding
-from mcore.grid import Grid
+from mcore.grid import Grid, name_flag
 from mcore.trace import Kind
 
 
@@ -40,7 +40,7 @@ def _leak(grid: Grid, logs: Sequence[Log], actor: int, flag: int, mode: int, why
     step = next(s for s in steps if (s.kind, s.flag, s.mode) == (Kind.CROSS_SET, flag, mode))
     return Finding(
         "flag",
-        f"cross-core flag {flag} is still set when the kernel ends",
+        f"{name_flag(flag)} is still set when the kernel ends",
         (step.site("set"),),
         why,
         "balance sets and waits on every core, idle ones included",

@@ -21,7 +21,7 @@ from mcore.check.clocks import Clock, wait_component
 from mcore.check.pairing import CrossCoreFlags
 from mcore.check.summary import Signal
 from mcore.findings import Finding, KernelError
-from mcore.grid import USER_FLAGS, Grid
+from mcore.grid import PAIR_FLAGS, Grid, is_library_flag, name_flag
 from mcore.region import Array, Integers
 from mcore.trace import Kind
 
@@ -214,7 +214,7 @@ class Ordering:
         time, step, clock = signal
         flag = step.flag
         receivers = self._flags.set(actor, flag, step.mode, self._message(actor, time, clock))
-        if not receivers or flag >= USER_FLAGS:
+        if not receivers or is_library_flag(flag):
             return
         counters, all_waits = self._flags.pending[flag], self._flag_waits[flag]
         known = self._vectors[counters[receivers[0]][-1]].item
@@ -244,8 +244,7 @@ class _History:
 def _overflow(grid: Grid, actor: int, signal: Signal, receiver: int) -> Finding:
     return Finding(
         "flag",
-        f"cross-core flag {signal.step.flag} can be set more than {MAX_COUNT} times ahead of its "
-        "waits",
+        f"{name_flag(signal.step.flag)} can be set more than {MAX_COUNT} times ahead of its waits",
         (signal.step.site("set"),),
         f"the counter on {grid.core(receiver)} holds {MAX_COUNT}, and nothing slows the sender",
         "wait for a flag from the consumer before running further ahead, or use more flag ids",
@@ -258,6 +257,9 @@ def needed(logs: Sequence[Log]) -> bool:
     return any(
         summary.deferred_races
         or summary.lead > MAX_COUNT
-        or any(mode == 2 and count > MAX_COUNT for (_, mode), count in summary.cross_sets.items())
+        or any(
+            (mode == 2 or flag >= PAIR_FLAGS) and count > MAX_COUNT
+            for (flag, mode), count in summary.cross_sets.items()
+        )
         for summary in summaries
     )

@@ -55,6 +55,14 @@ class Shadow:
         self.epoch += 1
         self.changes += 1
 
+    def overwrite(self, memory: str, run: slice, undefined: Array, where: Array) -> None:
+        """Give some bytes of a run the shadow that another core has for them."""
+        np.copyto(self.arrays[memory][run], undefined, where=where)
+        if self.origins:
+            self.origins.of(memory)[run][where] = 0
+        self.epoch += bool(undefined.any())
+        self.changes += 1
+
     def undefined(self, region: Region) -> bool:
         """Whether any byte of the region is undefined."""
         if region.memory == "GM" or self.bytes[region.memory].find(1, region.lo, region.hi) < 0:

@@ -17,8 +17,9 @@ from mcore.check.hazards import DeferredRace, FirstHazards, Hazards
 from mcore.check.listing import Listing, listing_of
 from mcore.check.loop_skipping import Move, Recorder
 from mcore.check.unit_flags import UnitFlagChecker
+from mcore.chip import PARTNER_BUFFERS
 from mcore.findings import Finding, merge
-from mcore.region import Integers
+from mcore.region import Integers, Region
 from mcore.trace import Kind, Rules, Step, Trace
 
 _ACCESSES_PER_STEP = 4
@@ -58,6 +59,8 @@ class Summary(NamedTuple):
     """A row for each GM access: `lo`, `hi`, whether it writes, and its alignment less one."""
     clocks: Integers
     """The vector clocks at which GM accesses start, one to a row."""
+    posted: list[Region]
+    """The distinct writes to the buffers of other cores."""
     program: Any = None
     """The trace as the timing model sees it, on a device that profiles."""
 
@@ -183,6 +186,7 @@ class Analysis:
             accesses,
             np.array(extents, np.int64).reshape(-1, 4).take(accesses[:, 0], axis=0),
             times[starts[:, 1:]],
+            [r for step in steps for r in step.writes if r.memory in PARTNER_BUFFERS],
         )
 
 

@@ -15,7 +15,7 @@ from mcore.core.capture import Comparison
 from mcore.core.dry_run import refuse
 from mcore.core.known import KnownData
 from mcore.core.l0c_sums import OpenSums
-from mcore.core.memory import MEMORIES, Argument, Buffers, Memories
+from mcore.core.memory import MEMORIES, PARTNERS, Argument, Buffers, Memories
 from mcore.core.registers import RESET, forget_states
 from mcore.core.spins import Mark, Spin, SpinWatch
 from mcore.core.stack import WRAPPER_FILE, kernel_stack, outwards
@@ -77,14 +77,15 @@ class Fabric(Protocol):
 
     atomic_lock: Any
     threads_lock: Any
+    inboxes: Any
     patience: int
     """How many GM accesses a core may spin for, while no other can run, before a deadlock."""
 
     def set_flag(self, actor: int, flag: int, mode: int) -> None:
         """Set a cross-core flag."""
 
-    def wait_flag(self, flag: int) -> None:
-        """Wait for a cross-core flag."""
+    def wait_flag(self, flag: int, narrow: bool = False) -> bool:
+        """Wait for a cross-core flag. A `narrow` wait gives up, with False, if no core can run."""
 
     def send(self, message: bytes) -> None:
         """From a vector core, leave a message for its cube core."""
@@ -109,7 +110,7 @@ class Core:
         self.rules = Rules(
             chip.arch, options.auto_sync and kind == AIV, bool(options.in_order), options.check
         )
-        self.memories = MEMORIES[kind]
+        self.memories = MEMORIES[kind] + (PARTNERS[kind] if options.mixed else ())
         self.pipes = {Pipe.S, Pipe.MTE2} | (
             {Pipe.V, Pipe.MTE3} if kind == AIV else {Pipe.MTE1, Pipe.M, Pipe.FIX}
         )
@@ -144,6 +145,8 @@ class Core:
         self.offsets = array("q")
         """The UB address of each SCALAR step, which is logged before the step is announced."""
         self.reservations: list[Reservation] = []
+        self.posted = bytearray()
+        """A digest of the data of each write to the cube core's L1, in case two of those race."""
         self.folded = 0
         """How many scalar accesses have been folded, and so have no step of their own."""
 
@@ -197,6 +200,7 @@ class Core:
         self.registers = RESET
         self.findings, self.block_locals, self.at_end, self.reservations = {}, {}, [], []
         self.l0c_sums.clear()
+        self.posted.clear()
         self.spins.reset()
         self.observers, self.emit = [], self._log_step
         self.forget_since(Mark())

@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 
 from mcore.check.origins import Load
+from mcore.chip import PARTNER_BUFFERS
 from mcore.core import bounds, unwritten
 from mcore.core.atomics import combine
 from mcore.core.core import Core
@@ -22,6 +23,7 @@ from mcore.core.dry_run import skip
 from mcore.core.instruction import Instruction, Issue, bind
 from mcore.core.memory import POISON, Allocation
 from mcore.core.nan_trap import trapping
+from mcore.core.partners import posting
 from mcore.core.registers import Registers
 from mcore.findings import Fault, Finding, Stack
 from mcore.numerics.strided_copy import load_at, store_at
@@ -45,6 +47,8 @@ def plan(
         issue = bounds.judging_spills(core, made.fastest(), made.step)
         if core.taping:
             return core.taping(made, issue)
+        if instruction.writes and instruction.writes[0].memory in PARTNER_BUFFERS:
+            return posting(core, issue, made.regions[: made.outputs])
         if not core.options.arithmetic and made.step.may_poll:
             execute = partial(made.execute, made.regions, scalar=made.cell)
             issue = core.known.loading(issue, gm_at, made.regions[0], execute)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mcore.check.shadow import Shadow
-from mcore.chip import SPECIAL_REGISTERS, Chip
+from mcore.chip import CUBE_L1, SPECIAL_REGISTERS, VECTOR_UBS, Chip
 from mcore.findings import Stack
 from mcore.grid import AIC, AIV
 from mcore.numerics.formats import DataType
@@ -20,6 +20,9 @@ MEMORIES = {
     AIV: ("GM", "UB", *SPECIAL_REGISTERS),
     AIC: ("GM", "L1", "L0A", "L0B", "L0C", "BT", "FB", "INDEX"),
 }
+
+PARTNERS = {AIV: (CUBE_L1,), AIC: VECTOR_UBS}
+"""The further memories of a core in a mixed kernel. See `partners.py`."""
 
 Spot = tuple[CodeType, int] | Stack
 """A source position: a code object and an offset into it, which are cheap to get, or a stack."""

@@ -51,6 +51,8 @@ class Stuck(BaseException):
     """Unwinds a core whose wait can never end."""
 
 
+WORK_BEHIND = ", with more work behind it on that pipe,"
+"""Said of a wait that the chip's other pipes could overtake further than a core here can."""
 REGISTERING = "registering a Matmul"
 """Why a core stops, if a rehearsal has shown what it was to show."""
 

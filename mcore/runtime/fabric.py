@@ -9,14 +9,16 @@ from collections.abc import Sequence
 from typing import Any
 
 from mcore.core.spins import Spin, Stuck
-from mcore.grid import TO_CUBE, TO_VECTOR, USER_FLAGS, Grid
+from mcore.grid import FLAGS, TO_CUBE, USER_FLAGS, Grid, is_library_flag, name_flag
+from mcore.runtime.inboxes import Inboxes
 
-FLAGS, MODES = USER_FLAGS + 2, TO_VECTOR + 2
+_MODES = TO_CUBE
+"""The modes in which a flag can have several senders."""
 _DOORBELL = USER_FLAGS
 """The flag that tells a cube core of a new message."""
 _SLOTS, _SLOT_BYTES = 32, 1 << 14
 """Each worker's ring of messages."""
-_COLUMNS = 11
+_COLUMNS = 14
 """How many tables have one word for each worker."""
 RUNNING, DONE, SLEEPING, HELD = 0, -1, -2, -3
 """A worker's state. While it waits for a flag, the state is the flag's id plus one."""
@@ -37,9 +39,9 @@ class SharedFabric:
     The host makes it before any fork. `join` then tells each worker's copy which worker it serves.
     """
 
-    def __init__(self, context: Any, workers: int) -> None:
+    def __init__(self, context: Any, workers: int, inbox_bytes: int) -> None:
         self._workers = workers
-        sizes = [_HEADER, workers * FLAGS, workers * FLAGS * MODES, *[workers] * _COLUMNS]
+        sizes = [_HEADER, workers * FLAGS, workers * USER_FLAGS * _MODES, *[workers] * _COLUMNS]
         self._memory = mmap.mmap(-1, 8 * sum(sizes))
         words, tables = memoryview(self._memory).cast("q"), []
         for size in sizes:
@@ -51,12 +53,15 @@ class SharedFabric:
         # For a sleeping core: `_STOPS` at its last look, and its `Spin.loop` and `Spin.spun`.
         self._looked, self._loop, self._spun = tables[8:11]
         # For `Withholding`: the bytes that a sleeping core watches, and each core's place in line.
-        self._lo, self._hi, self._rank = tables[11:]
+        self._lo, self._hi, self._rank = tables[11:14]
+        # Whether a core's wait stalls only one pipe. It is cleared to let the core past the wait.
+        self._narrow = tables[14]
         self._mail = mmap.mmap(-1, workers * _SLOTS * _SLOT_BYTES)
         self._lock = context.Lock()._semlock
         self._wake = [context.Semaphore(0)._semlock for _ in range(workers)]
         self.atomic_lock = context.Lock()._semlock
         self.threads_lock = context.Lock()._semlock
+        self.inboxes = Inboxes(inbox_bytes, tables[15], tables[16], context.Lock()._semlock)
         self._me = self._count = self.patience = 0
         self._grid = Grid(1, 0, 1)
         self._routes: dict[int, tuple[range, range]] = {}
@@ -90,12 +95,13 @@ class SharedFabric:
         if mode not in self._routes:
             self._routes[mode] = self._grid.route(actor, mode)
         senders, receivers = self._routes[mode]
-        row, sets, state = (flag * MODES + mode) * self._workers, self._sets, self._state
+        row, sets, state = (flag * _MODES + mode) * self._workers, self._sets, self._state
         woken = []
         with self._lock:
-            sets[row + actor] = count = sets[row + actor] + 1
-            if min(sets[row + senders.start : row + senders.stop]) < count:
-                return
+            if mode < _MODES:
+                sets[row + actor] = count = sets[row + actor] + 1
+                if min(sets[row + senders.start : row + senders.stop]) < count:
+                    return
             for receiver in receivers:
                 if state[receiver] == flag + 1:
                     state[receiver] = RUNNING
@@ -105,20 +111,22 @@ class SharedFabric:
             self._header[ACTIVE] += len(woken)
         self._unblock(woken)
 
-    def wait_flag(self, flag: int) -> None:
+    def wait_flag(self, flag: int, narrow: bool = False) -> bool:
         counter = self._me * FLAGS + flag
         with self._lock:
             if self._counters[counter]:
                 self._counters[counter] -= 1
-                return
+                return True
             # A kernel may wait again while it unwinds, and then no core is left to wake it.
             unwinding = self._header[STUCK]
+            self._narrow[self._me] = narrow
             self._stop(flag + 1)
         if not unwinding:
             self._block()
         if self._header[STUCK]:
-            what = f"cross-core flag {flag}" if flag < USER_FLAGS else "a Matmul's other core"
+            what = "a Matmul's other core" if is_library_flag(flag) else name_flag(flag)
             raise Stuck(f"waiting for {what}")
+        return self._narrow[self._me] == narrow
 
     def send(self, message: bytes) -> None:
         me = self._me
@@ -193,7 +201,10 @@ class SharedFabric:
         sleepers = self._in_state(SLEEPING)
         if any(self._looked[worker] != header[_STOPS] for worker in sleepers):
             return
-        if hopeful := self._hopeful(sleepers):
+        if overtaking := self._overtaking():
+            self._resume(overtaking)
+            self._unblock(overtaking)
+        elif hopeful := self._hopeful(sleepers):
             self._resume(hopeful)
         else:
             header[STUCK] = 1
@@ -201,6 +212,13 @@ class SharedFabric:
 
     def _in_state(self, state: int) -> list[int]:
         return [w for w, each in enumerate(self._state[: self._count].tolist()) if each == state]
+
+    def _overtaking(self) -> list[int]:
+        """Let the cores whose waits stall only one pipe go on without their flags."""
+        workers = [w for w in range(self._count) if self._state[w] > 0 and self._narrow[w]]
+        for worker in workers:
+            self._narrow[worker] = False
+        return workers
 
     def _hopeful(self, sleepers: list[int]) -> list[int]:
         first = {self._loop[worker]: worker for worker in reversed(sleepers)}.values()

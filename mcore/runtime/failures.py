@@ -4,6 +4,7 @@ import traceback
 from collections import defaultdict
 from collections.abc import Sequence
 
+from mcore.core.spins import WORK_BEHIND
 from mcore.core.stack import is_library, kernel_stack
 from mcore.findings import NOWHERE, Fault, Finding, Site, Stack, name_cores
 from mcore.grid import CoreId, Grid
@@ -35,17 +36,18 @@ def whereabouts(
     return sites, "\n".join(lines), tuple(core for cores in places.values() for core in cores)
 
 
-def deadlock(
-    grid: Grid, outcomes: Sequence[Outcome], workers: int, narrow: bool = False
-) -> Finding:
+def deadlock(grid: Grid, outcomes: Sequence[Outcome], workers: int) -> Finding:
     """The finding for cores that wait for ever.
 
-    `narrow` says that one of the waits stalls only one pipe, so the chip might run on.
+    The chip might run on if one of them has only a pipe stalled.
     """
     sites, detail, cores = whereabouts(grid, outcomes, workers)
-    if narrow:
+    # In mode 4, only a core of the other kind can end a wait.
+    in_pairs = all("of mode 4" in outcome.stopped[0] for outcome in outcomes if outcome.stopped)
+    if WORK_BEHIND in detail and not (in_pairs and len({core.kind for core in cores}) == 1):
         message = "cores wait for each other, unless later instructions overtake a stalled pipe"
-        fix = "overtaking is not emulated; set the flags that others need before waiting"
+        fix = "check that every wait has its set; if so, set the flags that others need before "
+        fix += "giving the stalled pipe more work, since mcore cannot hold instructions back"
         return Finding("unsupported", message, sites, detail, fix, cores=cores, fatal=True)
     fix = "every core must reach each sync_all equally often, and every wait needs its set"
     if grid.actors > workers:

@@ -3,9 +3,9 @@
 import pickle
 from collections import defaultdict
 from collections.abc import Callable, Iterable
+from functools import partial
 from typing import Any, TypeVar
 
-from mcore.arch import Pipe
 from mcore.check.accesses import Accesses, Log
 from mcore.check.causes import without_implied
 from mcore.check.summary import Summary, summarise
@@ -23,7 +23,7 @@ from mcore.runtime.messages import Outcome
 from mcore.runtime.pool import Pool
 from mcore.runtime.rewind import UNDO_BUDGET
 from mcore.runtime.run import Run
-from mcore.trace import Kind, Trace
+from mcore.trace import Trace
 
 T = TypeVar("T")
 
@@ -40,10 +40,13 @@ class Summaries(dict[bytes, Summary]):
 
     def __init__(self, analyse: Callable[[Trace], Summary] = summarise) -> None:
         self.analyse = analyse
+        self.race_free: set[tuple[object, ...]] = set()
+        """The grids and digests of launches that had no race on the buffers within a block."""
 
     def trim(self) -> None:
         if self.rows > _KEPT_ROWS:
             self.clear()
+            self.race_free.clear()
             self.rows = 0
 
     def add(self, summaries: dict[bytes, Summary]) -> None:
@@ -96,15 +99,29 @@ class Launch:
         complete = not any(outcome.stopped for outcome in outcomes)
         findings += self._analyse(outcomes)
         if not complete:
-            waits = [summaries[o.digest].signals[-1:] for o in outcomes if o.stopped]
-            narrow = any(
-                s.kind == Kind.CROSS_WAIT and s.pipe != Pipe.S for w in waits for _, s, _ in w
-            )
-            findings.append(failures.deadlock(grid, outcomes, self.workers, narrow))
+            findings.append(failures.deadlock(grid, outcomes, self.workers))
         if failed or len(outcomes) < grid.actors:
             raise KernelError(without_implied(merge(findings)))
         logs = [Log(summaries[o.digest], o.addresses, o.stamps, o.looks) for o in outcomes]
+        if complete and request.options.check and grid.mixed:
+            findings += self._races_in_blocks(outcomes, logs)
         return Run(request, Accesses(grid, logs), self.arguments.ranges, findings, complete)
+
+    def _races_in_blocks(self, outcomes: list[Outcome], logs: list[Log]) -> list[Finding]:
+        """Those on the buffers that cores write for one another. Only the traces decide them."""
+        if not any(log.summary.posted for log in logs):
+            return []
+        if (traces := (self.grid, *(o.digest for o in outcomes))) in self._summaries.race_free:
+            return []
+        from mcore.check import shared_buffers
+
+        written = shared_buffers.written(logs)
+        uses = self.ask(partial(shared_buffers.uses_in_trace, written), outcomes)
+        by_actor, data = [uses[o.digest] for o in outcomes], {o.actor: o.posted for o in outcomes}
+        if not (found := [*shared_buffers.races(self.grid, logs, by_actor, data)]):
+            self._summaries.race_free.add(traces)
+            self._summaries.rows += len(traces)
+        return found
 
     def _analyse(self, outcomes: list[Outcome]) -> list[Finding]:
         """Summarise the traces not seen before. Returns what is wrong within single cores."""

@@ -159,6 +159,8 @@ class Outcome(NamedTuple):
     links: "list[Link | None] | None" = None
     """The answers to `Launch.quests`."""
     reached: set[tuple[str, int]] | None = None
+    posted: bytes = b""
+    """See `Core.posted`."""
 
 
 class _Decoder(pickle.Unpickler):

@@ -106,7 +106,9 @@ class Pool:
     @property
     def fabric(self) -> SharedFabric:
         if self._fabric is None:
-            self._fabric = SharedFabric(CONTEXT, self._chip.cube_cores + self._chip.vector_cores)
+            chip = self._chip
+            inbox = max(chip.ub_bytes, chip.l1_bytes) if chip.arch.shared_buffers else 0
+            self._fabric = SharedFabric(CONTEXT, chip.cube_cores + chip.vector_cores, inbox)
         return self._fabric
 
     @property

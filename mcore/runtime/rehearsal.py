@@ -28,8 +28,8 @@ class Alone(SharedFabric):
     def set_flag(self, actor: int, flag: int, mode: int) -> None:
         pass
 
-    def wait_flag(self, flag: int) -> None:
-        pass
+    def wait_flag(self, flag: int, narrow: bool = False) -> bool:
+        return True
 
     def receive(self, senders: Sequence[int]) -> tuple[int, bytes]:
         raise Stuck("alone")

@@ -48,9 +48,9 @@ class Turns(SharedFabric):
         self.offer_turn()
         super().set_flag(actor, flag, mode)
 
-    def wait_flag(self, flag: int) -> None:
+    def wait_flag(self, flag: int, narrow: bool = False) -> bool:
         self.offer_turn()
-        super().wait_flag(flag)
+        return super().wait_flag(flag, narrow)
 
     def finish_block(self, last: bool) -> None:
         super().finish_block(last)

@@ -80,9 +80,9 @@ class Withholding(SharedFabric):
         self._alone = False
         super().set_flag(actor, flag, mode)
 
-    def wait_flag(self, flag: int) -> None:
+    def wait_flag(self, flag: int, narrow: bool = False) -> bool:
         self._before_signal()
-        super().wait_flag(flag)
+        return super().wait_flag(flag, narrow)
 
     def pause(self, spin: Spin) -> bool:
         self._before_signal()
@@ -125,7 +125,7 @@ class Withholding(SharedFabric):
         if not next_ones and (held := self._in_state(HELD)):
             next_ones = [min(held, key=self._rank.__getitem__)]
             self._header[RELEASES] += self._rank[next_ones[0]] != FIRST
-        if next_ones := next_ones or self._hopeful(sleepers):
+        if next_ones := next_ones or self._overtaking() or self._hopeful(sleepers):
             self._resume(next_ones)
             self._unblock(next_ones)
         else:

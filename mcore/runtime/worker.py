@@ -269,6 +269,7 @@ class Worker:
             core.made_auto,
             provenance.links if provenance else None,
             _newly_reached(core) if launch.coverage else None,
+            bytes(core.posted),
         )
 
 

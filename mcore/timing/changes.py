@@ -16,6 +16,7 @@ from mcore.arch import Pipe
 from mcore.check.listing import Listing
 from mcore.check.pairing import flag_of
 from mcore.findings import Site, Stack
+from mcore.grid import name_flag
 from mcore.region import Integers, Region
 from mcore.timing.program import Operation
 from mcore.trace import Kind, Reservation, Step
@@ -256,7 +257,7 @@ def _pairs(listings: Sequence[Listing]) -> Iterator[tuple[Call, Call]]:
 
 def _subject(step: Step) -> str:
     if step.name in _CROSS_FLAGS:
-        return f"cross-core flag {step.flag}"
+        return name_flag(step.flag)
     if step.name == "sync_all":
         return "barrier between cores"
     if step.kind in (Kind.SET, Kind.WAIT):

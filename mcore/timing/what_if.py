@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mcore.arch import Pipe
-from mcore.check import gm
+from mcore.check import gm, shared_buffers
 from mcore.check.accesses import Accesses
 from mcore.check.listing import Listing
 from mcore.check.race_reports import NamedBytes
@@ -126,7 +126,17 @@ class WhatIf:
     def _between_cores(self, accesses: Accesses) -> list[Finding]:
         self.steps_taken += len(accesses.address)
         races = gm.find_races(accesses, self._arguments)
-        return gm.check(accesses, races, self._arguments, lambda p: np.zeros(len(p), bool), True)
+        found = gm.check(accesses, races, self._arguments, lambda p: np.zeros(len(p), bool), True)
+        if shared := shared_buffers.written(accesses.logs):
+            uses = {
+                key: shared_buffers.uses_in(
+                    shared, pickle.loads(s.program.pickled_listing), s.rules
+                )
+                for key, s in accesses.summaries.items()
+            }
+            by_actor = [uses[id(log.summary)] for log in accesses.logs]
+            found += shared_buffers.races(accesses.grid, accesses.logs, by_actor, {})
+        return found
 
     def _new(self, findings: list[Finding]) -> list[Finding]:
         return [f for f in merge(findings) if f.identity() not in self._present] if findings else []

@@ -15,7 +15,7 @@ def floats(*sizes, dtype=np.float32):
     return [np.ones(size, dtype) for size in sizes]
 
 
-def bug(kind, arrays, *, blocks=1, severity="error", harmless=(), **options):
+def bug(kind, arrays, *, blocks=1, severity="error", harmless=(), chip="a2", **options):
     """Make a test of a kernel. `harmless` lists the kinds of warning that the cure may keep."""
 
     def make(function):
@@ -23,8 +23,9 @@ def bug(kind, arrays, *, blocks=1, severity="error", harmless=(), **options):
         marked = {first + n for n, line in enumerate(lines) if line.rstrip().endswith("# !")}
         kernel = asc.jit(**options)(function)
 
-        def test(a2):
-            found = findings(a2, kernel, blocks, *map(np.copy, arrays), False)
+        def test(request):
+            device = request.getfixturevalue(chip)
+            found = findings(device, kernel, blocks, *map(np.copy, arrays), False)
             named = [
                 {frame.line for site in f.sites for frame in site.stack if frame.file == file}
                 for f in found
@@ -32,7 +33,7 @@ def bug(kind, arrays, *, blocks=1, severity="error", harmless=(), **options):
             ]
             assert marked
             assert any(marked <= each for each in named), "\n".join(map(str, found))
-            left = findings(a2, kernel, blocks, *map(np.copy, arrays), True)
+            left = findings(device, kernel, blocks, *map(np.copy, arrays), True)
             assert [str(f) for f in left if f.severity == "error" or f.kind not in harmless] == []
 
         file = function.__code__.co_filename

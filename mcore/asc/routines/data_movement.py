@@ -3,20 +3,30 @@
 A call takes the first form that accepts its arguments, and C++ declares them in this order too.
 """
 
-from mcore.asc.routines import layout_copies
-from mcore.dispatch.operation import operation
+from mcore.asc.routines import layout_copies, ub_to_l1
+from mcore.dispatch.operation import Planned, operation
 from mcore.isa.cube import fixpipe, load_2d, load_3d
 from mcore.isa.dma import data_copy as bursts
 from mcore.isa.dma import nd2nz, nddma
+from mcore.operands.tensors import LocalTensor, Tensor
 
 __all__ = ["data_copy", "load_data"]
+
+
+def copy_fractals(dst: LocalTensor, src: Tensor, intri_params: nd2nz.Nd2NzParams) -> Planned:
+    if isinstance(src, LocalTensor) and (src.memory, dst.memory) == ("UB", "L1"):
+        return ub_to_l1.copy_rows_to_l1(dst, src, intri_params)
+    return nd2nz.copy_nd_to_nz(dst, src, intri_params)
+
+
+copy_fractals.__doc__ = f"{nd2nz.copy_nd_to_nz.__doc__}\n    {ub_to_l1.copy_rows_to_l1.__doc__}"
 
 data_copy = operation(
     "data_copy",
     bursts.copy_count,
     bursts.copy_bursts,
     layout_copies.copy_enhanced,
-    nd2nz.copy_nd_to_nz,
+    copy_fractals,
     nd2nz.copy_dn_to_nz,
     layout_copies.store_nz_as_nd,
     layout_copies.load_slice,

@@ -25,7 +25,7 @@ from weakref import WeakSet
 
 import numpy as np
 
-from mcore.chip import Chip
+from mcore.chip import PARTNER_BUFFERS, Chip
 from mcore.core.core import Core, Fabric, Options
 from mcore.core.instruction import Instruction, Issue
 from mcore.core.issue import Plan
@@ -213,6 +213,8 @@ class RecordingCore(Core):
         instruction, defaults = plan.instruction, Instruction._field_defaults
         if plan.faults or any(getattr(instruction, f) != defaults.get(f) for f in _NEW_FIELDS):
             self.end_recording(f"an unusual {plan.step.name}")
+        if any(region.memory in PARTNER_BUFFERS for region in plan.regions):
+            self.end_recording("a write to another core's buffer")
         try:
             examined = purity.examine(instruction.op, self.taped)
         except purity.Impure as error:
@@ -287,15 +289,15 @@ class _TapedFabric:
     def __init__(self, core: RecordingCore, fabric: Fabric) -> None:
         self._core, self._fabric = core, fabric
         self.atomic_lock, self.patience = fabric.atomic_lock, 0
-        self.threads_lock = fabric.threads_lock
+        self.threads_lock, self.inboxes = fabric.threads_lock, None
 
     def set_flag(self, actor: int, flag: int, mode: int) -> None:
         self._tape("set_flag", actor, flag, mode)
         self._fabric.set_flag(actor, flag, mode)
 
-    def wait_flag(self, flag: int) -> None:
+    def wait_flag(self, flag: int, narrow: bool = False) -> bool:
         self._tape("wait_flag", flag)
-        self._fabric.wait_flag(flag)
+        return self._fabric.wait_flag(flag, narrow)
 
     def send(self, message: bytes) -> None:
         self._tape("send", b"")

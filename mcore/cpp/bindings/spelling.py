@@ -44,6 +44,7 @@ RENAMED = {
     "mcore.asc:bitwise_and": "And",
     "mcore.asc:bitwise_not": "Not",
     "mcore.asc:bitwise_or": "Or",
+    "mcore.asc:data_copy_l1_to_ub": "DataCopyL1ToUB",
     "mcore.asc:icache_preload": "ICachePreLoad",
 }
 

@@ -7,7 +7,7 @@ from typing import Annotated, Any, NamedTuple
 import numpy as np
 
 from mcore.arch import A5, Pipe
-from mcore.chip import BLOCK
+from mcore.chip import BLOCK, VECTOR_UBS
 from mcore.core.core import running
 from mcore.core.instruction import Instruction
 from mcore.dispatch.operation import Item, Planned, instruction
@@ -73,15 +73,34 @@ class _Transfer(NamedTuple):
     batch: tuple[int, int, int]
     """The number of matrices, and their pitch in the source and in the destination."""
     row_pitch: int = RESULT_ROW
+    dual: int = 0
+    """Into UB: 1 gives each vector core half of the rows, and 2 half of the columns."""
+    sub: int = 0
+    """Otherwise the vector core that gets it all."""
+
+
+def _check_halves(transfer: _Transfer) -> None:
+    within("dual_dst_ctl", transfer.dual, 0, 2)
+    if not transfer.dual:
+        return
+    name, size, unit = (
+        ("m_size", transfer.m, 2) if transfer.dual == 1 else ("n_size", transfer.n, 32)
+    )
+    if size % unit:
+        raise Fault("parameter", f"{name} is {size}, and a split needs a multiple of {unit}")
+    if transfer.mode or transfer.relu or transfer.layout == CO2Layout.COLUMN_MAJOR:
+        message = "a split between the vector cores allows no quant_pre, ReLU or column-major order"
+        raise Fault("parameter", message)
 
 
 def _check(dst: Tensor, src: Tensor, transfer: _Transfer) -> None:
     mode, nz, pair = transfer.mode, transfer.layout == CO2Layout.NZ, (src.dtype, dst.dtype)
     located("src", src, "L0C")
     if dst.memory == "UB":
-        require(running.core.arch.fixpipe_v2, "path from L0C to UB")
-        raise Fault("unsupported", "transfers from L0C to a vector core's UB are not emulated")
-    located("dst", dst, "GM", "L1")
+        require(running.core.arch.shared_buffers, "path from L0C to UB")
+        _check_halves(transfer)
+    else:
+        located("dst", dst, "GM", "L1")
     if mode > QuantModes.VREQ8:
         require(running.core.arch.fixpipe_v2, f"conversion {mode.name}")
     if pair not in _CONVERSIONS[mode.name.removeprefix("V")]:
@@ -96,8 +115,8 @@ def _check(dst: Tensor, src: Tensor, transfer: _Transfer) -> None:
             running.core.arch.fixpipe_v2,
             "transfer from L0C to L1 other than of NZ with 8- or 16-bit elements",
         )
-    if transfer.split and not (nz and pair == (float32, float32) and dst.memory == "GM"):
-        raise Fault("parameter", "channel split is only for float32 results written to GM as NZ")
+    if transfer.split and not (nz and pair == (float32, float32) and dst.memory != "L1"):
+        raise Fault("parameter", "channel split is only for float32 written to GM or UB as NZ")
     within("n_size", transfer.n, 0, 4095)
     if transfer.layout == CO2Layout.ROW_MAJOR and not running.core.arch.fixpipe_v2:
         within("m_size", transfer.m, 0, 8192)
@@ -158,14 +177,46 @@ def _converter(dtype: DataType, transfer: _Transfer) -> Callable[..., None]:
     return convert
 
 
+def _halved(op: Callable[..., None], axis: int) -> Callable[..., None]:
+    """`op` on each half of the results, along an axis of their source."""
+
+    def both(first: Array, second: Array, values: Array) -> None:
+        for out, half in zip((first, second), np.split(values, 2, axis)):
+            op(out, half)
+
+    return both
+
+
+def _plan_halves(dst: Tensor, src: Tensor, transfer: _Transfer, count: int) -> Instruction:
+    """One instruction, since the two halves may share the unit flag of a fractal."""
+    m, n, by_rows = transfer.m, transfer.n, transfer.dual == 1
+    ((_, half),) = _targets(
+        dst, transfer._replace(m=m // 2) if by_rows else transfer._replace(n=n // 2)
+    )
+    written_once(half)
+    strides = transfer.batch[1], transfer.src_pitch, transfer.row_pitch, 4
+    return Instruction(
+        Pipe.FIX,
+        [half.replace(memory=memory) for memory in VECTOR_UBS],
+        [src.region([count, fractals(n), m, SIDE], strides)],
+        _halved(_converter(dst.dtype, transfer), 1 + by_rows),
+        _halved(_flow, 1 + by_rows),
+        unit_flag=unit_flag(transfer.unit_flag),
+    )
+
+
 def _plan(dst: Tensor, src: Tensor, transfer: _Transfer) -> list[Instruction]:
     _check(dst, src, transfer)
     count, next_matrix, _ = (1, 0, 0) if transfer.layout == CO2Layout.NZ else transfer.batch
     if not count * transfer.m * transfer.n:
         return []
+    if dst.memory == "UB" and transfer.dual:
+        return [_plan_halves(dst, src, transfer, count)]
     pieces = []
     for column, target in _targets(dst, transfer):
         written_once(target)
+        if dst.memory == "UB":
+            target = target.replace(memory=VECTOR_UBS[transfer.sub])
         groups = fractals(target.size // (count * transfer.m))
         source = src.region(
             [count, groups, transfer.m, SIDE],
@@ -274,6 +325,8 @@ def _fixpipe(
         (batch[0], batch[1] * RESULT_ROW, batch[2] * size),
         row_pitch,
     )
+    if isinstance(params, FixpipeParamsArch3510):
+        transfer = transfer._replace(dual=params.dual_dst_ctl, sub=int(params.sub_block_id))
     items: list[Item] = []
     for piece in _plan(dst, src, transfer):
         # The library puts a barrier first, on every path but one.
@@ -292,7 +345,8 @@ def fixpipe(
 ) -> Planned:
     """Store results from L0C to GM or L1 on FIX, row-major unless `config` says otherwise.
 
-    `n_size` is at most 4095. `quant_pre` must name the conversion between the two types.
+    `n_size` is at most 4095. `quant_pre` must name the conversion between the two types. On the
+    950 `dst` may also be in the UB of one vector core, or be split between both.
     """
     return _fixpipe(dst, src, params, config)
 

@@ -108,7 +108,11 @@ class Nz2DnParams(Record):
 
 @record
 class FixpipeParamsArch3510(Record):
-    """As `FixpipeParamsV220`, but `dst_stride` always counts elements. 950 only."""
+    """As `FixpipeParamsV220`, but `dst_stride` always counts elements. 950 only.
+
+    Into UB, `sub_block_id` names the vector core. Or `dual_dst_ctl` gives each of the two half of
+    the rows (1) or of the columns (2), at the same address. `dst_stride` is then that of one half.
+    """
 
     n_size: U16 = 0
     m_size: U16 = 0

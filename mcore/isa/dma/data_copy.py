@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from mcore.arch import Pipe
-from mcore.chip import BLOCK
+from mcore.chip import BLOCK, CUBE_L1, VECTOR_UBS
 from mcore.core.core import running
 from mcore.core.instruction import Instruction, moved
 from mcore.dispatch.operation import Planned
@@ -21,7 +21,8 @@ __all__ = ["DataCopyParams"]
 
 MAX_BURSTS = 4095
 
-_NOT_EMULATED = {("UB", "L1"), ("L1", "UB"), ("L0C", "UB")}
+_PARTNERS = {("UB", "L1"): CUBE_L1, ("L1", "UB"): VECTOR_UBS[0]}
+"""Where the copies go that leave their core."""
 
 
 @record
@@ -40,7 +41,7 @@ class DataCopyParams(Record):
 def copy_pipe(dst: Tensor, src: Tensor) -> Pipe:
     """The pipe that copies between two tensors, if the chip has that path."""
     path, chip = (src.memory, dst.memory), running.core.chip
-    if path in _NOT_EMULATED:
+    if path == ("L0C", "UB") or (path in _PARTNERS and not chip.arch.shared_buffers):
         raise Fault("unsupported", f"copies from {path[0]} to {path[1]} are not emulated")
     if path not in chip.arch.copy_pipes:
         raise Fault("parameter", f"{chip.name} has no such copy from {path[0]} to {path[1]}")
@@ -81,7 +82,34 @@ def _blocks(
 ) -> Region:
     """An operand of a copy from `src`. In GM it must start on a whole element."""
     align = src.dtype.size if tensor.memory == "GM" else None
-    return tensor.region(shape, strides, dtype=src.dtype.storage, align=align)
+    region = tensor.region(shape, strides, dtype=src.dtype.storage, align=align)
+    partner = _PARTNERS.get((src.memory, tensor.memory))
+    return region.replace(memory=partner) if partner else region
+
+
+def bursts(dst: Tensor, src: Tensor, params: DataCopyParams) -> tuple[Region, Region]:
+    """The target and the source of a copy in bursts."""
+    within("block_count", params.block_count, 0, MAX_BURSTS)
+    size = src.dtype.size
+    shape = params.block_count, params.block_len * BLOCK // size
+    target, source = (
+        _blocks(tensor, src, shape, [(params.block_len + gap) * BLOCK, size])
+        for tensor, gap in ((dst, params.dst_stride), (src, params.src_stride))
+    )
+    return target, source
+
+
+def in_whole_blocks(count: int, unit: int) -> int:
+    """How many blocks of `unit` elements a copy of `count` takes. It drops the rest."""
+    if rest := count % unit:
+        running.core.report(
+            "parameter",
+            f"count is {count}, not a whole number of blocks, so only {count - rest} elements are "
+            "copied",
+            help="use data_copy_pad to copy an exact number of bytes",
+            severity="warning",
+        )
+    return count // unit
 
 
 def in_proportion(planned: Instruction, first: int, unit: int) -> Lengths | None:
@@ -111,35 +139,23 @@ def _by_blocks(planned: Instruction, arguments: dict[str, Any]) -> Lengths | Non
 def copy_count(dst: Tensor, src: Tensor, count: U32) -> Planned:
     """Copy `count` elements, rounded down to whole 32-byte blocks.
 
-    Loads run on MTE2, stores on MTE3, and copies within UB on V.
+    Loads run on MTE2, stores on MTE3, and copies within UB on V. On the 950 a vector core can also
+    store to the L1 of its cube core.
     """
     unit = (count_unit(dst) if dst.memory in TABLES else BLOCK) * 8 // src.dtype.stored_bits
-    whole = count - count % unit
-    if whole != count:
-        running.core.report(
-            "parameter",
-            f"count is {count}, not a whole number of blocks, so only {whole} elements are copied",
-            help="use data_copy_pad to copy an exact number of bytes",
-            severity="warning",
-        )
+    blocks = in_whole_blocks(count, unit)
     if dst.memory in TABLES:
-        return table_copy(dst, src, 1, count // unit)
-    pipe, shape = copy_pipe(dst, src), [whole // unit * BLOCK // src.dtype.size]
+        return table_copy(dst, src, 1, blocks)
+    pipe, shape = copy_pipe(dst, src), [blocks * BLOCK // src.dtype.size]
     return move(pipe, *looped(_blocks(dst, src, shape), _blocks(src, src, shape)))
 
 
 @resizable("repeat_params.block_len", _by_blocks)
 def copy_bursts(dst: Tensor, src: Tensor, repeat_params: DataCopyParams) -> Planned:
     """Copy up to 4095 bursts of whole blocks."""
-    params, size = repeat_params, src.dtype.size
-    within("block_count", params.block_count, 0, MAX_BURSTS)
+    params = repeat_params
     if dst.memory in TABLES:
+        within("block_count", params.block_count, 0, MAX_BURSTS)
         gaps = params.src_stride, params.dst_stride
         return table_copy(dst, src, params.block_count, params.block_len, *gaps)
-    pipe = copy_pipe(dst, src)
-    shape = params.block_count, params.block_len * BLOCK // size
-    target, source = (
-        _blocks(tensor, src, shape, [(params.block_len + gap) * BLOCK, size])
-        for tensor, gap in ((dst, params.dst_stride), (src, params.src_stride))
-    )
-    return move(pipe, *looped(target, source))
+    return move(copy_pipe(dst, src), *looped(*bursts(dst, src, params)))

@@ -66,6 +66,16 @@ def _wait_on_pipe(pipe: PipeID, flag: I64) -> None:
 row("wait_flag_dev", _wait_on_pipe)
 
 
+@intrinsic
+def set_intra_block(pipe: PipeID, flag: U64) -> None:
+    cross_core_set_flag(flag, 4, PipeID(pipe))
+
+
+@intrinsic
+def wait_intra_block(pipe: PipeID, flag: U64) -> None:
+    cross_core_wait_flag(flag, 4, PipeID(pipe))
+
+
 def _clean_cache(line: Gm, extent: CacheLine, scope: DcciDst = DcciDst.CACHELINE_ALL) -> None:
     dcache.data_cache_clean_and_invalid(CacheLine(extent), line, DcciDst(scope))
 

@@ -9,12 +9,14 @@ from mcore.chip import BLOCK
 from mcore.core.core import Core, running
 from mcore.core.instruction import Instruction, Issue
 from mcore.core.issue import plan
+from mcore.core.partners import take_in
 from mcore.core.scalar_unit import accessor, gm_element, spinner
 from mcore.findings import Fault
-from mcore.grid import AIC, AIV, USER_FLAGS
+from mcore.grid import AIC, AIV, PAIR_FLAGS, TO_CUBE, TO_VECTOR, USER_FLAGS
 from mcore.isa.library import destroying, no_data
 from mcore.isa.rules import located
 from mcore.isa.sync.flags import pipe_barrier, pipe_of
+from mcore.isa.sync.overtaking import overtake
 from mcore.numerics.formats import int32, uint8
 from mcore.operands.enums import PipeID
 from mcore.operands.fields import I32, U8, U16, Template, within
@@ -35,12 +37,13 @@ __all__ = [
 
 _AICS, _TO_AIC, _TO_AIV, _AIVS = 11, 12, 13, 14
 """The flag ids that `sync_all` uses."""
+_PAIR = 4
 
 
 def _signals(core: Core, name: str, *steps: Step) -> Callable[[], None]:
     placed = [step.at(name, core.stack()) for step in steps]
     actions = [(step, step.kind == Kind.CROSS_SET, step.kind == Kind.CROSS_WAIT) for step in placed]
-    fabric = core.fabric
+    fabric, shares = core.fabric, core.options.mixed and core.arch.shared_buffers
 
     def run() -> None:
         for step, sets, waits in actions:
@@ -50,23 +53,47 @@ def _signals(core: Core, name: str, *steps: Step) -> Callable[[], None]:
             elif waits:
                 if core.before_wait:
                     core.before_wait()
-                fabric.wait_flag(step.flag)
+                if not fabric.wait_flag(step.flag, step.pipe is not Pipe.S):
+                    overtake(core)
+                elif shares:
+                    take_in(core)
 
     return run
 
 
 def _checked(flag: int, mode: int) -> int:
-    if mode == 4 and running.core.arch.pipe_waits:
-        raise Fault("unsupported", "cross-core flags in mode 4 are not emulated")
-    within("mode_id", mode, 0, 2)
-    if not 0 <= flag < USER_FLAGS:
-        message = f"flag_id is {flag}, which does not fit 4 bits and becomes {flag % USER_FLAGS}"
-        running.core.report("parameter", message)
-    return flag % USER_FLAGS
+    core, bits = running.core, 4
+    if mode == _PAIR and core.arch.pipe_waits:
+        if not core.options.mixed:
+            raise Fault("parameter", "mode 4 is for mixed kernels only")
+        bits += core.kind == AIC
+    else:
+        within("mode_id", mode, 0, 2)
+    if (kept := flag % (1 << bits)) != flag:
+        message = f"flag_id is {flag}, which does not fit {bits} bits and becomes {kept}"
+        core.report("parameter", message)
+    return kept
+
+
+def _left_out(core: Core, pipe: Pipe) -> bool:
+    """The 950's library leaves out a call whose pipe this kind of core does not have."""
+    return core.arch.pipe_waits and core.options.mixed and pipe not in core.pipes
+
+
+def _set_pair(core: Core, flag: int, pipe_id: PipeID, sub: int) -> Callable[[], None]:
+    """A cube core's ids from 16 on stand for its second vector core. `sub` is a vector core's."""
+    if _left_out(core, pipe := pipe_of(pipe_id)):
+        return lambda: None
+    mode = TO_VECTOR + flag // USER_FLAGS if core.kind == AIC else TO_CUBE
+    counter = PAIR_FLAGS + flag % USER_FLAGS + sub * USER_FLAGS
+    return _signals(
+        core, "cross_core_set_flag", Step(Kind.CROSS_SET, pipe, flag=counter, mode=mode)
+    )
 
 
 def _set(core: Core, flag: int, mode: int, pipe_id: PipeID) -> Callable[[], None]:
-    pipe = pipe_of(pipe_id)
+    if _left_out(core, pipe := pipe_of(pipe_id)):
+        return lambda: None
     if pipe == Pipe.S:
         raise Fault("parameter", "a cross-core flag cannot be set from PIPE_S")
     if (mode == 1 and core.kind == AIC) or (mode == 2 and not core.options.mixed):
@@ -79,6 +106,8 @@ def _set(core: Core, flag: int, mode: int, pipe_id: PipeID) -> Callable[[], None
 
 def _wait(core: Core, flag: int, pipe_id: PipeID) -> Callable[[], None]:
     pipe = pipe_of(pipe_id) if core.arch.pipe_waits else Pipe.S
+    if _left_out(core, pipe):
+        return lambda: None
     return _signals(core, "cross_core_wait_flag", Step(Kind.CROSS_WAIT, pipe, flag=flag))
 
 
@@ -86,10 +115,16 @@ def cross_core_set_flag(flag_id: U16, mode_id: Template[U8], pipe: Template[Pipe
     """Signal other cores once `pipe` has finished its earlier work. Other pipes are not covered.
 
     Mode 0 joins all cores of this kind, mode 1 the two vector cores of a block, and mode 2 a cube
-    core with its vector cores. Each id has a counter that holds at most 15.
+    core with its vector cores. Each id has a counter that holds at most 15. The 950's mode 4 joins
+    a cube core with one vector core, and has counters of its own. There the cube core adds 16 to
+    the id for its second vector core.
     """
     flag = _checked(as_index(flag_id), mode := as_index(mode_id))
     core = running.core
+    if mode == _PAIR:
+        sub = core.index % core.grid.vectors_per_block if core.kind == AIV else 0
+        accessor(core, _getframe(1), _set_pair, flag, pipe, sub)()
+        return
     if mode == 1 and core.kind == AIV and not core.options.mixed:
         core.report(
             "parameter",
@@ -107,8 +142,8 @@ def cross_core_wait_flag(
 
     The 910B holds back all later instructions, and the 950 only those of `pipe`.
     """
-    flag = _checked(as_index(flag_id), as_index(mode_id))
-    accessor(running.core, _getframe(1), _wait, flag, pipe)()
+    flag = _checked(as_index(flag_id), mode := as_index(mode_id))
+    accessor(running.core, _getframe(1), _wait, flag + PAIR_FLAGS * (mode == _PAIR), pipe)()
 
 
 def _barrier(core: Core, is_aiv_only: bool) -> Callable[[], None]:

@@ -217,7 +217,7 @@ def test_scales_need_to_be_written_and_waited_for(a2):
         ("a2", At("GM", F, 65000), {}, asc.CFG_ROW_MAJOR, "out-of-bounds", "past the end"),
         ("a2", At("L1", F), {}, asc.CFG_NZ, "parameter", "L0C to L1"),
         ("a2", At("UB", F), {}, asc.CFG_NZ, "parameter", "L0C to UB"),
-        ("a5", At("UB", F), {}, asc.CFG_NZ, "unsupported", "UB"),
+        ("a5", At("UB", F), {}, asc.CFG_NZ, "parameter", "needs a vector core"),
     ],
 )
 def test_refusals(request, chip, dst, changes, config, kind, words):

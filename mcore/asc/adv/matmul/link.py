@@ -22,6 +22,7 @@ from mcore.core.block_local import BlockLocal
 from mcore.core.core import Core, running
 from mcore.core.instruction import Instruction
 from mcore.core.memory import Argument
+from mcore.core.partners import take_in
 from mcore.core.scalar_unit import accessor
 from mcore.dispatch.operation import OPERATIONS, Planned, instruction
 from mcore.findings import Fault, Stack
@@ -116,6 +117,7 @@ class Link:
         while self._answered < number:
             _announce(Kind.CROSS_WAIT, _ANSWER)
             self._core.fabric.wait_flag(_ANSWER)
+            take_in(self._core)
             self._answered += 1
 
     def close(self) -> None:
@@ -217,6 +219,7 @@ def _answer(core: Core, messages: dict[int, _Message]) -> None:
         _announce(Kind.CROSS_WAIT, _ASK + sub)
         for _ in range(message.copied):
             _announce(Kind.CROSS_WAIT, _COPIED + sub)
+    take_in(core)
     for request in message.requests:
         Engine.get().run(request, sub)
     for sub in messages if message.requests else ():
