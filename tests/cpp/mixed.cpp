@@ -27,7 +27,13 @@ extern "C" __global__ __aicore__ void mixed(__gm__ half* a, __gm__ half* b, __gm
     WaitFlag<HardEvent::MTE1_M>(EVENT_ID0);
     Mmad(product, a2, b2, MmadParams(16, 16, 16, 0, false, true));
     PipeBarrier<PIPE_ALL>();
+#ifdef BY_BURSTS
+    FixpipeParams<float> bursts(1, 32, 0, BY_BURSTS);
+    bursts.nz2ndParams = {BY_BURSTS != 0, 1, 0, 0, 16};
+    Fixpipe(cGm, product, bursts);
+#else
     Fixpipe<float, float, CFG_ROW_MAJOR>(cGm, product, FixpipeParamsV220(16, 16, 16, 16, false));
+#endif
     CrossCoreSetFlag<2, PIPE_FIX>(0);
 #endif
     if ASCEND_IS_AIV {

@@ -168,6 +168,25 @@ def test_a_mixed_kernel_is_built_for_each_kind_of_core(a2):
     assert len(report.pids) == 3
 
 
+@pytest.mark.parametrize("stride", [0, 16], ids=["nz", "nd"])
+def test_fixpipe_takes_its_older_parameters(a2, stride):
+    a, b = np.random.default_rng(1).integers(-4, 4, (2, 16, 16)).astype(np.float16)
+    c = np.zeros((16, 16), np.float32)
+    a2.launch(cpp.load(HERE / "mixed.cpp", defines=[f"BY_BURSTS={stride}"]), 1, a, b, c)
+    assert (c == 2 * (a @ b)).all()
+
+
+def test_a_flat_layout_gives_the_offset_of_a_coordinate(a2, tmp_path):
+    (tmp_path / "k.cpp").write_text("""
+        using namespace AscendC;
+        __global__ __vector__ void k(__gm__ int64_t* out) {
+            *out = MakeLayout(MakeShape(4, 5, 6), MakeStride(100, 10, 1))(MakeCoord(3, 2, 5));
+        }""")
+    out = np.zeros(1, np.int64)
+    a2.launch(cpp.load(tmp_path / "k.cpp"), 1, out)
+    assert out[0] == 325
+
+
 def test_the_kernel_type_can_be_overridden(a2, add):
     with pytest.raises(mcore.KernelError, match="needs a vector core"):
         a2.launch(add, 1, X, X, X.copy(), Tiling(1, 16), kernel_type=asc.KernelType.AIC_ONLY)

@@ -50,16 +50,33 @@ _QUANT = """
                     mcore::Keyword{"reuse_source"}, reuse, mcore::Keyword{"config"}, config);
     }"""
 
-_TRANS_DATA = """
+# Only flat ones: no axis is itself a shape.
+_LAYOUTS = """
     template <class... Sizes> constexpr auto MakeShape(Sizes... sizes) {
         return mcore::Array<int64_t, sizeof...(Sizes)>{int64_t(sizes)...};
     }
-    template <class... Sizes> constexpr auto MakeStride(Sizes...) { return mcore::none; }
-    template <class Sizes, class Strides> struct Layout { Sizes shape; Strides stride; };
+    template <class... Steps> constexpr auto MakeStride(Steps... steps) {
+        return MakeShape(steps...);
+    }
+    template <class... Indices> using Coord = Std::tuple<Indices...>;
+    template <class... Indices> constexpr Coord<Indices...> MakeCoord(Indices... indices) {
+        return {indices...};
+    }
+    template <class Sizes, class Strides> struct Layout {
+        Sizes shape;
+        Strides stride;
+        static constexpr size_t rank = sizeof(Strides) / sizeof(int64_t);
+        template <class... Indices> constexpr int64_t operator()(Coord<Indices...> at) const {
+            if constexpr (sizeof...(Indices) == 0) return 0;
+            else return at.first * stride[rank - sizeof...(Indices)] + (*this)(at.rest);
+        }
+    };
     template <class Sizes, class Strides>
     constexpr Layout<Sizes, Strides> MakeLayout(Sizes sizes, Strides steps) {
         return {sizes, steps};
-    }
+    }"""
+
+_TRANS_DATA = """
     template <class From, class To> struct TransDataParams { From srcLayout; To dstLayout; };
     template <const TransDataConfig& config, class = void, class From, class To>
     void TransData(mcore::In dst, mcore::In src, mcore::In temp, TransDataParams<From, To> p) {
@@ -128,7 +145,44 @@ def _inner_reduction(name: str) -> str:
         }}"""
 
 
+# The older form counts in bursts of 16 columns, and its strides are gaps.
+_FIXPIPE_BY_BURSTS = """
+    template <class T = int32_t> struct FixpipeParams {
+        FixpipeParams(uint16_t count = 0, uint16_t length = 0, uint16_t from = 0, uint32_t to = 0)
+            : cburstNum(count), burstLen(length), srcStride(from), dstStride(to) {}
+        uint16_t cburstNum, burstLen, srcStride;
+        uint32_t dstStride;
+        struct { QuantMode_t quantPre = QuantMode_t::NoQuant; uint64_t deqScalar = 0; } quantParams;
+        bool reluEn = false;
+        struct {
+            bool nz2ndEn = false;
+            uint16_t ndNum = 1, srcNdStride = 0, dstNdStride = 0, originalNSize = 0;
+        } nz2ndParams;
+        uint8_t unitFlag = 0;
+        template <class... Tensors> void mcore_store(size_t size, const Tensors&... all) const {
+            const auto& nd = nz2ndParams;
+            const uint16_t m = burstLen / 2;
+            const FixpipeParamsV220 params(
+                nd.nz2ndEn ? nd.originalNSize : cburstNum * 16, m, (srcStride + (m + 15) / 16) * 16,
+                nd.nz2ndEn ? dstStride : dstStride + burstLen * size / 4, reluEn,
+                quantParams.quantPre, quantParams.deqScalar, nd.ndNum, nd.srcNdStride,
+                nd.dstNdStride, unitFlag);
+            mcore::call("mcore.asc:fixpipe", mcore::as_given(all)..., params,
+                        nd.nz2ndEn ? CFG_ROW_MAJOR : CFG_NZ);
+        }
+    };
+    template <class T, class U, template <class> class Tensor>
+    void Fixpipe(const Tensor<T>& dst, const LocalTensor<U>& src, const FixpipeParams<U>& params) {
+        params.mcore_store(sizeof(T), dst, src);
+    }
+    template <class T, class U, template <class> class Tensor, class Scale>
+    void Fixpipe(const Tensor<T>& dst, const LocalTensor<U>& src, const LocalTensor<Scale>& scales,
+                 const FixpipeParams<U>& params) {
+        params.mcore_store(sizeof(T), dst, src, scales);
+    }"""
+
 HANDWRITTEN = {
+    "FixpipeParams": Handwritten("FixpipeParamsV220 CFG_NZ CFG_ROW_MAJOR", _FIXPIPE_BY_BURSTS),
     **{
         f"BlockReduce{name}IntrinsicsImpl": Handwritten("", _inner_reduction(name))
         for name in ("Max", "Min", "Sum")
@@ -145,6 +199,7 @@ HANDWRITTEN = {
     "SoftMaxFlashV2TilingFunc SoftMaxFlashV2TilingFuncImpl": Handwritten(
         "SoftMaxShapeInfo", _FLASH_TILER
     ),
+    "TransDataParams MakeCoord": Handwritten("", _LAYOUTS),
     "TransDataParams": Handwritten("TransDataConfig", _TRANS_DATA),
 }
 """By the words that call for each."""

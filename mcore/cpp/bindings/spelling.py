@@ -26,6 +26,7 @@ _WORDS = {
 RENAMED = {
     "PipeID": "pipe_t",
     "QuantModes": "QuantMode_t",
+    "pad_t": "PadMode_t",  # The intrinsics have the name.
     "FixpipeConfig.layout": "format",
     "FixpipeConfig.is_to_ub": "isToUB",
     "SelMode": "SELMODE",
@@ -70,6 +71,7 @@ TEMPLATES = {
 """The template parameters of records. One with a field of the element type has `class T`."""
 
 FIELD_TYPES = {
+    "DataCopyEnhancedParams.pad_mode_in": "int64_t",
     "FixpipeParamsArch3510.params": (
         "std::conditional_t<format == CO2Layout::COLUMN_MAJOR, Nz2DnParams, Nz2NdParams>"
     ),

@@ -61,7 +61,7 @@ _NAMES = {
         Order_t
     """,
     "the inside of the toolkit's library": r"""
-        (?:DataCopy|TransData|LoadData|Fixpipe|Duplicate|Cast|Gather)\w*(?:Impl|Cal) FixpipeParams
+        (?:DataCopy|TransData|LoadData|Fixpipe|Duplicate|Cast|Gather)\w*(?:Impl|Cal)
         Barrier SIXTEEN
     """,
     "the layer under hand-written aclnn code": "op GetCurrentPlatformInfo",

@@ -56,6 +56,8 @@ T tiling(const void* from) {
 #define REGISTER_NONE_TILING
 #define GET_TILING_DATA_WITH_STRUCT(type, name, from) type name = mcore::tiling<type>(from)
 #define GET_TILING_DATA(name, from) GET_TILING_DATA_WITH_STRUCT(McoreTiling, name, from)
+// The toolkit generates this with the tiling data, and kernels copy its arrays so.
+#define copy_data_align64(dst, src, bytes) __builtin_memcpy(dst, src, bytes)
 #define GET_TILING_DATA_MEMBER(type, member, name, from) \
     type name##_whole = mcore::tiling<type>(from);       \
     auto& name = name##_whole.member

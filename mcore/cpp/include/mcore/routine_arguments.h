@@ -35,6 +35,7 @@ void put(Message& message, const T& tiling) {
 template <class T>
 decltype(auto) as_given(const T& value) {
     if constexpr (std::is_base_of_v<Local, T>) return In(value);
+    else if constexpr (std::is_base_of_v<Global, T>) return static_cast<const Global&>(value);
     else if constexpr (is_float<T>) return Operand(value);
     else return Number(value);
 }

@@ -115,6 +115,7 @@ template <class T> struct is_floating_point : std::bool_constant<mcore::is_float
 template <class T> constexpr bool is_floating_point_v = mcore::is_float<T>;
 template <class T, class... Us> using is_one_of = std::disjunction<std::is_same<T, Us>...>;
 template <class T, class... Us> constexpr bool is_one_of_v = is_one_of<T, Us...>::value;
+template <class T> constexpr T&& forward(remove_reference_t<T>& value) { return (T&&)value; }
 template <class T, class U> constexpr T min(T a, U b) { return a < b ? a : b; }
 template <class T, class U> constexpr T max(T a, U b) { return a > b ? a : b; }
 
