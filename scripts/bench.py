@@ -10,6 +10,7 @@ from benchmarks import (
     growth,
     host,
     launches,
+    library,
     operators,
     peers,
     registers,
@@ -32,6 +33,7 @@ SECTIONS: dict[str, Callable[[int], Iterator[Row]]] = {
     "scalars": scalars.loops,
     "registers": registers.operations,
     "simt": simt.loops,
+    "library": library.costs,
     # Last, because they import torch, which makes every later fork slower.
     "decoding": lambda cores: import_module("benchmarks.decoding").tokens(cores),
     "workloads": peers.workloads,
