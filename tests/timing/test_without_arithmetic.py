@@ -114,3 +114,13 @@ def test_lengths_that_an_earlier_launch_stored_are_unknown(dry):
     dry.launch(normalise, 1, x, computed, 1, 64)
     found = findings(dry, ragged, 1, x, computed[:3], y, "direct")
     assert set(kinds(found)) == {("unsupported", "error")}
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_they_are_unknown_through_any_object_that_shares_their_memory(dry, order):
+    x, lengths, y = ragged_arguments()
+    computed = np.tile(lengths, 32)
+    stored, read = [computed, np.frombuffer(memoryview(computed), np.int32)][::order]
+    dry.launch(normalise, 1, x, stored, 1, 64)
+    assert set(kinds(findings(dry, ragged, 1, x, read, y, "direct"))) == {("unsupported", "error")}
+    assert not findings(dry, ragged, 1, x, lengths, y, "direct")
