@@ -107,10 +107,11 @@ def fork(servers: Sequence[Callable[[Any], None]], started: list[CoreProcess]) -
                 if not (pid := os.fork()):
                     try:
                         _main(host, serve, theirs)
+                        os._exit(0)
                     except BaseException:
                         traceback.print_exc(file=sys.__stderr__)
+                    finally:  # Even if that fails, a worker must never return into the host's code.
                         os._exit(1)
-                    os._exit(0)
                 pids.append(pid)
         finally:
             ends.pop_all()
