@@ -10,6 +10,8 @@ from collections import Counter, OrderedDict
 from dataclasses import dataclass, field
 from functools import partial
 
+import numpy as np
+
 from mcore.chip import MIB, Chip
 from mcore.core.tape.entries import MAX_STEERING_BYTES
 from mcore.core.unwritten import Unwritten
@@ -111,8 +113,10 @@ class Attempt:
         self._replays, self._arguments, self._unwritten = replays, arguments, unwritten
         self._code: list[object] = [call.kernel]
         constants, self._addresses, self._order = call.signature(arguments)
-        if type(constants) is dict:
-            constants = self._by_value(constants)
+        self._values = constants if type(constants) is dict else {}
+        """The arguments that are Python objects. `_code` leaves out the libraries' functions."""
+        if constants is self._values:
+            constants = self._by_value(self._values)
         self._placement = placement(tuple(arguments.ranges))
         poison = [
             (w.name, w.lo - w.start, w.hi - w.start, w.chunks and w.chunks[0] - w.start)
@@ -218,7 +222,8 @@ class Attempt:
         return tapes
 
     def _record(self, verdict: Verdict, timeout: float | None) -> Tapes | None:
-        if not all(is_pure(Snapshot(each)) for each in self._code):
+        values = [each for each in self._values.values() if not isinstance(each, np.generic)]
+        if not all(is_pure(Snapshot(each)) for each in (*self._code, values)):
             raise Refused("the kernel reaches a function that asks the world outside")
         self._replays.unpaid[id(self._code[0])] += 1
         tapes = Tapes(self._replays.pool, verdict, Evidence(self._addresses, self._order))

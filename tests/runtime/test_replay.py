@@ -256,6 +256,18 @@ def test_what_a_tape_cannot_hold_is_never_replayed(device, extra, capsys):
     assert capsys.readouterr().out.count("here") == (2 * ROUNDS if extra is prints else 0)
 
 
+def test_a_library_function_among_the_arguments_may_ask_the_world(device, tmp_path):
+    @asc.jit
+    def kernel(x, y, read):
+        scale(x, y, float(read()))
+
+    read, x, y = partial(np.loadtxt, str(tmp_path / "factor")), draw(0), draw(1)
+    for factor in range(ROUNDS + 1):
+        (tmp_path / "factor").write_text(str(factor))
+        device.launch(kernel, 2, x, y, read)
+        assert (y == factor * x).all()
+
+
 def test_arithmetic_cannot_be_given_a_value_unseen(device):
     def plan(dst: LocalTensor, value: Operand) -> Planned:
         held = [0.0]
