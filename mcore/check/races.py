@@ -134,8 +134,7 @@ class _Search:
         one_cache = cached[a] & cached[b] & (accesses.actor[a] == accesses.actor[b])
         racy = ~one_cache & self._unordered(a, b, self._held)
         if any(step.thread_role for step in accesses.steps):
-            role = accesses.each(lambda step: step.thread_role)
-            racy &= ~thread_roles.excused()[role[a], role[b]]
+            racy &= ~thread_roles.are_excused(accesses, a, b)
         pairs, whole_line = pairs[racy], is_line[racy].any(axis=1)
         a, b = pairs.T
         stale = self._stale[a] | self._stale[b]

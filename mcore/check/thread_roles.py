@@ -10,7 +10,8 @@ from functools import cache
 
 import numpy as np
 
-from mcore.region import Array
+from mcore.check.accesses import Accesses
+from mcore.region import Array, Integers
 
 
 class ThreadRole(IntEnum):
@@ -27,6 +28,8 @@ class ThreadRole(IntEnum):
     """It came after an atomic or a volatile load, by its thread or by one that it has met since."""
     RELEASED = 64
     """A fence came after it."""
+    GUARD = 128
+    """A load that looks whether an atomic is needed, as before a maximum or a compare-and-swap."""
 
 
 @cache
@@ -37,5 +40,17 @@ def excused() -> Array:
     hands_over = (first & ThreadRole.RELEASED != 0) & (second & ThreadRole.ACQUIRED != 0)
     signals = (first & ThreadRole.ATOMIC != 0) | (first & signal == signal)
     looks = second & (ThreadRole.ATOMIC | ThreadRole.VOLATILE_LOAD) != 0
-    one_way = hands_over | signals & looks
+    guards = (first & ThreadRole.ATOMIC != 0) & (second & ThreadRole.GUARD != 0)
+    one_way = hands_over | signals & looks | guards
     return np.asarray(one_way | one_way.T)
+
+
+def are_excused(accesses: Accesses, first: Integers, second: Integers) -> Array:
+    """For pairs of rows. A load is a guard on all cores, though only some reach the atomic."""
+    guards = {step.stack for step in accesses.steps if step.thread_role & ThreadRole.GUARD}
+    role = accesses.each(
+        lambda step: (
+            step.thread_role | ThreadRole.GUARD * (step.stack in guards and not step.writes)
+        )
+    )
+    return np.asarray(excused()[role[first], role[second]])

@@ -50,7 +50,7 @@ struct Buffer {
 
 // One kind of access to one buffer, from one call stack.
 struct Site {
-    uint64_t key;
+    uint64_t key, calls;  // `calls` is a hash of its call stack.
     int64_t bias;  // An address less its offset.
     mcore::ThreadGrant grant;
     Buffer* buffer;
@@ -59,6 +59,8 @@ struct Site {
     bool reported;  // Whether it has read undefined data.
     bool misaligned;
     bool exposed;   // Whether some block has ended with no fence after the site's accesses.
+    enum Guard : uint8_t { UNSEEN, GUARDS, FEEDS } guard;  // What its loads are to an atomic after them.
+    uint64_t guarded_bits;
     uint32_t latest;  // The time of its latest access, or 0.
     uint32_t listed;  // Where its latest accesses are in the list, plus one.
     // For the time estimate: how far apart neighbouring threads start their turns.
@@ -78,7 +80,8 @@ extern Site sites[];
 void spend(uint64_t address, size_t bytes, bool may_switch, const void* frame);
 
 // simt_accesses.cpp
-void access(uint64_t address, size_t bytes, int role, bool whole);
+void access(uint64_t address, size_t bytes, int role, bool whole, const mcore::simt::Atomic* atomic = nullptr);
+void precedes_atomic(const Site& load);  // The same thread's, on the same element.
 void begin_accesses();
 void end_block(bool direct);
 void end_accesses();

@@ -24,7 +24,7 @@ size_t site_count, buffer_count;
 uint64_t callers;  // A hash of the calls that have led to the SIMT function.
 int64_t ub_reached;  // The block has stored nothing from here on.
 uint8_t* ub_shadow;
-const char *atomic_operation, *atomic_type;
+mcore::simt::Atomic latest_atomic;
 
 uint64_t hashed(uint64_t key, void** link, const void* end) {
     for (; link < end; link = (void**)link[0]) {
@@ -34,14 +34,19 @@ uint64_t hashed(uint64_t key, void** link, const void* end) {
     return key;
 }
 
-__attribute__((noinline)) Site& find_site(uint64_t key, uint64_t at, const Granule* granule, int bits, int kind) {
+void set_guard(Site& site, Site::Guard guard, uint64_t bits) {
+    site.guard = guard, site.guarded_bits = bits;
+    site.role = guard == Site::GUARDS ? site.role | role(GUARD) : site.role & ~role(GUARD);
+}
+
+__attribute__((noinline)) Site& find_site(uint64_t key, uint64_t calls, uint64_t at, const Granule* granule, int bits, int kind) {
     size_t slot = key >> (64 - SLOT_BITS);
     while (slots[slot] && slots[slot]->key != key) slot = (slot + 1) % (1 << SLOT_BITS);
     if (slots[slot]) return *slots[slot];
     if (site_count == SITES) mcore::fail("unsupported", "SIMT code reaches memory from over %zu places", SITES);
 
     const bool atomic = kind & role(ATOMIC);
-    const Name operation{atomic ? atomic_operation : ""}, type{atomic ? atomic_type : ""};
+    const Name operation{atomic ? latest_atomic.operation : ""}, type{atomic ? latest_atomic.type : ""};
     const auto grant = (const mcore::ThreadGrant*)(
         granule ? call<uint64_t>("thread_site", Operand(kind), Operand(1 << bits), operation, type, Pointer{(void*)at, "uint8"})
                 : call<uint64_t>("thread_site", Operand(kind), Operand(1 << bits), operation, type));
@@ -54,11 +59,14 @@ __attribute__((noinline)) Site& find_site(uint64_t key, uint64_t at, const Granu
         buffers[buffer_count++] = {window, uint64_t(bias + start), uint64_t(end - start)};
     }
 
-    Site& site = sites[site_count] = {key, granule ? granule->bias : int64_t(job.ub), *grant, buffer, int(site_count), kind};
+    Site& site = sites[site_count] = {key, calls, granule ? granule->bias : int64_t(job.ub), *grant, buffer, int(site_count), kind};
     site.thread = -2, site.rare = grant->unwritten_start < grant->unwritten_end;
     site.source = {site.number | kind << ROLE_SHIFT, granule ? grant->start & -8 : 0, bits, granule != nullptr, false};
     if (!open_source(site.source, end)) abort();
     if (grant->shadow) ub_shadow = grant->shadow;
+    for (const Site* twin = sites; twin < &site; ++twin) {
+        if (twin->calls == calls && twin->guard) set_guard(site, twin->guard, twin->guarded_bits);
+    }
     ++site_count;
     return *(slots[slot] = &site);
 }
@@ -96,10 +104,10 @@ __attribute__((noinline)) void meet_undefined(Site& site, int64_t offset) {
     if (site.role & WRITES) memset(site.grant.shadow + offset, 0, 1 << site.source.bits), mcore_log.defined = true;
 }
 
-__attribute__((always_inline)) inline void element(uint64_t key, uint64_t at, const Granule* granule, int bits, int kind) {
-    key = (key + ((granule ? granule->window : -1) << 10 | kind << 2 | bits)) * ODD;
+__attribute__((always_inline)) inline void element(uint64_t calls, uint64_t at, const Granule* granule, int bits, int kind) {
+    const uint64_t key = (calls + ((granule ? granule->window : -1) << 10 | kind << 2 | bits)) * ODD;
     Site* site = slots[key >> (64 - SLOT_BITS)];
-    if (!site || site->key != key) site = &find_site(key, at, granule, bits, kind);
+    if (!site || site->key != key) site = &find_site(key, calls, at, granule, bits, kind);
     const int64_t offset = at - site->bias, size = 1 << bits;
     if ((offset < site->grant.start || offset > site->grant.end - size) && !reach(*site, offset)) return;
     if (site->rare) look_for_poison(*site, offset);
@@ -122,7 +130,7 @@ __attribute__((always_inline)) inline void element(uint64_t key, uint64_t at, co
 
 }  // namespace
 
-void runtime::simt::access(uint64_t at, size_t bytes, int kind, bool whole) {
+void runtime::simt::access(uint64_t at, size_t bytes, int kind, bool whole, const mcore::simt::Atomic* atomic) {
     if (writing || !bytes) return;
     if (in_arena(at)) at = uint64_t(mcore::windowed((void*)at));
     const Granule* granule = granule_at(at);
@@ -138,6 +146,7 @@ void runtime::simt::access(uint64_t at, size_t bytes, int kind, bool whole) {
         const bool watched = bytes <= 8 && readable && !(kind & role(STORE));
         spend(at, watched ? bytes : 0, !after_store || kind & WRITES, frame);
     }
+    if (atomic) latest_atomic = *atomic;
     after_store = kind & role(STORE);
     kind |= thread_role;
     if (kind & LOOKS) thread_role |= role(ACQUIRED);
@@ -145,7 +154,7 @@ void runtime::simt::access(uint64_t at, size_t bytes, int kind, bool whole) {
     const uint64_t key = hashed(callers, frame, stack_base);
     if (whole && !(at & (bytes - 1))) return element(key, at, granule, __builtin_ctzl(bytes), kind);
     if (whole) {
-        Site& site = find_site(key * ODD, at, granule, 0, kind);
+        Site& site = find_site(key * ODD, 0, at, granule, 0, kind);
         if (!site.misaligned) call("thread_misaligned", Operand(site.number), Operand(at - site.bias), Operand(bytes));
         site.misaligned = true;
     }
@@ -153,6 +162,15 @@ void runtime::simt::access(uint64_t at, size_t bytes, int kind, bool whole) {
         const int bits = __builtin_ctzl(8 | at | 1ul << (63 - __builtin_clzl(end - at)));
         element(key, at, granule, bits, kind);
         at += 1 << bits;
+    }
+}
+
+void runtime::simt::precedes_atomic(const Site& load) {
+    const bool steady = load.guard == Site::UNSEEN || (load.guard == Site::GUARDS && load.guarded_bits == latest_atomic.bits);
+    const auto guard = latest_atomic.guardable && steady ? Site::GUARDS : Site::FEEDS;
+    if (guard == load.guard) return;
+    for (Site* site = sites; site < sites + site_count; ++site) {
+        if (site->calls == load.calls) set_guard(*site, guard, latest_atomic.bits);
     }
 }
 
@@ -195,11 +213,10 @@ void runtime::simt::forget_sites() {
 
 namespace mcore::simt {
 
-void announce_atomic(const volatile void* address, size_t bytes, const char* operation, const char* type) {
-    if (!stack_base) fail("unsupported", "the scalar unit's atomic %s is not emulated", operation);
+void announce_atomic(const volatile void* address, size_t bytes, const Atomic& atomic) {
+    if (!stack_base) fail("unsupported", "the scalar unit's atomic %s is not emulated", atomic.operation);
     if (!memory_of((void*)address)) fail("parameter", "an atomic needs an address in UB or GM");
-    atomic_operation = operation, atomic_type = type;
-    access(uint64_t(address), bytes, role(ATOMIC), true);
+    access(uint64_t(address), bytes, role(ATOMIC), true, &atomic);
 }
 
 int memory_of(const void* address) {

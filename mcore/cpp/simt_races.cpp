@@ -136,6 +136,10 @@ __attribute__((always_inline)) inline void remember(const Site& site, uint64_t a
             compare(table);
             if (tables[table + 1]) compare(Table(table + 1));
         };
+        for (int table = LOADS; own == ATOMICS && table <= OTHER_LOADS && tables[table]; ++table) {
+            const Cell load = cells.items[tables[table] + at];
+            if (time_of(load) >= order.latest_barrier && thread_of(load) == thread_of(cell)) precedes_atomic(site_of(load));
+        }
         if (!LISTED) {
             if (tables[STORES]) compare(STORES);
             if (own != LOADS) compare_both(LOADS);

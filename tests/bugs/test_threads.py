@@ -20,6 +20,8 @@ BUGS = {
     "histogram_without_atomics": "thread-race error 1 thread 0 of block 0 and thread 4",
     "volatile_is_no_barrier": "thread-race error 1 reads bytes of GM that another writes",
     "total_read_too_early": "thread-race error 1 and thread 127",
+    "count_by_exchange": "thread-race error 1 that another writes",
+    "look_before_adding": "thread-race error 2 that another writes",
     "a_byte_of_anothers_word": "thread-race error 1 14..14 of argument y; by thread 3",
     "all_raise_one_flag": "thread-race warning 1 the write changes nothing",
     "flag_without_a_fence": "thread-race error 1 thread 127 of block 0 and thread 0",

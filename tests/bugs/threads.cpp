@@ -54,6 +54,20 @@ BUG(total_read_too_early) {
     if (threadIdx.x == THREADS - 1) y[1] = y[0];  // total_read_too_early
 }
 
+BUG(count_by_exchange) {
+    int seen = y[0];  // count_by_exchange
+    if (fixed) for (int old; (old = asc_atomic_cas(y, seen, seen + 1)) != seen;) seen = old;
+    else asc_atomic_exch(y, seen + 1);  // count_by_exchange
+}
+
+BUG(look_before_adding) {
+    for (int at = threadIdx.x; at < SIZE; at += THREADS) {
+        if (y[0] >= 100) continue;  // look_before_adding
+        if (fixed) asc_atomic_max(y, x[at]);
+        else asc_atomic_add(y, x[at] + 1);  // look_before_adding
+    }
+}
+
 BUG(a_byte_of_anothers_word) {
     y[threadIdx.x] = 1;  // a_byte_of_anothers_word
     if (threadIdx.x == 70) ((__gm__ uint8_t*)y)[4 * (fixed ? 70 : 3) + 2] = 9;  // a_byte_of_anothers_word
@@ -204,7 +218,7 @@ __global__ __vector__ void bugs(__gm__ int* x, __gm__ int* y, __gm__ int* w, Nam
     THREADED(store_past_the_tail) THREADED(load_past_the_tail) THREADED(store_into_the_cache)
     THREADED(shared_counter_never_cleared) THREADED(sum_into_unwritten_gm) THREADED(odd_address)
     THREADED(blocks_ignore_their_index) THREADED(blocks_repeat_the_same_work)
-    THREADED(last_block_sums_without_a_fence)
+    THREADED(last_block_sums_without_a_fence) THREADED(count_by_exchange) THREADED(look_before_adding)
     IS(copy_out_without_a_flag) copy_out_without_a_flag(y, fixed);
     IS(atomics_overtake_the_clearing) atomics_overtake_the_clearing(y, fixed);
     IS(more_threads_than_the_bound) more_threads_than_the_bound(fixed);

@@ -110,7 +110,9 @@ def _atomics() -> Iterator[_Row]:
     for name, update in tables.ATOMICS.items():
         parameters = f"T* at, {'Plain<T> expected, ' * (name == 'cas')}Plain<T> value"
         operation = "add" if name == "sub" else name  # The two commute.
-        value = f'atomically(at, "{operation}", [=](Plain<T> old) {{ return {update}; }})'
+        bits = "__builtin_bit_cast(Word<T>, value)" if name == "exch" else "0"
+        atomic = f'{{"{operation}", "", {name in tables.GUARDABLE:d}, {bits}}}'
+        value = f"atomically(at, {atomic}, [=](Plain<T> old) {{ return {update}; }})"
         for spelling in f"asc_atomic_{name}", f"Atomic{name.capitalize()}":
             yield _function(spelling, "Plain<T>", parameters, value)
 

@@ -134,6 +134,8 @@ ATOMICS = {
     "xor": "old ^ value",
     "cas": "same_bits(old, expected) ? value : old",
 }
+GUARDABLE = {"exch", "max", "min", "and", "or", "cas"}
+"""See `Atomic` in include/mcore/simt.h."""
 SHUFFLES = {"": "INDEX", "_up": "UP", "_down": "DOWN", "_xor": "XOR"}
 REDUCTIONS = {"add": "SUM", "max": "LARGEST", "min": "SMALLEST"}
 

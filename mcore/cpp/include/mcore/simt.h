@@ -26,6 +26,10 @@ struct Work {
     const void* closure;
 };
 
+// An atomic is `guardable` if a thread may first look whether it is needed: a stale value only makes
+// it try in vain. An exchange is so while it always stores the same `bits`.
+struct Atomic { const char *operation, *type; bool guardable; uint64_t bits; };
+
 enum class WarpOperation { BALLOT, ACTIVE, ALL, INDEX, UP, DOWN, XOR, SUM, LARGEST, SMALLEST };
 enum class Lanes { SIGNED, UNSIGNED, SINGLE, HALF };  // A reduction's float comes as a double.
 constexpr double PI = 3.14159265358979323846;
@@ -37,7 +41,7 @@ void barrier();
 void fence(bool device);
 uint64_t warp(WarpOperation operation, uint64_t value, int64_t operand = 0, int64_t width = 32,
               Lanes lanes = Lanes::UNSIGNED);
-void announce_atomic(const volatile void* address, size_t bytes, const char* operation, const char* type);
+void announce_atomic(const volatile void* address, size_t bytes, const Atomic& atomic);
 int memory_of(const void* address);  // 0 for a thread's own, 1 for UB and 2 for GM.
 
 // To a multiple of 2 ** `lowest`, or to `digits` significant bits if that is coarser.

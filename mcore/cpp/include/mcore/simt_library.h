@@ -118,11 +118,12 @@ using Plain = std::remove_cv_t<T>;
 
 // `update` gives the new value from the old. Other cores are processes that may run meanwhile.
 template <class T, class Update>
-MCORE_UNWATCHED Plain<T> atomically(T* address, const char* operation, Update update) {
+MCORE_UNWATCHED Plain<T> atomically(T* address, Atomic atomic, Update update) {
     using Bits = Word<Plain<T>>;
     address = (T*)windowed((const void*)address);
-    if constexpr (is_pair<Plain<T>>) announce_atomic(address, sizeof(T), operation, type<decltype(T::x)>.name);
-    else announce_atomic(address, sizeof(T), operation, type<T>.name);
+    if constexpr (is_pair<Plain<T>>) atomic.type = type<decltype(T::x)>.name;
+    else atomic.type = type<T>.name;
+    announce_atomic(address, sizeof(T), atomic);
     Bits old = __atomic_load_n((Bits*)address, __ATOMIC_RELAXED);
     while (!__atomic_compare_exchange_n((Bits*)address, &old, __builtin_bit_cast(Bits, Plain<T>(update(__builtin_bit_cast(Plain<T>, old)))),
                                         false, __ATOMIC_SEQ_CST, __ATOMIC_RELAXED)) {}
