@@ -40,8 +40,11 @@ def _fields(data: bytes, shape: tuple[int, ...]) -> _Fields:
 def quantise(values: Array, words: Array, dtype: DataType, arch: Arch) -> Array:
     """Results as stored elements of `dtype`, under scale words that broadcast against them.
 
-    Only the 910B shifts.
+    Only the 910B shifts before it scales. int16 results are only shifted, whatever bit 36 says.
     """
+    if dtype is int16:
+        shifted: Array = values >> (words >> 32 & 15).astype(np.int32) + 1
+        return shifted.clip(-(1 << 15), (1 << 15) - 1).astype(np.int16)
     shifts, scale, offset, lo, hi = _fields(words.tobytes(), words.shape)
     if shifts is not None and arch.dequant_shift and values.dtype.kind == "i":
         values = np.where(shifts, (values >> shifts).clip(-(1 << 15), (1 << 15) - 1), values)

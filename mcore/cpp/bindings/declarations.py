@@ -187,7 +187,6 @@ class _Header:
     def _enum(self, kind: Any) -> None:
         name = _name(kind)
         members = ", ".join(f"{key} = {int(value)}" for key, value in kind.__members__.items())
-        members = ", ".join([members, *spelling.MEMBERS_NOT_EMULATED.get(kind.__name__, [])])
         put = f"inline void put(mcore::Message& m, {name} v) {{ m.member({_path(kind)}, int(v)); }}"
         if kind in tilers.ENUMS:
             self.inside.append(put)

@@ -93,7 +93,8 @@ class _Stub:
     def _pointer(self, name: str, position: TPosition, is_integer: bool) -> None:
         fixed = next(self._dtypes, None)
         if fixed or is_integer:
-            self._taken.append(f"{'uint64_t' if is_integer else 'const volatile void*'} {name}")
+            self._types += [f"class {name}T"] * is_integer
+            self._taken.append(f"{f'{name}T' if is_integer else 'const volatile void*'} {name}")
             element = f'"{fixed}"' if fixed else f"mcore::type<{self._pointers[0]}T>.name"
         else:
             self._element, element = f"{name}T", f"mcore::type<{name}T>.name"

@@ -62,6 +62,8 @@ std::remove_cv_t<T> ld_dev(T* address, int16_t offset) {
 
 template <class T>
 void st_dev(std::common_type_t<T> value, T* address, int16_t offset) {
+    if (uint64_t(address) == 512)  // What aclrtGetHardwareSyncAddr gives.
+        mcore::fail("unsupported", "a cross-core flag that is set by st_dev is not emulated");
     const auto at = mcore::pointer((T*)((char*)address + offset));
     mcore::call("mcore.asc:write_gm_bypass_dcache", at, mcore::Operand(value));
 }

@@ -60,9 +60,6 @@ ALSO = {
 GLOBAL_ENUMS = {"PipeID", "QuantModes"}
 """The compiler's own enumerations, which are unscoped and outside the namespace."""
 
-MEMBERS_NOT_EMULATED = {"QuantModes": ["SHIFTS322S16", "VSHIFTS322S16"]}
-"""Further members of those, which libraries name."""
-
 TEMPLATES = {
     "FixpipeParamsArch3510": ["CO2Layout format = CO2Layout::ROW_MAJOR"],
     "MultiCopyLoopInfo": ["uint8_t dim"],

@@ -23,7 +23,17 @@ from mcore.isa.cube.fixpipe_params import (
     QuantModes,
 )
 from mcore.isa.rules import located, require, unit_flag, written_once
-from mcore.numerics.formats import DataType, bfloat16, float16, float32, int8, int32, narrow, uint8
+from mcore.numerics.formats import (
+    DataType,
+    bfloat16,
+    float16,
+    float32,
+    int8,
+    int16,
+    int32,
+    narrow,
+    uint8,
+)
 from mcore.numerics.fractals import RESULT_ROW, SIDE, fractals, swapper
 from mcore.numerics.quantisation import quantise
 from mcore.operands.fields import U16, U64, Template, within
@@ -46,6 +56,7 @@ _CONVERSIONS = {
     "DEQF16": [(int32, float16)],
     "QF322B8_PRE": [(float32, int8), (float32, uint8)],
     "REQ8": [(int32, int8), (int32, uint8)],
+    "SHIFTS322S16": [(int32, int16)],
     "QS322BF16_PRE": [(int32, bfloat16)],
     "QF322F16_PRE": [(float32, float16)],
     "QF322BF16_PRE": [(float32, bfloat16)],
@@ -101,7 +112,7 @@ def _check(dst: Tensor, src: Tensor, transfer: _Transfer) -> None:
         _check_halves(transfer)
     else:
         located("dst", dst, "GM", "L1")
-    if mode > QuantModes.VREQ8:
+    if QuantModes.VREQ8 < mode < QuantModes.SHIFTS322S16:
         require(running.core.arch.fixpipe_v2, f"conversion {mode.name}")
     if pair not in _CONVERSIONS[mode.name.removeprefix("V")]:
         fitting = " or ".join(name for name, pairs in _CONVERSIONS.items() if pair in pairs)

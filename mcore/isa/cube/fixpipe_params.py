@@ -40,6 +40,8 @@ class QuantModes(IntEnum):
     VQF322BF16_PRE = 14
     QF322F32_PRE = 15
     VQF322F32_PRE = 16
+    SHIFTS322S16 = 17
+    VSHIFTS322S16 = 18
 
 
 class CO2Layout(IntEnum):

@@ -273,7 +273,7 @@ def _store(
     if relu > 1:
         raise refuse("a leaky or parametric ReLU on the way out of L0C")
     if conversion > max(QuantModes):
-        raise refuse("a conversion that shifts int32 to int16")
+        raise refuse(f"conversion {conversion} on the way out of L0C")
     params = DataCopyCO12DstParams(
         n,
         m,

@@ -42,7 +42,7 @@ L0B = Annotated[LocalTensor, TPosition.B2]
 L0C = Annotated[LocalTensor, TPosition.CO1]
 Fb = Annotated[LocalTensor, TPosition.C2PIPE2GM]
 Bt = Annotated[LocalTensor, TPosition.C2, "uint64_t"]
-"""An address in the bias table, which is passed as an integer."""
+"""An address in the bias table, which is passed as an integer or a pointer."""
 UbAddress = Annotated[LocalTensor, TPosition.VECCALC, "uint64_t"]
 """The same in UB. Its elements are those of the first pointer."""
 Anywhere = Tensor

@@ -92,6 +92,12 @@ __aicore__ void on_vector(int which, GM_ADDR x, GM_ADDR y) {
             vbrcb((__ubuf__ uint32_t*)a, (__ubuf__ uint32_t*)a, 1, 8, 1), pipe_barrier(PIPE_V);
             vadd(a, a, a + 8, 1, 1, 0, 1, 8, 8, 8), pipe_barrier(PIPE_V), vcopy(c, a, 1, 1, 1, 8, 8);
             break;
+        case 21: {
+            uint64_t now = 0;
+            asm volatile("MOV %0, SYS_CNT\n" : "+l"(now));
+            c[0] = now > 0 && now <= get_sys_cnt();
+            break;
+        }
         case 100: vabs(c, a, 1, 1, 1, 8, 8), copy_ubuf_to_gm(y, c, 0, 1, 1, 0, 0); break;  // unordered
         case 101: {
             TPipe pipe;
@@ -126,13 +132,13 @@ __aicore__ void on_cube(int which, GM_ADDR x, GM_ADDR y) {
     copy_gm_to_cbuf(l1 + 512, x + 1024, 0, 1, 2, 0, 0, PAD_NONE);
     hand_over(PIPE_MTE2, PIPE_MTE1);
     if (which == 2) {
-        create_ca_matrix(a, 1 | 1 << 16, half(2));
+        create_ca_matrix(a, 1 | 1 << 16, int16_t(0x4000));  // The bits of 2.
     } else if (which == 3) {  // A 4 by 4 map, shifted by its left pad.
         set_fmatrix(4 | 4 << 16 | 1ul << 32), set_padding(0);
         img2colv2_cbuf_to_ca(a, l1, 16, 16, 0, 0, 1, 1, 2, 1, 1, 1, false, false, false, false, 16);
     } else load_cbuf_to_ca(a, l1, 0, 1, 1, 0, 0, false, inc);
     load_cbuf_to_cb(b, l1, 1, 1, 1, 0, 0, true, inc);
-    copy_cbuf_to_bt(64, l1 + 512, 0, 1, 1, 0, 0);
+    copy_cbuf_to_bt((__biasbuf__ float*)64, l1 + 512, 0, 1, 1, 0, 0);
     hand_over(PIPE_MTE1, PIPE_M);
     if (which == 1) mad((__cc__ float*)(64ul << 32), a, b, 16, 16, 16, 0, false, true, false);
     else mad(c, a, b, 16, 16, 16, 0, false, false, true);

@@ -40,6 +40,7 @@ VECTOR = {
     "scalars": [3, 4, 63, 3],
     "atomics": X + 1,
     "overlap within a repeat": X[0] + np.r_[X[1:8].repeat(8), X[64:72]],
+    "the clock": [1],
 }
 
 

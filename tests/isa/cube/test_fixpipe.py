@@ -186,6 +186,14 @@ def test_a_scale_has_ten_mantissa_bits_and_bytes_saturate(a2):
     assert after.view(dst)[:6].tolist() == [0, 2, 2, 126, 127, -128]
 
 
+def test_int16_results_are_shifted_and_saturate(a2):
+    memory, src, dst = noise(), At("L0C", I32), At("GM", asc.int16)
+    memory.view(src)[:4] = 17, -17, 1 << 20, -(1 << 20)
+    p = asc.FixpipeParamsV220(4, 1, 16, 4, Q.SHIFTS322S16, 2 << 32)
+    after = run(a2, ("fixpipe", dst, src, p), memory=memory)
+    assert after.view(dst)[:4].tolist() == [2, -3, 32767, -32768]
+
+
 def test_atomic_results_add_up(a2):
     memory, src, dst = noise(), At("L0C", F), At("GM", asc.half)
     memory.view(src)[:256], memory.view(dst)[:300] = np.arange(256), 1

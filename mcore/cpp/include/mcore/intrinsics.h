@@ -68,8 +68,8 @@ inline uint32_t address_registers[9][8];
 // The 32 bits with which a number fills memory.
 template <class T>
 MCORE_UNWATCHED uint32_t pattern(T value) {
-    if constexpr (!is_float<T>) return value;
-    else if constexpr (sizeof(T) == 2) return __builtin_bit_cast(uint16_t, value) * 0x10001u;
+    if constexpr (sizeof(T) == 2) return __builtin_bit_cast(uint16_t, value) * 0x10001u;
+    else if constexpr (!is_float<T>) return value;
     else return __builtin_bit_cast(uint32_t, float(value));
 }
 
