@@ -16,7 +16,7 @@ _QUOTIENT = re.compile(
     r"[;{}]\s*+(?:const\s+)?(?:u?int(?:16|32|64)_t|size_t|int|unsigned|long)\s+(?P<name>\w+)\s*="
     rf"(?P<start>)\s*(?:{_PATH}|\([^();]*\))\s*(?P<sign>[/%])\s*(?=[a-z]){_PATH}\s*(?=;)"
 )
-_CLOCK = re.compile(r'asm\s+volatile\s*\("MOV %0, SYS_CNT\\n"\s*:\s*"[+=]l"\s*\((\w+)\)\)')
+_MOVE = re.compile(r'asm\s+volatile\s*\("MOV %0, (SYS_CNT|PC)\\n"\s*:\s*"[+=]l"\s*\((\w+)\)\)')
 """The one instruction that sources write in the chip's assembly language."""
 _HEAD = re.compile(r"\b(?!__attribute__)(\w+)\s*\((?!\()")
 _BODY = re.compile(r"\s*(?:(?:const|noexcept)\s*)*\{")
@@ -29,8 +29,8 @@ def standard(preprocessed: str) -> str:
     # A function that is inlined has no frame, and its callers would be missing from findings.
     for found in _INLINED.finditer(outline.code):
         outline.replace(*found.span(1), "unused")
-    for found in _CLOCK.finditer(preprocessed):
-        outline.replace(*found.span(), f"{found[1]} = get_sys_cnt()")
+    for found in _MOVE.finditer(preprocessed):
+        outline.replace(*found.span(), f"{found[2]} = get_{found[1].lower()}()")
     _keep_aggregates(outline)
     _defer_divisions(outline)
     _move_launch_bounds(outline)
