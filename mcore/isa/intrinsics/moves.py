@@ -81,7 +81,7 @@ def vreducev2(
     bits: Ub,
     repeats: U16,
     block_stride: U8,
-    pattern: U8,
+    pattern: int,
     repeat_stride: U16,
     bits_repeat_stride: U8,
 ) -> Planned:

@@ -5,7 +5,8 @@ A row is a function whose annotations give the intrinsic's parameters in C++, in
 | Annotation | In C++ |
 |---|---|
 | `Gm`, `Ub`, `L1`, ... | A pointer. Its type gives the elements, unless the row has `dtypes` |
-| `U8`, `U16`, ..., `bool`, an enum | An integer, which C++ cuts to that width |
+| `U8`, `U16`, ..., `bool` | An integer, which C++ cuts to that width |
+| `int`, an enum | An integer, or a member of any enumeration |
 | A record | Each of its fields |
 | `Operand` | A number of the type of the pointer before it |
 | `Pattern` | A number of any type, as the 32 bits that it fills memory with |

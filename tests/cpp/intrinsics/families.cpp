@@ -3,6 +3,7 @@
 using namespace AscendC;
 
 constexpr int BYTES = 2048, BLOCKS = BYTES / 32;
+enum class Lanes { EVEN = 1, ODD };
 
 template <class T>
 __aicore__ __ubuf__ T* ub(uint64_t address) { return (__ubuf__ T*)address; }
@@ -46,7 +47,7 @@ __aicore__ void on_vector(int which, GM_ADDR x, GM_ADDR y) {
             vsel(c, a, c, 8, 1, 1, 1, 8, 8, 8, 2);
             break;
         case 10:
-            vreducev2((__ubuf__ uint32_t*)c, (__ubuf__ uint32_t*)a, words, 2, 1, 2, 8, 0);
+            vreducev2((__ubuf__ uint32_t*)c, (__ubuf__ uint32_t*)a, words, 2, 1, Lanes::ODD, 8, 0);
             hand_over(PIPE_V, PIPE_S), c[64] = get_rsvd_cnt();
             break;
         case 11:
