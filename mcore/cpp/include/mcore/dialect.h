@@ -50,6 +50,10 @@ constexpr uint64_t ASC_UB_SIZE = MCORE_UB_BYTES, ASC_L0C_SIZE = MCORE_L0C_BYTES;
 constexpr uint64_t ASC_L1_SIZE = 512 << 10, ASC_L0A_SIZE = 64 << 10, ASC_L0B_SIZE = 64 << 10;
 #endif
 
+#ifndef __aarch64__
+using __fp16 = half;
+#endif
+
 namespace mcore {
 
 // A pointer into UB is one that this process can follow, and its low half is the chip's address.
