@@ -54,11 +54,13 @@ def load_window(
     matrix: tuple[int, int],
     rows: tuple[int, int],
     columns: tuple[int, int],
+    right: bool = False,
 ) -> None:
-    """On the 910B, load a window of an NZ matrix. `rows` and `columns` are a start and a length.
+    """Load a window of an NZ matrix. `rows` and `columns` are a start and a length.
 
     The matrix is also a feature map one row high, and under a 1x1 filter its own patch matrix. So
-    one img2col load does what would take a two-dimensional load for each row of fractals.
+    one img2col load does what would take a two-dimensional load for each row of fractals. As
+    the `right` operand it is transposed, and the 950 must be told so to find its pitch in L0B.
     """
     window = asc.LoadData3DParamsV2(
         l1_w=matrix[0],
@@ -67,6 +69,7 @@ def load_window(
         m_extension=rows[1],
         k_start_pt=columns[0],
         k_extension=columns[1],
+        en_transpose=right,
     )
     asc.load_data(l0, l1, window)
 

@@ -63,6 +63,8 @@ class Arch(int):
     load_3d_boundary: bool = False
     """An img2col load can wrap round in L1."""
     int4_cube: bool = False
+    small_float_cube: bool = False
+    """The cube multiplies floats of 8 and 4 bits, also with a scale for each 32 of them."""
     sparse_cube: bool = False
     gemv_switch: bool = False
     """`mmad` can be told to treat a single row as a matrix."""
@@ -176,6 +178,7 @@ A5 = Arch(
     byte_nz_to_nd=True,
     load_2d_v2=True,
     load_3d_pitch=True,
+    small_float_cube=True,
     gemv_switch=True,
     hf32_mantissa_bits=10,
     float32_mmad_cycles=8,

@@ -29,6 +29,8 @@ SPECIAL_REGISTERS = {"CMPMASK": 16} | dict.fromkeys(
 VECTOR_UBS, CUBE_L1 = ("vector core 0's UB", "vector core 1's UB"), "the cube core's L1"
 PARTNER_BUFFERS = {**dict.fromkeys(VECTOR_UBS, "UB"), CUBE_L1: "L1"}
 """The memories by which a core writes to another of its block, and what each is to that core."""
+SCALE_BUFFERS = {"L0A": "L0A_MX", "L0B": "L0B_MX"}
+"""Where the 950 keeps the scales of each operand."""
 
 
 def format_bytes(count: float) -> str:
@@ -68,6 +70,14 @@ class Chip:
     def index_bytes(self) -> int:
         """The buffer that holds two bits of sparsity index for each byte of L0B."""
         return self.l0b_bytes // 4
+
+    @property
+    def l0a_mx_bytes(self) -> int:
+        return self.l0a_bytes // 16
+
+    @property
+    def l0b_mx_bytes(self) -> int:
+        return self.l0b_bytes // 16
 
     def capacity(self, memory: str) -> int:
         """Bytes in the memory of that name, such as "UB"."""

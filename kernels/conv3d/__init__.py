@@ -17,7 +17,7 @@ from kernels.conv3d.strategy import cases
 from kernels.conv3d.tiler import plan
 from kernels.conv3d.tiling import Tiling
 
-CHIPS = ("Ascend910B1", "910B", "910_93")
+CHIPS = ("Ascend910B1", "910B", "910_93", "950")
 
 
 def conv3d(
@@ -76,8 +76,6 @@ def choose_tiling(
     if not isinstance(groups, int | np.integer):
         raise TypeError(f"groups is a whole number, not {groups!r}")
     chip, groups = chip or mcore.Chip(), int(groups)
-    if not chip.arch.zz_l0a:
-        raise ValueError(f"conv3d is written for the 910B, not for {chip.name}; use {CHIPS[0]}")
     if unknown := modes.keys() - CHOICES.keys():
         raise TypeError(f"conv3d has no mode {min(unknown)}; it has {', '.join(CHOICES)}")
     _check_arrays(x, weight, bias, groups)

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import mcore.asc as asc
-from kernels.conv3d.tiling import ELEMENT_BYTES, Staging, Tiling
+from kernels.conv3d.tiling import ELEMENT_BYTES, FRACTAL_BYTES, Staging, Tiling
 from kernels.fractals import whole
 from mcore.asc import HardEvent, TPosition
 
@@ -66,6 +66,17 @@ class Stage:
         tensor = self._queue.alloc_tensor(self._dtype)
         self._fetch(tensor, block)
         self._queue.enque(tensor)
+
+
+def staged_ones(pipe: asc.TPipe) -> asc.LocalTensor:
+    """A fractal of ones in L1, which MTE1 may read from now on."""
+    buffer, event = asc.TBuf(TPosition.B1), pipe.fetch_event_id(HardEvent.MTE2_MTE1)
+    pipe.init_buffer(buffer, FRACTAL_BYTES)
+    ones = buffer.get(asc.float32)
+    asc.fill(ones, asc.InitConstValueParams(1, FRACTAL_BYTES // 32, 0, 1.0))
+    asc.set_flag(HardEvent.MTE2_MTE1, event)
+    asc.wait_flag(HardEvent.MTE2_MTE1, event)
+    return ones
 
 
 Load = Callable[[asc.LocalTensor], None]

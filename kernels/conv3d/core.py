@@ -6,7 +6,7 @@ from itertools import product
 from typing import TypeVar
 
 import mcore.asc as asc
-from kernels.conv3d.buffers import Block, Load, Operands, Stage
+from kernels.conv3d.buffers import Block, Load, Operands, Stage, staged_ones
 from kernels.conv3d.layouts import BIAS_K, Img2col, Pointwise, Tile
 from kernels.conv3d.tiling import BIAS_GRAIN, L0C_BUFFERS, SUM_BYTES, Tiling
 from kernels.fractals import needs_barrier, whole
@@ -42,6 +42,10 @@ class Conv3d:
         pipe.init_buffer(self._sums, L0C_BUFFERS, whole(t.m_l0) * t.n_l0 * SUM_BYTES)
         if t.problem.bias and not t.pointwise:
             pipe.init_buffer(self._table, 1, whole(t.n_l0, BIAS_GRAIN) * SUM_BYTES)
+        if t.arch.load_3d_pitch:
+            asc.set_load_data_repeat(asc.LoadDataRepeatParam())
+        if t.stages_ones:
+            layout.ones = staged_ones(pipe)
         self._biased = False
         self._shape = t.share.n, t.share.depth, t.share.m
         self._tiles: Iterator[tuple[Tile, range, range]] | None = None

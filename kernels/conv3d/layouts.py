@@ -36,6 +36,7 @@ class Layout(ABC):
     x: asc.GlobalTensor
     weight: asc.GlobalTensor
     bias: asc.GlobalTensor
+    ones: asc.LocalTensor | None = None
     di_start = m_start = 0
 
     def __init__(self, tiling: Tiling, dtype: asc.DataType) -> None:
@@ -182,8 +183,9 @@ class Img2col(Layout):
             )
 
     def load_bias(self, l1: Stage, tile: Tile, table: asc.LocalTensor) -> None:
-        """The copy counts 64 bytes of its source, and widens float16."""
-        length = whole(tile.columns, BIAS_GRAIN) * l1.tensor.dtype.size // 64
+        """The copy counts 64 bytes of its source, or 32 on the 950, and widens float16."""
+        unit = self.tiling.arch.bias_unit_bytes
+        length = whole(tile.columns, BIAS_GRAIN) * l1.tensor.dtype.size // unit
         asc.data_copy(table, l1.tensor[tile.n - l1.block.start], asc.DataCopyParams(1, length))
 
     def store(self, y: asc.GlobalTensor, sums: asc.LocalTensor, tile: Tile) -> None:
@@ -226,9 +228,8 @@ class Pointwise(Layout):
     def load_input(self, l1: Stage, tile: Tile, k: int, length: int, l0: asc.LocalTensor) -> None:
         block = l1.block
         matrix = self._channels(block.k, block.length), whole(block.extent)
-        load_window(
-            l0, l1.tensor, matrix, (k - block.k, length), (tile.m - block.start, whole(tile.rows))
-        )
+        positions = tile.m - block.start, whole(tile.rows)
+        load_window(l0, l1.tensor, matrix, (k - block.k, length), positions, right=True)
 
     def load_weight(self, l1: Stage, tile: Tile, k: int, length: int, l0: asc.LocalTensor) -> None:
         block = l1.block
@@ -240,8 +241,11 @@ class Pointwise(Layout):
         load_window(l0.reinterpret_cast(asc.float32), l1.tensor, matrix, rows, (0, BIAS_K))
 
     def load_ones(self, tile: Tile, l0: asc.LocalTensor) -> None:
-        ones = asc.InitConstValueParams(1, blocks(tile.rows), 0, 1.0)
-        asc.fill(l0.reinterpret_cast(asc.float32), ones)
+        target, count = l0.reinterpret_cast(asc.float32), blocks(tile.rows)
+        if self.ones:
+            asc.load_data(target, self.ones, asc.LoadData2DParams(0, count, src_stride=0))
+        else:
+            asc.fill(target, asc.InitConstValueParams(1, count, 0, 1.0))
 
     def store(self, y: asc.GlobalTensor, sums: asc.LocalTensor, tile: Tile) -> None:
         shape = tile.rows, tile.columns, whole(tile.columns), self.tiling.work.m

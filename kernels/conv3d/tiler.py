@@ -30,6 +30,8 @@ class _Tiler:
     def __init__(self, problem: Problem, cores: int, chip: Chip, modes: Modes) -> None:
         if modes.pointwise and not problem.pointwise:
             raise ValueError("pointwise needs a 1x1x1 kernel, stride 1, no padding and one group")
+        if modes.bypass and not chip.arch.gm_to_l0:
+            raise ValueError(f"bypass needs a path from GM to L0B, and {chip.name} has none")
         self.pointwise = problem.pointwise and modes.pointwise is not False and not modes.bypass
         if self.pointwise:
             point = Axis(1, 1, 1, 1, 0, 0)
@@ -93,7 +95,7 @@ class _Tiler:
             return
         if in_bt and whole(n, BIAS_GRAIN) * SUM_BYTES > chip.bt_bytes:
             return
-        whole_job = self.problem, self.pointwise, self.merged, self.work, self.share
+        whole_job = chip.arch, self.problem, self.pointwise, self.merged, self.work, self.share
         orders = [modes.order] if modes.order else CHOICES["order"]
         biases = list(self.biases(n))
         for input in self.inputs(m, most_k):
@@ -120,7 +122,7 @@ class _Tiler:
             for extent, k, buffers, preload in self.shapes("weight", n, self.share.n, pieces):
                 yield Staging(extent, k, buffers, extent * k * ELEMENT_BYTES, preload)
         staged = covers(modes.full_load, "weight") or covers(modes.preload, "weight")
-        if not (modes.bypass is False or staged or self.pointwise):
+        if self.chip.arch.gm_to_l0 and not (modes.bypass is False or staged or self.pointwise):
             yield Staging(n, k_l0, 0, 0)
 
     def shapes(

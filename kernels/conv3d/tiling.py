@@ -9,11 +9,13 @@ from typing import NamedTuple
 
 from kernels.conv3d.problem import Problem, blocks
 from kernels.conv3d.split import Extents, used_cores
+from mcore import Arch
 
 ELEMENT_BYTES, SUM_BYTES = 2, 4
 L0C_BUFFERS = 2
 BIAS_GRAIN = 32
 """The copy into BT moves multiples of this many 16-bit values."""
+FRACTAL_BYTES = 512
 
 
 class Staging(NamedTuple):
@@ -28,6 +30,7 @@ class Staging(NamedTuple):
 
 @dataclass(frozen=True)
 class Tiling:
+    arch: Arch
     problem: Problem
     """In pointwise mode, with all positions on the W axis."""
     pointwise: bool
@@ -55,8 +58,14 @@ class Tiling:
         return not self.weight.buffers
 
     @property
+    def stages_ones(self) -> bool:
+        """Whether the ones that multiply a pointwise bias pass through L1, as L0 has no fill."""
+        return self.pointwise and self.problem.bias and not self.arch.gm_to_l0
+
+    @property
     def l1_bytes(self) -> int:
-        return sum(s.buffers * s.buffer_bytes for s in (self.input, self.weight, self.bias))
+        staged = sum(s.buffers * s.buffer_bytes for s in (self.input, self.weight, self.bias))
+        return staged + FRACTAL_BYTES * self.stages_ones
 
     def channels(self, group: int) -> tuple[int, int]:
         """The input and output channels of a merged group. The last may hold fewer groups."""

@@ -24,6 +24,7 @@ from mcore.isa.cube.load_2d import *
 from mcore.isa.cube.load_3d import *
 from mcore.isa.cube.load_3d_params import *
 from mcore.isa.cube.mmad import *
+from mcore.isa.cube.mx import *
 from mcore.isa.cube.sparse import *
 from mcore.isa.dma.aipp import *
 from mcore.isa.dma.atomic_mode import *

@@ -89,6 +89,7 @@ from mcore.isa.cube.mmad import MmadParams as MmadParams
 from mcore.isa.cube.mmad import set_mm_column_major as set_mm_column_major
 from mcore.isa.cube.mmad import set_mm_layout_transform as set_mm_layout_transform
 from mcore.isa.cube.mmad import set_mm_row_major as set_mm_row_major
+from mcore.isa.cube.mx import LoadData2DMxParams as LoadData2DMxParams
 from mcore.isa.dma.aipp import AippChannelPaddingParams as AippChannelPaddingParams
 from mcore.isa.dma.aipp import AippColorSpaceConvParams as AippColorSpaceConvParams
 from mcore.isa.dma.aipp import AippDataTypeConvParams as AippDataTypeConvParams
@@ -349,7 +350,15 @@ def load_data(dst: LocalTensor, src: Tensor, params: LoadData2DParamsV2) -> None
     """Copy up to 255 by 255 fractals from L1 to L0A or L0B, or from GM to L1. 950 only.
 
     `if_transpose` writes the NZ form of the transposed matrix. It needs whole squares: an even
-    `m_step` for 8-bit elements, an even `k_step` for 32-bit ones.
+    `m_step` for 8-bit elements, an even `k_step` for 32-bit ones, and a multiple of 4
+    as `m_step` for 4-bit ones.
+
+    First form: Copy up to 255 fractals from L1 to L0A or L0B on MTE1, or from GM on MTE2.
+    """
+
+@overload
+def load_data(dst: LocalTensor, src: LocalTensor, src_mx: LocalTensor, params: LoadData2DParamsV2, mx_params: LoadData2DMxParams) -> None:
+    """Load an operand of `mmad_mx` from L1, and its scales from `src_mx`, on MTE1. 950 only.
 
     First form: Copy up to 255 fractals from L1 to L0A or L0B on MTE1, or from GM on MTE2.
     """
@@ -539,6 +548,20 @@ def set_hf32_trans_mode(trans_mode: _Bool) -> None:
 @overload
 def set_hf32_trans_mode(mode: HF32TransMode) -> None:
     """First form: Make HF32 round ties towards zero (True), or to even (False, as at the start)."""
+
+@overload
+def mmad_mx(dst: LocalTensor, fm: LocalTensor, filter: LocalTensor, params: MmadParams) -> None:
+    """As `mmad` on fp8 or fp4, with each 32 elements along k times their scale. 950 only.
+
+    k is a multiple of 64. An operand of fp8 starts at a multiple of 1024 bytes.
+    """
+
+@overload
+def mmad_mx(dst: LocalTensor, fm: LocalTensor, filter: LocalTensor, bias: LocalTensor, params: MmadParams) -> None:
+    """Start each row from `bias` in BT, provided that `cmatrix_init_val` is False.
+
+    First form: As `mmad` on fp8 or fp4, with each 32 elements along k times their scale. 950 only.
+    """
 
 def load_data_with_sparse(dst: LocalTensor, src: LocalTensor, idx: LocalTensor, load_data_params: LoadData2DParams) -> None:
     """Copy consecutive fractals from L1 to L0B on MTE1, each with 128 bytes of 2-bit indices.

@@ -12,9 +12,7 @@ from typing import NamedTuple
 import numkong
 import numpy as np
 
-from mcore.numerics.formats import DataType
 from mcore.numerics.fractals import SIDE
-from mcore.numerics.products import Hf32, matrix_product
 from mcore.region import Array, Region
 
 
@@ -41,26 +39,26 @@ class OpenSums(dict[object, Sum]):
                 del self[key]
 
     def multiplier(
-        self, regions: Sequence[Region], dtype: DataType, k: int, hf32: Hf32 | None
+        self, regions: Sequence[Region], product_of: Callable[..., Array], factors: int
     ) -> Callable[..., None]:
         """The `op` that opens a sum of A times B and any start value, or adds to an open one.
 
-        `regions` are those of C, A, B and the start value, which may be C again.
+        `regions` are those of C, of the `factors` operands that `product_of` takes, and of the
+        start value, which may be C again.
         """
-        target, whole = regions[0], dtype.is_int()
-        product_of = matrix_product(regions, dtype, k, hf32)
+        target, whole = regions[0], regions[0].dtype.kind == "i"
         add = numkong.add if whole else np.add  # numkong's integers saturate, as the cube's do.
         key, accumulates = (target.offset, target.shape, whole), regions[-1] is target
 
-        def multiply(c: Array, a: Array, b: Array, start: Array | None = None) -> None:
-            product = product_of(a, b)
+        def multiply(c: Array, *reads: Array) -> None:
+            product = product_of(*reads[:factors])
             total = self.get(key) if accumulates else None
             if total is None:
                 self.settle(target.lo, target.hi)
                 total = self[key] = Sum(product.copy("K"), target, c)
-                if start is None:
+                if len(reads) == factors:
                     return
-                total.in_fractals[...] = start
+                total.in_fractals[...] = reads[factors]
             add(total.matrix, product, out=total.matrix)
 
         return multiply

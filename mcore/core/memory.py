@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mcore.check.shadow import Shadow
-from mcore.chip import CUBE_L1, SPECIAL_REGISTERS, VECTOR_UBS, Chip
+from mcore.chip import CUBE_L1, SCALE_BUFFERS, SPECIAL_REGISTERS, VECTOR_UBS, Chip
 from mcore.findings import Stack
 from mcore.grid import AIC, AIV
 from mcore.numerics.formats import DataType
@@ -18,7 +18,7 @@ POISON = b"\xff"
 
 MEMORIES = {
     AIV: ("GM", "UB", *SPECIAL_REGISTERS),
-    AIC: ("GM", "L1", "L0A", "L0B", "L0C", "BT", "FB", "INDEX"),
+    AIC: ("GM", "L1", "L0A", "L0B", "L0C", "BT", "FB", "INDEX", *SCALE_BUFFERS.values()),
 }
 
 PARTNERS = {AIV: (CUBE_L1,), AIC: VECTOR_UBS}

@@ -56,6 +56,8 @@ class Registers:
     scale_word: int = 0
     scales_address: int | None = None
     """Where in FB the scale words for each column start."""
+    nz_layout: int | None = None
+    """How the 950's C API lays out a copy to fractals: a count and three pitches, 16 bits each."""
     left_map: FeatureMap | None = None
     right_map: FeatureMap | None = None
     map_padding: bytes | float = bytes(4)

@@ -35,7 +35,7 @@ class Hf32(NamedTuple):
         return np.where(np.isnan(values), values, rounded)
 
 
-def _matrix(operand: Array) -> Array:
+def by_rows(operand: Array) -> Array:
     """An operand with one row for each m or n."""
     return swapper(operand.shape)(operand, None).reshape(len(operand) * operand.shape[2], -1)
 
@@ -74,8 +74,10 @@ def _widener(
     return read
 
 
-def _floats(regions: Sequence[Region], dtype: DataType, k: int, hf32: Hf32 | None) -> _Product:
-    read_a, read_b = (_widener(operand, dtype, k, hf32) for operand in regions[1:3])
+def _floats(
+    regions: Sequence[Region], dtypes: Sequence[DataType], k: int, hf32: Hf32 | None
+) -> _Product:
+    read_a, read_b = (_widener(*each, k, hf32) for each in zip(regions[1:3], dtypes))
     m, n = regions[0].shape[1], regions[0].shape[0] * SIDE
     # OpenBLAS is slow to pack the operand that runs along the product's contiguous axis.
     out = _scratch("C", (n, m), np.float32).T if n > m else _scratch("C", (m, n), np.float32)
@@ -84,7 +86,7 @@ def _floats(regions: Sequence[Region], dtype: DataType, k: int, hf32: Hf32 | Non
 
 def _integers(dtype: DataType, k: int, n: int) -> _Product:
     def read(operand: Array) -> Array:
-        values = _matrix(operand)
+        values = by_rows(operand)
         return (nibbles(values) if dtype is int4 else values)[:, :k]
 
     def multiply(a: Array, b: Array) -> Array:
@@ -96,20 +98,20 @@ def _integers(dtype: DataType, k: int, n: int) -> _Product:
 
 
 def matrix_product(
-    regions: Sequence[Region], dtype: DataType, k: int, hf32: Hf32 | None
+    regions: Sequence[Region], dtypes: Sequence[DataType], k: int, hf32: Hf32 | None
 ) -> Callable[[Array, Array], Array]:
     """A function from the views of A and B to their product. `regions` are those of C, A and B."""
-    if dtype.is_int():
-        return _integers(dtype, k, regions[0].shape[0] * SIDE)
-    return _floats(regions, dtype, k, hf32)
+    if dtypes[0].is_int():
+        return _integers(dtypes[0], k, regions[0].shape[0] * SIDE)
+    return _floats(regions, dtypes, k, hf32)
 
 
 def spread(k: int) -> Callable[..., None]:
     """The `flow`: a result depends on the first `k` stored elements of its row and column."""
 
     def flow(c: Array, a: Array, b: Array, start: Array | None = None) -> None:
-        c |= _matrix(a)[:, :k].any(axis=1, keepdims=True)
-        c |= _matrix(b)[:, :k].any(axis=1).reshape(-1, 1, SIDE)
+        c |= by_rows(a)[:, :k].any(axis=1, keepdims=True)
+        c |= by_rows(b)[:, :k].any(axis=1).reshape(-1, 1, SIDE)
         if start is not None:
             c |= start
 
@@ -123,8 +125,8 @@ def densified(multiply: Callable[..., object]) -> Callable[..., None]:
     """
 
     def multiply_sparse(c: Array, a: Array, b: Array, indices: Array, *start: Array) -> None:
-        places = (_matrix(indices)[..., None] >> np.arange(0, 8, 2) & 3).reshape(-1, 2, 1)
-        fours = _matrix(b).reshape(-1, 2, 1) * (places == np.arange(4) - [[0], [1]])
+        places = (by_rows(indices)[..., None] >> np.arange(0, 8, 2) & 3).reshape(-1, 2, 1)
+        fours = by_rows(b).reshape(-1, 2, 1) * (places == np.arange(4) - [[0], [1]])
         multiply(c, a, fours.swapaxes(0, 1).reshape(2, 1, len(c) * SIDE, -1), *start)
 
     return multiply_sparse

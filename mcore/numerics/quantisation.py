@@ -6,8 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from mcore.arch import Arch
-from mcore.numerics.formats import DataType, float32, int16, narrow
+from mcore.numerics.formats import DataType, float32, hifloat8, int16, narrow
 from mcore.numerics.rounding import conversion
+from mcore.numerics.small_floats import SMALL_FLOATS, codes_of
 from mcore.region import Array
 
 _SCALE_BITS = 0xFFFFE000
@@ -49,6 +50,8 @@ def quantise(values: Array, words: Array, dtype: DataType, arch: Arch) -> Array:
     if shifts is not None and arch.dequant_shift and values.dtype.kind == "i":
         values = np.where(shifts, (values >> shifts).clip(-(1 << 15), (1 << 15) - 1), values)
     scaled = values.astype(np.float32) * scale
+    if dtype.name in SMALL_FLOATS:
+        return codes_of(scaled, dtype.name, "ROUND" if dtype is hifloat8 else "RINT")
     if dtype.is_float():
         return narrow(scaled, dtype)
     whole = np.empty(scaled.shape, np.int16)

@@ -70,6 +70,10 @@ class MatmulPolicy(IntEnum):
     UPPER_TRIANGLE = 1
     LOWER_TRIANGLE = 2
     N_BUFFER_33 = 3
+    WITH_SCALE = 4
+    """950: each 32 elements of A and of B along k have a scale."""
+    SPLIT_M = 5
+    """950: both vector cores make the same calls, and each gets half of the rows of every block."""
 
 
 class MatmulConfigMode(IntEnum):

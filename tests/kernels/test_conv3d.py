@@ -31,13 +31,19 @@ POINTWISE = {
     "with_bias": True,
     "dtype": "bfloat16",
 }
+LITTLE_ROOM = {"l0a_bytes": 4096, "l0b_bytes": 4096, "l0c_bytes": 8192, "l1_bytes": 48 * 1024}
 
 
 @pytest.fixture(scope="module")
 def cramped():
     """A chip with so little room that small problems have many tiles, blocks and steps."""
-    sizes = {"l0a_bytes": 4096, "l0b_bytes": 4096, "l0c_bytes": 8192, "l1_bytes": 48 * 1024}
-    with mcore.Device(replace(mcore.Chip(), **sizes), timeout=120) as device:
+    with mcore.Device(replace(mcore.Chip(), **LITTLE_ROOM), timeout=120) as device:
+        yield device
+
+
+@pytest.fixture(scope="module")
+def cramped_950():
+    with mcore.Device(replace(mcore.Chip.of("950"), **LITTLE_ROOM), timeout=120) as device:
         yield device
 
 
@@ -64,6 +70,18 @@ def test_named_case(a2, name):
 @given(OPERATOR.strategy(), st.sampled_from([1, 2, 3, 5]))
 def test_random_case(a2, case, cores):
     OPERATOR.check(case, device=a2, cores=cores)
+
+
+@pytest.mark.parametrize("case", [AWKWARD, GROUPED, POINTWISE])
+def test_many_tiles_on_the_950(cramped_950, case):
+    OPERATOR.check(case, device=cramped_950, cores=1)
+
+
+@settings(max_examples=15)
+@given(OPERATOR.strategy())
+def test_random_case_on_the_950(a5, case):
+    case.pop("bypass", None)
+    OPERATOR.check(case, device=a5, cores=1)
 
 
 @given(OPERATOR.strategy(), st.sampled_from([1, 2, 3]))
@@ -228,5 +246,5 @@ def test_wrong_types_and_chips_are_refused(a2, a5):
         conv3d(x, x, np.zeros(1), device=a2)
     with pytest.raises(TypeError, match="no mode strides"):
         conv3d(x, x, strides=2, device=a2)
-    with pytest.raises(ValueError, match="use Ascend910B1"):
-        conv3d(x, x, device=a5)
+    with pytest.raises(ValueError, match="from GM to L0B"):
+        conv3d(x, x, bypass=True, device=a5)

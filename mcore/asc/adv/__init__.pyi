@@ -608,6 +608,61 @@ def softmax_flash_v3(dst: LocalTensor, mean: LocalTensor, exp_sum: LocalTensor, 
     """First form: `softmax_flash_v2` of float16 scores from which `alpha` times their mean was taken, on V."""
 
 @overload
+def fma(dst: LocalTensor, src0: LocalTensor, src1: LocalTensor, src2: LocalTensor, count: _Int, temp_buffer: LocalTensor | None = None) -> None:
+    """`dst = src0 * src1 + src2` on V of the 950. The product is not rounded."""
+
+@overload
+def fma(dst: LocalTensor, src0: LocalTensor, src1: LocalTensor, src2: LocalTensor, temp_buffer: LocalTensor, count: _Int) -> None:
+    """First form: `dst = src0 * src1 + src2` on V of the 950. The product is not rounded."""
+
+@overload
+def is_finite(dst: LocalTensor, src: LocalTensor, count: _Int, temp_buffer: LocalTensor | None = None) -> None:
+    """`dst = is_finite(src)` on V of the 950, as 1 or 0 in a bool or a float."""
+
+@overload
+def is_finite(dst: LocalTensor, src: LocalTensor, temp_buffer: LocalTensor, count: _Int) -> None:
+    """First form: `dst = is_finite(src)` on V of the 950, as 1 or 0 in a bool or a float."""
+
+@overload
+def is_inf(dst: LocalTensor, src: LocalTensor, count: _Int, temp_buffer: LocalTensor | None = None) -> None:
+    """`dst = is_inf(src)` on V of the 950, as 1 or 0 in a bool or a float."""
+
+@overload
+def is_inf(dst: LocalTensor, src: LocalTensor, temp_buffer: LocalTensor, count: _Int) -> None:
+    """First form: `dst = is_inf(src)` on V of the 950, as 1 or 0 in a bool or a float."""
+
+@overload
+def is_nan(dst: LocalTensor, src: LocalTensor, count: _Int, temp_buffer: LocalTensor | None = None) -> None:
+    """`dst = is_nan(src)` on V of the 950, as 1 or 0 in a bool or a float."""
+
+@overload
+def is_nan(dst: LocalTensor, src: LocalTensor, temp_buffer: LocalTensor, count: _Int) -> None:
+    """First form: `dst = is_nan(src)` on V of the 950, as 1 or 0 in a bool or a float."""
+
+def logical_and(dst: LocalTensor, src0: LocalTensor, src1: LocalTensor, count: _Int) -> None:
+    """`dst = logical_and(src0, src1)` on V of the 950. All but 0 is true."""
+
+def logical_not(dst: LocalTensor, src: LocalTensor, count: _Int) -> None:
+    """`dst = src == 0` on V of the 950."""
+
+def logical_or(dst: LocalTensor, src0: LocalTensor, src1: LocalTensor, count: _Int) -> None:
+    """`dst = logical_or(src0, src1)` on V of the 950. All but 0 is true."""
+
+def logical_xor(dst: LocalTensor, src0: LocalTensor, src1: LocalTensor, count: _Int) -> None:
+    """`dst = logical_xor(src0, src1)` on V of the 950. All but 0 is true."""
+
+@overload
+def rint(dst: LocalTensor, src: LocalTensor, count: _Int | None = None, temp_buffer: LocalTensor | None = None, is_reuse_source: _Bool = False) -> None:
+    """`dst = rint(src)` on V, for `count` elements or the whole source."""
+
+@overload
+def rint(dst: LocalTensor, src: LocalTensor, temp_buffer: LocalTensor, count: _Int | None = None, is_reuse_source: _Bool = False) -> None:
+    """First form: `dst = rint(src)` on V, for `count` elements or the whole source."""
+
+def where(dst: LocalTensor, src0: LocalTensor | _Number, src1: LocalTensor | _Number, condition: LocalTensor, count: _Int) -> None:
+    """On V of the 950, `src0` where the bool `condition` holds, and else `src1`."""
+
+@overload
 def anti_quant(dst: LocalTensor, src: LocalTensor, offset: LocalTensor | _Number | None, scale: LocalTensor | _Number, temp_buffer: LocalTensor, k: _Int, shape_info: AntiQuantShapeInfo | None = None, is_transpose: _Bool = False) -> None:
     """`dst = (src + offset) * scale` from int8 or int4 on V. bfloat16 is computed in float32.
 

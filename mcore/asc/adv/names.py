@@ -17,6 +17,8 @@ _NAMES = {
         NLCFG_NOOPT NLCFG_NORM NormalizeConfig NormalizePara deep_norm layer_norm normalize
         rmsnorm""",
     "online_softmaxes": "SoftMaxParams softmax_flash softmax_flash_v2 softmax_flash_v3",
+    "predicates": """fma is_finite is_inf is_nan logical_and logical_not logical_or logical_xor
+        rint where""",
     "quantisation": """ASCEND_QUANT_DEFAULT_CFG AntiQuantShapeInfo DeQuantMode DequantParams
         QuantConfig anti_quant dequant quant""",
     "reductions": """MeanParams SumParams mean reduce_all reduce_any reduce_max reduce_mean

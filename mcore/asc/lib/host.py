@@ -36,15 +36,16 @@ DataType = _enum(
     "DT_FLOAT DT_FLOAT16 DT_INT8 DT_INT32 DT_UINT8 DT_INT16=6 DT_UINT16 DT_UINT32 DT_INT64 "
     "DT_UINT64 DT_DOUBLE DT_BOOL DT_STRING DT_COMPLEX64=16 DT_COMPLEX128 DT_QINT8 DT_QINT16 "
     "DT_QINT32 DT_QUINT8 DT_QUINT16 DT_STRING_REF=24 DT_DUAL DT_VARIANT DT_BF16 DT_UNDEFINED "
-    "DT_INT4 DT_UINT1 DT_INT2 DT_BFLOAT16=33 DT_MAX=40",
+    "DT_INT4 DT_UINT1 DT_INT2 DT_BFLOAT16=33 DT_HIFLOAT8 DT_FLOAT8_E4M3FN DT_FLOAT8_E5M2 "
+    "DT_FLOAT4_E2M1 DT_FLOAT8_E8M0 DT_FLOAT4_E1M2 DT_MAX",
 )
 _BITS = {
     "DT_FLOAT": 32,
     "DT_FLOAT16": 16,
     "DT_BF16": 16,
     "DT_BFLOAT16": 16,
-    "DT_INT8": 8,
-    "DT_INT4": 4,
+    **dict.fromkeys(["DT_INT8", "DT_HIFLOAT8", "DT_FLOAT8_E4M3FN", "DT_FLOAT8_E5M2"], 8),
+    **dict.fromkeys(["DT_INT4", "DT_FLOAT4_E2M1", "DT_FLOAT4_E1M2"], 4),
 }
 _SUM_BYTES = 4
 
@@ -97,7 +98,7 @@ class MatmulApiTiling:
         """What goes into the tiling as it was given."""
         self._inputs = [DataType.DT_FLOAT16] * 2
         self._transposed = [False, False]
-        self._c_in_ub = self._c_in_bytes = False
+        self._c_in_ub = self._c_in_bytes = self._scaled = False
         self._space = [chip.l1_bytes, chip.l0c_bytes, chip.ub_bytes, chip.bt_bytes]
         self._cores, self._splits_k, self._sparse = 1, False, False
         self._chosen: dict[str, int] = {}
@@ -126,7 +127,9 @@ class MatmulApiTiling:
 
     def set_c_type(self, pos: int, type: int, data_type: int) -> int:
         self._c_in_ub = pos in (TPosition.VECIN, TPosition.VECOUT, TPosition.VECCALC)
-        self._c_in_bytes = data_type in (DataType.DT_INT8, DataType.DT_UINT8)
+        self._c_in_bytes = (
+            data_type == DataType.DT_UINT8 or _BITS.get(DataType(data_type).name) == 8
+        )
         return 0
 
     def set_shape(self, m: int, n: int, k: int) -> int:
@@ -209,7 +212,13 @@ class MatmulApiTiling:
         """It tunes CANN's tiler, and is of no account to this one."""
         return 0
 
-    set_bias_type = set_dequant_type = set_double_buffer = set_mad_type = _no_effect
+    set_bias_type = set_dequant_type = set_double_buffer = _no_effect
+    set_scale_a_type = set_scale_b_type = _no_effect
+
+    def set_mad_type(self, mad_type: int) -> int:
+        """With `MXMODE`, k is cut into multiples of 64."""
+        self._scaled = mad_type == MatrixMadType.MXMODE
+        return 0
 
     def set_matmul_config_params(self, *args: Any, **kwargs: Any) -> None:
         """Takes a `MatmulConfigParams`, or its fields. Only `traverse` counts."""
@@ -255,6 +264,7 @@ class MatmulApiTiling:
             block if along else SIDE for along in (self._transposed[0], not self._transposed[1])
         ]
         grains = [grains[0], max(grains[1], BLOCK * self._c_in_bytes), block * (1 + self._sparse)]
+        grains[2] = 2 * BLOCK if self._scaled else grains[2]
         axes = [axis._replace(grain=grain) for axis, grain in zip(axes, grains)]
         batched = fields.get("batch_num") or fields.get("a_layout_info_b")
         single = *shares(axes[0], axes[1], 1 if batched else self._cores), k

@@ -5,7 +5,7 @@ A call takes the first form that accepts its arguments, and C++ declares them in
 
 from mcore.asc.routines import layout_copies, ub_to_l1
 from mcore.dispatch.operation import Planned, operation
-from mcore.isa.cube import fixpipe, load_2d, load_3d
+from mcore.isa.cube import fixpipe, load_2d, load_3d, mx
 from mcore.isa.dma import data_copy as bursts
 from mcore.isa.dma import nd2nz, nddma
 from mcore.operands.tensors import LocalTensor, Tensor
@@ -39,6 +39,7 @@ load_data = operation(
     "load_data",
     load_2d.load_2d,
     load_2d.load_2d_v2,
+    mx.load_with_scales,
     load_3d.load_3d_v2,
     load_3d.load_3d_v2_pro,
     load_3d.load_3d_v1,

@@ -58,6 +58,12 @@ _BY_HAND = {
             mcore::call("mcore.isa.sync.mutex:{name}", pipe, int64_t(id)); }}"""
         for name in ("lock", "unlock")
     },
+    **{
+        f"asc_sync_intra_{name}": f"""inline void asc_sync_intra_{name}(pipe_t pipe, uint64_t id) {{
+            {verb}_intra_block(pipe, id); }}"""
+        for name, verb in (("arrive", "set"), ("wait", "wait"))
+    },
+    "QuantMode_post": "enum class QuantMode_post { NoConv };",
     "asc_get_vf_len": "constexpr int64_t asc_get_vf_len() { return AscendC::VECTOR_REG_WIDTH; }",
 }
 

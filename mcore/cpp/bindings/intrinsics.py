@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from mcore.isa.dma.atomic_mode import AtomicDtype, AtomicOp
-from mcore.isa.intrinsics import FORMS, copies, cube, moves, scalar, vector
+from mcore.isa.intrinsics import FORMS, copies, cube, cube_950, moves, scalar, vector
 from mcore.isa.intrinsics.table import Blocks, Form, Held, Parameter
 from mcore.numerics.rounding import RoundMode
 from mcore.operands.enums import CacheLine, DcciDst, TPosition
@@ -159,7 +159,7 @@ def _functions(wanted: Container[str], used: set[Any]) -> Iterator[str]:
     """`used` receives the types of their parameters."""
     on_tensors = "mcore_tensor_intrinsics" in wanted
     for name, forms in FORMS.items():
-        if name in wanted and (on_tensors or name in scalar.EVERYWHERE):
+        if name in wanted and (name in scalar.EVERYWHERE or on_tensors != (name in cube_950.NAMES)):
             parameters = [form.parameters() for form in forms]
             used.update(parameter.kind for each in parameters for parameter in each)
             yield from (str(_Stub(form, index)) for index, form in enumerate(forms))

@@ -19,8 +19,16 @@ _LAYOUTS = "NONE", "BSNGD", "SBNGD", "BNGS1S2", "NORMAL"
 
 
 def operand(
-    position: TPosition, format: int, dtype: DataType, is_trans: bool, layout: int, *flags: bool
+    plain_scales: bool,
+    position: TPosition,
+    format: int,
+    dtype: DataType,
+    is_trans: bool,
+    layout: int,
+    *flags: bool,
 ) -> MatmulType:
+    if not plain_scales:
+        raise Fault("unsupported", "Matmul with scales in the format NZ is not emulated")
     named = LayoutMode[_LAYOUTS[layout]]
     return MatmulType(position, CubeFormat(format), dtype, is_trans, named, *flags)
 

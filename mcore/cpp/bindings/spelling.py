@@ -139,6 +139,7 @@ BY_HAND = {
 
 TILERS_OF_A_PLATFORM = {
     *(f"get_{each}_max_min_tmp_size" for each in ("broadcast", "round", "top_k", "trans_data")),
+    *(f"get_{each}_max_min_tmp_size" for each in ("fma", "is_inf", "is_nan", "rint")),
     *("get_concat_tmp_size", "get_round_tmp_buffer_factor_size", "get_sort_tmp_size"),
     *("get_un_pad_max_min_tmp_size", "top_k_tiling_func"),
 }

@@ -26,8 +26,10 @@ from mcore.isa.rules import located, require, unit_flag, written_once
 from mcore.numerics.formats import (
     DataType,
     bfloat16,
+    float8_e4m3fn,
     float16,
     float32,
+    hifloat8,
     int8,
     int16,
     int32,
@@ -61,6 +63,8 @@ _CONVERSIONS = {
     "QF322F16_PRE": [(float32, float16)],
     "QF322BF16_PRE": [(float32, bfloat16)],
     "QF322F32_PRE": [(float32, float32)],
+    "QF322FP8_PRE": [(float32, float8_e4m3fn)],
+    "QF322HIF8_PRE": [(float32, hifloat8)],
 }
 _WORD = np.dtype(np.uint64)
 _STAGED_SCALES = 256
@@ -112,8 +116,10 @@ def _check(dst: Tensor, src: Tensor, transfer: _Transfer) -> None:
         _check_halves(transfer)
     else:
         located("dst", dst, "GM", "L1")
-    if QuantModes.VREQ8 < mode < QuantModes.SHIFTS322S16:
+    if mode > QuantModes.VREQ8 and "SHIFT" not in mode.name:
         require(running.core.arch.fixpipe_v2, f"conversion {mode.name}")
+    if mode.name.endswith("HYBRID"):
+        raise Fault("unsupported", f"the conversion {mode.name} is not emulated")
     if pair not in _CONVERSIONS[mode.name.removeprefix("V")]:
         fitting = " or ".join(name for name, pairs in _CONVERSIONS.items() if pair in pairs)
         raise Fault(
@@ -376,7 +382,13 @@ def fixpipe_per_column(
 
 def copy_results(dst: Tensor, src: LocalTensor, intri_params: DataCopyCO12DstParams) -> Planned:
     """Store results from L0C on FIX, as `fixpipe` does, under the `set_fix...` registers."""
-    params, registers, size = intri_params, running.core.registers, dst.dtype.size
+    return plan_copy(dst, src, intri_params)
+
+
+def plan_copy(
+    dst: Tensor, src: LocalTensor, params: DataCopyCO12DstParams, dual: int = 0, sub: int = 0
+) -> Planned:
+    registers, size = running.core.registers, dst.dtype.size
     within("relu_pre", params.relu_pre, 0, 1)
     if params.nz2nd_en and registers.fixpipe_batch is None:
         fix = "call set_fixpipe_nz2nd_flag(1, 0, 0) first"
@@ -396,6 +408,8 @@ def copy_results(dst: Tensor, src: LocalTensor, intri_params: DataCopyCO12DstPar
         params.channel_split,
         params.unit_flag,
         (count, src_pitch * RESULT_ROW, dst_pitch * size),
+        dual=dual,
+        sub=sub,
     )
     return _aligned(dst, transfer.layout, [*_plan(dst, src, transfer)])
 

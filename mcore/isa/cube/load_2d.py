@@ -171,7 +171,8 @@ def load_2d_v2(dst: LocalTensor, src: Tensor, params: LoadData2DParamsV2) -> Pla
     """Copy up to 255 by 255 fractals from L1 to L0A or L0B, or from GM to L1. 950 only.
 
     `if_transpose` writes the NZ form of the transposed matrix. It needs whole squares: an even
-    `m_step` for 8-bit elements, an even `k_step` for 32-bit ones.
+    `m_step` for 8-bit elements, an even `k_step` for 32-bit ones, and a multiple of 4
+    as `m_step` for 4-bit ones.
     """
     require(running.core.arch.load_2d_v2, "load_data with LoadData2DParamsV2")
     _check_path(dst, src, params.if_transpose)
@@ -184,6 +185,15 @@ def load_2d_v2(dst: LocalTensor, src: Tensor, params: LoadData2DParamsV2) -> Pla
     if not params.if_transpose:
         columns = params.k_step, dst_pitch, src_pitch
         return _load(dst, src, [columns, (rows * c0, size, size)], start)
+    if src.dtype.bitwidth == 4:
+        if params.m_step % 4:
+            raise Fault("parameter", f"m_step must be a multiple of 4 to transpose {src.dtype}")
+        side = 2 * BLOCK
+        nibble_squares = (
+            (rows // side, dst_pitch, side * BLOCK),
+            (params.k_step, side * BLOCK, src_pitch),
+        )
+        return _of_nibbles(_load(dst, src, [*nibble_squares, (side * BLOCK, 1, 1)], start))
     if rows % c0 or params.k_step * c0 % SIDE:
         field = "m_step" if rows % c0 else "k_step"
         raise Fault("parameter", f"{field} must be even to transpose {src.dtype}")
@@ -199,6 +209,11 @@ def _transpose_nibbles(dst: Array, src: Array) -> None:
 def _nibble_flow(dst: Array, src: Array) -> None:
     pairs = np.logical_or.reduce(src.reshape(-1, 32, 2, 32), axis=2)
     dst |= pairs.swapaxes(1, 2).repeat(2, axis=1).reshape(dst.shape)
+
+
+def _of_nibbles(plain: Instruction | None) -> Instruction | None:
+    """A copy of squares of 64 by 64 elements of 4 bits, made to transpose each."""
+    return plain and plain._replace(op=_transpose_nibbles, flow=_nibble_flow, copies=False)
 
 
 def _transpose_squares(
@@ -217,11 +232,10 @@ def _transpose_squares(
     dst_next, src_next = (params.dst_frac_gap + 1) * FRACTAL, (src_frac_gap + 1) * FRACTAL
     repeats = params.repeat_times, (params.dst_gap + 1) * FRACTAL, pitch
     start = params.start_index * unit * FRACTAL
-    if src.dtype is int4:
+    if src.dtype.bitwidth == 4:
         located("the target of a transposed int4", dst, "L0B")
-        square = [(4, dst_next, FRACTAL), (SIDE, BLOCK, BLOCK), (BLOCK, 1, 1)]
-        plain = _load(dst, src, [repeats, *square], start)
-        return plain and plain._replace(op=_transpose_nibbles, flow=_nibble_flow, copies=False)
+        square = [(4, dst_next, src_next), (SIDE, BLOCK, BLOCK), (BLOCK, 1, 1)]
+        return _of_nibbles(_load(dst, src, [repeats, *square], start))
     square = {
         1: [(2, dst_next, 16), (16, BLOCK, 1), (2, 16, src_next), (16, 1, BLOCK)],
         2: [(16, BLOCK, 2), (16, 2, BLOCK)],

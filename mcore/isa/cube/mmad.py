@@ -4,13 +4,26 @@ from collections.abc import Callable
 from enum import IntEnum
 
 from mcore.arch import Pipe
-from mcore.chip import BLOCK
+from mcore.chip import BLOCK, SCALE_BUFFERS
 from mcore.core.core import running
 from mcore.core.instruction import Instruction
 from mcore.dispatch.operation import Planned, instruction
 from mcore.findings import Fault
 from mcore.isa.rules import located, require, unit_flag
-from mcore.numerics.formats import bfloat16, float16, float32, int4, int8, int32
+from mcore.numerics.formats import (
+    DataType,
+    bfloat16,
+    float4_e1m2,
+    float4_e2m1fn,
+    float8_e4m3fn,
+    float8_e5m2,
+    float16,
+    float32,
+    hifloat8,
+    int4,
+    int8,
+    int32,
+)
 from mcore.numerics.fractals import (
     FRACTAL,
     RESULT_FRACTAL,
@@ -20,7 +33,8 @@ from mcore.numerics.fractals import (
     operand_pitches,
     padded,
 )
-from mcore.numerics.products import Hf32, spread
+from mcore.numerics.microscaling import GROUP, scaled_product, scaled_spread
+from mcore.numerics.products import Hf32, matrix_product, spread
 from mcore.operands.fields import I32, U8, U16, Record, record, within
 from mcore.operands.tensors import LocalTensor
 from mcore.region import Array, Region
@@ -38,6 +52,17 @@ __all__ = [
 ]
 
 ACCUMULATORS = {float16: float32, bfloat16: float32, float32: float32, int8: int32, int4: int32}
+MX_TYPES = (float8_e4m3fn, float8_e5m2), (float4_e2m1fn, float4_e1m2)
+"""The types that can have scales. Those of one width can be multiplied by each other."""
+MX_STEP = 2 * GROUP
+"""The elements along k that one fractal of scales covers."""
+
+
+def accumulator(a: DataType, b: DataType) -> DataType | None:
+    """The type of the sums, if the running core's cube can multiply the two."""
+    if a is b is hifloat8 or any(a in family and b in family for family in MX_TYPES):
+        return float32 if running.core.arch.small_float_cube else None
+    return ACCUMULATORS.get(a) if a is b else None
 
 
 @record
@@ -94,12 +119,13 @@ def _check(dst: LocalTensor, fm: LocalTensor, filter: LocalTensor, params: MmadP
     located("dst", dst, "L0C")
     located("fm", fm, "L0A")
     located("filter", filter, "L0B")
-    if filter.dtype is not fm.dtype or ACCUMULATORS.get(fm.dtype) is not dst.dtype:
+    if accumulator(fm.dtype, filter.dtype) is not dst.dtype:
         known = ", ".join(f"{source} into {result}" for source, result in ACCUMULATORS.items())
         raise Fault(
             "parameter",
             f"the cube cannot multiply {fm.dtype} by {filter.dtype} into {dst.dtype}",
-            help=f"it multiplies two matrices of one type: {known}",
+            help=f"it multiplies two matrices of one type: {known}; and on the 950 floats of 8 "
+            "or of 4 bits into float32",
         )
     for name in "mnk":
         within(name, getattr(params, name), 0, 4095)
@@ -111,6 +137,41 @@ def _check(dst: LocalTensor, fm: LocalTensor, filter: LocalTensor, params: MmadP
             raise Fault("parameter", f"k is {params.k}, and must be even for int4")
 
 
+def scales_of(operand: LocalTensor) -> tuple[str, int]:
+    """The buffer and the address of an operand's scales."""
+    return SCALE_BUFFERS[operand.memory], operand.key.address // 16
+
+
+def _scales(operand: LocalTensor, elements: Region, k: int) -> Region:
+    groups, _, height, _ = elements.shape
+    steps, (memory, address) = -(-k // MX_STEP), scales_of(operand)
+    # A single row has its scales side by side, as it has its elements.
+    rows = groups * height
+    shape = [1, steps, 1, 2] if rows == 1 else [rows // SIDE, steps, SIDE, 2]
+    if operand.key.address % (unit := FRACTAL * operand.dtype.bitwidth // 4):
+        raise Fault(
+            "misaligned", f"{operand.dtype} with scales starts at a multiple of {unit} bytes"
+        )
+    return Region(memory, address, shape, None, elements.dtype)
+
+
+def plan_scaled(
+    dst: LocalTensor,
+    fm: LocalTensor,
+    filter: LocalTensor,
+    params: MmadParams,
+    bias: LocalTensor | None = None,
+) -> Instruction | None:
+    require(running.core.arch.small_float_cube, "product with scales")
+    if not any(fm.dtype in family for family in MX_TYPES):
+        raise Fault("parameter", f"a product with scales takes fp8 or fp4, not {fm.dtype}")
+    if params.k % MX_STEP:
+        raise Fault(
+            "parameter", f"k is {params.k}, and with scales must be a multiple of {MX_STEP}"
+        )
+    return plan_product(dst, fm, filter, params, bias, scaled=True)
+
+
 def plan_product(
     dst: LocalTensor,
     fm: LocalTensor,
@@ -118,14 +179,21 @@ def plan_product(
     params: MmadParams,
     bias: LocalTensor | None = None,
     sparse: bool = False,
+    scaled: bool = False,
 ) -> Instruction | None:
+    # The cube has no product of fp4 without scales, so the library's `mmad` uses them too.
+    if fm.dtype in MX_TYPES[1] and not scaled:
+        return plan_scaled(dst, fm, filter, params, bias)
     _check(dst, fm, filter, params)
     chip, registers, dtype = running.core.chip, running.core.registers, fm.dtype
     m, n, k = params.m, params.n, params.k
     if not m * n * k:
         return None
 
-    gemv, stored = m == 1 and not (params.disable_gemv or sparse), k // 2 if dtype is int4 else k
+    gemv, stored = (
+        m == 1 and not (params.disable_gemv or sparse),
+        -(-k * dtype.bitwidth // (8 * dtype.size)),
+    )
     a = fm.region([1, 1, 1, stored]) if gemv else _operand(fm, m, stored, params)
     b = _operand(filter, n, -(-k // 2) if sparse else stored, params)
     c = dst.region(
@@ -142,6 +210,9 @@ def plan_product(
                 help="multiply in smaller tiles",
             )
     reads, row = [a, b], (fractals(n), 1, SIDE)
+    if scaled:
+        reads += _scales(fm, a, k), _scales(filter, b, k)
+    factors, dtypes = len(reads), (dtype, filter.dtype)
     if not params.cmatrix_init_val or (params.is_bias and bias is None):
         if bias is None and params.cmatrix_source:
             reads.append(Region("BT", 0, row, None, c.dtype))
@@ -153,7 +224,8 @@ def plan_product(
         hf32 = Hf32(chip.arch.hf32_mantissa_bits, registers.hf32_ties_to_zero)
     elif dtype is float32:
         cycles *= chip.arch.float32_mmad_cycles
-    op = running.core.l0c_sums.multiplier([c, *reads], dtype, k, hf32)
+    product = scaled_product(dtypes, k) if scaled else matrix_product([c, a, b], dtypes, k, hf32)
+    op = running.core.l0c_sums.multiplier([c, *reads], product, factors)
     # The trap looks at C itself, and a C that overruns L0C is computed in a copy.
     opens_sum = not running.core.options.trap_nan and c.lo >= 0 and c.hi <= chip.l0c_bytes
     return Instruction(
@@ -161,12 +233,18 @@ def plan_product(
         [c],
         reads,
         op if opens_sum else _at_once(op, c),
-        spread(stored),
+        scaled_spread(stored, k) if scaled else spread(stored),
         cycles,
         chained=chained(m, n),
         unit_flag=unit_flag(params.unit_flag),
         opens_sum=opens_sum,
     )
+
+
+def check_bias(dst: LocalTensor, bias: LocalTensor) -> None:
+    located("bias", bias, "BT", "L0C")
+    if bias.dtype is not dst.dtype:
+        raise Fault("parameter", f"the bias is {bias.dtype}, and must be {dst.dtype} as dst is")
 
 
 @instruction
@@ -184,9 +262,7 @@ def mmad_biased(
     dst: LocalTensor, fm: LocalTensor, filter: LocalTensor, bias: LocalTensor, params: MmadParams
 ) -> Planned:
     """Start each row from `bias` in BT, provided that `cmatrix_init_val` is False."""
-    located("bias", bias, "BT", "L0C")
-    if bias.dtype is not dst.dtype:
-        raise Fault("parameter", f"the bias is {bias.dtype}, and must be {dst.dtype} as dst is")
+    check_bias(dst, bias)
     return plan_product(dst, fm, filter, params, bias)
 
 

@@ -7,10 +7,10 @@ basic API uses too. C++ calls form 0 of `vadd` as the attribute `vadd_0` of this
 from collections.abc import Callable
 from typing import Any
 
-from mcore.isa.intrinsics import copies, cube, moves, scalar, vector
+from mcore.isa.intrinsics import copies, cube, cube_950, moves, scalar, vector
 from mcore.isa.intrinsics.table import FORMS
 
-__all__ = ["FORMS", "copies", "cube", "moves", "scalar", "vector"]
+__all__ = ["FORMS", "copies", "cube", "cube_950", "moves", "scalar", "vector"]
 
 
 def __getattr__(attribute: str) -> Callable[..., Any]:

@@ -197,4 +197,5 @@ row("get_pc", system.get_program_counter)
 row("get_icache_prl_st", dcache.get_icache_preload_status)
 
 EVERYWHERE = {name for name, forms in FORMS.items() if "scalar" in forms[0].function.__module__}
+EVERYWHERE |= {"set_fpc", "set_quant_pre"}
 """The intrinsics that the 950 has too."""

@@ -15,6 +15,8 @@ _saturates = BlockLocal(lambda: False)
 def _refuse_arithmetic(step: Step) -> None:
     if step.name == "vector function":  # Register-level code saturates by itself.
         return
+    if step.copies or not (step.reads or step.atomic):  # A copy or a fill computes nothing.
+        return
     if step.kind is Kind.WORK and (step.pipe in (Pipe.V, Pipe.M, Pipe.FIX) or step.atomic):
         raise Fault("unsupported", f"{step.name} runs with saturation, which is not emulated")
 

@@ -23,7 +23,7 @@ from mcore.grid import AIC
 from mcore.isa.sync.cross_core import cross_core_set_flag, cross_core_wait_flag
 from mcore.numerics.fractals import padded
 from mcore.operands.enums import HardEvent, PipeID
-from mcore.operands.matmul_enums import LayoutMode
+from mcore.operands.matmul_enums import CubeFormat, LayoutMode, MatmulPolicy
 from mcore.operands.scalars import typed
 from mcore.operands.tensors import GlobalAddress, GlobalTensor, LocalTensor, Tensor
 
@@ -149,7 +149,8 @@ class Matmul(Settings):
     @property
     def _joint(self) -> bool:
         """Whether the vector cores share both factors, so that one product serves them both."""
-        return bool(self.link and self._types["a"].ib_share and self._types["b"].ib_share)
+        shared = self._types["a"].ib_share and self._types["b"].ib_share
+        return bool(self.link and shared and self._policy != MatmulPolicy.SPLIT_M)
 
     def _finish(
         self, ticket: int, tensor: Tensor | None, source: Place, sync: bool, awaited: Any = False
@@ -366,6 +367,9 @@ class Matmul(Settings):
 
     def _batch(self, batch_a: int, batch_b: int, dense: bool, *strides: int) -> Batch:
         layouts = [self._types[role].layout for role in "abc"]
+        by_columns = any(each.format == CubeFormat.COLUMN_MAJOR for each in self._types.values())
+        if by_columns or self._policy == MatmulPolicy.WITH_SCALE:
+            raise Fault("unsupported", "a batch with scales or by columns is not emulated")
         if LayoutMode.NONE in layouts[:2]:
             raise Fault("parameter", "a batch needs a layout in the MatmulType of a and of b")
         sizes = as_index(batch_a), as_index(batch_b)

@@ -10,13 +10,22 @@ from mcore.asc.tpipe.queues import TBuf, TQue
 from mcore.chip import BLOCK
 from mcore.core.block_local import BlockLocal
 from mcore.core.core import running
+from mcore.dispatch.operation import OPERATIONS, Planned, instruction
 from mcore.findings import Fault
 from mcore.isa.cube.fixpipe import fixpipe
-from mcore.isa.cube.fixpipe_params import CFG_NZ, CFG_ROW_MAJOR, FixpipeParamsV220, QuantModes
-from mcore.isa.cube.mmad import ACCUMULATORS, MmadParams, chained, mmad
+from mcore.isa.cube.fixpipe_params import (
+    CFG_COLUMN_MAJOR,
+    CFG_NZ,
+    CFG_ROW_MAJOR,
+    FixpipeParamsArch3510,
+    FixpipeParamsV220,
+    Nz2DnParams,
+    QuantModes,
+)
+from mcore.isa.cube.mmad import MX_STEP, MmadParams, accumulator, chained, mmad, plan_product
 from mcore.isa.cube.sparse import mmad_with_sparse
 from mcore.isa.sync.flags import pipe_barrier, set_flag, wait_flag
-from mcore.numerics.formats import DataType, uint32, uint64
+from mcore.numerics.formats import DataType, float32, uint32, uint64
 from mcore.numerics.fractals import SIDE, padded
 from mcore.operands.enums import HardEvent, PipeID, TPosition
 from mcore.operands.spans import memory_of
@@ -32,6 +41,14 @@ def order(event: HardEvent) -> None:
     set_flag(event, id)
     wait_flag(event, id)
 
+
+@instruction
+def matmul_scaled(dst: LocalTensor, a: LocalTensor, b: LocalTensor, params: MmadParams) -> Planned:
+    """`mmad_mx` for any k, which the library achieves by filling up its operands with zeros."""
+    return plan_product(dst, a, b, params, scaled=True)
+
+
+del OPERATIONS["matmul_scaled"]  # It is no part of the language.
 
 _engine: "BlockLocal[Engine | None]" = BlockLocal(lambda: None)
 
@@ -114,7 +131,7 @@ class Engine(Allocator):
     def _step(self, product: Product, block: Block) -> int:
         """How much of k one `mmad` takes: base_k, if two such steps fit in L0A and L0B."""
         a, b = product.a, product.b
-        unit = max(SIDE, BLOCK // a.start.dtype.size) * b.packing
+        unit = MX_STEP if product.scales else max(SIDE, BLOCK // a.start.dtype.size) * b.packing
         sharers = 2 - isinstance(b.start, LocalTensor)
         room = min(self._a.longest_step(a, block.m, sharers), self._b.longest_step(b, block.n, 1))
         if step := min(padded(product.walk.base[2], unit), room - room % unit):
@@ -124,17 +141,22 @@ class Engine(Allocator):
 
     def _multiply(self, request: Request, block: Block) -> None:
         product, sums, (row, column, m, n, ks) = request.product, request.sums, block
-        dtype, indices = product.dtype, product.indices
+        dtypes, indices, scales = product.dtypes, product.indices, product.scales or (None, None)
         if not (sums or request.accumulate):
             self._drop_sums()
-            self._sums = self._new_sums(product, ACCUMULATORS[dtype])
+            self._sums = self._new_sums(product, accumulator(*dtypes) or float32)
         if not (sums := sums or self._sums):
             raise Fault("parameter", "en_partial_sum finds no earlier sums in L0C to add to")
         step, multiply = self._step(product, block), mmad_with_sparse if indices else mmad
+        multiply = matmul_scaled if product.scales else multiply
         for at in ks[::step]:
-            a = self._a.load(product.a, row, m, at, step, ks.stop, None)
-            b = self._b.load(product.b, column, n, at, step, ks.stop, indices)
-            pair = (a, b) if a.dtype is dtype else [x.reinterpret_cast(dtype) for x in (a, b)]
+            a = self._a.load(product.a, row, m, at, step, ks.stop, None, scales[0])
+            b = self._b.load(product.b, column, n, at, step, ks.stop, indices, scales[1])
+            pair = (
+                (a, b)
+                if a.dtype is dtypes[0]
+                else [*map(LocalTensor.reinterpret_cast, (a, b), dtypes)]
+            )
             # With a single row, mmad would read A as a vector.
             params = MmadParams(max(m, 2), n, min(step, ks.stop - at), cmatrix_init_val=False)
             if request.unit_flag:
@@ -196,8 +218,12 @@ class Engine(Allocator):
         assert self._sums is not None
         self._results.enque(self._sums)
         sums, dtype = self._results.deque(self._sums.dtype), c.start.dtype
+        params: FixpipeParamsV220 | FixpipeParamsArch3510
         params = FixpipeParamsV220(n, m, padded(m), c.pitch or n, _mode(sums.dtype, dtype, scales))
         params.relu_en, offset, c0 = output.relu, row * c.pitch + column, BLOCK // dtype.size
+        if output.half is not None:
+            rows = range(m)[output.half * (half := -(-m // 2)) :][:half]
+            sums, params.m_size = sums[rows.start * SIDE], len(rows)
         if output.whole_blocks:
             params.n_size = padded(n, c0)
             params.dst_stride = c.pitch or params.n_size
@@ -209,6 +235,10 @@ class Engine(Allocator):
             params.dst_stride = (c.pitch or padded(m)) * width * dtype.size // BLOCK
             offset = nz_offset(c, row, column, width) if c.pitch else 0
         offset, layout = offset if c.pitch else dense_offset, CFG_NZ if c.nz else CFG_ROW_MAJOR
+        if output.by_columns:
+            params = FixpipeParamsArch3510(n, m, padded(m), c.pitch or m, params.quant_pre)
+            params.relu_en, params.params = output.relu, Nz2DnParams(src_nz_c0_stride=1)
+            offset, layout = column * c.pitch + row if c.pitch else offset, CFG_COLUMN_MAJOR
         start: Any = c.start
         target = tensor_at(start, offset) if isinstance(start, GlobalAddress) else start[offset]
         if scales is None or isinstance(scales, int):
@@ -224,6 +254,8 @@ _MODES = {
     ("float32", "bfloat16"): "F322BF16",
     ("float32", "int8"): "QF322B8_PRE",
     ("float32", "uint8"): "QF322B8_PRE",
+    ("float32", "float8_e4m3fn"): "QF322FP8_PRE",
+    ("float32", "hifloat8"): "QF322HIF8_PRE",
     ("int32", "float16"): "DEQF16",
     ("int32", "bfloat16"): "QS322BF16_PRE",
     ("int32", "int8"): "REQ8",

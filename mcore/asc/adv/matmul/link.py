@@ -8,8 +8,9 @@ is the same in every run, except while one of them waits for other cores.
 import pickle
 from collections import deque
 from collections.abc import Sequence
+from io import BytesIO
 from sys import _getframe
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from mcore.arch import Pipe
 from mcore.asc.adv.matmul.engine import Engine, order
@@ -30,8 +31,8 @@ from mcore.grid import TO_CUBE, TO_VECTOR, USER_FLAGS
 from mcore.numerics.formats import DataType
 from mcore.numerics.fractals import padded
 from mcore.numerics.strided_copy import assign
-from mcore.operands.enums import HardEvent
-from mcore.operands.tensors import GlobalAddress, GlobalTensor, LocalTensor
+from mcore.operands.enums import HardEvent, TPosition
+from mcore.operands.tensors import GlobalAddress, GlobalTensor, LocalTensor, View
 from mcore.trace import Kind, Step
 
 _ANSWER, _ASK, _COPIED = USER_FLAGS + 1, USER_FLAGS + 2, USER_FLAGS + 4
@@ -49,6 +50,14 @@ class _Message(NamedTuple):
     stack: Stack
     copied: int
     """How many results it has copied out of the workspace since its last message."""
+
+
+def _by_place(tensor: LocalTensor) -> tuple[Any, ...]:
+    """A tensor in L1 is made again on the cube core."""
+    return LocalTensor, (tensor.dtype, TPosition.TSCM, tensor.key.address, int(tensor.get_size()))
+
+
+_BY_PLACE: dict[type, Any] = dict.fromkeys([LocalTensor, View], _by_place)
 
 
 def _step(core: Core, kind: Kind, pipe: Pipe, flag: int, mode: int) -> Step:
@@ -103,7 +112,10 @@ class Link:
         self.wait(self.sent - MAX_UNANSWERED)
         _announce(Kind.CROSS_SET, _ASK + self._sub, Pipe.MTE3, TO_CUBE)
         message = _Message(requests, joint, core.stack()[:_MAX_FRAMES], self._copied)
-        core.fabric.send(pickle.dumps(message))
+        pickler = pickle.Pickler(pickled := BytesIO())
+        pickler.dispatch_table = _BY_PLACE
+        pickler.dump(message)
+        core.fabric.send(pickled.getvalue())
         core.before_wait = self._leave if requests else None
         self.sent, self._copied = self.sent + 1, 0
         return self.sent

@@ -16,10 +16,12 @@ from mcore.dispatch.operation import OPERATIONS, Planned, instruction
 from mcore.findings import Fault
 from mcore.isa.cube.fill import InitConstValueParams, fill
 from mcore.isa.cube.load_2d import LoadData2DParams, load_matrix
+from mcore.isa.cube.mmad import MX_STEP, scales_of
+from mcore.isa.cube.mx import LoadData2DMxParams, load_scales
 from mcore.isa.cube.sparse import load_data_with_sparse
 from mcore.isa.dma.data_copy import DataCopyParams
-from mcore.isa.dma.nd2nz import Nd2NzParams, copy_nd_to_nz
-from mcore.numerics.formats import int4, uint8
+from mcore.isa.dma.nd2nz import Dn2NzParams, Nd2NzParams, copy_nd_to_nz
+from mcore.numerics.formats import int4, uint8, uint16
 from mcore.numerics.fractals import FRACTAL, fractals, padded
 from mcore.numerics.products import nibbles
 from mcore.operands.enums import TPosition
@@ -77,6 +79,11 @@ def to_l0(
     return Instruction(Pipe.MTE1, [target], [source], _transpose_nibbles, _nibble_flow)
 
 
+@matmul_load.overload
+def scales_to_l0(operand: LocalTensor, src: LocalTensor, params: LoadData2DMxParams) -> Planned:
+    return load_scales(*scales_of(operand), src, params)
+
+
 del OPERATIONS["matmul_load"]  # It is no part of the language.
 
 
@@ -102,7 +109,7 @@ class Operand:
 
     def __init__(self, engine: Allocator, l1: TPosition, l0: TPosition) -> None:
         self._engine, self._l1, self._l0 = engine, TQue(l1, 1), TQue(l0, 1)
-        self._indices = TQue(l1, 1)
+        self._indices, self._scales = TQue(l1, 1), TQue(l1, 1)
         self._l0_bytes = running.core.chip.capacity(memory_of(l0)) // 2
         engine.init_buffer(self._l0, 2, self._l0_bytes)
         self._tile_bytes = 0
@@ -155,7 +162,15 @@ class Operand:
         return self._held[1:]
 
     def load(
-        self, matrix: Matrix, first: int, rows: int, at: int, step: int, end: int, indices: Any
+        self,
+        matrix: Matrix,
+        first: int,
+        rows: int,
+        at: int,
+        step: int,
+        end: int,
+        indices: Any,
+        scales: Matrix | None = None,
     ) -> LocalTensor:
         """Rows from `first` on, and the `step` of k that starts `at`, in L0. k stops at `end`."""
         dtype, packing = matrix.start.dtype, matrix.packing
@@ -176,8 +191,27 @@ class Operand:
                 self._load_sparse(operand, source, pitch, rows, k, indices, first, at // packing)
             else:
                 matmul_load(operand, source, rows, k, pitch, False)
+        if scales:
+            self._load_scales(operand, scales, first, rows, at, min(step, end - at))
         self._l0.enque(operand)
         return self._l0.deque(dtype)
+
+    def _load_scales(
+        self, operand: LocalTensor, scales: Matrix, first: int, rows: int, at: int, k: int
+    ) -> None:
+        if not self._scales.buffers:
+            self._engine.init_buffer(self._scales, 2, self._l0_bytes // 16)
+        pairs, pitch, tile = -(-k // MX_STEP), scales.pitch, self._scales.alloc_tensor(uint16)
+        if scales.k_down:
+            source = tensor_at(scales.start, at // MX_STEP * pitch + first)
+            data_copy(tile, source, Nd2NzParams(1, pairs, rows, 0, pitch, pairs, 1))
+        else:
+            source = tensor_at(scales.start, first * pitch + at // MX_STEP)
+            data_copy(tile, source, Dn2NzParams(1, pairs, rows, 0, pitch, pairs, 1))
+        self._scales.enque(tile)
+        tile = self._scales.deque(uint16)
+        matmul_load(operand, tile, LoadData2DMxParams(0, 0, fractals(rows), pairs, pairs, pairs))
+        self._scales.free_tensor(tile)
 
     def _load_sparse(
         self,

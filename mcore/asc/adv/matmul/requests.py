@@ -34,14 +34,14 @@ class Matrix(NamedTuple):
     k_down: bool = False
     """Whether its rows are steps along k, as in B and in a transposed A."""
     packing: int = 1
-    """The columns in each stored byte: 2 for int4 and for a sparse B, which `start` has as int8."""
+    """The columns in each stored byte: 2 for 4 bits and for a sparse B. `start` is then int8."""
 
     @property
     def identity(self) -> tuple[object, ...]:
         """A value that is equal for the same matrix in two requests."""
-        start = self.start
-        place = start.address if isinstance(start, GlobalAddress) else getattr(start, "key", start)
-        return place, start.dtype, *self[1:]
+        start: Any = self.start
+        place = start if isinstance(start, Constant) else getattr(start, "key", start).address
+        return place, isinstance(start, LocalTensor), start.dtype, *self[1:]
 
     def position(self, offsets: Integers) -> tuple[Integers, Integers]:
         """The row and the column of the stored elements at these offsets."""
@@ -102,14 +102,16 @@ class Product(NamedTuple):
     a: Matrix
     b: Matrix
     bias: Place | None
-    dtype: DataType
-    """That of A's and B's values."""
+    dtypes: tuple[DataType, DataType]
+    """Those of A's and B's values."""
     walk: Walk
     hf32: int | None
     """The rounding mode, if float32 is multiplied as HF32."""
     policy: MatmulPolicy
     indices: Matrix | None
     """Those of a sparse B, in NZ with 8 bytes to a row."""
+    scales: tuple[Matrix, Matrix] | None = None
+    """Those of A and of B, with each two along k taken as one 16-bit element."""
 
     def skips(self, block: Block) -> bool:
         """Whether the block lies outside the triangle that the policy keeps."""
@@ -130,6 +132,9 @@ class Output(NamedTuple):
     channel_split: bool
     relu: bool
     stride: int = 0
+    by_columns: bool = False
+    half: int | None = None
+    """Which half of the rows of each block is wanted, if not all."""
 
 
 class Request(NamedTuple):

@@ -10,13 +10,13 @@ from mcore.asc.adv.matmul.link import Link
 from mcore.asc.adv.matmul.requests import Constant, Matrix, Output, Place, Product, Source, Walk
 from mcore.asc.adv.tilers.cube_tiling import MatmulApiStaticTiling, TCubeTiling
 from mcore.asc.tpipe.pipe import TPipe
-from mcore.chip import BLOCK
+from mcore.chip import BLOCK, CUBE_L1
 from mcore.core.core import running
 from mcore.findings import Fault
 from mcore.grid import AIC
-from mcore.isa.cube.mmad import ACCUMULATORS
+from mcore.isa.cube.mmad import MX_STEP, MX_TYPES, accumulator
 from mcore.isa.dma.bt_fb import bias_types
-from mcore.numerics.formats import DataType, int4, int8, uint64
+from mcore.numerics.formats import DataType, float8_e8m0fnu, int4, int8, uint16, uint64
 from mcore.numerics.fractals import SIDE, padded
 from mcore.operands.fields import within
 from mcore.operands.matmul_enums import CubeFormat, IterateOrder, MatmulPolicy
@@ -70,7 +70,9 @@ class Settings:
         self.a_dtype, self.b_dtype, self.c_dtype = a.dtype, b.dtype, c.dtype
         lacks = [name for name in _UNSUPPORTED if getattr(self._config, name)]
         for role, formats in ("a", _INPUT_FORMATS), ("b", _INPUT_FORMATS), ("c", _RESULT_FORMATS):
-            if (format := self._types[role].format) not in formats:
+            format = self._types[role].format
+            by_columns = format == CubeFormat.COLUMN_MAJOR and running.core.arch.dn_to_nz
+            if format not in formats and not by_columns:
                 lacks.append(f"{role} in the format {CubeFormat(format).name}")
         if lacks:
             raise Fault("unsupported", f"Matmul with {lacks[0]} is not emulated")
@@ -81,11 +83,14 @@ class Settings:
         self._operands: dict[str, tuple[Source, bool]] = {}
         self._undefined: dict[str, Array] = {}
         """Which elements were uninitialised, of the operands that came from UB."""
+        self._from_ub: set[str] = set()
+        self._via_ssbuf = False
         self._unsent: set[str] = set()
         """The operands that were set since the last product began."""
         self._wiped: dict[str, str] = {}
         """Those of them that the library has lost, and the call that lost each."""
         self._scales: int | Place | None = None
+        self._mx_scales: dict[str, tuple[GlobalAddress, bool]] = {}
         self._indices: GlobalAddress | None = None
         self._hf32: int | None = None
         self._workspace: GlobalAddress | None = None
@@ -121,6 +126,13 @@ class Settings:
         self._base = merged.base_m, merged.base_n, merged.base_k
         self._m, self._n, self._ka, self._kb = merged.m, merged.n, merged.k_a, merged.k_b
         self._kb, self._kc, self._next = self._kb or self._ka, self._n, 0
+
+    def use_ssbuf(self) -> None:
+        """As C++'s ENABLE_CV_COMM_VIA_SSBUF, which only the 950 heeds.
+
+        An operand in UB then holds only the core's share, in rows of whole blocks.
+        """
+        self._via_ssbuf = running.core.arch.shared_buffers
 
     def _wipe(self, call: str) -> None:
         """On the 910B a vector core sends this call at once, in the message that it was filling."""
@@ -163,6 +175,7 @@ class Settings:
         declared = self._types[role]
         self._undefined.pop(role, None)
         self._wiped.pop(role, None)
+        self._from_ub.discard(role)
         self._unsent.add(role)
         if not isinstance(tensor, Tensor):
             if declared.dtype.size == 1:
@@ -173,21 +186,51 @@ class Settings:
             raise Fault("parameter", f"{role} is {tensor.dtype}, and declared as {declared.dtype}")
         if transpose and not declared.is_trans:
             raise Fault("parameter", f"{role} is transposed, and its MatmulType lacks is_trans")
-        if isinstance(tensor, GlobalTensor | LocalTensor) and tensor.dtype is int4:
+        if isinstance(tensor, GlobalTensor | LocalTensor) and tensor.dtype.bitwidth == 4:
             tensor = tensor.reinterpret_cast(int8)
         start: Source
         if isinstance(tensor, GlobalTensor):
             start = tensor.get_phy_addr()
         elif isinstance(tensor, LocalTensor) and tensor.memory == "UB" and self.link:
             start = self.link.stage((self, role), tensor)
+            self._from_ub.add(role)
             self._undefined[role] = tensor.contents().undefined
-        elif isinstance(tensor, LocalTensor) and tensor.memory == "L1" and not self.link:
+        elif isinstance(tensor, LocalTensor) and tensor.memory == "L1" and self._fills(tensor):
             start = tensor
         else:
             raise Fault("unsupported", f"{role} in {tensor.memory} is not emulated on this core")
-        self._operands[role] = start, bool(transpose)
+        by_columns = declared.format == CubeFormat.COLUMN_MAJOR
+        self._operands[role] = start, bool(transpose) != by_columns
         if role != "bias":
             self._next = 0
+
+    def _fills(self, tensor: LocalTensor) -> bool:
+        """Whether this is a cube core, or a vector core that has copied to the tensor from UB."""
+        start, end = tensor.key.allocation.start, tensor.key.allocation.end
+        writes = (region for step in reversed(running.core.steps) for region in step.writes)
+        return not self.link or any(r.memory == CUBE_L1 and start <= r.lo < end for r in writes)
+
+    def _set_scales(self, role: str, tensor: Tensor, transpose: bool) -> None:
+        if self._policy != MatmulPolicy.WITH_SCALE or tensor.dtype is not float8_e8m0fnu:
+            raise Fault("parameter", f"scales need the policy WITH_SCALE, and are {float8_e8m0fnu}")
+        if not isinstance(tensor, GlobalTensor):
+            raise Fault("unsupported", f"scales of {role} in {tensor.memory} are not emulated")
+        self._mx_scales[role] = tensor.get_phy_addr().reinterpret_cast(uint16), bool(transpose)
+
+    def set_tensor_scale_a(self, tensor: Tensor, transpose: bool = False) -> None:
+        """The scales of A are [m, k / 64, 2], or with `transpose` [k / 64, m, 2]."""
+        self._set_scales("a", tensor, transpose)
+
+    def set_tensor_scale_b(self, tensor: Tensor, transpose: bool = True) -> None:
+        """The scales of B are [k / 64, n, 2], or with `transpose` [n, k / 64, 2]."""
+        self._set_scales("b", tensor, transpose)
+
+    def _scales_of(self, role: str, whole_side: int, whole_k: int) -> Matrix:
+        if role not in self._mx_scales:
+            raise Fault("parameter", f"the Matmul is used before set_tensor_scale_{role}")
+        start, turned = self._mx_scales[role]
+        k_down = turned == (role == "a")
+        return Matrix(start, whole_side if k_down else -(-whole_k // MX_STEP), False, k_down)
 
     def set_tensor_a(self, tensor: Any = None, transpose: bool = False, scalar: Any = None) -> None:
         """A is m by k, or with `transpose` k by m. A number stands for a row of that value."""
@@ -261,13 +304,20 @@ class Settings:
         return self._tiling
 
     def _sums(self) -> DataType:
-        if self.b_dtype is not self.a_dtype or self.a_dtype not in ACCUMULATORS:
+        scalable = any(self.a_dtype in family for family in MX_TYPES)
+        scaled = self._policy == MatmulPolicy.WITH_SCALE
+        if not scalable if scaled else self.a_dtype in MX_TYPES[1]:
+            message = (
+                f"{self.a_dtype} cannot be multiplied {'with' if scaled else 'without'} scales"
+            )
+            raise Fault("parameter", message)
+        if not (sums := accumulator(self.a_dtype, self.b_dtype)):
             message = f"Matmul cannot multiply {self.a_dtype} by {self.b_dtype}"
             raise Fault("parameter", message, help="make both a float type, int8 or int4")
-        return ACCUMULATORS[self.a_dtype]
+        return sums
 
     def _packing(self, role: str) -> int:
-        return 2 if self._types[role].sparse or self._types[role].dtype is int4 else 1
+        return 2 if self._types[role].sparse or self._types[role].dtype.bitwidth == 4 else 1
 
     def _matrix(self, role: str, start: Any, rows: int, columns: int, k_down: bool) -> Matrix:
         format, packing = self._types[role].format, self._packing(role)
@@ -295,7 +345,7 @@ class Settings:
             raise Fault("parameter", f"the Matmul is used before set_tensor_{role}")
         start, turned = self._operands[role]
         k_down, packing = turned == (role == "a"), self._packing(role)
-        if k_down and (self._types[role].sparse or (role == "a" and packing > 1)):
+        if k_down and (self._types[role].sparse or (role == "a" and self.a_dtype is int4)):
             rule = "a sparse B must be" if role == "b" else "an A of int4 cannot be"
             raise Fault("parameter", f"{rule} transposed")
         if isinstance(start, LocalTensor):
@@ -304,6 +354,9 @@ class Settings:
             pitch = padded(self._shape[2] if k_down else side, unit)
             return Matrix(start, pitch, True, k_down, packing)
         shape = (whole_k, whole_side) if k_down else (whole_side, whole_k)
+        if role in self._from_ub and self._via_ssbuf:
+            rows, columns = (self._shape[2], side) if k_down else (side, self._shape[2])
+            shape = rows, padded(columns, packing * BLOCK // start.dtype.size)
         return self._matrix(role, start, *shape, k_down)
 
     def _walk(self) -> Walk:
@@ -340,7 +393,13 @@ class Settings:
             indices = Matrix(self._indices, padded(self._n), nz=True)
         a, b = self._factor("a", m, self._m, self._ka), self._factor("b", n, self._n, self._kb)
         bias: Any = self._operands.get("bias", [None])[0]
-        product = Product(a, b, bias, self.a_dtype, walk, self._hf32, self._policy, indices)
+        dtypes, scales = (self.a_dtype, self.b_dtype), None
+        if self._policy == MatmulPolicy.WITH_SCALE:
+            scales = (
+                self._scales_of("a", self._m, self._ka),
+                self._scales_of("b", self._n, self._kb),
+            )
+        product = Product(a, b, bias, dtypes, walk, self._hf32, self._policy, indices, scales)
         while self._undefined:
             _check_defined(product, *self._undefined.popitem())
         return product
@@ -349,7 +408,15 @@ class Settings:
         within("en_atomic", atomic or 0, 0, len(_ATOMICS) - 1)
         if start.dtype is not self.c_dtype:
             raise Fault("parameter", f"c is {start.dtype}, and declared as {self.c_dtype}")
-        if dense:
+        in_rows = dense and self._types["c"].format in (CubeFormat.ND, CubeFormat.ND_ALIGN)
+        if self._policy == MatmulPolicy.SPLIT_M and not (in_rows and self._next and self.link):
+            raise Fault(
+                "unsupported", "the policy SPLIT_M is emulated only for single blocks in dense rows"
+            )
+        by_columns = self._types["c"].format == CubeFormat.COLUMN_MAJOR
+        if by_columns:
+            c = Matrix(start, 0 if dense else self._m)
+        elif dense:
             c = Matrix(start, 0, self._types["c"].format == CubeFormat.NZ)
         else:
             c = self._matrix("c", start, self._m, self._kc, False)
@@ -360,4 +427,6 @@ class Settings:
             self._types["c"].format == CubeFormat.ND_ALIGN,
             self._config.is_enable_channel_split,
             self._config.enable_relu,
+            by_columns=by_columns,
+            half=running.core.index % 2 if self._policy == MatmulPolicy.SPLIT_M else None,
         )

@@ -47,6 +47,8 @@ def get_silu_tmp_size(shape: Shape, type_size: int, is_reuse_source: bool) -> Ma
 
 
 get_swish_tmp_size = get_silu_tmp_size
+get_fma_max_min_tmp_size = get_rint_max_min_tmp_size = get_silu_tmp_size
+get_is_inf_max_min_tmp_size = get_is_nan_max_min_tmp_size = get_silu_tmp_size
 
 
 def get_swiglu_max_min_tmp_size(

@@ -12,14 +12,20 @@ struct MatmulOperand {
     CubeFormat format;
     Type type;
     LayoutMode layout;
-    bool is_trans, shared, sparse;
+    bool is_trans, shared, sparse, plain_scales;
 };
+template <class T>
+constexpr bool has_plain_scales() {
+    if constexpr (requires { T::scaleFormat; }) return T::scaleFormat != CubeFormat::NZ;
+    return true;
+}
 template <class T>
 inline constexpr MatmulOperand matmul_operand{
     T::pos, T::format, type<typename T::T>, T::layout, T::isTrans, T::ibShare,
-    requires { T::indexPosition; }};
+    requires { T::indexPosition; }, has_plain_scales<T>()};
 inline void put(Message& message, const MatmulOperand& given) {
-    message.record(MCORE_MATMUL "operand", 7);
+    message.record(MCORE_MATMUL "operand", 8);
+    put(message, given.plain_scales);
     put(message, given.position), put(message, int64_t(given.format)), put(message, given.type);
     put(message, given.is_trans), put(message, int64_t(given.layout));
     put(message, given.shared), put(message, given.sparse);
@@ -59,6 +65,8 @@ public:
     void SetTensorB(const Tensor& b, bool transposed = false) { ask(".set_tensor_b", b, transposed); }
     void SetTensorA(Operand number) { ask(".set_tensor_a", number); }
     void SetTensorB(Operand number) { ask(".set_tensor_b", number); }
+    void SetTensorScaleA(const Tensor& a, bool turned = false) { ask(".set_tensor_scale_a", a, turned); }
+    void SetTensorScaleB(const Tensor& b, bool turned = true) { ask(".set_tensor_scale_b", b, turned); }
     void SetBias(const Tensor& bias) { ask(".set_bias", bias); }
     void DisableBias() { ask(".disable_bias"); }
     void ClearBias() { DisableBias(); }
@@ -115,6 +123,7 @@ public:
     }
     void End() { ask(".end"); }
 
+    void mcore_use_ssbuf() { ask(".use_ssbuf"); }
     // Returns whether this core has only to serve the object. `number` counts a kernel's objects.
     bool mcore_attach(const void* workspace, int64_t number) {
         const bool serves = ask<bool>(".attach", pointer((const uint8_t*)workspace), number);

@@ -181,6 +181,15 @@ template <TPosition POSITION, TPosition INDEX_POSITION, CubeFormat FORMAT, class
 struct SparseMatmulType : MatmulType<POSITION, FORMAT, TYPE, ISTRANS, LAYOUT, IBSHARE> {
     static constexpr TPosition indexPosition = INDEX_POSITION;
 };
+template <TPosition POSITION, TPosition SCALE_POSITION, CubeFormat FORMAT, class TYPE,
+          bool ISTRANS = false, TPosition SRCPOS = TPosition::GM, CubeFormat SCALE_FORMAT = FORMAT,
+          bool SCALE_ISTRANS = ISTRANS, TPosition SCALE_SRCPOS = SRCPOS>
+struct MatmulTypeWithScale
+    : MatmulType<POSITION, FORMAT, TYPE, ISTRANS, LayoutMode::NONE, false, SRCPOS> {
+    static constexpr TPosition scalePosition = SCALE_POSITION, srcScalePos = SCALE_SRCPOS;
+    static constexpr CubeFormat scaleFormat = SCALE_FORMAT;
+    static constexpr bool isScaleTrans = SCALE_ISTRANS;
+};
 
 // Kernels make constants with this, so it cannot ask Python's `get_matmul_api_tiling`.
 template <class A, class B, class C, class Bias = C>

@@ -56,6 +56,7 @@ namespace Impl::Detail {
     template <const auto&, class Impl, class A, class B, class C, class Bias> struct Name {};
 MCORE_POLICY(MatmulPolicy) MCORE_POLICY(NBuffer33MatmulPolicy)
 MCORE_POLICY(TrianUpperMatmulPolicy) MCORE_POLICY(TrianLowerMatmulPolicy)
+MCORE_POLICY(MatmulWithScalePolicy) MCORE_POLICY(SplitMMatmulPolicy)
 }  // namespace Impl::Detail
 
 }  // namespace AscendC
@@ -71,6 +72,8 @@ constexpr int64_t policy_number() {
            : std::is_same_v<Given, TrianUpperMatmulPolicy<config, void, Types...>> ? 1
            : std::is_same_v<Given, TrianLowerMatmulPolicy<config, void, Types...>> ? 2
            : std::is_same_v<Given, NBuffer33MatmulPolicy<config, void, Types...>>  ? 3
+           : std::is_same_v<Given, MatmulWithScalePolicy<config, void, Types...>>  ? 4
+           : std::is_same_v<Given, SplitMMatmulPolicy<config, void, Types...>>     ? 5
                                                                                    : -1;
 }
 

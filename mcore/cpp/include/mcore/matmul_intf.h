@@ -13,6 +13,9 @@ class MatmulRegistration {
 
     void add(MatmulCalls& object) {
         if (connects) serves = object.mcore_attach(workspace, count++);
+#if ENABLE_CV_COMM_VIA_SSBUF || KFC_C310_SSBUF
+        if (connects) object.mcore_use_ssbuf();
+#endif
         (last = &object)->Init(nullptr);
     }
     void add(const TCubeTiling* tiling) { last->Init(tiling); }

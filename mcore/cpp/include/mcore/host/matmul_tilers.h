@@ -71,6 +71,7 @@ public:
     int32_t EnableBias(bool has_bias = false) { return keep("enable_bias", has_bias); }
     int32_t SetBias(bool has_bias = false) { return EnableBias(has_bias); }
     int32_t SetTraverse(MatrixTraverse order) { return keep("set_traverse", order); }
+    int32_t SetMadType(MatrixMadType type) { return keep("set_mad_type", type); }
     int32_t SetSparse(bool sparse = false) { return keep("set_sparse", sparse); }
     int32_t SetFixSplit(int32_t m = -1, int32_t n = -1, int32_t k = -1) {
         const auto before = calls;
@@ -96,7 +97,8 @@ public:
     // These tune Huawei's tiler, and are of no account to this one.
     int32_t SetBiasType(TPosition, CubeFormat, DataType) { return 0; }
     int32_t SetDequantType(DequantType) { return 0; }
-    int32_t SetMadType(MatrixMadType) { return 0; }
+    int32_t SetScaleAType(TPosition, CubeFormat, bool = false) { return 0; }
+    int32_t SetScaleBType(TPosition, CubeFormat, bool = true) { return 0; }
     int32_t SetDoubleBuffer(bool, bool, bool, bool, bool = true, bool = true) { return 0; }
     bool EnableL1BankConflictOptimise() { return false; }
 

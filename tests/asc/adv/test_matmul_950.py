@@ -1,0 +1,117 @@
+"""The forms of Matmul that only the 950 has."""
+
+import numpy as np
+import pytest
+
+import mcore.asc as asc
+from mcore.asc import adv
+from tests.isa.cube.test_small_floats import E1M2, E2M1, E4M3, E5M2, RNG, drawn
+from tests.kit import gm, sync, ub
+
+GM, ND = asc.TPosition.GM, asc.CubeFormat.ND
+M, N, K = 38, 80, 200
+
+
+def tiling(k=K):
+    made = adv.TCubeTiling()
+    made.m, made.n, made.k_a, made.k_b = M, N, k, k
+    made.single_core_m, made.single_core_n, made.single_core_k = M, N, k
+    made.base_m, made.base_n, made.base_k = 32, 64, 128
+    return made
+
+
+def matmul(workspace, tiling, types, policy=asc.MatmulPolicy.DEFAULT):
+    made, pipe = adv.Matmul(*types, matmul_policy=policy), asc.TPipe()
+    adv.register_matmul(pipe, workspace, made, tiling)
+    return made
+
+
+@asc.jit(kernel_type=asc.KernelType.AIC_ONLY)
+def scaled(a, b, a_scales, b_scales, c, tiling, types: asc.ConstExpr, turned):
+    kinds = [adv.MatmulType(GM, ND, dtype, True) for dtype in (*types, asc.float32)]
+    mm = matmul(c, tiling, kinds, asc.MatmulPolicy.WITH_SCALE)
+    mm.set_tensor_a(gm(a).reinterpret_cast(types[0]), turned)
+    mm.set_tensor_b(gm(b).reinterpret_cast(types[1]), turned)
+    mm.set_tensor_scale_a(gm(a_scales).reinterpret_cast(asc.float8_e8m0fnu), turned)
+    mm.set_tensor_scale_b(gm(b_scales).reinterpret_cast(asc.float8_e8m0fnu), turned)
+    mm.iterate_all(gm(c))
+    mm.end()
+
+
+@pytest.mark.parametrize("turned", [False, True])
+@pytest.mark.parametrize("types", [(E4M3, E5M2), (E1M2, E2M1)], ids=str)
+def test_scales_with_tails_on_every_axis(a5, types, turned):
+    (a, a_values), (b, b_values) = drawn(types[0], M, K), drawn(types[1], K, N)
+    a, b = (each.T if turned else each for each in (a, b))
+    a, b = (x[:, ::2] | x[:, 1::2] << 4 if types[0].bitwidth == 4 else x for x in (a, b))
+    powers = [RNG.integers(-2, 3, (rows, 4, 2)) for rows in (M, N)]
+    scales = [(each + 127).astype(np.uint8) for each in powers]
+    scales[not turned] = scales[not turned].swapaxes(0, 1)
+    c, arrays = np.zeros((M, N), np.float32), map(np.ascontiguousarray, (a, b, *scales))
+    assert not a5.launch(scaled, 1, *arrays, c, tiling(), types, turned).findings
+    a_factors, b_factors = (2.0 ** p.reshape(len(p), -1).repeat(32, 1)[:, :K] for p in powers)
+    np.testing.assert_allclose(c, (a_values * a_factors) @ (b_values * b_factors.T), atol=1e-3)
+
+
+def halves(k=K):
+    a, b = (RNG.integers(-3, 4, shape).astype(np.float16) for shape in ((M, k), (k, N)))
+    return a, b, a.astype(int) @ b.astype(int)
+
+
+def test_matrices_by_columns(a5):
+    @asc.jit(kernel_type=asc.KernelType.AIC_ONLY)
+    def kernel(a, b, c, tiling):
+        kinds = [adv.MatmulType(GM, asc.CubeFormat.COLUMN_MAJOR, x.dtype) for x in (a, b, c)]
+        mm = matmul(c, tiling, kinds)
+        mm.set_tensor_a(gm(a))
+        mm.set_tensor_b(gm(b))
+        mm.iterate_all(gm(c))
+        mm.end()
+
+    (a, b, expected), c = halves(), np.zeros((N, M), np.float32)
+    assert not a5.launch(kernel, 1, a.T.copy(), b.T.copy(), c, tiling()).findings
+    assert (expected == c.T).all()
+
+
+def test_rows_in_ub_are_whole_blocks(a5):
+    @asc.jit(kernel_type=asc.KernelType.MIX_AIC_1_1)
+    def kernel(a, b, c, tiling, workspace):
+        mm = matmul(workspace, tiling, [adv.MatmulType(GM, ND, x.dtype) for x in (a, b, c)])
+        asc.data_copy(rows := ub(asc.half, M * 32), gm(a), M * 32)
+        sync("MTE2_MTE3")
+        mm.use_ssbuf()
+        mm.set_tensor_a(rows)
+        mm.set_tensor_b(gm(b))
+        mm.iterate_all(gm(c))
+        mm.end()
+
+    (a, b, expected), c = halves(27), np.zeros((M, N), np.float32)
+    a, workspace = np.pad(a, ((0, 0), (0, 5)), constant_values=9), a5.empty(16 << 20, np.uint8)
+    assert not a5.launch(kernel, 1, a, b, c, tiling(27), workspace).findings
+    assert (c == expected).all()
+
+
+def test_a_comes_through_l1_and_each_vector_core_gets_half_the_rows(a5):
+    @asc.jit(kernel_type=asc.KernelType.MIX_AIC_1_2)
+    def kernel(a, b, c, tiling, workspace):
+        kinds = [adv.MatmulType(GM, ND, x.dtype) for x in (a, b, c)]
+        mm, sub = matmul(workspace, tiling, kinds, asc.MatmulPolicy.SPLIT_M), asc.get_block_idx()
+        rows, block = ub(asc.half, M * 16), ub(count=16 * 64, at=4096)
+        l1 = asc.LocalTensor(asc.half, asc.TPosition.TSCM, (500 + 4 * sub) << 10, 48 * 16)
+        asc.data_copy(rows, gm(a), M * 16)
+        sync("MTE2_MTE3")
+        asc.data_copy(l1, rows, M * 16)
+        mm.set_tensor_a(l1)
+        mm.set_tensor_b(gm(b))
+        for _ in mm.iterate():
+            _, row, column, m, n = map(int, mm.get_offset_c())
+            mm.get_tensor_c(block, 0, True)
+            asc.pipe_barrier(asc.PipeID.PIPE_ALL)
+            params = asc.DataCopyParams(m // 2, n // 8, 0, (N - n) // 8)
+            asc.data_copy(gm(c)[(row + sub * m // 2) * N + column :], block, params)
+            asc.pipe_barrier(asc.PipeID.PIPE_ALL)
+        mm.end()
+
+    (a, b, expected), c = halves(16), np.zeros((M, N), np.float32)
+    assert not a5.launch(kernel, 1, a, b, c, tiling(16), a5.empty(16 << 20, np.uint8)).findings
+    assert (c == expected).all()
