@@ -1,8 +1,9 @@
-"""Rebuild Huawei's measured kernels, and print the model's estimate against each measurement."""
+"""Rebuild measured kernels, and print the model's estimate against each measurement."""
 
 import argparse
 from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 from fnmatch import fnmatch
 from itertools import combinations
 
@@ -25,22 +26,25 @@ Run = tuple[Row, mcore.Profile]
 
 def record(chosen: Iterable[Row]) -> list[Run]:
     """Launch each row once. Some of the published kernels race on purpose, so checks are off."""
-    print(f"{'row':18}{'measured us':>14}{'estimate us':>14}{'error':>9}  limit")
+    print(f"{'row':22}{'measured us':>14}{'estimate us':>14}{'error':>9}  limit")
     runs: list[Run] = []
-    devices: dict[mcore.Chip, mcore.Device] = {}
+    devices: dict[object, mcore.Device] = {}
     with ExitStack() as stack:
         for row in chosen:
-            if row.chip not in devices:
-                device = mcore.Device(row.chip, "off", profile=True, arithmetic=False)
-                devices[row.chip] = stack.enter_context(device)
-            known = (p for other, p in runs if (other.chip, other.run) == (row.chip, row.run))
-            profile = next(known, None) or row.run.profile(devices[row.chip])
+            if (key := (row.chip, row.warm_l2)) not in devices:
+                timing = replace(mcore.Timing.of(row.chip), warm_l2=row.warm_l2)
+                device = mcore.Device(row.chip, "off", profile=timing, arithmetic=False)
+                devices[key] = stack.enter_context(device)
+            known = (
+                p for each, p in runs if (each.chip, each.run[:-1]) == (row.chip, row.run[:-1])
+            )
+            profile = next(known, None) or row.run.profile(devices[key])
             runs.append((row, profile))
             estimate = row.estimate_us(profile)
             remarks = [profile.limit, *["library kernel, never fitted"] * (not row.exact)]
-            remarks += [f"1/{row.run.shrunk} of the work, scaled"] * (row.run.shrunk > 1)
+            remarks += [f"1/{row.run.shrunk:.4g} of the work, scaled"] * (row.run.shrunk > 1)
             print(
-                f"{row.id:18}{row.measured_us:14,.1f}{estimate:14,.1f}"
+                f"{row.id:22}{row.measured_us:14,.1f}{estimate:14,.1f}"
                 f"{estimate / row.measured_us - 1:+9.1%}  {'; '.join(remarks)}",
                 flush=True,
             )
@@ -63,9 +67,9 @@ def judge(runs: Sequence[Run]) -> bool:
     measured = {row.id: row.measured_us for row, _ in runs}
     met = True
     print()
-    for label, exact in ("exact rows", True), ("library rows", False):
-        if errors := [estimate[r.id] / r.measured_us - 1 for r, _ in runs if r.exact == exact]:
-            met &= spread(label, errors) or not exact
+    for source in dict.fromkeys(row.source for row, _ in runs):
+        errors = [estimate[r.id] / r.measured_us - 1 for r, _ in runs if r.source == source]
+        met &= spread(source, errors) or source == "samples"  # Those are known to be the worst.
     for lesson, (before, after) in LESSONS.items():
         if before in estimate and after in estimate:
             ours, theirs = (times[before] / times[after] for times in (estimate, measured))
@@ -85,27 +89,26 @@ def judge(runs: Sequence[Run]) -> bool:
 
 
 def refit(runs: Sequence[Run]) -> None:
-    held_out: dict[str, list[float]] = {}
+    left_out: list[tuple[Row, float]] = []
     for arch in sorted({row.chip.arch for row, _ in runs}):
-        own = [(row, profile) for row, profile in runs if row.exact and row.chip.arch == arch]
-        if not own:
-            continue
+        own = [(row, profile) for row, profile in runs if row.chip.arch == arch]
         fitter = Fitter(own)
-        print(f"\nfitted for {arch}: {fitter.fit()[0]}", flush=True)
+        print(f"\nfitted for {arch}: {fitter.fit()}", flush=True)
         for family in dict.fromkeys(row.family for row, _ in own):
-            errors = zip(own, np.expm1(fitter.fit(without=family)[1]))
-            held_out.setdefault(family, []).extend(e for (r, _), e in errors if r.family == family)
-    print("\neach family, when the fit leaves it out")
-    for family, each in held_out.items():
-        spread(family, each)
-    if held_out:
-        spread("all", [error for each in held_out.values() for error in each])
+            left_out += zip(
+                [row for row, _ in own if row.family == family], fitter.left_out(family)
+            )
+    for group in "family", "source":
+        print(f"\nby {group}, with each kernel left out of the fit in turn")
+        for name in dict.fromkeys(getattr(row, group) for row, _ in left_out):
+            spread(name, [error for row, error in left_out if getattr(row, group) == name])
+    spread("all", [error for _, error in left_out])
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("patterns", nargs="*", metavar="ROW", help="such as a2-add-2 or '*-copy-*'")
-    parser.add_argument("--fit", action="store_true", help="fit again, and test on unseen families")
+    parser.add_argument("--fit", action="store_true", help="fit again, and test on unseen kernels")
     args = parser.parse_args()
     chosen = [row for row in rows() if any(fnmatch(row.id, p) for p in args.patterns or "*")]
     if not chosen:

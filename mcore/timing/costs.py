@@ -52,10 +52,12 @@ def price(teams: list[Team], traffic: Traffic, chip: Chip, timing: Timing) -> li
 
     # Only the first of the cores that want a line misses, but they all wait for it.
     waits = np.minimum(traffic.misses * (1 + traffic.sharers), 1)
-    trip = timing.hit_ns + (timing.miss_ns - timing.hit_ns) * waits
+    hit = np.repeat([timing.hit_ns if t.kind == AIC else timing.ub_hit_ns for t in teams], widths)
+    trip = hit + (timing.miss_ns - hit) * waits
     trip = np.where(traffic.stores, timing.store_ns, trip) * np.minimum(traffic.requests, 1)
     window = traffic.requests * trip / np.repeat(allowed, widths)
     queueing, blocking = traffic.sharers * timing.turn_ns, traffic.colliding * timing.turn_ns
+    narrow = ((traffic.nbytes < SECTOR) & (traffic.sharers > 0)) * (1 + traffic.stores) / 2
     l2 = np.maximum(traffic.nbytes, traffic.requests * SECTOR) * cores
     l2 *= cycle / timing.l2_bytes_per_cycle
 
@@ -66,6 +68,8 @@ def price(teams: list[Team], traffic: Traffic, chip: Chip, timing: Timing) -> li
     columns = (
         (trip + queueing - blocking) * traffic.trips,
         blocking * traffic.trips,
+        narrow * (traffic.sharers + 1) * timing.narrow_turn_ns,
+        traffic.straddles * timing.line_bytes * timing.refetch / np.maximum(traffic.nbytes, 1),
         (window + blocking) * traffic.trips,
         l2 * traffic.trips,
         (read + own) / rate,
@@ -80,18 +84,28 @@ def price(teams: list[Team], traffic: Traffic, chip: Chip, timing: Timing) -> li
 
 
 def _price_nodes(
-    team: Team, chip: Chip, timing: Timing, latency: Array, blocked: Array, *demands: Array
+    team: Team,
+    chip: Chip,
+    timing: Timing,
+    latency: Array,
+    blocked: Array,
+    line_time: Array,
+    waste: Array,
+    *demands: Array,
 ) -> Costs:
     """One team's costs. The arrays have an entry for each MOVE.
 
-    `demands` are the last four fields of `Costs`.
+    `line_time` is for how long the cores' narrow transfers occupy one line between them. `waste`
+    is the share that misaligned bursts add to the bytes. `demands` are the last fields of `Costs`.
     """
     cycle = 1000 / chip.clock_mhz
     pipe, role, source = team.nodes[:, PIPE], team.nodes[:, ROLE], team.nodes[:, SOURCE]
     table = np.array([_cycles(each, chip, timing) for each in team.operations]) * cycle
     busy, tail = (table[team.nodes[:, OPERATION]] * (role <= MOVE)[:, None]).T
     busy *= np.maximum(team.nodes[:, COUNT], 1)
+    busy += _load_waits(team) * (timing.scalar_latency_cycles * cycle)
     moves = np.flatnonzero(role == MOVE)
+    busy[moves] *= 1 + waste * (pipe[moves] == Pipe.MTE2) * (team.kind == AIC)
     # Loads into L1 slow down in proportion to the time for which MTE1 reads it.
     if reading := busy[pipe == Pipe.MTE1].sum():
         fills = moves[pipe[moves] == Pipe.MTE2]
@@ -99,12 +113,28 @@ def _price_nodes(
     # The scalar unit does nothing else until its access is over.
     stalls = pipe[moves] == Pipe.S
     busy[moves] += blocked + latency * stalls
-    tail[moves] = latency * ~stalls
+    queued = np.maximum(line_time - busy[moves], 0) * ~stalls
+    busy[moves] += queued
+    tail[moves] = np.maximum(latency - queued, 0) * ~stalls
     busy[(role == WAIT) & (pipe[source] != pipe)] = timing.flag_cycles * cycle
     # M and FIX share a tile of L0C for as long as one multiplication takes.
     streams = np.flatnonzero(role == STREAM)
     busy[streams] = -busy[np.where(pipe[streams] == Pipe.M, streams + 1, source[streams])]
     return Costs(busy, tail, *demands)
+
+
+def _load_waits(team: Team) -> Array:
+    """For each node, how often it waits for a scalar load.
+
+    Neighbouring shares come from one loop. It waits once for each load of its busiest site.
+    """
+    kinds = [(o.kind in (Kind.SCALAR, Kind.CACHED), not o.writes) for o in team.operations]
+    shares, loads = np.array(kinds)[team.nodes[:, OPERATION]].T & (team.nodes[:, ROLE] <= MOVE)
+    at, waits = np.flatnonzero(shares & loads), np.zeros(len(shares))
+    if len(at):
+        firsts = np.flatnonzero(np.diff(np.cumsum(~shares)[at], prepend=-1))
+        waits[at[firsts]] = np.maximum.reduceat(team.nodes[at, COUNT], firsts)
+    return waits
 
 
 def _cycles(operation: Operation, chip: Chip, timing: Timing) -> tuple[float, float]:

@@ -19,14 +19,16 @@ class Timing:
     warm_l2: bool = False
     """Whether L2 starts as an identical launch would have left it. Otherwise it starts empty."""
 
-    launch_ns: float = 1100
+    launch_ns: float = 1380
     dispatch_ns: float = 15
     """The time to start one block on one core. Cores are started one after another."""
 
     issue_cycles: float = 6
-    """Scalar work for each instruction, flag or queue call."""
-    scalar_cycles: float = 11.3
+    """Scalar work for a flag or barrier. Other calls take a few times that, as `program` says."""
+    scalar_cycles: float = 4.8
     """A scalar load or store that hits, with the arithmetic around it."""
+    scalar_latency_cycles: float = 20
+    """The wait for a scalar load. The loads of one turn of a loop wait together."""
     flag_cycles: float = 5
     signal_ns: float = 250
     """From a cross-core flag's last set to the end of its wait, plus `turn_ns` for each sender."""
@@ -45,31 +47,38 @@ class Timing:
 
     transfer_cycles: float = 21
     """The fewest cycles for which a transfer to or from GM occupies its pipe."""
-    ub_load_bytes_per_cycle: float = 128
+    ub_load_bytes_per_cycle: float = 80.3
     l1_load_bytes_per_cycle: float = 120
-    l1_contention: float = 0.665
+    l1_contention: float = 0.672
     """The cycles that loads into L1 lose for each cycle in which MTE1 reads it."""
-    store_bytes_per_cycle: float = 63
+    store_bytes_per_cycle: float = 51.8
     fixpipe_bytes_per_cycle: float = 115
-    vector_requests: float = 46.1
+    vector_requests: float = 39.9
     """Requests that a pipe of a vector core keeps in flight."""
-    cube_requests: float = 67.1
+    cube_requests: float = 57.9
     request_bytes: int = 512
     """The most that one request moves. Cores take turns at the same aligned piece of this size."""
     hit_ns: float = 130
-    miss_ns: float = 304
+    ub_hit_ns: float = 68.8
+    """What takes the place of `hit_ns` on a vector core."""
+    miss_ns: float = 263
     store_ns: float = 90
     turn_ns: float = 11.9
     """What each further core adds when several use one address at once."""
+    narrow_turn_ns: float = 48
+    """For how long a store of less than a sector keeps its line from other cores.
+
+    It reads and then writes the line. Such a load takes half as long.
+    """
 
     line_bytes: int = 512
     """What a miss brings into L2."""
-    refetch: float = 1.09
+    refetch: float = 1.02
     """The further lines that HBM delivers for each burst that straddles one more than it must."""
-    l2_bytes_per_cycle: float = 3190
-    hbm_efficiency: float = 0.884
+    l2_bytes_per_cycle: float = 3310
+    hbm_efficiency: float = 0.86
     """The rate that reads reach, over `Chip.hbm_gb_per_s`."""
-    turnaround: float = 0.608
+    turnaround: float = 0.591
     """The further cost of a byte written to HBM between reads, in bytes read."""
 
     def __post_init__(self) -> None:
@@ -88,7 +97,9 @@ _BY_ARCH = {
     A2: Timing(),
     A5: replace(
         Timing(),
-        scalar_cycles=10,
+        launch_ns=1100,
+        scalar_latency_cycles=15,
+        ub_hit_ns=130,
         vector_latency_cycles=31,
         cube_issue_cycles=5,
         cube_latency_cycles=87,
@@ -106,6 +117,7 @@ _BY_ARCH = {
         store_ns=168,
         turn_ns=1.43,
         line_bytes=128,
+        l2_bytes_per_cycle=3190,
         hbm_efficiency=1.02,
         turnaround=0.489,
         l1_contention=0.799,

@@ -40,8 +40,8 @@ BEGIN       starts a block.
 """
 
 PIPE, ROLE, OPERATION, ISSUED, COUNT, SOURCE = range(6)
-"""The columns of a node. OPERATION is an index into `Program.operations`. ISSUED counts the steps
-issued up to the node, and COUNT its scalar accesses. SOURCE is the node that it waits for."""
+"""The columns of a node. OPERATION is an index into `Program.operations`. ISSUED counts the issue
+slots up to the node, and COUNT its scalar accesses. SOURCE is the node that it waits for."""
 
 _COLUMNS = 6
 _S = int(Pipe.S)
@@ -66,6 +66,7 @@ class Operation(NamedTuple):
     mode: int = 0
     passes: int = 0
     guards: Reservation | None = None
+    writes: bool = False
 
 
 class Program(NamedTuple):
@@ -113,7 +114,7 @@ def _program(rules: Rules, listing: Listing, auto_syncs: Integers) -> Program:
     spins = listing.each(lambda step: step.kind in _SPINS and not step.writes)
     kept = leader == np.arange(len(leader))
     kept[1:] &= ~(spins[1:] & spins[:-1])
-    nodes = _Builder(listing.steps, symbols[kept], rules.in_order).finish()
+    nodes = _Builder(listing.steps, symbols[kept], rules).finish()
 
     in_gm, moves = listing.each(lambda step: step.gm is not None), nodes[:, ROLE] == MOVE
     accesses = np.array([step.accesses for step in listing.steps], np.int64)[listing.order]
@@ -150,6 +151,17 @@ def _shares(listing: Listing) -> tuple[Integers, Integers]:
     return order, leader
 
 
+def _issue_slots(step: Step, arch: Arch) -> int:
+    """The scalar unit's work for a step, as a multiple of that for a bare flag."""
+    if step.kind is Kind.WORK and step.pipe is not Pipe.S:
+        # A count form sets counter mode and the mask, and restores both.
+        counted = step.pipe is Pipe.V and all(len(each.shape) == 1 for each in step.writes)
+        return 6 if counted and not arch.register_vectors else 3
+    if step.kind in (Kind.SET, Kind.WAIT) and step.name not in ("set_flag", "wait_flag"):
+        return 3  # A queue also keeps its books.
+    return step.kind is not Kind.SCALAR
+
+
 class _Builder:
     """Makes a program's nodes. It is a `loop_skipping.Pass` whose times are node numbers.
 
@@ -158,14 +170,15 @@ class _Builder:
 
     size = 0
 
-    def __init__(self, steps: list[Step], symbols: Integers, in_order: bool) -> None:
-        self._steps, self._symbols, self._in_order = steps, symbols, in_order
+    def __init__(self, steps: list[Step], symbols: Integers, rules: Rules) -> None:
+        self._steps, self._symbols, self._in_order = steps, symbols, rules.in_order
+        self._slots = [_issue_slots(step, rules.arch) for step in steps]
         self._nodes = Recorder(labels=SOURCE, times=1)
         self._nodes.add((_S, BEGIN, 0, 0, 0, 0))
         self.recorders = [self._nodes]
         self._count = 1
         self._issued = 0
-        """The steps issued since the latest node."""
+        """The issue slots since the latest node."""
         self._last = [0] * len(Pipe)
         """Each pipe's latest node."""
         self._awaited = [[0] * len(Pipe) for _ in Pipe]
@@ -193,7 +206,7 @@ class _Builder:
             index, synced = divmod(symbol, 1 << pipes)
             step, operation = steps[index], index + 1
             kind, pipe = step.kind, step.pipe
-            self._issued += kind is not scalar
+            self._issued += self._slots[index]
             for source in range(synced.bit_length()):
                 if synced >> source & 1:
                     self._wait(pipe, last[source], operation)
@@ -275,6 +288,7 @@ def _describe(step: Step, arch: Arch) -> Operation:
         step.mode,
         step.passes,
         step.guards,
+        bool(step.writes),
     )
 
 

@@ -33,9 +33,18 @@ class Plan:
     """Whether 64 bytes of scales for each row come with every eighth step."""
     fused: bool = False
     """Whether vector cores apply GELU to each tile of C."""
+    result: tuple[int, int] | None = None
+    """If given, the shape of C. B is then stored [K, N], and tiles are dealt round-robin."""
+    band: int = 1
+    """They are dealt column by column, within bands of this many rows of tiles."""
 
     def tiles(self, core: int, cores: int) -> list[tuple[int, int]]:
         """Where a core's tiles start. Up to four cores lie along M."""
+        if self.result:
+            rows, columns = (range(0, side, step) for side, step in zip(self.result, self.tile))
+            bands = [rows[at : at + self.band] for at in range(0, len(rows), self.band)]
+            every = [(row, column) for band in bands for column, row in product(columns, band)]
+            return every[core::cores]
         (height, width), down = self.block, min(cores, 4)
         left = core // down * width
         return [
@@ -61,6 +70,11 @@ class _Operand:
         position = TPosition.B2 if side else TPosition.A2
         self.l0 = [LocalTensor(asc.float16, position, at) for at in (0, 32 * 1024)]
         self.layout = asc.Nd2NzParams(1, self.rows, self.depth * STEP, 0, plan.k, self.rows, 1, 0)
+        self.pitches = plan.k, 1
+        """From one row to the next, and along K."""
+        if side and plan.result:
+            self.pitches, depth = (1, plan.result[1]), self.depth * STEP
+            self.layout = asc.Nd2NzParams(1, depth, self.rows, 0, plan.result[1], depth, 1, 0)
         down = self.rows // 16
         self.piece: Any = asc.LoadData2DParams(0, down * STEP // 16, 1)
         if plan.arch.load_2d_v2:
@@ -72,9 +86,8 @@ class _Operand:
         if chunk * self.depth * STEP < self.k:
             id = chunk % len(self.l1)
             asc.wait_flag(HardEvent.MTE1_MTE2, self.first_id + id)
-            asc.data_copy(
-                self.l1[id], self.gm[row * self.k + chunk * self.depth * STEP], self.layout
-            )
+            start = row * self.pitches[0] + chunk * self.depth * STEP * self.pitches[1]
+            asc.data_copy(self.l1[id], self.gm[start], self.layout)
             asc.set_flag(HardEvent.MTE2_MTE1, self.first_id + id)
 
     def refill(self, row: int, step: int) -> None:
@@ -97,7 +110,8 @@ class _Operand:
 
 
 def _multiply(a: _Operand, b: _Operand, c: GlobalTensor, scales: GlobalTensor, plan: Plan) -> None:
-    (m, n), steps, flag = plan.tile, plan.k // STEP, 2 * plan.unit_flag
+    (m, n), steps, flag = plan.tile, -(-plan.k // (4 * STEP)) * 4, 2 * plan.unit_flag
+    pitch = plan.result[1] if plan.result else SIDE
     total = LocalTensor(asc.float32, TPosition.CO1)
     scale_l1 = LocalTensor(asc.float16, TPosition.A1, 192 * 1024)
     scale_rows = asc.DataCopyParams(m, 2, 6, 0)
@@ -106,7 +120,7 @@ def _multiply(a: _Operand, b: _Operand, c: GlobalTensor, scales: GlobalTensor, p
         for first, last in ((True, False), (False, False), (False, True))
     ]
     mode = asc.QuantModes.F322F16 if c.dtype is asc.float16 else asc.QuantModes.NoQuant
-    result = asc.FixpipeParamsV220(n, m, m, SIDE, mode, unit_flag=3 * plan.unit_flag)
+    result = asc.FixpipeParamsV220(n, m, m, pitch, mode, unit_flag=3 * plan.unit_flag)
     free = [(HardEvent.MTE1_MTE2, id) for id in range(4)] + [
         (HardEvent.M_MTE1, id) for id in (0, 1)
     ]
@@ -131,7 +145,7 @@ def _multiply(a: _Operand, b: _Operand, c: GlobalTensor, scales: GlobalTensor, p
             a.refill(row, step)
         if not plan.unit_flag:
             order(HardEvent.M_FIX)
-        asc.fixpipe(c[row * SIDE + column], total, result)
+        asc.fixpipe(c[row * pitch + column], total, result)
         if not plan.unit_flag:
             order(HardEvent.FIX_M)
         if plan.fused:

@@ -1,7 +1,10 @@
-"""Fitting the model's few free figures, and testing it on families that a fit has not seen."""
+"""Fitting the model's few free figures, and testing it on kernels that a fit has not seen."""
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cache
+from itertools import compress
+from typing import Any
 
 import numpy as np
 
@@ -10,7 +13,7 @@ from calibration.rows import Row
 from mcore.arch import ARCHS
 from mcore.region import Array
 
-START = {
+START: dict[str, tuple[float, float | None]] = {
     "hbm_efficiency": (0.93, 1.02),
     "turnaround": (0.55, 0.55),
     "l2_bytes_per_cycle": (3000, 3000),
@@ -20,11 +23,22 @@ START = {
     "turn_ns": (12, 1.5),
     "refetch": (1, 0.3),
     "l1_contention": (0.8, 0.8),
+    "launch_ns": (1100, None),
+    "issue_cycles": (6, None),
+    "scalar_cycles": (6, None),
+    "scalar_latency_cycles": (16, None),
+    "ub_load_bytes_per_cycle": (108, None),
+    "store_bytes_per_cycle": (63, None),
+    "ub_hit_ns": (130, None),
+    "narrow_turn_ns": (50, None),
 }
-"""The free figures, with first values for the 910B and the 950. docs/timing.md derives them."""
+"""The free figures, with first values for the 910B and the 950. docs/timing.md derives them.
+
+The 950 has no rows from which the last eight could be told.
+"""
 
 _NUDGE = 0.1
-_ROUNDS = 3
+_ROUNDS = 20
 _NOISE = 0.04
 """Two published runs of one kernel differ by 1 to 7%. A larger error weighs less and less."""
 _DOUBT = 0.25
@@ -32,31 +46,48 @@ _DOUBT = 0.25
 
 
 class Fitter:
-    """Gauss-Newton steps on logarithms, for the rows of one instruction set."""
+    """Gauss-Newton steps on logarithms, for the rows of one instruction set.
+
+    The slopes are taken once, at the shipped figures. The fit is drawn only to the first values.
+    """
 
     def __init__(self, runs: Sequence[tuple[Row, mcore.Profile]]) -> None:
         self._runs, chip = runs, runs[0][0].chip
-        self._shipped = mcore.Timing.of(chip)
-        self._start = np.array([each[ARCHS.index(chip.arch)] for each in START.values()])
-        self._first = self.errors(np.zeros(len(START)))
-        nudged = [self.errors(step) for step in _NUDGE * np.eye(len(START))]
-        self._slopes = (np.array(nudged) - self._first).T / _NUDGE
+        self._shipped, column = mcore.Timing.of(chip), ARCHS.index(chip.arch)
+        self._first = {name: each[column] or 0 for name, each in START.items() if each[column]}
+        shipped = [getattr(self._shipped, name) / first for name, first in self._first.items()]
+        self._shift, self._all = np.log(shipped), np.ones(len(runs), bool)
+        self._errors = self.errors(self._shift, self._all)
+        steps = self._shift + _NUDGE * np.eye(len(shipped))
+        nudged = [self.errors(step, self._all) for step in steps]
+        self._slopes = (np.array(nudged) - self._errors).T / _NUDGE
 
     def figures(self, shift: Array) -> dict[str, float]:
-        return {name: float(f"{v:.3g}") for name, v in zip(START, self._start * np.exp(shift))}
+        factors = zip(self._first.items(), np.exp(shift))
+        return {name: float(f"{first * factor:.3g}") for (name, first), factor in factors}
 
-    def errors(self, shift: Array) -> Array:
-        """The logarithm of estimate over measurement, for each row."""
-        timing = replace(self._shipped, **self.figures(shift))  # type: ignore[arg-type]
-        return np.log([r.estimate_us(p.under(timing)) / r.measured_us for r, p in self._runs])
+    def errors(self, shift: Array, chosen: Array) -> Array:
+        """The logarithm of estimate over measurement, for the chosen rows."""
+        figures: dict[str, Any] = self.figures(shift)
+        under = cache(lambda profile: profile.under(replace(profile.timing, **figures)))
+        runs = compress(self._runs, chosen)
+        return np.log([row.estimate_us(under(profile)) / row.measured_us for row, profile in runs])
 
-    def fit(self, without: str = "") -> tuple[dict[str, float], Array]:
-        """The figures that suit all families but one, and every row's error with them."""
-        seen = np.array([row.family != without for row, _ in self._runs])
-        shift, errors, slopes = np.zeros(len(START)), self._first, self._slopes
+    def _solve(self, seen: Array) -> Array:
+        shift = self._shift
         for _ in range(_ROUNDS):
-            weighted = slopes.T * seen / (_NOISE**2 + errors**2)
-            curvature = weighted @ slopes + np.eye(len(START)) / _DOUBT**2
+            errors = self._errors + self._slopes @ (shift - self._shift)
+            weighted = self._slopes.T * seen / (_NOISE**2 + errors**2)
+            curvature = weighted @ self._slopes + np.eye(len(shift)) / _DOUBT**2
             shift = shift - np.linalg.solve(curvature, weighted @ errors + shift / _DOUBT**2)
-            errors = self.errors(shift)
-        return self.figures(shift), errors
+        return shift
+
+    def fit(self) -> dict[str, float]:
+        """The figures that suit all the exact rows."""
+        return self.figures(self._solve(np.array([row.exact for row, _ in self._runs])))
+
+    def left_out(self, family: str) -> Array:
+        """The relative errors of one kernel's rows, with figures fitted to the other kernels."""
+        own = np.array([row.family == family for row, _ in self._runs])
+        shift = self._solve(~own & [row.exact for row, _ in self._runs])
+        return np.expm1(self.errors(shift, own))

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import mcore
 import mcore.asc as asc
-from calibration import cube_kernels, vector_kernels
+from calibration import cube_kernels, queue_kernels, vector_kernels
 from calibration.cube_kernels import Plan
 from calibration.vector_kernels import SIDE
 from mcore.arch import A2, A5
@@ -18,6 +18,8 @@ _A2 = mcore.Chip.of("Ascend910B1")
 CHIPS = {
     "910B1": _A2,
     "910B2": mcore.Chip.of("Ascend910B2"),
+    "910_93": mcore.Chip.of("Ascend910_9391"),
+    "20-core": replace(mcore.Chip.of("Ascend910_9362"), name="20 cube cores", clock_mhz=1650),
     "950": replace(
         mcore.Chip.of("Ascend950PR_9599"),
         name="Ascend950PR",
@@ -36,7 +38,7 @@ class Run(NamedTuple):
     arrays: Sequence[tuple[tuple[int, ...], str]]
     arguments: tuple[Any, ...] = ()
     kernel_type: asc.KernelType | None = None
-    shrunk: int = 1
+    shrunk: float = 1
     """It does this fraction of the work, whose time is linear in its size."""
 
     def profile(self, device: mcore.Device) -> mcore.Profile:
@@ -58,6 +60,11 @@ class Row(NamedTuple):
     whole_task: bool
     """Otherwise the kernel timed itself, and the launch is not counted."""
     run: Run
+    source: str
+
+    @property
+    def warm_l2(self) -> bool:
+        return self.source == "cannbot"
 
     def estimate_us(self, profile: mcore.Profile) -> float:
         running = (profile.time_us - profile.launch_us) * self.run.shrunk
@@ -131,6 +138,23 @@ def _matmuls(chip: str, cores: int, plan: Plan) -> Iterator[tuple[str, Run]]:
     yield f"{chip}-matmul-8", _matmul(cores, halves)
 
 
+def _queued(family: str, units: int) -> Run:
+    """A long run of equal units is cut short, since each costs the same."""
+    cores, most = {"rmsnorm": (1, 64), "topk": (48, 24), "equal": (20, 1), "where": (20, 1)}.get(
+        family, (20, 128)
+    )
+    each = -(-units // cores)
+    arguments = queue_kernels.JOBS[family], units if each <= most else cores * most
+    kernel, shrunk = queue_kernels.through_queues, max(each / most, 1)
+    return Run(kernel, min(cores, units), [queue_kernels.MEMORY], arguments, None, shrunk)
+
+
+def _dealt(cores: int, plan: Plan, m: int, n: int) -> Run:
+    """A product whose B is stored [K, N], and whose tiles are dealt round-robin."""
+    arrays = [((m, plan.k), "float16"), ((plan.k, n), "float16"), *[((m, n), "float16")] * 2]
+    return Run(cube_kernels.matmul, cores, arrays, (replace(plan, result=(m, n)),))
+
+
 def _runs() -> dict[str, Run]:
     on_a2 = Plan(A2, (2048, 1536), (128, 256), (8, 4))
     on_950 = Plan(A5, (2048, 1024), (256, 256), (4, 4))
@@ -160,6 +184,9 @@ def _runs() -> dict[str, Run]:
     ]
     for number, arguments in enumerate(banks, 1):
         runs[f"a2-bank-{number}"] = Run(vector_kernels.banks, 1, [], arguments)
+    plan = replace(on_a2, depths=(4, 4), k=4000, band=3)
+    runs["a2-basic-matmul-k4000"] = _dealt(24, plan, 2048, 4096)
+    runs["950-matmul-2buf"] = _dealt(32, replace(on_950, unit_flag=False, k=2048), 1024, 4096)
     return runs
 
 
@@ -175,7 +202,8 @@ def rows() -> list[Row]:
                 row["rebuild"] == "exact",
                 float(row["time_us"]),
                 row["timed"] == "task",
-                runs[row["id"]],
+                runs.get(row["id"]) or _queued(row["family"], int(row["shape"])),
+                row["source"],
             )
             for row in csv.DictReader(line for line in file if not line.startswith("#"))
         ]

@@ -27,7 +27,7 @@ def order(event: HardEvent, id: int = 0) -> None:
     asc.wait_flag(event, id)
 
 
-def _share(total: int, parts: int, index: int) -> range:
+def share(total: int, parts: int, index: int) -> range:
     """One of `parts` consecutive ranges, with what is left over going to the first ones."""
     each, spare = divmod(total, parts)
     start = index * each + min(index, spare)
@@ -71,7 +71,7 @@ def add(
     length, places = ConstExpr.unwrap(tile), ConstExpr.unwrap(addresses)
     xs, ys, zs = (in_ub(asc.float16, places[start::3]) for start in (0, 1, 2))
     x_gm, y_gm, z_gm = in_gm(x, bool(cached)), in_gm(y, bool(cached)), in_gm(z)
-    band = _share(ConstExpr.unwrap(rows), int(asc.get_block_num()), int(asc.get_block_idx()))
+    band = share(ConstExpr.unwrap(rows), int(asc.get_block_num()), int(asc.get_block_idx()))
     end = band.stop * SIDE
     tiles = [(at, min(length, end - at)) for at in asc.static_range(band.start * SIDE, end, length)]
 
@@ -83,7 +83,8 @@ def add(
         if not on_scalar:
             return asc.add(zs[id], xs[id], ys[id], tile[1])
         for i in range(tile[1]):
-            zs[id].set_value(i, xs[id].get_value(i) + ys[id].get_value(i))
+            first = xs[id].get_value(i)  # One line would make the two loads one site.
+            zs[id].set_value(i, first + ys[id].get_value(i))
 
     _stream(tiles, len(xs), load, compute, lambda t, id: asc.data_copy(z_gm[t[0]], zs[id], t[1]))
 
@@ -127,8 +128,8 @@ def nd_to_nz(x: GlobalAddress, z: GlobalAddress, pitch: int) -> None:
     ins, outs = in_ub(asc.float16, (0, 36864)), in_ub(asc.float16, (73728, 73728 + 256 * pitch))
     tiles = [
         (144 * row, 128 * column, min(144, SIDE - 144 * row))
-        for row in _share(57, 6, core // 8)
-        for column in _share(64, 8, core % 8)
+        for row in share(57, 6, core // 8)
+        for column in share(64, 8, core % 8)
     ]
 
     def load(tile: tuple[int, int, int], id: int) -> None:

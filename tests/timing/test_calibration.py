@@ -1,4 +1,4 @@
-"""Against Huawei's measurements."""
+"""Against published measurements."""
 
 import os
 import subprocess
@@ -19,9 +19,9 @@ def calibrate(*rows):
 
 
 def test_some_quick_rows_meet_the_target():
-    assert "exact rows" in calibrate("a2-bank-*", "a2-copy-l1-[2-7]")
+    assert "cannbot" in calibrate("a2-bank-*", "a2-copy-l1-[2-7]", "a3-add4-?", "a3-div-1")
 
 
 @pytest.mark.soak
 def test_every_row_meets_the_target():
-    assert "of 65 within" in calibrate()
+    assert "of 73 within" in calibrate()

@@ -114,7 +114,8 @@ def _reducing(kind: ReduceType, lanes: Lanes, src: Walk, outs: list[Region]) -> 
         outs[0].view(f"u{dtype.size}")[1:] = at // width * pitch + at % width
 
     store = store_sum if kind == SUM else store_extreme
-    return reduction(kind, lanes, src, outs, store, taint, TREE_CYCLES)
+    # The 950 combines whole registers, and reduces only the last one across its lanes.
+    return reduction(kind, lanes, src, outs, store, taint, 1 if in_registers else TREE_CYCLES)
 
 
 def _total(

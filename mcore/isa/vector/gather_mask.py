@@ -120,7 +120,9 @@ def pack_lanes(
         [*(source.region(piece, width) for piece in pieces), *tables],
         pack_and_count,
         lambda out, count, *views: pack(out, *views),
-        2 * repeats * -(-count * dtype.size // REPEAT),
+        (2 if running.core.arch.register_vectors else 14)
+        * repeats
+        * -(-count * dtype.size // REPEAT),
         registers=_left_behind(pattern, mask, lanes),
     )
 

@@ -47,7 +47,7 @@ __all__ = [
 
 RECORD = 8
 RUN = 32
-_SORTED_PER_CYCLE = 2
+_SORTED_PER_CYCLE, _MERGED_PER_CYCLE = 2, 128 / 78
 _WORD = np.dtype(np.uint32)
 
 
@@ -188,7 +188,7 @@ def merge_lists(dst: LocalTensor, sort_list: MrgSortSrcList, params: MrgSort4Inf
         out[...] = undefined | undefined[..., :1]
 
     writes = out, VMS4_SR.region(np.uint16)
-    return Instruction(Pipe.V, writes, lists, merge, flow, out.size / 2 / _SORTED_PER_CYCLE)
+    return Instruction(Pipe.V, writes, lists, merge, flow, out.size / 2 / _MERGED_PER_CYCLE)
 
 
 _mrg_sort = operation("mrg_sort", merge_lists)
