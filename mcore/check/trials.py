@@ -54,6 +54,13 @@ def racing_loads(accesses: Accesses, races: Races | None) -> Integers:
     if races is None:
         return np.zeros((0, 2), np.int64)
     pairs = races.pairs[~races.whole_line]
+    # Two stores that race hide the race of a load just before one, as in a wait that resets a flag.
+    stores = pairs[accesses.writes[pairs].all(axis=1)]
+    stores = np.concatenate([stores, stores[:, ::-1]])
+    store, before = stores[:, 0], np.maximum(stores[:, 0] - 1, 0)
+    hidden = ~accesses.writes[before] & (accesses.actor[before] == accesses.actor[store])
+    hidden &= accesses.lo[before] == accesses.lo[store]
+    pairs = np.concatenate([pairs, np.stack([before, stores[:, 1]], axis=1)[hidden]])
     pairs = np.where(accesses.writes[pairs[:, :1]], pairs[:, ::-1], pairs)
     informed = np.array([log.summary.informed for log in accesses.logs])[accesses.actor]
     may_poll = accesses.each(lambda step: step.may_poll) & informed & ~accesses.polls
