@@ -1,6 +1,6 @@
 """What a Matmul asks of its cube core. In a mixed kernel these records pass between processes."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from mcore.chip import BLOCK
 from mcore.numerics.formats import DataType
