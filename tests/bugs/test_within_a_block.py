@@ -1,9 +1,15 @@
 """Bugs between the cores of one block of the 950, which write to one another's buffers."""
 
+from pathlib import Path
+
+import numpy as np
+import pytest
+
 import mcore.asc as asc
+import mcore.cpp
 from mcore.asc import PipeID
 from tests.bugs.catalogue import bug, cube_tile, floats
-from tests.kit import gm, sync, ub
+from tests.kit import findings, gm, source, sync, ub
 
 ON_THE_950 = {"chip": "a5", "kernel_type": asc.KernelType.MIX_AIC_1_2}
 
@@ -127,3 +133,20 @@ def test_a_wait_holds_back_the_set_that_would_end_it(fixed):
     else:
         asc.cross_core_wait_flag(1, 2, PipeID.PIPE_S)
         asc.cross_core_set_flag(0, 2, PipeID.PIPE_V)
+
+
+@pytest.fixture(scope="module")
+def in_cpp():
+    return mcore.cpp.load(Path(__file__).with_name("block.cpp"), "product", chip="950")
+
+
+@pytest.mark.parametrize(
+    ("number", "name", "lines"), [(1, "results_on_the_wrong_pipe", 1), (2, "half_of_l1", 2)]
+)
+def test_the_same_in_cpp(a5, in_cpp, number, name, lines):
+    x = np.random.default_rng(0).integers(-4, 5, (2, 16, 16)).astype(np.float16)
+    y, echo = np.zeros((16, 16), np.float32), np.zeros_like(x)
+    races = [f for f in findings(a5, in_cpp, 1, x, y, echo, number) if f.kind == "core-race"]
+    assert any(sum(source(site).endswith(name) for site in f.sites) == lines for f in races)
+    assert not findings(a5, in_cpp, 1, x, y, echo, 0)
+    assert (y == 2 * x[0].astype(int) @ x[1].astype(int).T).all() and (echo == x[0]).all()
