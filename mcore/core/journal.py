@@ -72,9 +72,9 @@ class Journal:
         """That of the instruction which is being issued."""
         self._core, self._on_store, self._size = core, on_store, 0
         core.block_locals[Journal] = self
-        core.observe(self._note)
+        core.observe(self.note)
 
-    def _note(self, step: Step) -> None:
+    def note(self, step: Step) -> None:
         if not (step.reads or step.writes):
             return
         core, call, self.call = self._core, self.call, None
@@ -123,3 +123,9 @@ def journalled(core: Core, instruction: Instruction, scalar_at: int, issue: Issu
         issue(args)
 
     return issue_journalled
+
+
+def note_arrival(core: Core, region: Region) -> None:
+    """Tell the block's journal that a partner has written these bytes. A trail ends there."""
+    if journal := core.block_locals.get(Journal):
+        journal.note(Step(Kind.WORK, writes=(region,)).at("another core's write", core.stack()))

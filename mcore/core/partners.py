@@ -59,3 +59,10 @@ def take_in(core: Core) -> None:
     np.copyto(np.frombuffer(core.buffers.reach(memory, run.stop), np.uint8)[run], image, where=sent)
     if core.options.check:
         core.shadow.overwrite(memory, run, marks == _UNDEFINED, sent)
+    if core.options.journal:
+        from mcore.core.journal import note_arrival
+
+        note_arrival(
+            core,
+            Region(memory, lo, sent.shape, None, image.dtype, mask=None if sent.all() else sent),
+        )

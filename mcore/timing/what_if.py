@@ -45,6 +45,8 @@ class WhatIf:
         }
         self.steps_taken = 0
         self._variants: dict[frozenset[Change], Variant] = {}
+        self._edited: dict[int, Listing] = {}
+        """The listing behind each changed summary, by the summary's id."""
         self._estimates: dict[frozenset[Change], Estimate] = {}
 
     def estimate(self, changes: Sequence[Change]) -> Estimate:
@@ -106,6 +108,7 @@ class WhatIf:
                 edited = applied(changes, listing, self.programs[key].reservations)
                 if edited is not listing:
                     changed[key] = self._analyse(key, edited)
+                    self._edited[id(changed[key])] = edited
             self._variants[known] = Variant(self._accesses(changed), list(changed.values()))
         return self._variants[known]
 
@@ -128,10 +131,9 @@ class WhatIf:
         races = gm.find_races(accesses, self._arguments)
         found = gm.check(accesses, races, self._arguments, lambda p: np.zeros(len(p), bool), True)
         if shared := shared_buffers.written(accesses.logs):
+            listings = self.listings | self._edited
             uses = {
-                key: shared_buffers.uses_in(
-                    shared, pickle.loads(s.program.pickled_listing), s.rules
-                )
+                key: shared_buffers.uses_in(shared, listings[key], s.rules)
                 for key, s in accesses.summaries.items()
             }
             by_actor = [uses[id(log.summary)] for log in accesses.logs]

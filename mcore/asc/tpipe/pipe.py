@@ -12,7 +12,7 @@ from mcore.core.arrays import end_of_arrays
 from mcore.core.block_local import BlockLocal
 from mcore.core.core import running
 from mcore.findings import Fault
-from mcore.grid import AIC
+from mcore.grid import AIC, AIV
 from mcore.isa.library import free_event_id
 from mcore.isa.scalar.system import init_soc_state
 from mcore.isa.sync.mutex import MUTEXES
@@ -29,10 +29,20 @@ if TYPE_CHECKING:
 
 __all__ = ["TPipe", "get_tpipe_ptr"]
 
+_BLOCK_GROUP = 4
+"""The bit of a queue's mask by which the vector cores of a block have the same buffers."""
 MAX_BUFFERS = 64
 _PRESET_IDS = 3
 
 current_pipe: "BlockLocal[TPipe | None]" = BlockLocal(lambda: None)
+
+
+def _sharers(queue: TQueBind) -> int:
+    """How many cores make this queue in one memory, each with its own buffers."""
+    core = running.core
+    if queue.position != TPosition.TSCM or isinstance(queue, TBuf) or queue.mask & _BLOCK_GROUP:
+        return 1
+    return core.grid.vectors_per_block if core.kind == AIV and core.arch.shared_buffers else 1
 
 
 class Allocator:
@@ -115,7 +125,9 @@ class Allocator:
             fix = "skip the call: the chip accepts it, but Huawei's CPU mode does not"
             core.report("parameter", "init_buffer is given 0 bytes", help=fix, severity="warning")
         size += -size % BLOCK
-        start = self.reserve(queue.position, count * size, count)
+        sharers = _sharers(queue)
+        start = self.reserve(queue.position, sharers * count * size, count)
+        start += core.index % sharers * count * size
         self._give(
             queue, range(start, start + count * size, size) if size else (start,) * count, size
         )

@@ -116,7 +116,11 @@ class TQueBind:
     buffer's next `alloc_tensor` order the reverse. `depth` limits the tensors enqueued at once.
     With a depth of 0 there is no limit and no order: `deque` waits for the tensor that it is given,
     and each buffer keeps an id of both events.
+
+    In TSCM each vector core of a 950's block gets buffers of its own, unless `mask` has the bit 4.
     """
+
+    mask = 0
 
     def __init__(
         self,
@@ -126,6 +130,7 @@ class TQueBind:
         mask: Template[I32] = 0,
     ) -> None:
         self._setup(_P(src), _P(dst), depth, _getframe(1))
+        self.mask = mask
 
     def _setup(self, src: TPosition, dst: TPosition, depth: int, frame: Any) -> None:
         core = self._core = running.core
@@ -394,6 +399,7 @@ class TQue(TQueBind):
     ) -> None:
         memory_of(pos)
         self._setup(*_ENDS[pos], depth, _getframe(1))
+        self.mask = mask
 
 
 class TBuf(TQueBind):

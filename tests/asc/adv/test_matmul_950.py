@@ -97,7 +97,9 @@ def test_a_comes_through_l1_and_each_vector_core_gets_half_the_rows(a5):
         kinds = [adv.MatmulType(GM, ND, x.dtype) for x in (a, b, c)]
         mm, sub = matmul(workspace, tiling, kinds, asc.MatmulPolicy.SPLIT_M), asc.get_block_idx()
         rows, block = ub(asc.half, M * 16), ub(count=16 * 64, at=4096)
-        l1 = asc.LocalTensor(asc.half, asc.TPosition.TSCM, (500 + 4 * sub) << 10, 48 * 16)
+        queue = asc.TQueBind(asc.TPosition.VECOUT, asc.TPosition.TSCM, 1)
+        asc.get_tpipe_ptr().init_buffer(queue, 1, 48 * 16 * 2)
+        l1 = queue.alloc_tensor(asc.half)
         asc.data_copy(rows, gm(a), M * 16)
         sync("MTE2_MTE3")
         asc.data_copy(l1, rows, M * 16)
@@ -111,6 +113,7 @@ def test_a_comes_through_l1_and_each_vector_core_gets_half_the_rows(a5):
             asc.data_copy(gm(c)[(row + sub * m // 2) * N + column :], block, params)
             asc.pipe_barrier(asc.PipeID.PIPE_ALL)
         mm.end()
+        queue.free_tensor(l1)
 
     (a, b, expected), c = halves(16), np.zeros((M, N), np.float32)
     assert not a5.launch(kernel, 1, a, b, c, tiling(16), a5.empty(16 << 20, np.uint8)).findings

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+import mcore
 import mcore.asc as asc
 from mcore.asc import PipeID
 from tests.bugs.catalogue import cube_tile
@@ -69,6 +70,32 @@ def test_other_pipes_overtake_a_wait(a5):
     for _ in range(4):
         assert not a5.launch(product, 1, a, a, y, 1, False, True).findings
         assert (y == K).all()
+
+
+def test_no_advice_drops_a_flag_that_only_shared_buffers_need():
+    a, y = np.ones(N * K, np.float16), np.zeros(M * N, np.float32)
+    with mcore.Device("950", profile=True) as device:
+        profile = device.launch(product, 1, a, a, y, 1, False, False).profile
+    assert "needed: without it, one core reads bytes of its UB" in str(profile)
+
+
+def test_the_trail_of_a_wrong_value_ends_where_it_arrives(a5):
+    def run(a, device):
+        y = np.zeros(M * N, np.float32)
+        device.launch(product, 1, a, a, y, 1, False, False)
+        return y
+
+    cases = {"one": {"shape": (N * K,), "dtype": "float16"}}
+    wrong = mcore.Operator(
+        run,
+        lambda a: np.zeros(M * N),
+        cases,
+        inputs=lambda draw, shape, dtype: {"a": draw(shape, dtype)},
+        chips=["950"],
+    )
+    with pytest.raises(mcore.testing.Mismatch) as raised:
+        wrong.check("one", device=a5)
+    assert "another core's write" in str(raised.value)
 
 
 def test_work_behind_an_overtaken_wait_is_refused(a5):

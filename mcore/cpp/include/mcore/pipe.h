@@ -93,7 +93,7 @@ private:
 
 namespace AscendC {
 
-// A queue's last template argument may point to these hints, which change nothing that it does.
+// A queue's last template argument may point to these. All but scmBlockGroup are only hints.
 struct TQueConfig {
     bool nd2nz = false, nz2nd = false, scmBlockGroup = false;
     uint32_t bufferLen = 0, bufferNumber = 0, consumerSize = 0;
@@ -101,13 +101,20 @@ struct TQueConfig {
     bool enableStaticEvtId = false, enableLoopQueue = false;
 };
 
+// A queue's last template argument is a number, or the address of a TQueConfig.
+template <auto mask>
+constexpr int64_t mcore_bits_of() {
+    if constexpr (std::is_pointer_v<decltype(mask)>) return mask->scmBlockGroup << 2;
+    else return mask;
+}
+
 template <TPosition src, TPosition dst, int32_t depth, auto mask = 0>
 struct TQueBind : mcore::Queue<TQueBind<src, dst, depth, mask>> {
     static constexpr bool in_place = depth == 0;
     mcore::Handle self() const {
         MCORE_BUFFER_AT(src);
         MCORE_BUFFER_AT(dst);
-        return this->object("mcore.asc:TQueBind", src, dst, int64_t(depth));
+        return this->object("mcore.asc:TQueBind", src, dst, int64_t(depth), mcore_bits_of<mask>());
     }
 };
 
@@ -116,7 +123,7 @@ struct TQue : mcore::Queue<TQue<position, depth, mask>> {
     static constexpr bool in_place = depth == 0;
     mcore::Handle self() const {
         MCORE_BUFFER_AT(position);
-        return this->object("mcore.asc:TQue", position, int64_t(depth));
+        return this->object("mcore.asc:TQue", position, int64_t(depth), mcore_bits_of<mask>());
     }
 };
 
