@@ -1,4 +1,4 @@
-"""Checks of the one-bit flags between the pipes of a core: double sets, leaks, endless waits."""
+"""Checks of the flags between the pipes of a core: double sets, leaks, endless waits."""
 
 from mcore.arch import Pipe
 from mcore.check.clocks import Clock, PipeClocks
@@ -22,26 +22,26 @@ class FlagChecker:
         self._stalled: dict[Flag, tuple[Step, int]] = {}
         """For each flag, the first wait that found no set, and its time."""
         self._set_after_stall: dict[Flag, tuple[Step, Clock]] = {}
-        self._doubled: set[Flag] = set()
+        self._doubled: dict[tuple[Step, Step], bool] = {}
+        """Each two sets of a flag with no wait between, and whether they hang the core."""
 
-    def set(self, step: Step) -> None:
+    def set(self, step: Step, time: int) -> None:
+        if self._flags.is_set(step) and step.flag < FIRST_MUTEX:
+            # The second set counts as work of its pipe, so clocks show what depends on it.
+            self._clocks.issued[step.pipe] = time
         clock = self._clocks.finished(step.pipe)
         previous = self._flags.set(step, clock)
         if self._stalled and flag_of(step) in self._stalled:
             self._set_after_stall.setdefault(flag_of(step), (step, clock))
         elif previous:
-            self._doubled.add(flag_of(step))
-            self.findings.append(
-                Finding(
-                    "flag",
-                    f"flag {_name(step)} is set twice with no wait between",
-                    (previous.site("set"), step.site("set")),
-                    help="a flag is one bit: wait for the first set, or use another event id",
-                )
-            )
+            self._doubled.setdefault((previous, step), step.pipe is Pipe.S)
 
     def wait(self, step: Step, time: int) -> None:
         clocks = self._clocks
+        if self._doubled and len(sets := self._flags.pending[flag_of(step)]) > 1:
+            (first, _), (second, done) = sets[:2]
+            if clocks.known[step.target][step.pipe] >= done[step.pipe]:
+                self._doubled[first, second] = True
         if clock := self._flags.wait(step):
             clocks.learn(step.target, clock)
             return
@@ -55,10 +55,41 @@ class FlagChecker:
     def retime(self, move: Move) -> object:
         """See `Pass.retime`. Only `finish` looks at a stall's times, so they stay as they are."""
         pending = self._flags.retime(lambda clock: tuple(move(clock)))
-        return len(self.findings), len(self._stalled), len(self._set_after_stall), pending
+        return [*self._doubled.values()], len(self._stalled), len(self._set_after_stall), pending
+
+    def _report_doubled(self, complete: bool) -> None:
+        """Huawei's manual calls a second set undefined, and knows a hang if a barrier follows it.
+
+        Its own operators set, set, wait and wait. So that is a warning, as long as each set gets
+        its wait and the first wait does not depend on the second set.
+        """
+        for (first, second), hangs in self._doubled.items():
+            unpaired = complete and self._flags.pending[flag_of(first)]
+            if hangs:
+                detail = "the wait for the first set comes only after the second, which can hang"
+            elif unpaired:
+                detail = "it is also set more often than it is waited for"
+            else:
+                detail = (
+                    "the chip's manual leaves that undefined, though such kernels are in use; "
+                    "here the first wait pairs with the first set"
+                )
+            self.findings.append(
+                Finding(
+                    "flag",
+                    f"flag {_name(second)} is set twice with no wait between",
+                    (first.site("set"), second.site("set")),
+                    detail,
+                    "wait for the first set, or take another id with alloc_event_id; "
+                    "fetch_event_id gives the same id each time",
+                    "error" if hangs or unpaired else "warning",
+                )
+            )
 
     def finish(self, complete: bool) -> None:
         """Report the waits that found no set, and the sets that found no wait."""
+        self._report_doubled(complete)
+        doubled = [flag_of(first) for first, _ in self._doubled]
         for flag, (wait, time) in self._stalled.items():
             later, pending = self._set_after_stall.get(flag), self._flags.pending[flag]
             if later and wait.target != Pipe.S and later[1][wait.target] < time and pending:
@@ -87,7 +118,7 @@ class FlagChecker:
         for flag, pending in self._flags.pending.items():
             if flag[2] >= FIRST_MUTEX:
                 continue
-            if pending and complete and flag not in self._stalled and flag not in self._doubled:
+            if pending and complete and flag not in self._stalled and flag not in doubled:
                 step = pending[0][0]
                 self.findings.append(
                     Finding(

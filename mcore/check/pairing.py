@@ -44,6 +44,9 @@ class PipeFlags(Generic[T]):
         """For each flag, the sets that no wait has used up, oldest first."""
         self._queues = {step: self.pending[flag_of(step)] for step in steps if step.kind in kinds}
 
+    def is_set(self, step: Step) -> bool:
+        return bool(self._queues[step])
+
     def set(self, step: Step, payload: T) -> Step | None:
         """Returns the previous set of the same flag, if that is still pending."""
         queue = self._queues[step]

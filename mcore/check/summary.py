@@ -102,7 +102,7 @@ class Analysis:
             kind = step.kind
             if kind is set_flag:
                 if not in_order:
-                    flags.set(step)
+                    flags.set(step, time)
             elif kind is wait_flag:
                 if not in_order:
                     flags.wait(step, time)

@@ -176,8 +176,8 @@ class Core:
         self.made_auto = False
         """Whether this block has made a `LocalTensorAuto`."""
         self.at_end: list[Callable[[], None]] = []
-        self.before_wait: Callable[[], None] | None = None
-        """Called before the kernel waits for other cores."""
+        self.before_wait: Callable[[Step | None], None] | None = None
+        """Called before the kernel waits for other cores, with the step if it waits for a flag."""
         self.on_finding: Callable[[], None] | None = None
         self.captured: dict[int, Comparison] = {}
         """With `Options.capture`: the chosen GM writes, by position in `addresses`."""
@@ -264,7 +264,7 @@ class Core:
         if not self.options.arithmetic:
             refuse()
         if self.before_wait:
-            self.before_wait()
+            self.before_wait(None)
         return self.fabric.pause(spin)
 
     def trace(self, complete: bool) -> Trace:

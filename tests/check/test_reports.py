@@ -143,6 +143,24 @@ def test_flag_pairing(a2, steps, kind):
     assert [finding.kind for finding in findings(a2, flags, 1, steps)] == ([kind] if kind else [])
 
 
+@pytest.mark.parametrize(
+    ("steps", "severity"),
+    [
+        ("+MTE2_V +MTE2_V -MTE2_V -MTE2_V", "warning"),
+        ("+MTE2_V drain +MTE2_V -MTE2_V drain -MTE2_V", "warning"),
+        ("+MTE2_V +MTE2_V -MTE2_V -MTE2_V " * 200, "warning"),
+        ("+MTE2_V +MTE2_V -MTE2_V", "error"),
+        ("+MTE2_V +MTE2_V drain -MTE2_V -MTE2_V", "error"),
+        ("+MTE2_V +MTE2_V +MTE2_S -MTE2_S -MTE2_V -MTE2_V", "error"),
+        ("+S_V +S_V -S_V -S_V", "error"),
+    ],
+    ids=lambda value: value[:50],
+)
+def test_a_second_set_is_an_error_if_it_can_hang_or_has_no_wait(a2, steps, severity):
+    (finding,) = findings(a2, flags, 1, steps)
+    assert (finding.severity, "set twice" in finding.message) == (severity, True)
+
+
 @asc.jit
 def queue_steps(steps: asc.ConstExpr[str]):
     pipe, queue, other = asc.TPipe(), asc.TQue(asc.TPosition.VECOUT, 1), asc.TQue()

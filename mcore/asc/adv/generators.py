@@ -120,18 +120,31 @@ def _store_constant(dst: GlobalTensor, size: int, value: Operand, chunk_bytes: i
         data_copy_pad(dst[start:], buffer, DataCopyExtParams(1, nbytes))
 
 
+def _fills(name: str) -> bool:
+    """Whether this core does the filling. The library returns at once on a cube core."""
+    core = running.core
+    if core.kind != AIV and (core.options.cube_only or not core.options.mixed):
+        core.report(
+            "parameter",
+            f"{name} leaves GM as it is, since only cube cores run this kernel",
+            detail="the library fills GM from UB, and does nothing on a cube core",
+            help="fill the array before the launch, or on the vector cores of a mixed kernel",
+        )
+    return core.kind == AIV
+
+
 def init_output(gm_workspace_addr: GlobalTensor, size: U32, value: Operand = 0) -> None:  # type: ignore[assignment]
     """Fill `size` elements of GM on MTE3, from the part of UB that the `TPipe` has left.
 
     Nothing waits for the stores, so call it before `init_buffer` only with a barrier after it.
     """
-    if running.core.kind == AIV:
+    if _fills("init_output"):
         _store_constant(gm_workspace_addr, int(size), value, 255 * BLOCK)
 
 
 def init_global_memory(gm_workspace_addr: GlobalTensor, size: U64, value: Operand) -> None:
     """`init_output` in larger pieces, followed by a barrier on MTE3."""
-    if running.core.kind == AIV:
+    if _fills("Fill, or init_global_memory,"):
         _store_constant(gm_workspace_addr, int(size), value, 255 * REPEAT)
         pipe_barrier(PipeID.PIPE_MTE3)
 

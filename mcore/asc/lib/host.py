@@ -281,6 +281,9 @@ class MatmulApiTiling:
         columns = bt // _SUM_BYTES if fields.get("is_bias") else results
         operand = min(chip.l0a_bytes, chip.l0b_bytes, l1 // 2) * 8 // bits
         base = base_block(axes, single, results, columns, operand)
+        sizes = [side * base[2] * bits // 8 for side in base[:2]]
+        depth = 2 if 2 * sum(sizes) <= l1 else 1
+        halves = 2 if 2 * max(sizes) <= min(chip.l0a_bytes, chip.l0b_bytes) else 1
         self._counts = [parts(axis.size, part) for axis, part in zip(axes, single)]
         return {
             "m": m,
@@ -295,8 +298,9 @@ class MatmulApiTiling:
             **{f"base_{name}": value for name, value in zip("mnk", base)},
             **dict.fromkeys(["step_m", "step_n", "step_k_a", "step_k_b", "db_l0c"], 1),
             **dict.fromkeys(["batch_m", "batch_n", "single_batch_m", "single_batch_n"], 1),
-            **dict.fromkeys(["depth_a1", "depth_b1", "db_l0a", "db_l0b"], 2),
-            "share_l1_size": 2 * (base[0] + base[1]) * base[2] * bits // 8,
+            **dict.fromkeys(["depth_a1", "depth_b1"], depth),
+            **dict.fromkeys(["db_l0a", "db_l0b"], halves),
+            "share_l1_size": depth * sum(sizes),
             "share_l0c_size": base[0] * base[1] * _SUM_BYTES,
         }
 

@@ -52,7 +52,7 @@ def _signals(core: Core, name: str, *steps: Step) -> Callable[[], None]:
                 fabric.set_flag(core.actor, step.flag, step.mode)
             elif waits:
                 if core.before_wait:
-                    core.before_wait()
+                    core.before_wait(step)
                 if not fabric.wait_flag(step.flag, step.pipe is not Pipe.S):
                     overtake(core)
                 elif shares:

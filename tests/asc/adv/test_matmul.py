@@ -39,7 +39,9 @@ def multiply(a, b, c, extra, tiling, workspace, plan: asc.ConstExpr):
     pipe, core = asc.TPipe(), asc.get_block_idx()
     types = zip(plan.formats, (a.dtype, b.dtype, c.dtype), (*plan.turned, False), plan.layouts)
     mm = adv.Matmul(
-        *[adv.MatmulType(GM, *each) for each in types], adv.MatmulType(GM, ND, extra.dtype)
+        *[adv.MatmulType(GM, *each) for each in types],
+        adv.MatmulType(GM, ND, extra.dtype),
+        adv.MatmulConfig(is_n_batch="loops" in plan.options),
     )
     adv.register_matmul(pipe, workspace, mm)
     mm.init(tiling)

@@ -30,6 +30,9 @@ class Batch(NamedTuple):
             raise Fault("parameter", f"the batch sizes are {self.sizes}, and must be above 0")
         if count % min(self.sizes):
             raise Fault("parameter", f"neither batch size of {self.sizes} divides the other")
+        if (count > 1 or loop) and not isinstance(output.scales, int | None):
+            message = "a batch with a scale for each column is not emulated"
+            raise Fault("unsupported", message, help="call iterate_all for each matrix")
         a_shape, b_shape = (
             (k, x // each.packing) if each.k_down else (x, k // each.packing)
             for each, x in zip(product[:2], (m, n))

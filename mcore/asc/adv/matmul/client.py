@@ -1,15 +1,17 @@
 """The Matmul object, which turns a kernel's calls into requests."""
 
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 from operator import index as as_index
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, NamedTuple
 
 from mcore.asc.adv.matmul.batches import Batch
+from mcore.asc.adv.matmul.blocks import Blocks
 from mcore.asc.adv.matmul.engine import Engine, order
 from mcore.asc.adv.matmul.link import MAX_UNANSWERED, connect, serve, whole_blocks
 from mcore.asc.adv.matmul.requests import Place, Product, Request
+from mcore.asc.adv.matmul.rules import check_batch, check_unwaited
 from mcore.asc.adv.matmul.settings import Settings
 from mcore.asc.adv.tilers.cube_tiling import TCubeTiling
 from mcore.asc.frontend.kernel import Return
@@ -64,32 +66,6 @@ def register_matmul(
     matmul.init(tiling)
 
 
-class Blocks:
-    """What `iterate` returns. Loop over it, or test it to take a single step."""
-
-    with_is_a_loop = True
-    """Asked for by a jit function's `with`, as `frontend/rewriting.py` compiles it."""
-
-    def __init__(self, step: Callable[[], bool]) -> None:
-        self._step = step
-
-    def __bool__(self) -> bool:
-        return self._step()
-
-    def __iter__(self) -> Iterator[Any]:
-        return (typed(count) for count, _ in enumerate(iter(self._step, False)))
-
-    def __enter__(self) -> NoReturn:
-        raise Fault(
-            "unsupported",
-            "with ... iterate() is a loop only as one statement of a jit function that has source",
-            help="write: for count in matmul.iterate()",
-        )
-
-    def __exit__(self, *_: object) -> None:
-        pass
-
-
 class Matmul(Settings):
     """C = A x B + bias, for one core's share of the matrices."""
 
@@ -112,6 +88,7 @@ class Matmul(Settings):
             self._done_flag = number
         elif core.kind != AIC:
             self.link = connect(workspace)
+            self.link.pending.append(lambda: bool(self._awaited or self._tickets))
         return not self.link and self._done_flag is None
 
     @cached_property
@@ -208,6 +185,7 @@ class Matmul(Settings):
         if self._done_flag is None:
             if self._passive:
                 return
+            self._starts("iterate_all", tensor, sync)
             if fake_msg and self.link:
                 self._unsent.clear()
                 self._finish(0, None, self._target(tensor), sync, wait_iterate_all)
@@ -223,6 +201,11 @@ class Matmul(Settings):
             if sync or wait_iterate_all:
                 cross_core_set_flag(self._done_flag, 2, PipeID.PIPE_FIX)
             self.end()
+
+    def _starts(self, call: str, tensor: Tensor, sync: bool) -> None:
+        self._served(call)
+        if self.link and not sync and isinstance(tensor, LocalTensor):
+            check_unwaited(call, "never brings C to UB", "make sync true, or put C in GM")
 
     def _all(self, tensor: Tensor, atomic: int, sync: bool, in_sequence: Any, awaited: Any) -> None:
         product = self._product()
@@ -268,6 +251,10 @@ class Matmul(Settings):
         self._next += 1
         if self._passive:
             return True
+        if not number:
+            self._served("iterate")
+            if self.link and not sync and self._workspace is None:
+                check_unwaited("iterate", "has nowhere to store C", "call set_workspace first")
         if en_partial_sum:
             self.disable_bias()
         product = self._product()
@@ -345,6 +332,7 @@ class Matmul(Settings):
         """
         if self._passive:
             return None
+        self._served("get_tensor_c")
         if self._queued or tensor is None:
             result = self._take(tensor)
             self.wait_get_tensor_c()
@@ -404,7 +392,9 @@ class Matmul(Settings):
             raise Fault("unsupported", "iterate_batch with en_partial_sum is not emulated")
         strides, target = (matrix_stride_a, matrix_stride_b, matrix_stride_c), self._target(tensor)
         batch = self._batch(batch_a, batch_b, en_sequential_write, *strides)
-        requests = batch.requests(self._product(), self._output(target, en_atomic, False))
+        self._starts("iterate_batch", tensor, sync)
+        check_batch(self._config, product := self._product(), batch.sizes)
+        requests = batch.requests(product, self._output(target, en_atomic, False))
         self._finish(self._send(*requests), tensor, target, sync, wait_iterate_batch)
 
     def _tiled_batch(self) -> Sequence[int]:
@@ -433,6 +423,8 @@ class Matmul(Settings):
         strides = matrix_stride_a, matrix_stride_b, matrix_stride_c
         batch = self._batch(batch_a, batch_b, en_sequential_write, *strides)
         product, output = self._product(), self._output(self._results(), en_atomic, False)
+        self._served("iterate_n_batch")
+        check_batch(self._config, product, batch.sizes)
         self._forget_results()
         for loop in range(batch_loop):
             requests = batch.requests(product, output, loop)

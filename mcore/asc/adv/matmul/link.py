@@ -7,7 +7,7 @@ is the same in every run, except while one of them waits for other cores.
 
 import pickle
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from io import BytesIO
 from sys import _getframe
 from typing import Any, NamedTuple
@@ -103,8 +103,11 @@ class Link:
         self._made_at = core.stack()
         self._areas: dict[object, tuple[int, int]] = {}
         self.sent = self._answered = self._copied = 0
+        self._away = False
+        self.pending: list[Callable[[], bool]] = []
+        """For each Matmul object, whether the cube core has yet to announce a product's end."""
         core.at_end.append(self.close)
-        core.before_wait = self._leave
+        core.before_wait = self._before_wait
 
     def send(self, requests: Sequence[Request], joint: bool = False) -> int:
         """Returns the number of the message, for `wait`."""
@@ -116,14 +119,29 @@ class Link:
         pickler.dispatch_table = _BY_PLACE
         pickler.dump(message)
         core.fabric.send(pickled.getvalue())
-        core.before_wait = self._leave if requests else None
+        core.before_wait, self._away = self._before_wait if requests else None, False
         self.sent, self._copied = self.sent + 1, 0
         return self.sent
 
-    def _leave(self) -> None:
+    def _before_wait(self, wait: Step | None) -> None:
         """Let the cube core serve the other vector core, for which this one may be waiting."""
-        self._core.before_wait = None
-        self._core.fabric.send(b"")
+        if wait and wait.flag < 2 * len(self.pending) and self._core.arch.matmul_gm_messages:
+            self._report_collision(wait)
+        if not self._away:
+            self._away = True
+            self._core.fabric.send(b"")
+
+    def _report_collision(self, wait: Step) -> None:
+        """On the chip, object i answers the block's vector core s with the flag 2i + s."""
+        number, sub = divmod(wait.flag, 2)
+        self._core.report(
+            "flag",
+            f"the kernel waits for cross-core flag {wait.flag}, which its Matmul uses too",
+            sites=(wait.site("wait"),),
+            detail="the end of a product sets that flag, and could end this wait too early",
+            help=f"Matmul takes two ids for each object: use ids from {2 * len(self.pending)} on",
+            severity="error" if sub == self._sub and self.pending[number]() else "warning",
+        )
 
     def wait(self, number: int) -> None:
         while self._answered < number:

@@ -8,6 +8,7 @@ import numpy as np
 from mcore.asc.adv.matmul.config import MatmulConfig, MatmulType, get_matmul_api_tiling
 from mcore.asc.adv.matmul.link import Link
 from mcore.asc.adv.matmul.requests import Constant, Matrix, Output, Place, Product, Source, Walk
+from mcore.asc.adv.matmul.rules import check_base, check_depths, check_served
 from mcore.asc.adv.tilers.cube_tiling import MatmulApiStaticTiling, TCubeTiling
 from mcore.asc.tpipe.pipe import TPipe
 from mcore.chip import BLOCK, CUBE_L1
@@ -87,14 +88,18 @@ class Settings:
         self._via_ssbuf = False
         self._unsent: set[str] = set()
         """The operands that were set since the last product began."""
+        self._changed: set[str] = set()
+        """Likewise "the share" and "the scale", if they were given a new value."""
         self._wiped: dict[str, str] = {}
-        """Those of them that the library has lost, and the call that lost each."""
+        """Those of both that the library has lost, and the call that lost each."""
+        self._depths_checked = False
         self._scales: int | Place | None = None
         self._mx_scales: dict[str, tuple[GlobalAddress, bool]] = {}
         self._indices: GlobalAddress | None = None
         self._hf32: int | None = None
         self._workspace: GlobalAddress | None = None
         self._batch_sizes = 0, 0
+        self._m = self._n = self._ka = self._kb = self._kc = 0
         self._next = 0
 
     @property
@@ -114,6 +119,9 @@ class Settings:
                 a, b, c, bias = self._types.values()
                 static = get_matmul_api_tiling(config, a, b, c, bias)
         fields = vars(merged := tiling.untyped())
+        if config.basic_k or (static and static.base_k != -1):
+            # The tiler chose these for its own base block, which this one replaces.
+            fields |= dict.fromkeys(["depth_a1", "depth_b1", "db_l0a", "db_l0b", "db_l0c"], 1)
         if static:
             fields |= {name: v for name, v in vars(static.untyped()).items() if v != -1}
         for axis in "mnk":
@@ -121,7 +129,7 @@ class Settings:
                 fields[f"{field}_{axis}"] = int(
                     getattr(config, f"{fixed}_{axis}") or fields[f"{field}_{axis}"]
                 )
-        self._tiling = merged
+        self._tiling, self._depths_checked = merged, False
         self._shape = [merged.single_core_m, merged.single_core_n, merged.single_core_k]
         self._base = merged.base_m, merged.base_n, merged.base_k
         self._m, self._n, self._ka, self._kb = merged.m, merged.n, merged.k_a, merged.k_b
@@ -137,28 +145,26 @@ class Settings:
     def _wipe(self, call: str) -> None:
         """On the 910B a vector core sends this call at once, in the message that it was filling."""
         if self.link and running.core.arch.matmul_gm_messages:
-            self._wiped |= dict.fromkeys(self._unsent, call)
+            self._wiped |= dict.fromkeys(self._unsent | self._changed, call)
 
-    def _check_base(self) -> None:
-        base, chip, size = [*self._base], running.core.chip, self.a_dtype.size
-        if min(base) < 1:
-            fix = "fill in base_m, base_n and base_k, or see that get_tiling returned 0"
-            raise Fault("parameter", f"the tiling's base block is {base}", help=fix)
-        for axis, side, unit in zip("mnk", base, (SIDE, SIDE, min(SIDE, BLOCK // size))):
-            if side % unit:
-                raise Fault("parameter", f"base_{axis} is {side}, and must be a multiple of {unit}")
-        m, n, k = base
-        a, b = (side * k * size // self._packing(role) for role, side in zip("ab", base))
-        for memory, needed in ("L0A", a), ("L0B", b), ("L0C", m * n * 4):
-            if needed > chip.capacity(memory):
-                message = f"a base block of {base} needs {needed} bytes of {memory}"
-                raise Fault("capacity", f"{message}, which has {chip.capacity(memory)}")
+    def _served(self, call: str) -> None:
+        if self.link:
+            check_served(call, self._config, self._types["a"])
+
+    def _change(self, what: str, call: str, is_new: bool) -> None:
+        """A setting that waits in a vector core's message for the next product."""
+        self._wiped.pop(what, None)
+        if is_new:
+            self._served(call)
+            self._changed.add(what)
 
     def set_org_shape(
         self, org_m: int, org_n: int, org_ka: int, org_kb: int | None = None, org_kc: int | None = 0
     ) -> None:
         """The sizes of the whole matrices. `org_kc` is the width of C, if that is not `org_n`."""
         sizes = org_m, org_n, org_ka, org_kb or org_ka, org_kc or org_n
+        if sizes != (self._m, self._n, self._ka, self._kb, self._kc):
+            self._served("set_org_shape")
         self._m, self._n, self._ka, self._kb, self._kc = map(as_index, sizes)
         self._wipe("set_org_shape")
 
@@ -166,7 +172,9 @@ class Settings:
         """Change the size of this core's share. -1 leaves a size as it is."""
         self._ready()
         sizes = map(as_index, (tail_m, tail_n, tail_k))
-        self._shape = [old if new == -1 else new for old, new in zip(self._shape, sizes)]
+        shape = [old if new == -1 else new for old, new in zip(self._shape, sizes)]
+        self._change("the share", "set_tail", shape != self._shape)
+        self._shape = shape
 
     def set_single_shape(self, single_m: int, single_n: int, single_k: int) -> None:
         self.set_tail(single_m, single_n, single_k)
@@ -263,10 +271,13 @@ class Settings:
 
     def set_quant_scalar(self, quant_scalar: int) -> None:
         """One scale word for all of C."""
-        self._scales = uint64.convert(as_index(quant_scalar))
+        scale = uint64.convert(as_index(quant_scalar))
+        self._change("the scale", "set_quant_scalar", scale != self._scales)
+        self._scales = scale
 
     def set_quant_vector(self, quant_vector: GlobalTensor | LocalTensor) -> None:
         """A 64-bit scale word for each column of C, in GM, or on a cube core in L1."""
+        self._change("the scale", "set_quant_vector", True)
         if isinstance(quant_vector, GlobalTensor):
             self._scales = quant_vector.get_phy_addr().reinterpret_cast(uint64)
         elif quant_vector.memory == "L1" and not self.link:
@@ -361,7 +372,7 @@ class Settings:
 
     def _walk(self) -> Walk:
         tiling, config = self._ready(), self._config
-        self._check_base()
+        check_base(self._base, self.a_dtype.size, [*map(self._packing, "ab")])
         if min(self._shape) < 1:
             raise Fault("parameter", f"the core's share of the product is {self._shape}")
         fixed = config.iterate_order != IterateOrder.UNDEF
@@ -378,9 +389,9 @@ class Settings:
             running.core.report(
                 "parameter",
                 f"{call} came after {role} was set, and on a vector core that undoes the setting",
-                help=f"call {call} before set_tensor_a, set_tensor_b and set_bias",
+                help=f"call {call} before the calls that set tensors, the share and the scale",
             )
-        self._unsent, self._wiped = set(), {}
+        self._unsent, self._changed, self._wiped = set(), set(), {}
 
     def _product(self) -> Product:
         walk, (m, n, _) = self._walk(), self._shape
@@ -400,6 +411,9 @@ class Settings:
                 self._scales_of("b", self._n, self._kb),
             )
         product = Product(a, b, bias, dtypes, walk, self._hf32, self._policy, indices, scales)
+        if not self._depths_checked:
+            self._depths_checked = True
+            check_depths(self._ready(), product, self._types)
         while self._undefined:
             _check_defined(product, *self._undefined.popitem())
         return product

@@ -13,7 +13,7 @@ class TCubeTiling(Tiling):
     """`m`, `n`, `k_a` and `k_b` are those of the whole matrices, and give their row pitches.
 
     `iterate_order`, with `step_m` or `step_n`, gives the order of blocks. The depths and shared
-    sizes say how Huawei's library uses L1, and no result depends on them.
+    sizes say how Huawei's library uses L1. They must fit, but no result depends on them.
     """
 
     used_core_num = Field(int32, 0)

@@ -169,6 +169,11 @@ private:
             MCORE_OPTION(intra_block_part_sum, intraBlockPartSum),
             MCORE_OPTION(is_partial_output, isPartialOutput), MCORE_OPTION(enable_relu, enableRelu),
             MCORE_OPTION(enable_mix_dual_master, enableMixDualMaster),
+            MCORE_OPTION(enable_set_tail, enableSetTail), MCORE_OPTION(is_n_batch, isNBatch),
+            MCORE_OPTION(enable_set_org_shape, enableSetOrgShape),
+            MCORE_OPTION(enable_quant_vector, enableQuantVector),
+            MCORE_OPTION(enable_get_tensor_c, enableGetTensorC),
+            MCORE_OPTION(iterate_mode, iterateMode), MCORE_OPTION(batch_mode, batchMode),
             MCORE_OPTION(is_enable_channel_split, isEnableChannelSplit));
     }
 };
