@@ -42,7 +42,7 @@ CALLS = {
     "bilinear": (
         16,
         lambda r, d, s: r.bilinear_interpolation(
-            d, s, offsets(r, 0, 256), s, 128, 1, False, 1, 128, 1, r.scratch(512)
+            d, s, offsets(r, 0, 256), s, 128, 1, False, 1, 128, 1, r.scratch((8 + 256) * 32)
         ),
     ),
     "transpose": (8, lambda r, d, s: r.transpose(d, s)),
