@@ -13,6 +13,8 @@ from mcore.findings import Finding, Site
 from mcore.region import Region
 from mcore.trace import Step
 
+_FAR = 1 << 24
+"""No count or stride leads from a local buffer to a bare address this high."""
 _CUBE_OPERANDS = "L0A", "L0B", "L0C"
 """Buffers that hold whole fractals, and of which no library takes a part unasked."""
 
@@ -59,6 +61,12 @@ def _touched(region: Region) -> str:
 
 def _past_buffer(region: Region, verb: str) -> Finding:
     owner = region.owner
+    if owner.label == region.memory and region.lo >= _FAR:
+        return Finding(
+            "out-of-bounds",
+            f"a {verb} goes through a pointer that is not into {region.memory}",
+            help="check the arguments' order, the offset's sign and the array's address space",
+        )
     return Finding(
         "out-of-bounds",
         f"a {verb} runs {_excess(region.lo, region.hi, owner.start, owner.end)} of its buffer in "
@@ -113,9 +121,9 @@ def past_argument(argument: Argument, address: int, region: Region, step: Step) 
     lo, hi = address + region.lo, address + region.hi
     verb = "write" if step.stores else "read"
     fix = "copy only what is left of the last tile, with data_copy_pad if that is not whole blocks"
-    # No argument starts at 0, and no overrun lies wholly before its argument.
+    # No argument starts at 0: the name says what does. No overrun lies wholly before its argument.
     if not start:
-        message = f"a {verb} goes through a pointer that is unset, null or not in GM"
+        message = f"a {verb} goes through {name}"
         fix = "set the pointer, and give the kernel memory from aclrtMalloc, never the host's"
         return Finding("out-of-bounds", message, (step.site(verb),), help=fix)
     if stray := hi <= start:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from itertools import chain
 
+from mcore.core.arrays import declared_arrays
 from mcore.core.block_local import BlockLocal
 from mcore.core.core import running
 from mcore.core.memory import Allocation
@@ -32,6 +33,8 @@ class HandedOut:
             for each in chain.from_iterable(self._claims.values())
             if each.start <= address < each.end and each.memory == memory
         }
+        if not found:  # A loop that takes one turn too many starts where its array ends.
+            found = {each for each in declared_arrays.get()[memory] if each.end == address}
         return found.pop() if len(found) == 1 else None
 
 
@@ -44,7 +47,7 @@ def pointed_to(
     """The tensor that starts at an address. With no `owner` it may reach all of its buffer."""
     if owner is None:
         core, memory = running.core, MEMORY_OF[position]
-        whole = Allocation(memory, 0, core.chip.capacity(memory), "reached by its address")
+        whole = Allocation(memory, 0, core.chip.capacity(memory), memory)
         owner = core.interned.setdefault((pointed_to, memory), whole)
     return LocalTensor.at(span(owner, address, 0, dtype, position))
 

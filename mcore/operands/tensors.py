@@ -132,7 +132,7 @@ class _GmKind:
 
 
 _gm_kind = cache(_GmKind)
-_NOWHERE = Argument("(a GlobalTensor without set_global_buffer)", 0, 0)
+_NOWHERE = Argument("a GlobalTensor without set_global_buffer", 0, 0)
 
 
 class GlobalTensor(Tensor):

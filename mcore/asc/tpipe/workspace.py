@@ -25,7 +25,7 @@ _addresses = BlockLocal(dict[tuple[str, int], GlobalAddress])
 
 
 def _recalled(setter: str, index: int = 0) -> GlobalAddress:
-    null = GlobalAddress(Argument(f"(a null pointer, for want of {setter})", 0, 0), 0, uint8)
+    null = GlobalAddress(Argument(f"a null pointer, for want of {setter}", 0, 0), 0, uint8)
     return _addresses.get().get((setter, index), null).reinterpret_cast(uint8)
 
 

@@ -23,7 +23,7 @@ from mcore.operands.tensors import GlobalAddress, GlobalTensor, LocalTensor
 _NUMBERS = [struct.Struct(NUMBER_FORMATS[kind]) for kind in NumberKind]
 _WORD = struct.Struct("q")
 _TENSOR_WORDS = ctypes.sizeof(TensorWords) // _WORD.size
-UNSET = Argument("(a pointer that is unset, null or not in GM)", 0, 0)
+UNSET = Argument("a pointer that is unset, null or not in GM", 0, 0)
 
 
 class DecodedMessage(NamedTuple):
