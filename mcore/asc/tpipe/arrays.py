@@ -11,11 +11,12 @@ from mcore.operands.addresses import handed_out
 _ALIGNMENT = {"L0A": 512, "L0B": 512, "L0C": 1024, "BT": 64, "FB": 128}
 
 
-def place_array(memory: str, size: int, name: str) -> int:
+def place_array(memory: str, size: int, name: str, alignments: int = 0) -> int:
     """The address of an array, which keeps it for the rest of the block."""
     core, pipe = running.core, current_pipe.get()
     free = pipe.free_bytes(memory) if pipe else [end_of_arrays(memory), core.chip.capacity(memory)]
-    start = free[0] + -free[0] % _ALIGNMENT.get(memory, BLOCK)
+    alignment = max(_ALIGNMENT.get(memory, BLOCK), 1 << alignments.bit_length() >> 1)
+    start = free[0] + -free[0] % alignment
     end = start + size + -size % BLOCK
     if end > free[1]:
         raise Fault(

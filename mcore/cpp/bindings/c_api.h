@@ -75,7 +75,7 @@ void asc_set_va_reg(int number, auto** pointers) {
     set_va_reg_sb(number, addresses);
 }
 
-void asc_set_deq_scale(auto scale) { set_deqscale(scale); }
+inline void asc_set_deq_scale(half scale) { set_deqscale(scale); }
 inline uint64_t mcore_scale_word(float scale, int16_t offset, bool is_signed) {
     return __builtin_bit_cast(uint32_t, scale) | (offset & 511ul) << 37 | uint64_t(is_signed) << 46;
 }
@@ -118,11 +118,18 @@ void asc_reduce(auto* dst, auto* src, auto* bits, uint32_t count) {
     vreducev2(dst, src, bits, 1, 1, 0, 8, 8), set_mask_norm();
 }
 
-void asc_copy_gm2l1(auto* dst, auto* src, auto bursts, auto length, auto src_gap, auto dst_gap) {
+inline void asc_copy_gm2l1(void* dst, const void* src, uint16_t bursts, uint16_t length,
+                           uint16_t src_gap, uint16_t dst_gap) {
     copy_gm_to_cbuf(dst, src, 0, bursts, length, src_gap, dst_gap, PAD_NONE);
 }
-void asc_copy_gm2l1(auto* dst, auto* src, uint32_t bytes) {
+inline void asc_copy_gm2l1(void* dst, const void* src, uint32_t bytes) {
     asc_copy_gm2l1(dst, src, 1, bytes / 32, 0, 0);
+}
+template <class T>  // Pointers to elements that the cube takes choose the copy of fractals.
+    requires(mcore::is_float<T> || std::is_integral_v<T> && (sizeof(T) == 1 || sizeof(T) == 4))
+void asc_copy_gm2l1(T* dst, T* src, uint16_t start, uint8_t repeats, uint16_t src_stride,
+                    uint16_t dst_gap) {
+    load_gm_to_cbuf(dst, src, start, repeats, src_stride, dst_gap, 0, inc);
 }
 
 void asc_copy_l12l0b_sparse(auto* dst, auto* src, auto* indices, uint16_t start, uint8_t repeats) {

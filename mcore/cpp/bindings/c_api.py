@@ -30,6 +30,12 @@ _RENAMED = """
     transto5hd_b8=scatter_vnchwconv_b8 transto5hd_b16=scatter_vnchwconv_b16
     transto5hd_b32=scatter_vnchwconv_b32 zero_bits_cnt=bcnt0 sync_block_wait=wait_flag_dev
     sync_subblock_wait=wait_flag_dev sync_inter_wait=wait_flag_dev
+    copy_l12l0c=copy_matrix_cbuf_to_cc get_ffts_base_addr=get_ffts_base_addr get_status=get_status
+    get_l0c2gm_prequant=get_fpc get_l0c2gm_relu=get_fpc get_l0c2gm_unitflag=get_fpc squeeze=vreduce
+    get_overflow_status=get_overflow_status get_phy_stack_base=get_stack_phy_base
+    get_reduce_max_cnt=get_max_min_cnt get_reduce_min_cnt=get_max_min_cnt
+    get_smmu_tag_version=get_smmu_tag_ver get_sys_virtual_base=get_sys_va_base
+    load_image_to_cbuf=load_image_to_cbuf set_l0c2gm_lrelu_alpha=set_lrelu_alpha
 """
 _UNARY = "abs=vabs copy=vcopy exp=vexp log=vln not=vnot rcp=vrec relu=vrelu rsqrt=vrsqrt sqrt=vsqrt"
 _BINARY = """
@@ -171,6 +177,9 @@ def _copy_functions() -> Iterator[_Function]:
     by_size |= dict.fromkeys(["gm2ub_align", "ub2gm_align"], "1, bytes, 0, 0, 0, 0")
     for path, fields in (by_size | {"l12bt": "0, 1, bytes / 32, 0, 0"}).items():
         yield _function(f"copy_{path}", "dst src bytes", f"asc_copy_{path}(dst, src, {fields})")
+    for mode in range(1, 9):  # The intrinsic refuses each.
+        call = f"copy_gm_to_cbuf(dst, src, 0, 1, 1, 0, 0, PAD_MODE{mode})"
+        yield _function(f"copy_gm2l1_pad{mode}", "dst src rest", call)
     for name, buffer in _pairs("l0a=ca l0b=cb l1=cbuf"):
         call = f"create_{buffer}_matrix(dst, packed.config, value)"
         yield _function(f"fill_{name}", "dst value packed", call)

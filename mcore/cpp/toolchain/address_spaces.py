@@ -6,7 +6,7 @@ The C++ that the edits call is in include/mcore/dialect.h.
 import re
 from collections import defaultdict
 
-from mcore.cpp.toolchain.outline import Outline
+from mcore.cpp.toolchain.outline import Outline, Span
 
 _MEMORIES = {
     "ubuf": "UB",
@@ -19,7 +19,9 @@ _MEMORIES = {
 }
 QUALIFIER = re.compile(rf"__(?<!\w__)(gm|ssbuf|{'|'.join(_MEMORIES)})__\b")
 _TYPE = r"[\w\s:]+?(?:<[^;{}=]*?>[\w\s:]*?)?"
-_ARRAY = re.compile(rf"(?P<type>{_TYPE})\b(?P<name>\w+)\s*(?:\[[^;=]*?\]\s*)+[,;]")
+_ARRAY = re.compile(rf"(?P<type>{_TYPE})\b(?P<name>\w+)\s*(?:\[[^;=]*?\]\s*)+[,;={{]")
+_ATTRIBUTE = re.compile(r"\b(?:alignas|__attribute__)\s*\(")
+_ALIGNMENT = re.compile(r"\b(?:alignas|aligned|__aligned__)\s*\(")
 _VARIABLE = re.compile(r"(?P<type>[\w\s:]+?)\b(?P<name>\w+)\s*(?:,\s*\w+\s*)*;")
 _CLASS = re.compile(r"[^()]*\b(?:struct|class|union)\b[^()]*$")
 _DECLARATOR = re.compile(r"(\w+)\s*((?:\[(?:[^][]|\[[^][]*\])*\]\s*)+)")
@@ -34,6 +36,7 @@ _OPERAND = re.compile(
     r"\s*(?!(?:const|volatile|noexcept|override|final|requires|__attribute__)\b|->|&&)[-\w(:&*+~!]"
 )
 _BEFORE_CAST = re.compile(r"(?:\b(?:return|else|do)|[^\w\s])\s*$")
+_NAMED_POINTER = re.compile(r"[\w\s:]+\*(?:\s|const\b|__restrict\w*)*+(\w+)\s*")
 _SPECIALISED = re.compile(r"\s*(?:struct|class)\s+(\w+)\s*<")
 
 
@@ -130,7 +133,7 @@ class _Casts:
 
 def _place_array(outline: Outline, start: int, qualifier: re.Match[str]) -> None:
     """`__ubuf__ float tile[N];` becomes a reference to bytes that it gets when first reached."""
-    code = outline.code
+    code, attributes = _without_attributes(outline, start)
     found = _ARRAY.match(code, start) or _variable(outline, start)
     if not found or qualifier.end() > found.end("type"):
         return
@@ -138,6 +141,14 @@ def _place_array(outline: Outline, start: int, qualifier: re.Match[str]) -> None
     if not words.isdisjoint(["typedef", "using", "return"]):
         return
     end = max(code.find(";", start), found.end())
+    alignments = ["0"]
+    for attribute in attributes:
+        outline.replace(*attribute)
+        for each in _ALIGNMENT.finditer(outline.code, *attribute):
+            asked = outline.words(each.end(), outline.partner[each.end() - 1])
+            alignments.append(f"({asked})")
+    if found[0][-1] in "={":
+        return outline.insert(start, f"__{qualifier[1]}_array_with_an_initialiser__ mcore_lacks; ")
     if "extern" in words and qualifier[1] == "ubuf":
         return _name_dynamic_ub(outline, found, found.end() - 1)
     if "extern" in words or outline.in_namespace(start):
@@ -149,9 +160,20 @@ def _place_array(outline: Outline, start: int, qualifier: re.Match[str]) -> None
     declarator = _DECLARATOR if found.re is _ARRAY else re.compile(r"(\w+)")
     for each in declarator.finditer(code, found.start("name"), end):
         outline.replace(*each.span(1), f"(&{each[1]})")
-        outline.insert(
-            each.end(), f' = ::mcore::Placed{{"{_MEMORIES[qualifier[1]]}", "{each[1]}"}}'
-        )
+        place = f'"{_MEMORIES[qualifier[1]]}", "{each[1]}", uint64_t({" | ".join(alignments)})'
+        outline.insert(each.end(), f" = ::mcore::Placed{{{place}}}")
+
+
+def _without_attributes(outline: Outline, start: int) -> tuple[str, list[Span]]:
+    """The code with blanks for the attributes of the array at `start`, and their places."""
+    code, end = outline.code, outline.code.find(";", start) + 1
+    statement, attributes = code[start:end], []
+    for found in _ATTRIBUTE.finditer(code, start, end):
+        attributes.append(span := Span(found.start(), outline.partner[found.end() - 1] + 1))
+        statement = statement[: span.start - start].ljust(span.end - start) + code[span.end : end]
+    if attributes and _ARRAY.match(statement):
+        return code[:start] + statement + code[end:], attributes
+    return code, []
 
 
 def _name_dynamic_ub(outline: Outline, array: re.Match[str], end: int) -> None:
@@ -191,6 +213,12 @@ def _separate_overloads(outline: Outline, qualifiers: list[re.Match[str]]) -> No
             types = tuple(re.sub(r"(?<=[\w*&>]) \w+$", "", item) for item in items)
             key = outline.enclosing(start), head, types, "const" in body[0]
             alike[key].append((start, end, outline.partner.get(body.end() - 1, end) + 1))
+    namesakes = defaultdict(list)
+    for (scope, head, types, _), definitions in alike.items():
+        if len(definitions) == 1:
+            namesakes[scope, head.rpartition(" ")[2], len(types)].append(definitions[0][:2])
+    for overloads in namesakes.values():
+        _confirm_choice(outline, overloads)
     for first, *others in alike.values():
         spaces = QUALIFIER.findall(code, *first[:2])
         for number, (start, end, after) in enumerate(others):
@@ -200,6 +228,21 @@ def _separate_overloads(outline: Outline, qualifiers: list[re.Match[str]]) -> No
                 outline.replace(outline.statement(start), after)
             else:
                 outline.insert(end, f", ::mcore::ChosenByAddressSpace<{number}>* = nullptr")
+
+
+def _confirm_choice(outline: Outline, overloads: list[tuple[int, int]]) -> None:
+    """g++ chooses among these by their other types, so each body checks where its pointers lead."""
+    code = outline.code
+    for parameters in zip(*(outline.items(*each) for each in overloads)):
+        spaces = [QUALIFIER.findall(code, *each) for each in parameters]
+        if ["gm"] not in spaces or ["ubuf"] not in spaces:
+            continue
+        for (_, end), parameter, space in zip(overloads, parameters, spaces):
+            if space in (["gm"], ["ubuf"]) and (
+                found := _NAMED_POINTER.fullmatch(code, *parameter)
+            ):
+                check = f" ::mcore::confirm_space({found[1]}, {int(space == ['gm'])});"
+                outline.insert(code.index("{", end) + 1, check)
 
 
 def _drop_specialisation(outline: Outline, start: int, at: int) -> None:

@@ -10,6 +10,7 @@ from mcore.cpp.toolchain import address_spaces, specialisations, vector_function
 from mcore.cpp.toolchain.outline import Outline
 
 _EXECUTION_SPACE = re.compile(r"\[\s*(?:host\s*,\s*)?aicore(?:\s*,\s*host)?\s*\]")
+_DECLARES = re.compile(r"\s*(?:[\w~{]|::|\[\s*\[)")
 _INLINED = re.compile(r"(?:__attribute__\s*\(\(|gnu::)[\w\s,]*?\b((?:__)?always_inline(?:__)?)\b")
 _PATH = r"\w+(?:\s*(?:\.|->|::)\s*\w+|\(\))*"
 _QUOTIENT = re.compile(
@@ -24,8 +25,7 @@ _BODY = re.compile(r"\s*(?:(?:const|noexcept)\s*)*\{")
 
 def standard(preprocessed: str) -> str:
     outline = Outline(preprocessed)
-    for found in _EXECUTION_SPACE.finditer(outline.code):
-        outline.replace(*found.span())
+    _drop_execution_spaces(outline)
     # A function that is inlined has no frame, and its callers would be missing from findings.
     for found in _INLINED.finditer(outline.code):
         outline.replace(*found.span(1), "unused")
@@ -38,6 +38,15 @@ def standard(preprocessed: str) -> str:
     address_spaces.rewrite(outline)
     vector_functions.rewrite(outline)
     return outline.edited()
+
+
+def _drop_execution_spaces(outline: Outline) -> None:
+    """Where a variable is called `aicore`, the `[aicore]` of `counts[aicore] += 1` stays."""
+    spaces = list(_EXECUTION_SPACE.finditer(outline.code))
+    is_a_name = len(re.findall(r"aicore(?<!\waicore)\b", outline.code)) > len(spaces)
+    for found in spaces:
+        if not is_a_name or _DECLARES.match(outline.code, found.end()):
+            outline.replace(*found.span())
 
 
 def _keep_aggregates(outline: Outline) -> None:

@@ -110,11 +110,11 @@ def _parameter(outline: Outline, parameter: Span, values: dict[str, str]) -> tup
     """Its kind, name and default, with `values` in place of the parameters before it."""
     kind, _, default = (part.strip() for part in outline.words(*parameter).partition("="))
     name = "" if _UNNAMED.search(kind) else re.findall(r"\w+", kind)[-1]
-    kind, default = (
-        re.sub(r"\w+", lambda word: values.get(word[0], word[0]), part)
-        for part in (kind.removesuffix(name), default)
-    )
-    return kind, name, default
+    return _substituted(kind.removesuffix(name), values), name, _substituted(default, values)
+
+
+def _substituted(text: str, values: dict[str, str]) -> str:
+    return re.sub(r"\w+", lambda word: values.get(word[0], word[0]), text)
 
 
 def _arguments(outline: Outline, brackets: Span) -> list[str]:
@@ -134,7 +134,7 @@ def _make_partial(outline: Outline, member: _Template, primary: _Template, brack
 
 def _constrain(outline: Outline, member: _Template, primary: _Template, brackets: Span) -> None:
     arguments = _arguments(outline, brackets)
-    signature = " ".join(outline.words(*each) for each in primary.takes or ())
+    signature = " ".join(outline.words(*each).partition("=")[0] for each in primary.takes or ())
     renamed, declared, own, names = dict[str, str](), [], [], []
     for number, parameter in enumerate(primary.parameters):
         kind, name, default = _parameter(outline, parameter, renamed)
@@ -158,4 +158,4 @@ def _constrain(outline: Outline, member: _Template, primary: _Template, brackets
     outline.replace(*brackets)
     for theirs, ours in zip(primary.takes or (), member.takes or ()):
         if default := outline.words(*theirs).partition("=")[2]:
-            outline.insert(ours.end, f" ={default}")
+            outline.insert(ours.end, f" ={_substituted(default, renamed)}")

@@ -119,11 +119,11 @@ def test_broken_source_is_left_to_the_compiler():
             "wrong: k.cpp:1: return-statement with a value",
         ),
         (
-            "__ubuf__ int a[8];"
+            "__ubuf__ int a[8]; void g() { __ubuf__ int b[2] = {1, 2}; }"
             "template <class T> struct InGm {}; template <class T> struct InGm<__gm__ T> { T t; };"
             "int f(__ca__ int*) { return 1; } int f(__cb__ int*) { return 2; } int n = f(nullptr);",
             cpp.Unsupported,
-            "lacks overloads .* address spaces, .*outside_a_function.*on_an_address_space",
+            "lacks overloads .* address spaces, .*outside_a_function.*initialiser.*on_an_address",
         ),
     ],
 )

@@ -94,10 +94,11 @@ MCORE_UNWATCHED Target local_cast(T&& from) {
 // `__ubuf__ T tile[N];` becomes `static T (&tile)[N] = Placed{"UB", "tile"};`.
 struct Placed {
     const char *memory, *name;
+    uint64_t alignments = 0;  // A bit for each that the declaration asks for.
     template <class Array>
     operator Array&() const {
         const auto at = call<uint64_t>("mcore.asc.tpipe.arrays:place_array", Name{memory},
-                                       uint64_t(sizeof(Array)), Name{name});
+                                       uint64_t(sizeof(Array)), Name{name}, alignments);
         return *(Array*)(*memory == 'U' ? ub_address(at) : at);
     }
 };
@@ -114,5 +115,14 @@ MCORE_INLINE constexpr auto divided(A a, B b, const Variable* variable) {
 
 template <int>
 struct ChosenByAddressSpace;
+
+// The first statement of an overload that takes a pointer into GM where another takes one into UB.
+MCORE_UNWATCHED constexpr void confirm_space(const volatile void* pointer, bool wants_gm) {
+    if (__builtin_is_constant_evaluated() || !on_core()) return;
+    const auto at = uint64_t(pointer);
+    if (window_at((void*)at) >= 0 ? !wants_gm : wants_gm && OutOfUb::of(at) != at) {
+        fail("unsupported", "choosing an overload by a pointer's address space is not emulated");
+    }
+}
 
 }  // namespace mcore
