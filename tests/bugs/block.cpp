@@ -31,7 +31,8 @@ __global__ __mix__(1, 2) void product(__gm__ half* x, __gm__ float* y, __gm__ ha
         in.SetGlobalBuffer(x), out.SetGlobalBuffer(y), back.SetGlobalBuffer(echo);
         DataCopy(factor, in[256 * sub], 256);
         Order<HardEvent::MTE2_MTE3>();
-        DataCopy(l1[256 * sub], factor, 256);  // half_of_l1
+        LocalTensor<half> again(TPosition::VECOUT, uint64_t(factor.GetPhyAddr()), 256);
+        DataCopy(l1[256 * sub], again, 256);  // half_of_l1
         CrossCoreSetFlag<4, PIPE_MTE3>(0);
         if (bug == results_on_the_wrong_pipe) CrossCoreWaitFlag<4, PIPE_MTE3>(1);
         else CrossCoreWaitFlag<4, PIPE_V>(1);

@@ -97,7 +97,7 @@ class MatmulApiTiling:
         self._fields: dict[str, int] = {}
         """What goes into the tiling as it was given."""
         self._inputs = [DataType.DT_FLOAT16] * 2
-        self._transposed = [False, False]
+        self._transposed, self._in_l1 = [False, False], [False, False]
         self._c_in_ub = self._c_in_bytes = self._scaled = False
         self._space = [chip.l1_bytes, chip.l0c_bytes, chip.ub_bytes, chip.bt_bytes]
         self._cores, self._splits_k, self._sparse = 1, False, False
@@ -118,10 +118,12 @@ class MatmulApiTiling:
         return 0
 
     def set_a_type(self, pos: int, type: int, data_type: int, is_trans: bool = False) -> int:
+        self._in_l1[0] = pos == TPosition.TSCM
         self._inputs[0], self._transposed[0] = DataType(data_type), is_trans
         return 0
 
     def set_b_type(self, pos: int, type: int, data_type: int, is_trans: bool = False) -> int:
+        self._in_l1[1] = pos == TPosition.TSCM
         self._inputs[1], self._transposed[1] = DataType(data_type), is_trans
         return 0
 
@@ -266,6 +268,11 @@ class MatmulApiTiling:
         grains = [grains[0], max(grains[1], BLOCK * self._c_in_bytes), block * (1 + self._sparse)]
         grains[2] = 2 * BLOCK if self._scaled else grains[2]
         axes = [axis._replace(grain=grain) for axis, grain in zip(axes, grains)]
+        # Kernels tend to put all of an operand in L1, and a share of that would have another pitch.
+        for at, axis in enumerate(axes[:2]):
+            fits = axis.size * k * bits // 8 <= self._space[0] // 4
+            if self._in_l1[at] and fits and max(axis.single, axis.single_max, axis.single_min) < 0:
+                axes[at] = axis._replace(single_min=axis.size)
         batched = fields.get("batch_num") or fields.get("a_layout_info_b")
         single = *shares(axes[0], axes[1], 1 if batched else self._cores), k
         if axes[2].single > 0:

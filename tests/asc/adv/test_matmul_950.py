@@ -5,6 +5,7 @@ import pytest
 
 import mcore.asc as asc
 from mcore.asc import adv
+from mcore.asc.lib import host
 from tests.isa.cube.test_small_floats import E1M2, E2M1, E4M3, E5M2, RNG, drawn
 from tests.kit import gm, sync, ub
 
@@ -118,3 +119,11 @@ def test_a_comes_through_l1_and_each_vector_core_gets_half_the_rows(a5):
     (a, b, expected), c = halves(16), np.zeros((M, N), np.float32)
     assert not a5.launch(kernel, 1, a, b, c, tiling(16), a5.empty(16 << 20, np.uint8)).findings
     assert (c == expected).all()
+
+
+def test_the_tiler_does_not_cut_a_small_operand_in_l1():
+    tiler, made = host.MultiCoreMatmulTiling(), adv.TCubeTiling()
+    tiler.set_a_type(host.TPosition.TSCM, host.CubeFormat.NZ, host.DataType.DT_FLOAT16)
+    tiler.set_shape(32, 256, 32)
+    tiler.set_dim(32)
+    assert tiler.get_tiling(made) == 0 and (made.single_core_m, made.single_core_n) == (32, 16)

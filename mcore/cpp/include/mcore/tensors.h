@@ -59,6 +59,7 @@ struct LocalTensor : mcore::Typed<LocalTensor, mcore::Local, T> {
     LocalTensor() = default;
     LocalTensor(TPosition position, int64_t address, int64_t size) {
         MCORE_BUFFER_AT(position);
+        if (address > 0) address = uint32_t(address);  // As GetPhyAddr gives it, it is the host's.
         *this = mcore::call<LocalTensor>("mcore.asc:LocalTensor", mcore::type<T>, position, address,
                                          size);
     }
