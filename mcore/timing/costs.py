@@ -120,7 +120,9 @@ def _price_nodes(
     # M and FIX share a tile of L0C for as long as one multiplication takes.
     streams = np.flatnonzero(role == STREAM)
     busy[streams] = -busy[np.where(pipe[streams] == Pipe.M, streams + 1, source[streams])]
-    return Costs(busy, tail, *demands)
+    # SIMT threads are so many that their requests in flight are no limit.
+    window, *others = demands
+    return Costs(busy, tail, window * (pipe[moves] != Pipe.V), *others)
 
 
 def _load_waits(team: Team) -> Array:

@@ -13,6 +13,10 @@ FUNCTION(indices) {
     ((__gm__ int4*)y)[at] = make_int4(threadIdx.x, Simt::GetThreadIdx<1>(), threadIdx.z, 100 * gridDim.x + laneid());
 }
 
+FUNCTION(gather) {
+    for (int i = threadIdx.x; i < 4096; i += blockDim.x) y[i] = x[x[i]];
+}
+
 FUNCTION(warps) {
     const int value = x[threadIdx.x];
     __gm__ int* out = y + 12 * threadIdx.x;
@@ -181,7 +185,7 @@ __global__ __vector__ void run(__gm__ int* x, __gm__ int* y, int n, int which, i
     int number = 0;
 #define CHOICE(name) if (which == number++) asc_vf_call<name>(dim3(wide, high, deep), x, y, n);
     CHOICE(indices) CHOICE(warps) CHOICE(divergence) CHOICE(scan) CHOICE(atomics) CHOICE(locks) CHOICE(relay)
-    CHOICE(maths) CHOICE(conversions) CHOICE(integers) CHOICE(script)
+    CHOICE(maths) CHOICE(conversions) CHOICE(integers) CHOICE(script) CHOICE(gather)
     if (which == number++) hybrid(x, y);
     if (which == number) y[0] = GetRuntimeUBSize(), y[1] = GetUBSizeInBytes();
 }

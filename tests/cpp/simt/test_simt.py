@@ -28,6 +28,7 @@ NAMES = [
     "conversions",
     "integers",
     "script",
+    "gather",
     "hybrid",
     "sizes",
 ]
@@ -210,6 +211,14 @@ def test_more_work_takes_longer_on_the_vector_pipe(run):
             run("atomics", 12, 100, VALUES[:count], device=device)
             times.append(run.report.profile.time_us)
     assert 2 * times[0] < times[1] < 10 * times[0]
+
+
+def test_threads_hide_the_latency_of_a_gather(run):
+    """Huawei's example grid_dim_config gives 10.8 us for 4,096 random loads on each core."""
+    x = np.random.default_rng(0).integers(0, 1 << 21, 1 << 21, np.int32)
+    with mcore.Device("950", profile=True) as device:
+        assert (run("gather", 4096, 2048, x, device=device) == x[x[:4096]]).all()
+    assert run.report.profile.time_us == pytest.approx(10.8, rel=0.25)
 
 
 @pytest.fixture(scope="module")
