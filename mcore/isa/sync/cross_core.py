@@ -42,20 +42,24 @@ _PAIR = 4
 
 def _signals(core: Core, name: str, *steps: Step) -> Callable[[], None]:
     placed = [step.at(name, core.stack()) for step in steps]
-    actions = [(step, step.kind == Kind.CROSS_SET, step.kind == Kind.CROSS_WAIT) for step in placed]
+    actions = [
+        (step, step.kind == Kind.CROSS_SET, step.kind == Kind.CROSS_WAIT, step.pipe != Pipe.S)
+        for step in placed
+    ]
     fabric, shares = core.fabric, core.options.mixed and core.arch.shared_buffers
+    posted = shares and fabric.inboxes and not core.options.rehearsal and fabric.inboxes.hi
 
     def run() -> None:
-        for step, sets, waits in actions:
+        for step, sets, waits, narrow in actions:
             core.emit(step)
             if sets:
                 fabric.set_flag(core.actor, step.flag, step.mode)
             elif waits:
                 if core.before_wait:
                     core.before_wait(step)
-                if not fabric.wait_flag(step.flag, step.pipe is not Pipe.S):
+                if not fabric.wait_flag(step.flag, narrow):
                     overtake(core)
-                elif shares:
+                elif posted and posted[core.actor]:
                     take_in(core)
 
     return run
