@@ -151,7 +151,9 @@ class Provenance:
 
     def _explain(self, source: Source, at: int, user: Link) -> None:
         if not source.memory:
-            source.link = self._scalar_read(source, at, stored=not user.computes)
+            source.link = read = self._scalar_read(source, at, stored=not user.computes)
+            if read and str(read.value) != str(source.value):
+                user.remark = "the kernel's own code computed the scalar, maybe from other reads"
         elif (earlier := self._writer(source, at)) is not None:
             source.link = self._follow(source, earlier, user.site.stack)
         elif self._journal.complete:

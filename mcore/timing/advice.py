@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -36,7 +37,7 @@ class Stall(NamedTuple):
     saving_us: float | None
     """How much sooner the launch would end without it. None if it was not tried."""
     needed: bool | None
-    """False if the checker finds nothing new without it. None if it was not tried."""
+    """False if it can go, together with all others that can. None if it was not tried."""
     reason: str = ""
     """Why it is needed."""
 
@@ -67,7 +68,7 @@ class Search:
         self._stalls: dict[Change | Stack, Stall] = {}
         self._allowed: dict[Change, Change | None] = {}
         """For each change that was tried, itself or a milder one, if the checker allows that."""
-        self.advice = sorted(self._search(), key=lambda advice: -advice.saving_us)
+        self.advice = self._search()
         self.stalls = sorted(self._stalls.values(), key=lambda stall: -(stall.saving_us or 0))
         del self._what_if  # It holds an estimate for each try.
 
@@ -84,20 +85,52 @@ class Search:
                     "wait of the scalar unit", (site,), saving, True, reason
                 )
             else:
-                saving = self._saving(self._what_if.estimate([culprit])) if goes_on else None
+                saving = self._gain([culprit]) if goes_on else None
                 self._stalls[culprit] = self._stalls[culprit]._replace(saving_us=saving)
                 if goes_on:
                     self._judge(culprit)
         singles = [[change] for change in [*self._allowed.values(), self._padding()] if change]
-        advice = [each for each in map(self._advice, singles) if each.saving_us >= self._least_us]
-        best = max((each.saving_us for each in advice), default=0)
+        proposals = [each for each in singles if self._gain(each) >= self._least_us]
+        best = max(map(self._gain, proposals), default=0)
         together = self._together()
-        if len(together) > 1 and self._advice(together).saving_us >= best + self._least_us:
-            advice.append(self._advice(together))
+        if len(together) > 1 and self._gain(together) >= best + self._least_us:
+            proposals.append(together)
         for change in self._changes:
             if self._has_time:
                 self._judge(change)
-        return advice
+        proposals.sort(key=self._gain, reverse=True)
+        return [*map(self._advice, self._compatible(proposals))]
+
+    def _compatible(self, proposals: list[list[Change]]) -> list[list[Change]]:
+        """Those that can all be followed, even by a reader who also removes all that is not needed.
+
+        Of two barriers that do one job, either can go but not both. The better proposal wins.
+        """
+        allowed = (change for change, milder in self._allowed.items() if milder is change)
+        needless: list[list[Change]] = [[each] for each in allowed if isinstance(each, Removal)]
+        groups = proposals + needless
+        everything = [*dict.fromkeys(chain(*groups))]
+        if len(everything) < 2 or not self._objection(everything):
+            return proposals
+        kept = list(groups[0])
+        for group in groups[1:]:
+            if not (new := [each for each in group if each not in kept]):
+                continue
+            goes_on = self._what_if.steps_taken < _BUDGET * _GRACE
+            objection = self._objection(kept + new) if goes_on else ""
+            if goes_on and not objection:
+                kept += new
+            elif len(group) == 1 and (stall := self._stalls.get(group[0])):
+                reason = objection and f"after the other changes, {objection}"
+                self._stalls[group[0]] = stall._replace(needed=goes_on or None, reason=reason)
+        return [each for each in proposals if set(each) <= set(kept)]
+
+    def _objection(self, chosen: Sequence[Change]) -> str:
+        """What rules out some changes, if anything."""
+        if shortage := self._what_if.shortage(chosen):
+            return shortage
+        faults = self._what_if.faults(chosen)
+        return _describe(faults[0]) if faults else ""
 
     @property
     def _has_time(self) -> bool:
@@ -106,9 +139,12 @@ class Search:
     def _saving(self, estimate: Estimate) -> float:
         return max(self._base.time - estimate.time, 0) / 1000
 
+    def _gain(self, chosen: Sequence[Change]) -> float:
+        return self._saving(self._what_if.estimate(chosen))
+
     def _advice(self, chosen: Sequence[Change]) -> Advice:
         edits = tuple(Edit(change.action, change.sites) for change in chosen)
-        return Advice(edits, self._saving(self._what_if.estimate(chosen)))
+        return Advice(edits, self._gain(chosen))
 
     def _on_path(self, estimate: Estimate) -> dict[Change | Stack, Site]:
         """What holds up the critical path, the longest first: a change, or a scalar wait's site."""
@@ -160,9 +196,8 @@ class Search:
                 if isinstance(culprit, tuple) or culprit in seen or not self._has_time:
                     continue
                 seen.add(culprit)
-                if (change := self._judge(culprit)) and not what_if.shortage([*chosen, change]):
-                    faults = what_if.faults([*chosen, change])
-                    chosen += [] if faults else [change]
+                if (change := self._judge(culprit)) and not self._objection([*chosen, change]):
+                    chosen.append(change)
             if len(chosen) == size:
                 break
             estimate = what_if.estimate(chosen)
@@ -171,7 +206,7 @@ class Search:
         for change in chosen[::-1] if len(chosen) > 1 else ():
             rest = [each for each in chosen if each is not change]
             if rest and self._has_time:
-                loss = self._saving(estimate) - self._saving(what_if.estimate(rest))
+                loss = self._saving(estimate) - self._gain(rest)
                 if loss < self._least_us / 2 and not what_if.faults(rest):
                     chosen = rest
         return chosen
@@ -198,7 +233,7 @@ class Search:
         best = min(growths, key=left, default=None)
         if not best or left(best) >= sum(worst[step] for step in sample):
             return None
-        return None if what_if.shortage([best]) or what_if.faults([best]) else best
+        return None if self._objection([best]) else best
 
 
 def _describe(fault: Finding) -> str:

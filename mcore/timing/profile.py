@@ -245,7 +245,7 @@ class Profile:
     def _stall_lines(self) -> Iterator[str]:
         shown = [s for s in self.stalls if (s.saving_us or 0) >= WORTHWHILE * self.time_us]
         for subject, sites, saving, needed, reason in shown[:_SHOWN_STALLS]:
-            verdict = f"needed: {reason}" if needed else "not needed"
+            verdict = {True: f"needed: {reason}", False: "not needed", None: "not checked"}[needed]
             yield f"{(saving or 0) / self.time_us:4.0%}  {subject}, {verdict}"
             yield from _site_lines(sites[:1] if needed else sites)
         if untried := sum(stall.saving_us is None for stall in self.stalls):

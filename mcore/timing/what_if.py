@@ -4,12 +4,11 @@ import pickle
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 
 from mcore.arch import Pipe
-from mcore.check import gm, shared_buffers
+from mcore.check import atomic_order, gm, shared_buffers
 from mcore.check.accesses import Accesses
 from mcore.check.listing import Listing
 from mcore.check.race_reports import NamedBytes
@@ -26,13 +25,6 @@ _TRACE = 1000
 """And so does starting on a trace."""
 
 
-class Variant(NamedTuple):
-    """A launch with some changes."""
-
-    accesses: Accesses
-    changed: list[Summary]
-
-
 class WhatIf:
     """Tries changes on one launch, and counts the steps that this has taken."""
 
@@ -44,14 +36,14 @@ class WhatIf:
             key: pickle.loads(program.pickled_listing) for key, program in self.programs.items()
         }
         self.steps_taken = 0
-        self._variants: dict[frozenset[Change], Variant] = {}
+        self._variants: dict[frozenset[Change], Accesses] = {}
         self._edited: dict[int, Listing] = {}
         """The listing behind each changed summary, by the summary's id."""
         self._estimates: dict[frozenset[Change], Estimate] = {}
 
     def estimate(self, changes: Sequence[Change]) -> Estimate:
         if (key := frozenset(changes)) not in self._estimates:
-            self._estimates[key] = self._estimate(self._variant(changes).accesses)
+            self._estimates[key] = self._estimate(self._variant(changes))
         return self._estimates[key]
 
     def without_scalar_waits(self, stack: Stack) -> Estimate:
@@ -67,10 +59,9 @@ class WhatIf:
 
     def faults(self, changes: Sequence[Change]) -> list[Finding]:
         """What the checker would find that it does not find now, causes first."""
-        accesses, changed = self._variant(changes)
+        accesses = self._variant(changes)
         # A race within a core settles the matter, and is much quicker to find.
-        found = self._new([finding for each in changed for finding in each.findings])
-        found = found or self._new(self._between_cores(accesses))
+        found = self._new(_within_cores(accesses)) or self._new(self._between_cores(accesses))
         return sorted(found, key=lambda finding: finding.implied)
 
     def shortage(self, changes: Sequence[Change]) -> str:
@@ -101,7 +92,7 @@ class WhatIf:
         above = [r.lo for r in regions if r.memory == memory and r.hi > top]
         return max(min([self.base.chip.capacity(memory), *above]) - top, 0)
 
-    def _variant(self, changes: Sequence[Change]) -> Variant:
+    def _variant(self, changes: Sequence[Change]) -> Accesses:
         if (known := frozenset(changes)) not in self._variants:
             changed = {}
             for key, listing in self.listings.items():
@@ -109,7 +100,7 @@ class WhatIf:
                 if edited is not listing:
                     changed[key] = self._analyse(key, edited)
                     self._edited[id(changed[key])] = edited
-            self._variants[known] = Variant(self._accesses(changed), list(changed.values()))
+            self._variants[known] = self._accesses(changed)
         return self._variants[known]
 
     def _analyse(self, key: int, listing: Listing) -> Summary:
@@ -130,6 +121,7 @@ class WhatIf:
         self.steps_taken += len(accesses.address)
         races = gm.find_races(accesses, self._arguments)
         found = gm.check(accesses, races, self._arguments, lambda p: np.zeros(len(p), bool), True)
+        found += atomic_order.check(accesses, self._arguments)
         if shared := shared_buffers.written(accesses.logs):
             listings = self.listings | self._edited
             uses = {
@@ -141,10 +133,15 @@ class WhatIf:
         return found
 
     def _new(self, findings: list[Finding]) -> list[Finding]:
-        return [f for f in merge(findings) if f.identity() not in self._present] if findings else []
+        """A pair of lines that races already, perhaps harmlessly, must not race more often."""
+        return [each for each in merge(findings) if each.count > self._present[each.identity()]]
 
     @cached_property
-    def _present(self) -> set[object]:
-        """The findings of the launch as it is, which a device may accept or only warn of."""
-        own = [finding for summary in self._summaries.values() for finding in summary.findings]
-        return {each.identity() for each in own + self._between_cores(self.base.accesses)}
+    def _present(self) -> Counter[object]:
+        """How often the launch as it is has each finding. A device may accept or only warn."""
+        found = _within_cores(self.base.accesses) + self._between_cores(self.base.accesses)
+        return Counter({each.identity(): each.count for each in merge(found)})
+
+
+def _within_cores(accesses: Accesses) -> list[Finding]:
+    return [finding for summary in accesses.summaries.values() for finding in summary.findings]

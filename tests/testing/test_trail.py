@@ -103,7 +103,9 @@ def test_a_scalar_store_leads_to_the_read_before_it(a2):
         return y
 
     operator = mcore.Operator(run, lambda x: x * np.where(x == 70, 2, 3), ROWS, inputs=inputs)
-    assert [row[1:] for row in rows(trail_of(operator, a2))] == [
+    trail = trail_of(operator, a2)
+    assert "maybe from other reads" in trail.links[0].remark
+    assert [row[1:] for row in rows(trail)] == [
         ("set_value", "210.0", "210.0 after #2"),
         ("get_value", "70.0", "x[1, 5]"),
     ]

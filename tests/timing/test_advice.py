@@ -187,6 +187,59 @@ def test_a_barrier_between_cores_is_judged_by_the_races_on_gm(profile):
 
 
 @asc.jit
+def doubly_ordered(x, y):
+    for i in range(8):
+        tile = ub(count=N, at=4 * N * i)
+        asc.data_copy(tile, gm(x)[i * N :], N)
+        asc.pipe_barrier(ALL)
+        sync("MTE2_V")
+        asc.abs(tile, tile, N)
+
+
+def test_of_two_orders_that_do_one_job_only_one_is_not_needed(profile):
+    found = profile(doubly_ordered)
+    verdicts = {stall.subject: stall.needed for stall in found.stalls}
+    assert verdicts == {"barrier on PIPE_ALL": False, "flag MTE2_V": True}
+    assert [*map(actions, found.advice)] == [["remove the barrier on PIPE_ALL"]]
+    assert found.stalls[1].reason.startswith("after the other changes")
+
+
+@asc.jit
+def ordered_sums(x, y):
+    asc.duplicate(ub(), 0.1, 64)
+    sync("V_MTE3")
+    asc.set_atomic_add(asc.float32)
+    for _ in range(30):
+        asc.data_copy(gm(y), ub(), 64)
+        asc.pipe_barrier(asc.PipeID.PIPE_MTE3)
+    asc.set_atomic_none()
+
+
+def test_a_barrier_that_fixes_the_order_of_float_atomics_is_needed(profile):
+    found = profile(ordered_sums)
+    assert "depends on an order" in found.stalls[0].reason and not found.advice
+
+
+@asc.jit
+def shifting_stores(x, y):
+    """In the first turn both cores store the same values. Later ones store over one another's."""
+    block = asc.get_block_idx()
+    for i in range(8):
+        asc.duplicate(ub(), 2.0 + block if i else 1.0, 64)
+        sync("V_MTE3")
+        asc.data_copy(gm(y)[64 * (i + block if i else 20) :], ub(), 64)
+        sync("MTE3_V")
+        asc.sync_all()
+
+
+def test_a_harmless_race_does_not_hide_a_harmful_one_at_its_lines(profile):
+    with pytest.warns(mcore.KernelWarning, match="core-race"):
+        found = profile(shifting_stores, blocks=2)
+    assert found.stalls[0].subject == "barrier between cores" and found.stalls[0].needed
+    assert not found.advice
+
+
+@asc.jit
 def products(x, y, padding: int):
     pipe, first, second = asc.TPipe(), asc.TBuf(), asc.TBuf()
     pipe.init_buffer(first, 4 * N + padding)
