@@ -1,6 +1,7 @@
 """Figures of scaling studies. matplotlib is an extra, and loads only here."""
 
 import io
+import warnings
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from importlib.util import find_spec
@@ -88,7 +89,12 @@ def save(figure: "Figure", path: Path) -> None:
 
 
 def as_svg(figure: "Figure") -> bytes:
-    figure.savefig(image := io.BytesIO(), format="svg")
+    """Text stays text, so the browser's fonts draw what matplotlib's lack, such as Chinese."""
+    from matplotlib import rc_context
+
+    with rc_context({"svg.fonttype": "none"}), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        figure.savefig(image := io.BytesIO(), format="svg")
     return image.getvalue()
 
 

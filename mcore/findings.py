@@ -59,6 +59,22 @@ class Frame(NamedTuple):
         return linecache.getline(self.file, self.line).strip()
 
 
+def read_source(path: str) -> list[str]:
+    """A file's lines, or none if it is gone. Unlike `linecache`, it takes comments in GBK."""
+
+    def decoded(line: bytes) -> str:
+        try:
+            return line.decode("utf-8-sig")
+        except UnicodeDecodeError:
+            return line.decode("gb18030", errors="replace")
+
+    try:
+        with open(path, "rb") as file:
+            return [decoded(line) + "\n" for line in file.read().splitlines()]
+    except OSError:
+        return []
+
+
 Stack = tuple[Frame, ...]
 """A kernel's calls, innermost first, without mcore's own frames."""
 

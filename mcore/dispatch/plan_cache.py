@@ -87,7 +87,6 @@ def _plan(core: Core, call: CallSite, args: Sequence[Any], guards: list[Guard]) 
     known: _Site | None = core.plans.get((_Site, keys[0]))
     if known is None:
         known = core.plans[_Site, keys[0]] = _Site(core.stack(), {}, Resizers())
-        core.new_sites.add(known.stack)
     (stack, templates, resizers), like = known, pattern(keys)
     if instruction := resizers.resized(like, args):
         return _issuer(core, name, stack, instruction, args, operand_at)
@@ -150,8 +149,10 @@ def _compile(
     try:
         items = planner()
         if _belong(core, name, items):
+            core.new_sites.add(stack)
             issues = [_issuer(core, name, stack, item, args, operand_at) for item in items]
     except Fault as fault:
+        core.new_sites.add(stack)
         # With no analysis nothing would tell the user that the instruction was skipped.
         findings.append(replace(fault.finding, fatal=fault.finding.fatal or not core.options.check))
         if core.options.check and args and isinstance(args[0], LocalTensor):

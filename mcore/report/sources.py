@@ -3,7 +3,6 @@
 import linecache
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -12,7 +11,7 @@ from pygments import highlight
 from pygments.formatters.html import HtmlFormatter
 from pygments.lexers import get_lexer_by_name
 
-from mcore.findings import Finding
+from mcore.findings import Finding, read_source
 from mcore.runtime.coverage import Coverage
 from mcore.timing.profile import Profile
 
@@ -43,10 +42,7 @@ class File:
 
     @cached_property
     def text(self) -> list[str]:
-        lines = linecache.getlines(self.path)
-        if not lines:  # It refuses a file with a comment in GBK.
-            with suppress(OSError), open(self.path, encoding="utf-8-sig", errors="replace") as file:
-                lines = list(file)
+        lines = linecache.getlines(self.path) or read_source(self.path)
         return [line.rstrip("\r\n") for line in lines]
 
     @cached_property

@@ -6,7 +6,9 @@ from pathlib import Path
 import numpy as np
 
 import mcore
+import mcore.asc as asc
 from mcore.findings import Frame
+from tests.kit import ub
 from tests.testing.wrong_ops import run_chain
 
 ROOT = Path(__file__).parents[2]
@@ -64,6 +66,27 @@ def test_a_device_gathers_over_launches():
         assert Frame(*device.coverage.missed[-1], "").source.endswith("# overflow")
         run_chain(x * 1e-5, "overflow")
         assert not device.coverage.missed
+
+
+STEPS = {"negate": lambda tile: asc.muls(tile, tile, -1.0, 64)}  # in a table
+
+
+@asc.jit(kernel_type=asc.KernelType.MIX_AIC_1_1)
+def indirect(choice: int):
+    asc.duplicate(ub(), 1.0, 64)
+    if choice:
+        STEPS["negate"](ub())
+        combine = asc.add if choice > 1 else asc.sub
+        combine(ub(), ub(), ub(), 64)  # in a variable
+    if asc.ascend_is_aic():
+        asc.abs(ub(), ub(), 64)  # skipped by the cube core
+
+
+def test_lines_that_only_seem_to_run_or_to_hold_no_instruction():
+    with mcore.Device(coverage=True) as device:
+        device.launch(indirect, 1, 0)
+    marks = [Frame(*line, "").source.partition("# ")[2] for line in device.coverage.missed]
+    assert marks == ["in a table", "in a variable", "skipped by the cube core"]
 
 
 def test_tiling_keys(command, build_cache):

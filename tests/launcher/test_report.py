@@ -4,11 +4,13 @@ import os
 import shutil
 from base64 import b64decode
 from pathlib import Path
+from xml.etree import ElementTree
 
 import numpy as np
 import pytest
 
 import mcore
+from launcher import plots
 from mcore.report import Page, timeline
 from tests.timing.test_advice import X, magnitudes
 
@@ -140,6 +142,13 @@ def test_a_study_shows_its_curves_and_its_fastest_run(browser, opened, command):
     assert b"Speed-up" in b64decode(figure.get_attribute("src").partition(",")[2])
     assert texts("#results td:first-child") == ["1", "2"]
     assert texts(".launch h2")[0].startswith("The fastest, on 2 cores")
+
+
+@pytest.mark.filterwarnings("error::UserWarning")
+def test_a_title_of_the_curves_stays_text():
+    title = "算子 $a$ </text>.py"
+    svg = ElementTree.fromstring(plots.as_svg(plots._figure(title, 4, 3)))
+    assert title in svg.itertext()
 
 
 def test_check_shows_its_table_and_is_no_pass_without_a_reference(opened, command, build_cache):

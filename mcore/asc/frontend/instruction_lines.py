@@ -26,14 +26,22 @@ def _lines(function: FunctionType) -> Iterator[Line]:
         with suppress(ValueError):  # The variable has no value yet.
             names[name] = cell.cell_contents
 
+    nodes, variables = [*ast.walk(definition)] if definition else [], dict[str, object]()
+
     def value(node: ast.expr) -> object:
-        if isinstance(node, ast.Name) and node.id not in code.co_varnames:
-            return names.get(node.id)
+        if isinstance(node, ast.Name):
+            is_local = node.id in (*code.co_varnames, *code.co_cellvars)
+            return (variables if is_local else names).get(node.id)
+        if isinstance(node, ast.IfExp):
+            return value(node.body)
         if isinstance(node, ast.Attribute) and isinstance(owner := value(node.value), ModuleType):
             return getattr_static(owner, node.attr, None)
         return None
 
-    for node in ast.walk(definition) if definition else ():
+    for node in nodes:
+        if isinstance(node, ast.Assign) and isinstance(target := node.targets[0], ast.Name):
+            variables.setdefault(target.id, value(node.value))
+    for node in nodes:
         if isinstance(node, ast.Call) and getattr_static(value(node.func), "overloads", None):
             yield code.co_filename, node.func.end_lineno or node.lineno
 
@@ -45,5 +53,11 @@ def _definitions(text: str) -> dict[tuple[int, str], ast.AST]:
         nodes = ast.walk(ast.parse(text))
     except SyntaxError:  # The file is being edited.
         return {}
-    functions = (node for node in nodes if isinstance(node, ast.FunctionDef))
-    return {((f.decorator_list[0] if f.decorator_list else f).lineno, f.name): f for f in functions}
+    found: dict[tuple[int, str], ast.AST] = {}
+    for node in nodes:
+        if isinstance(node, ast.FunctionDef):
+            first = node.decorator_list[0].lineno if node.decorator_list else node.lineno
+            found[first, node.name] = node
+        elif isinstance(node, ast.Lambda):
+            found[node.lineno, "<lambda>"] = node
+    return found

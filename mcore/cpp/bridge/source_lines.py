@@ -3,8 +3,9 @@
 import json
 import linecache
 from collections.abc import Iterable
-from contextlib import suppress
 from pathlib import Path
+
+from mcore.findings import read_source
 
 
 class SourceLines:
@@ -14,10 +15,8 @@ class SourceLines:
 
     def __init__(self, directories: Iterable[Path]) -> None:
         tables = (json.loads((each / "lines.json").read_text()) for each in set(directories))
-        self._entries = {}
-        for file in {frame[0] for table in tables for _, frame in table if frame}:
-            with suppress(OSError), open(file, encoding="utf-8-sig", errors="replace") as lines:
-                self._entries[file] = 0, None, list(lines), file
+        files = {frame[0] for table in tables for _, frame in table if frame}
+        self._entries = {f: (0, None, lines, f) for f in files if (lines := read_source(f))}
 
     def install(self) -> None:
         linecache.cache.update(self._entries)

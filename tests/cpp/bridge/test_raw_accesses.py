@@ -156,7 +156,7 @@ def test_an_edited_file_is_read_again_whatever_its_comments_encoding(a2, tmp_pat
         path.write_bytes(text.encode("gbk"))
         kernels.append(cpp.load(path))
     (finding,) = findings(a2, kernels[1], 1, zeros(1))
-    assert "k.cpp:3   y[0] = y[8];" in str(finding)
+    assert "k.cpp:3   y[0] = y[8];  // 越界" in str(finding)
     assert findings(a2, kernels[0], 1, zeros(1)) == []
 
 
