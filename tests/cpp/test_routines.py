@@ -40,3 +40,11 @@ def test_every_tiler_is_declared_and_every_struct_is_whole_words():
     text = bindings.headers()["mcore/generated/tilers.h"]
     assert all(f" {tiler_names(name)[0]}(" in text for name in tilers.functions())
     assert all(not len(kind().pack()) % 8 for kind in bindings.STRUCTS)
+
+
+def test_a_reduction_pattern_that_no_tiler_takes_can_be_named():
+    from mcore.cpp.bindings import tilers
+
+    assert "ReducePattern { AR, RA, R, ARA, ARAR," in "".join(tilers.headers().values())
+    answer = tilers.answer("get_reduce_sum_max_min_tmp_size 1 64 0 2 1 0")
+    assert answer.startswith("!") and answer.endswith("it takes AR and RA, not R")

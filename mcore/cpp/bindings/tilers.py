@@ -30,6 +30,11 @@ from mcore.operands.shapes import DataFormat
 
 ENUMS = ReducePattern, TopKMode
 """Those that host code passes too, which are therefore declared with the structs."""
+_REFUSED: dict[type, list[str]] = {
+    ReducePattern: ["R", *(("AR" * 5)[:n] for n in range(3, 10))]
+    + [("RA" * 4)[:n] for n in range(3, 9)]
+}
+"""The members that follow ours in the toolkit. A source may name them, but no tiler takes them."""
 STRUCTS: list[type[Tiling]] = [
     *(each for each in vars(structs).values() if each in Tiling.__subclasses__()),
     TCubeTiling,
@@ -57,10 +62,14 @@ def _fields(kind: type[Tiling]) -> Iterator[tuple[str, str, int]]:
         offset += field.dtype.size
 
 
+def _members(kind: type[IntEnum]) -> list[str]:
+    return [*kind.__members__, *_REFUSED.get(kind, ())]
+
+
 def _plain_forms() -> list[str]:
     lines = ["#include <cstdint>", "namespace AscendC {", "#ifndef MCORE_BARE"]
     for each in ENUMS:
-        lines.append(f"enum class {each.__name__} {{ {', '.join(each.__members__)} }};")
+        lines.append(f"enum class {each.__name__} {{ {', '.join(_members(each))} }};")
     lines += "#endif", "namespace tiling {"
     for kind in STRUCTS:
         name, members = struct_name(kind), (f"{cpp} {n} = 0;" for cpp, n, _ in _fields(kind))
@@ -148,7 +157,10 @@ def _argument(kind: Any, numbers: Iterator[int]) -> Any:
     if issubclass(kind, Tiling):
         return unpacked(kind.__name__, *islice(numbers, next(numbers)))
     assert issubclass(kind, int | IntEnum)
-    return kind(next(numbers))
+    number = next(numbers)
+    if issubclass(kind, IntEnum) and len(kind) <= number < len(members := _members(kind)):
+        raise ValueError(f"it takes {' and '.join(kind.__members__)}, not {members[number]}")
+    return kind(number)
 
 
 @cache

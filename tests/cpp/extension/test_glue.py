@@ -134,6 +134,7 @@ GLUE = """
 at::Tensor filled(const at::Tensor& like) {
     at::Tensor y = at::empty({1}, like.options());
     const auto stream = c10_npu::getCurrentNPUStream().stream(false);
+    y.record_stream(c10_npu::getCurrentNPUStream());
     %s;
     return y;
 }

@@ -30,6 +30,9 @@ public:
     // The argument says whether to drain torch_npu's queue of tasks, and here none ever waits.
     aclrtStream stream(bool = true) const { return handle; }
     operator aclrtStream() const { return handle; }
+    // torch's own streams are all one.
+    c10::Stream unwrap() const { return c10::Stream(c10::Stream::DEFAULT, device()); }
+    operator c10::Stream() const { return unwrap(); }
     void synchronize() const { aclrtSynchronizeStream(handle); }
     bool query() const { return !mcore::call<bool>("stream_busy", uint64_t(handle)); }
     c10::DeviceIndex device_index() const { return 0; }
