@@ -28,6 +28,8 @@ _USUAL_SPEED = 1e6
 """Elements a second, until a case has been timed."""
 _RETRIES = 16, 1 << 40
 """How many times smaller a case becomes each time that it does not finish."""
+_OUT_OF_PROPORTION = 3
+"""A case hangs if it takes this many times as long, for each element, as a smaller one."""
 _LEAST_SECONDS, _LOADING_SECONDS = 2.0, 10.0
 _LIBRARY_MODULES = 50
 """So many new modules mean that a call was spent on importing."""
@@ -67,6 +69,11 @@ class _Judging:
         self._limit = settings.timeout or max(settings.budget / 3, _LEAST_SECONDS)
         """The seconds for one launch, or for one call of the reference."""
         self._case: Case | None = None
+        self._launch_seconds: float | None = None
+        """What the last attempt's launch took, if it ran to its end."""
+        self._was_cut_short = False
+        self._doubts: list[str] = []
+        """The `doubt` of each case that gave a wrong result."""
         self._stage: tuple[float, str, str] = (jobs.BUILD_SECONDS, "", "")
 
     def run(self, maker: str) -> None:
@@ -89,9 +96,21 @@ class _Judging:
                 with self.catching():
                     self._run_within(device, case, self._left / (len(cases) - index))
             self._case = None
-            if not (result.cases or result.failed):
-                self._announce(jobs.BUILD_SECONDS, "unsupported", "the build")
-                subject.build_kernel()
+            if self._doubts and all(self._doubts) and not result.matched:
+                self._ask_for_table()
+            self._announce(jobs.BUILD_SECONDS, "unsupported", "the build")
+            subject.build_kernel()
+
+    def _ask_for_table(self) -> None:
+        """With no case that matches, nothing shows that the operator is meant for such cases."""
+        failures = self.result.failures
+        at = next(n for n, failure in enumerate(failures) if failure.verdict == "wrong")
+        report = (
+            f"it needs a case table: no invented case matches, and {self._doubts[0]}\n"
+            f"{failures[at].report}\n"
+            "  help: if the operator is meant for this case, then its result is wrong"
+        )
+        failures[at] = failures[at]._replace(verdict="bad-reference", report=report)
 
     def _cases(self, subject: Subject) -> Iterator[Case]:
         with self.catching():
@@ -113,33 +132,54 @@ class _Judging:
             case = case.shrunk(1 << affordable.bit_length() - 1) or case
             if case.elements > max(self._limit * self._speed, _SMALL):
                 raise Skipped("it is too large for the budget, and cannot be shrunk enough")
-        limit = self._limit
+        limit, stopped = self._limit, None
         for factor in (*_RETRIES, None):
             self._case = case
             if not (unfinished := self._attempt(device, case)):
+                if stopped:
+                    self._check_proportion(*stopped, case)
                 break
             self._speed = min(self._speed, case.elements / limit / 2)
-            smaller = case.shrunk(case.elements // factor) if factor else None
+            is_late = self._left <= 0 and factor != _RETRIES[0]
+            smaller = case.shrunk(case.elements // factor) if factor and not is_late else None
             if smaller is None:
                 self.result.failed += 1
                 self._fail(*unfinished)
                 break
+            stopped = (case, unfinished[1]) if self._was_cut_short else None
             case, why = smaller, f"it did not finish in {limit:g} s"
         if case is not whole:
             self.result.shrunk.append(Shrink(whole.name, str(case), why))
 
+    def _check_proportion(self, larger: Case, report: str, smaller: Case) -> None:
+        """A loop that never ends at some sizes must not pass on the strength of a smaller case."""
+        if (seconds := self._launch_seconds) is None:
+            return
+        if _OUT_OF_PROPORTION * seconds * larger.elements < self._limit * smaller.elements:
+            self._case = larger
+            self.result.failed += 1
+            self._fail(
+                "timeout",
+                f"{report}\n  note: its size does not explain that, since {smaller} took "
+                f"{seconds:.2g} s",
+            )
+
     def _attempt(self, device: Device, case: Case) -> tuple[str, str] | None:
         """Record the case's outcome, or else give the verdict for not finishing, and the reason."""
         left, started = self._left, time.monotonic()
+        self._launch_seconds, self._was_cut_short = None, False
         try:
             self._announce(jobs.BUILD_SECONDS, "unsupported", "the build")
             case.build(device)
             self._announce(3 * self._limit + _GRACE_SECONDS, "findings", "the host code")
             started, device.timeout = time.monotonic(), self._limit
             trial = case.run(device)
-            self._left -= time.monotonic() - started
+            self._left -= (seconds := time.monotonic() - started)
             if _is_cut_short(trial):
+                self._was_cut_short = seconds >= self._limit  # And not at a limit on memory.
                 return "timeout", str(trial.error)
+            if trial.reports and not trial.error:
+                self._launch_seconds = trial.seconds or seconds
             self._note_findings(trial)
             with self.catching(ran=True):
                 case.compare(trial)
@@ -183,6 +223,7 @@ class _Judging:
             self._fail("not-launched", "it finished without launching a kernel of its own")
         elif isinstance(trial.error, Mismatch):
             failed = True
+            self._doubts.append(self._case.doubt if self._case else "")
             self._fail("wrong", str(trial.error), trial.error.site)
         else:
             result.matched += bool(trial.compared)

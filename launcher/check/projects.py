@@ -7,7 +7,7 @@ from functools import cached_property
 from launcher import problems
 from launcher.check.subjects import Settings, Watch
 from launcher.projects.source import Source
-from mcore import Device
+from mcore import Device, KernelError
 from mcore.cpp import BuildError, Refused
 from mcore.cpp.project.host import OtherChip, SeveralOperators
 from mcore.testing import Trial
@@ -32,6 +32,8 @@ class ProjectSubject:
             raise Skipped(str(error)) from None
         except (ValueError, OSError) as error:
             raise BuildError(str(error)) from None
+        self._built: set[Project] = set()
+        """Those whose kernel a case has built, or has failed on."""
         projects = list(self._projects.values())
         self.name = ", ".join(project.definition.name for project in projects)
         self.chip = projects[0].op.chip
@@ -51,7 +53,7 @@ class ProjectSubject:
         """Without a reference nothing tells a valid case from another, so none is invented."""
         for source, project in self._projects.items():
             tasks = [Listed(each.name, each) for each in project.task_setups()]
-            listed = tasks or project.listed
+            listed, invented = tasks or project.listed, []
             if not (tasks or project.has_rows_for_chip()):
                 wanted = project.reference or self._settings.invent
                 invented = list(invention.invented(project, {})) if wanted else []
@@ -64,13 +66,17 @@ class ProjectSubject:
                     yield project.definition.name, Skipped(f"it has {lack}, and {why}")
             for name, setup, foreign in listed:
                 if isinstance(setup, Setup):
-                    yield ProjectCase(name, setup, project, source, self._settings, foreign)
+                    doubt = invention.doubt(project.definition, setup) if setup in invented else ""
+                    yield ProjectCase(
+                        name, setup, project, source, self._settings, foreign, doubt, self._built
+                    )
                 else:
                     yield name, _excused(setup) if foreign and isinstance(setup, Refused) else setup
 
     def build_kernel(self) -> None:
         for project in self._projects.values():
-            project.op.kernel()
+            if project not in self._built:
+                project.op.kernel()
 
 
 def _excused(refusal: Refused) -> Skipped:
@@ -85,6 +91,8 @@ class ProjectCase:
     source: Source
     settings: Settings
     foreign: bool
+    doubt: str
+    built: set[Project]
 
     def __str__(self) -> str:
         reference, sizes = self.project.reference, self.setup.task_sizes
@@ -109,8 +117,12 @@ class ProjectCase:
             if self._problem.is_empty:
                 raise Skipped("every output is empty, so nothing is launched")
             self._problem.plan(device.chip, self._cores(device))
+            self.built.add(self.project)
         except Refused as refusal:
             raise (_excused(refusal) if self.foreign else refusal) from None
+        except (BuildError, KernelError):
+            self.built.add(self.project)
+            raise
 
     def run(self, device: Device) -> Trial:
         return self._problem.launch(device, self._cores(device))

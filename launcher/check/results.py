@@ -13,8 +13,8 @@ VERDICTS = {
     "not-launched": "It finished without launching a kernel of its own",
     "wrong": "A result differs from the reference",
     "findings": "Some finding is an error",
-    "timeout": "A case did not finish, even shrunk",
-    "bad-reference": "Its reference or a case table cannot be loaded, or the reference raises",
+    "timeout": "A case hangs, or did not finish even shrunk",
+    "bad-reference": "Its reference fails, or a case table cannot be read or is needed",
     "unchecked": "It ran clean without a comparison, or it has no case to run",
     "pass": "Every case that ran matches and has no error",
 }

@@ -22,10 +22,11 @@ from mcore.cpp.extension.sources import Extension
 from mcore.cpp.toolchain import objects
 from mcore.cpp.toolchain.options import directories
 from mcore.findings import Frame, Site
-from mcore.testing import Mismatch, Trial, assert_close
-from mcore.testing.compare import TOLERANCES
-from mcore.testing.projects import tasks
+from mcore.testing import Mismatch, Trial
+from mcore.testing.compare import TOLERANCES, as_array
+from mcore.testing.projects import results, tasks
 from mcore.testing.projects.references import BadReference, blamed
+from mcore.testing.projects.tolerances import Inconclusive, Tolerance
 
 _CHIP = "Ascend910B2"
 """The benchmark's."""
@@ -180,6 +181,7 @@ class SolutionCase:
     subject: SolutionSubject
     group: int
     sizes: tasks.Sizes = field(default_factory=dict)
+    doubt: str = ""
     _result: Any = None
     _instance: tasks.Instance | None = None
 
@@ -265,7 +267,7 @@ class SolutionCase:
         with self.subject.referring(), torch.no_grad():
             expected = instance.model(*instance.groups[self.group])
         try:
-            trial.compared += _compared("the result", result, expected)
+            trial.compared += _compared("the result", result, expected, trial.remarks)
         except Mismatch as mismatch:
             trial.error = mismatch
 
@@ -292,21 +294,29 @@ def _on_cpu(value: Any) -> Any:
     return value.cpu() if hasattr(value, "numel") else value
 
 
-def _compared(name: str, actual: Any, expected: Any) -> list[str]:
+def _compared(name: str, actual: Any, expected: Any, remarks: list[str]) -> list[str]:
     """The names of the results that are right. Raises `Mismatch` for the first that is not."""
     if isinstance(expected, list | tuple):
         if not isinstance(actual, list) or len(actual) != len(expected):
             raise Mismatch(f"{name} is not a sequence of {len(expected)}, as the reference's is")
-        names = (f"{name}[{index}]" for index in range(len(actual)))
-        return [each for found in map(_compared, names, actual, expected) for each in found]
+        pairs = enumerate(zip(actual, expected))
+        return [each for n, pair in pairs for each in _compared(f"{name}[{n}]", *pair, remarks)]
     if not hasattr(expected, "numel"):
         if hasattr(actual, "numel") or actual != expected:
             raise Mismatch(f"{name} is {actual!r}, but the reference has {expected!r}")
     elif (kind := getattr(actual, "dtype", type(actual).__name__)) != expected.dtype:
         raise Mismatch(f"{name} is of {kind}, but the reference's is of {expected.dtype}")
+    elif actual.shape != expected.shape:
+        shapes = tuple(actual.shape), tuple(expected.shape)
+        raise Mismatch(f"{name} has shape {shapes[0]}, but the reference has {shapes[1]}")
     else:
         usual = TOLERANCES.get(str(kind).removeprefix("torch."), (0, 0))
         is_exact = not (kind.is_floating_point or kind.is_complex)  # type: ignore[union-attr]
         rtol, atol = (0 if is_exact else max(each, tasks.TOLERANCE) for each in usual)
-        assert_close(actual, expected, rtol=rtol, atol=atol, name=name)
+        wanted = results.Wanted(as_array(expected), Tolerance(rtol, atol), False, False)
+        try:
+            results.compare_one(name, as_array(actual), wanted)
+        except Inconclusive as doubt:
+            remarks.append(str(doubt))
+            return []
     return [name]

@@ -44,6 +44,10 @@ class Case(Protocol):
     def elements(self) -> int:
         """Its size, from which its time is foreseen."""
 
+    @property
+    def doubt(self) -> str:
+        """Why the subject may not be meant for it, if mcore made it up. Otherwise empty."""
+
     def __str__(self) -> str:
         """Its shapes or sizes, for the verdict to say what it was shrunk to."""
 
@@ -83,7 +87,7 @@ class Subject(Protocol):
         """Each case, or its name with the reason why it cannot run."""
 
     def build_kernel(self) -> None:
-        """Called if no case has run, so that a subject without any is still known to build."""
+        """Called last, so that a kernel for which no case has run is still known to build."""
 
 
 class Kind(NamedTuple):

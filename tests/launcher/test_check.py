@@ -146,11 +146,30 @@ def test_refused_rows_of_another_generation_give_way_to_invented_ones(check, tmp
 def test_the_budget_shrinks_a_case_and_says_to_what(check, tmp_path):
     project(tmp_path / "huge", [row(shape=(100_003, 65_536))])
     project(tmp_path / "slow", [row("slow", (64, 1024))])
-    status, results = check(".", "--budget", 1)
+    results = check(".", "--budget", 1)[1]
     (huge,), (slow,) = results["huge"]["shrunk"], results["slow"]["shrunk"]
-    assert status == 0 and results["huge"]["verdict"] == results["slow"]["verdict"] == "pass"
+    assert results["huge"]["verdict"] == "pass" and results["slow"]["matched"] == 1
     assert huge["to"].startswith("x float32[113,") and "too large" in huge["reason"]
     assert slow["to"].startswith("x float32[64,64]") and "did not finish" in slow["reason"]
+
+
+def test_an_operator_without_cases_must_build_beside_one_that_passes(check, tmp_path):
+    other = """
+struct Other : OpDef {
+    explicit Other(const char* name) : OpDef(name) {
+        Input("x").ParamType(REQUIRED).DataType({ge::DT_FLOAT}).Format({ge::FORMAT_ND});
+        Output("y").ParamType(REQUIRED).DataType({ge::DT_FLOAT}).Format({ge::FORMAT_ND});
+        AICore().SetTiling(Tile).AddConfig("ascend910b");
+    }
+};
+OP_ADD(Other);
+"""
+    broken(tmp_path / "two", f"namespace ops {{{other}}}")
+    (tmp_path / "two/op_kernel/other.cpp").write_text("int broken = ;")
+    (tmp_path / "cases.csv").write_text('op_name,input_shapes\nscale,"((8,),)"')
+    (tmp_path / "golden.py").write_text('__golden__ = {"kernel": {"scale": lambda x: 2 * x}}')
+    result = check("two", "--table", "cases.csv", "--reference", "golden.py")[1]["two"]
+    assert (result["verdict"], result["matched"]) == ("build-error", 1)
 
 
 def test_a_task_from_a_directory_of_references(check, command, tmp_path):

@@ -52,6 +52,20 @@ def invented(project: "Project", attributes: Mapping[str, Any]) -> Iterator[Setu
             yield setup
 
 
+def doubt(definition: Definition, setup: Setup) -> str:
+    """What an invented case guesses beyond its sizes, which a tiling often does not check."""
+    given = [port for port in definition.inputs if setup.inputs.get(port.name)]
+    absent = [port.name for port in definition.inputs if port not in given]
+    if absent and len(definition.outputs) > 1:  # Some outputs may exist only with those inputs.
+        return f"mcore left out {', '.join(absent)}"
+    unknown = [each.name for each in definition.attributes if each.default is None]
+    if guessed := unknown + [p.name for p in given if p.value_dependent and not p.scalar]:
+        return f"mcore guessed the value of {', '.join(guessed)}"
+    if len(given) > 1 and len(setup.inputs[given[0].name][0].shape or ()) > len(_FIRST_SHAPES[0]):
+        return f"mcore guessed what the axes of {', '.join(port.name for port in given)} mean"
+    return ""
+
+
 def _first(project: "Project", attributes: Mapping[str, Any]) -> Setup | None:
     """Host code may crash on ranks that it never meant to take, so that case comes last."""
     crashes, complaint = [], None

@@ -4,6 +4,7 @@ import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from difflib import get_close_matches
 from functools import cached_property
 from math import prod
 from typing import TYPE_CHECKING, Any
@@ -346,6 +347,10 @@ class ProjectProblem:
         expected = {**({} if complete else self.expected), **(golden or {})}
         ports = {port.name: port for port in self._definition.outputs}
         reference, wanted = self.project.reference, {}
+        known = [each.name for each in self._definition.attributes]
+        for name in self.setup.attributes:
+            if name not in known and (close := get_close_matches(name, known, 1, 0.8)):
+                trial.remarks.append(f"the case sets {name}, but the attribute is {close[0]}")
         for name, actual in trial.outputs.items():
             port = ports.get(name.partition("[")[0])
             tolerance = Tolerance(

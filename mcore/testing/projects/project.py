@@ -80,11 +80,13 @@ class Project:
             foreign = file in own and for_another_generation(file, self.op.path, self.op.chip)
             names = {"", *map(plain, self.names)}
             ours = [row for row in rows if plain(row.cells.get("op_name", "")) in names]
-            for row in ours or (rows if self._alone and file in own else ()):
+            for row in rows if self._alone and file in own else ours:
                 name = f"{row.name}:{row.line}" if row.name in found else row.name
                 while name in found:
                     name += "+"
                 try:
+                    if ours and plain(other := row.cells.get("op_name", "")) not in names:
+                        raise Skipped(f"its op_name is {other}, not {self.definition.name}")
                     setup = replace(tables.setup_of(row, self.definition, self.op.chip), name=name)
                     found[name] = Listed(name, columns.typed(self.definition, setup), foreign)
                 except (tables.BadTable, Skipped, Refused) as error:

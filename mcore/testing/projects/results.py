@@ -11,7 +11,7 @@ from mcore.runtime.report import Report
 from mcore.testing.compare import Mismatch
 from mcore.testing.draw import require_memory
 from mcore.testing.problem import Trial, joined, with_store
-from mcore.testing.projects.tolerances import Inconclusive, Tolerance, judge
+from mcore.testing.projects.tolerances import Inconclusive, Tolerance, beyond_rounding, judge
 from mcore.testing.stores import Stores
 
 
@@ -39,7 +39,9 @@ def compare(trial: Trial, wanted: Mapping[str, Wanted]) -> None:
                 trial.warnings.append(_unwritten(name, unwritten, stores))
             continue
         try:
-            if _compare(name, actual, wanted[name], unwritten):
+            if wanted[name].is_filled and stores.unwritten is not None:
+                _check_left_alone(name, actual, wanted[name], stores.unwritten)
+            if compare_one(name, actual, wanted[name], unwritten):
                 trial.remarks.append(
                     f"a few elements of {name.partition('[')[0]} miss narrowly, which is allowed"
                 )
@@ -52,7 +54,22 @@ def compare(trial: Trial, wanted: Mapping[str, Wanted]) -> None:
         trial.error = joined(wrong)
 
 
-def _compare(name: str, actual: Array, wanted: Wanted, unwritten: Array | None) -> int:
+def _check_left_alone(name: str, actual: Array, wanted: Wanted, unwritten: Array) -> None:
+    """An update in place, such as an optimiser's step, may be smaller than the tolerance."""
+    expected = wanted.expected
+    if expected is not None and expected.size == actual.size:
+        skipped = unwritten & beyond_rounding(actual, expected.reshape(actual.shape))
+        if skipped.any():
+            first = _first(skipped)
+            raise Mismatch(
+                f"{_never_written(name, skipped)}\n  that one stays {actual[first]!s}, "
+                f"and the reference has {expected.reshape(actual.shape)[first]!s}",
+                first,
+            )
+
+
+def compare_one(name: str, actual: Array, wanted: Wanted, unwritten: Array | None = None) -> int:
+    """Raise `Mismatch` or `Inconclusive`, or else return how many elements missed narrowly."""
     expected = wanted.expected
     assert expected is not None
     if expected.size == actual.size and (

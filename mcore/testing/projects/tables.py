@@ -65,10 +65,9 @@ def rows(file: Path) -> Iterator[Row]:
     # Only names and remarks hold anything but ASCII.
     text = file.read_bytes().decode("utf-8-sig", errors="replace")
     csv.field_size_limit(max(csv.field_size_limit(), len(text)))
+    lines = io.StringIO(text, newline="").readlines()
     for delimiter in ",;\t|":
-        reader = csv.reader(
-            io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True
-        )
+        reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
         header = next((names for cells in reader if "input_shapes" in (names := _names(cells))), [])
         if header:
             break
@@ -78,12 +77,22 @@ def rows(file: Path) -> Iterator[Row]:
         raise BadTable(f"{file}:{reader.line_num}: two columns are called {twice[0]}")
     line = reader.line_num + 1
     for cells in reader:
+        if reader.line_num > line and not _is_closed(lines[line - 1 : reader.line_num], delimiter):
+            raise BadTable(f"{file}:{line}: a quote is not closed, and swallows the rows below it")
         cells = [cell.strip() for cell in cells]
         if any(cells) and not cells[0].startswith("#") and _names(cells) != header:
             # A remark in the last column may have commas of its own.
             is_too_long = any(cells[len(header) :]) and header[-1] != "remark"
             yield Row(file, line, dict(zip(header, cells)), is_too_long)
         line = reader.line_num + 1
+
+
+def _is_closed(lines: Sequence[str], delimiter: str) -> bool:
+    """Whether a row of several lines is one by intent."""
+    try:
+        return any(csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True))
+    except csv.Error:
+        return False
 
 
 def _names(cells: Sequence[str]) -> list[str]:

@@ -10,6 +10,7 @@ from mcore.testing.compare import TOLERANCES, Mismatch, assert_close
 
 _SPACING = {"bfloat16": 2**-7, "float16": 2**-10, "float32": 2**-23}
 """The largest relative distance between neighbouring values."""
+_ROUNDINGS = 2
 _NEAR_MISS = 10
 """An element of the share that may miss is still within this many times the tolerance."""
 _SMALL = 1e-2
@@ -69,6 +70,16 @@ def judge(
     if "float" in dtype and actual.size:
         _check_telling(name, actual, expected, rtol, atol)
     return missed
+
+
+def beyond_rounding(actual: Array, expected: Array) -> Array:
+    """The floats that differ by more than a few roundings at the output's typical size."""
+    if not (spacing := _SPACING.get(actual.dtype.name)) or expected.dtype.kind == "c":
+        return np.zeros(actual.shape, bool)
+    with np.errstate(all="ignore"):
+        wanted = expected.astype(np.float64)
+        allowed = _ROUNDINGS * spacing * np.maximum(np.abs(wanted), _typical(expected))
+        return np.asarray(np.abs(actual.astype(np.float64) - wanted) > allowed + _step(actual))
 
 
 def _typical(expected: Array) -> float:

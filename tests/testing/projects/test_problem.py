@@ -109,3 +109,29 @@ def test_data_keeps_to_its_range(op):
 def test_a_bad_reference(run, text, message):
     with pytest.raises(BadReference, match=message):
         run(text)
+
+
+def test_a_small_update_in_place_must_reach_every_element(op, tmp_path, a2):
+    (tmp_path / "golden.py").write_text(RIGHT)
+    (project := Project(op)).load_reference(tmp_path / "golden.py")
+
+    def error(fault):
+        x, attributes = Tensor((3, 1001), limits=(1, 2)), {"factor": 1.000005, "fault": fault}
+        setup = Setup({"x": (x,)}, attributes=attributes, shared={"y": "x"})
+        return project.problem({"setup": setup, "cores": 2}).run(a2).error
+
+    assert error("none") is None
+    assert "1 of 3,003 elements of y were never written, from [2, 1000]" in str(error("tail"))
+
+
+def test_a_misspelt_attribute_is_named(run):
+    assert run(RIGHT, facter=3.0).remarks == ["the case sets facter, but the attribute is factor"]
+
+
+def test_a_row_for_an_unknown_operator_is_counted_as_skipped(op, tmp_path, monkeypatch):
+    (tmp_path / "tests/st").mkdir(parents=True)
+    table = 'op_name,input_shapes\nscale,"((8,),)"\nscael,"((9,),)"'
+    (tmp_path / "tests/st/cases.csv").write_text(table)
+    monkeypatch.setattr(op, "path", tmp_path)
+    right, misspelt = Project(op).listed
+    assert right.setup.elements == 8 and "op_name is scael" in str(misspelt.setup)

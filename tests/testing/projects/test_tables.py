@@ -119,3 +119,11 @@ def test_a_row_that_is_no_case_says_why(read, changes, error, message):
 def test_a_table_that_cannot_be_read(read, data, message):
     with pytest.raises(tables.BadTable, match=message):
         read(data)
+
+
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
+def test_an_open_quote_does_not_swallow_rows(read, end):
+    table = 'input_shapes,remark\n"((2,),)",%s\n"((3,),)",plain\n'
+    assert len(read((table % '"two\nlines"').replace("\n", end).encode())) == 2
+    with pytest.raises(tables.BadTable, match=r"cases\.csv:2: a quote is not closed"):
+        read((table % '"open').replace("\n", end).encode())

@@ -1,0 +1,127 @@
+"""How the outcomes of a subject's cases become its verdict, on cases that only report them."""
+
+import time
+from contextlib import nullcontext
+from dataclasses import dataclass, replace
+from types import SimpleNamespace
+
+import pytest
+
+from launcher.check import judging
+from launcher.check.subjects import Settings
+from mcore import Chip, Finding, KernelError
+from mcore.cpp.project.definition import Attribute, Definition, Port
+from mcore.testing import Mismatch, Trial
+from mcore.testing.projects import invention
+from mcore.testing.projects.setups import Setup, Tensor
+
+LIMIT = 0.05
+
+
+@dataclass
+class Case:
+    elements: int = 1024
+    hangs_above: int = 1024
+    seconds: float = 1e-6
+    right: bool = True
+    doubt: str = ""
+    name: str = "case"
+
+    def shrunk(self, elements):
+        return replace(self, elements=max(elements, 1))
+
+    def build(self, device):
+        pass
+
+    def run(self, device):
+        trial = Trial(1)
+        trial.reports, trial.seconds = [SimpleNamespace(findings=[])], self.seconds
+        if self.elements > self.hangs_above:
+            time.sleep(LIMIT)
+            trial.error = KernelError([Finding("deadlock", "it did not finish", cut_short=True)])
+        return trial
+
+    def compare(self, trial):
+        if self.right:
+            trial.compared.append("y")
+        else:
+            trial.error = Mismatch("y differs")
+
+    def command(self):
+        return f"run {self.elements}"
+
+
+@pytest.fixture
+def judged(monkeypatch):
+    def result(*cases, budget=60):
+        subject = SimpleNamespace(name="op", chip=Chip(), cases=lambda: cases)
+        subject.load_reference, subject.build_kernel = lambda watch: "golden.py", lambda: None
+        monkeypatch.setattr(judging, "resolve_name", lambda name: lambda settings: subject)
+        monkeypatch.setattr(judging._Judging, "_watch", lambda self: nullcontext())
+        source = SimpleNamespace(path="op")
+        work = judging._Judging("", Settings(source, ".", budget, 0, 1, False, "error", LIMIT, {}))
+        work.run("")
+        return work.result
+
+    return result
+
+
+def test_a_hang_does_not_pass_because_a_smaller_case_does(judged):
+    result = judged(Case(hangs_above=500))
+    assert (result.verdict, result.matched, result.cause.command) == ("timeout", 1, "run 1024")
+
+
+def test_a_case_that_is_only_slow_passes_when_shrunk(judged):
+    result = judged(Case(hangs_above=500, seconds=LIMIT / 10))
+    assert result.verdict == "pass" and "did not finish" in result.shrunk[0].reason
+
+
+@pytest.mark.parametrize(("budget", "last"), [(60, "run 1"), (LIMIT, "run 64")])
+def test_past_the_budget_a_case_is_shrunk_only_once(judged, budget, last):
+    assert judged(Case(hangs_above=0), budget=budget).cause.command == last
+
+
+GUESS = Case(right=False, doubt="mcore guessed")
+
+
+@pytest.mark.parametrize(
+    ("cases", "verdict"),
+    [
+        ([GUESS, GUESS], "bad-reference"),
+        ([GUESS, replace(GUESS, right=True)], "wrong"),
+        ([GUESS, replace(GUESS, doubt="")], "wrong"),
+    ],
+)
+def test_guesses_alone_do_not_show_that_an_operator_is_wrong(judged, cases, verdict):
+    result = judged(*cases)
+    assert result.verdict == verdict and "y differs" in result.cause.report
+
+
+@pytest.mark.parametrize(
+    ("shapes", "outputs", "default", "doubt"),
+    [
+        ([(4, 8), (4, 8)], "y", 1, ""),
+        ([(2, 4, 8)], "y", 1, ""),
+        ([(4, 8)], "yz", 1, "mcore left out b"),
+        ([(4, 8), (8,)], "y", None, "mcore guessed the value of axis"),
+        ([(2, 4, 8), (2, 4, 8)], "y", 1, "mcore guessed what the axes of a, b mean"),
+    ],
+)
+def test_what_an_invented_case_guesses(shapes, outputs, default, doubt):
+    ports = (Port("a"), Port("b", "optional")), tuple(map(Port, outputs))
+    attributes = (Attribute("axis", "int", default),)
+    definition = Definition("Op", *ports, attributes, (), (), {}, False, False, False)
+    setup = Setup({name: (Tensor(shape),) for name, shape in zip("ab", shapes)})
+    assert invention.doubt(definition, setup) == doubt
+
+
+def test_a_solution_of_zeros_does_not_pass_for_a_wide_softmax():
+    torch = pytest.importorskip("torch")
+    from launcher.check.solutions import _compared
+
+    expected, remarks = torch.linspace(0, 1, 50_000).softmax(0), []
+    assert _compared("y", expected * 1.00001, expected, remarks) == ["y"]
+    with pytest.raises(Mismatch, match="below the absolute tolerance"):
+        _compared("y", expected * 0, expected, remarks)
+    nan = expected * torch.nan
+    assert _compared("y", nan, nan, remarks) == [] and "only NaN" in remarks[0]
