@@ -152,3 +152,8 @@ void VALUE(mcore::In dst, const Rest&... rest) {
     if constexpr (config.algo == VALUEAlgo{} || !mcore::is_float<T>) VALUE<T, reuse>(dst, rest...);
     else mcore::call("mcore.isa.reg.forms:precisely", mcore::Name{"VALUE"}, dst, mcore::Source<Rest>(rest)...);
 }
+
+//: AtomicAdd AtomicCas AtomicExch AtomicMax AtomicMin
+// Sources have the scalar unit's atomics in branches that are seldom taken.
+template <class T>
+T NAME(T*, ...) { mcore::fail("unsupported", "the scalar unit's NAME is not emulated"); }
