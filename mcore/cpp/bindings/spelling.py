@@ -77,8 +77,8 @@ FIELD_TYPES = {
 
 UNREAD_FIELDS = dict.fromkeys(
     ["BinaryRepeatParams", "UnaryRepeatParams"], "uint32_t blockNumber = 8;"
-)
-"""Fields that kernels set, and that no instruction of an emulated chip reads."""
+) | {"MultiCopyConfig": "static constexpr uint16_t unsetPad = 0xFFFF;"}
+"""Members that kernels name, and that no instruction of an emulated chip reads."""
 
 CONSTRUCTORS = {
     "DataCopyCO12DstParams": [
