@@ -23,6 +23,7 @@ from mcore.region import Array, Region
 from mcore.trace import Kind
 
 _MAX_LINKS = 60
+_LEAST_FLOAT32 = 2.0**-126
 _RECENT_READS = 16
 """How many of the scalar unit's last reads may have supplied a scalar operand."""
 
@@ -167,7 +168,7 @@ class Provenance:
         for earlier in range(at - 1, -1, -1):
             entry = self._entries[earlier]
             if entry.step.kind is not Kind.WORK and entry.step.reads and entry.before[0]:
-                reads.append((earlier, _scalar_source(entry, scalar.dtype)))
+                reads.append((earlier, self._loaded_scalar(earlier, scalar.dtype)))
             if len(reads) == _RECENT_READS:
                 break
         same = [read for read in reads if str(read[1].value) == str(scalar.value)]
@@ -183,6 +184,22 @@ class Provenance:
             if source.memory != "GM":
                 self._explain(source, earlier, link)
         return self._made[key]
+
+    def _loaded_scalar(self, at: int, likely: DataType) -> Source:
+        """What the scalar unit read. `likely` is the type of the scalar that it may have become."""
+        entry = self._entries[at]
+        region, data = entry.step.reads[0], entry.before[0]
+        dtype = likely if likely.storage == region.dtype else _plain_type(region.dtype)
+        source = Source(0, dtype, region.memory, entry.base, entry.stamp)
+        if region.dtype.kind == "u":  # C++ loads an element of any type as an unsigned word.
+            writer = None if region.memory == "GM" else self._writer(source, at)
+            call = None if writer is None else self._entries[writer].call
+            types = [*call.types.values()] if call else []
+            # A small count or index would pass for a subnormal float.
+            types += [] if 0 < abs(_decoded(data, 0, likely)) < _LEAST_FLOAT32 else [likely]
+            source.dtype = next((each for each in types if each.size == dtype.size), dtype)
+        source.value = _decoded(data, 0, source.dtype)
+        return source
 
     def _site(self, entry: Entry) -> Site:
         step = entry.step
@@ -307,10 +324,3 @@ def _plain_type(storage: np.dtype[np.generic]) -> DataType:
 def _decoded(data: bytes, offset: int, dtype: DataType) -> float:
     value: float = dtype.decode(dtype.codec.unpack_from(data + bytes(dtype.size), offset)[0])
     return value
-
-
-def _scalar_source(entry: Entry, likely: DataType) -> Source:
-    region = entry.step.reads[0]
-    dtype = likely if likely.storage == region.dtype else _plain_type(region.dtype)
-    value = _decoded(entry.before[0], 0, dtype)
-    return Source(value, dtype, region.memory, entry.base, entry.stamp)

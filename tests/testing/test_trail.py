@@ -8,6 +8,7 @@ import pytest
 
 import mcore
 import mcore.asc as asc
+import mcore.cpp
 from mcore.testing import Mismatch
 from tests.kit import gm, source, ub
 from tests.runtime.test_debugger import ENV, leave, say, terminal
@@ -118,6 +119,42 @@ def test_in_cpp(a2, build_cache):
         ("data_copy", "5e+04", "y[0, 5]"),
         ("data_copy", "4e+04", "x[0, 5]"),
     ]
+
+
+NORMALISE = """
+#include "kernel_operator.h"
+using namespace AscendC;
+__global__ __vector__ void normalise(GM_ADDR x, GM_ADDR y) {
+    GlobalTensor<float> in, out;
+    in.SetGlobalBuffer((__gm__ float*)x);
+    out.SetGlobalBuffer((__gm__ float*)y);
+    LocalTensor<float> row(TPosition::VECCALC, 0, 64), root(TPosition::VECCALC, 256, 8);
+    DataCopy(row, in, 64);
+    PipeBarrier<PIPE_ALL>();
+    Sqrt(root, row[8], 8);
+    Muls(row, row, root.GetValue(2), 64);
+    Adds(row, row, in.GetValue(20), 64);
+    PipeBarrier<PIPE_ALL>();
+    DataCopy(out, row, 64);
+}
+"""
+
+
+def test_a_float_is_followed_through_the_scalar_code_of_cpp(a2, build_cache, tmp_path):
+    (path := tmp_path / "normalise.cpp").write_text(NORMALISE)
+    kernel = mcore.cpp.load(path)
+
+    def trail(sign):
+        def run(x):
+            kernel[1](x, y := np.empty_like(x))
+            return y
+
+        row = {"x": sign * np.arange(6, 70, dtype=np.float32)}
+        return trail_of(mcore.Operator(run, lambda x: x, ROWS, inputs=lambda: row), a2)
+
+    found = [row[1:] for row in rows(trail(1))]
+    assert ("get_value", "26.0", "x[20]") in found and ("data_copy", "16.0", "x[10]") in found
+    assert trail(-1).culprit.site.instruction == "sqrt"
 
 
 def test_pdb_stops_where_the_infinity_arose():
