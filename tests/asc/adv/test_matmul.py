@@ -131,11 +131,13 @@ def from_l1(mm, c, a, tiling, workspace):
     queue.free_tensor(local)
 
 
-def around_a_barrier(mm, c, *_):
-    for _ in range(3):
+def around_a_barrier(mm, c, a, tiling, workspace):
+    row = asc.get_block_idx() % tiling.m.ceildiv(tiling.single_core_m) * tiling.single_core_m
+    for turn in range(4):
+        if turn == 3:
+            asc.sync_all()
+        mm.set_tensor_a(tensor(a + row * tiling.k_a))
         mm.iterate_all(c, en_atomic=1)
-    asc.sync_all()
-    mm.iterate_all(c, en_atomic=1)
 
 
 def peek(mm, c, *_, wait):

@@ -87,6 +87,23 @@ def test_a_lost_call_that_changes_nothing_is_harmless(a2, body, options):
     assert (one_vector(a2, a, b, c, tiled, body, **options) == exact(a, b)).all()
 
 
+def repeated(mm, a, b, c, extra, first, by_block):
+    first(mm, a, b, c, extra)
+    if not by_block:
+        mm.iterate_all(c)
+    for _ in mm.iterate() if by_block else ():
+        mm.get_tensor_c(c)
+
+
+@pytest.mark.parametrize(
+    ("how", "first", "by_block"),
+    [(run, whole, False), (run, by_blocks, True), (one_vector, by_blocks, False)],
+)
+def test_a_second_product_needs_an_operand_set_again(a2, how, first, by_block):
+    with pytest.raises(mcore.KernelError, match="follows a finished product"):
+        how(a2, *small(), partial(repeated, first=first, by_block=by_block))
+
+
 @pytest.mark.parametrize(
     ("base", "fits", "overflows", "memory"),
     [

@@ -11,7 +11,7 @@ from mcore.asc.adv.matmul.blocks import Blocks
 from mcore.asc.adv.matmul.engine import Engine, order
 from mcore.asc.adv.matmul.link import MAX_UNANSWERED, connect, serve, whole_blocks
 from mcore.asc.adv.matmul.requests import Place, Product, Request
-from mcore.asc.adv.matmul.rules import check_batch, check_unwaited
+from mcore.asc.adv.matmul.rules import check_batch, check_unwaited, report_spent
 from mcore.asc.adv.matmul.settings import Settings
 from mcore.asc.adv.tilers.cube_tiling import TCubeTiling
 from mcore.asc.frontend.kernel import Return
@@ -208,7 +208,9 @@ class Matmul(Settings):
             check_unwaited(call, "never brings C to UB", "make sync true, or put C in GM")
 
     def _all(self, tensor: Tensor, atomic: int, sync: bool, in_sequence: Any, awaited: Any) -> None:
-        product = self._product()
+        if self._spent:
+            report_spent("iterate_all")
+        product, self._spent = self._product(), True
         walk = product.walk
         if isinstance(tensor, LocalTensor) and tensor.memory == "L0C":
             for number in range(walk.blocks):
@@ -245,8 +247,11 @@ class Matmul(Settings):
             mode = "A and B both shared" if self._joint else "enable_mix_dual_master"
             raise Fault("parameter", f"a Matmul with {mode} cannot iterate", help="use iterate_all")
         number = self._next
+        if self._spent and not self._passive:
+            report_spent("iterate")
+            return False
         if number >= self._walk().blocks:
-            self._next = 0
+            self._next, self._spent = 0, True
             return False
         self._next += 1
         if self._passive:

@@ -47,6 +47,14 @@ def check_unwaited(call: str, lack: str, fix: str) -> None:
         running.core.report("parameter", f"{call} with sync false {lack}", help=fix)
 
 
+def report_spent(call: str) -> None:
+    running.core.report(
+        "parameter",
+        f"{call} follows a finished product, and the library has no blocks left to compute",
+        help="call set_tensor_a or set_tensor_b before each product, even with the same tensor",
+    )
+
+
 def _fits(what: str, memory: str, needed: int, fix: str) -> None:
     if needed > (room := running.core.chip.capacity(memory)):
         message = f"{what} {needed} bytes of {memory}, which has {room}"

@@ -93,6 +93,8 @@ class Settings:
         self._wiped: dict[str, str] = {}
         """Those of both that the library has lost, and the call that lost each."""
         self._depths_checked = False
+        self._spent = False
+        """Whether the last product has run to its end. Only setting an operand starts another."""
         self._scales: int | Place | None = None
         self._mx_scales: dict[str, tuple[GlobalAddress, bool]] = {}
         self._indices: GlobalAddress | None = None
@@ -185,6 +187,7 @@ class Settings:
         self._wiped.pop(role, None)
         self._from_ub.discard(role)
         self._unsent.add(role)
+        self._spent = False
         if not isinstance(tensor, Tensor):
             if declared.dtype.size == 1:
                 raise Fault("parameter", f"a number cannot stand for {role} in {declared.dtype}")
