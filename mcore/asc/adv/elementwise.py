@@ -6,6 +6,7 @@ from typing import NamedTuple
 from mcore.asc.adv.steps.forms import routine_of
 from mcore.asc.adv.steps.operands import Temp, Tile, barrier, extent_of, work_in
 from mcore.asc.adv.steps.values import Recording, Value
+from mcore.core.core import running
 from mcore.dispatch.operation import Operation
 from mcore.isa.vector.dtypes import FLOATS, Types
 from mcore.numerics.formats import float32
@@ -34,6 +35,8 @@ class Use(NamedTuple):
     """How a widened result returns to its type."""
     starts_with_barrier: bool = False
     ends_with_barrier: bool = True
+    count_unit: int = 1
+    """It rounds the count up to a multiple of this, and so writes past it."""
 
 
 def widened(slots: int, rounding: RoundMode = RoundMode.CAST_NONE) -> Use:
@@ -49,6 +52,8 @@ def mapped(
 ) -> None:
     """`dst = formula(*sources)`, for `count` elements or else all of the first source."""
     count = sources[0].size if count is None else count
+    if not running.core.arch.register_vectors:
+        count += -count % use.count_unit
     out, values = dst.view(count), [each.view(count) for each in sources]
     size = float32.size if use.widens else dst.dtype.size
     most = temp.holds((use.slots + use.spare) * size, use.granule, use.header)

@@ -2,7 +2,7 @@
 
 from math import inf, nan, pi
 
-from mcore.asc.adv.elementwise import Use, unary, widened
+from mcore.asc.adv.elementwise import Use, unary
 from mcore.asc.adv.steps.values import Value, polynomial, where
 from mcore.asc.adv.trigonometry import cosine, sine, tangent
 from mcore.numerics.rounding import RoundMode
@@ -130,8 +130,8 @@ lgamma = unary(
 digamma = unary(
     "digamma",
     _digamma,
-    Use(7, in_dst=True),
-    widened(8),
+    Use(7, in_dst=True, count_unit=8),
+    Use(8, widens=True, count_unit=8),
     half_formula=_half_digamma,
-    reused=Use(6, in_dst=True),
+    reused=Use(6, in_dst=True, count_unit=8),
 )

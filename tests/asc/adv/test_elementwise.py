@@ -232,3 +232,12 @@ def test_a_scalar_may_change_without_a_new_plan(a2):
 
 def test_every_name_is_listed_with_its_module():
     assert all(getattr(adv, name) is not None for name in adv.__all__)
+
+
+@pytest.mark.parametrize(("chip", "written"), [("a2", 16), ("a5", 11)])
+def test_digamma_on_the_910b_writes_past_its_count(request, chip, written):
+    rig = Rig(request.getfixturevalue(chip))
+    src, dst = rig.put(np.ones(24, "f4")), rig.zeros(24, "f4")
+    rig.call("adv.digamma", dst, src, rig.scratch(4096), 11)
+    rig.run()
+    assert np.allclose(rig[dst], [-np.euler_gamma] * written + [0] * (24 - written))
