@@ -14,8 +14,18 @@ from mcore.operands.fields import within
 from mcore.trace import FIRST_MUTEX, Kind, Step
 
 MUTEXES = 28
+_RESERVED = 4
+"""The ids after those that are handed out. The chip takes them too."""
 
-_holders: BlockLocal[dict[int, tuple[Pipe, Stack]]] = BlockLocal(dict)
+_Holders = dict[int, tuple[Pipe, Stack]]
+
+
+def _no_holders() -> _Holders:
+    running.core.at_end.append(_report_held)
+    return {}
+
+
+_holders: BlockLocal[_Holders] = BlockLocal(_no_holders)
 _released_by: BlockLocal[dict[int, Pipe]] = BlockLocal(dict)
 _allocated: BlockLocal[set[int]] = BlockLocal(set)
 
@@ -35,9 +45,19 @@ def _misused(message: str, *held: Stack) -> None:
     running.core.report("flag", message, sites=sites, help="lock and unlock in turn, on one pipe")
 
 
+def _report_held() -> None:
+    for id, (_, stack) in _holders.get().items():
+        running.core.report(
+            "flag",
+            f"mutex {id} is still locked when the kernel ends",
+            sites=(Site(stack, action="lock"),),
+            help="unlock it on every path, since the next kernel on this core may lock it",
+        )
+
+
 def _takes_part(pipe: Pipe, id: int) -> bool:
     require(running.core.arch.queue_mutexes, "Mutex")
-    within("id", id, 0, MUTEXES - 1)
+    within("id", id, 0, MUTEXES + _RESERVED - 1)
     return pipe in running.core.pipes
 
 

@@ -13,7 +13,7 @@ X = np.arange(40 * 64, dtype=np.float32)
 
 @asc.jit
 def double_buffered(x, y, bug):
-    ids = mutex.allocate(), mutex.allocate()
+    ids = mutex.allocate(), 31
     for i in range(40):
         tile, id = ub(at=256 * (i % 2)), ids[i % 2]
         mutex.lock(LOAD, id)
@@ -28,7 +28,8 @@ def double_buffered(x, y, bug):
         id = ids[1 - i % 2] if bug == "other id" else id
         mutex.lock(STORE, id)
         asc.data_copy(gm(y + 64 * i), tile, 64)
-        mutex.unlock(STORE, id)
+        if bug != "left locked" or i < 39:
+            mutex.unlock(STORE, id)
 
 
 def test_mutexes_order_a_pipeline(a5):
@@ -44,6 +45,7 @@ def test_mutexes_order_a_pipeline(a5):
         ("other id", "pipe-race"),
         ("no unlock", "flag"),
         ("other pipe", "flag"),
+        ("left locked", "flag"),
     ],
 )
 def test_a_misused_mutex_is_found(a5, bug, kind):
