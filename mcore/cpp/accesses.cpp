@@ -184,6 +184,11 @@ void lend(int64_t owner) {
     if (owner >= 0 && unit.lent_count < int(VectorLimit::BUFFERS)) unit.lent[unit.lent_count++].number = owner;
 }
 
+void lend_arrays() {
+    VectorUnit& unit = mcore_vector_unit;
+    if (unit.lent_count < int(VectorLimit::BUFFERS)) unit.lent[unit.lent_count++].number = -1;
+}
+
 uint64_t ub_address(int64_t offset) {
     if (!ub_mapped) {
         const auto ub = (void*)call<uint64_t>("ub_start"), view = (void*)job.ub;

@@ -383,6 +383,8 @@ class Flaw(IntEnum):
     SPILL = 15
     OVERWRITTEN = 16
     LOAD_LONG_AFTER_STORE = 17
+    BLIND_COUNT = 18
+    SCALAR_AFTER_LOAD = 19
 
 
 @in_header("bridge")

@@ -63,6 +63,7 @@ struct Site {
     uint64_t guarded_bits;
     uint32_t latest;  // The time of its latest access, or 0.
     uint32_t listed;  // Where its latest accesses are in the list, plus one.
+    int64_t trail[2];  // The offsets of its last two accesses to UB in this call, or -1.
     // For the time estimate: how far apart neighbouring threads start their turns.
     int64_t thread, first_offset, neighbours, distances;
     Source source;

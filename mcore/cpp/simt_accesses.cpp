@@ -60,6 +60,7 @@ __attribute__((noinline)) Site& find_site(uint64_t key, uint64_t calls, uint64_t
     }
 
     Site& site = sites[site_count] = {key, calls, granule ? granule->bias : int64_t(job.ub), *grant, buffer, int(site_count), kind};
+    site.trail[0] = site.trail[1] = -1;
     site.thread = -2, site.rare = grant->unwritten_start < grant->unwritten_end;
     site.source = {site.number | kind << ROLE_SHIFT, granule ? grant->start & -8 : 0, bits, granule != nullptr, false};
     if (!open_source(site.source, end)) abort();
@@ -80,7 +81,10 @@ void forget_uses() {
 // Python ends the kernel unless the access may go ahead. Returns whether it is in bounds after all.
 __attribute__((noinline)) bool reach(Site& site, int64_t offset) {
     if (site.source.in_gm) return call("thread_outside_gm", Operand(site.number), Operand(offset)), false;
-    site.grant = *(const mcore::ThreadGrant*)call<uint64_t>("thread_outside_ub", Operand(site.number), Operand(offset));
+    const auto [older, last] = site.trail;
+    const int64_t stride = older >= 0 && offset - last == last - older ? offset - last : 0;
+    site.grant = *(const mcore::ThreadGrant*)call<uint64_t>("thread_outside_ub", Operand(site.number), Operand(offset),
+                                                            Operand(stride));
     return true;
 }
 
@@ -112,6 +116,7 @@ __attribute__((always_inline)) inline void element(uint64_t calls, uint64_t at, 
     if ((offset < site->grant.start || offset > site->grant.end - size) && !reach(*site, offset)) return;
     if (site->rare) look_for_poison(*site, offset);
     if (!granule) {
+        site->trail[0] = site->trail[1], site->trail[1] = offset;
         if (kind & WRITES && offset + size > ub_reached) ub_reached = offset + size;
         uint64_t undefined = 0;
         if (site->grant.shadow) memcpy(&undefined, site->grant.shadow + (offset & -8), 8);
@@ -180,6 +185,7 @@ void runtime::simt::begin_accesses() {
     ub_reached = 0;
     for (Site* site = sites; site < sites + site_count; ++site) {
         site->listed = site->exposed = site->neighbours = site->distances = 0, site->thread = -2;
+        site->trail[0] = site->trail[1] = -1;
     }
 }
 

@@ -5,7 +5,8 @@ using namespace AscendC::Reg;
 enum Case {
     RELOAD, LATE_RELOAD, OVERWRITE, STORE_TWICE, SCALAR_READ, UNPRIMED, JUMP, UNFLUSHED, SCATTERED_TAILS, UNCLEARED,
     SPILL, EXTRA_TURN, PAST_UB, OVER_READ, GATHER, BLIND_SCATTER, MISALIGNED, BLANK, PADDING, NO_FLAG,
-    EARLY_COPY, FREED, IN_PLACE, NEIGHBOUR, OTHER_HALF, TWO_FUNCTIONS, RESET
+    EARLY_COPY, FREED, SCALAR_WRITE, SCALAR_SPILL, SECOND_ROW, UNSURE_MASK, UNSURE_COUNT,
+    SHORT_ARRAY, IN_PLACE, NEIGHBOUR, OTHER_HALF, TWO_FUNCTIONS, RESET
 };
 
 __simd_vf__ void Double(float* to, float* from, uint32_t count)
@@ -15,7 +16,7 @@ __simd_vf__ void Double(float* to, float* from, uint32_t count)
     for (uint16_t i = 0; count; ++i) {
         LoadAlign(value, from + 64 * i);
         Add(value, value, value, all);
-        StoreAlign(to + 64 * i, value, UpdateMask<float>(count));  // extra turn
+        StoreAlign(to + 64 * i, value, UpdateMask<float>(count));  // extra turn, short array
     }
 }
 
@@ -61,6 +62,28 @@ __simd_vf__ void Work(int which, bool fixed, float* x, float* y, float* spare)
         if (fixed) LocalMemBar<MemType::VEC_STORE, MemType::SCALAR_LOAD>();
         Duplicate(b, y[3]);  // scalar read
         break;
+    case SCALAR_WRITE:
+        LoadAlign(b, x + 64);  // scalar write
+        if (fixed) LocalMemBar<MemType::VEC_LOAD, MemType::SCALAR_STORE>();
+        x[70] = 0;  // scalar write
+        StoreAlign(y, b, all);
+        break;
+    case SCALAR_SPILL:
+        for (int i = 0; i < 41 - fixed; ++i) spare[i] = 0;  // scalar spill
+        break;
+    case SECOND_ROW:
+        for (int row = 0; row < 2; ++row) {
+            StoreAlign(spare + (fixed ? 8 : 400) * row, a, CreateMask<float, MaskPattern::VL8>());  // second row
+        }
+        break;
+    case UNSURE_MASK: case UNSURE_COUNT: {
+        MaskReg negative;
+        LoadAlign(b, x + 88);  // unsure mask
+        Compares<float, CMPMODE::LT>(negative, b, 0.f, fixed ? UpdateMask<float>(forty) : all);
+        if (which == UNSURE_MASK) StoreAlign(y, a, negative);
+        else Squeeze<float, Reg::GatherMaskMode::STORE_REG>(b, a, negative);  // unsure count
+        break;
+    }
     case UNPRIMED:
         if (fixed) LoadUnAlignPre(held, from);
         LoadUnAlign(b, held, from);  // unprimed
@@ -146,6 +169,12 @@ __global__ __vector__ void registers(GM_ADDR in, GM_ADDR out, int which, bool fi
     switch (which) {
     case EXTRA_TURN: Double(at(x), at(x), fixed ? 128 : 129); break;
     case NO_FLAG: case EARLY_COPY: Double(at(y), at(x), 128); break;
+    case SHORT_ARRAY: {
+        Double(at(y), at(x), 128);
+        __ubuf__ float array[72];
+        Double(array, at(x), fixed ? 72 : 80);
+        break;
+    }
     case FREED: Double(at(queued), at(x), 128); break;
     case IN_PLACE: case RESET: Double(at(x), at(x), 100); break;
     // The last loads reach bytes that a copy is filling, with lanes that are never stored.
@@ -156,7 +185,7 @@ __global__ __vector__ void registers(GM_ADDR in, GM_ADDR out, int which, bool fi
     }
 
     if (which != EARLY_COPY || fixed) PipeBarrier<PIPE_ALL>();
-    DataCopy(to, y, 128);  // early copy, over-read, gather, blank, padding, extra turn
+    DataCopy(to, y, 128);  // early copy, over-read, gather, blank, padding, extra turn, unsure mask
     if (which == RESET) Double(at(queued), at(x), 128);
     if (which != FREED || fixed) queue.FreeTensor(queued);
     if (which != RESET) return;

@@ -35,6 +35,12 @@ BUGS = {
     "no flag": ("pipe-race", "error", "MTE2"),
     "early copy": ("pipe-race", "error", "MTE3"),
     "freed": ("queue", "error", "after free"),
+    "scalar write": ("pipe-race", "warning", "VEC_LOAD, MemType::SCALAR_STORE"),
+    "scalar spill": ("out-of-bounds", "warning", "bytes 1184..1187 of UB"),
+    "second row": ("out-of-bounds", "warning", "bytes 2624..2655 of UB"),
+    "unsure mask": ("out-of-bounds", "error", "a load runs past"),
+    "unsure count": ("uninitialised", "warning", "a Squeeze counts"),
+    "short array": ("out-of-bounds", "warning", "the array array holds"),
 }
 HARMLESS = {"in place": 0, "neighbour": X, "other half": 2 * X[:40], "two functions": 4 * X[:40]}
 HARMLESS["reset"] = 0

@@ -32,6 +32,7 @@ BUGS = {
     "load_past_the_tail": "out-of-bounds warning 1 in thread 112 of block 0",
     "store_into_the_cache": "out-of-bounds error 1 in thread 64 of block 0",
     "tile_larger_than_its_buffer": "out-of-bounds error 1 holds bytes 0..799",
+    "store_into_the_next_buffer": "out-of-bounds warning 1 in thread 96 of block 0",
     "shared_counter_never_cleared": "uninitialised warning 1 the array count",
     "sum_into_unwritten_gm": "uninitialised warning 1 in thread 0 of block 0",
     "odd_address": "misaligned error 1 2..5 of argument y",

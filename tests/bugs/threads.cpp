@@ -205,6 +205,19 @@ __aicore__ inline void tile_larger_than_its_buffer(bool fixed) {
     asc_vf_call<clear_tile>(dim3(THREADS), (__ubuf__ int*)tile.Get<int>().GetPhyAddr(), 400);
 }
 
+__simt_vf__ inline void clear_both(__ubuf__ int* first, __ubuf__ int* second, int count) {
+    if (threadIdx.x < count) first[threadIdx.x] = 0;  // store_into_the_next_buffer
+    asc_syncthreads();
+    for (int turn = 0; turn < 2; ++turn) if (threadIdx.x < 96) (turn ? second : first)[threadIdx.x] = 0;
+}
+
+__aicore__ inline void store_into_the_next_buffer(bool fixed) {
+    __ubuf__ int first[96], second[96];
+    for (int turn = 0; turn < 2; ++turn) {
+        asc_vf_call<clear_both>(dim3(THREADS), turn && fixed ? second : first, second, fixed ? 96 : THREADS);
+    }
+}
+
 struct Name { char letters[48]; };
 
 __global__ __vector__ void bugs(__gm__ int* x, __gm__ int* y, __gm__ int* w, Name name, bool fixed) {
@@ -223,5 +236,6 @@ __global__ __vector__ void bugs(__gm__ int* x, __gm__ int* y, __gm__ int* w, Nam
     IS(atomics_overtake_the_clearing) atomics_overtake_the_clearing(y, fixed);
     IS(more_threads_than_the_bound) more_threads_than_the_bound(fixed);
     IS(result_in_a_local_variable) result_in_a_local_variable(y, fixed);
+    IS(store_into_the_next_buffer) store_into_the_next_buffer(fixed);
     IS(tile_larger_than_its_buffer) tile_larger_than_its_buffer(fixed);
 }

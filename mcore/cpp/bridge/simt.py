@@ -234,10 +234,10 @@ class Threads(VectorFunctions):
         self._record(finding, site)
         address_space().make_readable(self._windows[site.argument].bias + offset, site.size)
 
-    def thread_outside_ub(self, number: int, offset: int) -> int:
+    def thread_outside_ub(self, number: int, offset: int, stride: int) -> int:
         """The address of the site's grant, which now takes in the buffer that it has come to."""
         site, grant = self._sites[number], self._sites[number].grant
-        access = ub.Access(offset, site.size, _action(site) != "read")
+        access = ub.Access(offset, site.size, _action(site) != "read", stride)
         reached = range(grant.start, grant.end)
         allowed, finding = ub.reach(access, reached, self._lent_buffers())
         if finding:
@@ -249,7 +249,7 @@ class Threads(VectorFunctions):
         """Those into which the block has taken a pointer, or none if there are too many to list."""
         unit = vector_unit()
         listed = unit.lent[: unit.lent_count] if unit.lent_count < len(unit.lent) else []
-        return [self._allocations[each.number] for each in listed]
+        return [*self._tensors(listed).values()]
 
     def thread_misaligned(self, number: int, offset: int, size: int) -> None:
         finding = Finding(

@@ -2,6 +2,7 @@
 
 import ctypes
 from array import array
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial
 
@@ -10,16 +11,18 @@ import numpy as np
 from mcore.asc.routines.printing import dump
 from mcore.check.origins import Load, Origins
 from mcore.core import dry_run
+from mcore.core.arrays import declared_arrays
 from mcore.core.contents import Contents
 from mcore.core.core import Core
 from mcore.core.memory import Allocation
 from mcore.cpp.bridge.grants import Grants
 from mcore.cpp.bridge.library import Library, vector_unit
 from mcore.cpp.bridge.raw_accesses import start_of
-from mcore.cpp.protocol import CallSite, Flaw
+from mcore.cpp.protocol import CallSite, Flaw, LentBuffer
 from mcore.findings import Finding, Site, Stack
 from mcore.isa.reg import functions
 from mcore.isa.reg.control import control_watchers, get_ctrl
+from mcore.isa.simt.ub import dynamic_array
 from mcore.numerics.formats import DataType, widen
 from mcore.region import Region
 from mcore.trace import Step
@@ -81,6 +84,12 @@ _FINDINGS = {
         help=_BARRIER.format("VEC_LOAD", "VEC_STORE"),
         severity="warning",
     ),
+    Flaw.SCALAR_AFTER_LOAD: Finding(
+        "pipe-race",
+        "a scalar overwrites what its vector function has loaded, and may overtake the load",
+        help=_BARRIER.format("VEC_LOAD", "SCALAR_STORE"),
+        severity="warning",
+    ),
     Flaw.SCALAR_RACE: Finding(
         "pipe-race",
         "a vector function reaches the same bytes by a register and by a scalar, in either order",
@@ -95,6 +104,11 @@ _FINDINGS = {
         "out-of-bounds",
         "an enabled lane of a scatter has an undefined index, so it may write anywhere",
         help="mask off the lanes that have no index",
+    ),
+    Flaw.BLIND_COUNT: Finding(
+        "uninitialised",
+        "a Squeeze counts lanes of its mask that are undefined, so the AR register is too",
+        help="compare only the lanes that hold data, under a mask from UpdateMask",
     ),
     Flaw.UNPRIMED: Finding(
         "state",
@@ -129,15 +143,22 @@ _ACTIONS = {
     Flaw.LOAD_LONG_AFTER_STORE: ("store", "load"),
     Flaw.STORE_AFTER_STORE: ("store", "store"),
     Flaw.STORE_AFTER_LOAD: ("load", "store"),
+    Flaw.SCALAR_AFTER_LOAD: ("load", "store"),
     Flaw.UNFLUSHED: ("next", "store"),
 }
 """What the sites of a flaw do, the other one first."""
-_PLACELESS = Flaw.BLANK, Flaw.BLIND_SCATTER, Flaw.UNCLEARED, Flaw.UNSQUEEZED
+_PLACELESS = Flaw.BLANK, Flaw.BLIND_SCATTER, Flaw.BLIND_COUNT, Flaw.UNCLEARED, Flaw.UNSQUEEZED
 
 
 def _replaces(new: Allocation, old: Allocation) -> bool:
     """Whether a pipe or a pool has handed out the old buffer's bytes again."""
     return old.free and new.start < old.end and old.start < new.end
+
+
+def _arrays() -> dict[int, Allocation]:
+    """The kernel's arrays in UB, numbered from -2 down. Only threads are held to dynamic UB."""
+    arrays = enumerate(declared_arrays.get()["UB"], 2)
+    return {-number: each for number, each in arrays if each is not dynamic_array()}
 
 
 class VectorFunctions(Grants):
@@ -157,14 +178,17 @@ class VectorFunctions(Grants):
             unit.shadow = start_of(core.shadow.bytes["UB"]) if core.options.check else 0
             unit.control = get_ctrl()
             control_watchers.get().append(partial(setattr, unit, "control"))
-        kept = {each.number: self._allocations[each.number] for each in unit.lent[: unit.measured]}
-        for lent in unit.lent[unit.measured : unit.lent_count]:
-            new = self._allocations[lent.number]
+        kept = self._tensors(unit.lent[: unit.measured])
+        for added, new in self._tensors(unit.lent[unit.measured : unit.lent_count]).items():
             kept = {number: old for number, old in kept.items() if not _replaces(new, old)}
-            kept[lent.number] = new
+            kept[added] = new
+        kept |= _arrays()
         for lent, (number, buffer) in zip(unit.lent, kept.items()):
             lent.number, lent.start, lent.end = number, buffer.start, buffer.end
-        unit.measured = unit.lent_count = len(kept)
+        unit.measured = unit.lent_count = min(len(kept), len(unit.lent))
+
+    def _tensors(self, lent: Iterable[LentBuffer]) -> dict[int, Allocation]:
+        return {each.number: self._allocations[each.number] for each in lent if each.number >= 0}
 
     def vector_function(self, opening: int, record: int, size: int, undefines: bool) -> None:
         core = self._core
@@ -211,9 +235,9 @@ class VectorFunctions(Grants):
         if flaw is Flaw.MISALIGNED:
             return f"byte {start} of UB is not a multiple of {end - start}"
         place = f"bytes {start}..{end - 1} of UB"
-        if owner < 0:
+        if owner == -1:
             return f"{place}, which has {self._ub.end}"
-        buffer = self._allocations[owner]
+        buffer = self._allocations[owner] if owner >= 0 else _arrays()[owner]
         return f"{place}; {buffer} holds bytes {buffer.start}..{buffer.end - 1}"
 
     def _origins(self) -> Origins:

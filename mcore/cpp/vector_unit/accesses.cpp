@@ -32,9 +32,14 @@ uint64_t now() { return origin + work.loading + work.storing; }
 constexpr uint64_t LONG_DISTANCE = 128;
 
 // Stores that may overtake a load. That matters only if the loaded bytes are ever used.
-struct Overtaking { Site *store, *load; int64_t block; uint32_t bytes; };
+struct Overtaking { Flaw flaw; Site *store, *load; int64_t block; uint32_t bytes; };
 Overtaking overtakings[64];
 int overtaking_count;
+
+void overtake(Flaw flaw, Site& store, Mark load, int64_t block, uint32_t bytes) {
+    if (overtaking_count == int(std::extent_v<decltype(overtakings)>)) return;
+    overtakings[overtaking_count++] = {flaw, &store, &site_numbered(load.site), block, bytes};
+}
 
 uint16_t identity_of(const void* reg) { return uint64_t(reg) / alignof(Register); }
 
@@ -96,9 +101,7 @@ void order_store(Site& site, int64_t start, int64_t end, const Byte* data, Store
     });
     each_since(since(VECTOR_LOAD), VECTOR_LOAD, start, end, [&](Mark mark, int64_t block, uint32_t bytes) {
         if (from.sources >> mark.site % 64 & 1 || !matters(mark, block, bytes)) return;
-        if (overtaking_count < int(std::extent_v<decltype(overtakings)>)) {
-            overtakings[overtaking_count++] = {&site, &site_numbered(mark.site), block, bytes};
-        }
+        overtake(Flaw::STORE_AFTER_LOAD, site, mark, block, bytes);
     });
     report_any(Flaw::SCALAR_RACE, site, SCALAR_STORE, VECTOR_STORE, start, end);
 }
@@ -153,9 +156,9 @@ void open_accesses() {
 
 int32_t* close_accesses(int32_t* word) {
     for (int i = 0; i < overtaking_count; ++i) {
-        const auto [store, load, block, bytes] = overtakings[i];
+        const auto [flaw, store, load, block, bytes] = overtakings[i];
         if (const uint32_t used = footprints[0].bits[block] & bytes) {
-            report(Flaw::STORE_AFTER_LOAD, *store, first_of(block, used), end_of(block, used), load);
+            report(flaw, *store, first_of(block, used), end_of(block, used), load);
         }
     }
     for (Footprint& footprint : footprints) {
@@ -169,7 +172,8 @@ int32_t* close_accesses(int32_t* word) {
     return word;
 }
 
-// A pointer does not say which buffer it is from. A site that walks on stays with its first.
+// A pointer does not say which buffer it is from. A site stays with its first if it walks on, or
+// if it comes to no other.
 int64_t locate(Site& site, const void* pointer, int bytes, int alignment) {
     const int64_t at = int32_t(uint64_t(pointer)), base = int64_t(pointer) - at;
     if (base && base != int64_t(ub) && base != 1l << 32) {
@@ -177,7 +181,9 @@ int64_t locate(Site& site, const void* pointer, int bytes, int alignment) {
     }
     const bool walks = site.uses && (at == site.next || (site.uses > 1 && at - site.last == site.stride));
     if (!site.buffer || !(walks || (site.buffer->start <= at && at < site.buffer->end))) {
-        if ((site.buffer = buffer_at(at))) touched[site.buffer - unit.lent] = true;
+        const LentBuffer* found = buffer_at(at);
+        if (found) touched[found - unit.lent] = true;
+        if (found || unit.measured == int(VectorLimit::BUFFERS)) site.buffer = found;
     }
     ++site.uses, site.stride = at - site.last, site.last = at, site.next = at + bytes;
     if (at & (alignment - 1)) report(Flaw::MISALIGNED, site, at, at + alignment);
@@ -237,7 +243,7 @@ void deposit(Site& site, int64_t at, int bytes, const Byte* data, const Byte* do
         if (doubts) settle(site, doubts, at, bytes);
         else memset(unit.shadow + at, 0, bytes);
     }
-    memcpy(ub + at, data, bytes);
+    memmove(ub + at, data, bytes);
     note(footprints[1], at, at + bytes);
 }
 
@@ -254,8 +260,15 @@ void scalar_access(int64_t at, size_t bytes, bool writes) {
     if (!unit.shadow) return;
     const Direction direction = writes ? SCALAR_STORE : SCALAR_LOAD;
     report_any(Flaw::SCALAR_RACE, site, VECTOR_STORE, direction, at, end);
-    if (writes) memset(unit.shadow + at, 0, bytes), mark(direction, site, at, end, 0);
-    else if (memchr(unit.shadow + at, 1, bytes)) report(Flaw::SCALAR_UNWRITTEN, site, at, end);
+    if (!writes) {
+        if (memchr(unit.shadow + at, 1, bytes)) report(Flaw::SCALAR_UNWRITTEN, site, at, end);
+        return;
+    }
+    each_since(fenced[VECTOR_LOAD][SCALAR_STORE], VECTOR_LOAD, at, end, [&](Mark load, int64_t block, uint32_t both) {
+        overtake(Flaw::SCALAR_AFTER_LOAD, site, load, block, both);
+    });
+    if (site.buffer && (at < site.buffer->start || end > site.buffer->end)) report(Flaw::SPILL, site, at, end);
+    memset(unit.shadow + at, 0, bytes), mark(direction, site, at, end, 0);
 }
 
 // The numbers are those of `MemType`, whose last two stand for both directions of a unit.

@@ -146,7 +146,9 @@ void squeeze(int size, bool counted, Register& dst, const Register& src, const R
     }
     consume(out, src, extent(mask, size)), out.sources |= mask.sources;
     assign(dst, out), work.computing += 5;
-    if (counted) mcore_vector_unit.squeezed = kept;
+    if (!counted) return;
+    mcore_vector_unit.squeezed = kept;
+    if (shifting && mcore_vector_unit.shadow) report(Flaw::BLIND_COUNT, current_site(), 0, 0);
 }
 
 void count_enabled(int size, Register& dst, const Register& mask) {

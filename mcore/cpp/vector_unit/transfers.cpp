@@ -68,6 +68,18 @@ void repeat(Byte* to, const Byte* from, Distribution how) {
     });
 }
 
+// A lane that a doubtful mask disables may be enabled on the chip, so its bytes take the doubt.
+void deposit_unsure(Site& site, int64_t at, Stored from, const Register& mask, int lane_size, int size,
+                    int first, int end) {
+    for (int lane = first; mask.tainted && unit.shadow && lane < end; ++lane) {
+        const Byte doubt = mask.shadow[lane * lane_size];
+        if (!doubt || mask.bytes[lane * lane_size] & 1) continue;
+        Byte doubts[8];
+        memset(doubts, doubt, sizeof doubts);
+        deposit(site, at + lane * size, size, ub + at + lane * size, doubts, from);
+    }
+}
+
 // Stores the enabled lanes among some, which lie `size` bytes apart in UB and in `image`.
 void deposit_enabled(Site& site, int64_t at, const Register& image, Stored from,
                      const Register& mask, int lane_size, int size, int first, int end) {
@@ -80,6 +92,7 @@ void deposit_enabled(Site& site, int64_t at, const Register& image, Stored from,
         }
         shadow = doubts;
     }
+    deposit_unsure(site, at, from, mask, lane_size, size, first, end);
     int count = 0;
     by_size(lane_size, [&]<class T>(T) {
         for (int lane = first; lane < end; ++lane) count += as<T>(mask.bytes)[lane] & 1;
@@ -96,7 +109,7 @@ void deposit_enabled(Site& site, int64_t at, const Register& image, Stored from,
 void store_lanes(Site& site, int64_t at, const Register& src, Stored from, const Register& mask, int size) {
     const int end = extent(mask, size);
     use(src, end), ++work.storing;
-    deposit_enabled(site, at, src, from, mask, size, size, 0, end / size);
+    deposit_enabled(site, at, src, from, mask, size, size, 0, (mask.tainted ? WIDTH : end) / size);
 }
 
 bool any_enabled(const Register& mask, int block, int size) {
@@ -208,7 +221,7 @@ void store(int mode, Kind kind, const void* to, const Register* src, const Regis
         Fresh image;
         rearrange(image, *src, *src, [&](Byte* to, const Byte* from, const Byte*) { resizing(how)(to, from); });
         use(*src, end), ++work.storing;
-        deposit_enabled(site, at, image, *src, mask, lane, how.size, 0, end / lane);
+        deposit_enabled(site, at, image, *src, mask, lane, how.size, 0, (mask.tainted ? WIDTH : end) / lane);
     } else {
         const int64_t at = locate(site, to, 2 * WIDTH, BLOCK);
         Register halves[2];

@@ -53,7 +53,7 @@ LANES = {
     "invert": Lane("~a", "u8", "bitwise_not", "Not", bitwise=True),
     "shift_left": Lane("left(a, b)", _INTEGERS, "shift_left", "ShiftLeft", "ShiftLefts"),
     "shift_right": Lane("right(a, b)", _INTEGERS, "shift_right", "ShiftRight", "ShiftRights"),
-    "prelu": Lane("a > 0 ? a : a * b", _FLOATS, "leaky_relu", "Prelu", "LeakyRelu"),
+    "prelu": Lane("__builtin_signbit(a) ? a * b : a", _FLOATS, "leaky_relu", "Prelu", "LeakyRelu"),
     "abs_sub": Lane("magnitude(a - b)", f"{_FLOATS} i64", "abs_sub", "AbsSub FusedAbsSub"),
     "mul_add_dst": Lane("fused(a, b, d)", _PRODUCTS, "mul_add_dst", "MulAddDst Mula", "Axpy",
                         carries=True),

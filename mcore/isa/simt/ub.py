@@ -1,5 +1,6 @@
 """The part of UB that threads may use. What a kernel has not declared becomes their cache of GM."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 from mcore.chip import BLOCK, KIB
@@ -21,6 +22,8 @@ class Access(NamedTuple):
     offset: int
     size: int
     writes: bool
+    stride: int = 0
+    """How far each of its site's last two steps went, if they were equal."""
 
     def inside(self, start: int, end: int) -> bool:
         return start <= self.offset <= end - self.size
@@ -60,7 +63,8 @@ def reach(
     """Judge an access outside the bytes that its site has `reached`, and widen those.
 
     `tensors` are the buffers into which the kernel has taken a pointer. A pointer does not say
-    which of them it came from, so a site may go on from one to another.
+    which of them it came from, so a site may jump from one to another. One that walks there
+    at a steady stride has most likely overrun the first.
     """
     end, dynamic = declared_bytes(), dynamic_array()
     buffers = [*tensors, *declared_arrays.get()["UB"]]
@@ -82,8 +86,19 @@ def reach(
         spans = [range(end)]
         if tensors or (buffers and 0 < len(reached) < end):
             finding = _past_buffer(access, buffers)
+    else:
+        finding = _into_neighbour(access, buffers)
     spans += [reached] * bool(reached)
     return range(min(each.start for each in spans), max(each.stop for each in spans)), finding
+
+
+def _into_neighbour(access: Access, buffers: list[Allocation]) -> Finding | None:
+    trail = [access._replace(offset=access.offset - back * access.stride) for back in (1, 2)]
+    left = [each for each in buffers if all(step.inside(each.start, each.end) for step in trail)]
+    if not left or any(access.inside(each.start, each.end) for each in left):
+        return None
+    finding = _past_buffer(access, left)
+    return replace(finding, message=f"{finding.message}, and into the next", severity="warning")
 
 
 def _past_buffer(access: Access, buffers: list[Allocation]) -> Finding:

@@ -49,7 +49,7 @@ FORMULAS = {
     "invert": lambda a, b, d: ~a,
     "shift_left": lambda a, b, d: a << b,
     "shift_right": lambda a, b, d: a >> b,
-    "prelu": lambda a, b, d: np.where(a > 0, a, a * b),
+    "prelu": lambda a, b, d: np.where(np.signbit(a), a * b, a),
     "abs_sub": lambda a, b, d: abs(a - b),
     "mul_add_dst": lambda a, b, d: a * b + d,
     "mul_dst_add": lambda a, b, d: a * d + b,
@@ -138,6 +138,12 @@ def test_a_row_equals_its_instruction_on_tensors(a5, run, name):
         b = np.full_like(b, 3) if by_scalar else b
         expected = instruction_gives(a5, a, b, d, name, 3 * by_scalar).view(a.dtype)
         same(run(LANE_CASES[name, short], a, b, d)[0], expected, 3 * (name in INEXACT))
+
+
+def test_prelu_keeps_a_positive_zero_whatever_the_slope(run):
+    a, b, d = (np.zeros_like(each) for each in operands("prelu", "f32"))
+    b[0, :3] = -1, np.inf, np.nan
+    assert not run(LANE_CASES["prelu", "f32"], a, b, d)[0].view(np.uint8).any()
 
 
 SCALAR_CASES = {

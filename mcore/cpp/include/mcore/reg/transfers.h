@@ -178,7 +178,12 @@ UNWATCHED void NAME(T* base, U& src, I& index, const MaskReg& mask) {
 
 //: LocalMemBar
 template <MemType from, MemType to>
-UNWATCHED void NAME() { unit::barrier(int(from), int(to)); }
+UNWATCHED void NAME() {
+    // For each `from`, a bit for each `to` that the chip has an instruction for.
+    constexpr int pairs[] = {0b1111, 0b0101, 0b0011, 0b0001, 0b110000, 0b010000};
+    static_assert(pairs[int(from)] >> int(to) & 1, "LocalMemBar does not take these two directions together");
+    unit::barrier(int(from), int(to));
+}
 
 //: CreateAddrReg
 template <class T>
