@@ -36,6 +36,7 @@ struct Pool {
 struct Order {
     uint32_t now, block_start, latest_barrier, latest_fence;
     uint32_t met[THREADS], fenced[THREADS];  // Each thread's latest warp function and fence.
+    uint32_t signalled[THREADS];             // Its latest fence that a write or a warp function followed.
     int64_t first_block, block_stride;
     Pool<uint32_t> block_starts;
 };

@@ -154,6 +154,7 @@ void runtime::simt::access(uint64_t at, size_t bytes, int kind, bool whole, cons
     if (atomic) latest_atomic = *atomic;
     after_store = kind & role(STORE);
     kind |= thread_role;
+    if (kind & role(FENCED) && kind & WRITES) order.signalled[mcore_thread.thread] = order.fenced[mcore_thread.thread];
     if (kind & LOOKS) thread_role |= role(ACQUIRED);
 
     const uint64_t key = hashed(callers, frame, stack_base);

@@ -105,7 +105,7 @@ __attribute__((noinline)) void examine(Cell earlier, Cell later, uint64_t addres
     const int other = thread_of(earlier), own = thread_of(later);
     const bool same_block = time >= order.block_start;
     if (same_block && other / WARP == own / WARP && time < order.met[own] && time < order.met[other]) return;
-    const bool released = same_block ? time < order.fenced[other] : !first.exposed;
+    const bool released = same_block ? time < order.signalled[other] : !first.exposed;
     const int roles = int(mcore::ThreadLimit::ROLES);
     if (rules.excused[(first.role | role(RELEASED) * released) * roles + second.role]) return;
     if (!(second.role & role(STORE))) return report(earlier, later, address, false);

@@ -187,6 +187,7 @@ void exchange(int first, uint32_t active) {
         const int lane = __builtin_ctz(active);
         calls[lane].value = shuffles ? values[source_lane(calls[lane], lane)] : common;
         order.met[first + lane] = order.now, threads[first + lane].role |= acquired;
+        order.signalled[first + lane] = order.fenced[first + lane];
     }
 }
 
@@ -349,6 +350,7 @@ void run(const Work& wanted) {
     order.now = order.latest_fence = order.block_starts.size = 0;
     order.first_block = wanted.first, order.block_stride = wanted.stride;
     memset(order.met, 0, count * sizeof *order.met), memset(order.fenced, 0, count * sizeof *order.fenced);
+    memset(order.signalled, 0, count * sizeof *order.signalled);
     const Dim3 grid = mcore_simt.blocks = wanted.blocks;
     mcore_simt.threads = wanted.threads;
     begin_accesses();

@@ -20,6 +20,7 @@ BUGS = {
     "histogram_without_atomics": "thread-race error 1 thread 0 of block 0 and thread 4",
     "volatile_is_no_barrier": "thread-race error 1 reads bytes of GM that another writes",
     "total_read_too_early": "thread-race error 1 and thread 127",
+    "a_fence_is_no_barrier": "thread-race error 1 and thread 127",
     "count_by_exchange": "thread-race error 1 that another writes",
     "look_before_adding": "thread-race error 2 that another writes",
     "a_byte_of_anothers_word": "thread-race error 1 14..14 of argument y; by thread 3",

@@ -54,6 +54,12 @@ BUG(total_read_too_early) {
     if (threadIdx.x == THREADS - 1) y[1] = y[0];  // total_read_too_early
 }
 
+BUG(a_fence_is_no_barrier) {
+    asc_atomic_add(y, 1);  // a_fence_is_no_barrier
+    asc_threadfence();
+    if (fixed ? asc_atomic_add(y + 2, 1) == THREADS - 1 : threadIdx.x == THREADS - 1) y[1] = y[0];  // a_fence_is_no_barrier
+}
+
 BUG(count_by_exchange) {
     int seen = y[0];  // count_by_exchange
     if (fixed) for (int old; (old = asc_atomic_cas(y, seen, seen + 1)) != seen;) seen = old;
@@ -232,6 +238,7 @@ __global__ __vector__ void bugs(__gm__ int* x, __gm__ int* y, __gm__ int* w, Nam
     THREADED(shared_counter_never_cleared) THREADED(sum_into_unwritten_gm) THREADED(odd_address)
     THREADED(blocks_ignore_their_index) THREADED(blocks_repeat_the_same_work)
     THREADED(last_block_sums_without_a_fence) THREADED(count_by_exchange) THREADED(look_before_adding)
+    THREADED(a_fence_is_no_barrier)
     IS(copy_out_without_a_flag) copy_out_without_a_flag(y, fixed);
     IS(atomics_overtake_the_clearing) atomics_overtake_the_clearing(y, fixed);
     IS(more_threads_than_the_bound) more_threads_than_the_bound(fixed);
