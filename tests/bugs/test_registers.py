@@ -92,3 +92,14 @@ def test_a_function_is_one_step_whose_time_grows_with_its_work(kernel):
             for case in ("other half", "early copy", "two functions")
         ]
     assert 0 < times[1] < times[2]
+
+
+def test_a_barrier_that_the_chip_lacks_does_not_build(build_cache, tmp_path):
+    source = tmp_path / "barrier.cpp"
+    source.write_text(
+        "using namespace AscendC::Reg;\n"
+        "__simd_vf__ void Wait() { LocalMemBar<MemType::VEC_STORE, MemType::VEC_ALL>(); }\n"
+        "__global__ __vector__ void barrier() { Wait(); }\n"
+    )
+    with pytest.raises(cpp.BuildError, match="two directions"):
+        cpp.load(source, chip="950")
