@@ -137,7 +137,7 @@ class _Judging:
             self._case = case
             if not (unfinished := self._attempt(device, case)):
                 if stopped:
-                    self._check_proportion(*stopped, case)
+                    self._check_proportion(device, *stopped, case)
                 break
             self._speed = min(self._speed, case.elements / limit / 2)
             is_late = self._left <= 0 and factor != _RETRIES[0]
@@ -151,11 +151,14 @@ class _Judging:
         if case is not whole:
             self.result.shrunk.append(Shrink(whole.name, str(case), why))
 
-    def _check_proportion(self, larger: Case, report: str, smaller: Case) -> None:
+    def _check_proportion(self, device: Device, larger: Case, report: str, smaller: Case) -> None:
         """A loop that never ends at some sizes must not pass on the strength of a smaller case."""
         if (seconds := self._launch_seconds) is None:
             return
-        if _OUT_OF_PROPORTION * seconds * larger.elements < self._limit * smaller.elements:
+        telling = self._limit * smaller.elements / (_OUT_OF_PROPORTION * larger.elements)
+        if telling <= seconds < self._limit / _OUT_OF_PROPORTION:
+            seconds = min(seconds, self._timed_again(device, smaller))
+        if seconds < telling:
             self._case = larger
             self.result.failed += 1
             self._fail(
@@ -163,6 +166,18 @@ class _Judging:
                 f"{report}\n  note: its size does not explain that, since {smaller} took "
                 f"{seconds:.2g} s",
             )
+
+    def _timed_again(self, device: Device, case: Case) -> float:
+        """The first launch after a time-out also pays for starting the cores."""
+        replay, started = device.replay, time.monotonic()
+        device.replay, device.timeout = False, self._limit
+        try:
+            self._announce(3 * self._limit + _GRACE_SECONDS, "findings", "the host code")
+            trial = case.run(device)
+        finally:
+            device.replay, device.timeout = replay, None
+            self._left -= time.monotonic() - started
+        return self._limit if trial.error else sum(report.seconds for report in trial.reports)
 
     def _attempt(self, device: Device, case: Case) -> tuple[str, str] | None:
         """Record the case's outcome, or else give the verdict for not finishing, and the reason."""
@@ -179,7 +194,7 @@ class _Judging:
                 self._was_cut_short = seconds >= self._limit  # And not at a limit on memory.
                 return "timeout", str(trial.error)
             if trial.reports and not trial.error:
-                self._launch_seconds = trial.seconds or seconds
+                self._launch_seconds = sum(report.seconds for report in trial.reports)
             self._note_findings(trial)
             with self.catching(ran=True):
                 case.compare(trial)

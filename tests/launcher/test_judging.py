@@ -23,6 +23,7 @@ class Case:
     elements: int = 1024
     hangs_above: int = 1024
     seconds: float = 1e-6
+    start_up: float = 0
     right: bool = True
     doubt: str = ""
     name: str = "case"
@@ -35,10 +36,12 @@ class Case:
 
     def run(self, device):
         trial = Trial(1)
-        trial.reports, trial.seconds = [SimpleNamespace(findings=[])], self.seconds
+        trial.reports = [SimpleNamespace(findings=[], seconds=self.seconds + self.start_up)]
         if self.elements > self.hangs_above:
             time.sleep(LIMIT)
             trial.error = KernelError([Finding("deadlock", "it did not finish", cut_short=True)])
+        else:
+            self.start_up = 0
         return trial
 
     def compare(self, trial):
@@ -66,8 +69,9 @@ def judged(monkeypatch):
     return result
 
 
-def test_a_hang_does_not_pass_because_a_smaller_case_does(judged):
-    result = judged(Case(hangs_above=500))
+@pytest.mark.parametrize("start_up", [0, LIMIT / 10])
+def test_a_hang_does_not_pass_because_a_smaller_case_does(judged, start_up):
+    result = judged(Case(hangs_above=500, start_up=start_up))
     assert (result.verdict, result.matched, result.cause.command) == ("timeout", 1, "run 1024")
 
 
