@@ -39,6 +39,7 @@ __global__ __aicore__ void names(GM_ADDR x, GM_ADDR y, int which)
     queue.EnQue(a), queue.DeQue();
     LoadPatches(a, b);
     Duplicate(b, 2.0f, 64);
+    PRELOAD(2);
     if (likely(which == 0)) {
         b = a * b;
         b = b - a;

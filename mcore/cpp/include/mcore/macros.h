@@ -10,6 +10,7 @@
 #define UB_ADDR __ubuf__ uint8_t*
 #define likely(condition) __builtin_expect(bool(condition), true)
 #define unlikely(condition) __builtin_expect(bool(condition), false)
+#define PRELOAD(length) ((void)(length))  // It only warms the instruction cache.
 
 // A source that uses `g_coreType` is built again for each kind of core, with MCORE_CORE_TYPE.
 #ifdef MCORE_CORE_TYPE
