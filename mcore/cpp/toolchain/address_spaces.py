@@ -38,17 +38,23 @@ _OPERAND = re.compile(
 _BEFORE_CAST = re.compile(r"(?:\b(?:return|else|do)|[^\w\s])\s*$")
 _NAMED_POINTER = re.compile(r"[\w\s:]+\*(?:\s|const\b|__restrict\w*)*+(\w+)\s*")
 _SPECIALISED = re.compile(r"\s*(?:struct|class)\s+(\w+)\s*<")
+_SAME = re.compile(r"\b(?:is_same|is_same_v|IsSameType|IsSameTypeV|same_as)\s*<")
+_FIRST_DECLARATOR = re.compile(rf"{_TYPE}(?=[*&]|\b\w+\s*[\[,])")
+_SHAPE = re.compile(r"\s*(?:(?P<pointer>[*&(])|\w+\s*(?P<array>\[)?)")
 
 
 def rewrite(outline: Outline) -> None:
     qualifiers = list(QUALIFIER.finditer(outline.code))
     _Casts(outline).rewrite(qualifiers)
     _separate_overloads(outline, qualifiers)
+    _refuse_traits(outline)
     for found in qualifiers:
         if (brace := outline.enclosing(found.start())) < 0 or outline.code[brace] == "{":
             start = outline.statement(found.start())
             if outline.code.startswith("template", start):
                 _drop_specialisation(outline, start, found.start())
+            elif found[1] in _MEMORIES and _mixes_declarators(outline, start, found):
+                outline.insert(start, f"__{found[1]}_declaration_of_mixed_kinds__ mcore_lacks; ")
             elif found[1] in _MEMORIES:
                 _place_array(outline, start, found)
         outline.replace(*found.span())
@@ -129,6 +135,28 @@ class _Casts:
         before = code[self._outline.statement(start) : start]
         is_one = len(self._outline.items(start, end)) == 1
         return is_one and (not before.strip() or bool(_BEFORE_CAST.search(before[-200:])))
+
+
+def _refuse_traits(outline: Outline) -> None:
+    """`is_same<__gm__ T, T>` asks only for an address space, and would be true of every type."""
+    code = outline.code
+    for found in _SAME.finditer(code):
+        items = outline.items(found.end() - 1, outline.angle_end(found.end() - 1))
+        spaces = {tuple(QUALIFIER.findall(code, *each)) for each in items}
+        if len(spaces) == 2 and len({erased(outline.words(*each)) for each in items}) == 1:
+            outline.replace(*items[0], "__trait_on_an_address_space__")
+
+
+def _mixes_declarators(outline: Outline, start: int, qualifier: re.Match[str]) -> bool:
+    """Whether it mixes pointers, arrays and variables, as `T *p, t[8];` does."""
+    code, end = outline.code, outline.code.find(";", start)
+    head = _FIRST_DECLARATOR.match(code, start, end)
+    if not head or qualifier.end() > head.end() or re.search(r"\b(?:typedef|return)\b", head[0]):
+        return False
+    if head[0].count("<") != head[0].count(">"):
+        return False
+    shapes = [_SHAPE.match(code, *each) for each in outline.items(head.end() - 1, end)]
+    return len({shape.lastgroup for shape in shapes if shape}) > 1
 
 
 def _place_array(outline: Outline, start: int, qualifier: re.Match[str]) -> None:

@@ -10,6 +10,7 @@ class or variable template gets one more parameter instead, which makes each spe
 import re
 from typing import NamedTuple
 
+from mcore.cpp.toolchain.address_spaces import erased
 from mcore.cpp.toolchain.outline import Outline, Span
 
 _TEMPLATE = re.compile(r"template\s*<(?<!\wtemplate<)")
@@ -58,7 +59,10 @@ def _rewrite_class(outline: Outline, members: list[_Template]) -> None:
             continue
         if member.takes is not None:
             primary = max(reversed(primaries), key=lambda each: _likeness(outline, member, each))
-            _constrain(outline, member, primary, member.arguments)
+            if _is_contested(outline, member, primary, members):
+                _refuse(outline, member, member.arguments, "of_overlapping_templates")
+            else:
+                _constrain(outline, member, primary, member.arguments)
         elif "..." not in outline.words(*primaries[0].head):
             _make_partial(outline, member, primaries[0], member.arguments)
             widened.add(member.name)
@@ -106,6 +110,58 @@ def _likeness(outline: Outline, member: _Template, primary: _Template) -> int:
     return sum(len({*outline.words(*a).split()} & {*outline.words(*b).split()}) for a, b in pairs)
 
 
+def _refuse(outline: Outline, member: _Template, brackets: Span, which: str) -> None:
+    """What is left is a plain overload, so that g++ objects to nothing else."""
+    outline.replace(*member.head, f"__specialisation_in_a_class_{which}__ mcore_lacks; ")
+    outline.replace(*brackets)
+
+
+def _types(outline: Outline, function: _Template) -> list[str]:
+    """The tokens of each parameter's type, without the `const` and `&` that deduction ignores."""
+    declared = (outline.words(*each).partition("=")[0] for each in function.takes or ())
+    bare = (erased(re.sub(r"\bconst\b|&", " ", each)) for each in declared)
+    return [re.sub(r"(?<=[\w*>]) \w+$", "", each) for each in bare]
+
+
+def _fits(outline: Outline, function: _Template, primary: _Template) -> bool:
+    """Whether some template arguments give `primary` the parameters of `function`."""
+    names = {_parameter(outline, each, {})[1] for each in primary.parameters}
+    for theirs, ours in zip(_types(outline, primary), _types(outline, function)):
+        pattern = " ".join(".+" if word in names else re.escape(word) for word in theirs.split())
+        if not re.fullmatch(pattern, ours):
+            return False
+    return True
+
+
+def _is_contested(
+    outline: Outline, member: _Template, primary: _Template, members: list[_Template]
+) -> bool:
+    """Whether its parameters fit two templates of which one is more specialised.
+
+    C++ chooses between the templates first. An overload would win against both.
+    """
+    rivals = [each for each in members if _may_specialise(member, each) and each is not primary]
+    return _fits(outline, member, primary) and any(
+        _fits(outline, member, each)
+        and _fits(outline, each, primary) != _fits(outline, primary, each)
+        for each in rivals
+    )
+
+
+def _is_deduced(outline: Outline, primary: _Template, name: str) -> bool:
+    """Whether every call deduces it, from a parameter such as `T*` or `LocalTensor<T>`."""
+    plain = rf"(?:(?:\w+ : : )*(\w+) < (?:\w+ , )*{name}(?: , \w+)* >|{name})(?: \*)*"
+    for parameter, spelling in zip(primary.takes or (), _types(outline, primary)):
+        if "=" not in outline.words(*parameter) and (found := re.fullmatch(plain, spelling)):
+            wrapper = found[1]
+            is_alias = wrapper and (
+                wrapper.endswith("_t") or re.search(rf"using\s+{wrapper}\s*=", outline.code)
+            )
+            if not is_alias:
+                return True
+    return False
+
+
 def _parameter(outline: Outline, parameter: Span, values: dict[str, str]) -> tuple[str, str, str]:
     """Its kind, name and default, with `values` in place of the parameters before it."""
     kind, _, default = (part.strip() for part in outline.words(*parameter).partition("="))
@@ -145,6 +201,8 @@ def _constrain(outline: Outline, member: _Template, primary: _Template, brackets
         if name and re.search(rf"\b{name}\b", signature):
             if number >= len(arguments) or "..." in kind:
                 return
+            if default not in ("", arguments[number]) and not _is_deduced(outline, primary, name):
+                return _refuse(outline, member, brackets, "with_an_undeduced_default")
             default = arguments[number]
         own.append(f"{kind} {new}" + f" = {default}" * bool(default))
     key = f"mcore_key_{member.name_at}"

@@ -125,9 +125,40 @@ def test_broken_source_is_left_to_the_compiler():
             cpp.Unsupported,
             "lacks overloads .* address spaces, .*outside_a_function.*initialiser.*on_an_address",
         ),
+        (
+            "void g() { __ubuf__ float *p, t[64]; }"
+            "template <class T> constexpr bool in_gm = AscendC::IsSameType<__gm__ T, T>::value;"
+            "struct A { template <class T> int f(T); template <class T> int f(T*);"
+            "           template <> int f<int*>(int*) { return 1; } };"
+            "struct B { template <class T = float> int f(typename T::type);"
+            "           template <> int f<A>(int) { return 1; } };",
+            cpp.Unsupported,
+            "mixed_kinds.*trait_on_an_address.*overlapping_templates.*undeduced_default",
+        ),
     ],
 )
 def test_what_would_be_lost_is_refused(tmp_path, text, error, message):
     (tmp_path / "k.cpp").write_text(f"{text} __global__ void k() {{}}")
     with pytest.raises(error, match=message):
         cpp.load(tmp_path / "k.cpp")
+
+
+@pytest.mark.parametrize(
+    ("text", "refused"),
+    [
+        ("__ubuf__ float t[8], *p = t;", True),
+        ("__ubuf__ int n, t[8];", True),
+        ("__ubuf__ Pair<int, int> *p = f<A, B>(1, 2), *q;", False),
+        ("__ubuf__ float a[8], b[2][4];", False),
+        ("f<__ubuf__ T*, U>(p), g();", False),
+        ("is_same_v<T*, __ubuf__ T*>;", True),
+        ("is_same_v<T, __gm__ half>; is_same_v<__gm__ T, __gm__ T>;", False),
+        ("template <class T> f(T); template <> f<int*>(int*); template <class T> f(T*);", True),
+        ("template <class T> int f(T); template <class T> f(T*); template <> f<int>(int);", False),
+        ("template <class T = float> int f(T x = 0); template <> int f<int>(int x);", True),
+        ("template <class T = half> f(Tile<T> x); template <> f<int>(Tile<int> x);", False),
+    ],
+)
+def test_look_alikes_of_what_is_refused_are_taken(text, refused):
+    rewritten = dialect.standard(f"struct S {{ {text} }};")
+    assert bool(re.search("mcore_lacks|__trait_", rewritten)) == refused
