@@ -103,7 +103,7 @@ class Matmul(Settings):
 
     @cached_property
     def _tickets(self) -> deque[int]:
-        """The numbers of those whose requests have been sent."""
+        """The message numbers of the queued results whose requests have been sent."""
         return deque()
 
     def _target(self, tensor: Tensor) -> Place:
@@ -164,7 +164,7 @@ class Matmul(Settings):
             self._send(Request(self._current[0], range(0), None, None))
         elif not self.link:
             Engine.rest()
-        self._next, self._current = 0, None
+        self._next_block, self._current = 0, None
 
     def iterate_all(
         self,
@@ -185,36 +185,38 @@ class Matmul(Settings):
         if self._done_flag is None:
             if self._passive:
                 return
-            self._starts("iterate_all", tensor, sync)
+            self._check_start("iterate_all", tensor, sync)
             if fake_msg and self.link:
                 self._unsent.clear()
                 self._finish(0, None, self._target(tensor), sync, wait_iterate_all)
             else:
-                self._all(tensor, en_atomic, sync, en_sequential_write, wait_iterate_all)
+                self._compute_share(tensor, en_atomic, sync, en_sequential_write, wait_iterate_all)
         elif self._passive:
             cross_core_set_flag(_READY, 2, PipeID.PIPE_MTE3)
             if sync:
                 self.wait_iterate_all()
         else:
             cross_core_wait_flag(_READY)
-            self._all(tensor, en_atomic, sync, False, False)
+            self._compute_share(tensor, en_atomic, sync, False, False)
             if sync or wait_iterate_all:
                 cross_core_set_flag(self._done_flag, 2, PipeID.PIPE_FIX)
             self.end()
 
-    def _starts(self, call: str, tensor: Tensor, sync: bool) -> None:
-        self._served(call)
+    def _check_start(self, call: str, tensor: Tensor, sync: bool) -> None:
+        self._check_served(call)
         if self.link and not sync and isinstance(tensor, LocalTensor):
             check_unwaited(call, "never brings C to UB", "make sync true, or put C in GM")
 
-    def _all(self, tensor: Tensor, atomic: int, sync: bool, in_sequence: Any, awaited: Any) -> None:
+    def _compute_share(
+        self, tensor: Tensor, atomic: int, sync: bool, in_sequence: Any, awaited: Any
+    ) -> None:
         if self._spent:
             report_spent("iterate_all")
         product, self._spent = self._product(), True
         walk = product.walk
         if isinstance(tensor, LocalTensor) and tensor.memory == "L0C":
             for number in range(walk.blocks):
-                self._send(self._into(product, number, False, tensor))
+                self._send(self._block_in_l0c(product, number, False, tensor))
                 tensor = tensor[padded(walk.block(number).m) * padded(walk.block(number).n)]
             return
         target = self._target(tensor)
@@ -223,7 +225,7 @@ class Matmul(Settings):
         ticket = self._send(Request(product, range(walk.blocks), False, output))
         self._finish(ticket, tensor, target, sync, awaited)
 
-    def _into(self, product: Product, number: int, accumulate: bool, sums: Any) -> Request:
+    def _block_in_l0c(self, product: Product, number: int, accumulate: bool, sums: Any) -> Request:
         """A block that stays in L0C: in the kernel's own tensor, if it gives one."""
         if sums is not None and (self.link or sums.memory != "L0C"):
             raise Fault("parameter", "local_c_matrix must be in L0C, and on the cube core")
@@ -246,18 +248,18 @@ class Matmul(Settings):
         if self._joint or self._done_flag is not None:
             mode = "A and B both shared" if self._joint else "enable_mix_dual_master"
             raise Fault("parameter", f"a Matmul with {mode} cannot iterate", help="use iterate_all")
-        number = self._next
+        number = self._next_block
         if self._spent and not self._passive:
             report_spent("iterate")
             return False
         if number >= self._walk().blocks:
-            self._next, self._spent = 0, True
+            self._next_block, self._spent = 0, True
             return False
-        self._next += 1
+        self._next_block += 1
         if self._passive:
             return True
         if not number:
-            self._served("iterate")
+            self._check_served("iterate")
             if self.link and not sync and self._workspace is None:
                 check_unwaited("iterate", "has nowhere to store C", "call set_workspace first")
         if en_partial_sum:
@@ -266,7 +268,7 @@ class Matmul(Settings):
         self._current = product, number
         self._ahead = not sync and self._workspace is not None and self.link is not None
         if not self._ahead:
-            self._send(self._into(product, number, bool(en_partial_sum), local_c_matrix))
+            self._send(self._block_in_l0c(product, number, bool(en_partial_sum), local_c_matrix))
         elif not number:
             self._run_ahead(product)
         return True
@@ -337,7 +339,7 @@ class Matmul(Settings):
         """
         if self._passive:
             return None
-        self._served("get_tensor_c")
+        self._check_served("get_tensor_c")
         if self._queued or tensor is None:
             result = self._take(tensor)
             self.wait_get_tensor_c()
@@ -397,7 +399,7 @@ class Matmul(Settings):
             raise Fault("unsupported", "iterate_batch with en_partial_sum is not emulated")
         strides, target = (matrix_stride_a, matrix_stride_b, matrix_stride_c), self._target(tensor)
         batch = self._batch(batch_a, batch_b, en_sequential_write, *strides)
-        self._starts("iterate_batch", tensor, sync)
+        self._check_start("iterate_batch", tensor, sync)
         check_batch(self._config, product := self._product(), batch.sizes)
         requests = batch.requests(product, self._output(target, en_atomic, False))
         self._finish(self._send(*requests), tensor, target, sync, wait_iterate_batch)
@@ -428,7 +430,7 @@ class Matmul(Settings):
         strides = matrix_stride_a, matrix_stride_b, matrix_stride_c
         batch = self._batch(batch_a, batch_b, en_sequential_write, *strides)
         product, output = self._product(), self._output(self._results(), en_atomic, False)
-        self._served("iterate_n_batch")
+        self._check_served("iterate_n_batch")
         check_batch(self._config, product, batch.sizes)
         self._forget_results()
         for loop in range(batch_loop):

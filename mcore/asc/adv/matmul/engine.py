@@ -64,8 +64,10 @@ class Engine(Allocator):
         self.init_buffer(self._bias_bt, 1, running.core.chip.bt_bytes)
         self._scales, self._results = TBuf(TPosition.C1), TQue(TPosition.CO1, 1)
         self._sums: LocalTensor | None = None
-        self._last: object = None
+        self._resumes_at: object = None
+        """The client and the block for which the tiles in L1 are kept."""
         self._summed: object = None
+        """The operands and the number of the block whose sums are in L0C."""
         get_tpipe_ptr().pools.append(self)
 
     @staticmethod
@@ -104,9 +106,9 @@ class Engine(Allocator):
         product, core = request.product, running.core
         registers = core.registers
         if request.accumulate is not None:
-            if not request.blocks.start or self._last != (client, request.blocks.start):
+            if not request.blocks.start or self._resumes_at != (client, request.blocks.start):
                 self._release()
-            self._last = client, request.blocks.stop
+            self._resumes_at = client, request.blocks.stop
         hf32 = {"hf32": product.hf32 is not None, "hf32_ties_to_zero": bool(product.hf32)}
         operands = product.a.identity, product.b.identity
         for number in request.blocks:
@@ -128,7 +130,7 @@ class Engine(Allocator):
                 self._store(output, block, number * output.stride)
         core.registers = registers
 
-    def _step(self, product: Product, block: Block) -> int:
+    def _k_per_mmad(self, product: Product, block: Block) -> int:
         """How much of k one `mmad` takes: base_k, if two such steps fit in L0A and L0B."""
         a, b = product.a, product.b
         unit = MX_STEP if product.scales else max(SIDE, BLOCK // a.start.dtype.size) * b.packing
@@ -147,7 +149,7 @@ class Engine(Allocator):
             self._sums = self._new_sums(product, accumulator(*dtypes) or float32)
         if not (sums := sums or self._sums):
             raise Fault("parameter", "en_partial_sum finds no earlier sums in L0C to add to")
-        step, multiply = self._step(product, block), mmad_with_sparse if indices else mmad
+        step, multiply = self._k_per_mmad(product, block), mmad_with_sparse if indices else mmad
         multiply = matmul_scaled if product.scales else multiply
         for at in ks[::step]:
             a = self._a.load(product.a, row, m, at, step, ks.stop, None, scales[0])

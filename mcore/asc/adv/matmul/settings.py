@@ -102,7 +102,7 @@ class Settings:
         self._workspace: GlobalAddress | None = None
         self._batch_sizes = 0, 0
         self._m = self._n = self._ka = self._kb = self._kc = 0
-        self._next = 0
+        self._next_block = 0
 
     @property
     def _passive(self) -> bool:
@@ -135,7 +135,7 @@ class Settings:
         self._shape = [merged.single_core_m, merged.single_core_n, merged.single_core_k]
         self._base = merged.base_m, merged.base_n, merged.base_k
         self._m, self._n, self._ka, self._kb = merged.m, merged.n, merged.k_a, merged.k_b
-        self._kb, self._kc, self._next = self._kb or self._ka, self._n, 0
+        self._kb, self._kc, self._next_block = self._kb or self._ka, self._n, 0
 
     def use_ssbuf(self) -> None:
         """As C++'s ENABLE_CV_COMM_VIA_SSBUF, which only the 950 heeds.
@@ -149,7 +149,7 @@ class Settings:
         if self.link and running.core.arch.matmul_gm_messages:
             self._wiped |= dict.fromkeys(self._unsent | self._changed, call)
 
-    def _served(self, call: str) -> None:
+    def _check_served(self, call: str) -> None:
         if self.link:
             check_served(call, self._config, self._types["a"])
 
@@ -157,7 +157,7 @@ class Settings:
         """A setting that waits in a vector core's message for the next product."""
         self._wiped.pop(what, None)
         if is_new:
-            self._served(call)
+            self._check_served(call)
             self._changed.add(what)
 
     def set_org_shape(
@@ -166,7 +166,7 @@ class Settings:
         """The sizes of the whole matrices. `org_kc` is the width of C, if that is not `org_n`."""
         sizes = org_m, org_n, org_ka, org_kb or org_ka, org_kc or org_n
         if sizes != (self._m, self._n, self._ka, self._kb, self._kc):
-            self._served("set_org_shape")
+            self._check_served("set_org_shape")
         self._m, self._n, self._ka, self._kb, self._kc = map(as_index, sizes)
         self._wipe("set_org_shape")
 
@@ -191,7 +191,10 @@ class Settings:
         if not isinstance(tensor, Tensor):
             if declared.dtype.size == 1:
                 raise Fault("parameter", f"a number cannot stand for {role} in {declared.dtype}")
-            self._operands[role], self._next = (Constant(float(tensor), declared.dtype), False), 0
+            self._operands[role], self._next_block = (
+                (Constant(float(tensor), declared.dtype), False),
+                0,
+            )
             return
         if tensor.dtype is not declared.dtype:
             raise Fault("parameter", f"{role} is {tensor.dtype}, and declared as {declared.dtype}")
@@ -213,7 +216,7 @@ class Settings:
         by_columns = declared.format == CubeFormat.COLUMN_MAJOR
         self._operands[role] = start, bool(transpose) != by_columns
         if role != "bias":
-            self._next = 0
+            self._next_block = 0
 
     def _fills(self, tensor: LocalTensor) -> bool:
         """Whether this is a cube core, or a vector core that has copied to the tensor from UB."""
@@ -426,7 +429,9 @@ class Settings:
         if start.dtype is not self.c_dtype:
             raise Fault("parameter", f"c is {start.dtype}, and declared as {self.c_dtype}")
         in_rows = dense and self._types["c"].format in (CubeFormat.ND, CubeFormat.ND_ALIGN)
-        if self._policy == MatmulPolicy.SPLIT_M and not (in_rows and self._next and self.link):
+        if self._policy == MatmulPolicy.SPLIT_M and not (
+            in_rows and self._next_block and self.link
+        ):
             raise Fault(
                 "unsupported", "the policy SPLIT_M is emulated only for single blocks in dense rows"
             )
