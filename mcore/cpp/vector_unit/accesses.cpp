@@ -228,7 +228,11 @@ void deposit(Site& site, int64_t at, int bytes, const Byte* data, const Byte* do
     const int64_t low = site.buffer ? site.buffer->start : 0;
     const int64_t high = site.buffer ? site.buffer->end : unit.ub_bytes;
     if (bytes <= 0) return;
-    if (at < 0 || at + bytes > unit.ub_bytes) return report(Flaw::OUTSIDE_UB, site, at, at + bytes);
+    if (at < 0 || at + bytes > unit.ub_bytes) {
+        report(Flaw::OUTSIDE_UB, site, at, at + bytes);
+        if (at < 0 || at >= unit.ub_bytes) return;
+        bytes = unit.ub_bytes - at;  // The lanes that lie in UB still arrive.
+    }
     if (unit.shadow) {
         // Bytes that land outside the buffer do harm only if they are used as another's.
         Byte spilt[BLOCK + WIDTH];
