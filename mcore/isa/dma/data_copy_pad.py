@@ -253,7 +253,7 @@ def load_bursts(
     within("left_padding", left, 0, BLOCK // size)
     within("right_padding", right, 0, BLOCK // size)
     if size == 8 and padding.is_pad and bits:
-        raise Fault("parameter", f"{dtype} can only be padded with 0")
+        core.report("parameter", f"{dtype} can only be padded with 0")
 
     # A row is what is padded: one burst, or in compact mode all of them.
     rows, filled = (1, count * length // size) if compact else (count, length // size)
