@@ -140,7 +140,37 @@ class Golden(Reference):
             keywords |= {f"{side}_{k}": _each(ports, tensors, get) for k, get in _FACTS.items()}
         # The kit has no arrays of rank 0.
         arrays = {name: np.atleast_1d(array) for name, array in inputs.items()}
+        arrays |= {name: array.view(_Single) for name, array in arrays.items() if array.size == 1}
+        for name in self._left_to(function, setup):
+            del keywords[name]
         return _called(function, grouped(definition.inputs, arrays), keywords)
+
+    def _left_to(self, function: Callable[..., Any], setup: Setup) -> list[str]:
+        """Types at their default, which the function works out itself: it may not know codes."""
+        parameters = _parameters(function)
+        return [
+            each.name
+            for each in self.definition.attributes
+            if each.name.endswith("dtype")
+            and type(each.default) is int
+            and setup.attributes.get(each.name) == each.default
+            and each.name in parameters
+            and parameters[each.name].default is None
+        ]
+
+
+class _Single(np.ndarray[Any, Any]):
+    """An array of one element that converts to a number, as in the numpy that goldens expect."""
+
+    def __int__(self) -> int:
+        return int(self.item())
+
+    def __float__(self) -> float:
+        return float(self.item())
+
+    def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
+        plain = np.asarray(array)
+        return plain[()] if return_scalar else plain.view(_Single) if plain.size == 1 else plain
 
 
 _FACTS: dict[str, Callable[[Tensor], Any]] = {

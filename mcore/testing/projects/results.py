@@ -47,11 +47,24 @@ def compare(trial: Trial, wanted: Mapping[str, Wanted]) -> None:
                 )
             trial.compared += [name] * bool(actual.size)
         except Mismatch as mismatch:
+            if _has_only_ones(wanted[name], unwritten):
+                trial.remarks.append(
+                    f"the reference has 1 wherever {name.partition('[')[0]} is never written, "
+                    "so it may count on outputs that start as ones"
+                )
             wrong.append(with_store(mismatch, stores) if actual.dtype.kind != "c" else mismatch)
         except Inconclusive as doubt:
             trial.remarks.append(str(doubt))
     if wrong:
         trial.error = joined(wrong)
+
+
+def _has_only_ones(wanted: Wanted, unwritten: Array | None) -> bool:
+    """Some goldens put 1 where a kernel is meant to write nothing."""
+    expected = wanted.expected
+    if unwritten is None or expected is None or expected.size != unwritten.size:
+        return False
+    return bool((expected.reshape(unwritten.shape)[unwritten] == 1).all())
 
 
 def _check_left_alone(name: str, actual: Array, wanted: Wanted, unwritten: Array) -> None:

@@ -135,3 +135,18 @@ def test_a_row_for_an_unknown_operator_is_counted_as_skipped(op, tmp_path, monke
     monkeypatch.setattr(op, "path", tmp_path)
     right, misspelt = Project(op).listed
     assert right.setup.elements == 8 and "op_name is scael" in str(misspelt.setup)
+
+
+def test_a_golden_may_take_an_array_of_one_element_for_a_number(run):
+    golden = """
+__golden__ = {"kernel": {"scale": "golden"}}
+def golden(x, bias, **_):
+    assert x.shape == (1,) and int(x + 1) == 4
+    return np.float32([2 * float(x)])
+"""
+    assert run(golden, Tensor((1,), limits=(3, 3.5))).compared == ["y"]
+
+
+def test_ones_where_nothing_is_written_fail_with_a_remark(run):
+    trial = run("def reference(x): y = 2 * x; y[-1, -1] = 1; return y", fault="tail")
+    assert "never written" in str(trial.error) and "start as ones" in trial.remarks[0]
