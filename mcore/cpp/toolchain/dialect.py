@@ -19,6 +19,12 @@ _QUOTIENT = re.compile(
 )
 _MOVE = re.compile(r'asm\s+volatile\s*\("MOV %0, (SYS_CNT|PC)\\n"\s*:\s*"[+=]l"\s*\((\w+)\)\)')
 """The one instruction that sources write in the chip's assembly language."""
+_VECTOR = re.compile(
+    r"(?:\btypedef\s+(?P<named>[\w:\s]+?)\s+(?!(?:char|short|int|long)\b)\w+"
+    r"|(?:\btypedef\s|=)\s*(?P<bare>[\w:\s]+?))"
+    r"\s*__attribute__\s*\(\(\s*$"
+)
+"""What precedes `ext_vector_type` in a declaration, with the type of its elements."""
 _HEAD = re.compile(r"\b(?!__attribute__)(\w+)\s*\((?!\()")
 _BODY = re.compile(r"\s*(?:(?:const|noexcept)\s*)*\{")
 
@@ -34,6 +40,7 @@ def standard(preprocessed: str) -> str:
     _keep_aggregates(outline)
     _defer_divisions(outline)
     _move_launch_bounds(outline)
+    _size_vectors(outline)
     specialisations.rewrite(outline)
     address_spaces.rewrite(outline)
     vector_functions.rewrite(outline)
@@ -88,3 +95,14 @@ def _move_launch_bounds(outline: Outline) -> None:
             if body := _BODY.match(code, outline.partner[each.end() - 1] + 1):
                 outline.insert(body.end(), bound)
                 break
+
+
+def _size_vectors(outline: Outline) -> None:
+    """g++ would ignore `ext_vector_type(N)`, and leave one element. Its own form counts bytes."""
+    code = outline.code
+    for found in re.finditer(r"ext_vector_type(?:__)?\s*\(", code):
+        start = found.start() - 2 * code.startswith("__", found.start() - 2)
+        if head := _VECTOR.search(code, outline.statement(start), start):
+            element = " ".join((head["named"] or head["bare"]).split())
+            count = outline.words(found.end(), end := outline.partner[found.end() - 1])
+            outline.replace(start, end, f"vector_size(sizeof({element}) * ({count})")

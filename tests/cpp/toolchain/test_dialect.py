@@ -162,3 +162,15 @@ def test_what_would_be_lost_is_refused(tmp_path, text, error, message):
 def test_look_alikes_of_what_is_refused_are_taken(text, refused):
     rewritten = dialect.standard(f"struct S {{ {text} }};")
     assert bool(re.search("mcore_lacks|__trait_", rewritten)) == refused
+
+
+@pytest.mark.parametrize(
+    ("text", "element"),
+    [
+        ("typedef int32_t four __attribute__((ext_vector_type(4)));", "int32_t"),
+        ("typedef long long __attribute__((ext_vector_type(4))) four;", "long long"),
+        ("using four = unsigned char __attribute__((__ext_vector_type__(4)));", "unsigned char"),
+    ],
+)
+def test_a_vector_type_keeps_all_its_elements(text, element):
+    assert f"((vector_size(sizeof({element}) * (4))))" in dialect.standard(text)
