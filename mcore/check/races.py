@@ -254,7 +254,10 @@ class _Search:
         """Whether each of `first` is certain to finish before its `second` starts."""
         if not len(first):
             return np.zeros(0, bool)
-        accesses, begin, component = self._accesses, spans.begin[second], self._component[first]
+        accesses, component = self._accesses, self._component[first]
+        # No load can see a store before it is made, however early its cache line was filled.
+        unseen = accesses.writes[second] & ~accesses.writes[first]
+        begin = np.where(unseen, second, spans.begin[second])
         if self._partly_seen:
             early = self._partly_seen.too_early(first, second)
             component = np.where(early, self._pipe[first], component)

@@ -9,12 +9,12 @@ from mcore.findings import Fault
 from mcore.numerics.formats import bfloat16, narrow, widen
 from mcore.region import Array, Region
 
-_COMBINE: dict[str | None, np.ufunc] = {"add": np.add, "max": np.maximum, "min": np.minimum}
+COMBINE: dict[str | None, np.ufunc] = {"add": np.add, "max": np.maximum, "min": np.minimum}
 
 
 def combine(registers: Registers, region: Region, gm: Any, values: Array, base: int) -> None:
     """Combine `values` with the region's contents, in the atomic type and not the copy's."""
-    dtype, function = registers.atomic_type, _COMBINE[registers.atomic]
+    dtype, function = registers.atomic_type, COMBINE[registers.atomic]
     assert dtype is not None
     old = np.zeros_like(values)
     region.load(gm, old, base)

@@ -72,12 +72,17 @@ def local_step(core: Core, allocation: Allocation, dtype: DataType, writes: bool
 
 
 def gm_step(
-    core: Core, name: str, dtype: DataType, writes: bool, cached: bool, counted: bool = False
+    core: Core,
+    name: str,
+    dtype: DataType,
+    writes: bool,
+    cached: bool,
+    counted: bool = False,
+    atomic: str = "",
 ) -> Step:
     element = Region("GM", 0, (1,), None, dtype.storage, align=dtype.size)
-    return _step(
-        core, Kind.CACHED if cached else Kind.DIRECT, name, element, writes, counted=counted
-    )
+    kind = Kind.CACHED if cached else Kind.DIRECT
+    return _step(core, kind, name, element, writes, counted=counted, atomic=atomic)
 
 
 def local_element(

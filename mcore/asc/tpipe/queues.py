@@ -443,6 +443,23 @@ class TBuf(TQueBind):
         self.get(uint8)
         return _tensor(self.buffers[0], tensor or dtype)
 
+    def enque(
+        self,
+        tensor: LocalTensor,
+        src_user_pos: Template[TPosition] | None = None,
+        dst_user_pos: Template[TPosition] | None = None,
+    ) -> None:
+        """As on the chip, it does nothing, and so orders nothing."""
+
+    def deque(
+        self,
+        dtype: DataType = void,
+        src_user_pos: Template[TPosition] | None = None,
+        dst_user_pos: Template[TPosition] | None = None,
+        tensor: Any = None,
+    ) -> LocalTensor:
+        return self.alloc_tensor(dtype, tensor)
+
     def free_tensor(self, tensor: LocalTensor) -> None:
         pass
 

@@ -153,7 +153,15 @@ void VALUE(mcore::In dst, const Rest&... rest) {
     else mcore::call("mcore.isa.reg.forms:precisely", mcore::Name{"VALUE"}, dst, mcore::Source<Rest>(rest)...);
 }
 
-//: AtomicAdd AtomicCas AtomicExch AtomicMax AtomicMin
-// Sources have the scalar unit's atomics in branches that are seldom taken.
+//: AtomicAdd=add AtomicMax=max AtomicMin=min
+template <class T>
+std::remove_cv_t<T> NAME(T* address, std::remove_cv_t<T> value) {
+    using Element = std::remove_cv_t<T>;
+    return mcore::call<Element>("mcore.isa.scalar.atomics:atomic", mcore::Name{"VALUE"},
+                                mcore::pointer(const_cast<Element*>(address)), mcore::Operand(value));
+}
+
+//: AtomicCas AtomicExch
+// These two build locks, whose order the checker does not follow.
 template <class T>
 T NAME(T*, ...) { mcore::fail("unsupported", "the scalar unit's NAME is not emulated"); }

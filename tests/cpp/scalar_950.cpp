@@ -1,0 +1,25 @@
+#include "kernel_operator.h"
+using namespace AscendC;
+
+extern "C" __global__ __aicore__ void scalars(__gm__ int32_t* y, __gm__ float* sum, int32_t mode) {
+    const int32_t block = GetBlockIdx();
+    if (mode == 0) {
+        const int32_t ticket = AtomicAdd(y, 1);
+        WriteGmByPassDCache(y + 4 + block, ticket);
+        AtomicMax(y + 1, block + THREE), AtomicMin(y + 2, -block - 1), AtomicAdd(sum, 0.25f);
+    }
+    if (mode == 1) block ? AtomicAdd(y, 1) : ReadGmByPassDCache(y);
+    if (mode == 2) {
+        const int32_t seen = y[0];
+        SyncAll();
+        if (block) y[0] = seen + 7;
+    }
+    if (mode == 3) {
+        TPipe pipe;
+        TBuf<TPosition::VECCALC> buffer;
+        pipe.InitBuffer(buffer, 32);
+        for (int turn = 0; turn < 3; ++turn) buffer.EnQue(buffer.Get<int32_t>());
+        buffer.DeQue<int32_t>().SetValue(0, 5);
+        if (block) y[0] = buffer.Get<int32_t>().GetValue(0);
+    }
+}
