@@ -6,7 +6,7 @@ extern "C" __global__ __aicore__ void scalars(__gm__ int32_t* y, __gm__ float* s
     if (mode == 0) {
         const int32_t ticket = AtomicAdd(y, 1);
         WriteGmByPassDCache(y + 4 + block, ticket);
-        AtomicMax(y + 1, block + THREE), AtomicMin(y + 2, -block - 1), AtomicAdd(sum, 0.25f);
+        AtomicMax(y + 1, block + 3), AtomicMin(y + 2, -block - 1), AtomicAdd(sum, 0.25f);
     }
     if (mode == 1) block ? AtomicAdd(y, 1) : ReadGmByPassDCache(y);
     if (mode == 2) {

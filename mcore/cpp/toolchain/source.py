@@ -18,7 +18,6 @@ _USED = "__attribute__((used)) "
 _ZERO = "mcore_zero_"
 _RATIOS = {"vector": "0, -1", "cube": "-1, 0"}
 """A qualifier's cube and vector cores, as in `__mix__`. -1 means that kind alone, with no mix."""
-_NUMERALS = {"TWO": 2, "THREE": 3, "FOUR": 4, "FIVE": 5, "SIX": 6, "SEVEN": 7, "EIGHT": 8}
 
 
 class Body(NamedTuple):
@@ -118,25 +117,9 @@ class Source:
         wanted = self._words() - {*self.kernels}  # A kernel may have the name of an intrinsic.
         wanted = {*c_api_950.with_needs(wanted)}
         generated = f"{declarations(wanted)}\n{c_api_950.declarations(wanted)}"
-        generated += self._numerals(wanted)
         text = self._text.replace("mcore_declarations", generated, 1)
         text = text.replace("mcore_simt_declarations", simt.declarations(wanted), 1)
         return launches.rewritten(text) if "<<<" in text else text
-
-    def _numerals(self, wanted: set[str]) -> str:
-        """Constants that the toolkit's headers leave at file scope, and that operators rely on."""
-        missing = [
-            f"constexpr uint32_t {name} = {value};"
-            for name, value in _NUMERALS.items()
-            if name in wanted and not self._declares(name)
-        ]
-        return f"\nnamespace {{ {' '.join(missing)} }}" if missing else ""
-
-    def _declares(self, name: str) -> bool:
-        """Whether the source has its own constant or plain enumerator of this name."""
-        constant = rf"{name}(?<!\w{name})\s*(?:=(?!=)|\{{)"
-        enumerator = rf"enum\b(?!\s*(?:class|struct)\b)[^;{{]*\{{[^}}]*\b{name}\b"
-        return any(re.search(pattern, self._text) for pattern in (constant, enumerator))
 
     def _words(self) -> set[str]:
         """The words outside the headers of the C++ library, which are long and use none of ours."""
