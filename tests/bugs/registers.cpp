@@ -47,6 +47,11 @@ __simd_vf__ void Work(int which, bool fixed, float* x, float* y, float* spare)
         break;
     case OVERWRITE:
         Duplicate(b, 5.f);
+        {  // Many harmless stores come first, over a load that nothing uses.
+            RegTensor<float> unused;
+            LoadAlign(unused, x + 64);
+            for (int turn = 0; turn < 12; ++turn) StoreAlign(x + 64, b, all);
+        }
         if (fixed) LocalMemBar<MemType::VEC_LOAD, MemType::VEC_STORE>();
         StoreAlign(x, b, all);  // overwrite
         StoreAlign(y, a, all);

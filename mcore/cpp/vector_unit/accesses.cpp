@@ -33,12 +33,17 @@ constexpr uint64_t LONG_DISTANCE = 128;
 
 // Stores that may overtake a load. That matters only if the loaded bytes are ever used.
 struct Overtaking { Flaw flaw; Site *store, *load; int64_t block; uint32_t bytes; };
-Overtaking overtakings[64];
+Overtaking overtakings[BLOCKS];
 int overtaking_count;
+int overtaking_of[BLOCKS];  // An index into `overtakings`, which holds if that entry is of the block.
 
+// The overtakings of one block share an entry, which names the first of them.
 void overtake(Flaw flaw, Site& store, Mark load, int64_t block, uint32_t bytes) {
-    if (overtaking_count == int(std::extent_v<decltype(overtakings)>)) return;
-    overtakings[overtaking_count++] = {flaw, &store, &site_numbered(load.site), block, bytes};
+    int& index = overtaking_of[block];
+    if (index >= overtaking_count || overtakings[index].block != block) {
+        overtakings[index = overtaking_count++] = {flaw, &store, &site_numbered(load.site), block, 0};
+    }
+    overtakings[index].bytes |= bytes;
 }
 
 uint16_t identity_of(const void* reg) { return uint64_t(reg) / alignof(Register); }
