@@ -110,7 +110,8 @@ def spin(x):
 def leak(x):
     pipe, queue = asc.TPipe(), asc.TQue(asc.TPosition.VECIN, 1)
     pipe.init_buffer(queue, 1, 32)
-    turn = queue.alloc_tensor(asc.float32).get_size()  # noqa: F841
+    turn = (tile := queue.alloc_tensor(asc.float32)).get_size()  # noqa: F841
+    queue.enque(tile)
 
 
 if __name__ == "__main__":

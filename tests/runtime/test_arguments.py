@@ -78,7 +78,7 @@ def test_read_only_arrays_can_be_read_but_not_written(a2):
     [
         (np.zeros(16, "f4")[::2], ValueError, "argument src is not contiguous"),
         (np.zeros((4, 2), "f4").T, ValueError, "argument src is not contiguous"),
-        (np.zeros(8, "c8"), TypeError, "argument src: complex64"),
+        (np.zeros(8, "c16"), TypeError, "argument src: complex128"),
         (np.zeros(8, object), TypeError, "argument src: object"),
         (np.zeros(8, ">f4"), TypeError, "byte order"),
         (threading.Lock(), TypeError, "cannot be copied to the cores"),
