@@ -223,6 +223,7 @@ class Subject:
     name, chip, elements = "sum", mcore.Chip(), 1
 
     def __init__(self, settings): pass
+    def build_kernel(self): pass
     def load_reference(self, watch): return "the task"
     def cases(self): return [self]
     def build(self, device): pass
