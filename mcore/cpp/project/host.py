@@ -71,11 +71,17 @@ def build_host(
 
     # The repository links all its operators together, so one may lean on another's code.
     tried, failures = set(sources), list[BuildError]()
-    while wanted := _wanted(operator, process.program.undefined):
+    # A tiling template registers itself, so no missing symbol leads to a dependency's.
+    template = rf'REGISTER_\w*TEMPLATE\w*\(\s*"?{operator["name"]}"?\s*,'.encode()
+    while (wanted := _wanted(operator, process.program.undefined)) or directory.dependencies:
         found = {
             source: owner.host_includes()
             for source, owner in directory.borrowed_sources(chip, not operator["tiles"]).items()
-            if source not in tried and re.search(wanted, source.read_bytes())
+            if source not in tried
+            and any(
+                pattern and re.search(pattern, source.read_bytes())
+                for pattern in (wanted, template * (owner is not directory))
+            )
         }
         if not found:
             break

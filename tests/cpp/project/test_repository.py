@@ -61,6 +61,10 @@ def test_an_operator_borrows_its_neighbours_tiling_and_headers():
     assert again(X, outputs=y) is y and (y == X + 19).all()
 
 
+def test_an_operator_gets_the_tiling_templates_that_a_dependency_registers_for_it():
+    assert load_operator(MATH / "shift_again")._host.structs.layout(77).name == "SpareTiling"
+
+
 def test_only_a_hand_written_aclnn_layer_may_keep_any_input_on_the_host(shift):
     assert shift.tiling(X[5:6]).blocks == 5
     with pytest.raises(mcore.KernelError, match="reads the contents of x, which are in GM"):

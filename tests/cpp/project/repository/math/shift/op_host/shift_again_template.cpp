@@ -1,0 +1,12 @@
+// Nothing refers to this file. It reaches ShiftAgain only because it registers a template for it.
+#include "register/tilingdata_base.h"
+
+#define REGISTER_SHIFT_TEMPLATE(op, Data) REGISTER_TILING_DATA_CLASS(op##_77, Data)
+
+namespace optiling {
+BEGIN_TILING_DATA_DEF(SpareTiling)
+TILING_DATA_FIELD_DEF(int64_t, spare);
+END_TILING_DATA_DEF;
+
+REGISTER_SHIFT_TEMPLATE(ShiftAgain, SpareTiling);
+}  // namespace optiling
