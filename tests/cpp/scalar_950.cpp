@@ -14,6 +14,23 @@ extern "C" __global__ __aicore__ void scalars(__gm__ int32_t* y, __gm__ float* s
         SyncAll();
         if (block) y[0] = seen + 7;
     }
+    if (mode == 4 && !block) {
+        TPipe pipe;
+        TBuf<TPosition::VECCALC> buffer;
+        pipe.InitBuffer(buffer, 512);
+        __ubuf__ int32_t* at = (__ubuf__ int32_t*)buffer.Get<int32_t>().GetPhyAddr();
+        for (int32_t turn = 0; turn < 3; ++turn, ++at) {
+            __VEC_SCOPE__ {
+                Reg::RegTensor<int32_t> value;
+                Reg::UnalignReg held;
+                Reg::Duplicate(value, turn + 1);
+                Reg::StoreUnAlign<int32_t, Reg::PostLiteral::POST_MODE_UPDATE>(at, value, held, 1);
+                Reg::StoreUnAlignPost(at, held, 0);
+            }
+        }
+        PipeBarrier<PIPE_ALL>();
+        for (int i = 0; i < 3; ++i) y[i] = buffer.Get<int32_t>().GetValue(i);
+    }
     if (mode == 3) {
         TPipe pipe;
         TBuf<TPosition::VECCALC> buffer;

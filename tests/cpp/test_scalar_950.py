@@ -41,3 +41,7 @@ def test_all_cores_may_load_what_one_stores_after_a_barrier(run):
 
 def test_a_tbuf_has_no_queue(run):
     assert run(3)[0][0] == 5
+
+
+def test_a_post_update_does_not_outlast_its_block(run):
+    assert run(4)[0][:3] == [1, 2, 3]

@@ -116,4 +116,16 @@ struct Function {
     UNWATCHED ~Function() { if (runs) end(); }
 };
 
+// Gives a pointer its value back when a `__VEC_SCOPE__` ends. It leaves other types alone.
+template <class T>
+struct Kept {
+    Kept(const auto&) {}
+};
+template <class T>
+struct Kept<T*> {
+    T **pointer, *value;
+    UNWATCHED Kept(T*& kept) : pointer(&kept), value(kept) {}
+    UNWATCHED ~Kept() { *pointer = value; }
+};
+
 }  // namespace mcore::reg
