@@ -31,6 +31,11 @@ extern "C" __global__ __aicore__ void scalars(__gm__ int32_t* y, __gm__ float* s
         PipeBarrier<PIPE_ALL>();
         for (int i = 0; i < 3; ++i) y[i] = buffer.Get<int32_t>().GetValue(i);
     }
+    if (mode == 5 && block) {
+        NdDmaLoopInfo<1> loops;
+        const NdDmaParams<int32_t, 1> params = {loops};
+        y[0] = params.constantValue + 1;
+    }
     if (mode == 3) {
         TPipe pipe;
         TBuf<TPosition::VECCALC> buffer;

@@ -45,3 +45,7 @@ def test_a_tbuf_has_no_queue(run):
 
 def test_a_post_update_does_not_outlast_its_block(run):
     assert run(4)[0][:3] == [1, 2, 3]
+
+
+def test_a_copys_constant_may_be_left_out(run):
+    assert run(5)[0][0] == 1

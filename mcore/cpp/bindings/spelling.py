@@ -102,6 +102,7 @@ CONSTRUCTORS = {
     "LoadData2dTransposeParamsV2": [
         "start_index repeat_times src_stride dst_gap dst_frac_gap src_frac_gap"
     ],
+    "MultiCopyParams": ["loop_info"],
     "MmadParams": [
         "m n k unit_flag cmatrix_source cmatrix_init_val",
         "m n k is_bias fm_offset en_ssparse en_winograd_a en_winograd_b",
