@@ -48,8 +48,10 @@ int main(int argc, char** argv)
     float *x, *z, result = 1.5f;
     aclrtMalloc((void**)&x, SIZE * sizeof(float), ACL_MEM_MALLOC_HUGE_FIRST);
     aclrtMalloc((void**)&z, SIZE * sizeof(float), ACL_MEM_MALLOC_HUGE_FIRST);
+    aclrtMemset(x, SIZE * sizeof(float), 0, SIZE * sizeof(float));
     aclrtMemcpy(x + SIZE - 1, sizeof result, &result, sizeof result, ACL_MEMCPY_HOST_TO_DEVICE);
     for (int i = 0; i < launches; ++i) add<<<CORES, nullptr, nullptr>>>(x, x, z, SIZE, TILE);
+    aclrtSynchronizeStream(nullptr);
     aclrtMemcpy(&result, sizeof result, z + SIZE - 1, sizeof result, ACL_MEMCPY_DEVICE_TO_HOST);
     return result != 3;
 }

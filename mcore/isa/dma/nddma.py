@@ -148,7 +148,8 @@ class _Cached(NamedTuple):
     """What an earlier load read."""
 
     source: Region
-    data: bytes
+    data: Array
+    """In the order of the source's bytes, since a transposing copy is many times slower."""
     site: Site
 
 
@@ -178,20 +179,17 @@ def _through_cache(source: Region) -> Issue:
                     help="call nd_dma_dci before the load",
                 )
         if loaded.nbytes <= _CACHE_BYTES and loaded.fits(core.taped.gm):
-            cached.append(_Cached(loaded, loaded.view(core.taped.gm).tobytes(), site))
-        while sum(len(each.data) for each in cached) > _CACHE_BYTES or len(cached) > _CACHED_LOADS:
+            cached.append(_Cached(loaded, loaded.view(core.taped.gm).copy("K"), site))
+        while sum(each.data.nbytes for each in cached) > _CACHE_BYTES or len(cached) > _CACHED_LOADS:
             del cached[0]
 
     return check
 
 
 def _stale(old: _Cached, loaded: Region) -> bool:
-    now = old.source.view(running.core.taped.gm).tobytes()
-    if now == old.data:
-        return False
-    before, after = (np.frombuffer(each, np.uint8) for each in (old.data, now))
-    changed = (before != after).reshape(*old.source.shape, -1).any(axis=-1)
-    return bool(old.source.replace(mask=changed).overlap(loaded))
+    bits = f"u{old.data.itemsize}"
+    changed = old.source.view(running.core.taped.gm).view(bits) != old.data.view(bits)
+    return bool(changed.any() and old.source.replace(mask=changed).overlap(loaded))
 
 
 def _pads(name: str, sizes: list[int], override: int) -> list[int]:
