@@ -26,6 +26,7 @@ SECTIONS: dict[str, Callable[[int], Iterator[Row]]] = {
     "large": launches.large_cases,
     "runtime": lambda cores: runtime.launches(),
     "first": first_runs.against_warm,
+    "counts": first_runs.new_counts,
     "operators": operators.large_cases,
     "growth": lambda cores: growth.tenfold(),
     "host": host.costs,

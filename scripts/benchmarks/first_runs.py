@@ -1,6 +1,7 @@
 """The first launch of a kernel, which forks the cores and has each of them make its plans."""
 
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from benchmarks.on_mcore import tensor
 from benchmarks.workloads import TINY
 
 _ROWS, _WIDTH, _TILE_ROWS = 6144, 128, 64
+_COUNTS = 2048
 
 
 @asc.jit
@@ -62,3 +64,24 @@ def against_warm(cores: int) -> Iterator[Row]:
         np.testing.assert_allclose(y, x / np.linalg.norm(x, axis=1, keepdims=True), 1e-5)
     yield ratio("a loop over rows: first launch / later ones", first, later)
     yield ratio("the same first launch / that of a tiny kernel", first, tiny)
+
+
+@asc.jit
+def causal(x: asc.GlobalAddress, grows: int) -> None:
+    """If the count `grows`, each call meets a new one."""
+    a, b = (asc.LocalTensor(x.dtype, asc.TPosition.VECCALC, at, _COUNTS) for at in (0, 1 << 16))
+    asc.duplicate(a, 1.0, _COUNTS)
+    for row in range(_COUNTS):
+        count = row + 1 if grows else _COUNTS // 2
+        asc.muls(b, a, 0.5, count)
+        asc.exp(b, b, count)
+        asc.add(b, b, a, count)
+
+
+def new_counts(cores: int) -> Iterator[Row]:
+    """On one core, with the analysis of its trace."""
+    with mcore.Device() as device:
+        launch = partial(device.launch, causal, 1, device.array(np.zeros(8, np.float32)))
+        new, same = best(*[_cold(device, partial(launch, grows)) for grows in (1, 0)], seconds=2)
+    row = ratio("a first launch whose calls have new counts / one count", new, same)
+    yield row._replace(detail=f"{(new - same) / (3 * _COUNTS) * 1e6:.0f} us more for each call")

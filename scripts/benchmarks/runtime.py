@@ -82,4 +82,4 @@ def launches() -> Iterator[Row]:
     commands = ["-m", "launcher", "--op", "transpose", "--cores", "24"], ["-c", "import numpy"]
     run = partial(subprocess.run, check=True, stdout=subprocess.DEVNULL, cwd=root)
     whole, numpy = best(*(partial(run, [sys.executable, *each]) for each in commands), seconds=4)
-    yield ratio("the main job, whole process / importing numpy", whole, numpy, 4)
+    yield ratio("the main job, whole process / importing numpy", whole, numpy, 3.5)
