@@ -180,7 +180,9 @@ def _through_cache(source: Region) -> Issue:
                 )
         if loaded.nbytes <= _CACHE_BYTES and loaded.fits(core.taped.gm):
             cached.append(_Cached(loaded, loaded.view(core.taped.gm).copy("K"), site))
-        while sum(each.data.nbytes for each in cached) > _CACHE_BYTES or len(cached) > _CACHED_LOADS:
+        while (
+            sum(each.data.nbytes for each in cached) > _CACHE_BYTES or len(cached) > _CACHED_LOADS
+        ):
             del cached[0]
 
     return check
