@@ -205,7 +205,11 @@ constexpr MatmulApiStaticTiling GetMatmulApiTiling(const MatmulConfig& config, i
         made.N = made.singleCoreN = config.singleCoreN;
         made.Ka = made.Kb = made.singleCoreK = config.singleCoreK;
         made.stepM = made.stepN = made.stepKa = made.stepKb = made.dbL0C = 1;
-        made.depthA1 = made.depthB1 = made.dbL0A = made.dbL0B = 2;
+        made.depthA1 = made.depthB1 = 2;
+        // A base block has two buffers only if both fit in the 64 KiB of its L0.
+        const auto buffers = [&](int64_t side, int64_t bits) { return side * config.basicK * bits / 8 > 32 << 10 ? 1 : 2; };
+        made.dbL0A = buffers(config.basicM, ::mcore::bits<typename A::T>);
+        made.dbL0B = buffers(config.basicN, ::mcore::bits<typename B::T>);
         made.iterateOrder = made.shareMode = made.shareUbSize = made.transLength = 0;
     }
     return made;
