@@ -139,11 +139,10 @@ class Step:
         for region in regions:
             if region.memory == "GM":
                 self.gm = region
-        self.tag = tag_of(self.heading(), self.cycles, [*map(signature, regions)])
-
-    def heading(self) -> bytes:
-        """A digest of all but the operands and the cycles, from which the tag is made."""
-        return _heading(_PLAIN(self), len(self.reads))
+        parts = [_heading(_PLAIN(self), len(self.reads)), _DOUBLE(self.cycles)]
+        for region in regions:
+            parts += region.layout(), f"{region.offset} {region.owner}\0".encode(errors="replace")
+        self.tag = blake2b(b"".join(parts), digest_size=8).digest()
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Step, FIELDS(self)
@@ -202,16 +201,6 @@ _DOUBLE = Struct("d").pack
 @lru_cache(1024)
 def _heading(*values: object) -> bytes:
     return blake2b(ascii(values).encode(), digest_size=16).digest()
-
-
-def signature(region: Region) -> bytes:
-    """An operand's part in its step's tag."""
-    return region.layout() + f"{region.offset} {region.owner}\0".encode(errors="replace")
-
-
-def tag_of(heading: bytes, cycles: float, signatures: list[bytes]) -> bytes:
-    """The tag of a step, given the signatures of its reads and then of its writes."""
-    return blake2b(heading + _DOUBLE(cycles) + b"".join(signatures), digest_size=8).digest()
 
 
 class Rules(NamedTuple):
