@@ -13,7 +13,7 @@ from mcore.cpp.aclnn.interface import Interface, Operators, loaded
 from mcore.cpp.bridge.library import run, unused_library
 from mcore.cpp.bridge.source_lines import SourceLines
 from mcore.cpp.bridge.windows import address_space
-from mcore.cpp.protocol import Job
+from mcore.cpp.protocol.jobs import Job
 from mcore.cpp.toolchain import launch_stubs, objects
 from mcore.cpp.toolchain.options import (
     BARE,

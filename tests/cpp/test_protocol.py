@@ -7,16 +7,17 @@ import numpy as np
 import pytest
 
 from mcore import cpp
-from mcore.cpp import protocol
-from mcore.cpp.protocol import Bool, Int, Result, Tag, in_header
+from mcore.cpp.protocol import shared
+from mcore.cpp.protocol.messages import Result, Tag
+from mcore.cpp.protocol.shared import Bool, Int, in_header
 from mcore.cpp.toolchain import build
 
 
 @pytest.fixture(autouse=True)
 def own_headers(monkeypatch):
     build.runtime()  # A process keeps its first runtime, which must be the true one.
-    copy = defaultdict(list, {name: list(each) for name, each in protocol.HEADERS.items()})
-    monkeypatch.setattr(protocol, "HEADERS", copy)
+    copy = defaultdict(list, {name: list(each) for name, each in shared.HEADERS.items()})
+    monkeypatch.setattr(shared, "HEADERS", copy)
 
 
 def test_a_new_definition_reaches_cpp_and_no_macro_collides_with_a_tag(a2, tmp_path):
@@ -56,5 +57,5 @@ def test_a_field_whose_two_types_differ_in_size_does_not_build(tmp_path):
 
 def test_a_changed_protocol_builds_the_runtime_again():
     before = build._runtime_entry.__wrapped__()
-    in_header("runtime")(IntEnum("Added", "FIRST"))
+    in_header("jobs")(IntEnum("Added", "FIRST"))
     assert build._runtime_entry.__wrapped__() != before

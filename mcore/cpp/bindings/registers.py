@@ -179,7 +179,7 @@ def _row(name: str, lane: Lane, loop: str) -> str:
 
 
 def unit_headers() -> dict[str, str]:
-    """What cpp/vector_unit includes, by file name."""
+    """What cpp/native/vector_unit includes, by file name."""
     comparisons = {
         name: Lane(f"a {sign} b", LANES["max"].types, by_register="Compare")
         for name, sign in COMPARISONS.items()

@@ -9,7 +9,7 @@ import numpy as np
 from mcore.core.core import Core
 from mcore.core.spins import MAX_TURN
 from mcore.cpp.bridge.library import access_log
-from mcore.cpp.protocol import Progression, Share
+from mcore.cpp.protocol.grants import Progression, Share
 from mcore.region import Integers, Scattered
 from mcore.trace import Step
 

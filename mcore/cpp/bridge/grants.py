@@ -19,7 +19,7 @@ from mcore.core.memory import Allocation, Argument
 from mcore.cpp.bridge.access_log import LogReader
 from mcore.cpp.bridge.messages import UNSET
 from mcore.cpp.bridge.raw_accesses import RawAccesses, start_of
-from mcore.cpp.protocol import Grant, Way
+from mcore.cpp.protocol.grants import Grant, Way
 from mcore.numerics.formats import DataType
 from mcore.region import Array
 from mcore.trace import Step

@@ -15,8 +15,11 @@ from pathlib import Path
 import numpy as np
 
 from mcore.cpp.bridge.windows import address_space
-from mcore.cpp.protocol import AccessLog, DynamicWords, Job, Shares, VectorUnit, WatchedList
-from mcore.cpp.simt_protocol import ThreadId
+from mcore.cpp.protocol.grants import AccessLog, Shares
+from mcore.cpp.protocol.jobs import Job, WatchedList
+from mcore.cpp.protocol.messages import DynamicWords
+from mcore.cpp.protocol.simt import ThreadId
+from mcore.cpp.protocol.vector_unit import VectorUnit
 from mcore.cpp.toolchain import build
 from mcore.cpp.toolchain.kernels import Entry, Kernels
 from mcore.cpp.toolchain.layout import Layout

@@ -1,4 +1,4 @@
-"""Decoding the messages of runtime.cpp, whose format is in protocol.py, into Python calls."""
+"""Decoding the messages of runtime.cpp into Python calls. See protocol/messages.py."""
 
 import ctypes
 import struct
@@ -11,7 +11,14 @@ from pkgutil import resolve_name
 from typing import Any, NamedTuple
 
 from mcore.core.memory import Allocation, Argument
-from mcore.cpp.protocol import NUMBER_FORMATS, DynamicWords, NumberKind, Result, Tag, TensorWords
+from mcore.cpp.protocol.messages import (
+    NUMBER_FORMATS,
+    DynamicWords,
+    NumberKind,
+    Result,
+    Tag,
+    TensorWords,
+)
 from mcore.findings import Fault
 from mcore.numerics.formats import DataType, uint8
 from mcore.operands.addresses import AddressedTensors

@@ -15,7 +15,7 @@ from mcore.core.undo import CHUNK
 from mcore.cpp.bridge.library import Services
 from mcore.cpp.bridge.messages import UNSET
 from mcore.cpp.bridge.windows import Window, address_space
-from mcore.cpp.protocol import AtomicOperation
+from mcore.cpp.protocol.messages import AtomicOperation
 from mcore.findings import Fault, Site, Stack
 from mcore.numerics.formats import DataType, uint8
 from mcore.operands.tensors import GlobalAddress, LocalTensor

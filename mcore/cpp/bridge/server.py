@@ -14,7 +14,8 @@ from mcore.cpp.bridge.messages import UNSET, Decoder, return_addresses
 from mcore.cpp.bridge.raw_accesses import start_of
 from mcore.cpp.bridge.simt import Threads
 from mcore.cpp.bridge.windows import Window, address_space
-from mcore.cpp.protocol import Job, NumberKind, Server
+from mcore.cpp.protocol.jobs import Job, Server
+from mcore.cpp.protocol.messages import NumberKind
 from mcore.findings import Site
 from mcore.grid import AIC, AIV
 from mcore.runtime.process import INTERRUPT

@@ -1,4 +1,4 @@
-"""SIMT functions, whose threads C++ runs by itself. The files simt_*.cpp are the other end.
+"""SIMT functions, whose threads C++ runs by itself. cpp/native/simt is the other end.
 
 C++ asks here when a site first reaches memory, and when it has seen something wrong. When the
 function ends, each site's accesses become one step on the vector pipe.
@@ -30,7 +30,7 @@ from mcore.cpp.bridge.messages import UNSET
 from mcore.cpp.bridge.raw_accesses import start_of
 from mcore.cpp.bridge.vector_functions import VectorFunctions
 from mcore.cpp.bridge.windows import address_space
-from mcore.cpp.simt_protocol import ThreadGrant, ThreadLimit, ThreadRules, WatchedLoad
+from mcore.cpp.protocol.simt import ThreadGrant, ThreadLimit, ThreadRules, WatchedLoad
 from mcore.findings import NOWHERE, Fault, Finding, Site, Stack
 from mcore.grid import AIV
 from mcore.isa.simt import launch, steps, ub
@@ -40,7 +40,7 @@ from mcore.trace import Step
 
 _KEPT_STEPS, _KEPT_BYTES = 1024, 4096
 """How many steps are kept for calls that repeat them, and how large their tables may be."""
-_VAIN_WAITS = 4
+_IDLE_SLEEPS = 4
 """Threads that have slept so often, with no other core left to wake them, are deadlocked."""
 
 
@@ -123,12 +123,12 @@ class Threads(VectorFunctions):
         self._call = self._log.pieces = None
         if call.threads > bound:
             core.record(launch.past_bounds(call.threads, bound))
-        by_site, manners = defaultdict[int, list[Piece]](list), {}
+        by_site, lines_and_role = defaultdict[int, list[Piece]](list), {}
         for piece in pieces:
             above, number = divmod(piece.site, 1 << ThreadLimit.ROLE_SHIFT)
             by_site[number].append(piece)
-            manners[number] = divmod(above, ThreadLimit.ROLES)
-        made = [self._step(self._sites[n], *manners[n], each) for n, each in by_site.items()]
+            lines_and_role[number] = divmod(above, ThreadLimit.ROLES)
+        made = [self._step(self._sites[n], *lines_and_role[n], each) for n, each in by_site.items()]
         in_gm = [(step.gm, address) for step, address in made if step.gm]
         for position, (region, address) in enumerate(in_gm, len(core.addresses)):
             if position in core.captured:
@@ -202,15 +202,15 @@ class Threads(VectorFunctions):
                     grant.ready = start_of(core.gm) + ready
         return ctypes.addressof(grant)
 
-    def _party(self, stack: Stack, action: str) -> steps.Party:
+    def _access(self, stack: Stack, action: str) -> steps.ThreadAccess:
         site = Site(stack, "V", action, "thread")
-        return steps.Party(site, self._thread.thread, self._thread.block)
+        return steps.ThreadAccess(site, self._thread.thread, self._thread.block)
 
     def _by_thread(self, finding: Finding) -> Finding:
-        return replace(finding, detail=f"{finding.detail}\nin {self._party(NOWHERE, '')}".lstrip())
+        return replace(finding, detail=f"{finding.detail}\nin {self._access(NOWHERE, '')}".lstrip())
 
     def _record(self, finding: Finding, site: _Site) -> None:
-        sites = finding.sites or (self._party(site.stack, _action(site)).site,)
+        sites = finding.sites or (self._access(site.stack, _action(site)).site,)
         self._core.record(self._by_thread(replace(finding, sites=sites)))
 
     def _stack_at(self, address: int, depth: int) -> Stack:
@@ -239,16 +239,18 @@ class Threads(VectorFunctions):
         site, grant = self._sites[number], self._sites[number].grant
         access = ub.Access(offset, site.size, _action(site) != "read", stride)
         reached = range(grant.start, grant.end)
-        allowed, finding = ub.reach(access, reached, self._lent_buffers())
+        allowed, finding = ub.reach(access, reached, self._exposed_buffers())
         if finding:
             self._record(finding, site)
         grant.start, grant.end = allowed.start, allowed.stop
         return ctypes.addressof(grant)
 
-    def _lent_buffers(self) -> list[Allocation]:
+    def _exposed_buffers(self) -> list[Allocation]:
         """Those into which the block has taken a pointer, or none if there are too many to list."""
         unit = vector_unit()
-        listed = unit.lent[: unit.lent_count] if unit.lent_count < len(unit.lent) else []
+        listed = (
+            unit.exposed[: unit.exposed_count] if unit.exposed_count < len(unit.exposed) else []
+        )
         return [*self._tensors(listed).values()]
 
     def thread_misaligned(self, number: int, offset: int, size: int) -> None:
@@ -284,7 +286,7 @@ class Threads(VectorFunctions):
         self, earlier: int, thread: int, block: int, later: int, offset: int, equal: bool
     ) -> None:
         first, second = (
-            self._party(site.stack, _action(site))
+            self._access(site.stack, _action(site))
             for site in (self._sites[earlier], self._sites[later])
         )
         site, first = self._sites[later], first._replace(thread=thread, block=block)
@@ -294,13 +296,13 @@ class Threads(VectorFunctions):
     def barrier_missed(
         self, calls: int, depth: int, absent: int, count: int, other_calls: int, other_depth: int
     ) -> None:
-        waiting = self._party(self._stack_at(calls, depth), "wait")
-        other = self._party(self._stack_at(other_calls, other_depth), "wait").site
+        waiting = self._access(self._stack_at(calls, depth), "wait")
+        other = self._access(self._stack_at(other_calls, other_depth), "wait").site
         self._core.record(
             steps.missed_barrier(waiting, absent, count, other if other_depth else None)
         )
 
-    def threads_wait(self, calls: int, depth: int, loads: int, count: int, vain: int) -> bool:
+    def threads_wait(self, calls: int, depth: int, loads: int, count: int, idle: int) -> bool:
         """Sleep, since every thread that can run spins. Returns whether what they load changed."""
         core, watched = self._core, (WatchedLoad * count).from_address(loads) if count else ()
         seen = {(each.address, each.value.to_bytes(8, "little")[: each.bytes]) for each in watched}
@@ -308,13 +310,13 @@ class Threads(VectorFunctions):
         def changed() -> bool:
             return any(ctypes.string_at(address, len(value)) != value for address, value in seen)
 
-        spun = core.fabric.patience * vain / _VAIN_WAITS
+        spun = core.fabric.patience * idle / _IDLE_SLEEPS
         self._lock_stores(False)
         try:
             woken = changed() or core.sleep(Spin(0, len(core.gm), changed, spun=spun))
         except Stuck:
             core.foreign_stack = self._stack_at(calls, depth)
-            waiting = self._party(NOWHERE, "")
+            waiting = self._access(NOWHERE, "")
             raise Stuck(f"in {waiting}, polling for a value that nobody can still write") from None
         self._lock_stores(core.options.capture)
         return woken

@@ -1,4 +1,4 @@
-"""Vector functions, which run natively. cpp/vector_unit is the other end."""
+"""Vector functions, which run natively. cpp/native/vector_unit is the other end."""
 
 import ctypes
 from array import array
@@ -18,7 +18,7 @@ from mcore.core.memory import Allocation
 from mcore.cpp.bridge.grants import Grants
 from mcore.cpp.bridge.library import Library, vector_unit
 from mcore.cpp.bridge.raw_accesses import start_of
-from mcore.cpp.protocol import CallSite, Flaw, LentBuffer
+from mcore.cpp.protocol.vector_unit import CallSite, ExposedBuffer, Flaw
 from mcore.findings import Finding, Site, Stack
 from mcore.isa.reg import functions
 from mcore.isa.reg.control import control_watchers, get_ctrl
@@ -45,7 +45,7 @@ _FINDINGS = {
         help="mask those lanes off, or make the buffer larger",
     ),
     Flaw.OUTSIDE_UB: Finding("out-of-bounds", "a register is stored outside UB", help=_TAIL),
-    Flaw.SPILL: Finding(
+    Flaw.STORE_OUTSIDE: Finding(
         "out-of-bounds",
         "a store runs past its buffer in UB",
         help=_TAIL,
@@ -100,12 +100,12 @@ _FINDINGS = {
         "values that were never initialised are read",
         help="write those bytes of UB before the vector function reads them",
     ),
-    Flaw.BLIND_SCATTER: Finding(
+    Flaw.UNDEFINED_INDEX: Finding(
         "out-of-bounds",
         "an enabled lane of a scatter has an undefined index, so it may write anywhere",
         help="mask off the lanes that have no index",
     ),
-    Flaw.BLIND_COUNT: Finding(
+    Flaw.UNDEFINED_COUNT: Finding(
         "uninitialised",
         "a Squeeze counts lanes of its mask that are undefined, so the AR register is too",
         help="compare only the lanes that hold data, under a mask from UpdateMask",
@@ -147,7 +147,7 @@ _ACTIONS = {
     Flaw.UNFLUSHED: ("next", "store"),
 }
 """What the sites of a flaw do, the other one first."""
-_PLACELESS = Flaw.BLANK, Flaw.BLIND_SCATTER, Flaw.BLIND_COUNT, Flaw.UNCLEARED, Flaw.UNSQUEEZED
+_PLACELESS = Flaw.BLANK, Flaw.UNDEFINED_INDEX, Flaw.UNDEFINED_COUNT, Flaw.UNCLEARED, Flaw.UNSQUEEZED
 
 
 def _replaces(new: Allocation, old: Allocation) -> bool:
@@ -178,17 +178,17 @@ class VectorFunctions(Grants):
             unit.shadow = start_of(core.shadow.bytes["UB"]) if core.options.check else 0
             unit.control = get_ctrl()
             control_watchers.get().append(partial(setattr, unit, "control"))
-        kept = self._tensors(unit.lent[: unit.measured])
-        for added, new in self._tensors(unit.lent[unit.measured : unit.lent_count]).items():
+        kept = self._tensors(unit.exposed[: unit.measured])
+        for added, new in self._tensors(unit.exposed[unit.measured : unit.exposed_count]).items():
             kept = {number: old for number, old in kept.items() if not _replaces(new, old)}
             kept[added] = new
         kept |= _arrays()
-        for lent, (number, buffer) in zip(unit.lent, kept.items()):
-            lent.number, lent.start, lent.end = number, buffer.start, buffer.end
-        unit.measured = unit.lent_count = min(len(kept), len(unit.lent))
+        for exposed, (number, buffer) in zip(unit.exposed, kept.items()):
+            exposed.number, exposed.start, exposed.end = number, buffer.start, buffer.end
+        unit.measured = unit.exposed_count = min(len(kept), len(unit.exposed))
 
-    def _tensors(self, lent: Iterable[LentBuffer]) -> dict[int, Allocation]:
-        return {each.number: self._allocations[each.number] for each in lent if each.number >= 0}
+    def _tensors(self, exposed: Iterable[ExposedBuffer]) -> dict[int, Allocation]:
+        return {each.number: self._allocations[each.number] for each in exposed if each.number >= 0}
 
     def vector_function(self, opening: int, record: int, size: int, undefines: bool) -> None:
         core = self._core
@@ -251,10 +251,10 @@ class VectorFunctions(Grants):
         return self._library.stack(site.calls[: site.depth])
 
     def dump_register(self, at: int, tainted: bool, dtype: DataType, label: int, size: int) -> None:
-        data, doubts = np.frombuffer(ctypes.string_at(at, 2 * _WIDTH), np.uint8).reshape(2, -1)
+        data, labels = np.frombuffer(ctypes.string_at(at, 2 * _WIDTH), np.uint8).reshape(2, -1)
         values, undefined = (
             data.view(dtype.storage),
-            doubts.reshape(-1, dtype.size).any(1) & tainted,
+            labels.reshape(-1, dtype.size).any(1) & tainted,
         )
         shown = Contents(widen(values, dtype) if dtype.coded else values, np.asarray(undefined))
         dump(shown, dtype, "a register", label, size, [size])

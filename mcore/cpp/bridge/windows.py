@@ -22,7 +22,7 @@ from typing import NamedTuple
 
 from mcore.chip import GIB, MIB
 from mcore.core.memory import POISON, Argument
-from mcore.cpp.protocol import Granule, Job
+from mcore.cpp.protocol.jobs import Granule, Job
 from mcore.findings import Stack
 
 _GRANULES = 1 << 15

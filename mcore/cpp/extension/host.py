@@ -26,7 +26,7 @@ from mcore.cpp.host.acl import copied_unwritten
 from mcore.cpp.host.footprints import READ, WRITE, Footprint
 from mcore.cpp.host.heap import Block
 from mcore.cpp.host.streams import Work
-from mcore.cpp.protocol import Launch
+from mcore.cpp.protocol.launches import Launch
 from mcore.findings import NOWHERE, Fault, KernelError, Site, Stack
 from mcore.region import Array
 from mcore.runtime import host_poison

@@ -21,7 +21,7 @@ from mcore.cpp.bridge.windows import address_space
 from mcore.cpp.extension import builder, streams, torch_headers
 from mcore.cpp.extension.host import TorchHost
 from mcore.cpp.extension.sources import Extension, described
-from mcore.cpp.protocol import Job
+from mcore.cpp.protocol.jobs import Job
 from mcore.cpp.toolchain import build
 from mcore.findings import KernelError
 from mcore.grid import AIC, AIV

@@ -20,7 +20,8 @@ from mcore.cpp.host.footprints import READ, WRITE, Footprint
 from mcore.cpp.host.heap import Heap
 from mcore.cpp.host.launches import Launcher
 from mcore.cpp.host.streams import Clock, Conflict, Streams, Work
-from mcore.cpp.protocol import Copy, Launch, Server, Watched
+from mcore.cpp.protocol.jobs import Server, Watched
+from mcore.cpp.protocol.launches import Copy, Launch
 from mcore.findings import NOWHERE, Fault, Finding, Site, Stack
 from mcore.runtime import host_poison
 from mcore.runtime.arena import ALIGNMENT, arena

@@ -15,7 +15,7 @@ from mcore.cpp.bridge.server import Call, run_on_core
 from mcore.cpp.bridge.source_lines import SourceLines
 from mcore.cpp.bridge.windows import Window
 from mcore.cpp.host.heap import IN_PADDING, Heap
-from mcore.cpp.protocol import KernelMode, Launch
+from mcore.cpp.protocol.launches import KernelMode, Launch
 from mcore.cpp.toolchain.kernels import Uses, joined
 from mcore.findings import NOWHERE, Fault, Finding, merge
 from mcore.grid import AIC, AIV, KernelType

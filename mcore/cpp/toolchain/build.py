@@ -33,10 +33,12 @@ from mcore.numerics import small_floats
 from mcore.runtime import limits
 
 INCLUDE = Path(__file__).parents[1] / "include"
-_RUNTIME_SOURCES = [
-    INCLUDE.with_name(name)
-    for name in ("runtime.cpp", "accesses.cpp", "divisions.cpp", "grants.cpp", "access_log.cpp")
-] + sorted(INCLUDE.parent.glob("simt_*.cpp"))
+_NATIVE = INCLUDE.with_name("native")
+_VECTOR_UNIT = _NATIVE / "vector_unit"
+_RUNTIME_FILES = sorted(
+    file for end in ("*.cpp", "*.h") for file in _NATIVE.rglob(end) if file.parent != _VECTOR_UNIT
+)
+_RUNTIME_SOURCES = [file for file in _RUNTIME_FILES if file.suffix == ".cpp"]
 
 LANGUAGE = ["-std=gnu++20", "-fno-char8_t", "-w", "-fpermissive", "-Wno-narrowing"]
 _QUIET = [
@@ -70,7 +72,6 @@ _LOCKSTEP = ["-fsanitize-coverage=trace-pc"]
 _GRAPH = ["-fno-gnu-unique", "-ffunction-sections", "-fdata-sections", "-Wl,--emit-relocs"]
 _RUNTIME = ["-O2", "-fno-optimize-sibling-calls", "-shared", "-Wl,-Bsymbolic"]
 _LANES = ["-march=native", "-fvect-cost-model=dynamic", "-fno-math-errno", "-fno-trapping-math"]
-_VECTOR_UNIT = INCLUDE.with_name("vector_unit")
 _LINK = ["-shared", "-Wl,-Bsymbolic,-z,defs,-z,now"]
 _HIDDEN = re.compile(
     r"mcore::Launched|aclrtlaunch_"
@@ -160,7 +161,7 @@ def compiler(*arguments: str | Path, text: str = "") -> str:
 
 
 def generated_headers() -> Path:
-    """A directory with the C++ side of protocol.py, and the stand-ins for CANN's headers."""
+    """A directory with the C++ side of cpp/protocol, and the stand-ins for CANN's headers."""
     files = protocol_headers.headers() | data_types.headers() | stand_ins()
 
     def write(work: Path) -> None:
@@ -178,8 +179,7 @@ def generated_headers() -> Path:
 @functools.cache
 def _runtime_entry() -> Path:
     """The runtime's place in the cache. A process has one, whose variables its libraries share."""
-    files = [*_RUNTIME_SOURCES, *sorted(INCLUDE.parent.glob("*.h")), INCLUDE / "mcore/bridge.h"]
-    files.append(INCLUDE / "mcore/simt.h")
+    files = [*_RUNTIME_FILES, INCLUDE / "mcore/bridge.h", INCLUDE / "mcore/simt.h"]
     texts = [file.read_text() for file in files]
     flags = [*_command(), *LANGUAGE, *CODE, *_RUNTIME]
     generated = protocol_headers.headers().values()
@@ -187,11 +187,11 @@ def _runtime_entry() -> Path:
 
 
 def runtime() -> Path:
-    """The shared library of runtime.cpp and the files beside it."""
+    """The shared library of all in cpp/native but the vector unit."""
 
     def make(work: Path) -> None:
         flags = [*LANGUAGE, *CODE, *_RUNTIME, f"-I{INCLUDE}", f"-I{generated_headers()}"]
-        compiler(*flags, *_RUNTIME_SOURCES, "-o", work / "runtime.so")
+        compiler(*flags, f"-I{_NATIVE}", *_RUNTIME_SOURCES, "-o", work / "runtime.so")
 
     return cache.provide(_runtime_entry(), make) / "runtime.so"
 

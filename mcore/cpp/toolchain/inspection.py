@@ -12,7 +12,7 @@ from struct import iter_unpack, unpack_from
 from types import FunctionType
 from typing import NamedTuple
 
-from mcore.cpp.protocol import ANY_KEY, Declaration
+from mcore.cpp.protocol.launches import ANY_KEY, Declaration
 from mcore.cpp.toolchain.kernels import INSTRUCTION, Kernels, Node, Uses
 
 _MARKS = {

@@ -9,7 +9,7 @@ from enum import Flag, auto
 from typing import NamedTuple
 
 from mcore.chip import BLOCK
-from mcore.cpp.protocol import ANY_KEY
+from mcore.cpp.protocol.launches import ANY_KEY
 from mcore.cpp.toolchain.layout import Layout
 from mcore.grid import KernelType
 

@@ -1,21 +1,24 @@
-"""The C++ side of protocol.py."""
+"""The C++ side of cpp/protocol."""
 
 import ctypes
 from collections.abc import Iterator
 from enum import IntEnum
 from typing import Any
 
-from mcore.cpp import protocol, simt_protocol  # noqa: F401 (it adds to HEADERS)
+# Each module adds its classes to `shared.HEADERS`.
+from mcore.cpp.protocol import grants, jobs, launches, messages, shared, simt, vector_unit  # noqa: F401
 
 
 def headers() -> dict[str, str]:
-    """The text for each file name."""
-    return {f"mcore/protocol/{name}.h": _header(each) for name, each in protocol.HEADERS.items()}
+    """The text for each file name, in an order that does not depend on that of the imports."""
+    return {
+        f"mcore/protocol/{name}.h": _header(shared.HEADERS[name]) for name in sorted(shared.HEADERS)
+    }
 
 
 def _header(classes: list[Any]) -> str:
     # A file name in angle brackets keeps these lines out of the user's source and call stacks.
-    lines = ["#pragma once", '#line 1 "<generated from protocol.py>"', "namespace mcore {"]
+    lines = ["#pragma once", '#line 1 "<generated from cpp/protocol>"', "namespace mcore {"]
     for cls in classes:
         lines += _definition(cls)
     return "\n".join([*lines, "}", ""])

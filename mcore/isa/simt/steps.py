@@ -47,7 +47,7 @@ def accesses(stack: Stack, region: Region, role: int, atomic: str, lines: int = 
     return step
 
 
-class Party(NamedTuple):
+class ThreadAccess(NamedTuple):
     """One thread's access in a finding."""
 
     site: Site
@@ -58,7 +58,9 @@ class Party(NamedTuple):
         return f"thread {self.thread} of block {self.block}"
 
 
-def race(first: Party, second: Party, memory: str, place: str, equal: bool) -> Finding:
+def race(
+    first: ThreadAccess, second: ThreadAccess, memory: str, place: str, equal: bool
+) -> Finding:
     """`equal` says that the second stored what the bytes already held."""
     both_write = "read" not in (first.site.action, second.site.action)
     unit = "thread" if first.block == second.block else "block"
@@ -79,7 +81,9 @@ def race(first: Party, second: Party, memory: str, place: str, equal: bool) -> F
     return Finding(kind, message, (first.site, second.site), detail, fix, severity)
 
 
-def missed_barrier(waiting: Party, absent: int, count: int, elsewhere: Site | None) -> Finding:
+def missed_barrier(
+    waiting: ThreadAccess, absent: int, count: int, elsewhere: Site | None
+) -> Finding:
     """`count` threads, from `absent` on, have returned, or wait at the barrier `elsewhere`."""
     others = f" and {count - 1} more" * (count > 1)
     fate = "went to the other" if elsewhere else "returned without reaching it"

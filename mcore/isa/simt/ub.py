@@ -93,8 +93,8 @@ def reach(
 
 
 def _into_neighbour(access: Access, buffers: list[Allocation]) -> Finding | None:
-    trail = [access._replace(offset=access.offset - back * access.stride) for back in (1, 2)]
-    left = [each for each in buffers if all(step.inside(each.start, each.end) for step in trail)]
+    earlier = [access._replace(offset=access.offset - back * access.stride) for back in (1, 2)]
+    left = [each for each in buffers if all(step.inside(each.start, each.end) for step in earlier)]
     if not left or any(access.inside(each.start, each.end) for each in left):
         return None
     finding = _past_buffer(access, left)

@@ -99,7 +99,7 @@ struct Placed {
     operator Array&() const {
         const auto at = call<uint64_t>("mcore.asc.tpipe.arrays:place_array", Name{memory},
                                        uint64_t(sizeof(Array)), Name{name}, alignments);
-        if (MCORE_REGISTER_VECTORS && *memory == 'U') lend_arrays();
+        if (MCORE_REGISTER_VECTORS && *memory == 'U') expose_arrays();
         return *(Array*)(*memory == 'U' ? ub_address(at) : at);
     }
 };

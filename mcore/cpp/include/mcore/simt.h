@@ -1,4 +1,4 @@
-// Starting SIMT threads, and what they ask of simt_threads.cpp and simt_accesses.cpp.
+// Starting SIMT threads, and what they ask of cpp/native/simt.
 // The names that a source uses are generated from bindings/simt.py.
 #pragma once
 #include "mcore/bridge.h"

@@ -90,7 +90,7 @@ struct LocalTensor : mcore::Typed<LocalTensor, mcore::Local, T> {
         const int64_t address = this->address + offset * mcore::bits<T> / 8;
         const auto position = TPosition(this->position);
         const bool in_ub = position >= TPosition::VECIN && position <= TPosition::VECCALC;
-        if (MCORE_REGISTER_VECTORS && in_ub) mcore::lend(this->owner);
+        if (MCORE_REGISTER_VECTORS && in_ub) mcore::expose(this->owner);
         return in_ub ? mcore::ub_address(address) : address;
     }
     MCORE_UNWATCHED T& operator()(int64_t offset) const {

@@ -1,4 +1,4 @@
-// What a kernel's register-level code calls. The functions are in cpp/vector_unit.
+// What a kernel's register-level code calls. The functions are in cpp/native/vector_unit.
 //
 // The headers in this folder have no directives, since bindings/registers.py adds them to a source
 // that is already preprocessed, and only if it uses registers.
@@ -16,7 +16,7 @@ struct Read {
 // A vector register, or a mask, which has a byte of 0 or 1 for each of its bits.
 struct alignas(32) Register {
     uint8_t bytes[WIDTH];
-    uint8_t shadow[WIDTH];  // For each byte, 0 or the number of a `Doubt`. Valid only if `tainted`.
+    uint8_t shadow[WIDTH];  // For each byte, 0 or the label of a `Taint`. Valid only if `tainted`.
     Read reads[6];
     uint64_t sources;  // A bit for each site of a load that the value derives from.
     uint8_t read_count;

@@ -1,11 +1,11 @@
-"""What C++ and Python share of SIMT threads, in the manner of protocol.py."""
+"""What C++ and Python share of SIMT threads."""
 
 import ctypes
 from enum import IntEnum
 from typing import Annotated
 
 from mcore.check.thread_roles import ThreadRole
-from mcore.cpp.protocol import Bool, Int, in_header
+from mcore.cpp.protocol.shared import Bool, Int, in_header
 from mcore.isa.simt import launch, steps
 
 in_header("simt_runtime")(ThreadRole)

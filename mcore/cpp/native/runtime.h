@@ -1,7 +1,9 @@
 // What runtime.cpp and the files beside it share.
 #pragma once
 #include "mcore/bridge.h"
-#include "mcore/protocol/runtime.h"
+#include "mcore/protocol/grants.h"
+#include "mcore/protocol/jobs.h"
+#include "mcore/protocol/messages.h"
 #include "mcore/protocol/vector_unit.h"
 
 extern "C" mcore::VectorUnit mcore_vector_unit;

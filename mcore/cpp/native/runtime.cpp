@@ -1,6 +1,6 @@
 // The C++ end of the bridge, built once and shared by every kernel and program.
 //
-// It writes each call as a message, in the format that protocol.py defines. bridge/messages.py is
+// It writes each call as a message, in the format that protocol/messages.py defines. bridge/messages.py is
 // the other end. accesses.cpp has the loads and stores that C++ makes by itself.
 #include <cxxabi.h>
 #include <execinfo.h>
@@ -15,7 +15,7 @@
 
 #include <exception>
 
-#include "simt.h"
+#include "simt/threads.h"
 
 using namespace runtime;
 using mcore::Job, mcore::NumberKind, mcore::Result, mcore::Tag;
@@ -217,7 +217,7 @@ void on_terminate() {
 
 void reset_vector_unit() {
     mcore::VectorUnit& unit = mcore_vector_unit;
-    memset(&unit, 0, offsetof(mcore::VectorUnit, lent));
+    memset(&unit, 0, offsetof(mcore::VectorUnit, exposed));
     unit.address_register = unit.squeezed = -1, unit.root_frame = root_frame;
 }
 

@@ -2,7 +2,7 @@
 // bridge/simt.py is the other end, and words the findings.
 #include <string.h>
 
-#include "simt.h"
+#include "simt/threads.h"
 
 using namespace runtime;
 using namespace runtime::simt;
@@ -26,7 +26,7 @@ int64_t ub_reached;  // The block has stored nothing from here on.
 uint8_t* ub_shadow;
 mcore::simt::Atomic latest_atomic;
 
-uint64_t hashed(uint64_t key, void** link, const void* end) {
+uint64_t hash_calls(uint64_t key, void** link, const void* end) {
     for (; link < end; link = (void**)link[0]) {
         key = ((key << 32 | key >> 32) + uint64_t(link[1])) * ODD;
         if (link[0] <= link) break;
@@ -60,8 +60,8 @@ __attribute__((noinline)) Site& find_site(uint64_t key, uint64_t calls, uint64_t
     }
 
     Site& site = sites[site_count] = {key, calls, granule ? granule->bias : int64_t(job.ub), *grant, buffer, int(site_count), kind};
-    site.trail[0] = site.trail[1] = -1;
-    site.thread = -2, site.rare = grant->unwritten_start < grant->unwritten_end;
+    site.recent[0] = site.recent[1] = -1;
+    site.thread = -2, site.may_hold_poison = grant->unwritten_start < grant->unwritten_end;
     site.source = {site.number | kind << ROLE_SHIFT, granule ? grant->start & -8 : 0, bits, granule != nullptr, false};
     if (!open_source(site.source, end)) abort();
     if (grant->shadow) ub_shadow = grant->shadow;
@@ -81,7 +81,7 @@ void forget_uses() {
 // Python ends the kernel unless the access may go ahead. Returns whether it is in bounds after all.
 __attribute__((noinline)) bool reach(Site& site, int64_t offset) {
     if (site.source.in_gm) return call("thread_outside_gm", Operand(site.number), Operand(offset)), false;
-    const auto [older, last] = site.trail;
+    const auto [older, last] = site.recent;
     const int64_t stride = older >= 0 && offset - last == last - older ? offset - last : 0;
     site.grant = *(const mcore::ThreadGrant*)call<uint64_t>("thread_outside_ub", Operand(site.number), Operand(offset),
                                                             Operand(stride));
@@ -114,9 +114,9 @@ __attribute__((always_inline)) inline void element(uint64_t calls, uint64_t at, 
     if (!site || site->key != key) site = &find_site(key, calls, at, granule, bits, kind);
     const int64_t offset = at - site->bias, size = 1 << bits;
     if ((offset < site->grant.start || offset > site->grant.end - size) && !reach(*site, offset)) return;
-    if (site->rare) look_for_poison(*site, offset);
+    if (site->may_hold_poison) look_for_poison(*site, offset);
     if (!granule) {
-        site->trail[0] = site->trail[1], site->trail[1] = offset;
+        site->recent[0] = site->recent[1], site->recent[1] = offset;
         if (kind & WRITES && offset + size > ub_reached) ub_reached = offset + size;
         uint64_t undefined = 0;
         if (site->grant.shadow) memcpy(&undefined, site->grant.shadow + (offset & -8), 8);
@@ -130,7 +130,7 @@ __attribute__((always_inline)) inline void element(uint64_t calls, uint64_t at, 
     }
     if (next_entry == entries + ENTRIES) make_room();
     *next_entry++ = {&site->source, offset};
-    if (rules.check) note(*site, at);
+    if (rules.check) check_races(*site, at);
 }
 
 }  // namespace
@@ -145,11 +145,11 @@ void runtime::simt::access(uint64_t at, size_t bytes, int kind, bool whole, cons
     }
     const auto frame = (void**)__builtin_frame_address(0);
     // The hooks of a struct's copy both come before the copy, and no other thread may come between.
-    if (--budget < 0) {
+    if (--accesses_left < 0) {
         const bool readable = granule ? at - granule->start + bytes <= granule->bytes && at >= granule->start
                                       : at - job.ub < uint64_t(ub_reached);
         const bool watched = bytes <= 8 && readable && !(kind & role(STORE));
-        spend(at, watched ? bytes : 0, !after_store || kind & WRITES, frame);
+        end_turn(at, watched ? bytes : 0, !after_store || kind & WRITES, frame);
     }
     if (atomic) latest_atomic = *atomic;
     after_store = kind & role(STORE);
@@ -157,7 +157,7 @@ void runtime::simt::access(uint64_t at, size_t bytes, int kind, bool whole, cons
     if (kind & role(FENCED) && kind & WRITES) order.signalled[mcore_thread.thread] = order.fenced[mcore_thread.thread];
     if (kind & LOOKS) thread_role |= role(ACQUIRED);
 
-    const uint64_t key = hashed(callers, frame, stack_base);
+    const uint64_t key = hash_calls(callers, frame, stack_base);
     if (whole && !(at & (bytes - 1))) return element(key, at, granule, __builtin_ctzl(bytes), kind);
     if (whole) {
         Site& site = find_site(key * ODD, 0, at, granule, 0, kind);
@@ -181,18 +181,18 @@ void runtime::simt::precedes_atomic(const Site& load) {
 }
 
 void runtime::simt::begin_accesses() {
-    callers = hashed(0, (void**)__builtin_frame_address(0), root_frame);
+    callers = hash_calls(0, (void**)__builtin_frame_address(0), root_frame);
     forget_cells(), hold_stretch();
     ub_reached = 0;
     for (Site* site = sites; site < sites + site_count; ++site) {
-        site->listed = site->exposed = site->neighbours = site->distances = 0, site->thread = -2;
-        site->trail[0] = site->trail[1] = -1;
+        site->listed = site->unfenced = site->neighbours = site->distances = 0, site->thread = -2;
+        site->recent[0] = site->recent[1] = -1;
     }
 }
 
 void runtime::simt::end_block(bool direct) {
     for (Site* site = sites; site < sites + site_count; ++site) {
-        site->exposed |= site->latest && site->latest >= order.latest_fence;
+        site->unfenced |= site->latest && site->latest >= order.latest_fence;
         site->latest = 0;
     }
     if (direct && ub_reached) {
@@ -205,7 +205,7 @@ void runtime::simt::end_block(bool direct) {
 void runtime::simt::end_accesses() {
     for (Site* site = sites; site < sites + site_count; ++site) {
         const int64_t lines = site->neighbours ? WARP * site->distances / site->neighbours / LINE : 0;
-        const int64_t roles = site->role | role(RELEASED) * !site->exposed;
+        const int64_t roles = site->role | role(RELEASED) * !site->unfenced;
         site->source.number = site->number | (lines * int(mcore::ThreadLimit::ROLES) + roles) << ROLE_SHIFT;
     }
     forget_cells(), forget_uses(), holding = false;

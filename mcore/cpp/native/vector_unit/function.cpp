@@ -1,4 +1,4 @@
-// A vector function from its start to its end: its sites, its doubts, and what it tells Python.
+// A vector function from its start to its end: its sites, its labels, and what it tells Python.
 #include "unit.h"
 
 namespace mcore::reg {
@@ -20,16 +20,16 @@ Site sites[SITES];
 int site_count;
 struct { uint64_t generation; Site* site; } slots[SLOTS];
 
-struct Doubt {
+struct Taint {
     Flaw flaw;
     Site* site;
     const Site* earlier;
-    const LentBuffer* buffer;
+    const ExposedBuffer* buffer;
     int64_t start, end;
     int origin;  // What Python calls it in UB, or -1 until it has been stored.
 };
-Doubt doubts[256];
-int next_doubt[2];  // Of those that can wait, and of the urgent ones.
+Taint taints[256];
+int next_label[2];  // Of those that can wait, and of the urgent ones.
 bool undefines;
 
 int unflushed[SITES], unflushed_count;
@@ -45,7 +45,7 @@ void trace(CallSite& site, void* const* frame) {
     }
 }
 
-int tell(const Doubt& found) {
+int send(const Taint& found) {
     return call<int>("vector_flaw", int64_t(found.flaw), Operand(uint64_t(found.site)),
                      Operand(uint64_t(found.earlier)), Operand(found.start), Operand(found.end),
                      Operand(found.buffer ? found.buffer->number : -1));
@@ -59,13 +59,13 @@ bool begin(const void* frame) {
     VectorUnit& unit = mcore_vector_unit;
     if (unit.scalar_access) return ++depth;
     ub = (Byte*)ub_address(0);
-    if (unit.measured < unit.lent_count || !unit.ub_bytes) call("measure_buffers");
+    if (unit.measured < unit.exposed_count || !unit.ub_bytes) call("measure_buffers");
     depth = 1, root = (void* const*)frame, ++generation;
     trace(opening, (void* const*)__builtin_frame_address(0));
     undefines = false;
     memset(unflushed, 0, site_count * sizeof *unflushed), site_count = unflushed_count = 0;
-    next_doubt[0] = BLANK + 1, next_doubt[1] = URGENT;
-    doubts[BLANK] = {Flaw::BLANK, nullptr, nullptr, nullptr, 0, 0, -1};
+    next_label[0] = BLANK + 1, next_label[1] = URGENT;
+    taints[BLANK] = {Flaw::BLANK, nullptr, nullptr, nullptr, 0, 0, -1};
     open_accesses();
     unit.scalar_access = scalar_access;
     return true;
@@ -105,7 +105,7 @@ Site& current_site() {
     }
     Site& site = sites[site_count];
     site.key = key, site.number = site_count, site.uses = site.last = 0, site.buffer = nullptr;
-    memset(site.doubts, 0, sizeof site.doubts);
+    memset(site.labels, 0, sizeof site.labels);
     trace(site.where, frame);
     slots[slot] = {generation, &site}, ++site_count;
     return site;
@@ -114,28 +114,28 @@ Site& current_site() {
 Site& site_numbered(int number) { return sites[number]; }
 
 void report(Flaw flaw, Site& site, int64_t start, int64_t end, const Site* earlier) {
-    Byte& told = site.doubts[int(flaw)];
-    if (!told) told = true, tell({flaw, &site, earlier, site.buffer, start, end});
+    Byte& sent = site.labels[int(flaw)];
+    if (!sent) sent = true, send({flaw, &site, earlier, site.buffer, start, end});
 }
 
-// Should the numbers run out, the last one serves the latest doubt.
-Byte doubt(Flaw flaw, Site& site, int64_t start, int64_t end, const Site* earlier) {
-    Byte& number = site.doubts[int(flaw)];
+// Should the numbers run out, the last one serves the latest label.
+Byte label_for(Flaw flaw, Site& site, int64_t start, int64_t end, const Site* earlier) {
+    Byte& number = site.labels[int(flaw)];
     if (!number) {
         const bool urgent = earlier || flaw == Flaw::UNPRIMED;
-        number = lesser(next_doubt[urgent]++, urgent ? 255 : URGENT - 1);
-        doubts[number] = {flaw, &site, earlier, site.buffer, start, end, -1};
+        number = lesser(next_label[urgent]++, urgent ? 255 : URGENT - 1);
+        taints[number] = {flaw, &site, earlier, site.buffer, start, end, -1};
     }
     return number;
 }
 
-void settle(Site& store, const Byte* numbers, int64_t at, int bytes) {
+void store_labels(Site& store, const Byte* numbers, int64_t at, int bytes) {
     VectorUnit& unit = mcore_vector_unit;
     for (int i = 0; i < bytes; ++i) {
-        Doubt& found = doubts[numbers[i]];
+        Taint& found = taints[numbers[i]];
         if (numbers[i] && found.origin < 0) {
             found.site = found.site ? found.site : &store;
-            found.origin = tell(found);
+            found.origin = send(found);
         }
         if ((unit.shadow[at + i] = numbers[i] && numbers[i] < URGENT)) {
             if (unit.origins) unit.origins[at + i] = found.origin;
@@ -144,6 +144,6 @@ void settle(Site& store, const Byte* numbers, int64_t at, int bytes) {
     }
 }
 
-void hold(Site& site, int change) { unflushed[site.number] += change, unflushed_count += change; }
+void count_unflushed(Site& site, int change) { unflushed[site.number] += change, unflushed_count += change; }
 
 }  // namespace mcore::reg

@@ -2,7 +2,7 @@
 // a copy of its frames. So a waiting thread takes a few hundred bytes, and its call stack is whole.
 #include <string.h>
 
-#include "simt.h"
+#include "simt/threads.h"
 
 using namespace runtime;
 using namespace runtime::simt;
@@ -15,7 +15,7 @@ mcore::ThreadId mcore_thread;
 }
 
 char* runtime::simt::stack_base;
-int runtime::simt::budget, runtime::simt::thread_role;
+int runtime::simt::accesses_left, runtime::simt::thread_role;
 bool runtime::simt::after_store;
 mcore::ThreadRules runtime::simt::rules;
 Order runtime::simt::order;
@@ -55,14 +55,14 @@ struct Cycle { uint64_t mark; int turns, length, rounds; };
 
 struct Thread {
     Dim3 index{0, 0, 0};
-    int role, budget;
+    int role, accesses_left;
     Cycle cycle;
     void* context[5];
-    Pool<char> frames;
+    Vector<char> frames;
 };
 
 const Work* work;
-int count, launch_bound, left_in_turn, vain_waits;
+int count, launch_bound, left_in_turn, idle_sleeps;
 State states[THREADS];
 Thread threads[THREADS];
 Place places[THREADS];
@@ -70,7 +70,7 @@ Progress progress[THREADS];
 WarpCall warp_calls[THREADS];
 void* scheduler[5];
 bool watching;
-Pool<WatchedLoad> watched;
+Vector<WatchedLoad> watched;
 
 [[noreturn]] __attribute__((noinline)) void jump(void** context) { __builtin_longjmp(context, 1); }
 
@@ -101,7 +101,7 @@ Pool<WatchedLoad> watched;
 __attribute__((noipa)) void suspend(State state) {
     Thread& thread = threads[mcore_thread.thread];
     states[mcore_thread.thread] = state;
-    thread.role = thread_role, thread.budget = watching ? left_in_turn : budget;
+    thread.role = thread_role, thread.accesses_left = watching ? left_in_turn : accesses_left;
     if (!__builtin_setjmp(thread.context)) save(thread);
 }
 
@@ -109,7 +109,7 @@ __attribute__((noipa)) void suspend(State state) {
 __attribute__((noipa)) void take_turn(int number) {
     Thread& thread = threads[number];
     mcore_thread.thread = number, mcore_simt.thread = thread.index, mcore_simt.lane = number % WARP;
-    thread_role = thread.role, left_in_turn = thread.budget, budget = watching ? 0 : thread.budget;
+    thread_role = thread.role, left_in_turn = thread.accesses_left, accesses_left = watching ? 0 : thread.accesses_left;
     after_store = false;
     if (__builtin_setjmp(scheduler)) return;
     states[number] == FRESH ? start() : resume(thread);
@@ -207,7 +207,7 @@ void run_warp(int first, Round& round) {
             if (states[number] <= READY || (states[number] == YIELDED && first_pass)) {
                 take_turn(number);
                 stack_base = nullptr;
-                settle_stores();
+                report_racing_stores();
                 round.advanced |= states[number] == DONE;
             }
             if (states[number] == YIELDED) {
@@ -229,7 +229,7 @@ void run_warp(int first, Round& round) {
 // If all threads that can run spin, note what they load for two more cycles, and sleep on that.
 void look_for_a_wait(const Round& round) {
     if (round.advanced || !round.fewest_cycles) {
-        watching = false, vain_waits = 0;
+        watching = false, idle_sleeps = 0;
     } else if (!watching) {
         watching = true, watched.size = 0;
         for (int number = 0; number < count; ++number) {
@@ -241,8 +241,8 @@ void look_for_a_wait(const Round& round) {
         mcore_thread.thread = spinner, watching = false;
         const bool changed = call<bool>("threads_wait", Operand(uint64_t(places[spinner].calls)),
                                         Operand(places[spinner].depth), Operand(uint64_t(watched.items)),
-                                        Operand(watched.size), Operand(vain_waits));
-        vain_waits = changed ? 0 : vain_waits + 1;
+                                        Operand(watched.size), Operand(idle_sleeps));
+        idle_sleeps = changed ? 0 : idle_sleeps + 1;
     }
 }
 
@@ -275,12 +275,12 @@ void run_block() {
     Dim3 index{0, 0, 0};
     for (int number = 0; number < count; ++number) {
         Thread& thread = threads[number];
-        thread.index = index, thread.role = role(THREAD), thread.budget = ACCESSES_IN_A_TURN;
+        thread.index = index, thread.role = role(THREAD), thread.accesses_left = ACCESSES_IN_A_TURN;
         thread.cycle = {}, states[number] = FRESH;
         if (++index.x == size.x && (index.x = 0, ++index.y == size.y)) index.y = 0, ++index.z;
     }
     *order.block_starts.add() = order.latest_barrier = order.block_start = ++order.now;
-    watching = false, vain_waits = 0;
+    watching = false, idle_sleeps = 0;
     for (bool reported = false;;) {
         Round round;
         for (int first = 0; first < count; first += WARP) run_warp(first, round);
@@ -303,11 +303,11 @@ void follow_cycle(Cycle& cycle, const void* frame) {
 
 }  // namespace
 
-void runtime::simt::spend(uint64_t address, size_t bytes, bool may_switch, const void* frame) {
+void runtime::simt::end_turn(uint64_t address, size_t bytes, bool may_switch, const void* frame) {
     if (!(watching && --left_in_turn >= 0) && may_switch) {
         follow_cycle(threads[mcore_thread.thread].cycle, frame);
         locate((void**)frame, 0);
-        budget = left_in_turn = ACCESSES_IN_A_TURN;
+        accesses_left = left_in_turn = ACCESSES_IN_A_TURN;
         suspend(YIELDED);
     }
     if (watching && bytes && watched.size < MOST_WATCHED) {
@@ -334,7 +334,7 @@ extern "C" void __sanitizer_cov_trace_pc() {
     const uint64_t previous = functions[depth - 1].block;
     functions[depth - 1].block = uint64_t(here[1]);
     if (uint64_t(here[1]) > previous) return;
-    if (--budget < 0) spend(0, 0, true, here);
+    if (--accesses_left < 0) end_turn(0, 0, true, here);
     locate(frame, previous + 1);
     suspend(AT_LOOP_END);
 }

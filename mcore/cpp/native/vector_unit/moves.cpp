@@ -13,7 +13,7 @@ void each_half(Kind kind, Move move) {
 void pairwise(Kind kind, Register* first, Register* second, const Register* a, const Register* b,
               void (*move)(int size, bool second, Byte*, const Byte*, const Byte*)) {
     each_half(kind, [&](int high, int size) {
-        Fresh out[2];
+        Temporary out[2];
         for (int which : {0, 1}) {
             rearrange(out[which], a[high], b[high], [&](Byte* to, const Byte* a, const Byte* b) {
                 move(size, which, to, a, b);
@@ -28,7 +28,7 @@ void pairwise(Kind kind, Register* first, Register* second, const Register* a, c
 
 void fill(Kind kind, bool merging, Register* dst, uint64_t bits, const Register* mask) {
     each_half(kind, [&](int high, int size) {
-        Fresh out;
+        Temporary out;
         by_size(size, [&]<class T>(T) {
             for (int i = 0; i < LANES<T>; ++i) as<T>(out.bytes)[i] = bits >> high * 8 * size;
         });
@@ -38,7 +38,7 @@ void fill(Kind kind, bool merging, Register* dst, uint64_t bits, const Register*
 
 void spread(Kind kind, bool merging, bool highest, Register* dst, const Register* src, const Register& mask) {
     each_half(kind, [&](int high, int size) {
-        Fresh out;
+        Temporary out;
         rearrange(out, src[high], src[high], [&](Byte* to, const Byte* from, const Byte*) {
             by_size(size, [&]<class T>(T) {
                 const T lane = as<T>(from)[highest ? LANES<T> - 1 : 0];
@@ -52,7 +52,7 @@ void spread(Kind kind, bool merging, bool highest, Register* dst, const Register
 
 void move(Kind kind, bool merging, Register* dst, const Register* src, const Register* mask) {
     each_half(kind, [&](int high, int size) {
-        Fresh out;
+        Temporary out;
         rearrange(out, src[high], src[high], [](Byte* to, const Byte* from, const Byte*) { memcpy(to, from, WIDTH); });
         inherit(out, src[high], mask ? extent(*mask, size) : WIDTH);
         mask ? finish(dst[high], out, *mask, size, merging) : assign(dst[high], out);
@@ -61,7 +61,7 @@ void move(Kind kind, bool merging, Register* dst, const Register* src, const Reg
 
 void select(Kind kind, Register* dst, const Register* a, const Register* b, const Register& mask) {
     each_half(kind, [&](int high, int size) {
-        Fresh out;
+        Temporary out;
         assign(out, b[high]);
         move({Element::other, uint8_t(size)}, true, &out, a + high, &mask), --work.computing;
         assign(dst[high], out);
@@ -88,7 +88,7 @@ void deinterleave(Kind kind, Register* even, Register* odd, const Register* a, c
 }
 
 void pack(int size, bool high, Register& dst, const Register& src) {
-    Fresh out;
+    Temporary out;
     rearrange(out, src, src, [&](Byte* __restrict to, const Byte* from, const Byte*) {
         memset(to, 0, WIDTH);
         by_size(size, [&]<class T>(T) {
@@ -101,11 +101,10 @@ void pack(int size, bool high, Register& dst, const Register& src) {
 }
 
 void unpack(Kind from, bool high, Register& dst, const Register& src) {
-    const bool is_signed = from.element <= Element::i64;
-    Fresh out;
+    Temporary out;
     rearrange(out, src, src, [&](Byte* __restrict to, const Byte* bytes, const Byte*) {
         by_size(from.size, [&]<class T>(T) {
-            const T signs = is_signed && to == out.bytes ? ~T(0) : 0;
+            const T signs = is_signed(from.element) && to == out.bytes ? ~T(0) : 0;
             for (int i = 0; i < LANES<T> / 2; ++i) {
                 const T lane = as<T>(bytes + high * WIDTH / 2)[i];
                 as<T>(to)[2 * i] = lane, as<T>(to)[2 * i + 1] = -T(lane >> (8 * sizeof(T) - 1)) & signs;
@@ -122,43 +121,43 @@ void unpack_to_pair(Kind from, Register* dst, const Register& src) {
 }
 
 void permute(int size, Register& dst, const Register& src, const Register& index) {
-    Fresh out;
+    Temporary out;
     rearrange(out, src, src, [&](Byte* to, const Byte* from, const Byte*) {
         by_size(size, [&]<class T>(T) {
             for (int i = 0; i < LANES<T>; ++i) as<T>(to)[i] = as<T>(from)[as<T>(index.bytes)[i] % LANES<T>];
         });
     });
-    taint(out, index, size), consume(out, src), inherit(out, index, WIDTH);
+    propagate(out, index, size), consume(out, src), inherit(out, index, WIDTH);
     assign(dst, out), work.computing += 4;
 }
 
 void squeeze(int size, bool counted, Register& dst, const Register& src, const Register& mask) {
-    Fresh out;
+    Temporary out;
     int kept = 0;
-    Byte shifting = 0;  // A doubtful bit of the mask moves all that follows it.
+    Byte shifting = 0;  // A tainted bit of the mask moves all that follows it.
     memset(out.bytes, 0, WIDTH);
     for (int at = 0; at < WIDTH; at += size) {
-        shifting = greater(shifting, worst(mask, at, 1));
+        shifting = greater(shifting, highest_label(mask, at, 1));
         if (!(mask.bytes[at] & 1)) continue;
         memcpy(out.bytes + kept, src.bytes + at, size);
-        if (const Byte doubt = greater(shifting, worst(src, at, size))) memset(out.doubts() + kept, doubt, size);
+        if (const Byte label = greater(shifting, highest_label(src, at, size))) memset(out.labels() + kept, label, size);
         kept += size;
     }
     consume(out, src, extent(mask, size)), out.sources |= mask.sources;
     assign(dst, out), work.computing += 5;
     if (!counted) return;
     mcore_vector_unit.squeezed = kept;
-    if (shifting && mcore_vector_unit.shadow) report(Flaw::BLIND_COUNT, current_site(), 0, 0);
+    if (shifting && mcore_vector_unit.shadow) report(Flaw::UNDEFINED_COUNT, current_site(), 0, 0);
 }
 
 void count_enabled(int size, Register& dst, const Register& mask) {
-    Fresh out;
+    Temporary out;
     uint64_t count = 0;
-    Byte doubt = 0;
+    Byte label = 0;
     for (int at = 0; at < WIDTH; at += size) {
         memcpy(out.bytes + at, &count, size);
-        if (doubt) memset(out.doubts() + at, doubt, size);
-        count += mask.bytes[at] & 1, doubt = greater(doubt, worst(mask, at, 1));
+        if (label) memset(out.labels() + at, label, size);
+        count += mask.bytes[at] & 1, label = greater(label, highest_label(mask, at, 1));
     }
     out.sources = mask.sources, assign(dst, out), work.computing += 4;
 }
@@ -174,17 +173,17 @@ void enable(Register& mask, int size, uint32_t count, int step) {
 }
 
 void mask_from_bits(Register& mask, int size, const Register& src, int offset) {
-    Fresh out;
+    Temporary out;
     for (int i = 0; i < WIDTH; ++i) {
         const int bit = (offset * WIDTH + i) / size;
         out.bytes[i] = src.bytes[bit / 8] >> bit % 8 & 1;
-        if (src.tainted) out.doubts()[i] = src.shadow[bit / 8];
+        if (src.tainted) out.labels()[i] = src.shadow[bit / 8];
     }
     consume(out, src, (offset + 1) * BLOCK / size), assign(mask, out), work.computing += 4;
 }
 
 void mask_from_register(Register& mask, int size) {
-    Fresh bits;
+    Temporary bits;
     for (int64_t word : {0, 1}) as<uint64_t>(bits.bytes)[word] = call<uint64_t>("vector_mask", word);
     mask_from_bits(mask, size, bits, 0), work.computing -= 3;
 }

@@ -1,6 +1,6 @@
 // Asking for grants, and the accesses of tensors. accesses.cpp has those of pointers.
-#include "grants.h"
-#include "simt.h"
+#include "scalar_loops/grants.h"
+#include "simt/threads.h"
 
 using namespace runtime;
 using mcore::call, mcore::Limit, mcore::Operand, mcore::Tensor;

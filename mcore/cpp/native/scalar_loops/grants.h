@@ -4,7 +4,7 @@
 #pragma once
 #include <string.h>
 
-#include "access_log.h"
+#include "scalar_loops/access_log.h"
 
 #pragma GCC visibility push(hidden)
 namespace runtime {

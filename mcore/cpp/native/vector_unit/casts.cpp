@@ -7,8 +7,6 @@ namespace {
 #include "generated/small_floats.h"
 
 constexpr int MOST = LANES<uint16_t>;
-uint32_t bits_of(float value) { return __builtin_bit_cast(uint32_t, value); }
-float float_of(uint32_t bits) { return __builtin_bit_cast(float, bits); }
 
 // The codes have no sign. A format without infinity or NaN names what takes its place.
 struct Format { int bits, fraction_bits, least_exponent; uint32_t largest, infinity, nan; };
@@ -89,8 +87,6 @@ float integer_to_float(int64_t value, int mode) {
     return __builtin_copysignf((size + bias) & ~lost, value);
 }
 
-bool is_integer(Element element) { return element <= Element::u64 || element == Element::i4; }
-bool is_signed(Element element) { return element <= Element::i64 || element == Element::i4; }
 bool has_nibbles(Element element) { return element == Element::i4 || element == Element::e2m1 || element == Element::e1m2; }
 int bits_in(Kind kind) { return has_nibbles(kind.element) ? 4 : 8 * kind.size; }
 
@@ -204,7 +200,7 @@ void cast(Kind to, Kind from, Conversion how, Register* dst, const Register* src
     const int from_shift = from.size < to.size ? 8 * slot : 0, to_shift = to.size < from.size ? 8 * slot : 0;
     const int from_bits = packs ? 32 : 8 * from.size, to_bits = unpacks ? 32 : 8 * to.size;
     uint64_t words[MOST];
-    Fresh out, source, enabled;
+    Temporary out, source, enabled;
     by_size(wide, [&]<class T>(T) {
         const T taken = T(~T(0)) >> (8 * wide - from_bits), given = T(~T(0)) >> (8 * wide - to_bits);
         for (int i = 0; i < LANES<T>; ++i) words[i] = as<T>(src->bytes)[i] >> from_shift & taken;
@@ -223,14 +219,14 @@ void cast(Kind to, Kind from, Conversion how, Register* dst, const Register* src
         });
         if (!(source.tainted = src->tainted)) return;
         for (int i = 0; i < LANES<T>; ++i) as<T>(source.shadow)[i] = as<T>(src->shadow)[i] >> from_shift & taken;
-        taint(out, source, wide);
+        propagate(out, source, wide);
         for (int i = 0; i < LANES<T>; ++i) as<T>(out.shadow)[i] &= given << to_shift;
     });
     enabled.sources = mask.sources;
     inherit(out, *src, extent(enabled, wide));
     const bool between_floats = wide == 4 && to.element > Element::u64 && from.element > Element::u64 && to.size + from.size == 6;
     work.computing += between_floats ? 1 : 2;
-    if (how.merging) finish(out, Fresh(out), enabled, wide, false), finish(*dst, out, mask, to.size, true);
+    if (how.merging) finish(out, Temporary(out), enabled, wide, false), finish(*dst, out, mask, to.size, true);
     else finish(*dst, out, enabled, wide, false);
 }
 

@@ -2,7 +2,7 @@
 #pragma once
 #include <stdlib.h>
 
-#include "access_log.h"
+#include "scalar_loops/access_log.h"
 #include "mcore/protocol/simt_runtime.h"
 #include "mcore/simt.h"
 
@@ -17,7 +17,7 @@ using enum mcore::ThreadRole;
 
 // A growing array of plain data. <vector> would double the time to build the runtime.
 template <class T>
-struct Pool {
+struct Vector {
     T* items;
     size_t size, room;
     T* add(size_t count = 1) {
@@ -38,7 +38,7 @@ struct Order {
     uint32_t met[THREADS], fenced[THREADS];  // Each thread's latest warp function and fence.
     uint32_t signalled[THREADS];             // Its latest fence that a write or a warp function followed.
     int64_t first_block, block_stride;
-    Pool<uint32_t> block_starts;
+    Vector<uint32_t> block_starts;
 };
 
 // One argument, or UB. No race is possible while it is only loaded, or each byte only stored once.
@@ -56,32 +56,32 @@ struct Site {
     mcore::ThreadGrant grant;
     Buffer* buffer;
     int number, role;
-    bool rare;      // Whether its GM may hold poison.
+    bool may_hold_poison;      // Whether its GM may hold poison.
     bool reported;  // Whether it has read undefined data.
     bool misaligned;
-    bool exposed;   // Whether some block has ended with no fence after the site's accesses.
+    bool unfenced;   // Whether some block has ended with no fence after the site's accesses.
     enum Guard : uint8_t { UNSEEN, GUARDS, FEEDS } guard;  // What its loads are to an atomic after them.
     uint64_t guarded_bits;
     uint32_t latest;  // The time of its latest access, or 0.
     uint32_t listed;  // Where its latest accesses are in the list, plus one.
-    int64_t trail[2];  // The offsets of its last two accesses to UB in this call, or -1.
+    int64_t recent[2];  // The offsets of its last two accesses to UB in this call, or -1.
     // For the time estimate: how far apart neighbouring threads start their turns.
     int64_t thread, first_offset, neighbours, distances;
     Source source;
 };
 
 extern char* stack_base;  // Null unless a thread runs. All threads have their frames below it.
-extern int budget;        // How many accesses are left before `spend` is due.
+extern int accesses_left;        // How many accesses are left before `end_turn` is due.
 extern int thread_role;   // What the running thread's past adds to the role of its accesses.
 extern bool after_store;  // Whether its latest access was a store.
 extern mcore::ThreadRules rules;
 extern Order order;
 extern Site sites[];
 
-// simt_threads.cpp
-void spend(uint64_t address, size_t bytes, bool may_switch, const void* frame);
+// threads.cpp
+void end_turn(uint64_t address, size_t bytes, bool may_switch, const void* frame);
 
-// simt_accesses.cpp
+// accesses.cpp
 void access(uint64_t address, size_t bytes, int role, bool whole, const mcore::simt::Atomic* atomic = nullptr);
 void precedes_atomic(const Site& load);  // The same thread's, on the same element.
 void begin_accesses();
@@ -89,9 +89,9 @@ void end_block(bool direct);
 void end_accesses();
 void forget_sites();
 
-// simt_races.cpp
-void note(Site& site, uint64_t address);
-void settle_stores();
+// races.cpp
+void check_races(Site& site, uint64_t address);
+void report_racing_stores();
 void forget_cells();
 
 }  // namespace runtime::simt

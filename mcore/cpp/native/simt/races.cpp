@@ -4,7 +4,7 @@
 // of any two is not the present thread, so that is enough to show a race wherever there is one.
 #include <string.h>
 
-#include "simt.h"
+#include "simt/threads.h"
 
 using namespace runtime;
 using namespace runtime::simt;
@@ -34,14 +34,14 @@ struct Run { uint64_t address; Cell cell; int64_t stride; int32_t step, count; }
 constexpr size_t MOST_LISTED = 1 << 18;
 
 // A store that races is harmless if it changes nothing, which is known once it has been made.
-struct Suspect { Cell first, second; uint64_t address, old; };
+struct RacingStore { Cell first, second; uint64_t address, old; };
 
 Line* lines;
 size_t line_slots, line_count;
-Pool<Cell> cells;
-Pool<Run> listed;
-Pool<Suspect> suspects;
-Pool<uint32_t> reported;
+Vector<Cell> cells;
+Vector<Run> listed;
+Vector<RacingStore> racing_stores;
+Vector<uint32_t> reported;
 
 Line& slot_of(uint64_t number) {
     size_t slot = (number >> 3) * 0x9E3779B97F4A7C15 >> 32 << 3 | (number & 7);
@@ -105,12 +105,12 @@ __attribute__((noinline)) void examine(Cell earlier, Cell later, uint64_t addres
     const int other = thread_of(earlier), own = thread_of(later);
     const bool same_block = time >= order.block_start;
     if (same_block && other / WARP == own / WARP && time < order.met[own] && time < order.met[other]) return;
-    const bool released = same_block ? time < order.signalled[other] : !first.exposed;
+    const bool released = same_block ? time < order.signalled[other] : !first.unfenced;
     const int roles = int(mcore::ThreadLimit::ROLES);
     if (rules.excused[(first.role | role(RELEASED) * released) * roles + second.role]) return;
     if (!(second.role & role(STORE))) return report(earlier, later, address, false);
-    Suspect& suspect = *suspects.add() = {earlier, later, address, 0};
-    memcpy(&suspect.old, (void*)address, 1 << second.source.bits);
+    RacingStore& store = *racing_stores.add() = {earlier, later, address, 0};
+    memcpy(&store.old, (void*)address, 1 << second.source.bits);
 }
 
 // Keep an access in its cells. One that was listed has nothing to be compared with.
@@ -193,7 +193,7 @@ void list(Site& site, uint64_t address, Cell cell) {
 
 }  // namespace
 
-void runtime::simt::note(Site& site, uint64_t address) {
+void runtime::simt::check_races(Site& site, uint64_t address) {
     const Cell cell = Cell(order.now) << TIME_SHIFT | mcore_thread.thread << THREAD_SHIFT | site.number;
     if (site.buffer->use != Buffer::FOLLOWED) {
         if (stays_harmless(site, address)) return list(site, address, cell);
@@ -202,16 +202,16 @@ void runtime::simt::note(Site& site, uint64_t address) {
     remember<false>(site, address, cell);
 }
 
-void runtime::simt::settle_stores() {
-    for (const auto& [first, second, address, old] : suspects) {
+void runtime::simt::report_racing_stores() {
+    for (const auto& [first, second, address, old] : racing_stores) {
         report(first, second, address, !memcmp(&old, (void*)address, 1 << site_of(second).source.bits));
     }
-    suspects.size = 0;
+    racing_stores.size = 0;
 }
 
 void runtime::simt::forget_cells() {
     if (line_slots > 4096 || !lines) free(lines), lines = (Line*)calloc(line_slots = 1024, sizeof(Line));
     else if (line_count) memset(lines, 0, line_slots * sizeof(Line));
-    cells.clear(), cells.add(), listed.clear(), suspects.clear();
+    cells.clear(), cells.add(), listed.clear(), racing_stores.clear();
     line_count = reported.size = 0;
 }

@@ -28,31 +28,31 @@ void refuse_data(const Register& index) {
 }
 
 // Loads two registers' worth.
-void fetch_both(Site& site, int64_t at, Fresh* both, const void* identity, Read& read) {
-    const int first = fetch(site, at, WIDTH, both[0], 0, identity);
-    const int second = fetch(site, at + WIDTH, WIDTH, both[1], 0, identity);
+void read_both(Site& site, int64_t at, Temporary* both, const void* identity, Read& read) {
+    const int first = read_ub(site, at, WIDTH, both[0], 0, identity);
+    const int second = read_ub(site, at + WIDTH, WIDTH, both[1], 0, identity);
     read = {uint32_t(at), uint16_t(first < WIDTH ? first : first + second), 2 * WIDTH};
     work.loading += 2;
 }
 
-void owe(Register& dst, Read read) { dst.reads[0] = read, dst.read_count = read.bytes > 0; }
+void defer_read(Register& dst, Read read) { dst.reads[0] = read, dst.read_count = read.bytes > 0; }
 
 // The narrow elements of a register, side by side.
 template <class Narrow, class Wide>
-void squash(Byte* to, const Byte* from) {
+void pack_lanes(Byte* to, const Byte* from) {
     for (int i = 0; i < LANES<Wide>; ++i) as<Narrow>(to)[i] = as<Wide>(from)[i];
 }
 template <class Narrow, class Wide>
-void stretch(Byte* to, const Byte* from) {
+void unpack_lanes(Byte* to, const Byte* from) {
     for (int i = 0; i < LANES<Wide>; ++i) as<Wide>(to)[i] = as<Narrow>(from)[i];
 }
 using Resize = void (*)(Byte*, const Byte*);
 Resize resizing(Distribution how) {
     const bool out = how.shape == PACKED;
-    if (how.factor == 4) return out ? squash<uint8_t, uint32_t> : stretch<uint8_t, uint32_t>;
-    if (how.size == 1) return out ? squash<uint8_t, uint16_t> : stretch<uint8_t, uint16_t>;
-    if (how.size == 2) return out ? squash<uint16_t, uint32_t> : stretch<uint16_t, uint32_t>;
-    return out ? squash<uint32_t, uint64_t> : stretch<uint32_t, uint64_t>;
+    if (how.factor == 4) return out ? pack_lanes<uint8_t, uint32_t> : unpack_lanes<uint8_t, uint32_t>;
+    if (how.size == 1) return out ? pack_lanes<uint8_t, uint16_t> : unpack_lanes<uint8_t, uint16_t>;
+    if (how.size == 2) return out ? pack_lanes<uint16_t, uint32_t> : unpack_lanes<uint16_t, uint32_t>;
+    return out ? pack_lanes<uint32_t, uint64_t> : unpack_lanes<uint32_t, uint64_t>;
 }
 
 void repeat(Byte* to, const Byte* from, Distribution how) {
@@ -68,31 +68,31 @@ void repeat(Byte* to, const Byte* from, Distribution how) {
     });
 }
 
-// A lane that a doubtful mask disables may be enabled on the chip, so its bytes take the doubt.
-void deposit_unsure(Site& site, int64_t at, Stored from, const Register& mask, int lane_size, int size,
+// A lane that a tainted mask disables may be enabled on the chip, so its bytes take the label.
+void write_disabled(Site& site, int64_t at, Stored from, const Register& mask, int lane_size, int size,
                     int first, int end) {
     for (int lane = first; mask.tainted && unit.shadow && lane < end; ++lane) {
-        const Byte doubt = mask.shadow[lane * lane_size];
-        if (!doubt || mask.bytes[lane * lane_size] & 1) continue;
-        Byte doubts[8];
-        memset(doubts, doubt, sizeof doubts);
-        deposit(site, at + lane * size, size, ub + at + lane * size, doubts, from);
+        const Byte label = mask.shadow[lane * lane_size];
+        if (!label || mask.bytes[lane * lane_size] & 1) continue;
+        Byte labels[8];
+        memset(labels, label, sizeof labels);
+        write_ub(site, at + lane * size, size, ub + at + lane * size, labels, from);
     }
 }
 
 // Stores the enabled lanes among some, which lie `size` bytes apart in UB and in `image`.
-void deposit_enabled(Site& site, int64_t at, const Register& image, Stored from,
+void write_enabled(Site& site, int64_t at, const Register& image, Stored from,
                      const Register& mask, int lane_size, int size, int first, int end) {
-    Byte doubts[WIDTH];
+    Byte labels[WIDTH];
     from.sources |= mask.sources;
     const Byte* shadow = image.tainted ? image.shadow : nullptr;
     if (mask.tainted) {
         for (int i = 0; i < WIDTH / lane_size * size; ++i) {
-            doubts[i] = greater(worst(image, i, 1), mask.shadow[i / size * lane_size]);
+            labels[i] = greater(highest_label(image, i, 1), mask.shadow[i / size * lane_size]);
         }
-        shadow = doubts;
+        shadow = labels;
     }
-    deposit_unsure(site, at, from, mask, lane_size, size, first, end);
+    write_disabled(site, at, from, mask, lane_size, size, first, end);
     int count = 0;
     by_size(lane_size, [&]<class T>(T) {
         for (int lane = first; lane < end; ++lane) count += as<T>(mask.bytes)[lane] & 1;
@@ -101,7 +101,7 @@ void deposit_enabled(Site& site, int64_t at, const Register& image, Stored from,
         stop = count == end - first ? end : lane;
         while (stop < end && mask.bytes[stop * lane_size] & 1) ++stop;
         const int offset = lane * size;
-        deposit(site, at + offset, (stop - lane) * size, image.bytes + offset,
+        write_ub(site, at + offset, (stop - lane) * size, image.bytes + offset,
                 shadow ? shadow + offset : nullptr, from);
     }
 }
@@ -109,7 +109,7 @@ void deposit_enabled(Site& site, int64_t at, const Register& image, Stored from,
 void store_lanes(Site& site, int64_t at, const Register& src, Stored from, const Register& mask, int size) {
     const int end = extent(mask, size);
     use(src, end), ++work.storing;
-    deposit_enabled(site, at, src, from, mask, size, size, 0, (mask.tainted ? WIDTH : end) / size);
+    write_enabled(site, at, src, from, mask, size, size, 0, (mask.tainted ? WIDTH : end) / size);
 }
 
 bool any_enabled(const Register& mask, int block, int size) {
@@ -118,49 +118,49 @@ bool any_enabled(const Register& mask, int block, int size) {
 }
 
 // A lane of a register of indices. Those of 64 bits count by their low halves.
-struct Index { int64_t value; Byte doubt; };
+struct Index { int64_t value; Byte label; };
 Index index_at(Kind kind, const Register& index, int lane) {
     const int size = lesser<int>(kind.size, 4), offset = lane * (kind.pair ? 4 : kind.size);
     if (offset >= WIDTH) fail("parameter", "a register has too few indices for its elements");
     const Byte* at = index.bytes + offset;
-    return {size == 2 ? *as<uint16_t>(at) : *as<uint32_t>(at), worst(index, offset, size)};
+    return {size == 2 ? *as<uint16_t>(at) : *as<uint32_t>(at), highest_label(index, offset, size)};
 }
 
 // The bits of a mask, with one for every `step` of them.
-void pack_bits(Fresh& image, const Register& mask, int step) {
+void pack_bits(Temporary& image, const Register& mask, int step) {
     memset(image.bytes, 0, BLOCK), image.sources = mask.sources;
     for (int bit = 0; bit < WIDTH / step; ++bit) {
         image.bytes[bit / 8] |= (mask.bytes[bit * step] & 1) << bit % 8;
-        if (mask.tainted) image.doubts()[bit / 8] = greater(image.doubts()[bit / 8], mask.shadow[bit * step]);
+        if (mask.tainted) image.labels()[bit / 8] = greater(image.labels()[bit / 8], mask.shadow[bit * step]);
     }
 }
 
 void release(Unaligned& held) {
-    if (held.held) hold(site_numbered(held.site), -1);
+    if (held.held) count_unflushed(site_numbered(held.site), -1);
     held.held = 0;
 }
 
 // Whole blocks go to UB, and the bytes after the last boundary stay in the unaligned register.
 void stream(Site& site, int64_t at, const Register& src, Stored from, Unaligned& held, int bytes) {
-    Byte data[BLOCK + WIDTH], doubts[BLOCK + WIDTH] = {};
+    Byte data[BLOCK + WIDTH], labels[BLOCK + WIDTH] = {};
     if (held.held && held.start + held.held != at) {
         report(Flaw::UNFLUSHED, site_numbered(held.site), held.start, held.start + held.held, &site);
         release(held);
     }
     const int before = held.held, total = before + bytes;
     const int64_t start = at - before;
-    memcpy(data, held.bytes, BLOCK), memcpy(doubts, held.shadow, before);
+    memcpy(data, held.bytes, BLOCK), memcpy(labels, held.shadow, before);
     memcpy(data + before, src.bytes, WIDTH);
-    if (src.tainted) memcpy(doubts + before, src.shadow, WIDTH);
+    if (src.tainted) memcpy(labels + before, src.shadow, WIDTH);
     const int leaving = greater<int64_t>(((start + total) & -BLOCK) - start, 0);
     bool tainted = src.tainted;
-    for (int i = 0; i < before; ++i) tainted |= doubts[i];
+    for (int i = 0; i < before; ++i) tainted |= labels[i];
     use(src, bytes), ++work.storing, release(held);
-    deposit(site, start, leaving, data, tainted ? doubts : nullptr, from);
+    write_ub(site, start, leaving, data, tainted ? labels : nullptr, from);
     held.start = start + leaving, held.held = total - leaving, held.site = site.number;
     held.sources = from.sources, held.source = from.identity;
-    memcpy(held.bytes, data + leaving, held.held), memcpy(held.shadow, doubts + leaving, held.held);
-    if (held.held) hold(site, 1);
+    memcpy(held.bytes, data + leaving, held.held), memcpy(held.shadow, labels + leaving, held.held);
+    if (held.held) count_unflushed(site, 1);
 }
 
 }  // namespace
@@ -176,15 +176,15 @@ void load(int mode, Kind kind, Register* dst, Register* second, const void* from
     const int span = how.shape == SPLIT || how.shape == SAMPLED ? 2 * WIDTH : WIDTH / how.factor;
     const int64_t at = locate(site, from, span, lesser(span, BLOCK));
     if (span > WIDTH) {
-        Fresh both[2], odd;
+        Temporary both[2], odd;
         Read read;
-        fetch_both(site, at, both, dst, read);
+        read_both(site, at, both, dst, read);
         deinterleave({Element::other, uint8_t(how.size)}, dst, second ? second : &odd, both, both + 1);
-        --work.computing, owe(*dst, read), owe(second ? *second : odd, read);
+        --work.computing, defer_read(*dst, read), defer_read(second ? *second : odd, read);
         return;
     }
-    Fresh image, out;
-    const int inside = fetch(site, at, span, image, 0, dst);
+    Temporary image, out;
+    const int inside = read_ub(site, at, span, image, 0, dst);
     ++work.loading;
     if (how.shape != PLAIN) {
         rearrange(out, image, image, [&](Byte* to, const Byte* from, const Byte*) {
@@ -193,7 +193,7 @@ void load(int mode, Kind kind, Register* dst, Register* second, const void* from
         out.sources = image.sources;
     }
     assign(*dst, how.shape == PLAIN ? image : out);
-    if (span > BLOCK) owe(*dst, {uint32_t(at), uint16_t(inside), uint16_t(span)});
+    if (span > BLOCK) defer_read(*dst, {uint32_t(at), uint16_t(inside), uint16_t(span)});
     else note_read(at, at + inside);
 }
 
@@ -213,21 +213,21 @@ void store(int mode, Kind kind, const void* to, const Register* src, const Regis
         store_lanes(site, locate(site, to, WIDTH, BLOCK), *src, *src, mask, size);
     } else if (how.shape == FIRST) {
         use(*src, how.size), ++work.storing;
-        deposit(site, locate(site, to, how.size, how.size), how.size, src->bytes,
+        write_ub(site, locate(site, to, how.size, how.size), how.size, src->bytes,
                 src->tainted ? src->shadow : nullptr, *src);
     } else if (how.shape == PACKED) {
         const int lane = how.size * how.factor, end = extent(mask, lane);
         const int64_t at = locate(site, to, WIDTH / how.factor, BLOCK);
-        Fresh image;
+        Temporary image;
         rearrange(image, *src, *src, [&](Byte* to, const Byte* from, const Byte*) { resizing(how)(to, from); });
         use(*src, end), ++work.storing;
-        deposit_enabled(site, at, image, *src, mask, lane, how.size, 0, (mask.tainted ? WIDTH : end) / lane);
+        write_enabled(site, at, image, *src, mask, lane, how.size, 0, (mask.tainted ? WIDTH : end) / lane);
     } else {
         const int64_t at = locate(site, to, 2 * WIDTH, BLOCK);
         Register halves[2];
         interleave({Element::other, uint8_t(how.size)}, halves, halves + 1, src, second), --work.computing;
         for (int high : {0, 1}) {
-            store_lanes(site, at + high * WIDTH, halves[high], {halves->sources, src}, everything, 8);
+            store_lanes(site, at + high * WIDTH, halves[high], {halves->sources, src}, all_lanes, 8);
         }
     }
 }
@@ -235,11 +235,11 @@ void store(int mode, Kind kind, const void* to, const Register* src, const Regis
 void load_blocks(int size, Register& dst, const void* from, uint16_t stride, const Register& mask) {
     Site& site = current_site();
     const int64_t base = locate(site, from, WIDTH * stride, BLOCK);
-    Fresh out;
+    Temporary out;
     memset(out.bytes, 0, WIDTH), work.loading += 2;
     for (int block = 0; block < WIDTH / BLOCK; ++block) {
         const int64_t at = base + block * stride * BLOCK;
-        if (any_enabled(mask, block, size)) note_read(at, at + fetch(site, at, BLOCK, out, block * BLOCK, &dst));
+        if (any_enabled(mask, block, size)) note_read(at, at + read_ub(site, at, BLOCK, out, block * BLOCK, &dst));
     }
     assign(dst, out);
 }
@@ -250,7 +250,7 @@ void store_blocks(int size, const void* to, const Register& src, uint16_t stride
     use(src, extent(mask, size)), work.storing += 2;
     for (int block = 0, lanes = BLOCK / size; block < WIDTH / BLOCK; ++block) {
         const int64_t at = base + block * (stride - 1) * BLOCK;
-        deposit_enabled(site, at, src, src, mask, size, size, block * lanes, (block + 1) * lanes);
+        write_enabled(site, at, src, src, mask, size, size, block * lanes, (block + 1) * lanes);
     }
 }
 
@@ -258,12 +258,12 @@ void load_mask(int mode, Register& mask, const void* from) {
     const int bytes = mode == 0 ? BLOCK : mode == 1 ? BLOCK / 2 : 2 * BLOCK;
     Site& site = current_site();
     const int64_t at = locate(site, from, bytes, lesser(bytes, BLOCK));
-    Fresh image, out;
-    note_read(at, at + fetch(site, at, bytes, image, 0, &mask)), ++work.loading;
+    Temporary image, out;
+    note_read(at, at + read_ub(site, at, bytes, image, 0, &mask)), ++work.loading;
     for (int i = 0; i < WIDTH; ++i) {
         const int bit = i * bytes / BLOCK;
         out.bytes[i] = image.bytes[bit / 8] >> bit % 8 & 1;
-        if (image.tainted) out.doubts()[i] = image.shadow[bit / 8];
+        if (image.tainted) out.labels()[i] = image.shadow[bit / 8];
     }
     out.sources = image.sources, assign(mask, out);
 }
@@ -271,9 +271,9 @@ void load_mask(int mode, Register& mask, const void* from) {
 void store_mask(int mode, const void* to, const Register& mask) {
     const int step = 1 + mode, bytes = BLOCK / step;
     Site& site = current_site();
-    Fresh image;
+    Temporary image;
     pack_bits(image, mask, step), ++work.storing;
-    deposit(site, locate(site, to, bytes, bytes), bytes, image.bytes, image.tainted ? image.shadow : nullptr, mask);
+    write_ub(site, locate(site, to, bytes, bytes), bytes, image.bytes, image.tainted ? image.shadow : nullptr, mask);
 }
 
 void gather(Kind to, int size, Kind indices, Register* dst, const void* from, const Register* index,
@@ -281,21 +281,21 @@ void gather(Kind to, int size, Kind indices, Register* dst, const void* from, co
     Site& site = current_site();
     const int64_t base = locate(site, from, 0, size);
     const int lanes = WIDTH / to.size, step = to.size >> to.pair;
-    Fresh out[2];
+    Temporary out[2];
     refuse_data(*index), work.loading += 2 << to.pair;
     for (int high = 0; high <= to.pair; ++high) {
-        Fresh& half = out[high];
+        Temporary& half = out[high];
         memset(half.bytes, 0, WIDTH), consume(half, *index), half.sources |= mask.sources;
         for (int i = 0, lane = high * lanes; i < lanes; ++i, ++lane) {
-            Byte doubt = worst(mask, lane * step, 1);
+            Byte label = highest_label(mask, lane * step, 1);
             if (mask.bytes[lane * step] & 1) {
                 const Index each = index_at(indices, *index, lane);
                 const int64_t at = base + each.value * size;
-                if (!(doubt = greater(doubt, each.doubt)) || doubt >= URGENT) {
-                    note_read(at, at + fetch(site, at, size, half, i * to.size, dst));
+                if (!(label = greater(label, each.label)) || label >= URGENT) {
+                    note_read(at, at + read_ub(site, at, size, half, i * to.size, dst));
                 }
             }
-            if (doubt) memset(half.doubts() + i * to.size, doubt, to.size);
+            if (label) memset(half.labels() + i * to.size, label, to.size);
         }
     }
     if (to.pair) deinterleave(Joined::part(to), dst, dst + 1, out, out + 1);
@@ -305,19 +305,19 @@ void gather(Kind to, int size, Kind indices, Register* dst, const void* from, co
 void gather_blocks(int size, Register& dst, const void* from, const Register& index, const Register& mask) {
     Site& site = current_site();
     const int64_t base = locate(site, from, 0, BLOCK);
-    Fresh out;
+    Temporary out;
     refuse_data(index), consume(out, index, BLOCK), work.loading += 2;
     memset(out.bytes, 0, WIDTH);
     for (int block = 0; block < WIDTH / BLOCK; ++block) {
         if (!any_enabled(mask, block, size)) continue;
-        const auto [offset, doubt] = index_at({Element::u32, 4}, index, block);
+        const auto [offset, label] = index_at({Element::u32, 4}, index, block);
         const int64_t at = base + offset;
-        if (doubt) {
-            memset(out.doubts() + block * BLOCK, doubt, BLOCK);
+        if (label) {
+            memset(out.labels() + block * BLOCK, label, BLOCK);
             continue;
         }
         if (at % BLOCK) report(Flaw::MISALIGNED, site, at, at + BLOCK);
-        note_read(at, at + fetch(site, at, BLOCK, out, block * BLOCK, &dst));
+        note_read(at, at + read_ub(site, at, BLOCK, out, block * BLOCK, &dst));
     }
     assign(dst, out);
 }
@@ -333,15 +333,15 @@ void scatter(Kind kind, Kind indices, const void* to, const Register* src, const
     for (int lane = 0; lane * step < end; ++lane) {
         if (!(mask.bytes[lane * step] & 1)) continue;
         const Register& half = kind.pair ? halves[lane / lanes] : *src;
-        const auto [value, doubt] = index_at(indices, *index, lane);
+        const auto [value, label] = index_at(indices, *index, lane);
         const int offset = lane % lanes * pitch;
-        if (doubt && doubt < URGENT && unit.shadow) {
-            report(Flaw::BLIND_SCATTER, site, lane, lane + 1);
+        if (label && label < URGENT && unit.shadow) {
+            report(Flaw::UNDEFINED_INDEX, site, lane, lane + 1);
             continue;
         }
-        Byte doubts[8];
-        memset(doubts, greater(doubt, greater(worst(half, offset, kind.size), worst(mask, lane * step, 1))), 8);
-        deposit(site, base + value * kind.size, kind.size, half.bytes + offset, *doubts ? doubts : nullptr,
+        Byte labels[8];
+        memset(labels, greater(label, greater(highest_label(half, offset, kind.size), highest_label(mask, lane * step, 1))), 8);
+        write_ub(site, base + value * kind.size, kind.size, half.bytes + offset, *labels ? labels : nullptr,
                 {src->sources | index->sources | mask.sources, src});
     }
 }
@@ -355,20 +355,20 @@ void load_unaligned(Kind kind, Register* dst, Unaligned& held, const void* from,
     Site& site = current_site();
     const int span = WIDTH << kind.pair;
     const int64_t at = locate(site, from, span, 1), block = at & -BLOCK;
-    Fresh out[2];
+    Temporary out[2];
     Read read{uint32_t(at), 0, WIDTH};
-    if (kind.pair) fetch_both(site, at, out, dst, read);
-    else read.bytes = fetch(site, at, WIDTH, *out, 0, dst), ++work.loading;
+    if (kind.pair) read_both(site, at, out, dst, read);
+    else read.bytes = read_ub(site, at, WIDTH, *out, 0, dst), ++work.loading;
     if (at != block && held.primed[0] != block && held.primed[1] != block) {
         memset(out->bytes, 0xFF, block + BLOCK - at);
-        memset(out->doubts(), doubt(Flaw::UNPRIMED, site, at, block + BLOCK), block + BLOCK - at);
+        memset(out->labels(), label_for(Flaw::UNPRIMED, site, at, block + BLOCK), block + BLOCK - at);
     }
     // It now holds the block where the next load starts, if this one has come across that.
     held.primed[0] = advance < 0 ? block : (at + lesser<int64_t>(advance, span)) & -BLOCK;
     held.primed[1] = advance < 0 ? block + span : held.primed[0];
-    if (kind.pair) deinterleave(Joined::part(kind), dst, dst + 1, out, out + 1), owe(dst[1], read);
+    if (kind.pair) deinterleave(Joined::part(kind), dst, dst + 1, out, out + 1), defer_read(dst[1], read);
     else assign(*dst, *out);
-    owe(*dst, read);
+    defer_read(*dst, read);
 }
 
 void store_unaligned(Kind kind, const void* to, const Register* src, Unaligned& held, int64_t bytes) {
@@ -385,7 +385,7 @@ void store_unaligned(Kind kind, const void* to, const Register* src, Unaligned& 
 
 void store_mask_unaligned(int size, const void* to, const Register& mask, Unaligned& held) {
     Site& site = current_site();
-    Fresh image;
+    Temporary image;
     pack_bits(image, mask, size);
     stream(site, locate(site, to, BLOCK / size, BLOCK / size), image, mask, held, BLOCK / size);
 }
@@ -407,7 +407,7 @@ void flush(Unaligned& held, const void* end) {
     if (end && (int32_t(uint64_t(end)) ^ held.start) & -BLOCK) {
         report(Flaw::UNFLUSHED, source, held.start, held.start + held.held, &site);
     } else {
-        deposit(source, held.start, held.held, held.bytes, held.shadow, {held.sources, held.source});
+        write_ub(source, held.start, held.held, held.bytes, held.shadow, {held.sources, held.source});
     }
     release(held);
 }

@@ -22,9 +22,6 @@ float quotient(float a, float b) { return a / b; }
 template <class T>
 T quotient(T a, T b) { return !b ? T(-1) : std::is_signed_v<T> && b == T(-1) ? T(-a) : T(a / b); }
 
-uint32_t bits_of(float value) { return __builtin_bit_cast(uint32_t, value); }
-float float_of(uint32_t bits) { return __builtin_bit_cast(float, bits); }
-
 // NaN prevails, and +0 is larger than -0.
 template <class T> T larger(T a, T b) { return greater(a, b); }
 template <class T> T smaller(T a, T b) { return lesser(a, b); }
@@ -61,7 +58,6 @@ struct Row {
 
 #include "generated/rows.h"
 
-bool is_integer(Kind kind) { return kind.element <= Element::u64; }
 bool has_halves(Kind kind) { return is_short_float(kind.element) || kind.element == Element::c32; }
 
 Kernel kernel_of(const Row& row, Kind kind) {
@@ -104,14 +100,14 @@ void evaluate(const Row& row, Kind kind, bool flushes, Byte* out, const Byte* a,
 }
 
 // A byte that is known to be 0 settles the result of And.
-void taint_and(Fresh& out, const Register& a, const Register& b) {
+void propagate_and(Temporary& out, const Register& a, const Register& b) {
     for (int i = 0; i < WIDTH; ++i) {
         const Byte x = a.tainted ? a.shadow[i] : 0, y = b.tainted ? b.shadow[i] : 0;
-        out.doubts()[i] = (x | a.bytes[i]) && (y | b.bytes[i]) ? greater(x, y) : 0;
+        out.labels()[i] = (x | a.bytes[i]) && (y | b.bytes[i]) ? greater(x, y) : 0;
     }
 }
 
-struct Filled : Fresh {
+struct Filled : Temporary {
     Filled(Kind kind, uint64_t bits) { fill(single(kind), false, this, bits, nullptr), --work.computing; }
 };
 
@@ -147,15 +143,15 @@ void compute(Operation operation, Kind kind, Mode mode, Register* dst, const Reg
         return out.split(kind, dst);
     }
     const bool is_float = kind.element == Element::f16 || kind.element == Element::f32;
-    Fresh out;
+    Temporary out;
     evaluate(row, kind, row.slow && is_float && !mode.keeps_subnormals, out.bytes, a->bytes, b->bytes, dst->bytes);
-    work.computing += row.slow ? WIDTH / kind.size / 16 : 1 + (row.carries && is_integer(kind));
+    work.computing += row.slow ? WIDTH / kind.size / 16 : 1 + (row.carries && is_integer(kind.element));
     const int end = extent(mask, kind.size), grain = row.bitwise ? 1 : kind.size;
     inherit(out, *a, end), inherit(out, *b, end);
-    if (row.reads_d) inherit(out, *dst, end), taint(out, *dst, grain);
+    if (row.reads_d) inherit(out, *dst, end), propagate(out, *dst, grain);
     if (a->tainted || b->tainted) {
-        if (operation == Operation::both) taint_and(out, *a, *b);
-        else if (operation != Operation::differ || a != b) taint(out, *a, grain), taint(out, *b, grain);
+        if (operation == Operation::both) propagate_and(out, *a, *b);
+        else if (operation != Operation::differ || a != b) propagate(out, *a, grain), propagate(out, *b, grain);
     }
     finish(*dst, out, mask, kind.size, mode.merging);
 }
@@ -168,7 +164,7 @@ void compute(Operation operation, Kind kind, Mode mode, Register* dst, const Reg
 }
 
 void compare(int how, Kind kind, Register& dst, const Register* a, const Register* b, const Register& mask) {
-    Fresh out;
+    Temporary out;
     if (kind.pair) {
         Joined results, x(kind, a), y(kind, b), masks(mask, BYTES);
         for (int i : {0, 1}) compare(how, single(kind), results[i], &x[i], &y[i], masks[i]);
@@ -184,7 +180,7 @@ void compare(int how, Kind kind, Register& dst, const Register* a, const Registe
         kernel(out.bytes, a->bytes, b->bytes, nullptr);
     }
     const int end = extent(mask, kind.size);
-    for (const Register* each : {a, b}) consume(out, *each, end), taint(out, *each, kind.size);
+    for (const Register* each : {a, b}) consume(out, *each, end), propagate(out, *each, kind.size);
     finish(dst, out, mask, kind.size, false), ++work.computing;
 }
 
@@ -197,9 +193,9 @@ void compare(int how, Kind kind, Register& dst, const Register* a, uint64_t b, c
 // A subtraction adds the complement, so its carry is 1 where it borrows nothing.
 void add_with_carry(bool subtracts, Register& carry, Register& dst, const Register& a, const Register& b,
                     const Register* carried, const Register& mask) {
-    Fresh sum;
-    for (const Register* each : {&a, &b, carried ? carried : &a}) consume(sum, *each, extent(mask, 4)), taint(sum, *each, 4);
-    Fresh out = sum;
+    Temporary sum;
+    for (const Register* each : {&a, &b, carried ? carried : &a}) consume(sum, *each, extent(mask, 4)), propagate(sum, *each, 4);
+    Temporary out = sum;
     const Register enabled = mask;
     for (int i = 0; i < LANES<uint32_t>; ++i) {
         const uint64_t in = carried ? carried->bytes[4 * i] & 1 : subtracts;
@@ -211,9 +207,9 @@ void add_with_carry(bool subtracts, Register& carry, Register& dst, const Regist
 
 void multiply_long(Kind kind, Register& low, Register& high, const Register& a, const Register& b,
                    const Register& mask) {
-    Fresh bottom;
-    for (const Register* each : {&a, &b}) inherit(bottom, *each, extent(mask, 4)), taint(bottom, *each, 4);
-    Fresh top = bottom;
+    Temporary bottom;
+    for (const Register* each : {&a, &b}) inherit(bottom, *each, extent(mask, 4)), propagate(bottom, *each, 4);
+    Temporary top = bottom;
     for (int i = 0; i < LANES<uint32_t>; ++i) {
         const uint64_t product = kind.element == Element::i32
                                      ? int64_t(as<int32_t>(a.bytes)[i]) * as<int32_t>(b.bytes)[i]
@@ -237,7 +233,7 @@ void exp_sub(Kind from, int layout, Register& dst, const Register& a, const Regi
     constexpr Kind FLOATS{Element::f32, 4};
     Register wide[2] = {a, b};
     const int64_t before = work.computing;
-    for (int i = 0; from.size == 2 && i < 2; ++i) cast(FLOATS, from, {int8_t(layout)}, wide + i, wide + i, everything);
+    for (int i = 0; from.size == 2 && i < 2; ++i) cast(FLOATS, from, {int8_t(layout)}, wide + i, wide + i, all_lanes);
     compute(Operation::sub, FLOATS, {}, wide, wide, wide + 1, mask), work.computing = before;
     compute(Operation::exp, FLOATS, {}, &dst, wide, wide, mask);
 }
@@ -247,11 +243,11 @@ void reduce(int how, Kind to, Kind from, int group_bytes, Register* dst, const R
     const Element element = from.element;
     const int size = from.size, per_register = WIDTH / size, count = per_register << from.pair;
     const int group = !group_bytes ? 2 : group_bytes == WIDTH ? count : group_bytes / size;
-    const bool floats = element == Element::f16 || element == Element::f32, is_signed = element <= Element::i64;
-    if (!floats && !is_integer(from)) fail("parameter", "a reduction does not take registers of %s", ELEMENT_NAMES[int(element)]);
+    const bool floats = element == Element::f16 || element == Element::f32, signs = is_signed(element);
+    if (!floats && !is_integer(from.element)) fail("parameter", "a reduction does not take registers of %s", ELEMENT_NAMES[int(element)]);
     Joined halves = from.pair ? Joined(from, src) : Joined();
     const int step = size >> from.pair, shift = 64 - 8 * size;
-    Fresh out;
+    Temporary out;
     int index = 0;
     memset(out.bytes, 0, WIDTH);
     if (floats) {
@@ -264,9 +260,9 @@ void reduce(int how, Kind to, Kind from, int group_bytes, Register* dst, const R
     } else {
         // Flipping the sign bit makes unsigned numbers compare as signed ones.
         int64_t lanes[WIDTH], results[WIDTH];
-        const int64_t flip = is_signed || how == SUM ? 0 : INT64_MIN;
-        const auto value = [&](uint64_t top) { return (is_signed ? int64_t(top) >> shift : int64_t(top >> shift)) ^ flip; };
-        const uint64_t lowest = is_signed ? 1ul << 63 : 0;
+        const int64_t flip = signs || how == SUM ? 0 : INT64_MIN;
+        const auto value = [&](uint64_t top) { return (signs ? int64_t(top) >> shift : int64_t(top >> shift)) ^ flip; };
+        const uint64_t lowest = signs ? 1ul << 63 : 0;
         for (int i = 0; i < count; ++i) {
             uint64_t bits = 0;
             memcpy(&bits, (from.pair ? halves[i / per_register] : *src).bytes + i % per_register * size, size);
@@ -278,12 +274,12 @@ void reduce(int how, Kind to, Kind from, int group_bytes, Register* dst, const R
     const bool indexed = how != SUM && group_bytes == WIDTH && size < 8;
     if (indexed) memcpy(out.bytes + size, &index, size);
     for (int i = 0; (src->tainted || src[from.pair].tainted || mask.tainted) && i < count; ++i) {
-        Byte doubt = worst(mask, i * step, 1);
+        Byte label = highest_label(mask, i * step, 1);
         for (int high = 0; high <= from.pair && mask.bytes[i * step] & 1; ++high) {
-            doubt = greater(doubt, worst(src[high], i * step, step));
+            label = greater(label, highest_label(src[high], i * step, step));
         }
-        Byte* const lane = doubt ? out.doubts() + i / group * to.size : nullptr;
-        if (lane && doubt > *lane) memset(lane, doubt, to.size << indexed);
+        Byte* const lane = label ? out.labels() + i / group * to.size : nullptr;
+        if (lane && label > *lane) memset(lane, label, to.size << indexed);
     }
     consume(out, *src, extent(mask, step)), out.sources |= mask.sources, ++work.computing;
     if (!to.pair) return assign(*dst, out);
@@ -294,16 +290,16 @@ void reduce(int how, Kind to, Kind from, int group_bytes, Register* dst, const R
 void histogram(int bin, bool cumulative, Register& dst, const Register& src, const Register& mask) {
     constexpr int BINS = LANES<uint16_t>;
     uint16_t counts[2 * BINS] = {};
-    Byte doubt = 0;
+    Byte label = 0;
     for (int i = 0; i < WIDTH; ++i) {
         counts[src.bytes[i]] += mask.bytes[i] & 1;
-        doubt = greater(doubt, greater<Byte>(worst(mask, i, 1), mask.bytes[i] & 1 ? worst(src, i, 1) : 0));
+        label = greater(label, greater<Byte>(highest_label(mask, i, 1), mask.bytes[i] & 1 ? highest_label(src, i, 1) : 0));
     }
     for (int i = 1; cumulative && i < 2 * BINS; ++i) counts[i] += counts[i - 1];
-    Fresh out;
+    Temporary out;
     for (int i = 0; i < BINS; ++i) as<uint16_t>(out.bytes)[i] = as<uint16_t>(dst.bytes)[i] + counts[bin % 2 * BINS + i];
-    if (doubt) memset(out.doubts(), doubt, WIDTH);
-    taint(out, dst, 2), inherit(out, dst, WIDTH), consume(out, src, extent(mask, 1));
+    if (label) memset(out.labels(), label, WIDTH);
+    propagate(out, dst, 2), inherit(out, dst, WIDTH), consume(out, src, extent(mask, 1));
     assign(dst, out), work.computing += 8;
 }
 
@@ -312,16 +308,16 @@ void count_up(Kind kind, bool downwards, Register* dst, uint64_t first) {
     const int lanes = WIDTH / kind.size, last = (lanes << kind.pair) - 1;
     Joined halves;
     for (int high = 0; high <= kind.pair; ++high) {
-        Fresh steps;
+        Temporary steps;
         float wide[LANES<uint16_t>];
         const auto step = [&](int i) { return downwards ? last - high * lanes - i : high * lanes + i; };
-        if (is_integer(kind)) {
+        if (is_integer(kind.element)) {
             by_size(kind.size, [&]<class T>(T) { for (int i = 0; i < LANES<T>; ++i) as<T>(steps.bytes)[i] = step(i); });
         } else {
             for (int i = 0; i < LANES<uint16_t>; ++i) wide[i] = step(i);
             kind.size == 2 ? narrow(kind.element, steps.bytes, wide) : void(memcpy(steps.bytes, wide, WIDTH));
         }
-        compute(Operation::add, single(kind), {}, kind.pair ? &halves[high] : dst, &steps, first, everything);
+        compute(Operation::add, single(kind), {}, kind.pair ? &halves[high] : dst, &steps, first, all_lanes);
     }
     if (kind.pair) halves.split(kind, dst);
 }

@@ -1,4 +1,4 @@
-// What every operation does around its arithmetic: masks, doubts, and the loads behind a value.
+// What every operation does around its arithmetic: masks, labels, and the loads behind a value.
 #include "unit.h"
 
 namespace mcore::reg {
@@ -16,19 +16,19 @@ Read cut(Read read, int extent) {
 }
 
 template <class T>
-T worst_byte(T lane) {
+T highest_byte(T lane) {
     T most = 0;
     for (size_t i = 0; i < sizeof(T); ++i) most = greater<T>(most, lane >> 8 * i & 255);
     return most * EACH_BYTE<T>;
 }
 
-void raise(Byte* __restrict doubts, const Byte* __restrict by) {
-    for (int i = 0; i < WIDTH; ++i) doubts[i] = greater(doubts[i], by[i]);
+void raise(Byte* __restrict labels, const Byte* __restrict by) {
+    for (int i = 0; i < WIDTH; ++i) labels[i] = greater(labels[i], by[i]);
 }
 
-bool any(const Byte* doubts) {
+bool any(const Byte* labels) {
     uint64_t seen = 0;
-    for (int i = 0; i < WIDTH / 8; ++i) seen |= as<uint64_t>(doubts)[i];
+    for (int i = 0; i < WIDTH / 8; ++i) seen |= as<uint64_t>(labels)[i];
     return seen;
 }
 
@@ -43,14 +43,14 @@ void blend(Byte* to, const Byte* from, const Register& mask, int size, bool merg
     });
 }
 
-void take_history(Register& dst, const Register& out) {
+void copy_provenance(Register& dst, const Register& out) {
     memcpy(dst.reads, out.reads, sizeof dst.reads);
     dst.read_count = out.read_count, dst.sources = out.sources;
 }
 
 }  // namespace
 
-const Register& everything = all_enabled;
+const Register& all_lanes = all_enabled;
 
 void blank(Register& made) {
     memset(made.bytes, 0xFF, WIDTH), memset(made.shadow, BLANK, WIDTH);
@@ -89,16 +89,16 @@ void inherit(Register& out, const Register& from, int extent) {
     }
 }
 
-void taint(Fresh& out, const Register& from, int size) {
+void propagate(Temporary& out, const Register& from, int size) {
     if (!from.tainted) return;
     Byte lanes[WIDTH];
     by_size(size, [&]<class T>(T) {
-        for (int i = 0; i < LANES<T>; ++i) as<T>(lanes)[i] = worst_byte(as<T>(from.shadow)[i]);
+        for (int i = 0; i < LANES<T>; ++i) as<T>(lanes)[i] = highest_byte(as<T>(from.shadow)[i]);
     });
-    raise(out.doubts(), lanes);
+    raise(out.labels(), lanes);
 }
 
-Byte worst(const Register& from, int offset, int bytes) {
+Byte highest_label(const Register& from, int offset, int bytes) {
     Byte most = 0;
     for (int i = 0; from.tainted && i < bytes; ++i) most = greater(most, from.shadow[offset + i]);
     return most;
@@ -107,28 +107,28 @@ Byte worst(const Register& from, int offset, int bytes) {
 void assign(Register& dst, const Register& out) {
     memcpy(dst.bytes, out.bytes, WIDTH);
     if ((dst.tainted = out.tainted && any(out.shadow))) memcpy(dst.shadow, out.shadow, WIDTH);
-    take_history(dst, out);
+    copy_provenance(dst, out);
 }
 
 // `mask` may be `dst`.
 void finish(Register& dst, const Register& out, const Register& mask, int size, bool merging) {
-    const bool keeps_doubts = merging && dst.tainted;
-    if (out.tainted || keeps_doubts || mask.tainted) {
+    const bool keeps_labels = merging && dst.tainted;
+    if (out.tainted || keeps_labels || mask.tainted) {
         static constexpr Byte none[WIDTH] = {};
-        Byte doubts[WIDTH], lanes[WIDTH];
-        memcpy(doubts, dst.shadow, WIDTH);
-        blend(doubts, out.tainted ? out.shadow : none, mask, size, keeps_doubts);
+        Byte labels[WIDTH], lanes[WIDTH];
+        memcpy(labels, dst.shadow, WIDTH);
+        blend(labels, out.tainted ? out.shadow : none, mask, size, keeps_labels);
         if (mask.tainted) {
             for (int i = 0; i < WIDTH; ++i) lanes[i] = mask.shadow[i & -size];
-            raise(doubts, lanes);
+            raise(labels, lanes);
         }
-        memcpy(dst.shadow, doubts, WIDTH), dst.tainted = any(doubts);
+        memcpy(dst.shadow, labels, WIDTH), dst.tainted = any(labels);
     } else {
         dst.tainted = false;
     }
     const uint64_t steering = mask.sources;
     if (merging) inherit(dst, out, WIDTH);
-    else take_history(dst, out);
+    else copy_provenance(dst, out);
     dst.sources |= steering;
     blend(dst.bytes, out.bytes, mask, size, merging);
 }

@@ -16,12 +16,12 @@ Footprint footprints[2];
 bool touched[int(VectorLimit::BUFFERS)];
 
 // The latest accesses to a block in one direction. `fenced` has the time of each last barrier.
-struct Mark {
+struct LastAccess {
     uint64_t time;
     uint32_t bytes;
     uint16_t site, identity;
 };
-Mark marks[DIRECTIONS][BLOCKS];
+LastAccess last_accesses[DIRECTIONS][BLOCKS];
 uint64_t last_barrier, latest[DIRECTIONS], fenced[DIRECTIONS][DIRECTIONS];
 
 // Time counts the cycles of loads and stores, and goes on from one function to the next.
@@ -38,7 +38,7 @@ int overtaking_count;
 int overtaking_of[BLOCKS];  // An index into `overtakings`, which holds if that entry is of the block.
 
 // The overtakings of one block share an entry, which names the first of them.
-void overtake(Flaw flaw, Site& store, Mark load, int64_t block, uint32_t bytes) {
+void overtake(Flaw flaw, Site& store, LastAccess load, int64_t block, uint32_t bytes) {
     int& index = overtaking_of[block];
     if (index >= overtaking_count || overtakings[index].block != block) {
         overtakings[index = overtaking_count++] = {flaw, &store, &site_numbered(load.site), block, 0};
@@ -65,11 +65,11 @@ void note(Footprint& footprint, int64_t start, int64_t end) {
     footprint.start = lesser(footprint.start, start), footprint.end = greater(footprint.end, end);
 }
 
-void mark(Direction direction, const Site& site, int64_t start, int64_t end, uint16_t identity) {
+void remember(Direction direction, const Site& site, int64_t start, int64_t end, uint16_t identity) {
     const uint64_t time = latest[direction] = now();
     each_block(start, end, [&](int64_t block, uint32_t bytes) {
-        Mark& mark = marks[direction][block];
-        mark = {time, mark.time >= last_barrier ? mark.bytes | bytes : bytes, uint16_t(site.number), identity};
+        LastAccess& last = last_accesses[direction][block];
+        last = {time, last.time >= last_barrier ? last.bytes | bytes : bytes, uint16_t(site.number), identity};
     });
 }
 
@@ -79,14 +79,14 @@ __attribute__((always_inline)) inline void each_since(uint64_t since, int direct
                                                       int64_t end, Visit visit) {
     if (latest[direction] < since) return;
     each_block(start, end, [&](int64_t block, uint32_t bytes) {
-        const Mark& mark = marks[direction][block];
-        if (mark.time >= since && mark.bytes & bytes) visit(mark, block, mark.bytes & bytes);
+        const LastAccess& last = last_accesses[direction][block];
+        if (last.time >= since && last.bytes & bytes) visit(last, block, last.bytes & bytes);
     });
 }
 
 void report_any(Flaw flaw, Site& site, Direction earlier, Direction later, int64_t start, int64_t end) {
-    each_since(fenced[earlier][later], earlier, start, end, [&](Mark mark, int64_t block, uint32_t bytes) {
-        report(flaw, site, first_of(block, bytes), end_of(block, bytes), &site_numbered(mark.site));
+    each_since(fenced[earlier][later], earlier, start, end, [&](LastAccess last, int64_t block, uint32_t bytes) {
+        report(flaw, site, first_of(block, bytes), end_of(block, bytes), &site_numbered(last.site));
     });
 }
 
@@ -94,27 +94,27 @@ void report_any(Flaw flaw, Site& site, Direction earlier, Direction later, int64
 void order_store(Site& site, int64_t start, int64_t end, const Byte* data, Stored from) {
     const uint64_t reloaded = from.sources ? fenced[VECTOR_STORE][VECTOR_LOAD] : 0;
     const auto since = [&](Direction earlier) { return greater(fenced[earlier][VECTOR_STORE], reloaded); };
-    const auto matters = [&](Mark mark, int64_t block, uint32_t bytes) {
+    const auto matters = [&](LastAccess last, int64_t block, uint32_t bytes) {
         const int64_t first = first_of(block, bytes);
-        return mark.identity != identity_of(from.identity) &&
+        return last.identity != identity_of(from.identity) &&
                memcmp(ub + first, data + (first - start), end_of(block, bytes) - first);
     };
-    each_since(since(VECTOR_STORE), VECTOR_STORE, start, end, [&](Mark mark, int64_t block, uint32_t bytes) {
-        if (!matters(mark, block, bytes)) return;
+    each_since(since(VECTOR_STORE), VECTOR_STORE, start, end, [&](LastAccess last, int64_t block, uint32_t bytes) {
+        if (!matters(last, block, bytes)) return;
         report(Flaw::STORE_AFTER_STORE, site, first_of(block, bytes), end_of(block, bytes),
-               &site_numbered(mark.site));
+               &site_numbered(last.site));
     });
-    each_since(since(VECTOR_LOAD), VECTOR_LOAD, start, end, [&](Mark mark, int64_t block, uint32_t bytes) {
-        if (from.sources >> mark.site % 64 & 1 || !matters(mark, block, bytes)) return;
-        overtake(Flaw::STORE_AFTER_LOAD, site, mark, block, bytes);
+    each_since(since(VECTOR_LOAD), VECTOR_LOAD, start, end, [&](LastAccess last, int64_t block, uint32_t bytes) {
+        if (from.sources >> last.site % 64 & 1 || !matters(last, block, bytes)) return;
+        overtake(Flaw::STORE_AFTER_LOAD, site, last, block, bytes);
     });
     report_any(Flaw::SCALAR_RACE, site, SCALAR_STORE, VECTOR_STORE, start, end);
 }
 
 // Of buffers that overlap there, the one that reaches furthest, and then one that is not freed.
-const LentBuffer* buffer_at(int64_t at) {
-    const LentBuffer* found = nullptr;
-    for (const LentBuffer* each = unit.lent; each < unit.lent + unit.measured; ++each) {
+const ExposedBuffer* buffer_at(int64_t at) {
+    const ExposedBuffer* found = nullptr;
+    for (const ExposedBuffer* each = unit.exposed; each < unit.exposed + unit.measured; ++each) {
         if (each->start <= at && at < each->end && (!found || each->end >= found->end)) found = each;
     }
     return found;
@@ -168,7 +168,7 @@ int32_t* close_accesses(int32_t* word) {
     }
     for (Footprint& footprint : footprints) {
         for (int i = 0; i < unit.measured; ++i) {
-            const LentBuffer& buffer = unit.lent[i];
+            const ExposedBuffer& buffer = unit.exposed[i];
             if (touched[i]) word = write_region(word, footprint, buffer.number, buffer.start, buffer.end);
         }
         word = write_region(word, footprint, -1, 0, unit.ub_bytes);
@@ -186,8 +186,8 @@ int64_t locate(Site& site, const void* pointer, int bytes, int alignment) {
     }
     const bool walks = site.uses && (at == site.next || (site.uses > 1 && at - site.last == site.stride));
     if (!site.buffer || !(walks || (site.buffer->start <= at && at < site.buffer->end))) {
-        const LentBuffer* found = buffer_at(at);
-        if (found) touched[found - unit.lent] = true;
+        const ExposedBuffer* found = buffer_at(at);
+        if (found) touched[found - unit.exposed] = true;
         if (found || unit.measured == int(VectorLimit::BUFFERS)) site.buffer = found;
     }
     ++site.uses, site.stride = at - site.last, site.last = at, site.next = at + bytes;
@@ -197,7 +197,7 @@ int64_t locate(Site& site, const void* pointer, int bytes, int alignment) {
 
 void note_read(int64_t start, int64_t end) { note(footprints[0], start, end); }
 
-int fetch(Site& site, int64_t at, int bytes, Fresh& into, int offset, const void* identity) {
+int read_ub(Site& site, int64_t at, int bytes, Temporary& into, int offset, const void* identity) {
     const int64_t low = site.buffer ? site.buffer->start : 0;
     const int64_t high = site.buffer ? site.buffer->end : unit.ub_bytes;
     const int in_ub = at < 0 ? 0 : greater<int64_t>(lesser<int64_t>(bytes, unit.ub_bytes - at), 0);
@@ -207,29 +207,29 @@ int fetch(Site& site, int64_t at, int bytes, Fresh& into, int offset, const void
     into.sources |= 1ul << site.number % 64;
     if (!unit.shadow) return inside;
 
-    const auto doubts = [&] { return into.doubts() + offset; };
+    const auto labels = [&] { return into.labels() + offset; };
     if (const void* undefined = memchr(unit.shadow + at, 1, inside)) {
         const int64_t first = (const Byte*)undefined - unit.shadow;
-        const Byte number = doubt(Flaw::UNWRITTEN, site, first, first + 1);
-        Byte* const lanes = doubts();
+        const Byte number = label_for(Flaw::UNWRITTEN, site, first, first + 1);
+        Byte* const lanes = labels();
         for (int i = 0; i < inside; ++i) lanes[i] = -unit.shadow[at + i] & number;
     }
     if (inside < bytes) {
-        memset(doubts() + inside, doubt(Flaw::LOAD_OUTSIDE, site, at, at + bytes), bytes - inside);
+        memset(labels() + inside, label_for(Flaw::LOAD_OUTSIDE, site, at, at + bytes), bytes - inside);
     }
     if (!inside) return 0;
     for (Direction earlier : {VECTOR_STORE, SCALAR_STORE}) {
-        each_since(fenced[earlier][VECTOR_LOAD], earlier, at, at + inside, [&](Mark mark, int64_t block, uint32_t stale) {
-            const Flaw flaw = now() - mark.time < LONG_DISTANCE ? Flaw::LOAD_AFTER_STORE : Flaw::LOAD_LONG_AFTER_STORE;
-            const Byte number = doubt(flaw, site, first_of(block, stale), end_of(block, stale), &site_numbered(mark.site));
-            for (Byte* lanes = doubts(); stale; stale &= stale - 1) lanes[first_of(block, stale) - at] = number;
+        each_since(fenced[earlier][VECTOR_LOAD], earlier, at, at + inside, [&](LastAccess last, int64_t block, uint32_t stale) {
+            const Flaw flaw = now() - last.time < LONG_DISTANCE ? Flaw::LOAD_AFTER_STORE : Flaw::LOAD_LONG_AFTER_STORE;
+            const Byte number = label_for(flaw, site, first_of(block, stale), end_of(block, stale), &site_numbered(last.site));
+            for (Byte* lanes = labels(); stale; stale &= stale - 1) lanes[first_of(block, stale) - at] = number;
         });
     }
-    mark(VECTOR_LOAD, site, at, at + inside, identity_of(identity));
+    remember(VECTOR_LOAD, site, at, at + inside, identity_of(identity));
     return inside;
 }
 
-void deposit(Site& site, int64_t at, int bytes, const Byte* data, const Byte* doubts, Stored from) {
+void write_ub(Site& site, int64_t at, int bytes, const Byte* data, const Byte* labels, Stored from) {
     const int64_t low = site.buffer ? site.buffer->start : 0;
     const int64_t high = site.buffer ? site.buffer->end : unit.ub_bytes;
     if (bytes <= 0) return;
@@ -240,16 +240,16 @@ void deposit(Site& site, int64_t at, int bytes, const Byte* data, const Byte* do
     }
     if (unit.shadow) {
         // Bytes that land outside the buffer do harm only if they are used as another's.
-        Byte spilt[BLOCK + WIDTH];
+        Byte marked[BLOCK + WIDTH];
         if (at < low || at + bytes > high) {
-            report(Flaw::SPILL, site, at, at + bytes);
-            const Byte number = doubt(Flaw::OVERWRITTEN, site, at, at + bytes);
-            for (int i = 0; i < bytes; ++i) spilt[i] = at + i < low || at + i >= high ? number : doubts ? doubts[i] : 0;
-            doubts = spilt;
+            report(Flaw::STORE_OUTSIDE, site, at, at + bytes);
+            const Byte number = label_for(Flaw::OVERWRITTEN, site, at, at + bytes);
+            for (int i = 0; i < bytes; ++i) marked[i] = at + i < low || at + i >= high ? number : labels ? labels[i] : 0;
+            labels = marked;
         }
         order_store(site, at, at + bytes, data, from);
-        mark(VECTOR_STORE, site, at, at + bytes, identity_of(from.identity));
-        if (doubts) settle(site, doubts, at, bytes);
+        remember(VECTOR_STORE, site, at, at + bytes, identity_of(from.identity));
+        if (labels) store_labels(site, labels, at, bytes);
         else memset(unit.shadow + at, 0, bytes);
     }
     memmove(ub + at, data, bytes);
@@ -273,11 +273,11 @@ void scalar_access(int64_t at, size_t bytes, bool writes) {
         if (memchr(unit.shadow + at, 1, bytes)) report(Flaw::SCALAR_UNWRITTEN, site, at, end);
         return;
     }
-    each_since(fenced[VECTOR_LOAD][SCALAR_STORE], VECTOR_LOAD, at, end, [&](Mark load, int64_t block, uint32_t both) {
+    each_since(fenced[VECTOR_LOAD][SCALAR_STORE], VECTOR_LOAD, at, end, [&](LastAccess load, int64_t block, uint32_t both) {
         overtake(Flaw::SCALAR_AFTER_LOAD, site, load, block, both);
     });
-    if (site.buffer && (at < site.buffer->start || end > site.buffer->end)) report(Flaw::SPILL, site, at, end);
-    memset(unit.shadow + at, 0, bytes), mark(direction, site, at, end, 0);
+    if (site.buffer && (at < site.buffer->start || end > site.buffer->end)) report(Flaw::STORE_OUTSIDE, site, at, end);
+    memset(unit.shadow + at, 0, bytes), remember(direction, site, at, end, 0);
 }
 
 // The numbers are those of `MemType`, whose last two stand for both directions of a unit.

@@ -13,8 +13,8 @@
 
 #include <map>
 
-#include "grants.h"
-#include "simt.h"
+#include "scalar_loops/grants.h"
+#include "simt/threads.h"
 
 using namespace runtime;
 using mcore::AtomicOperation, mcore::call, mcore::Granule, mcore::Operand, mcore::Pointer;
@@ -178,15 +178,15 @@ int64_t window_at(const void* address) {
     return granule && granule->window ? granule->window : -1;
 }
 
-void lend(int64_t owner) {
+void expose(int64_t owner) {
     VectorUnit& unit = mcore_vector_unit;
-    for (int64_t i = unit.lent_count; i--;) if (unit.lent[i].number == owner) return;
-    if (owner >= 0 && unit.lent_count < int(VectorLimit::BUFFERS)) unit.lent[unit.lent_count++].number = owner;
+    for (int64_t i = unit.exposed_count; i--;) if (unit.exposed[i].number == owner) return;
+    if (owner >= 0 && unit.exposed_count < int(VectorLimit::BUFFERS)) unit.exposed[unit.exposed_count++].number = owner;
 }
 
-void lend_arrays() {
+void expose_arrays() {
     VectorUnit& unit = mcore_vector_unit;
-    if (unit.lent_count < int(VectorLimit::BUFFERS)) unit.lent[unit.lent_count++].number = -1;
+    if (unit.exposed_count < int(VectorLimit::BUFFERS)) unit.exposed[unit.exposed_count++].number = -1;
 }
 
 uint64_t ub_address(int64_t offset) {

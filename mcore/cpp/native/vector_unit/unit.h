@@ -2,8 +2,8 @@
 // registers link to. bridge/vector_functions.py is its other end.
 //
 // An aligned load has no mask, so correct code loads bytes that it must not use. A load therefore
-// reports nothing. It marks such lanes with a *doubt*, which passes through the arithmetic and
-// matters only if it reaches a store.
+// reports nothing. It *taints* such lanes: their shadow bytes get a *label*, which numbers a `Taint`.
+// Labels pass through the arithmetic, and matter only if they reach a store.
 #pragma once
 #include <string.h>
 
@@ -26,12 +26,12 @@ struct Site {
     uint64_t key;
     int number;
     int64_t uses, last, next, stride;
-    const LentBuffer* buffer;       // That of its latest access, if it is known.
-    Byte doubts[24];                // The number of its doubt of each kind, or 0.
+    const ExposedBuffer* buffer;       // That of its latest access, if it is known.
+    Byte labels[24];                // For each `Flaw`, its label, or 1 once it is reported, or 0.
 };
 
-// The first is that of a register which nothing has written. Those from `URGENT` on are reported as
-// soon as they are stored, and a higher number prevails where two meet.
+// `BLANK` labels a register which nothing has written. Labels from `URGENT` on are reported as soon
+// as they are stored, and the higher label prevails where two meet.
 constexpr Byte BLANK = 1, URGENT = 128;
 
 // The running function's work, in cycles.
@@ -39,15 +39,15 @@ struct Work { int64_t computing, loading, storing, barriers; };
 extern Work work;
 extern Byte* ub;
 
-struct Fresh;
+struct Temporary;
 
 // function.cpp
 Site& current_site();
 Site& site_numbered(int number);
 void report(Flaw, Site&, int64_t start, int64_t end, const Site* earlier = nullptr);
-Byte doubt(Flaw, Site&, int64_t start, int64_t end, const Site* earlier = nullptr);
-void settle(Site&, const Byte* doubts, int64_t at, int bytes);  // Store them in UB's shadow.
-void hold(Site&, int change);                                   // Count unflushed registers.
+Byte label_for(Flaw, Site&, int64_t start, int64_t end, const Site* earlier = nullptr);
+void store_labels(Site&, const Byte* labels, int64_t at, int bytes);  // Store them in UB's shadow.
+void count_unflushed(Site&, int change);                                   // Count unflushed registers.
 
 // accesses.cpp
 enum Direction { VECTOR_STORE, VECTOR_LOAD, SCALAR_STORE, SCALAR_LOAD, DIRECTIONS };
@@ -56,7 +56,7 @@ void open_accesses();
 int32_t* close_accesses(int32_t* record);
 void note_read(int64_t start, int64_t end);
 // Fills bytes of `into` from `offset` on, and returns how many of them lie in the site's buffer.
-int fetch(Site&, int64_t at, int bytes, Fresh& into, int offset, const void* identity);
+int read_ub(Site&, int64_t at, int bytes, Temporary& into, int offset, const void* identity);
 // What may order a store: the loads that its value waits for, and the register that holds it.
 struct Stored {
     uint64_t sources;
@@ -64,7 +64,7 @@ struct Stored {
     Stored(uint64_t sources, const void* identity) : sources(sources), identity(identity) {}
     Stored(const Register& from) : Stored(from.sources, &from) {}
 };
-void deposit(Site&, int64_t at, int bytes, const Byte* data, const Byte* doubts, Stored from);
+void write_ub(Site&, int64_t at, int bytes, const Byte* data, const Byte* labels, Stored from);
 void scalar_access(int64_t at, size_t bytes, bool writes);
 
 template <class T> T* as(Byte* bytes) { return reinterpret_cast<T*>(bytes); }
@@ -73,6 +73,10 @@ template <class T> constexpr int LANES = WIDTH / sizeof(T);
 template <class T> constexpr T EACH_BYTE = T(~T(0)) / 255;
 template <class T> T lesser(T a, T b) { return a < b ? a : b; }
 template <class T> T greater(T a, T b) { return a > b ? a : b; }
+inline uint32_t bits_of(float value) { return __builtin_bit_cast(uint32_t, value); }
+inline float float_of(uint32_t bits) { return __builtin_bit_cast(float, bits); }
+inline bool is_integer(Element element) { return element <= Element::u64 || element == Element::i4; }
+inline bool is_signed(Element element) { return element <= Element::i64 || element == Element::i4; }
 
 // Calls `use` with an unsigned integer of that size.
 template <class Use>
@@ -86,28 +90,28 @@ __attribute__((always_inline)) inline void by_size(int size, Use use) {
 }
 
 // A result in the making, which has nothing behind it yet.
-struct Fresh : Register {
-    Fresh() { sources = read_count = tainted = 0; }
-    Byte* doubts() {
+struct Temporary : Register {
+    Temporary() { sources = read_count = tainted = 0; }
+    Byte* labels() {
         if (!tainted) memset(shadow, 0, WIDTH), tainted = true;
         return shadow;
     }
 };
 
 // results.cpp
-extern const Register& everything;  // A mask.
+extern const Register& all_lanes;  // A mask.
 int extent(const Register& mask, int size);  // Where its last enabled lane ends.
 void inherit(Register& out, const Register& from, int extent);  // Of a source whose lanes stay put.
 void consume(Register& out, const Register& from, int extent = WIDTH);  // Of any other.
 void use(const Register& from, int extent = WIDTH);
-void taint(Fresh& out, const Register& from, int size);  // Each lane takes the doubts of the same.
-Byte worst(const Register& from, int offset, int bytes);
+void propagate(Temporary& out, const Register& from, int size);  // Each lane takes the labels of the same.
+Byte highest_label(const Register& from, int offset, int bytes);
 void assign(Register& dst, const Register& out);
 void finish(Register& dst, const Register& out, const Register& mask, int size, bool merging);
 
-// Moves the bytes of two sources with `move(to, a, b)`, and their doubts alike.
+// Moves the bytes of two sources with `move(to, a, b)`, and their labels alike.
 template <class Move>
-void rearrange(Fresh& out, const Register& a, const Register& b, Move move) {
+void rearrange(Temporary& out, const Register& a, const Register& b, Move move) {
     static constexpr Byte none[WIDTH] = {};
     move(out.bytes, a.bytes, b.bytes);
     if ((out.tainted = a.tainted || b.tainted)) {

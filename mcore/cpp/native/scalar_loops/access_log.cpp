@@ -1,5 +1,5 @@
 // Folding: a bit is set for each element that a site touches, and the bits are read back as runs.
-#include "access_log.h"
+#include "scalar_loops/access_log.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -1,0 +1,1 @@
+"""The one definition of what passes between C++ and Python."""
