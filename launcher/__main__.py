@@ -24,7 +24,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         command = "op"
         if words and not words[0].startswith("-"):
             command = choice(words.pop(0), COMMANDS, "command", ", or start with --op NAME")
-        status: int = import_module(f"launcher.{command}").main(words)
+        status: int = import_module(f"launcher.{command}.command").main(words)
         sys.stdout.flush()
         return status
     except KeyboardInterrupt as interrupt:

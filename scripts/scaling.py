@@ -4,7 +4,8 @@ import argparse
 from pathlib import Path
 
 import mcore
-from launcher import console, operators, plots, study
+from launcher import console, operators
+from launcher.scale import plots, study
 from mcore.testing import Problem
 
 FIGURE = Path(__file__).resolve().parent.parent / "docs" / "scaling.png"

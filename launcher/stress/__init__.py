@@ -1,9 +1,1 @@
-"""The stress command. A job imports this package too, and needs no Hypothesis."""
-
-from collections.abc import Sequence
-
-
-def main(argv: Sequence[str]) -> int:
-    from launcher.stress import command
-
-    return command.main(argv)
+"""The stress command: a search for a failing case, which is then shrunk."""

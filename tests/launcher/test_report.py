@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import mcore
-from launcher import plots
+from launcher.scale import plots
 from mcore.report import Page, timeline
 from tests.timing.test_advice import X, magnitudes
 

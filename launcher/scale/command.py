@@ -9,22 +9,10 @@ from math import prod
 from pathlib import Path
 from typing import Any
 
-from launcher import (
-    CLEAN,
-    FAILED,
-    console,
-    files,
-    options,
-    plots,
-    problems,
-    profiling,
-    reporting,
-    study,
-    tables,
-    values,
-)
+from launcher import CLEAN, FAILED, console, files, options, problems, profiling, reporting, values
 from launcher.options import Parser, converter
-from launcher.study import Point
+from launcher.scale import plots, study, tables
+from launcher.scale.study import Point
 from mcore import Chip
 from mcore.testing import Case, Operator
 from mcore.timing.profile import Profile

@@ -9,7 +9,8 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NoReturn
 
-from launcher import CLEAN, FAILED, USAGE, options, session
+from launcher import CLEAN, FAILED, USAGE, options
+from launcher.run import session
 from mcore.asc.compat import imports
 from mcore.core.stack import kernel_stack
 from mcore.runtime.device import current_device

@@ -12,15 +12,14 @@ from launcher import (
     FAILED,
     console,
     files,
-    inputs,
     operators,
     options,
     problems,
     profiling,
     reporting,
-    summary,
     values,
 )
+from launcher.op import inputs, summary
 from launcher.options import Parser, converter
 from mcore import Device
 from mcore.grid import AIC, CoreId
@@ -66,7 +65,7 @@ def _parser() -> Parser:
 def main(argv: Sequence[str]) -> int:
     args = problems.parse(_parser(), argv)
     if args.list:
-        from launcher.listing import show, show_project
+        from launcher.op.listing import show, show_project
 
         if args.project:
             show_project(args.operator, args)

@@ -14,9 +14,10 @@ from functools import partial
 from pathlib import Path
 from typing import NoReturn
 
-from launcher import CLEAN, FAILED, files, options, profiling, program, reporting, script
+from launcher import CLEAN, FAILED, files, options, profiling, reporting
 from launcher.console import print_json, stdout_reserved
-from launcher.session import Session
+from launcher.run import program, script
+from launcher.run.session import Session
 from launcher.values import count
 from mcore.findings import merge
 from mcore.runtime.device import defaults
@@ -53,7 +54,7 @@ def _parse(argv: Sequence[str]) -> argparse.Namespace:
     if program.is_source(args.program):
         program.parse_rest(_options(), args, argv)
         if args.extensions:
-            raise ValueError("--extension is for torch scripts; a program takes its sources bare")
+            raise ValueError("--extension is for torch scripts; list a program's sources by name")
     else:
         script.parse_rest(args)
         builds = args.operators or args.extensions

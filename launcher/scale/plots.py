@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from launcher import files
-from launcher.study import Point
+from launcher.scale.study import Point
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -10,7 +10,7 @@ from contextlib import chdir, contextmanager
 from typing import TYPE_CHECKING
 
 from launcher import CLEAN, FAILED, options
-from launcher.session import Session
+from launcher.run.session import Session
 from mcore import Chip, KernelError
 
 if TYPE_CHECKING:

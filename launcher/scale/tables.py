@@ -8,7 +8,7 @@ from dataclasses import fields
 from typing import Any
 
 from launcher import values
-from launcher.study import Point
+from launcher.scale.study import Point
 from mcore.chip import format_bytes
 
 _COLUMNS: dict[str, tuple[str, Callable[[Any], str]]] = {

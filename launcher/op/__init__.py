@@ -1,0 +1,1 @@
+"""The command without a name: one operator, run once and compared."""

@@ -1,0 +1,1 @@
+"""The run command: a user's own script or program."""

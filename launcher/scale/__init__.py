@@ -1,0 +1,1 @@
+"""The scale command: a study, with its tables and plots."""
