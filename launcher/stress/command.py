@@ -201,8 +201,7 @@ def _text(facts: dict[str, Any]) -> str:
             parts.append("no result compared")
         if each["untried"] and each["cases"] and not failure:
             parts.append(f"{', '.join(each['untried'])} never varied")
-        verdict = "FAIL" if failure else "PASS" if each["cases"] > each["refused"] else "NONE"
-        lines.append(f"{verdict} {each['op']} on {each['chip']}: {', '.join(parts)}")
+        lines.append(f"{_word(each)} {each['op']} on {each['chip']}: {', '.join(parts)}")
         if each["coverage"].lines and not failure:
             lines.append(indent(str(each["coverage"]), "  "))
     lines.append(
@@ -211,3 +210,11 @@ def _text(facts: dict[str, Any]) -> str:
         f"seed {facts['seed']}"
     )
     return "\n\n".join([*details, "\n".join(lines)])
+
+
+def _word(search: dict[str, Any]) -> str:
+    if search["failure"]:
+        return "FAIL"
+    if search["cases"] == search["refused"]:
+        return "NONE"
+    return "PASS" if search["compared"] else "UNCHECKED"
