@@ -13,7 +13,7 @@ from typing import Any, NoReturn
 
 from launcher import jobs
 from launcher.check.results import Failure, Result, Shrink, Skip
-from launcher.check.subjects import Case, Settings, Subject
+from launcher.check.subjects import Case, NotLaunched, Settings, Subject
 from mcore import Device, KernelError
 from mcore.cpp import BuildError, Refused, Unsupported
 from mcore.findings import Finding, merge
@@ -270,6 +270,9 @@ class _Judging:
                 result.remarks.append(_line(error))
         except BadReference as error:
             self._fail("bad-reference", str(error))
+        except NotLaunched as error:
+            result.failed += 1
+            self._fail("not-launched", str(error))
         except BuildError as error:
             result.failed += bool(name)
             self._fail(

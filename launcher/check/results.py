@@ -10,7 +10,7 @@ VERDICTS = {
     "unsupported": "It needs something that mcore lacks",
     "build-error": "The source does not build",
     "refused": "Its tiling or shape inference refused every case",
-    "not-launched": "It finished without launching a kernel of its own",
+    "not-launched": "No kernel of its own makes the result",
     "wrong": "A result differs from the reference",
     "findings": "Some finding is an error",
     "timeout": "A case hangs, or did not finish even shrunk",

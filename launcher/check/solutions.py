@@ -5,14 +5,15 @@ import shlex
 import sys
 import traceback
 import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from launcher.check import judging, solution_files
-from launcher.check.subjects import Settings, Watch
+from launcher.check.subjects import NotLaunched, Settings, Watch
 from mcore import Chip, Device, Finding, KernelError, KernelWarning
 from mcore.asc.compat import imports
 from mcore.cpp import BuildError, Refused, Unsupported
@@ -183,6 +184,8 @@ class SolutionCase:
     sizes: tasks.Sizes = field(default_factory=dict)
     doubt: str = ""
     _result: Any = None
+    _without_kernels: Any = None
+    """The result when no launch is carried out."""
     _instance: tasks.Instance | None = None
 
     def __str__(self) -> str:
@@ -203,31 +206,29 @@ class SolutionCase:
         self.subject.attach(device)
 
     def run(self, device: Device) -> Trial:
-        import torch
-
         subject, trial = self.subject, Trial(device.chip.vector_cores)
         with subject.referring() as task:
             self._instance = task.instance(self.sizes, subject.settings.seed)
             of_task = task.namespace(self.sizes)
         space, host = subject.namespace(of_task), subject.attach(device).host
         host.refusal, host.operators = "", set()
+        forward = partial(_forward, task, space, self._instance.groups[self.group], device)
         with (
             warnings.catch_warnings(record=True, action="always") as warned,
             device.recording() as trial.reports,
-            device.current(),
-            torch.no_grad(),
         ):
             try:
-                model = task.model(space, "ModelNew").model.to("npu")
-                result = model(*map(_on_npu, self._instance.groups[self.group]))
-                torch.npu.synchronize()
-                self._result = _on_cpu(result)
+                self._result = forward()
             except KernelError as error:
                 trial.error = error
             except (BuildError, MemoryError):
                 raise
             except (Exception, SystemExit) as error:
                 trial.error = self._failure(error, device, launched=bool(trial.reports))
+        if trial.reports and not trial.error:
+            # A model that fails without its kernels does need them.
+            with host.withholding(len(trial.reports)), suppress(Exception, SystemExit):
+                self._without_kernels = forward()
         known = {finding.identity() for finding in trial.findings}
         said = [each.message.finding for each in warned if isinstance(each.message, KernelWarning)]
         trial.warnings = [finding for finding in said if finding.identity() not in known]
@@ -258,18 +259,27 @@ class SolutionCase:
         )
 
     def compare(self, trial: Trial) -> None:
-        instance, result = self._instance, self._result
-        self._instance = self._result = None
+        instance, result, without_kernels = self._instance, self._result, self._without_kernels
+        self._instance = self._result = self._without_kernels = None
         if trial.error or not trial.reports or not instance:
             return
         import torch
 
+        inputs = instance.groups[self.group]
+        needs_no_work = _needs_no_work(result, inputs)  # The reference may change them.
         with self.subject.referring(), torch.no_grad():
-            expected = instance.model(*instance.groups[self.group])
+            expected = instance.model(*inputs)
         try:
-            trial.compared += _compared("the result", result, expected, trial.remarks)
+            compared = _compared("the result", result, expected, trial.remarks)
         except Mismatch as mismatch:
             trial.error = mismatch
+            return
+        if not (compared and _matches(without_kernels, expected)):
+            trial.compared += compared
+        elif needs_no_work:
+            trial.remarks.append("on these inputs, a kernel that does nothing would match too")
+        else:
+            raise NotLaunched("its result is just as right when its kernels are not run")
 
     def command(self) -> str:
         settings, task = self.subject.settings, self.subject.task
@@ -280,6 +290,16 @@ class SolutionCase:
 
 def _said(error: BaseException) -> str:
     return f"{type(error).__name__}: {str(error).partition(chr(10))[0]}"
+
+
+def _forward(task: tasks.Task, space: dict[str, Any], inputs: Sequence[Any], device: Device) -> Any:
+    import torch
+
+    with device.current(), torch.no_grad():
+        model = task.model(space, "ModelNew").model.to("npu")
+        result = model(*map(_on_npu, inputs))
+        torch.npu.synchronize()
+        return _on_cpu(result)
 
 
 def _on_npu(value: Any) -> Any:
@@ -320,3 +340,26 @@ def _compared(name: str, actual: Any, expected: Any, remarks: list[str]) -> list
             remarks.append(str(doubt))
             return []
     return [name]
+
+
+def _matches(actual: Any, expected: Any) -> bool:
+    try:
+        return bool(_compared("", actual, expected, []))
+    except Mismatch:
+        return False
+
+
+def _tensors(value: Any) -> list[Any]:
+    if isinstance(value, list | tuple):
+        return [tensor for each in value for tensor in _tensors(each)]
+    return [value] if hasattr(value, "numel") else []
+
+
+def _needs_no_work(result: Any, inputs: Sequence[Any]) -> bool:
+    """Whether each of its tensors is zero or an input, as is a ReLU of positive numbers."""
+    given = [each.flatten() for each in _tensors(inputs)]
+    flat = (each.flatten() for each in _tensors(result))
+    return all(
+        not each.any() or any(each.dtype == x.dtype and each.equal(x) for x in given)
+        for each in flat
+    )

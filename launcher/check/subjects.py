@@ -16,6 +16,10 @@ if TYPE_CHECKING:
 _NOT_SEARCHED = {"build", "build_out", "node_modules", "__pycache__"}
 
 
+class NotLaunched(Exception):
+    """A case's result is right, but owes nothing to the subject's kernels."""
+
+
 class Settings(NamedTuple):
     source: Source
     """The subject's path, with the options for building it and for finding its reference."""
@@ -34,7 +38,8 @@ class Settings(NamedTuple):
 class Case(Protocol):
     """Its methods, like a subject's, say what went wrong by what they raise.
 
-    That is `Unsupported` or `BuildError`, `Refused`, `BadReference`, `Skipped`, or `KernelError`.
+    That is `Unsupported` or `BuildError`, `Refused`, `BadReference`, `Skipped`, `NotLaunched` or
+    `KernelError`.
     """
 
     @property

@@ -5,8 +5,10 @@ import os
 import sys
 import sysconfig
 import threading
+import warnings
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NoReturn
@@ -27,7 +29,7 @@ from mcore.cpp.host.footprints import READ, WRITE, Footprint
 from mcore.cpp.host.heap import Block
 from mcore.cpp.host.streams import Work
 from mcore.cpp.protocol.launches import Launch
-from mcore.findings import NOWHERE, Fault, KernelError, Site, Stack
+from mcore.findings import NOWHERE, Fault, KernelError, KernelWarning, Site, Stack
 from mcore.region import Array
 from mcore.runtime import host_poison
 from mcore.runtime.device import Device
@@ -65,6 +67,8 @@ class TorchHost(AclnnHost):
         """The aclnn operators that glue has looked for in vain."""
         self.operators: set[str] = set()
         """Those of torch's own that have computed on the NPU."""
+        self._to_withhold: int | None = None
+        """Inside `withholding`, how many more launches are skipped."""
         self._tell, self._abort, self._in_glue = report, abort, False
         self._decoder = Decoder(dynamic_words(), self)
         self._cached: deque[Block] = deque()
@@ -110,7 +114,29 @@ class TorchHost(AclnnHost):
 
     def launch(self, launch: Launch) -> bool:
         """Any thread may launch, so its stack says nothing of where the cores' must lie."""
-        return super().launch(launch._replace(stack=0))
+        return not self._withholds() and super().launch(launch._replace(stack=0))
+
+    def _run(self, executor: Any, workspace: int, stack: Stack, stream: Hashable) -> None:
+        if not self._withholds():
+            super()._run(executor, workspace, stack, stream)
+
+    @contextmanager
+    def withholding(self, launches: int) -> Iterator[None]:
+        """Skip this many launches, and report nothing of the poison that they leave in GM."""
+        self._to_withhold, reported = launches, set(self._reported)
+        try:
+            with warnings.catch_warnings(action="ignore", category=KernelWarning):
+                yield
+        finally:
+            self._to_withhold, self._reported = None, reported
+
+    def _withholds(self) -> bool:
+        if self._to_withhold is None:
+            return False
+        if not self._to_withhold:  # A loop that waits for a kernel's result would never end.
+            raise RuntimeError("there are more launches than were to be withheld")
+        self._to_withhold -= 1
+        return True
 
     def miss_function(self, name: int) -> None:
         missed = os.fsdecode(ctypes.string_at(name)).removesuffix("GetWorkspaceSize")

@@ -17,6 +17,8 @@ pytestmark = [pytest.mark.soak, pytest.mark.skipif(not find_spec("torch"), reaso
 
 HERE = Path(__file__).parent
 RIGHT = "ops.scale(x, self.factor) + self.bias"
+ON_THE_CPU = "(ops.scale(x, 1).cpu(), (x.cpu() * self.factor + self.bias.cpu()).npu())[1]"
+FORMULA = "x * self.factor + self.bias"
 TASK = """
 import torch
 
@@ -53,12 +55,12 @@ def answer(tmp_path_factory):
     return top / "output/scale.txt"
 
 
-def checked(answer, forward, sizes="4, 64", *options):
+def checked(answer, forward, sizes="4, 64", *options, task=TASK):
     answer.write_text((HERE / "scale.txt").read_text().replace(RIGHT, forward))
-    (answer.parents[1] / "reference/math/scale.py").write_text(TASK.format(sizes=sizes))
+    (answer.parents[1] / "reference/math/scale.py").write_text(task.format(sizes=sizes))
     status, facts, _ = mcore("check", answer.parent, *options)
     (result,) = facts["operators"]
-    assert status == (result["verdict"] != "pass")
+    assert status == (result["verdict"] not in ("pass", "unchecked"))
     return result
 
 
@@ -98,6 +100,8 @@ def test_a_right_solution_passes_on_a_huge_task_that_is_shrunk(answer):
     [
         ("ops.scale(x, self.factor)", "wrong", "the result"),
         ("ops.by_torch(x, self.factor) + self.bias", "not-launched", "without launching"),
+        ("(ops.scale(x, 1), x * self.factor + self.bias)[1]", "not-launched", "are not run"),
+        (ON_THE_CPU, "not-launched", "are not run"),
         ("ops.scale(x.int(), 2)", "refused", "as (float32, float32)"),
         ("ops.built_in(x)", "unsupported", "aclnnMuls"),
         ("ops.first(x)", "findings", "the host touches GM"),
@@ -109,6 +113,11 @@ def test_a_right_solution_passes_on_a_huge_task_that_is_shrunk(answer):
 def test_a_wrong_solution_gets_its_verdict(answer, forward, verdict, reason):
     result = checked(answer, forward)
     assert (result["verdict"], reason in result["reason"]) == (verdict, True), result["reason"]
+
+
+def test_inputs_on_which_no_kernel_is_needed_prove_nothing(answer):
+    result = checked(answer, "(ops.scale_into(x, x), x)[1]", task=TASK.replace(FORMULA, "x"))
+    assert result["verdict"] == "unchecked" and "does nothing" in result["remarks"][0]
 
 
 def test_an_overrun_is_found_although_the_result_is_right(answer):
