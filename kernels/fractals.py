@@ -13,11 +13,16 @@ _MAX_PITCH = 65535
 """The longest row, in elements, that the 910B's ND-to-NZ copy can step over."""
 
 
+def ceil_div(count: int, size: int) -> int:
+    return -(-count // size)
+
+
 def fractals(count: int) -> int:
-    return -(-count // SIDE)
+    """How many fractals cover `count` rows or columns. For channels, that is C1."""
+    return ceil_div(count, SIDE)
 
 
-def whole(count: int, size: int = SIDE) -> int:
+def align_up(count: int, size: int = SIDE) -> int:
     """`count` rounded up to a multiple of `size`."""
     return count + -count % size
 
@@ -39,7 +44,7 @@ def stage(
 
     If `packed`, each block of columns follows the last at once, and not after whole fractals.
     """
-    height = rows if packed else whole(rows)
+    height = rows if packed else align_up(rows)
     if pitch <= _MAX_PITCH:
         asc.data_copy(l1, gm, asc.Nd2NzParams(1, rows, columns, 0, pitch, height, 1, 0))
         return
@@ -80,7 +85,7 @@ def load_left(l0a: asc.LocalTensor, l1: asc.LocalTensor, m: int, k: int, arch: m
         down, across = fractals(m), fractals(k)
         asc.load_data(l0a, l1, asc.LoadData2DParamsV2(0, 0, down, across, down, down))
     else:
-        m, k = whole(m), whole(k)
+        m, k = align_up(m), align_up(k)
         load_window(l0a, l1, (m, k), (0, m), (0, k))
 
 
@@ -102,7 +107,7 @@ def load_transposed(
         asc.load_data(l0, l1, asc.LoadData2DParams(0, count, 1, if_transpose=True))
     else:
         # Into L0B, the rows of a window are always k.
-        k, columns = whole(k), whole(columns)
+        k, columns = align_up(k), align_up(columns)
         load_window(l0, l1, (k, columns), (0, k), (0, columns))
 
 
@@ -123,4 +128,4 @@ def multiply(
 
 def store(gm: asc.GlobalTensor, c: asc.LocalTensor, m: int, n: int, pitch: int) -> None:
     """Write an m-by-n result into a row-major matrix whose rows are `pitch` apart."""
-    asc.fixpipe(gm, c, asc.FixpipeParamsV220(n, m, whole(m), pitch))
+    asc.fixpipe(gm, c, asc.FixpipeParamsV220(n, m, align_up(m), pitch))

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import mcore.asc as asc
 from kernels.conv3d.tiling import ELEMENT_BYTES, FRACTAL_BYTES, Staging, Tiling
-from kernels.fractals import whole
+from kernels.fractals import align_up
 from mcore.asc import HardEvent, TPosition
 
 
@@ -92,7 +92,7 @@ class Operands:
     def __init__(self, pipe: asc.TPipe, tiling: Tiling, dtype: asc.DataType) -> None:
         self._dtype, self._step = dtype, 0
         inputs, weights = tiling.l0_buffers
-        input_size, weight_size = whole(tiling.m_l0) * tiling.k_l0, tiling.n_l0 * tiling.k_l0
+        input_size, weight_size = align_up(tiling.m_l0) * tiling.k_l0, tiling.n_l0 * tiling.k_l0
         left, right = TPosition.A2, TPosition.B2
         input_side, weight_side = (right, left) if tiling.pointwise else (left, right)
         self._inputs = self._buffers(pipe, input_side, inputs, input_size)

@@ -9,7 +9,7 @@ import mcore.asc as asc
 from kernels.conv3d.buffers import Block, Load, Operands, Stage, staged_ones
 from kernels.conv3d.layouts import BIAS_K, Img2col, Pointwise, Tile
 from kernels.conv3d.tiling import BIAS_GRAIN, L0C_BUFFERS, SUM_BYTES, Tiling
-from kernels.fractals import needs_barrier, whole
+from kernels.fractals import align_up, needs_barrier
 from mcore.asc import PipeID, TPosition
 
 M = TypeVar("M")
@@ -39,9 +39,9 @@ class Conv3d:
         self._bias = Stage(pipe, TPosition.C1, t.bias, bias_dtype, layout.fetch_bias)
         self._operands = Operands(pipe, t, dtype)
         self._table, self._sums = asc.TQue(TPosition.C2, 1), asc.TQue(TPosition.CO1, 1)
-        pipe.init_buffer(self._sums, L0C_BUFFERS, whole(t.m_l0) * t.n_l0 * SUM_BYTES)
+        pipe.init_buffer(self._sums, L0C_BUFFERS, align_up(t.m_l0) * t.n_l0 * SUM_BYTES)
         if t.problem.bias and not t.pointwise:
-            pipe.init_buffer(self._table, 1, whole(t.n_l0, BIAS_GRAIN) * SUM_BYTES)
+            pipe.init_buffer(self._table, 1, align_up(t.n_l0, BIAS_GRAIN) * SUM_BYTES)
         if t.arch.load_3d_pitch:
             asc.set_load_data_repeat(asc.LoadDataRepeatParam())
         if t.stages_ones:
@@ -177,7 +177,7 @@ class Conv3d:
     ) -> None:
         """Load two operands and add their product to the sums, or if `fresh` start them with it."""
         left, right = self._operands.load(load_input, load_weight)
-        m, n = tile.rows, whole(tile.columns)
+        m, n = tile.rows, align_up(tile.columns)
         if self.tiling.pointwise:
             left, right, m, n = right, left, tile.columns, tile.rows
         if dtype:

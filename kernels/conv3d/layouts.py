@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import mcore.asc as asc
 from kernels.conv3d.buffers import Block, Stage
-from kernels.conv3d.problem import C0, blocks
+from kernels.conv3d.problem import C0
 from kernels.conv3d.tiling import BIAS_GRAIN, Tiling
-from kernels.fractals import load_window, stage, whole
+from kernels.fractals import align_up, ceil_div, fractals, load_window, stage
 
 BIAS_K = 8
 """A block of float32: the K of the product that adds a pointwise bias."""
@@ -51,7 +51,7 @@ class Layout(ABC):
     def weight_offset(self, group: int, n: int) -> int: ...
 
     def bias_offset(self, group: int, n: int) -> int:
-        return group * whole(self.tiling.work.n) + n
+        return group * align_up(self.tiling.work.n) + n
 
     @abstractmethod
     def output_offset(self, batch: int, group: int, depth: int, n: int, m: int) -> int: ...
@@ -90,8 +90,8 @@ class Img2col(Layout):
         height, width = self.problem.height, self.problem.width
         last, (last_cin, last_cout) = tiling.work.group - 1, tiling.channels(tiling.work.group - 1)
         self._slice_in, self._slice_out = height.size * width.size * C0, tiling.work.m * C0
-        self._plane_in = (last * blocks(self.cin) + blocks(last_cin)) * self._slice_in
-        self._plane_out = (last * blocks(self.cout) + blocks(last_cout)) * self._slice_out
+        self._plane_in = (last * fractals(self.cin) + fractals(last_cin)) * self._slice_in
+        self._plane_out = (last * fractals(self.cout) + fractals(last_cout)) * self._slice_out
         self._window = asc.LoadData3DParamsV2(
             stride_w=width.stride,
             stride_h=height.stride,
@@ -104,15 +104,15 @@ class Img2col(Layout):
         )
 
     def input_offset(self, batch: int, group: int) -> int:
-        slice_ = group * blocks(self.tiling.channels(0)[0])
+        slice_ = group * fractals(self.tiling.channels(0)[0])
         return batch * self.problem.depth.size * self._plane_in + slice_ * self._slice_in
 
     def weight_offset(self, group: int, n: int) -> int:
         cin, cout = self.tiling.channels(0)
-        return group * self.problem.k_length(cin) * whole(cout) + n * C0
+        return group * self.problem.k_length(cin) * align_up(cout) + n * C0
 
     def output_offset(self, batch: int, group: int, depth: int, n: int, m: int) -> int:
-        plane, slice_ = batch * self.tiling.work.depth + depth, group * blocks(self.tiling.work.n)
+        plane, slice_ = batch * self.tiling.work.depth + depth, group * fractals(self.tiling.work.n)
         return plane * self._plane_out + (slice_ + n // C0) * self._slice_out + m * C0
 
     def _rows(self, block: Block) -> tuple[range, int, int]:
@@ -129,10 +129,10 @@ class Img2col(Layout):
     def fetch_input(self, l1: asc.LocalTensor, block: Block) -> None:
         """Whole input rows, for each slice of channels in each plane that the block's K covers."""
         depth, width, slice_k = self.problem.depth, self.problem.width.size, self.problem.slice_k
-        rows, c1 = self._rows(block)[0], blocks(self.cin)
+        rows, c1 = self._rows(block)[0], fractals(self.cin)
         pixels = (len(rows) or 1) * width
         slices = range(block.k // slice_k, (block.k + block.length) // slice_k)
-        for tap in range(slices.start // c1, blocks(slices.stop, c1)):
+        for tap in range(slices.start // c1, ceil_div(slices.stop, c1)):
             first, stop = max(slices.start, tap * c1), min(slices.stop, (tap + 1) * c1)
             target = l1[(first - slices.start) * pixels * C0]
             plane = self.di_start + block.depth * depth.stride + tap * depth.dilation - depth.before
@@ -145,14 +145,14 @@ class Img2col(Layout):
 
     def fetch_weight(self, l1: asc.LocalTensor, block: Block) -> None:
         """One tile of N after another, each laid out as L0B wants it."""
-        pitch, n_l0 = whole(self.cout), self.tiling.n_l0
+        pitch, n_l0 = align_up(self.cout), self.tiling.n_l0
         for n in range(0, block.extent, n_l0):
             source = self.weight[block.k * pitch + (block.start + n) * C0]
-            columns = whole(min(n_l0, block.extent - n))
+            columns = align_up(min(n_l0, block.extent - n))
             _copy_bursts(l1[n * block.length], source, block.length // C0, columns, pitch)
 
     def fetch_bias(self, l1: asc.LocalTensor, block: Block) -> None:
-        asc.data_copy(l1, self.bias[block.start], whole(block.extent))
+        asc.data_copy(l1, self.bias[block.start], align_up(block.extent))
 
     def select_input(self, block: Block, tile: Tile) -> None:
         """Describe the block as a feature map, and the tile as rows of its patch matrix."""
@@ -162,35 +162,35 @@ class Img2col(Layout):
         asc.set_load_data_padding_value(0.0)
         window.channel_size = block.length // self.problem.slice_k * C0
         window.m_start_pt = (self.m_start + block.start) % width.outputs + tile.m - block.start
-        window.m_extension = whole(tile.rows)
+        window.m_extension = align_up(tile.rows)
 
     def load_input(self, l1: Stage, tile: Tile, k: int, length: int, l0: asc.LocalTensor) -> None:
         self._window.k_start_pt, self._window.k_extension = k - l1.block.k, length
         asc.load_data(l0, l1.tensor, self._window, _KEEP_REGISTERS)
 
     def load_weight(self, l1: Stage, tile: Tile, k: int, length: int, l0: asc.LocalTensor) -> None:
-        block, columns = l1.block, whole(tile.columns)
+        block, columns = l1.block, align_up(tile.columns)
         start = ((tile.n - block.start) * block.length + (k - block.k) * columns) // (C0 * C0)
         asc.load_data(l0, l1.tensor, asc.LoadData2DParams(start, length * columns // (C0 * C0), 1))
 
     def bypass_weight(self, tile: Tile, k: int, length: int, l0: asc.LocalTensor) -> None:
         """From GM, one row of fractals at a time."""
-        columns = whole(tile.columns)
+        columns = align_up(tile.columns)
         row = asc.LoadData2DParams(0, columns // C0, 1)
         for i in range(0, length, C0):
             asc.load_data(
-                l0[i * columns], self.weight[(k + i) * whole(self.cout) + tile.n * C0], row
+                l0[i * columns], self.weight[(k + i) * align_up(self.cout) + tile.n * C0], row
             )
 
     def load_bias(self, l1: Stage, tile: Tile, table: asc.LocalTensor) -> None:
         """The copy counts 64 bytes of its source, or 32 on the 950, and widens float16."""
         unit = self.tiling.arch.bias_unit_bytes
-        length = whole(tile.columns, BIAS_GRAIN) * l1.tensor.dtype.size // unit
+        length = align_up(tile.columns, BIAS_GRAIN) * l1.tensor.dtype.size // unit
         asc.data_copy(table, l1.tensor[tile.n - l1.block.start], asc.DataCopyParams(1, length))
 
     def store(self, y: asc.GlobalTensor, sums: asc.LocalTensor, tile: Tile) -> None:
         """NZ, with a whole plane between blocks of channels, is NDC1HWC0."""
-        shape = whole(tile.columns), tile.rows, whole(tile.rows), self.tiling.work.m
+        shape = align_up(tile.columns), tile.rows, align_up(tile.rows), self.tiling.work.m
         asc.fixpipe(y, sums, asc.FixpipeParamsV220(*shape, self.quant), asc.CFG_NZ)
 
 
@@ -227,28 +227,28 @@ class Pointwise(Layout):
 
     def load_input(self, l1: Stage, tile: Tile, k: int, length: int, l0: asc.LocalTensor) -> None:
         block = l1.block
-        matrix = self._channels(block.k, block.length), whole(block.extent)
-        positions = tile.m - block.start, whole(tile.rows)
+        matrix = self._channels(block.k, block.length), align_up(block.extent)
+        positions = tile.m - block.start, align_up(tile.rows)
         load_window(l0, l1.tensor, matrix, (k - block.k, length), positions, right=True)
 
     def load_weight(self, l1: Stage, tile: Tile, k: int, length: int, l0: asc.LocalTensor) -> None:
         block = l1.block
-        rows = tile.n - block.start, whole(tile.columns)
+        rows = tile.n - block.start, align_up(tile.columns)
         load_window(l0, l1.tensor, (block.extent, block.length), rows, (k - block.k, length))
 
     def load_bias(self, l1: Stage, tile: Tile, l0: asc.LocalTensor) -> None:
-        matrix, rows = (l1.block.extent, BIAS_K), (tile.n - l1.block.start, whole(tile.columns))
+        matrix, rows = (l1.block.extent, BIAS_K), (tile.n - l1.block.start, align_up(tile.columns))
         load_window(l0.reinterpret_cast(asc.float32), l1.tensor, matrix, rows, (0, BIAS_K))
 
     def load_ones(self, tile: Tile, l0: asc.LocalTensor) -> None:
-        target, count = l0.reinterpret_cast(asc.float32), blocks(tile.rows)
+        target, count = l0.reinterpret_cast(asc.float32), fractals(tile.rows)
         if self.ones:
             asc.load_data(target, self.ones, asc.LoadData2DParams(0, count, src_stride=0))
         else:
             asc.fill(target, asc.InitConstValueParams(1, count, 0, 1.0))
 
     def store(self, y: asc.GlobalTensor, sums: asc.LocalTensor, tile: Tile) -> None:
-        shape = tile.rows, tile.columns, whole(tile.columns), self.tiling.work.m
+        shape = tile.rows, tile.columns, align_up(tile.columns), self.tiling.work.m
         asc.fixpipe(y, sums, asc.FixpipeParamsV220(*shape, self.quant), asc.CFG_ROW_MAJOR)
 
 

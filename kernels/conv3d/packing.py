@@ -8,9 +8,9 @@ from itertools import product
 import numpy as np
 from numpy.typing import DTypeLike
 
-from kernels.conv3d.problem import C0, blocks
+from kernels.conv3d.problem import C0
 from kernels.conv3d.tiling import Tiling
-from kernels.fractals import whole
+from kernels.fractals import align_up, ceil_div, fractals
 from kernels.host import Array
 from mcore import Device
 
@@ -54,8 +54,8 @@ def pack_weight(weight: Array, tiling: Tiling, device: Device) -> Array:
     groups, taps = tiling.problem.groups, height * width
     by_group = _bits(weight).reshape(groups, cout // groups, cin, planes, taps)
     channels = [tiling.channels(group) for group in range(tiling.work.group)]
-    sizes = [planes * taps * whole(ci) * whole(co) for ci, co in channels]
-    rows = blocks(_CACHED_ELEMENTS, planes * taps * C0)
+    sizes = [planes * taps * align_up(ci) * align_up(co) for ci, co in channels]
+    rows = ceil_div(_CACHED_ELEMENTS, planes * taps * C0)
     packed, at = device.empty(sum(sizes), weight.dtype), 0
     for group, ((ci, co), size) in enumerate(zip(channels, sizes)):
         members = by_group[group * tiling.merged : (group + 1) * tiling.merged]
@@ -65,7 +65,7 @@ def pack_weight(weight: Array, tiling: Tiling, device: Device) -> Array:
             dense = np.zeros((len(members), cout // groups, len(members), *dense.shape[1:]), "u2")
             dense[diagonal, :, diagonal] = members
             dense = dense.reshape(co, ci, planes, taps)
-        target = _bits(packed[at : at + size]).reshape(planes, blocks(ci), taps, whole(co), C0)
+        target = _bits(packed[at : at + size]).reshape(planes, fractals(ci), taps, align_up(co), C0)
         if ci % C0 or co % C0:
             target[...] = 0
         for (c1, (start, count)), n in product(enumerate(_pieces(ci, ci)), range(0, co, rows)):

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 from math import lcm
 from typing import NamedTuple
 
+from kernels.fractals import fractals
+
 C0 = 16
 """Channels in a 32-byte block of a 16-bit type. A fractal is 16 such blocks."""
 
@@ -11,11 +13,6 @@ _LIMITS = {"stride": 63, "dilation": 255, "before": 255, "after": 255, "taps": 5
 _NAMES = {"before": "padding", "after": "padding", "taps": "kernel size"}
 MAX_K = 65535
 """Columns of the patch matrix that one `load_data` can address."""
-
-
-def blocks(count: int, size: int = C0) -> int:
-    """How many pieces of `size` cover `count`."""
-    return -(-count // size)
 
 
 class Axis(NamedTuple):
@@ -83,7 +80,7 @@ class Problem:
 
     def k_length(self, cin: int) -> int:
         """K of a product over `cin` input channels."""
-        return self.depth.taps * blocks(cin) * self.slice_k
+        return self.depth.taps * fractals(cin) * self.slice_k
 
     @property
     def output_shape(self) -> tuple[int, int, int, int, int]:

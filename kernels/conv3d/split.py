@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from math import prod
 from typing import NamedTuple
 
-from kernels.conv3d.problem import C0, blocks
+from kernels.conv3d.problem import C0
+from kernels.fractals import ceil_div, fractals
 
 _FRACTAL_LOAD_CYCLES = 16
 """From GM, while every core is loading. The cube multiplies two fractals in one cycle."""
@@ -30,8 +31,8 @@ def split(work: Extents, cores: int, taps: int) -> Extents:
 
     def cycles(share: Extents) -> tuple[float, int]:
         """For each 16 of K. A tile loads its rows of input, which all taps share, and weights."""
-        m, n = blocks(share.m), blocks(share.n)
-        loads = m * blocks(n, _TILE_FRACTALS) / taps + n * blocks(m, _TILE_FRACTALS)
+        m, n = fractals(share.m), fractals(share.n)
+        loads = m * ceil_div(n, _TILE_FRACTALS) / taps + n * ceil_div(m, _TILE_FRACTALS)
         matrices = share.batch * share.group * share.depth
         # Among equals, the cores that see the fewest kinds of tile along M do the simplest work.
         return matrices * (m * n + _FRACTAL_LOAD_CYCLES * loads), share.m
@@ -46,20 +47,20 @@ def _shares(
     if not lengths:
         yield ()
         return
-    units = blocks(lengths[0], grains[0])
-    for share in sorted({blocks(units, parts) for parts in range(1, min(cores, units) + 1)}):
-        for rest in _shares(lengths[1:], grains[1:], cores // blocks(units, share)):
+    units = ceil_div(lengths[0], grains[0])
+    for share in sorted({ceil_div(units, parts) for parts in range(1, min(cores, units) + 1)}):
+        for rest in _shares(lengths[1:], grains[1:], cores // ceil_div(units, share)):
             yield min(share * grains[0], lengths[0]), *rest
 
 
 def used_cores(work: Extents, share: Extents) -> int:
-    return prod(map(blocks, work, share))
+    return prod(map(ceil_div, work, share))
 
 
 def part(work: Extents, share: Extents, core: int) -> list[range]:
     """The indices along each axis that one of the used cores takes."""
     ranges: list[range] = []
     for length, size in zip(reversed(work), reversed(share)):
-        core, index = divmod(core, blocks(length, size))
+        core, index = divmod(core, ceil_div(length, size))
         ranges.insert(0, range(length)[index * size : (index + 1) * size])
     return ranges

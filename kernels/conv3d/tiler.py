@@ -8,10 +8,10 @@ from itertools import product
 from math import gcd, inf, lcm, prod
 
 from kernels.conv3d.modes import CHOICES, Modes, covers
-from kernels.conv3d.problem import C0, MAX_K, Axis, Problem, blocks
+from kernels.conv3d.problem import C0, MAX_K, Axis, Problem
 from kernels.conv3d.split import Extents, split
 from kernels.conv3d.tiling import BIAS_GRAIN, ELEMENT_BYTES, L0C_BUFFERS, SUM_BYTES, Staging, Tiling
-from kernels.fractals import whole
+from kernels.fractals import align_up, ceil_div, fractals
 from mcore import Chip
 
 _MAX_M_START = 32767
@@ -42,7 +42,7 @@ class _Tiler:
         self.k = problem.k_length(merged * problem.cin // problem.groups)
         self.work = Extents(
             problem.batch,
-            blocks(problem.groups, merged),
+            ceil_div(problem.groups, merged),
             problem.depth.outputs,
             merged * problem.cout // problem.groups,
             problem.height.outputs * problem.width.outputs,
@@ -62,7 +62,7 @@ class _Tiler:
             for each in filter(self.fits, self.tilings(m, n)):
                 if (cost := self.cycles(each)) < best:
                     best, t = cost, each
-        one_step = prod(map(blocks, (*t.share, self.k), (1, 1, 1, t.n_l0, t.m_l0, t.k_l0))) == 1
+        one_step = prod(map(ceil_div, (*t.share, self.k), (1, 1, 1, t.n_l0, t.m_l0, t.k_l0))) == 1
         # A second buffer in L0 only helps a second step.
         return replace(t, l0_buffers=(1, 1)) if one_step and not self.modes.l0_pingpong else t
 
@@ -73,7 +73,7 @@ class _Tiler:
         for n in [n for n in widths if not self.too_large(C0, n)][-3:]:
             # Tiles of whole output rows need the fewest input rows, though they waste part of L0.
             for grain in {C0, C0 if self.pointwise else self.problem.width.outputs}:
-                heights = range(grain, whole(share.m, grain) + 1, grain)
+                heights = range(grain, align_up(share.m, grain) + 1, grain)
                 count = bisect_left(heights, True, key=partial(self.too_large, n=n))
                 for most in {count * grain, count // 2 * grain} - {0}:
                     found.add((_even(share.m, most, grain), n))
@@ -87,13 +87,13 @@ class _Tiler:
         chip, modes = self.chip, self.modes
         l0 = [chip.l0a_bytes, chip.l0b_bytes][:: -1 if self.pointwise else 1]
         most_k = C0 * min(
-            min(size, _MAX_L0_BYTES) // (buffers * whole(side) * C0 * ELEMENT_BYTES)
+            min(size, _MAX_L0_BYTES) // (buffers * align_up(side) * C0 * ELEMENT_BYTES)
             for size, buffers, side in zip(l0, self.l0_buffers, (m, n))
         )
         in_bt = self.problem.bias and not self.pointwise
-        if not most_k or L0C_BUFFERS * whole(m) * n * SUM_BYTES > chip.l0c_bytes:
+        if not most_k or L0C_BUFFERS * align_up(m) * n * SUM_BYTES > chip.l0c_bytes:
             return
-        if in_bt and whole(n, BIAS_GRAIN) * SUM_BYTES > chip.bt_bytes:
+        if in_bt and align_up(n, BIAS_GRAIN) * SUM_BYTES > chip.bt_bytes:
             return
         whole_job = chip.arch, self.problem, self.pointwise, self.merged, self.work, self.share
         orders = [modes.order] if modes.order else CHOICES["order"]
@@ -131,7 +131,7 @@ class _Tiler:
         """An operand's extent, K, buffers and preloading. Only a block of all K outgrows a tile."""
         full, preload = covers(self.modes.full_load, operand), covers(self.modes.preload, operand)
         if full is not False and not preload:
-            for extent in sorted({max(whole(share), tile), tile}):
+            for extent in sorted({max(align_up(share), tile), tile}):
                 yield from ((extent, self.k, buffers, False) for buffers in (1, 2))
         if not full:
             for k in sorted({k for k in pieces if k < self.k} or {self.k}):
@@ -141,7 +141,7 @@ class _Tiler:
     def biases(self, n: int) -> Iterator[Staging]:
         # In pointwise mode each value starts a block of its own.
         size = C0 * ELEMENT_BYTES if self.pointwise else SUM_BYTES
-        extents = {True: whole(self.share.n), False: n}
+        extents = {True: align_up(self.share.n), False: n}
         allowed = [extents[full] for full in extents if self.modes.bias_full_load in (None, full)]
         for extent in dict.fromkeys(allowed) if self.problem.bias else allowed[:1]:
             yield Staging(extent, 0, int(self.problem.bias), (extent + C0) * size)
@@ -153,7 +153,7 @@ class _Tiler:
         height, width = self.problem.height, self.problem.width
         across = width.outputs
         grain = gcd(across, m, self.share.m if self.share.m < self.work.m else 0)
-        rows = min(blocks(across - grain + m, across), height.outputs)
+        rows = min(ceil_div(across - grain + m, across), height.outputs)
         return min(height.reach(rows), height.size) * width.size
 
     def fits(self, t: Tiling) -> bool:
@@ -180,10 +180,10 @@ class _Tiler:
 
     def core_cycles(self, m: int, n: int, steps: int) -> int:
         """MTE1 takes two cycles for a fractal of L0A and four for L0B; the cube, one for a pair."""
-        share, down, along = self.share, blocks(m), blocks(n)
-        tiles = share.batch * share.depth * blocks(share.m, m) * blocks(share.n, n)
+        share, down, along = self.share, fractals(m), fractals(n)
+        tiles = share.batch * share.depth * ceil_div(share.m, m) * ceil_div(share.n, n)
         return tiles * (
-            (2 * down + 4 * along + down * along) * blocks(self.k) + _STEP_CYCLES * steps
+            (2 * down + 4 * along + down * along) * fractals(self.k) + _STEP_CYCLES * steps
         )
 
     def least_cycles(self, m: int, n: int) -> float:
@@ -196,10 +196,10 @@ class _Tiler:
         """The cycles for which a core's pipes are busy, and among equals the bytes of L1."""
         share = self.share
         planes = share.batch * share.depth
-        m_tiles, n_tiles = planes * blocks(share.m, t.m_l0), blocks(share.n, t.n_l0)
-        m_blocks = planes * blocks(share.m, t.input.extent)
-        n_blocks = blocks(share.n, t.weight.extent)
-        steps = blocks(self.k, t.input.k) * blocks(t.input.k, t.k_l0)
+        m_tiles, n_tiles = planes * ceil_div(share.m, t.m_l0), ceil_div(share.n, t.n_l0)
+        m_blocks = planes * ceil_div(share.m, t.input.extent)
+        n_blocks = ceil_div(share.n, t.weight.extent)
+        steps = ceil_div(self.k, t.input.k) * ceil_div(t.input.k, t.k_l0)
         total = float(self.core_cycles(t.m_l0, t.n_l0, steps))
         for s, own, other_blocks, other_tiles, stays in (
             (t.input, m_blocks, n_blocks, n_tiles, t.order == "n_first"),
@@ -209,7 +209,7 @@ class _Tiler:
                 passes = own * other_tiles
             else:
                 passes = own if stays or own == 1 else own * other_blocks
-            fetches = passes * blocks(self.k, s.k if s.buffers else C0)
+            fetches = passes * ceil_div(self.k, s.k if s.buffers else C0)
             bytes_per_k = s.buffer_bytes / s.k if s.buffers else s.extent * ELEMENT_BYTES
             nbytes = passes * bytes_per_k * self.k
             # With one buffer the cube waits for every fetch.
@@ -222,7 +222,7 @@ class _Tiler:
 
 def _even(length: int, most: int, grain: int = C0) -> int:
     """The size of the fewest equal pieces of whole grains, up to `most`, that cover `length`."""
-    return whole(blocks(length, blocks(length, most)), grain)
+    return align_up(ceil_div(length, ceil_div(length, most)), grain)
 
 
 def _divisor(length: int, most: int) -> int:

@@ -7,8 +7,9 @@ K = kD * C1 * kH * kW * C0.
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from kernels.conv3d.problem import Problem, blocks
+from kernels.conv3d.problem import Problem
 from kernels.conv3d.split import Extents, used_cores
+from kernels.fractals import ceil_div
 from mcore import Arch
 
 ELEMENT_BYTES, SUM_BYTES = 2, 4
@@ -79,7 +80,7 @@ class Tiling:
                 return f"{name} bypasses L1"
             return f"{name} {s.buffers} x [{s.extent}, {s.k}] in L1" + " preloaded" * s.preload
 
-        parts = " x ".join(map(str, map(blocks, self.work, self.share)))
+        parts = " x ".join(map(str, map(ceil_div, self.work, self.share)))
         return (
             f"{'NCDHW' if self.pointwise else 'NDC1HWC0'}, batch x group x depth x N x M split "
             f"{parts}, tiles of M {self.m_l0} N {self.n_l0} K {self.k_l0} {self.order}, "

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import mcore
 from kernels import host
-from kernels.fractals import steps
+from kernels.fractals import ceil_div, steps
 
 HEADS = 8
 """Heads in a unit: their float32 weights for one token fill one block."""
@@ -51,12 +51,12 @@ class Tiling:
 
     @property
     def units(self) -> int:
-        return self.chunks * -(-self.H // HEADS)
+        return self.chunks * ceil_div(self.H, HEADS)
 
     def slots(self, block: int) -> Iterator[Slot]:
         """The slots of a block, in the order in which all three of its cores go through them."""
         head_steps, count = steps(self.H, HEADS), 0
-        first, last = (-(-self.units * each // self.blocks) for each in (block, block + 1))
+        first, last = (ceil_div(self.units * each, self.blocks) for each in (block, block + 1))
         for unit in range(first, last):
             chunk, heads = divmod(unit, len(head_steps))
             for columns in steps(self.N, WIDTH):
