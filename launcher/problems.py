@@ -45,12 +45,12 @@ def parse(parser: Parser, argv: Sequence[str], allow_all: bool = False) -> argpa
 
 
 def _parse_project(parser: Parser, spec: str, argv: Sequence[str]) -> argparse.Namespace:
-    from launcher.projects import choices
+    from launcher.projects import case_options
 
     with console.stdout_reserved("--json" in argv):
         project = (where := source.read(spec, argv)).open()
     _add_options(parser)
-    choices.add_options(parser)
+    case_options.add_options(parser)
     attributes = {each.name: each for each in project.definition.attributes}
     samples = {name: False if a.kind == "bool" else a.default for name, a in attributes.items()}
     _add_attributes(parser, samples)
@@ -59,7 +59,9 @@ def _parse_project(parser: Parser, spec: str, argv: Sequence[str]) -> argparse.N
         listed = ", ".join(map(flag, attributes)) or "no attributes"
         parser.unknown(unknown[0], advice=f"{project.definition.name} has {listed}")
     args.op, args.operator, args.project = spec, project, where
-    args.given = dict(choices.attribute(attributes, *pair) for pair in _texts(args, attributes))
+    args.given = dict(
+        case_options.attribute(attributes, *pair) for pair in _texts(args, attributes)
+    )
     return args
 
 
@@ -139,9 +141,12 @@ def setting(operator: Operator, name: str, text: str) -> tuple[str, Any]:
 def case(args: argparse.Namespace) -> dict[str, Any]:
     """The named or default case, changed by what was typed. For `args.operator.problem`."""
     if args.project:
-        from launcher.projects import choices
+        from launcher.projects import case_options
 
-        return {"setup": choices.setup(args), "tiling_only": getattr(args, "tiling_only", False)}
+        return {
+            "setup": case_options.setup(args),
+            "tiling_only": getattr(args, "tiling_only", False),
+        }
     if args.operator is None:
         raise ValueError(f"give --op with one of {', '.join(operators.shipped())}, or a .py file")
     operator: Operator = args.operator
@@ -172,9 +177,9 @@ def command_line(
             text = values.spell(value)
             words += [flag(key), text] if key in flags else ["--set", f"{key}={text}"]
     else:
-        from launcher.projects import spelling
+        from launcher.projects import reproduce
 
-        words += spelling.words(operator, case["setup"])
+        words += reproduce.words(operator, case["setup"])
         options = {key: case.get(key) or None for key in ("cores", "tiling_only")} | options
     for key, value in options.items():
         if isinstance(value, bool):

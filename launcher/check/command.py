@@ -91,14 +91,25 @@ def main(argv: Sequence[str]) -> int:
     for name, path in targets.items():
         with files.replacing(path) as file:
             file.write(_FILES[name](results, left))
-    return (
-        FAILED
-        if not ok
-        else CLEAN
-        if not left
-        else INTERRUPTED
-        if stopped == "interrupted"
-        else USAGE
+    if not ok:
+        return FAILED
+    if not left:
+        return CLEAN
+    return INTERRUPTED if stopped == "interrupted" else USAGE
+
+
+def _settings(path: str, args: argparse.Namespace) -> Settings:
+    schedule = {} if args.schedule is None else {"schedule": args.schedule}
+    return Settings(
+        source=source.of(path, args),
+        directory=os.getcwd(),
+        budget=args.budget,
+        seed=args.seed,
+        cores=args.cores,
+        invent=args.invent,
+        check=args.check,
+        timeout=args.timeout,
+        device=dict(options.switches(args)) | schedule,
     )
 
 
@@ -106,27 +117,12 @@ def _results(
     runner: Runner, found: dict[str, Kind], args: argparse.Namespace, show: Callable[..., None]
 ) -> Iterator[Result]:
     """In the order in which they finish."""
-    device = dict(options.switches(args)) | (
-        {} if args.schedule is None else {"schedule": args.schedule}
-    )
-    rest = (
-        os.getcwd(),
-        args.budget,
-        args.seed,
-        args.cores,
-        args.invent,
-        args.check,
-        args.timeout,
-        device,
-    )
     waiting, done = list(found.items())[::-1], SimpleQueue[Future[Result]]()
     pending: set[Future[Result]] = set()
     while waiting or pending:
         while waiting and len(pending) < runner.window:
             path, kind = waiting.pop()
-            future = runner.submit(
-                judge, kind.name, kind.subject, Settings(source.of(path, args), *rest)
-            )
+            future = runner.submit(judge, kind.name, kind.subject, _settings(path, args))
             pending.add(future)
             future.add_done_callback(done.put)
         try:

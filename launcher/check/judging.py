@@ -66,6 +66,7 @@ class _Judging:
         self.result = Result(settings.source.path, kind)
         self._settings = settings
         self._left, self._speed = settings.budget, _USUAL_SPEED
+        """The seconds that are left of the budget, and the elements that run in a second."""
         self._limit = settings.timeout or max(settings.budget / 3, _LEAST_SECONDS)
         """The seconds for one launch, or for one call of the reference."""
         self._case: Case | None = None
@@ -155,10 +156,10 @@ class _Judging:
         """A loop that never ends at some sizes must not pass on the strength of a smaller case."""
         if (seconds := self._launch_seconds) is None:
             return
-        telling = self._limit * smaller.elements / (_OUT_OF_PROPORTION * larger.elements)
-        if telling <= seconds < self._limit / _OUT_OF_PROPORTION:
+        in_proportion = self._limit * smaller.elements / (_OUT_OF_PROPORTION * larger.elements)
+        if in_proportion <= seconds < self._limit / _OUT_OF_PROPORTION:
             seconds = min(seconds, self._timed_again(device, smaller))
-        if seconds < telling:
+        if seconds < in_proportion:
             self._case = larger
             self.result.failed += 1
             self._fail(

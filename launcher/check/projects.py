@@ -14,8 +14,9 @@ from mcore.testing import Trial
 from mcore.testing.projects import invention
 from mcore.testing.projects.problem import ProjectProblem
 from mcore.testing.projects.project import Listed, Project
-from mcore.testing.projects.references import BadReference, TaskReference
+from mcore.testing.projects.references import BadReference
 from mcore.testing.projects.setups import Setup, Skipped
+from mcore.testing.projects.task_reference import TaskReference
 
 
 class ProjectSubject:
@@ -71,7 +72,12 @@ class ProjectSubject:
                         name, setup, project, source, self._settings, foreign, doubt, self._built
                     )
                 else:
-                    yield name, _excused(setup) if foreign and isinstance(setup, Refused) else setup
+                    yield (
+                        name,
+                        _other_generation(setup)
+                        if foreign and isinstance(setup, Refused)
+                        else setup,
+                    )
 
     def build_kernel(self) -> None:
         for project in self._projects.values():
@@ -79,7 +85,7 @@ class ProjectSubject:
                 project.op.kernel()
 
 
-def _excused(refusal: Refused) -> Skipped:
+def _other_generation(refusal: Refused) -> Skipped:
     return Skipped(f"it is for another generation of chip: {refusal}")
 
 
@@ -119,7 +125,7 @@ class ProjectCase:
             self._problem.plan(device.chip, self._cores(device))
             self.built.add(self.project)
         except Refused as refusal:
-            raise (_excused(refusal) if self.foreign else refusal) from None
+            raise (_other_generation(refusal) if self.foreign else refusal) from None
         except (BuildError, KernelError):
             self.built.add(self.project)
             raise

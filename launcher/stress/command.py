@@ -21,7 +21,7 @@ from launcher import (
 )
 from launcher.executors import executor
 from launcher.options import Parser, converter
-from launcher.projects import choices
+from launcher.projects import case_options
 from launcher.stress.attempts import Target
 from launcher.stress.projects import ProjectSearch
 from launcher.stress.search import Found, Search, campaign
@@ -135,7 +135,7 @@ def _target(args: argparse.Namespace, name: str, chip: Chip) -> Target:
 def _project_search(args: argparse.Namespace) -> Search:
     project, chip = args.operator, args.operator.op.chip
     cores = project.cores(chip, args.cores) if "cores" in args else None
-    target, bases = _target(args, args.op, chip), choices.bases(args)
+    target, bases = _target(args, args.op, chip), case_options.bases(args)
     return ProjectSearch(target, project, bases, bool(args.dtype), cores, args.schedule)
 
 

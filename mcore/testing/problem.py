@@ -7,8 +7,6 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
 from mcore.chip import Chip
 from mcore.findings import Finding, KernelError, merge
 from mcore.grid import CoreId
@@ -19,7 +17,7 @@ from mcore.runtime.report import Report
 from mcore.runtime.unwritten import is_poison
 from mcore.testing.compare import Mismatch, as_array, assert_close
 from mcore.testing.draw import require_memory
-from mcore.testing.stores import Stores
+from mcore.testing.stores import Stores, first_marked, never_written
 
 if TYPE_CHECKING:
     from mcore.testing.operator import Case, Operator
@@ -185,7 +183,7 @@ class Problem:
             return None
         if _is_deliberate(stores, unwritten, self.inputs.values()):
             return None
-        return _never_written(name, unwritten)
+        return _right_by_chance(name, unwritten)
 
     @cached_property
     def _reference_tolerances(self) -> dict[str, Bounds]:
@@ -238,17 +236,17 @@ def _is_deliberate(stores: Stores, unwritten: Array, inputs: Iterable[Array | No
     )
 
 
-def _never_written(name: str, unwritten: Array) -> Mismatch:
-    first = tuple(map(int, np.unravel_index(unwritten.argmax(), unwritten.shape)))
+def _right_by_chance(name: str, unwritten: Array) -> Mismatch:
     return Mismatch(
-        f"{np.count_nonzero(unwritten):,} of {unwritten.size:,} elements of {name} were never "
-        f"written, from {list(first)}\n  they are right only because the memory already held them"
+        f"{never_written(name, unwritten)}"
+        "\n  they are right only because the memory already held them"
         f'\n  if the host puts them there, give the Operator prefilled=["{name}"]',
-        first,
+        first_marked(unwritten),
     )
 
 
 def joined(wrong: Sequence[Mismatch]) -> Mismatch:
+    """One mismatch that shows several outputs' own."""
     shown = [*map(str, wrong[:_SHOWN_OUTPUTS])]
     shown += [f"and {len(wrong) - len(shown)} more outputs differ"] * (len(wrong) > len(shown))
     mismatch = Mismatch("\n\n".join(shown), wrong[0].first, wrong[0].site)

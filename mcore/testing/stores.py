@@ -72,13 +72,13 @@ class Stores:
         self._uses = [use for use in uses if np.may_share_memory(use.array, self.array)]
 
     def poison(self) -> None:
-        """Spoil what was stored, and only that: the host may keep the rest for its next run."""
+        """Poison what was stored, and only that: the host may keep the rest for its next run."""
         if self._uses and self.array.flags.writeable:
             poison(self.array, True if self.unwritten is None else ~self.unwritten)
 
     @cached_property
     def unwritten(self) -> Array | None:
-        """A bool for each element: whether no core stored all of it. None if there is no such."""
+        """A bool for each element: whether no core stored all of it. None if all were stored."""
         if not self._uses:
             return None
         array, (lo, hi) = self.array, byte_bounds(self.array)
@@ -127,3 +127,13 @@ def _is_copy(output: Array, use: _Use) -> bool:
         and len(use.stored_runs()[0]) > 0
         and use.array.tobytes() == output.tobytes()
     )
+
+
+def first_marked(marked: Array) -> tuple[int, ...]:
+    """The index of the first true element."""
+    return tuple(map(int, np.unravel_index(marked.argmax(), marked.shape)))
+
+
+def never_written(name: str, unwritten: Array) -> str:
+    count = f"{np.count_nonzero(unwritten):,} of {unwritten.size:,} elements"
+    return f"{count} of {name} were never written, from {list(first_marked(unwritten))}"

@@ -26,6 +26,7 @@ _WRAPS = 1 << 30, 1 << 31, 1 << 32
 _PAST = 1 << 24
 """How many elements a huge case has past a wrap. It is far more than any tile has."""
 _BASES, _SIZES = 3, 6
+"""How many cases are varied, and how many sizes of each."""
 _SMALLEST_STEP = 16
 """A field may grow by less than this by chance."""
 _WORKSPACE = "the workspace's size"
@@ -52,7 +53,7 @@ def _around(project: "Project", base: Setup, chip: Chip) -> Iterator[Setup]:
     # Beside powers of two, a size can take the count of elements exactly to a wrap.
     for size, most in product(free[:_SIZES], (1024, 1) if free[1:] else (1,)):
         others = {n: 1 << min(n, most).bit_length() - 1 for n in free if n != size}
-        if rest := _beside(base, size, others):
+        if rest := _elements_for_each(base, size, others):
             for wrap in _WRAPS:
                 for past in 0, -(-_PAST // rest):
                     new = others | {size: wrap // gcd(wrap, rest) + past}
@@ -60,7 +61,7 @@ def _around(project: "Project", base: Setup, chip: Chip) -> Iterator[Setup]:
                         yield project.resized(base, new, alone=True)
 
 
-def _beside(setup: Setup, size: int, new: dict[int, int]) -> int:
+def _elements_for_each(setup: Setup, size: int, new: dict[int, int]) -> int:
     """The elements for each of `size`, in the largest input that has it. 0 if one has it twice."""
     shapes = [tensor.shape or () for tensor in every(setup.inputs)]
     if any(shape.count(size) > 1 for shape in shapes):
@@ -95,7 +96,7 @@ def check(problem: "ProjectProblem", tiling: Tiling, cores: int) -> None:
         return numbers(other) | {_WORKSPACE: other.workspace_bytes}
 
     for size in project.sizes(setup)[:_SIZES]:
-        rest = _beside(setup, size, {})
+        rest = _elements_for_each(setup, size, {})
         periods = [wrap // gcd(wrap, rest) for wrap in _WRAPS if rest]
         period = max((each for each in periods if each < size), default=0)
         if period and 0 < 4 * (small := size % period) < period:

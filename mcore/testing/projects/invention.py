@@ -20,8 +20,11 @@ if TYPE_CHECKING:
 
 _FIRST_SHAPES = (16, 256), (4, 16, 64), (2, 16, 8, 32), (2, 16, 4, 8, 32), (4096,)
 _RAGGED = {16: 53, 256: 1001, 64: 77, 32: 37, 4096: 50_021}
+"""What stands for each of those sizes in a ragged case."""
 _GUESSES = {"bool": False, "int": 1, "float": 1.0, "str": ""}
+"""For a required attribute of each kind."""
 _ATTEMPTS, _CRASHES, _TYPES = 120, 3, 3
+"""The most candidates to try, hangs of the host code to bear, and types to cover."""
 _LISTED = 2
 """The tensors in a list."""
 

@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from difflib import get_close_matches
 from functools import cached_property
@@ -24,14 +23,13 @@ from mcore.testing.draw import Blank, Draw
 from mcore.testing.operator import Case
 from mcore.testing.problem import Trial
 from mcore.testing.projects import columns, extremes, results
+from mcore.testing.projects.input_data import contents, element_type
 from mcore.testing.projects.references import Arrays, BadReference
 from mcore.testing.projects.setups import (
     Setup,
     Shape,
     Skipped,
     Tensor,
-    contents,
-    element_type,
     every,
     flattened,
     grouped,
@@ -159,11 +157,15 @@ class ProjectProblem:
         is_loose = reference and reference.flat and port.name in self._given.outputs
         is_loose = is_loose and not (self.blank or port.computed_shape or port.in_place)
         if not self.tiling_only and (shape is None or is_loose):
-            with suppress(*[BadReference] * (shape is not None)):  # The comparison will raise it.
+            try:
                 expected = self._expected(setup).get(name)
-                if expected is not None and (shape is None or prod(shape) != expected.size):
-                    fits = inferred is not None and prod(inferred) == expected.size
-                    shape = inferred if fits else expected.shape
+            except BadReference:
+                if shape is None:
+                    raise
+                expected = None  # The case can run, and its comparison will raise this again.
+            if expected is not None and (shape is None or prod(shape) != expected.size):
+                fits = inferred is not None and prod(inferred) == expected.size
+                shape = inferred if fits else expected.shape
         if port.computed_shape and given is None:  # A kernel may count on room for its whole input.
             shape = max(shape or (), next(every(setup.inputs)).shape or (), key=prod)
         if shape is None:

@@ -1,5 +1,6 @@
 """An operator project with its reference and its cases, as the commands see it."""
 
+import ast
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -14,10 +15,12 @@ from mcore.cpp.project.directory import for_another_generation, plain
 from mcore.cpp.project.operator import CppOperator
 from mcore.cpp.project.tensor_spec import Refused
 from mcore.testing.operator import Case
-from mcore.testing.projects import columns, sizes, tables
+from mcore.testing.projects import columns, sizes, tables, tasks
+from mcore.testing.projects.golden import load_golden
 from mcore.testing.projects.problem import ProjectProblem
-from mcore.testing.projects.references import Reference, TaskReference, load_reference
+from mcore.testing.projects.references import Reference, blamed, run_file
 from mcore.testing.projects.setups import Setup, Skipped, Tensor, every
+from mcore.testing.projects.task_reference import TaskReference
 
 USUAL_ELEMENTS = 1 << 19
 """The size of a case that nobody chose: enough for several tiles on each of a few cores."""
@@ -61,8 +64,20 @@ class Project:
         """By default the project's own golden.py, if it has one. Raises `BadReference`."""
         own = self.op.path / "tests/assets/golden.py"
         if file or own.is_file():
-            arguments = self.definition, self.op.chip, self.names, self._alone
-            self.reference = load_reference(file or own, *arguments)
+            with blamed(file or own):
+                self.reference = self._reference_in(file or own)
+
+    def _reference_in(self, file: Path) -> Reference | None:
+        if tasks.is_task(ast.parse(file.read_bytes(), file)):
+            import torch  # noqa: F401  The import must not count as the time of a case.
+
+            return TaskReference(file, self.definition)
+        space = run_file(file)
+        if callable(space.get("reference")):
+            return Reference(file, self.definition, space["reference"])
+        if not (space.get("__golden__") or space.get("__spec__")):
+            raise ValueError("it has no function `reference`, no `__golden__` and no class `Model`")
+        return load_golden(file, space, self.definition, self.op.chip, self.names, self._alone)
 
     @cached_property
     def listed(self) -> list[Listed]:

@@ -12,7 +12,7 @@ from mcore.testing.compare import Mismatch
 from mcore.testing.draw import require_memory
 from mcore.testing.problem import Trial, joined, with_store
 from mcore.testing.projects.tolerances import Inconclusive, Tolerance, beyond_rounding, judge
-from mcore.testing.stores import Stores
+from mcore.testing.stores import Stores, first_marked, never_written
 
 
 class Wanted(NamedTuple):
@@ -53,8 +53,8 @@ def compare(trial: Trial, wanted: Mapping[str, Wanted]) -> None:
                     "so it may count on outputs that start as ones"
                 )
             wrong.append(with_store(mismatch, stores) if actual.dtype.kind != "c" else mismatch)
-        except Inconclusive as doubt:
-            trial.remarks.append(str(doubt))
+        except Inconclusive as reason:
+            trial.remarks.append(str(reason))
     if wrong:
         trial.error = joined(wrong)
 
@@ -73,9 +73,9 @@ def _check_left_alone(name: str, actual: Array, wanted: Wanted, unwritten: Array
     if expected is not None and expected.size == actual.size:
         skipped = unwritten & beyond_rounding(actual, expected.reshape(actual.shape))
         if skipped.any():
-            first = _first(skipped)
+            first = first_marked(skipped)
             raise Mismatch(
-                f"{_never_written(name, skipped)}\n  that one stays {actual[first]!s}, "
+                f"{never_written(name, skipped)}\n  that one stays {actual[first]!s}, "
                 f"and the reference has {expected.reshape(actual.shape)[first]!s}",
                 first,
             )
@@ -103,28 +103,19 @@ def compare_one(name: str, actual: Array, wanted: Wanted, unwritten: Array | Non
             raise
     if unwritten is not None:
         raise Mismatch(
-            f"{_never_written(name, unwritten)}\n  the memory happened to hold values that pass",
-            _first(unwritten),
+            f"{never_written(name, unwritten)}\n  the memory happened to hold values that pass",
+            first_marked(unwritten),
         )
     return missed
 
 
-def _first(marked: Array) -> tuple[int, ...]:
-    return tuple(map(int, np.unravel_index(marked.argmax(), marked.shape)))
-
-
-def _never_written(name: str, unwritten: Array) -> str:
-    count = f"{np.count_nonzero(unwritten):,} of {unwritten.size:,} elements"
-    return f"{count} of {name} were never written, from {list(_first(unwritten))}"
-
-
 def _unwritten(name: str, unwritten: Array, stores: Stores) -> Finding:
-    before = None if unwritten.all() else stores.last(_first(~unwritten))
+    before = None if unwritten.all() else stores.last(first_marked(~unwritten))
     return Finding(
         "uninitialised",
         f"{'not every' if before else 'no'} element of {name.partition('[')[0]} is written",
         (before,) if before else (),
-        _never_written(name, unwritten),
+        never_written(name, unwritten),
         "the caller gets whatever the memory held; write it, or give the output an InitValue",
     )
 
@@ -140,7 +131,7 @@ def changed_inputs(
         new = after[name]
         if not any(np.may_share_memory(new, each) for each in outputs):
             changed = (old[..., None].view(np.uint8) != new[..., None].view(np.uint8)).any(axis=-1)
-            if changed.any() and (site := Stores(new, reports).last(_first(changed))):
+            if changed.any() and (site := Stores(new, reports).last(first_marked(changed))):
                 yield Finding(
                     "state",
                     f"the kernel changes its input {name.partition('[')[0]}",

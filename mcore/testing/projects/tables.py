@@ -16,7 +16,7 @@ from mcore.cpp.project.definition import Definition, Port
 from mcore.cpp.project.directory import names_chip
 from mcore.cpp.project.tensor_spec import Refused
 from mcore.testing.draw import type_named
-from mcore.testing.projects.setups import Setup, Skipped, Tensor, flattened
+from mcore.testing.projects.setups import USUAL_RANGE, Setup, Skipped, Tensor, flattened
 from mcore.testing.projects.tolerances import Tolerance
 
 _OTHER_LAYERS = re.compile(r"ttk_(aclnn|e2e|geir)|[.~]", re.IGNORECASE)
@@ -32,7 +32,6 @@ _SWITCHES = {
     "no": False,
 }
 _QUOTES = dict.fromkeys((0x2018, 0x2019), "'") | dict.fromkeys((0x201C, 0x201D), '"')
-_USUAL_LIMITS = -2, 2
 
 
 class BadTable(ValueError):
@@ -282,7 +281,7 @@ def _format(name: Any) -> str | None:
 
 def _limits(given: Any) -> tuple[float, ...]:
     low, high, *occurring = given or (None, None)
-    ends = [usual if end is None else end for end, usual in zip((low, high), _USUAL_LIMITS)]
+    ends = [usual if end is None else end for end, usual in zip((low, high), USUAL_RANGE)]
     return tuple(n if isinstance(n, int) else float(n) for n in (*ends, *occurring))
 
 

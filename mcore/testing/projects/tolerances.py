@@ -68,7 +68,7 @@ def judge(
         else:
             within(0, atol + 1)
     if "float" in dtype and actual.size:
-        _check_telling(name, actual, expected, rtol, atol)
+        _check_small_values(name, actual, expected, rtol, atol)
     return missed
 
 
@@ -88,7 +88,9 @@ def _typical(expected: Array) -> float:
     return float(np.median(sizes)) if sizes.size else 0.0
 
 
-def _check_telling(name: str, actual: Array, expected: Array, rtol: float, atol: float) -> None:
+def _check_small_values(
+    name: str, actual: Array, expected: Array, rtol: float, atol: float
+) -> None:
     """An absolute tolerance that exceeds the values would let zeros pass for a wide softmax."""
     finite = expected[np.isfinite(expected)]
     if not finite.size:

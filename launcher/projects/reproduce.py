@@ -7,8 +7,8 @@ from typing import Any
 from launcher.values import spell
 from mcore.testing.projects import columns
 from mcore.testing.projects.project import Project
-from mcore.testing.projects.references import TaskReference
 from mcore.testing.projects.setups import Setup, Tensor, Tensors, every
+from mcore.testing.projects.task_reference import TaskReference
 
 
 def words(project: Project, setup: Setup) -> list[str]:

@@ -15,8 +15,8 @@ from mcore.cpp.project.definition import Attribute, Definition, Port
 from mcore.testing.draw import type_named
 from mcore.testing.projects import columns, invention
 from mcore.testing.projects.project import USUAL_ELEMENTS, Project
-from mcore.testing.projects.references import TaskReference
 from mcore.testing.projects.setups import Setup, Shape, Tensor, Tensors
+from mcore.testing.projects.task_reference import TaskReference
 
 _OPTIONS = {
     "shape": ("[NAME=]SIZES", "none leaves a tensor out, and a list's name may be repeated"),
