@@ -45,7 +45,7 @@ def build_host(
     extra_sources: Sequence[Path],
 ) -> Host:
     """If the operator lacks `chip`, it is built for one that it has, unless the caller insists."""
-    builder = HostBuilder(options)
+    builder = HostBuilder(options, extra_sources)
     inference = directory.inference_sources()
     sources = [*directory.host_sources(chip), *extra_sources, *inference]
     own, errors = builder.compile(dict.fromkeys(sources, directory.host_includes()))

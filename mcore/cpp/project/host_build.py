@@ -4,8 +4,9 @@ import json
 import os
 import re
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -40,7 +41,8 @@ class _Toolkit:
     """The precompiled header, and the objects that every project needs."""
 
     def __init__(self) -> None:
-        self.include = [f"-I{INCLUDE}", f"-I{build.generated_headers()}"]
+        self.folders = str(INCLUDE), str(build.generated_headers())
+        self.include = [f"-I{folder}" for folder in self.folders]
         texts = [file.read_text() for file in (*sorted(INCLUDE.glob("mcore/host/*")), *_OURS)]
         self.path = cache.entry("toolkit", [*texts, *_FLAGS, *self.include, *build.identity()])
         self._lock, self._provided = threading.Lock(), False
@@ -63,9 +65,10 @@ class _Toolkit:
 
 
 class HostBuilder:
-    def __init__(self, options: Sequence[str]) -> None:
+    def __init__(self, options: Sequence[str], shared: Collection[Path] = ()) -> None:
+        """`shared` are sources that other operators may be built with too, such as a library's."""
         self._toolkit = _Toolkit()
-        self._options = options
+        self._options, self._shared = options, shared
 
     def compile(
         self, sources: Mapping[Path, Sequence[Path]]
@@ -77,11 +80,21 @@ class HostBuilder:
         return units, {source: e for source, e in results.items() if isinstance(e, BuildError)}
 
     def _compiled(self, source: Path, include: Sequence[Path]) -> Path | BuildError:
-        command = [
-            *_FLAGS,
-            *self._options,
-            *(f"-I{folder}" for folder in include),
-        ]
+        """A shared source has one object for all operators whose directories do not affect it."""
+        with suppress(BuildError):
+            if source in self._shared:
+                made = self._provided(source, [])
+                names = json.loads((made / "toolkit_headers.json").read_text())
+                if not any((folder / name).exists() for folder in include for name in names):
+                    return made / "unit.o"
+        try:
+            return self._provided(source, include) / "unit.o"
+        except BuildError as error:
+            return error
+
+    def _provided(self, source: Path, include: Sequence[Path]) -> Path:
+        """A directory with the object, and the names of the toolkit's headers that it includes."""
+        command = [*_FLAGS, *self._options, *(f"-I{folder}" for folder in include)]
         command += *self._toolkit.include, "-include", str(self._toolkit.path / "toolkit.h")
         command += "-c", str(source)
 
@@ -89,12 +102,12 @@ class HostBuilder:
             self._toolkit.provide()
             rule = ["-MMD", "-MF", work / "rule", "-MT", "unit"]
             build.compiler(*command, *map(str, rule), "-o", work / "unit.o")
-            return manifests.prerequisites(work / "rule")
+            read, tops = manifests.prerequisites(work / "rule"), self._toolkit.folders
+            names = [os.path.relpath(f, top) for f in read for top in tops if f.startswith(top)]
+            (work / "toolkit_headers.json").write_text(json.dumps(names))
+            return read
 
-        try:
-            return manifests.provide("object", command, make) / "unit.o"
-        except BuildError as error:
-            return error
+        return manifests.provide("object", command, make)
 
     def link(self, own: Sequence[Unit], borrowed: Sequence[Unit] = ()) -> HostProgram:
         """Where borrowed units define a symbol again, the first definition counts."""

@@ -77,9 +77,8 @@ class Variants:
     def _probed(self, column: Column) -> tuple[Keys, str]:
         """The keys for a column, and the name of the entry."""
         options = compiler_options(self._chip, self._include, self._defines(column))
-        texts = {
-            each: each.text for each in sources(self._wrapped(PROBE), self._chip, options).values()
-        }
+        probes = sources(self._wrapped(PROBE), self._chip, options, rewrite=False)
+        texts = {each: each.text for each in probes.values()}
         numbers = [TYPES_BY_NAME[dtype].number for dtype in column.dtypes]
         inputs = len(self._definition.inputs)
         keys = Keys("".join(texts.values()), numbers[:inputs], numbers[inputs:])

@@ -141,7 +141,9 @@ def _refuse_traits(outline: Outline) -> None:
     """`is_same<__gm__ T, T>` asks only for an address space, and would be true of every type."""
     code = outline.code
     for found in _SAME.finditer(code):
-        items = outline.items(found.end() - 1, outline.angle_end(found.end() - 1))
+        if not QUALIFIER.search(code, found.end(), end := outline.angle_end(found.end() - 1)):
+            continue
+        items = outline.items(found.end() - 1, end)
         spaces = {tuple(QUALIFIER.findall(code, *each)) for each in items}
         if len(spaces) == 2 and len({erased(outline.words(*each)) for each in items}) == 1:
             outline.replace(*items[0], "__trait_on_an_address_space__")

@@ -85,6 +85,7 @@ _AT_A_LIMIT = {
     "cgroup": "Killed signal",
 }
 """What the compiler's programs say when each limit stops them."""
+_checked_headers = set[Path]()
 
 
 class BuildError(Exception):
@@ -173,7 +174,11 @@ def generated_headers() -> Path:
     bindings, tilers = INCLUDE.with_name("bindings"), INCLUDE.parents[1] / "asc/adv/tilers"
     sources = [bindings / "tilers.py", bindings / "spelling.py", *sorted(tilers.glob("*.py"))]
     key = [*files, *files.values(), *(source.read_text() for source in sources)]
-    return cache.provide(cache.entry("include", key), write)
+    entry = cache.entry("include", key)
+    # Checking the entry reads a thousand files, so a process does that only once.
+    if not (entry in _checked_headers and cache.touch(entry)):
+        _checked_headers.add(cache.provide(entry, write))
+    return entry
 
 
 @functools.cache
@@ -225,11 +230,12 @@ def vector_unit() -> Path:
     return cache.provide(_vector_unit_entry(), make) / "vector_unit.so"
 
 
-def preprocess(source: Path, options: Sequence[str], after: str = "") -> str:
+def preprocess(source: Path, options: Sequence[str], after: str = "", rewrite: bool = True) -> str:
     """`source` with its headers, which include ours whether it asks or not, and then `after`.
 
     Lines of #define and #undef name the macros that the preprocessor expanded or tested. At the
     end, an `#undef mcore_zero_NAME` stands for each NAME that an #if took for 0, being no macro.
+    Without `rewrite` the text stays in the chip's dialect, which is enough to read it.
     """
     if not source.is_file():
         raise FileNotFoundError(f"there is no source file {source}")
@@ -241,12 +247,14 @@ def preprocess(source: Path, options: Sequence[str], after: str = "") -> str:
     def make(work: Path) -> list[str]:
         done = _run([*_command(), *command, "-MMD", "-MF", work / "rule", "-MT", "unit"], after)
         zeros = sorted(set(re.findall(r"(\w+)\W is not defined, evaluates to", done.stderr)))
-        text = dialect.standard(done.stdout) + libraries.pragmas(source, options)
+        text = dialect.standard(done.stdout) if rewrite else done.stdout
+        text += libraries.pragmas(source, options)
         text += "".join(f"\n#undef mcore_zero_{name}" for name in zeros)
         (work / "text").write_bytes(f"{text}\n".encode(errors="surrogateescape"))
         return manifests.prerequisites(work / "rule")
 
-    made = manifests.provide("text", [*identity(), *command, after, _own_digest()], make)
+    inputs = [*identity(), *command, after, str(rewrite), _own_digest()]
+    made = manifests.provide("text", inputs, make)
     return (made / "text").read_bytes().decode(errors="surrogateescape")
 
 

@@ -38,9 +38,14 @@ def is_whole(made: Path) -> bool:
         whole = (made / _CHECKSUM).read_text("latin-1") == _checksum(made)
     except OSError:
         return False
+    return touch(made) and whole
+
+
+def touch(made: Path) -> bool:
+    """Count an entry as used now. Gives whether it exists."""
     with suppress(OSError):  # The cache may be read-only.
         os.utime(made)
-    return whole
+    return made.exists()
 
 
 def _checksum(directory: str | Path) -> str:

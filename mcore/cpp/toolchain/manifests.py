@@ -22,8 +22,7 @@ def provide(kind: str, command: Sequence[str], make: Callable[[Path], Iterable[s
     with suppress(OSError):
         files = os.fsdecode(manifest.read_bytes()).split("\0")
         if cache.is_whole(product := cache.entry(kind, [*command, *map(_digest, files)])):
-            with suppress(OSError):  # The cache may be read-only.
-                os.utime(manifest)
+            cache.touch(manifest)
             return product
     with tempfile.TemporaryDirectory() as scratch:
         started = time.time_ns()

@@ -78,11 +78,11 @@ def compiler_options(chip: Chip, include: Paths, defines: Defines) -> list[str]:
     ]
 
 
-def _preprocessed(path: Path, options: list[str], after: str) -> Source:
+def _preprocessed(path: Path, options: list[str], after: str, rewrite: bool) -> Source:
     """An #if takes 0 for a name that is no macro. That is refused where the toolkit defines it."""
-    source = Source(build.preprocess(path, options, after))
+    source = Source(build.preprocess(path, options, after, rewrite))
     if "-DMCORE_TYPE_MACROS" not in options and not source.zeros.isdisjoint(CONSTANTS):
-        return _preprocessed(path, [*options, "-DMCORE_TYPE_MACROS"], after)
+        return _preprocessed(path, [*options, "-DMCORE_TYPE_MACROS"], after, rewrite)
     for name in sorted(source.zeros) if "-DMCORE_PROJECT" not in options else ():
         example = next((text for form, text in _TOOLKIT_MACROS if re.match(form, name)), None)
         if example:
@@ -94,7 +94,9 @@ def _preprocessed(path: Path, options: list[str], after: str) -> Source:
     return source
 
 
-def sources(path: Path, chip: Chip, options: list[str], after: str = "") -> dict[str, Source]:
+def sources(
+    path: Path, chip: Chip, options: list[str], after: str = "", rewrite: bool = True
+) -> dict[str, Source]:
     """The preprocessed file for each kind of core: the same one, unless it tests which it is."""
     macros = {
         kind: [f"__DAV_{unit}__", f"__DAV_C{chip.arch.core_version}_{unit}__"]
@@ -103,13 +105,13 @@ def sources(path: Path, chip: Chip, options: list[str], after: str = "") -> dict
 
     def built_for(kind: str) -> Source:
         defines = [f"-D{macro}" for macro in (*macros[kind], f"MCORE_CORE_TYPE={kind}")]
-        return _preprocessed(path, options + defines, after)
+        return _preprocessed(path, options + defines, after, rewrite)
 
     # A user who defines one kind's macro asks for that kind alone, as the compiler's option does.
     given = {option[2:].partition("=")[0] for option in options}
     if len(asked := [kind for kind in macros if not given.isdisjoint(macros[kind])]) == 1:
         return dict.fromkeys(macros, built_for(asked[0]))
-    source = _preprocessed(path, options, after)
+    source = _preprocessed(path, options, after, rewrite)
     if source.macros.isdisjoint(["g_coreType", *macros[AIC], *macros[AIV]]):
         return {AIC: source, AIV: source}
     with ThreadPoolExecutor() as pool:

@@ -7,6 +7,7 @@ import pytest
 
 import mcore
 from mcore.cpp import Refused, load_operator
+from mcore.cpp.project.host_build import HostBuilder
 from mcore.grid import KernelType
 
 MATH = Path(__file__).with_name("repository") / "math"
@@ -69,3 +70,19 @@ def test_only_a_hand_written_aclnn_layer_may_keep_any_input_on_the_host(shift):
     assert shift.tiling(X[5:6]).blocks == 5
     with pytest.raises(mcore.KernelError, match="reads the contents of x, which are in GM"):
         load_operator(MATH / "shift_again").tiling(X[5:6], outputs=X[:1].copy())
+
+
+def test_a_shared_source_is_built_again_only_for_directories_that_affect_it(tmp_path):
+    (logs := tmp_path / "logs.cpp").write_text('#include "log/log.h"')
+    (leans := tmp_path / "leans.cpp").write_text('#include "own.h"')
+    plain, other, hiding = (tmp_path / name for name in "abc")
+    for file in (plain / "own.h", other / "own.h", hiding / "log/log.h"):
+        file.parent.mkdir(parents=True)
+        file.touch()
+
+    def built(source, folder):
+        (unit,), _ = HostBuilder([], [logs, leans]).compile({source: [folder]})
+        return unit.object
+
+    assert built(logs, plain) == built(logs, other) != built(logs, hiding)
+    assert built(leans, plain).is_file()
