@@ -26,7 +26,7 @@ OPERATIONS: dict[str, "Operation"] = {}
 
 _KEY = repeat("key")
 _SEQUENCES = list, tuple
-_NUMBERS = float, Scalar, int, np.generic
+_NUMBERS = float, Scalar, int, np.generic, complex
 _FLOATS = {float, np.float16, np.float32, np.float64}
 
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from copy import copy
 from enum import Enum
 from functools import cache
-from numbers import Real
+from numbers import Complex
 from types import UnionType
 from typing import Annotated, Any, Union, get_args, get_origin
 
@@ -55,7 +55,7 @@ def accepts(annotation: Any, value: Any) -> bool:
     if origin is not None:
         return isinstance(value, list | tuple) and all(accepts(parts[0], item) for item in value)
     if annotation in (Operand, float):
-        return isinstance(plain(value), Real)
+        return isinstance(plain(value), Complex)
     if annotation is bool:
         return plain(value) in (0, 1) and not isinstance(value, Enum)
     if annotation is int and value is UNKNOWN:

@@ -54,6 +54,8 @@ class DataType:
     """Whether `storage` holds a code for each number, which `encode` gives."""
     integers: range
     """The values of an integer type. It is empty for the floats."""
+    part: "DataType | None"
+    """The type of a complex number's real and imaginary parts."""
 
     def __new__(cls, name: str) -> "DataType":
         if name not in cls._named:
@@ -67,6 +69,7 @@ class DataType:
             self.bitwidth = {"int1": 1, "int4": 4, **SMALL_FLOATS}.get(name, 8 * self.size)
             self.stored_bits = 4 if self.bitwidth == 4 else 8 * self.size
             self.coded = name == "bfloat16" or name in SMALL_FLOATS
+            self.part = cls(f"float{4 * self.size}") if name.startswith("complex") else None
             lowest = -(1 << self.bitwidth - 1) if self.is_signed() and self.bitwidth > 1 else 0
             self.integers = (
                 range(0) if self.is_float() else range(lowest, lowest + (1 << self.bitwidth))
@@ -116,6 +119,9 @@ class DataType:
 
     def encode(self, value: Any) -> Any:
         """`value` as the number that an element of type `storage` holds for it."""
+        if part := self.part:
+            both = (part.codec.pack(part.convert(each)) for each in (value.real, value.imag))
+            return self.codec.unpack(b"".join(both))[0]
         if not self.coded:
             return self.convert(value)
         if self is not bfloat16:

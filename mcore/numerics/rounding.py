@@ -8,6 +8,7 @@ from typing import Any
 import numkong
 import numpy as np
 
+from mcore.numerics.complex_numbers import parts
 from mcore.numerics.formats import DataType, dense_rows, float32, float64, has_nan, narrow, widen
 from mcore.numerics.small_floats import SMALL_FLOATS, codes_of
 from mcore.region import Array
@@ -58,6 +59,9 @@ _INTEGRAL: dict[RoundMode, Callable[..., Array]] = {
 @cache
 def conversion(src: DataType, dst: DataType, mode: RoundMode = RoundMode.CAST_RINT) -> Conversion:
     """From float32 to float32, it rounds to a whole number."""
+    if (old := src.part) and (new := dst.part):
+        of_parts = conversion(old, new, mode)
+        return lambda out, values: of_parts(parts(out, new), parts(values, old))
     if dst.name in SMALL_FLOATS:
         rounding = mode.name.removeprefix("CAST_")
         return lambda out, values: np.copyto(out, codes_of(widen(values, src), dst.name, rounding))

@@ -93,7 +93,7 @@ def exact_key(value: Any) -> object:
     key = getattr(value, "key", value)
     if isinstance(key, _FLOATS) and (key != key or (key == 0 and copysign(1, key) < 0)):
         return float(key).hex()
-    return key
+    return repr(key) if type(key) is complex else key
 
 
 def within(name: str, value: int, lo: int, hi: int) -> None:

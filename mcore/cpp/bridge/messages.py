@@ -3,18 +3,19 @@
 import ctypes
 import struct
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from enum import IntEnum
 from functools import cache
 from itertools import islice
 from pkgutil import resolve_name
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from mcore.core.memory import Allocation, Argument
 from mcore.cpp.protocol.messages import (
     NUMBER_FORMATS,
     DynamicWords,
-    NumberKind,
     Result,
     Tag,
     TensorWords,
@@ -27,7 +28,6 @@ from mcore.operands.shapes import ShapeInfo
 from mcore.operands.spans import Span, placed, span
 from mcore.operands.tensors import GlobalAddress, GlobalTensor, LocalTensor
 
-_NUMBERS = [struct.Struct(NUMBER_FORMATS[kind]) for kind in NumberKind]
 _WORD = struct.Struct("q")
 _TENSOR_WORDS = ctypes.sizeof(TensorWords) // _WORD.size
 UNSET = Argument("a pointer that is unset, null or not in GM", 0, 0)
@@ -55,6 +55,12 @@ def _text(address: int) -> str:
 @cache
 def _named(address: int) -> Any:
     return resolve_name(_text(address))
+
+
+def _as_each_kind(words: Any) -> list[Any]:
+    """A view of some words for each `NumberKind`."""
+    view: Any = memoryview(words).cast("B")
+    return [*map(view.cast, NUMBER_FORMATS.values()), np.frombuffer(view, np.complex64)]
 
 
 def return_addresses(message: bytes) -> list[int]:
@@ -85,8 +91,7 @@ class Decoder:
     """Knows what the numbers in messages stand for."""
 
     def __init__(self, dynamic: DynamicWords, services: object) -> None:
-        view: Any = memoryview(dynamic).cast("B")
-        self.dynamic: list[Sequence[Any]] = [view.cast(number.format) for number in _NUMBERS]
+        self.dynamic = _as_each_kind(dynamic)
         """The dynamic words, read as each `NumberKind`."""
         self.objects: list[Any] = []
         """The block's pipes, queues and allocators, by handle."""
@@ -162,7 +167,8 @@ class _Reader:
         return [self.value(self.word(), nested=True) for _ in range(self.word())]
 
     def number(self) -> Any:
-        return _NUMBERS[self.word()].unpack(_WORD.pack(self.word()))[0]
+        kind = self.word()
+        return _as_each_kind(_WORD.pack(self.word()))[kind].tolist()[0]
 
     def element_type(self) -> DataType:
         return _data_type(self.word()) or self._dtype

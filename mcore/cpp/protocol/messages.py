@@ -96,10 +96,12 @@ class NumberKind(IntEnum):
     SIGNED = 0
     UNSIGNED = 1
     FLOAT = 2
+    COMPLEX = 3
+    """Two floats."""
 
 
 NUMBER_FORMATS = {NumberKind.SIGNED: "q", NumberKind.UNSIGNED: "Q", NumberKind.FLOAT: "d"}
-"""How `struct` reads a word of each kind."""
+"""How `struct` reads a word of each real kind."""
 
 
 @in_header("bridge")

@@ -14,6 +14,7 @@ from mcore.isa.vector.dtypes import Types, count_form_only
 from mcore.isa.vector.float16 import float16_ops
 from mcore.isa.vector.lanewise import Op, Work, any_count, lanewise
 from mcore.isa.vector.repeat_params import BinaryRepeatParams, UnaryRepeatParams, walks
+from mcore.numerics import complex_numbers
 from mcore.numerics.formats import DataType, float16, float32, int16, int32, narrow, to_half, widen
 from mcore.numerics.rounding import conversion
 from mcore.operands.fields import I32, U8, Operand, Template
@@ -161,6 +162,17 @@ def _op(row: Row, dst: DataType, inputs: tuple[DataType, ...], scalar: bool, fus
         function = partial(function, multiply=_PRODUCTS.get((fused, dst), np.multiply))
     if row.raw or (src is dst and (src.is_int() or src is float32)):
         return _direct(function, len(inputs) + bool(row.register))
+    if part := src.part:
+
+        def on_complex(out: Array, *sources: Array) -> None:
+            values = [complex_numbers.widened(np.asarray(each), part) for each in sources]
+            function(*values, out=values[0])
+            if dst.part:
+                complex_numbers.store(out, values[0], part)
+            else:
+                out[...] = values[0].real
+
+        return on_complex
     if src.is_int():
         wide = DataType(f"int{min(2 * src.bitwidth, 64)}")
         store = conversion(wide, dst)

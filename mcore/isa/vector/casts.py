@@ -32,13 +32,14 @@ _CASTS = {
     A5: {
         "NONE": "i8>f16 i8>i16 i8>i32 u8>f16 u8>u16 u8>u32 i16>u8 i16>i32 i16>u32 i16>f32 u16>u8 "
         "u16>u32 f16>f32 bf16>f32 i32>u8 i32>i16 i32>u16 i32>i64 u32>u8 u32>i16 u32>u16 i64>i32 "
-        "i4>f16 i4>bf16 i4>i16 i16>i4 e4m3>f32 e5m2>f32 hif8>f16 hif8>f32 e2m1>bf16 e1m2>bf16",
+        "i4>f16 i4>bf16 i4>i16 i16>i4 e4m3>f32 e5m2>f32 hif8>f16 hif8>f32 e2m1>bf16 e1m2>bf16 "
+        "c32>c64",
         _ROUNDED: "f16>i16 f16>i32 f16>bf16 bf16>f16 bf16>i32 f32>i16 f32>i32 f32>i64 f32>bf16 "
-        "f32>f32 i64>f32 i64>f64 f64>bf16 f64>f32 bf16>e2m1 bf16>e1m2",
+        "f32>f32 i64>f32 i64>f64 f64>bf16 f64>f32 bf16>e2m1 bf16>e1m2 c64>c64",
         "RINT": "f32>e4m3 f32>e5m2",
         "ROUND HYBRID": "f16>hif8 f32>hif8",
         f"NONE {_ROUNDED}": "i16>f16 f16>i4 f16>i8 f16>u8 i32>f32",
-        f"NONE {_ROUNDED} ODD": "f32>f16 i32>f16",
+        f"NONE {_ROUNDED} ODD": "f32>f16 i32>f16 c64>c32",
         "TRUNC": "f64>i32 f64>i64",
     },
 }

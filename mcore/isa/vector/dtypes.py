@@ -11,7 +11,7 @@ from mcore.core.core import running
 from mcore.findings import Fault
 from mcore.numerics.formats import DataType
 
-_KINDS = {"f": "float", "bf": "bfloat", "i": "int", "u": "uint"}
+_KINDS = {"f": "float", "bf": "bfloat", "i": "int", "u": "uint", "c": "complex"}
 _SMALL_FLOATS = {"e4m3": "float8_e4m3fn", "e5m2": "float8_e5m2", "hif8": "hifloat8"}
 _SMALL_FLOATS |= {"e8m0": "float8_e8m0fnu", "e2m1": "float4_e2m1fn", "e1m2": "float4_e1m2"}
 
@@ -35,6 +35,9 @@ class Types(NamedTuple):
     def on(self, arch: Arch) -> tuple[tuple[DataType, DataType], ...]:
         return pairs(self.everywhere) + pairs(self.in_registers if arch.register_vectors else "")
 
+    def with_complex(self) -> "Types":
+        return self._replace(in_registers=f"{self.in_registers} c32 c64")
+
     def check(self, name: str, dst: DataType, *sources: DataType) -> None:
         """Refuse types that the running chip lacks."""
         chip, src = running.core.chip, sources[0] if sources else dst
@@ -57,7 +60,7 @@ MOVABLE = Types("f16 bf16 f32 i16 u16 i32 u32", "i8 u8 i64 u64 e4m3 e5m2 e8m0 hi
 def count_form_only(name: str, *dtypes: DataType) -> None:
     """Refuse a mask form on lanes that the mask register does not fit."""
     widest = max(dtypes, key=DataType.sizeof)
-    if widest.size in (1, 8):
+    if widest.size in (1, 8) or widest.part:
         raise Fault("parameter", f"{name} takes {widest} only in its count form")
 
 

@@ -75,7 +75,7 @@ def _then(first: Function, second: Function) -> Function:
 
 def _divide(a: Array, b: Array, out: Array) -> None:
     """Integers truncate towards zero."""
-    if out.dtype.kind == "f" or out.itemsize < 8:
+    if out.dtype.kind in "fc" or out.itemsize < 8:
         np.divide(a, b, out=out, casting="unsafe")
     else:
         np.floor_divide(a - np.fmod(a, b), b, out=out)
@@ -141,9 +141,9 @@ _MULTIPLY_ADD: dict[str, Any] = {"reads_dst": True, "multiplies": True}
 _FLOATS_64 = Types("f16 f32", "i64 u64")
 _SUMS = Types("f16 f32 i16 i32", "bf16 i8 u8 u16 u32 i64 u64")
 _SCALAR_SUMS = Types("f16 f32 i16 i32", "bf16 i8 u8 i64 u64")
-_PRODUCTS = Types("f16 f32 i16 i32", "bf16 u16 u32 i64 u64")
-_SCALAR_PRODUCTS = Types("f16 f32 i16 i32", "bf16 i64 u64")
-_QUOTIENTS = Types("f16 f32", "i16 u16 i32 u32 i64 u64")
+_PRODUCTS = Types("f16 f32 i16 i32", "bf16 u16 u32 i64 u64 c32 c64")
+_SCALAR_PRODUCTS = Types("f16 f32 i16 i32", "bf16 i64 u64 c32 c64")
+_QUOTIENTS = Types("f16 f32", "i16 u16 i32 u32 i64 u64 c32 c64")
 _BITS = Types("i16 u16", "i8 u8 i32 u32 i64 u64")
 _SHIFTS = Types("i16 u16 i32 u32", "i8 u8 i64 u64")
 _RECTIFIED = Types("f16 f32 i16", "i64 u64")
@@ -151,8 +151,8 @@ _RECTIFIED_CASTS = Types("f16>i8 i16>i8 f32>f16", "i64>f32 i64>i32")
 _NEWER_BITS = Types("", "i16 u16 i64 u64")
 
 # fmt: off
-add = binary(Row("add", "src0 + src1", np.add, _SUMS, accumulates=True))
-sub = binary(Row("sub", "src0 - src1", np.subtract, _SUMS, accumulates=True))
+add = binary(Row("add", "src0 + src1", np.add, _SUMS.with_complex(), accumulates=True))
+sub = binary(Row("sub", "src0 - src1", np.subtract, _SUMS.with_complex(), accumulates=True))
 mul = binary(Row("mul", "src0 * src1", np.multiply, _PRODUCTS, accumulates=True))
 div = binary(Row("div", "src0 / src1", _divide, _QUOTIENTS, slow=True, flushes=True))
 max = binary(Row("max", "max(src0, src1)", np.maximum, _SUMS, accumulates=True))
@@ -180,11 +180,11 @@ abs_sub = binary(Row("abs_sub", "abs(src0 - src1)", _then(np.subtract, np.abs),
 exp_sub = binary(Row("exp_sub", "exp(src0 - src1)", lambda a, b, out: np.exp(a - b, out=out),
                      Types("", "f32 f16>f32"), slow=True))
 
-adds = with_scalar(Row("adds", "src + scalar", np.add, _SCALAR_SUMS, identity=0))
+adds = with_scalar(Row("adds", "src + scalar", np.add, _SCALAR_SUMS.with_complex(), identity=0))
 subs = with_scalar(Row("subs", "src - scalar", np.subtract,
-                       Types("", "f16 f32 bf16 i16 i32 i64 u64")))
+                       Types("", "f16 f32 bf16 i16 i32 i64 u64 c32 c64")))
 muls = with_scalar(Row("muls", "src * scalar", np.multiply, _SCALAR_PRODUCTS, identity=1))
-divs = with_scalar(Row("divs", "src / scalar", _divide, Types("", "f16 f32 i64 u64"),
+divs = with_scalar(Row("divs", "src / scalar", _divide, Types("", "f16 f32 i64 u64 c32 c64"),
                        slow=True, flushes=True))
 maxs = with_scalar(Row("maxs", "max(src, scalar)", np.maximum, _SCALAR_SUMS))
 mins = with_scalar(Row("mins", "min(src, scalar)", np.minimum, _SCALAR_SUMS))
@@ -196,7 +196,7 @@ leaky_relu = with_scalar(Row("leaky_relu", "src < 0 ? src * scalar : src", _leak
 axpy = with_scalar(Row("axpy", "src * scalar + dst", scaled_sum,
                        Types("f16 f32 f16>f32", "bf16 i64 u64"), **_MULTIPLY_ADD))
 
-abs = unary(Row("abs", "abs(src)", np.abs, Types("f16 f32", "i8 i16 i32 i64")))
+abs = unary(Row("abs", "abs(src)", np.abs, Types("f16 f32", "i8 i16 i32 i64 c32>f16 c64>f32")))
 neg = unary(Row("neg", "-src", np.negative, Types("", "f16 f32 i8 i16 i32 i64")))
 relu = unary(Row("relu", "max(src, 0)", _relu, Types("f16 f32 i32", "i64")))
 exp = unary(Row("exp", "exp(src)", np.exp, FLOATS, slow=True, flushes=True))

@@ -59,7 +59,7 @@ class CopyRepeatParams(Record):
 
 
 def duplicate_lanes(lanes: Lanes, dst: Walk) -> Planned:
-    MOVABLE.check("duplicate", dst.tensor.dtype)
+    MOVABLE.with_complex().check("duplicate", dst.tensor.dtype)
     return lanewise(Work(assign, scalar=dst.tensor.dtype), lanes, dst)
 
 

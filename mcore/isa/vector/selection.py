@@ -36,7 +36,7 @@ from mcore.region import Array
 
 __all__ = ["SelMode", "select"]
 
-_SELECTED = Types("f16 f32", "bf16 i8 u8 i16 u16 i32 u32 i64 u64")
+_SELECTED = Types("f16 f32", "bf16 i8 u8 i16 u16 i32 u32 i64 u64 c32 c64")
 _STAGED = 32
 """How many copies of a scalar or an address the library writes to its scratch space."""
 

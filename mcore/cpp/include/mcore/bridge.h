@@ -81,6 +81,11 @@ struct Number {
         if constexpr (is_float<T>) bits = __builtin_bit_cast(int64_t, double(value));
         else bits = value;
     }
+    template <class T, class = typename T::EleType, class = decltype(T::imag)>
+    constexpr Number(T value) : kind(NumberKind::COMPLEX) {
+        const float parts[] = {float(value.real), float(value.imag)};
+        bits = __builtin_bit_cast(int64_t, parts);
+    }
     constexpr operator double() const {
         return kind == NumberKind::FLOAT ? __builtin_bit_cast(double, bits) : bits;
     }

@@ -1,0 +1,32 @@
+"""The 950's calls on tensors that only C++ reaches."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from mcore import KernelError, cpp
+
+X = np.random.default_rng(0).uniform(-4, 4, 288).astype("f4").view("c8")
+A, B, SCALAR = X[:70], X[72:142], 0.5 - 2j
+WANTED = [
+    *(np.full(70, SCALAR), A + B, A - B, A * B, A / B, A * SCALAR, SCALAR - A),
+    abs(X[:140]).view("c8"),
+    (A.view("f4").astype("f2") + np.tile([1, 2], 70).astype("f2")).astype("f4").view("c8"),
+]
+
+
+@pytest.fixture(scope="module")
+def kernel(build_cache):
+    return cpp.load(Path(__file__).with_name("tensors_950.cpp"), chip="950")
+
+
+@pytest.mark.parametrize("which", range(len(WANTED)))
+def test_complex_numbers(a5, kernel, which):
+    a5.launch(kernel, 1, X.view("f4"), y := np.zeros(144, "f4"), which)
+    np.testing.assert_allclose(y.view("c8"), [*WANTED[which], 3, 3], 1e-6)
+
+
+def test_complex_numbers_have_no_order(a5, kernel):
+    with pytest.raises(KernelError, match="has no max for complex64"):
+        a5.launch(kernel, 1, X.view("f4"), np.zeros(144, "f4"), 9)
