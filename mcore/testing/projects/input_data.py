@@ -10,12 +10,12 @@ from mcore.cpp.bindings.data_types import TYPES_BY_NAME
 from mcore.cpp.project.tensor_spec import NIBBLES, numpy_type
 from mcore.region import Array
 from mcore.testing.draw import Blank, Draw, require_memory
-from mcore.testing.projects.setups import USUAL_RANGE, Shape, Skipped, Tensor, is_integer
+from mcore.testing.projects.setups import BITS, USUAL_RANGE, Shape, Skipped, Tensor, is_integer
 
 
 def element_type(name: str) -> np.dtype[Any]:
-    dtype = numpy_type(name)
-    if dtype is None or (TYPES_BY_NAME[name].bits % 8 and name not in NIBBLES):
+    dtype = numpy_type("uint8" if name == BITS else name)
+    if dtype is None or (TYPES_BY_NAME[name].bits % 8 and name not in (*NIBBLES, BITS)):
         raise Skipped(f"mcore cannot make or compare arrays of {name}")
     return dtype
 
@@ -23,6 +23,8 @@ def element_type(name: str) -> np.dtype[Any]:
 def contents(name: str, tensor: Tensor, draw: Draw) -> Array:
     """An input's data."""
     assert tensor.shape is not None and tensor.dtype
+    if tensor.dtype == BITS:
+        return contents(name, Tensor((-(-tensor.elements // 8),), "uint8", limits=(0, 255)), draw)
     shape, dtype = tensor.shape, element_type(tensor.dtype)
     if tensor.values is not None:
         try:

@@ -26,6 +26,7 @@ from mcore.testing.projects import columns, extremes, results
 from mcore.testing.projects.input_data import contents, element_type
 from mcore.testing.projects.references import Arrays, BadReference
 from mcore.testing.projects.setups import (
+    BITS,
     Setup,
     Shape,
     Skipped,
@@ -156,7 +157,8 @@ class ProjectProblem:
         # The test kit sizes a table's outputs by golden.py, so tables often have any shape there.
         is_loose = reference and reference.flat and port.name in self._given.outputs
         is_loose = is_loose and not (self.blank or port.computed_shape or port.in_place)
-        if not self.tiling_only and (shape is None or is_loose):
+        is_packed = setup.outputs[port.name][0].dtype == BITS
+        if not (self.tiling_only or is_packed) and (shape is None or is_loose):
             try:
                 expected = self._expected(setup).get(name)
             except BadReference:
@@ -182,7 +184,9 @@ class ProjectProblem:
 
         def spec(name: str, tensor: Tensor, form: str) -> TensorSpec:
             data = arrays.get(name)
-            shape: Shape = tensor.shape or () if data is None else data.shape
+            shape: Shape = tensor.shape or ()
+            if data is not None and tensor.dtype != BITS:
+                shape = data.shape
             origin_format = tensor.origin_format or tensor.format
             if (
                 tensor.origin_shape

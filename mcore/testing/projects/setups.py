@@ -14,6 +14,9 @@ T = TypeVar("T")
 USUAL_RANGE = -2, 2
 """The lowest and highest random value where a case gives none, as in the test kit."""
 
+BITS = "uint1"
+"""As in the test kit, a tensor of this type is a flat array with eight elements in each byte."""
+
 
 class Skipped(ValueError):
     """A case cannot be run, for a reason that says nothing of the operator."""

@@ -1,5 +1,6 @@
 """A project against each kind of reference, and the ways in which a pass could be wrong."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -150,3 +151,12 @@ def golden(x, bias, **_):
 def test_ones_where_nothing_is_written_fail_with_a_remark(run):
     trial = run("def reference(x): y = 2 * x; y[-1, -1] = 1; return y", fault="tail")
     assert "never written" in str(trial.error) and "start as ones" in trial.remarks[0]
+
+
+def test_a_tensor_of_bits_has_its_own_shape_and_eight_elements_in_a_byte(op, monkeypatch):
+    column = op.definition.columns[0]._replace(dtypes=("float32", "uint1", "float32"))
+    monkeypatch.setattr(op, "definition", replace(op.definition, columns=(column,)))
+    setup = Setup({"x": (Tensor((3, 9)),), "bias": (Tensor((3, 9)),)})
+    problem = Project(op).problem({"setup": setup})
+    assert (problem.inputs["bias"].shape, problem.inputs["bias"].dtype) == ((4,), np.uint8)
+    assert problem.tile(op.chip, 2).case.inputs[1][0].shape == (3, 9)
