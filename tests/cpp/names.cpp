@@ -1,5 +1,6 @@
 // The toolkit's small names and forms of syntax. `which` chooses a case, so that one build serves.
 #include "kernel_operator.h"
+#include "ascendc/host_api/tiling/template_argument.h"
 #include "kernel_tensor_impl.h"
 #include "lib/matmul_intf.h"
 #include "op_kernel/math_util.h"
@@ -8,6 +9,8 @@ using namespace matmul;
 
 struct Holder { SoftMaxTiling softmax; };
 static_assert(TOTAL_VEC_LOCAL_SIZE == 184 * 1024 && GetDataBlockSizeInBytes() == ONE_BLK_SIZE);
+static_assert(!FalseType::value && Std::IsSame<TypeFromId<1>::type, half>::value);
+static_assert(IsSameType<float8_e4m3_t, fp8_e4m3fn_t>::value);
 constexpr TQueConfig HINTS{.bufferNumber = 2};
 constexpr SoftmaxConfig THREE_COLUMNS{false, 1, 3};
 
@@ -68,6 +71,14 @@ __global__ __aicore__ void names(GM_ADDR x, GM_ADDR y, int which)
         DataCopyPadGm2UBImpl((__ubuf__ float*)b.GetPhyAddr(), (__gm__ float*)x + 1,
                              DataCopyExtParams{1, 32, 0, 0, 0}, pad);
         static_assert(std::is_same_v<decltype(MrgSortSrcList(a, a, b, b)), MrgSortSrcList<float>>);
+    } else if (which == 8) {
+        TBuf<> buffer;
+        pipe.InitBuffer(buffer, 96);
+        buffer.Get<float>().SetValue(0, 7);
+        LocalTensor<float> again;
+        again.SetAddr(buffer.GetBufferAddr(buffer.Get<float>().GetBufferHandle()));
+        PipeBarrier<PIPE_ALL>();
+        b.SetValue(0, again.GetValue(0)), b.SetValue(1, again.GetSize());
     } else {
         AscendCUtils::SetOverflow(0);
         Adds(b, b, 1.0f, 64);

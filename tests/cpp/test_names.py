@@ -26,6 +26,7 @@ WANTED = [
     [2.5, 1.5, 1, 4096, 64, 1],
     (X.view("u4") | TWOS.view("u4")).view("f4"),
     [*X[1:9], 2],
+    [7, 24],
 ]
 
 
@@ -81,6 +82,13 @@ def test_a_program_must_fix_the_key_that_if_tests(a2, tmp_path):
     assert program.run() == 16 + 7 + a2.chip.cube_cores
     with pytest.raises(mcore.KernelError, match="the tiling key is 8, but TILING_KEY_VAR is 7"):
         program.run(["one more"])
+
+
+def test_the_constants_that_the_toolkit_lets_out_yield_to_the_sources_own(a2, tmp_path):
+    text = "const int NINE = 90; __global__ void k(__gm__ int* y) { *y = SIXTEEN + TWO + NINE; }"
+    (tmp_path / "k.cpp").write_text(text)
+    a2.launch(cpp.load(tmp_path / "k.cpp"), 1, y := np.zeros(1, np.int32))
+    assert y[0] == 108
 
 
 def test_a_kernel_may_be_called_sqrt_and_a_programs_cmath_prevails(a2, tmp_path):

@@ -98,9 +98,17 @@ def headers() -> dict[str, str]:
         "namespace AscendC { using namespace mcore::constants; }",
         "#endif",
     ]
+    by_number = [
+        "template <int> struct TypeFromId { using type = void; };",
+        *(
+            f"template <> struct TypeFromId<{each.number}> {{ using type = {each.cpp}; }};"
+            for each in TYPES
+            if each.cpp and each.bits >= 4
+        ),
+    ]
     # A file name in angle brackets keeps these lines out of the user's source.
     start = ["#pragma once", '#line 1 "<generated from data_types.py>"']
     return {
         f"mcore/generated/{side}_types.h": "\n".join([*start, *lines, ""])
-        for side, lines in (("host", host), ("kernel", kernel))
+        for side, lines in (("host", host), ("kernel", kernel), ("numbered", by_number))
     }

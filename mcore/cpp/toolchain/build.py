@@ -277,7 +277,7 @@ def link(units: Sequence[str], layouts: bool = True, others: Sequence[str | Path
             try:
                 said = _run([*_command(), *command], unit).stderr
             except BuildError as error:
-                if (mended := diagnostics.without_stale_assertions(unit, error.output)) == unit:
+                if (mended := diagnostics.mended(unit, error.output)) == unit:
                     raise
                 return compiled(mended, target)
             if errors := diagnostics.dropped_code(said):

@@ -67,6 +67,7 @@ _CONTEXTS = """
 _ATVOSS = "{,op_common/}atvoss/{elewise/elewise,broadcast/broadcast,reduce/reduce}_tiling"
 """mcore lacks what these declare, but sources lean on the helpers that they bring in."""
 _OPBASE = "{,op_host/,op_common/op_host/}"
+_TEMPLATE_ARGUMENTS = "{ascendc/host_api,utils}/tiling/template_argument"
 _HOST = {
     "log": "{,op_common/}log/log",
     "slog": """{toolchain/,base/,}{slog,alog_pub,dlog_pub,log_types} base/err_msg
@@ -78,7 +79,7 @@ _HOST = {
     "halves": f"{_OPBASE}util/{{fp16,bfloat16}}",
     "tiling_util": f"{_OPBASE}tiling_base_util {_ATVOSS}",
     "tiling_class": f"{_OPBASE}tiling_base_class",
-    "template_keys": "{ascendc/host_api,utils}/tiling/template_argument",
+    "template_keys": _TEMPLATE_ARGUMENTS,
     "prototypes": "graph/operator_reg",
 }
 """What only an operator's host code sees, by its header in include/mcore/host."""
@@ -138,4 +139,6 @@ def stand_ins() -> dict[str, str]:
         for name in expanded(patterns):
             only_there = f'{where}\n#include "mcore/host/{ours}.h"\n#endif\n'
             texts[name] = texts.get(name, "") + only_there
+    for name in expanded(_TEMPLATE_ARGUMENTS):
+        texts[name] += '#ifdef __NPU_ARCH__\n#include "mcore/generated/numbered_types.h"\n#endif\n'
     return texts

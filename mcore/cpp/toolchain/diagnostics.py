@@ -1,4 +1,4 @@
-"""The compiler's messages. One warning stops a build, and one kind of error does not."""
+"""The compiler's messages. One warning stops a build, and two kinds of error do not."""
 
 import re
 
@@ -9,11 +9,24 @@ _CONTEXT = re.compile(r"(?m)^(?:In file included from |\S.*: (?:In|At) )")
 _DROPPED = re.compile(r": warning: (?=return-statement with a value, in function returning .void.)")
 _UNDECLARED = re.compile(r"error: .(\w+). was not declared")
 _ASSERTION = re.compile(r"\{ enum \{ mcore_if_it_builds \};")
+_LEAKED = {
+    "TWO": 2, "THREE": 3, "FOUR": 4, "FIVE": 5, "SIX": 6, "SEVEN": 7, "EIGHT": 8, "NINE": 9,
+    "TWELVE": 12, "SIXTEEN": 16, "THIRTY_TWO": 32, "FORTYEIGHT": 48,
+}  # fmt: skip
+"""The toolkit's headers define these outside any namespace, and some operators rely on them."""
 
 
-def without_stale_assertions(unit: str, output: str) -> str:
-    """A unit less each `ASSERT` that uses a name which the compiler has not found."""
+def mended(unit: str, output: str) -> str:
+    """A unit without those causes of the compiler's errors that the toolkit would not have."""
     missing = set(_UNDECLARED.findall(output))
+    constants = [f"constexpr unsigned {k} = {n};" for k, n in _LEAKED.items() if k in missing]
+    if wanted := [each for each in constants if each not in unit]:
+        return unit.replace("\n", f"\n{' '.join(wanted)}\n", 1)
+    return _without_stale_assertions(unit, missing)
+
+
+def _without_stale_assertions(unit: str, missing: set[str]) -> str:
+    """A unit less each `ASSERT` that uses a name which the compiler has not found."""
     for found in reversed(list(_ASSERTION.finditer(unit))):
         start, body = found.start() + 1, enclosed(unit, found.start())
         if not missing.isdisjoint(re.findall(r"\w+", body)):

@@ -62,7 +62,7 @@ _NAMES = {
     """,
     "the inside of the toolkit's library": r"""
         (?:DataCopy|TransData|LoadData|Fixpipe|Duplicate|Cast|Gather)\w*(?:Impl|Cal)
-        Barrier SIXTEEN
+        Barrier
     """,
     "the layer under hand-written aclnn code": "op GetCurrentPlatformInfo",
     "a part of the compiler's dialect": r"""

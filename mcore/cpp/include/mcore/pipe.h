@@ -31,7 +31,7 @@ struct Queue : Object {
     bool EnQue(const Local<T>& tensor) { return ask(".enque", tensor, src, dst), true; }
     template <class T>
     Local<T> DeQue() { return ask<Local<T>>(".deque", type<T>); }
-    AscendC::TBufHandle DeQue() { return AscendC::TBufHandle(DeQue<uint8_t>().GetPhyAddr()); }
+    AscendC::TBufHandle DeQue() { return DeQue<uint8_t>().GetBufferHandle(); }
     template <class T>
     void DeQue(Local<T>& tensor) {
         if constexpr (Self::in_place) ask(".deque", tensor);
@@ -155,6 +155,9 @@ struct TBuf : mcore::Queue<TBuf<position>> {
         tensor.SetSize(size);
         return tensor;
     }
+    // A TBuf has one buffer, so the handle tells nothing.
+    mcore::TBuffAddr GetBufferAddr(TBufHandle) const { return Get<uint8_t>().address_; }
+    void FreeBuffer(TBufHandle) const {}
 
 private:
     mutable mcore::TensorWords whole;

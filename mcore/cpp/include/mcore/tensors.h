@@ -97,6 +97,7 @@ struct LocalTensor : mcore::Typed<LocalTensor, mcore::Local, T> {
         if (uint64_t(offset) >= GetSize()) mcore::call("confine", *this, mcore::Operand(offset));
         return *reinterpret_cast<T*>(GetPhyAddr(offset));
     }
+    TBufHandle GetBufferHandle() const { return TBufHandle(GetPhyAddr()); }
     int32_t GetPosition() const { return this->position; }
     MCORE_UNWATCHED uint32_t GetSize() const { return this->bytes * 8 / mcore::bits<T>; }
     uint32_t GetLength() const { return this->bytes; }

@@ -14,6 +14,12 @@ MCORE_ELEMENT(fp8_e8m0_t, uint8_t, "float8_e8m0fnu")
 MCORE_ELEMENT(fp4x2_e2m1_t, uint8_t, "float4_e2m1fn")
 MCORE_ELEMENT(fp4x2_e1m2_t, uint8_t, "float4_e1m2")
 MCORE_ELEMENT(int4x2_t, uint8_t, "int8")
+// The compiler's names for them.
+using float8_e4m3_t = fp8_e4m3fn_t;
+using float8_e5m2_t = fp8_e5m2_t;
+using float8_e8m0_t = fp8_e8m0_t;
+using float4_e2m1x2_t = fp4x2_e2m1_t;
+using float4_e1m2x2_t = fp4x2_e1m2_t;
 
 namespace AscendC {
 
@@ -34,6 +40,7 @@ using complex32 = Complex<half>;
 using complex64 = Complex<float>;
 
 using TBufHandle = uint8_t*;
+enum class TBufState : uint8_t { FREE, OCCUPIED, ENQUE, DEQUE };
 using TEventID = int8_t;
 using TTagType = int32_t;
 
@@ -95,6 +102,13 @@ inline void put(mcore::Message& message, const ShapeInfo& info) {
 }
 
 template <class T> using PrimT = T;
+template <bool truth>
+struct BoolInst {
+    using Type = BoolInst;
+    static constexpr bool value = truth;
+};
+using TrueType = BoolInst<true>;
+using FalseType = BoolInst<false>;
 template <class T, class U> using IsSameType = std::is_same<T, U>;
 template <bool B, class T, class U> using Conditional = std::conditional<B, T, U>;
 template <class T, class... Us>
@@ -111,6 +125,7 @@ using std::add_lvalue_reference, std::add_lvalue_reference_t, std::add_pointer_t
 using std::add_rvalue_reference, std::add_rvalue_reference_t, std::add_volatile_t, std::is_array;
 using std::is_const, std::is_pointer, std::is_reference, std::remove_const_t, std::remove_pointer_t;
 using std::remove_volatile, std::remove_volatile_t;
+template <class T, class U> using IsSame = bool_constant<is_same_v<T, U>>;
 template <class T> struct is_floating_point : std::bool_constant<mcore::is_float<T>> {};
 template <class T> constexpr bool is_floating_point_v = mcore::is_float<T>;
 template <class T, class... Us> using is_one_of = std::disjunction<std::is_same<T, Us>...>;

@@ -64,7 +64,3 @@ template <class T>
 void NAME(T* address, uint32_t label, uint32_t count) {
     (mcore::window_at(address) < 0 ? asc_dump_ubuf<T> : asc_dump_gm<T>)(address, label, count);
 }
-
-//: TWO=2 THREE=3 FOUR=4
-// The library's headers let these out, and operators rely on them.
-namespace { constexpr uint32_t NAME = VALUE; }
