@@ -102,6 +102,8 @@ class Step:
 
     Its regions are then all that those instructions touch together.
     """
+    switches_mode: bool = False
+    """Whether the call turns counter mode on and off again, as a count form does on the 910B."""
     unit_flag: int = 0
     """2 or 3 if the instruction waits for unit flags. A BARRIER with any value clears them all."""
     polls: bool = False

@@ -77,6 +77,8 @@ class Instruction(NamedTuple):
 
     A planner that puts another `op` in its place therefore does not inherit the promise.
     """
+    switches_mode: bool = False
+    """See `Step.switches_mode`."""
 
     def map(self, change: Callable[[Region], Region]) -> "Instruction":
         """The same instruction on other regions."""

@@ -131,7 +131,7 @@ class Plan:
         step.reads = tuple(self.regions[outputs:])
         step.cycles, step.chained = instruction.cycles, instruction.chained
         step.unit_flag, step.copies = instruction.unit_flag, instruction.copies
-        step.passes = instruction.passes
+        step.passes, step.switches_mode = instruction.passes, instruction.switches_mode
         if self.atomic:
             step.atomic = f"{core.registers.atomic} {core.registers.atomic_type}"
         step.place(name, stack)

@@ -58,6 +58,7 @@ def price(teams: list[Team], traffic: Traffic, chip: Chip, timing: Timing) -> li
     window = traffic.requests * trip / np.repeat(allowed, widths)
     queueing, blocking = traffic.sharers * timing.turn_ns, traffic.colliding * timing.turn_ns
     narrow = ((traffic.nbytes < SECTOR) & (traffic.sharers > 0)) * (1 + traffic.stores) / 2
+    split = traffic.straddles + traffic.fragments
     l2 = np.maximum(traffic.nbytes, traffic.requests * SECTOR) * cores
     l2 *= cycle / timing.l2_bytes_per_cycle
 
@@ -69,7 +70,7 @@ def price(teams: list[Team], traffic: Traffic, chip: Chip, timing: Timing) -> li
         (trip + queueing - blocking) * traffic.trips,
         blocking * traffic.trips,
         narrow * (traffic.sharers + 1) * timing.narrow_turn_ns,
-        traffic.straddles * timing.line_bytes * timing.refetch / np.maximum(traffic.nbytes, 1),
+        split * timing.line_bytes * timing.refetch / np.maximum(traffic.nbytes, 1),
         (window + blocking) * traffic.trips,
         l2 * traffic.trips,
         (read + own) / rate,
@@ -143,12 +144,14 @@ def _cycles(operation: Operation, chip: Chip, timing: Timing) -> tuple[float, fl
     """For how long an operation occupies its pipe, and its latency if it stays inside the core."""
     pipe, cycles = operation.pipe, operation.cycles + operation.conflict_cycles
     if operation.kind is not Kind.WORK:
-        return timing.scalar_cycles * bool(operation.memory), 0
+        access = timing.scalar_store_cycles if operation.writes else timing.scalar_cycles
+        return access * bool(operation.memory), 0
     if pipe is Pipe.V:
         latency = timing.vector_latency_cycles
-        # The 950 finishes one vector call before it starts the next.
+        # The 950 orders vector calls itself: one can start once the last has its first results.
         if chip.arch.register_vectors:
-            return cycles + latency, 0
+            return max(cycles, latency), latency
+        cycles += timing.counter_mode_cycles * operation.switches_mode
         return cycles + latency * max(operation.passes - 1, 0), latency
     if pipe is Pipe.M:
         return cycles + timing.cube_issue_cycles, timing.cube_latency_cycles

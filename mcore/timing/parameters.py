@@ -23,17 +23,21 @@ class Timing:
     dispatch_ns: float = 15
     """The time to start one block on one core. Cores are started one after another."""
 
-    issue_cycles: float = 6
+    issue_cycles: float = 2
     """Scalar work for a flag or barrier. Other calls take a few times that, as `program` says."""
-    scalar_cycles: float = 4.8
-    """A scalar load or store that hits, with the arithmetic around it."""
-    scalar_latency_cycles: float = 20
+    scalar_cycles: float = 9
+    """A scalar load that hits, with the arithmetic around it."""
+    scalar_store_cycles: float = 5
+    """The same for a store."""
+    scalar_latency_cycles: float = 13
     """The wait for a scalar load. The loads of one turn of a loop wait together."""
     flag_cycles: float = 5
     signal_ns: float = 250
     """From a cross-core flag's last set to the end of its wait, plus `turn_ns` for each sender."""
 
     vector_latency_cycles: float = 22
+    counter_mode_cycles: float = 16
+    """What a count form on the 910B takes of V to turn counter mode on and off."""
     cube_issue_cycles: float = 10
     cube_latency_cycles: float = 52
     copy_latency_cycles: float = 40
@@ -98,7 +102,7 @@ _BY_ARCH = {
     A5: replace(
         Timing(),
         launch_ns=1100,
-        scalar_latency_cycles=15,
+        scalar_latency_cycles=7,
         ub_hit_ns=130,
         vector_latency_cycles=31,
         cube_issue_cycles=5,

@@ -46,6 +46,12 @@ slots up to the node, and COUNT its scalar accesses. SOURCE is the node that it 
 _COLUMNS = 6
 _S = int(Pipe.S)
 _SPINS = (Kind.DIRECT, Kind.FLUSH)
+_CALL_SLOTS = 4
+"""An instruction's operands go into registers first."""
+_MASK_SLOTS = 4
+"""A count form on the 910B sets counter mode and the mask, and restores both."""
+_QUEUE_SLOTS = 10
+"""A queue's call finds a buffer and an event id, and notes their states."""
 
 
 class Operation(NamedTuple):
@@ -67,6 +73,7 @@ class Operation(NamedTuple):
     passes: int = 0
     guards: Reservation | None = None
     writes: bool = False
+    switches_mode: bool = False
 
 
 class Program(NamedTuple):
@@ -110,6 +117,8 @@ def _program(rules: Rules, listing: Listing, auto_syncs: Integers) -> Program:
     order, leader = _shares(listing)
     symbols = order << len(Pipe)
     np.bitwise_or.at(symbols, auto_syncs[:, 1] - 1, 1 << auto_syncs[:, 0])
+    if rules.auto_sync and not rules.arch.register_vectors:
+        symbols[_after_same_buffer(listing)] |= 1 << Pipe.V
     # How often a core polls depends on the host, so a run of polls counts as its first.
     spins = listing.each(lambda step: step.kind in _SPINS and not step.writes)
     kept = leader == np.arange(len(leader))
@@ -135,6 +144,25 @@ def _program(rules: Rules, listing: Listing, auto_syncs: Integers) -> Program:
     )
 
 
+def _after_same_buffer(listing: Listing) -> Integers:
+    """The positions of V's instructions that use a buffer which the one before them wrote.
+
+    The compiler does not know a run's offsets, so auto-sync puts a barrier there even if the two
+    touch different bytes.
+    """
+    steps = listing.steps
+    at = np.flatnonzero(listing.each(lambda step: step.kind is Kind.WORK and step.pipe is Pipe.V))
+    order = listing.order[at]
+    pairs, pair = np.unique(order[:-1] * len(steps) + order[1:], return_inverse=True)
+    shared = [
+        not {r.owner for r in steps[first].writes if r.owner}.isdisjoint(
+            r.owner for r in steps[second].reads + steps[second].writes
+        )
+        for first, second in zip(*np.divmod(pairs, len(steps)))
+    ]
+    return at[1:][np.array(shared, bool)[pair]]
+
+
 def _shares(listing: Listing) -> tuple[Integers, Integers]:
     """For each step in turn, its index in the listing's steps and the position of its node.
 
@@ -151,15 +179,11 @@ def _shares(listing: Listing) -> tuple[Integers, Integers]:
     return order, leader
 
 
-def _issue_slots(step: Step, arch: Arch) -> int:
+def _issue_slots(step: Step) -> int:
     """The scalar unit's work for a step, as a multiple of that for a bare flag."""
     if step.kind is Kind.WORK and step.pipe is not Pipe.S:
-        # A count form sets counter mode and the mask, and restores both.
-        counted = step.pipe is Pipe.V and all(len(each.shape) == 1 for each in step.writes)
-        return 6 if counted and not arch.register_vectors else 3
-    if step.kind in (Kind.SET, Kind.WAIT) and step.name not in ("set_flag", "wait_flag"):
-        return 3  # A queue also keeps its books.
-    return step.kind is not Kind.SCALAR
+        return _CALL_SLOTS + _MASK_SLOTS * step.switches_mode
+    return _QUEUE_SLOTS if step.name == "queue" else step.kind is not Kind.SCALAR
 
 
 class _Builder:
@@ -172,7 +196,7 @@ class _Builder:
 
     def __init__(self, steps: list[Step], symbols: Integers, rules: Rules) -> None:
         self._steps, self._symbols, self._in_order = steps, symbols, rules.in_order
-        self._slots = [_issue_slots(step, rules.arch) for step in steps]
+        self._slots = [_issue_slots(step) for step in steps]
         self._nodes = Recorder(labels=SOURCE, times=1)
         self._nodes.add((_S, BEGIN, 0, 0, 0, 0))
         self.recorders = [self._nodes]
@@ -289,6 +313,7 @@ def _describe(step: Step, arch: Arch) -> Operation:
         step.passes,
         step.guards,
         bool(step.writes),
+        step.switches_mode,
     )
 
 

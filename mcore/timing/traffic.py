@@ -34,6 +34,8 @@ class Traffic(NamedTuple):
     requests: Array
     straddles: Array
     """The bursts that touch one line more than they would if they were aligned."""
+    fragments: Array
+    """The further pieces of bursts that start inside a sector, if each sector of a line is one."""
     sharers: Array
     """The other cores that start at the same address at the same point of their programs."""
     misses: Array
@@ -70,7 +72,7 @@ def measure(
     table = np.array([_shape(step, timing, patterns) for step in accesses.steps], np.int64)
     step_of_move = np.empty(moves, np.int64)
     step_of_move[move] = accesses.step[rows]
-    nbytes, stores, bypasses, requests, bursts, lines = table[step_of_move, :6].T
+    nbytes, stores, bypasses, requests, bursts, lines, sectors = table[step_of_move, :7].T
     address, start = addresses[rows], (addresses + accesses.lo - accesses.address)[rows]
     scalar = cache.through_cache(accesses)
     if scalar.any():
@@ -82,7 +84,7 @@ def measure(
         rows, move, address, start = (np.repeat(c, counts) for c in (rows, move, address, start))
         line += (addresses - accesses.address)[rows[scalar[rows]]]
         address[scalar[rows]] = start[scalar[rows]] = line
-    pattern, grain, tail = (table[:, column][accesses.step[rows]] for column in (6, 7, 8))
+    pattern, grain, tail = (table[:, column][accesses.step[rows]] for column in (7, 8, 9))
 
     def mean(values: Array | None) -> Array:
         return np.asarray(np.bincount(move, values, moves) / weight)
@@ -90,6 +92,8 @@ def measure(
     trips, reaches = np.maximum(mean(None), 1), np.minimum(mean(None), 1)
     # Bursts start at every `grain` bytes of a line. From some of those places they need one more.
     straddles = bursts * mean((start % grain + tail) // grain * grain) / timing.line_bytes
+    step = np.minimum(grain, SECTOR)
+    fragments = bursts * (sectors - 1) * mean(1 - (start % step == 0) * step / SECTOR)
     moment = np.searchsorted(np.sort(turn), turn)[move]
     places = start // timing.request_bytes * moves + moment
     sharers = mean(_cores_at(places, accesses.actor[rows] if scalar.any() else None) - 1) / trips
@@ -116,6 +120,7 @@ def measure(
         bypasses,
         (requests + straddles) * reaches,
         straddles,
+        fragments,
         sharers,
         misses,
         (misses * fetched + fresh * straddles * timing.line_bytes * timing.refetch) * trips,
@@ -176,6 +181,7 @@ def _shape(
         patterns[key] = len(patterns), l2.lines_of(region, line)
     pattern, lines = patterns[key]
     starts, lengths = region.runs()
+    longest = int(lengths.max(initial=1))
     return (
         region.nbytes,
         step.stores,
@@ -183,9 +189,10 @@ def _shape(
         int((-(-lengths // timing.request_bytes)).sum()),
         len(starts),
         len(lines),
+        -(-min(longest, line) // SECTOR),
         pattern,
         int(np.gcd.reduce(starts - region.lo, initial=line)),
-        (int(lengths.max(initial=1)) - 1) % line,
+        (longest - 1) % line,
     )
 
 

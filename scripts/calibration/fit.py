@@ -24,9 +24,11 @@ START: dict[str, tuple[float, float | None]] = {
     "refetch": (1, 0.3),
     "l1_contention": (0.8, 0.8),
     "launch_ns": (1100, None),
-    "issue_cycles": (6, None),
+    "issue_cycles": (2, None),
     "scalar_cycles": (6, None),
+    "scalar_store_cycles": (6, None),
     "scalar_latency_cycles": (16, None),
+    "counter_mode_cycles": (16, None),
     "ub_load_bytes_per_cycle": (108, None),
     "store_bytes_per_cycle": (63, None),
     "ub_hit_ns": (130, None),
@@ -34,7 +36,7 @@ START: dict[str, tuple[float, float | None]] = {
 }
 """The free figures, with first values for the 910B and the 950. docs/timing.md derives them.
 
-The 950 has no rows from which the last eight could be told.
+The 950 has no rows from which the others could be told.
 """
 
 _NUDGE = 0.1
@@ -56,10 +58,10 @@ class Fitter:
         self._shipped, column = mcore.Timing.of(chip), ARCHS.index(chip.arch)
         self._first = {name: each[column] or 0 for name, each in START.items() if each[column]}
         shipped = [getattr(self._shipped, name) / first for name, first in self._first.items()]
-        self._shift, self._all = np.log(shipped), np.ones(len(runs), bool)
-        self._errors = self.errors(self._shift, self._all)
+        self._shift, self._exact = np.log(shipped), np.array([row.exact for row, _ in runs])
+        self._errors = self.errors(self._shift, self._exact)
         steps = self._shift + _NUDGE * np.eye(len(shipped))
-        nudged = [self.errors(step, self._all) for step in steps]
+        nudged = [self.errors(step, self._exact) for step in steps]
         self._slopes = (np.array(nudged) - self._errors).T / _NUDGE
 
     def figures(self, shift: Array) -> dict[str, float]:
@@ -73,8 +75,9 @@ class Fitter:
         runs = compress(self._runs, chosen)
         return np.log([row.estimate_us(under(profile)) / row.measured_us for row, profile in runs])
 
-    def _solve(self, seen: Array) -> Array:
-        shift = self._shift
+    def _solve(self, chosen: Array) -> Array:
+        """The shift that suits the chosen rows, as far as they are exact."""
+        shift, seen = self._shift, chosen[self._exact]
         for _ in range(_ROUNDS):
             errors = self._errors + self._slopes @ (shift - self._shift)
             weighted = self._slopes.T * seen / (_NOISE**2 + errors**2)
@@ -84,10 +87,9 @@ class Fitter:
 
     def fit(self) -> dict[str, float]:
         """The figures that suit all the exact rows."""
-        return self.figures(self._solve(np.array([row.exact for row, _ in self._runs])))
+        return self.figures(self._solve(self._exact))
 
     def left_out(self, family: str) -> Array:
         """The relative errors of one kernel's rows, with figures fitted to the other kernels."""
         own = np.array([row.family == family for row, _ in self._runs])
-        shift = self._solve(~own & [row.exact for row, _ in self._runs])
-        return np.expm1(self.errors(shift, own))
+        return np.expm1(self.errors(self._solve(~own), own))

@@ -24,12 +24,14 @@ class Job(NamedTuple):
     buffers: int = 2
     in_rows: int = 1
     """How many copies move each operand."""
+    queues_output: bool = True
+    """Otherwise the output is stored with no `enque` or `deque`, and auto-sync orders that."""
 
 
 @asc.jit
 def through_queues(memory: GlobalAddress, job: asc.ConstExpr[Job], units: int) -> None:
     """Each core takes a run of the units, and loads, computes and stores one after another."""
-    inputs, output, compute, buffers, rows = asc.ConstExpr.unwrap(job)
+    inputs, output, compute, buffers, rows, queues_output = asc.ConstExpr.unwrap(job)
     pipe, scratch, ports = asc.TPipe(), asc.TBuf(), [*inputs, output]
     queues = [asc.TQue(TPosition.VECIN, 1) for _ in inputs] + [asc.TQue(TPosition.VECOUT, 1)]
     for queue, (dtype, count) in zip(queues, ports):
@@ -51,10 +53,11 @@ def through_queues(memory: GlobalAddress, job: asc.ConstExpr[Job], units: int) -
         tiles = [queue.deque(dtype) for queue, (dtype, _) in zip(queues, inputs)]
         dtype, count = output
         compute(work, tile := result.alloc_tensor(dtype), *tiles)
-        result.enque(tile)
+        if queues_output:
+            result.enque(tile)
         for queue, each in zip(queues, tiles):
             queue.free_tensor(each)
-        tile, length = result.deque(dtype), count // rows
+        tile, length = result.deque(dtype) if queues_output else tile, count // rows
         for at in asc.static_range(0, count, length):
             burst = asc.DataCopyExtParams(1, length * dtype.size)
             asc.data_copy_pad(arrays[-1][unit * count + at], tile[at], burst)
@@ -128,16 +131,16 @@ def _rms_norm(work: LocalTensor, y: LocalTensor, gamma: LocalTensor, x: LocalTen
     asc.cast(scale, gamma, RoundMode.CAST_NONE, TILE)
     asc.cast(wide, x, RoundMode.CAST_NONE, TILE)
     asc.mul(norm, wide, wide, TILE)
-    asc.reduce_sum(norm, norm, norm, TILE)
+    asc.reduce_sum(norm, norm, x.reinterpret_cast(float32), TILE)
     asc.duplicate(norm, 1.0, TILE)
     asc.muls(norm, norm, 1 / TILE, TILE)
     asc.adds(norm, norm, 1e-6, TILE)
     asc.sqrt(norm, norm, TILE)
     asc.div(wide, wide, norm, TILE)
-    asc.mul(wide, wide, scale, TILE)
-    asc.muls(wide, wide, 2.0, TILE)
-    asc.adds(wide, wide, 1.0, TILE)
-    asc.cast(work, wide, RoundMode.CAST_NONE, TILE)
+    asc.mul(norm, wide, scale, TILE)
+    asc.muls(norm, norm, 2.0, TILE)
+    asc.adds(norm, norm, 1.0, TILE)
+    asc.cast(work, norm, RoundMode.CAST_NONE, TILE)
     asc.cast(y, work, RoundMode.CAST_RINT, TILE)
 
 
@@ -150,10 +153,11 @@ def _top_k(work: LocalTensor, y: LocalTensor, x: LocalTensor) -> None:
             lists = asc.MrgSortSrcList(float32, *(runs[2 * length * i] for i in range(ways)))
             info = asc.MrgSort4Info([length] * 4, False, (1 << ways) - 1, 1024 // (ways * length))
             asc.mrg_sort(merged, lists, info)
-            asc.data_copy(runs, merged, 2048 if ways == 4 else 2000)
+            asc.data_copy(runs, merged, 2048)
+        asc.data_copy(merged, runs, 2000)
         for pattern in 1, 2:
             params = asc.GatherMaskParams(1, 32, 8, 0)
-            asc.gather_mask(y[2 * row + 1024 * (pattern - 1)], runs, pattern, False, 0, params)
+            asc.gather_mask(y[2 * row + 1024 * (pattern - 1)], merged, pattern, False, 0, params)
 
 
 _HALVES, _BYTES = (float16, TILE), (asc.uint8, TILE)
@@ -171,7 +175,7 @@ JOBS = {
         [(float16, 1)], (float16, 384), lambda _, y, x: asc.duplicate(y, x.get_value(0), 384)
     ),
     "row-sum": Job([(float16, 384)], (float16, 1), lambda t, y, x: asc.reduce_sum(y, x, t, 384)),
-    "softmax": Job([(float16, 32)], (float16, 32), _softmax),
+    "softmax": Job([(float16, 32)], (float16, 32), _softmax, queues_output=False),
     "rmsnorm": Job([_HALVES] * 2, (asc.int8, TILE), _rms_norm, buffers=1),
     "topk": Job([(float32, 2048)], (float32, 4096), _top_k),
 }

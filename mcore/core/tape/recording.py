@@ -42,7 +42,7 @@ _TAPED_KINDS = {Kind.WORK, Kind.SET, Kind.WAIT, Kind.BARRIER, Kind.DRAIN, Kind.F
 _TAPED_KINDS |= {Kind.CROSS_SET, Kind.CROSS_WAIT}
 _KNOWN_FIELDS = {"pipe", "writes", "reads", "op", "flow", "cycles", "scalar", "clobbers"}
 _KNOWN_FIELDS |= {"registers", "chained", "unit_flag", "opens_sum", "poisons", "steered"}
-_KNOWN_FIELDS |= {"copies", "pointwise", "passes"}
+_KNOWN_FIELDS |= {"copies", "pointwise", "passes", "switches_mode"}
 """An instruction that sets any other field has a meaning that a tape would lose."""
 _NEW_FIELDS = [name for name in Instruction._fields if name not in _KNOWN_FIELDS]
 

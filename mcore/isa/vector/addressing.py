@@ -125,6 +125,8 @@ class Lanes(NamedTuple):
     """The registers after the instruction."""
     may_overlap: bool = False
     """Whether a repeat may store anywhere over what it loads. Only the basic API forbids that."""
+    switches_mode: bool = False
+    """See `Step.switches_mode`."""
 
     @property
     def repeats(self) -> int:
@@ -193,7 +195,9 @@ def counted(count: int, width: int, is_set_mask: bool = True) -> Lanes:
     """The lanes of a count form. On the 910B it uses the mask registers, and resets them."""
     if running.core.arch.register_vectors:
         return first(count, width)
-    return first(count, width, all_lanes()) if is_set_mask else masked(0, 1, width, False)
+    if not is_set_mask:
+        return masked(0, 1, width, False)
+    return first(count, width, all_lanes())._replace(switches_mode=True)
 
 
 def all_lanes() -> Registers:

@@ -41,9 +41,9 @@ class Row(NamedTuple):
     function: Function
     types: Types
     slow: bool = False
-    """Whether it does 32 elements a cycle, or 16 on the 950, instead of a repeat."""
+    """Whether it does 32 elements a cycle instead of a repeat. The 950 has two units of 16."""
     cycles: float = 1
-    """Otherwise, the cycles for each repeat."""
+    """The cycles for each repeat. For a slow instruction, the fewest on the 910B."""
     reads_dst: bool = False
     """Whether the function takes the old `dst`, after the tensor sources."""
     accumulates: bool = False
@@ -124,7 +124,9 @@ def work_of(row: Row, scalar: bool, dtypes: list[DataType], adjacent: bool) -> W
     (dst, src, *others), width = dtypes, lanes_in(*dtypes)
     row.types.check(row.name, dst, src, *others)
     arch = running.core.arch
-    cycles = width / (16 if arch.register_vectors else 32) if row.slow else row.cycles
+    cycles = row.cycles
+    if row.slow:
+        cycles = width / 32 if arch.register_vectors else max(width / 32, cycles)
     if arch.register_vectors and src.is_int() and src.size >= 4:
         cycles *= 2
     inputs = (src, *others, *[dst] * row.reads_dst, *[src] * scalar)

@@ -80,6 +80,7 @@ def lanewise(work: Work, lanes: Lanes, dst: Walk, *sources: Walk) -> list[Item]:
             cycles=cycles * (piece.size / lanes.size),
             scalar=work.scalar,
             registers=lanes.registers,
+            switches_mode=lanes.switches_mode and not planned,
             chained=bool(planned and (serial or touching)),
             pointwise=None if work.adapt or work.register else work.op,
         )

@@ -85,6 +85,7 @@ def reduction(
         lambda *views: taint(views[:n], spread(pieces, views[n:], size, False)),
         cycles * lanes.repeats,
         registers=lanes.registers,
+        switches_mode=lanes.switches_mode,
     )
 
 
