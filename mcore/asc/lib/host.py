@@ -5,7 +5,7 @@ from enum import IntEnum
 from typing import Any, NamedTuple
 
 from mcore.asc.adv import tilers
-from mcore.asc.lib.tiler import Axis, base_block, parts, share_of_k, shares
+from mcore.asc.lib.tiler import Axis, base_block, is_tiny, parts, share_of_k, shares
 from mcore.asc.runtime.config import chip_of
 from mcore.chip import BLOCK, Chip
 from mcore.findings import Finding, KernelWarning
@@ -114,7 +114,8 @@ class MatmulApiTiling:
         return 0
 
     def _ask(self, what: str, *sizes: int) -> int:
-        self._axes = [axis._replace(**{what: int(size)}) for axis, size in zip(self._axes, sizes)]
+        changes: list[dict[str, Any]] = [{what: int(size)} for size in sizes]
+        self._axes = [axis._replace(**change) for axis, change in zip(self._axes, changes)]
         return 0
 
     def set_a_type(self, pos: int, type: int, data_type: int, is_trans: bool = False) -> int:
@@ -262,19 +263,19 @@ class MatmulApiTiling:
             raise ValueError(f"the cube cannot multiply {a} by {b}")
         # An axis that runs along the stored rows of small elements is cut into whole blocks.
         block = max(8 * BLOCK // bits, SIDE)
-        grains = [
-            block if along else SIDE for along in (self._transposed[0], not self._transposed[1])
-        ]
+        along_rows = self._transposed[0], not self._transposed[1], False
+        grains = [block if along else SIDE for along in along_rows]
         grains = [grains[0], max(grains[1], BLOCK * self._c_in_bytes), block * (1 + self._sparse)]
         grains[2] = 2 * BLOCK if self._scaled else grains[2]
-        axes = [axis._replace(grain=grain) for axis, grain in zip(axes, grains)]
+        axes = [a._replace(grain=g, along_rows=r) for a, g, r in zip(axes, grains, along_rows)]
         # Kernels tend to put all of an operand in L1, and a share of that would have another pitch.
         for at, axis in enumerate(axes[:2]):
             fits = axis.size * k * bits // 8 <= self._space[0] // 4
             if self._in_l1[at] and fits and max(axis.single, axis.single_max, axis.single_min) < 0:
                 axes[at] = axis._replace(single_min=axis.size)
         batched = fields.get("batch_num") or fields.get("a_layout_info_b")
-        single = *shares(axes[0], axes[1], 1 if batched else self._cores), k
+        alone = batched or is_tiny(axes, self._cores, chip.l0a_bytes * 8 // bits)
+        single = *shares(axes[0], axes[1], 1 if alone else self._cores), k
         if axes[2].single > 0:
             single = *single[:2], axes[2].single
         elif self._splits_k:

@@ -7,6 +7,8 @@ from typing import NamedTuple
 from mcore.numerics.fractals import SIDE, padded
 
 _MAX_BASE = 512
+_LONG_ROW = 256
+"""Elements. Shorter pieces of a row load slowly."""
 
 
 class Axis(NamedTuple):
@@ -22,6 +24,8 @@ class Axis(NamedTuple):
     base_min: int = -1
     grain: int = SIDE
     """What shares and base blocks are multiples of, unless they are given."""
+    along_rows: bool = False
+    """Whether it runs along the stored rows of its factor."""
 
 
 def parts(size: int, part: int) -> int:
@@ -32,11 +36,23 @@ def _allowed(size: int, least: int, most: int) -> bool:
     return least <= size and (most < 0 or size <= most)
 
 
+def is_tiny(axes: Sequence[Axis], cores: int, operand: int) -> bool:
+    """Whether CANN leaves the product on one core, which kernels come to rely on.
+
+    That is so if C has no more fractals than there are cores, and L0 holds each factor in its
+    `operand` elements.
+    """
+    m, n, k = (padded(axis.size) for axis in axes)
+    free = all(max(axis.single, axis.single_max) < 0 for axis in axes[:2])
+    return free and m * n <= cores * SIDE * SIDE and max(m, n) * k <= operand
+
+
 def shares(m: Axis, n: Axis, cores: int) -> tuple[int, int]:
     """Each core's rows and columns.
 
     Many kernels have no code for tails, so shares that divide the matrix into whole blocks win
-    unless that doubles the work of the busiest core.
+    unless that doubles the work of the busiest core. As in CANN, long rows are cut into short
+    pieces only if the product could not be shared otherwise.
     """
 
     def choices(axis: Axis) -> set[int]:
@@ -53,7 +69,9 @@ def shares(m: Axis, n: Axis, cores: int) -> tuple[int, int]:
         work = share[0] * share[1] * (2 if uneven else 1)
         # A fixed base block loads as much for any share, and CANN then cuts across its short side.
         fixed = min(m.base, n.base) > 0 and m.base != n.base
-        return work, bool(uneven), share[m.base > n.base] if fixed else sum(share), share[0]
+        loads = share[m.base > n.base] if fixed else sum(share)
+        short = any(a.along_rows and part < _LONG_ROW <= a.size for part, a in zip(share, (m, n)))
+        return short or share == (m.size, n.size), work, bool(uneven), loads, share[0]
 
     pairs = list(product(choices(m), choices(n)))
     if min(m.single, n.single) < 0:

@@ -124,6 +124,6 @@ def test_a_comes_through_l1_and_each_vector_core_gets_half_the_rows(a5):
 def test_the_tiler_does_not_cut_a_small_operand_in_l1():
     tiler, made = host.MultiCoreMatmulTiling(), adv.TCubeTiling()
     tiler.set_a_type(host.TPosition.TSCM, host.CubeFormat.NZ, host.DataType.DT_FLOAT16)
-    tiler.set_shape(32, 256, 32)
+    tiler.set_shape(64, 192, 32)
     tiler.set_dim(32)
-    assert tiler.get_tiling(made) == 0 and (made.single_core_m, made.single_core_n) == (32, 16)
+    assert tiler.get_tiling(made) == 0 and (made.single_core_m, made.single_core_n) == (64, 16)

@@ -276,4 +276,4 @@ def test_the_tiler_splits_k_among_idle_cores():
     tiler.set_dim(9)
     tiler.enable_multi_core_split_k(True)
     assert tiler.get_tiling(tiled) == 0
-    assert (tiled.single_core_m, tiled.single_core_k, tiled.used_core_num) == (16, 240, 8)
+    assert (tiled.single_core_m, tiled.single_core_k, tiled.used_core_num) == (32, 160, 6)

@@ -53,6 +53,21 @@ def test_shares_are_whole_blocks_where_they_can_be():
     assert (made.get_base_m(), t.base_n, t.iterate_order) == (256, 128, 1)
 
 
+@pytest.mark.parametrize(
+    ("shape", "share"),
+    [
+        ((32, 128, 128), (32, 128)),
+        ((32, 128, 1024), (16, 16)),
+        ((64, 256, 128), (16, 256)),
+        ((32, 2048, 64), (16, 256)),
+        ((128, 1024, 256), (16, 256)),
+    ],
+)
+def test_tiny_products_and_long_rows_are_shared_as_by_cann(shape, share):
+    made = tiling_of(tiler(shape, 32))
+    assert (made.single_core_m, made.single_core_n) == share
+
+
 def test_ranges_are_kept_and_a_batch_stays_on_one_core():
     made = tiler((960, 960, 64), 24)
     made.set_single_range(max_m=480, min_n=480)
