@@ -27,6 +27,7 @@ from mcore.region import Array, Region
 from mcore.trace import Reservation, Rules, Step, Trace
 
 if TYPE_CHECKING:
+    from mcore.core.backlog import Backlog
     from mcore.core.instruction import Issue
     from mcore.core.issue import Plan
 
@@ -84,8 +85,13 @@ class Fabric(Protocol):
     def set_flag(self, actor: int, flag: int, mode: int) -> None:
         """Set a cross-core flag."""
 
-    def wait_flag(self, flag: int, narrow: bool = False) -> bool:
-        """Wait for a cross-core flag. A `narrow` wait gives up, with False, if no core can run."""
+    def wait_flag(self, flag: int, rank: int = 0) -> bool:
+        """Wait for a cross-core flag. If no core can run, those of the lowest `rank` above 0 give
+        up, with False.
+        """
+
+    def wait_any(self, flags: Sequence[int], rank: int) -> int | None:
+        """`wait_flag` for the first flag, or once no core can run, for any. Returns the flag."""
 
     def send(self, message: bytes) -> None:
         """From a vector core, leave a message for its cube core."""
@@ -178,6 +184,8 @@ class Core:
         self.at_end: list[Callable[[], None]] = []
         self.before_wait: Callable[[Step | None], None] | None = None
         """Called before the kernel waits for other cores, with the step if it waits for a flag."""
+        self.backlog: Backlog | None = None
+        """The steps behind a stalled pipe that the kernel has run past, if there are any."""
         self.on_finding: Callable[[], None] | None = None
         self.captured: dict[int, Comparison] = {}
         """With `Options.capture`: the chosen GM writes, by position in `addresses`."""
@@ -196,7 +204,7 @@ class Core:
         self.grid, self.actor, self.root = grid, actor, root
         self.index = actor - grid.cubes if self.kind == AIV else actor
         self.frame = self.foreign_stack = self.collected = self.before_wait = None
-        self.on_finding, self.made_auto, self.folded = None, False, 0
+        self.backlog, self.on_finding, self.made_auto, self.folded = None, None, False, 0
         self.registers = RESET
         self.findings, self.block_locals, self.at_end, self.reservations = {}, {}, [], []
         self.l0c_sums.clear()
@@ -229,12 +237,18 @@ class Core:
         on the bytes. Otherwise it only asks whether they change.
         """
 
+    def catch_up(self, what: str, memory: str = "") -> None:
+        """`what` has no step, and needs the held steps on a memory, or all, to be carried out."""
+        if self.backlog:
+            self.backlog.catch_up(what, memory)
+
     def announcer(self, step: Step) -> "Issue":
         """What issues a step that has no arithmetic."""
         return lambda args: self.emit(step)
 
     def preset(self, region: Region, values: Array) -> None:
         """Store constants in a private memory, with no step."""
+        self.catch_up("a write to a register", region.memory)
         region.view(self.buffers.reach(region.memory, region.hi))[...] = values
 
     def observe(self, observer: Observer) -> None:
@@ -263,6 +277,7 @@ class Core:
         """Let other cores run. Returns whether one of them changed what this one loads."""
         if not self.options.arithmetic:
             refuse()
+        self.catch_up("a loop that polls")
         if self.before_wait:
             self.before_wait(None)
         return self.fabric.pause(spin)

@@ -18,6 +18,7 @@ from mcore.check.origins import Load
 from mcore.chip import PARTNER_BUFFERS
 from mcore.core import bounds, unwritten
 from mcore.core.atomics import combine
+from mcore.core.backlog import holdable
 from mcore.core.core import Core
 from mcore.core.dry_run import skip
 from mcore.core.instruction import Instruction, Issue, bind
@@ -41,9 +42,10 @@ def plan(
     `gm_at` and `scalar_at` are the positions of the GM tensor and of the scalar operand among the
     call's arguments, or -1.
     """
+    plans: list[Plan] = []
 
     def make(instruction: Instruction) -> Issue:
-        made = Plan(core, instruction, name, stack, gm_at, scalar_at)
+        plans.append(made := Plan(core, instruction, name, stack, gm_at, scalar_at))
         issue = bounds.judging_spills(core, made.fastest(), made.step)
         if core.taping:
             return core.taping(made, issue)
@@ -59,8 +61,13 @@ def plan(
         from mcore.core.journal import journalled
 
         issue = journalled(core, instruction, scalar_at, issue)
-    if instruction.opens_sum or "L0C" not in core.memories:
-        return issue
+    if not instruction.opens_sum and "L0C" in core.memories:
+        issue = _settling(core, issue, instruction)
+    return holdable(core, plans[0], issue) if core.arch.pipe_waits and not core.taping else issue
+
+
+def _settling(core: Core, issue: Issue, instruction: Instruction) -> Issue:
+    """`issue`, once the open sums that it touches are written out to L0C."""
     sums = [r for r in (*instruction.writes, *instruction.reads) if r.memory == "L0C"]
 
     def issue_settled(args: Sequence[Any]) -> None:

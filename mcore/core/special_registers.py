@@ -26,6 +26,7 @@ class SpecialRegister(NamedTuple):
     def read(self, dtype: DTypeLike) -> Array:
         """A read by the scalar unit, which the hardware holds until the register is written."""
         region = self.region(dtype)
+        running.core.catch_up("a read of a register", self.name)
         return region.view(running.core.buffers.reach(self.name, region.hi))
 
     def write(self, values: Array) -> None:

@@ -51,8 +51,8 @@ class Stuck(BaseException):
     """Unwinds a core whose wait can never end."""
 
 
-WORK_BEHIND = ", with more work behind it on that pipe,"
-"""Said of a wait that the chip's other pipes could overtake further than a core here can."""
+OVERTAKEN_BY = "which mcore cannot leave open past"
+"""Said of a wait that stalls one pipe, if the chip could go on further than a core here can."""
 REGISTERING = "registering a Matmul"
 """Why a core stops, if a rehearsal has shown what it was to show."""
 

@@ -129,9 +129,16 @@ def live_view(region: Region) -> Array:
     return region.view(core.buffers.bytes[region.memory])
 
 
+def live_bytes(view: Array) -> bytes:
+    """What a `live_view` holds, once all earlier instructions are carried out."""
+    running.core.catch_up("an instruction that is steered by data", "UB")
+    return view.tobytes()
+
+
 def peek(region: Region) -> Array:
     """A copy of a private region's data. The plan is made again when that data changes."""
-    return np.frombuffer(guarded(live_view(region).tobytes), region.dtype).reshape(region.shape)
+    data = guarded(partial(live_bytes, live_view(region)))
+    return np.frombuffer(data, region.dtype).reshape(region.shape)
 
 
 def _compile(

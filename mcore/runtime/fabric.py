@@ -18,7 +18,7 @@ _DOORBELL = USER_FLAGS
 """The flag that tells a cube core of a new message."""
 _SLOTS, _SLOT_BYTES = 32, 1 << 14
 """Each worker's ring of messages."""
-_COLUMNS = 14
+_COLUMNS = 15
 """How many tables have one word for each worker."""
 RUNNING, DONE, SLEEPING, HELD = 0, -1, -2, -3
 """A worker's state. While it waits for a flag, the state is the flag's id plus one."""
@@ -54,8 +54,10 @@ class SharedFabric:
         self._looked, self._loop, self._spun = tables[8:11]
         # For `Withholding`: the bytes that a sleeping core watches, and each core's place in line.
         self._lo, self._hi, self._rank = tables[11:14]
-        # Whether a core's wait stalls only one pipe. It is cleared to let the core past the wait.
-        self._narrow = tables[14]
+        # The `rank` of a core's wait, which becomes -1 to let the core past it.
+        self._wait_rank = tables[14]
+        # For `wait_any`, a bit for each further flag. A core that is let past keeps those set.
+        self._further = tables[17].cast("B").cast("Q")
         self._mail = mmap.mmap(-1, workers * _SLOTS * _SLOT_BYTES)
         self._lock = context.Lock()._semlock
         self._wake = [context.Semaphore(0)._semlock for _ in range(workers)]
@@ -111,7 +113,7 @@ class SharedFabric:
             self._header[ACTIVE] += len(woken)
         self._unblock(woken)
 
-    def wait_flag(self, flag: int, narrow: bool = False) -> bool:
+    def wait_flag(self, flag: int, rank: int = 0) -> bool:
         counter = self._me * FLAGS + flag
         with self._lock:
             if self._counters[counter]:
@@ -119,14 +121,25 @@ class SharedFabric:
                 return True
             # A kernel may wait again while it unwinds, and then no core is left to wake it.
             unwinding = self._header[STUCK]
-            self._narrow[self._me] = narrow
+            self._wait_rank[self._me] = rank
             self._stop(flag + 1)
         if not unwinding:
             self._block()
         if self._header[STUCK]:
             what = "a Matmul's other core" if is_library_flag(flag) else name_flag(flag)
             raise Stuck(f"waiting for {what}")
-        return self._narrow[self._me] == narrow
+        return self._wait_rank[self._me] >= 0
+
+    def wait_any(self, flags: Sequence[int], rank: int) -> int | None:
+        me = self._me
+        self._further[me] = sum(1 << flag for flag in flags[1:])
+        try:
+            if self.wait_flag(flags[0], rank):
+                return flags[0]
+            came = self._further[me]
+        finally:
+            self._further[me] = 0
+        return next((f for f in flags if came >> f & 1 and self.wait_flag(f)), None)
 
     def send(self, message: bytes) -> None:
         me = self._me
@@ -214,11 +227,22 @@ class SharedFabric:
         return [w for w, each in enumerate(self._state[: self._count].tolist()) if each == state]
 
     def _overtaking(self) -> list[int]:
-        """Let the cores whose waits stall only one pipe go on without their flags."""
-        workers = [w for w in range(self._count) if self._state[w] > 0 and self._narrow[w]]
+        """The cores that go on without their flags: those for which another flag has come, or else
+        those of the lowest rank.
+        """
+        waiting = [w for w in range(self._count) if self._state[w] > 0]
+        came = {w: self._further[w] and self._further[w] & self._set_flags(w) for w in waiting}
+        lowest = min(filter(None, (self._wait_rank[w] for w in waiting)), default=None)
+        workers = [w for w in waiting if came[w]] or [
+            w for w in waiting if self._wait_rank[w] == lowest
+        ]
         for worker in workers:
-            self._narrow[worker] = False
+            self._wait_rank[worker], self._further[worker] = -1, came[worker]
         return workers
+
+    def _set_flags(self, worker: int) -> int:
+        """A bit for each of the worker's counters that is above zero."""
+        return sum(1 << flag for flag in range(FLAGS) if self._counters[worker * FLAGS + flag])
 
     def _hopeful(self, sleepers: list[int]) -> list[int]:
         first = {self._loop[worker]: worker for worker in reversed(sleepers)}.values()

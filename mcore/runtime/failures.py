@@ -4,7 +4,7 @@ import traceback
 from collections import defaultdict
 from collections.abc import Sequence
 
-from mcore.core.spins import WORK_BEHIND
+from mcore.core.spins import OVERTAKEN_BY
 from mcore.core.stack import is_library, kernel_stack
 from mcore.findings import NOWHERE, Fault, Finding, Site, Stack, name_cores
 from mcore.grid import CoreId, Grid
@@ -42,12 +42,10 @@ def deadlock(grid: Grid, outcomes: Sequence[Outcome], workers: int) -> Finding:
     The chip might run on if one of them has only a pipe stalled.
     """
     sites, detail, cores = whereabouts(grid, outcomes, workers)
-    # In mode 4, only a core of the other kind can end a wait.
-    in_pairs = all("of mode 4" in outcome.stopped[0] for outcome in outcomes if outcome.stopped)
-    if WORK_BEHIND in detail and not (in_pairs and len({core.kind for core in cores}) == 1):
-        message = "cores wait for each other, unless later instructions overtake a stalled pipe"
-        fix = "check that every wait has its set; if so, set the flags that others need before "
-        fix += "giving the stalled pipe more work, since mcore cannot hold instructions back"
+    if OVERTAKEN_BY in detail:
+        message = "cores wait for each other, unless later code overtakes a stalled pipe"
+        fix = "check that every wait has its set; if so, set the flags that other cores need "
+        fix += "before the code that is named"
         return Finding("unsupported", message, sites, detail, fix, cores=cores, fatal=True)
     fix = "every core must reach each sync_all equally often, and every wait needs its set"
     if grid.actors > workers:

@@ -28,7 +28,7 @@ class Alone(SharedFabric):
     def set_flag(self, actor: int, flag: int, mode: int) -> None:
         pass
 
-    def wait_flag(self, flag: int, narrow: bool = False) -> bool:
+    def wait_flag(self, flag: int, rank: int = 0) -> bool:
         return True
 
     def receive(self, senders: Sequence[int]) -> tuple[int, bytes]:

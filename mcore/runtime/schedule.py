@@ -48,9 +48,9 @@ class Turns(SharedFabric):
         self.offer_turn()
         super().set_flag(actor, flag, mode)
 
-    def wait_flag(self, flag: int, narrow: bool = False) -> bool:
+    def wait_flag(self, flag: int, rank: int = 0) -> bool:
         self.offer_turn()
-        return super().wait_flag(flag, narrow)
+        return super().wait_flag(flag, rank)
 
     def finish_block(self, last: bool) -> None:
         super().finish_block(last)

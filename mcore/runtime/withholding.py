@@ -80,9 +80,9 @@ class Withholding(SharedFabric):
         self._alone = False
         super().set_flag(actor, flag, mode)
 
-    def wait_flag(self, flag: int, narrow: bool = False) -> bool:
+    def wait_flag(self, flag: int, rank: int = 0) -> bool:
         self._before_signal()
-        return super().wait_flag(flag, narrow)
+        return super().wait_flag(flag, rank)
 
     def pause(self, spin: Spin) -> bool:
         self._before_signal()

@@ -4,7 +4,7 @@
 #include "kernel_operator.h"
 using namespace AscendC;
 
-enum Bug { none, results_on_the_wrong_pipe, half_of_l1 };
+enum Bug { none, results_on_the_wrong_pipe, half_of_l1, no_results };
 constexpr FixpipeConfig TO_UB = {CO2Layout::ROW_MAJOR, true};
 
 template <HardEvent event>
@@ -35,7 +35,7 @@ __global__ __mix__(1, 2) void product(__gm__ half* x, __gm__ float* y, __gm__ ha
         DataCopy(l1[256 * sub], again, 256);  // half_of_l1
         CrossCoreSetFlag<4, PIPE_MTE3>(0);
         if (bug == results_on_the_wrong_pipe) CrossCoreWaitFlag<4, PIPE_MTE3>(1);
-        else CrossCoreWaitFlag<4, PIPE_V>(1);
+        else CrossCoreWaitFlag<4, PIPE_V>(1);  // no_results
         Twice((__ubuf__ float*)results.GetPhyAddr());
         Order<HardEvent::V_MTE3>();
         DataCopy(out[128 * sub], results, 128);
@@ -57,6 +57,7 @@ __global__ __mix__(1, 2) void product(__gm__ half* x, __gm__ float* y, __gm__ ha
         FixpipeParamsArch3510<CO2Layout::ROW_MAJOR> params(16, 16, 16, 16);
         params.dualDstCtl = 1;
         Fixpipe<float, float, TO_UB>(results, sums, params);  // results_on_the_wrong_pipe
+        if (bug == no_results) CrossCoreWaitFlag<4, PIPE_FIX>(2);  // no_results
         CrossCoreSetFlag<4, PIPE_FIX>(1);
         asc_sync_intra_arrive(PIPE_FIX, 17);
     }

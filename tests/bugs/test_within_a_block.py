@@ -150,3 +150,10 @@ def test_the_same_in_cpp(a5, in_cpp, number, name, lines):
     assert any(sum(source(site).endswith(name) for site in f.sites) == lines for f in races)
     assert not findings(a5, in_cpp, 1, x, y, echo, 0)
     assert (y == 2 * x[0].astype(int) @ x[1].astype(int).T).all() and (echo == x[0]).all()
+
+
+def test_vector_functions_behind_a_wait_that_never_ends(a5, in_cpp):
+    x, y = np.ones((2, 16, 16), np.float16), np.zeros((16, 16), np.float32)
+    (finding,) = findings(a5, in_cpp, 1, x, y, x.copy(), 3)
+    assert finding.kind == "deadlock"
+    assert [source(site).endswith("no_results") for site in finding.sites] == [True] * 2

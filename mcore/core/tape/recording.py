@@ -295,9 +295,12 @@ class _TapedFabric:
         self._tape("set_flag", actor, flag, mode)
         self._fabric.set_flag(actor, flag, mode)
 
-    def wait_flag(self, flag: int, narrow: bool = False) -> bool:
+    def wait_flag(self, flag: int, rank: int = 0) -> bool:
         self._tape("wait_flag", flag)
-        return self._fabric.wait_flag(flag, narrow)
+        return self._fabric.wait_flag(flag, rank)
+
+    def wait_any(self, flags: Sequence[int], rank: int) -> int | None:
+        self._core.end_recording("a wait that is overtaken")
 
     def send(self, message: bytes) -> None:
         self._tape("send", b"")

@@ -6,6 +6,7 @@ from sys import _getframe
 
 from mcore.arch import Pipe
 from mcore.chip import BLOCK
+from mcore.core.backlog import Backlog, rank_of
 from mcore.core.core import Core, running
 from mcore.core.instruction import Instruction, Issue
 from mcore.core.issue import plan
@@ -16,7 +17,6 @@ from mcore.grid import AIC, AIV, PAIR_FLAGS, TO_CUBE, TO_VECTOR, USER_FLAGS
 from mcore.isa.library import destroying, no_data
 from mcore.isa.rules import located
 from mcore.isa.sync.flags import pipe_barrier, pipe_of
-from mcore.isa.sync.overtaking import overtake
 from mcore.numerics.formats import int32, uint8
 from mcore.operands.enums import PipeID
 from mcore.operands.fields import I32, U8, U16, Template, within
@@ -43,22 +43,25 @@ _PAIR = 4
 def _signals(core: Core, name: str, *steps: Step) -> Callable[[], None]:
     placed = [step.at(name, core.stack()) for step in steps]
     actions = [
-        (step, step.kind == Kind.CROSS_SET, step.kind == Kind.CROSS_WAIT, step.pipe != Pipe.S)
+        (step, step.kind == Kind.CROSS_SET, step.kind == Kind.CROSS_WAIT, rank_of(step.pipe))
         for step in placed
     ]
     fabric, shares = core.fabric, core.options.mixed and core.arch.shared_buffers
     posted = shares and fabric.inboxes and not core.options.rehearsal and fabric.inboxes.hi
 
     def run() -> None:
-        for step, sets, waits, narrow in actions:
+        for step, sets, waits, rank in actions:
+            if core.backlog and (sets or waits) and core.backlog.signal(step):
+                continue
             core.emit(step)
             if sets:
                 fabric.set_flag(core.actor, step.flag, step.mode)
             elif waits:
                 if core.before_wait:
                     core.before_wait(step)
-                if not fabric.wait_flag(step.flag, narrow):
-                    overtake(core)
+                if not fabric.wait_flag(step.flag, rank):
+                    core.end_recording("a wait that is overtaken")
+                    core.backlog = Backlog(core, core.steps.pop())
                 elif posted and posted[core.actor]:
                     take_in(core)
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Generic, TypeVar
 
 from mcore.core.core import running
-from mcore.dispatch.plan_cache import guarded, live_view
+from mcore.dispatch.plan_cache import guarded, live_bytes, live_view
 from mcore.region import Array, Region
 
 F = TypeVar("F")
@@ -27,7 +27,7 @@ class Choice(Generic[F]):
         guarded(self._refresh)
 
     def _refresh(self) -> F:
-        data = self._table.tobytes()
+        data = live_bytes(self._table)
         if data != self._seen:
             self._seen = data
             self.footprint, self.places = self._decode(self._table)

@@ -7,7 +7,7 @@ import mcore
 import mcore.asc as asc
 from mcore.asc import PipeID
 from tests.bugs.catalogue import cube_tile
-from tests.kit import findings, gm, kinds, sync, ub
+from tests.kit import gm, sync, ub
 
 M, N, K = 32, 64, 16
 mixed = asc.jit(kernel_type=asc.KernelType.MIX_AIC_1_2)
@@ -96,21 +96,6 @@ def test_the_trail_of_a_wrong_value_ends_where_it_arrives(a5):
     with pytest.raises(mcore.testing.Mismatch) as raised:
         wrong.check("one", device=a5)
     assert "another core's write" in str(raised.value)
-
-
-def test_work_behind_an_overtaken_wait_is_refused(a5):
-    @mixed
-    def kernel():
-        if asc.ascend_is_aiv():
-            asc.cross_core_wait_flag(0, 4, PipeID.PIPE_V)
-            asc.duplicate(ub(), 1.0, 64)
-            asc.cross_core_set_flag(1, 2, PipeID.PIPE_MTE3)
-        else:
-            asc.cross_core_wait_flag(1, 2)
-            asc.cross_core_set_flag(0, 4, PipeID.PIPE_FIX)
-            asc.cross_core_set_flag(16, 4, PipeID.PIPE_FIX)
-
-    assert kinds(findings(a5, kernel, 1)) == [("unsupported", "error")]
 
 
 def test_blocks_keep_their_own_buffers(a5):

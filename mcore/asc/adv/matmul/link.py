@@ -207,6 +207,7 @@ def disconnect() -> None:
 def serve() -> None:
     """Work for the block's vector cores until they have all finished."""
     core = running.core
+    core.catch_up("Matmul")
     first = core.grid.route(core.actor, TO_VECTOR)[1].start
     turns = deque(range(first, first + core.grid.vectors_per_block))
     away: set[int] = set()
