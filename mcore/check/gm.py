@@ -1,12 +1,12 @@
 """The checks that need every core's log: alignment in GM, cross-core flags, and races on GM."""
 
 from collections.abc import Sequence
-from itertools import accumulate
 
 import numpy as np
 
 from mcore.check import counters, ordering, races
 from mcore.check.accesses import Accesses
+from mcore.check.intervals import overlapping_groups
 from mcore.check.race_reports import Compare, NamedBytes, describe, where
 from mcore.chip import CACHE_LINE
 from mcore.findings import Finding
@@ -63,6 +63,5 @@ def _misaligned(accesses: Accesses, arguments: Sequence[NamedBytes]) -> list[Fin
 
 def _ranges(arguments: Sequence[NamedBytes]) -> Integers:
     """The starts of the groups of arguments that share no cache line with any other group."""
-    spans = sorted((start - start % CACHE_LINE, end) for _, start, end in arguments)
-    ends = accumulate((end for _, end in spans), max, initial=0)
-    return np.array([0, *(start for (start, _), end in zip(spans, ends) if start >= end)])
+    starts = [group[0][1] for group in overlapping_groups(arguments, CACHE_LINE)]
+    return np.array([0, *(start - start % CACHE_LINE for start in starts)])

@@ -1,5 +1,8 @@
 """Many intervals at once, as arrays of their starts and ends."""
 
+from collections.abc import Iterable
+from typing import Any, TypeVar
+
 import numpy as np
 
 from mcore.region import Integers
@@ -9,6 +12,25 @@ _FIRST_GROUP, _GROUP_GROWTH = 8, 8
 
 Intervals = tuple[Integers, Integers]
 """Starts and ends, in order. No two intervals overlap or touch."""
+
+Range = TypeVar("Range", bound=tuple[Any, ...])
+"""A tuple of a name, a start and an end, and perhaps more."""
+
+
+def overlapping_groups(ranges: Iterable[Range], unit: int = 1) -> list[list[Range]]:
+    """Group the ranges that share an aligned `unit` of bytes, directly or through others.
+
+    Groups and their members come in order of start, and the longer of two that start alike first.
+    """
+    groups, end = list[list[Range]](), 0
+    for each in sorted(ranges, key=lambda each: (each[1], -each[2])):
+        if not groups or each[1] - each[1] % unit >= end:
+            groups.append([each])
+            end = each[2]
+        else:
+            groups[-1].append(each)
+            end = max(end, each[2])
+    return groups
 
 
 def union(starts: Integers, ends: Integers) -> Intervals:

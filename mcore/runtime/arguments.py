@@ -1,13 +1,14 @@
 """Array arguments: into GM before a launch, and back out after one that succeeded."""
 
 import sys
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from mcore.check.accesses import Accesses
 from mcore.check.footprint import footprint, within
-from mcore.check.intervals import Intervals
+from mcore.check.intervals import Intervals, overlapping_groups
 from mcore.core.memory import Argument, Pointer
 from mcore.core.unwritten import Unwritten
 from mcore.numerics.formats import DataType, bfloat16, int8
@@ -21,6 +22,7 @@ SMALL_BYTES = 1 << 20
 """An array up to this size may hold lengths or tiling data, and reaches GM in every run."""
 
 _FEW_RUNS, _LONG_RUN = 16, 2048
+_POSITION = attrgetter("position")
 _TYPES: dict[Any, DataType] = {np.dtype(bool): int8}
 
 
@@ -52,27 +54,15 @@ class _Placed(NamedTuple):
     copied: bool
 
 
-class _Outside(NamedTuple):
-    """An array that is not in GM, and where the host has it."""
+class _Given(NamedTuple):
+    """An array argument, and where the host has it, counted from the start of GM."""
 
+    name: str
     start: int
     end: int
     position: int
-    name: str
     array: Array
     dtype: DataType
-
-
-def _overlapping(arrays: list[_Outside]) -> list[list[_Outside]]:
-    """Groups of arrays that share bytes. Their order does not depend on the host's allocator."""
-    groups, end = list[list[_Outside]](), 0
-    for each in sorted(arrays):
-        if not groups or each.start >= end:
-            groups.append([])
-            end = each.end
-        groups[-1].append(each)
-        end = max(end, each.end)
-    return sorted(groups, key=lambda group: group[0].position)
 
 
 class Arguments:
@@ -106,8 +96,33 @@ class Arguments:
         return [part for span in spans for part in poisoned(self._arena).contents(*span)]
 
     def place(self) -> None:
-        """Give every array an address in GM, and copy in those that are not there already."""
-        arena, outside = self._arena, list[_Outside]()
+        """Give every array an address in GM, and copy in those that are not there already.
+
+        A read-only array is copied even from GM, so that a kernel cannot change it, unless it
+        overlaps a writable one.
+        """
+        arena, in_place, copies = self._arena, list[_Given](), list[list[_Given]]()
+        for group in overlapping_groups(self._given()):
+            in_gm = 0 <= group[0].start < len(arena.bytes)
+            if in_gm and any(each.array.flags.writeable for each in group):
+                in_place += group
+            else:
+                copies.append(group)
+        # The order is that of the arguments, and does not depend on the host's allocator.
+        for name, at, _, _, array, dtype in sorted(in_place, key=_POSITION):
+            self._add(name, array, dtype, at, copied=False)
+        for group in sorted(copies, key=lambda group: group[0].position):
+            first, last = group[0].start, group[0].end
+            if len(group) > 1:
+                first -= first % max(each.array.itemsize for each in group)
+                last = max(each.end for each in group)
+            self._blocks.append(arena.allocate(last - first, self._copying))
+            for name, at, _, _, array, dtype in group:
+                self._add(name, array, dtype, self._blocks[-1][0] + at - first, copied=True)
+        self.copy_in()
+
+    def _given(self) -> list[_Given]:
+        arena, given = self._arena, list[_Given]()
         for name, value in self.values.items():
             try:
                 found = as_numpy(value)
@@ -124,18 +139,8 @@ class Arguments:
             at = array.__array_interface__["data"][0] - arena.origin
             if not array.flags.writeable and poisoned(arena).is_workspace(at):
                 array = np.ndarray(array.shape, array.dtype, arena.bytes, at)
-            if 0 <= at < len(arena.bytes) and array.flags.writeable:
-                self._add(name, array, dtype, at, copied=False)
-            else:
-                outside.append(_Outside(at, at + array.nbytes, len(outside), name, array, dtype))
-        for group in _overlapping(outside):
-            first, last = group[0].start, max(each.end for each in group)
-            if len(group) > 1:
-                first -= first % max(each.array.itemsize for each in group)
-            self._blocks.append(arena.allocate(last - first, self._copying))
-            for at, _, _, name, array, dtype in group:
-                self._add(name, array, dtype, self._blocks[-1][0] + at - first, copied=True)
-        self.copy_in()
+            given.append(_Given(name, at, at + array.nbytes, len(given), array, dtype))
+        return given
 
     def _add(self, name: str, array: Array, dtype: DataType, at: int, copied: bool) -> None:
         pointer = self.values[name] = Pointer(Argument(name, at, at + array.nbytes), dtype)

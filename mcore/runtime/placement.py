@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mcore.check.accesses import Accesses
+from mcore.check.intervals import overlapping_groups
 from mcore.chip import CACHE_LINE
 from mcore.core.memory import Argument
 from mcore.core.tape.entries import GROUP_ALIGNMENT
@@ -41,19 +42,14 @@ class Placement(NamedTuple):
 
 @lru_cache(256)
 def placement(arguments: tuple[Argument, ...]) -> Placement:
-    spans: list[list[int]] = []
-    span_of = {}
-    for each in sorted(arguments, key=lambda each: each[1:]):
-        if not spans or each.start - each.start % CACHE_LINE >= spans[-1][1]:
-            spans.append([each.start, each.end])
-        spans[-1][1] = max(spans[-1][1], each.end)
-        span_of[each] = len(spans) - 1
-    numbers = {span: n for n, span in enumerate(dict.fromkeys(map(span_of.__getitem__, arguments)))}
-    groups = tuple((spans[span][0], spans[span][1]) for span in numbers)
+    position = {each: at for at, each in enumerate(arguments)}
+    found = overlapping_groups(arguments, CACHE_LINE)
+    found.sort(key=lambda group: min(position[each] for each in group))
+    groups = tuple((group[0].start, max(each.end for each in group)) for group in found)
+    number = {each: at for at, group in enumerate(found) for each in group}
     members = tuple(
-        (each.name, numbers[span_of[each]], each.start - spans[span_of[each]][0], end - start)
+        (each.name, number[each], each.start - groups[number[each]][0], each.end - each.start)
         for each in arguments
-        for _, start, end in [each]
     )
     return Placement(groups, (members, tuple(start % GROUP_ALIGNMENT for start, _ in groups)))
 

@@ -54,6 +54,13 @@ def test_the_same_array_twice_is_one_array_to_the_checker(a2):
     assert ("core-race", "error") in kinds(findings(a2, copy, 2, x, x, 8))
 
 
+def test_a_read_only_view_still_overlaps_its_array(a2):
+    for x in (np.arange(24, dtype="f4"), a2.array(np.arange(24, dtype="f4"))):
+        (view := x[:8]).flags.writeable = False
+        found = findings(a2, copy, 2, view, x, 8)
+        assert any("reads bytes of GM that another writes" in each.message for each in found)
+
+
 def test_empty_arrays_are_fine_until_they_are_touched(a2):
     nothing = np.zeros((0, 3), "f4")
     a2.launch(copy, 1, nothing, a2.empty(0, "f4"), 0)

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from mcore.check.intervals import overlapping_groups
 from mcore.core.memory import Argument
 from mcore.cpp.bridge.windows import Window, address_space
 from mcore.cpp.toolchain.layout import Layout, has_fields
@@ -66,7 +67,8 @@ class CallArguments:
 
     def packed(self, placed: Arguments) -> tuple[bytes, list[Window]]:
         """Once the arrays are in GM: the bytes of all the arguments, and the arrays' windows."""
-        groups = _overlapping(placed.ranges)
+        # Arrays that overlap share a window, since a kernel may compare their addresses.
+        groups = overlapping_groups(placed.ranges)
         windows = address_space().borrow(arena().origin, [_hull(group) for group in groups])
         address = {
             each.name: each.start + window.bias
@@ -90,17 +92,6 @@ class CallArguments:
         addresses = self._addresses
         order = sorted(range(len(addresses)), key=addresses.__getitem__)
         return Signature(tuple(self._parts), addresses, tuple(order))
-
-
-def _overlapping(arguments: list[Argument]) -> list[list[Argument]]:
-    """Arrays that overlap share a window, since a kernel may compare their addresses."""
-    groups, end = list[list[Argument]](), 0
-    for argument in sorted(arguments, key=lambda each: (each.start, -each.end)):
-        if argument.start >= end:
-            groups.append([])
-        groups[-1].append(argument)
-        end = max(end, argument.end)
-    return groups
 
 
 def _hull(group: list[Argument]) -> Argument:
