@@ -77,6 +77,9 @@ class Arena:
         self._free = [(ALIGNMENT, size)]
         self._returned: list[tuple[int, int]] = []
         self._used = self._approved = 0
+        """Bytes in the allocations that need memory, and the most that is known to be there."""
+        self._untouched: set[int] = set()
+        """The starts of the other allocations."""
         self._huge_until = -offset % _HUGE_PAGE
 
     def allocate(self, size: int, touched: bool = True) -> tuple[int, int]:
@@ -84,6 +87,8 @@ class Arena:
 
         A range that will not be `touched` needs no memory behind it.
         """
+        if os.getpid() != self._pid:  # Its copy of the free list would hand out the owner's bytes.
+            raise RuntimeError("a device makes arrays only in the process that made it")
         needed = size + -size % ALIGNMENT + ALIGNMENT
         with self._lock:
             while self._returned:
@@ -93,7 +98,10 @@ class Arena:
             for index, (start, end) in enumerate(self._free):
                 if end - start >= needed:
                     self._free[index] = start + needed, end
-                    self._used += needed
+                    if touched:
+                        self._used += needed
+                    else:
+                        self._untouched.add(start)
                     if touched and needed > _HUGE_PAGE // 2:
                         self._use_huge_pages(start, min(start + needed, _KEEP))
                     return start, start + needed
@@ -137,7 +145,10 @@ class Arena:
                 self.bytes.madvise(_MADV_COLLAPSE, first, self._huge_until - first)
 
     def _merge(self, start: int, end: int) -> None:
-        self._used -= end - start
+        if start in self._untouched:
+            self._untouched.remove(start)
+        else:
+            self._used -= end - start
         insort(self._free, (start, end))
         merged = self._free[:1]
         for lo, hi in self._free[1:]:

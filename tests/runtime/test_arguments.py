@@ -11,6 +11,7 @@ import pytest
 
 import mcore
 import mcore.asc as asc
+from mcore.runtime.arena import Arena
 from tests.kit import findings, gm, kinds, sync, ub
 
 
@@ -164,6 +165,23 @@ def test_more_memory_than_there_is_is_refused(a2):
         a2.empty((1 << 20, 1 << 20), "f4")
     with pytest.raises(MemoryError, match="this machine has only"):
         mcore.Device(mcore.Chip(gm_bytes=1 << 60)).empty(1 << 50, "u1")
+
+
+def test_an_untouched_workspace_leaves_the_memory_to_other_arrays(monkeypatch):
+    monkeypatch.setattr("mcore.runtime.limits.available_memory", lambda: 256 << 20)
+    gm = Arena()
+    for _ in range(2):
+        workspace = gm.allocate(1 << 30, touched=False)
+        gm.release(*gm.allocate(1000))
+        gm.release(*workspace)
+    with pytest.raises(MemoryError, match="this machine has only"):
+        gm.allocate(512 << 20)
+
+
+def test_a_forked_process_cannot_allocate_its_parent_s_gm(a2):
+    allocate = asc.jit(lambda: a2.array([1]))
+    with pytest.raises(mcore.KernelError, match="only in the process that made it"):
+        a2.launch(allocate, 1)
 
 
 def test_large_arrays_are_copied_whole(a2):
