@@ -25,7 +25,6 @@ from mcore.core.instruction import Instruction, Issue, bind
 from mcore.core.memory import POISON, Allocation
 from mcore.core.nan_trap import trapping
 from mcore.core.partners import posting
-from mcore.core.registers import Registers
 from mcore.findings import Fault, Finding, Stack
 from mcore.numerics.strided_copy import load_at, store_at
 from mcore.region import Array, Region
@@ -180,24 +179,23 @@ class Plan:
 
     def fastest(self) -> Issue:
         """A function that does what `issue` does, with all that never changes taken out."""
-        core, instruction, step = self.core, self.instruction, self.step
+        instruction, step = self.instruction, self.step
         if self.faults or not self.in_place:
             return self.issue
         gm, buffers = self.memories
         views = [r.view(buffers.bytes[r.memory]) for r in self.regions if r.memory != "GM"]
         op = instruction.op if self.computes else skip
-        registers = None if instruction.registers is core.registers else instruction.registers
         if step.gm is None:
-            return self._local(bind(op, *views, *self.cell), registers)
+            return self._local(bind(op, *views, *self.cell))
         at_an_end, fits = self.gm in (0, len(views)), step.gm.hi - step.gm.lo <= len(gm)
-        if registers or self.cell or not (at_an_end and fits):
+        if self.cell or not (at_an_end and fits):
             return self.issue
         return self._transfer(op, views, step.gm)
 
-    def _local(self, run: Callable[[], object], registers: Registers | None) -> Issue:
+    def _local(self, run: Callable[[], object]) -> Issue:
         """The fast path of an instruction that stays in the core's buffers."""
         core, step, allocations, scalar = self.core, self.step, self.allocations, bool(self.cell)
-        shadow = core.shadow
+        shadow, registers = core.shadow, self.instruction.registers
 
         def issue_local(args: Sequence[Any]) -> None:
             for allocation in allocations:
@@ -217,7 +215,7 @@ class Plan:
     def _transfer(self, op: Callable[..., object], views: list[Array], region: Region) -> Issue:
         """The fast path of a copy to or from GM."""
         core, step, allocations, gm_at = self.core, self.step, self.allocations, self.gm_at
-        addresses, shadow = core.addresses, core.shadow
+        addresses, shadow, registers = core.addresses, core.shadow, self.instruction.registers
         stores, stamp, span = self.stores, core.stamps.append, region.hi - region.lo
         spins = core.spins if step.may_poll else None
         move = (store_at if self.stores else load_at)(op, views, region, self.memories.gm)
@@ -249,6 +247,8 @@ class Plan:
                     lo = address + region.lo
                     core.undo.keep_copy(len(addresses) - 1, core.gm, lo, lo + span)
                 stamp(monotonic_ns())
+            if registers:
+                core.registers = registers
             move(address)
 
         return issue_transfer
