@@ -17,7 +17,8 @@ from mcore.core.core import running
 from mcore.dispatch import overloads
 from mcore.dispatch.plan_cache import CallSite, Item, Planned, Planner, find
 from mcore.operands.fields import Element, Operand, exact_key
-from mcore.operands.scalars import Scalar
+from mcore.operands.scalars import Int32, Scalar
+from mcore.operands.tensors import GlobalTensor, GlobalView, LocalTensor, View
 
 __all__ = ["OPERATIONS", "Item", "Operation", "Planned", "Planner", "instruction", "operation"]
 
@@ -28,6 +29,17 @@ _KEY = repeat("key")
 _SEQUENCES = list, tuple
 _NUMBERS = float, Scalar, int, np.generic, complex
 _FLOATS = {float, np.float16, np.float32, np.float64}
+
+
+class _AnyOperand:
+    """Stands in a call's path for its scalar operand, whose value needs no plan of its own."""
+
+    key = Operand
+
+
+_ANY_OPERAND = _AnyOperand()
+_KEYED = {LocalTensor, View, GlobalTensor, GlobalView, Int32, _AnyOperand}
+"""The commonest arguments. Each has a `key`, and that is never a float."""
 
 
 class Operation(Protocol):
@@ -55,7 +67,7 @@ def operation(name: str, *planners: Planner) -> Operation:
     """Make an instruction from the planners of its forms, in the order in which they are tried."""
     forms: list[Planner] = []
     operand_at, operand_name = -1, ""
-    interloper: Any = None  # The annotation of what some forms take just before the operand.
+    before_operand: Any = None  # The annotation of an extra parameter that some forms have there.
     lists_at: set[int] = set()  # Where calls have had a list, such as a bit mask.
     places: dict[int, Any] = {}  # Where forms have the operand, and what they have before it.
     takes_floats = False
@@ -67,7 +79,7 @@ def operation(name: str, *planners: Planner) -> Operation:
             core.enter(frame)
         site: Any = frame.f_lasti
         at = operand_at
-        if interloper and at < len(args) and overloads.accepts(interloper, args[at]):
+        if before_operand and at < len(args) and overloads.accepts(before_operand, args[at]):
             at += 1
         if kwargs:
             site = site, *kwargs
@@ -78,7 +90,7 @@ def operation(name: str, *planners: Planner) -> Operation:
         if lists_at or at >= 0 or takes_floats:
             path = [*map(exact_key, args)] if takes_floats else [*args]
             if 0 <= at < len(args) and isinstance(args[at], _NUMBERS):
-                path[at] = Operand
+                path[at] = _ANY_OPERAND
             for position in lists_at:
                 if position < len(args) and type(items := args[position]) is list:
                     path[position] = tuple(map(getattr, items, _KEY, items))
@@ -88,8 +100,13 @@ def operation(name: str, *planners: Planner) -> Operation:
         try:
             found = core.plans[call, site, len(args), core.registers]
             for arg in path:
-                key = getattr(arg, "key", arg)
-                found = found[(float, key) if type(key) in _FLOATS else key]
+                if type(arg) in _KEYED:
+                    found = found[arg.key]
+                elif type(arg) is int:
+                    found = found[arg]
+                else:
+                    key = getattr(arg, "key", arg)
+                    found = found[(float, key) if type(key) in _FLOATS else key]
         except (KeyError, TypeError):
             found = None
         if found is None:
@@ -101,7 +118,7 @@ def operation(name: str, *planners: Planner) -> Operation:
         found(args)
 
     def add(planner: Planner) -> Planner:
-        nonlocal operand_at, operand_name, interloper, takes_floats
+        nonlocal operand_at, operand_name, before_operand, takes_floats
         for position, parameter in enumerate(names := overloads.parameters(planner)):
             annotation = planner.__annotations__[parameter]
             takes_floats |= any(
@@ -110,7 +127,7 @@ def operation(name: str, *planners: Planner) -> Operation:
             if annotation is Operand:
                 places.setdefault(position, planner.__annotations__[[*names][position - 1]])
                 operand_at, operand_name = min(places), parameter
-                interloper = places.get(operand_at + 1)
+                before_operand = places.get(operand_at + 1)
                 assert max(places) <= operand_at + 1, "an Operand has one place, or the next"
         forms.append(planner)
         text = f"{overloads.signature(name, planner)}\n    {planner.__doc__ or ''}".rstrip()

@@ -165,7 +165,7 @@ class GlobalTensor(Tensor):
             start = index.start
         if type(start) is not int:
             start = start.key if type(start) is Int32 else _offset(index)
-        view = _GlobalView()
+        view = GlobalView()
         view.key = key = self.key
         view.argument = self.argument
         view.address = self.address + start * key.bits // 8
@@ -227,7 +227,9 @@ class GlobalTensor(Tensor):
         return f"GlobalTensor({place}, {len(held.values)} x {self.dtype}) {held}"
 
 
-class _GlobalView(GlobalTensor):
+class GlobalView(GlobalTensor):
+    """Like `View`, for GM."""
+
     __slots__ = ()
     if not TYPE_CHECKING:
         __init__ = object.__init__
@@ -382,4 +384,4 @@ class View(LocalTensor):
         __init__ = object.__init__
 
 
-View.__name__, _GlobalView.__name__ = LocalTensor.__name__, GlobalTensor.__name__
+View.__name__, GlobalView.__name__ = LocalTensor.__name__, GlobalTensor.__name__

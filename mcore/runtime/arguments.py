@@ -209,12 +209,18 @@ class Arguments:
 
     def copy_out(self, stored: dict[int, Intervals]) -> None:
         """Copy back the bytes that were stored. Another thread may be filling the others."""
-        if not stored:
-            return
-        with uninterrupted():
+
+        def copy() -> None:
             for index, (starts, ends) in stored.items():
                 placed = self._placed[index]
                 _copy(_bytes(placed.host), _bytes(self._in_gm(placed)), starts, ends)
+
+        try:
+            copy()
+        except KeyboardInterrupt:  # No array is left with a part of the results.
+            with uninterrupted():
+                copy()
+            raise
 
     def release(self) -> None:
         while self._blocks:
@@ -232,6 +238,9 @@ def _bytes(array: Array) -> Array:
 
 def _copy(target: Array, source: Array, starts: Integers, ends: Integers) -> None:
     """Copy intervals of bytes: long ones one by one, and short ones together, by length."""
+    if len(starts) == 1:
+        target[starts[0] : ends[0]] = source[starts[0] : ends[0]]
+        return
     lengths = ends - starts
     alone = lengths >= (_LONG_RUN if len(starts) > _FEW_RUNS else 0)
     for start, end in zip(starts[alone].tolist(), ends[alone].tolist()):

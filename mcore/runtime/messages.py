@@ -15,6 +15,7 @@ from mcore.check.trials import Verdict
 from mcore.core.capture import Placed
 from mcore.core.core import Options
 from mcore.core.known import Input
+from mcore.core.memory import Pointer
 from mcore.core.tape.entries import Group
 from mcore.core.unwritten import Unwritten
 from mcore.findings import Finding, Stack
@@ -30,6 +31,8 @@ inherited: dict[int, Any] = {}
 """In a worker: the host's kernels, classes and functions at the fork, by id."""
 
 _IN_EVERY_WORKER = "mcore", "builtins", "copyreg", "numpy"
+_DATA = {Pointer, int, float, bool, str, bytes, type(None)}
+"""Arguments of these types lead to no class or function of the user's."""
 
 
 Capture = dict[int, dict[int, list[Placed]]]
@@ -202,6 +205,8 @@ def pack_arguments(arguments: dict[str, Any]) -> tuple[bytes, list[object]]:
     Those, and all else that pickles as a name, go by id, since workers inherit them. Data goes by
     value.
     """
+    if _DATA.issuperset(map(type, arguments.values())):
+        return pickle.dumps(arguments, pickle.HIGHEST_PROTOCOL), []
     file, code = io.BytesIO(), list[object]()
     try:
         _ArgumentPickler(file, code).dump(arguments)

@@ -113,6 +113,17 @@ def test_a_launch_that_raises_leaves_arrays_as_they_were(a2):
     assert not y.any()
 
 
+def test_ctrl_c_while_results_are_copied_back_leaves_them_whole(a2, monkeypatch):
+    def interrupt(*_):
+        monkeypatch.undo()
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("mcore.runtime.arguments._copy", interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        a2.launch(copy, 1, np.ones(8, "f4"), y := np.zeros(8, "f4"), 8)
+    assert y.all()
+
+
 @pytest.mark.parametrize("check", ["warn", "off"])
 def test_a_write_past_an_argument_is_dropped(check):
     with mcore.Device(check=check) as device:
