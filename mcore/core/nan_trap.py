@@ -34,16 +34,16 @@ def trapping(instruction: Instruction, name: str, plan: Callable[[Instruction], 
         results, sources = arrays[: len(writes)], arrays[len(writes) :]
         tainted = list(map(not_finite, sources, reads))
         instruction.op(*arrays)
-        spoilt = list(map(not_finite, results, writes))
+        non_finite = list(map(not_finite, results, writes))
         scalar = [numbers(each) for each in sources[len(reads) :] if not_finite(each)]
         if scalar:  # It passes itself on, but an infinity times zero is a new NaN.
             is_nan = [np.isnan(numbers(values)) & ~np.isnan(scalar[0]) for values in results]
-            spoilt = [*map(np.logical_and, spoilt, is_nan)]
-        if not any(map(np.any, spoilt)):
+            non_finite = [*map(np.logical_and, non_finite, is_nan)]
+        if not any(map(np.any, non_finite)):
             return
         excused = [np.zeros(region.shape, bool) for region in writes]
         instruction.flow(*excused, *tainted)
-        for values, region, bad, known in zip(results, writes, spoilt, excused):
+        for values, region, bad, known in zip(results, writes, non_finite, excused):
             if (new := bad & ~known).any():
                 raise _trapped(name, region, numbers(values), new, scalar)
 

@@ -28,7 +28,7 @@ _RECENT_READS = 16
 """How many of the scalar unit's last reads may have supplied a scalar operand."""
 
 
-class Quest(NamedTuple):
+class Query(NamedTuple):
     """A request to explain an element of GM, as one of a core's stores left it."""
 
     address: int
@@ -92,16 +92,16 @@ class Link:
 
 
 class Provenance:
-    """Answers quests while a core runs a block."""
+    """Answers queries while a core runs a block."""
 
-    def __init__(self, core: Core, quests: Sequence[Quest]) -> None:
-        self._core, self._quests = core.grid.core(core.actor), quests
+    def __init__(self, core: Core, queries: Sequence[Query]) -> None:
+        self._core, self._queries = core.grid.core(core.actor), queries
         self._journal = Journal(core, self._on_store)
-        self._stores = [0] * len(quests)
-        self.links: list[Link | None] = [None] * len(quests)
+        self._stores = [0] * len(queries)
+        self.links: list[Link | None] = [None] * len(queries)
 
     def _on_store(self, entry: Entry) -> None:
-        for index, (address, dtype, value, store, or_later) in enumerate(self._quests):
+        for index, (address, dtype, value, store, or_later) in enumerate(self._queries):
             if entry.writing("GM", address) is not None:
                 self._stores[index] += 1
                 if self._stores[index] == store or (or_later and self._stores[index] > store):

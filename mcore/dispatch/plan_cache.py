@@ -105,7 +105,7 @@ def _plan(core: Core, call: CallSite, args: Sequence[Any], guards: list[Guard]) 
         )
         if not core.collected and (not guards or isinstance(planned, SelfMoving)):
             templates[like], template.guards = template, guards
-            if not guards and _at_home(core, template.items):
+            if not guards and _has_units(core, template.items):
                 resizers.add(form, arguments, template, like, core.arch)
         return template.items
 
@@ -155,7 +155,7 @@ def _compile(
     core.collected = findings
     try:
         items = planner()
-        if _belong(core, name, items):
+        if _runs_here(core, name, items):
             core.new_sites.add(stack)
             issues = [_issuer(core, name, stack, item, args, operand_at) for item in items]
     except Fault as fault:
@@ -163,7 +163,7 @@ def _compile(
         # With no analysis nothing would tell the user that the instruction was skipped.
         findings.append(replace(fault.finding, fatal=fault.finding.fatal or not core.options.check))
         if core.options.check and args and isinstance(args[0], LocalTensor):
-            issues = [partial(_excuse, core)]
+            issues = [partial(_define_destination, core)]
     finally:
         core.collected = None
     if len(issues) == 1 and not findings:
@@ -180,7 +180,7 @@ def _compile(
     return issue_each
 
 
-def _excuse(core: Core, args: Sequence[Any]) -> None:
+def _define_destination(core: Core, args: Sequence[Any]) -> None:
     """Count a skipped instruction's destination as written, so that its fault is one finding."""
     span = args[0].key
     end = span.address + span.nbytes if span.nbytes else span.allocation.end
@@ -190,7 +190,7 @@ def _excuse(core: Core, args: Sequence[Any]) -> None:
         core.shadow.define(Region(span.memory, span.address, size, None, np.dtype(np.uint8)))
 
 
-def _at_home(core: Core, items: list[Item]) -> bool:
+def _has_units(core: Core, items: list[Item]) -> bool:
     """Whether this kind of core has the items' pipes and memories."""
     foreign = False
     for item in items:
@@ -201,9 +201,9 @@ def _at_home(core: Core, items: list[Item]) -> bool:
     return not foreign
 
 
-def _belong(core: Core, name: str, items: list[Item]) -> bool:
+def _runs_here(core: Core, name: str, items: list[Item]) -> bool:
     """Whether this core runs the items. In a mixed kernel, each kind skips the other's."""
-    if _at_home(core, items):
+    if _has_units(core, items):
         return True
     if core.options.mixed:
         return False

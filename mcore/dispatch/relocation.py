@@ -52,7 +52,7 @@ class _Probe:
         return getattr(self.span, name)
 
 
-class _Hull(NamedTuple):
+class _Extent(NamedTuple):
     """The bytes that the regions of one argument span."""
 
     mark: int
@@ -60,7 +60,7 @@ class _Hull(NamedTuple):
     lo: int
     hi: int
 
-    def meets(self, other: _Hull, shift: int) -> bool:
+    def meets(self, other: _Extent, shift: int) -> bool:
         return self.lo + shift < other.hi and other.lo < self.hi + shift
 
 
@@ -136,11 +136,11 @@ class PlanTemplate:
         return (probe.arguments, region.offset - probe.span.address) if probe else None
 
     @cached_property
-    def _pairs(self) -> list[tuple[_Hull, _Hull]] | None:
+    def _pairs(self) -> list[tuple[_Extent, _Extent]] | None:
         """The arguments that share a memory, in pairs. None if the plan cannot be moved at all."""
         work = [item for item in self.items if type(item) is Instruction]
         regions = [r for each in work for r in (*each.writes, *each.reads, *each.clobbers)]
-        hulls, marks = [], {PINNED, *(probe.mark for probe in self._probes)}
+        extents, marks = [], {PINNED, *(probe.mark for probe in self._probes)}
         if any(probe.pinned for probe in self._probes) or any(map(_hides_span, self._keys)):
             return None
         if any(region.mark not in marks and region.memory not in _UNPLACED for region in regions):
@@ -148,10 +148,10 @@ class PlanTemplate:
         for probe in self._probes:
             ends = [e for r in regions if r.mark == probe.mark for e in (r.lo, r.hi, *r.extent())]
             start = probe.span.address
-            hulls.append(
-                _Hull(probe.mark, probe.memory, min([start, *ends]), max([start + 1, *ends]))
+            extents.append(
+                _Extent(probe.mark, probe.memory, min([start, *ends]), max([start + 1, *ends]))
             )
-        return [(a, b) for a, b in combinations(hulls, 2) if a.memory == b.memory]
+        return [(a, b) for a, b in combinations(extents, 2) if a.memory == b.memory]
 
 
 def _hides_span(key: Any) -> bool:

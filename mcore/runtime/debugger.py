@@ -12,7 +12,7 @@ from mcore.core.core import running
 from mcore.core.stack import is_library, outwards
 from mcore.findings import Fault, name_cores
 from mcore.grid import AIC, CoreId, Grid
-from mcore.runtime.messages import Launch, Stop
+from mcore.runtime.messages import Request, Stop
 from mcore.trace import Step
 
 if TYPE_CHECKING:
@@ -24,7 +24,7 @@ TERMINAL = "/dev/tty"
 class Debugger:
     """Decides where a worker stops. `ask(topic, *content)` returns the host's reply."""
 
-    launch: Launch
+    launch: Request
 
     def __init__(self, ask: Callable[..., Any]) -> None:
         self._ask = ask

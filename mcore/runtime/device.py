@@ -274,7 +274,7 @@ class Device:
             reports.append(report)
         return report
 
-    def _request(self, call: BoundKernel, grid: Grid) -> messages.Launch:
+    def _request(self, call: BoundKernel, grid: Grid) -> messages.Request:
         options = Options(
             self.check != "off",
             call.auto_sync and self.auto_sync,
@@ -293,13 +293,13 @@ class Device:
             "patience": self.max_steps // SPIN_SHARE,
             "coverage": self.coverage is not None,
         }
-        return messages.Launch(grid, self._workers(grid), options, schedule, debug_core, **limits)
+        return messages.Request(grid, self._workers(grid), options, schedule, debug_core, **limits)
 
     def _attempt(
         self,
         call: BoundKernel,
         arguments: Arguments,
-        request: messages.Launch,
+        request: messages.Request,
         unwritten: tuple[Unwritten, ...],
     ) -> Attempt | None:
         """None if the kernel or the settings rule out a replay."""
@@ -309,7 +309,11 @@ class Device:
         return Attempt(self._replays, call, arguments, (request, self.deterministic), unwritten)
 
     def _rehearse(
-        self, call: BoundKernel, arguments: Arguments, request: messages.Launch, limit: float | None
+        self,
+        call: BoundKernel,
+        arguments: Arguments,
+        request: messages.Request,
+        limit: float | None,
     ) -> bool:
         """Whether the kernel registers a Matmul."""
         grid = Grid.of(KernelType.MIX_AIC_1_2, request.grid.blocks)
@@ -326,7 +330,7 @@ class Device:
         self,
         call: BoundKernel,
         arguments: Arguments,
-        request: messages.Launch,
+        request: messages.Request,
         limit: float | None,
         attempt: Attempt | None,
     ) -> Report:
@@ -344,7 +348,7 @@ class Device:
                 from mcore.check import atomic_order
 
                 findings = merge([*findings, *atomic_order.check(typical, arguments.ranges)])
-            flawless = not findings and launch.latest is launch.request
+            clean = not findings and launch.latest is launch.request
             findings = self.judge(findings, call.explain)
         except KernelError as error:
             error.findings[:] = map(call.explain, error.findings)
@@ -364,7 +368,7 @@ class Device:
             self.chip, grid.blocks, launch.pids, findings, 0.0, accesses, ranges, profile
         )
         if attempt:
-            attempt.ran(launch, report, flawless)
+            attempt.ran(launch, report, clean)
         return report
 
     def _workers(self, grid: Grid) -> int:

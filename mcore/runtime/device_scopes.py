@@ -29,7 +29,7 @@ def scopes() -> tuple[Scope, ...]:
 
 
 def enter(device: Any) -> None:
-    threads.hand_down(_bequest)
+    threads.inherit(_for_new_thread)
     scope = Scope(device)
     _entered.set((*_entered.get(), scope))
     if threading.current_thread() is threading.main_thread():
@@ -55,7 +55,7 @@ def inside(device: Any) -> Iterator[None]:
         leave(device)
 
 
-def _bequest() -> AbstractContextManager[None] | None:
+def _for_new_thread() -> AbstractContextManager[None] | None:
     return _within(around) if (around := scopes()) else None
 
 

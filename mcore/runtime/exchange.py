@@ -14,13 +14,13 @@ from mcore.runtime import messages
 from mcore.runtime.limits import available_memory
 from mcore.runtime.process import INTERRUPT, CoreProcess
 
-_LAST_MEMORY = 0.15
+_MEMORY_RESERVE = 0.15
 """A launch ends when only this share of the memory that it found is left. A core's trace grows for
 as long as it runs, and on a small machine would meet the out-of-memory killer before its limit."""
 TICK = 0.25
-_GRACE = 0.25
+_GRACE_SECONDS = 0.25
 """Seconds that the other cores get to end by themselves after one has failed."""
-_LAST_WORDS = 2.0
+_REPORT_SECONDS = 2.0
 """Seconds that interrupted cores get to say where they were."""
 
 
@@ -63,7 +63,7 @@ class Exchange:
         fates = dict(self._fates)
         self._signal(INTERRUPT)
         if not fates:
-            self._collect(_LAST_WORDS, watchful=False)
+            self._collect(_REPORT_SECONDS, watchful=False)
         raise Cut(cause, self._answers, fates)
 
     def _collect(self, seconds: float, watchful: bool) -> str:
@@ -111,7 +111,10 @@ class Exchange:
         elif topic == "hold":
             self._hold(worker)
         elif topic == "failed":
-            self._deadline, self._cause = min(self._deadline, time.monotonic() + _GRACE), "failed"
+            self._deadline, self._cause = (
+                min(self._deadline, time.monotonic() + _GRACE_SECONDS),
+                "failed",
+            )
 
     def _inspect(self) -> str:
         """Look for a stopped worker or a lack of memory. Returns a cause for `Cut`, or nothing."""
@@ -122,7 +125,7 @@ class Exchange:
             return "stopped"
         memory = available_memory()
         self._most_memory = max(self._most_memory, memory)
-        if memory < self._most_memory * _LAST_MEMORY:
+        if memory < self._most_memory * _MEMORY_RESERVE:
             return "memory"
         return "limit" if self._tick and self._tick() else ""
 

@@ -217,8 +217,8 @@ class SharedFabric:
         if overtaking := self._overtaking():
             self._resume(overtaking)
             self._unblock(overtaking)
-        elif hopeful := self._hopeful(sleepers):
-            self._resume(hopeful)
+        elif spinning := self._may_end_alone(sleepers):
+            self._resume(spinning)
         else:
             header[STUCK] = 1
             self._unblock([w for w, state in enumerate(self._state[: self._count]) if state > 0])
@@ -244,7 +244,7 @@ class SharedFabric:
         """A bit for each of the worker's counters that is above zero."""
         return sum(1 << flag for flag in range(FLAGS) if self._counters[worker * FLAGS + flag])
 
-    def _hopeful(self, sleepers: list[int]) -> list[int]:
+    def _may_end_alone(self, sleepers: list[int]) -> list[int]:
         first = {self._loop[worker]: worker for worker in reversed(sleepers)}.values()
         brief = min(_BRIEF_SPIN, self.patience)
         return [w for w in sleepers if self._spun[w] < (self.patience if w in first else brief)]

@@ -45,7 +45,7 @@ def active() -> bool:
 @contextmanager
 def poisoned_allocations() -> Iterator[None]:
     """Inside the block, and in threads started there, new numpy and torch arrays hold poison."""
-    threads.hand_down(_bequest)
+    threads.inherit(_for_new_thread)
     if not _blocks.count:
         _blocks.handler = _numpy().install(_numpy().poisoning)
     _blocks.count += 1
@@ -65,7 +65,7 @@ def poisoned_allocations() -> Iterator[None]:
                 mode.__exit__(None, None, None)
 
 
-def _bequest() -> AbstractContextManager[None] | None:
+def _for_new_thread() -> AbstractContextManager[None] | None:
     return poisoned_allocations() if _blocks.count else None
 
 

@@ -30,7 +30,7 @@ class Inquiry:
 
     def __init__(self, launch: Launch) -> None:
         self._launch = launch
-        self._shown_by: dict[object, messages.Launch] = {}
+        self._shown_by: dict[object, messages.Request] = {}
 
     def findings(self) -> list[Finding]:
         """Raises `KernelError` if the launch was cut short, leaving nothing to analyse."""
@@ -48,7 +48,7 @@ class Inquiry:
             findings.append(Finding("parameter", message, (accesses.site(row),), fatal=True))
         return without_implied(merge(findings)) if findings else []
 
-    def request_behind(self, finding: Finding) -> messages.Launch:
+    def request_behind(self, finding: Finding) -> messages.Request:
         """The request that leads to a finding."""
         return self._shown_by.get(finding.identity(), self._launch.request)
 
@@ -106,7 +106,7 @@ class Inquiry:
         else:
             loads = loads[:0] if rewind.exact else loads[rewind.lost[loads]]
             why = "large stores overwrote these bytes in place, so the launch cannot be repeated"
-        return _doubting(findings, first, loads, why) + search.warnings
+        return _with_remark(findings, first, loads, why) + search.warnings
 
     def _of_probes(self, probes: list[Run]) -> list[Finding]:
         """What any probe found, and what else single cores did wrong in the first run."""
@@ -148,7 +148,7 @@ class Inquiry:
         return np.array([a is not None and a == b for a, b in zip(digests[::2], digests[1::2])])
 
 
-def _doubting(findings: list[Finding], run: Run, loads: Integers, why: str) -> list[Finding]:
+def _with_remark(findings: list[Finding], run: Run, loads: Integers, why: str) -> list[Finding]:
     """The findings, with a remark on each race of these loads."""
     sites = {run.accesses.steps[step].stack for step in np.unique(run.accesses.step[loads])}
     remark = f"\nif this load is part of a wait, mcore could not tell: {why}"

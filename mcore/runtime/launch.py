@@ -66,7 +66,7 @@ class Launch:
         pool: Pool,
         kernel: Kernel,
         arguments: Arguments,
-        request: messages.Launch,
+        request: messages.Request,
         summaries: Summaries,
         timeout: float | None,
         tick: Callable[[], None] | None,
@@ -89,7 +89,7 @@ class Launch:
         self.fresh = True
         """Whether the workers are still as they were when forked."""
 
-    def record(self, request: messages.Launch) -> Run:
+    def record(self, request: messages.Request) -> Run:
         """Raises `KernelError` if the run was cut short, leaving nothing to analyse."""
         outcomes, summaries = self.execute(request), self._summaries
         grid, findings = self.grid, _findings_of(self.grid, outcomes)
@@ -154,7 +154,7 @@ class Launch:
         requests = dict.fromkeys(range(self.workers), pickle.dumps(messages.AskUndo()))
         return {a: log for logs in self._exchange(requests).values() for a, log in logs.items()}
 
-    def execute(self, request: messages.Launch) -> list[Outcome]:
+    def execute(self, request: messages.Request) -> list[Outcome]:
         """Run the cores on GM as it is now."""
         pool, workers = self._pool, self.workers
         if not self.fresh:
@@ -193,7 +193,7 @@ class Launch:
         return cube.stopped is not None and cube.stopped[0] == REGISTERING
 
     def _exchange(
-        self, requests: dict[int, bytes], launching: messages.Launch | None = None
+        self, requests: dict[int, bytes], launching: messages.Request | None = None
     ) -> dict[int, Any]:
         timeout, limits = None, None
         if launching:

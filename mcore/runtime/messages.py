@@ -25,7 +25,7 @@ from mcore.runtime.probe import Probe
 from mcore.trace import Trace
 
 if TYPE_CHECKING:
-    from mcore.core.provenance import Link, Quest
+    from mcore.core.provenance import Link, Query
 
 inherited: dict[int, Any] = {}
 """In a worker: the host's kernels, classes and functions at the fork, by id."""
@@ -49,8 +49,8 @@ class Stop(NamedTuple):
     report: str
 
 
-class Launch(NamedTuple):
-    """The request to run a kernel, which is the same for every worker."""
+class Request(NamedTuple):
+    """Run a kernel. The request is the same for every worker."""
 
     grid: Grid
     workers: int
@@ -74,14 +74,14 @@ class Launch(NamedTuple):
     stop: Stop | None = None
     coverage: bool = False
     """Whether outcomes say which lines were newly reached."""
-    quests: "dict[int, list[Quest]] | None" = None
+    queries: "dict[int, list[Query]] | None" = None
     """By actor, the stores to explain."""
     unwritten: tuple[Unwritten, ...] = ()
     known: tuple[Input, ...] = ()
     contested: tuple[Sequence[int], Sequence[int]] = (), ()
     """See `Core.contested`."""
 
-    def again(self, **changes: Any) -> "Launch":
+    def again(self, **changes: Any) -> "Request":
         """The request for a rerun."""
         return self._replace(muted=True, undo_budget=0, **changes)
 
@@ -106,7 +106,7 @@ class Record(NamedTuple):
 
     number: int
     """Of the tape."""
-    launch: Launch
+    launch: Request
     actors: list[range]
     """Those of each worker."""
     groups: list[Group]
@@ -155,12 +155,12 @@ class Outcome(NamedTuple):
     stopped: tuple[str, Stack] | None = None
     """Why and where the actor was stopped, if it neither finished nor failed."""
     captured: dict[int, list[bytes]] | None = None
-    """The digests for `Launch.capture`."""
+    """The digests for `Request.capture`."""
     looks: bytes = b""
     verdicts: dict[Stack, Verdict] | None = None
     made_auto: bool = False
     links: "list[Link | None] | None" = None
-    """The answers to `Launch.quests`."""
+    """The answers to `Request.queries`."""
     reached: set[tuple[str, int]] | None = None
     posted: bytes = b""
     """See `Core.posted`."""

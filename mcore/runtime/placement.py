@@ -54,18 +54,18 @@ def placement(arguments: tuple[Argument, ...]) -> Placement:
     return Placement(groups, (members, tuple(start % GROUP_ALIGNMENT for start, _ in groups)))
 
 
-class Evidence:
+class Relocations:
     """The ways in which a kernel's arrays have moved without changing its tape.
 
     A kernel may compute with its pointers: store one, subtract two, or compare them. So arrays that
     have only ever moved by the same distance stay tied to one another, and those that have never
-    moved stay tied to the ground, until a recording shows that they need not be.
+    moved stay tied to address 0, until a recording shows that they need not be.
     """
 
     def __init__(self, addresses: Sequence[int], order: Hashable) -> None:
         self._first, self._orders = (0, *addresses), {order}
         self._ties = [0] * len(self._first)
-        """For the ground and each array: the first of those to which it is tied."""
+        """For address 0 and each array: the first of those to which it is tied."""
 
     def covers(self, addresses: Sequence[int], order: Hashable) -> bool:
         moves = self._moves(addresses)

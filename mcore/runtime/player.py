@@ -46,7 +46,7 @@ class Player:
     @property
     def fresh(self) -> bool:
         """Whether its tapes are still as they were made."""
-        return not any(core.spoilt for core in self._cores.values())
+        return not any(core.stale for core in self._cores.values())
 
     def record(self, request: Record) -> Recorded:
         launch, actors = request.launch, request.actors[self._index]

@@ -32,8 +32,8 @@ T = TypeVar("T")
 
 _REMEMBERED = 256
 """How many kernels and argument classes stay warm."""
-_FORESEEN_BYTES = 1 << 18
-"""`_foresee` skips a kernel that reaches more, whose snapshot is slow and keeps data alive."""
+_AHEAD_BYTES = 1 << 18
+"""`_snapshot_ahead` skips a kernel that reaches more: its snapshot is slow and holds data."""
 
 
 @cache
@@ -97,7 +97,7 @@ class Pool:
         self._processes: list[CoreProcess] = []
         self._snapshots: dict[int, Snapshot] = {}
         self._fabric: SharedFabric | None = None
-        self._foreseen: WeakSet[Defined] = WeakSet()
+        self._seen_ahead: WeakSet[Defined] = WeakSet()
         self._fork_seconds = 0.0
         self.generation = 0
         """How many times the workers have been ended."""
@@ -125,7 +125,7 @@ class Pool:
             self.close()  # No worker may outlive a new snapshot, even if Ctrl-C comes in between.
             self._surroundings = surroundings
             if another:
-                self._foresee(code[0])
+                self._snapshot_ahead(code[0])
             for each in code:
                 known.pop(id(each), None)
                 known[id(each)] = Snapshot(each)
@@ -148,7 +148,7 @@ class Pool:
             limit = limits.in_force("-v") + "; see ulimit -u and -n, and the container's pids.max"
             raise OSError(f"cannot start {workers} core processes: {error}{limit}") from error
 
-    def _foresee(self, kernel: object) -> None:
+    def _snapshot_ahead(self, kernel: object) -> None:
         """Take snapshots of kernels that have not been launched yet, for as long as a fork takes.
 
         A program that launches a second kernel will launch more, and each would cost a new fork.
@@ -160,15 +160,15 @@ class Pool:
         unknown = [
             each
             for each in (*kernels[at:], *reversed(kernels[:at]))
-            if id(each) not in self._snapshots and each not in self._foreseen
+            if id(each) not in self._snapshots and each not in self._seen_ahead
         ]
         for each in unknown[: _REMEMBERED // 2]:
-            self._foreseen.add(each)
+            self._seen_ahead.add(each)
             with suppress(Exception):  # Its own launch will say what is wrong with it.
-                if (snapshot := Snapshot(each, _FORESEEN_BYTES)).holds():
+                if (snapshot := Snapshot(each, _AHEAD_BYTES)).holds():
                     for cls in each.prepare():
                         if id(cls) not in self._snapshots:
-                            self._snapshots[id(cls)] = Snapshot(cls, _FORESEEN_BYTES)
+                            self._snapshots[id(cls)] = Snapshot(cls, _AHEAD_BYTES)
                     self._snapshots[id(each)] = snapshot
             if time.perf_counter() > deadline:
                 return

@@ -66,7 +66,7 @@ class PostMortem:
             time = self._time(finding, site, actor)
             self._rerun(request.again(stop=Stop(actor, finding.identity(), time, str(finding))))
 
-    def _rerun(self, request: messages.Launch) -> None:
+    def _rerun(self, request: messages.Request) -> None:
         self._inputs.restore()
         self._launch.execute(request)
 

@@ -21,7 +21,7 @@ from mcore.runtime.exchange import Cut
 from mcore.runtime.freshness import Snapshot
 from mcore.runtime.kernel import BoundKernel
 from mcore.runtime.launch import Launch
-from mcore.runtime.placement import Evidence, placement
+from mcore.runtime.placement import Relocations, placement
 from mcore.runtime.pool import Pool
 from mcore.runtime.purity import is_pure
 from mcore.runtime.report import Report
@@ -160,8 +160,8 @@ class Attempt:
             series.small_groups = {number: self._contents(number) for number in small}
         return None
 
-    def ran(self, launch: Launch, report: Report, flawless: bool) -> None:
-        """After an ordinary launch that has succeeded. It is `flawless` if nothing was in doubt."""
+    def ran(self, launch: Launch, report: Report, clean: bool) -> None:
+        """After an ordinary launch that has succeeded. It is `clean` with no finding or rerun."""
         replays = self._replays
         if not launch.fresh:
             return
@@ -174,7 +174,7 @@ class Attempt:
         size = _BYTES_PER_INSTRUCTION * sum(
             log.summary.instructions for log in report.accesses.logs
         )
-        if not flawless:
+        if not clean:
             series.refusal = "a finding, or a race that only its data could clear"
         elif size > MAX_BYTES // 2:
             series.refusal = "more instructions than a tape may hold"
@@ -212,13 +212,13 @@ class Attempt:
         tapes = self._series.tapes
         if tapes is None:
             return self._record(verdict, timeout)
-        if tapes.evidence.covers(self._addresses, self._order):
+        if tapes.relocations.covers(self._addresses, self._order):
             return tapes
         if tapes.recordings >= _MAX_RECORDINGS:
             return None
         if tapes.record(self._arguments, self._placement, timeout).digest != tapes.recorded.digest:
             raise Refused("the kernel depends on where its arrays lie")
-        tapes.evidence.add(self._addresses, self._order)
+        tapes.relocations.add(self._addresses, self._order)
         return tapes
 
     def _record(self, verdict: Verdict, timeout: float | None) -> Tapes | None:
@@ -226,7 +226,7 @@ class Attempt:
         if not all(is_pure(Snapshot(each)) for each in (*self._code, values)):
             raise Refused("the kernel reaches a function that asks the world outside")
         self._replays.unpaid[id(self._code[0])] += 1
-        tapes = Tapes(self._replays.pool, verdict, Evidence(self._addresses, self._order))
+        tapes = Tapes(self._replays.pool, verdict, Relocations(self._addresses, self._order))
         record = partial(tapes.record, self._arguments, self._placement, timeout)
         first = record()
         if not first.steering.issubset(self._steering) and not self._split(first.steering):

@@ -15,7 +15,7 @@ from mcore.runtime import messages
 
 @dataclass
 class Run:
-    request: messages.Launch
+    request: messages.Request
     accesses: Accesses
     arguments: Sequence[NamedBytes]
     findings: list[Finding]

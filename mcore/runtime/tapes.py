@@ -11,7 +11,7 @@ from mcore.runtime.endless import Limits
 from mcore.runtime.exchange import TICK, Cut
 from mcore.runtime.launch import error_of
 from mcore.runtime.messages import Outcome, Recorded
-from mcore.runtime.placement import Evidence, Placement
+from mcore.runtime.placement import Placement, Relocations
 from mcore.runtime.pool import Pool
 from mcore.runtime.verdict import Verdict
 
@@ -27,8 +27,8 @@ class Refused(Exception):
 
 
 class Tapes:
-    def __init__(self, pool: Pool, verdict: Verdict, evidence: Evidence) -> None:
-        self._pool, self._verdict, self.evidence = pool, verdict, evidence
+    def __init__(self, pool: Pool, verdict: Verdict, relocations: Relocations) -> None:
+        self._pool, self._verdict, self.relocations = pool, verdict, relocations
         self.recorded = Recorded()
         """The first recording, which all later ones must equal."""
         self.recordings = self.replays = 0

@@ -5,26 +5,26 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager, ExitStack
 from functools import wraps
 
-Bequest = Callable[[], AbstractContextManager[object] | None]
+Setting = Callable[[], AbstractContextManager[object] | None]
 """Called in the thread that starts another. That one runs inside the result, if there is one."""
 
-_bequests: list[Bequest] = []
+_settings: list[Setting] = []
 _lock = threading.Lock()
 
 
-def hand_down(bequest: Bequest) -> None:
-    """Apply `bequest` to every thread that starts from now on."""
+def inherit(setting: Setting) -> None:
+    """Apply `setting` to every thread that starts from now on."""
     with _lock:
-        if not _bequests:
+        if not _settings:
             threading.Thread.start = _inheriting(threading.Thread.start)  # type: ignore[method-assign, assignment]
-        if bequest not in _bequests:
-            _bequests.append(bequest)
+        if setting not in _settings:
+            _settings.append(setting)
 
 
 def _inheriting(start: Callable[[threading.Thread], None]) -> Callable[[threading.Thread], None]:
     @wraps(start)
     def start_inside(thread: threading.Thread) -> None:
-        if contexts := [context for bequest in _bequests if (context := bequest())]:
+        if contexts := [context for setting in _settings if (context := setting())]:
             run = thread.run
 
             def run_inside() -> None:

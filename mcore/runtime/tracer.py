@@ -12,14 +12,14 @@ from time import monotonic_ns
 import numpy as np
 
 from mcore.check.accesses import Accesses
-from mcore.core.provenance import Link, Quest, Source
+from mcore.core.provenance import Link, Query, Source
 from mcore.core.unwritten import POISON_WORD, WORD
 from mcore.findings import Site
 from mcore.runtime.launch import Launch
 from mcore.runtime.messages import Stop
 from mcore.runtime.post_mortem import Inputs, actor_of
 
-_MAX_QUESTS = 6
+_MAX_QUERIES = 6
 """The most values that one run follows."""
 
 
@@ -52,29 +52,29 @@ class Tracer:
 
     def follow(self, root: Source, site: Site, stores: int, runs: int) -> int:
         """Give a link to an element that `site` stored. Returns how many of the runs are left."""
-        quest = self._root = Quest(root.address, root.dtype, root.value, stores, or_later=True)
-        asked = [(actor_of(site, self._launch.grid), quest, root)]
+        query = self._root = Query(root.address, root.dtype, root.value, stores, or_later=True)
+        asked = [(actor_of(site, self._launch.grid), query, root)]
         if site.action == "atomic":  # Another core may be the last in this order.
             accesses = self._run({})
             root.stamp = monotonic_ns()
             asked = [*self._stores_behind([root], accesses)]
         while asked and runs:
             runs -= 1
-            quests = defaultdict(list)
-            for actor, quest, _ in asked:
-                quests[actor].append(quest)
-            accesses = self._run(quests)
+            queries = defaultdict(list)
+            for actor, query, _ in asked:
+                queries[actor].append(query)
+            accesses = self._run(queries)
             answers = {o.actor: iter(o.links or ()) for o in self._launch.outcomes}
             for actor, _, source in asked:
                 source.link = next(answers[actor], None)
             loads = [load for _, _, source in asked for load in _loads(source.link)]
             loads.sort(key=lambda load: isfinite(load.value))
-            asked = [*self._stores_behind(loads, accesses)][:_MAX_QUESTS]
+            asked = [*self._stores_behind(loads, accesses)][:_MAX_QUERIES]
         return runs
 
-    def _run(self, quests: dict[int, list[Quest]]) -> Accesses:
+    def _run(self, queries: dict[int, list[Query]]) -> Accesses:
         try:
-            accesses = self._launch.record(self._request._replace(quests=quests)).accesses
+            accesses = self._launch.record(self._request._replace(queries=queries)).accesses
             gm, (address, dtype, value, *_) = self._launch.arguments.arena.bytes, self._root
             self.repeats &= str(dtype.decode(dtype.codec.unpack_from(gm, address)[0])) == str(value)
             return accesses
@@ -83,7 +83,7 @@ class Tracer:
 
     def _stores_behind(
         self, loads: list[Source], accesses: Accesses
-    ) -> Iterator[tuple[int, Quest, Source]]:
+    ) -> Iterator[tuple[int, Query, Source]]:
         for load in loads:
             at = load.address
             rows = np.flatnonzero(accesses.writes & (accesses.lo <= at) & (at < accesses.hi))
@@ -93,7 +93,7 @@ class Tracer:
             if len(rows):
                 actor = int(accesses.actor[rows[accesses.stamp[rows].argmax()]])
                 own = int(np.count_nonzero(accesses.actor[rows] == actor))
-                yield actor, Quest(at, load.dtype, load.value, own), load
+                yield actor, Query(at, load.dtype, load.value, own), load
             else:
                 word = np.frombuffer(self._launch.arguments.arena.bytes, "<u4", 1, at - at % WORD)
                 load.unwritten = bool(word[0] == POISON_WORD)

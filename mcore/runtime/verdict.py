@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 class Verdict:
     """Equal traces at equal places have equal findings, so none of the analysis is repeated."""
 
-    request: messages.Launch
+    request: messages.Request
     placement: Placement
     digests: list[bytes]
     """Of each actor's trace."""

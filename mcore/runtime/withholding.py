@@ -125,7 +125,7 @@ class Withholding(SharedFabric):
         if not next_ones and (held := self._in_state(HELD)):
             next_ones = [min(held, key=self._rank.__getitem__)]
             self._header[RELEASES] += self._rank[next_ones[0]] != FIRST
-        if next_ones := next_ones or self._overtaking() or self._hopeful(sleepers):
+        if next_ones := next_ones or self._overtaking() or self._may_end_alone(sleepers):
             self._resume(next_ones)
             self._unblock(next_ones)
         else:

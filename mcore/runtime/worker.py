@@ -22,7 +22,7 @@ from mcore.runtime.debugger import Debugger
 from mcore.runtime.endless import FOLDED_PER_STEP, PUBLISH_SECONDS
 from mcore.runtime.fabric import SharedFabric
 from mcore.runtime.freshness import Snapshot
-from mcore.runtime.messages import Ask, AskUndo, Forget, Launch, Outcome, Record
+from mcore.runtime.messages import Ask, AskUndo, Forget, Outcome, Record, Request
 from mcore.runtime.probe import Prober
 from mcore.runtime.process import INTERRUPT, Interrupted
 from mcore.runtime.rehearsal import Alone, Stores
@@ -119,7 +119,7 @@ class Worker:
 
         return Player(self._index, self._chip, self._gm, self._fabric)
 
-    def _fresh(self, launch: Launch) -> bool:
+    def _fresh(self, launch: Request) -> bool:
         """A kernel that changes its own globals leaves this process unlike a fresh fork."""
         holds = all(self._snapshots[key].holds() for key in launch.depends_on)
         return holds and not self.debugger.session
@@ -155,7 +155,7 @@ class Worker:
                 len(core.steps) + folded, len(core.addresses) + len(core.offsets) + folded
             )
 
-    def _launch(self, launch: Launch) -> list[Outcome]:
+    def _launch(self, launch: Request) -> list[Outcome]:
         self._traces.clear()
         self._undo_logs.clear()
         self.debugger.launch = launch
@@ -190,7 +190,7 @@ class Worker:
     def _new_core(self, kind: str, options: Options) -> Core:
         return Core(self._chip, kind, options, self._gm, self._fabric_of(options))
 
-    def _run(self, launch: Launch, actor: int) -> Outcome:
+    def _run(self, launch: Request, actor: int) -> Outcome:
         key = launch.grid.core(actor).kind, launch.options
         if key not in self._cores:
             self._cores[key] = self._new_core(*key)
@@ -209,10 +209,10 @@ class Worker:
         if stores := launch.options.rehearsal and Stores(core):
             core.observe(stores.on_step)
         provenance = None
-        if launch.quests and actor in launch.quests:
+        if launch.queries and actor in launch.queries:
             from mcore.core.provenance import Provenance
 
-            provenance = Provenance(core, launch.quests[actor])
+            provenance = Provenance(core, launch.queries[actor])
         chosen = launch.capture.get(actor, {}) if launch.capture else {}
         core.captured = {access: Comparison(others) for access, others in chosen.items()}
         core.undo = self._undo_logs[actor] = UndoLog(launch.undo_budget)

@@ -136,7 +136,7 @@ def test_workers_forked_at_different_times_agree(a2):
     assert out[:, 0].tolist() == [1, 1, 1]
 
 
-def foresee(device):
+def snapshot_ahead(device):
     """Launch two kernels, so that the device gets ready for all the others."""
     run(device, total)
     device._pool._fork_seconds = 10  # So that the outcome does not depend on the clock.
@@ -151,7 +151,7 @@ def test_kernels_not_yet_launched_find_warm_workers_unless_they_changed():
 
     first, second = map(storing, values)
     with mcore.Device() as device:
-        pids = foresee(device)
+        pids = snapshot_ahead(device)
         assert run(device, first) == (1, pids)
         values[1][0] = 5
         assert run(device, second)[0] == 5
@@ -173,7 +173,7 @@ def test_a_module_that_the_host_imports_later_is_seen(tmp_path, monkeypatch, sta
     exec(f"def kernel(out): {statement}; gm(out).set_value(0, {value})", space)
     kernel = asc.jit(space["kernel"])
     with mcore.Device() as device:
-        foresee(device)
+        snapshot_ahead(device)
         import_module("late.values").N = 5
         result = run(device, kernel)[0]
     del sys.modules["late"], sys.modules["late.values"]
@@ -198,7 +198,7 @@ def test_a_kernel_that_is_never_launched_does_not_keep_large_data_alive(make):
     data = make(1 << 18)
     kernel, reference = asc.jit(lambda out: len(data)), weakref.ref(data)
     with mcore.Device() as device:
-        foresee(device)
+        snapshot_ahead(device)
         data = []
         gc.collect()
         assert reference() is None
@@ -214,7 +214,7 @@ def test_ctrl_c_while_getting_ready_leaves_no_worker_unaware_of_a_kernel():
     interrupted.prepare = interrupt
     with mcore.Device() as device:
         with pytest.raises(KeyboardInterrupt):
-            foresee(device)
+            snapshot_ahead(device)
         del interrupted.prepare
         assert run(device, kernel)[0] == 7
 

@@ -109,7 +109,7 @@ def _enter_in_threads(mode: Any) -> Callable[..., None]:
         enter()
         yield
 
-    threads.hand_down(in_mode)
+    threads.inherit(in_mode)
     enter()
     return enter
 

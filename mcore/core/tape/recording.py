@@ -93,14 +93,14 @@ class Recording:
         return digest.digest()
 
 
-def _tripwire(what: str) -> Any:
+def _forbidden(what: str) -> Any:
     return property(lambda core: core.end_recording(f"a look at {what}"), lambda core, value: None)
 
 
 class RecordingCore(Core):
     """Its plans are its own, so none of them holds a view that was made behind its back."""
 
-    gm, buffers = _tripwire("GM"), _tripwire("a buffer")
+    gm, buffers = _forbidden("GM"), _forbidden("a buffer")
     recording: Recording
 
     def __init__(self, chip: Chip, kind: str, options: Options, gm: Any, fabric: Fabric) -> None:
@@ -112,7 +112,7 @@ class RecordingCore(Core):
         self._work = 0
         """How many of the block's steps of work are on the tape."""
         self._variables: WeakSet[purity.Variables] = WeakSet()
-        self.spoilt = False
+        self.stale = False
         """Whether the arithmetic of some plan has changed, and so may have on earlier tapes."""
 
     def start(self, recording: Recording) -> None:
@@ -228,7 +228,7 @@ class RecordingCore(Core):
         def issue_taped(args: Sequence[Any]) -> None:
             recording = self.recording
             if variables is not None and variables.changed():
-                self.spoilt = True
+                self.stale = True
                 self.end_recording(f"{plan.step.name}, whose arithmetic changes")
             if instruction.steered and self.options.check:
                 recording.steered_flows = True
