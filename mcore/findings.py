@@ -9,7 +9,7 @@ from itertools import groupby, takewhile
 from operator import eq
 from typing import Any, NamedTuple
 
-from mcore.grid import AIV, CoreId
+from mcore.grid import AIV, CoreId, Grid
 
 SEVERITY = {
     "crash": "error",
@@ -122,6 +122,9 @@ class Site:
     @property
     def line(self) -> int:
         return self.frame.line
+
+    def actor(self, grid: Grid) -> int:
+        return self.core + (grid.cubes if self.core_kind == AIV else 0)
 
     def on(self, core: CoreId) -> "Site":
         return self if self.core_kind else replace(self, core=core.number, core_kind=core.kind)

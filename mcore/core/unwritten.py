@@ -43,6 +43,14 @@ class Unwritten(NamedTuple):
     """For a workspace, where its first chunk is, and a byte for each that is 1 once poisoned."""
 
 
+def poison_chunk(gm: Any, chunks: tuple[int, int], number: int) -> None:
+    """Poison one chunk of a workspace, unless that has been done. See `Unwritten.chunks`."""
+    origin, ready = chunks
+    if not gm[ready + number]:
+        np.frombuffer(gm, np.uint32, CHUNK // WORD, origin + number * CHUNK).fill(POISON_WORD)
+        gm[ready + number] = 1
+
+
 class _Search:
     """The words that a region touches, in windows of one width, and what was last found there."""
 
@@ -113,10 +121,7 @@ class UnwrittenGm:
             first, last = ready + (lo - origin) // CHUNK, ready + (hi - 1 - origin) // CHUNK
             while (at := self._gm.find(b"\0", first, last + 1)) >= 0:
                 with self._fabric.atomic_lock:
-                    if not self._gm[at]:
-                        begin = (origin + (at - ready) * CHUNK) // WORD
-                        self._words[begin : begin + CHUNK // WORD] = POISON_WORD
-                        self._gm[at] = 1
+                    poison_chunk(self._gm, watched.chunks, at - ready)
                 first = at + 1
         return self._check
 

@@ -11,29 +11,13 @@ from functools import partial
 
 from mcore.check.summary import summarise
 from mcore.findings import Finding, KernelError, Site
-from mcore.grid import AIV, Grid
 from mcore.runtime import messages
 from mcore.runtime.debugger import TERMINAL
 from mcore.runtime.inquiry import Inquiry
 from mcore.runtime.launch import Launch
 from mcore.runtime.messages import Stop
+from mcore.runtime.rewind import Inputs
 from mcore.trace import Trace
-
-
-def actor_of(site: Site, grid: Grid) -> int:
-    return site.core + (grid.cubes if site.core_kind == AIV else 0)
-
-
-class Inputs:
-    """A launch's arguments as they are in GM before it runs."""
-
-    def __init__(self, launch: Launch) -> None:
-        gm = self._gm = launch.arguments.arena.bytes
-        self._saved = [(start, bytes(gm[start:end])) for _, start, end in launch.arguments.ranges]
-
-    def restore(self) -> None:
-        for start, data in self._saved:
-            self._gm[start : start + len(data)] = data
 
 
 def has_terminal() -> bool:
@@ -48,7 +32,7 @@ class PostMortem:
     """Saves a launch's inputs before it runs. Called with its error, it reruns the launch."""
 
     def __init__(self, launch: Launch, inquiry: Inquiry) -> None:
-        self._launch, self._inquiry, self._inputs = launch, inquiry, Inputs(launch)
+        self._launch, self._inquiry, self._inputs = launch, inquiry, Inputs(launch.arguments)
 
     def __call__(self, error: KernelError) -> None:
         finding = next(each for each in error.findings if each.severity == "error")
@@ -58,7 +42,7 @@ class PostMortem:
             return error.add_note("the debugger has no terminal to use")
         # Of two accesses that race, the second is the one that should have waited.
         site = finding.sites[-1 if finding.kind.endswith(("race", "line")) else 0]
-        actor = actor_of(site, self._launch.grid)
+        actor = site.actor(self._launch.grid)
         request = self._inquiry.request_behind(finding)
         with suppress(KernelError):
             if request is not self._launch.latest and not site.time:

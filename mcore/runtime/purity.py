@@ -13,10 +13,6 @@ from mcore.runtime import trusted
 from mcore.runtime.freshness import Snapshot
 from mcore.runtime.trusted import Origin
 
-_PURE_LIBRARIES = {"mcore", "ml_dtypes", "builtins", "typing", "types", "abc", "collections"}
-_PURE_LIBRARIES |= {"contextlib", "copy", "dataclasses", "enum", "reprlib", "functools"}
-_PURE_LIBRARIES |= {"itertools", "operator", "math", "cmath", "numbers", "fractions", "bisect"}
-_PURE_LIBRARIES |= {"heapq", "re", "string", "struct", "textwrap"}
 _OF_NUMPY = "arange array asarray broadcast_to clip concatenate cumprod cumsum dtype finfo full"
 _OF_NUMPY += " iinfo max min ndindex ones prod ravel_multi_index sum unravel_index where zeros"
 _PURE_IN_NUMPY = {id(getattr(np, name)) for name in _OF_NUMPY.split()}
@@ -47,7 +43,7 @@ def _stays_inside(value: object) -> bool:
         is_number = isinstance(value, type) and issubclass(value, np.number | np.bool_)
         return is_number or id(value) in _PURE_IN_NUMPY or value in _behind_dispatchers
     return value is not id and (
-        top in _PURE_LIBRARIES or trusted.origin_of_module(home) is Origin.USER
+        top in trusted.PURE_LIBRARIES or trusted.origin_of_module(home) is Origin.USER
     )
 
 

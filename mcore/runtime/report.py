@@ -84,11 +84,16 @@ class Report:
 
         A C++ loop's stores from one line count as one, at the time of the first.
         """
-        accesses, at = self.accesses, self._argument(argument).start + byte
-        rows = np.flatnonzero(accesses.writes & (accesses.lo <= at) & (at < accesses.hi))
-        owner, lo, hi = accesses.runs(rows)
-        rows = rows[owner[(lo <= at) & (at < hi)]]
+        accesses = self.accesses
+        rows = stores_to(accesses, self._argument(argument).start + byte)
         return [accesses.site(row) for row in rows[np.argsort(accesses.stamp[rows])]]
 
     def _argument(self, name: str) -> Argument:
         return {argument.name: argument for argument in self._arguments}[name]
+
+
+def stores_to(accesses: Accesses, address: int) -> Integers:
+    """The rows that write one byte of GM."""
+    rows = np.flatnonzero(accesses.writes & (accesses.lo <= address) & (address < accesses.hi))
+    owner, lo, hi = accesses.runs(rows)
+    return rows[owner[(lo <= address) & (address < hi)]]

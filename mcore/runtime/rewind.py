@@ -20,6 +20,18 @@ UNDO_BUDGET = 1 << 29
 """The sum of the budgets of the blocks' `UndoLog`: 16 MiB of 32-byte copies, or 1 MiB of 512."""
 
 
+class Inputs:
+    """A full copy of a launch's arguments, for a caller that knows beforehand that it may rerun."""
+
+    def __init__(self, arguments: Arguments) -> None:
+        gm = self._gm = arguments.arena.bytes
+        self._saved = [(start, gm[start:end]) for _, start, end in arguments.ranges]
+
+    def restore(self) -> None:
+        for start, data in self._saved:
+            self._gm[start : start + len(data)] = data
+
+
 class Rewind:
     """Made after a launch's first run, from its accesses and each actor's undo log."""
 

@@ -17,7 +17,8 @@ from mcore.core.unwritten import POISON_WORD, WORD
 from mcore.findings import Site
 from mcore.runtime.launch import Launch
 from mcore.runtime.messages import Stop
-from mcore.runtime.post_mortem import Inputs, actor_of
+from mcore.runtime.report import stores_to
+from mcore.runtime.rewind import Inputs
 
 _MAX_QUERIES = 6
 """The most values that one run follows."""
@@ -38,7 +39,7 @@ class Tracer:
     """Made before a launch runs. Each method leaves GM as it was then."""
 
     def __init__(self, launch: Launch, has_atomics: bool) -> None:
-        self._launch, self._inputs = launch, Inputs(launch)
+        self._launch, self._inputs = launch, Inputs(launch.arguments)
         options = launch.request.options._replace(journal=True, grants=False)
         self._request = launch.request.again(options=options)
         if has_atomics and not options.scheduled:  # Every run must take them in the same order.
@@ -53,7 +54,7 @@ class Tracer:
     def follow(self, root: Source, site: Site, stores: int, runs: int) -> int:
         """Give a link to an element that `site` stored. Returns how many of the runs are left."""
         query = self._root = Query(root.address, root.dtype, root.value, stores, or_later=True)
-        asked = [(actor_of(site, self._launch.grid), query, root)]
+        asked = [(site.actor(self._launch.grid), query, root)]
         if site.action == "atomic":  # Another core may be the last in this order.
             accesses = self._run({})
             root.stamp = monotonic_ns()
@@ -86,9 +87,7 @@ class Tracer:
     ) -> Iterator[tuple[int, Query, Source]]:
         for load in loads:
             at = load.address
-            rows = np.flatnonzero(accesses.writes & (accesses.lo <= at) & (at < accesses.hi))
-            owner, lo, hi = accesses.runs(rows)
-            rows = rows[owner[(lo <= at) & (at < hi)]]
+            rows = stores_to(accesses, at)
             rows = rows[accesses.stamp[rows] < load.stamp]
             if len(rows):
                 actor = int(accesses.actor[rows[accesses.stamp[rows].argmax()]])
@@ -101,7 +100,7 @@ class Tracer:
 
     def stop_at(self, site: Site, report: str) -> None:
         """Open the debugger just before a link's instruction."""
-        stop = Stop(actor_of(site, self._launch.grid), None, site.time, report)
+        stop = Stop(site.actor(self._launch.grid), None, site.time, report)
         try:
             self._launch.execute(self._request._replace(stop=stop))
         finally:

@@ -31,10 +31,12 @@ class Origin(Enum):
     """A library that may keep state anywhere, such as `os`, `random` and `torch`."""
 
 
-_STATELESS = {"mcore", "numpy", "ml_dtypes", "pytest", "_pytest", "builtins", "typing", "types"}
-_STATELESS |= {"abc", "collections", "contextlib", "copy", "dataclasses", "enum", "reprlib"}
-_STATELESS |= {"functools", "itertools", "operator", "math", "cmath", "numbers", "fractions"}
-_STATELESS |= {"bisect", "heapq", "re", "string", "struct", "textwrap"}
+PURE_LIBRARIES = {"mcore", "ml_dtypes", "builtins", "typing", "types", "abc", "collections"}
+PURE_LIBRARIES |= {"contextlib", "copy", "dataclasses", "enum", "reprlib", "functools"}
+PURE_LIBRARIES |= {"itertools", "operator", "math", "cmath", "numbers", "fractions", "bisect"}
+PURE_LIBRARIES |= {"heapq", "re", "string", "struct", "textwrap"}
+"""They keep no state, and ask nothing of the world outside either."""
+_STATELESS = PURE_LIBRARIES | {"numpy", "pytest", "_pytest"}
 _STATELESS |= {f"_{name}" for name in _STATELESS} & sys.stdlib_module_names
 _STANDARD_FOLDER = os.path.dirname(os.__file__)
 

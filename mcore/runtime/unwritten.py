@@ -7,7 +7,7 @@ from functools import cache
 import numpy as np
 
 from mcore.core.memory import Argument
-from mcore.core.unwritten import CHUNK, POISON_WORD, WORD, Unwritten
+from mcore.core.unwritten import CHUNK, POISON_WORD, WORD, Unwritten, poison_chunk
 from mcore.region import Array
 from mcore.runtime.arena import Arena
 
@@ -68,12 +68,8 @@ class Poisoned:
     def touch(self, workspace: Unwritten, numbers: list[int]) -> None:
         """Poison these chunks, as cores do when they first touch them."""
         assert workspace.chunks
-        (origin, ready), gm = workspace.chunks, self._arena.bytes
         for number in numbers:
-            if not gm[ready + number]:
-                first = (origin + number * CHUNK) // WORD
-                self._words[first : first + CHUNK // WORD] = POISON_WORD
-                gm[ready + number] = 1
+            poison_chunk(self._arena.bytes, workspace.chunks, number)
 
     def all_poison(self, unwritten: Unwritten) -> bool:
         """Whether nothing at all has been written in the range."""

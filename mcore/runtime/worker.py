@@ -187,13 +187,10 @@ class Worker:
             return self._withholding
         return self._turns if options.scheduled else self._fabric
 
-    def _new_core(self, kind: str, options: Options) -> Core:
-        return Core(self._chip, kind, options, self._gm, self._fabric_of(options))
-
     def _run(self, launch: Request, actor: int) -> Outcome:
         key = launch.grid.core(actor).kind, launch.options
         if key not in self._cores:
-            self._cores[key] = self._new_core(*key)
+            self._cores[key] = Core(self._chip, *key, self._gm, self._fabric_of(launch.options))
         core = running.core = self._cores[key]
         core.begin(launch.grid, actor, sys._getframe())
         core.unwritten.begin(launch.unwritten)

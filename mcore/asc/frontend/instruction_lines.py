@@ -4,10 +4,10 @@ import ast
 import linecache
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from functools import lru_cache
 from inspect import getattr_static
 from types import FunctionType, ModuleType
 
+from mcore.asc.frontend.definitions import definition_of
 from mcore.core.stack import is_library_file
 from mcore.runtime.coverage import Line
 
@@ -20,7 +20,7 @@ def instruction_lines(functions: Iterable[FunctionType]) -> frozenset[Line]:
 def _lines(function: FunctionType) -> Iterator[Line]:
     code = function.__code__
     text = "".join(linecache.getlines(code.co_filename, function.__globals__))
-    definition = _definitions(text).get((code.co_firstlineno, code.co_name))
+    definition = definition_of(code, text)
     names = dict(function.__globals__)
     for name, cell in zip(code.co_freevars, function.__closure__ or ()):
         with suppress(ValueError):  # The variable has no value yet.
@@ -44,20 +44,3 @@ def _lines(function: FunctionType) -> Iterator[Line]:
     for node in nodes:
         if isinstance(node, ast.Call) and getattr_static(value(node.func), "overloads", None):
             yield code.co_filename, node.func.end_lineno or node.lineno
-
-
-@lru_cache(16)
-def _definitions(text: str) -> dict[tuple[int, str], ast.AST]:
-    """By their first line, which is that of any decorator, and their name."""
-    try:
-        nodes = ast.walk(ast.parse(text))
-    except SyntaxError:  # The file is being edited.
-        return {}
-    found: dict[tuple[int, str], ast.AST] = {}
-    for node in nodes:
-        if isinstance(node, ast.FunctionDef):
-            first = node.decorator_list[0].lineno if node.decorator_list else node.lineno
-            found[first, node.name] = node
-        elif isinstance(node, ast.Lambda):
-            found[node.lineno, "<lambda>"] = node
-    return found

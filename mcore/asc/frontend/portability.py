@@ -3,11 +3,11 @@
 import ast
 import builtins
 from collections.abc import Iterator
-from functools import lru_cache
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 from mcore.asc.compat.pyasc_names import PYASC
+from mcore.asc.frontend.definitions import definition_of
 from mcore.core.memory import Pointer
 from mcore.findings import Finding, Frame, Site
 from mcore.numerics.formats import bfloat16
@@ -41,8 +41,9 @@ _RUN_TIME_CALLS |= {"ascend_is_aic", "ascend_is_aiv", "get_task_ratio", "iterate
 def of_code(function: FunctionType, lines: list[str], constants: list[str]) -> list[Finding]:
     """`lines` are those of the function's file, and `constants` its `ConstExpr` parameters."""
     code = function.__code__
-    node = _definitions("".join(lines)).get((code.co_name, code.co_firstlineno))
-    return [_at(code, *each) for each in _Review(function, constants).of(node)] if node else []
+    if not isinstance(node := definition_of(code, "".join(lines)), ast.FunctionDef):
+        return []
+    return [_at(code, *each) for each in _Review(function, constants).of(node)]
 
 
 def of_arguments(kernel: FunctionType, arguments: dict[str, Any]) -> list[Finding]:
@@ -54,16 +55,6 @@ def of_arguments(kernel: FunctionType, arguments: dict[str, Any]) -> list[Findin
 def _at(code: CodeType, line: int, message: str) -> Finding:
     frame = Frame(code.co_filename, line or code.co_firstlineno, code.co_name)
     return Finding("portability", message, (Site((frame,)),))
-
-
-@lru_cache(maxsize=16)
-def _definitions(source: str) -> dict[tuple[str, int], ast.FunctionDef]:
-    """A file's functions by name and first line, which is that of a decorator if they have one."""
-    return {
-        (node.name, (node.decorator_list[0] if node.decorator_list else node).lineno): node
-        for node in ast.walk(ast.parse(source))
-        if isinstance(node, ast.FunctionDef)
-    }
 
 
 def _children(node: ast.AST) -> list[ast.AST]:
