@@ -1,13 +1,15 @@
 """A multi-process emulator and checker for Huawei Ascend AI Core kernels.
 
-Kernels are written with `mcore.asc` and launched on a `Device`. Names load on first use, so
-importing this package costs nothing.
+Kernels are loaded from C++ with `mcore.cpp`, or written in Python with `mcore.asc`, and launched on
+a `Device`. Names load on first use, so importing this package costs nothing.
 """
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from mcore import asc as asc
+    from mcore import cpp as cpp
     from mcore import testing as testing
     from mcore.arch import Arch as Arch
     from mcore.chip import CHIPS as CHIPS
@@ -25,6 +27,7 @@ if TYPE_CHECKING:
 
 __version__ = "0.3.0"
 
+_PACKAGES = "asc", "cpp", "testing"
 _HOMES = {
     "Arch": "arch",
     "CHIPS": "chip",
@@ -43,8 +46,8 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
-    if name == "testing":
-        return import_module("mcore.testing")
+    if name in _PACKAGES:
+        return import_module(f"mcore.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'mcore' has no attribute {name!r}")
     value = globals()[name] = getattr(import_module(f"mcore.{_HOMES[name]}"), name)
@@ -52,4 +55,4 @@ def __getattr__(name: str) -> Any:
 
 
 def __dir__() -> list[str]:
-    return sorted({*globals(), *_HOMES})
+    return sorted({*globals(), *_PACKAGES, *_HOMES})
