@@ -8,7 +8,8 @@ import numpy as np
 from mcore.findings import Finding, Site
 from mcore.region import Array, Region
 
-_MOST = 255
+FIRST_ERROR = 192
+"""The highest number prevails where several meet, so those of errors start here."""
 
 
 class Load(NamedTuple):
@@ -29,12 +30,18 @@ class Origins:
     def __init__(self, shadows: dict[str, Array]) -> None:
         self._shadows = shadows
         self._numbers: dict[str, Array] = {}
-        self._number_of: dict[Site, int] = {}
+        self._warnings: dict[Site, int] = {}
+        self._errors: dict[Site, int] = {}
         self._loads: dict[int, Load] = {}
 
     def number(self, load: Load) -> int:
         """The number of a load's site. Should they run out, the last one serves the latest."""
-        number = self._number_of.setdefault(load.site, min(len(self._number_of) + 1, _MOST))
+        if load.finding and load.finding.severity == "error":
+            number = self._errors.setdefault(load.site, min(FIRST_ERROR + len(self._errors), 255))
+        else:
+            number = self._warnings.setdefault(
+                load.site, min(1 + len(self._warnings), FIRST_ERROR - 1)
+            )
         self._loads[number] = load
         return number
 

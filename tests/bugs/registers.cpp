@@ -6,7 +6,33 @@ enum Case {
     RELOAD, LATE_RELOAD, OVERWRITE, STORE_TWICE, SCALAR_READ, UNPRIMED, JUMP, UNFLUSHED, SCATTERED_TAILS, UNCLEARED,
     SPILL, EXTRA_TURN, PAST_UB, OVER_READ, GATHER, BLIND_SCATTER, MISALIGNED, BLANK, PADDING, NO_FLAG,
     EARLY_COPY, FREED, SCALAR_WRITE, SCALAR_SPILL, SECOND_ROW, UNSURE_MASK, UNSURE_COUNT,
-    SHORT_ARRAY, IN_PLACE, NEIGHBOUR, OTHER_HALF, TWO_FUNCTIONS, RESET
+    SHORT_ARRAY, MANY_LOADS, INTO_NEIGHBOUR, FAR_LOAD, SCALAR_OVER_READ, SCALAR_OVERWRITTEN, SCALAR_PADDING,
+    UNSQUEEZED, BLANK_COUNT, IN_PLACE, NEIGHBOUR, OTHER_HALF, TWO_FUNCTIONS, RESET, TWO_SCOPES
+};
+
+#define EIGHT_TIMES(work) work, work, work, work, work, work, work, work
+
+// Each scope starts from the pointers and the count that were set outside it.
+struct Accumulator {
+    using Pointer = float*;
+    Pointer from, to;
+    uint32_t count;
+
+    __aicore__ void Step(RegTensor<float>& total)
+    {
+        RegTensor<float> value;
+        MaskReg mask = UpdateMask<float>(count);
+        LoadAlign<float, PostLiteral::POST_MODE_UPDATE>(value, from, 64), LoadAlign(total, to);
+        Add(total, total, value, mask);
+        StoreAlign<float, PostLiteral::POST_MODE_UPDATE>(to, total, 64, mask);
+    }
+    __aicore__ void AddTwice()
+    {
+        for (int turn = 0; turn < 2; ++turn) __VEC_SCOPE__ {
+            RegTensor<float> total;
+            Step(total), Step(total);
+        }
+    }
 };
 
 __simd_vf__ void Double(float* to, float* from, uint32_t count)
@@ -14,9 +40,9 @@ __simd_vf__ void Double(float* to, float* from, uint32_t count)
     RegTensor<float> value;
     MaskReg all = CreateMask<float>();
     for (uint16_t i = 0; count; ++i) {
-        LoadAlign(value, from + 64 * i);
+        LoadAlign(value, from + 64 * i);  // extra turn
         Add(value, value, value, all);
-        StoreAlign(to + 64 * i, value, UpdateMask<float>(count));  // extra turn, short array
+        StoreAlign(to + 64 * i, value, UpdateMask<float>(count));  // short array
     }
 }
 
@@ -29,7 +55,7 @@ __simd_vf__ void Work(int which, bool fixed, float* x, float* y, float* spare)
     UnalignReg held;
     uint32_t forty = 40;
     float *from = x + 3, *to = y + 1;
-    LoadAlign(a, x);  // overwrite
+    LoadAlign(a, x);  // overwrite, many loads
     switch (which) {
     case RELOAD:
         StoreAlign(y, a, all);  // reload
@@ -56,6 +82,15 @@ __simd_vf__ void Work(int which, bool fixed, float* x, float* y, float* spare)
         StoreAlign(x, b, all);  // overwrite
         StoreAlign(y, a, all);
         break;
+    case MANY_LOADS: {  // The stored value derives from 64 other loads.
+        RegTensor<float> next;
+        Duplicate(b, 0.f);
+        EIGHT_TIMES((EIGHT_TIMES((LoadAlign(next, x + 64), Add(b, b, next, all)))));
+        if (fixed) LocalMemBar<MemType::VEC_LOAD, MemType::VEC_STORE>();
+        StoreAlign(x, b, all);  // many loads
+        StoreAlign(y, a, all);
+        break;
+    }
     case STORE_TWICE:
         Duplicate(b, 5.f);
         StoreAlign(y, b, all);  // store twice
@@ -73,6 +108,19 @@ __simd_vf__ void Work(int which, bool fixed, float* x, float* y, float* spare)
         x[70] = 0;  // scalar write
         StoreAlign(y, b, all);
         break;
+    case SCALAR_OVERWRITTEN: {
+        const float first = x[0];  // scalar overwritten
+        if (fixed) LocalMemBar<MemType::SCALAR_LOAD, MemType::VEC_STORE>();
+        Add(a, a, a, all), StoreAlign(x, a, all);  // scalar overwritten
+        Duplicate(b, first), StoreAlign(y, b, all);
+        break;
+    }
+    case SCALAR_OVER_READ:
+        for (int i = 126; i < 129 - fixed; ++i) Duplicate(b, x[i]);  // scalar over-read
+        break;
+    case SCALAR_PADDING:
+        Duplicate(b, fixed ? x[0] : spare[0]);  // scalar padding
+        break;
     case SCALAR_SPILL:
         for (int i = 0; i < 41 - fixed; ++i) spare[i] = 0;  // scalar spill
         break;
@@ -83,7 +131,7 @@ __simd_vf__ void Work(int which, bool fixed, float* x, float* y, float* spare)
         break;
     case UNSURE_MASK: case UNSURE_COUNT: {
         MaskReg negative;
-        LoadAlign(b, x + 88);  // unsure mask
+        LoadAlign(b, x + 88);  // unsure mask, unsure count
         Compares<float, CMPMODE::LT>(negative, b, 0.f, fixed ? UpdateMask<float>(forty) : all);
         if (which == UNSURE_MASK) StoreAlign(y, a, negative);
         else Squeeze<float, Reg::GatherMaskMode::STORE_REG>(b, a, negative);  // unsure count
@@ -115,6 +163,25 @@ __simd_vf__ void Work(int which, bool fixed, float* x, float* y, float* spare)
         Squeeze<float, Reg::GatherMaskMode::STORE_REG>(b, a, all);
         StoreUnAlign(y, b, held);  // uncleared
         StoreUnAlignPost(y, held);
+        break;
+    case UNSQUEEZED:
+        Reg::ClearSpr<SpecialPurposeReg::AR>();
+        if (fixed) Squeeze<float, Reg::GatherMaskMode::STORE_REG>(a, a, all);
+        StoreUnAlign(y, a, held);  // unsqueezed
+        StoreUnAlignPost(y, held);
+        break;
+    case BLANK_COUNT: {
+        MaskReg negative;
+        Compares<float, CMPMODE::LT>(negative, fixed ? a : b, 0.f, all);
+        Squeeze<float, Reg::GatherMaskMode::STORE_REG>(b, a, negative);  // blank count
+        break;
+    }
+    case INTO_NEIGHBOUR:
+        StoreAlign(x + 88, a, fixed ? UpdateMask<float>(forty) : all);  // into neighbour
+        break;
+    case FAR_LOAD:
+        LoadAlign(b, fixed ? x : spare + 400);  // far load
+        StoreAlign(y, b, all);
         break;
     case PAST_UB:
         StoreAlign(fixed ? y : y + 65536, a, all);  // past UB
@@ -186,11 +253,12 @@ __global__ __vector__ void registers(GM_ADDR in, GM_ADDR out, int which, bool fi
     case NEIGHBOUR: DataCopy(y, from, 128), Double(at(spare), at(x[96]), 32); break;
     case OTHER_HALF: DataCopy(x[40], from, 88), Double(at(y), at(x), 40); break;
     case TWO_FUNCTIONS: Double(at(spare), at(x), 40), asc_vf_call<Double>(at(y), at(spare), 40); break;
+    case TWO_SCOPES: Accumulator{at(x), at(y), 100}.AddTwice(); break;
     default: Work(which, fixed, at(x), at(y), at(spare));
     }
 
     if (which != EARLY_COPY || fixed) PipeBarrier<PIPE_ALL>();
-    DataCopy(to, y, 128);  // early copy, over-read, gather, blank, padding, extra turn, unsure mask
+    DataCopy(to, y, 128);  // early copy, over-read, gather, blank, padding, extra turn, unsure mask, far load
     if (which == RESET) Double(at(queued), at(x), 128);
     if (which != FREED || fixed) queue.FreeTensor(queued);
     if (which != RESET) return;

@@ -23,8 +23,8 @@ BUGS = {
     "unflushed": ("state", "error", "never reach UB"),
     "scattered tails": ("state", "error", "never reach UB"),
     "uncleared": ("state", "error", "ClearSpr"),
-    "spill": ("out-of-bounds", "warning", "bytes 1024..1279 of UB"),
-    "extra turn": ("out-of-bounds", "error", "bytes 512..515 of UB"),
+    "spill": ("out-of-bounds", "warning", "nothing else uses those bytes"),
+    "extra turn": ("out-of-bounds", "error", "bytes 512..767 of UB"),
     "past UB": ("out-of-bounds", "error", "outside UB"),
     "over-read": ("out-of-bounds", "error", "a load runs past"),
     "gather": ("out-of-bounds", "error", "bytes 512..515 of UB"),
@@ -39,11 +39,19 @@ BUGS = {
     "scalar spill": ("out-of-bounds", "warning", "bytes 1184..1187 of UB"),
     "second row": ("out-of-bounds", "warning", "bytes 2624..2655 of UB"),
     "unsure mask": ("out-of-bounds", "error", "a load runs past"),
-    "unsure count": ("uninitialised", "warning", "a Squeeze counts"),
+    "unsure count": ("out-of-bounds", "error", "a load runs past"),
     "short array": ("out-of-bounds", "warning", "the array array holds"),
+    "many loads": ("pipe-race", "warning", "VEC_LOAD, MemType::VEC_STORE"),
+    "into neighbour": ("out-of-bounds", "error", "it overwrites the VECCALC TBuf"),
+    "far load": ("out-of-bounds", "error", "holds bytes 1024..1183"),
+    "scalar over-read": ("out-of-bounds", "error", "bytes 512..515 of UB"),
+    "scalar overwritten": ("pipe-race", "warning", "SCALAR_LOAD, MemType::VEC_STORE"),
+    "scalar padding": ("uninitialised", "warning", "never initialised"),
+    "unsqueezed": ("state", "error", "has no count"),
+    "blank count": ("uninitialised", "warning", "a Squeeze counts"),
 }
 HARMLESS = {"in place": 0, "neighbour": X, "other half": 2 * X[:40], "two functions": 4 * X[:40]}
-HARMLESS["reset"] = 0
+HARMLESS |= {"reset": 0, "two scopes": [*2 * X[:100], 0]}
 CASES = [*BUGS, *HARMLESS]
 
 
@@ -64,7 +72,7 @@ def test_a_bug_is_reported_at_its_lines_and_its_cure_is_quiet(a5, kernel, case):
     marked = {n for n, line in lines if case in line.partition("  // ")[2].split(", ")}
     found, _ = launch(a5, kernel, case)
     if case == "extra turn":
-        assert "runs past its buffer" in found.pop().message
+        assert "it overwrites" in found.pop().detail
     assert kinds(found) == [tuple(kind)], "\n".join(map(str, found))
     assert words in str(found[0])
     assert marked and marked <= {site.line for site in found[0].sites}

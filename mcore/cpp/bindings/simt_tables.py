@@ -168,7 +168,7 @@ FUNCTIONS = """
     __cvta_generic_to_global __cvta_generic_to_local; size_t; const void* at; size_t(at)
     __cvta_generic_to_ubuf; size_t; const void* at; uint32_t(size_t(at))
     __cvta_global_to_generic __cvta_local_to_generic; void*; size_t at; (void*)at
-    __cvta_ubuf_to_generic; void*; size_t at; (void*)ub_address(at)
+    __cvta_ubuf_to_generic; void*; size_t at; (void*)IntoUb::of(at)
     isnan __hisnan IsNan; bool; T x; __builtin_isnan(float(x))
     isinf __hisinf IsInf; bool; T x; __builtin_isinf(float(x))
     isfinite IsFinite; bool; T x; __builtin_isfinite(float(x))

@@ -88,6 +88,7 @@ class Threads(VectorFunctions):
 
     def dynamic_ub(self, size: int) -> int:
         """The address that all `extern __ubuf__` arrays share."""
+        vector_unit().has_bare_pointers = True
         if placed := ub.dynamic_array():
             return placed.start
         if (size := max(size, ub.dynamic_bytes.get())) < 0:

@@ -9,8 +9,8 @@ from functools import partial
 import numpy as np
 
 from mcore.asc.routines.printing import dump
-from mcore.check.origins import Load, Origins
-from mcore.core import dry_run
+from mcore.check.origins import FIRST_ERROR, Load, Origins
+from mcore.core import dry_run, unwritten
 from mcore.core.arrays import declared_arrays
 from mcore.core.contents import Contents
 from mcore.core.core import Core
@@ -18,9 +18,10 @@ from mcore.core.memory import Allocation
 from mcore.cpp.bridge.grants import Grants
 from mcore.cpp.bridge.library import Library, vector_unit
 from mcore.cpp.bridge.raw_accesses import start_of
+from mcore.cpp.bridge.vector_flaws import ACTIONS, FINDINGS, PLACELESS
 from mcore.cpp.protocol.vector_unit import CallSite, ExposedBuffer, Flaw
-from mcore.findings import Finding, Site, Stack
-from mcore.isa.reg import functions
+from mcore.findings import Site, Stack
+from mcore.isa.reg import functions, overruns
 from mcore.isa.reg.control import control_watchers, get_ctrl
 from mcore.isa.simt.ub import dynamic_array
 from mcore.numerics.formats import DataType, widen
@@ -30,124 +31,6 @@ from mcore.trace import Step
 _WIDTH = 256
 _KEPT_STEPS, _KEPT_BYTES = 4096, 4096
 """How many steps are kept for the functions that repeat them, and how long their records may be."""
-_BARRIER = "put LocalMemBar<MemType::{}, MemType::{}>() between the two"
-_TAIL = "mask the last lanes off with UpdateMask, or make the buffer larger"
-
-_FINDINGS = {
-    Flaw.BLANK: Finding(
-        "uninitialised",
-        "lanes of a register that were never written reach GM or the scalar unit",
-        help="fill the register with Duplicate first, or mask those lanes off",
-    ),
-    Flaw.LOAD_OUTSIDE: Finding(
-        "out-of-bounds",
-        "a load runs past its buffer in UB, and those lanes reach GM or the scalar unit",
-        help="mask those lanes off, or make the buffer larger",
-    ),
-    Flaw.OUTSIDE_UB: Finding("out-of-bounds", "a register is stored outside UB", help=_TAIL),
-    Flaw.STORE_OUTSIDE: Finding(
-        "out-of-bounds",
-        "a store runs past its buffer in UB",
-        help=_TAIL,
-        severity="warning",
-    ),
-    Flaw.OVERWRITTEN: Finding(
-        "out-of-bounds",
-        "a store overwrites its neighbour in UB, and those bytes reach GM or the scalar unit",
-        help=_TAIL,
-    ),
-    Flaw.MISALIGNED: Finding(
-        "misaligned",
-        "a register is loaded or stored at an address that its mode does not allow",
-        help="round offsets up, or use LoadUnAlign and StoreUnAlign",
-    ),
-    Flaw.LOAD_AFTER_STORE: Finding(
-        "pipe-race",
-        "a vector function loads what it has stored, and the load may overtake the store",
-        help=_BARRIER.format("VEC_STORE", "VEC_LOAD"),
-    ),
-    Flaw.LOAD_LONG_AFTER_STORE: Finding(
-        "pipe-race",
-        "a vector function loads what it has stored, and only their distance keeps them in order",
-        help=_BARRIER.format("VEC_STORE", "VEC_LOAD"),
-        severity="warning",
-    ),
-    Flaw.STORE_AFTER_STORE: Finding(
-        "pipe-race",
-        "a vector function stores two registers to the same bytes, and either may come last",
-        help=_BARRIER.format("VEC_STORE", "VEC_STORE"),
-        severity="warning",
-    ),
-    Flaw.STORE_AFTER_LOAD: Finding(
-        "pipe-race",
-        "a vector function overwrites what it has loaded, and the store may overtake the load",
-        help=_BARRIER.format("VEC_LOAD", "VEC_STORE"),
-        severity="warning",
-    ),
-    Flaw.SCALAR_AFTER_LOAD: Finding(
-        "pipe-race",
-        "a scalar overwrites what its vector function has loaded, and may overtake the load",
-        help=_BARRIER.format("VEC_LOAD", "SCALAR_STORE"),
-        severity="warning",
-    ),
-    Flaw.SCALAR_RACE: Finding(
-        "pipe-race",
-        "a vector function reaches the same bytes by a register and by a scalar, in either order",
-        help="put a LocalMemBar between the two, such as one from VEC_STORE to SCALAR_LOAD",
-    ),
-    Flaw.SCALAR_UNWRITTEN: Finding(
-        "uninitialised",
-        "values that were never initialised are read",
-        help="write those bytes of UB before the vector function reads them",
-    ),
-    Flaw.UNDEFINED_INDEX: Finding(
-        "out-of-bounds",
-        "an enabled lane of a scatter has an undefined index, so it may write anywhere",
-        help="mask off the lanes that have no index",
-    ),
-    Flaw.UNDEFINED_COUNT: Finding(
-        "uninitialised",
-        "a Squeeze counts lanes of its mask that are undefined, so the AR register is too",
-        help="compare only the lanes that hold data, under a mask from UpdateMask",
-    ),
-    Flaw.UNPRIMED: Finding(
-        "state",
-        "an unaligned load takes its first bytes from a register that does not hold them",
-        help="call LoadUnAlignPre with this address first, and again after every jump",
-        severity="error",
-    ),
-    Flaw.UNFLUSHED: Finding(
-        "state",
-        "the last bytes of an unaligned store stay in their register, and never reach UB",
-        help="call StoreUnAlignPost with the address at which the store ended, before any jump",
-        severity="error",
-    ),
-    Flaw.UNCLEARED: Finding(
-        "state",
-        "a store adds the AR register to its address, but AR holds what an earlier kernel left",
-        help="call ClearSpr<SpecialPurposeReg::AR>() first",
-        severity="error",
-    ),
-    Flaw.UNSQUEEZED: Finding(
-        "state",
-        "a store by the AR register has no count",
-        help="put one Squeeze with GatherMaskMode::STORE_REG before each such store",
-        severity="error",
-    ),
-}
-_ACTIONS = {
-    Flaw.BLANK: ("store",),
-    Flaw.LOAD_OUTSIDE: ("load",),
-    Flaw.OVERWRITTEN: ("store",),
-    Flaw.LOAD_AFTER_STORE: ("store", "load"),
-    Flaw.LOAD_LONG_AFTER_STORE: ("store", "load"),
-    Flaw.STORE_AFTER_STORE: ("store", "store"),
-    Flaw.STORE_AFTER_LOAD: ("load", "store"),
-    Flaw.SCALAR_AFTER_LOAD: ("load", "store"),
-    Flaw.UNFLUSHED: ("next", "store"),
-}
-"""What the sites of a flaw do, the other one first."""
-_PLACELESS = Flaw.BLANK, Flaw.UNDEFINED_INDEX, Flaw.UNDEFINED_COUNT, Flaw.UNCLEARED, Flaw.UNSQUEEZED
 
 
 def _replaces(new: Allocation, old: Allocation) -> bool:
@@ -219,17 +102,33 @@ class VectorFunctions(Grants):
     ) -> int:
         """Report it, or return the origin under which it is reported if its bytes are ever used."""
         core, flaw = self._core, Flaw(number)
-        if flaw is Flaw.UNWRITTEN:
-            return int(self._origins().of("UB")[start]) if core.shadow.origins else 0
         stacks = [self._stack_of(each) for each in (other, site) if each]
-        actions = _ACTIONS.get(flaw, ("", ""))[-len(stacks) :]
+        actions = ACTIONS.get(flaw, ("", ""))[-len(stacks) :]
         sites = tuple(Site(stack, "V", action) for stack, action in zip(stacks, actions))
-        detail = "" if flaw in _PLACELESS else self._place(flaw, start, end, owner)
-        finding = replace(_FINDINGS[flaw], sites=sites, detail=detail)
-        if flaw in (Flaw.BLANK, Flaw.LOAD_OUTSIDE, Flaw.OVERWRITTEN):
+        detail = "" if flaw in PLACELESS else self._place(flaw, start, end, owner)
+        finding = replace(FINDINGS[flaw], sites=sites, detail=detail)
+        if flaw in (Flaw.BLANK, Flaw.LOAD_OUTSIDE):
             return self._origins().number(Load(sites[0], detail, finding))
         core.record(finding)
         return 0
+
+    def vector_uses_undefined(self, number: int, site: int, origin: int) -> None:
+        """A use other than by a store. An error behind the value is reported as that."""
+        use, origins = Site(self._stack_of(site), "V", "use"), self._core.shadow.origins
+        if origins and origin >= FIRST_ERROR and (load := origins.load(origin)):
+            self._core.record(unwritten.finding(load, use))
+        else:
+            self._core.record(replace(FINDINGS[Flaw(number)], sites=(use,)))
+
+    def vector_overrun(self, site: int, start: int, end: int, owner: int) -> None:
+        overruns.note(Site(self._stack_of(site), "V", "store"), self._buffer(owner), start, end)
+
+    def find_origins(self) -> None:
+        if self._core.shadow.origins:
+            self._origins()
+
+    def _buffer(self, number: int) -> Allocation:
+        return self._allocations[number] if number >= 0 else _arrays()[number]
 
     def _place(self, flaw: Flaw, start: int, end: int, owner: int) -> str:
         if flaw is Flaw.MISALIGNED:
@@ -237,7 +136,7 @@ class VectorFunctions(Grants):
         place = f"bytes {start}..{end - 1} of UB"
         if owner == -1:
             return f"{place}, which has {self._ub.end}"
-        buffer = self._allocations[owner] if owner >= 0 else _arrays()[owner]
+        buffer = self._buffer(owner)
         return f"{place}; {buffer} holds bytes {buffer.start}..{buffer.end - 1}"
 
     def _origins(self) -> Origins:

@@ -180,8 +180,9 @@ int64_t window_at(const void* address) {
 
 void expose(int64_t owner) {
     VectorUnit& unit = mcore_vector_unit;
+    if (owner < 0) return void(unit.has_bare_pointers = true);
     for (int64_t i = unit.exposed_count; i--;) if (unit.exposed[i].number == owner) return;
-    if (owner >= 0 && unit.exposed_count < int(VectorLimit::BUFFERS)) unit.exposed[unit.exposed_count++].number = owner;
+    if (unit.exposed_count < int(VectorLimit::BUFFERS)) unit.exposed[unit.exposed_count++].number = owner;
 }
 
 void expose_arrays() {

@@ -4,6 +4,7 @@ import ctypes
 from enum import IntEnum
 from typing import Annotated
 
+from mcore.check import origins
 from mcore.cpp.protocol.shared import Bool, Int, Unsigned, in_header
 
 
@@ -11,6 +12,7 @@ from mcore.cpp.protocol.shared import Bool, Int, Unsigned, in_header
 class VectorLimit(IntEnum):
     UB_BYTES = 256 << 10
     BUFFERS = 256
+    FIRST_ERROR = origins.FIRST_ERROR
 
 
 @in_header("vector_unit")
@@ -34,6 +36,8 @@ class VectorUnit(ctypes.Structure):
     exposed_count: Int
     measured: Int
     """For how many of `exposed` Python has filled in the bounds."""
+    has_bare_pointers: Bool
+    """Whether the block has a pointer into UB that comes from no buffer, as one from a number."""
     ub_bytes: Int
     """0 until Python has set this and the next three."""
     control: Unsigned
@@ -66,25 +70,24 @@ class CallSite(ctypes.Structure):
 
 @in_header("vector_unit")
 class Flaw(IntEnum):
-    """What can be wrong in a vector function. bridge/vector_functions.py has the words for each."""
+    """What can be wrong in a vector function. bridge/vector_flaws.py has the words for each."""
 
     BLANK = 0
-    UNWRITTEN = 1
-    LOAD_OUTSIDE = 2
-    OUTSIDE_UB = 3
-    MISALIGNED = 4
-    LOAD_AFTER_STORE = 5
-    STORE_AFTER_STORE = 6
-    STORE_AFTER_LOAD = 7
-    SCALAR_RACE = 8
-    SCALAR_UNWRITTEN = 9
-    UNDEFINED_INDEX = 10
-    UNPRIMED = 11
-    UNFLUSHED = 12
-    UNCLEARED = 13
-    UNSQUEEZED = 14
-    STORE_OUTSIDE = 15
-    OVERWRITTEN = 16
-    LOAD_LONG_AFTER_STORE = 17
-    UNDEFINED_COUNT = 18
-    SCALAR_AFTER_LOAD = 19
+    LOAD_OUTSIDE = 1
+    OUTSIDE_UB = 2
+    MISALIGNED = 3
+    LOAD_AFTER_STORE = 4
+    STORE_AFTER_STORE = 5
+    STORE_AFTER_LOAD = 6
+    SCALAR_RACE = 7
+    SCALAR_UNWRITTEN = 8
+    UNDEFINED_INDEX = 9
+    UNPRIMED = 10
+    UNFLUSHED = 11
+    UNCLEARED = 12
+    UNSQUEEZED = 13
+    LOAD_LONG_AFTER_STORE = 14
+    UNDEFINED_COUNT = 15
+    SCALAR_AFTER_LOAD = 16
+    STORE_AFTER_SCALAR = 17
+    SCALAR_OUTSIDE = 18

@@ -224,7 +224,7 @@ void* new_handle();
 void probe(const void* start, size_t bytes);  // Crash here, at a known line, if it is a wild pointer.
 int64_t window_at(const void* address);
 uint64_t ub_address(int64_t offset);
-void expose(int64_t owner);  // A pointer into this buffer is taken, so vector functions check its bounds.
+void expose(int64_t owner);  // A pointer into this buffer is taken, or into none if it is -1.
 void expose_arrays();        // The same for the arrays in UB, of which there is now one more.
 void read_gm(void* to, const void* from, size_t bytes);
 

@@ -61,7 +61,7 @@ namespace mcore {
 constexpr uint64_t LOCAL_REACH = 1ull << 31;
 struct IntoUb {
     MCORE_UNWATCHED static uint64_t of(uint64_t at) {
-        return at < LOCAL_REACH && on_core() ? ub_address(at) : at;
+        return at < LOCAL_REACH && on_core() ? (expose(-1), ub_address(at)) : at;
     }
 };
 struct OutOfUb {

@@ -2,6 +2,9 @@
 #include "unit.h"
 
 namespace mcore::reg {
+
+Sources scalar_loads;
+
 namespace {
 
 constexpr int BLOCKS = int(VectorLimit::UB_BYTES) / BLOCK;
@@ -44,6 +47,19 @@ void overtake(Flaw flaw, Site& store, LastAccess load, int64_t block, uint32_t b
         overtakings[index = overtaking_count++] = {flaw, &store, &site_numbered(load.site), block, 0};
     }
     overtakings[index].bytes |= bytes;
+}
+
+int load_sites;
+
+void add_load(Sources& sources, Site& site) {
+    if (site.load < 0) site.load = load_sites++;
+    if (site.load < Sources::SITES) sources.sites[site.load / 64] |= 1ul << site.load % 64;
+    sources.latest = now();
+}
+
+bool waits_for(const Sources& sources, LastAccess load) {
+    const int bit = site_numbered(load.site).load;
+    return load.time <= sources.latest && bit < Sources::SITES && sources.sites[bit / 64] >> bit % 64 & 1;
 }
 
 uint16_t identity_of(const void* reg) { return uint64_t(reg) / alignof(Register); }
@@ -91,8 +107,10 @@ void report_any(Flaw flaw, Site& site, Direction earlier, Direction later, int64
 }
 
 // A store needs no barrier after an access through the same register, or a load that it waits for.
-void order_store(Site& site, int64_t start, int64_t end, const Byte* data, Stored from) {
-    const uint64_t reloaded = from.sources ? fenced[VECTOR_STORE][VECTOR_LOAD] : 0;
+void order_store(Site& site, int64_t start, int64_t end, const Byte* data, const Stored& from) {
+    // Nor does one whose value was loaded after a barrier that holds loads back.
+    const uint64_t before_loads = fenced[VECTOR_STORE][VECTOR_LOAD];
+    const uint64_t reloaded = from.sources.latest >= before_loads ? before_loads : 0;
     const auto since = [&](Direction earlier) { return greater(fenced[earlier][VECTOR_STORE], reloaded); };
     const auto matters = [&](LastAccess last, int64_t block, uint32_t bytes) {
         const int64_t first = first_of(block, bytes);
@@ -105,8 +123,12 @@ void order_store(Site& site, int64_t start, int64_t end, const Byte* data, Store
                &site_numbered(last.site));
     });
     each_since(since(VECTOR_LOAD), VECTOR_LOAD, start, end, [&](LastAccess last, int64_t block, uint32_t bytes) {
-        if (from.sources >> last.site % 64 & 1 || !matters(last, block, bytes)) return;
+        if (waits_for(from.sources, last) || !matters(last, block, bytes)) return;
         overtake(Flaw::STORE_AFTER_LOAD, site, last, block, bytes);
+    });
+    each_since(fenced[SCALAR_LOAD][VECTOR_STORE], SCALAR_LOAD, start, end, [&](LastAccess last, int64_t block, uint32_t bytes) {
+        if (waits_for(from.sources, last) || !matters(last, block, bytes)) return;
+        overtake(Flaw::STORE_AFTER_SCALAR, site, last, block, bytes);
     });
     report_any(Flaw::SCALAR_RACE, site, SCALAR_STORE, VECTOR_STORE, start, end);
 }
@@ -118,6 +140,18 @@ const ExposedBuffer* buffer_at(int64_t at) {
         if (each->start <= at && at < each->end && (!found || each->end >= found->end)) found = each;
     }
     return found;
+}
+
+// For an access that touches no buffer at all, the one that it has most likely left.
+const ExposedBuffer* buffer_left(int64_t start, int64_t end) {
+    if (unit.has_bare_pointers || start == end) return nullptr;
+    const ExposedBuffer *before = nullptr, *after = nullptr;
+    for (const ExposedBuffer* each = unit.exposed; each < unit.exposed + unit.measured; ++each) {
+        if (each->start < end && start < each->end) return nullptr;
+        if (each->end <= start && (!before || each->end >= before->end)) before = each;
+        if (each->start >= end && (!after || each->start < after->start)) after = each;
+    }
+    return before ? before : after;
 }
 
 // Writes the runs of bytes in a range as a region, and takes them out of the footprint.
@@ -154,7 +188,7 @@ void open_accesses() {
         if (each.start < each.end) memset(each.bits, 0, sizeof each.bits);
         each.start = INT64_MAX, each.end = 0;
     }
-    origin = now() + 1, work = {}, last_barrier = now(), overtaking_count = 0;
+    origin = now() + 1, work = {}, last_barrier = now(), overtaking_count = load_sites = 0, scalar_loads = {};
     for (auto& row : fenced) for (uint64_t& each : row) each = last_barrier;
     memset(touched, 0, unit.measured);
 }
@@ -189,6 +223,7 @@ int64_t locate(Site& site, const void* pointer, int bytes, int alignment) {
         const ExposedBuffer* found = buffer_at(at);
         if (found) touched[found - unit.exposed] = true;
         if (found || unit.measured == int(VectorLimit::BUFFERS)) site.buffer = found;
+        else if (!site.buffer && base == int64_t(ub)) site.buffer = buffer_left(at, at + bytes);
     }
     ++site.uses, site.stride = at - site.last, site.last = at, site.next = at + bytes;
     if (at & (alignment - 1)) report(Flaw::MISALIGNED, site, at, at + alignment);
@@ -204,15 +239,17 @@ int read_ub(Site& site, int64_t at, int bytes, Temporary& into, int offset, cons
     const int inside = at < low ? 0 : greater<int64_t>(lesser<int64_t>(in_ub, high - at), 0);
     if (in_ub == WIDTH) memcpy(into.bytes, ub + at, WIDTH);
     else memcpy(into.bytes + offset, ub + at, in_ub), memset(into.bytes + offset + in_ub, 0xFF, bytes - in_ub);
-    into.sources |= 1ul << site.number % 64;
+    add_load(into.sources, site);
     if (!unit.shadow) return inside;
 
     const auto labels = [&] { return into.labels() + offset; };
-    if (const void* undefined = memchr(unit.shadow + at, 1, inside)) {
-        const int64_t first = (const Byte*)undefined - unit.shadow;
-        const Byte number = label_for(Flaw::UNWRITTEN, site, first, first + 1);
+    if (memchr(unit.shadow + at, 1, inside)) {
         Byte* const lanes = labels();
-        for (int i = 0; i < inside; ++i) lanes[i] = -unit.shadow[at + i] & number;
+        const Byte first = label_in_ub(at);
+        for (int i = 0; i < inside; ++i) lanes[i] = -unit.shadow[at + i] & first;
+        for (int i = 0; unit.origins && i < inside; ++i) {
+            if (lanes[i] && unit.origins[at + i] != unit.origins[at]) lanes[i] = label_in_ub(at + i);
+        }
     }
     if (inside < bytes) {
         memset(labels() + inside, label_for(Flaw::LOAD_OUTSIDE, site, at, at + bytes), bytes - inside);
@@ -221,15 +258,18 @@ int read_ub(Site& site, int64_t at, int bytes, Temporary& into, int offset, cons
     for (Direction earlier : {VECTOR_STORE, SCALAR_STORE}) {
         each_since(fenced[earlier][VECTOR_LOAD], earlier, at, at + inside, [&](LastAccess last, int64_t block, uint32_t stale) {
             const Flaw flaw = now() - last.time < LONG_DISTANCE ? Flaw::LOAD_AFTER_STORE : Flaw::LOAD_LONG_AFTER_STORE;
-            const Byte number = label_for(flaw, site, first_of(block, stale), end_of(block, stale), &site_numbered(last.site));
-            for (Byte* lanes = labels(); stale; stale &= stale - 1) lanes[first_of(block, stale) - at] = number;
+            const Byte label = label_for(flaw, site, first_of(block, stale), end_of(block, stale), &site_numbered(last.site));
+            for (Byte* lanes = labels(); stale; stale &= stale - 1) {
+                Byte& lane = lanes[first_of(block, stale) - at];
+                lane = greater(lane, label);
+            }
         });
     }
     remember(VECTOR_LOAD, site, at, at + inside, identity_of(identity));
     return inside;
 }
 
-void write_ub(Site& site, int64_t at, int bytes, const Byte* data, const Byte* labels, Stored from) {
+void write_ub(Site& site, int64_t at, int bytes, const Byte* data, const Byte* labels, const Stored& from) {
     const int64_t low = site.buffer ? site.buffer->start : 0;
     const int64_t high = site.buffer ? site.buffer->end : unit.ub_bytes;
     if (bytes <= 0) return;
@@ -239,14 +279,7 @@ void write_ub(Site& site, int64_t at, int bytes, const Byte* data, const Byte* l
         bytes = unit.ub_bytes - at;  // The lanes that lie in UB still arrive.
     }
     if (unit.shadow) {
-        // Bytes that land outside the buffer do harm only if they are used as another's.
-        Byte marked[BLOCK + WIDTH];
-        if (at < low || at + bytes > high) {
-            report(Flaw::STORE_OUTSIDE, site, at, at + bytes);
-            const Byte number = label_for(Flaw::OVERWRITTEN, site, at, at + bytes);
-            for (int i = 0; i < bytes; ++i) marked[i] = at + i < low || at + i >= high ? number : labels ? labels[i] : 0;
-            labels = marked;
-        }
+        if (at < low || at + bytes > high) report_overrun(site, at, at + bytes);
         order_store(site, at, at + bytes, data, from);
         remember(VECTOR_STORE, site, at, at + bytes, identity_of(from.identity));
         if (labels) store_labels(site, labels, at, bytes);
@@ -269,15 +302,20 @@ void scalar_access(int64_t at, size_t bytes, bool writes) {
     if (!unit.shadow) return;
     const Direction direction = writes ? SCALAR_STORE : SCALAR_LOAD;
     report_any(Flaw::SCALAR_RACE, site, VECTOR_STORE, direction, at, end);
+    const bool outside = site.buffer && (at < site.buffer->start || end > site.buffer->end);
+    remember(direction, site, at, end, 0);
     if (!writes) {
-        if (memchr(unit.shadow + at, 1, bytes)) report(Flaw::SCALAR_UNWRITTEN, site, at, end);
+        add_load(scalar_loads, site);
+        if (outside) return report(Flaw::SCALAR_OUTSIDE, site, at, end);
+        const auto undefined = (const Byte*)memchr(unit.shadow + at, 1, bytes);
+        if (undefined) report_use(Flaw::SCALAR_UNWRITTEN, site, label_in_ub(undefined - unit.shadow));
         return;
     }
     each_since(fenced[VECTOR_LOAD][SCALAR_STORE], VECTOR_LOAD, at, end, [&](LastAccess load, int64_t block, uint32_t both) {
         overtake(Flaw::SCALAR_AFTER_LOAD, site, load, block, both);
     });
-    if (site.buffer && (at < site.buffer->start || end > site.buffer->end)) report(Flaw::STORE_OUTSIDE, site, at, end);
-    memset(unit.shadow + at, 0, bytes), remember(direction, site, at, end, 0);
+    if (outside) report_overrun(site, at, end);
+    memset(unit.shadow + at, 0, bytes);
 }
 
 // The numbers are those of `MemType`, whose last two stand for both directions of a unit.

@@ -32,6 +32,7 @@ void fill(Kind kind, bool merging, Register* dst, uint64_t bits, const Register*
         by_size(size, [&]<class T>(T) {
             for (int i = 0; i < LANES<T>; ++i) as<T>(out.bytes)[i] = bits >> high * 8 * size;
         });
+        out.sources = scalar_loads;
         mask ? finish(dst[high], out, *mask, size, merging) : assign(dst[high], out);
     });
 }
@@ -147,7 +148,7 @@ void squeeze(int size, bool counted, Register& dst, const Register& src, const R
     assign(dst, out), work.computing += 5;
     if (!counted) return;
     mcore_vector_unit.squeezed = kept;
-    if (shifting && mcore_vector_unit.shadow) report(Flaw::UNDEFINED_COUNT, current_site(), 0, 0);
+    if (shifting && mcore_vector_unit.shadow) report_use(Flaw::UNDEFINED_COUNT, current_site(), shifting);
 }
 
 void count_enabled(int size, Register& dst, const Register& mask) {
@@ -169,7 +170,7 @@ void enable(Register& mask, int size, uint32_t count, int step) {
         for (int i = 0; i < LANES<T>; ++i) as<T>(mask.bytes)[i] = i < lanes;
         for (int i = 0; step > 1 && i < lanes; ++i) as<T>(mask.bytes)[i] = i % step == 0;
     });
-    mask.sources = mask.read_count = mask.tainted = 0;
+    mask.sources = scalar_loads, mask.read_count = mask.tainted = 0;
 }
 
 void mask_from_bits(Register& mask, int size, const Register& src, int offset) {

@@ -54,7 +54,7 @@ const Register& all_lanes = all_enabled;
 
 void blank(Register& made) {
     memset(made.bytes, 0xFF, WIDTH), memset(made.shadow, BLANK, WIDTH);
-    made.sources = made.read_count = 0, made.tainted = true;
+    made.sources = {}, made.read_count = 0, made.tainted = true;
 }
 
 int extent(const Register& mask, int size) {
@@ -126,7 +126,7 @@ void finish(Register& dst, const Register& out, const Register& mask, int size, 
     } else {
         dst.tainted = false;
     }
-    const uint64_t steering = mask.sources;
+    const Sources steering = mask.sources;
     if (merging) inherit(dst, out, WIDTH);
     else copy_provenance(dst, out);
     dst.sources |= steering;

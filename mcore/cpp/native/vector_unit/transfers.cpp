@@ -24,7 +24,7 @@ constexpr Distribution STORES[] = {
     {PACKED, 1, 4}, {}, {}, {}, {PLAIN, 0, 1}};
 
 void refuse_data(const Register& index) {
-    if (!unit.computes && index.sources) call("refuse_data");
+    if (!unit.computes && index.sources.latest) call("refuse_data");
 }
 
 // Loads two registers' worth.
@@ -69,8 +69,8 @@ void repeat(Byte* to, const Byte* from, Distribution how) {
 }
 
 // A lane that a tainted mask disables may be enabled on the chip, so its bytes take the label.
-void write_disabled(Site& site, int64_t at, Stored from, const Register& mask, int lane_size, int size,
-                    int first, int end) {
+void write_disabled(Site& site, int64_t at, const Stored& from, const Register& mask, int lane_size,
+                    int size, int first, int end) {
     for (int lane = first; mask.tainted && unit.shadow && lane < end; ++lane) {
         const Byte label = mask.shadow[lane * lane_size];
         if (!label || mask.bytes[lane * lane_size] & 1) continue;
@@ -106,7 +106,7 @@ void write_enabled(Site& site, int64_t at, const Register& image, Stored from,
     }
 }
 
-void store_lanes(Site& site, int64_t at, const Register& src, Stored from, const Register& mask, int size) {
+void store_lanes(Site& site, int64_t at, const Register& src, const Stored& from, const Register& mask, int size) {
     const int end = extent(mask, size);
     use(src, end), ++work.storing;
     write_enabled(site, at, src, from, mask, size, size, 0, (mask.tainted ? WIDTH : end) / size);
@@ -141,7 +141,7 @@ void release(Unaligned& held) {
 }
 
 // Whole blocks go to UB, and the bytes after the last boundary stay in the unaligned register.
-void stream(Site& site, int64_t at, const Register& src, Stored from, Unaligned& held, int bytes) {
+void stream(Site& site, int64_t at, const Register& src, const Stored& from, Unaligned& held, int bytes) {
     Byte data[BLOCK + WIDTH], labels[BLOCK + WIDTH] = {};
     if (held.held && held.start + held.held != at) {
         report(Flaw::UNFLUSHED, site_numbered(held.site), held.start, held.start + held.held, &site);
@@ -291,11 +291,12 @@ void gather(Kind to, int size, Kind indices, Register* dst, const void* from, co
             if (mask.bytes[lane * step] & 1) {
                 const Index each = index_at(indices, *index, lane);
                 const int64_t at = base + each.value * size;
-                if (!(label = greater(label, each.label)) || label >= URGENT) {
+                label = greater(label, each.label);
+                if (!is_undefined(each.label)) {
                     note_read(at, at + read_ub(site, at, size, half, i * to.size, dst));
                 }
             }
-            if (label) memset(half.labels() + i * to.size, label, to.size);
+            if (label) memset(half.labels() + i * to.size, greater(label, highest_label(half, i * to.size, size)), to.size);
         }
     }
     if (to.pair) deinterleave(Joined::part(to), dst, dst + 1, out, out + 1);
@@ -329,20 +330,21 @@ void scatter(Kind kind, Kind indices, const void* to, const Register* src, const
     const int pitch = greater<int>(kind.size, 2), lanes = WIDTH / pitch, step = pitch >> kind.pair;
     Joined halves = kind.pair ? Joined(kind, src) : Joined();
     const int end = extent(mask, step);
+    Stored from = *src;
+    from.sources |= index->sources, from.sources |= mask.sources;
     refuse_data(*index), use(*src, end), use(*index), work.storing += 2 << kind.pair;
     for (int lane = 0; lane * step < end; ++lane) {
         if (!(mask.bytes[lane * step] & 1)) continue;
         const Register& half = kind.pair ? halves[lane / lanes] : *src;
         const auto [value, label] = index_at(indices, *index, lane);
         const int offset = lane % lanes * pitch;
-        if (label && label < URGENT && unit.shadow) {
+        if (is_undefined(label) && unit.shadow) {
             report(Flaw::UNDEFINED_INDEX, site, lane, lane + 1);
             continue;
         }
         Byte labels[8];
         memset(labels, greater(label, greater(highest_label(half, offset, kind.size), highest_label(mask, lane * step, 1))), 8);
-        write_ub(site, base + value * kind.size, kind.size, half.bytes + offset, *labels ? labels : nullptr,
-                {src->sources | index->sources | mask.sources, src});
+        write_ub(site, base + value * kind.size, kind.size, half.bytes + offset, *labels ? labels : nullptr, from);
     }
 }
 

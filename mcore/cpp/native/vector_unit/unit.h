@@ -24,15 +24,17 @@ constexpr int BLOCK = 32;
 struct Site {
     CallSite where;  // It comes first, so Python finds it at the site's address.
     uint64_t key;
-    int number;
+    int number, load;  // Its number among the sites, and among those that load or else -1.
     int64_t uses, last, next, stride;
     const ExposedBuffer* buffer;       // That of its latest access, if it is known.
     Byte labels[24];                // For each `Flaw`, its label, or 1 once it is reported, or 0.
 };
 
-// `BLANK` labels a register which nothing has written. Labels from `URGENT` on are reported as soon
-// as they are stored, and the higher label prevails where two meet.
-constexpr Byte BLANK = 1, URGENT = 128;
+// The higher label prevails where two meet, so those of errors lie above those of warnings. A label
+// with `AT_ONCE` is reported when it is stored. Any other leaves undefined bytes in UB, which are
+// reported if they reach GM or the scalar unit. `BLANK` is that of a register that nothing has written.
+constexpr Byte BLANK = 1, AT_ONCE = 64, OF_AN_ERROR = 128;
+inline bool is_undefined(Byte label) { return label && !(label & AT_ONCE); }
 
 // The running function's work, in cycles.
 struct Work { int64_t computing, loading, storing, barriers; };
@@ -45,9 +47,12 @@ struct Temporary;
 Site& current_site();
 Site& site_numbered(int number);
 void report(Flaw, Site&, int64_t start, int64_t end, const Site* earlier = nullptr);
+void report_use(Flaw, Site&, Byte label);  // Of a tainted lane, other than by a store.
+void report_overrun(Site&, int64_t start, int64_t end);
 Byte label_for(Flaw, Site&, int64_t start, int64_t end, const Site* earlier = nullptr);
-void store_labels(Site&, const Byte* labels, int64_t at, int bytes);  // Store them in UB's shadow.
-void count_unflushed(Site&, int change);                                   // Count unflushed registers.
+Byte label_in_ub(int64_t at);  // That of an undefined byte.
+void store_labels(Site&, const Byte* labels, int64_t at, int bytes);  // In UB's shadow.
+void count_unflushed(Site&, int change);
 
 // accesses.cpp
 enum Direction { VECTOR_STORE, VECTOR_LOAD, SCALAR_STORE, SCALAR_LOAD, DIRECTIONS };
@@ -59,13 +64,14 @@ void note_read(int64_t start, int64_t end);
 int read_ub(Site&, int64_t at, int bytes, Temporary& into, int offset, const void* identity);
 // What may order a store: the loads that its value waits for, and the register that holds it.
 struct Stored {
-    uint64_t sources;
+    Sources sources;
     const void* identity;
-    Stored(uint64_t sources, const void* identity) : sources(sources), identity(identity) {}
+    Stored(const Sources& sources, const void* identity) : sources(sources), identity(identity) {}
     Stored(const Register& from) : Stored(from.sources, &from) {}
 };
-void write_ub(Site&, int64_t at, int bytes, const Byte* data, const Byte* labels, Stored from);
+void write_ub(Site&, int64_t at, int bytes, const Byte* data, const Byte* labels, const Stored& from);
 void scalar_access(int64_t at, size_t bytes, bool writes);
+extern Sources scalar_loads;  // Scalars are not followed, so any scalar operand may derive from these.
 
 template <class T> T* as(Byte* bytes) { return reinterpret_cast<T*>(bytes); }
 template <class T> const T* as(const Byte* bytes) { return reinterpret_cast<const T*>(bytes); }
@@ -91,7 +97,7 @@ __attribute__((always_inline)) inline void by_size(int size, Use use) {
 
 // A result in the making, which has nothing behind it yet.
 struct Temporary : Register {
-    Temporary() { sources = read_count = tainted = 0; }
+    Temporary() { sources = {}, read_count = tainted = 0; }
     Byte* labels() {
         if (!tainted) memset(shadow, 0, WIDTH), tainted = true;
         return shadow;

@@ -13,10 +13,8 @@ UNWATCHED MaskReg NAME() {
 //: UpdateMask
 template <class T, const RegTrait& trait = RegTraitNumOne>
 UNWATCHED MaskReg NAME(uint32_t& remaining) {
-    constexpr uint32_t size = sizeof(T) / trait.REG_NUM, all = unit::WIDTH / size;
-    const uint32_t count = remaining;
-    remaining = count > all ? count - all : 0;
-    return {size, count, 1};
+    constexpr uint32_t size = sizeof(T) / trait.REG_NUM;
+    return {size, unit::take(remaining, unit::WIDTH / size), 1};
 }
 
 //: MoveMask

@@ -36,9 +36,7 @@ constexpr auto NAME = AscendC::Reg::MaskMergeMode::VALUE;
 
 //: plt_b8=1 plt_b16=2 plt_b32=4
 UNWATCHED inline vector_bool NAME(uint32_t& remaining, AscendC::Reg::PostLiteral) {
-    const uint32_t count = remaining, all = mcore::reg::WIDTH / VALUE;
-    remaining = count > all ? count - all : 0;
-    return {VALUE, count, 1};
+    return {VALUE, mcore::reg::take(remaining, mcore::reg::WIDTH / VALUE), 1};
 }
 
 //: vdup

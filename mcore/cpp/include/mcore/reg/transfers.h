@@ -7,7 +7,7 @@ template <class T = DefaultType, PostLiteral post, LoadDist dist = LoadDist::DIS
 UNWATCHED void NAME(U& dst, T*& from, int32_t step) {
     constexpr bool after = post == PostLiteral::POST_MODE_UPDATE;
     unit::load(int(dist), U::mcore_kind, &dst.reg->value, nullptr, after ? from : from + step);
-    if (after) from += step;
+    if (after) unit::advance(&from, step * sizeof(T));
 }
 template <class T = DefaultType, LoadDist dist = LoadDist::DIST_NORM, AnyRegister U>
 UNWATCHED void NAME(U& dst, T* from, const AddrReg& by) {
@@ -21,7 +21,7 @@ template <class T = DefaultType, PostLiteral post, LoadDist dist, AnyRegister U>
 UNWATCHED void NAME(U& even, U& odd, T*& from, int32_t step) {
     constexpr bool after = post == PostLiteral::POST_MODE_UPDATE;
     unit::load(int(dist), U::mcore_kind, &even.reg->value, &odd.reg->value, after ? from : from + step);
-    if (after) from += step;
+    if (after) unit::advance(&from, step * sizeof(T));
 }
 template <class T = DefaultType, LoadDist dist, AnyRegister U>
 UNWATCHED void NAME(U& even, U& odd, T* from, const AddrReg& by) {
@@ -35,7 +35,7 @@ template <class T = DefaultType, DataCopyMode, PostLiteral post, AnyRegister U>
 UNWATCHED void NAME(U& dst, T*& from, uint32_t stride, uint32_t step, const MaskReg& mask) {
     constexpr bool after = post == PostLiteral::POST_MODE_UPDATE;
     unit::load_blocks(sizeof(T), dst.reg->value, (char*)from + (after ? 0 : 32 * step), stride, mask.value);
-    if (after) from += uint16_t(step) * 32 / sizeof(T);
+    if (after) unit::advance(&from, uint16_t(step) * 32);
 }
 template <class T, MaskDist dist = MaskDist::DIST_NORM>
 UNWATCHED void NAME(MaskReg& mask, T* from, const AddrReg& by = {}) {
@@ -45,7 +45,7 @@ template <class T, PostLiteral post, MaskDist dist = MaskDist::DIST_NORM>
 UNWATCHED void NAME(MaskReg& mask, T*& from, int32_t bytes) {
     constexpr bool after = post == PostLiteral::POST_MODE_UPDATE;
     unit::load_mask(int(dist), mask.value, (char*)from + (after ? 0 : bytes));
-    if (after) from = (T*)((char*)from + bytes);
+    if (after) unit::advance(&from, bytes);
 }
 
 //: StoreAlign DataCopy
@@ -57,7 +57,7 @@ template <class T = DefaultType, PostLiteral post, StoreDist dist = StoreDist::D
 UNWATCHED void NAME(T*& to, U& src, int32_t step, const MaskReg& mask) {
     constexpr bool after = post == PostLiteral::POST_MODE_UPDATE;
     unit::store(int(dist), U::mcore_kind, after ? to : to + step, &src.reg->value, nullptr, mask.value);
-    if (after) to += step;
+    if (after) unit::advance(&to, step * sizeof(T));
 }
 template <class T = DefaultType, StoreDist dist = StoreDist::DIST_NORM, AnyRegister U>
 UNWATCHED void NAME(T* to, U& src, const AddrReg& by, const MaskReg& mask) {
@@ -79,7 +79,7 @@ template <class T = DefaultType, DataCopyMode, PostLiteral post, AnyRegister U>
 UNWATCHED void NAME(T*& to, U& src, uint32_t stride, uint32_t step, const MaskReg& mask) {
     constexpr bool after = post == PostLiteral::POST_MODE_UPDATE;
     unit::store_blocks(sizeof(T), (char*)to + (after ? 0 : 32 * step), src.reg->value, stride, mask.value);
-    if (after) to += uint16_t(step) * 32 / sizeof(T);
+    if (after) unit::advance(&to, uint16_t(step) * 32);
 }
 template <class T, MaskDist dist = MaskDist::DIST_NORM>
 UNWATCHED void NAME(T* to, const MaskReg& mask, const AddrReg& by = {}) {
@@ -89,7 +89,7 @@ template <class T, PostLiteral post, MaskDist dist = MaskDist::DIST_NORM>
 UNWATCHED void NAME(T*& to, const MaskReg& mask, int32_t bytes) {
     constexpr bool after = post == PostLiteral::POST_MODE_UPDATE;
     unit::store_mask(int(dist), (char*)to + (after ? 0 : bytes), mask.value);
-    if (after) to = (T*)((char*)to + bytes);
+    if (after) unit::advance(&to, bytes);
 }
 
 //: LoadUnAlignPre DataCopyUnAlignPre
@@ -102,7 +102,7 @@ UNWATCHED void NAME(UnalignReg& held, T* from, const AddrReg& by = {}) {
 template <class T = DefaultType, PostLiteral = PostLiteral::POST_MODE_UPDATE, AnyRegister U>
 UNWATCHED void NAME(U& dst, UnalignReg& held, T*& from, uint32_t step) {
     unit::load_unaligned(U::mcore_kind, &dst.reg->value, held.value, from, step * sizeof(T));
-    from += int32_t(step);
+    unit::advance(&from, int32_t(step) * sizeof(T));
 }
 template <class T = DefaultType, AnyRegister U>
 UNWATCHED void NAME(U& dst, UnalignReg& held, T* from) {
@@ -117,7 +117,7 @@ UNWATCHED void NAME(U& dst, UnalignReg& held, T* from, const AddrReg& by, uint32
 template <class T = DefaultType, PostLiteral = PostLiteral::POST_MODE_UPDATE, AnyRegister U>
 UNWATCHED void NAME(T*& to, U& src, UnalignReg& held, uint32_t count) {
     unit::store_unaligned(U::mcore_kind, to, &src.reg->value, held.value, count * sizeof(T));
-    to += count;
+    unit::advance(&to, count * sizeof(T));
 }
 template <class T = DefaultType, PostLiteral = PostLiteral::POST_MODE_UPDATE, AnyRegister U>
 UNWATCHED void NAME(T* to, U& src, UnalignReg& held, const AddrReg& by) {
@@ -130,7 +130,7 @@ UNWATCHED void NAME(T* to, U& src, UnalignReg& held) {
 template <class T>
 UNWATCHED void NAME(T*& to, const MaskReg& mask, UnalignReg& held) {
     unit::store_mask_unaligned(sizeof(T), to, mask.value, held.value);
-    to += 32 / sizeof(T) / sizeof(T);
+    unit::advance(&to, 32 / sizeof(T));
 }
 
 //: StoreUnAlignPost DataCopyUnAlignPost
@@ -138,7 +138,7 @@ template <class T, PostLiteral post = PostLiteral::POST_MODE_UPDATE>
 UNWATCHED void NAME(T*& to, UnalignReg& held, int32_t step) {
     constexpr bool after = post == PostLiteral::POST_MODE_UPDATE;
     unit::flush(held.value, after ? to : to + step);
-    if (after) to += step;
+    if (after) unit::advance(&to, step * sizeof(T));
 }
 template <class T>
 UNWATCHED void NAME(T*, UnalignReg& held, const AddrReg& = {}) { unit::flush(held.value, nullptr); }

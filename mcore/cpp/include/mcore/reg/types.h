@@ -110,22 +110,10 @@ namespace mcore::reg {
 // A vector function lasts as long as this. One that is nested in another is a part of it.
 struct Function {
     bool runs;
-    UNWATCHED Function() : runs(begin(*(void**)__builtin_frame_address(0))) {
+    UNWATCHED Function() : runs(begin(*(void**)__builtin_frame_address(0), __builtin_dwarf_cfa())) {
         asm volatile("" ::"r"(&mcore_vector_buffer));
     }
     UNWATCHED ~Function() { if (runs) end(); }
-};
-
-// Gives a pointer its value back when a `__VEC_SCOPE__` ends. It leaves other types alone.
-template <class T>
-struct Kept {
-    Kept(const auto&) {}
-};
-template <class T>
-struct Kept<T*> {
-    T **pointer, *value;
-    UNWATCHED Kept(T*& kept) : pointer(&kept), value(kept) {}
-    UNWATCHED ~Kept() { *pointer = value; }
 };
 
 }  // namespace mcore::reg

@@ -13,12 +13,23 @@ struct Read {
     uint16_t span;  // How many bytes of UB stand behind the whole register.
 };
 
+// The loads that a value derives from, and that a store of it must therefore wait for.
+struct Sources {
+    static constexpr int SITES = 256;  // A function's further loads have no bit, so they order nothing.
+    uint64_t sites[SITES / 64];
+    uint64_t latest;  // The time of the last of them, or 0.
+    void operator|=(const Sources& other) {
+        for (int i = 0; i < SITES / 64; ++i) sites[i] |= other.sites[i];
+        latest = latest > other.latest ? latest : other.latest;
+    }
+};
+
 // A vector register, or a mask, which has a byte of 0 or 1 for each of its bits.
 struct alignas(32) Register {
     uint8_t bytes[WIDTH];
     uint8_t shadow[WIDTH];  // For each byte, 0 or the label of a `Taint`. Valid only if `tainted`.
     Read reads[6];
-    uint64_t sources;  // A bit for each site of a load that the value derives from.
+    Sources sources;
     uint8_t read_count;
     bool tainted;
 };
@@ -50,14 +61,18 @@ struct Unaligned {
     int64_t start = 0;             // Where the held bytes belong.
     int held = 0, site = 0;
     uint8_t bytes[32], shadow[32];
-    uint64_t sources;
+    Sources sources;
     const void* source;  // The register that they came from.
 };
 
 void blank(Register&);
-// `begin` returns false on a cube core, which skips vector functions.
-bool begin(const void* frame);
+// `begin` returns false on a cube core, which skips vector functions. `frame` and `stack` are the
+// frame and the stack pointer of the function that has the scope.
+bool begin(const void* frame, const void* stack);
 void end();
+// These change a scalar until the function ends. `take` returns the count before it is lowered.
+void advance(void* pointer_variable, int64_t bytes);
+uint32_t take(uint32_t& remaining, uint32_t lanes);
 
 void compute(Operation, Kind, Mode, Register* dst, const Register* a, const Register* b,
              const Register& mask);
