@@ -24,7 +24,7 @@ def explain(error: Exception) -> str:
     if isinstance(error, OSError) and error.strerror:
         text = f"{error.filename}: {error.strerror}" if error.filename else error.strerror
     if isinstance(error, MemoryError) or getattr(error, "errno", 0) in (ENOMEM, EFBIG):
-        from mcore.runtime import limits
+        from mcore.runtime.system import limits
 
         limit = limits.in_force(*["-f"] if getattr(error, "errno", 0) == EFBIG else ["-v", "-d"])
         text = (text or "out of memory").removesuffix(limit) + limit

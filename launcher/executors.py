@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from launcher import jobs
 from mcore.chip import MIB
-from mcore.runtime.limits import available_memory
+from mcore.runtime.system.limits import available_memory
 
 TASKS_PER_JOB = 4
 _JOB_BYTES = 1200 * MIB

@@ -141,7 +141,7 @@ def answer_and_end(answer: Any) -> NoReturn:
 
 def serve(descriptor: int) -> None:
     from launcher.options import mute_warnings
-    from mcore.runtime.process import die_with_parent
+    from mcore.runtime.workers.process import die_with_parent
 
     die_with_parent()
     mute_warnings()

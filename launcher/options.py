@@ -103,7 +103,7 @@ def add_device_options(parser: Parser, debugging: bool = True) -> None:
     )
     if not debugging:
         return
-    from mcore.runtime.endless import MAX_STEPS
+    from mcore.runtime.fabric.endless import MAX_STEPS
 
     add = parser.add_argument_group("debugging").add_argument
     add("--pdb", action="store_true", help="open the debugger at the first error or wrong value")

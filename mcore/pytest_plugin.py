@@ -82,7 +82,7 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
     from mcore import Device
     from mcore.asc.compat import imports
     from mcore.runtime.device import defaults
-    from mcore.runtime.host_poison import poisoned_allocations
+    from mcore.runtime.gm.host_poison import poisoned_allocations
 
     class Poisoning:
         """Arrays stand for the chip's memory, which `empty` does not clear."""
@@ -158,7 +158,7 @@ def mcore_device(
     Meanwhile `np.empty` and the like return poison, and never an earlier test's result.
     """
     from mcore import Device
-    from mcore.runtime.host_poison import poisoned_allocations
+    from mcore.runtime.gm.host_poison import poisoned_allocations
 
     settings = {name: value for name, value in _settings(request.node).items() if name != "cores"}
     try:

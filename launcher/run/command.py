@@ -21,7 +21,7 @@ from launcher.run.session import Session
 from launcher.values import count
 from mcore.findings import merge
 from mcore.runtime.device import defaults
-from mcore.runtime.host_poison import poisoned_allocations
+from mcore.runtime.gm.host_poison import poisoned_allocations
 
 
 def _options() -> options.Parser:

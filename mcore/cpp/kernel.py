@@ -32,8 +32,8 @@ from mcore.cpp.toolchain.options import (
 )
 from mcore.findings import Fault
 from mcore.grid import AIC, AIV, KernelType
-from mcore.runtime.arguments import Arguments
 from mcore.runtime.device import current_device
+from mcore.runtime.gm.arguments import Arguments
 from mcore.runtime.kernel import BoundKernel, defined
 
 _ENTRY = """

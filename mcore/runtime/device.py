@@ -23,20 +23,22 @@ from mcore.findings import CHECK_MODES, Finding, KernelError, KernelWarning, mer
 from mcore.grid import MAX_BLOCKS, CoreId, Grid, KernelType
 from mcore.numerics.formats import DataType
 from mcore.region import Array
-from mcore.runtime import device_scopes, host_poison, messages
-from mcore.runtime.arena import arena
-from mcore.runtime.arguments import SMALL_BYTES, Arguments, as_numpy
+from mcore.runtime import device_scopes
 from mcore.runtime.coverage import Coverage
-from mcore.runtime.endless import MAX_STEPS, SPIN_SHARE
-from mcore.runtime.inquiry import Inquiry
+from mcore.runtime.fabric.endless import MAX_STEPS, SPIN_SHARE
+from mcore.runtime.gm import host_poison
+from mcore.runtime.gm.arena import arena
+from mcore.runtime.gm.arguments import SMALL_BYTES, Arguments, as_numpy
+from mcore.runtime.gm.known import KnownInputs
+from mcore.runtime.gm.unwritten import poisoned
 from mcore.runtime.kernel import BoundKernel, Kernel
-from mcore.runtime.known import KnownInputs
 from mcore.runtime.launch import Launch, Summaries
-from mcore.runtime.pool import Pool
-from mcore.runtime.post_mortem import PostMortem
-from mcore.runtime.replay import Attempt, Replays
+from mcore.runtime.replay.series import Attempt, Replays
 from mcore.runtime.report import Report
-from mcore.runtime.unwritten import poisoned
+from mcore.runtime.reruns.inquiry import Inquiry
+from mcore.runtime.reruns.post_mortem import PostMortem
+from mcore.runtime.workers import messages
+from mcore.runtime.workers.pool import Pool
 
 if TYPE_CHECKING:
     from mcore.timing.parameters import Timing

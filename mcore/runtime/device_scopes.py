@@ -7,7 +7,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any
 
-from mcore.runtime import threads
+from mcore.runtime.system import threads
 
 
 @dataclass(eq=False)

@@ -6,7 +6,7 @@ from weakref import WeakKeyDictionary
 
 from mcore.findings import Finding
 from mcore.grid import KernelType
-from mcore.runtime.arguments import Arguments
+from mcore.runtime.gm.arguments import Arguments
 
 
 class Signature(NamedTuple):

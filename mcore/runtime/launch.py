@@ -14,15 +14,15 @@ from mcore.core.undo import UndoLog
 from mcore.findings import Finding, KernelError, merge
 from mcore.grid import AIC, AIV, Grid
 from mcore.region import Scattered
-from mcore.runtime import failures, messages
-from mcore.runtime.arguments import Arguments
-from mcore.runtime.endless import Limits
-from mcore.runtime.exchange import TICK, Cut
+from mcore.runtime.fabric.endless import Limits
+from mcore.runtime.gm.arguments import Arguments
+from mcore.runtime.gm.rewind import UNDO_BUDGET
 from mcore.runtime.kernel import Kernel
-from mcore.runtime.messages import Outcome
-from mcore.runtime.pool import Pool
-from mcore.runtime.rewind import UNDO_BUDGET
 from mcore.runtime.run import Run
+from mcore.runtime.workers import failures, messages
+from mcore.runtime.workers.exchange import TICK, Cut
+from mcore.runtime.workers.messages import Outcome
+from mcore.runtime.workers.pool import Pool
 from mcore.trace import Trace
 
 T = TypeVar("T")

@@ -10,7 +10,7 @@ from mcore.check.race_reports import NamedBytes
 from mcore.check.races import Races
 from mcore.findings import Finding, Stack
 from mcore.region import Integers
-from mcore.runtime import messages
+from mcore.runtime.workers import messages
 
 
 @dataclass

@@ -12,8 +12,8 @@ import numpy as np
 
 from mcore.chip import MIB
 from mcore.region import Array
-from mcore.runtime.arguments import SMALL_BYTES
-from mcore.runtime.limits import available_memory
+from mcore.runtime.gm.arguments import SMALL_BYTES
+from mcore.runtime.system.limits import available_memory
 
 _GAMMA = 0x9E3779B97F4A7C15
 _PIECE = 1 << 13

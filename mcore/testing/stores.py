@@ -9,8 +9,8 @@ from numpy.lib.array_utils import byte_bounds
 
 from mcore.findings import Site
 from mcore.region import Array, Integers
+from mcore.runtime.gm.unwritten import poison
 from mcore.runtime.report import Report
-from mcore.runtime.unwritten import poison
 
 
 class Place(NamedTuple):

@@ -16,9 +16,9 @@ from mcore.grid import CoreId
 from mcore.numerics.formats import DataType, uint8
 from mcore.runtime.device import Device
 from mcore.runtime.launch import Launch
-from mcore.runtime.post_mortem import has_terminal
 from mcore.runtime.report import Report
-from mcore.runtime.tracer import Tracer, links_behind
+from mcore.runtime.reruns.post_mortem import has_terminal
+from mcore.runtime.reruns.tracer import Tracer, links_behind
 from mcore.testing.stores import Place, last_stored
 
 if TYPE_CHECKING:

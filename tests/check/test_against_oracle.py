@@ -144,7 +144,7 @@ def compare(device, seed):
     exec(text, space)
     x = np.zeros(BLOCKS["GM"] * 8, np.float32)
     kernel = asc.jit(space["kernel"])
-    with mock.patch("mcore.runtime.inquiry.without_implied", list):
+    with mock.patch("mcore.runtime.reruns.inquiry.without_implied", list):
         found = findings(device, kernel, blocks, x, **options)
     if errors := [finding for finding in found if finding.severity == "error"]:
         assert not all(finding.implied for finding in errors), f"no cause, seed {seed}:\n{text}"

@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 
 import mcore
 import mcore.asc as asc
-from mcore.runtime.arena import arena
-from mcore.runtime.arguments import Arguments
-from mcore.runtime.host_poison import poisoned_allocations
+from mcore.runtime.gm.arena import arena
+from mcore.runtime.gm.arguments import Arguments
+from mcore.runtime.gm.host_poison import poisoned_allocations
 from tests.kit import findings, gm, kinds, source, ub
 
 FOUND = [("uninitialised", "warning")]

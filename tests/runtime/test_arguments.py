@@ -11,7 +11,7 @@ import pytest
 
 import mcore
 import mcore.asc as asc
-from mcore.runtime.arena import Arena
+from mcore.runtime.gm.arena import Arena
 from tests.kit import findings, gm, kinds, sync, ub
 
 
@@ -118,7 +118,7 @@ def test_ctrl_c_while_results_are_copied_back_leaves_them_whole(a2, monkeypatch)
         monkeypatch.undo()
         raise KeyboardInterrupt
 
-    monkeypatch.setattr("mcore.runtime.arguments._copy", interrupt)
+    monkeypatch.setattr("mcore.runtime.gm.arguments._copy", interrupt)
     with pytest.raises(KeyboardInterrupt):
         a2.launch(copy, 1, np.ones(8, "f4"), y := np.zeros(8, "f4"), 8)
     assert y.all()
@@ -179,7 +179,7 @@ def test_more_memory_than_there_is_is_refused(a2):
 
 
 def test_an_untouched_workspace_leaves_the_memory_to_other_arrays(monkeypatch):
-    monkeypatch.setattr("mcore.runtime.limits.available_memory", lambda: 256 << 20)
+    monkeypatch.setattr("mcore.runtime.system.limits.available_memory", lambda: 256 << 20)
     gm = Arena()
     for _ in range(2):
         workspace = gm.allocate(1 << 30, touched=False)

@@ -61,7 +61,7 @@ def silent(seconds):
 
 
 def test_a_loop_that_issues_nothing_meets_a_time_out(device, monkeypatch):
-    monkeypatch.setattr("mcore.runtime.endless.IDLE_SECONDS", 0.2)
+    monkeypatch.setattr("mcore.runtime.fabric.endless.IDLE_SECONDS", 0.2)
     (found,) = findings(device, silent, 1, 60.0)
     assert "no core issued an instruction" in found.message
     assert source(found.sites[0]).startswith(("while", "pass"))

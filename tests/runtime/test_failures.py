@@ -102,7 +102,7 @@ def test_a_timeout_says_where_each_core_was(a2):
 
 def test_a_launch_ends_before_memory_does(a2, monkeypatch):
     readings = iter([8 << 30, 1 << 30])
-    monkeypatch.setattr("mcore.runtime.exchange.available_memory", lambda: next(readings))
+    monkeypatch.setattr("mcore.runtime.workers.exchange.available_memory", lambda: next(readings))
     (finding,) = findings(a2, misbehave, 3, "spin")
     assert "used up most of the machine's memory" in finding.message
     assert "AIV 2 running" in finding.detail

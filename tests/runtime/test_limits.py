@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from mcore.chip import GIB, MIB
-from mcore.runtime import limits
+from mcore.runtime.system import limits
 
 SCRIPT = """
 import numpy as np, mcore, mcore.asc as asc

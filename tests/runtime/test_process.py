@@ -2,7 +2,7 @@ import io
 import os
 import sys
 
-from mcore.runtime import process
+from mcore.runtime.workers import process
 
 
 def test_a_worker_that_cannot_print_its_error_does_not_go_on_as_the_host(monkeypatch):

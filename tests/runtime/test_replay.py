@@ -24,7 +24,9 @@ from mcore.core.instruction import Instruction
 from mcore.dispatch.operation import OPERATIONS, Planned, instruction, operation
 from mcore.operands.fields import Operand
 from mcore.operands.tensors import LocalTensor
-from mcore.runtime import arena, player, replay
+from mcore.runtime.gm import arena
+from mcore.runtime.replay import series
+from mcore.runtime.workers import player
 from tests.kit import findings, gm, kinds, ub
 
 N = 256
@@ -52,7 +54,7 @@ def devices():
 def device(devices):
     """Its cores are warm, but it has seen no launch."""
     device = devices()[0]
-    device._replays = replay.Replays(device.chip, device._pool)
+    device._replays = series.Replays(device.chip, device._pool)
     return device
 
 
@@ -348,7 +350,7 @@ def test_an_unchecked_block_never_sees_what_another_left_in_ub():
 
 
 def test_old_tapes_make_room(device, monkeypatch):
-    monkeypatch.setattr(replay, "MAX_BYTES", 100_000)
+    monkeypatch.setattr(series, "MAX_BYTES", 100_000)
     for factor in range(8):
         reports = [device.launch(scale, 2, draw(0), draw(1), factor) for _ in range(8)]
         assert reports[-1].replayed

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 import mcore
 import mcore.asc as asc
-from mcore.runtime.host_poison import poisoned_allocations
+from mcore.runtime.gm.host_poison import poisoned_allocations
 from mcore.testing import Problem
 from mcore.testing.stores import Stores
 from tests.kit import gm, sync, ub
@@ -242,6 +242,6 @@ def test_ctrl_c_in_the_allocator_is_still_ctrl_c(monkeypatch):
     def interrupt(address, size):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr("mcore.runtime.host_poison.fill", interrupt)
+    monkeypatch.setattr("mcore.runtime.gm.host_poison.fill", interrupt)
     with pytest.raises(KeyboardInterrupt), poisoned_allocations():
         np.empty(3)

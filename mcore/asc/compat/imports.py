@@ -7,7 +7,7 @@ from importlib.machinery import ModuleSpec
 from typing import Any
 
 from mcore.asc.compat import torch_npu as npu
-from mcore.runtime.torch_import import on_torch
+from mcore.runtime.system.torch_import import on_torch
 
 
 class _Redirect(MetaPathFinder, Loader):

@@ -17,9 +17,9 @@ from mcore.core.memory import Pointer
 from mcore.findings import Finding
 from mcore.grid import KernelType
 from mcore.operands.tensors import GlobalAddress
-from mcore.runtime.arguments import Arguments
 from mcore.runtime.device import current_device
-from mcore.runtime.freshness import Snapshot
+from mcore.runtime.freshness.snapshot import Snapshot
+from mcore.runtime.gm.arguments import Arguments
 from mcore.runtime.kernel import BoundKernel, Signature, defined
 
 __all__ = ["jit"]

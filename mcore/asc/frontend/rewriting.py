@@ -9,7 +9,7 @@ from functools import lru_cache
 from types import CodeType, FunctionType
 
 from mcore.asc.frontend.compile_time import ConstExpr
-from mcore.runtime.code_names import nested_code
+from mcore.runtime.freshness.code_names import nested_code
 
 
 class _Rewriter(ast.NodeTransformer):

@@ -13,7 +13,7 @@ from mcore.cpp.host.footprints import READ, WRITE, Footprint, Ranges
 from mcore.cpp.host.heap import Heap
 from mcore.findings import Fault
 from mcore.region import Array
-from mcore.runtime.arena import ALIGNMENT, arena
+from mcore.runtime.gm.arena import ALIGNMENT, arena
 
 
 def aligned(size: int) -> int:

@@ -10,8 +10,8 @@ from mcore.check.intervals import overlapping_groups
 from mcore.core.memory import Argument
 from mcore.cpp.bridge.windows import Window, address_space
 from mcore.cpp.toolchain.layout import Layout, has_fields
-from mcore.runtime.arena import arena
-from mcore.runtime.arguments import Arguments, as_numpy
+from mcore.runtime.gm.arena import arena
+from mcore.runtime.gm.arguments import Arguments, as_numpy
 from mcore.runtime.kernel import Signature
 
 Struct = tuple[Layout, bytes]

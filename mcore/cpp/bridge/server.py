@@ -18,7 +18,7 @@ from mcore.cpp.protocol.jobs import Job, Server
 from mcore.cpp.protocol.messages import NumberKind
 from mcore.findings import Site
 from mcore.grid import AIC, AIV
-from mcore.runtime.process import INTERRUPT
+from mcore.runtime.workers.process import INTERRUPT
 
 _MAX_DECODED = 50_000
 _TAPED_SERVICES = {"item", "flag", "confine", "ub_start", "ub_bytes"}

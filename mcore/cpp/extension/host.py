@@ -31,8 +31,8 @@ from mcore.cpp.host.streams import Work
 from mcore.cpp.protocol.launches import Launch
 from mcore.findings import NOWHERE, Fault, KernelError, KernelWarning, Site, Stack
 from mcore.region import Array
-from mcore.runtime import host_poison
 from mcore.runtime.device import Device
+from mcore.runtime.gm import host_poison
 
 DEFAULT_STREAM = 8
 """torch's default stream is not the null stream. The handles of acl's are multiples of 16."""

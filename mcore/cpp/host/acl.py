@@ -23,9 +23,9 @@ from mcore.cpp.host.streams import Clock, Conflict, Streams, Work
 from mcore.cpp.protocol.jobs import Server, Watched
 from mcore.cpp.protocol.launches import Copy, Launch
 from mcore.findings import NOWHERE, Fault, Finding, Site, Stack
-from mcore.runtime import host_poison
-from mcore.runtime.arena import ALIGNMENT, arena
 from mcore.runtime.device import Device
+from mcore.runtime.gm import host_poison
+from mcore.runtime.gm.arena import ALIGNMENT, arena
 from mcore.runtime.report import Report
 
 Task = Callable[[Hashable], None]

@@ -6,7 +6,7 @@ from mcore.check.accesses import Accesses
 from mcore.check.footprint import footprint, within
 from mcore.check.intervals import union
 from mcore.region import Integers
-from mcore.runtime.arena import arena
+from mcore.runtime.gm.arena import arena
 
 READ, WRITE = "read", "write"
 """The usual actions. An atomic operation is an action of its own, such as "add float32"."""

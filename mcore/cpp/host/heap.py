@@ -11,9 +11,9 @@ from mcore.core.unwritten import WORD
 from mcore.cpp.bridge.windows import Window, address_space
 from mcore.findings import Fault, Finding, Stack, own_frame
 from mcore.region import Array
-from mcore.runtime.arena import arena
 from mcore.runtime.device import Device
-from mcore.runtime.unwritten import poisoned
+from mcore.runtime.gm.arena import arena
+from mcore.runtime.gm.unwritten import poisoned
 
 _KEPT_BLOCKS, _KEPT_BYTES = 64, 256 * MIB
 """Freed blocks are not given out again at once, so that a dangling pointer still leads to one."""

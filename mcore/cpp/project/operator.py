@@ -26,8 +26,8 @@ from mcore.cpp.toolchain.layout import Layout
 from mcore.cpp.toolchain.options import Defines, Paths, define_words, directories, paths
 from mcore.findings import Site
 from mcore.region import Array
-from mcore.runtime.arguments import as_numpy
 from mcore.runtime.device import Device, current_device
+from mcore.runtime.gm.arguments import as_numpy
 from mcore.runtime.report import Report
 
 _LISTED_KEYS = 12

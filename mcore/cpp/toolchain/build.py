@@ -30,7 +30,7 @@ from mcore.cpp.toolchain.inspection import inspect
 from mcore.cpp.toolchain.syntax import collapsed
 from mcore.isa.reg import lanes
 from mcore.numerics import small_floats
-from mcore.runtime import limits
+from mcore.runtime.system import limits
 
 INCLUDE = Path(__file__).parents[1] / "include"
 _NATIVE = INCLUDE.with_name("native")

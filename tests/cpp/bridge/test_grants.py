@@ -10,7 +10,7 @@ import pytest
 import mcore
 import mcore.asc as asc
 from mcore import cpp
-from mcore.runtime.inquiry import Inquiry
+from mcore.runtime.reruns.inquiry import Inquiry
 from tests.kit import kinds, source
 
 LOOP, COPY_IN, COPY_OUT, VECTOR, BARRIER, FLUSH, SYNC, FREE = range(8)

@@ -1,0 +1,1 @@
+"""What connects the cores of a launch, and the variants of it that choose who runs next."""

@@ -1,0 +1,1 @@
+"""Whether a kernel would still do what it did: the test for warm workers, and for replay."""
