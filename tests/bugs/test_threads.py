@@ -30,10 +30,18 @@ BUGS = {
     "a_barrier_in_each_branch": "deadlock warning 1 thread 64 and 63 more went to the other",
     "wait_for_a_flag_that_nobody_sets": "deadlock error 2 thread 0 of block 0",
     "store_past_the_tail": "out-of-bounds error 1 in thread 112 of block 0",
-    "load_past_the_tail": "out-of-bounds warning 1 in thread 112 of block 0",
+    "load_past_the_tail": "out-of-bounds error 1 of argument x, and its value reaches GM",
+    "unused_load_past_the_tail": "out-of-bounds warning 1 in thread 112 of block 0",
+    "decision_by_a_load_past_the_tail": "out-of-bounds error 1 in thread 112 of block 0",
+    "last_vector_past_the_tail": "out-of-bounds warning 1 bytes 2048..2051 of x",
+    "neighbour_past_a_shared_array": "out-of-bounds error 1 in thread 127 of block 0",
+    "overrun_in_a_later_call": "out-of-bounds error 1 in thread 72 of block 0",
+    "jump_into_another_buffer": "out-of-bounds error 1 bytes 1000..1003 of UB",
+    "overread_copied_out": "out-of-bounds error 1 reaches GM or the scalar unit",
+    "wide_atomic_on_ub": "parameter error 1 work only on GM",
     "store_into_the_cache": "out-of-bounds error 1 in thread 64 of block 0",
     "tile_larger_than_its_buffer": "out-of-bounds error 1 holds bytes 0..799",
-    "store_into_the_next_buffer": "out-of-bounds warning 1 in thread 96 of block 0",
+    "store_into_the_next_buffer": "out-of-bounds error 1 in thread 96 of block 0",
     "shared_counter_never_cleared": "uninitialised warning 1 the array count",
     "sum_into_unwritten_gm": "uninitialised warning 1 in thread 0 of block 0",
     "odd_address": "misaligned error 1 2..5 of argument y",
@@ -52,17 +60,18 @@ def kernel(build_cache):
     return cpp.load(SOURCE, chip="950")
 
 
+def launch(device, kernel, name, fixed=False, blocks=1):
+    x, y = np.arange(SIZE, dtype=np.int32), np.zeros(SIZE, np.int32)
+    letters = {"letters": list(name.encode().ljust(48, b"\0"))}
+    return findings(device, kernel, blocks, x, y, device.empty(SIZE, np.int32), letters, fixed), y
+
+
 @pytest.mark.parametrize("name", BUGS)
 def test_bug(a5, kernel, name):
-    def launch(fixed):
-        arrays = np.arange(SIZE, dtype=np.int32), np.zeros(SIZE, np.int32), a5.empty(SIZE, np.int32)
-        letters = {"letters": list(name.encode().ljust(48, b"\0"))}
-        return findings(a5, kernel, int(blocks), *arrays, letters, fixed)
-
     kind, severity, blocks, words = BUGS[name].split(maxsplit=3)
     lines = SOURCE.read_text().splitlines()
     marked = {number for number, line in enumerate(lines, 1) if line.endswith(f"// {name}")}
-    found = launch(False)
+    found, _ = launch(a5, kernel, name, False, int(blocks))
     assert any(
         kinds([each]) == [(kind, severity)]
         and {site.line for site in each.sites} == marked
@@ -70,4 +79,14 @@ def test_bug(a5, kernel, name):
         for each in found
     ), "\n".join(map(str, found))
     assert severity == "error" or all(each.severity == "warning" for each in found)
-    assert list(map(str, launch(True))) == []
+    assert list(map(str, launch(a5, kernel, name, True, int(blocks))[0])) == []
+
+
+def test_an_overread_that_stays_in_ub_only_warns(a5, kernel):
+    found, _ = launch(a5, kernel, "overread_left_in_ub")
+    assert kinds(found) == [("out-of-bounds", "warning")]
+
+
+def test_judging_an_overread_leaves_the_results_alone(a5, kernel):
+    _, y = launch(a5, kernel, "unused_load_past_the_tail")
+    assert y[:129].tolist() == [*range(400, SIZE), *[-1] * 16, 0]

@@ -119,6 +119,39 @@ BUG(load_past_the_tail) {
     y[threadIdx.x] = !fixed || at < SIZE ? x[at] : 0;  // load_past_the_tail
 }
 
+BUG(unused_load_past_the_tail) {
+    const int at = 400 + threadIdx.x;
+    const int value = !fixed || at < SIZE ? x[at] : 0;  // unused_load_past_the_tail
+    asc_syncthreads();
+    y[threadIdx.x] = at < SIZE ? value : -1;
+}
+
+BUG(decision_by_a_load_past_the_tail) {
+    const int at = 400 + threadIdx.x;
+    if ((!fixed || at < SIZE) && x[at] < 0) asc_atomic_add(y, 1);  // decision_by_a_load_past_the_tail
+}
+
+BUG(last_vector_past_the_tail) {
+    if (threadIdx.x) return;
+    const int3 three = ((__gm__ int3*)(x + SIZE - 2 - fixed))[0];  // last_vector_past_the_tail
+    y[0] = three.x + three.y;
+}
+
+BUG(neighbour_past_a_shared_array) {
+    __ubuf__ int shared[THREADS];
+    const __ubuf__ int* next = shared + threadIdx.x + 1;
+    shared[threadIdx.x] = x[threadIdx.x];
+    asc_syncthreads();
+    y[threadIdx.x] = fixed && threadIdx.x == THREADS - 1 ? 0 : *next;  // neighbour_past_a_shared_array
+}
+
+BUG(wide_atomic_on_ub) {
+    __ubuf__ int64_t total;
+    if (threadIdx.x == 0) total = 0;
+    asc_syncthreads();
+    asc_atomic_add(fixed ? (int64_t*)y : &total, 1);  // wide_atomic_on_ub
+}
+
 BUG(store_into_the_cache) {
     const auto top = (__ubuf__ int*)(216 * 1024 - (fixed ? 4 * THREADS : 256));
     top[threadIdx.x] = 1;  // store_into_the_cache
@@ -214,7 +247,10 @@ __aicore__ inline void tile_larger_than_its_buffer(bool fixed) {
 __simt_vf__ inline void clear_both(__ubuf__ int* first, __ubuf__ int* second, int count) {
     if (threadIdx.x < count) first[threadIdx.x] = 0;  // store_into_the_next_buffer
     asc_syncthreads();
-    for (int turn = 0; turn < 2; ++turn) if (threadIdx.x < 96) (turn ? second : first)[threadIdx.x] = 0;
+    for (int turn = 0; turn < 2; ++turn) {
+        if (threadIdx.x < 96) (turn ? second : first)[threadIdx.x] = 0;
+        asc_syncthreads();
+    }
 }
 
 __aicore__ inline void store_into_the_next_buffer(bool fixed) {
@@ -222,6 +258,56 @@ __aicore__ inline void store_into_the_next_buffer(bool fixed) {
     for (int turn = 0; turn < 2; ++turn) {
         asc_vf_call<clear_both>(dim3(THREADS), turn && fixed ? second : first, second, fixed ? 96 : THREADS);
     }
+}
+
+// Three buffers side by side, whose addresses the kernel has all taken.
+struct Tiles {
+    TPipe pipe;
+    TBuf<> buffers[3];
+    __ubuf__ int* at[3];
+    __aicore__ Tiles() {
+        for (int i = 0; i < 3; ++i) {
+            pipe.InitBuffer(buffers[i], 200 * sizeof(int));
+            Duplicate(buffers[i].Get<int>(), i, 200);
+            at[i] = (__ubuf__ int*)buffers[i].Get<int>().GetPhyAddr();
+        }
+        PipeBarrier<PIPE_ALL>();
+    }
+};
+
+__simt_vf__ inline void clear_in_two_turns(__ubuf__ int* tile, __ubuf__ int* other, int count) {
+    for (int at = threadIdx.x; at < count; at += blockDim.x) tile[at] = 0;  // overrun_in_a_later_call
+}
+
+__aicore__ inline void overrun_in_a_later_call(bool fixed) {
+    Tiles tiles;
+    for (int turn = 0; turn < 3; ++turn) {
+        const int count = turn < 2 || fixed ? 200 : 256;
+        asc_vf_call<clear_in_two_turns>(dim3(THREADS), tiles.at[turn % 2], tiles.at[1 - turn % 2], count);
+    }
+}
+
+__simt_vf__ inline void mark(__ubuf__ int* bins, __gm__ int* x, int factor) {
+    if (threadIdx.x < 2) bins[x[threadIdx.x] * factor] = 1;  // jump_into_another_buffer
+}
+
+__aicore__ inline void jump_into_another_buffer(__gm__ int* x, bool fixed) {
+    Tiles tiles;
+    asc_vf_call<mark>(dim3(THREADS), tiles.at[0], x, fixed ? 150 : 250);
+}
+
+__simt_vf__ inline void shift(__ubuf__ int* from, __ubuf__ int* to) {
+    to[threadIdx.x] = from[100 + threadIdx.x];  // overread_copied_out
+}
+
+// The last 28 threads read the second buffer.
+__aicore__ inline void overread_copied_out(__gm__ int* y, bool fixed, int count = THREADS) {
+    Tiles tiles;
+    GlobalTensor<int> out;
+    out.SetGlobalBuffer(y);
+    asc_vf_call<shift>(dim3(fixed ? 100 : THREADS), tiles.at[0], tiles.at[2]);
+    PipeBarrier<PIPE_ALL>();
+    DataCopy(out, tiles.buffers[2].Get<int>(), count);  // overread_copied_out
 }
 
 struct Name { char letters[48]; };
@@ -238,7 +324,12 @@ __global__ __vector__ void bugs(__gm__ int* x, __gm__ int* y, __gm__ int* w, Nam
     THREADED(shared_counter_never_cleared) THREADED(sum_into_unwritten_gm) THREADED(odd_address)
     THREADED(blocks_ignore_their_index) THREADED(blocks_repeat_the_same_work)
     THREADED(last_block_sums_without_a_fence) THREADED(count_by_exchange) THREADED(look_before_adding)
-    THREADED(a_fence_is_no_barrier)
+    THREADED(a_fence_is_no_barrier) THREADED(unused_load_past_the_tail) THREADED(last_vector_past_the_tail)
+    THREADED(decision_by_a_load_past_the_tail) THREADED(neighbour_past_a_shared_array) THREADED(wide_atomic_on_ub)
+    IS(overrun_in_a_later_call) overrun_in_a_later_call(fixed);
+    IS(jump_into_another_buffer) jump_into_another_buffer(x, fixed);
+    IS(overread_copied_out) overread_copied_out(y, fixed);
+    IS(overread_left_in_ub) overread_copied_out(y, fixed, 96);
     IS(copy_out_without_a_flag) copy_out_without_a_flag(y, fixed);
     IS(atomics_overtake_the_clearing) atomics_overtake_the_clearing(y, fixed);
     IS(more_threads_than_the_bound) more_threads_than_the_bound(fixed);

@@ -9,6 +9,7 @@ from collections.abc import Container, Iterator
 from functools import cache
 from pathlib import Path
 
+from mcore.cpp.bindings.simt import small_float_functions
 from mcore.isa.reg.lanes import CASTS, COMPARISONS, ELEMENTS, LANES, Lane
 from mcore.isa.vector.dtypes import named
 from mcore.numerics.small_floats import values_of
@@ -56,7 +57,8 @@ class _Widened:
 
 
 def uses_registers(words: Container[str]) -> bool:
-    return _ON_THE_950 in words and any(word in words for word in _WORDS.split())
+    signs = *_WORDS.split(), *small_float_functions()
+    return _ON_THE_950 in words and any(word in words for word in signs)
 
 
 def with_needs(words: Container[str]) -> Container[str]:

@@ -31,7 +31,7 @@ def _function(name: str, result: str, parameters: str, value: str) -> _Row:
 
 
 def _listed(table: str) -> Iterator[_Row]:
-    for line in table.replace(";\n        ", "; ").strip().splitlines():
+    for line in table.replace("\n        ", " ").strip().splitlines():
         names, *rest = (part.strip() for part in line.split(";"))
         yield from (_function(name, *rest) for name in names.split())
 
@@ -92,6 +92,19 @@ def _conversions() -> Iterator[_Row]:
                 yield name, f"inline {result} {name}({given} x) {{ return {value}; }}"
 
 
+@cache
+def small_float_functions() -> dict[str, str]:
+    """The conversions of 8-bit floats, which need the vector unit."""
+    functions = dict(_listed(tables.SMALL_FLOAT_FUNCTIONS))
+    for source, (ending, mode), saturating in product(
+        ("float", "half"), tables.TO_HIFLOAT8.items(), (False, True)
+    ):
+        name = f"__{source}22hif82_{ending}{'_sat' * saturating}"
+        value = f"reg::cast_pair<hifloat8_t>(x, {saturating:d}, AscendC::RoundMode::{mode})"
+        functions.update([_function(name, "Vector2<hifloat8_t>", f"Vector2<{source}> x", value)])
+    return functions
+
+
 def _types_and_constants() -> Iterator[_Row]:
     for (name, item), count in product(tables.VECTORS.items(), (2, 3, 4)):
         vector, variables = f"Vector{count}<{item}>", "xyzw"[:count]
@@ -110,8 +123,8 @@ def _atomics() -> Iterator[_Row]:
     for name, update in tables.ATOMICS.items():
         parameters = f"T* at, {'Plain<T> expected, ' * (name == 'cas')}Plain<T> value"
         operation = "add" if name == "sub" else name  # The two commute.
-        bits = "__builtin_bit_cast(Word<T>, value)" if name == "exch" else "0"
-        atomic = f'{{"{operation}", "", {name in tables.GUARDABLE:d}, {bits}}}'
+        guardable = f"Atomic::{tables.GUARDABLE.get(name, 'NEVER')}"
+        atomic = f'{{"{operation}", "", {guardable}, __builtin_bit_cast(Word<T>, value)}}'
         value = f"atomically(at, {atomic}, [=](Plain<T> old) {{ return {update}; }})"
         for spelling in f"asc_atomic_{name}", f"Atomic{name.capitalize()}":
             yield _function(spelling, "Plain<T>", parameters, value)
@@ -133,7 +146,8 @@ def _warps() -> Iterator[_Row]:
 def rows() -> list[_Row]:
     """Every name. A declaration comes after those that it needs."""
     parts = tables.DECLARED.items(), _types_and_constants(), _maths(), _halves(), _conversions()
-    return [*chain(*parts, _atomics(), _warps(), _listed(tables.FUNCTIONS))]
+    more = _atomics(), _warps(), _listed(tables.FUNCTIONS), small_float_functions().items()
+    return [*chain(*parts, *more)]
 
 
 def _is_in_simt(name: str) -> bool:
@@ -171,6 +185,6 @@ def declarations(words: Names[str]) -> str:
     if inner:
         lines += ["namespace mcore::simt::older { using AscendC::RoundMode;", *inner, "}"]
         lines += [f"namespace AscendC::Simt {{ {names} using AscendC::printf; }}"]
-    if any(name in words for name, _ in _warps()):
+    if "cooperative_groups" in words or any(name in words for name, _ in _warps()):
         lines.append(LOCKSTEP)
     return "\n".join(lines)

@@ -44,25 +44,9 @@ MORE_MATHS = {
     "__saturatef x": "x > 1 ? 1 : x > 0 ? x : 0",
 }
 """Functions of floats, by their name and parameters."""
-OF_HALVES = {
-    name: f"__builtin_{name}f(x)"
-    for name in [
-        "cos",
-        "sin",
-        "tanh",
-        "exp",
-        "exp2",
-        "exp10",
-        "log",
-        "log2",
-        "log10",
-        "sqrt",
-        "floor",
-        "rint",
-        "ceil",
-        "trunc",
-    ]
-} | {"rsqrt": "1 / __builtin_sqrt(x)", "rcp": "1 / x"}
+_IN_THE_C_LIBRARY = "cos sin tanh exp exp2 exp10 log log2 log10 sqrt floor rint ceil trunc"
+OF_HALVES = {name: f"__builtin_{name}f(x)" for name in _IN_THE_C_LIBRARY.split()}
+OF_HALVES |= {"rsqrt": "1 / __builtin_sqrt(x)", "rcp": "1 / x"}
 """Each is `h` and its name for one 16-bit float, and `h2` and its name for a pair."""
 ARITHMETIC = {
     "add x y": "double(x) + y",
@@ -134,7 +118,7 @@ ATOMICS = {
     "xor": "old ^ value",
     "cas": "same_bits(old, expected) ? value : old",
 }
-GUARDABLE = {"exch", "max", "min", "and", "or", "cas"}
+GUARDABLE = dict.fromkeys(["max", "min", "and", "or", "cas"], "ALWAYS") | {"exch": "IF_CONSTANT"}
 """See `Atomic` in include/mcore/simt.h."""
 SHUFFLES = {"": "INDEX", "_up": "UP", "_down": "DOWN", "_xor": "XOR"}
 REDUCTIONS = {"add": "SUM", "max": "LARGEST", "min": "SMALLEST"}
@@ -241,7 +225,19 @@ FUNCTIONS = """
     Sincos; void; T x, T& s, T& c; void((s = __builtin_sinf(x), c = __builtin_cosf(x)))
     Sincospi; void; T x, T& s, T& c; void((s = sinpif(x), c = cospif(x)))
 """
+SMALL_FLOAT_FUNCTIONS = """
+    __hif822float2; Vector2<float>; Vector2<hifloat8_t> x; reg::cast_pair<float>(x)
+    __hif822half2; Vector2<half>; Vector2<hifloat8_t> x; reg::cast_pair<half>(x)
+    __e4m3x22float2; Vector2<float>; Vector2<fp8_e4m3fn_t> x; reg::cast_pair<float>(x)
+    __e5m2x22float2; Vector2<float>; Vector2<fp8_e5m2_t> x; reg::cast_pair<float>(x)
+    __asc_cvt_float2_to_fp8x2; uint16_t; Vector2<float> x, bool saturating, bool is_e5m2;
+        is_e5m2 ? __builtin_bit_cast(uint16_t, reg::cast_pair<fp8_e5m2_t>(x, saturating))
+        : __builtin_bit_cast(uint16_t, reg::cast_pair<fp8_e4m3fn_t>(x, saturating))
+"""
+TO_HIFLOAT8 = {"rna": "CAST_ROUND", "rh": "CAST_HYBRID"}
 NEEDS = {
+    **dict.fromkeys(["__ASC_E4M3", "__ASC_E5M2"], "__asc_fp8_interpretation_t"),
+    **dict.fromkeys(["__ASC_NOSAT", "__ASC_SATFINITE"], "__asc_saturation_t"),
     **dict.fromkeys(["sincospif", "Sincospi"], "sinpif cospif"),
     "__hcmadd": "__hfma",
     "RemQuo": "remquof",
@@ -268,6 +264,12 @@ DECLARED = {
     "warpSize": "constexpr int32_t warpSize = 32;",
     "half2": "using half2 = Vector2<half>;",
     "bfloat16x2_t": "using bfloat16x2_t = Vector2<bfloat16_t>;",
+    "hifloat8x2_t": "using hifloat8x2_t = Vector2<hifloat8_t>;",
+    "float8_e4m3x2_t": "using float8_e4m3x2_t = Vector2<fp8_e4m3fn_t>;",
+    "float8_e5m2x2_t": "using float8_e5m2x2_t = Vector2<fp8_e5m2_t>;",
+    "__asc_fp8x2_storage_t": "using __asc_fp8x2_storage_t = uint16_t;",
+    "__asc_fp8_interpretation_t": "enum __asc_fp8_interpretation_t { __ASC_E4M3, __ASC_E5M2 };",
+    "__asc_saturation_t": "enum __asc_saturation_t { __ASC_NOSAT, __ASC_SATFINITE };",
     "SatMode": "enum class SatMode { NO_SAT, SAT };",
     "Cast": """template <class To, class From, RoundMode mode, SatMode sat = SatMode::NO_SAT>
         To Cast(From x) { return converted<To, ROUNDINGS[int(mode)], sat == SatMode::SAT>(x); }""",

@@ -16,6 +16,7 @@ import numpy as np
 
 from mcore.asc.tpipe.arrays import place_array
 from mcore.check.intervals import union
+from mcore.check.origins import Load
 from mcore.check.race_reports import where
 from mcore.check.thread_roles import ThreadRole, excused
 from mcore.core import bounds
@@ -35,7 +36,7 @@ from mcore.findings import NOWHERE, Fault, Finding, Site, Stack
 from mcore.grid import AIV
 from mcore.isa.simt import launch, steps, ub
 from mcore.operands.tensors import GlobalAddress
-from mcore.region import Region, Scattered
+from mcore.region import Array, Region, Scattered
 from mcore.trace import Step
 
 _KEPT_STEPS, _KEPT_BYTES = 1024, 4096
@@ -69,11 +70,18 @@ class Threads(VectorFunctions):
         self._steps: dict[object, Step] = {}
         self._thread, self._rules = running_thread(), ThreadRules()
         self._holds_lock = False
+        self._given_addresses: list[int] | None = None
+        """The running function's arguments, or None if they may lead to any buffer."""
+        self._overreads: dict[int, Finding] = {}
+        """By a site's number, the finding for its loads outside their buffer."""
+        self._tainted: list[tuple[Load, Array]] = []
+        """The offsets in UB that will depend on such a load when the running function ends."""
 
     @contextmanager
     def _running_threads(self) -> Iterator[None]:
         """Around a core's block. A fault that ends it in a SIMT function says in which thread."""
         self._sites.clear()
+        self._overreads.clear()
         try:
             yield
         except Fault as fault:
@@ -101,7 +109,7 @@ class Threads(VectorFunctions):
             ub.dynamic_bytes.set(size)
         return max(ub.declared_bytes(), self._core.chip.ub_bytes - ub.MOST_CACHE)
 
-    def begin_threads(self, threads: int, dynamic_bytes: int) -> int:
+    def begin_threads(self, threads: int, dynamic_bytes: int, addresses: int, count: int) -> int:
         """The address of `ThreadRules`, or 0 on a cube core, whose code leaves the call out."""
         core = self._core
         if core.kind != AIV:
@@ -115,6 +123,13 @@ class Threads(VectorFunctions):
         if not self._rules.excused:
             self._rules = ThreadRules(check=core.options.check, excused=excused().tobytes())
         self._call, self._log.pieces = _Call(core.stack(), threads), []
+        self._tainted.clear()
+        self._given_addresses = None
+        if addresses:
+            self._given_addresses = (ctypes.c_uint64 * count).from_address(addresses)[:]
+        for site in self._sites:
+            if not site.argument:
+                site.grant.start = site.grant.end = 0
         self._lock_stores(core.options.capture)
         return ctypes.addressof(self._rules)
 
@@ -144,6 +159,12 @@ class Threads(VectorFunctions):
             core.emit(step)
             if step.stores:
                 core.stamps.append(monotonic_ns())
+        for load, offsets in self._tainted:
+            origins = self._origins()
+            origins.of("UB")[offsets] = origins.number(load)
+            core.shadow.arrays["UB"][offsets] = 1
+            core.shadow.changes += 1
+            core.shadow.epoch += 1
 
     def _lock_stores(self, wanted: bool) -> None:
         """A rerun reads what the threads stored from GM, so other cores' threads must wait."""
@@ -210,9 +231,12 @@ class Threads(VectorFunctions):
     def _by_thread(self, finding: Finding) -> Finding:
         return replace(finding, detail=f"{finding.detail}\nin {self._access(NOWHERE, '')}".lstrip())
 
-    def _record(self, finding: Finding, site: _Site) -> None:
+    def _located(self, finding: Finding, site: _Site) -> Finding:
         sites = finding.sites or (self._access(site.stack, _action(site)).site,)
-        self._core.record(self._by_thread(replace(finding, sites=sites)))
+        return self._by_thread(replace(finding, sites=sites))
+
+    def _record(self, finding: Finding, site: _Site) -> None:
+        self._core.record(self._located(finding, site))
 
     def _stack_at(self, address: int, depth: int) -> Stack:
         """The stack of a thread that waits, from the return addresses that C++ has kept."""
@@ -222,7 +246,7 @@ class Threads(VectorFunctions):
 
     # What C++ has seen wrong
 
-    def thread_outside_gm(self, number: int, offset: int) -> None:
+    def thread_outside_gm(self, number: int, offset: int) -> int:
         """A load may go ahead. A store cannot be dropped, so the kernel must not go on to it."""
         site = self._sites[number]
         assert site.argument
@@ -232,19 +256,53 @@ class Threads(VectorFunctions):
             finding = replace(finding, help="compare the thread's index with the size first")
         if step.stores or site.argument is UNSET:
             raise Fault(finding.kind, finding.message, detail=finding.detail, help=finding.help)
-        self._record(finding, site)
+        self._overread(number, finding, range(site.argument.end, offset + site.size))
         address_space().make_readable(self._windows[site.argument].bias + offset, site.size)
+        return ctypes.addressof(site.grant)
 
     def thread_outside_ub(self, number: int, offset: int, stride: int) -> int:
         """The address of the site's grant, which now takes in the buffer that it has come to."""
         site, grant = self._sites[number], self._sites[number].grant
         access = ub.Access(offset, site.size, _action(site) != "read", stride)
         reached = range(grant.start, grant.end)
-        allowed, finding = ub.reach(access, reached, self._exposed_buffers())
+        tensors = self._exposed_buffers()
+        allowed, finding, overread = ub.reach(access, reached, tensors, self._given_among(tensors))
         if finding:
-            self._record(finding, site)
+            self._overread(number, finding, overread)
         grant.start, grant.end = allowed.start, allowed.stop
         return ctypes.addressof(grant)
+
+    def _overread(self, number: int, finding: Finding, offsets: range) -> None:
+        """Record a finding. At a site's first load of `offsets`, C++ first sees if that matters."""
+        site = self._sites[number]
+        if not offsets or not self._core.options.check:
+            self._record(finding, site)
+        elif number in self._overreads:
+            self._core.record(self._overreads[number])
+        else:
+            self._overreads[number] = self._located(finding, site)
+            site.grant.overread_start, site.grant.overread_end = offsets.start, offsets.stop
+
+    def overread_judged(self, number: int, changes_gm: bool, changes_ub: int) -> None:
+        """`changes_ub` is the address of a byte for each of UB's, which is 1 if the load does."""
+        grant, finding = self._sites[number].grant, self._overreads[number]
+        grant.overread_start = grant.overread_end = 0
+        fate = "GM" if changes_gm else "GM or the scalar unit"
+        message = f"{finding.message}, and its value reaches {fate}"
+        error = replace(finding, message=message, severity="error")
+        offsets = np.flatnonzero(np.frombuffer(ctypes.string_at(changes_ub, self._ub.end), bool))
+        if changes_gm:
+            self._overreads[number] = error
+        elif len(offsets):
+            self._tainted.append((Load(error.sites[0], error.detail, error), offsets))
+        self._core.record(self._overreads[number])
+
+    def _given_among(self, tensors: list[Allocation]) -> list[Allocation]:
+        """The tensors that the running function's arguments point into."""
+        if self._given_addresses is None or vector_unit().has_bare_pointers:
+            return tensors
+        offsets = [address % (1 << 32) for address in self._given_addresses if address >> 32]
+        return [each for each in tensors if any(each.start <= at < each.end for at in offsets)]
 
     def _exposed_buffers(self) -> list[Allocation]:
         """Those into which the block has taken a pointer, or none if there are too many to list."""

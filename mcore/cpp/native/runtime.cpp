@@ -95,7 +95,7 @@ void* message_object() {
     const size_t size = sizeof *words * (next_word - words);
     uint64_t hash = 0;
     for (auto word = words; word < next_word; ++word) hash = 31 * hash + *word;
-    auto& slot = recent[hash * 0x9E3779B97F4A7C15 >> (64 - RECENT_BITS)];
+    auto& slot = recent[hash * HASH_FACTOR >> (64 - RECENT_BITS)];
     if (slot.size != size || memcmp(slot.bytes, words, size)) {
         Py_DecRef(slot.object);
         slot.object = PyBytes_FromStringAndSize((char*)words, size);

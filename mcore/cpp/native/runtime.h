@@ -19,6 +19,17 @@ extern bool ub_mapped;    // Whether `job.ub` shows the running core's UB.
 // UB is seen at a multiple of 4 GiB, so that the low half of a pointer is the chip's address.
 constexpr uint64_t UB_REACH = 1ull << 31;
 
+constexpr uint64_t HASH_FACTOR = 0x9E3779B97F4A7C15;  // 2 ** 64 over the golden ratio.
+
+// Mixes the return addresses of the frames from `frame` up to `end` into a hash.
+__attribute__((always_inline)) inline uint64_t hash_calls(uint64_t hash, const void* frame, const void* end) {
+    for (auto link = (void* const*)frame; link < end; link = (void* const*)link[0]) {
+        hash = ((hash << 32 | hash >> 32) + uint64_t(link[1])) * HASH_FACTOR;
+        if (link[0] <= link) break;
+    }
+    return hash;
+}
+
 bool in_job_thread();
 void forget_kernel_heap();
 void forget_grants();

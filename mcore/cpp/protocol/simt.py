@@ -34,7 +34,7 @@ class ThreadRules(ctypes.Structure):
 
 @in_header("simt_runtime")
 class ThreadGrant(ctypes.Structure):
-    """Where a site's threads may go without asking. It lasts until the core's block ends."""
+    """Where a site's threads may go without asking. One in UB lasts for one call."""
 
     start: Int
     end: Int
@@ -46,6 +46,9 @@ class ThreadGrant(ctypes.Structure):
     ready: Annotated[int, "const uint8_t*", ctypes.c_int64]
     """For each chunk of a workspace from `workspace` on, whether it has been given its poison."""
     workspace: Int
+    overread_start: Int
+    overread_end: Int
+    """Offsets outside the site's buffer, if Python asks whether its loads there do any harm."""
 
 
 @in_header("simt_runtime")

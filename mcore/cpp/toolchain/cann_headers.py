@@ -92,6 +92,7 @@ _SIMT = """
     simt_api/cpp/kernel_simt_{,atomic_,cast_,cmp_,common_,math_,transcendental_,warp_level_}intf
 """
 """Each only says that the source wants the names of bindings/simt.py."""
+_GROUPS = '#if MCORE_SIMT\nstruct mcore_simt_header;\n#include "mcore/simt_groups.h"\n#endif\n'
 _ANYWHERE = {
     "host/platform": f"""{{,tiling/,utils/tiling/}}platform/platform_ascendc {_TILERS}
         platform/{{soc_spec,platform_infos_def,platform_info,platform_info_def}}""",
@@ -131,6 +132,7 @@ def stand_ins() -> dict[str, str]:
             tilers += f" tiling/{name}/{name}_tiling"
     texts = dict.fromkeys(expanded(kernel_side), "")
     texts |= dict.fromkeys(expanded(_SIMT), "struct mcore_simt_header;\n")
+    texts["simt_api/cooperative_groups.h"] = _GROUPS
     for ours, patterns in _ANYWHERE.items():
         texts |= dict.fromkeys(expanded(patterns), f'#include "mcore/{ours}.h"\n')
     for ours, patterns in (_HOST | {"tilers": tilers, "direct_launch": _CONTEXTS}).items():

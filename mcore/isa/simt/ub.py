@@ -57,48 +57,79 @@ def declared_bytes() -> int:
     return most if dynamic_bytes.get() < 0 else static + dynamic + -dynamic % BLOCK
 
 
-def reach(
-    access: Access, reached: range, tensors: list[Allocation]
-) -> tuple[range, Finding | None]:
-    """Judge an access outside the bytes that its site has `reached`, and widen those.
+class Reach(NamedTuple):
+    """The verdict on an access outside the bytes that its site has reached so far."""
 
-    `tensors` are the buffers into which the kernel has taken a pointer. A pointer does not say
-    which of them it came from, so a site may jump from one to another. One that walks there
-    at a steady stride has most likely overrun the first.
+    allowed: range
+    finding: Finding | None = None
+    overread: range = range(0)
+    """For a load, the bytes that it has strayed into. Its finding is an error if they matter."""
+
+
+def reach(
+    access: Access, reached: range, tensors: list[Allocation], given: list[Allocation]
+) -> Reach:
+    """`tensors` are the buffers into which the kernel has taken a pointer, and `given` those of
+    them that the SIMT function may know of.
+
+    A pointer does not say which buffer it came from, so a site may jump from one that is given to
+    another. One that walks there at a steady stride has overrun the first.
     """
-    end, dynamic = declared_bytes(), dynamic_array()
-    buffers = [*tensors, *declared_arrays.get()["UB"]]
+    end, dynamic, arrays = declared_bytes(), dynamic_array(), declared_arrays.get()["UB"]
+    buffers = [*tensors, *arrays]
     around = [each for each in buffers if access.inside(each.start, each.end)]
     # On the chip, dynamic memory comes after all the arrays.
-    leaves_dynamic = dynamic and dynamic.start in reached and access.offset >= dynamic.end
-    finding, spans = None, [range(each.start, min(each.end, end)) for each in around]
-    if leaves_dynamic or not access.inside(0, end):
-        never_cache = running.core.chip.ub_bytes - MOST_CACHE
-        message = f"{access.outside} the UB that its kernel has"
-        detail = f"{access}, and the kernel's arrays and dynamic UB come to {end} bytes"
-        fix = "declare a larger array, or give the launch more dynamic UB"
-        if leaves_dynamic or not (around and access.inside(0, never_cache)):
-            detail += "; the bytes beyond may be the threads' cache of GM"
-            raise Fault("out-of-bounds", message, detail=detail, help=fix)
-        finding = Finding("out-of-bounds", message, (), detail, fix, "warning")
-        spans = [range(each.start, min(each.end, never_cache)) for each in around]
-    elif not around:
-        spans = [range(end)]
-        if tensors or (buffers and 0 < len(reached) < end):
-            finding = _past_buffer(access, buffers)
+    if dynamic and dynamic.start in reached and access.offset + access.size > dynamic.end:
+        verdict = _past_declared(access, dynamic.end, [])
+    elif not access.inside(0, end):
+        verdict = _past_declared(access, end, around)
+    elif around:
+        verdict = Reach(range(_hull(around).start, min(_hull(around).stop, end)))
+        known = any(each in given or each in arrays for each in around)
+        visited = [] if known else [each for each in buffers if each.start in reached]
+        if left := _walked_out_of(access, buffers) or visited:
+            finding = _past_buffer(access, left)
+            finding = replace(
+                finding, detail=f"{finding.detail}; those bytes belong to {around[0]}"
+            )
+            verdict = Reach(verdict.allowed, finding, verdict.allowed)
+    elif tensors or (buffers and 0 < len(reached) < end):
+        ends = [each.end for each in buffers if each.end < access.offset + access.size]
+        starts = [each.start for each in buffers if each.start > access.offset]
+        gap = range(max(ends, default=0), min(starts, default=end))
+        verdict = Reach(range(end), _past_buffer(access, buffers), gap)
     else:
-        finding = _into_neighbour(access, buffers)
-    spans += [reached] * bool(reached)
-    return range(min(each.start for each in spans), max(each.stop for each in spans)), finding
+        verdict = Reach(range(end))
+    allowed = verdict.allowed
+    if reached:
+        allowed = range(min(allowed.start, reached.start), max(allowed.stop, reached.stop))
+    return Reach(allowed, verdict.finding, range(0) if access.writes else verdict.overread)
 
 
-def _into_neighbour(access: Access, buffers: list[Allocation]) -> Finding | None:
+def _past_declared(access: Access, end: int, around: list[Allocation]) -> Reach:
+    """A tensor that the cache never reaches does no harm, though the launch has not declared it."""
+    ub_bytes = running.core.chip.ub_bytes
+    message = f"{access.outside} the UB that its kernel has"
+    detail = f"{access}, and the kernel's arrays and dynamic UB come to {declared_bytes()} bytes"
+    fix = "declare a larger array, or give the launch more dynamic UB"
+    if around and access.inside(0, ub_bytes - MOST_CACHE):
+        allowed = range(_hull(around).start, min(_hull(around).stop, ub_bytes - MOST_CACHE))
+        return Reach(allowed, Finding("out-of-bounds", message, (), detail, fix, "warning"))
+    detail += "; the bytes beyond may be the threads' cache of GM"
+    if access.writes or around or not access.inside(0, ub_bytes):
+        raise Fault("out-of-bounds", message, detail=detail, help=fix)
+    finding = Finding("out-of-bounds", message, (), detail, fix, "warning")
+    return Reach(range(ub_bytes), finding, range(end, ub_bytes))
+
+
+def _hull(buffers: list[Allocation]) -> range:
+    return range(min(each.start for each in buffers), max(each.end for each in buffers))
+
+
+def _walked_out_of(access: Access, buffers: list[Allocation]) -> list[Allocation]:
     earlier = [access._replace(offset=access.offset - back * access.stride) for back in (1, 2)]
     left = [each for each in buffers if all(step.inside(each.start, each.end) for step in earlier)]
-    if not left or any(access.inside(each.start, each.end) for each in left):
-        return None
-    finding = _past_buffer(access, left)
-    return replace(finding, message=f"{finding.message}, and into the next", severity="warning")
+    return [] if any(access.inside(each.start, each.end) for each in left) else left
 
 
 def _past_buffer(access: Access, buffers: list[Allocation]) -> Finding:

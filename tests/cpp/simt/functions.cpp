@@ -1,7 +1,9 @@
 // SIMT functions whose results test_simt.py works out by other means. `which` chooses one.
 #include "c_api/asc_simd.h"
 #include "kernel_operator.h"
+#include "simt_api/asc_fp8.h"
 #include "simt_api/asc_simt.h"
+#include "simt_api/cooperative_groups.h"
 
 using namespace AscendC;
 
@@ -125,6 +127,44 @@ FUNCTION(conversions) {
     *out++ = __float2float_rna(value);
 }
 
+FUNCTION(small_floats) {
+    const float2 pair = ((__gm__ float2*)x)[threadIdx.x];
+    auto out = (__gm__ float2*)y + 7 * threadIdx.x;
+    for (const auto saturation : {__ASC_NOSAT, __ASC_SATFINITE}) {
+        __asc_fp8x2_storage_t codes = __asc_cvt_float2_to_fp8x2(pair, saturation, __ASC_E4M3);
+        *out++ = __e4m3x22float2((float8_e4m3x2_t&)codes);
+        codes = __asc_cvt_float2_to_fp8x2(pair, saturation, __ASC_E5M2);
+        *out++ = __e5m2x22float2((float8_e5m2x2_t&)codes);
+    }
+    *out++ = __hif822float2(__float22hif82_rna(pair));
+    *out++ = __hif822float2(__float22hif82_rna_sat(pair));
+    const hifloat8x2_t from_halves = __half22hif82_rna(__float22half2_rn(pair));
+    *out++ = __half22float2(__hif822half2(from_halves));
+}
+
+FUNCTION(groups) {
+    namespace cg = cooperative_groups;
+    __ubuf__ int shared[48];
+    const cg::thread_block block = cg::this_thread_block();
+    const auto eight = cg::tiled_partition<8>(block);
+    const cg::thread_block_tile<2> two = cg::tiled_partition<2>(eight);
+    const int own = block.thread_rank(), value = x[own];
+    __gm__ int* out = y + 14 * own;
+    shared[own] = value, eight.sync(), *out++ = shared[own ^ 7];
+    block.sync(), *out++ = shared[47 - own];
+    *out++ = 1000 * eight.meta_group_rank() + 100 * eight.meta_group_size() + 10 * two.meta_group_rank() + two.thread_rank();
+    *out++ = eight.shfl(value, 11), *out++ = eight.shfl_up(value, 3), *out++ = eight.shfl_xor(value, 5);
+    *out++ = eight.ballot(value > 0), *out++ = 2 * two.all(value > 0) + two.any(value > 0);
+    const cg::thread_group wide = cg::tiled_partition(block, 32);
+    *out++ = 100 * wide.size() + wide.thread_rank();
+    const cg::coalesced_group alike = cg::binary_partition(eight, value & 1);
+    *out++ = 100 * alike.size() + alike.thread_rank();
+    if (own % 3) return;
+    const cg::coalesced_group active = cg::coalesced_threads(), four = cg::tiled_partition(active, 4);
+    *out++ = active.shfl_down(value, 2), *out++ = active.ballot(value > 0);
+    *out++ = four.shfl(value, 0), *out++ = 100 * four.meta_group_size() + four.size();
+}
+
 FUNCTION(integers) {
     const uint32_t value = x[threadIdx.x];
     __gm__ int* out = y + 7 * threadIdx.x;
@@ -185,7 +225,9 @@ __global__ __vector__ void run(__gm__ int* x, __gm__ int* y, int n, int which, i
     int number = 0;
 #define CHOICE(name) if (which == number++) asc_vf_call<name>(dim3(wide, high, deep), x, y, n);
     CHOICE(indices) CHOICE(warps) CHOICE(divergence) CHOICE(scan) CHOICE(atomics) CHOICE(locks) CHOICE(relay)
-    CHOICE(maths) CHOICE(conversions) CHOICE(integers) CHOICE(script) CHOICE(gather)
+    CHOICE(maths) CHOICE(conversions) CHOICE(integers) CHOICE(script) CHOICE(gather) CHOICE(groups)
+    if (which == number) SetCtrlSpr<60, 60>(0);
+    CHOICE(small_floats)
     if (which == number++) hybrid(x, y);
     if (which == number) y[0] = GetRuntimeUBSize(), y[1] = GetUBSizeInBytes();
 }

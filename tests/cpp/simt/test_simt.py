@@ -8,12 +8,13 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from ml_dtypes import bfloat16
+from ml_dtypes import bfloat16, float8_e4m3fn, float8_e5m2
 
 import mcore
 from mcore import cpp
 from mcore.numerics import formats
 from mcore.numerics.rounding import RoundMode, conversion
+from mcore.numerics.small_floats import values_of
 from tests.kit import findings, kinds
 
 NAMES = [
@@ -29,6 +30,8 @@ NAMES = [
     "integers",
     "script",
     "gather",
+    "groups",
+    "small_floats",
     "hybrid",
     "sizes",
 ]
@@ -37,7 +40,7 @@ VALUES = np.random.default_rng(0).integers(-50, 50, 5000, np.int32)
 
 
 @pytest.fixture(scope="module")
-def kernel():
+def kernel(build_cache):
     return cpp.load(Path(__file__).with_name("functions.cpp"), chip="950")
 
 
@@ -152,6 +155,51 @@ def test_conversions_round_as_the_cast_instruction_does(run):
         np.testing.assert_array_equal(found, expected.astype(np.float32), str(cast))
 
 
+def test_conversions_of_8_bit_floats(run):
+    draw = np.random.default_rng(3)
+    x = np.r_[0, 1.0625, 470, -1e6, draw.normal(size=124) * 2.0 ** draw.integers(-12, 12, 124)]
+    x = x.astype(np.float32)
+    found = run("small_floats", (64, 7, 2), 64, x).view(np.float32).transpose(1, 0, 2)
+
+    def nearest_hifloat8(values, saturating=False):
+        sizes = np.unique(abs(values_of("hifloat8")))[:-2]  # Without infinity and NaN.
+        rounded = sizes[np.searchsorted((sizes[1:] + sizes[:-1]) / 2, abs(values), "right")]
+        return np.sign(values) * (
+            rounded if saturating else np.where(values < -5e4, np.inf, rounded)
+        )
+
+    with np.errstate(over="ignore"):
+        expected = [x.astype(float8_e4m3fn), x.astype(float8_e5m2)]
+        expected += (
+            x.clip(-448, 448).astype(float8_e4m3fn),
+            x.clip(-57344, 57344).astype(float8_e5m2),
+        )
+        expected += nearest_hifloat8(x), nearest_hifloat8(x, True), nearest_hifloat8(np.float16(x))
+    np.testing.assert_array_equal(found.reshape(7, -1), [np.float32(each) for each in expected])
+
+
+def test_cooperative_groups(run):
+    values = VALUES[:48].tolist()
+
+    def votes(threads):
+        return sum((values[each] > 0) << rank for rank, each in enumerate(threads))
+
+    for own, found in enumerate(run("groups", (48, 14), (6, 8)).tolist()):
+        eight, two, warp = ([n for n in range(48) if n // by == own // by] for by in (8, 2, 32))
+        alike = [each for each in eight if values[each] % 2 == values[own] % 2]
+        expected = [values[own ^ 7], values[47 - own]]
+        expected += [1000 * (own // 8) + 600 + 10 * (own % 8 // 2) + own % 2]
+        expected += values[eight[3]], values[own - 3 * (own % 8 >= 3)], values[own ^ 5]
+        expected += votes(eight), 2 * (votes(two) == 3) + (votes(two) > 0)
+        expected += 100 * len(warp) + own % 32, 100 * len(alike) + alike.index(own)
+        if own in (active := [each for each in warp if each % 3 == 0]):
+            rank = active.index(own)
+            four = active[rank // 4 * 4 :][:4]
+            expected += values[own + 6 if own + 6 in active else own], votes(active)
+            expected += values[four[0]], 100 * math.ceil(len(active) / 4) + len(four)
+        assert found == expected + [0] * (14 - len(expected))
+
+
 def test_integer_functions(run):
     x = np.r_[0, 1, 2**31, 2**32 - 1, np.random.default_rng(2).integers(2**32, size=60)]
     results = run("integers", (64, 7), 64, x.astype(np.uint32)).view(np.uint32).tolist()
@@ -222,7 +270,7 @@ def test_threads_hide_the_latency_of_a_gather(run):
 
 
 @pytest.fixture(scope="module")
-def grids():
+def grids(build_cache):
     """The chip has 8 vector cores, so each runs several blocks."""
     with mcore.Device("Ascend950PR_950z", timeout=120) as device:
         yield cpp.Program(Path(__file__).with_name("grids.asc"), device=device)

@@ -24,11 +24,18 @@ struct Work {
     bool direct;  // Whether the function is the whole kernel, so that each block has a fresh UB.
     void (*body)(const void* closure);
     const void* closure;
+    // Each argument that may be an address, and 0 for any other. Null if some argument may hide more.
+    const uint64_t* addresses;
+    int64_t arguments;
 };
 
 // An atomic is `guardable` if a thread may first look whether it is needed: a stale value only makes
-// it try in vain. An exchange is so while it always stores the same `bits`.
-struct Atomic { const char *operation, *type; bool guardable; uint64_t bits; };
+// it try in vain. An exchange is so while its operand is always the same.
+struct Atomic {
+    const char *operation, *type;
+    enum { NEVER, ALWAYS, IF_CONSTANT } guardable;
+    uint64_t operand;
+};
 
 enum class WarpOperation { BALLOT, ACTIVE, ALL, INDEX, UP, DOWN, XOR, SUM, LARGEST, SMALLEST };
 enum class Lanes { SIGNED, UNSIGNED, SINGLE, HALF };  // A reduction's float comes as a double.

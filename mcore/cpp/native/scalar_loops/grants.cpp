@@ -29,7 +29,7 @@ void ask(Site& site, Access access) {
         "grant", int64_t(access.way), access.owner, mcore::Type{UNSIGNED[access.bits]}, access.writes);
     if (!answer) return;
     const mcore::Grant& grant = site.grant = *answer;
-    site.rare = grant.poison || grant.ready || grant.contested;
+    site.has_conditions = grant.poison || grant.ready || grant.contested;
     site.source = {grant.site, grant.start & -8, access.bits, grant.in_gm, grant.in_gm && access.writes};
     open_source(site.source, grant.end);
 }
@@ -72,7 +72,7 @@ Site* runtime::open_site(uint64_t key, Access access) {
     return site.stretch = stretch, &site;
 }
 
-bool runtime::passes_rare(const Site& site, int64_t offset, int bits) {
+bool runtime::meets_conditions(const Site& site, int64_t offset, int bits) {
     const mcore::Grant& grant = site.grant;
     if (grant.contested && grant.contested[offset / int64_t(Limit::LINE)]) return false;
     if (grant.ready) {

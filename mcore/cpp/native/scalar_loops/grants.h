@@ -23,7 +23,7 @@ struct Access {
 struct Site {
     uint64_t key, stretch;  // The latest stretch for which the vetoes have been tested.
     int64_t uses;
-    bool rare;  // Whether the grant has any condition that `passes_rare` tests.
+    bool has_conditions;  // Whether the grant has any of those that `meets_conditions` tests.
     mcore::Grant grant;
     Source source;
 };
@@ -32,19 +32,14 @@ constexpr int SLOT_BITS = 13;
 extern Site* slots[1 << SLOT_BITS];
 
 Site* open_site(uint64_t key, Access access);
-bool passes_rare(const Site& site, int64_t offset, int bits);
+// Whether an element of GM is in no contested line, is ready if in a workspace, and holds no poison.
+bool meets_conditions(const Site& site, int64_t offset, int bits);
 
-// The element's address if the access is granted, which it then must be made. Otherwise null.
+// The element's address if the access is granted, and the caller must then make it. Otherwise null.
 __attribute__((always_inline)) inline char* admit(Access access, int64_t offset) {
-    constexpr uint64_t ODD = 0x9E3779B97F4A7C15;
     if (next_entry == entries + ENTRIES) make_room();
-    uint64_t key = access.owner << 8 | int(access.way) << 3 | access.bits << 1 | access.writes;
-    key *= ODD;
-    for (auto link = (void**)__builtin_frame_address(0); link < root_frame;) {
-        key = ((key << 32 | key >> 32) + uint64_t(link[1])) * ODD;
-        if (link[0] <= link) break;
-        link = (void**)link[0];
-    }
+    const uint64_t kind = access.owner << 8 | int(access.way) << 3 | access.bits << 1 | access.writes;
+    const uint64_t key = hash_calls(kind * HASH_FACTOR, __builtin_frame_address(0), root_frame);
     Site* site = slots[key >> (64 - SLOT_BITS)];
     if (!site || site->key != key || site->stretch != stretch) {
         if (!(site = open_site(key, access))) return nullptr;
@@ -53,7 +48,7 @@ __attribute__((always_inline)) inline char* admit(Access access, int64_t offset)
     const mcore::Grant& grant = site->grant;
     const int64_t size = 1 << access.bits;
     if (offset < grant.start || offset > grant.end - size || offset & (size - 1)) return nullptr;
-    if (site->rare && !passes_rare(*site, offset, access.bits)) return nullptr;
+    if (site->has_conditions && !meets_conditions(*site, offset, access.bits)) return nullptr;
     if (grant.shadow) {
         uint64_t undefined = 0;
         for (int64_t at = 0; at < size; ++at) undefined |= grant.shadow[offset + at];

@@ -1,5 +1,5 @@
 // The loads, stores and atomics of SIMT threads: their bounds, their undefined data, and their log.
-// bridge/simt.py is the other end, and words the findings.
+// bridge/simt.py is the other end, and writes the findings.
 #include <string.h>
 
 #include "simt/threads.h"
@@ -7,6 +7,7 @@
 using namespace runtime;
 using namespace runtime::simt;
 using mcore::call, mcore::Granule, mcore::Limit, mcore::Name, mcore::Operand, mcore::Pointer;
+using mcore::simt::Atomic;
 
 constexpr size_t SITES = size_t(Limit::SITES);
 Site runtime::simt::sites[SITES];
@@ -15,8 +16,7 @@ namespace {
 
 constexpr int SLOT_BITS = 13, ROLE_SHIFT = int(mcore::ThreadLimit::ROLE_SHIFT);
 constexpr int64_t LINE = int(mcore::ThreadLimit::LINE_BYTES);
-constexpr uint64_t ODD = 0x9E3779B97F4A7C15;
-constexpr int WRITES = role(STORE) | role(ATOMIC), LOOKS = role(ATOMIC) | role(VOLATILE_LOAD);
+constexpr int SEES_SIGNALS = role(ATOMIC) | role(VOLATILE_LOAD);
 
 Site* slots[1 << SLOT_BITS];
 Buffer buffers[SITES];
@@ -24,15 +24,7 @@ size_t site_count, buffer_count;
 uint64_t callers;  // A hash of the calls that have led to the SIMT function.
 int64_t ub_reached;  // The block has stored nothing from here on.
 uint8_t* ub_shadow;
-mcore::simt::Atomic latest_atomic;
-
-uint64_t hash_calls(uint64_t key, void** link, const void* end) {
-    for (; link < end; link = (void**)link[0]) {
-        key = ((key << 32 | key >> 32) + uint64_t(link[1])) * ODD;
-        if (link[0] <= link) break;
-    }
-    return key;
-}
+Atomic latest_atomic;
 
 void set_guard(Site& site, Site::Guard guard, uint64_t bits) {
     site.guard = guard, site.guarded_bits = bits;
@@ -60,7 +52,6 @@ __attribute__((noinline)) Site& find_site(uint64_t key, uint64_t calls, uint64_t
     }
 
     Site& site = sites[site_count] = {key, calls, granule ? granule->bias : int64_t(job.ub), *grant, buffer, int(site_count), kind};
-    site.recent[0] = site.recent[1] = -1;
     site.thread = -2, site.may_hold_poison = grant->unwritten_start < grant->unwritten_end;
     site.source = {site.number | kind << ROLE_SHIFT, granule ? grant->start & -8 : 0, bits, granule != nullptr, false};
     if (!open_source(site.source, end)) abort();
@@ -78,14 +69,22 @@ void forget_uses() {
     }
 }
 
+// The stride at which a site walks to an offset in UB: from its last accesses, or from where the last
+// threads ended. A new round of the threads may well start in the next buffer, so that is no walk.
+int64_t stride_to(const Site& site, int64_t offset) {
+    const int64_t own = mcore_thread.thread;
+    if (site.thread != own && site.thread + 1 != own) return 0;
+    return site.accesses.stride_to(offset) ?: site.threads.stride_to(offset);
+}
+
 // Python ends the kernel unless the access may go ahead. Returns whether it is in bounds after all.
 __attribute__((noinline)) bool reach(Site& site, int64_t offset) {
-    if (site.source.in_gm) return call("thread_outside_gm", Operand(site.number), Operand(offset)), false;
-    const auto [older, last] = site.recent;
-    const int64_t stride = older >= 0 && offset - last == last - older ? offset - last : 0;
-    site.grant = *(const mcore::ThreadGrant*)call<uint64_t>("thread_outside_ub", Operand(site.number), Operand(offset),
-                                                            Operand(stride));
-    return true;
+    const Operand number(site.number), at(offset);
+    site.grant = *(const mcore::ThreadGrant*)(
+        site.source.in_gm ? call<uint64_t>("thread_outside_gm", number, at)
+                          : call<uint64_t>("thread_outside_ub", number, at, Operand(stride_to(site, offset))));
+    if (site.grant.overread_start < site.grant.overread_end && judge_overread(site)) return false;
+    return !site.source.in_gm;
 }
 
 __attribute__((noinline)) void look_for_poison(Site& site, int64_t offset) {
@@ -93,30 +92,37 @@ __attribute__((noinline)) void look_for_poison(Site& site, int64_t offset) {
     if (offset + (1 << site.source.bits) <= grant.unwritten_start || offset >= grant.unwritten_end) return;
     const auto ready = grant.ready + (offset - grant.workspace) / int64_t(Limit::WORKSPACE_CHUNK);
     if (!grant.ready || __atomic_load_n(ready, __ATOMIC_ACQUIRE)) {
-        if (site.role & role(STORE) || site.reported || !rules.check) return;
+        if (site.role & role(STORE) || site.read_undefined || !rules.check) return;
         const auto word = (const uint32_t*)(site.bias + (offset & -4));
         const auto poison = uint32_t(Limit::POISON_WORD);
         if (word[0] != poison && word[site.source.bits == 3] != poison) return;
     }
-    site.reported |= call<bool>("thread_meets_unwritten", Operand(site.number), Operand(offset));
+    site.read_undefined |= call<bool>("thread_meets_unwritten", Operand(site.number), Operand(offset));
 }
 
 __attribute__((noinline)) void meet_undefined(Site& site, int64_t offset) {
-    if (!(site.role & role(STORE)) && !site.reported) {
-        site.reported = true, call("thread_reads_undefined", Operand(site.number), Operand(offset));
+    if (!(site.role & role(STORE)) && !site.read_undefined) {
+        site.read_undefined = true, call("thread_reads_undefined", Operand(site.number), Operand(offset));
     }
     if (site.role & WRITES) memset(site.grant.shadow + offset, 0, 1 << site.source.bits), mcore_log.defined = true;
 }
 
 __attribute__((always_inline)) inline void element(uint64_t calls, uint64_t at, const Granule* granule, int bits, int kind) {
-    const uint64_t key = (calls + ((granule ? granule->window : -1) << 10 | kind << 2 | bits)) * ODD;
+    const auto access_privately = [&] { access_in_copy(calls, at, granule, 1 << bits, kind, latest_atomic.operand); };
+    if (in_copy) return access_privately();
+    const uint64_t key = (calls + ((granule ? granule->window : -1) << 10 | kind << 2 | bits)) * HASH_FACTOR;
     Site* site = slots[key >> (64 - SLOT_BITS)];
     if (!site || site->key != key) site = &find_site(key, calls, at, granule, bits, kind);
     const int64_t offset = at - site->bias, size = 1 << bits;
-    if ((offset < site->grant.start || offset > site->grant.end - size) && !reach(*site, offset)) return;
+    if ((offset < site->grant.start || offset > site->grant.end - size) && !reach(*site, offset)) {
+        if (in_copy) access_privately();
+        return;
+    }
     if (site->may_hold_poison) look_for_poison(*site, offset);
     if (!granule) {
-        site->recent[0] = site->recent[1], site->recent[1] = offset;
+        if (site->thread + 1 == mcore_thread.thread) site->threads.add(site->accesses.last);
+        else if (site->thread != mcore_thread.thread) site->threads = {};
+        site->accesses.add(offset);
         if (kind & WRITES && offset + size > ub_reached) ub_reached = offset + size;
         uint64_t undefined = 0;
         if (site->grant.shadow) memcpy(&undefined, site->grant.shadow + (offset & -8), 8);
@@ -135,15 +141,16 @@ __attribute__((always_inline)) inline void element(uint64_t calls, uint64_t at, 
 
 }  // namespace
 
-void runtime::simt::access(uint64_t at, size_t bytes, int kind, bool whole, const mcore::simt::Atomic* atomic) {
+void runtime::simt::access(uint64_t at, size_t bytes, int kind, bool whole, const Atomic* atomic) {
     if (writing || !bytes) return;
+    if (in_copy && (whole || !(kind & WRITES))) undo_fills();  // `memcpy` has yet to load.
     if (in_arena(at)) at = uint64_t(mcore::windowed((void*)at));
     const Granule* granule = granule_at(at);
     if (!granule && !in_ub(at)) {
         if (at >= uint64_t(stack_base) && at < uint64_t(root_frame)) call("thread_writes_local");
         return touch_elsewhere(at, kind & WRITES);
     }
-    const auto frame = (void**)__builtin_frame_address(0);
+    const auto frame = __builtin_frame_address(0);
     // The hooks of a struct's copy both come before the copy, and no other thread may come between.
     if (--accesses_left < 0) {
         const bool readable = granule ? at - granule->start + bytes <= granule->bytes && at >= granule->start
@@ -155,12 +162,12 @@ void runtime::simt::access(uint64_t at, size_t bytes, int kind, bool whole, cons
     after_store = kind & role(STORE);
     kind |= thread_role;
     if (kind & role(FENCED) && kind & WRITES) order.signalled[mcore_thread.thread] = order.fenced[mcore_thread.thread];
-    if (kind & LOOKS) thread_role |= role(ACQUIRED);
+    if (kind & SEES_SIGNALS) thread_role |= role(ACQUIRED);
 
     const uint64_t key = hash_calls(callers, frame, stack_base);
     if (whole && !(at & (bytes - 1))) return element(key, at, granule, __builtin_ctzl(bytes), kind);
     if (whole) {
-        Site& site = find_site(key * ODD, 0, at, granule, 0, kind);
+        Site& site = find_site(key * HASH_FACTOR, 0, at, granule, 0, kind);
         if (!site.misaligned) call("thread_misaligned", Operand(site.number), Operand(at - site.bias), Operand(bytes));
         site.misaligned = true;
     }
@@ -172,21 +179,23 @@ void runtime::simt::access(uint64_t at, size_t bytes, int kind, bool whole, cons
 }
 
 void runtime::simt::precedes_atomic(const Site& load) {
-    const bool steady = load.guard == Site::UNSEEN || (load.guard == Site::GUARDS && load.guarded_bits == latest_atomic.bits);
+    const uint64_t bits = latest_atomic.guardable == Atomic::IF_CONSTANT ? latest_atomic.operand : 0;
+    const bool steady = load.guard == Site::UNSEEN || (load.guard == Site::GUARDS && load.guarded_bits == bits);
     const auto guard = latest_atomic.guardable && steady ? Site::GUARDS : Site::FEEDS;
     if (guard == load.guard) return;
     for (Site* site = sites; site < sites + site_count; ++site) {
-        if (site->calls == load.calls) set_guard(*site, guard, latest_atomic.bits);
+        if (site->calls == load.calls) set_guard(*site, guard, bits);
     }
 }
 
 void runtime::simt::begin_accesses() {
-    callers = hash_calls(0, (void**)__builtin_frame_address(0), root_frame);
+    callers = hash_calls(0, __builtin_frame_address(0), root_frame);
     forget_cells(), hold_stretch();
     ub_reached = 0;
     for (Site* site = sites; site < sites + site_count; ++site) {
-        site->listed = site->unfenced = site->neighbours = site->distances = 0, site->thread = -2;
-        site->recent[0] = site->recent[1] = -1;
+        site->listed = site->listed_before = site->unfenced = site->neighbours = site->distances = 0;
+        site->thread = -2, site->accesses = site->threads = {};
+        if (!site->source.in_gm) site->grant.start = site->grant.end = 0;  // This call may be given other buffers.
     }
 }
 

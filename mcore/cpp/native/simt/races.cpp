@@ -29,8 +29,10 @@ struct Line {
 };
 
 // Most buffers are inputs or outputs, which need no cells. So accesses are only listed until their
-// buffer could have a race, as runs in which both the address and the cell go up evenly.
-struct Run { uint64_t address; Cell cell; int64_t stride; int32_t step, count; };
+// buffer could have a race, as runs in which both the address and the cell go up evenly. Like runs of
+// one thread after another are the rows of one entry.
+struct Axis { int64_t stride; int32_t step, count; };  // `stride` is of the address, and `step` of the cell.
+struct Run { uint64_t address; Cell cell; Axis along, rows; };
 constexpr size_t MOST_LISTED = 1 << 18;
 
 // A store that races is harmless if it changes nothing, which is known once it has been made.
@@ -44,7 +46,7 @@ Vector<RacingStore> racing_stores;
 Vector<uint32_t> reported;
 
 Line& slot_of(uint64_t number) {
-    size_t slot = (number >> 3) * 0x9E3779B97F4A7C15 >> 32 << 3 | (number & 7);
+    size_t slot = (number >> 3) * HASH_FACTOR >> 32 << 3 | (number & 7);
     while (slot &= line_slots - 1, lines[slot].number && lines[slot].number != number) slot += 9;
     return lines[slot];
 }
@@ -161,8 +163,13 @@ __attribute__((noinline)) void follow(const Buffer* buffer) {
     for (Run& run : listed) {
         Site& site = site_of(run.cell);
         if (buffer && site.buffer != buffer) continue;
-        for (int64_t at = 0; at < run.count; ++at) remember<true>(site, run.address + at * run.stride, run.cell + at * run.step);
-        site.buffer->use = Buffer::FOLLOWED, run.count = 0;
+        for (int64_t row = 0; row < run.rows.count; ++row) {
+            for (int64_t at = 0; at < run.along.count; ++at) {
+                remember<true>(site, run.address + row * run.rows.stride + at * run.along.stride,
+                               run.cell + row * run.rows.step + at * run.along.step);
+            }
+        }
+        site.buffer->use = Buffer::FOLLOWED, run.rows.count = 0;
     }
 }
 
@@ -177,17 +184,27 @@ bool stays_harmless(const Site& site, uint64_t address) {
     return !(bits & own) && (bits |= own);
 }
 
+// Lengthens one axis of a run, if this access comes next on it.
+__attribute__((always_inline)) inline bool extend(const Run& run, Axis& axis, uint64_t address, Cell cell) {
+    if (axis.count == 1 && time_of(cell) == time_of(run.cell)) axis.stride = address - run.address, axis.step = cell - run.cell;
+    const int64_t count = axis.count;
+    const bool comes_next = address == run.address + count * axis.stride && cell == run.cell + count * axis.step;
+    return comes_next && count < 1 << 30 && ++axis.count;
+}
+
 void list(Site& site, uint64_t address, Cell cell) {
+    const Run fresh{address, cell, {0, 0, 1}, {0, 0, 1}};
     if (site.listed) {
         Run& run = listed.items[site.listed - 1];
-        if (run.count == 1 && time_of(cell) == time_of(run.cell)) run.stride = address - run.address, run.step = cell - run.cell;
-        if (address == run.address + run.count * run.stride && cell == run.cell + int64_t(run.count) * run.step && run.count < 1 << 30) {
-            ++run.count;
+        if (extend(run, run.along, address, cell)) return;
+        Run* const before = site.listed_before ? &listed.items[site.listed_before - 1] : nullptr;
+        if (before && !memcmp(&before->along, &run.along, sizeof(Axis)) && extend(*before, before->rows, run.address, run.cell)) {
+            run = fresh;
             return;
         }
     }
-    *listed.add() = {address, cell, 0, 0, 1};
-    site.listed = listed.size;
+    *listed.add() = fresh;
+    site.listed_before = site.listed, site.listed = listed.size;
     if (listed.size == MOST_LISTED) follow(nullptr), listed.size = 0;
 }
 

@@ -50,7 +50,7 @@ struct Progress {
 
 struct WarpCall { WarpOperation operation; Lanes lanes; uint64_t value; int64_t operand, width; };
 
-// A thread spins if its frames keep coming back to one state, which is found as by Brent.
+// A thread spins if its frames keep coming back to one state, which Brent's algorithm finds.
 struct Cycle { uint64_t mark; int turns, length, rounds; };
 
 struct Thread {
@@ -207,7 +207,7 @@ void run_warp(int first, Round& round) {
             if (states[number] <= READY || (states[number] == YIELDED && first_pass)) {
                 take_turn(number);
                 stack_base = nullptr;
-                report_racing_stores();
+                if (!in_copy) report_racing_stores();
                 round.advanced |= states[number] == DONE;
             }
             if (states[number] == YIELDED) {
@@ -292,7 +292,7 @@ void run_block() {
 void follow_cycle(Cycle& cycle, const void* frame) {
     uint64_t hash = 0;
     for (auto word = (const uint64_t*)frame; (const char*)word < stack_base; ++word) {
-        hash = (hash << 7 | hash >> 57) + *word * 0x9E3779B97F4A7C15;
+        hash = (hash << 7 | hash >> 57) + *word * HASH_FACTOR;
     }
     if (++cycle.turns, hash == cycle.mark) {
         cycle.length = cycle.turns, cycle.turns = 0, ++cycle.rounds;
@@ -343,8 +343,9 @@ namespace mcore::simt {
 
 void run(const Work& wanted) {
     if (stack_base) fail("parameter", "a SIMT function starts another");
-    const auto answer = (const ThreadRules*)call<uint64_t>("begin_threads", Operand(wanted.threads.count()),
-                                                           Operand(wanted.dynamic_ub_bytes));
+    const auto answer = (const ThreadRules*)call<uint64_t>(
+        "begin_threads", Operand(wanted.threads.count()), Operand(wanted.dynamic_ub_bytes),
+        Operand(uint64_t(wanted.addresses)), Operand(wanted.arguments));
     if (!answer) return;
     rules = *answer, work = &wanted, count = wanted.threads.count(), launch_bound = 0;
     order.now = order.latest_fence = order.block_starts.size = 0;
@@ -357,7 +358,9 @@ void run(const Work& wanted) {
     for (int64_t block = wanted.first; block < int64_t(grid.count()); block += wanted.stride) {
         mcore_thread.block = block;
         mcore_simt.block = Dim3(block % grid.x, block / grid.x % grid.y, block / grid.x / grid.y);
-        run_block(), end_block(wanted.direct);
+        run_block();
+        if (in_copy) end_copy(true);
+        end_block(wanted.direct);
     }
     end_accesses();
     call("end_threads", Operand(order.block_starts.size),

@@ -14,6 +14,7 @@ namespace runtime::simt {
 constexpr int THREADS = int(mcore::ThreadLimit::THREADS), WARP = int(mcore::ThreadLimit::WARP);
 constexpr int role(mcore::ThreadRole each) { return int(each); }
 using enum mcore::ThreadRole;
+constexpr int WRITES = role(STORE) | role(ATOMIC);
 
 // A growing array of plain data. <vector> would double the time to build the runtime.
 template <class T>
@@ -49,6 +50,14 @@ struct Buffer {
     uint8_t* stored;  // A bit for each byte.
 };
 
+// The last two of a series of offsets, or -1.
+struct Trail {
+    int64_t older = -1, last = -1;
+    void add(int64_t offset) { older = last, last = offset; }
+    // The stride, if `next` goes on at the same one. Otherwise 0.
+    int64_t stride_to(int64_t next) const { return older >= 0 && next - last == last - older ? next - last : 0; }
+};
+
 // One kind of access to one buffer, from one call stack.
 struct Site {
     uint64_t key, calls;  // `calls` is a hash of its call stack.
@@ -56,23 +65,22 @@ struct Site {
     mcore::ThreadGrant grant;
     Buffer* buffer;
     int number, role;
-    bool may_hold_poison;      // Whether its GM may hold poison.
-    bool reported;  // Whether it has read undefined data.
-    bool misaligned;
-    bool unfenced;   // Whether some block has ended with no fence after the site's accesses.
+    bool may_hold_poison;
+    bool read_undefined, misaligned;  // Each is reported once.
+    bool unfenced;  // Whether some block has ended with no fence after the site's accesses.
     enum Guard : uint8_t { UNSEEN, GUARDS, FEEDS } guard;  // What its loads are to an atomic after them.
     uint64_t guarded_bits;
     uint32_t latest;  // The time of its latest access, or 0.
-    uint32_t listed;  // Where its latest accesses are in the list, plus one.
-    int64_t recent[2];  // The offsets of its last two accesses to UB in this call, or -1.
+    uint32_t listed, listed_before;  // Where its last two runs are in the list, plus one.
+    Trail accesses, threads;  // In UB: its last two accesses, and the last of each of the two threads before.
     // For the time estimate: how far apart neighbouring threads start their turns.
     int64_t thread, first_offset, neighbours, distances;
     Source source;
 };
 
 extern char* stack_base;  // Null unless a thread runs. All threads have their frames below it.
-extern int accesses_left;        // How many accesses are left before `end_turn` is due.
-extern int thread_role;   // What the running thread's past adds to the role of its accesses.
+extern int accesses_left;  // How many accesses are left before `end_turn` is due.
+extern int thread_role;  // What the running thread's past adds to the role of its accesses.
 extern bool after_store;  // Whether its latest access was a store.
 extern mcore::ThreadRules rules;
 extern Order order;
@@ -88,6 +96,13 @@ void begin_accesses();
 void end_block(bool direct);
 void end_accesses();
 void forget_sites();
+
+// overreads.cpp
+extern bool in_copy;  // Whether this process only tries what a load outside its buffer might give.
+bool judge_overread(const Site& site);  // Returns true in each copy, and then false in the original.
+void access_in_copy(uint64_t calls, uint64_t address, const mcore::Granule*, size_t bytes, int role, uint64_t operand);
+void undo_fills();  // Those of the access before.
+[[noreturn]] void end_copy(bool at_end_of_block);
 
 // races.cpp
 void check_races(Site& site, uint64_t address);

@@ -184,6 +184,12 @@ void narrow(Element element, Byte* __restrict halves, const float* values) {
     for (int i = 0; i < MOST; ++i) codes[i] = (codes[i] & 0x7FFF) > 0x7C00 ? 0 : codes[i] - ((codes[i] & 0x7FFF) == 0x7C00);
 }
 
+uint64_t cast(Kind to, Kind from, Conversion how, uint64_t element) {
+    uint64_t words[MOST] = {element};
+    measure_buffers(), convert(to, from, how, words, 1);
+    return words[0];
+}
+
 void cast(Kind to, Kind from, Conversion how, Register* dst, const Register* src, const Register& mask) {
     if (to.pair || from.pair) {
         constexpr Kind WORDS{Element::u32, 4};

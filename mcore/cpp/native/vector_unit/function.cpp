@@ -1,4 +1,5 @@
 // A vector function from its start to its end: its sites, its taints, and what it tells Python.
+#include "../runtime.h"
 #include "unit.h"
 
 namespace mcore::reg {
@@ -83,13 +84,17 @@ int origin_of(Byte label, Site& user) {
 
 }  // namespace
 
+void measure_buffers() {
+    const VectorUnit& unit = mcore_vector_unit;
+    if (unit.measured < unit.exposed_count || !unit.ub_bytes) call("measure_buffers");
+}
+
 bool begin(const void* frame, const void* stack) {
     if (!on_core()) fail("parameter", "a vector function is called outside a kernel");
     if (mcore_core_type == AIC) return false;
     VectorUnit& unit = mcore_vector_unit;
     if (unit.scalar_access) return ++depth;
-    ub = (Byte*)ub_address(0);
-    if (unit.measured < unit.exposed_count || !unit.ub_bytes) call("measure_buffers");
+    ub = (Byte*)ub_address(0), measure_buffers();
     depth = 1, root = (void* const*)frame, root_stack = stack, changed_count = 0, ++generation;
     trace(opening, (void* const*)__builtin_frame_address(0));
     undefines = false;
@@ -130,15 +135,11 @@ uint32_t take(uint32_t& remaining, uint32_t lanes) {
 }
 
 Site& current_site() {
-    constexpr uint64_t ODD = 0x9E3779B97F4A7C15;
     if (!mcore_vector_unit.scalar_access) {
         fail("parameter", "a register is loaded or stored outside a vector function");
     }
     const auto frame = (void* const*)__builtin_frame_address(0);
-    uint64_t key = 0;
-    for (auto link = frame; link < root; link = (void* const*)link[0]) {
-        key = ((key << 32 | key >> 32) + uint64_t(link[1])) * ODD;
-    }
+    const uint64_t key = runtime::hash_calls(0, frame, root);
     size_t slot = key >> (64 - SLOT_BITS);
     for (; slots[slot].generation == generation; slot = (slot + 1) % SLOTS) {
         if (slots[slot].site->key == key) return *slots[slot].site;

@@ -44,6 +44,7 @@ extern Byte* ub;
 struct Temporary;
 
 // function.cpp
+void measure_buffers();  // Has Python fill in `mcore_vector_unit`, unless that is up to date.
 Site& current_site();
 Site& site_numbered(int number);
 void report(Flaw, Site&, int64_t start, int64_t end, const Site* earlier = nullptr);

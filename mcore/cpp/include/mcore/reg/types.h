@@ -107,6 +107,19 @@ namespace MicroAPI = Reg;
 
 namespace mcore::reg {
 
+// SIMT threads convert 8-bit floats as registers do.
+template <class To, class From>
+UNWATCHED To cast_element(From from, bool saturating, int8_t rounding) {
+    const uint64_t bits = cast({element<To>, sizeof(To)}, {element<From>, sizeof(From)}, {0, saturating, rounding},
+                               __builtin_bit_cast(Word<From>, from));
+    return __builtin_bit_cast(To, Word<To>(bits));
+}
+
+template <class To, template <class> class Pair, class From>
+Pair<To> cast_pair(Pair<From> from, bool saturating = false, AscendC::RoundMode mode = AscendC::RoundMode::CAST_RINT) {
+    return {cast_element<To>(from.x, saturating, int8_t(mode)), cast_element<To>(from.y, saturating, int8_t(mode))};
+}
+
 // A vector function lasts as long as this. One that is nested in another is a part of it.
 struct Function {
     bool runs;

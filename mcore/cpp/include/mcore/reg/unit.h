@@ -87,6 +87,7 @@ void modulus(Kind from, Register& dst, const Register* src, const Register& mask
 void exp_sub(Kind from, int layout, Register& dst, const Register& a, const Register& b,
              const Register& mask);
 void cast(Kind to, Kind from, Conversion, Register* dst, const Register* src, const Register& mask);
+uint64_t cast(Kind to, Kind from, Conversion, uint64_t element);
 void reduce(int how, Kind to, Kind from, int group_bytes, Register* dst, const Register* src,
             const Register& mask);
 void histogram(int bin, bool cumulative, Register& dst, const Register& src, const Register& mask);
