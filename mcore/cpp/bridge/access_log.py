@@ -14,7 +14,7 @@ from mcore.region import Integers, Scattered
 from mcore.trace import Step
 
 _SHARE_WORDS, _ROW_BYTES = ctypes.sizeof(Share) // 8, ctypes.sizeof(Progression)
-_FIRST_PATIENCE, _LAST_PATIENCE = 1 << 10, 1 << 22
+_FIRST_STALL, _LAST_STALL = 1 << 10, 1 << 22
 """How many accesses to no new element make a stall. The number doubles with each one."""
 _KEPT_STEPS, _KEPT_ROWS = 4096, 64
 """How many folded steps are kept for loops that repeat them, and how large they may be."""
@@ -67,7 +67,7 @@ class LogReader:
         return self._numbers[step]
 
     def begin(self) -> None:
-        self._log.patience = _FIRST_PATIENCE
+        self._log.stall_after = _FIRST_STALL
 
     def take_in(self, last: bool = False) -> None:
         """Announce the accesses. Nothing is granted while the core has observers."""
@@ -118,7 +118,7 @@ class LogReader:
     def stalled(self) -> None:
         """The stretch just taken in ended going over the same elements. It may be a busy wait."""
         core = self._core
-        self._log.patience = min(2 * self._log.patience, _LAST_PATIENCE)
+        self._log.stall_after = min(2 * self._log.stall_after, _LAST_STALL)
         regions = [step.gm for step in core.steps[self._latest :] if step.gm is not None]
         if (
             regions

@@ -56,7 +56,7 @@ class CallArguments:
         self._parts.append(name)
 
     def _tensor_list(self, name: str, tensors: TensorList) -> Any:
-        """Where the addresses start; each tensor's rank, a 1 and its sizes; and room for those."""
+        """A list in GM: where its addresses start, the rank and sizes of each, the addresses."""
         self._lists[name] = items = [f"{name}[{index}]" for index in range(len(tensors.arrays))]
         for item, tensor in zip(items, tensors.arrays):
             if not as_numpy(tensor):
@@ -88,7 +88,7 @@ class CallArguments:
         return b"".join(parts), windows
 
     def signature(self, placed: Arguments) -> Signature:
-        """After `packed`."""
+        """What must be equal for a later launch to be a replay. Call `packed` first."""
         addresses = self._addresses
         order = sorted(range(len(addresses)), key=addresses.__getitem__)
         return Signature(tuple(self._parts), addresses, tuple(order))

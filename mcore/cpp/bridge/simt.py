@@ -284,7 +284,7 @@ class Threads(VectorFunctions):
             site.grant.overread_start, site.grant.overread_end = offsets.start, offsets.stop
 
     def overread_judged(self, number: int, changes_gm: bool, changes_ub: int) -> None:
-        """`changes_ub` is the address of a byte for each of UB's, which is 1 if the load does."""
+        """`changes_ub` points to a flag for each byte of UB: whether the load changes it."""
         grant, finding = self._sites[number].grant, self._overreads[number]
         grant.overread_start = grant.overread_end = 0
         fate = "GM" if changes_gm else "GM or the scalar unit"

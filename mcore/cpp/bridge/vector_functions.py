@@ -23,12 +23,12 @@ from mcore.cpp.protocol.vector_unit import CallSite, ExposedBuffer, Flaw
 from mcore.findings import Site, Stack
 from mcore.isa.reg import functions, overruns
 from mcore.isa.reg.control import control_watchers, get_ctrl
+from mcore.isa.reg.lanes import WIDTH
 from mcore.isa.simt.ub import dynamic_array
 from mcore.numerics.formats import DataType, widen
 from mcore.region import Region
 from mcore.trace import Step
 
-_WIDTH = 256
 _KEPT_STEPS, _KEPT_BYTES = 4096, 4096
 """How many steps are kept for the functions that repeat them, and how long their records may be."""
 
@@ -150,7 +150,7 @@ class VectorFunctions(Grants):
         return self._library.stack(site.calls[: site.depth])
 
     def dump_register(self, at: int, tainted: bool, dtype: DataType, label: int, size: int) -> None:
-        data, labels = np.frombuffer(ctypes.string_at(at, 2 * _WIDTH), np.uint8).reshape(2, -1)
+        data, labels = np.frombuffer(ctypes.string_at(at, 2 * WIDTH), np.uint8).reshape(2, -1)
         values, undefined = (
             data.view(dtype.storage),
             labels.reshape(-1, dtype.size).any(1) & tainted,

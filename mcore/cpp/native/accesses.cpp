@@ -55,16 +55,6 @@ bool is_the_kernels_own(uint64_t at) {
     return in_a_library(at);
 }
 
-// A `whole` access is one load or store. Any other is made of the widest that are aligned.
-template <class Announce>
-void each_element(uint64_t at, uint64_t end, bool whole, Announce announce) {
-    while (at < end) {
-        const int bits = __builtin_ctzl(8 | (whole ? 0 : at) | 1ul << (63 - __builtin_clzl(end - at)));
-        announce(at, bits);
-        at += 1 << bits;
-    }
-}
-
 bool inside(const Granule& granule, uint64_t at, size_t bytes) {
     return at - granule.start <= granule.bytes && bytes <= granule.start + granule.bytes - at;
 }
@@ -266,7 +256,7 @@ void __tsan_init() {}
 struct UbsanType { uint16_t kind, info; char name[1]; };
 struct UbsanBounds { const char* file; uint32_t line, column; const UbsanType *array, *index; };
 void __ubsan_handle_out_of_bounds(const UbsanBounds* where, int64_t index) {
-    if (!job.on_core || writing) return;
+    if (!job.on_core || writing || simt::in_child) return;
     const int unused_bits = 64 - (1 << (where->index->info >> 1));
     if (where->index->info & 1 && unused_bits > 0) index = index << unused_bits >> unused_bits;
     call("past_array", Operand(index), mcore::Name{where->array->name});

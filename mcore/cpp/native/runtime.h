@@ -30,6 +30,16 @@ __attribute__((always_inline)) inline uint64_t hash_calls(uint64_t hash, const v
     return hash;
 }
 
+// A `whole` access is one load or store. Any other is made of the widest that are aligned.
+template <class Announce>
+void each_element(uint64_t at, uint64_t end, bool whole, Announce announce) {
+    while (at < end) {
+        const int bits = __builtin_ctzl(8 | (whole ? 0 : at) | 1ul << (63 - __builtin_clzl(end - at)));
+        announce(at, bits);
+        at += 1 << bits;
+    }
+}
+
 bool in_job_thread();
 void forget_kernel_heap();
 void forget_grants();

@@ -67,7 +67,7 @@ class Share(ctypes.Structure):
 
     site: Int
     offset: Int
-    """That of its lowest byte."""
+    """The offset of its lowest byte."""
     stamp: Int
     """For stores to GM, the host's clock just before the first. Otherwise 0."""
     accesses: Int
@@ -100,7 +100,7 @@ class AccessLog(ctypes.Structure):
     """Whether a store has changed the shadow."""
     folded: Int
     """How many accesses of the block have been folded."""
-    patience: Int
+    stall_after: Int
     """After this many accesses in a row to no new element, C++ says that it has `stalled`."""
     old_chunks: Annotated[int, "char*", ctypes.c_int64]
     """What the block's stores have overwritten, as rows of `undo.STAMPED`."""

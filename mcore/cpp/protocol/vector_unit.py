@@ -43,7 +43,7 @@ class VectorUnit(ctypes.Structure):
     control: Unsigned
     computes: Bool
     shadow: Annotated[int, "uint8_t*", ctypes.c_uint64]
-    """That of UB, or null if nothing is checked."""
+    """UB's shadow bytes, or null if nothing is checked."""
     origins: Annotated[int, "uint8_t*", ctypes.c_uint64]
     address_register: Int
     """AR, or -1 until it is cleared."""

@@ -11,11 +11,11 @@ from mcore.operands.fields import I64, U64
 _HF32, _HF32_TIES, _INFINITIES, _COUNTER, _CASTS_WRAP = 46, 47, 48, 56, 59
 """Bits of the control register."""
 _HARMLESS = 1 << 3 | 1 << 49 | 1 << 50 | 1 << 51 | 1 << 60
-"""The bits of it that change no result, except in register-level code."""
+"""The bits that change no result, except in register-level code."""
 
 _harmless_bits = BlockLocal(lambda: running.core.arch.register_vectors << 60)
 control_watchers: BlockLocal[list[Callable[[int], None]]] = BlockLocal(list)
-"""They are told each new value of the control register."""
+"""Functions that are called with each new value of the control register."""
 
 
 def get_ctrl() -> I64:

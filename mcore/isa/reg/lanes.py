@@ -2,6 +2,9 @@
 
 from typing import NamedTuple
 
+WIDTH = 256
+"""The bytes of a register."""
+
 ELEMENTS = {
     "i8": "int8_t", "i16": "int16_t", "i32": "int32_t", "i64": "int64_t",
     "u8": "uint8_t", "u16": "uint16_t", "u32": "uint32_t", "u64": "uint64_t",
@@ -18,7 +21,7 @@ class Lane(NamedTuple):
     meaning: str
     """A C++ expression in the sources `a` and `b`, and the old destination `d`."""
     types: str
-    twin: str = ""
+    on_tensors: str = ""
     """The instruction on tensors that computes the same, if there is one."""
     by_register: str = ""
     """The names of the form whose sources are all registers."""
@@ -47,10 +50,10 @@ LANES = {
     "div": Lane("quotient(a, b)", f"{_FLOATS} {_WIDE} c32 c64", "div", "Div", slow=True),
     "max": Lane("larger(a, b)", _NUMBERS, "max", "Max", "Maxs"),
     "min": Lane("smaller(a, b)", _NUMBERS, "min", "Min", "Mins"),
-    "both": Lane("a & b", "u8", "bitwise_and", "And", bitwise=True),
-    "either": Lane("a | b", "u8", "bitwise_or", "Or", bitwise=True),
-    "differ": Lane("a ^ b", "u8", "", "Xor", bitwise=True),
-    "invert": Lane("~a", "u8", "bitwise_not", "Not", bitwise=True),
+    "bit_and": Lane("a & b", "u8", "bitwise_and", "And", bitwise=True),
+    "bit_or": Lane("a | b", "u8", "bitwise_or", "Or", bitwise=True),
+    "bit_xor": Lane("a ^ b", "u8", "", "Xor", bitwise=True),
+    "bit_not": Lane("~a", "u8", "bitwise_not", "Not", bitwise=True),
     "shift_left": Lane("left(a, b)", _INTEGERS, "shift_left", "ShiftLeft", "ShiftLefts"),
     "shift_right": Lane("right(a, b)", _INTEGERS, "shift_right", "ShiftRight", "ShiftRights"),
     "prelu": Lane("__builtin_signbit(a) ? a * b : a", _FLOATS, "leaky_relu", "Prelu", "LeakyRelu"),

@@ -7,6 +7,7 @@ from mcore.core.core import running
 from mcore.core.instruction import Instruction, moved
 from mcore.dispatch.operation import Planned, instruction
 from mcore.findings import Fault
+from mcore.isa.reg.lanes import WIDTH
 from mcore.isa.rules import require
 from mcore.isa.vector.addressing import in_ub
 from mcore.isa.vector.dtypes import MOVABLE, Types
@@ -17,7 +18,6 @@ from mcore.region import Array, Region
 
 __all__ = ["de_interleave", "interleave"]
 
-_WIDTH = 256
 _SORTED = Types("", "i8 u8 i16 u16 i32 u32 i64 u64 f16 bf16 f32")
 _RANDOM = Types("", "u32 i32 f32")
 _PHILOX_FACTORS, _PHILOX_KEY_STEPS = (0xD2511F53, 0xCD9E8D57), (0x9E3779B9, 0xBB67AE85)
@@ -32,7 +32,7 @@ def runs(name: str, count: int, *tensors: LocalTensor) -> list[Region]:
 
 
 def registers_in(region: Region) -> int:
-    return -(-region.nbytes // _WIDTH)
+    return -(-region.nbytes // WIDTH)
 
 
 def _in_pairs(name: str, count: int, *tensors: LocalTensor) -> None:

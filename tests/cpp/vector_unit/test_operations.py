@@ -43,10 +43,10 @@ FORMULAS = {
     "div": quotient,
     "max": lambda a, b, d: np.maximum(a, b),
     "min": lambda a, b, d: np.minimum(a, b),
-    "both": lambda a, b, d: a & b,
-    "either": lambda a, b, d: a | b,
-    "differ": lambda a, b, d: a ^ b,
-    "invert": lambda a, b, d: ~a,
+    "bit_and": lambda a, b, d: a & b,
+    "bit_or": lambda a, b, d: a | b,
+    "bit_xor": lambda a, b, d: a ^ b,
+    "bit_not": lambda a, b, d: ~a,
     "shift_left": lambda a, b, d: a << b,
     "shift_right": lambda a, b, d: a >> b,
     "prelu": lambda a, b, d: np.where(np.signbit(a), a * b, a),
@@ -103,7 +103,7 @@ def on_tensors(y, a, b, d, name, scalar, cast):
         asc.cast(tiles[2].reinterpret_cast(target), tiles[0].reinterpret_cast(source), *rest)
     else:
         sources = (tiles[0], scalar) if scalar else tiles[: arity(name)]
-        getattr(asc, LANES[name].twin)(tiles[2], *sources, tiles[2].get_size())
+        getattr(asc, LANES[name].on_tensors)(tiles[2], *sources, tiles[2].get_size())
     asc.pipe_barrier(asc.PipeID.PIPE_ALL)
     asc.data_copy(gm(y), tiles[2].reinterpret_cast(asc.uint8), 8192)
 
@@ -123,13 +123,13 @@ def test_a_row_computes_its_formula_on_the_enabled_lanes(run, name, short):
     same(run(LANE_CASES[name, short], a, b, d, mask)[0], expected, twice_rounded)
 
 
-@pytest.mark.parametrize("name", [name for name, lane in LANES.items() if lane.twin])
+@pytest.mark.parametrize("name", [name for name, lane in LANES.items() if lane.on_tensors])
 def test_a_row_equals_its_instruction_on_tensors(a5, run, name):
-    twin, by_scalar = LANES[name].twin, name in ("shift_left", "shift_right", "prelu")
+    instruction, by_scalar = LANES[name].on_tensors, name in ("shift_left", "shift_right", "prelu")
     types = [
         s
         for n, s in LANE_CASES
-        if n == name and (named(s),) * 2 in ROWS[twin].types.on(a5.chip.arch)
+        if n == name and (named(s),) * 2 in ROWS[instruction].types.on(a5.chip.arch)
     ]
     assert types
 

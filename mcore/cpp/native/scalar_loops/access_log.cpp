@@ -164,7 +164,7 @@ void runtime::close_source(Source& source) { free(source.leaves), source.leaves 
 void runtime::make_room() {
     idle_accesses = paint() ? 0 : idle_accesses + ENTRIES;
     next_entry = entries, folding = true, mcore_log.folded += ENTRIES;
-    if (idle_accesses >= mcore_log.patience && !holding) {
+    if (idle_accesses >= mcore_log.stall_after && !holding) {
         mcore::call("stalled");
     } else if (leaf_count + 2 * ENTRIES >= LEAVES) {
         const bool held = holding;

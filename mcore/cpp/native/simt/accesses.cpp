@@ -56,8 +56,8 @@ __attribute__((noinline)) Site& find_site(uint64_t key, uint64_t calls, uint64_t
     site.source = {site.number | kind << ROLE_SHIFT, granule ? grant->start & -8 : 0, bits, granule != nullptr, false};
     if (!open_source(site.source, end)) abort();
     if (grant->shadow) ub_shadow = grant->shadow;
-    for (const Site* twin = sites; twin < &site; ++twin) {
-        if (twin->calls == calls && twin->guard) set_guard(site, twin->guard, twin->guarded_bits);
+    for (const Site* other = sites; other < &site; ++other) {
+        if (other->calls == calls && other->guard) set_guard(site, other->guard, other->guarded_bits);
     }
     ++site_count;
     return *(slots[slot] = &site);
@@ -108,14 +108,14 @@ __attribute__((noinline)) void meet_undefined(Site& site, int64_t offset) {
 }
 
 __attribute__((always_inline)) inline void element(uint64_t calls, uint64_t at, const Granule* granule, int bits, int kind) {
-    const auto access_privately = [&] { access_in_copy(calls, at, granule, 1 << bits, kind, latest_atomic.operand); };
-    if (in_copy) return access_privately();
+    const auto access_privately = [&] { access_in_child(calls, at, granule, 1 << bits, kind, latest_atomic.operand); };
+    if (in_child) return access_privately();
     const uint64_t key = (calls + ((granule ? granule->window : -1) << 10 | kind << 2 | bits)) * HASH_FACTOR;
     Site* site = slots[key >> (64 - SLOT_BITS)];
     if (!site || site->key != key) site = &find_site(key, calls, at, granule, bits, kind);
     const int64_t offset = at - site->bias, size = 1 << bits;
     if ((offset < site->grant.start || offset > site->grant.end - size) && !reach(*site, offset)) {
-        if (in_copy) access_privately();
+        if (in_child) access_privately();
         return;
     }
     if (site->may_hold_poison) look_for_poison(*site, offset);
@@ -143,7 +143,7 @@ __attribute__((always_inline)) inline void element(uint64_t calls, uint64_t at, 
 
 void runtime::simt::access(uint64_t at, size_t bytes, int kind, bool whole, const Atomic* atomic) {
     if (writing || !bytes) return;
-    if (in_copy && (whole || !(kind & WRITES))) undo_fills();  // `memcpy` has yet to load.
+    if (in_child && (whole || !(kind & WRITES))) undo_fills();  // `memcpy` has yet to load.
     if (in_arena(at)) at = uint64_t(mcore::windowed((void*)at));
     const Granule* granule = granule_at(at);
     if (!granule && !in_ub(at)) {
@@ -171,11 +171,7 @@ void runtime::simt::access(uint64_t at, size_t bytes, int kind, bool whole, cons
         if (!site.misaligned) call("thread_misaligned", Operand(site.number), Operand(at - site.bias), Operand(bytes));
         site.misaligned = true;
     }
-    for (const uint64_t end = at + bytes; at < end;) {
-        const int bits = __builtin_ctzl(8 | at | 1ul << (63 - __builtin_clzl(end - at)));
-        element(key, at, granule, bits, kind);
-        at += 1 << bits;
-    }
+    each_element(at, at + bytes, false, [&](uint64_t start, int bits) { element(key, start, granule, bits, kind); });
 }
 
 void runtime::simt::precedes_atomic(const Site& load) {

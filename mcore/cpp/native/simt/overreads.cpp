@@ -1,8 +1,8 @@
 // Whether a thread's load outside its buffer does any harm.
 //
 // A thread's values have no shadow. So the process is forked a few times at the first such load of
-// a site. Each *copy* gives those loads another value, and runs the rest of the block in private
-// memory. The load matters if the copies store different things.
+// a site. Each child gives those loads another value, and runs the rest of the block in private
+// memory. The load matters if the children store different things.
 #include <errno.h>
 #include <signal.h>
 #include <string.h>
@@ -17,16 +17,16 @@ using namespace runtime;
 using namespace runtime::simt;
 using mcore::call, mcore::Granule, mcore::Operand;
 
-bool runtime::simt::in_copy;
+bool runtime::simt::in_child;
 
 namespace {
 
-// As integers and as floats, these are large, negative and zero. The last copy repeats the first. If
-// those two differ, the block depends on what other cores do meanwhile, and the copies show nothing.
+// As integers and as floats, these are large, negative and zero. The last child repeats the first. If
+// those two differ, the block depends on what other cores do meanwhile, and the children show nothing.
 constexpr uint8_t FILLS[] = {0x7B, 0xFA, 0, 0x7B};
-constexpr int COPIES = sizeof FILLS;
+constexpr int CHILDREN = sizeof FILLS;
 
-// A copy stops early at these limits, and wherever it would call Python.
+// A child stops early at these limits, and wherever it would call Python.
 constexpr int MOST_ACCESSES = 1 << 22, MOST_PAGES = 1 << 13, MOST_SECONDS = 2;
 
 struct Outcome {
@@ -40,7 +40,7 @@ struct Bytes { uint64_t start; size_t size; };
 int64_t ub_bytes;
 const uint64_t PAGE = getpagesize();
 
-// The rest is a copy's own.
+// The rest is a child's own.
 Outcome* outcome;
 const Site* suspect;
 uint8_t fill;
@@ -66,13 +66,13 @@ void make_page_private(uint64_t address, const Granule& granule) {
     size_t slot = page * HASH_FACTOR >> 32;
     while (private_pages[slot %= 2 * MOST_PAGES] && private_pages[slot] != page) ++slot;
     if (private_pages[slot]) return;
-    if (++page_count > MOST_PAGES) end_copy(false);
+    if (++page_count > MOST_PAGES) end_child(false);
     private_pages[slot] = page;
     make_private(page, PAGE, page + PAGE > granule.start && page < granule.start + granule.bytes);
 }
 
-// Returns true in the copy, and false in the original once the copy has ended.
-bool fork_copy(const Site& site, uint8_t its_fill, Outcome& its_outcome) {
+// Returns true in the child, and false in the parent once the child has ended.
+bool fork_child(const Site& site, uint8_t its_fill, Outcome& its_outcome) {
     const pid_t child = fork();
     if (child < 0) mcore::fail("crash", "a process cannot be forked: %m");
     if (child) {
@@ -80,12 +80,12 @@ bool fork_copy(const Site& site, uint8_t its_fill, Outcome& its_outcome) {
         return false;
     }
     for (int number : {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT, SIGVTALRM, int(job.interrupt)}) {
-        signal(number, [](int) { end_copy(false); });
+        signal(number, [](int) { end_child(false); });
     }
     const itimerval limit{{}, {MOST_SECONDS}};
     setitimer(ITIMER_VIRTUAL, &limit, nullptr);
-    in_copy = true, suspect = &site, fill = its_fill, outcome = &its_outcome;
-    mcore::deferred = [] { end_copy(false); };
+    in_child = true, suspect = &site, fill = its_fill, outcome = &its_outcome;
+    mcore::deferred = [] { end_child(false); };
     if (ub_mapped) make_private(job.ub, ub_bytes, true);
     return true;
 }
@@ -94,14 +94,14 @@ bool fork_copy(const Site& site, uint8_t its_fill, Outcome& its_outcome) {
 
 bool runtime::simt::judge_overread(const Site& site) {
     ub_bytes = call<int64_t>("ub_bytes");
-    const auto outcomes = (Outcome*)mmap(nullptr, COPIES * sizeof(Outcome), PROT_READ | PROT_WRITE,
+    const auto outcomes = (Outcome*)mmap(nullptr, CHILDREN * sizeof(Outcome), PROT_READ | PROT_WRITE,
                                          MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     if (outcomes == MAP_FAILED) mcore::fail("crash", "memory cannot be mapped: %m");
-    for (int copy = 0; copy < COPIES; ++copy) {
-        if (fork_copy(site, FILLS[copy], outcomes[copy])) return true;
+    for (int child = 0; child < CHILDREN; ++child) {
+        if (fork_child(site, FILLS[child], outcomes[child])) return true;
     }
 
-    Outcome &first = outcomes[0], &last = outcomes[COPIES - 1];
+    Outcome &first = outcomes[0], &last = outcomes[CHILDREN - 1];
     bool changes_gm = false, all_reached_the_end = true;
     for (const Outcome* each = &first; each <= &last; ++each) {
         changes_gm |= each->digest != first.digest && first.digest == last.digest;
@@ -114,7 +114,7 @@ bool runtime::simt::judge_overread(const Site& site) {
         changes_ub[at] = differs && all_reached_the_end && last.ub[at] == first.ub[at];
     }
     call("overread_judged", Operand(site.number), changes_gm, Operand(uint64_t(changes_ub)));
-    munmap(outcomes, COPIES * sizeof(Outcome));
+    munmap(outcomes, CHILDREN * sizeof(Outcome));
     return false;
 }
 
@@ -123,13 +123,13 @@ void runtime::simt::undo_fills() {
     filled.size = 0;
 }
 
-void runtime::simt::access_in_copy(uint64_t calls, uint64_t at, const Granule* granule, size_t bytes, int kind,
+void runtime::simt::access_in_child(uint64_t calls, uint64_t at, const Granule* granule, size_t bytes, int kind,
                                    uint64_t operand) {
     const Bytes memory = granule ? Bytes{granule->start, granule->bytes} : Bytes{job.ub, size_t(ub_bytes)};
     const auto is_inside = [&](uint64_t byte) { return byte - memory.start < memory.size; };
     const bool inside = is_inside(at) && is_inside(at + bytes - 1), writes = kind & WRITES;
     if (!inside) add_to_digest(at, 0);
-    if (++access_count > MOST_ACCESSES || (!inside && (writes || !granule))) end_copy(false);
+    if (++access_count > MOST_ACCESSES || (!inside && (writes || !granule))) end_child(false);
     if (granule && (writes || !inside)) make_page_private(at, *granule);
     if (granule && kind & role(ATOMIC)) add_to_digest(at, operand);
     else if (granule && writes) *stores.add() = {at, bytes};
@@ -145,7 +145,7 @@ void runtime::simt::access_in_copy(uint64_t calls, uint64_t at, const Granule* g
     }
 }
 
-void runtime::simt::end_copy(bool at_end_of_block) {
+void runtime::simt::end_child(bool at_end_of_block) {
     undo_fills();
     for (const auto [start, size] : stores) {
         uint64_t value = 0;

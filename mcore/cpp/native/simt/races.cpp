@@ -29,8 +29,8 @@ struct Line {
 };
 
 // Most buffers are inputs or outputs, which need no cells. So accesses are only listed until their
-// buffer could have a race, as runs in which both the address and the cell go up evenly. Like runs of
-// one thread after another are the rows of one entry.
+// buffer could have a race, as runs in which both the address and the cell go up evenly. Equal runs by
+// successive threads become the rows of one entry.
 struct Axis { int64_t stride; int32_t step, count; };  // `stride` is of the address, and `step` of the cell.
 struct Run { uint64_t address; Cell cell; Axis along, rows; };
 constexpr size_t MOST_LISTED = 1 << 18;

@@ -207,7 +207,7 @@ void run_warp(int first, Round& round) {
             if (states[number] <= READY || (states[number] == YIELDED && first_pass)) {
                 take_turn(number);
                 stack_base = nullptr;
-                if (!in_copy) report_racing_stores();
+                if (!in_child) report_racing_stores();
                 round.advanced |= states[number] == DONE;
             }
             if (states[number] == YIELDED) {
@@ -359,7 +359,7 @@ void run(const Work& wanted) {
         mcore_thread.block = block;
         mcore_simt.block = Dim3(block % grid.x, block / grid.x % grid.y, block / grid.x / grid.y);
         run_block();
-        if (in_copy) end_copy(true);
+        if (in_child) end_child(true);
         end_block(wanted.direct);
     }
     end_accesses();

@@ -51,7 +51,7 @@ struct Buffer {
 };
 
 // The last two of a series of offsets, or -1.
-struct Trail {
+struct LastTwo {
     int64_t older = -1, last = -1;
     void add(int64_t offset) { older = last, last = offset; }
     // The stride, if `next` goes on at the same one. Otherwise 0.
@@ -72,7 +72,7 @@ struct Site {
     uint64_t guarded_bits;
     uint32_t latest;  // The time of its latest access, or 0.
     uint32_t listed, listed_before;  // Where its last two runs are in the list, plus one.
-    Trail accesses, threads;  // In UB: its last two accesses, and the last of each of the two threads before.
+    LastTwo accesses, threads;  // In UB: its last two accesses, and the last of each of the two threads before.
     // For the time estimate: how far apart neighbouring threads start their turns.
     int64_t thread, first_offset, neighbours, distances;
     Source source;
@@ -98,11 +98,11 @@ void end_accesses();
 void forget_sites();
 
 // overreads.cpp
-extern bool in_copy;  // Whether this process only tries what a load outside its buffer might give.
-bool judge_overread(const Site& site);  // Returns true in each copy, and then false in the original.
-void access_in_copy(uint64_t calls, uint64_t address, const mcore::Granule*, size_t bytes, int role, uint64_t operand);
+extern bool in_child;  // Whether this process only tries what a load outside its buffer might give.
+bool judge_overread(const Site& site);  // Returns true in each child, and then false in the parent.
+void access_in_child(uint64_t calls, uint64_t address, const mcore::Granule*, size_t bytes, int role, uint64_t operand);
 void undo_fills();  // Those of the access before.
-[[noreturn]] void end_copy(bool at_end_of_block);
+[[noreturn]] void end_child(bool at_end_of_block);
 
 // races.cpp
 void check_races(Site& site, uint64_t address);

@@ -108,7 +108,7 @@ void report_any(Flaw flaw, Site& site, Direction earlier, Direction later, int64
 
 // A store needs no barrier after an access through the same register, or a load that it waits for.
 void order_store(Site& site, int64_t start, int64_t end, const Byte* data, const Stored& from) {
-    // Nor does one whose value was loaded after a barrier that holds loads back.
+    // A value that was loaded after a barrier from stores to loads is stored after that barrier too.
     const uint64_t before_loads = fenced[VECTOR_STORE][VECTOR_LOAD];
     const uint64_t reloaded = from.sources.latest >= before_loads ? before_loads : 0;
     const auto since = [&](Direction earlier) { return greater(fenced[earlier][VECTOR_STORE], reloaded); };
@@ -211,8 +211,8 @@ int32_t* close_accesses(int32_t* word) {
     return word;
 }
 
-// A pointer does not say which buffer it is from. A site stays with its first if it walks on, or
-// if it comes to no other.
+// A pointer does not say which buffer it is from. A site stays with its first buffer if it walks on at
+// a steady stride, or if it comes to no other buffer.
 int64_t locate(Site& site, const void* pointer, int bytes, int alignment) {
     const int64_t at = int32_t(uint64_t(pointer)), base = int64_t(pointer) - at;
     if (base && base != int64_t(ub) && base != 1l << 32) {

@@ -150,8 +150,8 @@ void compute(Operation operation, Kind kind, Mode mode, Register* dst, const Reg
     inherit(out, *a, end), inherit(out, *b, end);
     if (row.reads_d) inherit(out, *dst, end), propagate(out, *dst, grain);
     if (a->tainted || b->tainted) {
-        if (operation == Operation::both) propagate_and(out, *a, *b);
-        else if (operation != Operation::differ || a != b) propagate(out, *a, grain), propagate(out, *b, grain);
+        if (operation == Operation::bit_and) propagate_and(out, *a, *b);
+        else if (operation != Operation::bit_xor || a != b) propagate(out, *a, grain), propagate(out, *b, grain);
     }
     finish(*dst, out, mask, kind.size, mode.merging);
 }

@@ -8,7 +8,8 @@ namespace {
 
 constexpr int MOST = LANES<uint16_t>;
 
-// The codes have no sign. A format without infinity or NaN names what takes its place.
+// A float format, with three of its codes less their sign. One that lacks infinity or NaN has the code
+// that a cast gives instead.
 struct Format { int bits, fraction_bits, least_exponent; uint32_t largest, infinity, nan; };
 constexpr Format format_of(Element element) {
     switch (element) {
@@ -104,7 +105,8 @@ void decode(Element element, float* __restrict values, const uint64_t* codes, in
     }
 }
 
-// Elements in the low bits of words. From a float to its own type, it rounds to a whole number.
+// Converts elements that lie in the low bits of words. A float is rounded to a whole number if the
+// type stays the same.
 void convert(Kind to, Kind from, Conversion how, uint64_t* __restrict words, int count) {
     const bool decides = !control_bit(60) && how.saturation >= 0;
     const bool saturates = decides ? how.saturation : !control_bit(is_integer(to.element) ? 59 : 48);
@@ -166,7 +168,7 @@ void widen(Element element, float* __restrict out, const Byte* halves) {
 #endif
 }
 
-// As arithmetic rounds its results.
+// Rounds floats to 16 bits, as arithmetic does with its results.
 void narrow(Element element, Byte* __restrict halves, const float* values) {
     uint16_t* const codes = as<uint16_t>(halves);
     if (element == Element::bf16) {

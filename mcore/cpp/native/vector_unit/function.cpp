@@ -27,13 +27,13 @@ struct Taint {
     const Site* earlier;
     const ExposedBuffer* buffer;
     int64_t start, end;
-    int origin;  // What Python calls it in UB, or -1 until it has been stored.
+    int origin;  // Its number in check/origins.py, or -1 until it has been stored.
 };
 Taint taints[256];
 int labels_used[4];         // For each combination of `AT_ONCE` and `OF_AN_ERROR`.
 Byte label_of_origin[256];  // For bytes that were undefined in UB.
 bool asked_for_origins;
-bool undefines;
+bool undefines;  // Whether the function has stored undefined bytes.
 
 // A function runs on a scalar unit of its own, with copies of the variables that it names. So the old
 // values of those that it changes are put back at its end.

@@ -26,8 +26,8 @@ struct Site {
     uint64_t key;
     int number, load;  // Its number among the sites, and among those that load or else -1.
     int64_t uses, last, next, stride;
-    const ExposedBuffer* buffer;       // That of its latest access, if it is known.
-    Byte labels[24];                // For each `Flaw`, its label, or 1 once it is reported, or 0.
+    const ExposedBuffer* buffer;  // That of its latest access, if it is known.
+    Byte labels[24];              // For each `Flaw`, its label, or 1 once it is reported, or 0.
 };
 
 // The higher label prevails where two meet, so those of errors lie above those of warnings. A label
@@ -96,7 +96,7 @@ __attribute__((always_inline)) inline void by_size(int size, Use use) {
     }
 }
 
-// A result in the making, which has nothing behind it yet.
+// An intermediate result. It starts with no loads behind it and no labels.
 struct Temporary : Register {
     Temporary() { sources = {}, read_count = tainted = 0; }
     Byte* labels() {
@@ -108,9 +108,11 @@ struct Temporary : Register {
 // results.cpp
 extern const Register& all_lanes;  // A mask.
 int extent(const Register& mask, int size);  // Where its last enabled lane ends.
-void inherit(Register& out, const Register& from, int extent);  // Of a source whose lanes stay put.
-void consume(Register& out, const Register& from, int extent = WIDTH);  // Of any other.
+// The bytes of UB behind the first `extent` bytes of a source count as read at once with `use` and
+// `consume`. With `inherit`, for a result whose lanes stay in place, they count when the result is used.
 void use(const Register& from, int extent = WIDTH);
+void consume(Register& out, const Register& from, int extent = WIDTH);
+void inherit(Register& out, const Register& from, int extent);
 void propagate(Temporary& out, const Register& from, int size);  // Each lane takes the labels of the same.
 Byte highest_label(const Register& from, int offset, int bytes);
 void assign(Register& dst, const Register& out);

@@ -33,22 +33,22 @@ UNWATCHED void NAME(MaskReg& dst, U& src) {
 
 //: And MaskAnd
 UNWATCHED inline void NAME(MaskReg& dst, const MaskReg& a, const MaskReg& b, const MaskReg& mask) {
-    unit::compute(unit::Operation::both, unit::BYTES, {}, &dst.value, &a.value, &b.value, mask.value);
+    unit::compute(unit::Operation::bit_and, unit::BYTES, {}, &dst.value, &a.value, &b.value, mask.value);
 }
 
 //: Or MaskOr
 UNWATCHED inline void NAME(MaskReg& dst, const MaskReg& a, const MaskReg& b, const MaskReg& mask) {
-    unit::compute(unit::Operation::either, unit::BYTES, {}, &dst.value, &a.value, &b.value, mask.value);
+    unit::compute(unit::Operation::bit_or, unit::BYTES, {}, &dst.value, &a.value, &b.value, mask.value);
 }
 
 //: Xor MaskXor
 UNWATCHED inline void NAME(MaskReg& dst, const MaskReg& a, const MaskReg& b, const MaskReg& mask) {
-    unit::compute(unit::Operation::differ, unit::BYTES, {}, &dst.value, &a.value, &b.value, mask.value);
+    unit::compute(unit::Operation::bit_xor, unit::BYTES, {}, &dst.value, &a.value, &b.value, mask.value);
 }
 
 //: Not MaskNot
 UNWATCHED inline void NAME(MaskReg& dst, const MaskReg& src, const MaskReg& mask) {
-    unit::compute(unit::Operation::differ, unit::BYTES, {}, &dst.value, &src.value, 1, mask.value);
+    unit::compute(unit::Operation::bit_xor, unit::BYTES, {}, &dst.value, &src.value, 1, mask.value);
 }
 
 //: Move MaskMov
