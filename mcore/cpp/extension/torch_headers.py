@@ -1,7 +1,5 @@
 """The installed torch's headers, the precompiled header made of them, and torch_npu's stand-ins."""
 
-import fcntl
-import os
 import re
 import sysconfig
 from functools import cache
@@ -73,10 +71,4 @@ def precompile() -> None:
         (work / "torch.h").write_text(text)
         build.compiler(*objects.FLAGS, *_searched(), "-x", "c++-header", work / "torch.h")
 
-    # Threads and processes take turns at this lock, so that only one spends the minute.
-    lock = os.open(_npu_headers(), os.O_RDONLY)
-    try:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        builds.provide(_entry(), make)
-    finally:
-        os.close(lock)
+    builds.provide(_entry(), make)

@@ -1,13 +1,14 @@
 """The build cache: directories named by the hash of what went into them, shared by processes."""
 
+import fcntl
 import hashlib
 import io
 import os
 import re
 import tempfile
 import zlib
-from collections.abc import Callable, Iterable
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 MAX_ENTRIES = 2000
@@ -74,16 +75,34 @@ def provide(wanted: Path, make: Callable[[Path], object]) -> Path:
     except OSError as error:
         raise OSError(f"cannot use the build cache ({error}); set MCORE_CACHE") from None
     with scratch:
-        (work := Path(scratch.name, "work")).mkdir()
-        make(work)
-        (work / _CHECKSUM).write_text(_checksum(work))
-        if not is_whole(wanted):
-            with suppress(OSError):  # There is no damaged one.
-                wanted.rename(work.with_name("damaged"))
-            with suppress(OSError):  # Another process was quicker.
-                work.rename(wanted)
+        with _locked(wanted):
+            if not is_whole(wanted):
+                _make(wanted, make, Path(scratch.name, "work"))
         _evict(wanted.parent, Path(scratch.name))
     return wanted
+
+
+def _make(wanted: Path, make: Callable[[Path], object], work: Path) -> None:
+    work.mkdir()
+    make(work)
+    (work / _CHECKSUM).write_text(_checksum(work))
+    if not is_whole(wanted):
+        with suppress(OSError):  # There is no damaged one.
+            wanted.rename(work.with_name("damaged"))
+        with suppress(OSError):  # Another process was quicker.
+            work.rename(wanted)
+
+
+@contextmanager
+def _locked(wanted: Path) -> Iterator[None]:
+    """Wait for any thread or process that is making this entry. The lock only saves work."""
+    with open(lock := Path(f"{wanted}.partial-lock"), "w") as file:
+        fcntl.flock(file, fcntl.LOCK_EX)
+        try:
+            yield
+        finally:
+            lock.unlink(missing_ok=True)
+            fcntl.flock(file, fcntl.LOCK_UN)  # A child that was forked meanwhile shares the file.
 
 
 def _evict(root: Path, trash: Path) -> None:

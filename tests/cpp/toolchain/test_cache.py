@@ -1,4 +1,6 @@
 import os
+import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -35,3 +37,17 @@ def test_a_damaged_entry_is_made_again(tmp_path, monkeypatch, damage):
     damage(entry / "contents/file")
     assert (cache.provide(entry, fill) / "contents/file").read_text() == "as built"
     assert list(tmp_path.iterdir()) == [entry]
+
+
+def test_an_entry_that_many_want_at_once_is_made_once(tmp_path, monkeypatch):
+    monkeypatch.setenv("MCORE_CACHE", str(tmp_path))
+    entry, builds = cache.entry("runtime", "a"), []
+
+    def slow(work):
+        builds.append(work)
+        time.sleep(0.05)
+        fill(work)
+
+    with ThreadPoolExecutor(4) as pool:
+        assert set(pool.map(cache.provide, [entry] * 4, [slow] * 4)) == {entry}
+    assert len(builds) == 1 and list(tmp_path.iterdir()) == [entry]
