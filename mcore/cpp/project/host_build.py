@@ -16,7 +16,8 @@ from mcore.cpp.toolchain.build import INCLUDE, BuildError
 
 _FLAGS = [
     *("-std=gnu++17", "-w", "-fpermissive", "-Wno-narrowing", "-fmax-errors=5", "-DMCORE_HOST"),
-    *("-pipe", "-O0", "-g1", "-gdwarf-4", "-fno-pie", "-fno-strict-aliasing"),
+    *("-pipe", "-O0", "-fno-pie", "-fno-strict-aliasing"),
+    *("-gdwarf-4", "-g1"),  # In the other order, -gdwarf-4 raises the level to 2.
 ]
 # The CMake files of the ops repositories give these to the logging macros of all host code.
 _FLAGS += ['-DOPS_UTILS_LOG_SUB_MOD_NAME="OP_TILING"', '-DOPS_UTILS_LOG_PACKAGE_TYPE=""']
