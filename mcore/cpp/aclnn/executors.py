@@ -47,7 +47,7 @@ class _Executor:
 
 
 class AclnnHost(Handles):
-    """Also serves the functions that interface.py writes."""
+    """A host that also answers the aclnn functions, which interface.py generates."""
 
     def __init__(self, device: Device, interface: Interface) -> None:
         super().__init__(device)
@@ -68,15 +68,11 @@ class AclnnHost(Handles):
             self.refusal = str(failure)
             return self._fail(name, getattr(failure, "status", TILING_FAILED), str(failure))
         self._warn_of_strides(function, operands)
-        definition = operator.definition
-        copies = {
-            port.name: [each._replace(tensor=each.tensor and replace(each.tensor)) for each in held]
-            for port, held in zip(definition.ports, operands)
-        }
-        kept, outputs = (
-            [copies[p.name] for p in definition.ports],
-            operands[len(definition.inputs) :],
-        )
+        ports = operator.definition.ports
+        # An input and an output of one name share their copy, so that both move together.
+        copies = {port.name: _copied(held) for port, held in zip(ports, operands)}
+        kept = [copies[port.name] for port in ports]
+        outputs = operands[len(operator.definition.inputs) :]
         self._latest = self._new(_EXECUTOR, _Executor(function, kept, outputs, tiling))
         return 0
 
@@ -148,11 +144,7 @@ class AclnnHost(Handles):
             self._report(Finding("parameter", f"{message} {needed:,}", severity="warning"))
         if executor.tiling:
             # A captured launch keeps the addresses that its tensors have now.
-            operands = [
-                [each._replace(tensor=each.tensor and replace(each.tensor)) for each in held]
-                for held in executor.operands
-            ]
-            now = replace(executor, operands=operands)
+            now = replace(executor, operands=list(map(_copied, executor.operands)))
             started = self._submit(stream, partial(self._run, now, workspace, self.stack))
             ports = executor.function.operator.definition.outputs
             if started and any(port.computed_shape for port in ports):
@@ -182,6 +174,11 @@ class AclnnHost(Handles):
             for tensor in filter(None, (each.tensor for each in held)):
                 tensor.shape = tensor.storage_shape = shape
                 tensor.strides = contiguous_strides(shape)
+
+
+def _copied(operands: list[Operand]) -> list[Operand]:
+    """The operands as they are now, whatever the program does to its tensors later."""
+    return [each._replace(tensor=each.tensor and replace(each.tensor)) for each in operands]
 
 
 def _arrays(executor: _Executor, memory: Memory, spare: int) -> list[list[Array]]:

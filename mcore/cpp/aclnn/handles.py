@@ -19,6 +19,7 @@ _OWNED = {"aclTensorList": "aclTensor", "aclScalarList": "aclScalar"}
 _FIRST_HANDLE = 0xAC1 << 48
 """No memory lies there, so a handle is never taken for an address or the other way round."""
 _REMEMBERED = 1024
+"""For how many destroyed objects the line that destroyed them is kept."""
 
 
 def read(address: int, count: int, dtype: Any) -> Array:
@@ -28,7 +29,7 @@ def read(address: int, count: int, dtype: Any) -> Array:
 
 
 class Handles(Host):
-    """Serves meta.cpp."""
+    """A host that also answers the calls of meta.cpp, which knows each object by a handle."""
 
     def __init__(self, device: Device) -> None:
         super().__init__(device)
@@ -48,12 +49,10 @@ class Handles(Host):
             return value
         if handle in self._destroyed:
             ended = "launched or destroyed" if kind == "aclOpExecutor" else "destroyed"
-            raise Fault("crash", f"{what} is an {kind} that was {ended} at {self._where(handle)}")
+            place = self._destroyed[handle][0]
+            raise Fault("crash", f"{what} is an {kind} that was {ended} at {place}")
         given = f"an {actual}" if actual else f"{handle:#x}"
         raise Fault("crash", f"{what} must be an {kind}, but is {given}")
-
-    def _where(self, handle: int) -> str:
-        return str(self._destroyed[handle][0])
 
     def create_tensor(
         self,
@@ -68,7 +67,7 @@ class Handles(Host):
         storage_rank: int,
         storage: int,
     ) -> int:
-        """With a handle, that tensor is described anew."""
+        """Make a tensor, or with a handle describe that one anew, as `aclInitTensor` does."""
 
         def numbers(address: int, count: int) -> tuple[int, ...]:
             return tuple(read(address, count, np.int64).tolist())

@@ -17,7 +17,7 @@ from mcore.runtime.gm.arena import ALIGNMENT, arena
 
 
 def aligned(size: int) -> int:
-    """With a gap, which keeps the padding of one part of the workspace clear of the next."""
+    """The room for one part of the workspace. A gap keeps its padding clear of the next part."""
     return size + -size % ALIGNMENT + ALIGNMENT
 
 

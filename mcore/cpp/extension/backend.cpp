@@ -21,27 +21,28 @@ namespace {
 const c10::Device NPU{c10::kPrivateUse1, 0};
 thread_local int in_operator;  // Copies are then steps of an operator, for which the host does not wait.
 
-// A tensor may die anywhere, even inside Python's own collector. So Python hears of that later.
-std::mutex dead_lock;
-std::vector<void*>& dead = *new std::vector<void*>;
+// A tensor may be destroyed anywhere, even inside Python's collector. So its memory is only listed
+// here, and Python gets the list with the next allocation.
+std::mutex pending_lock;
+std::vector<void*>& pending_frees = *new std::vector<void*>;
 
-void bury(void* address) {
-    const std::lock_guard held(dead_lock);
-    if (address) dead.push_back(address);
+void defer_free(void* address) {
+    const std::lock_guard held(pending_lock);
+    if (address) pending_frees.push_back(address);
 }
 
 struct Allocator : c10::Allocator {
     c10::DataPtr allocate(size_t bytes) override {
         std::vector<void*> freed;
         {
-            const std::lock_guard held(dead_lock);
-            freed.swap(dead);
+            const std::lock_guard held(pending_lock);
+            freed.swap(pending_frees);
         }
         const auto address = (void*)call<uint64_t>("allocate_tensor", uint64_t(bytes),
                                                    uint64_t(freed.data()), uint64_t(freed.size()));
-        return {address, address, bury, NPU};
+        return {address, address, defer_free, NPU};
     }
-    c10::DeleterFnPtr raw_deleter() const override { return bury; }
+    c10::DeleterFnPtr raw_deleter() const override { return defer_free; }
     void copy_data(void* to, const void* from, size_t bytes) const override {
         aclrtMemcpyAsync(to, bytes, from, bytes, ACL_MEMCPY_DEVICE_TO_DEVICE,
                          c10_npu::getCurrentNPUStream());

@@ -21,7 +21,7 @@ _OP_API, _BACKEND = (Path(__file__).with_name(name) for name in ("op_api.cpp", "
 # Python's own symbols are found only when the library is loaded.
 _LINK = "-Wl,-z,undefs,--wrap=dlopen,--wrap=dlsym"
 _FRONT_END = re.compile(rb"\b(?:autograd|jit|nn|optim)::|namespace\s+torch::")
-"""A sign that the first, quick build would fail. It only saves that time."""
+"""Text that needs torch's front end. A match only skips the attempt to build without it."""
 _REGISTRATION = "torch::detail::TorchLibraryInit"
 _Made = TypeVar("_Made")
 
@@ -94,7 +94,7 @@ def _quick_first(units: Sequence[_Unit], make: Callable[[bool], _Made]) -> _Made
 
 
 def _with_torch(options: Sequence[str], front_end: bool) -> list[str]:
-    """A macro that comes before the precompiled header may make it useless."""
+    """The options for glue. Macros follow the precompiled header, which they could invalidate."""
     macros = (each[2:].partition("=") for each in options if each.startswith("-D"))
     text = "".join(f"#define {name} {value if has else 1}\n" for name, has, value in macros)
     others = [each for each in options if not each.startswith("-D")]

@@ -47,7 +47,7 @@ class _Current(threading.local):
 
 
 class TorchHost(AclnnHost):
-    """Also serves backend.cpp, op_api.cpp and torch_npu.h."""
+    """A host that also answers the calls of backend.cpp, op_api.cpp and torch_npu.h."""
 
     def __init__(
         self,
@@ -62,14 +62,14 @@ class TorchHost(AclnnHost):
         super().__init__(device, interface)
         self.current = _Current()
         self.lock = threading.RLock()
-        """Autograd calls from threads of its own."""
+        """Held for each message, since autograd calls from threads of its own."""
         self.missed: list[str] = []
         """The aclnn operators that glue has looked for in vain."""
         self.operators: set[str] = set()
         """Those of torch's own that have computed on the NPU."""
         self._to_withhold: int | None = None
         """Inside `withholding`, how many more launches are skipped."""
-        self._tell, self._abort, self._in_glue = report, abort, False
+        self._report_error, self._abort, self._in_glue = report, abort, False
         self._decoder = Decoder(dynamic_words(), self)
         self._cached: deque[Block] = deque()
         self._retired: list[Array] = []
@@ -94,7 +94,7 @@ class TorchHost(AclnnHost):
                 error = raised
             finally:
                 sys.stdout.flush()
-            self._tell(error)
+            self._report_error(error)
             if decoded.function in (self.fail, self.signalled, self.touch):
                 self._abort()
             raise error
@@ -154,13 +154,13 @@ class TorchHost(AclnnHost):
     def default_stream(self) -> int:
         return DEFAULT_STREAM
 
-    def allocate_tensor(self, size: int, dead: int, count: int) -> int:
-        """`dead` lists the memory of the tensors that have died since the last call.
+    def allocate_tensor(self, size: int, freed: int, count: int) -> int:
+        """`freed` lists the memory of the tensors that were destroyed since the last call.
 
         The caching allocator leaves such memory as it is, until it serves another tensor. Glue
-        leans on that: most lets its workspace die before the launch.
+        relies on that: most of it frees its workspace before the launch.
         """
-        for address in read(dead, count, np.uint64).tolist():
+        for address in read(freed, count, np.uint64).tolist():
             self._cached += filter(None, [self._heap.block_at(address)])
         fitting = [
             block

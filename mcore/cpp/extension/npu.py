@@ -77,7 +77,7 @@ class Npu:
         torch._register_device_module("npu", torch_npu.npu_module(**streams.members(self.host)))
         torch.utils.generate_methods_for_privateuse1_backend()
         torch_npu.torch_npu()
-        torch.ops.load_library = _tolerant(torch.ops.load_library)
+        torch.ops.load_library = _ignoring_errors(torch.ops.load_library)
         builders: Any = import_module("torch.utils.cpp_extension")
         builders._jit_compile = self._just_in_time(builders._jit_compile)
         sys.meta_path.insert(0, self)
@@ -135,8 +135,8 @@ class Npu:
         return compiled
 
 
-def _tolerant(load_library: Callable[[str], None]) -> Callable[[str], None]:
-    """The library that a script names is built for the chip, if at all. Its sources are loaded."""
+def _ignoring_errors(load_library: Callable[[str], None]) -> Callable[[str], None]:
+    """A script's own library is missing or built for the chip. mcore's build stands in for it."""
 
     def load(path: str) -> None:
         with suppress(OSError):

@@ -9,7 +9,7 @@ from mcore.cpp.extension.host import DEFAULT_STREAM, TorchHost
 
 
 def members(host: TorchHost) -> dict[str, Any]:
-    """The names in `torch.npu` that have to do with them."""
+    """The classes and functions of `torch.npu` for streams and events, by name."""
     handles = count(DEFAULT_STREAM + 16, 16)
 
     class Event:

@@ -63,7 +63,7 @@ class Host(Services):
         self._watched: set[tuple[int, int, bool]] = set()
         self._reported: set[object] = set()
         self._name = ctypes.create_string_buffer(device.chip.name.encode())
-        self._testing = False
+        self._in_cpu_mode = False
         """Whether a kernel has been launched in Huawei's CPU mode."""
         self.stack, self.failed = NOWHERE, False
 
@@ -95,7 +95,7 @@ class Host(Services):
 
     def command_failed(self, command: int) -> None:
         """Many kernel tests start a script that compares their results, and ignore its status."""
-        if self._testing:
+        if self._in_cpu_mode:
             self.failed, text = True, os.fsdecode(ctypes.string_at(command))
             print(f"mcore: {self.stack[0]}: the test's command failed: {text}", file=sys.stderr)
 
@@ -129,7 +129,7 @@ class Host(Services):
             message, fix = "aclrtFree is given memory from aclrtMallocHost", "use aclrtFreeHost"
             return self._report(Finding("host-memory", message, help=fix, severity="warning"))
         array = self._heap.free(address, self.stack).array
-        self._now("frees", array.ctypes.data, array.size)
+        self._check_host_access("frees", array.ctypes.data, array.size)
 
     def divides_by_zero(self) -> None:
         detail = "an x86 host ends here, unless its compiler finds that the result is never used"
@@ -146,14 +146,14 @@ class Host(Services):
             message = "aclrtFreeHost is given memory that is not from aclrtMallocHost, or is freed"
             self._report(Finding("host-memory", message, severity="warning"))
             return False
-        self._now("frees", address, self._pinned.pop(address, 0))
+        self._check_host_access("frees", address, self._pinned.pop(address, 0))
         return True
 
     def touch(self, address: int, size: int, writes: bool) -> None:
         """The host's own code is about to reach GM, or memory that a pending copy may be using."""
         verb = "writes" if writes else "reads"
         if address not in address_space():
-            return self._now(verb, address, size)
+            return self._check_host_access(verb, address, size)
         block = self._heap.block_at(address)
         if not block or not block.shared:
             raise Fault(
@@ -196,7 +196,7 @@ class Host(Services):
     def _is_pinned(self, address: int) -> bool:
         return any(0 <= address - start < size for start, size in self._pinned.items())
 
-    def _confine_pinned(self, address: int, extent: int) -> None:
+    def _check_pinned_bounds(self, address: int, extent: int) -> None:
         for start, size in self._pinned.items():
             if start <= address < start + size < address + extent:
                 excess = address + extent - start - size
@@ -208,7 +208,7 @@ class Host(Services):
         sides = [(WRITE, copy.to, copy.to_pitch), (READ, copy.source, copy.source_pitch)]
         for action, address, pitch in sides[: 1 if copy.fills else 2]:
             extent = (copy.rows - 1) * pitch + copy.bytes
-            self._confine_pinned(address, extent)
+            self._check_pinned_bounds(address, extent)
             start = self._heap.located(address, extent)
             footprint.add(action, start + rows * pitch, copy.bytes)
         self._order(Work("a fill" if copy.fills else "a copy", stack), footprint, stream)
@@ -233,7 +233,7 @@ class Host(Services):
     def _launch(self, launch: Launch, addresses: list[int], stack: Stack, stream: Hashable) -> None:
         launcher = next(each for each in self._launchers if launch.body in each.library.extent)
         report, warnings = launcher.launch(launch, addresses)
-        self._testing |= launch.cpu_debug
+        self._in_cpu_mode |= launch.cpu_debug
         self._launched(report, warnings)
         # A launch in Huawei's CPU mode has ended when it returns.
         work = Work(f"a launch of {launch.callee}", stack)
@@ -263,7 +263,7 @@ class Host(Services):
         return self._busy(event, self._events.get(event, ({}, 0))[0])
 
     def _busy(self, handle: int, clock: Clock) -> bool:
-        """Answer a query. Only a program that asks until it hears no has waited."""
+        """Pending work is busy at the first query and done at the next, so only a loop waits."""
         if handle not in self._queried and self._streams.is_pending(clock):
             self._queried.add(handle)
             return True
@@ -331,7 +331,7 @@ class Host(Services):
 
     # Findings
 
-    def _now(self, verb: str, address: int, size: int) -> None:
+    def _check_host_access(self, verb: str, address: int, size: int) -> None:
         """Check what the host itself does against all that is pending."""
         if size and self._streams.busy:
             footprint = Footprint()

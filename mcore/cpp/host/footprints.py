@@ -17,7 +17,10 @@ _MOST_PARTS = 32
 
 
 class Footprint:
-    """Most are forgotten at the next synchronisation, so they are worked out only when needed."""
+    """The bytes of some work, by action.
+
+    Most footprints are dropped at the next synchronisation, so their bytes are worked out lazily.
+    """
 
     def __init__(self) -> None:
         self._launches: list[tuple[Accesses, Ranges | None]] = []

@@ -111,7 +111,7 @@ class Heap:
         ctypes.memset(self.located(to, size), value, size)
 
     def unwritten(self, address: int, size: int) -> str:
-        """Words for the part of these bytes that holds poison, if they are in GM and any does."""
+        """Describe the part of these bytes of GM that holds poison. It is "" if none does."""
         if address not in self._space or not (block := self.block_at(address)):
             return ""
         start, bias = block.window.start, block.window.bias

@@ -55,7 +55,7 @@ class Launcher:
         if host.keep_variables() or launch.cpu_debug or not self._kernel:
             self._kernel = _Kernel(self._code, self._lines)
         if not launch.cpu_debug:
-            closure = _cut_off(closure, host)
+            closure = _without_host_pointers(closure, host)
         roots = array("Q", [launch.body, launch.kernel]).tobytes()
         entries, bodies = {}, {}
         for kind, code in self._code.items():
@@ -124,10 +124,11 @@ class _Kernel:
         run_on_core(self._code[kind], arguments[_CALLS][kind])
 
 
-def _cut_off(closure: bytes, host: Library) -> bytes:
+def _without_host_pointers(closure: bytes, host: Library) -> bytes:
     """Make pointers to the program's global variables lead nowhere.
 
-    A core can tell the host's stack and heap by their addresses, but has those variables too.
+    A core knows the host's stack and heap by their addresses. Its own copy of the global
+    variables lies where the host's does, so a pointer to one of those would work by mistake.
     """
     whole = len(closure) // 8 * 8
     words = [

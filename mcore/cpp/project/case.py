@@ -25,7 +25,7 @@ class Case(NamedTuple):
     attributes: dict[str, Any]
     column: Column
     keeps_places: bool = False
-    """Whether a plain index counts absent tensors too, as it does under aclnn."""
+    """Whether the index of `GetInputShape` and the like counts absent tensors, as under aclnn."""
 
 
 class _Number(NamedTuple):
@@ -50,7 +50,7 @@ def case_of(
     outputs: Any,
     infer: Infer,
 ) -> Case:
-    given, attributes = _bound(definition, args, keywords)
+    given, attributes = _bind_arguments(definition, args, keywords)
     tensors = [_tensors(port, value) for port, value in zip(definition.inputs, given)]
     supplied = _supplied(definition, outputs, tensors)
     columns = _matching(definition, [*tensors, *(each or () for each in supplied)])
@@ -67,7 +67,7 @@ def case_of(
             else each
             for port, each in zip(definition.outputs, supplied)
         )
-        columns = _typed(
+        columns = _columns_for_outputs(
             definition, columns, supplied, lambda: infer("types", inputs, blank, attributes), blank
         )
         typed = tuple(
@@ -75,12 +75,12 @@ def case_of(
             for specs, each, dtype in zip(blank, supplied, columns[0].dtypes[count:])
         )
         shapes = infer("shapes", inputs, typed, attributes) if definition.infers_shapes else None
-        supplied = list(_shaped(definition, inputs, typed, supplied, shapes))
+        supplied = list(_with_shapes(definition, inputs, typed, supplied, shapes))
     results = _in_column([each or () for each in supplied], columns[0], count)
     return Case(inputs, results, attributes, columns[0])
 
 
-def _bound(
+def _bind_arguments(
     definition: Definition, args: Sequence[Any], keywords: dict[str, Any]
 ) -> tuple[list[Any], dict[str, Any]]:
     """The value of each input, and of each attribute."""
@@ -200,7 +200,7 @@ def _in_column(tensors: Sequence[tuple[Any, ...]], column: Column, start: int) -
     )
 
 
-def _typed(
+def _columns_for_outputs(
     definition: Definition,
     columns: list[Column],
     supplied: list[tuple[Any, ...] | None],
@@ -227,20 +227,33 @@ def _typed(
     return columns
 
 
-def _shaped(
+def output_shapes(
+    definition: Definition, inputs: Specs, outputs: Specs, inferred: Sequence[Any] | None
+) -> list[list[Any]]:
+    """The shape of each tensor of each output, or None where nothing gives it.
+
+    `inferred` is what the shape inference gave. An output's `Follow` prevails over that.
+    """
+    by_name = {port.name: specs for port, specs in zip(definition.inputs, inputs)}
+    remaining, shapes = iter(inferred or ()), []
+    for port, specs in zip(definition.outputs, outputs):
+        found: list[Any] = [next(remaining, None) for _ in specs]
+        for index, followed in enumerate(by_name.get(port.shape_of or "", ())[: len(specs)]):
+            found[index] = followed.shape
+        shapes.append([None if s is None or min(s, default=0) < 0 else tuple(s) for s in found])
+    return shapes
+
+
+def _with_shapes(
     definition: Definition,
     inputs: Specs,
     typed: Specs,
     supplied: list[tuple[Any, ...] | None],
     inferred: list[list[int]] | None,
 ) -> Specs:
-    by_name = {port.name: specs for port, specs in zip(definition.inputs, inputs)}
-    shapes, outputs = iter(inferred or ()), []
-    for port, specs, given in zip(definition.outputs, typed, supplied):
-        found: list[Any] = [next(shapes, None) for _ in specs]
-        if port.shape_of in by_name:
-            found = [spec.shape for spec in by_name[port.shape_of]]
-        if given is None and any(shape is None or min(shape, default=0) < 0 for shape in found):
+    outputs, shapes = [], output_shapes(definition, inputs, typed, inferred)
+    for port, specs, given, found in zip(definition.outputs, typed, supplied, shapes):
+        if given is None and None in found:
             raise TypeError(
                 f"{definition.name} does not infer the shape of {port.name}; "
                 "supply it with outputs="

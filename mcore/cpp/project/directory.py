@@ -21,15 +21,15 @@ _NOT_HOST = re.compile(r"op_api|tests?|config|stub|fusion_pass|build(_out)?|\..*
 _NOT_HOST_FILE = re.compile(r"aclnn_.*|(.*_)?fallback(_.*)?|.*_plugin")
 _GENERATIONS = {A2: {"arch22", "arch32", "ascend910b"}, A5: {"arch35", "ascend950", "ascend910_95"}}
 _GENERATION = re.compile(r"arch\d\d(?![^\W_])|(?<=/)ascend\d\w*(?=/)")
-_HOST_INCLUDES: tuple[str, ...] = (
+_HOST_INCLUDES = (
     "",
     "common/inc",
     "common/inc/op_host",
     "common/include",
     "utils/inc",
     "common",
+    "common/inc/op_api",
 )
-_HOST_INCLUDES += ("common/inc/op_api",)
 _KERNEL_INCLUDES = "common/inc", "common/include", "common/include/kernel", "common"
 _INSTALLED_AS = {"inc": "common/inc/op_kernel"}
 _MAX_DEPTH = 4
@@ -55,16 +55,22 @@ def names_chip(unit: str, chip: Chip) -> bool:
 
 def for_another_generation(file: Path, top: Path, chip: Chip) -> bool:
     """Whether the file's path below `top` names a generation of chip, and not this one."""
-    return not _GENERATIONS[chip.arch].issuperset(_GENERATION.findall(f"/{file.relative_to(top)}"))
+    return not _generations(file, top) <= _GENERATIONS[chip.arch]
+
+
+def _generations(file: Path, top: Path) -> set[str]:
+    """The names such as "arch35" in the file's path below `top`."""
+    return set(_GENERATION.findall(f"/{file.relative_to(top)}"))
 
 
 def plain(name: str) -> str:
-    """`MaxPool3DGrad` and `max_pool3d_grad` are alike in this."""
+    """A name without case or underscores, so that `MaxPool3DGrad` equals `max_pool3d_grad`."""
     return name.replace("_", "").lower()
 
 
 class Directory:
     def __init__(self, path: Path, neighbours: dict[str, Path] | None = None) -> None:
+        """`neighbours` spares the search of a repository that has been searched already."""
         if neighbours:
             self.neighbours = neighbours
         self.path = path = path.resolve()
@@ -114,11 +120,7 @@ class Directory:
         for command in self._commands:
             pairs = zip(command.after("COMPUTE_UNIT"), command.after("TILING_DIR"))
             ours = ours | {folder for unit, folder in pairs if names_chip(unit, chip)}
-        return [
-            file
-            for file in _sources(self.host)
-            if ours.issuperset(_GENERATION.findall(str(file).removeprefix(str(self.host))))
-        ]
+        return [file for file in _sources(self.host) if _generations(file, self.host) <= ours]
 
     def inference_sources(self) -> list[Path]:
         """The sources for graph mode that may hold the inference of shapes and types."""
@@ -170,12 +172,12 @@ class Directory:
         folder, source, auto_sync, options = "", None, True, list[str]()
         for entry in self._configured():
             units = entry.get("compute_units")
-            if entry.get("name") == operator and _includes(units, chip):
+            if entry.get("name") == operator and _applies_to(units, chip):
                 auto_sync = _for_chip(entry.get("auto_sync"), chip) is not False
                 options += _for_chip(entry.get("compile_options"), chip) or []
         for command in self._commands:
             given = command.arguments
-            if not _includes(command.after("COMPUTE_UNIT", "COMPUTE_UNITS"), chip):
+            if not _applies_to(command.after("COMPUTE_UNIT", "COMPUTE_UNITS"), chip):
                 continue
             if command.name == "add_kernel_sources":
                 source = next(iter(command.after("KERNEL_SRC")), source)
@@ -254,7 +256,7 @@ def _sources(top: Path) -> Iterator[Path]:
                 yield folder / file
 
 
-def _includes(units: list[str] | None, chip: Chip) -> bool:
+def _applies_to(units: list[str] | None, chip: Chip) -> bool:
     """A setting that lists no compute units is for all."""
     return not units or any(names_chip(unit, chip) for unit in units)
 

@@ -69,7 +69,7 @@ def build_host(
         other = _other_chip(operator, chip if insists_on_chip else None)
         return build_host(directory, name, other, True, options, extra_sources)
 
-    # The repository links all its operators together, so one may lean on another's code.
+    # The repository links all its operators together, so one may use another's code.
     tried, failures = set(sources), list[BuildError]()
     # A tiling template registers itself, so no missing symbol leads to a dependency's.
     template = rf'REGISTER_\w*TEMPLATE\w*\(\s*"?{operator["name"]}"?\s*,'.encode()

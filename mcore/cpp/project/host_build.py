@@ -49,7 +49,7 @@ class _Toolkit:
         self._lock, self._provided = threading.Lock(), False
 
     def provide(self) -> None:
-        """Make it, or check it. That reads 60 MB, so it waits until something must be built."""
+        """Build or check the cache's entry. A check is slow, so only a compilation asks for it."""
         with self._lock:
             self._provided = self._provided or bool(cache.provide(self.path, self._make))
 

@@ -1,4 +1,4 @@
-"""Running an operator's host functions, each time in a process of its own. main.cpp is its end."""
+"""Running an operator's host functions, each in a new process, whose `main` is main.cpp."""
 
 import json
 import os
@@ -99,6 +99,8 @@ def _attribute(attribute: Attribute, value: Any) -> bytes:
 
 
 class _WantsContents(Exception):
+    """A function read the contents of this input, and must be called again with them."""
+
     def __init__(self, index: int) -> None:
         self.index = index
 
@@ -146,7 +148,9 @@ class HostProcess:
             ports = list(definition.inputs)
             ports[wanted.index] = replace(ports[wanted.index], value_dependent=True)
             definition = replace(definition, inputs=tuple(ports))
-            return self.call(function, definition, inputs, outputs, attributes, device, chip)
+            return self.call(
+                function, definition, inputs, outputs, attributes, device, chip, keeps_places
+            )
         if answer["status"]:
             said = "\n  ".join(["", *answer["log"]]) or " it logged nothing"
             message = f"{_FUNCTIONS[function]} of {definition.name} refused this case:{said}"
@@ -187,14 +191,14 @@ class HostProcess:
             raise KernelError([Finding("crash", message, detail="\n".join(printed), fatal=True)])
         answer: dict[str, Any] = answers[-1] | {"log": log}
         if "signal" in answer:
-            raise self._death(who, answer | {"log": log + printed[-10:]}, limit, definition)
+            raise self._crash_error(who, answer | {"log": log + printed[-10:]}, limit, definition)
         if answer.get("status"):
             log += printed
         elif printed:
             print(*printed, sep="\n", file=sys.stdout)
         return answer
 
-    def _death(
+    def _crash_error(
         self, who: str, answer: dict[str, Any], limit: float, definition: Definition | None
     ) -> Exception:
         number, address, stack = answer["signal"], answer["address"], self.stack(answer["calls"])

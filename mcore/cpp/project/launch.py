@@ -33,8 +33,10 @@ Memory = Sequence[Sequence[Array]]
 """For each port, the bytes of each of its tensors."""
 
 
-def misfit(tiling: Tiling, what: str, message: str, detail: str = "", fix: str = "") -> KernelError:
-    """An error in what the tiling function set: the "blocks", "key", "workspace" or "data"."""
+def tiling_error(
+    tiling: Tiling, what: str, message: str, detail: str = "", fix: str = ""
+) -> KernelError:
+    """An error at the line that set `what`: the "blocks", "key", "workspace" or "data"."""
     return KernelError([Finding("tiling", message, (tiling.site(what),), detail, fix, fatal=True)])
 
 
@@ -57,9 +59,9 @@ class OperatorKernel:
         return []
 
     def bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> BoundKernel:
-        """`reached` has what the kernel gets besides its arguments, such as more GM."""
+        """`implicit` has what the kernel gets besides its arguments, such as more GM."""
         bound = self._kernel.bind(args, {"auto_sync": self._auto_sync})
-        arguments = bound.arguments | kwargs["reached"]
+        arguments = bound.arguments | kwargs["implicit"]
         return bound._replace(kernel=self, arguments=arguments, explain=kwargs["explain"])
 
     def run(self, arguments: dict[str, Any]) -> None:
@@ -75,9 +77,9 @@ class OperatorKernel:
         definition, case = self._definition, tiling.case
         self._check_blocks(device, tiling)
         args: list[Array | TensorList | None] = []
-        reached = dict[str, Any]()
+        implicit = dict[str, Any]()
         if tiling.dynamic_ub_bytes and device.chip.arch.simt:
-            reached[_DYNAMIC_UB] = tiling.dynamic_ub_bytes
+            implicit[_DYNAMIC_UB] = tiling.dynamic_ub_bytes
         for index, (port, specs) in enumerate(zip(definition.ports, case.inputs + case.outputs)):
             arrays, is_output = list(memory[index]), index >= len(definition.inputs)
             if port.initial and is_output and not port.in_place:
@@ -92,13 +94,17 @@ class OperatorKernel:
         shapes = np.zeros((computed, SHAPE_WORDS), np.uint64)
         if workspace is None:
             workspace = self._workspace(device, tiling)
-        reached[_SYSTEM], user = workspace[:SYSTEM_BYTES], workspace[SYSTEM_BYTES:]
+        implicit[_SYSTEM], user = workspace[:SYSTEM_BYTES], workspace[SYSTEM_BYTES:]
         if not user.size:
             user = np.zeros(0, np.uint8)
         data = np.frombuffer(tiling.data + bytes(-len(tiling.data) % 8), np.uint8)
         args += [*[shapes] * bool(computed), user, data]
         report = device.launch(
-            self, tiling.blocks, *args, reached=reached, explain=lambda f: self._explain(tiling, f)
+            self,
+            tiling.blocks,
+            *args,
+            implicit=implicit,
+            explain=lambda f: self._explain(tiling, f),
         )
         # The rank's upper bits say how wide the words are.
         return report, [tuple(row[1 : 1 + row[0] % 256]) for row in shapes.tolist()]
@@ -110,7 +116,7 @@ class OperatorKernel:
             if tiling.workspace_bytes <= device.chip.gm_bytes:
                 raise
             message = f"the tiling asks for a workspace of {tiling.workspace_bytes:,} bytes"
-            raise misfit(tiling, "workspace", message, str(error)) from None
+            raise tiling_error(tiling, "workspace", message, str(error)) from None
 
     def _check_blocks(self, device: Device, tiling: Tiling) -> None:
         kernel_type = self._kernel.kernel_type
@@ -118,7 +124,7 @@ class OperatorKernel:
         if grid.mixed:
             most = min(chip.cube_cores, chip.vector_cores // grid.vectors_per_block)
         if not 1 <= tiling.blocks <= most:
-            raise misfit(
+            raise tiling_error(
                 tiling,
                 "blocks",
                 f"the tiling asks for {tiling.blocks} blocks",

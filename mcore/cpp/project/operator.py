@@ -14,11 +14,11 @@ import numpy as np
 from mcore.chip import Chip
 from mcore.cpp.bindings.data_types import TYPES
 from mcore.cpp.kernel import CppKernel
-from mcore.cpp.project.case import Case, Specs, case_of
+from mcore.cpp.project.case import Case, Specs, case_of, output_shapes
 from mcore.cpp.project.definition import Column, Port
 from mcore.cpp.project.directory import Directory
 from mcore.cpp.project.host import Host, build_host
-from mcore.cpp.project.launch import OperatorKernel, misfit
+from mcore.cpp.project.launch import OperatorKernel, tiling_error
 from mcore.cpp.project.tensor_spec import NIBBLES, TensorSpec, as_array, is_torch, stored, unpacked
 from mcore.cpp.project.tiling import Tiling
 from mcore.cpp.project.variants import Variants
@@ -69,7 +69,7 @@ class CppOperator:
         return self._variants.keys(column or self.definition.columns[0]).named()
 
     def kernel(self, column: Column | None = None, key: int | None = None) -> CppKernel:
-        """Build the kernel for a column and a key, by default the first. Calls do this unasked."""
+        """Build the kernel for a column and a key, by default the first, ahead of any call."""
         if column is None:
             usable = (each for each in self.definition.columns if self.tiling_keys(each))
             column = next(usable, self.definition.columns[0])
@@ -97,12 +97,8 @@ class CppOperator:
             found = self._on_host(what, case.inputs, blank, case.attributes)[what]
         if what == "types":
             return [TYPES[n].name if n in range(len(TYPES)) else None for n in found]
-        inputs = {port.name: specs for port, specs in zip(definition.inputs, case.inputs)}
-        places = [(p, n) for p, specs in zip(definition.outputs, blank) for n in range(len(specs))]
-        for index, (port, n) in enumerate(places):
-            if followed := inputs.get(port.shape_of or "", ())[n:]:
-                found[index] = followed[0].shape
-        return [None if s is None or min(s, default=0) < 0 else tuple(s) for s in found]
+        shapes = output_shapes(definition, case.inputs, blank, found)
+        return [shape for of_port in shapes for shape in of_port]
 
     def tile(self, case: Case, chip: Chip | None = None) -> Tiling:
         """`chip` is what the platform reports, by default the current device's."""
@@ -134,9 +130,8 @@ class CppOperator:
         keys = self._variants.keys(tiling.case.column)
         if keys.select(tiling.key) is None:
             named, held = keys.named(), keys.decoded(tiling.key)
-            listed = ", ".join(map(str, named[:_LISTED_KEYS])) + ", ..." * (
-                len(named) > _LISTED_KEYS
-            )
+            listed = ", ".join(map(str, named[:_LISTED_KEYS]))
+            listed += ", ..." * (len(named) > _LISTED_KEYS)
             detail = [
                 f"for these types {self.kernel_source.name} has {listed or 'none'}",
                 *tiling.log,
@@ -145,7 +140,7 @@ class CppOperator:
                 detail.append("the key holds " + ", ".join(f"{k}={v}" for k, v in held.items()))
             message = f"the tiling chose key {tiling.key}, which the kernel does not have"
             fix = f"add it to {'ASCENDC_TPL_SEL' if held else 'the kernel with TILING_KEY_IS'}"
-            raise misfit(tiling, "key", message, "\n".join(detail), fix)
+            raise tiling_error(tiling, "key", message, "\n".join(detail), fix)
 
     def launch(
         self,
@@ -182,7 +177,7 @@ class CppOperator:
         return self.run(self.case(*inputs, outputs=outputs, **attributes))
 
     def run(self, case: Case, tiling: Tiling | None = None) -> Any:
-        """The rest of a call. `tiling` is one that was made for the same shapes and values."""
+        """Launch a case and give its outputs. A `tiling` must be for the same shapes and values."""
         definition = self.definition
         memory: dict[int, Array] = {}
         for port, specs in zip(definition.inputs, case.inputs):
@@ -195,7 +190,7 @@ class CppOperator:
         def held(spec: TensorSpec) -> Array:
             key = id(spec if spec.data is None else spec.data)
             if key not in memory:
-                memory[key] = self._blank(spec) if spec.data is None else stored(spec.data)
+                memory[key] = self._unwritten(spec) if spec.data is None else stored(spec.data)
             return memory[key]
 
         arrays = [[list(map(held, specs)) for specs in side] for side in case[:2]]
@@ -210,7 +205,7 @@ class CppOperator:
             results.append(each if port.kind == "dynamic" else each[0] if each else None)
         return results[0] if len(results) == 1 else tuple(results)
 
-    def _blank(self, spec: TensorSpec) -> Array:
+    def _unwritten(self, spec: TensorSpec) -> Array:
         """An output as the toolkit allocates it: unwritten."""
         data = self._device().empty(spec.nbytes, np.uint8)
         return data if spec.dtype in NIBBLES else unpacked(data, spec)

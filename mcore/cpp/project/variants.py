@@ -75,7 +75,7 @@ class Variants:
         return made / name
 
     def _probed(self, column: Column) -> tuple[Keys, str]:
-        """The keys for a column, and the name of the entry."""
+        """The kernel's tiling keys for a column, and the name of its entry function."""
         options = compiler_options(self._chip, self._include, self._defines(column))
         probes = sources(self._wrapped(PROBE), self._chip, options, rewrite=False)
         texts = {each: each.text for each in probes.values()}

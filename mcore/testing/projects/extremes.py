@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from mcore.chip import Chip
 from mcore.cpp.bindings.data_types import TYPES_BY_NAME
-from mcore.cpp.project.launch import misfit
+from mcore.cpp.project.launch import tiling_error
 from mcore.cpp.project.tensor_spec import Refused
 from mcore.cpp.project.tiling import Tiling
 from mcore.findings import KernelError
@@ -84,10 +84,12 @@ def check(problem: "ProjectProblem", tiling: Tiling, cores: int) -> None:
     project.op.check(tiling)
     if not 1 <= tiling.blocks <= MAX_BLOCKS:
         fix = "call SetBlockDim with at least 1, and at most the count of cores"
-        raise misfit(tiling, "blocks", f"the tiling asks for {tiling.blocks:,} blocks", fix=fix)
+        raise tiling_error(
+            tiling, "blocks", f"the tiling asks for {tiling.blocks:,} blocks", fix=fix
+        )
     if tiling.workspace_bytes >= 1 << 63:
         message = f"the tiling asks for a workspace of {tiling.workspace_bytes - 2**64:,} bytes"
-        raise misfit(tiling, "workspace", message, fix="compute its size in 64 bits")
+        raise tiling_error(tiling, "workspace", message, fix="compute its size in 64 bits")
 
     def at(size: int, new: int) -> dict[str, Any]:
         case = {"setup": project.resized(setup, {size: new}, alone=True), "tiling_only": True}
@@ -114,7 +116,7 @@ def _check_wrap(
         step = second - first
         in_step = step >= _SMALLEST_STEP and abs(fourth - second - 2 * step) <= step / 8
         if in_step and later == [first, second]:
-            raise misfit(
+            raise tiling_error(
                 tiling,
                 "workspace" if name == _WORKSPACE else "data",
                 f"{name} overflows 32 bits",
