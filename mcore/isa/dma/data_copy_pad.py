@@ -223,12 +223,22 @@ def _check(dst: Tensor, src: Tensor, params: Bursts, mode: PaddingMode) -> None:
             f"block_len is {params.block_len} bytes, not a whole number of {src.dtype} elements",
             help="data_copy_pad counts block_len in bytes",
         )
+    if mode == PaddingMode.Compact:
+        require(chip.arch.compact_copies, "compact mode")
     if chip.arch.compact_copies:
         gm_gap, ub_gap = (-params.block_len if loads else 0, (1 << 40) - 1), (0, 65535)
-        within("src_stride", params.src_stride, *(gm_gap if loads else ub_gap))
-        within("dst_stride", params.dst_stride, *(ub_gap if loads else gm_gap))
-    elif mode == PaddingMode.Compact:
-        require(running.core.arch.compact_copies, "compact mode")
+        _check_gap(params, "src_stride", *(gm_gap if loads else ub_gap))
+        _check_gap(params, "dst_stride", *(ub_gap if loads else gm_gap))
+
+
+def _check_gap(params: Bursts, name: str, lo: int, hi: int) -> None:
+    try:
+        within(name, getattr(params, name), lo, hi)
+    except Fault as fault:
+        if name not in params.idle_fields():
+            raise
+        message = f"{fault.finding.message}; with one burst it has no effect"
+        running.core.report("parameter", message, severity="warning")
 
 
 def _store(dst: Tensor, src: Tensor, params: Bursts, mode: PaddingMode) -> Planned:

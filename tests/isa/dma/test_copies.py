@@ -377,7 +377,7 @@ def nddma(*lists, dtype=F32, value=0):
         ("a5", F32, ("copy", asc.Nd2NzParams(1, 2, 16, 0, 4, 4, 1)), "src_d_value is 4"),
         ("a5", F32, ("copy", asc.Nd2NzParams(1, 3, 16, 0, 16, 2, 1)), "overlaps itself"),
         ("a5", F32, ("pad", Ext(2, 4, -5), PAD), "src_stride is -5"),
-        ("a5", F32, ("pad", Ext(1, 4, 0, 1 << 16), PAD), "dst_stride is 65536"),
+        ("a5", F32, ("pad", Ext(2, 4, 0, 1 << 16), PAD), "dst_stride is 65536"),
         ("a5", F32, ("loop", asc.LoopModeParams(2, 1, 0, 16), IN), "not a multiple of 32"),
         ("a5", F32, nddma([1] * 6, [1] * 6, [1] * 6), "number of loops is 6"),
         ("a5", F32, nddma([1], [1, 4], [4, 4]), "loop_src_stride has 1 entries"),
@@ -392,6 +392,9 @@ def test_what_the_chip_cannot_do_is_an_error(chip, dtype, call, words, request):
     assert found[0].severity == "error" and words in found[0].message
 
 
-def test_the_gap_after_an_only_burst_may_wrap(a2):
-    found, result = run(a2, F32, ("pad", Ext(1, 32, -4), PAD))
+@pytest.mark.parametrize(
+    ("chip", "gaps"), [("a2", [-4]), ("a5", [-64]), ("a5", [0, (1 << 59) - 1]), ("a5", [0, -1])]
+)
+def test_the_gap_after_an_only_burst_may_be_out_of_range(chip, gaps, request):
+    found, result = run(request.getfixturevalue(chip), F32, ("pad", Ext(1, 32, *gaps), PAD))
     assert (kinds(found), result[:32]) == ([("parameter", "warning")], SOURCE[:32])
