@@ -150,6 +150,20 @@ class Directory:
         theirs = {file: other for other in self.dependencies for file in other.host_sources(chip)}
         return theirs | dict.fromkeys(own, self)
 
+    def stray_tilings(self, operator: str, chip: Chip) -> dict[Path, "Directory"]:
+        """The sources that may register the operator's tiling, in the nearest neighbour with any.
+
+        This reads the host code of the whole repository, so it is the last resort.
+        """
+        registration = re.compile(rf"IMPL_OP\w*\(\s*{operator}\s*\)".encode())
+        for path in self.neighbours.values() if self.root != self.path else ():
+            found = [f for f in _sources(path / "op_host") if registration.search(f.read_bytes())]
+            if found and path != self.path:
+                owner = Directory(path, self.neighbours)
+                if usable := [file for file in owner.host_sources(chip) if file in found]:
+                    return dict.fromkeys(usable, owner)
+        return {}
+
     def _above(self, *names: str) -> list[Path]:
         """The folders of these names in the directories above the operator, nearest first."""
         folders = (above / name for above in self._upward[1:] for name in names)

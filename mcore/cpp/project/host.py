@@ -71,20 +71,7 @@ def build_host(
 
     # The repository links all its operators together, so one may use another's code.
     tried, failures = set(sources), list[BuildError]()
-    # A tiling template registers itself, so no missing symbol leads to a dependency's.
-    template = rf'REGISTER_\w*TEMPLATE\w*\(\s*"?{operator["name"]}"?\s*,'.encode()
-    while (wanted := _wanted(operator, process.program.undefined)) or directory.dependencies:
-        found = {
-            source: owner.host_includes()
-            for source, owner in directory.borrowed_sources(chip, not operator["tiles"]).items()
-            if source not in tried
-            and any(
-                pattern and re.search(pattern, source.read_bytes())
-                for pattern in (wanted, template * (owner is not directory))
-            )
-        }
-        if not found:
-            break
+    while found := _to_borrow(directory, chip, operator, process.program.undefined, tried):
         units, errors = builder.compile(found)
         tried |= found.keys()
         borrowed, failures = borrowed + units, failures + list(errors.values())
@@ -141,6 +128,32 @@ def _other_chip(operator: dict[str, Any], insisted: Chip | None) -> Chip:
     if insisted:
         raise OtherChip(f"{name} is configured for {', '.join(units)}, not for {insisted.name}")
     return other
+
+
+def _to_borrow(
+    directory: Directory,
+    chip: Chip,
+    operator: dict[str, Any],
+    undefined: list[str],
+    tried: set[Path],
+) -> dict[Path, list[Path]]:
+    """More sources that may have what the host program lacks, and their include directories."""
+    if not ((wanted := _wanted(operator, undefined)) or directory.dependencies):
+        return {}
+    # A tiling template registers itself, so no missing symbol leads to a dependency's.
+    template = rf'REGISTER_\w*TEMPLATE\w*\(\s*"?{operator["name"]}"?\s*,'.encode()
+    owners = {
+        source: owner
+        for source, owner in directory.borrowed_sources(chip, not operator["tiles"]).items()
+        if source not in tried
+        and any(
+            pattern and re.search(pattern, source.read_bytes())
+            for pattern in (wanted, template * (owner is not directory))
+        )
+    }
+    if not (owners or operator["tiles"]):
+        owners = directory.stray_tilings(operator["name"], chip)
+    return {file: owner.host_includes() for file, owner in owners.items() if file not in tried}
 
 
 def _wanted(operator: dict[str, Any], undefined: list[str]) -> bytes:

@@ -190,6 +190,11 @@ std::string ToString(const std::vector<const gert::Shape*>& shapes) {
     return "[" + text + "]";
 }
 
+const gert::Shape& EnsureNotScalar(const gert::Shape& shape) {
+    static const gert::Shape one{1};
+    return shape.IsScalar() ? one : shape;
+}
+
 bool IsUnknownShape(const gert::Shape& shape) {
     return std::count(&shape[0], &shape[0] + shape.GetDimNum(), ge::UNKNOWN_DIM);
 }

@@ -67,7 +67,7 @@ _CONTEXTS = """
 _ATVOSS = "{,op_common/}atvoss/{elewise/elewise,broadcast/broadcast,reduce/reduce}_tiling"
 """mcore lacks what these declare, but sources lean on the helpers that they bring in."""
 _OPBASE = "{,op_host/,op_common/op_host/}"
-_TEMPLATE_ARGUMENTS = "{ascendc/host_api,utils}/tiling/template_argument"
+_TEMPLATE_ARGUMENTS = "{,ascendc/host_api/,utils/}tiling/template_argument"
 _HOST = {
     "log": "{,op_common/}log/log",
     "slog": """{toolchain/,base/,}{slog,alog_pub,dlog_pub,log_types} base/err_msg

@@ -1,5 +1,6 @@
 """Operators that lie in a repository, with template keys and shared code."""
 
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -64,6 +65,13 @@ def test_an_operator_borrows_its_neighbours_tiling_and_headers():
 
 def test_an_operator_gets_the_tiling_templates_that_a_dependency_registers_for_it():
     assert load_operator(MATH / "shift_again")._host.structs.layout(77).name == "SpareTiling"
+
+
+def test_a_tiling_is_found_in_a_directory_that_is_no_dependency(tmp_path):
+    again = shutil.copytree(MATH.parent, tmp_path / "repository") / "math/shift_again"
+    (again / "CMakeLists.txt").write_text("")
+    shutil.copy(MATH / "shift/op_host/shift_ports.h", again / "op_host")
+    assert load_operator(again).tiling(X, outputs=X.copy()).fields["cores"] == 48
 
 
 def test_only_a_hand_written_aclnn_layer_may_keep_any_input_on_the_host(shift):

@@ -1,7 +1,8 @@
 // What the tiling and inference functions are given.
 //
-// A plain index counts the tensors that are present, but under aclnn all. The `Required`, `Optional`
-// and `Dynamic` getters count the definition's ports instead. Whatever is absent is null.
+// The index of a getter such as `GetInputShape` counts the tensors that are present. Under aclnn it
+// counts absent ones too. The `Required`, `Optional` and `Dynamic` getters count the definition's
+// ports instead. Whatever is absent is null.
 #pragma once
 #include <cstring>
 
@@ -32,7 +33,7 @@ namespace mcore {
 struct Tensors {
     std::vector<gert::Tensor> present;
     std::vector<gert::AnchorInstanceInfo> ports;
-    gert::Tensor* place(size_t index) const;  // Under aclnn an absent tensor has one, and so a type.
+    gert::Tensor* place(size_t index) const;  // Like `at`, but also an absent tensor under aclnn.
     gert::Tensor* at(size_t index) const;
     gert::Tensor* at(size_t port, size_t item) const;
     const gert::AnchorInstanceInfo* port(size_t index) const;

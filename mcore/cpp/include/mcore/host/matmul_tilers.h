@@ -94,7 +94,7 @@ public:
         SetMatmulConfigParams(MatmulConfigParams(1, false, {}, order));
     }
 
-    // These tune Huawei's tiler, and are of no account to this one.
+    // These tune Huawei's tiler, and do not affect this one.
     int32_t SetBiasType(TPosition, CubeFormat, DataType) { return 0; }
     int32_t SetDequantType(DequantType) { return 0; }
     int32_t SetScaleAType(TPosition, CubeFormat, bool = false) { return 0; }

@@ -8,9 +8,7 @@ inline bool IsRegbaseSocVersion(const gert::ExtendedKernelContext*) {
     return platform_ascendc::PlatformAscendCManager::GetInstance()->GetVecRegLen();
 }
 
-inline const gert::Shape& EnsureNotScalar(const gert::Shape& shape) {
-    static const gert::Shape one{1};
-    return shape.IsScalar() ? one : shape;
-}
+// As in the toolkit, this is only declared here. So another header may define it inline.
+const gert::Shape& EnsureNotScalar(const gert::Shape& shape);
 
 }  // namespace Ops::Base

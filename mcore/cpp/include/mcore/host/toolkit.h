@@ -1,6 +1,6 @@
 // What every host source of an operator project sees. It is precompiled.
 //
-// Sources lean on the parts of the C++ library that the toolkit's headers bring in. opbase's
+// Sources rely on the parts of the C++ library that the toolkit's headers bring in. opbase's
 // helpers are left to their own headers, since some repositories define the same names.
 #pragma once
 #include <algorithm>

@@ -1,8 +1,18 @@
 #include "../op_kernel/shift_tiling_key.h"
 #include "op_host/tiling_base_class.h"
+#include "op_host/tiling_base_util.h"
 #include "units.h"
 
 ge::graphStatus TileForRegisters(gert::TilingContext* context);
+
+// A library's header may define one of the toolkit's helpers again.
+namespace Ops::Base {
+inline const gert::Shape& EnsureNotScalar(const gert::Shape& shape)
+{
+    static const gert::Shape single{1};
+    return shape.GetDimNum() ? shape : single;
+}
+}  // namespace Ops::Base
 
 namespace optiling {
 
@@ -16,7 +26,7 @@ static ge::graphStatus Parse(gert::TilingParseContext* context)
 
 static ge::graphStatus Tile(gert::TilingContext* context)
 {
-    const int64_t size = context->GetInputShape(0)->GetStorageShape().GetShapeSize();
+    const int64_t size = Ops::Base::EnsureNotScalar(context->GetInputShape(0)->GetStorageShape()).GetShapeSize();
     *context->GetTilingData<ShiftTiling>() = {{size, SHIFT_UNIT}, context->GetCompileInfo<CompileInfo>()->cores};
     ASCENDC_TPL_SEL_PARAM(context, context->GetInputDesc(0)->GetDataType(), *context->GetAttrs()->GetInt(0), size > 4);
     context->SetBlockDim(size == 1 ? *context->GetInputTensor(0)->GetData<int32_t>() : 1);

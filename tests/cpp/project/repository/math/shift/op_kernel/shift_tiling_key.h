@@ -1,5 +1,5 @@
 #pragma once
-#include "ascendc/host_api/tiling/template_argument.h"
+#include "tiling/template_argument.h"
 
 struct ShiftTiling {
     struct { int64_t size; int32_t unit; } work;
