@@ -27,6 +27,7 @@ from mcore.cpp.toolchain import (
 )
 from mcore.cpp.toolchain.cann_headers import stand_ins
 from mcore.cpp.toolchain.inspection import inspect
+from mcore.cpp.toolchain.spaces import probe
 from mcore.cpp.toolchain.syntax import collapsed
 from mcore.isa.reg import lanes
 from mcore.numerics import small_floats
@@ -286,9 +287,10 @@ def link(units: Sequence[str], layouts: bool = True, others: Sequence[str | Path
         objects = [target.with_name(f"{index}.o") for index in range(len(units))]
         with ThreadPoolExecutor(len(os.sched_getaffinity(0)) + 1) as pool:
             support, compiling_all = pool.submit(runtime), pool.map(compiled, units, objects)
+            probing = pool.map(_refuse_traits_on_spaces, units)
             if layouts:  # It is slow to import, so that is done while the compiler works.
                 import_module("mcore.cpp.toolchain.dwarf")
-            list(compiling_all)
+            list(probing), list(compiling_all)
         ours = [support.result(), *([vector_unit()] if uses_registers else [])]
         compiler(*_GRAPH, *linking, *objects, *named, *others, *ours, "-o", target)
         for each in objects:
@@ -326,6 +328,19 @@ def link(units: Sequence[str], layouts: bool = True, others: Sequence[str | Path
     return cache.provide(cache.entry("library", inputs), make)
 
 
+def _refuse_traits_on_spaces(unit: str) -> None:
+    def errors_of(text: str) -> str:
+        try:
+            return compiler("-fsyntax-only", *LANGUAGE, "-x", "c++-cpp-output", "-", text=text)
+        except BuildError as error:
+            return error.output
+
+    if places := probe.disagreements(unit, errors_of):
+        names = (f"the trait at {place}" for place in places)
+        feature = "an answer that depends on an address space, such as __gm__"
+        raise Unsupported(dict.fromkeys(names, feature), "".join(places.values()))
+
+
 def _wrapped() -> list[str]:
     """Options that send calls of C functions to the runtime, wherever it defines a stand-in."""
     text = "".join(file.read_text() for file in _RUNTIME_SOURCES)
@@ -338,7 +353,7 @@ def _wrapped() -> list[str]:
 @functools.cache
 def _own_digest() -> str:
     """Of this package's code, which rewrites sources, chooses options and describes libraries."""
-    files = sorted(Path(__file__).parent.glob("*.py"))
+    files = sorted(file for end in ("*.py", "*.h") for file in Path(__file__).parent.rglob(end))
     return hashlib.sha256(b"".join(path.read_bytes() for path in files)).hexdigest()
 
 

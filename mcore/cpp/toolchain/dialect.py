@@ -6,7 +6,7 @@ rewritten later, by source.py.
 
 import re
 
-from mcore.cpp.toolchain import address_spaces, specialisations, vector_functions
+from mcore.cpp.toolchain import spaces, specialisations, vector_functions
 from mcore.cpp.toolchain.outline import Outline
 
 _EXECUTION_SPACE = re.compile(r"\[\s*(?:host\s*,\s*)?aicore(?:\s*,\s*host)?\s*\]")
@@ -42,7 +42,7 @@ def standard(preprocessed: str) -> str:
     _move_launch_bounds(outline)
     _size_vectors(outline)
     specialisations.rewrite(outline)
-    address_spaces.rewrite(outline)
+    spaces.rewrite(outline)
     vector_functions.rewrite(outline)
     return outline.edited()
 

@@ -64,6 +64,12 @@ _NAMES = {
         (?:DataCopy|TransData|LoadData|Fixpipe|Duplicate|Cast|Gather)\w*(?:Impl|Cal)
         Barrier
     """,
+    "a part of the acl runtime": r"""
+        aclrt\w*(?:Binary|Function|KernelArgs|LaunchKernel|Callback|HostFunc|Report|Notify|Label|
+        Ipc|MemPool|Physical|apMem|MemAddress|Shareable|Symbol|Allocator|Peer|Overflow|ResLimit|
+        StreamAttr|StreamGet|SysParam|Exception|Timeout|TimeOut)\w* aclprof\w+ aclmdl\w+
+        ACL_STREAM_ATTR_\w+ rt(?:RegisterAllKernel|DevBinary\w*|KernelLaunch\w*)
+    """,
     "the layer under hand-written aclnn code": "op GetCurrentPlatformInfo",
     "a part of the compiler's dialect": r"""
         __\w+_(?:extern_array|array_outside_a_function|array_with_an_initialiser|on_an_address_space)__
@@ -129,6 +135,8 @@ def lacking(output: str) -> dict[str, str]:
     for _, message in _ERROR.findall(output):
         if header := _NO_HEADER.match(message):
             table, names = _LIBRARIES, [header[1]]
+        elif refused := re.match(r"static assertion failed: (__\w+__)$", message):
+            table, names = _NAMES, [refused[1]]
         elif unknown := _UNKNOWN_NAME.search(message):
             scopes = (unknown[1] or unknown[2]).split()[-1].split("::")
             table, names = _NAMES, scopes[-1:]

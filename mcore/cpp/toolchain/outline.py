@@ -24,7 +24,12 @@ class Outline:
 
     def __init__(self, text: str) -> None:
         self.text = text
-        self.code = _code(text)
+        self.files, system = _files(text)
+        """Each stretch of the text, with the name of the file that it comes from."""
+        self.code = "".join(
+            " " * (end - start) if file in system else _NOT_CODE.sub(_blank, text[start:end])
+            for file, (start, end) in self.files
+        )
         """The text without system headers and directives, and with a 0 for each literal."""
         self.partner: dict[int, int] = {}
         """The other end of each round or curly bracket."""
@@ -103,16 +108,14 @@ class Outline:
         return "".join([*pieces, self.text[at:]])
 
 
-def _code(text: str) -> str:
+def _files(text: str) -> tuple[list[tuple[str, Span]], set[str]]:
+    """The stretches between line markers, and the names of the system headers."""
     raw = [range(*found.span()) for found in re.finditer(RAW_STRING, text)]
     markers = [m for m in _MARKER.finditer(text) if not any(m.start() in each for each in raw)]
     system = {marker[1] for marker in markers if marker[2].startswith(" 1 3")}
     starts = [0, *(marker.start() for marker in markers)]
     files = ["", *(marker[1] for marker in markers)]
-    return "".join(
-        " " * (end - start) if file in system else _NOT_CODE.sub(_blank, text[start:end])
-        for file, start, end in zip(files, starts, [*starts[1:], len(text)])
-    )
+    return list(zip(files, map(Span, starts, [*starts[1:], len(text)]))), system
 
 
 def _blank(found: re.Match[str]) -> str:

@@ -10,8 +10,9 @@ class or variable template gets one more parameter instead, which makes each spe
 import re
 from typing import NamedTuple
 
-from mcore.cpp.toolchain.address_spaces import erased
 from mcore.cpp.toolchain.outline import Outline, Span
+
+_PASSED_OVER = "__specialisation_in_a_class_that_a_call_may_pass_over__"
 
 _TEMPLATE = re.compile(r"template\s*<(?<!\wtemplate<)")
 _NAME = re.compile(
@@ -59,10 +60,7 @@ def _rewrite_class(outline: Outline, members: list[_Template]) -> None:
             continue
         if member.takes is not None:
             primary = max(reversed(primaries), key=lambda each: _likeness(outline, member, each))
-            if _is_contested(outline, member, primary, members):
-                _refuse(outline, member, member.arguments, "of_overlapping_templates")
-            else:
-                _constrain(outline, member, primary, member.arguments)
+            _constrain(outline, member, primary, member.arguments, members)
         elif "..." not in outline.words(*primaries[0].head):
             _make_partial(outline, member, primaries[0], member.arguments)
             widened.add(member.name)
@@ -110,58 +108,6 @@ def _likeness(outline: Outline, member: _Template, primary: _Template) -> int:
     return sum(len({*outline.words(*a).split()} & {*outline.words(*b).split()}) for a, b in pairs)
 
 
-def _refuse(outline: Outline, member: _Template, brackets: Span, which: str) -> None:
-    """What is left is a plain overload, so that g++ objects to nothing else."""
-    outline.replace(*member.head, f"__specialisation_in_a_class_{which}__ mcore_lacks; ")
-    outline.replace(*brackets)
-
-
-def _types(outline: Outline, function: _Template) -> list[str]:
-    """The tokens of each parameter's type, without the `const` and `&` that deduction ignores."""
-    declared = (outline.words(*each).partition("=")[0] for each in function.takes or ())
-    bare = (erased(re.sub(r"\bconst\b|&", " ", each)) for each in declared)
-    return [re.sub(r"(?<=[\w*>]) \w+$", "", each) for each in bare]
-
-
-def _fits(outline: Outline, function: _Template, primary: _Template) -> bool:
-    """Whether some template arguments give `primary` the parameters of `function`."""
-    names = {_parameter(outline, each, {})[1] for each in primary.parameters}
-    for theirs, ours in zip(_types(outline, primary), _types(outline, function)):
-        pattern = " ".join(".+" if word in names else re.escape(word) for word in theirs.split())
-        if not re.fullmatch(pattern, ours):
-            return False
-    return True
-
-
-def _is_contested(
-    outline: Outline, member: _Template, primary: _Template, members: list[_Template]
-) -> bool:
-    """Whether its parameters fit two templates of which one is more specialised.
-
-    C++ chooses between the templates first. An overload would win against both.
-    """
-    rivals = [each for each in members if _may_specialise(member, each) and each is not primary]
-    return _fits(outline, member, primary) and any(
-        _fits(outline, member, each)
-        and _fits(outline, each, primary) != _fits(outline, primary, each)
-        for each in rivals
-    )
-
-
-def _is_deduced(outline: Outline, primary: _Template, name: str) -> bool:
-    """Whether every call deduces it, from a parameter such as `T*` or `LocalTensor<T>`."""
-    plain = rf"(?:(?:\w+ : : )*(\w+) < (?:\w+ , )*{name}(?: , \w+)* >|{name})(?: \*)*"
-    for parameter, spelling in zip(primary.takes or (), _types(outline, primary)):
-        if "=" not in outline.words(*parameter) and (found := re.fullmatch(plain, spelling)):
-            wrapper = found[1]
-            is_alias = wrapper and (
-                wrapper.endswith("_t") or re.search(rf"using\s+{wrapper}\s*=", outline.code)
-            )
-            if not is_alias:
-                return True
-    return False
-
-
 def _parameter(outline: Outline, parameter: Span, values: dict[str, str]) -> tuple[str, str, str]:
     """Its kind, name and default, with `values` in place of the parameters before it."""
     kind, _, default = (part.strip() for part in outline.words(*parameter).partition("="))
@@ -188,7 +134,13 @@ def _make_partial(outline: Outline, member: _Template, primary: _Template, brack
     outline.replace(*brackets, f"<{', '.join(arguments)}, mcore_spare>")
 
 
-def _constrain(outline: Outline, member: _Template, primary: _Template, brackets: Span) -> None:
+def _constrain(
+    outline: Outline,
+    member: _Template,
+    primary: _Template,
+    brackets: Span,
+    members: list[_Template],
+) -> None:
     arguments = _arguments(outline, brackets)
     signature = " ".join(outline.words(*each).partition("=")[0] for each in primary.takes or ())
     renamed, declared, own, names = dict[str, str](), [], [], []
@@ -201,13 +153,14 @@ def _constrain(outline: Outline, member: _Template, primary: _Template, brackets
         if name and re.search(rf"\b{name}\b", signature):
             if number >= len(arguments) or "..." in kind:
                 return
-            if default not in ("", arguments[number]) and not _is_deduced(outline, primary, name):
-                return _refuse(outline, member, brackets, "with_an_undeduced_default")
             default = arguments[number]
         own.append(f"{kind} {new}" + f" = {default}" * bool(default))
     key = f"mcore_key_{member.name_at}"
     same = f"__is_same({key}<{', '.join(names)}>, {key}<{', '.join(arguments)}>)"
     head = f"template <{', '.join(declared)}> struct {key}; "
+    if all("=" in each for each in own):
+        head += f"template <{', '.join(own)}> static {key}<{', '.join(names)}>* {key}_taken(); "
+    head += _confirmed(outline, member, primary, members, key, "_taken" in head)
     head += f"template <{', '.join(own)}> requires({same}) "
     before_name = (outline.code[each.head.end : each.name_at].split() for each in (primary, member))
     if [("static" in words) for words in before_name] == [True, False]:
@@ -217,3 +170,50 @@ def _constrain(outline: Outline, member: _Template, primary: _Template, brackets
     for theirs, ours in zip(primary.takes or (), member.takes or ()):
         if default := outline.words(*theirs).partition("=")[2]:
             outline.insert(ours.end, f" ={_substituted(default, renamed)}")
+
+
+def _confirmed(
+    outline: Outline,
+    member: _Template,
+    primary: _Template,
+    members: list[_Template],
+    key: str,
+    is_deducible: bool,
+) -> str:
+    """Assertions that each call which the overload wins would have reached the specialisation.
+
+    C++ first chooses among the templates, and then deduces their arguments. So the compiler is
+    asked to do that for copies of them, each of which returns what it has deduced.
+    """
+    names = [_parameter(outline, each, {})[1] for each in primary.parameters]
+    signature = " ".join(outline.words(*each) for each in primary.takes or ())
+    namesakes = [
+        each
+        for each in members
+        if each.name == member.name and each.parameters and each.takes is not None
+    ]
+    if len(namesakes) == 1 and {*names}.isdisjoint(re.findall(r"\w+", signature)):
+        return ""
+    text = ""
+    for number, each in enumerate(namesakes):
+        parameters, deduced = [], []
+        for index, parameter in enumerate(each.parameters):
+            kind, name, default = _parameter(outline, parameter, {})
+            name = name or f"mcore_{index}"
+            parameters.append(f"{kind} {name}" + f" = {default}" * bool(default))
+            deduced.append(name + "..." * ("..." in kind))
+        result = f"{key}<{', '.join(deduced)}>*" if each is primary else f"char (*)[{number + 1}]"
+        takes = ", ".join(outline.words(*parameter) for parameter in each.takes or ())
+        text += f"template <{', '.join(parameters)}> static auto {key}_of({takes}) -> {result}; "
+    arguments = outline.words(*member.arguments) if member.arguments else ""
+    calls = [(arguments, f"{key}{arguments}*")] + [("", f"decltype({key}_taken())")] * is_deducible
+    given = [outline.words(*each) for each in member.takes or ()]
+    needed = sum("=" not in outline.words(*each) for each in primary.takes or ())
+    for number, (explicit, expected) in enumerate(calls):
+        call = f"{key}_of{explicit}(std::declval<mcore_A>()...)"
+        text += f"template <class... mcore_A> static auto {key}_{number}(void (*)(mcore_A...))"
+        text += f" -> decltype({call}); static {expected} {key}_{number}(...); "
+        for count in range(needed, len(given) + 1):
+            chosen = f"decltype({key}_{number}((void (*)({', '.join(given[:count])}))0))"
+            text += f'static_assert(__is_same({chosen}, {expected}), "{_PASSED_OVER}"); '
+    return text

@@ -8,6 +8,8 @@ import pytest
 
 from mcore import Device, KernelError, KernelWarning, cpp
 from mcore.cpp.toolchain import dialect
+from mcore.cpp.toolchain.outline import Outline
+from mcore.cpp.toolchain.spaces import traits
 
 FILE = Path(__file__).with_name("dialect.asc")
 
@@ -19,8 +21,8 @@ def program():
 
 @pytest.fixture
 def run(program, capfd):
-    def run(name):
-        assert program.run([name]) == 0
+    def run(*arguments):
+        assert program.run(arguments) == 0
         return [int(word) for word in capfd.readouterr().out.split()]
 
     return run
@@ -33,6 +35,13 @@ def test_each_kind_of_core_gets_its_own_specialisation(run):
 
 def test_integers_become_pointers_into_ub_and_into_nothing_else(run):
     assert run("pointers")[:10] == [100, 102, 103, 104, 105, 106, 1, 1, 1, 16]
+
+
+def test_an_overload_that_the_chip_would_not_choose_is_refused(program, run):
+    assert run("overloads", "0")[:4] == [1, 0, 1, 1]
+    for wrong in "1234":
+        with pytest.raises(KernelError, match="choosing an overload by a pointer's address space"):
+            program.run(["overloads", wrong])
 
 
 def test_arrays_are_placed_once_and_clear_of_the_pipes_buffers(run):
@@ -127,13 +136,17 @@ def test_broken_source_is_left_to_the_compiler():
         ),
         (
             "void g() { __ubuf__ float *p, t[64]; }"
-            "template <class T> constexpr bool in_gm = AscendC::IsSameType<__gm__ T, T>::value;"
-            "struct A { template <class T> int f(T); template <class T> int f(T*);"
+            "struct A { template <class T> using Ptr = T*;"
+            "           template <class T> int f(T); template <class T> int f(Ptr<T>);"
             "           template <> int f<int*>(int*) { return 1; } };"
-            "struct B { template <class T = float> int f(typename T::type);"
-            "           template <> int f<A>(int) { return 1; } };",
+            "template <class T> struct Same { using type = T; };"
+            "template <class T> using Plain = typename Same<T>::type;"
+            "struct B { template <class T = float> int f(Plain<T>);"
+            "           template <> int f<int>(int) { return 1; } };"
+            "struct C { template <class T = float> int f(T x = 0);"
+            "           template <> int f<int>(int x) { return 1; } };",
             cpp.Unsupported,
-            "mixed_kinds.*trait_on_an_address.*overlapping_templates.*undeduced_default",
+            "(?s)mixed_kinds.*(assertion failed: __specialisation_in_a_class.*){3}",
         ),
     ],
 )
@@ -151,17 +164,47 @@ def test_what_would_be_lost_is_refused(tmp_path, text, error, message):
         ("__ubuf__ Pair<int, int> *p = f<A, B>(1, 2), *q;", False),
         ("__ubuf__ float a[8], b[2][4];", False),
         ("f<__ubuf__ T*, U>(p), g();", False),
-        ("is_same_v<T*, __ubuf__ T*>;", True),
-        ("is_same_v<T, __gm__ half>; is_same_v<__gm__ T, __gm__ T>;", False),
-        ("template <class T> f(T); template <> f<int*>(int*); template <class T> f(T*);", True),
-        ("template <class T> int f(T); template <class T> f(T*); template <> f<int>(int);", False),
-        ("template <class T = float> int f(T x = 0); template <> int f<int>(int x);", True),
-        ("template <class T = half> f(Tile<T> x); template <> f<int>(Tile<int> x);", False),
+        ("template <> int f<__gm__ half>() { return 1; }", True),
+        ("template <class T> static constexpr bool in_gm<__gm__ T> = true;", True),
+        ("template <class T> static constexpr int n = size<__gm__ T>();", False),
+        ("template <class T> Tile<__gm__ T> f(T);", False),
     ],
 )
 def test_look_alikes_of_what_is_refused_are_taken(text, refused):
     rewritten = dialect.standard(f"struct S {{ {text} }};")
-    assert bool(re.search("mcore_lacks|__trait_", rewritten)) == refused
+    assert ("mcore_lacks" in rewritten) == refused
+
+
+def test_just_the_traits_that_the_chip_answers_otherwise_are_refused():
+    source = FILE.with_name("traits.cpp")
+    lines = list(enumerate(source.read_text().splitlines(), start=1))
+    for name in ("QUALIFIED", "TWO_SPACES"):
+        with pytest.raises(cpp.Unsupported, match="depends on an address space") as raised:
+            cpp.load(source, defines=[name])
+        refused = {int(each.rpartition(":")[2]) for each in raised.value.names}
+        assert refused == {number for number, line in lines if line.endswith(f"// {name}")}
+
+
+@pytest.mark.parametrize(
+    ("text", "probed"),
+    [
+        ("template <class T> void f(__gm__ T* p, T x) { g(is_same_v<T, half>); }", False),
+        ("template <class T> void f(T* p) { g(is_same_v<T, half>); }", True),
+        ("template <class T> void f(const T& x) { g(is_same_v<T, half>); }", True),
+        ("template <class T> void f(T* p) { g<T>(); } bool b = is_same_v<A, B>;", True),
+        ("template <class T> void f(T p) { g(is_same_v<T, half*>); } __gm__ half* p;", True),
+        ("template <class T> void f(T p[]) { g<T>(); } bool b = is_same_v<A, B>;", True),
+        ("template <class T, class U> void f(T a, U b) { g(is_same_v<T, U>); }", True),
+        ("template <class T, class U> void f(Tile<T> a, U b) { g(is_same_v<T, U>); }", False),
+        ("using P = __gm__ half*; bool b = is_same_v<A, P>;", True),
+        ("template <class T> struct Element<T*> { using type = T; };", True),
+        ("using A = decltype(*given); bool b = is_same_v<A, B>;", True),
+        ("using A = __gm__ half; bool b = is_same_v<A, B>;", True),
+        ("using A = __gm__ half; auto p = reinterpret_cast<__gm__ half*>(q);", False),
+    ],
+)
+def test_a_source_is_compiled_twice_only_if_a_trait_can_meet_an_address_space(text, probed):
+    assert traits.may_meet_a_space(Outline(f"{text} __gm__ int* given;")) == probed
 
 
 @pytest.mark.parametrize(

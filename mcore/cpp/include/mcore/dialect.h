@@ -1,4 +1,4 @@
-// The keywords of the chip's compiler, and what toolchain/address_spaces.py turns some of them into.
+// The keywords of the chip's compiler, and what toolchain/spaces turns some of them into.
 #pragma once
 #include "mcore/bridge.h"
 
@@ -53,6 +53,9 @@ constexpr uint64_t ASC_L1_SIZE = 512 << 10, ASC_L0A_SIZE = 64 << 10, ASC_L0B_SIZ
 #ifndef __aarch64__
 using __fp16 = half;
 #endif
+
+// toolchain/spaces/probe.py replaces this line in its copy of a source.
+namespace mcore { constexpr bool probing = false; }
 
 namespace mcore {
 
@@ -117,11 +120,17 @@ MCORE_INLINE constexpr auto divided(A a, B b, const Variable* variable) {
 template <int>
 struct ChosenByAddressSpace;
 
-// The first statement of an overload that takes a pointer into GM where another takes one into UB.
-MCORE_UNWATCHED constexpr void confirm_space(const volatile void* pointer, bool wants_gm) {
-    if (__builtin_is_constant_evaluated() || !on_core()) return;
-    const auto at = uint64_t(pointer);
-    if (window_at((void*)at) >= 0 ? !wants_gm : wants_gm && OutOfUb::of(at) != at) {
+enum class Space { GM, UB, STACK };
+
+MCORE_UNWATCHED inline bool lies_in(Space space, uint64_t at) {
+    constexpr uint64_t STACK_BYTES = 8 << 20;
+    if (space == Space::GM) return window_at((void*)at) >= 0;
+    return space == Space::UB ? OutOfUb::of(at) != at : at - uint64_t(&at) < STACK_BYTES;
+}
+
+// Starts an overload which the chip's compiler would not choose for a pointer into `space`.
+MCORE_UNWATCHED constexpr void refuse_space(const volatile void* pointer, Space space) {
+    if (!__builtin_is_constant_evaluated() && on_core() && lies_in(space, uint64_t(pointer))) {
         fail("unsupported", "choosing an overload by a pointer's address space is not emulated");
     }
 }

@@ -1,4 +1,4 @@
-// The UB whose size a launch gives. toolchain/address_spaces.py leads `extern __ubuf__` arrays here.
+// The UB whose size a launch gives. toolchain/spaces leads `extern __ubuf__` arrays here.
 #pragma once
 #include "mcore/bridge.h"
 

@@ -17,11 +17,11 @@ template <class... Values>
 void PRINTF(const char* format, Values... values) { AscendC::printf(format, values...); }
 
 template <class T>
-T ReadGmByPassDCache(T* address) {
+T ReadGmByPassDCache(__gm__ T* address) {
     return mcore::call<T>("mcore.asc:read_gm_bypass_dcache", mcore::pointer(address));
 }
 template <class T>
-void WriteGmByPassDCache(T* address, std::common_type_t<T> value) {
+void WriteGmByPassDCache(__gm__ T* address, std::common_type_t<T> value) {
     mcore::call("mcore.asc:write_gm_bypass_dcache", mcore::pointer(address), mcore::Operand(value));
 }
 template <class T, TPosition position = TPosition::MAX>

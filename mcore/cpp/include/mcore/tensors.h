@@ -93,7 +93,7 @@ struct LocalTensor : mcore::Typed<LocalTensor, mcore::Local, T> {
         if (MCORE_REGISTER_VECTORS && in_ub) mcore::expose(this->owner);
         return in_ub ? mcore::ub_address(address) : address;
     }
-    MCORE_UNWATCHED T& operator()(int64_t offset) const {
+    MCORE_UNWATCHED __ubuf__ T& operator()(int64_t offset) const {
         if (uint64_t(offset) >= GetSize()) mcore::call("confine", *this, mcore::Operand(offset));
         return *reinterpret_cast<T*>(GetPhyAddr(offset));
     }
@@ -113,16 +113,16 @@ struct LocalTensor : mcore::Typed<LocalTensor, mcore::Local, T> {
 
 template <class T>
 struct GlobalTensor : mcore::Typed<GlobalTensor, mcore::Global, T> {
-    void SetGlobalBuffer(const T* buffer) { SetGlobalBuffer(buffer, 0), this->bytes = -1; }
-    void SetGlobalBuffer(const T* buffer, uint64_t size) {
+    void SetGlobalBuffer(const __gm__ T* buffer) { SetGlobalBuffer(buffer, 0), this->bytes = -1; }
+    void SetGlobalBuffer(const __gm__ T* buffer, uint64_t size) {
         this->address = int64_t(mcore::windowed((const void*)buffer));
         this->owner = mcore::window_at((void*)this->address);
         this->bytes = size * mcore::bits<T> / 8;
     }
-    MCORE_INLINE T* GetPhyAddr(int64_t offset = 0) const {
+    MCORE_INLINE __gm__ T* GetPhyAddr(int64_t offset = 0) const {
         return reinterpret_cast<T*>(this->address + offset * mcore::bits<T> / 8);
     }
-    MCORE_INLINE T& operator()(int64_t offset) const { return *GetPhyAddr(offset); }
+    MCORE_INLINE __gm__ T& operator()(int64_t offset) const { return *GetPhyAddr(offset); }
     // Python reports a size that was never given.
     uint64_t GetSize() const {
         if (this->bytes < 0) return mcore::call<uint64_t>(".get_size", *this);
@@ -136,12 +136,12 @@ struct GlobalTensor : mcore::Typed<GlobalTensor, mcore::Global, T> {
 template <class T>
 struct TensorDesc {
     uint64_t *shape = nullptr, dim = 0, index = 0;
-    T* data = nullptr;
+    __gm__ T* data = nullptr;
     void SetShapeAddr(uint64_t* room) { shape = room; }
     uint64_t GetDim() { return dim; }
     uint64_t GetIndex() { return index; }
     uint64_t GetShape(uint32_t axis) { return shape[axis]; }
-    T* GetDataPtr() { return data; }
+    __gm__ T* GetDataPtr() { return data; }
 };
 
 class ListTensorDesc {
@@ -155,7 +155,7 @@ public:
     void Init(void* data, uint32_t = 0, uint32_t = 0) { words = static_cast<uint64_t*>(data); }
     uint32_t GetSize() { return Dim() || words[2] != ~0u ? (words[0] / 8 - 1) / Stride() : words[1] >> 32; }
     template <class T>
-    T* GetDataPtr(uint32_t index) {
+    __gm__ T* GetDataPtr(uint32_t index) {
         return static_cast<T*>(mcore::windowed((void*)words[words[0] / 8 + index]));
     }
     template <class T>

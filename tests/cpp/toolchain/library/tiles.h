@@ -21,10 +21,24 @@ __tf__ DEVICE void Assign(Tile __out__& tile, uintptr_t address) {
     tile.data = reinterpret_cast<typename Tile::Data>(address);
 }
 
+// Each of these traits has the same answer with address spaces and without.
+template <class T> struct InGm { using Element = __gm__ typename Plain<T>::type; };
+template <class T> constexpr bool is_int = (std::is_same<T, __gm__ int>::value) || std::is_same_v<T, int>;
+static_assert(is_int<InGm<int>::Element> && std::is_same_v<InGm<__gm__ int>::Element, __gm__ int>);
+using Index = std::conditional_t<std::is_same_v<InGm<int>::Element, __gm__ int>, int, long>;
+
 template <class T> DEVICE T First(__gm__ T* from) { return from[0]; }
 template <class T> DEVICE T First(__ubuf__ T* from) { return from[0]; }
 DEVICE int Where(__ubuf__ void*) { return 1; }
 DEVICE int Where(__cbuf__ void* anywhere) { return 2; }
+
+// g++ would take the overload that is no template for each pointer to int.
+template <class T> DEVICE int InUbOnly(T*) { return 0; }
+DEVICE int InUbOnly(__ubuf__ int*) noexcept { return 1; }
+template <class T> DEVICE int Private(__gm__ T* from) { return 0; }
+DEVICE int Private(int* from) { return 1; }
+template <class T> DEVICE int Special(T* from) { return 0; }
+template <> DEVICE int Special<int>(int* from) { return 1; }
 
 template <int BASE>
 class ByKind {
@@ -48,6 +62,9 @@ public:
     template <class T, class = void> static int Rank(T, T*) { return 0; }
     template <class T> static int Rank(T) { return 1; }
     template <> int Rank<float>(float mcore) { int T = 2; return T; }
+    template <class T> static int Rank(T*) { return 3; }
+    template <class T = half> static int Size(AscendC::LocalTensor<T>) { return 0; }
+    template <> int Size<int>(AscendC::LocalTensor<int>) { return 4; }
 };
 
 template <class T, class U> constexpr T min(const T& a, const U& b) { return -1; }
