@@ -1,7 +1,7 @@
 """Bare addresses in a core's buffers, as the compiler's intrinsics take them."""
 
 from collections.abc import Callable, Sequence
-from itertools import chain
+from itertools import chain, islice
 
 from mcore.core.arrays import declared_arrays
 from mcore.core.block_local import BlockLocal
@@ -18,13 +18,25 @@ class HandedOut:
 
     def __init__(self) -> None:
         self._claims: dict[object, Sequence[Allocation]] = {}
+        self._windows: dict[Allocation, int] = {}
+        """Numbers from 1, in the order of claims. A C++ pointer carries its allocation's."""
         self.on_change: Callable[[], None] | None = None
 
     def claim(self, holder: object, allocations: Sequence[Allocation]) -> None:
         """Give `holder`, such as a queue, these allocations in place of any that it had."""
         self._claims[holder] = allocations
+        for each in allocations:
+            self._windows.setdefault(each, len(self._windows) + 1)
         if self.on_change:
             self.on_change()
+
+    def window_of(self, allocation: Allocation | None) -> int:
+        """0 for memory that was not handed out."""
+        return self._windows.get(allocation, 0) if allocation else 0
+
+    def in_window(self, window: int, memory: str) -> Allocation | None:
+        found = next(islice(self._windows, window - 1, None), None) if window else None
+        return found if found and found.memory == memory else None
 
     def around(self, memory: str, address: int) -> Allocation | None:
         """None also where several overlap, since an address does not say which one is meant."""
@@ -41,6 +53,12 @@ class HandedOut:
 handed_out = BlockLocal(HandedOut)
 
 
+def window_at(memory: str, address: int) -> int:
+    """The window of the array that has just been placed there."""
+    allocations = handed_out.get()
+    return allocations.window_of(allocations.around(memory, address))
+
+
 def pointed_to(
     dtype: DataType, position: TPosition, address: int, owner: Allocation | None = None
 ) -> LocalTensor:
@@ -52,12 +70,21 @@ def pointed_to(
     return LocalTensor.at(span(owner, address, 0, dtype, position))
 
 
-class AddressedTensors(dict[tuple[DataType, int, int], LocalTensor]):
-    """Tensors by type, position and address. It must be emptied before each block."""
+def rest_of_buffer(tensor: LocalTensor) -> LocalTensor:
+    """The tensor that starts with this one, and ends with its allocation."""
+    start = tensor.key
+    nbytes = max(start.allocation.end - start.address, 0)
+    return LocalTensor.at(
+        span(start.allocation, start.address, nbytes, start.dtype, start.position)
+    )
 
-    def __missing__(self, key: tuple[DataType, int, int]) -> LocalTensor:
-        dtype, position, address = key[0], TPosition(key[1]), key[2]
-        allocations = handed_out.get()
+
+class AddressedTensors(dict[tuple[DataType, int, int, int], LocalTensor]):
+    """Tensors by type, position, address and window. It must be emptied before each block."""
+
+    def __missing__(self, key: tuple[DataType, int, int, int]) -> LocalTensor:
+        dtype, position, address, window = key[0], TPosition(key[1]), *key[2:]
+        allocations, memory = handed_out.get(), MEMORY_OF[position]
         allocations.on_change = self.clear
-        owner = allocations.around(MEMORY_OF[position], address)
+        owner = allocations.in_window(window, memory) or allocations.around(memory, address)
         return self.setdefault(key, pointed_to(dtype, position, address, owner))

@@ -33,7 +33,7 @@ _BY_HAND = {
     "mcore_in_ub": """template <class T> mcore::Address mcore_in_ub(T* at) {
         asm volatile("" ::"r"(&mcore_vector_buffer));
         const auto position = int(AscendC::TPosition::VECCALC);
-        return {uint32_t(uint64_t(at)), position, mcore::type<T>.name}; }""",
+        return {uint64_t(at), position, mcore::type<T>.name}; }""",
     "asc_copy_gm2ub_align": """
         void asc_copy_gm2ub_align(auto* dst, auto* src, uint16_t bursts, uint32_t bytes,
             uint8_t left, uint8_t right, bool pads, auto cache, int64_t from, uint32_t to) {

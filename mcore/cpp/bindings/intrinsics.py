@@ -80,7 +80,7 @@ class _Stub:
             for field in parameter.fields():
                 self._add(field)
         elif "upper" in notes:
-            words.append(f"mcore::OutOfUb::of(uint64_t({self._pointers[-1]})) >> 32")
+            words.append(f"mcore::upper_half(uint64_t({self._pointers[-1]}))")
         elif "pattern" in notes:
             self._types.append(f"class {name}T")
             self._taken.append(f"{name}T {name}")
@@ -105,7 +105,7 @@ class _Stub:
             self._operands.append(f"mcore::in_gm({name}, {element})")
         else:
             self._unit = "vector" if position == TPosition.VECCALC else "cube"
-            address = f"uint32_t(uint64_t({name})), {position.value}, {element}"
+            address = f"uint64_t({name}), {position.value}, {element}"
             self._operands.append(f"mcore::Address{{{address}}}")
 
     def __str__(self) -> str:

@@ -31,8 +31,6 @@ class Grants(RawAccesses):
     def __init__(self, core: Core) -> None:
         super().__init__(core)
         self._log = LogReader(core)
-        self._allocations: list[Allocation] = []
-        """The buffers of local tensors, by number."""
         self._granted: list[Grant] = []
         self._tables: dict[tuple[Argument, int], Array] = {}
         """The block's tables, by their argument and the bytes that an item covers."""
@@ -54,7 +52,8 @@ class Grants(RawAccesses):
         if way in (Way.UB_POINTER, Way.LOCAL_TENSOR):
             allocation = self._ub if way == Way.UB_POINTER else self._allocations[owner]
             step = step_here(scalar_unit.local_step, allocation, dtype, writes)
-            grant = self._in_ub(allocation, step)
+            bounds = self._bounds_in_ub(owner) if way == Way.UB_POINTER else allocation
+            grant = self._in_ub(bounds, step)
         elif (argument := self._live.get(owner, UNSET)) is not UNSET:
             name = "pointer" if way == Way.GM_POINTER else "set_value" if writes else "get_value"
             grant = self._in_gm(argument, step_here(scalar_unit.gm_step, name, dtype, writes, True))

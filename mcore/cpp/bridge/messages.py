@@ -117,7 +117,7 @@ class Decoder:
             elif tag == Tag.KEYWORD:
                 keywords.append(_text(reader.word()))
             elif tag == Tag.ADDRESS:
-                place = reader.element_type(), reader.word(), reader.word()
+                place = reader.element_type(), *islice(reader.words, 3)
                 dynamic.append((len(args), self.addressed, place))
                 args.append(None)
             else:  # Tag.DYNAMIC or Tag.HANDLE

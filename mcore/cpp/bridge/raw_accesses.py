@@ -18,6 +18,7 @@ from mcore.cpp.bridge.windows import Window, address_space
 from mcore.cpp.protocol.messages import AtomicOperation
 from mcore.findings import Fault, Site, Stack
 from mcore.numerics.formats import DataType, uint8
+from mcore.operands.addresses import handed_out
 from mcore.operands.tensors import GlobalAddress, LocalTensor
 from mcore.region import Region
 from mcore.trace import Kind, Step
@@ -44,6 +45,8 @@ class RawAccesses(Services):
     def __init__(self, core: Core) -> None:
         self._core = core
         self._ub = Allocation("UB", 0, core.chip.ub_bytes, "reached through a raw pointer")
+        self._allocations: list[Allocation] = []
+        """The buffers of local tensors, by number."""
         self._divisions: dict[int, Stack] = {}
         """By the address of a variable, where it was last set by a division by zero."""
         self._windows: dict[Argument, Window] = {}
@@ -74,10 +77,19 @@ class RawAccesses(Services):
     def ub_bytes(self) -> int:
         return self._ub.end
 
+    def ub_window(self, owner: int) -> int:
+        return handed_out.get().window_of(self._allocations[owner])
+
+    def _bounds_in_ub(self, window: int) -> Allocation:
+        return handed_out.get().in_window(window, "UB") or self._ub
+
     def confine(self, tensor: LocalTensor, index: int) -> None:
         """Check an element that lies outside its tensor against the tensor's buffer."""
-        owner, size = tensor.key.allocation, tensor.dtype.size
-        if not owner.start <= (at := tensor.key.address + index * size) <= owner.end - size:
+        size = tensor.dtype.size
+        self._hold(tensor.key.allocation, tensor.key.address + index * size, size)
+
+    def _hold(self, owner: Allocation, at: int, size: int) -> None:
+        if not owner.start <= at <= owner.end - size:
             self._core.report(
                 "out-of-bounds",
                 f"an element lies outside its buffer in {owner.memory}",
@@ -110,12 +122,13 @@ class RawAccesses(Services):
 
     # C++ makes a raw access itself, after one of the next two has checked and announced it.
 
-    def touch_ub(self, address: int, dtype: DataType, writes: bool) -> None:
+    def touch_ub(self, address: int, dtype: DataType, writes: bool, window: int) -> None:
         core, ub = self._core, self._ub
         if not 0 <= address <= ub.end - dtype.size:
             raise Fault(
                 "out-of-bounds", f"a pointer reaches byte {address} of UB, which has {ub.end}"
             )
+        self._hold(self._bounds_in_ub(window), address, dtype.size)
         frame, element = sys._getframe(1), scalar_unit.local_element
         access = scalar_unit.accessor(core, frame, element, ub, dtype, writes)
         if writes:  # The bytes stay as they are, since a copy may still have to read them.

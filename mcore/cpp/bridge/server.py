@@ -21,7 +21,7 @@ from mcore.grid import AIC, AIV
 from mcore.runtime.workers.process import INTERRUPT
 
 _MAX_DECODED = 50_000
-_TAPED_SERVICES = {"item", "flag", "confine", "ub_start", "ub_bytes"}
+_TAPED_SERVICES = {"item", "flag", "confine", "ub_start", "ub_bytes", "ub_window"}
 _TAPED_SERVICES |= {"touch_gm", "copy_from_gm", "read_tiling", "grant", "progressed"}
 """After any other, C++ may touch memory unseen. These say what they read, or read nothing."""
 

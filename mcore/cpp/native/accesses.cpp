@@ -8,7 +8,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
 #include <unistd.h>
 
 #include <map>
@@ -79,12 +78,12 @@ __attribute__((noinline)) void touch_on_core(uint64_t at, size_t bytes, bool wri
             call("touch_gm", Pointer{(void*)element, UNSIGNED[bits]}, writes, copies);
             searched = true;
         });
-    } else if (in_ub(at)) {
-        if (const auto divert = mcore_vector_unit.scalar_access) return divert(at - job.ub, bytes, writes);
+    } else if (const int64_t window = ub_window_at(at); window >= 0) {
+        if (const auto divert = mcore_vector_unit.scalar_access) return divert(int32_t(at), bytes, writes);
         each_element(at, at + bytes, whole, [&](uint64_t element, int bits) {
-            const int64_t offset = element - job.ub;
-            if (admit({0, bits, writes, Way::UB_POINTER}, offset)) return;
-            call("touch_ub", Operand(offset), mcore::Type{UNSIGNED[bits]}, writes);
+            const int64_t offset = int32_t(element);
+            if (admit({window, bits, writes, Way::UB_POINTER}, offset)) return;
+            call("touch_ub", Operand(offset), mcore::Type{UNSIGNED[bits]}, writes, window);
         });
     } else {
         touch_elsewhere(at, writes);
@@ -178,19 +177,6 @@ void expose(int64_t owner) {
 void expose_arrays() {
     VectorUnit& unit = mcore_vector_unit;
     if (unit.exposed_count < int(VectorLimit::BUFFERS)) unit.exposed[unit.exposed_count++].number = -1;
-}
-
-uint64_t ub_address(int64_t offset) {
-    if (!ub_mapped) {
-        const auto ub = (void*)call<uint64_t>("ub_start"), view = (void*)job.ub;
-        const auto bytes = call<int64_t>("ub_bytes");
-        if (!ub) return ub_mapped = !munmap(view, bytes), job.ub + offset;
-        const int flags = MAP_SHARED | MAP_ANONYMOUS | MAP_FIXED;
-        ub_mapped = mmap(view, bytes, PROT_READ | PROT_WRITE, flags, -1, 0) == view &&
-                    mremap(memcpy(view, ub, bytes), 0, bytes, MREMAP_MAYMOVE | MREMAP_FIXED, ub) == ub;
-        if (!ub_mapped) fail("crash", "UB cannot be mapped for raw pointers: %m");
-    }
-    return job.ub + offset;
 }
 
 // The runtime copies tiling data before the kernel starts, so only its size matters.

@@ -333,10 +333,7 @@ void Message::send_for_tensor(Tensor& result) {
 void put(Message&, None) { write(Tag::NONE); }
 void put(Message&, bool value) { write(Tag::BOOL, value); }
 void put(Message&, int64_t value) { write(Tag::NUMBER, NumberKind::SIGNED, value); }
-void put(Message&, uint64_t value) {
-    const bool in_ub = ub_mapped && value - job.ub < UB_REACH;
-    write(Tag::NUMBER, NumberKind::UNSIGNED, in_ub ? uint32_t(value) : value);
-}
+void put(Message&, uint64_t value) { write(Tag::NUMBER, NumberKind::UNSIGNED, chip_address(value)); }
 void put(Message&, const Number& value) { write(Tag::NUMBER, value.kind, value.bits); }
 void put(Message&, const Operand& value) {
     write(Tag::DYNAMIC, value.kind);
@@ -352,7 +349,9 @@ void put(Message&, Pointer pointer) {
     *next_dynamic++ = offset_in(window, int64_t(pointer.address));
     *next_dynamic++ = window;
 }
-void put(Message&, Address local) { write(Tag::ADDRESS, local.type, local.position, local.address); }
+void put(Message&, Address local) {
+    write(Tag::ADDRESS, local.type, local.position, uint32_t(local.pointer), window_of(local));
+}
 void put(Message&, const Tensor& tensor) {
     if (tensor.position) {
         write(Tag::LOCAL, tensor.type);

@@ -16,9 +16,6 @@ extern void* root_frame;  // The frames of the job's C++ code lie below this.
 extern bool writing;      // A message is open, so the loads that fill it are not announced.
 extern bool ub_mapped;    // Whether `job.ub` shows the running core's UB.
 
-// UB is seen at a multiple of 4 GiB, so that the low half of a pointer is the chip's address.
-constexpr uint64_t UB_REACH = 1ull << 31;
-
 constexpr uint64_t HASH_FACTOR = 0x9E3779B97F4A7C15;  // 2 ** 64 over the golden ratio.
 
 // Mixes the return addresses of the frames from `frame` up to `end` into a hash.
@@ -57,7 +54,9 @@ inline const mcore::Granule* granule_at(uint64_t address) {
 
 // Whether it is an address of Python's own view of GM, such as that of a `Device.array`.
 inline bool in_arena(uint64_t address) { return address - job.gm < job.gm_bytes; }
-inline bool in_ub(uint64_t at) { return ub_mapped && at - job.ub + UB_REACH < 2 * UB_REACH; }
+int64_t ub_window_at(uint64_t address);  // See ub_windows.cpp. It is -1 outside all windows.
+int64_t window_of(mcore::Address local);
+inline bool in_ub(uint64_t address) { return ub_window_at(address) >= 0; }
 void touch_elsewhere(uint64_t address, bool writes);  // A core's access outside GM, UB and its stack.
 
 }  // namespace runtime

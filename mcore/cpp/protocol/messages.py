@@ -53,7 +53,7 @@ class Tag(IntEnum):
     GLOBAL = 13
     """A `GlobalTensor`: like `POINTER`, and followed also by whether it bypasses L2."""
     ADDRESS = 14
-    """A bare address in a core's buffer. Followed by an element type, a `TPosition` and itself."""
+    """In a core's buffer. Followed by an element type, a `TPosition`, itself and its window."""
 
 
 @in_header("messages")

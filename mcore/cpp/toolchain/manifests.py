@@ -27,7 +27,7 @@ def provide(kind: str, command: Sequence[str], make: Callable[[Path], Iterable[s
     with tempfile.TemporaryDirectory() as scratch:
         started = time.time_ns()
         read = sorted(set(make(Path(scratch))))
-        files = read + _rivals(read, [word[2:] for word in command if word.startswith("-I")])
+        files = read + _shadowing(read, [word[2:] for word in command if word.startswith("-I")])
         digests = list(map(_digest, files))
         # Nobody knows which version the compiler saw of a file that was saved in the meantime.
         if any(started < os.stat(file).st_mtime_ns <= time.time_ns() for file in read):
@@ -53,13 +53,13 @@ def prerequisites(rule: Path) -> list[str]:
     return [re.sub(r"\\([ #:])", r"\1", word).replace("$$", "$") for word in words]
 
 
-def _rivals(read: list[str], searched: list[str]) -> list[str]:
+def _shadowing(read: list[str], searched: list[str]) -> list[str]:
     """Where a new header would be found in place of one that was read."""
     folders = list(dict.fromkeys([*map(os.path.dirname, read), *searched]))
     ours = str(cache.root()), str(Path(__file__).parents[1])
     names = {file[len(top) + 1 :] for file in read for top in folders if file.startswith(top + "/")}
     theirs = [folder for folder in folders if not folder.startswith(ours)]
-    rivals = set()
+    shadowing = set()
     for folder in theirs:
         for name in names:
             # A folder that is missing stands for everything that could be in it.
@@ -67,8 +67,8 @@ def _rivals(read: list[str], searched: list[str]) -> list[str]:
             for part in name.split("/"):
                 if not os.path.isdir(path := f"{path}/{part}"):
                     break
-            rivals.add(path)
-    return sorted(path for path in rivals if not os.path.exists(path))
+            shadowing.add(path)
+    return sorted(path for path in shadowing if not os.path.exists(path))
 
 
 def _digest(file: str) -> str:

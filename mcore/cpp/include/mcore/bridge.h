@@ -60,7 +60,7 @@ struct Type { const char* name; };
 struct Keyword { const char* name; };
 struct Handle { int64_t number; };
 struct Pointer { const void* address; const char* type; };
-struct Address { uint32_t address; int32_t position; const char* type; };  // In a core's buffer.
+struct Address { uint64_t pointer; int32_t position; const char* type; };  // In a core's buffer.
 template <class T>
 inline constexpr Type type{type_name<std::remove_cv_t<T>>()};
 // The address of a `Device.array`, which the host may store in GM, as an address in its window.
@@ -223,7 +223,11 @@ bool running();  // False in the constructors and destructors of a program's glo
 void* new_handle();
 void probe(const void* start, size_t bytes);  // Crash here, at a known line, if it is a wild pointer.
 int64_t window_at(const void* address);
-uint64_t ub_address(int64_t offset);
+// Pointers into a core's buffers. ub_windows.cpp says what a window is.
+uint64_t ub_address(int64_t offset, int64_t window = 0);
+int64_t ub_window(int64_t owner);                  // That of a tensor's buffer.
+uint64_t tagged(int64_t address, int64_t window);  // A pointer into L1 or L0, which no code follows.
+uint64_t chip_address(uint64_t pointer);           // Anything but a pointer into UB stays as it is.
 void expose(int64_t owner);  // A pointer into this buffer is taken, or into none if it is -1.
 void expose_arrays();        // The same for the arrays in UB, of which there is now one more.
 void read_gm(void* to, const void* from, size_t bytes);

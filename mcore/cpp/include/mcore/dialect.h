@@ -60,7 +60,7 @@ namespace mcore { constexpr bool probing = false; }
 namespace mcore {
 
 // A pointer into UB is one that this process can follow, and its low half is the chip's address.
-// A pointer into any other local buffer is just the chip's address.
+// A pointer into any other local buffer is the chip's address, with a tag if it is from an array.
 constexpr uint64_t LOCAL_REACH = 1ull << 31;
 struct IntoUb {
     MCORE_UNWATCHED static uint64_t of(uint64_t at) {
@@ -69,7 +69,7 @@ struct IntoUb {
 };
 struct OutOfUb {
     MCORE_UNWATCHED static uint64_t of(uint64_t at) {
-        return at >= LOCAL_REACH && on_core() && at - ub_address(0) < LOCAL_REACH ? uint32_t(at) : at;
+        return at < LOCAL_REACH ? at : chip_address(at);
     }
 };
 
@@ -102,8 +102,10 @@ struct Placed {
     operator Array&() const {
         const auto at = call<uint64_t>("mcore.asc.tpipe.arrays:place_array", Name{memory},
                                        uint64_t(sizeof(Array)), Name{name}, alignments);
-        if (MCORE_REGISTER_VECTORS && *memory == 'U') expose_arrays();
-        return *(Array*)(*memory == 'U' ? ub_address(at) : at);
+        if (MCORE_REGISTER_VECTORS && *memory == 'U') return expose_arrays(), *(Array*)ub_address(at);
+        const auto window = call<int64_t>("mcore.operands.addresses:window_at", Name{memory}, Operand(at));
+        // Addresses in FB and BT are packed into registers, where a tag would be in the way.
+        return *(Array*)(*memory == 'U' ? ub_address(at, window) : *memory == 'L' ? tagged(at, window) : at);
     }
 };
 

@@ -42,6 +42,9 @@ MCORE_UNWATCHED inline Global in_gm(const volatile void* pointer, const char* ty
     return tensor;
 }
 
+// The second address that some pointers carry. The top byte may hold the tag of an array.
+MCORE_UNWATCHED inline uint64_t upper_half(uint64_t pointer) { return OutOfUb::of(pointer) >> 32 & 0xFFFFFF; }
+
 // The mask registers, as `Held` of isa/intrinsics/table.py describes them.
 inline struct { int64_t mode = -1, has_bits = 0, high = 0, low = 0; } held;
 

@@ -14,8 +14,9 @@ void MrgSort(mcore::In dst, const MrgSortSrcList<T>& lists, const uint16_t lengt
 // The library's inner functions, which take pointers. Some kernels call them to choose a type.
 template <class T>
 LocalTensor<T> mcore_in_ub(T* pointer) {
-    const uint32_t address = uint32_t(uint64_t(pointer));
-    return {TPosition::VECCALC, address, int64_t((TOTAL_UB_SIZE - address) / sizeof(T))};
+    MCORE_BUFFER_AT(TPosition::VECCALC);
+    const mcore::Address start{uint64_t(pointer), int(TPosition::VECCALC), mcore::type<T>.name};
+    return mcore::call<LocalTensor<T>>("mcore.operands.addresses:rest_of_buffer", start);
 }
 template <class T>
 GlobalTensor<T> mcore_in_gm(T* pointer) {

@@ -90,8 +90,9 @@ struct LocalTensor : mcore::Typed<LocalTensor, mcore::Local, T> {
         const int64_t address = this->address + offset * mcore::bits<T> / 8;
         const auto position = TPosition(this->position);
         const bool in_ub = position >= TPosition::VECIN && position <= TPosition::VECCALC;
-        if (MCORE_REGISTER_VECTORS && in_ub) mcore::expose(this->owner);
-        return in_ub ? mcore::ub_address(address) : address;
+        if (!in_ub) return address;
+        if (MCORE_REGISTER_VECTORS) return mcore::expose(this->owner), mcore::ub_address(address);
+        return mcore::ub_address(address, mcore::ub_window(this->owner));
     }
     MCORE_UNWATCHED __ubuf__ T& operator()(int64_t offset) const {
         if (uint64_t(offset) >= GetSize()) mcore::call("confine", *this, mcore::Operand(offset));

@@ -116,8 +116,8 @@ def _confirm_choice(
             elif own:  # A typedef can make a pointer into another buffer look like one into UB.
                 foreign = ["GM", "STACK"]
             elif _BUILT_IN.fullmatch(pointer["type"]):
-                rivals = {"GM": ["gm"], "UB": ["ubuf"]}
-                foreign = [each for each in rivals if is_specialisation or rivals[each] in spaces]
+                written = {"GM": ["gm"], "UB": ["ubuf"]}
+                foreign = [each for each in written if is_specialisation or written[each] in spaces]
             else:
                 continue
             name = pointer["name"] or f"mcore_{index}"

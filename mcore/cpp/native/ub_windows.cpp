@@ -1,0 +1,85 @@
+// The addresses at which C++ code sees UB.
+//
+// The whole of UB is mapped at `job.ub`, and once more for each array or buffer whose address the
+// kernel takes. A pointer that runs off its buffer stays in that buffer's *window*, and so still
+// says where it came from. Windows lie below `job.ub`, in the order of their numbers.
+// Each starts at a multiple of 4 GiB, so that the low half of a pointer is the chip's address.
+#include <string.h>
+#include <sys/mman.h>
+
+#include <bitset>
+#include <unordered_map>
+
+#include "runtime.h"
+
+using namespace runtime;
+using mcore::call;
+
+namespace {
+
+constexpr uint64_t WINDOWS = 128;  // Buffers with higher numbers share window 0, which is `job.ub`.
+constexpr int TAG_BIT = 56;        // A pointer into another buffer has its window's number here.
+
+int64_t ub_bytes;
+bool is_reachable;  // A core that records may compute with pointers, but not follow them.
+std::bitset<WINDOWS> opened;
+std::unordered_map<int64_t, int64_t> window_of_owner;
+
+// Windows are so far apart that a distance between two is the chip's, once it is cut to 32 bits.
+int pitch_bits() { return job.granule_bits + 7; }
+uint64_t start_of(uint64_t window) { return job.ub - (window ? (WINDOWS - window) << pitch_bits() : 0); }
+
+void map_ub() {
+    for (uint64_t window = 1; window < WINDOWS; ++window) {
+        if (opened[window]) munmap((void*)start_of(window), ub_bytes);
+    }
+    opened.reset(), window_of_owner.clear();
+    const auto ub = (void*)call<uint64_t>("ub_start"), view = (void*)job.ub;
+    ub_bytes = call<int64_t>("ub_bytes");
+    if (!(is_reachable = ub)) return void(ub_mapped = !munmap(view, ub_bytes));
+    const int flags = MAP_SHARED | MAP_ANONYMOUS | MAP_FIXED;
+    ub_mapped = mmap(view, ub_bytes, PROT_READ | PROT_WRITE, flags, -1, 0) == view &&
+                mremap(memcpy(view, ub, ub_bytes), 0, ub_bytes, MREMAP_MAYMOVE | MREMAP_FIXED, ub) == ub;
+    if (!ub_mapped) mcore::fail("crash", "UB cannot be mapped for raw pointers: %m");
+}
+
+}  // namespace
+
+int64_t runtime::ub_window_at(uint64_t at) {
+    if (!ub_mapped) return -1;
+    const uint64_t start = at - int32_t(at), window = WINDOWS - ((job.ub - start) >> pitch_bits());
+    if (start == job.ub) return 0;
+    return window < WINDOWS && opened[window] && start == start_of(window) ? window : -1;
+}
+
+int64_t runtime::window_of(mcore::Address local) {
+    const int64_t in_ub = ub_window_at(local.pointer);
+    const uint64_t tag = (local.pointer - int32_t(local.pointer)) >> TAG_BIT;
+    return in_ub >= 0 ? in_ub : tag < WINDOWS ? tag : 0;
+}
+
+namespace mcore {
+
+uint64_t ub_address(int64_t offset, int64_t window) {
+    if (!ub_mapped) map_ub();
+    if (!window || window >= WINDOWS || pitch_bits() < 32) return job.ub + offset;
+    const auto view = (void*)start_of(window);
+    if (!opened[window] && is_reachable &&
+        mremap((void*)job.ub, 0, ub_bytes, MREMAP_MAYMOVE | MREMAP_FIXED, view) != view) {
+        fail("crash", "UB cannot be mapped for raw pointers: %m");
+    }
+    return opened[window] = true, uint64_t(view) + offset;
+}
+
+int64_t ub_window(int64_t owner) {
+    if (!ub_mapped) map_ub();
+    if (const auto known = window_of_owner.find(owner); known != window_of_owner.end()) return known->second;
+    const int64_t window = owner < 0 ? 0 : call<int64_t>("ub_window", Operand(owner));
+    return window_of_owner[owner] = window;
+}
+
+uint64_t tagged(int64_t address, int64_t window) { return address + (window < WINDOWS ? window << TAG_BIT : 0); }
+
+uint64_t chip_address(uint64_t pointer) { return in_ub(pointer) && int32_t(pointer) >= 0 ? uint32_t(pointer) : pointer; }
+
+}  // namespace mcore
