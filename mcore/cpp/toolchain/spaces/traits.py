@@ -11,7 +11,7 @@ from mcore.cpp.toolchain.spaces.qualifiers import QUALIFIER, aliases
 
 _OURS = str(Path(__file__).parents[2])
 _TRAIT = re.compile(
-    r"\b(?P<name>is_\w+|IsSameType|SupportType|same_as|integral|floating_point)\s*<"
+    r"\b(?P<name>is_\w+|IsSame(?:Type)?|SupportType|same_as|integral|floating_point)\s*<"
 )
 """The traits of the C++ library and of mcore. Others rest on these, or on specialisations."""
 _HEAD = re.compile(r"template\s*<(?<!\wtemplate<)")
