@@ -9,14 +9,14 @@ a planner must not look at them.
 from collections.abc import Sequence
 from itertools import repeat
 from sys import _getframe
-from typing import Any, Protocol, cast, get_args
+from typing import Any, Protocol, cast
 
 import numpy as np
 
 from mcore.core.core import running
 from mcore.dispatch import overloads
 from mcore.dispatch.plan_cache import CallSite, Item, Planned, Planner, find
-from mcore.operands.fields import Element, Operand, exact_key
+from mcore.operands.fields import Operand, exact_key
 from mcore.operands.scalars import Int32, Scalar
 from mcore.operands.tensors import GlobalTensor, GlobalView, LocalTensor, View
 
@@ -38,8 +38,8 @@ class _AnyOperand:
 
 
 _ANY_OPERAND = _AnyOperand()
-_KEYED = {LocalTensor, View, GlobalTensor, GlobalView, Int32, _AnyOperand}
-"""The commonest arguments. Each has a `key`, and that is never a float."""
+_KEYED = {LocalTensor, GlobalTensor, GlobalView, _AnyOperand}
+"""Types whose `key` is never a float."""
 
 
 class Operation(Protocol):
@@ -71,23 +71,25 @@ def operation(name: str, *planners: Planner) -> Operation:
     lists_at: set[int] = set()  # Where calls have had a list, such as a bit mask.
     places: dict[int, Any] = {}  # Where forms have the operand, and what they have before it.
     takes_floats = False
+    rewrites = False  # Whether an operand, a list or a float needs a stand-in in a call's path.
 
     def call(*args: Any, **kwargs: Any) -> None:
+        nonlocal rewrites
         core = running.core
         frame = _getframe(1)
         if frame is not core.frame:
             core.enter(frame)
         site: Any = frame.f_lasti
+        path: Any = args
         at = operand_at
-        if before_operand and at < len(args) and overloads.accepts(before_operand, args[at]):
-            at += 1
         if kwargs:
             site = site, *kwargs
-            if operand_name in kwargs:
-                at = len(args) + site.index(operand_name) - 1
-            args = *args, *kwargs.values()
-        path: Any = args
-        if lists_at or at >= 0 or takes_floats:
+            path = args = *args, *kwargs.values()
+        if rewrites:
+            if kwargs and operand_name in kwargs:
+                at = len(args) - len(kwargs) + site.index(operand_name) - 1
+            elif before_operand and at < len(args) - len(kwargs):
+                at += overloads.accepts(before_operand, args[at])
             path = [*map(exact_key, args)] if takes_floats else [*args]
             if 0 <= at < len(args) and isinstance(args[at], _NUMBERS):
                 path[at] = _ANY_OPERAND
@@ -100,10 +102,15 @@ def operation(name: str, *planners: Planner) -> Operation:
         try:
             found = core.plans[call, site, len(args), core.registers]
             for arg in path:
-                if type(arg) in _KEYED:
+                # CPython caches one type at each `.key`, so common types get a line of their own.
+                if (kind := type(arg)) is View:
                     found = found[arg.key]
-                elif type(arg) is int:
+                elif kind is int:
                     found = found[arg]
+                elif kind is Int32:  # noqa: SIM114
+                    found = found[arg.key]
+                elif kind in _KEYED:
+                    found = found[arg.key]
                 else:
                     key = getattr(arg, "key", arg)
                     found = found[(float, key) if type(key) in _FLOATS else key]
@@ -112,23 +119,23 @@ def operation(name: str, *planners: Planner) -> Operation:
         if found is None:
             if list in map(type, args):
                 lists_at.update(i for i, arg in enumerate(args) if type(arg) is list)
+                rewrites = True
             marked = [(float, key) if type(key) in _FLOATS else key for key in _frozen(path)]
             keys = (call, site, len(args), core.registers), *marked
             found = find(core, CallSite(name, forms, keys, tuple(kwargs), at), args)
         found(args)
 
     def add(planner: Planner) -> Planner:
-        nonlocal operand_at, operand_name, before_operand, takes_floats
+        nonlocal operand_at, operand_name, before_operand, takes_floats, rewrites
         for position, parameter in enumerate(names := overloads.parameters(planner)):
             annotation = planner.__annotations__[parameter]
-            takes_floats |= any(
-                each in (Element, float) for each in (annotation, *get_args(annotation))
-            )
+            takes_floats = takes_floats or _has_float(annotation)
             if annotation is Operand:
                 places.setdefault(position, planner.__annotations__[[*names][position - 1]])
                 operand_at, operand_name = min(places), parameter
                 before_operand = places.get(operand_at + 1)
                 assert max(places) <= operand_at + 1, "an Operand has one place, or the next"
+        rewrites = rewrites or takes_floats or operand_at >= 0
         forms.append(planner)
         text = f"{overloads.signature(name, planner)}\n    {planner.__doc__ or ''}".rstrip()
         call.__doc__ = f"{call.__doc__}\n\n{text}" if call.__doc__ else text
@@ -144,6 +151,10 @@ def operation(name: str, *planners: Planner) -> Operation:
         add(planner)
     OPERATIONS[name] = cast(Operation, call)
     return OPERATIONS[name]
+
+
+def _has_float(annotation: Any) -> bool:
+    return annotation is float or any(map(_has_float, getattr(annotation, "__args__", ())))
 
 
 def _frozen(values: Sequence[Any]) -> tuple[Any, ...]:

@@ -18,6 +18,8 @@ from mcore.operands.fields import Operand, Record
 from mcore.operands.scalars import Scalar
 from mcore.operands.tensors import Tensor
 
+_SHOWN_AS: dict[type, str] = {Operand: "number", type(None): "None"}
+
 
 def plain(value: Any) -> Any:
     """The Python number in a typed or numpy scalar; any other value unchanged."""
@@ -184,11 +186,12 @@ def signature(name: str, overload: Callable[..., Any]) -> str:
 
 
 def _describe(annotation: Any) -> str:
-    origin, parts = _split(annotation)
-    if origin is Annotated:
+    """It runs for every parameter when `asc` is imported, so plain classes come first."""
+    if isinstance(annotation, type):
+        return _SHOWN_AS.get(annotation, annotation.__name__)
+    parts = annotation.__args__
+    if hasattr(annotation, "__metadata__"):
         return _describe(parts[0])
-    if origin in (Union, UnionType):
+    if get_origin(annotation) in (Union, UnionType):
         return " | ".join(map(_describe, parts))
-    if origin is not None:
-        return f"list[{_describe(parts[0])}]"
-    return {Operand: "number", type(None): "None"}.get(annotation, annotation.__name__)
+    return f"list[{_describe(parts[0])}]"

@@ -181,4 +181,4 @@ def pop_stack_buffer(
 def stack_bounds(pipe: TPipe) -> tuple[int, int]:
     """Where the stack buffer starts and ends."""
     core = running.core
-    return pipe.reserve(TPosition.VECCALC, 0), core.chip.ub_bytes - core.arch.ub_message_bytes
+    return pipe.free_bytes("UB")[0], core.chip.ub_bytes - core.arch.ub_message_bytes

@@ -1,7 +1,6 @@
 """The pools of event ids, from which queues and kernels take their flags."""
 
 from copy import copy
-from functools import cached_property
 
 from mcore.chip import EVENT_IDS
 from mcore.core.core import Core, running
@@ -49,6 +48,10 @@ def exhausted(event: HardEvent) -> None:
 class Flag:
     """One id of one event, with the steps that set it and wait for it."""
 
+    # Every queue call reads these. Once `copy` or a `cached_property` has asked for an instance's
+    # `__dict__`, CPython no longer has a fast path for them.
+    __slots__ = ("_last_wait", "bit", "event", "ids", "others", "reserved", "set", "wait")
+
     def __init__(self, channel: "Channel", bit: int, id: int) -> None:
         source, target = PIPES_OF[channel.event]
         self.ids, self.bit, self.others = channel.ids, bit, _ALL_IDS ^ bit
@@ -61,11 +64,13 @@ class Flag:
         )
         self.set.place("queue", channel.stack)
         self.wait.place("queue", channel.stack)
+        self._last_wait: Step | None = None
 
-    @cached_property
+    @property
     def last_wait(self) -> Step:
         """The wait of a queue that takes all its buffers back."""
-        return self.wait.at("queue", self.wait.stack, entire=True)
+        self._last_wait = self._last_wait or self.wait.at("queue", self.wait.stack, entire=True)
+        return self._last_wait
 
 
 class Channel:
