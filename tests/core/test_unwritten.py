@@ -217,6 +217,14 @@ def test_the_written_state_is_one_tight_range_for_each_argument(a2):
     assert state() == []
 
 
+@pytest.mark.parametrize(("holes", "wanted"), [([20_000, 70_000], FOUND), ([70_000], [])])
+def test_single_words_count_in_a_large_array_unless_there_is_only_one(a2, holes, wanted):
+    """Cores that each skip their last element leave the former. Random bits may give the latter."""
+    space, y = a2.empty(100_000, np.int32), np.zeros(8, np.int32)
+    space[np.delete(np.arange(len(space)), holes)] = 1
+    assert kinds(findings(a2, gather_rows, 1, space, y, 69_998, 1, 4, 0)) == wanted
+
+
 @pytest.mark.parametrize("cleared", [False, True])
 def test_a_semaphore_in_a_workspace(a2, cleared):
     """To tell a poll from a race, the launch runs again with the awaited store withheld."""

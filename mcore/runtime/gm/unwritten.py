@@ -14,6 +14,8 @@ from mcore.runtime.gm.arena import Arena
 _PIECE = 1 << 16
 """Words to compare at once, so that a search ends early and stays in the CPU's cache."""
 _FEW_WORDS = 1 << 14
+"""Random bits equal the poison in one word of 2**32. So among more words than this, one that is
+the only poison, and lies at neither end, is taken for data."""
 
 
 @dataclass
@@ -136,8 +138,10 @@ class Poisoned:
         words = self._words[first : -(-hi // WORD)]
         if not len(words) or (before := _before_poison(words)) == len(words):
             return lo, lo
-        end = first + len(words) - _before_poison(words[::-1])
-        return max(lo, (first + before) * WORD), min(hi, end * WORD)
+        end = len(words) - _before_poison(words[::-1])
+        if len(words) > _FEW_WORDS and 0 < before == end - 1 < len(words) - 1:
+            return lo, lo
+        return max(lo, (first + before) * WORD), min(hi, (first + end) * WORD)
 
     def _address(self, array: Array) -> int:
         return int(array.__array_interface__["data"][0]) - self._arena.origin
@@ -148,20 +152,14 @@ poisoned = cache(Poisoned)
 
 
 def _before_poison(words: Array) -> int:
-    """How many words come before the first that is poison.
-
-    In the midst of a large array a lone word does not count, as random bits give one in 2**32.
-    """
+    """How many words come before the first that is poison."""
     if words[0] == POISON_WORD:
         return 0
     for start in range(0, len(words), _PIECE):
-        hits = words[start : start + _PIECE + 1] == POISON_WORD
+        hits = words[start : start + _PIECE] == POISON_WORD
         if np.count_nonzero(hits):
-            if len(words) > _FEW_WORDS:
-                hits = hits[:-1] & hits[1:]
-            if hits.any():
-                return start + int(hits.argmax())
-    return len(words) - int(words[-1] == POISON_WORD)
+            return start + int(hits.argmax())
+    return len(words)
 
 
 def poison(array: Array, where: Array | bool = True) -> None:
