@@ -66,6 +66,14 @@ def test_an_earlier_launch_counts_as_a_write(a2, fresh):
     assert findings(a2, double_through, 1, space, y, 8, 64) == []
 
 
+def test_a_read_only_view_is_as_unwritten_as_its_array(a2):
+    space, y = a2.empty(64, np.float32), np.zeros(64, np.float32)
+    (view := space[:]).flags.writeable = False
+    assert kinds(findings(a2, gather_rows, 1, view, y, 0, 1, 64, 0)) == FOUND
+    space[:] = 0
+    assert findings(a2, gather_rows, 1, view, y, 0, 1, 64, 0) == []
+
+
 def test_the_host_s_own_writes_count(a2):
     space, y = a2.empty(64, np.float32), np.zeros(64, np.float32)
     space[8:56] = 0

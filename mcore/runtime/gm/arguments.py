@@ -72,6 +72,7 @@ class Arguments:
         self._arena, self._copying = arena, copying
         self._blocks: list[tuple[int, int]] = []
         self._placed: list[_Placed] = []
+        self._copied_from_gm: list[Argument] = []
         self.values = dict(arguments)
         """The arguments with a `Pointer` for each array."""
         self.ranges: list[Argument] = []
@@ -119,6 +120,8 @@ class Arguments:
             self._blocks.append(arena.allocate(last - first, self._copying))
             for name, at, _, _, array, dtype in group:
                 self._add(name, array, dtype, self._blocks[-1][0] + at - first, copied=True)
+                if 0 <= at < len(arena.bytes):
+                    self._copied_from_gm.append(self.ranges[-1])
         self.copy_in()
 
     def _given(self) -> list[_Given]:
@@ -160,15 +163,17 @@ class Arguments:
         """For each argument that may hold poison, the shortest range of it with all that poison.
 
         The ranges are tight as of now. An argument that has none is written all over, so what a
-        kernel loads from it can give no finding.
+        kernel loads from it can give no finding. Copies of the host's own arrays are searched only
+        with `search_copies`.
         """
         if not self._copying:
             return ()
         record = poisoned(self._arena)
         found = record.in_place([p.pointer.argument for p in self._placed if not p.copied])
+        copies = self._copied_from_gm
         if search_copies:
-            found += record.copied([p.pointer.argument for p in self._placed if p.copied])
-        return tuple(found)
+            copies = [p.pointer.argument for p in self._placed if p.copied]
+        return (*found, *record.copied(copies)) if copies else tuple(found)
 
     def read_only_writes(self, accesses: Accesses) -> list[tuple[str, int]]:
         """The name of each read-only argument that was written, and a row that wrote it."""
