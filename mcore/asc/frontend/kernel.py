@@ -31,6 +31,7 @@ _OPTIONS = {
     *("ir_multithreading", "opt_level", "print_ir_before_all", "run_passes", "strip_loc"),
     *("verify_sync", "core_num", "stream"),
 }
+_SUSPENDS = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 
 
 class Return(BaseException):
@@ -95,13 +96,17 @@ class JitFunction:
         blocks = launch[0] if isinstance(launch, tuple) else launch
 
         def start(*args: Any, **kwargs: Any) -> None:
+            if "timeout" in self._names:  # `Device.launch` would take that keyword for its own.
+                options = self._pop_options(kwargs)
+                args, kwargs = tuple(self._named(args, kwargs).values()), options
             current_device().launch(self, blocks, *args, **kwargs)
 
         return start
 
     def bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> BoundKernel:
-        given = {k: kwargs.pop(k) for k in (kwargs.keys() & _OPTIONS).difference(self._names)}
-        options = self.options | given
+        if self.__wrapped__.__code__.co_flags & _SUSPENDS:
+            raise TypeError(f"{self.__name__} has yield or async, so a launch would not run it")
+        options = self.options | self._pop_options(kwargs)
         self._refresh()
         kernel_type, insert_sync = options.get("kernel_type"), options.get("insert_sync")
         cube_only = bool(options.get("matmul_cube_only"))
@@ -121,6 +126,9 @@ class JitFunction:
             signature=_signature,
             lines=self._instruction_lines,
         )
+
+    def _pop_options(self, kwargs: dict[str, Any]) -> dict[str, Any]:
+        return {k: kwargs.pop(k) for k in (kwargs.keys() & _OPTIONS).difference(self._names)}
 
     def _instruction_lines(self) -> frozenset[tuple[str, int]]:
         from mcore.asc.frontend.instruction_lines import instruction_lines

@@ -68,6 +68,21 @@ def test_a_bad_decoration_names_its_cause(function, options, cause):
         asc.jit(function, **options)
 
 
+def test_a_generator_is_no_kernel(a2):
+    with pytest.raises(TypeError, match="a launch would not run it"):
+        a2.launch(asc.jit(lambda: (yield)), 1)
+
+
+def test_a_parameter_may_be_called_timeout(a2):
+    @asc.jit
+    def kernel(out, *, timeout=1):
+        gm(out).set_value(0, timeout)
+
+    with a2.current():
+        kernel[1](out := np.zeros(1, np.int32), timeout=500, opt_level=2)
+    assert out[0] == 500
+
+
 @asc.jit
 def failing(what: asc.ConstExpr[str]):
     if what == "inline":
