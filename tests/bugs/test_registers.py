@@ -97,9 +97,9 @@ def test_a_function_is_one_step_whose_time_grows_with_its_work(kernel):
     with mcore.Device("950", profile=True) as device:
         times = [
             device.launch(kernel, 1, X.copy(), X.copy(), CASES.index(case), True).profile.time_us
-            for case in ("other half", "early copy", "two functions")
+            for case in ("early copy", "two functions")
         ]
-    assert 0 < times[1] < times[2]
+    assert 0 < times[0] < times[1]
 
 
 def test_a_barrier_that_the_chip_lacks_does_not_build(build_cache, tmp_path):

@@ -136,7 +136,7 @@ def test_a_wait_holds_back_the_set_that_would_end_it(fixed):
 
 
 @pytest.fixture(scope="module")
-def in_cpp():
+def in_cpp(build_cache):
     return mcore.cpp.load(Path(__file__).with_name("block.cpp"), "product", chip="950")
 
 
