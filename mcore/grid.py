@@ -12,7 +12,8 @@ MAX_BLOCKS = 65535
 USER_FLAGS = 16
 """The cross-core flags that kernels can name. The Matmul library has more."""
 TO_CUBE, TO_VECTOR = 3, 4
-"""Its modes, between a cube core and one vector core. For the second of those, add 1."""
+"""The Matmul library's modes: from one vector core to its cube core, and back. `TO_VECTOR + 1`
+leads to the block's second vector core."""
 PAIR_FLAGS = 2 * USER_FLAGS
 """The first flag of the 950's mode 4, which has those modes too. A vector core has 16 counters for
 it, and a cube core 16 for each vector core."""
@@ -72,7 +73,7 @@ class CoreId(NamedTuple):
         return CoreId(match[1], int(match[2]))
 
     def within(self, grid: "Grid") -> "CoreId":
-        """With an open kind settled: a vector core, unless the launch has none."""
+        """This core in a launch. An open kind means a vector core, unless the launch has none."""
         return self._replace(kind=self.kind or (AIV if grid.vectors_per_block else AIC))
 
 

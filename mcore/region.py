@@ -149,7 +149,7 @@ class Region:
         return new
 
     def resized(self, length: int, offset: int, owner: Any) -> "Region":
-        """Of a region that is one run along its last axis: the same with `length` > 0 elements."""
+        """This region, which must be one run along its last axis, with `length` > 0 elements."""
         new, size = object.__new__(Region), self.dtype.itemsize
         new.offset = new.lo = offset
         new.hi, new.size, new.owner = offset + length * size, length, owner

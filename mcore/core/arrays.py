@@ -6,7 +6,7 @@ from mcore.core.block_local import BlockLocal
 from mcore.core.memory import Allocation
 
 declared_arrays: BlockLocal[dict[str, list[Allocation]]] = BlockLocal(lambda: defaultdict(list))
-"""By buffer, in the order of their addresses."""
+"""The arrays in each buffer, in the order of their addresses."""
 
 
 def end_of_arrays(memory: str) -> int:

@@ -149,7 +149,7 @@ def use_after_free(allocation: Allocation, site: Site) -> Finding:
 
 
 def undefined_data(core: Core, source: Region, step: Step) -> Finding:
-    """For a step that stores or reads undefined bytes of `source`."""
+    """The finding for a step that stores or reads undefined bytes of `source`."""
     if load := core.shadow.load_behind(source):
         return unwritten.finding(load, step.site("use"), stored=step.gm is not None)
     address = core.shadow.first_undefined(source)

@@ -25,6 +25,7 @@ class Comparison:
         """One for each of the others, once the store is made."""
 
     def store(self, region: Region, address: int, values: Array) -> None:
+        """Make the digests of a store that is about to write `values`."""
         known: dict[object, bytes] = {}
         for other, at in self._others:
             if (key := (other.identity(), at)) not in known:
@@ -33,7 +34,7 @@ class Comparison:
             self.digests.append(known[key])
 
     def stored(self, region: Region, address: int, gm: Any) -> None:
-        """The same for the stores of SIMT threads, whose values are in GM by now."""
+        """`store`, for the stores of SIMT threads, whose values are in GM by now."""
         starts, lengths = region.runs()
         own = starts + address, starts + address + lengths
         for other, at in self._others:

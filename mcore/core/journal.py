@@ -21,7 +21,7 @@ _BUDGET = 1 << 28
 _ENTRY_BYTES = 400
 
 
-class Call(NamedTuple):
+class Details(NamedTuple):
     """What a step does not say of its instruction."""
 
     instruction: Instruction
@@ -32,7 +32,7 @@ class Call(NamedTuple):
 
 class Entry(NamedTuple):
     step: Step
-    call: Call | None
+    call: Details | None
     time: int
     """How many steps the core had taken with it."""
     stamp: int
@@ -67,9 +67,9 @@ class Journal:
     def __init__(self, core: Core, on_store: Callable[[Entry], None]) -> None:
         self.entries: deque[Entry] = deque()
         self.complete = True
-        """Whether it still has the block's first step."""
-        self.call: Call | None = None
-        """That of the instruction which is being issued."""
+        """Whether the journal still has the block's first step."""
+        self.call: Details | None = None
+        """The details of the instruction that is being issued."""
         self._core, self._on_store, self._size = core, on_store, 0
         core.block_locals[Journal] = self
         core.observe(self.note)
@@ -119,7 +119,7 @@ def journalled(core: Core, instruction: Instruction, scalar_at: int, issue: Issu
                 scalar = kind.decode(kind.encode(getattr(args[scalar_at], "key", args[scalar_at])))
             dtypes = [getattr(arg, "dtype", None) for arg in args]
             types = {each.storage: each for each in dtypes if isinstance(each, DataType)}
-            journal.call = Call(instruction, scalar, types)
+            journal.call = Details(instruction, scalar, types)
         issue(args)
 
     return issue_journalled

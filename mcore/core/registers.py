@@ -75,7 +75,7 @@ class Registers:
         return self.set(mask=bits, mask_source=source)
 
     def unmasked(self) -> "Registers":
-        """With every lane enabled, and counter mode off."""
+        """These registers with every lane enabled, and counter mode off."""
         return self.set(mask=ALL_LANES, mask_source="", counter_mode=False)
 
     @property

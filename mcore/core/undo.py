@@ -32,7 +32,7 @@ class UndoLog:
         They are read before the store is stamped, so the earliest stamp has the first contents.
         """
         self.stamped = b""
-        """The same for the stores that C++ makes by itself, as rows of `STAMPED`."""
+        """The old bytes under the stores that C++ makes by itself, as rows of `STAMPED`."""
 
     def keep_copy(self, access: int, gm: Any, lo: int, hi: int) -> None:
         self.entries.append((access, lo, gm[lo:hi]))

@@ -197,7 +197,7 @@ class UnwrittenGm:
 
 
 def finding(load: Load, use: Site | None = None, stored: bool = False) -> Finding:
-    """For a load whose unwritten bytes get to `use`, or that is itself their use."""
+    """The finding for a load whose unwritten bytes reach `use`, or that uses them itself."""
     if load.finding and use:
         return replace(load.finding, sites=(load.site, use))
     if load.site.action == "atomic":

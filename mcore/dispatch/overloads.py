@@ -186,7 +186,7 @@ def signature(name: str, overload: Callable[..., Any]) -> str:
 
 
 def _describe(annotation: Any) -> str:
-    """It runs for every parameter when `asc` is imported, so plain classes come first."""
+    """A type as help shows it. Importing `asc` describes every parameter, so this must be quick."""
     if isinstance(annotation, type):
         return _SHOWN_AS.get(annotation, annotation.__name__)
     parts = annotation.__args__

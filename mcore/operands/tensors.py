@@ -228,7 +228,7 @@ class GlobalTensor(Tensor):
 
 
 class GlobalView(GlobalTensor):
-    """Like `View`, for GM."""
+    """A `GlobalTensor` whose maker sets its fields. With no constructor to run, it is cheap."""
 
     __slots__ = ()
     if not TYPE_CHECKING:

@@ -18,9 +18,9 @@ _SHOWN = 10
 @dataclass
 class Coverage:
     lines: set[Line] = field(default_factory=set)
-    """Those that call an instruction, in the kernels that were launched."""
+    """The lines that call an instruction, in the kernels that were launched."""
     reached: set[Line] = field(default_factory=set)
-    """Those from which one was called, and their callers."""
+    """The lines from which an instruction was called, and their callers."""
     keys: set[int] = field(default_factory=set)
     """The tiling keys that an operator project's kernel has, for the types that were run."""
     reached_keys: set[int] = field(default_factory=set)

@@ -185,7 +185,8 @@ class Device:
         The array and its slices are arguments like any other. The host cannot write to it, and
         what the host reads in it means nothing.
         """
-        if self.pdb or self.before_launch or not self.arithmetic:  # They restore every byte.
+        # The debugger and `before_launch` save and restore every byte of each argument.
+        if self.pdb or self.before_launch or not self.arithmetic:
             return self.empty(size, np.uint8)
         return poisoned(self._arena).workspace(self._fitting([operator.index(size)], 1))
 
@@ -304,7 +305,7 @@ class Device:
         request: messages.Request,
         unwritten: tuple[Unwritten, ...],
     ) -> Attempt | None:
-        """None if the kernel or the settings rule out a replay."""
+        """The launch as a candidate for replay, unless the kernel or the settings rule that out."""
         debugging = request.options.scheduled or self.trap_nan or not self.arithmetic
         if debugging or self.before_launch or not (self.replay and call.signature):
             return None

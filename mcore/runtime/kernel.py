@@ -15,9 +15,9 @@ class Signature(NamedTuple):
     constants: Hashable | dict[str, Any]
     """All but the arrays. The values of a dict are compared as they reach the cores."""
     addresses: Sequence[int]
-    """Of the arrays."""
+    """Where each array starts."""
     order: Hashable = None
-    """How those compare, if the kernel's language can ask that."""
+    """How the addresses compare, if the kernel's language can ask that."""
 
 
 class BoundKernel(NamedTuple):

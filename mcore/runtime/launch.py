@@ -14,7 +14,7 @@ from mcore.core.undo import UndoLog
 from mcore.findings import Finding, KernelError, merge
 from mcore.grid import AIC, AIV, Grid
 from mcore.region import Scattered
-from mcore.runtime.fabric.endless import Limits
+from mcore.runtime.fabric.endless import Watchdog
 from mcore.runtime.gm.arguments import Arguments
 from mcore.runtime.gm.rewind import UNDO_BUDGET
 from mcore.runtime.kernel import Kernel
@@ -83,14 +83,14 @@ class Launch:
             undo_budget=UNDO_BUDGET // self.grid.actors if undoes else 0,
         )
         self.outcomes: list[Outcome] = []
-        """Those of the `latest` request, whose traces the workers still have."""
+        """The outcomes of the `latest` request, whose traces the workers still have."""
         self.pids: list[int] = []
         self.reached: set[tuple[str, int]] = set()
         self.fresh = True
         """Whether the workers are still as they were when forked."""
 
     def record(self, request: messages.Request) -> Run:
-        """Raises `KernelError` if the run was cut short, leaving nothing to analyse."""
+        """Run the cores and analyse their traces. Raises `KernelError` if the run is cut short."""
         outcomes, summaries = self.execute(request), self._summaries
         grid, findings = self.grid, _findings_of(self.grid, outcomes)
         if failed := _failed(outcomes):
@@ -108,7 +108,7 @@ class Launch:
         return Run(request, Accesses(grid, logs), self.arguments.ranges, findings, complete)
 
     def _races_in_blocks(self, outcomes: list[Outcome], logs: list[Log]) -> list[Finding]:
-        """Those on the buffers that cores write for one another. Only the traces decide them."""
+        """The races on buffers that cores write for one another. Only the traces decide them."""
         if not any(log.summary.posted for log in logs):
             return []
         if (traces := (self.grid, *(o.digest for o in outcomes))) in self._summaries.race_free:
@@ -148,7 +148,7 @@ class Launch:
         return {d: a for worker, each in digests.items() for d, a in zip(each, answers[worker])}
 
     def undo_logs(self) -> dict[int, UndoLog]:
-        """By actor, for the latest run."""
+        """Each actor's undo log from the latest run."""
         if not self.latest.undo_budget:
             return {}
         requests = dict.fromkeys(range(self.workers), pickle.dumps(messages.AskUndo()))
@@ -195,22 +195,22 @@ class Launch:
     def _exchange(
         self, requests: dict[int, bytes], launching: messages.Request | None = None
     ) -> dict[int, Any]:
-        timeout, limits = None, None
+        timeout, watchdog = None, None
         if launching:
             timeout = self._timeout and self._timeout * (_RERUN_SLOWDOWN if launching.muted else 1)
             gm_bytes = sum(end - start for _, start, end in self.arguments.ranges)
-            limits = Limits(self._pool.fabric, launching.max_steps, gm_bytes, bool(timeout))
+            watchdog = Watchdog(self._pool.fabric, launching.max_steps, gm_bytes, bool(timeout))
 
         def tick() -> bool:
             if self._tick:
                 self._tick()
-            return bool(limits and limits.check(TICK))
+            return bool(watchdog and watchdog.check(TICK))
 
         try:
             return self._pool.exchange(requests, timeout, tick)
         except Cut as cut:
             outcomes = _outcomes(cut.answers) if launching else self.outcomes
-            raise error_of(cut, self.grid, outcomes, self.workers, timeout, limits) from None
+            raise error_of(cut, self.grid, outcomes, self.workers, timeout, watchdog) from None
 
 
 def error_of(
@@ -219,7 +219,7 @@ def error_of(
     outcomes: list[Outcome],
     workers: int,
     timeout: float | None,
-    limits: Limits | None = None,
+    watchdog: Watchdog | None = None,
 ) -> BaseException:
     """What a launch raises if an exchange with its workers ended early."""
     if cut.cause == "interrupt":
@@ -232,8 +232,8 @@ def error_of(
         why, fix = f"timed out after {timeout or 0:g} s", ""
         if cut.cause == "memory":
             why = "was stopped because it had used up most of the machine's memory"
-        elif limits and limits.exceeded:
-            why, fix = limits.exceeded
+        elif watchdog and watchdog.exceeded:
+            why, fix = watchdog.exceeded
         findings.append(failures.cut_short(grid, outcomes, workers, why, fix))
     return KernelError(findings)
 

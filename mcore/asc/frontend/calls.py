@@ -19,7 +19,7 @@ from mcore.operands.scalars import Scalar, run_time
 
 _UNTYPED = {bool, int, float, ConstExpr, *np.sctypeDict.values()}
 _first_calls = BlockLocal(dict[str, tuple[CodeType, tuple[Any, ...]]])
-"""By name, the first function that was called, and its constants."""
+"""For each name, the first function of that name that the block called, and its constants."""
 _CALL = """
 def call({parameters}):
     if not _jit_running.active:

@@ -13,7 +13,7 @@ def definition_of(code: CodeType, source: str) -> Definition | None:
 
 @lru_cache(16)
 def _definitions(source: str) -> dict[tuple[int, str], Definition]:
-    """By their first line, which is that of any decorator, and their name."""
+    """A file's functions by first line, which is that of any decorator, and name."""
     try:
         nodes = ast.walk(ast.parse(source))
     except SyntaxError:  # The file is being edited.

@@ -71,7 +71,7 @@ class JitFunction:
         self._reviewed: list[Finding] | None = None
         self._calling: frozenset[tuple[str, int]] | None = None
         self._may_register = False
-        """Whether it can reach `register_matmul`. Other kernels are spared the rehearsal."""
+        """Whether the kernel can reach `register_matmul`. If not, it needs no rehearsal."""
         self._call: Callable[..., Any] = self._first_call
         self._own = {*vars(self), "_own"}
         """The attributes so far. Any other is the user's, and a kernel may read it."""

@@ -212,7 +212,7 @@ class MatmulApiTiling:
         return 0
 
     def _no_effect(self, *args: Any, **kwargs: Any) -> int:
-        """It tunes CANN's tiler, and is of no account to this one."""
+        """A setting that tunes CANN's tiler, and changes nothing in this one."""
         return 0
 
     set_bias_type = set_dequant_type = set_double_buffer = _no_effect

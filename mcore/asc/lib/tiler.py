@@ -25,7 +25,7 @@ class Axis(NamedTuple):
     grain: int = SIDE
     """What shares and base blocks are multiples of, unless they are given."""
     along_rows: bool = False
-    """Whether it runs along the stored rows of its factor."""
+    """Whether the axis runs along the stored rows of its factor."""
 
 
 def parts(size: int, part: int) -> int:

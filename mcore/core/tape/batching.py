@@ -55,7 +55,7 @@ class Batches:
 
 
 def _apart(entry: Entry) -> bool:
-    """Whether its result is in another group than its sources."""
+    """Whether an entry's result is in another group than its sources."""
     result, *sources = (place >> GROUP_BITS for place in entry.places)
     return result not in sources
 

@@ -16,6 +16,7 @@ Its bits from here up number a group of arguments that touch one another. The lo
 bytes from the group's start, rounded down to `GROUP_ALIGNMENT`.
 """
 GROUP_ALIGNMENT = 512
+"""A tape serves only groups whose starts lie alike within this many bytes."""
 MAX_STEERING_BYTES = 1 << 14
 """The most that a group may hold if the scalar unit reads it, since each launch compares it."""
 
@@ -42,7 +43,7 @@ class Nature(IntEnum):
     BOUND = 1
     """`op(*addresses)` reaches its operands by itself, given the lowest address of any in GM."""
     FILL = 2
-    """The same, but it only writes constants, and so may be left out if nothing reads them."""
+    """Like `BOUND`, but `op` only writes constants, and may be left out if nothing reads them."""
     PINNED = 3
     """`op` gets views as an instruction's does, but they must be the ones that were recorded."""
     PURE = 4

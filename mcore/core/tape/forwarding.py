@@ -63,7 +63,7 @@ class Forwarding:
     def _forward_load(
         self, entries: list[Entry | None], position: int, load: Entry, readers: list[Use]
     ) -> None:
-        """Only if every reader can do without it."""
+        """Drop a load, if every reader of its bytes can take them from GM instead."""
         changed: dict[int, Entry] = {}
         # Gathering the same bytes again and again would cost more than the load.
         (place,), spare = load.places, load.form.regions[1].nbytes

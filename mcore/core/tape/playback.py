@@ -8,12 +8,12 @@ from mcore.core.memory import Memories
 from mcore.core.tape.entries import GROUP_BITS, Entry, Form, Nature
 from mcore.numerics.strided_copy import load_at, store_at, windows
 
-Call = Callable[..., object]
+Action = Callable[..., object]
 
 
-def calls_of(entries: Sequence[Entry], memories: Memories, shifts: list[int]) -> list[Call]:
+def calls_of(entries: Sequence[Entry], memories: Memories, shifts: list[int]) -> list[Action]:
     """Each call reads `shifts`, which has for each group what turns a place into an address."""
-    made: dict[Form, Call] = {}
+    made: dict[Form, Action] = {}
     calls = []
     for form, places in entries:
         call = made.get(form) or made.setdefault(form, _call(form, memories, shifts))
@@ -21,7 +21,7 @@ def calls_of(entries: Sequence[Entry], memories: Memories, shifts: list[int]) ->
     return calls
 
 
-def _call(form: Form, memories: Memories, shifts: list[int]) -> Call:
+def _call(form: Form, memories: Memories, shifts: list[int]) -> Action:
     """A function of the form's places."""
     op, regions, gm = form.op, form.regions, memories.gm
     slots = [slot for slot, region in enumerate(regions) if region.memory == "GM"]

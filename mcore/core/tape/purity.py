@@ -39,7 +39,7 @@ from mcore.region import Array, Region
 _LIBRARIES = {"builtins", "functools", "itertools", "math", "ml_dtypes", "numkong", "numpy"}
 _LIBRARIES |= {"operator", "_functools", "_operator", "NumKong"}
 _OWN_NUMERICS = "mcore.numerics."
-"""This layer knows no core, so what is defined there needs no walk."""
+"""The numerics know no core, so what is defined there needs no walk."""
 _VALUES = (type(None), type(...), bool, int, float, str, bytes, slice, range)
 _VALUES_OF_LIBRARIES = np.generic, np.dtype, np.ufunc, np.iinfo, MethodDescriptorType
 _OWN_VALUES = Enum, DataType, Arch, Chip, Registers
@@ -77,7 +77,7 @@ class Purity(NamedTuple):
     digest: bytes
     """Equal for two `op`s of one process that have the same code and constants."""
     holds_views: bool
-    """Whether it keeps views of the core's buffers, besides those that it is given."""
+    """Whether the `op` keeps views of the core's buffers, besides those that it is given."""
     variables: Variables
 
 
@@ -184,7 +184,7 @@ class _Walk:
             self.variables.arrays += [array] * array.flags.writeable
 
     def _mapping(self, mapping: mmap.mmap) -> None:
-        """Any that is not one of the core's memories is scratch."""
+        """Refuse GM, and note a view of a buffer. Any other mapping is scratch space."""
         if self._memories and mapping is self._memories.gm:
             raise Impure("GM")
         buffers = self._memories.buffers.bytes.values() if self._memories else ()
@@ -195,7 +195,7 @@ _examined: set[CodeType] = set()
 
 
 def _names(code: CodeType) -> Iterator[tuple[str, str]]:
-    """Each global, attribute and module that the code names, after the bytecode's word for how."""
+    """Each global, attribute and module that the code names, as the opcode and the name."""
     yield from ((i.opname, i.argval) for i in dis.get_instructions(code) if i.opcode in dis.hasname)
     for constant in code.co_consts:
         if isinstance(constant, CodeType):

@@ -98,7 +98,7 @@ def _forbidden(what: str) -> Any:
 
 
 class RecordingCore(Core):
-    """Its plans are its own, so none of them holds a view that was made behind its back."""
+    """A core that records. It makes plans of its own, so it sees every view that they take."""
 
     gm, buffers = _forbidden("GM"), _forbidden("a buffer")
     recording: Recording

@@ -17,8 +17,8 @@ PUBLISH_SECONDS = 0.05
 """The CPU time between a worker's reports."""
 
 
-class Limits:
-    """The host's watch on one run, whose arguments hold `gm_bytes`."""
+class Watchdog:
+    """Tells the host when to stop a run, whose arguments hold `gm_bytes`."""
 
     def __init__(self, fabric: SharedFabric, max_steps: int, gm_bytes: int, timed: bool) -> None:
         self._fabric, self._timed = fabric, timed

@@ -35,7 +35,7 @@ PURE_LIBRARIES = {"mcore", "ml_dtypes", "builtins", "typing", "types", "abc", "c
 PURE_LIBRARIES |= {"contextlib", "copy", "dataclasses", "enum", "reprlib", "functools"}
 PURE_LIBRARIES |= {"itertools", "operator", "math", "cmath", "numbers", "fractions", "bisect"}
 PURE_LIBRARIES |= {"heapq", "re", "string", "struct", "textwrap"}
-"""They keep no state, and ask nothing of the world outside either."""
+"""These libraries keep no state, and ask nothing of the world outside either."""
 _STATELESS = PURE_LIBRARIES | {"numpy", "pytest", "_pytest"}
 _STATELESS |= {f"_{name}" for name in _STATELESS} & sys.stdlib_module_names
 _STANDARD_FOLDER = os.path.dirname(os.__file__)

@@ -19,7 +19,7 @@ from mcore.runtime.system import threads
 from mcore.runtime.system.torch_import import on_torch
 
 _SET_HANDLER, _DEFAULT_HANDLER = 304, 306
-"""Their places in the table of numpy's C API."""
+"""The places of `PyDataMem_SetHandler` and `PyDataMem_DefaultHandler` in numpy's C API."""
 _HANDLER = b"mem_handler"
 
 
@@ -70,7 +70,7 @@ def _for_new_thread() -> AbstractContextManager[None] | None:
 
 
 def plain_allocations() -> AbstractContextManager[None]:
-    """For mcore's own work inside a block, and for the cores that it forks there."""
+    """Suspend the poisoning, for mcore's own work and for the cores that it forks meanwhile."""
     return _suspended() if _blocks.count else nullcontext()
 
 

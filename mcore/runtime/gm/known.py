@@ -25,7 +25,7 @@ class KnownInputs:
 
     def __init__(self) -> None:
         self._stale: WeakValueDictionary[_Key, Any] = WeakValueDictionary()
-        """Their owners. Another object may share the bytes, as after `torch.from_numpy`."""
+        """The owners of those arrays. Another may share the bytes, as after `torch.from_numpy`."""
 
     @contextmanager
     def of(self, arguments: Arguments) -> Iterator[tuple[Input, ...]]:

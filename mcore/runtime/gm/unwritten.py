@@ -121,7 +121,7 @@ class Poisoned:
         return found
 
     def copied(self, arguments: list[Argument]) -> list[Unwritten]:
-        """The same for arguments that have just been copied into GM."""
+        """Where these arguments, which have just been copied into GM, hold poison."""
         found = [
             Unwritten(a.name, a.start, a.end, *self.bounds(a.start, a.end - a.end % WORD))
             for a in arguments

@@ -34,7 +34,7 @@ MAX_BYTES = 256 * MIB
 _MAX_SERIES = 1024
 _BYTES_PER_INSTRUCTION = 300
 _MAX_RECORDINGS = 32
-"""For one series. After that, arrays that lie in a new way get an ordinary launch."""
+"""The most recordings of a series. After that, arrays that lie in a new way are not replayed."""
 _PAID_OFF, _CREDIT = 4, 8
 """A tape has saved its cost after this many replays. A kernel may have this many that have not,
 and beyond that its launches must repeat more and more often to be recorded."""
@@ -49,7 +49,7 @@ class _Series:
     refusal: str = ""
     verdict: Verdict | None = None
     small_groups: dict[int, bytes] = field(default_factory=dict)
-    """Until it is recorded: what they held in the verdict's launch."""
+    """What each small group held in the verdict's launch. It is kept until there is a tape."""
     tapes: Tapes | None = None
     size: int = 0
 

@@ -5,7 +5,7 @@ import pickle
 from bisect import bisect_left
 from itertools import accumulate, count, pairwise
 
-from mcore.runtime.fabric.endless import Limits
+from mcore.runtime.fabric.endless import Watchdog
 from mcore.runtime.gm.arguments import Arguments
 from mcore.runtime.launch import error_of
 from mcore.runtime.replay.placement import Placement, Relocations
@@ -40,15 +40,15 @@ class Tapes:
         pool, verdict = self._pool, self._verdict
         launch = verdict.request._replace(arguments=messages.pack_arguments(arguments.values)[0])
         most_steps = _STEPS_PER_INSTRUCTION * max(verdict.instructions) + _SPARE_STEPS
-        request = messages.Record(
+        request = messages.RecordTape(
             self.number, launch, self._actors, verdict.groups(placement), self._signals, most_steps
         )
         self.recordings += 1
         pool.fabric.reset(len(self._actors))
-        limits = Limits(pool.fabric, launch.max_steps, 0, bool(timeout))
+        watchdog = Watchdog(pool.fabric, launch.max_steps, 0, bool(timeout))
         requests = dict.fromkeys(range(len(self._actors)), pickle.dumps(request))
         try:
-            answers = pool.exchange(requests, timeout, lambda: limits.check(TICK))
+            answers = pool.exchange(requests, timeout, lambda: watchdog.check(TICK))
         except Cut as cut:
             if cut.cause == "interrupt":
                 raise KeyboardInterrupt from None

@@ -27,7 +27,7 @@ class Verdict:
     request: messages.Request
     placement: Placement
     digests: list[bytes]
-    """Of each actor's trace."""
+    """The digest of each actor's trace."""
     accesses: Accesses
     stored: dict[int, Intervals]
     """See `Arguments.stored`."""
@@ -75,7 +75,7 @@ class Verdict:
 
     @property
     def instructions(self) -> list[int]:
-        """Of each actor."""
+        """How many instructions each actor issued."""
         return [log.summary.instructions for log in self.accesses.logs]
 
     def groups(self, placement: Placement) -> list[Group]:

@@ -33,7 +33,7 @@ class Inquiry:
         self._shown_by: dict[object, messages.Request] = {}
 
     def findings(self) -> list[Finding]:
-        """Raises `KernelError` if the launch was cut short, leaving nothing to analyse."""
+        """Run the launch, and return all its findings. Raises `KernelError` if it is cut short."""
         launch, options = self._launch, self._launch.request.options
         self._first = self.results = self.typical = first = launch.record(launch.request)
         if not options.check:

@@ -101,14 +101,14 @@ class AskUndo(NamedTuple):
     """Hand over the undo logs of the last launch's blocks, by actor."""
 
 
-class Record(NamedTuple):
+class RecordTape(NamedTuple):
     """Run blocks without their arithmetic, and keep that for a tape."""
 
     number: int
-    """Of the tape."""
+    """The number by which the host will ask for the tape."""
     launch: Request
     actors: list[range]
-    """Those of each worker."""
+    """The actors that each worker records."""
     groups: list[Group]
     signals: bool
     """Whether the cores signal to one another, and so need the fabric."""
@@ -116,7 +116,7 @@ class Record(NamedTuple):
 
 
 class Recorded(NamedTuple):
-    """A worker's answer to `Record`."""
+    """A worker's answer to `RecordTape`."""
 
     refusal: str = ""
     """Why there can be no tape."""

@@ -10,23 +10,23 @@ from mcore.core.core import Options, running
 from mcore.core.tape.batching import Batches
 from mcore.core.tape.entries import GROUP_ALIGNMENT, GROUP_BITS
 from mcore.core.tape.forwarding import Forwarding
-from mcore.core.tape.playback import Call, calls_of
+from mcore.core.tape.playback import Action, calls_of
 from mcore.core.tape.recording import Recording, RecordingCore
 from mcore.findings import NOWHERE, Stack
 from mcore.runtime.fabric.shared import SharedFabric
 from mcore.runtime.gm.arena import protect
 from mcore.runtime.workers import messages
-from mcore.runtime.workers.messages import Outcome, Record, Recorded
+from mcore.runtime.workers.messages import Outcome, Recorded, RecordTape
 from mcore.runtime.workers.process import Interrupted
 
 _BYTES_PER_CALL, _BYTES_PER_FORM = 200, 6000
 
 
 class _Tape(NamedTuple):
-    request: Record
+    request: RecordTape
     actors: range
     core: RecordingCore
-    calls: list[Call]
+    calls: list[Action]
     stacks: list[Stack]
     """Where in the kernel each call comes from."""
     ends: list[int]
@@ -40,15 +40,15 @@ class Player:
         self._new_core = partial(RecordingCore, chip, gm=gm, fabric=fabric)
         self._cores: dict[tuple[str, Options], RecordingCore] = {}
         self._tapes: dict[int, _Tape] = {}
-        self._latest: tuple[Record, RecordingCore, Recording] | None = None
+        self._latest: tuple[RecordTape, RecordingCore, Recording] | None = None
         """The recording that the host may ask to have made into a tape."""
 
     @property
     def fresh(self) -> bool:
-        """Whether its tapes are still as they were made."""
+        """Whether the tapes are still as they were made."""
         return not any(core.stale for core in self._cores.values())
 
-    def record(self, request: Record) -> Recorded:
+    def record(self, request: RecordTape) -> Recorded:
         launch, actors = request.launch, request.actors[self._index]
         key = launch.grid.core(actors[0]).kind, launch.options
         core = self._cores.get(key) or self._cores.setdefault(key, self._new_core(*key))
@@ -83,7 +83,7 @@ class Player:
             self._tapes.pop(number, None)
 
     def play(self, number: int, *starts: int) -> list[Outcome]:
-        """Nothing, unless the host has interrupted it."""
+        """Play a tape. Returns no outcomes, unless the host interrupts it to ask where it is."""
         tape = self._tapes.get(number) or self._tapes.setdefault(number, self._compile(number))
         self._latest = None
         tape.shifts[:] = [
@@ -117,12 +117,12 @@ class Player:
         stacks = [entry.form.stack for entry in entries]
         return _Tape(request, request.actors[self._index], core, calls, stacks, ends, shifts)
 
-    def _join(self, request: Record) -> None:
+    def _join(self, request: RecordTape) -> None:
         if request.signals:
             launch = request.launch
             self._fabric.join(self._index, launch.workers, launch.grid, launch.patience)
 
-    def _leave(self, request: Record) -> None:
+    def _leave(self, request: RecordTape) -> None:
         if request.signals:
             self._fabric.finish_block(last=True)
 

@@ -77,8 +77,9 @@ def _thread_pools(torch: bool) -> ThreadpoolController:
 
 
 def _need_threads(count: int) -> None:
-    """Fail now if a limit leaves no room for them. OpenBLAS starts its threads again after a fork,
-    and if it cannot, it acts as if Ctrl-C had been pressed.
+    """Fail now if a limit leaves no room for `count` more threads.
+
+    OpenBLAS starts its threads again after a fork. If it cannot, it acts as if on Ctrl-C.
     """
     done = threading.Event()
     with ExitStack() as started:

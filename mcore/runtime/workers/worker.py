@@ -26,7 +26,7 @@ from mcore.runtime.fabric.withholding import Withholding
 from mcore.runtime.freshness.snapshot import Snapshot
 from mcore.runtime.workers import failures, messages
 from mcore.runtime.workers.debugger import Debugger
-from mcore.runtime.workers.messages import Ask, AskUndo, Forget, Outcome, Record, Request
+from mcore.runtime.workers.messages import Ask, AskUndo, Forget, Outcome, RecordTape, Request
 from mcore.runtime.workers.process import INTERRUPT, Interrupted
 from mcore.trace import Trace
 
@@ -101,7 +101,7 @@ class Worker:
                 self.send(("answer", [request.function(self._trace(d)) for d in request.digests]))
             elif isinstance(request, AskUndo):
                 self.send(("answer", self._undo_logs))
-            elif isinstance(request, Record):
+            elif isinstance(request, RecordTape):
                 recorded = self._player.record(request)
                 fresh = self._player.fresh and self._fresh(request.launch)
                 self.send(("answer", (recorded, fresh)))
