@@ -18,8 +18,8 @@ if TYPE_CHECKING:
     from mcore.findings import KernelError as KernelError
     from mcore.findings import KernelWarning as KernelWarning
     from mcore.findings import Site as Site
+    from mcore.runtime.current import current_device as current_device
     from mcore.runtime.device import Device as Device
-    from mcore.runtime.device import current_device as current_device
     from mcore.runtime.report import Report as Report
     from mcore.testing.operator import Operator as Operator
     from mcore.timing.parameters import Timing as Timing
@@ -41,7 +41,7 @@ _HOMES = {
     "Report": "runtime.report",
     "Site": "findings",
     "Timing": "timing.parameters",
-    "current_device": "runtime.device",
+    "current_device": "runtime.current",
 }
 
 

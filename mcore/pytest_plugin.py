@@ -81,7 +81,7 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
         return
     from mcore import Device
     from mcore.asc.compat import imports
-    from mcore.runtime.device import defaults
+    from mcore.runtime.current import defaults
     from mcore.runtime.gm.host_poison import poisoned_allocations
 
     class Poisoning:

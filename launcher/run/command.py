@@ -20,7 +20,7 @@ from launcher.run import program, script
 from launcher.run.session import Session
 from launcher.values import count
 from mcore.findings import merge
-from mcore.runtime.device import defaults
+from mcore.runtime.current import defaults
 from mcore.runtime.gm.host_poison import poisoned_allocations
 
 

@@ -13,7 +13,7 @@ from launcher import CLEAN, FAILED, USAGE, options
 from launcher.run import session
 from mcore.asc.compat import imports
 from mcore.core.stack import kernel_stack
-from mcore.runtime.device import current_device
+from mcore.runtime.current import current_device
 
 
 def add_options(parser: options.Parser) -> None:

@@ -32,7 +32,7 @@ from mcore.cpp.toolchain.options import (
 )
 from mcore.findings import Fault
 from mcore.grid import AIC, AIV, KernelType
-from mcore.runtime.device import current_device
+from mcore.runtime.current import current_device
 from mcore.runtime.gm.arguments import Arguments
 from mcore.runtime.kernel import BoundKernel, defined
 

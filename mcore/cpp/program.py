@@ -27,7 +27,8 @@ from mcore.cpp.toolchain.options import (
 )
 from mcore.findings import Fault, KernelError, Site
 from mcore.grid import AIC, AIV
-from mcore.runtime.device import Device, current_device
+from mcore.runtime.current import current_device
+from mcore.runtime.device import Device
 
 _START = """
 extern "C" int mcore_main(char** argv) { return ::mcore::start(argv); }

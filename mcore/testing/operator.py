@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from mcore.chip import CHIPS, Chip, chips_named
 from mcore.region import Array
-from mcore.runtime.device import Device, current_device
+from mcore.runtime.current import current_device
+from mcore.runtime.device import Device
 from mcore.testing.draw import Blank, Draw
 from mcore.testing.problem import Problem, Tolerance, by_output
 

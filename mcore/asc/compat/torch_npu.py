@@ -10,7 +10,7 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType, SimpleNamespace
 from typing import Any
 
-from mcore.runtime.device import current_device
+from mcore.runtime.current import current_device
 from mcore.runtime.system import threads
 
 _WITHOUT_EFFECT = "empty_cache reset_peak_memory_stats set_compile_mode set_device synchronize"

@@ -17,7 +17,7 @@ from mcore.core.memory import Pointer
 from mcore.findings import Finding
 from mcore.grid import KernelType
 from mcore.operands.tensors import GlobalAddress
-from mcore.runtime.device import current_device
+from mcore.runtime.current import current_device
 from mcore.runtime.freshness.snapshot import Snapshot
 from mcore.runtime.gm.arguments import Arguments
 from mcore.runtime.kernel import BoundKernel, Signature, defined

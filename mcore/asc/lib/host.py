@@ -11,7 +11,7 @@ from mcore.chip import BLOCK, Chip
 from mcore.findings import Finding, KernelWarning
 from mcore.numerics.fractals import SIDE
 from mcore.operands.matmul_enums import ScheduleType as ScheduleType
-from mcore.runtime.device import current_device
+from mcore.runtime.current import current_device
 
 
 def _enum(name: str, members: str) -> Any:

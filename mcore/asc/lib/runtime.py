@@ -7,8 +7,8 @@ from typing import Any
 
 from mcore.asc.compat.pyasc_names import missing
 from mcore.asc.runtime.config import Platform, chip_of
-from mcore.runtime.device import current_device as _device
-from mcore.runtime.device import defaults
+from mcore.runtime.current import current_device as _device
+from mcore.runtime.current import defaults
 
 Stream = int
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from mcore.chip import CHIPS, Chip
 from mcore.grid import KernelType
-from mcore.runtime.device import defaults
+from mcore.runtime.current import defaults
 
 __all__ = ["KernelType"]
 

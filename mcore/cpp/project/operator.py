@@ -26,7 +26,8 @@ from mcore.cpp.toolchain.layout import Layout
 from mcore.cpp.toolchain.options import Defines, Paths, define_words, directories, paths
 from mcore.findings import Site
 from mcore.region import Array
-from mcore.runtime.device import Device, current_device
+from mcore.runtime.current import current_device
+from mcore.runtime.device import Device
 from mcore.runtime.gm.arguments import as_numpy
 from mcore.runtime.report import Report
 

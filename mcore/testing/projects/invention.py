@@ -10,7 +10,7 @@ import numpy as np
 from mcore.cpp.project.definition import Definition, Port
 from mcore.cpp.project.tensor_spec import Refused
 from mcore.findings import KernelError
-from mcore.runtime.device import current_device
+from mcore.runtime.current import current_device
 from mcore.testing.projects import columns
 from mcore.testing.projects.references import BadReference
 from mcore.testing.projects.setups import Setup, Shape, Skipped, Tensor
