@@ -3,14 +3,16 @@
 from collections import deque
 from collections.abc import Sequence
 from functools import cached_property
+from itertools import chain
 from operator import index as as_index
 from typing import Any, NamedTuple
 
 from mcore.asc.adv.matmul.batches import Batch
 from mcore.asc.adv.matmul.blocks import Blocks
 from mcore.asc.adv.matmul.engine import Engine, order
-from mcore.asc.adv.matmul.link import MAX_UNANSWERED, connect, serve, whole_blocks
+from mcore.asc.adv.matmul.link import connect, serve, whole_blocks
 from mcore.asc.adv.matmul.requests import Place, Product, Request
+from mcore.asc.adv.matmul.result_queue import Result, ResultQueue
 from mcore.asc.adv.matmul.rules import check_batch, check_unwaited, report_spent
 from mcore.asc.adv.matmul.settings import Settings
 from mcore.asc.adv.tilers.cube_tiling import TCubeTiling
@@ -75,6 +77,8 @@ class Matmul(Settings):
     """Whether the cube core runs ahead of that."""
     _done_flag: int | None = None
     """In dual-master mode, the cross-core flag by which the cube core ends a product."""
+    _queue: ResultQueue | None = None
+    """On a vector core that has a link."""
 
     def attach(self, workspace: GlobalAddress, number: int) -> bool:
         """Join the cores of a mixed kernel. Returns whether this one has only to serve."""
@@ -88,22 +92,13 @@ class Matmul(Settings):
             self._done_flag = number
         elif core.kind != AIC:
             self.link = connect(workspace)
-            self.link.pending.append(lambda: bool(self._awaited or self._tickets))
+            queue = self._queue = ResultQueue(self.link)
+            self.link.pending.append(lambda: bool(self._awaited or queue.tickets))
         return not self.link and self._done_flag is None
 
     @cached_property
     def _awaited(self) -> deque[int]:
         """The numbers of the messages whose ends the cube core is to announce."""
-        return deque()
-
-    @cached_property
-    def _queued(self) -> deque[tuple[Request, GlobalAddress, int]]:
-        """The results that are yet to be taken from the workspace, with their places and sizes."""
-        return deque()
-
-    @cached_property
-    def _tickets(self) -> deque[int]:
-        """The message numbers of the queued results whose requests have been sent."""
         return deque()
 
     def _target(self, tensor: Tensor) -> Place:
@@ -187,7 +182,7 @@ class Matmul(Settings):
                 return
             self._check_start("iterate_all", tensor, sync)
             if fake_msg and self.link:
-                self._unsent.clear()
+                self._unsent.operands.clear()
                 self._finish(0, None, self._target(tensor), sync, wait_iterate_all)
             else:
                 self._compute_share(tensor, en_atomic, sync, en_sequential_write, wait_iterate_all)
@@ -274,48 +269,31 @@ class Matmul(Settings):
         return True
 
     def _run_ahead(self, product: Product) -> None:
+        assert self._queue
         start, size = self._results(), product.walk.base[0] * product.walk.base[1]
-        self._forget_results()
+        self._queue.clear()
         for number in range(product.walk.blocks):
             output = self._output(start + number * size, 0, dense=True)
             request = Request(product, range(number, number + 1), False, output)
-            self._queued.append((request, start + number * size, size))
-        self._top_up()
-
-    def _forget_results(self) -> None:
-        """Those that were not taken are still computed."""
-        for request, _, _ in [*self._queued][len(self._tickets) :]:
-            self._send(request)
-        self._queued.clear()
-        self._tickets.clear()
+            self._queue.results.append(Result([request], start + number * size, size))
+        self._queue.send()
 
     def _results(self) -> GlobalAddress:
         if self._workspace is None:
             raise Fault("parameter", "the results have nowhere to wait", help="call set_workspace")
         return self._workspace
 
-    def _top_up(self) -> None:
-        while len(self._tickets) < min(len(self._queued), MAX_UNANSWERED):
-            self._tickets.append(self._send(self._queued[len(self._tickets)][0]))
-
     @property
     def waiting_size(self) -> int:
-        """The elements of the oldest result that waits in the workspace."""
-        return self._queued[0][2] if self._queued else 0
+        """The elements of the oldest result that waits in the workspace, or 0."""
+        return self._queue.results[0].size if self._queue and self._queue.results else 0
 
-    def _take(self, tensor: Tensor | None) -> GlobalTensor:
+    def _take(self, tensor: Any) -> GlobalTensor:
         """The oldest result that waits in the workspace, which is also copied to a tensor in UB."""
-        if not (self._queued and self.link) or isinstance(tensor, GlobalTensor):
+        if not (self._queue and self.waiting_size) or isinstance(tensor, GlobalTensor):
             message = "no result waits in the workspace, or it is asked for in GM"
             raise Fault("parameter", message, help="use set_workspace, and sync=False throughout")
-        _, address, size = self._queued.popleft()
-        self.link.wait(self._tickets.popleft())
-        self._top_up()
-        if isinstance(tensor, LocalTensor):
-            self.link.fetch(tensor, address, min(whole_blocks(tensor), size))
-        result = GlobalTensor()
-        result.set_global_buffer(address, size)
-        return result
+        return self._queue.take(tensor)
 
     def async_get_tensor_c(self, c: LocalTensor) -> None:
         """Start to copy the next block to UB. `wait_get_tensor_c` orders vector work after it."""
@@ -340,7 +318,7 @@ class Matmul(Settings):
         if self._passive:
             return None
         self._check_served("get_tensor_c")
-        if self._queued or tensor is None:
+        if self.waiting_size or tensor is None:
             result = self._take(tensor)
             self.wait_get_tensor_c()
             return result
@@ -432,16 +410,19 @@ class Matmul(Settings):
         product, output = self._product(), self._output(self._results(), en_atomic, False)
         self._check_served("iterate_n_batch")
         check_batch(self._config, product, batch.sizes)
-        self._forget_results()
-        for loop in range(batch_loop):
-            requests = batch.requests(product, output, loop)
-            self._tickets.append(self._send(*requests))
+        batches = [batch.requests(product, output, loop) for loop in range(batch_loop)]
+        if not (queue := self._queue):
+            self._send(*chain(*batches))
+            return
+        queue.clear()
+        for requests in batches:
             first: Any = requests[0].output
             size = len(requests) * product.walk.shape[0] * product.walk.shape[1]
-            self._queued.append((requests[0], first.c.start, size))
+            queue.results.append(Result(requests, first.c.start, size))
+        queue.send(batch_loop, self._joint)
         if batch_loop and (sync or wait_iterate_batch):
-            self._finish(self._tickets[-1], None, self._results(), sync, wait_iterate_batch)
-            self._forget_results()
+            self._finish(queue.tickets[-1], None, self._results(), sync, wait_iterate_batch)
+            queue.clear()
 
     def get_batch_tensor_c(self, *args: Any, **kwargs: Any) -> GlobalTensor | None:
         """The next batch of `iterate_n_batch`, in the workspace or copied to a tensor in UB.

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
-from mcore.asc.adv.tilers.cube_tiling import MatmulApiStaticTiling
+from mcore.asc.adv.tilers.cube_tiling import MatmulApiStaticTiling, TCubeTiling
 from mcore.numerics.formats import DataType
 from mcore.operands.enums import TPosition
 from mcore.operands.matmul_enums import (
@@ -273,3 +273,20 @@ def get_matmul_api_tiling(
         fields |= share | {"m": m, "n": n, "k_a": k, "k_b": k}
         fields |= {"step_m": 1, "step_n": 1, "iterate_order": 0}
     return MatmulApiStaticTiling(mm_cfg, **fields)
+
+
+def merged_tiling(
+    tiling: TCubeTiling, config: MatmulConfig, static: MatmulApiStaticTiling | None
+) -> TCubeTiling:
+    """A copy of `tiling`, in which all that a static tiling or the config fixes prevails."""
+    fields = vars(merged := tiling.untyped())
+    if config.basic_k or (static and static.base_k != -1):
+        # The tiler chose these for its own base block, which this one replaces.
+        fields |= dict.fromkeys(["depth_a1", "depth_b1", "db_l0a", "db_l0b", "db_l0c"], 1)
+    if static:
+        fields |= {name: value for name, value in vars(static.untyped()).items() if value != -1}
+    for axis in "mnk":
+        for option, field in ("single_core", "single_core"), ("basic", "base"):
+            fixed = getattr(config, f"{option}_{axis}")
+            fields[f"{field}_{axis}"] = int(fixed or fields[f"{field}_{axis}"])
+    return merged

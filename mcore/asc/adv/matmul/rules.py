@@ -1,6 +1,8 @@
-"""The tilings and calls that the chip's library cannot take. Each is a finding."""
+"""The types, tilings and calls that a Matmul cannot take. Each is a finding."""
 
 from collections.abc import Mapping, Sequence
+
+import numpy as np
 
 from mcore.asc.adv.matmul.config import MatmulConfig, MatmulType
 from mcore.asc.adv.matmul.requests import Product
@@ -9,9 +11,13 @@ from mcore.chip import BLOCK
 from mcore.core.core import running
 from mcore.findings import Fault
 from mcore.numerics.fractals import SIDE, padded
-from mcore.operands.matmul_enums import BatchMode, IterateMode, LayoutMode
+from mcore.operands.matmul_enums import BatchMode, CubeFormat, IterateMode, LayoutMode
 from mcore.operands.tensors import LocalTensor
+from mcore.region import Array
 
+_UNSUPPORTED = "batch_out_mode", "intra_block_part_sum"
+_INPUT_FORMATS = CubeFormat.ND, CubeFormat.NZ, CubeFormat.SCALAR, CubeFormat.VECTOR
+_RESULT_FORMATS = CubeFormat.ND, CubeFormat.NZ, CubeFormat.ND_ALIGN
 _OPTION_OF = {
     "set_tail": "enable_set_tail",
     "set_org_shape": "enable_set_org_shape",
@@ -26,6 +32,17 @@ _MODES_OF = {
     "iterate_batch": IterateMode.ITERATE_MODE_BATCH,
     "iterate_n_batch": IterateMode.ITERATE_MODE_N_BATCH,
 }
+
+
+def check_emulated(config: MatmulConfig, types: Mapping[str, MatmulType]) -> None:
+    lacks = [name for name in _UNSUPPORTED if getattr(config, name)]
+    for role, formats in ("a", _INPUT_FORMATS), ("b", _INPUT_FORMATS), ("c", _RESULT_FORMATS):
+        format = types[role].format
+        by_columns = format == CubeFormat.COLUMN_MAJOR and running.core.arch.dn_to_nz
+        if format not in formats and not by_columns:
+            lacks.append(f"{role} in the format {CubeFormat(format).name}")
+    if lacks:
+        raise Fault("unsupported", f"Matmul with {lacks[0]} is not emulated")
 
 
 def check_served(call: str, config: MatmulConfig, a: MatmulType) -> None:
@@ -53,6 +70,26 @@ def report_spent(call: str) -> None:
         f"{call} follows a finished product, and the library has no blocks left to compute",
         help="call set_tensor_a or set_tensor_b before each product, even with the same tensor",
     )
+
+
+def check_defined(product: Product, role: str, undefined: Array) -> None:
+    """Report uninitialised elements of an operand from UB, if the product uses them."""
+    (m, n, k), at = product.walk.shape, np.flatnonzero(undefined)
+    if role == "bias":
+        used = at < n
+    else:
+        matrix, side = (product.a, m) if role == "a" else (product.b, n)
+        rows, columns = (k, side) if matrix.k_down else (side, k)
+        row, column = matrix.position(at)
+        used = (row < rows) & (column < columns)
+    if used.any():
+        running.core.report(
+            "uninitialised",
+            f"Matmul reads values of {role} that were never initialised",
+            detail=f"from element {at[used][0]} of the tensor in UB",
+            help="fill the tensor first, or make the share smaller with set_tail",
+            severity="warning",
+        )
 
 
 def _fits(what: str, memory: str, needed: int, fix: str) -> None:

@@ -3,12 +3,22 @@
 from operator import index as as_index
 from typing import Any
 
-import numpy as np
-
-from mcore.asc.adv.matmul.config import MatmulConfig, MatmulType, get_matmul_api_tiling
+from mcore.asc.adv.matmul.config import (
+    MatmulConfig,
+    MatmulType,
+    get_matmul_api_tiling,
+    merged_tiling,
+)
 from mcore.asc.adv.matmul.link import Link
 from mcore.asc.adv.matmul.requests import Constant, Matrix, Output, Place, Product, Source, Walk
-from mcore.asc.adv.matmul.rules import check_base, check_depths, check_served
+from mcore.asc.adv.matmul.rules import (
+    check_base,
+    check_defined,
+    check_depths,
+    check_emulated,
+    check_served,
+)
+from mcore.asc.adv.matmul.unsent import UnsentSettings
 from mcore.asc.adv.tilers.cube_tiling import MatmulApiStaticTiling, TCubeTiling
 from mcore.asc.tpipe.pipe import TPipe
 from mcore.chip import BLOCK, CUBE_L1
@@ -26,29 +36,6 @@ from mcore.region import Array
 
 _ATOMICS = None, "add", "max", "min"
 _MAX_PITCH = 65535
-_UNSUPPORTED = "batch_out_mode", "intra_block_part_sum"
-_INPUT_FORMATS = CubeFormat.ND, CubeFormat.NZ, CubeFormat.SCALAR, CubeFormat.VECTOR
-_RESULT_FORMATS = CubeFormat.ND, CubeFormat.NZ, CubeFormat.ND_ALIGN
-
-
-def _check_defined(product: Product, role: str, undefined: Array) -> None:
-    """Report uninitialised elements of an operand from UB, if the product uses them."""
-    (m, n, k), at = product.walk.shape, np.flatnonzero(undefined)
-    if role == "bias":
-        used = at < n
-    else:
-        matrix, side = (product.a, m) if role == "a" else (product.b, n)
-        rows, columns = (k, side) if matrix.k_down else (side, k)
-        row, column = matrix.position(at)
-        used = (row < rows) & (column < columns)
-    if used.any():
-        running.core.report(
-            "uninitialised",
-            f"Matmul reads values of {role} that were never initialised",
-            detail=f"from element {at[used][0]} of the tensor in UB",
-            help="fill the tensor first, or make the share smaller with set_tail",
-            severity="warning",
-        )
 
 
 class Settings:
@@ -69,14 +56,7 @@ class Settings:
             self._static, matmul_config = matmul_config, matmul_config.cfg
         self._config: MatmulConfig = matmul_config or MatmulConfig()
         self.a_dtype, self.b_dtype, self.c_dtype = a.dtype, b.dtype, c.dtype
-        lacks = [name for name in _UNSUPPORTED if getattr(self._config, name)]
-        for role, formats in ("a", _INPUT_FORMATS), ("b", _INPUT_FORMATS), ("c", _RESULT_FORMATS):
-            format = self._types[role].format
-            by_columns = format == CubeFormat.COLUMN_MAJOR and running.core.arch.dn_to_nz
-            if format not in formats and not by_columns:
-                lacks.append(f"{role} in the format {CubeFormat(format).name}")
-        if lacks:
-            raise Fault("unsupported", f"Matmul with {lacks[0]} is not emulated")
+        check_emulated(self._config, self._types)
         self._policy = MatmulPolicy(matmul_policy)
         self.link: Link | None = None
         self.registered = False
@@ -86,12 +66,7 @@ class Settings:
         """Which elements were uninitialised, of the operands that came from UB."""
         self._from_ub: set[str] = set()
         self._via_ssbuf = False
-        self._unsent: set[str] = set()
-        """The operands that were set since the last product began."""
-        self._changed: set[str] = set()
-        """Likewise "the share" and "the scale", if they were given a new value."""
-        self._wiped: dict[str, str] = {}
-        """Those of both that the library has lost, and the call that lost each."""
+        self._unsent = UnsentSettings()
         self._depths_checked = False
         self._spent = False
         """Whether the last product has run to its end. Only setting an operand starts another."""
@@ -120,17 +95,7 @@ class Settings:
             if not static or static.single_core_m == -1:
                 a, b, c, bias = self._types.values()
                 static = get_matmul_api_tiling(config, a, b, c, bias)
-        fields = vars(merged := tiling.untyped())
-        if config.basic_k or (static and static.base_k != -1):
-            # The tiler chose these for its own base block, which this one replaces.
-            fields |= dict.fromkeys(["depth_a1", "depth_b1", "db_l0a", "db_l0b", "db_l0c"], 1)
-        if static:
-            fields |= {name: v for name, v in vars(static.untyped()).items() if v != -1}
-        for axis in "mnk":
-            for fixed, field in ("single_core", "single_core"), ("basic", "base"):
-                fields[f"{field}_{axis}"] = int(
-                    getattr(config, f"{fixed}_{axis}") or fields[f"{field}_{axis}"]
-                )
+        merged = merged_tiling(tiling, config, static)
         self._tiling, self._depths_checked = merged, False
         self._shape = [merged.single_core_m, merged.single_core_n, merged.single_core_k]
         self._base = merged.base_m, merged.base_n, merged.base_k
@@ -144,10 +109,9 @@ class Settings:
         """
         self._via_ssbuf = running.core.arch.shared_buffers
 
-    def _wipe(self, call: str) -> None:
-        """On the 910B a vector core sends this call at once, in the message that it was filling."""
+    def _send_at_once(self, call: str) -> None:
         if self.link and running.core.arch.matmul_gm_messages:
-            self._wiped |= dict.fromkeys(self._unsent | self._changed, call)
+            self._unsent.lose(call)
 
     def _check_served(self, call: str) -> None:
         if self.link:
@@ -155,10 +119,9 @@ class Settings:
 
     def _change(self, what: str, call: str, is_new: bool) -> None:
         """A setting that waits in a vector core's message for the next product."""
-        self._wiped.pop(what, None)
+        self._unsent.set_other(what, is_new)
         if is_new:
             self._check_served(call)
-            self._changed.add(what)
 
     def set_org_shape(
         self, org_m: int, org_n: int, org_ka: int, org_kb: int | None = None, org_kc: int | None = 0
@@ -168,7 +131,7 @@ class Settings:
         if sizes != (self._m, self._n, self._ka, self._kb, self._kc):
             self._check_served("set_org_shape")
         self._m, self._n, self._ka, self._kb, self._kc = map(as_index, sizes)
-        self._wipe("set_org_shape")
+        self._send_at_once("set_org_shape")
 
     def set_tail(self, tail_m: int = -1, tail_n: int = -1, tail_k: int = -1) -> None:
         """Change the size of this core's share. -1 leaves a size as it is."""
@@ -184,17 +147,14 @@ class Settings:
     def _set(self, role: str, tensor: Tensor | float, transpose: bool) -> None:
         declared = self._types[role]
         self._undefined.pop(role, None)
-        self._wiped.pop(role, None)
         self._from_ub.discard(role)
-        self._unsent.add(role)
+        self._unsent.set_operand(role)
         self._spent = False
         if not isinstance(tensor, Tensor):
             if declared.dtype.size == 1:
                 raise Fault("parameter", f"a number cannot stand for {role} in {declared.dtype}")
-            self._operands[role], self._next_block = (
-                (Constant(float(tensor), declared.dtype), False),
-                0,
-            )
+            self._operands[role] = Constant(float(tensor), declared.dtype), False
+            self._next_block = 0
             return
         if tensor.dtype is not declared.dtype:
             raise Fault("parameter", f"{role} is {tensor.dtype}, and declared as {declared.dtype}")
@@ -272,8 +232,7 @@ class Settings:
     def disable_bias(self) -> None:
         self._operands.pop("bias", None)
         self._undefined.pop("bias", None)
-        self._wiped.pop("bias", None)
-        self._unsent.discard("bias")
+        self._unsent.drop_operand("bias")
 
     def set_quant_scalar(self, quant_scalar: int) -> None:
         """One scale word for all of C."""
@@ -294,7 +253,7 @@ class Settings:
 
     def set_hf32(self, enable_hf32: bool = False, trans_mode: int = 0) -> None:
         self._hf32 = as_index(trans_mode) if enable_hf32 else None
-        self._wipe("set_hf32")
+        self._send_at_once("set_hf32")
 
     def set_workspace(self, addr: GlobalTensor | GlobalAddress, size: int | None = None) -> None:
         """Where results wait that are made with `sync=False`, or by `iterate_n_batch`."""
@@ -388,16 +347,9 @@ class Settings:
 
     def _begin(self) -> None:
         """A vector core sends what it has set. If that has no bias, the last one is dropped."""
-        if self.link and self._unsent and "bias" not in self._unsent:
+        if self.link and self._unsent.operands and "bias" not in self._unsent.operands:
             self.disable_bias()
-        if self._wiped:
-            role, call = min(self._wiped.items())
-            running.core.report(
-                "parameter",
-                f"{call} came after {role} was set, and on a vector core that undoes the setting",
-                help=f"call {call} before the calls that set tensors, the share and the scale",
-            )
-        self._unsent, self._changed, self._wiped = set(), set(), {}
+        self._unsent.send()
 
     def _product(self) -> Product:
         walk, (m, n, _) = self._walk(), self._shape
@@ -421,7 +373,7 @@ class Settings:
             self._depths_checked = True
             check_depths(self._ready(), product, self._types)
         while self._undefined:
-            _check_defined(product, *self._undefined.popitem())
+            check_defined(product, *self._undefined.popitem())
         return product
 
     def _output(self, start: Place, atomic: int | None, dense: bool) -> Output:
