@@ -260,8 +260,8 @@ _Bool: TypeAlias = bool | _Int | np.bool_
 def data_copy(dst: Tensor, src: Tensor, count: _Int) -> None:
     """Copy `count` elements, rounded down to whole 32-byte blocks.
 
-    Loads run on MTE2, stores on MTE3, and copies within UB on V. On the 950 a vector core can also
-    store to the L1 of its cube core.
+    Loads run on MTE2, stores on MTE3, and copies within UB on V. A vector core can also copy to the
+    L1 of its cube core. That needs a Matmul, except from UB on the 950.
     """
 
 @overload
@@ -578,7 +578,9 @@ def mmad_with_sparse(dst: LocalTensor, fm: LocalTensor, filter: LocalTensor, mma
 
 @overload
 def data_copy_pad(dst: LocalTensor, src: GlobalTensor, data_copy_params: DataCopyExtParams, pad_params: DataCopyPadExtParams, mode: PaddingMode = PaddingMode.Normal) -> None:
-    """Load up to 4095 bursts on MTE2, from any address, each into whole blocks of UB.
+    """Load up to 4095 bursts on MTE2, from any address, each into whole blocks.
+
+    They go to UB, or on a cube core of the 950 to L1.
 
     Padding and the rest of the last block get `padding_value` if `is_pad` is true, else the value
     from `set_pad_value`, else anything. With no padding, the rest of the block repeats the burst's
@@ -589,28 +591,31 @@ def data_copy_pad(dst: LocalTensor, src: GlobalTensor, data_copy_params: DataCop
 def data_copy_pad(dst: LocalTensor, src: GlobalTensor, data_copy_params: DataCopyParams, pad_params: DataCopyPadParams, mode: PaddingMode = PaddingMode.Normal) -> None:
     """The same with 16-bit fields. `block_len` is in bytes here too.
 
-    First form: Load up to 4095 bursts on MTE2, from any address, each into whole blocks of UB.
+    First form: Load up to 4095 bursts on MTE2, from any address, each into whole blocks.
     """
 
 @overload
 def data_copy_pad(dst: GlobalTensor, src: LocalTensor, data_copy_params: DataCopyExtParams, mode: PaddingMode = PaddingMode.Normal) -> None:
     """Store exactly `block_len` bytes a burst on MTE3. Each burst starts on a block of UB.
 
-    First form: Load up to 4095 bursts on MTE2, from any address, each into whole blocks of UB.
+    First form: Load up to 4095 bursts on MTE2, from any address, each into whole blocks.
     """
 
 @overload
 def data_copy_pad(dst: GlobalTensor, src: LocalTensor, data_copy_params: DataCopyParams, mode: PaddingMode = PaddingMode.Normal) -> None:
     """The same with 16-bit fields. `block_len` is in bytes here too.
 
-    First form: Load up to 4095 bursts on MTE2, from any address, each into whole blocks of UB.
+    First form: Load up to 4095 bursts on MTE2, from any address, each into whole blocks.
     """
 
 @overload
 def data_copy_pad(dst: LocalTensor, src: LocalTensor, data_copy_params: DataCopyExtParams | DataCopyParams, nd2nz_params: Nd2NzParams) -> None:
-    """From UB to L1, which the library does through its Matmul server. Not emulated.
+    """From UB to L1 as NZ, in a kernel that has a Matmul.
 
-    First form: Load up to 4095 bursts on MTE2, from any address, each into whole blocks of UB.
+    The vector core stores the bursts in the workspace, and its cube core loads them from there as
+    `nd2nz_params` says.
+
+    First form: Load up to 4095 bursts on MTE2, from any address, each into whole blocks.
     """
 
 def set_pad_value(padding_value: _Number, pos: TPosition = TPosition.MAX) -> None:

@@ -8,12 +8,15 @@ from mcore.dispatch.operation import Planned, operation
 from mcore.isa.cube import fixpipe, load_2d, load_3d, mx
 from mcore.isa.dma import data_copy as bursts
 from mcore.isa.dma import nd2nz, nddma
+from mcore.isa.dma.served_copies import is_served, served_copy
 from mcore.operands.tensors import LocalTensor, Tensor
 
 __all__ = ["data_copy", "load_data"]
 
 
 def copy_fractals(dst: LocalTensor, src: Tensor, intri_params: nd2nz.Nd2NzParams) -> Planned:
+    if is_served(dst, src):
+        return served_copy(intri_params)
     if isinstance(src, LocalTensor) and (src.memory, dst.memory) == ("UB", "L1"):
         return ub_to_l1.copy_rows_to_l1(dst, src, intri_params)
     return nd2nz.copy_nd_to_nz(dst, src, intri_params)

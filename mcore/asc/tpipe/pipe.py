@@ -42,7 +42,7 @@ def _sharers(queue: TQueBind) -> int:
     core = running.core
     if queue.position != TPosition.TSCM or isinstance(queue, TBuf) or queue.mask & _BLOCK_GROUP:
         return 1
-    return core.grid.vectors_per_block if core.kind == AIV and core.arch.shared_buffers else 1
+    return core.grid.vectors_per_block if core.kind == AIV else 1
 
 
 class Allocator:

@@ -117,7 +117,7 @@ class TQueBind:
     With a depth of 0 there is no limit and no order: `deque` waits for the tensor that it is given,
     and each buffer keeps an id of both events.
 
-    In TSCM each vector core of a 950's block gets buffers of its own, unless `mask` has the bit 4.
+    In TSCM each vector core of a block gets buffers of its own, unless `mask` has the bit 4.
     """
 
     mask = 0

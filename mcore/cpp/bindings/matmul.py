@@ -19,18 +19,17 @@ _LAYOUTS = "NONE", "BSNGD", "SBNGD", "BNGS1S2", "NORMAL"
 
 
 def operand(
-    plain_scales: bool,
     position: TPosition,
     format: int,
     dtype: DataType,
     is_trans: bool,
     layout: int,
-    *flags: bool,
+    ib_share: bool,
+    sparse: bool,
+    scale_format: int,
 ) -> MatmulType:
-    if not plain_scales:
-        raise Fault("unsupported", "Matmul with scales in the format NZ is not emulated")
-    named = LayoutMode[_LAYOUTS[layout]]
-    return MatmulType(position, CubeFormat(format), dtype, is_trans, named, *flags)
+    named, own, scales = LayoutMode[_LAYOUTS[layout]], CubeFormat(format), CubeFormat(scale_format)
+    return MatmulType(position, own, dtype, is_trans, named, ib_share, sparse, scales)
 
 
 def made(

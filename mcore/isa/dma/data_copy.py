@@ -11,6 +11,7 @@ from mcore.dispatch.operation import Planned
 from mcore.dispatch.resizing import Lengths, resizable
 from mcore.findings import Fault
 from mcore.isa.dma.bt_fb import TABLES, count_unit, table_copy
+from mcore.isa.dma.served_copies import is_served, served_copy
 from mcore.isa.rules import written_once
 from mcore.numerics.strided_copy import mover
 from mcore.operands.fields import U16, U32, Record, record, within
@@ -139,13 +140,15 @@ def _by_blocks(planned: Instruction, arguments: dict[str, Any]) -> Lengths | Non
 def copy_count(dst: Tensor, src: Tensor, count: U32) -> Planned:
     """Copy `count` elements, rounded down to whole 32-byte blocks.
 
-    Loads run on MTE2, stores on MTE3, and copies within UB on V. On the 950 a vector core can also
-    store to the L1 of its cube core.
+    Loads run on MTE2, stores on MTE3, and copies within UB on V. A vector core can also copy to the
+    L1 of its cube core. That needs a Matmul, except from UB on the 950.
     """
     unit = (count_unit(dst) if dst.memory in TABLES else BLOCK) * 8 // src.dtype.stored_bits
     blocks = in_whole_blocks(count, unit)
     if dst.memory in TABLES:
         return table_copy(dst, src, 1, blocks)
+    if is_served(dst, src):
+        return served_copy(DataCopyParams(1, blocks))
     pipe, shape = copy_pipe(dst, src), [blocks * BLOCK // src.dtype.size]
     return move(pipe, *looped(_blocks(dst, src, shape), _blocks(src, src, shape)))
 
@@ -158,4 +161,6 @@ def copy_bursts(dst: Tensor, src: Tensor, repeat_params: DataCopyParams) -> Plan
         within("block_count", params.block_count, 0, MAX_BURSTS)
         gaps = params.src_stride, params.dst_stride
         return table_copy(dst, src, params.block_count, params.block_len, *gaps)
+    if is_served(dst, src):
+        return served_copy(params)
     return move(copy_pipe(dst, src), *looped(*bursts(dst, src, params)))

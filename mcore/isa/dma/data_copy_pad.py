@@ -1,4 +1,4 @@
-"""`data_copy_pad`: copies between GM and UB whose bursts are any number of bytes."""
+"""`data_copy_pad`: copies whose bursts are any number of bytes."""
 
 from collections.abc import Callable, Sequence
 from enum import IntEnum
@@ -22,7 +22,8 @@ from mcore.isa.dma.data_copy import (
     move,
 )
 from mcore.isa.dma.nd2nz import Nd2NzParams
-from mcore.isa.rules import require
+from mcore.isa.dma.served_copies import served_copy
+from mcore.isa.rules import located, require
 from mcore.numerics.formats import DataType
 from mcore.numerics.strided_copy import mover
 from mcore.operands.enums import TPosition
@@ -142,7 +143,9 @@ def data_copy_pad(
     pad_params: DataCopyPadExtParams,
     mode: Template[PaddingMode] = PaddingMode.Normal,
 ) -> Planned:
-    """Load up to 4095 bursts on MTE2, from any address, each into whole blocks of UB.
+    """Load up to 4095 bursts on MTE2, from any address, each into whole blocks.
+
+    They go to UB, or on a cube core of the 950 to L1.
 
     Padding and the rest of the last block get `padding_value` if `is_pad` is true, else the value
     from `set_pad_value`, else anything. With no padding, the rest of the block repeats the burst's
@@ -198,8 +201,14 @@ def stage_in_l1(
     data_copy_params: DataCopyExtParams | DataCopyParams,
     nd2nz_params: Nd2NzParams,
 ) -> Planned:
-    """From UB to L1, which the library does through its Matmul server. Not emulated."""
-    raise Fault("unsupported", "copies from UB to L1 are not emulated")
+    """From UB to L1 as NZ, in a kernel that has a Matmul.
+
+    The vector core stores the bursts in the workspace, and its cube core loads them from there as
+    `nd2nz_params` says.
+    """
+    located("dst", dst, "L1")
+    located("src", src, "UB")
+    return served_copy(nd2nz_params, data_copy_params)
 
 
 Bursts = DataCopyExtParams | DataCopyParams
@@ -209,11 +218,8 @@ Padding = DataCopyPadExtParams | DataCopyPadParams
 def _check(dst: Tensor, src: Tensor, params: Bursts, mode: PaddingMode) -> None:
     chip, loads = running.core.chip, src.memory == "GM"
     local = dst.memory if loads else src.memory
-    if local != "UB":
-        kind = (
-            "unsupported" if chip.arch.compact_copies and loads and local == "L1" else "parameter"
-        )
-        raise Fault(kind, f"data_copy_pad copies between GM and UB, not GM and {local}")
+    if local != "UB" and not (chip.arch.compact_copies and loads and local == "L1"):
+        raise Fault("parameter", f"data_copy_pad copies between GM and UB, not GM and {local}")
     copy_pipe(dst, src)
     within("block_count", params.block_count, 0, MAX_BURSTS)
     within("block_len", params.block_len, 0, MAX_BURST_BYTES)

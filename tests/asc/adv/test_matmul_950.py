@@ -54,6 +54,39 @@ def test_scales_with_tails_on_every_axis(a5, types, turned):
     np.testing.assert_allclose(c, (a_values * a_factors) @ (b_values * b_factors.T), atol=1e-3)
 
 
+@pytest.mark.parametrize("in_l1", [False, True])
+def test_scales_as_nz(a5, in_l1):
+    @asc.jit(kernel_type=asc.KernelType.MIX_AIC_1_1)
+    def kernel(a, b, a_scales, b_scales, c, tiling, workspace):
+        factor = adv.MatmulType(GM, ND, E4M3, scale_format=asc.CubeFormat.NZ)
+        kinds = factor, factor, adv.MatmulType(GM, ND, c.dtype)
+        mm = matmul(workspace, tiling, kinds, asc.MatmulPolicy.WITH_SCALE)
+        mm.set_tensor_a(gm(a).reinterpret_cast(E4M3))
+        mm.set_tensor_b(gm(b).reinterpret_cast(E4M3))
+        for setter, scales, rows in (
+            (mm.set_tensor_scale_a, a_scales, 48),
+            (mm.set_tensor_scale_b, b_scales, N),
+        ):
+            scales = gm(scales).reinterpret_cast(asc.float8_e8m0fnu)
+            if in_l1:
+                asc.get_tpipe_ptr().init_buffer(l1 := asc.TBuf(asc.TPosition.TSCM), rows * 8)
+                asc.data_copy(l1.get(scales.dtype), scales, rows * 8)
+                scales = l1.get(scales.dtype)
+            setter(scales)
+        mm.iterate_all(gm(c))
+        mm.end()
+
+    (a, a_values), (b, b_values) = drawn(E4M3, M, K), drawn(E4M3, K, N)
+    powers = [RNG.integers(-2, 3, (rows, 8)) for rows in (48, N)]
+    scales = [
+        (p + 127).astype(np.uint8).reshape(-1, 16, 4, 2).swapaxes(1, 2).copy() for p in powers
+    ]
+    c, workspace = np.zeros((M, N), np.float32), a5.empty(16 << 20, np.uint8)
+    assert not a5.launch(kernel, 1, a, b, *scales, c, tiling(), workspace).findings
+    a_factors, b_factors = (2.0 ** p.repeat(32, 1)[:, :K] for p in powers)
+    np.testing.assert_allclose(c, (a_values * a_factors[:M]) @ (b_values * b_factors.T), atol=1e-3)
+
+
 def halves(k=K):
     a, b = (RNG.integers(-3, 4, shape).astype(np.float16) for shape in ((M, k), (k, N)))
     return a, b, a.astype(int) @ b.astype(int)

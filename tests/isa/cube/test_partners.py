@@ -124,3 +124,28 @@ def test_blocks_keep_their_own_buffers(a5):
     y = np.zeros_like(x)
     assert not a5.launch(relay, 2, x, y).findings
     assert (y == x[:, ::-1]).all()
+
+
+@pytest.mark.parametrize("mode", asc.PaddingMode)
+def test_bursts_of_any_length_reach_l1(a5, mode):
+    @mixed
+    def relay(x, y):
+        l1, rows = cube_tile("A1", asc.float32, 48), ub(count=48)
+        if asc.ascend_is_aic():
+            bursts, padding = (
+                asc.DataCopyExtParams(3, 44),
+                asc.DataCopyPadExtParams(x.dtype, True, 2, 3, 7),
+            )
+            asc.data_copy_pad(l1, gm(x), bursts, padding, mode)
+            sync("MTE2_MTE1")
+            asc.data_copy_l1_to_ub(rows, l1, len(expected))
+            asc.cross_core_set_flag(0, 4, PipeID.PIPE_MTE1)
+        elif not asc.get_sub_block_idx():
+            asc.cross_core_wait_flag(0, 4, PipeID.PIPE_MTE3)
+            asc.data_copy(gm(y), rows, len(expected))
+
+    x = np.arange(33, dtype=np.float32)
+    padded = (x, (0, 7)) if mode else (x.reshape(3, 11), ((0, 0), (2, 3)))
+    expected = np.pad(*padded, constant_values=7).ravel()
+    assert not a5.launch(relay, 1, x, y := np.zeros_like(expected)).findings
+    assert (y == expected).all()

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from functools import cached_property
 from itertools import chain
 from operator import index as as_index
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeGuard
 
 from mcore.asc.adv.matmul.batches import Batch
 from mcore.asc.adv.matmul.blocks import Blocks
@@ -44,6 +44,10 @@ class MatrixOffset(NamedTuple):
     col: int
     height: int
     width: int
+
+
+def _in_ub(tensor: Tensor | None) -> TypeGuard[LocalTensor]:
+    return isinstance(tensor, LocalTensor) and tensor.memory == "UB"
 
 
 def register_matmul(
@@ -105,10 +109,10 @@ class Matmul(Settings):
         """Where the cube core writes what is meant for `tensor`."""
         if isinstance(tensor, GlobalTensor):
             return tensor.get_phy_addr()
-        if not isinstance(tensor, LocalTensor) or tensor.memory != ("UB" if self.link else "L1"):
-            raise Fault("unsupported", f"results in {tensor.memory} are not emulated on this core")
-        if not self.link:
+        if isinstance(tensor, LocalTensor) and tensor.memory == "L1":
             return tensor
+        if not (self.link and _in_ub(tensor)):
+            raise Fault("unsupported", f"results in {tensor.memory} are not emulated on this core")
         return self.link.area((self, "c"), whole_blocks(tensor) * tensor.dtype.size, tensor.dtype)
 
     def _send(self, *requests: Request) -> int:
@@ -130,11 +134,11 @@ class Matmul(Settings):
         """Wait for what was sent, and bring it to `tensor` if that is in UB."""
         if not self.link:
             return
-        if sync or awaited or isinstance(tensor, LocalTensor):
+        if sync or awaited or _in_ub(tensor):
             self._awaited.append(ticket)
-        if sync or isinstance(tensor, LocalTensor):
+        if sync or _in_ub(tensor):
             self.wait_iterate_all()
-        if isinstance(tensor, LocalTensor) and isinstance(source, GlobalAddress):
+        if _in_ub(tensor) and isinstance(source, GlobalAddress):
             self.link.fetch(tensor, source, whole_blocks(tensor))
             order(HardEvent.MTE2_V)
 
@@ -199,7 +203,7 @@ class Matmul(Settings):
 
     def _check_start(self, call: str, tensor: Tensor, sync: bool) -> None:
         self._check_served(call)
-        if self.link and not sync and isinstance(tensor, LocalTensor):
+        if self.link and not sync and _in_ub(tensor):
             check_unwaited(call, "never brings C to UB", "make sync true, or put C in GM")
 
     def _compute_share(

@@ -50,6 +50,8 @@ class MatmulType(NamedTuple):
     layout: LayoutMode = LayoutMode.NONE
     ib_share: bool = False
     sparse: bool = False
+    scale_format: CubeFormat = CubeFormat.ND
+    """That of the MX scales."""
 
 
 @dataclass(eq=False)

@@ -3,7 +3,7 @@
 from typing import Any
 
 from mcore.asc.adv.matmul.operands import Operand, matmul_load, nz_offset, tensor_at
-from mcore.asc.adv.matmul.requests import Block, Output, Place, Product, Request
+from mcore.asc.adv.matmul.requests import Block, L1Copy, Output, Place, Product, Request
 from mcore.asc.routines.data_movement import data_copy
 from mcore.asc.tpipe.pipe import Allocator, get_tpipe_ptr
 from mcore.asc.tpipe.queues import TBuf, TQue
@@ -68,6 +68,8 @@ class Engine(Allocator):
         """The client and the block for which the tiles in L1 are kept."""
         self._summed: object = None
         """The operands and the number of the block whose sums are in L0C."""
+        self._copied: dict[int, object] = {}
+        """By address in L1, the source and the parameters of a vector core's last copy to there."""
         get_tpipe_ptr().pools.append(self)
 
     @staticmethod
@@ -86,6 +88,26 @@ class Engine(Allocator):
 
     def reserve(self, position: TPosition, size: int, buffers: int = 0) -> int:
         return get_tpipe_ptr().reserve(position, size) if memory_of(position) == "L1" else 0
+
+    def leave_l1(self, start: int) -> None:
+        """Keep out of L1 from `start` on, where a vector core has its TSCM buffers."""
+        free = get_tpipe_ptr().free_bytes("L1")
+        if start < free[0]:
+            raise Fault(
+                "unsupported",
+                "a TSCM buffer needs L1 that mcore's Matmul has already taken for its tiles",
+                help="make all TSCM buffers before the first product",
+            )
+        free[1] = min(free[1], start)
+
+    def load_l1(self, request: L1Copy) -> None:
+        address, source = request.dst.key.address, (request.src.address, request.params.key)
+        if self._copied.get(address) == source:
+            # Both vector cores may load a buffer that they share. Equal loads need no order.
+            pipe_barrier(PipeID.PIPE_MTE2)
+        self._copied[address] = source
+        data_copy(request.dst, tensor_at(request.src), request.params)
+        order(HardEvent.MTE2_MTE1)
 
     def reset(self) -> None:
         self._release()

@@ -8,6 +8,7 @@ is the same in every run, except while one of them waits for other cores.
 import pickle
 from collections import deque
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from io import BytesIO
 from sys import _getframe
 from typing import Any, NamedTuple
@@ -15,11 +16,11 @@ from typing import Any, NamedTuple
 from mcore.arch import Pipe
 from mcore.asc.adv.matmul.engine import Engine, order
 from mcore.asc.adv.matmul.operands import tensor_at
-from mcore.asc.adv.matmul.requests import Request
+from mcore.asc.adv.matmul.requests import L1Copy, Request
 from mcore.asc.routines.data_movement import data_copy
+from mcore.asc.tpipe.pipe import current_pipe
 from mcore.asc.tpipe.workspace import SYSTEM_BYTES
 from mcore.chip import BLOCK
-from mcore.core.block_local import BlockLocal
 from mcore.core.core import Core, running
 from mcore.core.instruction import Instruction
 from mcore.core.memory import Argument
@@ -28,6 +29,10 @@ from mcore.core.scalar_unit import accessor
 from mcore.dispatch.operation import OPERATIONS, Planned, instruction
 from mcore.findings import Fault, Stack
 from mcore.grid import TO_CUBE, TO_VECTOR, USER_FLAGS
+from mcore.isa.dma.data_copy import DataCopyParams
+from mcore.isa.dma.data_copy_pad import data_copy_pad
+from mcore.isa.dma.nd2nz import Nd2NzParams
+from mcore.isa.dma.served_copies import cube_server
 from mcore.numerics.formats import DataType
 from mcore.numerics.fractals import padded
 from mcore.numerics.strided_copy import assign
@@ -39,17 +44,20 @@ _ANSWER, _ASK, _COPIED = USER_FLAGS + 1, USER_FLAGS + 2, USER_FLAGS + 4
 """Flags beyond those of kernels. The last two have one more for the second vector core."""
 MAX_UNANSWERED = 8
 _MAX_FRAMES = 8
+_ALIGNMENT = 512
 _MESSAGE_BYTES = 32 << 10
 
 
 class _Message(NamedTuple):
-    requests: Sequence[Request]
+    requests: Sequence[Request | L1Copy]
     """There are none when the vector core has finished."""
     joint: bool
     """Whether the block's vector cores ask together. The first one's requests are carried out."""
     stack: Stack
     copied: int
     """How many results it has copied out of the workspace since its last message."""
+    l1_end: int
+    """Where its TSCM buffers begin. They are handed out downwards from the end of L1."""
 
 
 def _by_place(tensor: LocalTensor) -> tuple[Any, ...]:
@@ -97,9 +105,11 @@ class Link:
                 # Its messages come first, and only operands in UB reach beyond them.
                 severity="error" if end - workspace.address < messages else "warning",
             )
-        share = SYSTEM_BYTES // (core.grid.actors - core.grid.cubes) // 512 * 512
+        share = SYSTEM_BYTES // (core.grid.actors - core.grid.cubes) // _ALIGNMENT * _ALIGNMENT
         self._free = workspace.address + core.index * share
         self._workspace, self._end = workspace.argument, self._free + share
+        self._ring_bytes, self._ring_used = share // 2, 0
+        """Data on its way to L1 takes one piece after another of an area of this size."""
         self._made_at = core.stack()
         self._areas: dict[object, tuple[int, int]] = {}
         self.sent = self._answered = self._copied = 0
@@ -109,12 +119,14 @@ class Link:
         core.at_end.append(self.close)
         core.before_wait = self._before_wait
 
-    def send(self, requests: Sequence[Request], joint: bool = False) -> int:
+    def send(self, requests: Sequence[Request | L1Copy], joint: bool = False) -> int:
         """Returns the number of the message, for `wait`."""
         core = self._core
         self.wait(self.sent - MAX_UNANSWERED)
         _announce(Kind.CROSS_SET, _ASK + self._sub, Pipe.MTE3, TO_CUBE)
-        message = _Message(requests, joint, core.stack()[:_MAX_FRAMES], self._copied)
+        pipe = current_pipe.get()
+        l1_end = pipe.free_bytes("L1")[1] if pipe else core.chip.capacity("L1")
+        message = _Message(requests, joint, core.stack()[:_MAX_FRAMES], self._copied, l1_end)
         pickler = pickle.Pickler(pickled := BytesIO())
         pickler.dispatch_table = _BY_PLACE
         pickler.dump(message)
@@ -152,8 +164,8 @@ class Link:
 
     def close(self) -> None:
         """Let the cube core go on."""
-        if _link.get() is self:
-            _link.set(None)
+        if cube_server.get() is self:
+            cube_server.set(None)
             core = self._core
             core.foreign_stack, core.frame = core.foreign_stack or self._made_at, None
             self.wait(self.send([]) - 1)
@@ -162,7 +174,7 @@ class Link:
         """Workspace for one operand, bounded so that running past the operand is reported."""
         start, size = self._areas.get(purpose, (0, -1))
         if size < nbytes:
-            start, size = self._areas[purpose] = self._free, padded(nbytes, 512)
+            start, size = self._areas[purpose] = self._free, padded(nbytes, _ALIGNMENT)
             self._free += size
         if self._free > self._end:
             raise Fault("capacity", "Matmul's operands in UB outgrow the core's share of workspace")
@@ -178,6 +190,35 @@ class Link:
         matmul_stage(tensor_at(address), tensor)
         return address
 
+    def load_l1(self, dst: LocalTensor, src: Any, params: Any, store_params: Any) -> None:
+        """As `CubeServer` says. The vector core does not wait for the copy."""
+        if isinstance(src, LocalTensor):
+            src = self._store_for_l1(src, params, store_params)
+        self.send([L1Copy(dst, src.get_phy_addr(), params)])
+
+    def _store_for_l1(self, src: LocalTensor, params: Any, store_params: Any) -> GlobalTensor:
+        if store_params:
+            pitch = store_params.block_len + store_params.dst_stride
+            nbytes, store = store_params.block_count * pitch, data_copy_pad
+        else:
+            if isinstance(params, Nd2NzParams):
+                blocks = params.n_value * params.d_value * src.dtype.size // BLOCK
+                store_params = DataCopyParams(1, blocks)
+            else:
+                store_params = replace(params, dst_stride=params.src_stride)
+            pitch = (store_params.block_len + store_params.dst_stride) * BLOCK
+            nbytes, store = store_params.block_count * pitch, data_copy
+        if self._ring_used + nbytes > self._ring_bytes:
+            self.wait(self.sent)
+            self._ring_used = 0
+        ring = self.area("L1", max(self._ring_bytes, nbytes), src.dtype)
+        start, name = ring.address + self._ring_used, ring.argument.name
+        self._ring_used += padded(nbytes, _ALIGNMENT)
+        stored = tensor_at(GlobalAddress(Argument(name, start, start + nbytes), start, src.dtype))
+        order(HardEvent.V_MTE3)
+        store(stored, src, store_params)
+        return stored
+
     def fetch(self, tensor: LocalTensor, address: GlobalAddress, count: int) -> None:
         """Copy a result to UB. The cube core's later work waits for the copy."""
         data_copy(tensor, tensor_at(address), count)
@@ -190,17 +231,14 @@ def whole_blocks(tensor: LocalTensor) -> int:
     return padded(tensor.key.nbytes, BLOCK) // tensor.dtype.size
 
 
-_link: BlockLocal[Link | None] = BlockLocal(lambda: None)
-
-
 def connect(workspace: GlobalAddress) -> Link:
-    link = _link.get() or Link(workspace)
-    _link.set(link)
+    if not isinstance(link := cube_server.get(), Link):
+        cube_server.set(link := Link(workspace))
     return link
 
 
 def disconnect() -> None:
-    if link := _link.get():
+    if isinstance(link := cube_server.get(), Link):
         link.close()
 
 
@@ -235,7 +273,8 @@ def serve() -> None:
             turns += messages
         # Sums that wait in L0C keep the other vector core waiting too, as on the chip.
         last = message.requests[-1] if message.requests else None
-        holder = client if last and last.blocks and not last.output else None
+        if not isinstance(last, L1Copy):
+            holder = client if last and last.blocks and not last.output else None
     for message in early.values():
         core.foreign_stack = message.stack
         fix = "when A and B are both shared, both vector cores make the same calls"
@@ -251,9 +290,15 @@ def _answer(core: Core, messages: dict[int, _Message]) -> None:
         for _ in range(message.copied):
             _announce(Kind.CROSS_WAIT, _COPIED + sub)
     take_in(core)
+    pipe = Pipe.MTE2
     for request in message.requests:
-        Engine.get().run(request, sub)
+        engine = Engine.get()
+        engine.leave_l1(min(each.l1_end for each in messages.values()))
+        if isinstance(request, L1Copy):
+            engine.load_l1(request)
+        else:
+            engine.run(request, sub)
+            pipe = Pipe.FIX if request.output else Pipe.MTE2
     for sub in messages if message.requests else ():
-        pipe = Pipe.FIX if request.output else Pipe.MTE2
         _announce(Kind.CROSS_SET, _ANSWER, pipe, TO_VECTOR + sub)
         core.fabric.set_flag(core.actor, _ANSWER, TO_VECTOR + sub)

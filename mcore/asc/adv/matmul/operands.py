@@ -22,7 +22,7 @@ from mcore.isa.cube.sparse import load_data_with_sparse
 from mcore.isa.dma.data_copy import DataCopyParams
 from mcore.isa.dma.nd2nz import Dn2NzParams, Nd2NzParams, copy_nd_to_nz
 from mcore.numerics.formats import int4, uint8, uint16
-from mcore.numerics.fractals import FRACTAL, fractals, padded
+from mcore.numerics.fractals import FRACTAL, SIDE, fractals, padded
 from mcore.numerics.products import nibbles
 from mcore.operands.enums import TPosition
 from mcore.operands.spans import memory_of
@@ -199,10 +199,19 @@ class Operand:
     def _load_scales(
         self, operand: LocalTensor, scales: Matrix, first: int, rows: int, at: int, k: int
     ) -> None:
+        pairs, pitch, count = -(-k // MX_STEP), scales.pitch, fractals(rows)
+        nz_start = first * pitch + at // MX_STEP * SIDE
+        if isinstance(scales.start, LocalTensor):
+            params = LoadData2DMxParams(0, 0, count, pairs, pitch, pairs)
+            matmul_load(operand, scales.start[nz_start], params)
+            return
         if not self._scales.buffers:
             self._engine.init_buffer(self._scales, 2, self._l0_bytes // 16)
-        pairs, pitch, tile = -(-k // MX_STEP), scales.pitch, self._scales.alloc_tensor(uint16)
-        if scales.k_down:
+        tile = self._scales.alloc_tensor(uint16)
+        if scales.nz:
+            bursts = DataCopyParams(count, pairs, pitch - pairs, 0)
+            data_copy(tile, tensor_at(scales.start, nz_start), bursts)
+        elif scales.k_down:
             source = tensor_at(scales.start, at // MX_STEP * pitch + first)
             data_copy(tile, source, Nd2NzParams(1, pairs, rows, 0, pitch, pairs, 1))
         else:
@@ -210,7 +219,7 @@ class Operand:
             data_copy(tile, source, Dn2NzParams(1, pairs, rows, 0, pitch, pairs, 1))
         self._scales.enque(tile)
         tile = self._scales.deque(uint16)
-        matmul_load(operand, tile, LoadData2DMxParams(0, 0, fractals(rows), pairs, pairs, pairs))
+        matmul_load(operand, tile, LoadData2DMxParams(0, 0, count, pairs, pairs, pairs))
         self._scales.free_tensor(tile)
 
     def _load_sparse(

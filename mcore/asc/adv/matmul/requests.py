@@ -111,7 +111,10 @@ class Product(NamedTuple):
     indices: Matrix | None
     """Those of a sparse B, in NZ with 8 bytes to a row."""
     scales: tuple[Matrix, Matrix] | None = None
-    """Those of A and of B, with each two along k taken as one 16-bit element."""
+    """Those of A and of B, with each two along k taken as one 16-bit element.
+
+    As NZ they lie in the order of L1, and the pitch counts such pairs along k.
+    """
 
     def skips(self, block: Block) -> bool:
         """Whether the block lies outside the triangle that the policy keeps."""
@@ -135,6 +138,14 @@ class Output(NamedTuple):
     by_columns: bool = False
     half: int | None = None
     """Which half of the rows of each block is wanted, if not all."""
+
+
+class L1Copy(NamedTuple):
+    """A vector core's `data_copy` to L1."""
+
+    dst: LocalTensor
+    src: GlobalAddress
+    params: Any
 
 
 class Request(NamedTuple):

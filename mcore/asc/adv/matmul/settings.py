@@ -21,7 +21,7 @@ from mcore.asc.adv.matmul.rules import (
 from mcore.asc.adv.matmul.unsent import UnsentSettings
 from mcore.asc.adv.tilers.cube_tiling import MatmulApiStaticTiling, TCubeTiling
 from mcore.asc.tpipe.pipe import TPipe
-from mcore.chip import BLOCK, CUBE_L1
+from mcore.chip import BLOCK
 from mcore.core.core import running
 from mcore.findings import Fault
 from mcore.grid import AIC
@@ -71,7 +71,7 @@ class Settings:
         self._spent = False
         """Whether the last product has run to its end. Only setting an operand starts another."""
         self._scales: int | Place | None = None
-        self._mx_scales: dict[str, tuple[GlobalAddress, bool]] = {}
+        self._mx_scales: dict[str, tuple[Place, bool]] = {}
         self._indices: GlobalAddress | None = None
         self._hf32: int | None = None
         self._workspace: GlobalAddress | None = None
@@ -169,7 +169,7 @@ class Settings:
             start = self.link.stage((self, role), tensor)
             self._from_ub.add(role)
             self._undefined[role] = tensor.contents().undefined
-        elif isinstance(tensor, LocalTensor) and tensor.memory == "L1" and self._fills(tensor):
+        elif isinstance(tensor, LocalTensor) and tensor.memory == "L1":
             start = tensor
         else:
             raise Fault("unsupported", f"{role} in {tensor.memory} is not emulated on this core")
@@ -178,18 +178,19 @@ class Settings:
         if role != "bias":
             self._next_block = 0
 
-    def _fills(self, tensor: LocalTensor) -> bool:
-        """Whether this is a cube core, or a vector core that has copied to the tensor from UB."""
-        start, end = tensor.key.allocation.start, tensor.key.allocation.end
-        writes = (region for step in reversed(running.core.steps) for region in step.writes)
-        return not self.link or any(r.memory == CUBE_L1 and start <= r.lo < end for r in writes)
-
     def _set_scales(self, role: str, tensor: Tensor, transpose: bool) -> None:
         if self._policy != MatmulPolicy.WITH_SCALE or tensor.dtype is not float8_e8m0fnu:
             raise Fault("parameter", f"scales need the policy WITH_SCALE, and are {float8_e8m0fnu}")
-        if not isinstance(tensor, GlobalTensor):
+        start: Place
+        if isinstance(tensor, GlobalTensor):
+            start = tensor.get_phy_addr()
+        elif isinstance(tensor, LocalTensor) and tensor.memory == "L1":
+            if self._types[role].scale_format != CubeFormat.NZ:
+                raise Fault("parameter", f"the scales of {role} are in L1, and not declared as NZ")
+            start = tensor
+        else:
             raise Fault("unsupported", f"scales of {role} in {tensor.memory} are not emulated")
-        self._mx_scales[role] = tensor.get_phy_addr().reinterpret_cast(uint16), bool(transpose)
+        self._mx_scales[role] = start.reinterpret_cast(uint16), bool(transpose)
 
     def set_tensor_scale_a(self, tensor: Tensor, transpose: bool = False) -> None:
         """The scales of A are [m, k / 64, 2], or with `transpose` [k / 64, m, 2]."""
@@ -203,6 +204,9 @@ class Settings:
         if role not in self._mx_scales:
             raise Fault("parameter", f"the Matmul is used before set_tensor_scale_{role}")
         start, turned = self._mx_scales[role]
+        if self._types[role].scale_format == CubeFormat.NZ:
+            k = self._shape[2] if isinstance(start, LocalTensor) else whole_k
+            return Matrix(start, -(-k // MX_STEP), nz=True)
         k_down = turned == (role == "a")
         return Matrix(start, whole_side if k_down else -(-whole_k // MX_STEP), False, k_down)
 

@@ -12,23 +12,23 @@ struct MatmulOperand {
     CubeFormat format;
     Type type;
     LayoutMode layout;
-    bool is_trans, shared, sparse, plain_scales;
+    bool is_trans, shared, sparse;
+    CubeFormat scale_format;
 };
 template <class T>
-constexpr bool has_plain_scales() {
-    if constexpr (requires { T::scaleFormat; }) return T::scaleFormat != CubeFormat::NZ;
-    return true;
+constexpr CubeFormat scale_format() {
+    if constexpr (requires { T::scaleFormat; }) return T::scaleFormat;
+    return CubeFormat::ND;
 }
 template <class T>
 inline constexpr MatmulOperand matmul_operand{
     T::pos, T::format, type<typename T::T>, T::layout, T::isTrans, T::ibShare,
-    requires { T::indexPosition; }, has_plain_scales<T>()};
+    requires { T::indexPosition; }, scale_format<T>()};
 inline void put(Message& message, const MatmulOperand& given) {
     message.record(MCORE_MATMUL "operand", 8);
-    put(message, given.plain_scales);
     put(message, given.position), put(message, int64_t(given.format)), put(message, given.type);
     put(message, given.is_trans), put(message, int64_t(given.layout));
-    put(message, given.shared), put(message, given.sparse);
+    put(message, given.shared), put(message, given.sparse), put(message, int64_t(given.scale_format));
 }
 
 // All that a Matmul's template arguments say.
