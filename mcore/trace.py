@@ -92,7 +92,10 @@ class Step:
     cycles: float = 0.0
     """Cycles for which the instruction occupies a compute pipe, start-up and conflicts aside."""
     atomic: str = ""
-    """The operation and type, such as "add float32", if the GM write is a read-modify-write."""
+    """The operation and type, such as "add float32", if the GM write is a read-modify-write.
+
+    A scalar atomic that changes nothing may be a load.
+    """
     chained: bool = False
     """Whether the hardware orders the step after its pipe's earlier work on the same bytes."""
     copies: bool = False
@@ -168,6 +171,16 @@ class Step:
     def stores(self) -> bool:
         """Whether the step writes GM."""
         return self.gm in self.writes
+
+    @property
+    def scalar_atomic(self) -> bool:
+        """Whether the step is an atomic that returns the old value to the scalar unit."""
+        return bool(self.atomic) and self.kind is Kind.DIRECT
+
+    @property
+    def exchanges(self) -> bool:
+        """Whether the step is a scalar exchange or compare-and-swap."""
+        return self.scalar_atomic and self.atomic.startswith("exchange")
 
     @property
     def may_poll(self) -> bool:

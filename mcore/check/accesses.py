@@ -38,11 +38,17 @@ class Accesses:
     """
 
     def __init__(
-        self, grid: Grid, logs: Sequence[Log], waits: dict[Stack, bool] | None = None
+        self,
+        grid: Grid,
+        logs: Sequence[Log],
+        waits: dict[Stack, bool] | None = None,
+        hands_over: bool = False,
     ) -> None:
         self.grid, self.logs = grid, logs
         self.waits = waits or {}
         """The sites whose looks are polls, and whether each one's loop renews its cache line."""
+        self.hands_over = hands_over
+        """Whether scalar atomics order the cores, as `handovers.py` says."""
         self.summaries = {id(log.summary): log.summary for log in logs}
         self.address = np.frombuffer(b"".join([log.addresses for log in logs]), np.int64)
         extents = np.concatenate([log.summary.extents for log in logs])

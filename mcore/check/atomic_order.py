@@ -25,6 +25,7 @@ def check(accesses: Accesses, arguments: Sequence[NamedBytes]) -> Iterator[Findi
         return
     # Such a pair is exactly one that would race if its atomics were plain stores.
     plain = copy(accesses)
+    plain.hands_over = False
     plain.steps = [replace(s, atomic="") if _order_matters(s) else s for s in accesses.steps]
     suspects = races.suspects(plain, np.zeros(1, np.int64))
     if not suspects:

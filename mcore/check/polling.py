@@ -81,14 +81,14 @@ def awaited(accesses: Accesses, row: Integers, segment: Integers) -> Array:
 
 
 def observed(
-    accesses: Accesses, polls: Array, row: Integers, segment: Integers, visible: Integers
+    accesses: Accesses, seen: dict[int, set[int]], visible: Integers
 ) -> dict[int, list[Event]]:
-    """By actor, the polls that saw another core's write, and the writes that were seen.
+    """By actor, the accesses that saw another core's write, and the writes that were seen.
 
-    `row` and `segment` describe the pieces of all accesses. `polls` says which rows are polls, and
-    `visible` when each write leaves its core's cache.
+    `seen` has the rows of those writes for each access, and `visible` says when each write leaves
+    its core's cache.
     """
-    seen, counted = _seen(accesses, polls, row, segment), accesses.each(lambda step: step.counted)
+    counted = accesses.each(lambda step: step.counted)
     events: dict[int, list[Event]] = defaultdict(list)
     for poll, rows in sorted(seen.items()):
         if counted[poll] and poll + 1 in seen and counted[poll + 1]:
@@ -111,10 +111,12 @@ def observed(
     return events
 
 
-def _seen(
-    accesses: Accesses, polls: Array, row: Integers, segment: Integers
-) -> dict[int, set[int]]:
-    """For each poll, every other core's latest write since its core last polled those bytes."""
+def seen_by_polls(accesses: Accesses, row: Integers, segment: Integers) -> dict[int, set[int]]:
+    """For each poll, every other core's latest write since its core last polled those bytes.
+
+    `row` and `segment` describe the pieces of all accesses.
+    """
+    polls = accesses.polls
     wanted = np.isin(segment, segment[polls[row]]) & (polls[row] | accesses.writes[row])
     row, segment = row[wanted], segment[wanted]
     order = np.lexsort((accesses.stamp[row], segment))

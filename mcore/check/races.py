@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mcore.arch import Pipe
-from mcore.check import cache, overlap, polling, thread_roles, unfolding
+from mcore.check import cache, handovers, overlap, polling, thread_roles, unfolding
 from mcore.check.accesses import Accesses
 from mcore.check.intervals import Intervals, disjoint, segments
 from mcore.check.ordering import PROGRAM, Event, Ordering, Release
@@ -108,9 +108,7 @@ class _Search:
         self._pipe = accesses.each(lambda step: step.pipe)
         self._component = np.where(self._by_dma, self._pipe, PROGRAM)
         """The component of a clock in which each row finishes."""
-        operations = {"": 0}
-        self._atomic = accesses.each(lambda s: operations.setdefault(s.atomic, len(operations)))
-        """A number for each row's atomic operation, or 0."""
+        self._atomic = handovers.operations(accesses)
         self._exact = _Spans(np.arange(self._rows), accesses.time)
         self._held = _Spans(np.arange(self._rows), accesses.time.copy())
         """The spans, stretched from a cache line's fill to its write-back."""
@@ -119,7 +117,7 @@ class _Search:
         self._partly_seen: polling.PartlySeen | None = None
         special = self._cached | self._polls
         parts = [self._every_piece(rows) for rows in ranges if special[rows].any()]
-        self._ordering = Ordering(accesses.grid, accesses.logs, self._seen_by_polls(parts))
+        self._ordering = Ordering(accesses.grid, accesses.logs, self._seen(parts))
         rank = self._ordering.rank(accesses.actor, accesses.time)
         self._place = np.argsort(np.argsort(rank, kind="stable"), kind="stable")
         """Each row's position in an order that respects happens-before."""
@@ -172,18 +170,22 @@ class _Search:
         """
         rows = rows[np.argsort(self._place[rows])]
         source = self._accesses.actor[rows] * len(Pipe) + self._pipe[rows]
-        action = self._accesses.writes[rows] + self._atomic[rows]
+        action = self._accesses.writes[rows] + 2 * self._atomic[rows]
         return overlap.pieces(self._accesses, rows, source * (action.max() + 1) + action)
 
-    def _seen_by_polls(self, parts: list[Pieces]) -> dict[int, list[Event]]:
-        if not parts or not self._polls.any():
+    def _seen(self, parts: list[Pieces]) -> dict[int, list[Event]]:
+        """The order that polls and scalar atomics add to that of the flags."""
+        accesses, writes_seen = self._accesses, {}
+        if parts and self._polls.any():
+            owner, segment = _joined(parts)
+            real = owner < self._rows
+            self._awaited = polling.awaited(accesses, owner[real], segment[real])
+            writes_seen = polling.seen_by_polls(accesses, owner[real], segment[real])
+        for row, write in handovers.taken_over(accesses).items() if accesses.hands_over else ():
+            writes_seen.setdefault(row, set()).add(write)
+        if not writes_seen:
             return {}
-        owner, segment = _joined(parts)
-        real = owner < self._rows
-        self._awaited = polling.awaited(self._accesses, owner[real], segment[real])
-        events = polling.observed(
-            self._accesses, self._polls, owner[real], segment[real], self._held.finish
-        )
+        events = polling.observed(accesses, writes_seen, self._held.finish)
         # A write that a poll has seen is over, whichever pipe made it.
         seen = [event.row for each in events.values() for event in each if type(event) is Release]
         self._component[seen] = PROGRAM
@@ -237,12 +239,14 @@ class _Search:
         mixed = np.isin(segment, segment[1:][changes])
         owner, segment, operation = owner[mixed], segment[mixed], operation[mixed]
         row = owner % self._rows
+        writes = self._accesses.writes[row]
         source = self._accesses.actor[row] % _MAX_SOURCES * len(Pipe) + self._pipe[row]
         found = []
         for each in np.unique(operation[operation != 0]):
             alike = operation == each
             for pipe in np.unique(source[alike]):
-                found.append(overlap.neighbours(owner, segment, alike & (source == pipe), ~alike))
+                pivot = alike & writes & (source == pipe)
+                found.append(overlap.neighbours(owner, segment, pivot, ~alike))
         return found
 
     def _unordered(self, a: Integers, b: Integers, spans: _Spans) -> Array:

@@ -28,6 +28,14 @@ class Trial(NamedTuple):
     """Whether the actor had spun there until a store came."""
     later: frozenset[Stack]
     """The other sites from which the actor looked at these bytes afterwards."""
+    flags: tuple[tuple[int, int], ...] = ()
+    """In a *roll call*, the bytes of each core's flag. They get their old values one at a time."""
+
+    @property
+    def span(self) -> tuple[int, int]:
+        """The bounds of all the bytes that get old values."""
+        starts, ends = zip((self.lo, self.hi), *self.flags)
+        return min(starts), max(ends)
 
 
 class Verdict(NamedTuple):
@@ -39,6 +47,8 @@ class Verdict(NamedTuple):
     """Whether those looks would reach GM on the chip, rather than a line of the scalar cache."""
     endless: bool
     """Whether it showed no sign of giving up."""
+    needs_all: bool = False
+    """After a roll call: whether each old flag held it up, and nothing else did."""
 
     def acquits(self, trial: Trial) -> bool:
         """Whether the site is a poll.

@@ -80,7 +80,7 @@ class Unfolded(Accesses):
         self.address = np.append(whole.address[plain], start)[order]
         self.lo = np.append(whole.lo[plain], start)[order]
         self.hi = np.append(whole.hi[plain], end)[order]
-        for name in "grid", "logs", "waits", "steps", "clocks", "looks":
+        for name in "grid", "logs", "waits", "hands_over", "steps", "clocks", "looks":
             setattr(self, name, getattr(whole, name))
         for name in "writes", "actor", "step", "time", "clock", "stamp":
             setattr(self, name, getattr(whole, name)[self.origin])

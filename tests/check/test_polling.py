@@ -412,14 +412,7 @@ def test_a_poll_sees_only_the_part_of_a_long_copy_that_is_near_it():
     assert verdicts(flags_among_the_data, 2, 1024, 1024, 1024) == {"core-race"}
 
 
-@asc.jit
-def wait_for_some(x, arrivals, needed):
-    if asc.get_block_idx() == 4:
-        while peek(x) < arrivals:
-            pass
-        peek(x + 16 + needed)
-        return
-    asc.write_gm_bypass_dcache(x + 16 + asc.get_block_idx(), 1)
+def count_in(x):
     asc.duplicate(ub(asc.int32, 8), 1, 8)
     asc.pipe_barrier(asc.PipeID.PIPE_ALL)
     asc.set_atomic_add(asc.int32)
@@ -427,7 +420,49 @@ def wait_for_some(x, arrivals, needed):
     asc.set_atomic_none()
 
 
-def test_any_core_may_be_the_last_to_arrive(a2):
-    for arrivals, needed in (4, 1), (3, 1), (3, 2):
-        found = findings(a2, wait_for_some, 5, np.zeros(32, np.int32), arrivals, needed)
-        assert set(kinds(found)) == (set() if arrivals == 4 else {("core-race", "error")})
+@asc.jit
+def wait_for_some(x, arrivals, needed):
+    if asc.get_block_idx() == asc.get_block_num() - 1:
+        while peek(x) < arrivals:
+            pass
+        peek(x + 16 + needed)
+        return
+    asc.write_gm_bypass_dcache(x + 16 + asc.get_block_idx(), 1)
+    count_in(x)
+
+
+@pytest.mark.parametrize(
+    ("cores", "arrivals", "needed"), [(4, 4, 1), (4, 3, 1), (4, 3, 2), (10, 10, 3), (10, 9, 3)]
+)
+def test_any_core_may_be_the_last_to_arrive(a2, cores, arrivals, needed):
+    found = findings(a2, wait_for_some, cores + 1, np.zeros(32, np.int32), arrivals, needed)
+    assert set(kinds(found)) == (set() if arrivals == cores else {("core-race", "error")})
+
+
+@asc.jit
+def wait_for_a_row(x, how: asc.ConstExpr[str], forgotten):
+    """Ten cores each store some data and a flag. The last core tests all flags but one."""
+    me, row = asc.get_block_idx(), ub(asc.int32, 16)
+    if me < 10:
+        asc.write_gm_bypass_dcache(x + 16 + me, 1)
+        asc.write_gm_bypass_dcache(x + me, 1)
+        return
+    for core in range(10 * (how == "one by one")):
+        while not peek(x + core) and core != forgotten:
+            pass
+    while how != "one by one":
+        if how == "by copy":
+            asc.data_copy(row, gm(x), 16)
+        flags = [row.get_value(i) if how == "by copy" else peek(x + i) for i in range(10)]
+        if all(flag or core == forgotten for core, flag in enumerate(flags)):
+            break
+    peek(x + 16 + 4)
+
+
+@pytest.mark.parametrize("how", ["by copy", "all at once", "one by one"])
+def test_a_wait_for_many_flags_must_test_each(a2, how):
+    with mock.patch.object(Launch, "execute", autospec=True, side_effect=Launch.execute) as execute:
+        assert not findings(a2, wait_for_a_row, 11, np.zeros(32, np.int32), how, -1)
+    assert execute.call_count <= 6
+    found = findings(a2, wait_for_a_row, 11, np.zeros(32, np.int32), how, 4)
+    assert set(kinds(found)) == {("core-race", "error")}

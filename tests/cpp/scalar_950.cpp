@@ -9,6 +9,12 @@ extern "C" __global__ __aicore__ void scalars(__gm__ int32_t* y, __gm__ float* s
         AtomicMax(y + 1, block + 3), AtomicMin(y + 2, -block - 1), AtomicAdd(sum, 0.25f);
     }
     if (mode == 1) block ? AtomicAdd(y, 1) : ReadGmByPassDCache(y);
+    if (mode == 6) {
+        __gm__ uint32_t* lock = (__gm__ uint32_t*)y + 1;
+        while (AtomicCas(lock, 0u, 5u)) {}
+        WriteGmByPassDCache(y, ReadGmByPassDCache(y) + 1);
+        WriteGmByPassDCache(y + 2 + block, (int32_t)AtomicExch(lock, 0u));
+    }
     if (mode == 2) {
         const int32_t seen = y[0];
         SyncAll();

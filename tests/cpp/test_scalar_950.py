@@ -35,6 +35,10 @@ def test_an_atomic_races_with_a_plain_load(run):
         run(1)
 
 
+def test_a_lock_of_compare_and_swap(run):
+    assert run(6)[0][:4] == [2, 0, 5, 5]
+
+
 def test_all_cores_may_load_what_one_stores_after_a_barrier(run):
     assert run(2)[0][0] == 7
 

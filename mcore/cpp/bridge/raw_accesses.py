@@ -4,14 +4,13 @@ import ctypes
 import operator
 import sys
 from collections.abc import Callable
-from time import monotonic_ns
 
 from mcore.check.origins import Load
 from mcore.core import bounds, scalar_unit, unwritten
 from mcore.core.core import Core
 from mcore.core.dry_run import UNKNOWN, refuse
 from mcore.core.memory import Allocation, Argument
-from mcore.core.undo import CHUNK
+from mcore.core.scalar_atomics import updater
 from mcore.cpp.bridge.library import Services
 from mcore.cpp.bridge.messages import UNSET
 from mcore.cpp.bridge.windows import Window, address_space
@@ -33,6 +32,11 @@ _UPDATES: dict[int, Callable[[int, int], int]] = {
     AtomicOperation.XOR: operator.xor,
     AtomicOperation.NAND: lambda old, value: ~(old & value),
 }
+_CHECKED_AS: dict[int, str] = {
+    AtomicOperation.SUB: "add",
+    AtomicOperation.COMPARE_EXCHANGE: "exchange",
+}
+"""The operations that the checker takes for another, with which they do not race."""
 
 
 def start_of(buffer: object) -> int:
@@ -188,42 +192,18 @@ class RawAccesses(Services):
         if operation in _UPDATES:
             if not argument.start <= at <= argument.end - dtype.size:
                 self.overrun(pointer, dtype.size, writes=True)
-            update = scalar_unit.accessor(core, frame, _updater, operation, dtype)
-            return int(update(argument, at, value, expected))
+            combine, mask = _UPDATES[operation], (1 << 8 * dtype.size) - 1
+
+            def change(old: int) -> int:
+                fails = operation == AtomicOperation.COMPARE_EXCHANGE and old != expected
+                return old if fails else combine(old, value) & mask
+
+            name = _CHECKED_AS.get(operation) or AtomicOperation(operation).name.lower()
+            reads = operation != AtomicOperation.EXCHANGE
+            update = scalar_unit.accessor(core, frame, updater, "atomic", name, dtype, reads)
+            return int(update(argument, at, change))
         writes, element = operation == AtomicOperation.STORE, scalar_unit.gm_element
         access = scalar_unit.accessor(core, frame, element, "atomic", dtype, writes, False)
         if (loaded := access(argument, at, value) if writes else access(argument, at)) is UNKNOWN:
             refuse()
         return int(loaded or 0)
-
-
-def _updater(core: Core, operation: int, dtype: DataType) -> Callable[..., int]:
-    """A function that announces and makes a read-modify-write, and returns the old value."""
-    element = Region("GM", 0, (1,), None, dtype.storage, align=dtype.size)
-    # Additions and subtractions commute, so the checker takes them for one operation.
-    name = "add" if operation == AtomicOperation.SUB else AtomicOperation(operation).name.lower()
-    step = Step(Kind.DIRECT, writes=(element,), atomic=f"{name} {dtype}")
-    step = step.at("atomic", core.stack())
-    combine, mask = _UPDATES[operation], (1 << 8 * dtype.size) - 1
-
-    def update(argument: Argument, address: int, value: int, expected: int) -> int:
-        if not core.options.arithmetic:
-            refuse()
-        if len(core.addresses) >= core.spins.due:
-            core.spins.check()
-        if operation == AtomicOperation.EXCHANGE:  # It may be meant as a plain store.
-            core.unwritten.touch(argument.start, address, address + dtype.size)
-        else:
-            scalar_unit.meet_unwritten(core, argument.start, step, address)
-        core.addresses.append(address)
-        core.emit(step)
-        if core.undo.room and address // CHUNK not in core.undo.chunks:
-            core.undo.keep_scalar(len(core.addresses) - 1, core.gm, address)
-        core.stamps.append(monotonic_ns())
-        with core.fabric.atomic_lock:
-            old: int = dtype.codec.unpack_from(core.gm, address)[0]
-            if operation != AtomicOperation.COMPARE_EXCHANGE or old == expected:
-                dtype.codec.pack_into(core.gm, address, combine(old, value) & mask)
-        return old
-
-    return update

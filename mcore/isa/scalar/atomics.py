@@ -2,58 +2,55 @@
 
 from collections.abc import Callable
 from sys import _getframe
-from time import monotonic_ns
 from typing import Any
 
 import numpy as np
 
-from mcore.core import bounds
 from mcore.core.atomics import COMBINE
-from mcore.core.core import Core, running
-from mcore.core.dry_run import refuse
-from mcore.core.memory import Argument
-from mcore.core.scalar_unit import accessor, gm_step, meet_unwritten
-from mcore.core.undo import CHUNK
+from mcore.core.core import running
+from mcore.core.scalar_atomics import updater
+from mcore.core.scalar_unit import accessor
 from mcore.findings import Fault
-from mcore.numerics.formats import DataType, float32, int32, int64, uint32, uint64
+from mcore.numerics.formats import float32, int32, int64, uint32, uint64
 from mcore.operands.scalars import typed
 from mcore.operands.tensors import GlobalAddress, as_element
 
 
 def atomic(operation: str, addr: GlobalAddress, value: Any) -> Any:
     """Combine an element with `value` by "add", "max" or "min", and return what it was."""
-    dtype = addr.dtype
-    update = accessor(running.core, _getframe(1), _updater, str(operation).lower(), dtype)
-    return typed(update(addr.argument, addr.address, as_element(value, dtype)), dtype)
-
-
-def _updater(core: Core, operation: str, dtype: DataType) -> Callable[[Argument, int, Any], Any]:
+    operation, dtype = str(operation).lower(), addr.dtype
     name = f"atomic_{operation}"
     if dtype not in (int32, uint32, float32, int64, uint64):
         raise Fault("parameter", f"{name} takes float32 and 32- or 64-bit integers, not {dtype}")
-    step = gm_step(core, name, dtype, True, False, atomic=f"{operation} {dtype}")
-    (element,) = step.writes
+    operand = np.array([as_element(value, dtype)], dtype.storage)
 
-    def update(argument: Argument, address: int, value: Any) -> Any:
-        if not core.options.arithmetic:
-            refuse()
-        if not argument[1] <= address <= argument[2] - dtype.size:
-            core.record(bounds.past_argument(argument, address, element, step))
-            return 0
-        if argument[1] in core.unwritten.for_loads or argument[1] in core.unwritten.for_stores:
-            meet_unwritten(core, argument[1], step, address)
-        row, operand = len(core.addresses), np.array([value], dtype.storage)
-        if core.captured and row in core.captured:
-            core.captured[row].store(element, address, operand)
-        core.addresses.append(address)
-        core.emit(step)
-        if core.undo.room and address // CHUNK not in core.undo.chunks:
-            core.undo.keep_scalar(row, core.gm, address)
-        core.stamps.append(monotonic_ns())
-        with core.fabric.atomic_lock:
-            (old,) = dtype.codec.unpack_from(core.gm, address)
-            new = COMBINE[operation](np.array([old], dtype.storage), operand)
-            dtype.codec.pack_into(core.gm, address, new.item())
-        return old
+    def combined(old: Any) -> Any:
+        return COMBINE[operation](np.array([old], dtype.storage), operand).item()
 
-    return update
+    return _update(name, operation, addr, combined)
+
+
+def atomic_exch(addr: GlobalAddress, value: Any) -> Any:
+    """Replace an element, and return what it was."""
+    _check_unsigned("atomic_exch", addr)
+    new = as_element(value, addr.dtype)
+    return _update("atomic_exch", "exchange", addr, lambda old: new, reads=False)
+
+
+def atomic_cas(addr: GlobalAddress, expected: Any, value: Any) -> Any:
+    """Replace an element if it equals `expected`, and return what it was."""
+    _check_unsigned("atomic_cas", addr)
+    wanted, new = as_element(expected, addr.dtype), as_element(value, addr.dtype)
+    return _update("atomic_cas", "exchange", addr, lambda old: new if old == wanted else old)
+
+
+def _check_unsigned(name: str, addr: GlobalAddress) -> None:
+    if addr.dtype not in (uint32, uint64):
+        raise Fault("parameter", f"{name} takes uint32 and uint64, not {addr.dtype}")
+
+
+def _update(
+    name: str, operation: str, addr: GlobalAddress, change: Callable[[Any], Any], reads: bool = True
+) -> Any:
+    update = accessor(running.core, _getframe(2), updater, name, operation, addr.dtype, reads)
+    return typed(update(addr.argument, addr.address, change), addr.dtype)

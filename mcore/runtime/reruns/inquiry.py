@@ -38,7 +38,7 @@ class Inquiry:
         self._first = self.results = self.typical = first = launch.record(launch.request)
         if not options.check:
             findings = first.findings
-        elif (run := self._unfolded(first)).races and options.arithmetic and len(run.racing_loads):
+        elif (run := self._unfolded(first)).needs_probes and options.arithmetic:
             findings = self._with_polls(run)
         else:
             findings = run.findings + self._between_cores(run)
@@ -88,7 +88,7 @@ class Inquiry:
         rewind = self._rewind
         search = PollSearch(self._launch, rewind, first)
         with rewind.keeping_results():
-            probes = search.probes if search.finds_polls() else []
+            probes = search.probes if search.finds_order() else []
             if probes:
                 findings, self.typical = self._of_probes(probes), probes[0]
             else:

@@ -4,20 +4,25 @@ A wait that succeeds at once leaves the same trace as a load that lacks its barr
 which a load races is *probed* (`probe.py`): the stores are withheld, once with the lowest core's
 released first and once with the highest's. Each site that still races is then put on trial
 (`check/trials.py`). If any is a poll, the findings come from the probes, in which the host's
-scheduler has no part and every wait ends at the first store that satisfies it. Where a few cores
-store to the same bytes, each of them comes last in some probe.
+scheduler has no part and every wait ends at the first store that satisfies it. Where several cores
+store to the same bytes, each of them comes last in some probe, unless `check/arrivals.py` shows
+that the waits need them all.
+
+A launch whose cores share scalar atomics is probed too, as `check/handovers.py` says.
 
 No answer is kept for the next launch, whose arguments may make the same line no wait at all.
 """
 
+import sys
+
 import numpy as np
 
-from mcore.check import trials
-from mcore.check.intervals import union
-from mcore.check.trials import Trial
+from mcore.check import arrivals, trials
+from mcore.check.intervals import Intervals, union
+from mcore.check.trials import Trial, Verdict
 from mcore.findings import Finding, KernelError, Stack
 from mcore.region import Integers
-from mcore.runtime.fabric.probe import Probe
+from mcore.runtime.fabric.probe import Probe, Spans
 from mcore.runtime.gm.rewind import Rewind
 from mcore.runtime.launch import Launch
 from mcore.runtime.run import Run
@@ -25,14 +30,19 @@ from mcore.runtime.run import Run
 _MAX_WIDENINGS = 4
 """How often a probe is repeated because loads raced for bytes that it did not take as contested."""
 _MAX_ORDERS = 8
-"""Up to this many cores that store to the same bytes get a probe each, in which they come last."""
+"""Up to this many cores that store to the same bytes always get a probe each, to come last in."""
+_FEW_TURNS, _MANY_TURNS = 8, 1 << 16
 _SPARE_STEPS, _MAX_GROWTH = 4_000_000, 50
 _BRIEF_PATIENCE = 1 << 12
 """The accesses after which a spin is hopeless, in the probes of a launch that has deadlocked."""
 
 
+def _spans(intervals: Intervals) -> Spans:
+    return Spans(intervals[0].tolist(), intervals[1].tolist())
+
+
 class PollSearch:
-    """The probes and trials for a launch whose `first` run has loads that race."""
+    """The probes and trials for a launch whose `first` run has races that it may order itself."""
 
     def __init__(self, launch: Launch, rewind: Rewind, first: Run) -> None:
         self._launch, self._rewind = launch, rewind
@@ -45,41 +55,79 @@ class PollSearch:
             options=options, schedule=None, patience=patience, max_steps=steps
         )
         self._contested = np.zeros(0, np.int64), np.zeros(0, np.int64)
-        self._contest(first, first.racing_loads)
+        self._contest(first, first.racing_loads[:, 0])
+        self._contest(first, first.shared_atomics)
+        self._first, self._hands_over = first, bool(len(first.shared_atomics))
         self._waits: dict[Stack, bool] = {}
         self.probes: list[Run] = []
         self.warnings: list[Finding] = []
         self.failures: list[Finding] = []
         """What ended a probe, and with it the search. The chip could have run that way too."""
 
-    def finds_polls(self) -> bool:
+    def finds_order(self) -> bool:
+        """Make the probes. Returns whether the findings should come from them."""
         try:
-            self._examine()
+            plain = Probe(at_stake=self._at_stake()) if self._hands_over else Probe()
+            if not (plain.at_stake.starts or len(self._first.racing_loads)):
+                return False
+            self._examine(plain)
             storing, sharing = self._storers(self.probes[0])
             if len(storing) > 1:
-                self._examine(reverse=True)
-            if self._waits and len(sharing) <= _MAX_ORDERS:
-                for actor in sorted(set(sharing) - {*storing[:1], *storing[-1:]}):
-                    self._examine(last=actor)
+                self._examine(plain._replace(reverse=True))
+            middle = sorted(set(sharing) - {*storing[:1], *storing[-1:]})
+            few = len(sharing) <= _MAX_ORDERS
+            waits = self._waits or self._hands_over
+            if waits and middle and (few or not (self._race_shown() or self._need_all())):
+                for actor in middle:
+                    self._examine(plain._replace(last=actor))
+                    if not few and self._race_shown():
+                        break
+            if self._hands_over:
+                self._examine(plain._replace(turns=_MANY_TURNS))
             # A loop's first value must be seen to skip the loop, so its store has to come first.
             late = [trials.before_polls(run.accesses, run.racing_loads) for run in self.probes]
             if any(late):
-                self._examine(late=frozenset().union(*late))
+                self._examine(plain._replace(late=frozenset().union(*late)))
         except KernelError as error:
             self.failures = [finding for finding in error.findings if finding.fatal]
-        return bool(self._waits)
+            return bool(self._waits)
+        return bool(self._waits) or self._hands_over
 
-    def _examine(
-        self, reverse: bool = False, last: int | None = None, late: frozenset[Stack] = frozenset()
-    ) -> None:
+    def _at_stake(self) -> Spans:
+        """The bytes at stake in the first run, or in one that gives every core its turns."""
+        everything = Spans([0], [sys.maxsize])
+        run = self._record(Probe(_spans(self._contested), everything, _FEW_TURNS))
+        return _spans(union(*map(np.append, self._first.at_stake, run.at_stake)))
+
+    def _record(self, probe: Probe) -> Run:
+        self._rewind()
+        return self._launch.record(self._request._replace(probe=probe))
+
+    def _race_shown(self) -> bool:
+        """Whether a load races in some probe, so that the launch fails in any case."""
+        return any(
+            run.races and not run.accesses.writes[run.races.pairs].all() for run in self.probes
+        )
+
+    def _need_all(self) -> bool:
+        """Whether the first two probes' waits need every core that stores to their bytes."""
+        forward, reverse = (arrivals.seen_at_exits(run.accesses) for run in self.probes)
+        if not np.array_equal(forward, reverse):
+            return False
+        for trial in arrivals.roll_calls(self.probes[0].accesses):
+            probe = Probe(_spans(self._contested), late=frozenset([trial.stack]))
+            verdict = self._verdicts(probe, [trial]).get(trial.stack)
+            if not (verdict and verdict.needs_all):
+                return False
+        return True
+
+    def _examine(self, probe: Probe) -> None:
         """Make a probe, and try each site that races in it."""
         for _ in range(_MAX_WIDENINGS):
-            starts, ends = self._contested
-            probe = Probe(starts.tolist(), ends.tolist(), reverse, last, late)
-            self._rewind()
-            run = self._launch.record(self._request._replace(probe=probe)).knowing(self._waits)
-            unlogged = run.racing_loads[run.accesses.stamp[run.racing_loads[:, 0]] == 0]
-            if not len(unlogged):
+            probe = probe._replace(contested=_spans(self._contested))
+            run = self._record(probe).knowing(self._waits, self._hands_over)
+            loads = run.racing_loads[:, 0]
+            if not len(unlogged := loads[run.accesses.stamp[loads] == 0]):
                 break
             self._contest(run, unlogged)
         self.probes.append(run)
@@ -93,15 +141,13 @@ class PollSearch:
                 break
             # The loads that a wait protects need no trial once the wait is known.
             tried |= self._try(run, probe, [t for t in untried if t.slept] or untried)
-            self.probes = [each.knowing(self._waits) for each in self.probes]
         if doubted := list(trials.unrenewed(run.accesses)):
             self._try(run, probe, doubted)
-            self.probes = [each.knowing(self._waits) for each in self.probes]
 
-    def _try(self, run: Run, probe: Probe, chosen: list[Trial]) -> set[Stack]:
-        """Repeat a probe with trials, up to the first that gets past. Returns the sites tried."""
+    def _verdicts(self, probe: Probe, chosen: list[Trial]) -> dict[Stack, Verdict]:
+        """Repeat a probe with trials, up to the first that gets past."""
         arena = self._launch.arguments.arena
-        spare = [arena.array(trial.hi - trial.lo) for trial in chosen]
+        spare = [arena.array(trial.span[1] - trial.span[0]) for trial in chosen]
         places = [array.ctypes.data - arena.origin for array in spare]
         probe = probe._replace(trials=tuple(zip(chosen, places)))
         self._rewind()
@@ -109,17 +155,21 @@ class PollSearch:
             outcomes = self._launch.execute(self._request._replace(probe=probe))
         except KernelError:
             outcomes = []  # Old data has led the kernel astray, as it would not a wait.
-        verdicts = {s: v for outcome in outcomes for s, v in (outcome.verdicts or {}).items()}
+        return {s: v for outcome in outcomes for s, v in (outcome.verdicts or {}).items()}
+
+    def _try(self, run: Run, probe: Probe, chosen: list[Trial]) -> set[Stack]:
+        """Learn which of the sites are polls. Returns those that were tried."""
+        verdicts = self._verdicts(probe, chosen)
         for trial in chosen:
             if (verdict := verdicts.get(trial.stack)) and verdict.acquits(trial):
                 self._waits[trial.stack] = verdict.renews
                 if not verdict.endless:
                     self.warnings.append(trials.gives_up(run.accesses, trial))
+        self.probes = [each.knowing(self._waits, self._hands_over) for each in self.probes]
         return set(verdicts) or {trial.stack for trial in chosen}
 
-    def _contest(self, run: Run, pairs: Integers) -> None:
-        (starts, ends), loads = self._contested, pairs[:, 0]
-        lo, hi = run.accesses.lo[loads], run.accesses.hi[loads]
+    def _contest(self, run: Run, rows: Integers) -> None:
+        (starts, ends), lo, hi = self._contested, run.accesses.lo[rows], run.accesses.hi[rows]
         self._contested = union(np.append(starts, lo), np.append(ends, hi))
 
     def _storers(self, run: Run) -> tuple[list[int], list[int]]:

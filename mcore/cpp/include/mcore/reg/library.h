@@ -161,7 +161,10 @@ std::remove_cv_t<T> NAME(T* address, std::remove_cv_t<T> value) {
                                 mcore::pointer(const_cast<Element*>(address)), mcore::Operand(value));
 }
 
-//: AtomicCas AtomicExch
-// These two build locks, whose order the checker does not follow.
-template <class T>
-T NAME(T*, ...) { mcore::fail("unsupported", "the scalar unit's NAME is not emulated"); }
+//: AtomicCas=atomic_cas AtomicExch=atomic_exch
+template <class T, class... Values>
+std::remove_cv_t<T> NAME(T* address, Values... values) {
+    using Element = std::remove_cv_t<T>;
+    return mcore::call<Element>("mcore.isa.scalar.atomics:VALUE", mcore::pointer(const_cast<Element*>(address)),
+                                mcore::Operand(Element(values))...);
+}
