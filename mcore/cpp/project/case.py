@@ -232,9 +232,10 @@ def output_shapes(
 ) -> list[list[Any]]:
     """The shape of each tensor of each output, or None where nothing gives it.
 
-    `inferred` is what the shape inference gave. An output's `Follow` prevails over that.
+    `inferred` is what the shape inference gave. `Follow` counts only if there is no such function.
     """
-    by_name = {port.name: specs for port, specs in zip(definition.inputs, inputs)}
+    followable = () if definition.infers_shapes else zip(definition.inputs, inputs)
+    by_name = {port.name: specs for port, specs in followable}
     remaining, shapes = iter(inferred or ()), []
     for port, specs in zip(definition.outputs, outputs):
         found: list[Any] = [next(remaining, None) for _ in specs]

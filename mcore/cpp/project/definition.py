@@ -195,6 +195,8 @@ def _columns(name: str, ports: list[dict[str, Any]]) -> tuple[Column, ...]:
         for side, keys in enumerate((("follows_type", "to_port"), ("follows_format",)))
         if (leader := next(filter(None, map(port.get, ("follows", *keys))), None)) in first
     }
+    for _ in ports:  # A port may follow one that follows another.
+        followed = {cell: followed.get(leader, leader) for cell, leader in followed.items()}
 
     def choices(port: dict[str, Any], what: str, column: int) -> list[int]:
         if what == "type" and "to_type" in port:
