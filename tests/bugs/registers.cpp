@@ -7,7 +7,7 @@ enum Case {
     SPILL, EXTRA_TURN, PAST_UB, OVER_READ, GATHER, BLIND_SCATTER, MISALIGNED, BLANK, PADDING, NO_FLAG,
     EARLY_COPY, FREED, SCALAR_WRITE, SCALAR_SPILL, SECOND_ROW, UNSURE_MASK, UNSURE_COUNT,
     SHORT_ARRAY, MANY_LOADS, INTO_NEIGHBOUR, FAR_LOAD, SCALAR_OVER_READ, SCALAR_OVERWRITTEN, SCALAR_PADDING,
-    UNSQUEEZED, BLANK_COUNT, IN_PLACE, NEIGHBOUR, OTHER_HALF, TWO_FUNCTIONS, RESET, TWO_SCOPES
+    UNSQUEEZED, BLANK_COUNT, EXTRA_ROW, PLACED_BY_HAND, IN_PLACE, NEIGHBOUR, OTHER_HALF, TWO_FUNCTIONS, RESET, TWO_SCOPES
 };
 
 #define EIGHT_TIMES(work) work, work, work, work, work, work, work, work
@@ -42,7 +42,7 @@ __simd_vf__ void Double(float* to, float* from, uint32_t count)
     for (uint16_t i = 0; count; ++i) {
         LoadAlign(value, from + 64 * i);  // extra turn
         Add(value, value, value, all);
-        StoreAlign(to + 64 * i, value, UpdateMask<float>(count));  // short array
+        StoreAlign(to + 64 * i, value, UpdateMask<float>(count));  // short array, extra row, placed by hand
     }
 }
 
@@ -245,6 +245,14 @@ __global__ __vector__ void registers(GM_ADDR in, GM_ADDR out, int which, bool fi
         Double(at(y), at(x), 128);
         __ubuf__ float array[72];
         Double(array, at(x), fixed ? 72 : 80);
+        break;
+    }
+    case EXTRA_ROW:  // The third row lies wholly in `y`.
+        for (int row = 0; row < 3 - fixed; ++row) Double(at(x) + 64 * row, at(x), 64);
+        break;
+    case PLACED_BY_HAND: {  // Pointers into such tensors do not say where they came from.
+        const LocalTensor<float> low(TPosition::VECCALC, 4096, 64), high(TPosition::VECCALC, 4352, 64);
+        Double(at(high), at(x), 64), Double(at(low), at(x), fixed ? 64 : 128);
         break;
     }
     case FREED: Double(at(queued), at(x), 128); break;

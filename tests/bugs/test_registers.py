@@ -49,6 +49,8 @@ BUGS = {
     "scalar padding": ("uninitialised", "warning", "never initialised"),
     "unsqueezed": ("state", "error", "has no count"),
     "blank count": ("uninitialised", "warning", "a Squeeze counts"),
+    "extra row": ("out-of-bounds", "error", "bytes 512..767 of UB"),
+    "placed by hand": ("out-of-bounds", "error", "it overwrites the tensor placed at"),
 }
 HARMLESS = {"in place": 0, "neighbour": X, "other half": 2 * X[:40], "two functions": 4 * X[:40]}
 HARMLESS |= {"reset": 0, "two scopes": [*2 * X[:100], 0]}

@@ -275,25 +275,29 @@ struct Tiles {
     }
 };
 
-__simt_vf__ inline void clear_in_two_turns(__ubuf__ int* tile, __ubuf__ int* other, int count) {
+__simt_vf__ inline void clear_in_two_turns(__ubuf__ int* tile, int count) {
     for (int at = threadIdx.x; at < count; at += blockDim.x) tile[at] = 0;  // overrun_in_a_later_call
 }
 
+// Pointers into tensors that are placed by hand do not say where they came from.
 __aicore__ inline void overrun_in_a_later_call(bool fixed) {
-    Tiles tiles;
     for (int turn = 0; turn < 3; ++turn) {
+        const LocalTensor<int> tile(TPosition::VECCALC, turn % 2 * 800, 200);
         const int count = turn < 2 || fixed ? 200 : 256;
-        asc_vf_call<clear_in_two_turns>(dim3(THREADS), tiles.at[turn % 2], tiles.at[1 - turn % 2], count);
+        asc_vf_call<clear_in_two_turns>(dim3(THREADS), (__ubuf__ int*)tile.GetPhyAddr(), count);
     }
 }
 
-__simt_vf__ inline void mark(__ubuf__ int* bins, __gm__ int* x, int factor) {
+__simt_vf__ inline void mark(__ubuf__ int* bins, __ubuf__ int* next, __gm__ int* x, int factor) {
     if (threadIdx.x < 2) bins[x[threadIdx.x] * factor] = 1;  // jump_into_another_buffer
+    asc_syncthreads();
+    // This line is meant to go on from the first buffer into the second.
+    for (int at = threadIdx.x; at < 400; at += blockDim.x) *(at < 200 ? bins + at : next + at - 200) = 0;
 }
 
 __aicore__ inline void jump_into_another_buffer(__gm__ int* x, bool fixed) {
     Tiles tiles;
-    asc_vf_call<mark>(dim3(THREADS), tiles.at[0], x, fixed ? 150 : 250);
+    asc_vf_call<mark>(dim3(THREADS), tiles.at[0], tiles.at[1], x, fixed ? 150 : 250);
 }
 
 __simt_vf__ inline void shift(__ubuf__ int* from, __ubuf__ int* to) {

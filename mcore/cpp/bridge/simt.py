@@ -35,6 +35,7 @@ from mcore.cpp.protocol.simt import ThreadGrant, ThreadLimit, ThreadRules, Watch
 from mcore.findings import NOWHERE, Fault, Finding, Site, Stack
 from mcore.grid import AIV
 from mcore.isa.simt import launch, steps, ub
+from mcore.operands.addresses import handed_out
 from mcore.operands.tensors import GlobalAddress
 from mcore.region import Array, Region, Scattered
 from mcore.trace import Step
@@ -52,6 +53,8 @@ class _Site(NamedTuple):
     atomic: str
     argument: Argument | None
     """None in UB."""
+    buffer: Allocation | None
+    """The buffer in UB that its pointers come from, if they say so."""
     grant: ThreadGrant
 
 
@@ -70,8 +73,6 @@ class Threads(VectorFunctions):
         self._steps: dict[object, Step] = {}
         self._thread, self._rules = running_thread(), ThreadRules()
         self._holds_lock = False
-        self._given_addresses: list[int] | None = None
-        """The running function's arguments, or None if they may lead to any buffer."""
         self._overreads: dict[int, Finding] = {}
         """By a site's number, the finding for its loads outside their buffer."""
         self._tainted: list[tuple[Load, Array]] = []
@@ -109,7 +110,7 @@ class Threads(VectorFunctions):
             ub.dynamic_bytes.set(size)
         return max(ub.declared_bytes(), self._core.chip.ub_bytes - ub.MOST_CACHE)
 
-    def begin_threads(self, threads: int, dynamic_bytes: int, addresses: int, count: int) -> int:
+    def begin_threads(self, threads: int, dynamic_bytes: int) -> int:
         """The address of `ThreadRules`, or 0 on a cube core, whose code leaves the call out."""
         core = self._core
         if core.kind != AIV:
@@ -124,11 +125,8 @@ class Threads(VectorFunctions):
             self._rules = ThreadRules(check=core.options.check, excused=excused().tobytes())
         self._call, self._log.pieces = _Call(core.stack(), threads), []
         self._tainted.clear()
-        self._given_addresses = None
-        if addresses:
-            self._given_addresses = (ctypes.c_uint64 * count).from_address(addresses)[:]
         for site in self._sites:
-            if not site.argument:
+            if not site.argument and not site.buffer:
                 site.grant.start = site.grant.end = 0
         self._lock_stores(core.options.capture)
         return ctypes.addressof(self._rules)
@@ -203,13 +201,17 @@ class Threads(VectorFunctions):
         return steps.accesses(site.stack, self._element(site), site.role, site.atomic)
 
     def thread_site(
-        self, role: int, size: int, operation: str, dtype: str, pointer: GlobalAddress | None = None
+        self, role: int, size: int, operation: str, dtype: str, target: GlobalAddress | int
     ) -> int:
-        """The address of a `ThreadGrant` for the next site."""
-        core, argument = self._core, pointer.argument if pointer else None
+        """The address of a `ThreadGrant` for the next site, in GM or in that window of UB."""
+        core, argument, buffer = self._core, None, None
+        if isinstance(target, GlobalAddress):
+            argument = target.argument
+        else:
+            buffer = handed_out.get().in_window(target, "UB")
         atomic = f"{operation} {dtype}".strip()
         grant = ThreadGrant()
-        self._sites.append(_Site(core.stack(), role, size, atomic, argument, grant))
+        self._sites.append(_Site(core.stack(), role, size, atomic, argument, buffer, grant))
         if argument is None:
             if atomic and size == 8:
                 core.report("parameter", "atomics of 64 bits work only on GM")
@@ -264,9 +266,11 @@ class Threads(VectorFunctions):
         """The address of the site's grant, which now takes in the buffer that it has come to."""
         site, grant = self._sites[number], self._sites[number].grant
         access = ub.Access(offset, site.size, _action(site) != "read", stride)
-        reached = range(grant.start, grant.end)
-        tensors = self._exposed_buffers()
-        allowed, finding, overread = ub.reach(access, reached, tensors, self._given_among(tensors))
+        if site.buffer:
+            allowed, finding, overread = ub.reach_from(site.buffer, access)
+        else:
+            reached = range(grant.start, grant.end)
+            allowed, finding, overread = ub.reach(access, reached, self._exposed_buffers())
         if finding:
             self._overread(number, finding, overread)
         grant.start, grant.end = allowed.start, allowed.stop
@@ -296,13 +300,6 @@ class Threads(VectorFunctions):
         elif len(offsets):
             self._tainted.append((Load(error.sites[0], error.detail, error), offsets))
         self._core.record(self._overreads[number])
-
-    def _given_among(self, tensors: list[Allocation]) -> list[Allocation]:
-        """The tensors that the running function's arguments point into."""
-        if self._given_addresses is None or vector_unit().has_bare_pointers:
-            return tensors
-        offsets = [address % (1 << 32) for address in self._given_addresses if address >> 32]
-        return [each for each in tensors if any(each.start <= at < each.end for at in offsets)]
 
     def _exposed_buffers(self) -> list[Allocation]:
         """Those into which the block has taken a pointer, or none if there are too many to list."""

@@ -26,6 +26,7 @@ from mcore.isa.reg.control import control_watchers, get_ctrl
 from mcore.isa.reg.lanes import WIDTH
 from mcore.isa.simt.ub import dynamic_array
 from mcore.numerics.formats import DataType, widen
+from mcore.operands.addresses import handed_out
 from mcore.region import Region
 from mcore.trace import Step
 
@@ -68,6 +69,7 @@ class VectorFunctions(Grants):
         kept |= _arrays()
         for exposed, (number, buffer) in zip(unit.exposed, kept.items()):
             exposed.number, exposed.start, exposed.end = number, buffer.start, buffer.end
+            exposed.window = handed_out.get().window_of(buffer)
         unit.measured = unit.exposed_count = min(len(kept), len(unit.exposed))
 
     def _tensors(self, exposed: Iterable[ExposedBuffer]) -> dict[int, Allocation]:

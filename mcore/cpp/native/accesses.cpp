@@ -79,7 +79,7 @@ __attribute__((noinline)) void touch_on_core(uint64_t at, size_t bytes, bool wri
             searched = true;
         });
     } else if (const int64_t window = ub_window_at(at); window >= 0) {
-        if (const auto divert = mcore_vector_unit.scalar_access) return divert(int32_t(at), bytes, writes);
+        if (const auto divert = mcore_vector_unit.scalar_access) return divert(at, bytes, writes);
         each_element(at, at + bytes, whole, [&](uint64_t element, int bits) {
             const int64_t offset = int32_t(element);
             if (admit({window, bits, writes, Way::UB_POINTER}, offset)) return;

@@ -54,7 +54,8 @@ inline const mcore::Granule* granule_at(uint64_t address) {
 
 // Whether it is an address of Python's own view of GM, such as that of a `Device.array`.
 inline bool in_arena(uint64_t address) { return address - job.gm < job.gm_bytes; }
-int64_t ub_window_at(uint64_t address);  // See ub_windows.cpp. It is -1 outside all windows.
+using mcore::ub_window_at;
+void unshare_ub();  // In a forked child: leave the parent's UB alone from now on.
 int64_t window_of(mcore::Address local);
 inline bool in_ub(uint64_t address) { return ub_window_at(address) >= 0; }
 void touch_elsewhere(uint64_t address, bool writes);  // A core's access outside GM, UB and its stack.

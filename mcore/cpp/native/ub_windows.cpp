@@ -29,6 +29,14 @@ std::unordered_map<int64_t, int64_t> window_of_owner;
 int pitch_bits() { return job.granule_bits + 7; }
 uint64_t start_of(uint64_t window) { return job.ub - (window ? (WINDOWS - window) << pitch_bits() : 0); }
 
+// With an old size of 0, mremap gives a second view of shared pages.
+void show(void* ub, uint64_t window) {
+    const auto view = (void*)start_of(window);
+    if (mremap(ub, 0, ub_bytes, MREMAP_MAYMOVE | MREMAP_FIXED, view) != view) {
+        mcore::fail("crash", "UB cannot be mapped for raw pointers: %m");
+    }
+}
+
 void map_ub() {
     for (uint64_t window = 1; window < WINDOWS; ++window) {
         if (opened[window]) munmap((void*)start_of(window), ub_bytes);
@@ -45,7 +53,16 @@ void map_ub() {
 
 }  // namespace
 
-int64_t runtime::ub_window_at(uint64_t at) {
+void runtime::unshare_ub() {
+    if (!ub_mapped) return;
+    void* const own = mmap(nullptr, ub_bytes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    memcpy(own, (void*)job.ub, ub_bytes);
+    for (uint64_t window = 0; window < WINDOWS; ++window) {
+        if (!window || opened[window]) show(own, window);
+    }
+}
+
+int64_t mcore::ub_window_at(uint64_t at) {
     if (!ub_mapped) return -1;
     const uint64_t start = at - int32_t(at), window = WINDOWS - ((job.ub - start) >> pitch_bits());
     if (start == job.ub) return 0;
@@ -63,12 +80,8 @@ namespace mcore {
 uint64_t ub_address(int64_t offset, int64_t window) {
     if (!ub_mapped) map_ub();
     if (!window || window >= WINDOWS || pitch_bits() < 32) return job.ub + offset;
-    const auto view = (void*)start_of(window);
-    if (!opened[window] && is_reachable &&
-        mremap((void*)job.ub, 0, ub_bytes, MREMAP_MAYMOVE | MREMAP_FIXED, view) != view) {
-        fail("crash", "UB cannot be mapped for raw pointers: %m");
-    }
-    return opened[window] = true, uint64_t(view) + offset;
+    if (!opened[window] && is_reachable) show((void*)job.ub, window);
+    return opened[window] = true, start_of(window) + offset;
 }
 
 int64_t ub_window(int64_t owner) {

@@ -22,6 +22,8 @@ class ExposedBuffer(ctypes.Structure):
     number: Int
     start: Int
     end: Int
+    window: Int
+    """The window of its pointers, or 0 if it has none. See native/ub_windows.cpp."""
 
 
 @in_header("vector_unit")
@@ -51,7 +53,7 @@ class VectorUnit(ctypes.Structure):
     """The bytes that a `Squeeze` has left for the next store, or -1."""
     root_frame: Annotated[int, "void*", ctypes.c_uint64]
     scalar_access: Annotated[
-        int, "std::add_pointer_t<void(int64_t, size_t, bool)>", ctypes.c_uint64
+        int, "std::add_pointer_t<void(uint64_t, size_t, bool)>", ctypes.c_uint64
     ]
     """While a function runs: what takes the accesses of pointers to UB."""
     exposed: Annotated[ExposedBuffers, "ExposedBuffers", ExposedBuffers]

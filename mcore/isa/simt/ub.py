@@ -66,17 +66,29 @@ class Reach(NamedTuple):
     """For a load, the bytes that it has strayed into. Its finding is an error if they matter."""
 
 
-def reach(
-    access: Access, reached: range, tensors: list[Allocation], given: list[Allocation]
-) -> Reach:
-    """`tensors` are the buffers into which the kernel has taken a pointer, and `given` those of
-    them that the SIMT function may know of.
+def reach_from(buffer: Allocation, access: Access) -> Reach:
+    """For a pointer that says which buffer it came from."""
+    end, inside = declared_bytes(), access.inside(buffer.start, buffer.end)
+    if inside and access.inside(0, end):
+        return Reach(range(buffer.start, min(buffer.end, end)))
+    ub_bytes = running.core.chip.ub_bytes
+    if inside or not access.inside(0, end if access.writes else ub_bytes):
+        return _past_declared(access, end, [buffer] * inside)
+    finding = _past_buffer(access, [buffer])
+    if access.writes:
+        return Reach(range(end), finding)
+    beyond = range(buffer.start) if access.offset < buffer.start else range(buffer.end, ub_bytes)
+    return Reach(range(ub_bytes), finding, beyond)
 
-    A pointer does not say which buffer it came from, so a site may jump from one that is given to
-    another. One that walks there at a steady stride has overrun the first.
+
+def reach(access: Access, reached: range, tensors: list[Allocation]) -> Reach:
+    """For any other pointer. `tensors` are the buffers into which the kernel has taken one.
+
+    A site may jump from one buffer to another. One that walks there at a steady stride has overrun
+    the first.
     """
-    end, dynamic, arrays = declared_bytes(), dynamic_array(), declared_arrays.get()["UB"]
-    buffers = [*tensors, *arrays]
+    end, dynamic = declared_bytes(), dynamic_array()
+    buffers = [*tensors, *declared_arrays.get()["UB"]]
     around = [each for each in buffers if access.inside(each.start, each.end)]
     # On the chip, dynamic memory comes after all the arrays.
     if dynamic and dynamic.start in reached and access.offset + access.size > dynamic.end:
@@ -85,9 +97,7 @@ def reach(
         verdict = _past_declared(access, end, around)
     elif around:
         verdict = Reach(range(_hull(around).start, min(_hull(around).stop, end)))
-        known = any(each in given or each in arrays for each in around)
-        visited = [] if known else [each for each in buffers if each.start in reached]
-        if left := _walked_out_of(access, buffers) or visited:
+        if left := _walked_out_of(access, buffers):
             finding = _past_buffer(access, left)
             finding = replace(
                 finding, detail=f"{finding.detail}; those bytes belong to {around[0]}"

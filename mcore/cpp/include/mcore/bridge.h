@@ -225,6 +225,7 @@ void probe(const void* start, size_t bytes);  // Crash here, at a known line, if
 int64_t window_at(const void* address);
 // Pointers into a core's buffers. ub_windows.cpp says what a window is.
 uint64_t ub_address(int64_t offset, int64_t window = 0);
+int64_t ub_window_at(uint64_t address);            // It is -1 outside all windows.
 int64_t ub_window(int64_t owner);                  // That of a tensor's buffer.
 uint64_t tagged(int64_t address, int64_t window);  // A pointer into L1 or L0, which no code follows.
 uint64_t chip_address(uint64_t pointer);           // Anything but a pointer into UB stays as it is.

@@ -102,7 +102,7 @@ struct Placed {
     operator Array&() const {
         const auto at = call<uint64_t>("mcore.asc.tpipe.arrays:place_array", Name{memory},
                                        uint64_t(sizeof(Array)), Name{name}, alignments);
-        if (MCORE_REGISTER_VECTORS && *memory == 'U') return expose_arrays(), *(Array*)ub_address(at);
+        if (MCORE_REGISTER_VECTORS && *memory == 'U') expose_arrays();
         const auto window = call<int64_t>("mcore.operands.addresses:window_at", Name{memory}, Operand(at));
         // Addresses in FB and BT are packed into registers, where a tag would be in the way.
         return *(Array*)(*memory == 'U' ? ub_address(at, window) : *memory == 'L' ? tagged(at, window) : at);

@@ -24,9 +24,6 @@ struct Work {
     bool direct;  // Whether the function is the whole kernel, so that each block has a fresh UB.
     void (*body)(const void* closure);
     const void* closure;
-    // Each argument that may be an address, and 0 for any other. Null if some argument may hide more.
-    const uint64_t* addresses;
-    int64_t arguments;
 };
 
 // An atomic is `guardable` if a thread may first look whether it is needed: a stale value only makes

@@ -21,26 +21,10 @@ void start(Work work, const Body& body) {
     run(work);
 }
 
-// Whether an argument may lead to addresses other than itself, as a struct or a pointer to one does.
-template <class T>
-MCORE_UNWATCHED bool hides_addresses(const T& argument) {
-    if constexpr (std::is_pointer_v<T>) return argument && !memory_of((const void*)argument);
-    else return std::is_class_v<T> && sizeof(T) >= sizeof(void*);
-}
-
-template <class T>
-MCORE_UNWATCHED uint64_t as_address(const T& argument) {
-    if constexpr (std::is_pointer_v<T> || std::is_integral_v<T>) return uint64_t(argument);
-    else return 0;
-}
-
 template <auto function, class... Arguments>
 MCORE_UNWATCHED void call_threads(Dim3 threads, Arguments... args) {
     const auto body = [&]() MCORE_UNWATCHED { function(args...); };
-    const uint64_t addresses[] = {as_address(args)..., 0};
-    Work work{threads, uint32_t(block_num), block_idx, block_num};
-    if (!(hides_addresses(args) || ...)) work.addresses = addresses, work.arguments = sizeof...(args);
-    start(work, body);
+    start({threads, uint32_t(block_num), block_idx, block_num}, body);
 }
 
 // `kernel<<<blocks, threads, bytes, stream>>>`. Each vector core runs its share of the blocks.

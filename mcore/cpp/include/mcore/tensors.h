@@ -91,7 +91,7 @@ struct LocalTensor : mcore::Typed<LocalTensor, mcore::Local, T> {
         const auto position = TPosition(this->position);
         const bool in_ub = position >= TPosition::VECIN && position <= TPosition::VECCALC;
         if (!in_ub) return address;
-        if (MCORE_REGISTER_VECTORS) return mcore::expose(this->owner), mcore::ub_address(address);
+        if (MCORE_REGISTER_VECTORS) mcore::expose(this->owner);
         return mcore::ub_address(address, mcore::ub_window(this->owner));
     }
     MCORE_UNWATCHED __ubuf__ T& operator()(int64_t offset) const {

@@ -37,7 +37,8 @@ void ask(Site& site, Access access) {
 template <class Word>
 __attribute__((always_inline)) inline Word* granted(const Tensor& tensor, int64_t index, bool writes) {
     if (simt::stack_base) {
-        const uint64_t at = (tensor.position ? mcore::ub_address(tensor.address) : tensor.address) + index * sizeof(Word);
+        const uint64_t start = tensor.position ? mcore::ub_address(tensor.address, mcore::ub_window(tensor.owner)) : tensor.address;
+        const uint64_t at = start + index * sizeof(Word);
         return simt::access(at, sizeof(Word), int(simt::STORE) * writes, true), (Word*)at;
     }
     if (!job.grants || tensor.owner < 0 || uint64_t(index) + (1ul << 48) >> 49) return nullptr;

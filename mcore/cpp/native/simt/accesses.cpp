@@ -31,7 +31,8 @@ void set_guard(Site& site, Site::Guard guard, uint64_t bits) {
     site.role = guard == Site::GUARDS ? site.role | role(GUARD) : site.role & ~role(GUARD);
 }
 
-__attribute__((noinline)) Site& find_site(uint64_t key, uint64_t calls, uint64_t at, const Granule* granule, int bits, int kind) {
+__attribute__((noinline)) Site& find_site(uint64_t key, uint64_t calls, Target target, int bits, int kind) {
+    const auto [at, granule, own_window] = target;
     size_t slot = key >> (64 - SLOT_BITS);
     while (slots[slot] && slots[slot]->key != key) slot = (slot + 1) % (1 << SLOT_BITS);
     if (slots[slot]) return *slots[slot];
@@ -41,7 +42,7 @@ __attribute__((noinline)) Site& find_site(uint64_t key, uint64_t calls, uint64_t
     const Name operation{atomic ? latest_atomic.operation : ""}, type{atomic ? latest_atomic.type : ""};
     const auto grant = (const mcore::ThreadGrant*)(
         granule ? call<uint64_t>("thread_site", Operand(kind), Operand(1 << bits), operation, type, Pointer{(void*)at, "uint8"})
-                : call<uint64_t>("thread_site", Operand(kind), Operand(1 << bits), operation, type));
+                : call<uint64_t>("thread_site", Operand(kind), Operand(1 << bits), operation, type, Operand(own_window)));
     const int64_t window = granule ? granule->window : -1;
     const int64_t end = granule ? grant->end : call<int64_t>("ub_bytes");
     Buffer* buffer = buffers;
@@ -51,7 +52,7 @@ __attribute__((noinline)) Site& find_site(uint64_t key, uint64_t calls, uint64_t
         buffers[buffer_count++] = {window, uint64_t(bias + start), uint64_t(end - start)};
     }
 
-    Site& site = sites[site_count] = {key, calls, granule ? granule->bias : int64_t(job.ub), *grant, buffer, int(site_count), kind};
+    Site& site = sites[site_count] = {key, calls, own_window, granule ? granule->bias : int64_t(job.ub), *grant, buffer, int(site_count), kind};
     site.thread = -2, site.may_hold_poison = grant->unwritten_start < grant->unwritten_end;
     site.source = {site.number | kind << ROLE_SHIFT, granule ? grant->start & -8 : 0, bits, granule != nullptr, false};
     if (!open_source(site.source, end)) abort();
@@ -107,12 +108,13 @@ __attribute__((noinline)) void meet_undefined(Site& site, int64_t offset) {
     if (site.role & WRITES) memset(site.grant.shadow + offset, 0, 1 << site.source.bits), mcore_log.defined = true;
 }
 
-__attribute__((always_inline)) inline void element(uint64_t calls, uint64_t at, const Granule* granule, int bits, int kind) {
-    const auto access_privately = [&] { access_in_child(calls, at, granule, 1 << bits, kind, latest_atomic.operand); };
+__attribute__((always_inline)) inline void element(uint64_t calls, Target target, int bits, int kind) {
+    const auto [at, granule, window] = target;
+    const auto access_privately = [&] { access_in_child(calls, target, 1 << bits, kind, latest_atomic.operand); };
     if (in_child) return access_privately();
-    const uint64_t key = (calls + ((granule ? granule->window : -1) << 10 | kind << 2 | bits)) * HASH_FACTOR;
+    const uint64_t key = (calls + ((granule ? window : ~window) << 10 | kind << 2 | bits)) * HASH_FACTOR;
     Site* site = slots[key >> (64 - SLOT_BITS)];
-    if (!site || site->key != key) site = &find_site(key, calls, at, granule, bits, kind);
+    if (!site || site->key != key) site = &find_site(key, calls, target, bits, kind);
     const int64_t offset = at - site->bias, size = 1 << bits;
     if ((offset < site->grant.start || offset > site->grant.end - size) && !reach(*site, offset)) {
         if (in_child) access_privately();
@@ -146,10 +148,12 @@ void runtime::simt::access(uint64_t at, size_t bytes, int kind, bool whole, cons
     if (in_child && (whole || !(kind & WRITES))) undo_fills();  // `memcpy` has yet to load.
     if (in_arena(at)) at = uint64_t(mcore::windowed((void*)at));
     const Granule* granule = granule_at(at);
-    if (!granule && !in_ub(at)) {
+    const int64_t window = granule ? granule->window : ub_window_at(at);
+    if (window < 0) {
         if (at >= uint64_t(stack_base) && at < uint64_t(root_frame)) call("thread_writes_local");
         return touch_elsewhere(at, kind & WRITES);
     }
+    if (!granule) at = job.ub + int32_t(at);
     const auto frame = __builtin_frame_address(0);
     // The hooks of a struct's copy both come before the copy, and no other thread may come between.
     if (--accesses_left < 0) {
@@ -165,13 +169,13 @@ void runtime::simt::access(uint64_t at, size_t bytes, int kind, bool whole, cons
     if (kind & SEES_SIGNALS) thread_role |= role(ACQUIRED);
 
     const uint64_t key = hash_calls(callers, frame, stack_base);
-    if (whole && !(at & (bytes - 1))) return element(key, at, granule, __builtin_ctzl(bytes), kind);
+    if (whole && !(at & (bytes - 1))) return element(key, {at, granule, window}, __builtin_ctzl(bytes), kind);
     if (whole) {
-        Site& site = find_site(key * HASH_FACTOR, 0, at, granule, 0, kind);
+        Site& site = find_site(key * HASH_FACTOR, 0, {at, granule, window}, 0, kind);
         if (!site.misaligned) call("thread_misaligned", Operand(site.number), Operand(at - site.bias), Operand(bytes));
         site.misaligned = true;
     }
-    each_element(at, at + bytes, false, [&](uint64_t start, int bits) { element(key, start, granule, bits, kind); });
+    each_element(at, at + bytes, false, [&](uint64_t start, int bits) { element(key, {start, granule, window}, bits, kind); });
 }
 
 void runtime::simt::precedes_atomic(const Site& load) {
@@ -191,7 +195,8 @@ void runtime::simt::begin_accesses() {
     for (Site* site = sites; site < sites + site_count; ++site) {
         site->listed = site->listed_before = site->unfenced = site->neighbours = site->distances = 0;
         site->thread = -2, site->accesses = site->threads = {};
-        if (!site->source.in_gm) site->grant.start = site->grant.end = 0;  // This call may be given other buffers.
+        // A site whose pointers do not say their buffer may be given another one in this call.
+        if (!site->source.in_gm && !site->window) site->grant.start = site->grant.end = 0;
     }
 }
 

@@ -55,12 +55,6 @@ void add_to_digest(uint64_t address, uint64_t value) {
     outcome->digest += (mixed ^ mixed >> 29) * HASH_FACTOR;
 }
 
-void make_private(uint64_t start, size_t bytes, bool is_mapped) {
-    void* const own = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (is_mapped) memcpy(own, (void*)start, bytes);
-    if (mremap(own, bytes, bytes, MREMAP_MAYMOVE | MREMAP_FIXED, start) == MAP_FAILED) _exit(1);
-}
-
 void make_page_private(uint64_t address, const Granule& granule) {
     const uint64_t page = address & -PAGE;
     size_t slot = page * HASH_FACTOR >> 32;
@@ -68,7 +62,9 @@ void make_page_private(uint64_t address, const Granule& granule) {
     if (private_pages[slot]) return;
     if (++page_count > MOST_PAGES) end_child(false);
     private_pages[slot] = page;
-    make_private(page, PAGE, page + PAGE > granule.start && page < granule.start + granule.bytes);
+    void* const own = mmap(nullptr, PAGE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (page + PAGE > granule.start && page < granule.start + granule.bytes) memcpy(own, (void*)page, PAGE);
+    if (mremap(own, PAGE, PAGE, MREMAP_MAYMOVE | MREMAP_FIXED, page) == MAP_FAILED) _exit(1);
 }
 
 // Returns true in the child, and false in the parent once the child has ended.
@@ -86,7 +82,7 @@ bool fork_child(const Site& site, uint8_t its_fill, Outcome& its_outcome) {
     setitimer(ITIMER_VIRTUAL, &limit, nullptr);
     in_child = true, suspect = &site, fill = its_fill, outcome = &its_outcome;
     mcore::deferred = [] { end_child(false); };
-    if (ub_mapped) make_private(job.ub, ub_bytes, true);
+    unshare_ub();
     return true;
 }
 
@@ -123,8 +119,8 @@ void runtime::simt::undo_fills() {
     filled.size = 0;
 }
 
-void runtime::simt::access_in_child(uint64_t calls, uint64_t at, const Granule* granule, size_t bytes, int kind,
-                                   uint64_t operand) {
+void runtime::simt::access_in_child(uint64_t calls, Target target, size_t bytes, int kind, uint64_t operand) {
+    const auto [at, granule, window] = target;
     const Bytes memory = granule ? Bytes{granule->start, granule->bytes} : Bytes{job.ub, size_t(ub_bytes)};
     const auto is_inside = [&](uint64_t byte) { return byte - memory.start < memory.size; };
     const bool inside = is_inside(at) && is_inside(at + bytes - 1), writes = kind & WRITES;
@@ -134,11 +130,11 @@ void runtime::simt::access_in_child(uint64_t calls, uint64_t at, const Granule* 
     if (granule && kind & role(ATOMIC)) add_to_digest(at, operand);
     else if (granule && writes) *stores.add() = {at, bytes};
 
+    const mcore::ThreadGrant& grant = suspect->grant;
+    const bool at_its_site = calls == suspect->calls && window == suspect->window && bool(granule) == suspect->source.in_gm;
     for (uint64_t byte = at; !writes && byte < at + bytes; ++byte) {
         const int64_t offset = byte - suspect->bias;
-        const bool is_suspect = calls == suspect->calls && bool(granule) == suspect->source.in_gm &&
-                                (granule ? !is_inside(byte) : suspect->grant.overread_start <= offset &&
-                                                                  offset < suspect->grant.overread_end);
+        const bool is_suspect = at_its_site && (granule ? !is_inside(byte) : grant.overread_start <= offset && offset < grant.overread_end);
         if (!is_suspect && is_inside(byte)) continue;
         *filled.add() = {(uint8_t*)byte, *(uint8_t*)byte};
         *(uint8_t*)byte = is_suspect ? fill : FILLS[0];

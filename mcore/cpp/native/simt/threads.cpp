@@ -343,9 +343,8 @@ namespace mcore::simt {
 
 void run(const Work& wanted) {
     if (stack_base) fail("parameter", "a SIMT function starts another");
-    const auto answer = (const ThreadRules*)call<uint64_t>(
-        "begin_threads", Operand(wanted.threads.count()), Operand(wanted.dynamic_ub_bytes),
-        Operand(uint64_t(wanted.addresses)), Operand(wanted.arguments));
+    const auto answer = (const ThreadRules*)call<uint64_t>("begin_threads", Operand(wanted.threads.count()),
+                                                           Operand(wanted.dynamic_ub_bytes));
     if (!answer) return;
     rules = *answer, work = &wanted, count = wanted.threads.count(), launch_bound = 0;
     order.now = order.latest_fence = order.block_starts.size = 0;

@@ -50,6 +50,13 @@ struct Buffer {
     uint8_t* stored;  // A bit for each byte.
 };
 
+// Where an access goes. In UB, the address is that in window 0, whichever window it has come through.
+struct Target {
+    uint64_t address;
+    const mcore::Granule* granule;  // Null in UB.
+    int64_t window;
+};
+
 // The last two of a series of offsets, or -1.
 struct LastTwo {
     int64_t older = -1, last = -1;
@@ -61,7 +68,8 @@ struct LastTwo {
 // One kind of access to one buffer, from one call stack.
 struct Site {
     uint64_t key, calls;  // `calls` is a hash of its call stack.
-    int64_t bias;  // An address less its offset.
+    int64_t window;  // The number of its window, in GM or in UB.
+    int64_t bias;    // An address less its offset.
     mcore::ThreadGrant grant;
     Buffer* buffer;
     int number, role;
@@ -100,7 +108,7 @@ void forget_sites();
 // overreads.cpp
 extern bool in_child;  // Whether this process only tries what a load outside its buffer might give.
 bool judge_overread(const Site& site);  // Returns true in each child, and then false in the parent.
-void access_in_child(uint64_t calls, uint64_t address, const mcore::Granule*, size_t bytes, int role, uint64_t operand);
+void access_in_child(uint64_t calls, Target, size_t bytes, int role, uint64_t operand);
 void undo_fills();  // Those of the access before.
 [[noreturn]] void end_child(bool at_end_of_block);
 

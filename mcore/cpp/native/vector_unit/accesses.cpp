@@ -154,6 +154,28 @@ const ExposedBuffer* buffer_left(int64_t start, int64_t end) {
     return before ? before : after;
 }
 
+// A pointer that was made from a number may have no window at all.
+void enter_window(Site& site, uint64_t base) {
+    const int64_t window = base && base != 1ul << 32 ? ub_window_at(base) : 0;
+    if (window < 0) fail("parameter", "a register is loaded or stored through a pointer that is not into UB");
+    if (site.knows_buffer) site.buffer = nullptr;
+    site.base = base, site.knows_buffer = false;
+    for (int i = 0; window && i < unit.measured; ++i) {
+        if (unit.exposed[i].window == window) site.buffer = unit.exposed + i, site.knows_buffer = touched[i] = true;
+    }
+}
+
+// For a pointer that does not say which buffer it is from. A site stays with its first buffer if it
+// walks on at a steady stride, or if it comes to no other buffer.
+void guess_buffer(Site& site, int64_t at, int bytes) {
+    const bool walks = site.uses && (at == site.next || (site.uses > 1 && at - site.last == site.stride));
+    if (site.buffer && (walks || (site.buffer->start <= at && at < site.buffer->end))) return;
+    const ExposedBuffer* found = buffer_at(at);
+    if (found) touched[found - unit.exposed] = true;
+    if (found || unit.measured == int(VectorLimit::BUFFERS)) site.buffer = found;
+    else if (!site.buffer && site.base == uint64_t(ub)) site.buffer = buffer_left(at, at + bytes);
+}
+
 // Writes the runs of bytes in a range as a region, and takes them out of the footprint.
 int32_t* write_region(int32_t* word, Footprint& footprint, int64_t owner, int64_t start, int64_t end) {
     int32_t* const head = word;
@@ -211,20 +233,10 @@ int32_t* close_accesses(int32_t* word) {
     return word;
 }
 
-// A pointer does not say which buffer it is from. A site stays with its first buffer if it walks on at
-// a steady stride, or if it comes to no other buffer.
 int64_t locate(Site& site, const void* pointer, int bytes, int alignment) {
-    const int64_t at = int32_t(uint64_t(pointer)), base = int64_t(pointer) - at;
-    if (base && base != int64_t(ub) && base != 1l << 32) {
-        fail("parameter", "a register is loaded or stored through a pointer that is not into UB");
-    }
-    const bool walks = site.uses && (at == site.next || (site.uses > 1 && at - site.last == site.stride));
-    if (!site.buffer || !(walks || (site.buffer->start <= at && at < site.buffer->end))) {
-        const ExposedBuffer* found = buffer_at(at);
-        if (found) touched[found - unit.exposed] = true;
-        if (found || unit.measured == int(VectorLimit::BUFFERS)) site.buffer = found;
-        else if (!site.buffer && base == int64_t(ub)) site.buffer = buffer_left(at, at + bytes);
-    }
+    const int64_t at = int32_t(uint64_t(pointer));
+    if (const uint64_t base = uint64_t(pointer) - at; base != site.base) enter_window(site, base);
+    if (!site.knows_buffer) guess_buffer(site, at, bytes);
     ++site.uses, site.stride = at - site.last, site.last = at, site.next = at + bytes;
     if (at & (alignment - 1)) report(Flaw::MISALIGNED, site, at, at + alignment);
     return at;
@@ -290,13 +302,13 @@ void write_ub(Site& site, int64_t at, int bytes, const Byte* data, const Byte* l
 }
 
 // The kernel makes the access itself afterwards.
-void scalar_access(int64_t at, size_t bytes, bool writes) {
-    const int64_t end = at + bytes;
+void scalar_access(uint64_t address, size_t bytes, bool writes) {
+    const int64_t at = int32_t(address), end = at + bytes;
     if (at < 0 || end > unit.ub_bytes) {
         fail("out-of-bounds", "a pointer reaches byte %ld of UB, which has %ld", at, unit.ub_bytes);
     }
     Site& site = current_site();
-    locate(site, ub + at, bytes, 1);
+    locate(site, (const void*)address, bytes, 1);
     note(footprints[writes], at, end), ++(writes ? work.storing : work.loading);
     if (!writes && !unit.computes) call("refuse_data");
     if (!unit.shadow) return;

@@ -149,6 +149,7 @@ Site& current_site() {
     }
     Site& site = sites[site_count];
     site.key = key, site.number = site_count, site.load = -1, site.uses = site.last = 0, site.buffer = nullptr;
+    site.base = 0, site.knows_buffer = false;
     memset(site.labels, 0, sizeof site.labels);
     trace(site.where, frame);
     slots[slot] = {generation, &site}, ++site_count;

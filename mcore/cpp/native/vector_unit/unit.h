@@ -27,6 +27,8 @@ struct Site {
     int number, load;  // Its number among the sites, and among those that load or else -1.
     int64_t uses, last, next, stride;
     const ExposedBuffer* buffer;  // That of its latest access, if it is known.
+    uint64_t base;                // Where the window of that access starts.
+    bool knows_buffer;            // Whether that window says which buffer it is.
     Byte labels[24];              // For each `Flaw`, its label, or 1 once it is reported, or 0.
 };
 
@@ -71,7 +73,7 @@ struct Stored {
     Stored(const Register& from) : Stored(from.sources, &from) {}
 };
 void write_ub(Site&, int64_t at, int bytes, const Byte* data, const Byte* labels, const Stored& from);
-void scalar_access(int64_t at, size_t bytes, bool writes);
+void scalar_access(uint64_t address, size_t bytes, bool writes);
 extern Sources scalar_loads;  // Scalars are not followed, so any scalar operand may derive from these.
 
 template <class T> T* as(Byte* bytes) { return reinterpret_cast<T*>(bytes); }
