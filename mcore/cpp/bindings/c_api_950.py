@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from collections.abc import Set as Names
 from functools import cache
 
+from mcore.cpp.bindings.stub import UNWATCHED
+
 _ELEMENTS = (
     "float half bfloat16_t int8_t uint8_t int16_t uint16_t int32_t uint32_t int64_t uint64_t"
 )
@@ -19,7 +21,6 @@ _RENAMED = """
 """
 """Functions that take the same arguments as one in `AscendC::Reg`."""
 _PATTERNS = "ALL VL1 VL2 VL3 VL4 VL8 VL16 VL32 VL64 VL128 M3 M4 H Q ALLF"
-_UNWATCHED = '__attribute__((no_sanitize("thread")))'
 
 _BY_HAND = {
     "asc_load_l2_cache_mode": """enum class asc_load_l2_cache_mode : uint8_t {
@@ -110,7 +111,7 @@ def _definitions() -> dict[str, str]:
             ),
         ]
     for name, parameters, call in forms:
-        text = f"{_UNWATCHED} auto asc_{name}({parameters}) {{ return AscendC::Reg::{call}; }}"
+        text = f"{UNWATCHED} auto asc_{name}({parameters}) {{ return AscendC::Reg::{call}; }}"
         texts[f"asc_{name}"] = texts.get(f"asc_{name}", "") + text
     return texts
 

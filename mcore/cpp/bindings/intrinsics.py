@@ -7,6 +7,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from mcore.cpp.bindings.stub import UNWATCHED
 from mcore.isa.dma.atomic_mode import AtomicDtype, AtomicOp
 from mcore.isa.intrinsics import FORMS, copies, cube, cube_950, moves, scalar, vector
 from mcore.isa.intrinsics.table import Blocks, Form, Held, Parameter
@@ -29,7 +30,6 @@ ENUMS: dict[str, type[IntEnum]] = {
 }
 """The compiler's enumerations, besides `spelling.GLOBAL_ENUMS`."""
 
-_UNWATCHED = '__attribute__((no_sanitize("thread")))'
 _SCALAR_CASTS = [("f16", "half", "o"), *(("s32", "int32_t", letter) for letter in "rfca")]
 
 NOT_EMULATED = f"""
@@ -122,7 +122,7 @@ class _Stub:
             result = "int64_t" if form.function.__annotations__["return"] else "void"
             body += f"return mcore::call<{result}>({', '.join(sent)});"
         head = f"template <{', '.join(self._types)}>" if self._types else "inline"
-        return f"{head} {_UNWATCHED} {result} {form.name}({', '.join(self._taken)}) {{ {body} }}"
+        return f"{head} {UNWATCHED} {result} {form.name}({', '.join(self._taken)}) {{ {body} }}"
 
 
 def paragraphs(file: str) -> dict[str, str]:
@@ -167,7 +167,7 @@ def _functions(wanted: Container[str], used: set[Any]) -> Iterator[str]:
                 yield _refusal(name, f"this form of {name}")
     for name, text in _native().items():
         if name in wanted and (on_tensors or name not in FORMS):
-            yield text.replace("inline ", f"inline {_UNWATCHED} ")
+            yield text.replace("inline ", f"inline {UNWATCHED} ")
     if on_tensors:
         yield from (_refusal(name, name) for name in NOT_EMULATED if name in wanted)
 

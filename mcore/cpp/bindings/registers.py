@@ -10,6 +10,7 @@ from functools import cache
 from pathlib import Path
 
 from mcore.cpp.bindings.simt import small_float_functions
+from mcore.cpp.bindings.stub import UNWATCHED
 from mcore.isa.reg.lanes import CASTS, COMPARISONS, ELEMENTS, LANES, Lane
 from mcore.isa.vector.dtypes import named
 from mcore.numerics.small_floats import values_of
@@ -94,7 +95,7 @@ def _register_level(words: Container[str]) -> str:
         "}",
         *_forms("outside.h", words),
     ]
-    return "\n".join(parts).replace("UNWATCHED", '__attribute__((no_sanitize("thread")))')
+    return "\n".join(parts).replace("UNWATCHED", UNWATCHED)
 
 
 @cache

@@ -1,5 +1,8 @@
 """One generated C++ function, which sends its arguments to Python."""
 
+UNWATCHED = '__attribute__((no_sanitize("thread")))'
+"""`MCORE_UNWATCHED`, for text that is added after preprocessing."""
+
 
 def template_head(parameters: list[str]) -> str:
     return f"template <{', '.join(parameters)}> " if parameters else ""
@@ -52,7 +55,7 @@ class Stub:
 
     def remember(self, result: str) -> None:
         """Keep a result that is never negative. Every block starts with fresh variables."""
-        self._result = f'__attribute__((no_sanitize("thread"))) {result}'
+        self._result = f"{UNWATCHED} {result}"
         call = f"mcore::call<{result}>({self._callee})"
         self._body = f"static {result} known = -1; return known < 0 ? known = {call} : known;"
 

@@ -19,7 +19,7 @@ from mcore.cpp.project.definition import Attribute, Definition, Port
 from mcore.cpp.project.host_build import UNDEFINED_AT, UNDEFINED_BYTES, HostProgram
 from mcore.cpp.project.tensor_spec import Refused, TensorSpec, stored
 from mcore.cpp.project.tiler_socket import tiler_socket
-from mcore.cpp.toolchain import build
+from mcore.cpp.toolchain import build, line_table
 from mcore.findings import NOWHERE, Finding, Frame, KernelError, Site, Stack
 from mcore.runtime.device import Device
 
@@ -240,7 +240,7 @@ class HostProcess:
         """The user's lines among these calls. It runs addr2line, so it is kept for findings."""
         calls = "".join(f"{address - 1:#x}\n" for address in return_addresses)
         answers = build.tool(["addr2line", "-fC", "-e", self.program.path], calls).splitlines()
-        frames = (build.frame(*answer) for answer in zip(answers[::2], answers[1::2]))
+        frames = (line_table.frame(*answer) for answer in zip(answers[::2], answers[1::2]))
         return tuple(Frame(*frame) for frame in frames if frame) or NOWHERE
 
 

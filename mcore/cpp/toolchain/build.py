@@ -22,13 +22,13 @@ from mcore.cpp.toolchain import (
     dialect,
     lacks,
     libraries,
+    line_table,
     manifests,
     protocol_headers,
 )
 from mcore.cpp.toolchain.cann_headers import stand_ins
 from mcore.cpp.toolchain.inspection import inspect
 from mcore.cpp.toolchain.spaces import probe
-from mcore.cpp.toolchain.syntax import collapsed
 from mcore.isa.reg import lanes
 from mcore.numerics import small_floats
 from mcore.runtime.system import limits
@@ -74,12 +74,6 @@ _GRAPH = ["-fno-gnu-unique", "-ffunction-sections", "-fdata-sections", "-Wl,--em
 _RUNTIME = ["-O2", "-fno-optimize-sibling-calls", "-shared", "-Wl,-Bsymbolic"]
 _LANES = ["-march=native", "-fvect-cost-model=dynamic", "-fno-math-errno", "-fno-trapping-math"]
 _LINK = ["-shared", "-Wl,-Bsymbolic,-z,defs,-z,now"]
-_HIDDEN = re.compile(
-    r"mcore::Launched|aclrtlaunch_"
-    r"|\b(\w+)(?:<.*>)?::(?:\1|operator=)\((?:.*::)?\1(?:<.*>)?(?: const&|&&)\)$"
-)
-"""Functions that stacks leave out: a launch's lambda, and those that copy a struct."""
-_LIBRARIES = re.compile(r"/include/(?:c\+\+/|python3)|/torch/include/")
 _AT_A_LIMIT = {
     "-f": "File size limit|File too large",
     "-v": "memory exhausted|out of memory|Cannot allocate memory|failed to map segment",
@@ -303,7 +297,7 @@ def link(units: Sequence[str], layouts: bool = True, others: Sequence[str | Path
             work / "whole.so", [*hooks, "-g2" if layouts else "-g1"], [*_LINK, *_wrapped()]
         )
         with ThreadPoolExecutor() as pool:
-            lines = pool.submit(_lines, built)
+            lines = pool.submit(line_table.read, built, tool)
             # The debugging information and the relocations are nine tenths of its size.
             stripped = pool.submit(tool, ["strip", "--strip-all", built, "-o", work / "library.so"])
             kernels = inspect(
@@ -355,45 +349,3 @@ def _own_digest() -> str:
     """Of this package's code, which rewrites sources, chooses options and describes libraries."""
     files = sorted(file for end in ("*.py", "*.h") for file in Path(__file__).parent.rglob(end))
     return hashlib.sha256(b"".join(path.read_bytes() for path in files)).hexdigest()
-
-
-def _lines(library: Path) -> list[tuple[int, tuple[str, int, str] | None]]:
-    """Each address at which the source line changes, and the line if it is the user's."""
-    table = tool(["readelf", "--wide", "--debug-dump=decodedline", library])
-    starts = sorted({int(found, 16) for found in re.findall(r" (0x[0-9a-f]+)\b", table)})
-    answers = tool(["addr2line", "-afiC", "-e", library], "\n".join(map(hex, starts)))
-    rows: list[tuple[int, tuple[str, int, str] | None]] = []
-    for start, answer in zip(starts, re.split(r"(?m)^0x\w+\n", answers)[1:]):
-        # A library's function that is always inlined comes first, and then its callers.
-        lines = answer.split("\n")
-        line = next(filter(None, map(frame, lines[::2], lines[1::2])), None)
-        if not rows or rows[-1][1] != line:
-            rows.append((start, line))
-    return rows
-
-
-def frame(function: str, place: str) -> tuple[str, int, str] | None:
-    """What addr2line says of an address, if that is in the user's code."""
-    found = re.fullmatch(r"(/.*):(\d+)( \(.*\))?", place)
-    if found and _is_users(found[1]) and not _HIDDEN.search(function):
-        return _resolved(found[1]), int(found[2]), _bare(function)
-    return None
-
-
-@functools.cache
-def _resolved(file: str) -> str:
-    """A header that was found through a link in the cache is shown where it really is."""
-    return os.path.realpath(file) if file.startswith(str(cache.root())) else os.path.normpath(file)
-
-
-def _is_users(file: str) -> bool:
-    """Generated text has a name in angle brackets. A compiler may bring its own C++ library."""
-    is_library = file.startswith((str(INCLUDE.parent), "/usr/include/")) or _LIBRARIES.search(file)
-    return not (is_library or file.endswith(">"))
-
-
-@functools.cache
-def _bare(function: str) -> str:
-    """A demangled name without its result, template arguments and parameters."""
-    name = collapsed(function, "<(").removesuffix(" const").rstrip().rpartition(" ")[2]
-    return re.sub(r"\boperator$", "operator()", name)
