@@ -7,7 +7,7 @@ from typing import Any
 from mcore.core import unwritten
 from mcore.core.core import Core
 from mcore.core.instruction import Issue
-from mcore.core.memory import Allocation, Argument
+from mcore.core.memory import WHOLE_BUFFER, Allocation, Argument
 from mcore.core.stack import resolve
 from mcore.findings import Finding, Site
 from mcore.region import Region
@@ -41,7 +41,16 @@ def confine(core: Core, region: Region, written: bool, faults: list[Finding]) ->
         return region if region.fits(core.taped.buffers.bytes[memory]) else region.clipped(0, size)
     if _spills(region, size):
         return region
-    if owner and (region.lo < owner.start or region.hi > owner.end):
+    is_whole = owner and owner.label == WHOLE_BUFFER
+    if is_whole and region.lo >= _FAR:
+        faults.append(
+            Finding(
+                "out-of-bounds",
+                f"a {verb} goes through a pointer that is not into {memory}",
+                help="check the arguments' order, the offset's sign and the array's address space",
+            )
+        )
+    elif owner and not is_whole and (region.lo < owner.start or region.hi > owner.end):
         faults.append(_past_buffer(region, verb))
     elif (region.lo < 0 or region.hi > size) and not (owner and owner.queue):
         # A queue's buffer that reaches this far has been reported as over capacity.
@@ -61,12 +70,6 @@ def _touched(region: Region) -> str:
 
 def _past_buffer(region: Region, verb: str) -> Finding:
     owner = region.owner
-    if owner.label == region.memory and region.lo >= _FAR:
-        return Finding(
-            "out-of-bounds",
-            f"a {verb} goes through a pointer that is not into {region.memory}",
-            help="check the arguments' order, the offset's sign and the array's address space",
-        )
     return Finding(
         "out-of-bounds",
         f"a {verb} runs {_excess(region.lo, region.hi, owner.start, owner.end)} of its buffer in "

@@ -50,6 +50,10 @@ class Pointer(NamedTuple):
     dtype: DataType
 
 
+WHOLE_BUFFER = "reached through a raw pointer"
+"""The label of an allocation that stands for all of a buffer."""
+
+
 class Allocation:
     """Bytes of a private buffer that were handed out as one piece. Operands must stay inside."""
 

@@ -6,7 +6,7 @@ from itertools import chain, islice
 from mcore.core.arrays import declared_arrays
 from mcore.core.block_local import BlockLocal
 from mcore.core.core import running
-from mcore.core.memory import Allocation
+from mcore.core.memory import WHOLE_BUFFER, Allocation
 from mcore.numerics.formats import DataType
 from mcore.operands.enums import MEMORY_OF, TPosition
 from mcore.operands.spans import span
@@ -65,7 +65,7 @@ def pointed_to(
     """The tensor that starts at an address. With no `owner` it may reach all of its buffer."""
     if owner is None:
         core, memory = running.core, MEMORY_OF[position]
-        whole = Allocation(memory, 0, core.chip.capacity(memory), memory)
+        whole = Allocation(memory, 0, core.chip.capacity(memory), WHOLE_BUFFER)
         owner = core.interned.setdefault((pointed_to, memory), whole)
     return LocalTensor.at(span(owner, address, 0, dtype, position))
 

@@ -9,7 +9,7 @@ from mcore.check.origins import Load
 from mcore.core import bounds, scalar_unit, unwritten
 from mcore.core.core import Core
 from mcore.core.dry_run import UNKNOWN, refuse
-from mcore.core.memory import Allocation, Argument
+from mcore.core.memory import WHOLE_BUFFER, Allocation, Argument
 from mcore.core.scalar_atomics import updater
 from mcore.cpp.bridge.library import Services
 from mcore.cpp.bridge.messages import UNSET
@@ -48,7 +48,7 @@ class RawAccesses(Services):
 
     def __init__(self, core: Core) -> None:
         self._core = core
-        self._ub = Allocation("UB", 0, core.chip.ub_bytes, "reached through a raw pointer")
+        self._ub = Allocation("UB", 0, core.chip.ub_bytes, WHOLE_BUFFER)
         self._allocations: list[Allocation] = []
         """The buffers of local tensors, by number."""
         self._divisions: dict[int, Stack] = {}

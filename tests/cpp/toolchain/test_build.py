@@ -39,6 +39,7 @@ def test_the_compiler_may_be_a_command(a2, tmp_path, monkeypatch):
         ("\n__global__ void k() { oops(); }", cpp.BuildError, r"k\.cpp:2:\d+: error: .oops"),
         ("__global__ void k() { AscendC::Reg::MaskReg m; }", cpp.Unsupported, "^mcore lacks Reg"),
         ("__global__ void k() { KfcServer s; }", cpp.Unsupported, "inside of the Matmul"),
+        ("__global__ void k() { aclrtBinaryLoad(); }", cpp.Unsupported, "of the acl runtime"),
         ('#include "catlass/catlass.hpp"', cpp.Unsupported, "given with -I or include="),
         ('#include "mine.h"', cpp.BuildError, "^the source is wrong: k.cpp:1: mine.h: No such"),
         ("#if ORIG_DTYPE_X == DT_FLOAT\n#endif", cpp.BuildError, "such as -DORIG_DTYPE_X=DT_"),
