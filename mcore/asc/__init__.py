@@ -41,6 +41,7 @@ from mcore.isa.scalar.system import *
 from mcore.isa.scalar.watchpoints import *
 from mcore.isa.sync.cross_core import *
 from mcore.isa.sync.flags import *
+from mcore.isa.sync.through_gm import *
 from mcore.isa.vector.casts import *
 from mcore.isa.vector.comparisons import *
 from mcore.isa.vector.dequant import *

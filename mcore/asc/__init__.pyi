@@ -157,12 +157,12 @@ from mcore.isa.scalar.watchpoints import CheckLocalMemoryIAParam as CheckLocalMe
 from mcore.isa.scalar.watchpoints import check_local_memory_ia as check_local_memory_ia
 from mcore.isa.sync.cross_core import cross_core_set_flag as cross_core_set_flag
 from mcore.isa.sync.cross_core import cross_core_wait_flag as cross_core_wait_flag
-from mcore.isa.sync.cross_core import ib_set as ib_set
-from mcore.isa.sync.cross_core import ib_wait as ib_wait
-from mcore.isa.sync.cross_core import init_determine_compute_workspace as init_determine_compute_workspace
-from mcore.isa.sync.cross_core import notify_next_block as notify_next_block
 from mcore.isa.sync.cross_core import sync_all as sync_all
-from mcore.isa.sync.cross_core import wait_pre_block as wait_pre_block
+from mcore.isa.sync.through_gm import ib_set as ib_set
+from mcore.isa.sync.through_gm import ib_wait as ib_wait
+from mcore.isa.sync.through_gm import init_determine_compute_workspace as init_determine_compute_workspace
+from mcore.isa.sync.through_gm import notify_next_block as notify_next_block
+from mcore.isa.sync.through_gm import wait_pre_block as wait_pre_block
 from mcore.isa.vector.casts import RoundMode as RoundMode
 from mcore.isa.vector.comparisons import CMPMODE as CMPMODE
 from mcore.isa.vector.dequant import VdeqInfo as VdeqInfo
