@@ -15,6 +15,17 @@ extern "C" __global__ __aicore__ void scalars(__gm__ int32_t* y, __gm__ float* s
         WriteGmByPassDCache(y, ReadGmByPassDCache(y) + 1);
         WriteGmByPassDCache(y + 2 + block, (int32_t)AtomicExch(lock, 0u));
     }
+    if (mode == 7 && !block) {
+        static constexpr QuantizeConfig there = {QuantizePolicy::PER_TENSOR, true, RoundMode::CAST_CEIL};
+        static constexpr AntiQuantizeConfig back = {AntiQuantizePolicy::PER_TOKEN, false};
+        const LocalTensor<half> values(TPosition::VECCALC, 0, 32), scale(TPosition::VECCALC, 64, 16), unset;
+        const LocalTensor<int8_t> bytes(TPosition::VECCALC, 96, 32);
+        const LocalTensor<uint8_t> temp(TPosition::VECCALC, 128, 32);
+        Duplicate(values, half(2.25), 32), Duplicate(scale, half(3), 16);
+        Quantize<there>(bytes, values, temp, half(2), half(1), {1, 32});
+        AntiQuantize<back>(values, bytes, scale, unset, {1, 32});
+        y[0] = float(values.GetValue(31));
+    }
     if (mode == 2) {
         const int32_t seen = y[0];
         SyncAll();

@@ -39,6 +39,10 @@ def test_a_lock_of_compare_and_swap(run):
     assert run(6)[0][:4] == [2, 0, 5, 5]
 
 
+def test_quantize_and_back(run):
+    assert run(7)[0][0] == 18
+
+
 def test_all_cores_may_load_what_one_stores_after_a_barrier(run):
     assert run(2)[0][0] == 7
 

@@ -51,6 +51,15 @@ from mcore.asc.adv.quantisation import AntiQuantShapeInfo as AntiQuantShapeInfo
 from mcore.asc.adv.quantisation import DeQuantMode as DeQuantMode
 from mcore.asc.adv.quantisation import DequantParams as DequantParams
 from mcore.asc.adv.quantisation import QuantConfig as QuantConfig
+from mcore.asc.adv.quantisation_950 import AntiQuantizeConfig as AntiQuantizeConfig
+from mcore.asc.adv.quantisation_950 import AntiQuantizeParams as AntiQuantizeParams
+from mcore.asc.adv.quantisation_950 import AntiQuantizePolicy as AntiQuantizePolicy
+from mcore.asc.adv.quantisation_950 import DequantizeConfig as DequantizeConfig
+from mcore.asc.adv.quantisation_950 import DequantizeParams as DequantizeParams
+from mcore.asc.adv.quantisation_950 import DequantizePolicy as DequantizePolicy
+from mcore.asc.adv.quantisation_950 import QuantizeConfig as QuantizeConfig
+from mcore.asc.adv.quantisation_950 import QuantizeParams as QuantizeParams
+from mcore.asc.adv.quantisation_950 import QuantizePolicy as QuantizePolicy
 from mcore.asc.adv.reductions import MeanParams as MeanParams
 from mcore.asc.adv.reductions import SumParams as SumParams
 from mcore.asc.adv.softmax_rows import SOFTMAX_DEFAULT_CFG as SOFTMAX_DEFAULT_CFG
@@ -740,7 +749,10 @@ def dequant(dst: LocalTensor, src: LocalTensor, deq_scale: LocalTensor, count: _
 
 @overload
 def quant(dst: LocalTensor, src: LocalTensor, temp_buffer: LocalTensor, scale: _Number, offset: _Number, count: _Int | None = None, reuse_source: _Bool = False, config: QuantConfig | None = None) -> None:
-    """`dst = src * scale + offset` as int8, on V. Every operand and step is rounded to float16."""
+    """`dst = src * scale + offset` as int8, on V. Every operand and step is rounded to float16.
+
+    The 950 also makes hifloat8 in that way, and fp8 in float32.
+    """
 
 @overload
 def quant(dst: LocalTensor, src: LocalTensor, temp_buffer: LocalTensor, scale: LocalTensor, offset: _Number, scale_count: _Int | None = None, count: _Int | None = None, reuse_source: _Bool = False, config: QuantConfig | None = None) -> None:
@@ -779,6 +791,87 @@ def quant(dst: LocalTensor, src: LocalTensor, scale: LocalTensor, offset: LocalT
 @overload
 def quant(dst: LocalTensor, src: LocalTensor, scale: LocalTensor, offset: LocalTensor, scale_count: _Int | None = None, offset_count: _Int | None = None, count: _Int | None = None, temp_buffer: LocalTensor | None = None, reuse_source: _Bool = False, config: QuantConfig | None = None) -> None:
     """First form: `dst = src * scale + offset` as int8, on V. Every operand and step is rounded to float16."""
+
+@overload
+def anti_quantize(dst: LocalTensor, src: LocalTensor, scale: LocalTensor, offset: LocalTensor | _Number | None, temp_buffer: LocalTensor, params: QuantizeParams, config: DequantizeConfig) -> None:
+    """`dst = (src + offset) * scale` from 8 or 4 bits, on V of the 950."""
+
+@overload
+def anti_quantize(dst: LocalTensor, src: LocalTensor, scale: _Number, offset: _Number | None, temp_buffer: LocalTensor, params: QuantizeParams, config: DequantizeConfig) -> None:
+    """The same with one scale.
+
+    First form: `dst = (src + offset) * scale` from 8 or 4 bits, on V of the 950.
+    """
+
+@overload
+def anti_quantize(dst: LocalTensor, src: LocalTensor, scale: LocalTensor, offset: LocalTensor | _Number | None, params: QuantizeParams, config: DequantizeConfig) -> None:
+    """First form: `dst = (src + offset) * scale` from 8 or 4 bits, on V of the 950."""
+
+@overload
+def anti_quantize(dst: LocalTensor, src: LocalTensor, scale: LocalTensor, offset: LocalTensor | _Number | None, params: QuantizeParams, config: DequantizeConfig, temp_buffer: LocalTensor | None = None) -> None:
+    """First form: `dst = (src + offset) * scale` from 8 or 4 bits, on V of the 950."""
+
+@overload
+def anti_quantize(dst: LocalTensor, src: LocalTensor, scale: _Number, offset: _Number | None, params: QuantizeParams, config: DequantizeConfig) -> None:
+    """First form: `dst = (src + offset) * scale` from 8 or 4 bits, on V of the 950."""
+
+@overload
+def anti_quantize(dst: LocalTensor, src: LocalTensor, scale: _Number, offset: _Number | None, params: QuantizeParams, config: DequantizeConfig, temp_buffer: LocalTensor | None = None) -> None:
+    """First form: `dst = (src + offset) * scale` from 8 or 4 bits, on V of the 950."""
+
+@overload
+def dequantize(dst: LocalTensor, src: LocalTensor, scale: LocalTensor, offset: LocalTensor | _Number | None, temp_buffer: LocalTensor, params: QuantizeParams, config: DequantizeConfig) -> None:
+    """`dst = src * scale` from int32 or float32, on V of the 950."""
+
+@overload
+def dequantize(dst: LocalTensor, src: LocalTensor, scale: _Number, offset: _Number | None, temp_buffer: LocalTensor, params: QuantizeParams, config: DequantizeConfig) -> None:
+    """The same with one scale.
+
+    First form: `dst = src * scale` from int32 or float32, on V of the 950.
+    """
+
+@overload
+def dequantize(dst: LocalTensor, src: LocalTensor, scale: LocalTensor, offset: LocalTensor | _Number | None, params: QuantizeParams, config: DequantizeConfig) -> None:
+    """First form: `dst = src * scale` from int32 or float32, on V of the 950."""
+
+@overload
+def dequantize(dst: LocalTensor, src: LocalTensor, scale: LocalTensor, offset: LocalTensor | _Number | None, params: QuantizeParams, config: DequantizeConfig, temp_buffer: LocalTensor | None = None) -> None:
+    """First form: `dst = src * scale` from int32 or float32, on V of the 950."""
+
+@overload
+def dequantize(dst: LocalTensor, src: LocalTensor, scale: _Number, offset: _Number | None, params: QuantizeParams, config: DequantizeConfig) -> None:
+    """First form: `dst = src * scale` from int32 or float32, on V of the 950."""
+
+@overload
+def dequantize(dst: LocalTensor, src: LocalTensor, scale: _Number, offset: _Number | None, params: QuantizeParams, config: DequantizeConfig, temp_buffer: LocalTensor | None = None) -> None:
+    """First form: `dst = src * scale` from int32 or float32, on V of the 950."""
+
+@overload
+def quantize(dst: LocalTensor, src: LocalTensor, temp_buffer: LocalTensor, scale: LocalTensor, offset: LocalTensor | _Number | None, params: QuantizeParams, config: QuantizeConfig) -> None:
+    """`dst = src * scale + offset` in 8 or 4 bits, on V of the 950."""
+
+@overload
+def quantize(dst: LocalTensor, src: LocalTensor, temp_buffer: LocalTensor, scale: _Number, offset: _Number | None, params: QuantizeParams, config: QuantizeConfig) -> None:
+    """The same with one scale.
+
+    First form: `dst = src * scale + offset` in 8 or 4 bits, on V of the 950.
+    """
+
+@overload
+def quantize(dst: LocalTensor, src: LocalTensor, scale: LocalTensor, offset: LocalTensor | _Number | None, params: QuantizeParams, config: QuantizeConfig) -> None:
+    """First form: `dst = src * scale + offset` in 8 or 4 bits, on V of the 950."""
+
+@overload
+def quantize(dst: LocalTensor, src: LocalTensor, scale: LocalTensor, offset: LocalTensor | _Number | None, params: QuantizeParams, config: QuantizeConfig, temp_buffer: LocalTensor | None = None) -> None:
+    """First form: `dst = src * scale + offset` in 8 or 4 bits, on V of the 950."""
+
+@overload
+def quantize(dst: LocalTensor, src: LocalTensor, scale: _Number, offset: _Number | None, params: QuantizeParams, config: QuantizeConfig) -> None:
+    """First form: `dst = src * scale + offset` in 8 or 4 bits, on V of the 950."""
+
+@overload
+def quantize(dst: LocalTensor, src: LocalTensor, scale: _Number, offset: _Number | None, params: QuantizeParams, config: QuantizeConfig, temp_buffer: LocalTensor | None = None) -> None:
+    """First form: `dst = src * scale + offset` in 8 or 4 bits, on V of the 950."""
 
 @overload
 def mean(dst: LocalTensor, src: LocalTensor, params: MeanParams, temp_buffer: LocalTensor | None = None, acc_type: DataType | None = None) -> None:

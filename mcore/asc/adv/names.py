@@ -21,6 +21,9 @@ _NAMES = {
         rint where""",
     "quantisation": """ASCEND_QUANT_DEFAULT_CFG AntiQuantShapeInfo DeQuantMode DequantParams
         QuantConfig anti_quant dequant quant""",
+    "quantisation_950": """AntiQuantizeConfig AntiQuantizeParams AntiQuantizePolicy DequantizeConfig
+        DequantizeParams DequantizePolicy QuantizeConfig QuantizeParams QuantizePolicy anti_quantize
+        dequantize quantize""",
     "reductions": """MeanParams SumParams mean reduce_all reduce_any reduce_max reduce_mean
         reduce_min reduce_prod reduce_sum reduce_xor_sum sum""",
     "softmax_rows": "SOFTMAX_DEFAULT_CFG SoftMaxShapeInfo SoftmaxConfig SoftmaxMode",

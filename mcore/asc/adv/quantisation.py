@@ -12,7 +12,7 @@ from mcore.asc.adv.tilers.sizes import up
 from mcore.chip import BLOCK
 from mcore.findings import Fault
 from mcore.isa.vector.dtypes import Types
-from mcore.numerics.formats import DataType, float16, float32, int4, int8, uint8, uint64
+from mcore.numerics.formats import DataType, float16, float32, hifloat8, int4, int8, uint8, uint64
 from mcore.numerics.rounding import RoundMode
 from mcore.operands.fields import U32, Element, Record, Template, record, within
 from mcore.region import Array
@@ -29,15 +29,26 @@ class QuantConfig(Record):
 
 
 ASCEND_QUANT_DEFAULT_CFG = QuantConfig()
+_QUANTISED = Types(
+    "f16>i8 f32>i8",
+    "bf16>i8 "
+    + " ".join(f"{a}>{b}" for a in ("f16", "bf16", "f32") for b in ("hif8", "e4m3", "e5m2")),
+)
 
 
 def _quantise(
     dst: Tile, src: Tile, temp: Temp, scale: Value | Number, offset: Value | Number, *shape: int
 ) -> None:
-    check_types(Types("f16>i8 f32>i8"), dst, src)
+    check_types(_QUANTISED, dst, src)
     temp.use(2 * min(temp.holds(2, 32), shape[-1]))
-    dst.view(*shape)[...] = (src.view(*shape).to(float16) * scale + offset).to(int8)
+    x = src.view(*shape).to(_working_type(dst)) * scale + offset
+    mode = RoundMode.CAST_ROUND if dst.dtype is hifloat8 else RoundMode.CAST_RINT
+    dst.view(*shape)[...] = x.to(dst.dtype, mode)
     barrier()
+
+
+def _working_type(dst: Tile) -> DataType:
+    return float16 if dst.dtype in (int8, hifloat8) else float32
 
 
 def _quant(
@@ -50,7 +61,10 @@ def _quant(
     reuse_source: Template[bool] = False,
     config: Template[QuantConfig] | None = None,
 ) -> None:
-    """`dst = src * scale + offset` as int8, on V. Every operand and step is rounded to float16."""
+    """`dst = src * scale + offset` as int8, on V. Every operand and step is rounded to float16.
+
+    The 950 also makes hifloat8 in that way, and fp8 in float32.
+    """
     count = (config and config.calc_count) or (src.size if count is None else count)
     _quantise(dst, src, temp_buffer, scale, offset, count)
 
@@ -105,9 +119,9 @@ def _by_channel(
     if not length or length % BLOCK or count % length:
         message = f"{count} elements are not whole rows of {length}, or that is no multiple of 32"
         raise Fault("parameter", message)
-    check_types(Types("f16 f32"), src, scale, *[offset] if isinstance(offset, Tile) else [])
-    factors = scale.view(1, length).to(float16)
-    shift = offset.view(1, length).to(float16) if isinstance(offset, Tile) else offset
+    check_types(Types("f16 f32", "bf16"), src, scale, *[offset] if isinstance(offset, Tile) else [])
+    factors = scale.view(1, length).to(_working_type(dst))
+    shift = offset.view(1, length).to(factors.dtype) if isinstance(offset, Tile) else offset
     _quantise(dst, src, temp, factors, shift, count // length, length)
 
 
@@ -133,6 +147,14 @@ def _stored(value: Value, dtype: DataType) -> Value:
     return value.to(dtype, RoundMode.CAST_RINT)
 
 
+def scales_as_float32(scales: Tile, *shape: int) -> Value:
+    """A scale of uint64 holds a float32 in its low half."""
+    if scales.dtype is uint64:
+        return scales.view(*shape, 2, dtype=float32)[..., 0].copy()
+    check_types(Types("bf16 f32", "f16 e8m0"), scales)
+    return scales.view(*shape).to(float32)
+
+
 def _dequantise(
     dst: Tile, src: Tile, scale: Tile | Number, temp: Temp, rows: int, length: int, used: int
 ) -> None:
@@ -140,14 +162,9 @@ def _dequantise(
     within("the elements of a row that count", used, 1, length)
     if length % 8:
         raise Fault("parameter", f"a row of {length} elements of int32 is not whole blocks")
-    factors: Value | Number
-    if not isinstance(scale, Tile):
-        factors = scale
-    elif scale.dtype is uint64:
-        factors = scale.view(1, used, 2, dtype=float32)[..., 0].copy()
-    else:
+    if isinstance(scale, Tile) and scale.dtype is not uint64:
         check_types(Types("bf16 f32"), scale)
-        factors = scale.view(1, used).to(float32)
+    factors = scales_as_float32(scale, 1, used) if isinstance(scale, Tile) else scale
     out = dst.view(rows, used, pitch=up(length, BLOCK // dst.dtype.size))
     most = temp.holds(4 * length, 1, 4 * up(used, 8))
     for part in temp.rows(rows, most, 4 * length, 4 * up(used, 8)):

@@ -50,6 +50,29 @@ _QUANT = """
                     mcore::Keyword{"reuse_source"}, reuse, mcore::Keyword{"config"}, config);
     }"""
 
+
+def _quantisation(name: str, callee: str, arguments: str) -> Handwritten:
+    """`arguments` are those between the source and the parameters, one of them `temp`."""
+    types = {
+        "temp": "mcore::In",
+        "scale": "const Scale&",
+        "offset": "const Offset&",
+    }
+    text = ""
+    for names in arguments.split(), [each for each in arguments.split() if each != "temp"]:
+        parameters = ", ".join(f"{types[each]} {each}" for each in names)
+        given = ", ".join(f"mcore::as_given({each})" for each in names)
+        call = f'mcore::call("mcore.asc.adv:{callee}", dst, src, {given}, params, config);'
+        # An offset that is not used may be a tensor with no memory.
+        text += f"""
+            template <{name}Config config, class = void, class = void, class Scale, class Offset>
+            void {name}(mcore::In dst, mcore::In src, {parameters}, const {name}Params& params) {{
+                if constexpr (config.hasOffset) {call}
+                else {call.replace("mcore::as_given(offset)", "mcore::none")}
+            }}"""
+    return Handwritten(f"{name}Config {name}Params", text)
+
+
 # Only flat ones: no axis is itself a shape.
 _LAYOUTS = """
     template <class... Sizes> constexpr auto MakeShape(Sizes... sizes) {
@@ -193,6 +216,9 @@ HANDWRITTEN = {
     "Load3DSetFMatrixCal": _feature_map("Load3DSetFMatrixCal", "LEFT"),
     "Load3DSetFMatrixBCal": _feature_map("Load3DSetFMatrixBCal", "RIGHT"),
     "AscendQuant": Handwritten("ASCEND_QUANT_DEFAULT_CFG", _QUANT),
+    "QuantizeConfig": _quantisation("Quantize", "quantize", "temp scale offset"),
+    "DequantizeConfig": _quantisation("Dequantize", "dequantize", "scale offset temp"),
+    "AntiQuantizeConfig": _quantisation("AntiQuantize", "anti_quantize", "scale offset temp"),
     "DropOutBitModeInit": Handwritten("", _DROP_OUT_INIT),
     "Mean": Handwritten("MeanParams", _MEAN),
     "Pattern": Handwritten("ReducePattern", _PATTERNS),
@@ -205,6 +231,6 @@ HANDWRITTEN = {
 """By the words that call for each."""
 
 NOT_GENERATED = {
-    *("concat", "mean", "quant", "trans_data"),
+    *("concat", "mean", "quant", "trans_data", "quantize", "dequantize", "anti_quantize"),
     *(f"reduce_{each}" for each in ("all", "any", "max", "mean", "min", "prod", "sum")),
 }

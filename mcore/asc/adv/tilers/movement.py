@@ -168,6 +168,24 @@ def get_ascend_anti_quant_max_min_tmp_size(
     return MaxMin(4 * prod(shape), 1024) if copies else exactly(extra)
 
 
+get_quantize_max_min_tmp_size = get_ascend_quant_max_min_tmp_size
+get_quantize_tmp_buffer_factor_size = get_ascend_quant_tmp_buffer_factor_size
+get_dequantize_max_min_tmp_size = get_ascend_dequant_max_min_tmp_size
+get_dequantize_tmp_buffer_factor_size = get_ascend_dequant_tmp_buffer_factor_size
+
+
+def get_anti_quantize_tmp_buffer_factor_size(
+    shape: Shape, scale_shape: Shape, src_dtype: DataType, dst_dtype: DataType
+) -> Factor:
+    return Factor(0, 0)
+
+
+def get_anti_quantize_max_min_tmp_size(
+    shape: Shape, scale_shape: Shape, is_transpose: bool, src_dtype: DataType, dst_dtype: DataType
+) -> MaxMin:
+    return exactly(0)
+
+
 def get_drop_out_max_min_tmp_size(shape: Shape, type_size: int, is_reuse_source: bool) -> MaxMin:
     return MaxMin(max(8 * prod(shape), 512), 512)
 
