@@ -36,7 +36,15 @@ def load(
     src_pitch_bytes: int,
     dst_pitch_bytes: int,
 ) -> None:
-    gap, mode = _in_ub(bursts, length_bytes + (left + right) * src.dtype.size, dst_pitch_bytes)
+    padded_bytes = length_bytes + (left + right) * src.dtype.size
+    if bursts > 1 and dst_pitch_bytes < padded_bytes:
+        raise Fault(
+            "parameter",
+            f"bursts of {padded_bytes} bytes start {dst_pitch_bytes} bytes apart in UB, so they "
+            "overwrite each other",
+            help="dst_stride leads from the start of one burst to the start of the next",
+        )
+    gap, mode = _in_ub(bursts, padded_bytes, dst_pitch_bytes)
     gm_gap = (src_pitch_bytes - length_bytes) * (bursts > 1)
     params = DataCopyExtParams(bursts, length_bytes, gm_gap, gap)
     bits = running.core.registers.pad_value if pads_with_register else None
@@ -53,6 +61,8 @@ def store(
     dst_pitch_bytes: int,
     src_pitch_bytes: int,
 ) -> None:
+    if bursts > 1 and src_pitch_bytes < length_bytes:
+        raise Fault("unsupported", "a store whose bursts overlap in UB is not emulated")
     gap, mode = _in_ub(bursts, length_bytes, src_pitch_bytes)
     gm_gap = (dst_pitch_bytes - length_bytes) * (bursts > 1)
     data_copy_pad(dst, src, DataCopyExtParams(bursts, length_bytes, gap, gm_gap), mode)
