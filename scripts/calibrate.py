@@ -2,18 +2,20 @@
 
 import argparse
 from collections.abc import Iterable, Sequence
-from contextlib import ExitStack
-from dataclasses import replace
 from fnmatch import fnmatch
 from itertools import combinations
+from pathlib import Path
 
 import numpy as np
 from calibration.fit import Fitter
+from calibration.launches import profiles
 from calibration.rows import Row, rows
 
 import mcore
 
 MEDIAN_ERROR, WIDE_ERROR, WITHIN_WIDE = 0.08, 0.25, 0.9
+"""The limits on the errors with the shipped figures, past which the exit status is 1."""
+LISTED = 12
 DISTINCT = 1.1
 """Variants whose measurements differ by more than this factor must rank as measured."""
 LESSONS = {
@@ -21,48 +23,37 @@ LESSONS = {
     "double buffering against single": ("a2-matmul-3", "a2-matmul-5"),
 }
 
-Run = tuple[Row, mcore.Profile]
+Estimated = tuple[Row, mcore.Profile]
 
 
-def record(chosen: Iterable[Row]) -> list[Run]:
-    """Launch each row once. Some of the published kernels race on purpose, so checks are off."""
+def estimate_all(chosen: Iterable[Row], cache: Path | None) -> list[Estimated]:
     print(f"{'row':22}{'measured us':>14}{'estimate us':>14}{'error':>9}  limit")
-    runs: list[Run] = []
-    devices: dict[object, mcore.Device] = {}
-    with ExitStack() as stack:
-        for row in chosen:
-            if (key := (row.chip, row.warm_l2)) not in devices:
-                timing = replace(mcore.Timing.of(row.chip), warm_l2=row.warm_l2)
-                device = mcore.Device(row.chip, "off", profile=timing, arithmetic=False)
-                devices[key] = stack.enter_context(device)
-            known = (
-                p for each, p in runs if (each.chip, each.run[:-1]) == (row.chip, row.run[:-1])
-            )
-            profile = next(known, None) or row.run.profile(devices[key])
-            runs.append((row, profile))
-            estimate = row.estimate_us(profile)
-            remarks = [profile.limit, *["library kernel, never fitted"] * (not row.exact)]
-            remarks += [f"1/{row.run.shrunk:.4g} of the work, scaled"] * (row.run.shrunk > 1)
-            print(
-                f"{row.id:22}{row.measured_us:14,.1f}{estimate:14,.1f}"
-                f"{estimate / row.measured_us - 1:+9.1%}  {'; '.join(remarks)}",
-                flush=True,
-            )
+    runs: list[Estimated] = []
+    for row, profile in profiles(chosen, cache):
+        runs.append((row, profile))
+        estimate = row.estimate_us(profile)
+        remarks = [profile.limit, *["library kernel, never fitted"] * (not row.exact)]
+        remarks += [f"1/{row.run.shrunk:.4g} of the work, scaled"] * (row.run.shrunk > 1)
+        print(
+            f"{row.id:22}{row.measured_us:14,.1f}{estimate:14,.1f}"
+            f"{estimate / row.measured_us - 1:+9.1%}  {'; '.join(remarks)}",
+            flush=True,
+        )
     return runs
 
 
 def spread(label: str, errors: Sequence[float]) -> bool:
-    """Print a line on relative errors, and say whether they meet the target."""
+    """Print a line on relative errors, and say whether they are within the limits."""
     sizes = np.abs(errors)
     median, within = float(np.median(sizes)), int((sizes <= WIDE_ERROR).sum())
     print(
-        f"{label:18}median {median:5.1%}, worst {sizes.max():5.1%}, "
+        f"{label:18}median {median:6.2%}, worst {sizes.max():5.1%}, "
         f"{within} of {len(sizes)} within {WIDE_ERROR:.0%}"
     )
     return median <= MEDIAN_ERROR and within >= WITHIN_WIDE * len(sizes)
 
 
-def judge(runs: Sequence[Run]) -> bool:
+def judge(runs: Sequence[Estimated]) -> bool:
     estimate = {row.id: row.estimate_us(profile) for row, profile in runs}
     measured = {row.id: row.measured_us for row, _ in runs}
     met = True
@@ -88,7 +79,7 @@ def judge(runs: Sequence[Run]) -> bool:
     return met and all(fast.size != slow.size for fast, slow in wrong)
 
 
-def refit(runs: Sequence[Run]) -> None:
+def refit(runs: Sequence[Estimated]) -> None:
     left_out: list[tuple[Row, float]] = []
     for arch in sorted({row.chip.arch for row, _ in runs}):
         own = [(row, profile) for row, profile in runs if row.chip.arch == arch]
@@ -103,17 +94,22 @@ def refit(runs: Sequence[Run]) -> None:
         for name in dict.fromkeys(getattr(row, group) for row, _ in left_out):
             spread(name, [error for row, error in left_out if getattr(row, group) == name])
     spread("all", [error for _, error in left_out])
+    print("\nthe largest left-out errors")
+    for row, error in sorted(left_out, key=lambda each: -abs(each[1]))[:LISTED]:
+        print(f"{row.id:22}{error:+7.1%}")
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("patterns", nargs="*", metavar="ROW", help="such as a2-add-2 or '*-copy-*'")
     parser.add_argument("--fit", action="store_true", help="fit again, and test on unseen kernels")
+    purpose = "keep the rows' traces here, and reuse them; empty it after changing an instruction"
+    parser.add_argument("--cache", type=Path, metavar="DIR", help=purpose)
     args = parser.parse_args()
     chosen = [row for row in rows() if any(fnmatch(row.id, p) for p in args.patterns or "*")]
     if not chosen:
         parser.error(f"no row matches {' or '.join(args.patterns)}")
-    runs = record(chosen)
+    runs = estimate_all(chosen, args.cache)
     met = judge(runs)
     if args.fit:
         refit(runs)

@@ -17,26 +17,28 @@ class Timing:
     """
 
     warm_l2: bool = False
-    """Whether L2 starts as an identical launch would have left it. Otherwise it starts empty."""
+    """Whether an identical launch came just before. Otherwise L2 and the TLBs start empty."""
 
-    launch_ns: float = 1380
+    launch_ns: float = 1280
     dispatch_ns: float = 15
     """The time to start one block on one core. Cores are started one after another."""
+    cold_start_ns: float = 202
+    """What each core adds to that without `warm_l2`, for its page tables and the kernel's code."""
 
-    issue_cycles: float = 2
+    issue_cycles: float = 1.83
     """Scalar work for a flag or barrier. Other calls take a few times that, as `program` says."""
-    scalar_cycles: float = 9
+    scalar_cycles: float = 9.25
     """A scalar load that hits, with the arithmetic around it."""
-    scalar_store_cycles: float = 5
+    scalar_store_cycles: float = 4.71
     """The same for a store."""
-    scalar_latency_cycles: float = 13
+    scalar_latency_cycles: float = 14.8
     """The wait for a scalar load. The loads of one turn of a loop wait together."""
     flag_cycles: float = 5
     signal_ns: float = 250
     """From a cross-core flag's last set to the end of its wait, plus `turn_ns` for each sender."""
 
     vector_latency_cycles: float = 22
-    counter_mode_cycles: float = 16
+    counter_mode_cycles: float = 23.6
     """What a count form on the 910B takes of V to turn counter mode on and off."""
     cube_issue_cycles: float = 10
     cube_latency_cycles: float = 52
@@ -51,25 +53,25 @@ class Timing:
 
     transfer_cycles: float = 21
     """The fewest cycles for which a transfer to or from GM occupies its pipe."""
-    ub_load_bytes_per_cycle: float = 80.3
+    ub_load_bytes_per_cycle: float = 79.3
     l1_load_bytes_per_cycle: float = 120
-    l1_contention: float = 0.672
+    l1_contention: float = 0.668
     """The cycles that loads into L1 lose for each cycle in which MTE1 reads it."""
-    store_bytes_per_cycle: float = 51.8
+    store_bytes_per_cycle: float = 50.6
     fixpipe_bytes_per_cycle: float = 115
-    vector_requests: float = 39.9
+    vector_requests: float = 39.2
     """Requests that a pipe of a vector core keeps in flight."""
-    cube_requests: float = 57.9
+    cube_requests: float = 56.3
     request_bytes: int = 512
     """The most that one request moves. Cores take turns at the same aligned piece of this size."""
     hit_ns: float = 130
-    ub_hit_ns: float = 68.8
+    ub_hit_ns: float = 85.8
     """What takes the place of `hit_ns` on a vector core."""
-    miss_ns: float = 263
+    miss_ns: float = 251
     store_ns: float = 90
-    turn_ns: float = 11.9
+    turn_ns: float = 11.8
     """What each further core adds when several use one address at once."""
-    narrow_turn_ns: float = 48
+    narrow_turn_ns: float = 51.3
     """For how long a store of less than a sector keeps its line from other cores.
 
     It reads and then writes the line. Such a load takes half as long.
@@ -77,12 +79,12 @@ class Timing:
 
     line_bytes: int = 512
     """What a miss brings into L2."""
-    refetch: float = 1.02
+    refetch: float = 1.12
     """The further lines that HBM delivers for each burst that straddles one more than it must."""
-    l2_bytes_per_cycle: float = 3310
-    hbm_efficiency: float = 0.86
+    l2_bytes_per_cycle: float = 3250
+    hbm_efficiency: float = 0.914
     """The rate that reads reach, over `Chip.hbm_gb_per_s`."""
-    turnaround: float = 0.591
+    turnaround: float = 0.617
     """The further cost of a byte written to HBM between reads, in bytes read."""
 
     def __post_init__(self) -> None:
@@ -102,7 +104,8 @@ _BY_ARCH = {
     A5: replace(
         Timing(),
         launch_ns=1100,
-        scalar_latency_cycles=7,
+        cold_start_ns=0,
+        scalar_latency_cycles=10.2,
         ub_hit_ns=130,
         vector_latency_cycles=31,
         cube_issue_cycles=5,
@@ -110,20 +113,20 @@ _BY_ARCH = {
         copy_latency_cycles=27,
         l0b_bytes_per_cycle=256,
         transfer_cycles=39,
-        ub_load_bytes_per_cycle=61,
+        ub_load_bytes_per_cycle=94,
         l1_load_bytes_per_cycle=121,
         store_bytes_per_cycle=47,
         fixpipe_bytes_per_cycle=93,
-        vector_requests=63.6,
-        cube_requests=112,
-        refetch=0.317,
-        miss_ns=322,
+        vector_requests=71.5,
+        cube_requests=114,
+        refetch=0.316,
+        miss_ns=328,
         store_ns=168,
-        turn_ns=1.43,
+        turn_ns=1.48,
         line_bytes=128,
-        l2_bytes_per_cycle=3190,
+        l2_bytes_per_cycle=3210,
         hbm_efficiency=1.02,
-        turnaround=0.489,
-        l1_contention=0.799,
+        turnaround=0.5,
+        l1_contention=0.8,
     ),
 }

@@ -160,7 +160,7 @@ def _after_same_buffer(listing: Listing) -> Integers:
         )
         for first, second in zip(*np.divmod(pairs, len(steps)))
     ]
-    return at[1:][np.array(shared, bool)[pair]]
+    return np.compress(np.array(shared, bool)[pair], at[1:])
 
 
 def _shares(listing: Listing) -> tuple[Integers, Integers]:

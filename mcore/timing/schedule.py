@@ -145,7 +145,7 @@ class _Simulation:
         This loop is most of the cost of an estimate, so it does without calls of `max`.
         """
         starts, ends, waiting = self._start[team], self._end[team], self._waiting[team]
-        ready, timing, is_scalar = self._ready, self._timing, pipe == Pipe.S
+        ready, is_scalar = self._ready, pipe == Pipe.S
         serve_l2, serve_hbm = self._l2.serve, self._hbm.serve
         crowd = self._streams / len(self._teams[team].cores)
         free = finished = delay = window = from_l2 = from_hbm = 0.0
@@ -189,8 +189,7 @@ class _Simulation:
                 free = max(free, time + flight)
             else:
                 rounds += 1
-                dispatch = min(rounds * len(self._team_of), self._grid.actors) * timing.dispatch_ns
-                free = max(free, timing.launch_ns + dispatch)
+                free = max(free, self._dispatched(rounds))
             if finished < free + latency:
                 finished = free + latency
             ends[node] = finished
@@ -198,6 +197,13 @@ class _Simulation:
                 delay = free - issue
             if node in waiting:
                 ready += waiting.pop(node)
+
+    def _dispatched(self, rounds: int) -> float:
+        """When the blocks of so many rounds have been started."""
+        timing, cores = self._timing, len(self._team_of)
+        cold_start = 0 if timing.warm_l2 else cores * timing.cold_start_ns
+        blocks = min(rounds * cores, self._grid.actors)
+        return timing.launch_ns + cold_start + blocks * timing.dispatch_ns
 
     def _operation(self, team: int, node: int) -> tuple[int, int]:
         operation = self._teams[team].operations[self._teams[team].nodes[node, OPERATION]]

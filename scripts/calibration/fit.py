@@ -23,13 +23,14 @@ START: dict[str, tuple[float, float | None]] = {
     "turn_ns": (12, 1.5),
     "refetch": (1, 0.3),
     "l1_contention": (0.8, 0.8),
+    "ub_load_bytes_per_cycle": (108, 98),
+    "scalar_latency_cycles": (16, 12),
     "launch_ns": (1100, None),
+    "cold_start_ns": (200, None),
     "issue_cycles": (2, None),
     "scalar_cycles": (6, None),
     "scalar_store_cycles": (6, None),
-    "scalar_latency_cycles": (16, None),
     "counter_mode_cycles": (16, None),
-    "ub_load_bytes_per_cycle": (108, None),
     "store_bytes_per_cycle": (63, None),
     "ub_hit_ns": (130, None),
     "narrow_turn_ns": (50, None),
@@ -40,17 +41,18 @@ The 950 has no rows from which the others could be told.
 """
 
 _NUDGE = 0.1
-_ROUNDS = 20
+_ROUNDS = 40
 _NOISE = 0.04
 """Two published runs of one kernel differ by 1 to 7%. A larger error weighs less and less."""
-_DOUBT = 0.25
+_PRIOR_WIDTH = 0.25
 """How far a figure is expected to lie from its first value."""
 
 
 class Fitter:
     """Gauss-Newton steps on logarithms, for the rows of one instruction set.
 
-    The slopes are taken once, at the shipped figures. The fit is drawn only to the first values.
+    A *shift* holds the logarithm of each figure over its first value. The slopes are taken once,
+    at the shipped figures, but each fit starts from the first values and is drawn only to them.
     """
 
     def __init__(self, runs: Sequence[tuple[Row, mcore.Profile]]) -> None:
@@ -77,12 +79,12 @@ class Fitter:
 
     def _solve(self, chosen: Array) -> Array:
         """The shift that suits the chosen rows, as far as they are exact."""
-        shift, seen = self._shift, chosen[self._exact]
+        shift, seen = np.zeros(len(self._first)), chosen[self._exact]
         for _ in range(_ROUNDS):
             errors = self._errors + self._slopes @ (shift - self._shift)
             weighted = self._slopes.T * seen / (_NOISE**2 + errors**2)
-            curvature = weighted @ self._slopes + np.eye(len(shift)) / _DOUBT**2
-            shift = shift - np.linalg.solve(curvature, weighted @ errors + shift / _DOUBT**2)
+            curvature = weighted @ self._slopes + np.eye(len(shift)) / _PRIOR_WIDTH**2
+            shift = shift - np.linalg.solve(curvature, weighted @ errors + shift / _PRIOR_WIDTH**2)
         return shift
 
     def fit(self) -> dict[str, float]:

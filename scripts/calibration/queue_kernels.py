@@ -26,12 +26,14 @@ class Job(NamedTuple):
     """How many copies move each operand."""
     queues_output: bool = True
     """Otherwise the output is stored with no `enque` or `deque`, and auto-sync orders that."""
+    weights: int = 0
+    """How many of the inputs, from the first, are the same bytes for every unit."""
 
 
 @asc.jit
 def through_queues(memory: GlobalAddress, job: asc.ConstExpr[Job], units: int) -> None:
     """Each core takes a run of the units, and loads, computes and stores one after another."""
-    inputs, output, compute, buffers, rows, queues_output = asc.ConstExpr.unwrap(job)
+    inputs, output, compute, buffers, rows, queues_output, weights = asc.ConstExpr.unwrap(job)
     pipe, scratch, ports = asc.TPipe(), asc.TBuf(), [*inputs, output]
     queues = [asc.TQue(TPosition.VECIN, 1) for _ in inputs] + [asc.TQue(TPosition.VECOUT, 1)]
     for queue, (dtype, count) in zip(queues, ports):
@@ -43,11 +45,11 @@ def through_queues(memory: GlobalAddress, job: asc.ConstExpr[Job], units: int) -
         for i, (dtype, _) in enumerate(ports)
     ]
     for unit in share(int(units), int(asc.get_block_num()), int(asc.get_block_idx())):
-        for queue, array, (dtype, count) in zip(queues, arrays, inputs):
+        for number, (queue, array, (dtype, count)) in enumerate(zip(queues, arrays, inputs)):
             tile, length = queue.alloc_tensor(dtype), count // rows
             burst = asc.DataCopyExtParams(1, length * dtype.size)
             for at in asc.static_range(0, count, length):
-                source = array[unit * count + at]
+                source = array[at if number < weights else unit * count + at]
                 asc.data_copy_pad(tile[at], source, burst, asc.DataCopyPadExtParams(dtype))
             queue.enque(tile)
         tiles = [queue.deque(dtype) for queue, (dtype, _) in zip(queues, inputs)]
@@ -176,6 +178,6 @@ JOBS = {
     ),
     "row-sum": Job([(float16, 384)], (float16, 1), lambda t, y, x: asc.reduce_sum(y, x, t, 384)),
     "softmax": Job([(float16, 32)], (float16, 32), _softmax, queues_output=False),
-    "rmsnorm": Job([_HALVES] * 2, (asc.int8, TILE), _rms_norm, buffers=1),
+    "rmsnorm": Job([_HALVES] * 2, (asc.int8, TILE), _rms_norm, buffers=1, weights=1),
     "topk": Job([(float32, 2048)], (float32, 4096), _top_k),
 }

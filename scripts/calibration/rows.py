@@ -66,6 +66,10 @@ class Row(NamedTuple):
     def warm_l2(self) -> bool:
         return self.source == "cannbot"
 
+    def launches_like(self, other: "Row") -> bool:
+        same_run = self.run._replace(shrunk=1) == other.run._replace(shrunk=1)
+        return same_run and (self.chip, self.warm_l2) == (other.chip, other.warm_l2)
+
     def estimate_us(self, profile: mcore.Profile) -> float:
         running = (profile.time_us - profile.launch_us) * self.run.shrunk
         return running + profile.launch_us * self.whole_task

@@ -10,6 +10,7 @@ CHIP = replace(mcore.Chip(), clock_mhz=1000, hbm_gb_per_s=100, l2_bytes=256 * 10
 ROUND = mcore.Timing(
     launch_ns=1000,
     dispatch_ns=0,
+    cold_start_ns=0,
     issue_cycles=0,
     scalar_cycles=10,
     scalar_store_cycles=10,

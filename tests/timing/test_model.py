@@ -9,6 +9,7 @@ from pytest import approx
 import mcore
 import mcore.asc as asc
 from tests.kit import gm, source, sync, ub
+from tests.timing.conftest import ROUND
 
 N = 1024
 """A tile of float32 is 4096 bytes: 64 ns through a port, 41 ns of HBM, 16 repeats."""
@@ -247,8 +248,55 @@ def nothing(x):
     pass
 
 
-def test_an_empty_kernel_takes_a_microsecond_or_two():
-    with mcore.Device(profile=True) as device:
+def test_each_core_starts_cold_once(timed):
+    chip = replace(timed.chip, vector_cores=2)
+    with mcore.Device(chip, profile=replace(ROUND, cold_start_ns=300)) as device:
+        one, two, six = (run(device, nothing, blocks) for blocks in (1, 2, 6))
+    assert (two.time_us - one.time_us, six.time_us - two.time_us) == approx((0.3, 0))
+    assert two.time_us - two.under(replace(two.timing, warm_l2=True)).time_us == approx(0.6)
+
+
+@asc.jit
+def doubles(x, by_count: int, step: int):
+    tile = ub(count=16 * 64)
+    for i in range(16):
+        part = tile[64 * i * step :]
+        if by_count:
+            asc.muls(part, part, 2.0, 64)
+        else:
+            asc.muls(part, part, 2.0, 64, 1, asc.UnaryRepeatParams())
+
+
+def test_a_count_form_pays_for_counter_mode(timed):
+    def time(by_count):
+        profile = run(timed, doubles, 1, by_count, 0, auto_sync=False)
+        return ns(profile.under(replace(profile.timing, counter_mode_cycles=7)))
+
+    assert (time(False), time(True)) == approx((16 + 20, 16 * (1 + 7) + 20))
+
+
+def test_auto_sync_orders_calls_on_one_buffer_even_where_their_bytes_differ(timed):
+    assert [ns(run(timed, doubles, 1, True, step)) for step in (0, 1)] == approx([16 * 21] * 2)
+
+
+@asc.jit
+def fills_l1(x, offset: int):
+    tile = asc.LocalTensor(asc.float32, asc.TPosition.A1)
+    asc.data_copy(tile, gm(x)[offset], asc.DataCopyParams(64, 16, 16, 0))
+
+
+def test_a_misaligned_load_into_l1_moves_more_pieces(timed):
+    """A burst of one line becomes two, and then three more if it starts inside a sector."""
+
+    def time(offset):
+        profile = run(timed, fills_l1, 1, offset, kernel_type=asc.KernelType.AIC_ONLY)
+        return ns(profile.under(replace(profile.timing, refetch=1, hbm_efficiency=1e6))) - 300
+
+    assert [time(offset) / time(0) for offset in (32, 8)] == approx([2, 5])
+
+
+def test_a_warm_empty_kernel_takes_a_microsecond_or_two():
+    with mcore.Device(profile=mcore.Timing(warm_l2=True)) as device:
         one, eight = (run(device, nothing, blocks) for blocks in (1, 8))
     assert 1 < one.time_us < eight.time_us < 2 and eight.limit == "launch"
     assert "launch" in str(eight) and eight.as_json()["bytes"]["read"] == 0
