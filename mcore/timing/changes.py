@@ -114,7 +114,7 @@ class Growth:
         return max((self.padding * r.buffers or r.size for r in self.own(reservations)), default=0)
 
     def apply(self, listing: Listing, reservations: Sequence[Reservation]) -> Listing:
-        """Addresses stay those of `reservations`, until `make_room` moves them."""
+        """Addresses stay those of `reservations`, until `applied` moves them."""
         for index, own in enumerate(() if self.padding else self.own(reservations)):
             listing = _doubled(listing, own, _SPARE_ID + 2 * (own.start + index) + 2)
         return listing

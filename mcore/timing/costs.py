@@ -64,6 +64,7 @@ def price(teams: list[Team], traffic: Traffic, chip: Chip, timing: Timing) -> li
 
     read, written = traffic.hbm_read * cores, traffic.hbm_written * cores
     written *= 1 + timing.turnaround * min(read.sum() / max(written.sum(), 1), 1)
+    read += traffic.hbm_pages * cores * timing.page_cost
     rate = chip.hbm_gb_per_s * timing.hbm_efficiency
     own = written * traffic.bypasses
     columns = (

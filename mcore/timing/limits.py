@@ -51,7 +51,10 @@ def _launch(estimate: Estimate) -> Limit | None:
     share = estimate.begin / estimate.time if estimate.time else 0
     if share <= 0.5:
         return None
-    return Limit("launch", f"Limited by the launch, which takes {share:.0%} of the time.")
+    cores, timing = estimate.workers, estimate.timing
+    is_cold = timing.cold_start(cores) > estimate.begin / 2
+    cause = f"; most of that is the cold start of {cores} cores" if is_cold else ""
+    return Limit("launch", f"Limited by the launch, which takes {share:.0%} of the time{cause}.")
 
 
 def _shared_memory(estimate: Estimate, running: float) -> Limit | None:

@@ -22,16 +22,16 @@ class Timing:
     launch_ns: float = 1280
     dispatch_ns: float = 15
     """The time to start one block on one core. Cores are started one after another."""
-    cold_start_ns: float = 202
+    cold_start_ns: float = 194
     """What each core adds to that without `warm_l2`, for its page tables and the kernel's code."""
 
-    issue_cycles: float = 1.83
+    issue_cycles: float = 1.85
     """Scalar work for a flag or barrier. Other calls take a few times that, as `program` says."""
-    scalar_cycles: float = 9.25
+    scalar_cycles: float = 9.38
     """A scalar load that hits, with the arithmetic around it."""
-    scalar_store_cycles: float = 4.71
+    scalar_store_cycles: float = 4.7
     """The same for a store."""
-    scalar_latency_cycles: float = 14.8
+    scalar_latency_cycles: float = 14.6
     """The wait for a scalar load. The loads of one turn of a loop wait together."""
     flag_cycles: float = 5
     signal_ns: float = 250
@@ -53,21 +53,21 @@ class Timing:
 
     transfer_cycles: float = 21
     """The fewest cycles for which a transfer to or from GM occupies its pipe."""
-    ub_load_bytes_per_cycle: float = 79.3
+    ub_load_bytes_per_cycle: float = 79.4
     l1_load_bytes_per_cycle: float = 120
-    l1_contention: float = 0.668
+    l1_contention: float = 0.658
     """The cycles that loads into L1 lose for each cycle in which MTE1 reads it."""
-    store_bytes_per_cycle: float = 50.6
+    store_bytes_per_cycle: float = 50.7
     fixpipe_bytes_per_cycle: float = 115
-    vector_requests: float = 39.2
+    vector_requests: float = 41.7
     """Requests that a pipe of a vector core keeps in flight."""
-    cube_requests: float = 56.3
+    cube_requests: float = 60
     request_bytes: int = 512
     """The most that one request moves. Cores take turns at the same aligned piece of this size."""
     hit_ns: float = 130
-    ub_hit_ns: float = 85.8
+    ub_hit_ns: float = 83
     """What takes the place of `hit_ns` on a vector core."""
-    miss_ns: float = 251
+    miss_ns: float = 267
     store_ns: float = 90
     turn_ns: float = 11.8
     """What each further core adds when several use one address at once."""
@@ -79,12 +79,14 @@ class Timing:
 
     line_bytes: int = 512
     """What a miss brings into L2."""
-    refetch: float = 1.12
+    refetch: float = 1.09
     """The further lines that HBM delivers for each burst that straddles one more than it must."""
-    l2_bytes_per_cycle: float = 3250
-    hbm_efficiency: float = 0.914
+    l2_bytes_per_cycle: float = 3230
+    hbm_efficiency: float = 0.941
     """The rate that reads reach, over `Chip.hbm_gb_per_s`."""
-    turnaround: float = 0.617
+    page_cost: float = 50.4
+    """The cost of opening a page of HBM for a load, in bytes read."""
+    turnaround: float = 0.626
     """The further cost of a byte written to HBM between reads, in bytes read."""
 
     def __post_init__(self) -> None:
@@ -93,6 +95,10 @@ class Timing:
             if not isfinite(value) or value < 0 or (divisor and not value):
                 wanted = "positive" if divisor else "zero or more"
                 raise ValueError(f"{name} must be {wanted}, not {value!r}")
+
+    def cold_start(self, cores: int) -> float:
+        """The nanoseconds that so many cores lose to empty caches at the start of a launch."""
+        return 0 if self.warm_l2 else cores * self.cold_start_ns
 
     @staticmethod
     def of(chip: str | Chip) -> "Timing":
@@ -105,7 +111,7 @@ _BY_ARCH = {
         Timing(),
         launch_ns=1100,
         cold_start_ns=0,
-        scalar_latency_cycles=10.2,
+        scalar_latency_cycles=7.55,
         ub_hit_ns=130,
         vector_latency_cycles=31,
         cube_issue_cycles=5,
@@ -113,20 +119,21 @@ _BY_ARCH = {
         copy_latency_cycles=27,
         l0b_bytes_per_cycle=256,
         transfer_cycles=39,
-        ub_load_bytes_per_cycle=94,
+        ub_load_bytes_per_cycle=93.4,
         l1_load_bytes_per_cycle=121,
         store_bytes_per_cycle=47,
         fixpipe_bytes_per_cycle=93,
-        vector_requests=71.5,
-        cube_requests=114,
-        refetch=0.316,
-        miss_ns=328,
+        vector_requests=71,
+        cube_requests=117,
+        refetch=0.303,
+        miss_ns=334,
         store_ns=168,
-        turn_ns=1.48,
+        turn_ns=1.42,
         line_bytes=128,
-        l2_bytes_per_cycle=3210,
-        hbm_efficiency=1.02,
-        turnaround=0.5,
+        l2_bytes_per_cycle=3190,
+        hbm_efficiency=1.03,
+        page_cost=14.7,
+        turnaround=0.528,
         l1_contention=0.8,
     ),
 }

@@ -47,11 +47,11 @@ _COLUMNS = 6
 _S = int(Pipe.S)
 _SPINS = (Kind.DIRECT, Kind.FLUSH)
 _CALL_SLOTS = 4
-"""An instruction's operands go into registers first."""
+"""The issue slots of an instruction, whose operands go into registers first. A flag takes one."""
 _MASK_SLOTS = 4
-"""A count form on the 910B sets counter mode and the mask, and restores both."""
+"""The further slots of a count form on the 910B, which sets and restores the mode and mask."""
 _QUEUE_SLOTS = 10
-"""A queue's call finds a buffer and an event id, and notes their states."""
+"""The slots of a queue's flag, for which its call finds a buffer and an event id."""
 
 
 class Operation(NamedTuple):

@@ -201,9 +201,8 @@ class _Simulation:
     def _dispatched(self, rounds: int) -> float:
         """When the blocks of so many rounds have been started."""
         timing, cores = self._timing, len(self._team_of)
-        cold_start = 0 if timing.warm_l2 else cores * timing.cold_start_ns
         blocks = min(rounds * cores, self._grid.actors)
-        return timing.launch_ns + cold_start + blocks * timing.dispatch_ns
+        return timing.launch_ns + timing.cold_start(cores) + blocks * timing.dispatch_ns
 
     def _operation(self, team: int, node: int) -> tuple[int, int]:
         operation = self._teams[team].operations[self._teams[team].nodes[node, OPERATION]]

@@ -1,7 +1,7 @@
 """What each GM transfer asks of the memory system, from its addresses."""
 
 from collections import defaultdict
-from typing import NamedTuple
+from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -17,13 +17,19 @@ from mcore.trace import Step
 
 SECTOR = 128
 """The fewest bytes that move between L2 and a core."""
+_PAGE = 4096
+"""The neighbouring bytes that one opening of HBM's pages is assumed to serve."""
+
+_Count = TypeVar("_Count", int, Integers)
+_Patterns = dict[object, tuple[int, Integers]]
+"""For each distinct region, its number and the lines that it covers."""
 
 
 class Traffic(NamedTuple):
     """Columns with an entry for each MOVE of each team in turn: the mean over the team's cores.
 
-    A MOVE of the scalar cache makes one trip after another, a line at a time. All but the last two
-    columns then describe one trip.
+    A MOVE of the scalar cache makes one trip after another, a line at a time. All but the last
+    three columns then describe one trip.
     """
 
     trips: Array
@@ -35,11 +41,13 @@ class Traffic(NamedTuple):
     straddles: Array
     """The bursts that touch one line more than they would if they were aligned."""
     fragments: Array
-    """The further pieces of bursts that start inside a sector, if each sector of a line is one."""
+    """The extra pieces of bursts that start inside a sector: those move a sector at a time."""
     sharers: Array
     """The other cores that start at the same address at the same point of their programs."""
     misses: Array
     """The share of a load that comes from HBM."""
+    hbm_pages: Array
+    """The pages that HBM opens for a load."""
     hbm_read: Array
     hbm_written: Array
 
@@ -47,6 +55,26 @@ class Traffic(NamedTuple):
     def colliding(self) -> Array:
         """The sharers that hold up the pipe. Cores that read one cached line only drift apart."""
         return np.asarray(self.sharers * np.maximum(self.stores, self.bypasses))
+
+
+class _Shape(NamedTuple, Generic[_Count]):
+    """The figures of a GM step that no address changes, or columns of them."""
+
+    nbytes: _Count
+    stores: _Count
+    bypasses: _Count
+    requests: _Count
+    bursts: _Count
+    lines: _Count
+    pages: _Count
+    sectors: _Count
+    """Of one line, in the longest burst."""
+    pattern: _Count
+    """The number of its pattern of lines. Steps with equal regions share one."""
+    grain: _Count
+    """Its bursts start at multiples of so many bytes from the first, within a line."""
+    tail: _Count
+    """Where the longest burst's last byte lies in its line, if the burst starts a line."""
 
 
 def measure(
@@ -68,11 +96,12 @@ def measure(
     rows = np.concatenate([team.rows.T.ravel() for team in teams])
     rows = rows[spread(first[in_turn], weight[in_turn])]
 
-    patterns: dict[object, tuple[int, Integers]] = {}
+    patterns: _Patterns = {}
     table = np.array([_shape(step, timing, patterns) for step in accesses.steps], np.int64)
     step_of_move = np.empty(moves, np.int64)
     step_of_move[move] = accesses.step[rows]
-    nbytes, stores, bypasses, requests, bursts, lines, sectors = table[step_of_move, :7].T
+    shape, by_step = _Shape(*table[step_of_move].T), _Shape(*table.T)
+    nbytes, stores, bypasses, requests, bursts, lines, *_ = shape
     address, start = addresses[rows], (addresses + accesses.lo - accesses.address)[rows]
     scalar = cache.through_cache(accesses)
     if scalar.any():
@@ -84,7 +113,8 @@ def measure(
         rows, move, address, start = (np.repeat(c, counts) for c in (rows, move, address, start))
         line += (addresses - accesses.address)[rows[scalar[rows]]]
         address[scalar[rows]] = start[scalar[rows]] = line
-    pattern, grain, tail = (table[:, column][accesses.step[rows]] for column in (7, 8, 9))
+    steps = accesses.step[rows]
+    pattern, grain, tail = by_step.pattern[steps], by_step.grain[steps], by_step.tail[steps]
 
     def mean(values: Array | None) -> Array:
         return np.asarray(np.bincount(move, values, moves) / weight)
@@ -92,8 +122,8 @@ def measure(
     trips, reaches = np.maximum(mean(None), 1), np.minimum(mean(None), 1)
     # Bursts start at every `grain` bytes of a line. From some of those places they need one more.
     straddles = bursts * mean((start % grain + tail) // grain * grain) / timing.line_bytes
-    step = np.minimum(grain, SECTOR)
-    fragments = bursts * (sectors - 1) * mean(1 - (start % step == 0) * step / SECTOR)
+    spacing = np.minimum(grain, SECTOR)
+    fragments = bursts * (shape.sectors - 1) * mean(1 - (start % spacing == 0) * spacing / SECTOR)
     moment = np.searchsorted(np.sort(turn), turn)[move]
     places = start // timing.request_bytes * moves + moment
     sharers = mean(_cores_at(places, accesses.actor[rows] if scalar.any() else None) - 1) / trips
@@ -123,6 +153,7 @@ def measure(
         fragments,
         sharers,
         misses,
+        misses * shape.pages * trips,
         (misses * fetched + fresh * straddles * timing.line_bytes * timing.refetch) * trips,
         fetched * np.where(bypasses, stores, evicted) * trips,
     )
@@ -168,10 +199,7 @@ def _turns(teams: list[Team]) -> tuple[Integers, Array]:
     return np.repeat([len(team.cores) for team in teams], widths), np.concatenate(turns)
 
 
-def _shape(
-    step: Step, timing: Timing, patterns: dict[object, tuple[int, Integers]]
-) -> tuple[int, ...]:
-    """A GM step's figures that no address changes. Steps with equal regions share a pattern."""
+def _shape(step: Step, timing: Timing, patterns: _Patterns) -> _Shape[int]:
     region = step.gm
     assert region is not None
     if step.folds:
@@ -182,17 +210,18 @@ def _shape(
     pattern, lines = patterns[key]
     starts, lengths = region.runs()
     longest = int(lengths.max(initial=1))
-    return (
-        region.nbytes,
-        step.stores,
-        step.bypass_l2,
-        int((-(-lengths // timing.request_bytes)).sum()),
-        len(starts),
-        len(lines),
-        -(-min(longest, line) // SECTOR),
-        pattern,
-        int(np.gcd.reduce(starts - region.lo, initial=line)),
-        (longest - 1) % line,
+    return _Shape(
+        nbytes=region.nbytes,
+        stores=step.stores,
+        bypasses=step.bypass_l2,
+        requests=int((-(-lengths // timing.request_bytes)).sum()),
+        bursts=len(starts),
+        lines=len(lines),
+        pages=int(np.count_nonzero(np.diff(lines * line // _PAGE, prepend=-1))),
+        sectors=-(-min(longest, line) // SECTOR),
+        pattern=pattern,
+        grain=int(np.gcd.reduce(starts - region.lo, initial=line)),
+        tail=(longest - 1) % line,
     )
 
 

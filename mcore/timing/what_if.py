@@ -20,9 +20,9 @@ from mcore.timing.estimate import Estimate
 from mcore.timing.program import OPERATION, PIPE, ROLE, SOURCE, WAIT, Program, analyse
 
 _DISTINCT_STEP = 30
-"""Analysing a distinct step costs about as much as passing over so many."""
+"""Analysing a distinct step costs about as much as passing over so many steps."""
 _TRACE = 1000
-"""And so does starting on a trace."""
+"""Starting on a trace costs about as much as passing over so many steps."""
 
 
 class WhatIf:

@@ -15,6 +15,7 @@ from mcore.region import Array
 
 START: dict[str, tuple[float, float | None]] = {
     "hbm_efficiency": (0.93, 1.02),
+    "page_cost": (50, 14),
     "turnaround": (0.55, 0.55),
     "l2_bytes_per_cycle": (3000, 3000),
     "miss_ns": (300, 340),
@@ -46,6 +47,8 @@ _NOISE = 0.04
 """Two published runs of one kernel differ by 1 to 7%. A larger error weighs less and less."""
 _PRIOR_WIDTH = 0.25
 """How far a figure is expected to lie from its first value."""
+_GUESSED = "scalar_cycles", "scalar_store_cycles", "scalar_latency_cycles"
+"""Their first values split one measurement by guess, so they may lie twice as far."""
 
 
 class Fitter:
@@ -80,11 +83,12 @@ class Fitter:
     def _solve(self, chosen: Array) -> Array:
         """The shift that suits the chosen rows, as far as they are exact."""
         shift, seen = np.zeros(len(self._first)), chosen[self._exact]
+        pull = np.array([_PRIOR_WIDTH * (1 + (name in _GUESSED)) for name in self._first]) ** -2
         for _ in range(_ROUNDS):
             errors = self._errors + self._slopes @ (shift - self._shift)
             weighted = self._slopes.T * seen / (_NOISE**2 + errors**2)
-            curvature = weighted @ self._slopes + np.eye(len(shift)) / _PRIOR_WIDTH**2
-            shift = shift - np.linalg.solve(curvature, weighted @ errors + shift / _PRIOR_WIDTH**2)
+            curvature = weighted @ self._slopes + np.diag(pull)
+            shift = shift - np.linalg.solve(curvature, weighted @ errors + shift * pull)
         return shift
 
     def fit(self) -> dict[str, float]:

@@ -28,6 +28,10 @@ CHIPS = {
         clock_mhz=1650,
     ),
 }
+_CORES = {"rmsnorm": 1, "topk": 48}
+"""The kernels with queues that were not measured on 20 cores."""
+_MOST_UNITS = {"rmsnorm": 64, "topk": 24, "equal": 1, "where": 1}
+"""For kernels whose units are slow to emulate, how many of them a core runs."""
 
 
 class Run(NamedTuple):
@@ -144,9 +148,7 @@ def _matmuls(chip: str, cores: int, plan: Plan) -> Iterator[tuple[str, Run]]:
 
 def _queued(family: str, units: int) -> Run:
     """A long run of equal units is cut short, since each costs the same."""
-    cores, most = {"rmsnorm": (1, 64), "topk": (48, 24), "equal": (20, 1), "where": (20, 1)}.get(
-        family, (20, 128)
-    )
+    cores, most = _CORES.get(family, 20), _MOST_UNITS.get(family, 128)
     each = -(-units // cores)
     arguments = queue_kernels.JOBS[family], units if each <= most else cores * most
     kernel, shrunk = queue_kernels.through_queues, max(each / most, 1)

@@ -35,6 +35,7 @@ ROUND = mcore.Timing(
     narrow_turn_ns=0,
     l2_bytes_per_cycle=1e9,
     hbm_efficiency=1,
+    page_cost=0,
     turnaround=0,
     refetch=1,
 )

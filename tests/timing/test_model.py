@@ -104,6 +104,19 @@ def test_short_and_misaligned_bursts_need_more_requests(timed):
 
 
 @asc.jit
+def rows_apart(x, pitch: int):
+    asc.data_copy(ub(count=N), gm(x), asc.DataCopyParams(8, 16, pitch // 32 - 16, 0))
+
+
+@pytest.mark.parametrize(("pitch", "pages"), [(512, 1), (2048, 4), (8192, 8)])
+def test_scattered_bursts_open_more_pages_of_hbm(timed, pitch, pages):
+    profile = run(timed, rows_apart, 1, pitch)
+    slow = replace(profile.timing, hbm_efficiency=0.01, page_cost=100)
+    assert ns(profile.under(slow)) == approx(4096 + 100 * pages + 300)
+    assert ns(profile.under(replace(slow, warm_l2=True))) == approx(64 + 100)
+
+
+@asc.jit
 def stores(x, tiles: int):
     for i in range(tiles):
         asc.data_copy(gm(x)[i * N], ub(count=N), N)
@@ -254,6 +267,7 @@ def test_each_core_starts_cold_once(timed):
         one, two, six = (run(device, nothing, blocks) for blocks in (1, 2, 6))
     assert (two.time_us - one.time_us, six.time_us - two.time_us) == approx((0.3, 0))
     assert two.time_us - two.under(replace(two.timing, warm_l2=True)).time_us == approx(0.6)
+    assert six.verdict.endswith("most of that is the cold start of 2 cores.")
 
 
 @asc.jit
