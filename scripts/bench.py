@@ -3,6 +3,7 @@
 import argparse
 from collections.abc import Callable, Iterator
 from importlib import import_module
+from pathlib import Path
 
 from benchmarks import (
     cpp,
@@ -14,6 +15,7 @@ from benchmarks import (
     operators,
     peers,
     registers,
+    reports,
     runtime,
     scalars,
     simt,
@@ -35,6 +37,7 @@ SECTIONS: dict[str, Callable[[int], Iterator[Row]]] = {
     "registers": registers.operations,
     "simt": simt.loops,
     "library": library.costs,
+    "reports": lambda cores: reports.pages(),
     # Last, because they import torch, which makes every later fork slower.
     "decoding": lambda cores: import_module("benchmarks.decoding").tokens(cores),
     "workloads": peers.workloads,
@@ -45,7 +48,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=SECTIONS, default=SECTIONS)
     parser.add_argument("--cores", type=int, default=24, help="where a section has a choice")
+    purpose = "instead, time the operators' commands here and in another checkout"
+    parser.add_argument("--against", type=Path, metavar="DIR", help=purpose)
     options = parser.parse_args()
+    if options.against:
+        for row in reports.plain_runs(options.against.resolve()):
+            print(row, flush=True)
+        return
     with threadpool_limits(1):
         for name, section in SECTIONS.items():
             if name in options.only:
