@@ -18,7 +18,7 @@ def add_option(parser: Parser) -> None:
 
 def _target(text: str) -> Path:
     """Absolute, since a program may change directory."""
-    if not all(map(find_spec, ("jinja2", "pygments", "matplotlib"))):
+    if not all(map(find_spec, ("bokeh", "jinja2", "pygments", "matplotlib"))):
         raise ValueError("a report needs its extra: pip install 'mcore-emulator[report]'")
     path = files.typed_path(text)
     if path.suffix.lower() not in (".html", ".htm"):

@@ -1,4 +1,4 @@
-"""Run the scaling study for every operator, and draw the figure in the README."""
+"""Run the scaling study for every operator, and draw the figure of docs/timing.md."""
 
 import argparse
 from pathlib import Path

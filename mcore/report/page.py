@@ -90,6 +90,7 @@ class Page:
             sources=sources,
             figure=b64encode(self.figure).decode(),
             highlighting=style(),
+            bokeh_scripts=timeline.bokeh_scripts,
             nonce=os.urandom(12).hex(),
             version=mcore.__version__,
         )

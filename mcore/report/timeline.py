@@ -2,9 +2,11 @@
 
 from base64 import b64encode
 from collections.abc import Sequence
+from importlib.metadata import distribution
 from typing import Any
 
 import numpy as np
+from markupsafe import Markup
 
 from mcore.arch import Pipe
 from mcore.findings import NOWHERE, name_cores
@@ -15,8 +17,15 @@ from mcore.timing.profile import Profile
 from mcore.timing.program import CROSS_WAIT, MOVE, OPERATION, PIPE, ROLE, SOURCE, STREAM, WAIT
 
 MAX_SLICES = 200_000
-"""Of all launches together. They make about 5 MB."""
+"""Of all launches together. They make 4.3 MB, and BokehJS 1.4 MB."""
 _CALLERS = 4
+_BOKEH_SCRIPTS = "bokeh.min.js", "bokeh-api.min.js"
+
+
+def bokeh_scripts() -> list[Markup]:
+    """BokehJS, read from the installed package, whose Python side is not needed."""
+    folder = distribution("bokeh").locate_file("bokeh/server/static/js")
+    return [Markup((folder / name).read_bytes().decode()) for name in _BOKEH_SCRIPTS]
 
 
 def of_launches(profiles: Sequence[Profile], sources: Sources) -> list[dict[str, Any]]:
@@ -24,7 +33,10 @@ def of_launches(profiles: Sequence[Profile], sources: Sources) -> list[dict[str,
 
 
 class _Timeline:
-    """Slices are numbered row by row. Each has a start, an end, a label and the slice it awaits."""
+    """Slices are numbered row by row. Each has a start, an end, a label and the slice it awaits.
+
+    Times are in microseconds.
+    """
 
     def __init__(self, estimate: Estimate, limit: int, sources: Sources) -> None:
         self._estimate, self._sources = estimate, sources
@@ -44,7 +56,7 @@ class _Timeline:
         columns = zip(*(self._columns(team, nodes, numbers) for team, nodes in drawn.items()))
         packed = [b64encode(np.concatenate(each).tobytes()).decode() for each in columns]
         self.data = dict(zip(("start", "end", "label", "awaited"), packed or [""] * 4)) | {
-            "time": estimate.time,
+            "time": estimate.time / 1000,
             "rows": rows,
             "labels": [self._label(*key) for key in self._labels],
             "omitted": omitted,
@@ -84,7 +96,7 @@ class _Timeline:
                 if other not in senders:
                     senders[other] = self._drawn_before(other, numbers)
                 awaited[at] = senders[other][node]
-        start, end = (each[nodes].astype("<f4") for each in estimate.slices(team))
+        start, end = ((each[nodes] / 1000).astype("<f4") for each in estimate.slices(team))
         return [start, end, labels[which].astype("<i4"), awaited.astype("<i4")]
 
     def _drawn_before(self, team: int, numbers: dict[int, Array]) -> Array:

@@ -15,6 +15,7 @@ from mcore.report import Page, timeline
 from tests.timing.test_advice import X, magnitudes
 
 webdriver = pytest.importorskip("selenium.webdriver")
+wheel_input = pytest.importorskip("selenium.webdriver.common.actions.wheel_input")
 
 WRONG = Path(__file__).parents[1] / "testing/wrong_ops.py"
 SCALE = Path(__file__).parents[1] / "testing/projects/scale"
@@ -35,6 +36,12 @@ hasty[1](X)
 RACES = True
 hasty[1](X)
 """
+DRAWN = """
+const t = timelines[0], done = arguments[0];
+t.shown.then(async view => {
+    await view.ready;
+    requestAnimationFrame(() => done(%s));
+})"""
 
 
 @pytest.fixture(scope="module")
@@ -49,7 +56,7 @@ def browser(tmp_path_factory):
     for switch in switches.split() + ["no-sandbox"] * (os.geteuid() == 0):
         options.add_argument(f"--{switch}")
     options.add_argument(f"--user-data-dir={tmp_path_factory.mktemp('chromium')}")
-    options.set_capability("goog:loggingPrefs", {"browser": "ALL"})
+    options.set_capability("goog:loggingPrefs", {"browser": "WARNING"})
     with webdriver.Chrome(options, webdriver.ChromeService(driver)) as chromium:
         yield chromium
 
@@ -78,6 +85,24 @@ def stalled():
         return device.launch(magnitudes, 1, X, np.zeros_like(X), 2, 2, "first", 32).profile
 
 
+def once_drawn(browser, expression):
+    return browser.execute_async_script(DRAWN % expression)
+
+
+def point_at(browser, tooltip):
+    """Moves the pointer to the middle of the last bar in view whose tooltip starts like this."""
+    bars = once_drawn(browser, "t.bars.glyph.source.data")
+    start, end = once_drawn(browser, "[t.plot.x_range.start, t.plot.x_range.end]")
+    middles = (np.array(bars["left"]) + bars["right"]) / 2
+    shown = [text.startswith(tooltip) for text in bars["tooltip"]] & (middles < end)
+    bar = np.flatnonzero(shown & (middles > start))[-1]
+    x = once_drawn(browser, f"view.frame.x_scale.compute({middles[bar]})")
+    y = once_drawn(browser, f"view.frame.y_scale.compute({bars['top'][bar] + 0.2})")
+    plot = browser.find_element("css selector", ".plot")
+    offset = x - plot.size["width"] / 2, y - plot.size["height"] / 2
+    return webdriver.ActionChains(browser).move_to_element_with_offset(plot, *offset)
+
+
 def page_of(profile):
     return Page("PASS", True, "title", "", launches=[("launch", profile)] * 3).html()
 
@@ -89,16 +114,15 @@ def test_a_click_on_a_wait_leads_to_its_line(browser, opened, stalled, tmp_path)
     assert "remove the barrier on PIPE_ALL" in texts(".advice")[0]
     assert texts(".map a")[1:3] == ["VECIN queue16 KiB", "VECOUT queue16 KiB"]
 
-    for _ in range(3):
-        browser.find_element("css selector", "button[data-zoom='0.5']").click()
-    span, x, y = browser.execute_script("""
-        const t = timelines[0], box = t.canvas.getBoundingClientRect();
-        const slice = t.label.findIndex((label, at) => t.labels[label].name == "pipe_barrier"
-            && t.start[at] > t.from && t.end[at] - t.start[at] > 300);
-        return [t.span, t.x(t.start[slice] + 150) - box.width / 2, t.y(0) + 9 - box.height / 2]""")
-    assert span == pytest.approx(stalled.time_us * 1000 / 8)
-    canvas = browser.find_element("css selector", ".rows canvas")
-    webdriver.ActionChains(browser).move_to_element_with_offset(canvas, x, y).click().perform()
+    whole = once_drawn(browser, "t.plot.x_range.span")
+    assert whole == pytest.approx(stalled.time_us)
+    plot = browser.find_element("css selector", ".plot")
+    origin = wheel_input.ScrollOrigin.from_element(plot)
+    wheel = webdriver.ActionChains(browser).key_down(webdriver.Keys.CONTROL)
+    wheel.scroll_from_origin(origin, 0, -400).key_up(webdriver.Keys.CONTROL).perform()
+    assert once_drawn(browser, "t.plot.x_range.span") < 0.9 * whole
+
+    point_at(browser, "wait at pipe_barrier").click().perform()
     wait, awaited = texts(".detail b")
     assert "S: wait at pipe_barrier" in wait and awaited.startswith("It waits for AIV 0, V: abs")
 
@@ -122,6 +146,10 @@ def test_a_finding_stands_beside_its_source_which_stays_text(browser, opened, co
     assert "error: pipe-race" in texts(".finding h3")[0] and "<b>hasty.py" in texts("h1")[0]
     load, use = texts(".finding .listing .error")
     assert load.endswith(MARKUP) and use.endswith("asc.abs(ub(), ub(), 64)")
+    point_at(browser, "data_copy").click().perform()
+    tooltip = "view.views.get_one(t.plot.toolbar.tools.at(-1)).ttmodels.get(t.barRenderer)"
+    assert "<b>hasty.py:7" in once_drawn(browser, f"{tooltip}.content.textContent")
+    assert texts(".detail code")[0].endswith(MARKUP)
     assert browser.execute_script(
         "return [timelines.length, window.ran, document.images.length]"
     ) == [1, None, 0]

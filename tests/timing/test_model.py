@@ -263,7 +263,7 @@ def nothing(x):
 
 def test_each_core_starts_cold_once(timed):
     chip = replace(timed.chip, vector_cores=2)
-    with mcore.Device(chip, profile=replace(ROUND, cold_start_ns=300)) as device:
+    with mcore.Device(chip, profile=replace(ROUND, launch_ns=500, cold_start_ns=300)) as device:
         one, two, six = (run(device, nothing, blocks) for blocks in (1, 2, 6))
     assert (two.time_us - one.time_us, six.time_us - two.time_us) == approx((0.3, 0))
     assert two.time_us - two.under(replace(two.timing, warm_l2=True)).time_us == approx(0.6)
