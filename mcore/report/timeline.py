@@ -3,6 +3,7 @@
 from base64 import b64encode
 from collections.abc import Sequence
 from importlib.metadata import distribution
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -24,8 +25,8 @@ _BOKEH_SCRIPTS = "bokeh.min.js", "bokeh-api.min.js"
 
 def bokeh_scripts() -> list[Markup]:
     """BokehJS, read from the installed package, whose Python side is not needed."""
-    folder = distribution("bokeh").locate_file("bokeh/server/static/js")
-    return [Markup((folder / name).read_bytes().decode()) for name in _BOKEH_SCRIPTS]
+    folder = Path(str(distribution("bokeh").locate_file("bokeh/server/static/js")))
+    return [Markup((folder / name).read_text("utf-8")) for name in _BOKEH_SCRIPTS]
 
 
 def of_launches(profiles: Sequence[Profile], sources: Sources) -> list[dict[str, Any]]:
