@@ -14,25 +14,31 @@ from mcore.check.trials import Trial
 from mcore.region import Integers
 
 
-def seen_at_exits(accesses: Accesses) -> Integers:
-    """For each look that ends a wait, a checksum of the cores whose stores have come by then.
-
-    It differs between two probes if a wait is content with whichever cores arrive first.
-    """
+def exits(accesses: Accesses) -> Integers:
+    """The rows of a probe's looks that end a wait, after which their core accesses other bytes."""
     rows = np.flatnonzero(accesses.lo < accesses.hi)
     by_hand = accesses.polls & accesses.each(lambda step: not step.polls)
     # Adding 0 to a counter is a way to poll it.
     by_atomic = accesses.each(lambda s: s.scalar_atomic and s.may_poll and not s.exchanges)
     polls = (by_hand | by_atomic)[rows]
     goes_on = np.append(polls[1:] & (np.diff(accesses.actor[rows]) == 0), False)
-    exits, stores = rows[polls & ~goes_on], rows[accesses.writes[rows]]
+    last: Integers = rows[polls & ~goes_on]
+    return last
+
+
+def seen_at_exits(accesses: Accesses) -> Integers:
+    """For each look that ends a wait, a checksum of the cores whose stores have come by then.
+
+    It differs between two probes if a wait is content with whichever cores arrive first.
+    """
+    looks, stores = exits(accesses), np.flatnonzero(accesses.writes)
     stores = stores[np.argsort(accesses.stamp[stores])]
     weights = np.random.default_rng(0).integers(1 << 32, size=accesses.grid.actors)
-    sums = np.zeros(len(exits), np.int64)
-    for lo, hi in {*zip(accesses.lo[exits].tolist(), accesses.hi[exits].tolist())}:
-        here = (accesses.lo[exits] == lo) & (accesses.hi[exits] == hi)
+    sums = np.zeros(len(looks), np.int64)
+    for lo, hi in {*zip(accesses.lo[looks].tolist(), accesses.hi[looks].tolist())}:
+        here = (accesses.lo[looks] == lo) & (accesses.hi[looks] == hi)
         theirs = stores[(accesses.lo[stores] < hi) & (lo < accesses.hi[stores])]
-        come = accesses.stamp[theirs].searchsorted(accesses.stamp[exits[here]])
+        come = accesses.stamp[theirs].searchsorted(accesses.stamp[looks[here]])
         sums[here] = np.append(0, weights[accesses.actor[theirs]].cumsum())[come]
     return sums
 

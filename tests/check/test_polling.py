@@ -232,6 +232,28 @@ def test_a_copy_that_polls_still_races_with_what_it_does_not_wait_for():
 
 
 @asc.jit
+def two_values(x, use: asc.ConstExpr[str]):
+    if asc.get_block_idx() == 0:
+        asc.write_gm_bypass_dcache(x, 1)
+        asc.write_gm_bypass_dcache(x, 2)
+        return
+    while not (value := peek(x)) or (use == "awaits the first" and value != 1):
+        pass
+    asc.write_gm_bypass_dcache(x + 16, value if use == "stores" else 7)
+
+
+@pytest.mark.parametrize(
+    ("use", "found"),
+    [("ignores", []), ("stores", ["core-race"]), ("awaits the first", ["deadlock"])],
+)
+def test_a_wait_may_see_either_of_two_values(use, found):
+    with mcore.Device(max_steps=300_000) as device:
+        assert [
+            f.kind for f in findings(device, two_values, 2, np.zeros(32, np.int32), use)
+        ] == found
+
+
+@asc.jit
 def handshake(x, waits):
     """Each side signals before it waits, so one of the two waits always succeeds at once."""
     if asc.get_block_idx() == 0:

@@ -94,7 +94,7 @@ class Inquiry:
             else:
                 findings = first.findings + self._between_cores(first)
         if probes and rewind.exact:
-            findings += search.failures
+            findings += search.failures + search.findings
             if search.warnings and first.complete and probes[0].complete:
                 rewind()  # A wait may have given up in the first run, but did not in this one.
                 self.results = self._launch.record(probes[0].request)

@@ -17,7 +17,7 @@ import sys
 
 import numpy as np
 
-from mcore.check import arrivals, trials
+from mcore.check import arrivals, polled_values, trials
 from mcore.check.intervals import Intervals, union
 from mcore.check.trials import Trial, Verdict
 from mcore.findings import Finding, KernelError, Stack
@@ -61,6 +61,9 @@ class PollSearch:
         self._waits: dict[Stack, bool] = {}
         self.probes: list[Run] = []
         self.warnings: list[Finding] = []
+        """Of waits that give up."""
+        self.findings: list[Finding] = []
+        """Of waits whose values matter."""
         self.failures: list[Finding] = []
         """What ended a probe, and with it the search. The chip could have run that way too."""
 
@@ -88,10 +91,30 @@ class PollSearch:
             late = [trials.before_polls(run.accesses, run.racing_loads) for run in self.probes]
             if any(late):
                 self._examine(plain._replace(late=frozenset().union(*late)))
+            if self._rewind.exact and self.probes[0].complete and not self._race_shown():
+                self._make_polls_late()
         except KernelError as error:
             self.failures = [finding for finding in error.findings if finding.fatal]
             return bool(self._waits)
         return bool(self._waits) or self._hands_over
+
+    def _make_polls_late(self) -> None:
+        """Find the waits on whose timing the results depend. See `check/polled_values.py`."""
+        accesses, probe = self.probes[0].accesses, Probe(_spans(self._contested))
+        # Results may also count a wait's turns, so only the values on which waits end are compared.
+        # With locks or counters, cores take their turns in another order in each run.
+        compared = {} if self._hands_over else polled_values.later_stores(accesses, last=True)
+        gm, places = self._launch.arguments.arena.bytes, []
+        if compared:
+            places = np.transpose(polled_values.results(accesses, self._contested)).tolist()
+            self._record(probe)
+        early = [gm[lo:hi] for lo, hi in places]
+        for site in polled_values.later_stores(accesses, last=False):
+            run = self._record(probe._replace(late=frozenset([site])))
+            if not run.complete:
+                raise KernelError(run.findings)
+            if site in compared and early != [gm[lo:hi] for lo, hi in places]:
+                self.findings.append(polled_values.depends_on_timing(accesses, *compared[site]))
 
     def _at_stake(self) -> Spans:
         """The bytes at stake in the first run, or in one that gives every core its turns."""
