@@ -9,7 +9,6 @@ from mcore.asc.adv.steps.footprint import access_of
 from mcore.asc.adv.steps.forms import routine
 from mcore.asc.adv.steps.operands import Temp, Tile, barrier
 from mcore.asc.adv.steps.values import Recording, Value, new, scalar, step
-from mcore.asc.adv.tilers.sizes import up
 from mcore.chip import BLOCK
 from mcore.core.core import running
 from mcore.dispatch.operation import operation
@@ -17,6 +16,7 @@ from mcore.findings import Fault
 from mcore.isa.vector.dtypes import FLOATS, Types
 from mcore.isa.vector.selection import blend
 from mcore.numerics.formats import float16, float32
+from mcore.numerics.fractals import padded
 from mcore.operands.fields import U32, Element, Record, Template, record, within
 from mcore.region import Array
 
@@ -96,7 +96,7 @@ def drop_out(
         x = _kept(x, masks, _bits, 0, 1)
     else:
         nbytes = 2 if src.dtype is float16 else 6
-        temp_buffer.use(nbytes * min(temp_buffer.holds(nbytes, 32), up(rows * length, 32)))
+        temp_buffer.use(nbytes * min(temp_buffer.holds(nbytes, 32), padded(rows * length, 32)))
         x = masks.to(float16).to(float32 if nbytes == 6 else float16).to(src.dtype) * x
     dst.view(rows, length)[...] = x * float(np.float32(1) / np.float32(keep_prob))
     mask.destroy(rows * pitch * (mode in (1, 4) and rows > 1 and masks.shape[1] < pitch))
@@ -128,7 +128,7 @@ def select(
         raise Fault(
             "parameter", f"rows of {length} and of {pitch} mask elements are not whole blocks"
         )
-    packed = up(rows * length * mask.dtype.size, BLOCK) * (length < pitch and not is_reuse_mask)
+    packed = padded(rows * length * mask.dtype.size, BLOCK) * (length < pitch and not is_reuse_mask)
     temp_buffer.need(1024 + packed)
     temp_buffer.use(packed + 2 * min(temp_buffer.holds(2, 128, packed + 256), rows * length))
     barrier()

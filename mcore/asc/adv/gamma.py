@@ -16,8 +16,8 @@ _NEAR_1 = (0.0458826646209, 0.103739671409, 0.122803635895, 0.127524212003, 0.14
 _NEAR_2 = (4.95984932058e-05, -0.000220894842641, 0.000541314249858, -0.00120451697148,
            0.00288425176404, -0.00738275796175, 0.0205813199282, -0.067352488637, 0.322467029095,
            0.422784328461, 0)
-_PAST_3_ABOVE = -748.890319824, -12349.7421875, -41061.375, -48310.6640625, -143033.40625
-_PAST_3_BELOW = -259.250976562, -10777.1796875, -92685.046875, -206353.578125
+_PAST_3_NUMERATOR = -748.890319824, -12349.7421875, -41061.375, -48310.6640625, -143033.40625
+_PAST_3_DENOMINATOR = -259.250976562, -10777.1796875, -92685.046875, -206353.578125
 """The library leaves out the fit's first coefficient, 1, which costs it three digits."""
 _STIRLING = 0.000777830660809, -0.00277765537612, 0.0833332762122
 _SINE = -0.000195746586541645, 0.0083327032625675, -0.166666626930237, 0
@@ -37,7 +37,7 @@ def _stirling(x: Value) -> Value:
 def _positive_lgamma(x: Value) -> Value:
     result = where(x >= inf, x, _stirling(x))
     past = x - 3
-    ratio = polynomial(past, *_PAST_3_ABOVE) / polynomial(past, *_PAST_3_BELOW)
+    ratio = polynomial(past, *_PAST_3_NUMERATOR) / polynomial(past, *_PAST_3_DENOMINATOR)
     result = where(x < 5.8, ratio + past, result)
     result = where(x < 3, polynomial(x - 2, *_NEAR_2), result)
     result = where(x < 1.5, polynomial(1 - x, *_NEAR_1), result)

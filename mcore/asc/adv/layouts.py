@@ -11,7 +11,6 @@ from mcore.asc.adv.tilers.movement import (
     get_trans_data_max_min_tmp_size,
     get_transpose_max_min_tmp_size,
 )
-from mcore.asc.adv.tilers.sizes import up
 from mcore.asc.adv.tilers.structs import ConfusionTransposeTiling, PadTiling, UnPadTiling
 from mcore.chip import BLOCK
 from mcore.core.core import running
@@ -19,6 +18,7 @@ from mcore.dispatch.operation import operation
 from mcore.findings import Fault
 from mcore.isa.vector.dtypes import Types
 from mcore.isa.vector.transposes import TransposeType
+from mcore.numerics.fractals import padded
 from mcore.operands.enums import HardEvent
 from mcore.operands.fields import I32, U16, U32, Record, Template, record, within
 from mcore.operands.shapes import DataFormat
@@ -141,25 +141,25 @@ def _as_nd(tile: Tile, *shape: int) -> Value:
     """A view of NZ matrices, whose columns are in the two last axes: (..., rows, fractal, 16)."""
     *outer, rows, columns = shape
     axes = len(outer)
-    view = tile.view(*outer, up(columns, _SIDE) // _SIDE, rows, _SIDE)
+    view = tile.view(*outer, padded(columns, _SIDE) // _SIDE, rows, _SIDE)
     return view.transpose(*range(axes), axes + 1, axes, axes + 2)
 
 
 def _split_last_axis(out: Value, x: Value, heads: int, length: int) -> None:
     """From (b, s, fractals, 16) to (b, heads, s, fractals, 16), each head `length` long."""
     whole = x.copy().reshape(*x.shape[:2], -1)[..., : heads * length]
-    padded = filled(0, x.dtype, *out.shape[:3], up(length, _SIDE))
-    padded[..., :length] = whole.reshape(*x.shape[:2], heads, length).transpose(0, 2, 1, 3)
-    out[...] = padded.reshape(*out.shape)
+    whole_tile = filled(0, x.dtype, *out.shape[:3], padded(length, _SIDE))
+    whole_tile[..., :length] = whole.reshape(*x.shape[:2], heads, length).transpose(0, 2, 1, 3)
+    out[...] = whole_tile.reshape(*out.shape)
 
 
 def _merge_last_axis(out: Value, x: Value, length: int) -> None:
     """The inverse of `_split_last_axis`."""
     batches, heads, rows = x.shape[:3]
     parts = x.copy().reshape(batches, heads, rows, -1)[..., :length].transpose(0, 2, 1, 3)
-    padded = filled(0, x.dtype, batches, rows, up(heads * length, _SIDE))
-    padded[..., : heads * length].reshape(*parts.shape)[...] = parts
-    out[...] = padded.reshape(*out.shape)
+    whole_tile = filled(0, x.dtype, batches, rows, padded(heads * length, _SIDE))
+    whole_tile[..., : heads * length].reshape(*parts.shape)[...] = parts
+    out[...] = whole_tile.reshape(*out.shape)
 
 
 @routine
@@ -194,11 +194,11 @@ def transpose(
         out[...] = x.transpose(0, 2, 1, 3, 4)
     elif name.endswith("WITH_N"):
         rows = _SIDE * (tiling.param7 if to_nz else tiling.param6)
-        x, fractals = _as_nd(src, b, rows, n * third), up(third, _SIDE) // _SIDE
+        x, fractals = _as_nd(src, b, rows, n * third), padded(third, _SIDE) // _SIDE
         out = _as_nd(dst, b, n, rows, third) if to_nz else dst.view(b, n, rows, fractals, _SIDE)
         _split_last_axis(out, x, n, third)
     else:
-        rows, fractals = _SIDE * tiling.param6, up(n * third, _SIDE) // _SIDE
+        rows, fractals = _SIDE * tiling.param6, padded(n * third, _SIDE) // _SIDE
         x = _as_nd(src, b, n, rows, third)
         out = _as_nd(dst, b, rows, n * third) if to_nz else dst.view(b, rows, fractals, _SIDE)
         _merge_last_axis(out, x, third)
@@ -239,19 +239,22 @@ def trans_data(
         raise Fault("parameter", "trans_data converts between NCDHW and NDC1HWC0 or FRACTAL_Z_3D")
     temp_buffer.use(get_trans_data_max_min_tmp_size(src_shape, dst_shape, src.dtype, formats).least)
     (n, c, d), plane = shape[:3], shape[3] * shape[4]
-    planes, groups = plain.view(n, c, d, plane, pitch=up(plane, _SIDE)), up(c, _SIDE) // _SIDE
+    planes, groups = (
+        plain.view(n, c, d, plane, pitch=padded(plane, _SIDE)),
+        padded(c, _SIDE) // _SIDE,
+    )
     tile = dst if packs else src
     if other == DataFormat.NDC1HWC0:
         packed = tile.view(n, d, groups, plane, _SIDE).transpose(0, 2, 4, 1, 3)
     else:
-        packed = tile.view(d, groups, plane, up(n, _SIDE), _SIDE).transpose(3, 1, 4, 0, 2)
+        packed = tile.view(d, groups, plane, padded(n, _SIDE), _SIDE).transpose(3, 1, 4, 0, 2)
     _apart(packed, planes)
     if packs:
-        padded = filled(0, src.dtype, len(packed), groups * _SIDE, d, plane)
-        padded[:n, :c] = planes
-        packed[...] = padded.reshape(*packed.shape)
+        whole_tile = filled(0, src.dtype, len(packed), groups * _SIDE, d, plane)
+        whole_tile[:n, :c] = planes
+        packed[...] = whole_tile.reshape(*packed.shape)
     else:
-        whole = plain.view(n, c, d, up(plane, _SIDE))
+        whole = plain.view(n, c, d, padded(plane, _SIDE))
         whole[..., plane:] = 0
         planes[...] = packed.copy().reshape(len(packed), -1, d, plane)[:n, :c]
     barrier()

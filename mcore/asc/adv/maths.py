@@ -19,8 +19,8 @@ from mcore.numerics.rounding import RoundMode
 from mcore.operands.enums import HardEvent
 from mcore.operands.fields import U8, U32, Element, Template
 
-_OPEN = Use(ends_with_barrier=False)
-_NEWER_INTEGERS = "i8 u8 i16 u16 i32 u32 i64 u64"
+_NO_END_BARRIER = Use(ends_with_barrier=False)
+_INTEGERS = "i8 u8 i16 u16 i32 u32 i64 u64"
 
 
 def _rounding(mode: RoundMode) -> Formula:
@@ -31,14 +31,16 @@ _trunc = _rounding(RoundMode.CAST_TRUNC)
 _rint = _rounding(RoundMode.CAST_RINT)
 
 ceil = unary("ceil", _rounding(RoundMode.CAST_CEIL), Use(spare=1), widened(1))
-floor = unary("floor", Value.floor, _OPEN, widened(1))
-round = unary("round", _rint, _OPEN, widened(1))
+floor = unary("floor", Value.floor, _NO_END_BARRIER, widened(1))
+round = unary("round", _rint, _NO_END_BARRIER, widened(1))
 trunc = unary("trunc", _trunc, Use(spare=1), widened(1))
 frac = unary("frac", lambda x: x - _trunc(x), Use(in_dst=True), widened(2))
 
-log = unary("log", Value.ln, _OPEN)
-log2 = unary("log2", lambda x: x.ln() * (1 / _log(2)), _OPEN._replace(in_dst=True), widened(1))
-log10 = unary("log10", lambda x: x.ln() * (1 / _log(10)), _OPEN._replace(in_dst=True))
+log = unary("log", Value.ln, _NO_END_BARRIER)
+log2 = unary(
+    "log2", lambda x: x.ln() * (1 / _log(2)), _NO_END_BARRIER._replace(in_dst=True), widened(1)
+)
+log10 = unary("log10", lambda x: x.ln() * (1 / _log(10)), _NO_END_BARRIER._replace(in_dst=True))
 
 
 def _sign(x: Value) -> Value:
@@ -50,26 +52,26 @@ def _sign(x: Value) -> Value:
 sign = unary("sign", _sign, Use(3, in_dst=True), types=Types("f16 f32", "i64"))
 
 # fmt: off
-_ERF_ABOVE = (0.053443748819, 7.5517016694, 101.62808918, 1393.8061484, 5063.7915060,
-              29639.384698)
-_ERF_BELOW = 1, 31.212858877, 398.56963806, 3023.1248150, 13243.365831, 26267.224157
-_ERFC_ABOVE = (0.1735313680e-7, -0.9856738394e-6, 0.2517003236e-4, -0.3848015171e-3, 0.5681528564,
-               5.245623129, 21.07740710, 42.12761755, 43.80524149)
-_ERFC_BELOW = 1, 9.349684299, 37.56930664, 80.58268949, 91.55653738, 43.80524152
+_ERF_NUMERATOR = (0.053443748819, 7.5517016694, 101.62808918, 1393.8061484, 5063.7915060,
+                  29639.384698)
+_ERF_DENOMINATOR = 1, 31.212858877, 398.56963806, 3023.1248150, 13243.365831, 26267.224157
+_ERFC_NUMERATOR = (0.1735313680e-7, -0.9856738394e-6, 0.2517003236e-4, -0.3848015171e-3,
+                   0.5681528564, 5.245623129, 21.07740710, 42.12761755, 43.80524149)
+_ERFC_DENOMINATOR = 1, 9.349684299, 37.56930664, 80.58268949, 91.55653738, 43.80524152
 # fmt: on
 
 
 def _erf(x: Value) -> Value:
     x = x.clip(3.92)
     square = x * x
-    return x * polynomial(square, *_ERF_ABOVE) / polynomial(square, *_ERF_BELOW)
+    return x * polynomial(square, *_ERF_NUMERATOR) / polynomial(square, *_ERF_DENOMINATOR)
 
 
 def _erfc(x: Value) -> Value:
     x = x.clip(10)
     size = abs(x) + 2.0**-62
     sign = x / size
-    ratio = polynomial(size, *_ERFC_ABOVE) / polynomial(size, *_ERFC_BELOW)
+    ratio = polynomial(size, *_ERFC_NUMERATOR) / polynomial(size, *_ERFC_DENOMINATOR)
     return (-(size * size)).exp() * ratio * sign + (1 - sign)
 
 
@@ -99,7 +101,7 @@ def exp(
     """`dst = exp(src)` on V. With a level, so many Taylor terms give the fraction's exponential."""
     check_types(FLOATS, dst, src)
     if not taylor_expand_level:
-        return mapped(Value.exp, _OPEN, count, temp_buffer, dst, src)
+        return mapped(Value.exp, _NO_END_BARRIER, count, temp_buffer, dst, src)
     reuses = is_reuse_source and src.dtype is float32
     use = Use(3 - reuses, granule=8) if src.dtype is float32 else Use(4, True, granule=16)
     mapped(partial(_exp_series, taylor_expand_level), use, count, temp_buffer, dst, src)
@@ -214,9 +216,9 @@ def _xor(a: Value, b: Value) -> Value:
 
 
 xor = _bitwise("xor", _xor, Types("i16 u16"), Use(1, in_dst=True))
-bitwise_and = _bitwise("bitwise_and", and_, Types("", _NEWER_INTEGERS), Use())
-bitwise_or = _bitwise("bitwise_or", or_, Types("", _NEWER_INTEGERS), Use())
-bitwise_xor = _bitwise("bitwise_xor", _xor, Types("", _NEWER_INTEGERS), Use())
+bitwise_and = _bitwise("bitwise_and", and_, Types("", _INTEGERS), Use())
+bitwise_or = _bitwise("bitwise_or", or_, Types("", _INTEGERS), Use())
+bitwise_xor = _bitwise("bitwise_xor", _xor, Types("", _INTEGERS), Use())
 
 
 @routine
@@ -231,7 +233,7 @@ def axpy(
     """`dst += src * scalar` on V, computed in float32."""
     check_types(Types("f16 f32 f16>f32"), dst, src)
     factor = _scalar(scalar, float32, src.dtype.convert)
-    use = _OPEN if src.dtype is float32 else widened(2 if dst.dtype is float16 else 1)
+    use = _NO_END_BARRIER if src.dtype is float32 else widened(2 if dst.dtype is float16 else 1)
     mapped(lambda x, old: x * factor + old, use, count, temp_buffer, dst, src, dst)
 
 
@@ -245,7 +247,7 @@ def _one_sided(name: str, function: str, limit: Formula) -> Operation:
         is_reuse_source: Template[bool] = False,
     ) -> None:
         check_types(FLOATS, dst, src)
-        mapped(lambda x: limit(x, scalar), _OPEN, count, temp_buffer, dst, src)
+        mapped(lambda x: limit(x, scalar), _NO_END_BARRIER, count, temp_buffer, dst, src)
 
     body.__doc__ = (
         f"`dst = {function}(src, scalar)` on V, for `count` elements or the whole source."
@@ -261,5 +263,5 @@ clamp_min = _one_sided("clamp_min", "max", Value.at_least)
 def clamp(dst: Tile, src: Tile, min: Tile | Element, max: Tile | Element, count: U32) -> None:
     """`dst = min(max(src, min), max)` on V of the 950."""
     formula, tiles = _with_numbers(lambda x, lo, hi: x.at_least(lo).at_most(hi), src, min, max)
-    check_types(Types("", f"f16 bf16 f32 {_NEWER_INTEGERS}"), dst, *tiles)
+    check_types(Types("", f"f16 bf16 f32 {_INTEGERS}"), dst, *tiles)
     mapped(formula, Use(), count, STACK, dst, *tiles)

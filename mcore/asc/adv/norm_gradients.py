@@ -51,9 +51,8 @@ def layer_norm_grad(
     share = _from_bits(tiling.last_dim_value_back)
     double_share = _from_bits(tiling.last_dim_value_back_mul_two)
     for part in temp_buffer.rows(total, most, 4 * length * grad_slots(dtype.size, is_reuse_source)):
-        slope = rows_of(input_dy, part, length).to(float32) * input_gamma.view(1, length).to(
-            float32
-        )
+        gamma = input_gamma.view(1, length)
+        slope = rows_of(input_dy, part, length).to(float32) * gamma.to(float32)
         centred = rows_of(input_x, part, length).to(float32) - rows_of(input_mean, part).to(float32)
         spread = rows_of(input_variance, part).to(float32) + dtype.convert(epsilon)
         by_variance = nested_sum(slope * (centred * (1 / (spread * spread * spread).sqrt())) * -0.5)

@@ -47,7 +47,7 @@ def softmax_flash(
         largest = old.at_least(own)
         weight = (own - largest).exp()
         earlier = (old - largest).exp() * rows.kept(in_sum, part).to(float32)
-        total = earlier + weight * rows.older_sum(powers)
+        total = earlier + weight * rows.sum_by_blocks(powers)
         rows.keep(max, part, largest)
         rows.keep(exp_max, part, earlier / total)
         rows.keep(sum, part, total)

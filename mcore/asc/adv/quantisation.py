@@ -8,11 +8,11 @@ from mcore.asc.adv.elementwise import check_types
 from mcore.asc.adv.steps.forms import Varying, routine_of
 from mcore.asc.adv.steps.operands import Shaped, Temp, Tile, barrier
 from mcore.asc.adv.steps.values import Number, Value, new, step
-from mcore.asc.adv.tilers.sizes import up
 from mcore.chip import BLOCK
 from mcore.findings import Fault
 from mcore.isa.vector.dtypes import Types
 from mcore.numerics.formats import DataType, float16, float32, hifloat8, int4, int8, uint8, uint64
+from mcore.numerics.fractals import padded
 from mcore.numerics.rounding import RoundMode
 from mcore.operands.fields import U32, Element, Record, Template, record, within
 from mcore.region import Array
@@ -165,9 +165,9 @@ def _dequantise(
     if isinstance(scale, Tile) and scale.dtype is not uint64:
         check_types(Types("bf16 f32"), scale)
     factors = scales_as_float32(scale, 1, used) if isinstance(scale, Tile) else scale
-    out = dst.view(rows, used, pitch=up(length, BLOCK // dst.dtype.size))
-    most = temp.holds(4 * length, 1, 4 * up(used, 8))
-    for part in temp.rows(rows, most, 4 * length, 4 * up(used, 8)):
+    out = dst.view(rows, used, pitch=padded(length, BLOCK // dst.dtype.size))
+    most = temp.holds(4 * length, 1, 4 * padded(used, 8))
+    for part in temp.rows(rows, most, 4 * length, 4 * padded(used, 8)):
         x = src.view(rows, used, pitch=length)[part].to(float32)
         out[part] = _stored(x * factors, dst.dtype)
     barrier()
@@ -223,7 +223,7 @@ def _dequant_by_count(
     rows, tail = divmod(count, length)
     _dequantise(dst, src, deq_scale, temp_buffer, rows, length, length)
     if tail:
-        pitch = up(length, BLOCK // dst.dtype.size)
+        pitch = padded(length, BLOCK // dst.dtype.size)
         rest = dst.after(rows * pitch), src.after(rows * length)
         _dequantise(*rest, deq_scale, temp_buffer, 1, length, tail)
 

@@ -9,13 +9,13 @@ from mcore.asc.adv.steps.operands import Temp, Tile, barrier, flags
 from mcore.asc.adv.steps.rows import extreme, folded, group_sums, lanes, nested_sum, tree_sum
 from mcore.asc.adv.steps.values import Value
 from mcore.asc.adv.tilers.reductions import ReducePattern, first_half
-from mcore.asc.adv.tilers.sizes import up
 from mcore.chip import BLOCK
 from mcore.core.core import running
 from mcore.dispatch.operation import Operation
 from mcore.findings import Fault
 from mcore.isa.vector.dtypes import FLOATS, Types
 from mcore.numerics.formats import DataType, float16, float32, int16, uint8
+from mcore.numerics.fractals import padded
 from mcore.numerics.reduction_trees import ReduceType
 from mcore.numerics.rounding import RoundMode
 from mcore.operands.enums import HardEvent
@@ -63,7 +63,7 @@ def _row_extremes(kind: ReduceType) -> ByRows:
     def by_rows(x: Value, use: Callable[[int], None]) -> Value:
         rows, nbytes = len(x), x.shape[1] * x.dtype.size
         if x.dtype is uint8:
-            use(2 * up(nbytes, BLOCK) + BLOCK * rows)
+            use(2 * padded(nbytes, BLOCK) + BLOCK * rows)
             return extreme(x.to(float16), kind).to(uint8)
         use(rows * (0 if nbytes <= BLOCK else BLOCK if nbytes < 256 else 256))
         return extreme(x, kind)
@@ -87,7 +87,7 @@ def _pattern(
         within("the number of axes", len(src_shape), 2, 2)
         (rows, length), dtype = src_shape, src.dtype
         within("the shortest side", min(src_shape), 1, 1 << 32)
-        pitch = up(length, BLOCK // dtype.size) if src_inner_pad else length
+        pitch = padded(length, BLOCK // dtype.size) if src_inner_pad else length
         if pitch * dtype.size % BLOCK and not running.core.arch.register_vectors:
             raise Fault("parameter", f"{name} needs rows padded to whole blocks, and src_inner_pad")
         x = src.view(rows, length, pitch=pitch)
@@ -207,7 +207,7 @@ def reduce_xor_sum(
     """`dst[0]` is the sum of `src0 ^ src1`, which is added in float32 and saturates, on V."""
     check_types(Types("i16"), dst, src0, src1)
     within("count", count, 1, 1 << 32)
-    temp_buffer.need((3 - is_reuse_source) * 2 * up(count, 32))
+    temp_buffer.need((3 - is_reuse_source) * 2 * padded(count, 32))
     temp_buffer.use(4 * count)
     a, b = src0.view(1, count), src1.view(1, count)
     total = folded(group_sums((~(a & b) & (a | b)).to(float32), 64), 1)

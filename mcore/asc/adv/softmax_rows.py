@@ -171,8 +171,8 @@ class Rows:
         """64 partial sums of each row, which start as those of its first 64 blocks."""
         return folded(x[:, _LONG_ROW : self.used], LANES, group_sums(x[:, :_LONG_ROW], 8))
 
-    def older_sum(self, x: Value) -> Value:
-        """The same in the order of the older routines, which sum each block first."""
+    def sum_by_blocks(self, x: Value) -> Value:
+        """The same in the order of the gradients and of `softmax_flash`: each block first."""
         whole = self.used - self.used % LANES
         if self.fractals or self.basic or not whole:
             return self.sum(x)

@@ -145,7 +145,7 @@ def _gradient(
 ) -> None:
     for part in rows.passes(temp, grad_floats(rows.columns, src.dtype.size, front), tiling):
         y, slope = rows.load(src, part), rows.load(grad, part)
-        total = rows.older_sum(y * slope)
+        total = rows.sum_by_blocks(y * slope)
         if front:
             rows.keep(dst, part, total)
         else:

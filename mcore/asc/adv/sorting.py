@@ -8,7 +8,6 @@ from mcore.asc.adv.steps.forms import routine
 from mcore.asc.adv.steps.operands import Temp, Tile, barrier, flags, required
 from mcore.asc.adv.steps.values import new, step, where
 from mcore.asc.adv.tilers.movement import TopKMode, get_top_k_max_min_tmp_size
-from mcore.asc.adv.tilers.sizes import up
 from mcore.asc.adv.tilers.structs import TopkTiling
 from mcore.chip import BLOCK
 from mcore.core.core import running
@@ -19,6 +18,7 @@ from mcore.isa.vector.addressing import all_lanes, in_ub, indices
 from mcore.isa.vector.dtypes import FLOATS, Types
 from mcore.isa.vector.sorting import RUN, records, scores_of
 from mcore.numerics.formats import int32, uint8
+from mcore.numerics.fractals import padded
 from mcore.numerics.reduction_trees import exact
 from mcore.operands.enums import HardEvent
 from mcore.operands.fields import I32, Record, Template, record, within
@@ -111,7 +111,7 @@ def top_k(
     cycles, passes = rows * length / 2 * (1 + merges), (2 + merges) * (small or rows)
     places = step(rank, new(int32, rows, k), [scores], _any_in_row, cycles=cycles, passes=passes)
     values = step(pick, new(src.dtype, rows, k), [scores, places], _any_in_row, cycles=rows)
-    pitch = k if small else up(k, BLOCK // src.dtype.size)
+    pitch = k if small else padded(k, BLOCK // src.dtype.size)
     dst_value.view(rows, k, pitch=pitch)[...] = values if is_largest else -values
     if is_init_index:
         given = required(src_index, "src_index").view(rows if small else 1, length, dtype=int32)
@@ -120,7 +120,7 @@ def top_k(
     if is_has_finish and not small:
         done = required(finish, "finish").view(rows, 1, dtype=uint8) > 0
         places = where(done.expand(rows, k), top_k_info.n, places)
-    dst_index.view(rows, k, pitch=k if small else up(k, 8))[...] = places
+    dst_index.view(rows, k, pitch=k if small else padded(k, 8))[...] = places
     if small or is_has_finish or not is_init_index:
         flags(HardEvent.S_V)
     if is_largest:

@@ -21,7 +21,7 @@ class Plan:
     """What the one kernel of these tests does."""
 
     how: str = "all"
-    turned: tuple = (False, False)
+    transposed: tuple = (False, False)
     formats: tuple = (ND, ND, ND)
     layouts: tuple = (asc.LayoutMode.NONE,) * 3
     hf32: bool = False
@@ -37,7 +37,7 @@ def tensor(address):
 @asc.jit
 def multiply(a, b, c, extra, tiling, workspace, plan: asc.ConstExpr):
     pipe, core = asc.TPipe(), asc.get_block_idx()
-    types = zip(plan.formats, (a.dtype, b.dtype, c.dtype), (*plan.turned, False), plan.layouts)
+    types = zip(plan.formats, (a.dtype, b.dtype, c.dtype), (*plan.transposed, False), plan.layouts)
     mm = adv.Matmul(
         *[adv.MatmulType(GM, *each) for each in types],
         adv.MatmulType(GM, ND, extra.dtype),
@@ -54,8 +54,10 @@ def multiply(a, b, c, extra, tiling, workspace, plan: asc.ConstExpr):
     m, n = min(tiling.single_core_m, tiling.m - row), min(tiling.single_core_n, tiling.n - column)
     mm.set_hf32(plan.hf32)
     mm.set_single_shape(m, n, tiling.k_a)
-    mm.set_tensor_a(tensor(a + row * (1 if plan.turned[0] else tiling.k_a)), plan.turned[0])
-    mm.set_tensor_b(tensor(b + column * (tiling.k_b if plan.turned[1] else 1)), plan.turned[1])
+    mm.set_tensor_a(tensor(a + row * (1 if plan.transposed[0] else tiling.k_a)), plan.transposed[0])
+    mm.set_tensor_b(
+        tensor(b + column * (tiling.k_b if plan.transposed[1] else 1)), plan.transposed[1]
+    )
     result = tensor(c + row * tiling.n + column)
     if tiling.is_bias:
         mm.set_bias(tensor(extra + column))
@@ -179,10 +181,12 @@ def draw(shape, dtype=np.float16):
     return RNG.integers(-4, 5, shape).astype(dtype)
 
 
-def tiled(m, n, k, size=2, cores=1, base=(), bias=False, turned=(False, False), c=None, **fields):
+def tiled(
+    m, n, k, size=2, cores=1, base=(), bias=False, transposed=(False, False), c=None, **fields
+):
     tiler, tiling = host.MultiCoreMatmulTiling(host.get_ascendc_platform()), adv.TCubeTiling()
-    tiler.set_a_type(host.TPosition.GM, host.CubeFormat.ND, HOST_TYPES[size], turned[0])
-    tiler.set_b_type(host.TPosition.GM, host.CubeFormat.ND, HOST_TYPES[size], turned[1])
+    tiler.set_a_type(host.TPosition.GM, host.CubeFormat.ND, HOST_TYPES[size], transposed[0])
+    tiler.set_b_type(host.TPosition.GM, host.CubeFormat.ND, HOST_TYPES[size], transposed[1])
     tiler.set_c_type(
         host.TPosition.GM, host.CubeFormat.ND, HOST_TYPES[np.dtype(c or "f4").itemsize]
     )
@@ -208,16 +212,18 @@ def exact(a, b):
 
 @pytest.mark.parametrize("chip", ["a2", "a5"])
 @pytest.mark.parametrize("dtype", [np.float16, np.float32, np.int8, ml_dtypes.bfloat16])
-@pytest.mark.parametrize("turned", [(False, False), (True, True)])
-def test_tails_and_transposes_on_several_cores(request, chip, dtype, turned):
+@pytest.mark.parametrize("transposed", [(False, False), (True, True)])
+def test_tails_and_transposes_on_several_cores(request, chip, dtype, transposed):
     (m, n, k), sums = (81, 101, 75), np.int32 if dtype is np.int8 else np.float32
     a, b, bias = draw((m, k), dtype), draw((k, n), dtype), draw(n, sums)
-    tiling = tiled(m, n, k, a.itemsize, 3 - turned[0], (48, 48, 32), bias=True)
-    stored = [x.T.copy() if turn else x for x, turn in zip((a, b), turned)]
+    tiling = tiled(m, n, k, a.itemsize, 3 - transposed[0], (48, 48, 32), bias=True)
+    stored = [x.T.copy() if turn else x for x, turn in zip((a, b), transposed)]
     c, device = np.zeros((m, n), sums), request.getfixturevalue(chip)
-    _, report = run(device, *stored, c, tiling, Plan(turned=turned), bias, cube_only=turned[0])
+    _, report = run(
+        device, *stored, c, tiling, Plan(transposed=transposed), bias, cube_only=transposed[0]
+    )
     assert (c == exact(a, b) + bias).all()
-    assert len(report.pids) == (tiling.used_core_num if turned[0] else 3 * report.blocks)
+    assert len(report.pids) == (tiling.used_core_num if transposed[0] else 3 * report.blocks)
 
 
 @pytest.mark.soak
@@ -230,11 +236,11 @@ def test_tails_and_transposes_on_several_cores(request, chip, dtype, turned):
 )
 def test_any_shape_with_the_tilers_own_tiling(a2, a5, shape, dtype, cores, flags):
     (m, n, k), sums = shape, np.int32 if dtype is np.int8 else np.float32
-    *turned, biased, cube_only, newer = flags
+    *transposed, biased, cube_only, newer = flags
     a, b, bias = draw((m, k), dtype), draw((k, n), dtype), draw(n, sums) * biased
-    stored = [x.T.copy() if turn else x for x, turn in zip((a, b), turned)]
+    stored = [x.T.copy() if turn else x for x, turn in zip((a, b), transposed)]
     tiling, c = tiled(m, n, k, a.itemsize, cores, bias=biased), np.zeros((m, n), sums)
-    run(a5 if newer else a2, *stored, c, tiling, Plan(turned=turned), bias, cube_only)
+    run(a5 if newer else a2, *stored, c, tiling, Plan(transposed=transposed), bias, cube_only)
     assert (c == exact(a, b) + bias).all()
 
 
@@ -326,8 +332,8 @@ def fractal(x, width=16):
 def test_the_tiler_keeps_fractals_of_bytes_whole(a2):
     a, b, c = draw((160, 32), np.int8), draw((32, 480), np.int8), np.zeros((160, 480), np.int32)
     stored = fractal(a.T, 32), fractal(b, 32)
-    plan = Plan(turned=(True, False), formats=(NZ, NZ, ND))
-    run(a2, *stored, c, tiled(160, 480, 32, 1, turned=plan.turned), plan)
+    plan = Plan(transposed=(True, False), formats=(NZ, NZ, ND))
+    run(a2, *stored, c, tiled(160, 480, 32, 1, transposed=plan.transposed), plan)
     assert (c == exact(a, b)).all()
     with pytest.raises(mcore.KernelError, match="column 48 of an NZ matrix"):
         run(a2, *stored, c, tiled(160, 480, 32, 1, base=(32, 48)), plan)
@@ -374,7 +380,7 @@ def test_batches_in_each_layout_repeat_the_fewer_matrices(a2, layout, axes, opti
         ({"base_m": 512, "base_n": 128}, {}, "capacity", "bytes of L0C"),
         ({"base_k": 0}, {}, "parameter", "base block"),
         ({"base_m": 20}, {}, "parameter", "base_m is 20"),
-        ({"k_b": -1}, {"plan": Plan(turned=(False, True))}, "parameter", "of b is 16 by -1"),
+        ({"k_b": -1}, {"plan": Plan(transposed=(False, True))}, "parameter", "of b is 16 by -1"),
         ({"is_bias": 1}, {"extra": np.ones(16, np.int32)}, "parameter", "the bias is int32"),
         ({"k_a": 32}, {}, "out-of-bounds", "argument a"),
         ({}, {"workspace": 1 << 20}, "out-of-bounds", "16 MiB"),

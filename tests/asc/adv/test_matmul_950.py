@@ -28,28 +28,28 @@ def matmul(workspace, tiling, types, policy=asc.MatmulPolicy.DEFAULT):
 
 
 @asc.jit(kernel_type=asc.KernelType.AIC_ONLY)
-def scaled(a, b, a_scales, b_scales, c, tiling, types: asc.ConstExpr, turned):
+def scaled(a, b, a_scales, b_scales, c, tiling, types: asc.ConstExpr, transposed):
     kinds = [adv.MatmulType(GM, ND, dtype, True) for dtype in (*types, asc.float32)]
     mm = matmul(c, tiling, kinds, asc.MatmulPolicy.WITH_SCALE)
-    mm.set_tensor_a(gm(a).reinterpret_cast(types[0]), turned)
-    mm.set_tensor_b(gm(b).reinterpret_cast(types[1]), turned)
-    mm.set_tensor_scale_a(gm(a_scales).reinterpret_cast(asc.float8_e8m0fnu), turned)
-    mm.set_tensor_scale_b(gm(b_scales).reinterpret_cast(asc.float8_e8m0fnu), turned)
+    mm.set_tensor_a(gm(a).reinterpret_cast(types[0]), transposed)
+    mm.set_tensor_b(gm(b).reinterpret_cast(types[1]), transposed)
+    mm.set_tensor_scale_a(gm(a_scales).reinterpret_cast(asc.float8_e8m0fnu), transposed)
+    mm.set_tensor_scale_b(gm(b_scales).reinterpret_cast(asc.float8_e8m0fnu), transposed)
     mm.iterate_all(gm(c))
     mm.end()
 
 
-@pytest.mark.parametrize("turned", [False, True])
+@pytest.mark.parametrize("transposed", [False, True])
 @pytest.mark.parametrize("types", [(E4M3, E5M2), (E1M2, E2M1)], ids=str)
-def test_scales_with_tails_on_every_axis(a5, types, turned):
+def test_scales_with_tails_on_every_axis(a5, types, transposed):
     (a, a_values), (b, b_values) = drawn(types[0], M, K), drawn(types[1], K, N)
-    a, b = (each.T if turned else each for each in (a, b))
+    a, b = (each.T if transposed else each for each in (a, b))
     a, b = (x[:, ::2] | x[:, 1::2] << 4 if types[0].bitwidth == 4 else x for x in (a, b))
     powers = [RNG.integers(-2, 3, (rows, 4, 2)) for rows in (M, N)]
     scales = [(each + 127).astype(np.uint8) for each in powers]
-    scales[not turned] = scales[not turned].swapaxes(0, 1)
+    scales[not transposed] = scales[not transposed].swapaxes(0, 1)
     c, arrays = np.zeros((M, N), np.float32), map(np.ascontiguousarray, (a, b, *scales))
-    assert not a5.launch(scaled, 1, *arrays, c, tiling(), types, turned).findings
+    assert not a5.launch(scaled, 1, *arrays, c, tiling(), types, transposed).findings
     a_factors, b_factors = (2.0 ** p.reshape(len(p), -1).repeat(32, 1)[:, :K] for p in powers)
     np.testing.assert_allclose(c, (a_values * a_factors) @ (b_values * b_factors.T), atol=1e-3)
 

@@ -23,9 +23,9 @@ def kernel(a, b, c, extra, workspace, tiling, body: asc.ConstExpr, made: asc.Con
     body(mm, tensor(a), tensor(b), tensor(c), tensor(extra))
 
 
-def whole(mm, a, b, c, extra, turned=False):
+def whole(mm, a, b, c, extra, transposed=False):
     mm.set_tensor_a(a)
-    mm.set_tensor_b(b, turned)
+    mm.set_tensor_b(b, transposed)
     mm.iterate_all(c)
 
 
@@ -59,15 +59,18 @@ def packed(values):
     return (values[:, ::2] & 15 | values[:, 1::2] << 4).copy()
 
 
-@pytest.mark.parametrize("turned", [False, True])
-def test_int4(a2, turned):
+@pytest.mark.parametrize("transposed", [False, True])
+def test_int4(a2, transposed):
     a, b, c = draw((40, 330), np.int8), draw((330, 150), np.int8), np.zeros((40, 150), np.int32)
     small = adv.MatmulType(GM, ND, asc.int4, True)
-    types, body = (small, small, FLOAT._replace(dtype=asc.int32)), partial(whole, turned=turned)
+    types, body = (
+        (small, small, FLOAT._replace(dtype=asc.int32)),
+        partial(whole, transposed=transposed),
+    )
     run(
         a2,
         packed(a),
-        packed(b.T if turned else b),
+        packed(b.T if transposed else b),
         c,
         tiling(40, 150, 330, (32, 64, 128)),
         body,
@@ -78,7 +81,7 @@ def test_int4(a2, turned):
 
 def with_indices(mm, a, b, c, indices):
     mm.set_sparse_index(indices)
-    whole(mm, a, b, c, None, turned=True)
+    whole(mm, a, b, c, None, transposed=True)
 
 
 def test_a_sparse_b(a2):

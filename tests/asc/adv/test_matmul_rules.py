@@ -180,3 +180,11 @@ def test_only_a_vector_core_can_clear_c(a2):
     assert (one_vector(a2, a, b, c + 1, tiled, cleared_first) == exact(a, b)).all()
     with pytest.raises(mcore.KernelError, match="leaves GM as it is"):
         run(a2, a, b, c, tiled, cleared_first)
+
+
+def test_a_transpose_that_the_type_does_not_declare(a2):
+    (a, b, c, tiled), body = small(), partial(whole, transposed=True)
+    with pytest.warns(mcore.KernelWarning, match="lacks is_trans"):
+        assert (run(a2, a, b, c, tiled, body) == exact(a, b.T)).all()
+    with pytest.raises(mcore.KernelError, match="lacks is_trans"):
+        run(a2, a.astype("f4"), b.astype("f4"), c, tiled, body, [FLOAT] * 3)

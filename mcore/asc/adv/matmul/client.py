@@ -13,7 +13,7 @@ from mcore.asc.adv.matmul.engine import Engine, order
 from mcore.asc.adv.matmul.link import connect, serve, whole_blocks
 from mcore.asc.adv.matmul.requests import Place, Product, Request
 from mcore.asc.adv.matmul.result_queue import Result, ResultQueue
-from mcore.asc.adv.matmul.rules import check_batch, check_unwaited, report_spent
+from mcore.asc.adv.matmul.rules import check_batch, check_unwaited, report_finished
 from mcore.asc.adv.matmul.settings import Settings
 from mcore.asc.adv.tilers.cube_tiling import TCubeTiling
 from mcore.asc.frontend.kernel import Return
@@ -209,9 +209,9 @@ class Matmul(Settings):
     def _compute_share(
         self, tensor: Tensor, atomic: int, sync: bool, in_sequence: Any, awaited: Any
     ) -> None:
-        if self._spent:
-            report_spent("iterate_all")
-        product, self._spent = self._product(), True
+        if self._finished:
+            report_finished("iterate_all")
+        product, self._finished = self._product(), True
         walk = product.walk
         if isinstance(tensor, LocalTensor) and tensor.memory == "L0C":
             for number in range(walk.blocks):
@@ -248,11 +248,11 @@ class Matmul(Settings):
             mode = "A and B both shared" if self._joint else "enable_mix_dual_master"
             raise Fault("parameter", f"a Matmul with {mode} cannot iterate", help="use iterate_all")
         number = self._next_block
-        if self._spent and not self._passive:
-            report_spent("iterate")
+        if self._finished and not self._passive:
+            report_finished("iterate")
             return False
         if number >= self._walk().blocks:
-            self._next_block, self._spent = 0, True
+            self._next_block, self._finished = 0, True
             return False
         self._next_block += 1
         if self._passive:

@@ -64,7 +64,19 @@ def check_unwaited(call: str, lack: str, fix: str) -> None:
         running.core.report("parameter", f"{call} with sync false {lack}", help=fix)
 
 
-def report_spent(call: str) -> None:
+def report_undeclared_transpose(
+    role: str, declared: MatmulType, memory: str, config: MatmulConfig
+) -> None:
+    """The library goes by the call only for 16-bit rows in GM. Others it lays out by the type."""
+    message = f"{role} is transposed, and its MatmulType lacks is_trans"
+    plain = declared.dtype.size == 2 and declared.format == CubeFormat.ND and memory == "GM"
+    if not plain or config.enable_static_pad_zeros:
+        raise Fault("parameter", message)
+    fix = "declare it: the chip accepts this operand, but Huawei's CPU mode does not"
+    running.core.report("parameter", message, help=fix, severity="warning")
+
+
+def report_finished(call: str) -> None:
     running.core.report(
         "parameter",
         f"{call} follows a finished product, and the library has no blocks left to compute",

@@ -17,6 +17,7 @@ from mcore.asc.adv.matmul.rules import (
     check_depths,
     check_emulated,
     check_served,
+    report_undeclared_transpose,
 )
 from mcore.asc.adv.matmul.unsent import UnsentSettings
 from mcore.asc.adv.tilers.cube_tiling import MatmulApiStaticTiling, TCubeTiling
@@ -68,7 +69,7 @@ class Settings:
         self._via_ssbuf = False
         self._unsent = UnsentSettings()
         self._depths_checked = False
-        self._spent = False
+        self._finished = False
         """Whether the last product has run to its end. Only setting an operand starts another."""
         self._scales: int | Place | None = None
         self._mx_scales: dict[str, tuple[Place, bool]] = {}
@@ -149,7 +150,7 @@ class Settings:
         self._undefined.pop(role, None)
         self._from_ub.discard(role)
         self._unsent.set_operand(role)
-        self._spent = False
+        self._finished = False
         if not isinstance(tensor, Tensor):
             if declared.dtype.size == 1:
                 raise Fault("parameter", f"a number cannot stand for {role} in {declared.dtype}")
@@ -159,7 +160,7 @@ class Settings:
         if tensor.dtype is not declared.dtype:
             raise Fault("parameter", f"{role} is {tensor.dtype}, and declared as {declared.dtype}")
         if transpose and not declared.is_trans:
-            raise Fault("parameter", f"{role} is transposed, and its MatmulType lacks is_trans")
+            report_undeclared_transpose(role, declared, tensor.memory, self._config)
         if isinstance(tensor, GlobalTensor | LocalTensor) and tensor.dtype.bitwidth == 4:
             tensor = tensor.reinterpret_cast(int8)
         start: Source
@@ -203,11 +204,11 @@ class Settings:
     def _scales_of(self, role: str, whole_side: int, whole_k: int) -> Matrix:
         if role not in self._mx_scales:
             raise Fault("parameter", f"the Matmul is used before set_tensor_scale_{role}")
-        start, turned = self._mx_scales[role]
+        start, transposed = self._mx_scales[role]
         if self._types[role].scale_format == CubeFormat.NZ:
             k = self._shape[2] if isinstance(start, LocalTensor) else whole_k
             return Matrix(start, -(-k // MX_STEP), nz=True)
-        k_down = turned == (role == "a")
+        k_down = transposed == (role == "a")
         return Matrix(start, whole_side if k_down else -(-whole_k // MX_STEP), False, k_down)
 
     def set_tensor_a(self, tensor: Any = None, transpose: bool = False, scalar: Any = None) -> None:
@@ -323,8 +324,8 @@ class Settings:
         """A or B, of which the core's share has `side` rows or columns."""
         if role not in self._operands:
             raise Fault("parameter", f"the Matmul is used before set_tensor_{role}")
-        start, turned = self._operands[role]
-        k_down, packing = turned == (role == "a"), self._packing(role)
+        start, transposed = self._operands[role]
+        k_down, packing = transposed == (role == "a"), self._packing(role)
         if k_down and (self._types[role].sparse or (role == "a" and self.a_dtype is int4)):
             rule = "a sparse B must be" if role == "b" else "an A of int4 cannot be"
             raise Fault("parameter", f"{rule} transposed")

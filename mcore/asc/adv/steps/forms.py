@@ -76,7 +76,7 @@ def _public(annotation: Any) -> Any:
     return LocalTensor if annotation in (Tile, Temp) else annotation
 
 
-def _forms(written: list[Parameter], has_rivals: object) -> list[list[Parameter]]:
+def _forms(written: list[Parameter], has_other_bodies: object) -> list[list[Parameter]]:
     listed = [each.replace(annotation=_public(each.annotation)) for each in written]
     at = next((at for at, each in enumerate(written) if each.annotation is Temp), None)
     if at is None:
@@ -89,7 +89,7 @@ def _forms(written: list[Parameter], has_rivals: object) -> list[list[Parameter]
     if at == end:
         return [trailing]
     given = [each.replace(default=Parameter.empty) for each in listed[: at + 1]] + listed[at + 1 :]
-    if has_rivals:
+    if has_other_bodies:
         given[at] = given[at].replace(annotation=_BYTES)
     elif all(_is_template(each.annotation) for each in others[end:]):
         return [trailing, given]

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from functools import cache
 
+from mcore.asc.adv.steps.footprint import Access, access_of
 from mcore.asc.adv.steps.storage import SPACE_BYTES, SPILL_START, Area, Extent, Storage
 from mcore.asc.adv.steps.values import Part, Value
 from mcore.chip import BLOCK
@@ -20,7 +21,7 @@ def place(parts: Sequence[Part]) -> None:
     """Each value takes the first free bytes of its area, where a source may just have ended."""
     last_use: dict[Storage, int] = {}
     last_operand: dict[Area | None, int] = {}
-    results: list[tuple[int, Extent]] = []
+    results: list[tuple[int, Access]] = []
     for index, part in enumerate(parts):
         for value in values_read(part):
             last_use[value.storage] = index
@@ -29,12 +30,12 @@ def place(parts: Sequence[Part]) -> None:
         if part.out is not None:
             last_use[part.out.storage] = index
             if not part.out.storage.intermediate:
-                results.append((index, _hull(part.out)))
+                results.append((index, access_of(part.out)))
 
     @cache
     def filled_at(extent: Extent) -> int:
         """The first step that stores a result in these bytes. No other value may outlast it."""
-        meeting = (index for index, (_, lo, hi) in results if lo < extent.hi and extent.lo < hi)
+        meeting = (index for index, result in results if result.meets(extent))
         return next(meeting, len(parts)) if extent.home and not extent.home.is_temp else len(parts)
 
     live: list[Storage] = []
@@ -58,12 +59,6 @@ def place(parts: Sequence[Part]) -> None:
         else:
             raise Fault("out-of-bounds", "the operands are far more than UB holds")
         live.append(storage)
-
-
-def _hull(value: Value) -> Extent:
-    start, layout = value.storage.address + value.offset, value.layout
-    reach = sum((count - 1) * stride for count, stride in zip(layout.shape, layout.strides))
-    return Extent(value.storage.home, start, start + reach + layout.itemsize)
 
 
 def _address(storage: Storage) -> int:

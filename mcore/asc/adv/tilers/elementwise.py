@@ -4,7 +4,8 @@ from collections.abc import Callable
 from math import prod
 from typing import Any
 
-from mcore.asc.adv.tilers.sizes import Factor, MaxMin, Shape, up
+from mcore.asc.adv.tilers.sizes import Factor, MaxMin, Shape
+from mcore.numerics.fractals import padded
 
 _REPEAT = 256
 
@@ -100,4 +101,4 @@ def get_cum_sum_max_min_tmp_size(
         nbytes = 4 * rows * columns * (type_size == 2)
         return MaxMin(nbytes, nbytes)
     row_bytes = columns * (6 if type_size == 2 else 8)
-    return MaxMin(up(rows, 16) * row_bytes, 16 * row_bytes)
+    return MaxMin(padded(rows, 16) * row_bytes, 16 * row_bytes)

@@ -3,7 +3,7 @@
 from enum import IntEnum
 from math import prod
 
-from mcore.asc.adv.tilers.sizes import Factor, MaxMin, Shape, down, exactly, up
+from mcore.asc.adv.tilers.sizes import Factor, MaxMin, Shape, down, exactly
 from mcore.asc.adv.tilers.structs import (
     ConfusionTransposeTiling,
     PadTiling,
@@ -13,6 +13,7 @@ from mcore.asc.adv.tilers.structs import (
 from mcore.chip import BLOCK
 from mcore.isa.vector.transposes import TransposeType
 from mcore.numerics.formats import DataType, float16
+from mcore.numerics.fractals import padded
 from mcore.operands.shapes import DataFormat
 
 Formats = tuple[DataFormat, DataFormat]
@@ -34,18 +35,18 @@ def get_broadcast_max_min_tmp_size(
 ) -> MaxMin:
     """Bytes are broadcast as float16, for which both tensors need room."""
     counts, size = (prod(src_shape), prod(dst_shape)), max(type_size, 2)
-    widened, lanes = sum(2 * up(n, 16) for n in counts) * (type_size == 1), BLOCK // size
+    widened, lanes = sum(2 * padded(n, 16) for n in counts) * (type_size == 1), BLOCK // size
     if counts[0] in (1, counts[1]):
         return exactly(widened)
     if src_shape[-1] != 1:
         return exactly(widened + BLOCK)
     # Each element first fills a block. Rows that are not whole blocks are built apart, and packed.
-    row_bytes = BLOCK + up(dst_shape[1], lanes) * size * bool(dst_shape[1] % lanes)
-    return MaxMin(widened + up(dst_shape[0], lanes) * row_bytes, widened + lanes * row_bytes)
+    row_bytes = BLOCK + padded(dst_shape[1], lanes) * size * bool(dst_shape[1] % lanes)
+    return MaxMin(widened + padded(dst_shape[0], lanes) * row_bytes, widened + lanes * row_bytes)
 
 
 def get_pad_max_min_tmp_size(shape: Shape, type_size: int) -> MaxMin:
-    return MaxMin(2 * BLOCK * up(shape[0] * shape[1], _SIDE), 2 * BLOCK * _SIDE)
+    return MaxMin(2 * BLOCK * padded(shape[0] * shape[1], _SIDE), 2 * BLOCK * _SIDE)
 
 
 def get_un_pad_max_min_tmp_size(shape: Shape, type_size: int) -> MaxMin:
@@ -66,7 +67,15 @@ def pad_tiling_func(
     values += *divmod(rows, 255), 255 * length, down(rows, 255) * length + length - lanes
     tiles, each, second = _transposed_tiles(buffer_bytes, type_size)
     if tiles:
-        values += tiles, each, second, each, *divmod(length, each), up(length % each, lanes), each
+        values += (
+            tiles,
+            each,
+            second,
+            each,
+            *divmod(length, each),
+            padded(length % each, lanes),
+            each,
+        )
         values += *divmod(rows * length, each), 254, *divmod(each // 8, 254)
         values += divmod(rows * length % each // 8, 254)
     return PadTiling.of(*values)
@@ -82,7 +91,7 @@ def get_transpose_max_min_tmp_size(shape: Shape, type_size: int, transpose_type:
     """The shape is (b, n, s, h / n), or for a plain transpose (height, width)."""
     name = TransposeType(transpose_type).name
     if name.endswith("0213"):
-        return MaxMin(up(shape[2], _SIDE) * _SIDE * type_size, _FRACTAL * type_size)
+        return MaxMin(padded(shape[2], _SIDE) * _SIDE * type_size, _FRACTAL * type_size)
     return exactly(2 * _FRACTAL * type_size * ("012" in name))
 
 
@@ -96,20 +105,21 @@ def get_transpose_tiling_info(
             lanes, rows, length, rows // _SIDE, rows, length // lanes
         )
     b, n, s, head = shape
-    rows, padded, whole, blocks = up(s, _SIDE), up(head, _SIDE), up(n * head, _SIDE), _SIDE // lanes
-    split, merged = n * padded * rows, whole * rows
-    fractals = [whole // _SIDE, rows // _SIDE, padded // _SIDE]
+    rows, pitch, whole = (padded(each) for each in (s, head, n * head))
+    blocks = _SIDE // lanes
+    split, merged = n * pitch * rows, whole * rows
+    fractals = [whole // _SIDE, rows // _SIDE, pitch // _SIDE]
     if name.endswith("0213"):
         room = down(buffer_bytes // type_size, _FRACTAL)
         passes, tail = divmod(rows * _SIDE, room)
-        values = [padded, rows, fractals[2], room, room // _SIDE, rows * _SIDE, passes, tail]
-        values += rows * padded, split, n * padded, n * _SIDE, room // _SIDE * passes * n * padded
+        values = [pitch, rows, fractals[2], room, room // _SIDE, rows * _SIDE, passes, tail]
+        values += rows * pitch, split, n * pitch, n * _SIDE, room // _SIDE * passes * n * pitch
     elif name == "TRANSPOSE_NZ2NZ_012_WITH_N":
-        values = [head, blocks, n * head, *fractals[:2], whole, rows, fractals[2], padded]
-        values += padded - head, rows * _SIDE, n * fractals[2], split, merged
+        values = [head, blocks, n * head, *fractals[:2], whole, rows, fractals[2], pitch]
+        values += pitch - head, rows * _SIDE, n * fractals[2], split, merged
     elif name == "TRANSPOSE_NZ2ND_012_WITH_N":
-        values = [head, n * head, *fractals, padded, padded - head, rows * _SIDE, n * fractals[2]]
-        values += rows * padded, padded * _SIDE, padded * lanes, split, merged, blocks
+        values = [head, n * head, *fractals, pitch, pitch - head, rows * _SIDE, n * fractals[2]]
+        values += rows * pitch, pitch * _SIDE, pitch * lanes, split, merged, blocks
     else:
         values = [head, n * head, *fractals, whole, rows * _SIDE, whole * _SIDE, lanes * whole]
         values += split, merged, blocks
@@ -130,14 +140,14 @@ def get_trans_data_max_min_tmp_size(
     src_shape: Shape, dst_shape: Shape, dtype: DataType, formats: Formats
 ) -> MaxMin:
     n, c, d, h, w = src_shape if formats[0] == DataFormat.NCDHW else dst_shape
-    plane, channels = up(h * w, _SIDE), up(c, _SIDE)
+    plane, channels = padded(h * w, _SIDE), padded(c, _SIDE)
     if DataFormat.NDC1HWC0 in formats:
         return exactly(dtype.size * d * plane * channels)
-    return exactly(dtype.size * d * plane * channels * up(n, _SIDE))
+    return exactly(dtype.size * d * plane * channels * padded(n, _SIDE))
 
 
 def get_ascend_quant_max_min_tmp_size(shape: Shape, type_size: int) -> MaxMin:
-    return MaxMin(up(max(2 * prod(shape), 512), BLOCK), 512)
+    return MaxMin(padded(max(2 * prod(shape), 512), BLOCK), 512)
 
 
 def get_ascend_quant_tmp_buffer_factor_size() -> Factor:
@@ -201,9 +211,9 @@ def get_select_max_min_tmp_size(
     """A number has the shape `[1]`."""
     shape = shape1 if prod(shape0) == 1 else shape0
     packs = mask_shape[-1] not in (1, shape[-1]) and not is_reuse_mask
-    extra = up(prod(shape) * mask_size, BLOCK) * packs
+    extra = padded(prod(shape) * mask_size, BLOCK) * packs
     counts = prod(shape), min(prod(shape), 4096)
-    return MaxMin(*[max(2 * up(count, 32) + 512, 1024) + extra for count in counts])
+    return MaxMin(*[max(2 * padded(count, 32) + 512, 1024) + extra for count in counts])
 
 
 get_select_with_bytes_mask_max_min_tmp_size = get_select_max_min_tmp_size
@@ -265,8 +275,8 @@ def top_k_tiling_func(
         for name, value in zip(list(tiling.struct_fields)[-12:], words + halves):
             setattr(tiling, name, value)
         return tiling
-    values = [inner * record, inner // 32, inner // 4, up(k, 8), up(k, 16)]
-    values += outter * up(k, BLOCK // type_size), 2 * k, 4 * k, record, 2 * record, 3 * record
+    values = [inner * record, inner // 32, inner // 4, padded(k, 8), padded(k, 16)]
+    values += outter * padded(k, BLOCK // type_size), 2 * k, 4 * k, record, 2 * record, 3 * record
     values += (
         record,
         2 * inner,

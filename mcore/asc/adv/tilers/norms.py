@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from mcore.asc.adv.tilers.sizes import MaxMin, Shape, down, up
+from mcore.asc.adv.tilers.sizes import MaxMin, Shape, down
 from mcore.asc.adv.tilers.structs import (
     BatchNormTiling,
     DeepNormTiling,
@@ -18,6 +18,7 @@ from mcore.asc.adv.tilers.structs import (
     Tiling,
 )
 from mcore.chip import BLOCK
+from mcore.numerics.fractals import padded
 
 T = TypeVar("T", bound=Tiling)
 
@@ -52,19 +53,19 @@ def _slots(type_size: int, is_reuse_source: bool) -> int:
 
 def _sizes(rows: int, length: int, slots: int) -> MaxMin:
     """The slots, after room for the means and the variances."""
-    most, least = (slots * up(4 * n * length, BLOCK) + 8 * up(rows, 8) for n in (rows, 1))
+    most, least = (slots * padded(4 * n * length, BLOCK) + 8 * padded(rows, 8) for n in (rows, 1))
     return MaxMin(most, least)
 
 
 def _rows_that_fit(rows: int, length: int, nbytes: int, type_size: int, slots: int) -> int:
-    return _fitting(rows, (nbytes // 4 - 2 * up(rows, 8) * (type_size != 4)) // slots // length)
+    return _fitting(rows, (nbytes // 4 - 2 * padded(rows, 8) * (type_size != 4)) // slots // length)
 
 
 def _tiling(
     kind: type[T], rows: int, length: int, each: int, nbytes: int, first: int, **more: Any
 ) -> T:
     """What the norms' structs share: passes of `each` rows, in slots from the float `first` on."""
-    slot, (passes, tail), kept = each * length, divmod(rows, each), up(rows, 8)
+    slot, (passes, tail), kept = each * length, divmod(rows, each), padded(rows, 8)
     fields = {
         **dict.fromkeys(
             ["one_tmp_size", "input_round_size", "bsh_cur_length", "ar_cur_length"], slot
@@ -100,7 +101,7 @@ def _row_tiling(
 ) -> T:
     (b, s, h), slots = shape[:3], _slots(type_size, reuses)
     each = _rows_that_fit(b * s, h, nbytes, type_size, slots)
-    first = 2 * up(b * s, 8) * (type_size != 4)
+    first = 2 * padded(b * s, 8) * (type_size != 4)
     sides = {"b_length": b, "s_length": s, "h_length": h, "original_h_length": used}
     more = {"number_of_tmp_buf": slots, "last_dim_value_back": 1 / used}
     return _tiling(kind, b * s, h, down(each, group) or each, nbytes, first, **sides, **more)
@@ -124,9 +125,9 @@ def get_normalize_max_min_tmp_size(
     is_compute_rstd: bool,
     is_only_output: bool,
 ) -> MaxMin:
-    rows, length = shape[0], up(shape[1], BLOCK // type_size)
-    least = max(4 * up(rows, 8), (8 if weight_size == 4 else 16) * length)
-    return MaxMin(8 * length * (1 + up(rows, 8)), least)
+    rows, length = shape[0], padded(shape[1], BLOCK // type_size)
+    least = max(4 * padded(rows, 8), (8 if weight_size == 4 else 16) * length)
+    return MaxMin(8 * length * (1 + padded(rows, 8)), least)
 
 
 def get_layer_norm_separate_max_min_tmp_size(
@@ -134,14 +135,14 @@ def get_layer_norm_separate_max_min_tmp_size(
 ) -> MaxMin:
     """For the form of `layer_norm` with `output_rstd`, whose shape is (a, r)."""
     most, least = get_normalize_max_min_tmp_size(shape, type_size, type_size, False, True, False)
-    return MaxMin(most + 4 * up(shape[0], 8), least + 4 * up(shape[0], 8))
+    return MaxMin(most + 4 * padded(shape[0], 8), least + 4 * padded(shape[0], 8))
 
 
 def get_layer_norm_separate_nd_tiling_info(
     shape: Shape, buffer_bytes: int, type_size: int, is_reuse_source: bool, is_compute_rstd: bool
 ) -> LayerNormSeparateTiling:
-    (rows, used), first = shape[:2], up(shape[0], 8)
-    length = up(used, BLOCK // type_size)
+    (rows, used), first = shape[:2], padded(shape[0], 8)
+    length = padded(used, BLOCK // type_size)
     each = _fitting(rows, (buffer_bytes // 4 - first) // 2 // length)
     more = {"a_length": rows, "r_length": used, "r_value_back": 1 / used, "number_of_tmp_buf": 2}
     more |= {"variance_tmp_tensor_pos": 0, "third_tmp_start_pos": 0}
@@ -173,7 +174,7 @@ def get_group_norm_max_min_tmp_size(
     shape: Shape, type_size: int, is_reuse_source: bool, groups: int
 ) -> MaxMin:
     """The shape is (n, c, h, w)."""
-    length = shape[1] // groups * up(prod(shape[2:]), BLOCK // type_size)
+    length = shape[1] // groups * padded(prod(shape[2:]), BLOCK // type_size)
     return _sizes(shape[0] * groups, length, _slots(type_size, is_reuse_source))
 
 
@@ -181,16 +182,16 @@ def get_group_norm_nd_tiling_info(
     shape: Shape, buffer_bytes: int, type_size: int, is_reuse_source: bool, groups: int
 ) -> GroupNormTiling:
     (n, c), used, slots = shape[:2], prod(shape[2:]), _slots(type_size, is_reuse_source)
-    rows, d, padded = n * groups, c // groups, up(used, BLOCK // type_size)
-    length, nbytes = d * padded, down(buffer_bytes, BLOCK)
+    rows, d, plane_pitch = n * groups, c // groups, padded(used, BLOCK // type_size)
+    length, nbytes = d * plane_pitch, down(buffer_bytes, BLOCK)
     each = _rows_that_fit(rows, length, nbytes, type_size, slots)
     piece = next(n for n in range(64, 0, -8) if not length % n)
-    if small := padded <= 64 and length <= 8 * piece:
+    if small := plane_pitch <= 64 and length <= 8 * piece:
         each = min(each, down(255 // (length // piece), 8))
     _require(type_size == 4 or each * length >= c, "the buffer has no room for gamma")
-    more = {"n": n, "c": c, "hw": used, "g": groups, "d": d, "hw_align_size": padded}
+    more = {"n": n, "c": c, "hw": used, "g": groups, "d": d, "hw_align_size": plane_pitch}
     more |= {"dhw_align_size": length, "number_of_tmp_buf": slots, "small_shape": small}
-    first = 2 * up(rows, 8) * (type_size != 4)
+    first = 2 * padded(rows, 8) * (type_size != 4)
     return _tiling(
         GroupNormTiling, rows, length, each, nbytes, first, factor=1 / (d * used), **more
     )
@@ -207,7 +208,7 @@ def get_batch_norm_max_min_tmp_size(
     rows, columns = original_shape[0], shape[1] * shape[2]
     _require(not is_basic_block or not (rows % 8 or columns % 64), "the shape is not basic blocks")
     fewest = 64 if is_basic_block else BLOCK // type_size
-    return MaxMin(_sizes(columns, rows, 3).most, 12 * rows * fewest + 8 * up(columns, 8))
+    return MaxMin(_sizes(columns, rows, 3).most, 12 * rows * fewest + 8 * padded(columns, 8))
 
 
 def get_batch_norm_nd_tiling_info(
@@ -226,7 +227,7 @@ def get_batch_norm_nd_tiling_info(
     more = {"original_b_length": rows, "first_dim_value_back": 1 / rows, "cast_half_rep_stride": 4}
     more |= {"sh_cur_length_block_num": each // 8, "cast_half_out_rep_stride": columns // 16}
     more |= {"input_tail_pos": down(columns, each)}
-    first = 2 * up(columns, 8) * (type_size != 4)
+    first = 2 * padded(columns, 8) * (type_size != 4)
     return _tiling(BatchNormTiling, columns, rows, each, buffer_bytes, first, **more)
 
 
@@ -235,7 +236,7 @@ def get_rms_norm_max_min_tmp_size(
 ) -> MaxMin:
     _check_basic(shape, is_basic_block)
     rows, row_bytes = shape[0] * shape[1], 16 // type_size * shape[2]
-    return MaxMin(rows * row_bytes + 4 * up(rows, BLOCK // type_size), row_bytes + BLOCK)
+    return MaxMin(rows * row_bytes + 4 * padded(rows, BLOCK // type_size), row_bytes + BLOCK)
 
 
 def get_rms_norm_tiling_info(
@@ -249,11 +250,21 @@ def get_rms_norm_tiling_info(
     _check(shape, original_shape, type_size, is_basic_block)
     (b, s, h), row_bytes = shape, 16 // type_size * shape[2]
     each = min(b * s, buffer_bytes // row_bytes)
-    while each and each * row_bytes + 4 * up(each, 8) > buffer_bytes:
+    while each and each * row_bytes + 4 * padded(each, 8) > buffer_bytes:
         each -= 1
     each = _fitting(b * s, down(each, 8) or each if is_basic_block else min(each, 255))
     passes, tail = divmod(b * s, each)
-    values = b, s, h, original_shape[2], 1 / original_shape[2], each * h, each, up(each, 8), passes
+    values = (
+        b,
+        s,
+        h,
+        original_shape[2],
+        1 / original_shape[2],
+        each * h,
+        each,
+        padded(each, 8),
+        passes,
+    )
     return RmsNormTiling.of(*values, passes * each * h, tail * h, tail)
 
 
@@ -267,7 +278,9 @@ def get_layer_norm_grad_max_min_tmp_size(
     """A pass has whole blocks of rows. Unlike Huawei's tiler, this one leaves room for them all."""
     group, row_bytes = BLOCK // type_size, 4 * shape[2] * grad_slots(type_size, is_reuse_source)
     fewer, more = sorted([shape[0] * shape[1], shape[2]])
-    return MaxMin(up(more, group) * row_bytes, up(fewer * type_size // 4 or 1, group) * row_bytes)
+    return MaxMin(
+        padded(more, group) * row_bytes, padded(fewer * type_size // 4 or 1, group) * row_bytes
+    )
 
 
 def get_layer_norm_grad_nd_tiling_info(

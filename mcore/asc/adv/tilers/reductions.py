@@ -3,9 +3,10 @@
 from enum import IntEnum
 from math import prod
 
-from mcore.asc.adv.tilers.sizes import Factor, MaxMin, Shape, exactly, up
+from mcore.asc.adv.tilers.sizes import Factor, MaxMin, Shape, exactly
 from mcore.chip import BLOCK
 from mcore.numerics.formats import DataType, uint8
+from mcore.numerics.fractals import padded
 
 
 class ReducePattern(IntEnum):
@@ -21,7 +22,7 @@ def first_half(count: int) -> int:
 
 
 def _by_columns(shape: Shape, dtype: DataType) -> MaxMin:
-    return exactly(first_half(shape[0]) * up(shape[1] * dtype.size, BLOCK))
+    return exactly(first_half(shape[0]) * padded(shape[1] * dtype.size, BLOCK))
 
 
 def _folded_length(shape: Shape) -> int:
@@ -78,7 +79,7 @@ def get_reduce_any_max_min_tmp_size(
     is_reuse_source: bool,
 ) -> MaxMin:
     if dtype is uint8 and pattern == ReducePattern.AR:
-        return exactly(2 * up(shape[1], BLOCK) + BLOCK * shape[0])
+        return exactly(2 * padded(shape[1], BLOCK) + BLOCK * shape[0])
     return get_reduce_max_max_min_tmp_size(shape, dtype, pattern, src_inner_pad, is_reuse_source)
 
 
@@ -88,14 +89,14 @@ get_reduce_all_max_min_tmp_size = get_reduce_any_max_min_tmp_size
 
 
 def get_sum_max_min_tmp_size(n: int, type_size: int, is_reuse_source: bool) -> MaxMin:
-    return exactly(up(-(-n * type_size // 256) * type_size, BLOCK))
+    return exactly(padded(-(-n * type_size // 256) * type_size, BLOCK))
 
 
 def get_mean_max_min_tmp_size(
     n: int, type_size: int, acc_size: int, is_reuse_source: bool
 ) -> MaxMin:
     """Huawei's tiler allows a byte for each repeat's sum. This one allows the sum's own size."""
-    widened = 4 * up(n, 16) * (type_size < acc_size)
+    widened = 4 * padded(n, 16) * (type_size < acc_size)
     return exactly(widened + get_sum_max_min_tmp_size(n, max(type_size, acc_size), False).most)
 
 
@@ -106,4 +107,4 @@ def get_mean_tmp_buffer_factor_size(type_size: int) -> Factor:
 def get_reduce_xor_sum_max_min_tmp_size(
     shape: Shape, type_size: int, is_reuse_source: bool
 ) -> MaxMin:
-    return exactly((3 - is_reuse_source) * max(up(prod(shape), 32) * type_size, 256))
+    return exactly((3 - is_reuse_source) * max(padded(prod(shape), 32) * type_size, 256))

@@ -20,10 +20,6 @@ class Factor(NamedTuple):
     extra: int
 
 
-def up(count: int, multiple: int) -> int:
-    return count + -count % multiple
-
-
 def down(count: int, multiple: int) -> int:
     return count - count % multiple
 

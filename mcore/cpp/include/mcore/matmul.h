@@ -65,8 +65,8 @@ public:
     void SetTensorB(const Tensor& b, bool transposed = false) { ask(".set_tensor_b", b, transposed); }
     void SetTensorA(Operand number) { ask(".set_tensor_a", number); }
     void SetTensorB(Operand number) { ask(".set_tensor_b", number); }
-    void SetTensorScaleA(const Tensor& a, bool turned = false) { ask(".set_tensor_scale_a", a, turned); }
-    void SetTensorScaleB(const Tensor& b, bool turned = true) { ask(".set_tensor_scale_b", b, turned); }
+    void SetTensorScaleA(const Tensor& a, bool transposed = false) { ask(".set_tensor_scale_a", a, transposed); }
+    void SetTensorScaleB(const Tensor& b, bool transposed = true) { ask(".set_tensor_scale_b", b, transposed); }
     void SetBias(const Tensor& bias) { ask(".set_bias", bias); }
     void DisableBias() { ask(".disable_bias"); }
     void ClearBias() { DisableBias(); }
@@ -174,6 +174,7 @@ private:
             MCORE_OPTION(enable_quant_vector, enableQuantVector),
             MCORE_OPTION(enable_get_tensor_c, enableGetTensorC),
             MCORE_OPTION(iterate_mode, iterateMode), MCORE_OPTION(batch_mode, batchMode),
+            MCORE_OPTION(enable_static_pad_zeros, enableStaticPadZeros),
             MCORE_OPTION(is_enable_channel_split, isEnableChannelSplit));
     }
 };
