@@ -27,6 +27,11 @@ inline void metrics_prof_start() {}
 inline void metrics_prof_stop() {}
 }  // namespace bisheng::cce
 
+// Marks for the chip's sanitizer, around a library's waits for other cores.
+inline void __ib_set_stub(int32_t, int32_t, bool) {}
+inline void __ib_wait_stub(int32_t, int32_t, bool) {}
+inline void __sync_all_stub(int32_t, bool) {}
+
 enum mem_t : int;
 
 // A library leaves this macro to the compiler that says so.
