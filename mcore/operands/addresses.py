@@ -1,6 +1,7 @@
 """Bare addresses in a core's buffers, as the compiler's intrinsics take them."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from itertools import chain, islice
 
 from mcore.core.arrays import declared_arrays
@@ -79,12 +80,22 @@ def rest_of_buffer(tensor: LocalTensor) -> LocalTensor:
     )
 
 
-class AddressedTensors(dict[tuple[DataType, int, int, int], LocalTensor]):
-    """Tensors by type, position, address and window. It must be emptied before each block."""
+@dataclass(eq=False)
+class LocalPointer:
+    """A pointer argument of one message. It is hashed by identity, which every call pays for."""
 
-    def __missing__(self, key: tuple[DataType, int, int, int]) -> LocalTensor:
-        dtype, position, address, window = key[0], TPosition(key[1]), *key[2:]
+    dtype: DataType
+    position: int
+    address: int
+    window: int
+
+
+class AddressedTensors(dict[LocalPointer, LocalTensor]):
+    """The tensor that each pointer starts. It must be emptied before each block."""
+
+    def __missing__(self, pointer: LocalPointer) -> LocalTensor:
+        position, address = TPosition(pointer.position), pointer.address
         allocations, memory = handed_out.get(), MEMORY_OF[position]
         allocations.on_change = self.clear
-        owner = allocations.in_window(window, memory) or allocations.around(memory, address)
-        return self.setdefault(key, pointed_to(dtype, position, address, owner))
+        owner = allocations.in_window(pointer.window, memory) or allocations.around(memory, address)
+        return self.setdefault(pointer, pointed_to(pointer.dtype, position, address, owner))

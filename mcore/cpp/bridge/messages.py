@@ -22,7 +22,7 @@ from mcore.cpp.protocol.messages import (
 )
 from mcore.findings import Fault
 from mcore.numerics.formats import DataType, uint8
-from mcore.operands.addresses import AddressedTensors
+from mcore.operands.addresses import AddressedTensors, LocalPointer
 from mcore.operands.enums import CacheMode, TPosition
 from mcore.operands.shapes import ShapeInfo
 from mcore.operands.spans import Span, placed, span
@@ -117,8 +117,8 @@ class Decoder:
             elif tag == Tag.KEYWORD:
                 keywords.append(_text(reader.word()))
             elif tag == Tag.ADDRESS:
-                place = reader.element_type(), *islice(reader.words, 3)
-                dynamic.append((len(args), self.addressed, place))
+                local = LocalPointer(reader.element_type(), *islice(reader.words, 3))
+                dynamic.append((len(args), self.addressed, local))
                 args.append(None)
             else:  # Tag.DYNAMIC or Tag.HANDLE
                 word = reader.word()
@@ -166,6 +166,10 @@ class _Reader:
     def values(self) -> list[Any]:
         return [self.value(self.word(), nested=True) for _ in range(self.word())]
 
+    def fields(self) -> int:
+        """A call finds its plan sooner by one integer than by a tuple of them."""
+        return int.from_bytes(b"".join(map(_WORD.pack, islice(self.words, self.word()))), "little")
+
     def number(self) -> Any:
         kind = self.word()
         return _as_each_kind(_WORD.pack(self.word()))[kind].tolist()[0]
@@ -212,6 +216,7 @@ _READERS: dict[int, Callable[[_Reader, bool], Any]] = {
     Tag.RECORD: lambda reader, _: _named(reader.word())(*reader.values()),
     # A record with a tuple for a list can be hashed, and so finds its plan sooner.
     Tag.LIST: lambda reader, nested: tuple(reader.values()) if nested else reader.values(),
+    Tag.FIELDS: lambda reader, _: reader.fields(),
     Tag.LOCAL: _Reader.local_tensor,
     Tag.POINTER: lambda reader, _: reader.pointer(),
     Tag.GLOBAL: lambda reader, _: reader.global_tensor(),

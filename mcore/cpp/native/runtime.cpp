@@ -310,6 +310,10 @@ Message::Message(const char* callee) {
 }
 void Message::record(const char* name, size_t fields) { write(Tag::RECORD, name, fields); }
 void Message::list(size_t size) { write(Tag::LIST, size); }
+void Message::fields(const uint64_t* first, size_t count) {
+    write(Tag::FIELDS, count);
+    next_word = (uint64_t*)mempcpy(next_word, first, count * sizeof *first);
+}
 void Message::member(const char* name, int64_t value) { write(Tag::MEMBER, name, value); }
 
 void Message::send() { exchange(Result::VALUE, [](void*) { return 0; }); }

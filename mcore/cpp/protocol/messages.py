@@ -54,6 +54,8 @@ class Tag(IntEnum):
     """A `GlobalTensor`: like `POINTER`, and followed also by whether it bypasses L2."""
     ADDRESS = 14
     """In a core's buffer. Followed by an element type, a `TPosition`, itself and its window."""
+    FIELDS = 15
+    """Followed by a count, and that many words. They arrive as one integer, the first lowest."""
 
 
 @in_header("messages")

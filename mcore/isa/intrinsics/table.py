@@ -21,7 +21,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from enum import IntEnum
 from functools import partial
-from itertools import islice
+from itertools import count, islice
 from typing import Annotated, Any, NamedTuple, TypeVar
 
 from mcore.core.core import running
@@ -125,11 +125,6 @@ def _signed(word: int) -> int:
     return word - (word >> 63 << 64)
 
 
-def fields(*words: int) -> tuple[int, ...]:
-    """All the integers of a call as one key, so that its plan is found in fewer steps."""
-    return tuple([word & ones(64) for word in words])
-
-
 class Form(NamedTuple):
     """One overload of an intrinsic."""
 
@@ -154,13 +149,13 @@ class Form(NamedTuple):
         ]
 
     def callable(self) -> Callable[..., Any]:
-        """What C++ calls: with a planner's tensors and scalar, and then its `fields`."""
+        """What C++ calls: with a planner's tensors and scalar, and then all its integers in one."""
         function, parameters = partial(self.function, **self.bound), self.parameters()
         if not self.is_planned:
             return function
 
-        def planner(words: tuple[int, ...], **operands: Any) -> Any:
-            unread = iter(words)
+        def planner(words: int, **operands: Any) -> Any:
+            unread = (words >> start & ones(64) for start in count(0, 64))
             return function(
                 *[operands[p.name] if p.is_operand else p.read(unread) for p in parameters]
             )

@@ -135,6 +135,7 @@ struct Message {
     explicit Message(const char* callee);
     void record(const char* name, size_t fields);
     void list(size_t size);
+    void fields(const uint64_t* first, size_t count);
     void member(const char* name, int64_t value);
     // Each of these sends the message. If Python raises, the kernel ends without unwinding.
     void send();

@@ -31,8 +31,7 @@ template <size_t N>
 struct Fields { uint64_t words[N + 1]; };
 template <size_t N>
 MCORE_UNWATCHED void put(Message& message, const Fields<N>& fields) {
-    message.record("mcore.isa.intrinsics.table:fields", N);
-    for (size_t i = 0; i < N; ++i) put(message, int64_t(fields.words[i]));
+    message.fields(fields.words, N);
 }
 
 MCORE_UNWATCHED inline Global in_gm(const volatile void* pointer, const char* type) {
