@@ -77,6 +77,8 @@ class Arch(int):
     """A copy to BT widens bfloat16, as it does float16."""
     scales_alignment: int
     """Bytes to which scale words in L1 are aligned, for their copy to FB."""
+    staged_scales: int = 256
+    """The scales that the library's `fixpipe` copies to FB at once. More go in halves of that."""
     fixpipe_v2: bool = False
     """The fixpipe counts its source pitch in rows, converts and lays out more, and reaches UB."""
     dequant_shift: bool = False
@@ -185,6 +187,7 @@ A5 = Arch(
     bias_unit_bytes=32,
     bfloat16_bias=True,
     scales_alignment=64,
+    staged_scales=1024,
     fixpipe_v2=True,
     register_vectors=True,
     simt=True,

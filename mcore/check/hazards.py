@@ -99,6 +99,8 @@ class Hazards:
                 self.auto_syncs.add((earlier.pipe, time))
             elif access.writes and access.region.memory in SPECIAL_REGISTERS:
                 continue  # An instruction reads a register as it starts, so no write overtakes it.
+            elif access.region.memory == "FB" and not earlier.writes:
+                continue  # The library's fixpipe replaces its scales with no barrier after a use.
             elif step.unit_flag and earlier.step.unit_flag and earlier.pipe != pipe:
                 continue  # Unit flags order the pair, or `UnitFlagChecker` reports why not.
             elif _same_copy(earlier.step, step) and access.writes and earlier.writes:

@@ -51,17 +51,29 @@ def destroying(instruction: Instruction, *regions: Region) -> Instruction:
     return instruction._replace(clobbers=[*instruction.clobbers, *regions], poisons=True)
 
 
+def pass_footprint(reads: Sequence[Region] = (), lost: Sequence[Region] = ()) -> Instruction:
+    """A pass on V whose arithmetic is done by another instruction of the call.
+
+    It tells the checker what the library reads and overwrites on this side of a barrier.
+    """
+    return Instruction(Pipe.V, [], reads, no_data, no_data, clobbers=lost, poisons=bool(lost))
+
+
 def in_passes(last: Instruction) -> list[Instruction | Step]:
     """A call whose first pass leads from its sources to its clobbers, and a later one to `dst`.
 
     The barrier between them orders the write after all earlier vector work.
     """
-    first = Instruction(Pipe.V, [], last.reads, no_data, no_data, clobbers=last.clobbers)
-    return [first, VECTOR_BARRIER, last]
+    return [pass_footprint(last.reads, last.clobbers)._replace(poisons=False), VECTOR_BARRIER, last]
+
+
+def departs_from_request(message: str, help: str) -> None:
+    """Warn that the library does something else than a call asks, and that this run does so too."""
+    running.core.report("parameter", message, help=help, severity="warning")
 
 
 def no_data(*operands: object) -> None:
-    """The arithmetic of an instruction that has only clobbers."""
+    """The arithmetic, or the flow, of an instruction that passes no data on."""
 
 
 def scratch(name: str, nbytes: int) -> tuple[Issue, Region]:

@@ -1,11 +1,12 @@
 """Out of L0C: `fixpipe`, and the `data_copy` that takes the same settings from registers."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Annotated, Any
 
 from mcore.arch import A5, Pipe
 from mcore.chip import BLOCK
 from mcore.core.core import running
+from mcore.core.instruction import Instruction
 from mcore.dispatch.operation import Item, Planned, instruction
 from mcore.findings import Fault
 from mcore.isa.cube.fixpipe_params import (
@@ -18,9 +19,11 @@ from mcore.isa.cube.fixpipe_params import (
     Nz2DnParams,
     QuantModes,
 )
-from mcore.isa.cube.fixpipe_transfer import SCALE_WORD, Transfer, plan_transfer
+from mcore.isa.cube.fixpipe_transfer import SCALE_WORD, Transfer, check_transfer, plan_transfer
+from mcore.isa.dma.data_copy import move
+from mcore.isa.library import departs_from_request
 from mcore.isa.rules import located, require
-from mcore.numerics.fractals import RESULT_ROW, SIDE
+from mcore.numerics.fractals import RESULT_ROW, SIDE, padded
 from mcore.operands.fields import U16, U64, Template, within
 from mcore.operands.tensors import GlobalTensor, LocalTensor, Tensor
 from mcore.region import Region
@@ -34,8 +37,7 @@ __all__ = [
     "set_fixpipe_pre_quant_flag",
 ]
 
-_STAGED_SCALES = 256
-"""How many scales the library stages in FB at a time."""
+_FIX_BARRIER = Step(Kind.BARRIER, Pipe.FIX)
 
 
 def _aligned(dst: Tensor, layout: CO2Layout, items: list[Item]) -> list[Item]:
@@ -48,11 +50,22 @@ def _aligned(dst: Tensor, layout: CO2Layout, items: list[Item]) -> list[Item]:
             message = f"NZ results start {address % BLOCK} bytes into a {BLOCK}-byte block of GM"
             core.report("misaligned", message, help=f"round the offset to {BLOCK} bytes")
 
-    return [check, *items] if items and dst.memory == "GM" and layout == CO2Layout.NZ else items
+    stores = any(isinstance(each, Instruction) for each in items)
+    return [check, *items] if stores and dst.memory == "GM" and layout == CO2Layout.NZ else items
 
 
 def _per_column(mode: QuantModes) -> bool:
     return mode.name.startswith("V")
+
+
+def _check_mode(mode: QuantModes) -> None:
+    if "SHIFT" in mode.name:
+        fix = "only the intrinsics copy_matrix_cc_to_gm and copy_matrix_cc_to_cbuf have it"
+        raise Fault("parameter", f"the library stores nothing for {mode.name}", help=fix)
+
+
+def _scales_in_fb(address: int) -> Region:
+    return Region("FB", address, [0], None, SCALE_WORD)
 
 
 def _batch(count: int, src_pitch: int, dst_pitch: int) -> tuple[int, int, int]:
@@ -87,6 +100,48 @@ def _pitches(
     return batch, size, rows * RESULT_ROW
 
 
+def _parts(transfer: Transfer, size: int) -> Iterator[tuple[int, Transfer]]:
+    """The transfers into which the library cuts one with staged scales, and their first columns.
+
+    `size` is the bytes of a result.
+    """
+    arch, n, pitch = running.core.arch, transfer.n, transfer.dst_pitch
+    step = arch.staged_scales // (1 if n <= arch.staged_scales else 2)
+    if transfer.layout == CO2Layout.ROW_MAJOR:
+        group_pitch = SIDE * size
+    elif transfer.layout == CO2Layout.COLUMN_MAJOR:
+        group_pitch = SIDE * pitch
+    elif arch.fixpipe_v2 and n > step:
+        message = f"NZ results of more than {arch.staged_scales} columns with a cbuf_workspace"
+        raise Fault("unsupported", f"{message} are not emulated")
+    else:
+        # The library steps as if every fractal had 16 columns, although those of bytes have 32.
+        group_pitch = pitch
+        if size == 1 and n > step:
+            departs_from_request(
+                f"the library stores NZ bytes from column {step} on at twice their distance",
+                f"store at most {arch.staged_scales} columns with each fixpipe",
+            )
+    for column in range(0, n, step):
+        groups = column // SIDE
+        offsets = {"src_offset": groups * transfer.src_pitch, "dst_offset": groups * group_pitch}
+        yield column, transfer._replace(n=min(step, n - column), **offsets)  # type: ignore[arg-type]
+
+
+def _staged(dst: Tensor, src: Tensor, workspace: LocalTensor, transfer: Transfer) -> list[Item]:
+    """For each part, a copy of its scales from L1 to the start of FB, a barrier and a transfer."""
+    located("cbuf_workspace", workspace, "L1")
+    check_transfer(dst, src, transfer)
+    items: list[Item] = []
+    for column, part in _parts(transfer, dst.dtype.size):
+        shape, align = [padded(part.n)], running.core.arch.scales_alignment
+        start = column * SCALE_WORD.itemsize
+        words = workspace.region(shape, None, start, dtype=SCALE_WORD, align=align)
+        if staging := move(Pipe.FIX, Region("FB", 0, shape, None, SCALE_WORD), words):
+            items += staging, _FIX_BARRIER, *plan_transfer(dst, src, part)
+    return items
+
+
 def _fixpipe(
     dst: Tensor,
     src: LocalTensor,
@@ -95,6 +150,7 @@ def _fixpipe(
     workspace: LocalTensor | None = None,
 ) -> Planned:
     layout, mode, size = config.layout, params.quant_pre, dst.dtype.size
+    _check_mode(mode)
     batch, unit, row_pitch = _pitches(params, layout, size)
     registers = running.core.registers
     if layout == CO2Layout.ROW_MAJOR:
@@ -103,17 +159,13 @@ def _fixpipe(
     if workspace is not None and not _per_column(mode):
         raise Fault("parameter", f"quant_pre is {mode.name}, which takes no cbuf_workspace")
     scales: int | Region = params.deq_scalar
-    clobbers = []
-    if workspace is not None:
-        located("cbuf_workspace", workspace, "L1")
-        scales = workspace.region([0], dtype=SCALE_WORD, align=running.core.arch.scales_alignment)
-        clobbers = [Region("FB", 0, [min(params.n_size, _STAGED_SCALES)], None, SCALE_WORD)]
-        registers = registers.set(scales_address=0)
-    elif _per_column(mode):
+    if _per_column(mode):
+        if workspace is not None:
+            registers = registers.set(scales_address=0)
         if registers.scales_address is None:
             needs = "a cbuf_workspace, or scales in FB through set_fix_pipe_config"
             raise Fault("parameter", f"quant_pre is {mode.name}, which needs {needs}")
-        scales = Region("FB", registers.scales_address, [0], None, SCALE_WORD)
+        scales = _scales_in_fb(registers.scales_address)
     elif mode >= QuantModes.DEQF16:
         registers = registers.set(scale_word=params.deq_scalar)
 
@@ -133,12 +185,15 @@ def _fixpipe(
     )
     if isinstance(params, FixpipeParamsArch3510):
         transfer = transfer._replace(dual=params.dual_dst_ctl, sub=int(params.sub_block_id))
-    items: list[Item] = []
-    for piece in plan_transfer(dst, src, transfer):
-        # The library puts a barrier first, on every path but one.
-        if dst.memory == "GM" or clobbers or running.core.arch.fixpipe_v2:
-            items.append(Step(Kind.BARRIER, Pipe.FIX))
-        items.append(piece._replace(clobbers=clobbers, registers=registers))
+    items: list[Item]
+    if workspace is not None:
+        items = _staged(dst, src, workspace, transfer)
+    elif dst.memory == "GM" or running.core.arch.fixpipe_v2:
+        items = [_FIX_BARRIER, *plan_transfer(dst, src, transfer)]
+    else:
+        items = [*plan_transfer(dst, src, transfer)]
+    if registers is not running.core.registers:
+        items.append(registers)
     return _aligned(dst, layout, items)
 
 
@@ -171,6 +226,7 @@ def fixpipe_per_column(
 
 def copy_results(dst: Tensor, src: LocalTensor, intri_params: DataCopyCO12DstParams) -> Planned:
     """Store results from L0C on FIX, as `fixpipe` does, under the `set_fix...` registers."""
+    _check_mode(intri_params.quant_pre)
     return plan_copy(dst, src, intri_params)
 
 
@@ -190,7 +246,7 @@ def plan_copy(
         params.dst_stride * (size if params.nz2nd_en else BLOCK),
         CO2Layout.ROW_MAJOR if params.nz2nd_en else CO2Layout.NZ,
         params.quant_pre,
-        Region("FB", registers.scales_address or 0, [0], None, SCALE_WORD)
+        _scales_in_fb(registers.scales_address or 0)
         if _per_column(params.quant_pre)
         else registers.scale_word,
         bool(params.relu_pre),

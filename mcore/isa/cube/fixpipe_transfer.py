@@ -11,10 +11,7 @@ from mcore.chip import BLOCK, VECTOR_UBS
 from mcore.core.core import running
 from mcore.core.instruction import Instruction
 from mcore.findings import Fault
-from mcore.isa.cube.fixpipe_params import (
-    CO2Layout,
-    QuantModes,
-)
+from mcore.isa.cube.fixpipe_params import CO2Layout, QuantModes
 from mcore.isa.rules import located, require, unit_flag, written_once
 from mcore.numerics.formats import (
     DataType,
@@ -74,6 +71,9 @@ class Transfer(NamedTuple):
     """Into UB: 1 gives each vector core half of the rows, and 2 half of the columns."""
     sub: int = 0
     """Otherwise the vector core that gets it all."""
+    src_offset: int = 0
+    dst_offset: int = 0
+    """Where in the two tensors the transfer starts, in bytes."""
 
 
 def _check_halves(transfer: Transfer) -> None:
@@ -90,7 +90,7 @@ def _check_halves(transfer: Transfer) -> None:
         raise Fault("parameter", message)
 
 
-def _check(dst: Tensor, src: Tensor, transfer: Transfer) -> None:
+def check_transfer(dst: Tensor, src: Tensor, transfer: Transfer) -> None:
     mode, nz, pair = transfer.mode, transfer.layout == CO2Layout.NZ, (src.dtype, dst.dtype)
     located("src", src, "L0C")
     if dst.memory == "UB":
@@ -130,18 +130,18 @@ def _check(dst: Tensor, src: Tensor, transfer: Transfer) -> None:
 def _targets(dst: Tensor, transfer: Transfer) -> Iterator[tuple[int, Region]]:
     """Where the results go, with axes (matrix, row, columns...), and each piece's first column."""
     m, n, pitch, size = transfer.m, transfer.n, transfer.dst_pitch, dst.dtype.size
-    count, _, next_matrix = transfer.batch
+    (count, _, next_matrix), start = transfer.batch, transfer.dst_offset
     if transfer.layout == CO2Layout.NZ:
         # Bytes are merged into fractals of 32 columns, but for an odd 16 at the end.
         width = 8 if transfer.split else max(SIDE, BLOCK // size)
         groups, rest = divmod(n, width)
         if groups:
-            yield 0, dst.region([1, m, groups, width], [0, width * size, pitch, size])
+            yield 0, dst.region([1, m, groups, width], [0, width * size, pitch, size], start)
         if rest:
-            yield n - rest, dst.region([1, m, 1, rest], [0, rest, 0, 1], groups * pitch)
+            yield n - rest, dst.region([1, m, 1, rest], [0, rest, 0, 1], start + groups * pitch)
         return
     down, along = (pitch, size) if transfer.layout == CO2Layout.ROW_MAJOR else (size, pitch)
-    yield 0, dst.region([count, m, n], [next_matrix, down, along])
+    yield 0, dst.region([count, m, n], [next_matrix, down, along], start)
 
 
 def _by_rows(values: Array) -> Array:
@@ -205,7 +205,7 @@ def _plan_halves(dst: Tensor, src: Tensor, transfer: Transfer, count: int) -> In
 
 
 def plan_transfer(dst: Tensor, src: Tensor, transfer: Transfer) -> list[Instruction]:
-    _check(dst, src, transfer)
+    check_transfer(dst, src, transfer)
     count, next_matrix, _ = (1, 0, 0) if transfer.layout == CO2Layout.NZ else transfer.batch
     if not count * transfer.m * transfer.n:
         return []
@@ -220,7 +220,7 @@ def plan_transfer(dst: Tensor, src: Tensor, transfer: Transfer) -> list[Instruct
         source = src.region(
             [count, groups, transfer.m, SIDE],
             [next_matrix, transfer.src_pitch, transfer.row_pitch, 4],
-            column // SIDE * transfer.src_pitch,
+            transfer.src_offset + column // SIDE * transfer.src_pitch,
         )
         reads, op = [source], _converter(dst.dtype, transfer)
         if isinstance(scales := transfer.scales, Region):

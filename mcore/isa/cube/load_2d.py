@@ -11,6 +11,7 @@ from mcore.core.instruction import Instruction
 from mcore.dispatch.operation import Planned, instruction
 from mcore.findings import Fault
 from mcore.isa.dma.data_copy import move
+from mcore.isa.library import departs_from_request
 from mcore.isa.rules import located, require, same_width
 from mcore.numerics.formats import int4
 from mcore.numerics.fractals import FRACTAL, SIDE, fractals, operand_pitches
@@ -35,7 +36,7 @@ _Axis = tuple[int, int, int]
 class LoadData2DParams(Record):
     """Repeat i copies fractal `start_index + i * src_stride` to fractal `i * (1 + dst_gap)`.
 
-    With `addr_mode` 1, the source steps backwards.
+    With `addr_mode` 1, a load from GM to L1 steps backwards. Other paths ignore it.
     """
 
     start_index: U16 = 0
@@ -66,6 +67,7 @@ class LoadData2dTransposeParams(Record):
     """`start_index` and `src_stride` count squares. The gaps count fractals.
 
     `dst_gap` lies between the first fractals of two repeats, `dst_frac_gap` between those of one.
+    The library ignores `addr_mode`.
     """
 
     start_index: U16 = 0
@@ -128,10 +130,8 @@ def load_matrix(
     return [load for load in loads if load]
 
 
-def _check_path(dst: Tensor, src: Tensor, transposes: bool) -> None:
+def _check_path(dst: Tensor, src: Tensor) -> None:
     located("src", src, "L1", "GM")
-    if transposes:
-        located("the source of a transposing load", src, "L1")
     if src.memory == "L1":
         located("dst", dst, "L0A", "L0B")
     elif dst.memory != "L1":
@@ -143,15 +143,23 @@ def _check_path(dst: Tensor, src: Tensor, transposes: bool) -> None:
         located("the source of a load of int4", src, "L1")
 
 
+def _transposes(src: Tensor, if_transpose: bool) -> bool:
+    if if_transpose and src.memory == "GM":
+        fix = "transpose on the way from L1 to L0"
+        departs_from_request("a load from GM ignores if_transpose", fix)
+    return if_transpose and src.memory == "L1"
+
+
 def load_2d(dst: LocalTensor, src: Tensor, params: LoadData2DParams) -> Planned:
     """Copy up to 255 fractals from L1 to L0A or L0B on MTE1, or from GM on MTE2.
 
     `if_transpose` transposes each fractal by itself, for 16-bit elements from L1.
     """
-    _check_path(dst, src, params.if_transpose)
+    _check_path(dst, src)
+    transposes = _transposes(src, params.if_transpose)
     start, pitch, size = params.start_index, params.src_stride, src.dtype.size
     gap, within_fractal = params.dst_gap, [(FRACTAL // size, size, size)]
-    if params.if_transpose:
+    if transposes:
         same_width(dst, src, [16])
         within_fractal = [(SIDE, BLOCK, size), (SIDE, size, BLOCK)]
     if running.core.arch.load_2d_v2:
@@ -159,9 +167,9 @@ def load_2d(dst: LocalTensor, src: Tensor, params: LoadData2DParams) -> Planned:
         start *= pitch
         if src.memory == "GM":
             within_fractal = [(pitch * FRACTAL // size, size, size)]
-        elif params.if_transpose:
+        elif transposes:
             start, gap = (start, 0) if dst.memory == "L0A" else (0, gap)
-    elif params.addr_mode and src.memory == "GM":
+    elif params.addr_mode and dst.memory == "L1":
         pitch = -pitch
     repeats = params.repeat_times, (gap + 1) * FRACTAL, pitch * FRACTAL
     return _load(dst, src, [repeats, *within_fractal], start * FRACTAL)
@@ -175,14 +183,14 @@ def load_2d_v2(dst: LocalTensor, src: Tensor, params: LoadData2DParamsV2) -> Pla
     as `m_step` for 4-bit ones.
     """
     require(running.core.arch.load_2d_v2, "load_data with LoadData2DParamsV2")
-    _check_path(dst, src, params.if_transpose)
+    _check_path(dst, src)
     within("m_step", params.m_step, 0, 255)
     within("k_step", params.k_step, 0, 255)
     size, rows = src.dtype.size, params.m_step * SIDE
     c0 = BLOCK // size
     dst_pitch, src_pitch = params.dst_stride * FRACTAL, params.src_stride * FRACTAL
     start = params.k_start_position * abs(src_pitch) + params.m_start_position * FRACTAL
-    if not params.if_transpose:
+    if not _transposes(src, params.if_transpose):
         columns = params.k_step, dst_pitch, src_pitch
         return _load(dst, src, [columns, (rows * c0, size, size)], start)
     if src.dtype.bitwidth == 4:
@@ -224,11 +232,14 @@ def _transpose_squares(
     src_frac_gap: int,
 ) -> Planned:
     """`unit` is the number of fractals that the source's start and stride count in."""
-    _check_path(dst, src, transposes=True)
+    located("the source of a transposing load", src, "L1")
+    _check_path(dst, src)
     if dst.memory == "L0A":
         require(running.core.arch.zz_l0a, "load_data_with_transpose into L0A")
-    backwards = params.addr_mode and not running.core.arch.load_2d_v2
-    pitch = params.src_stride * unit * FRACTAL * (-1 if backwards else 1)
+    if params.addr_mode and params.src_stride and params.repeat_times > 1:
+        message = "load_data_with_transpose ignores addr_mode, and steps forwards"
+        departs_from_request(message, "load each square with a call of its own")
+    pitch = params.src_stride * unit * FRACTAL
     dst_next, src_next = (params.dst_frac_gap + 1) * FRACTAL, (src_frac_gap + 1) * FRACTAL
     repeats = params.repeat_times, (params.dst_gap + 1) * FRACTAL, pitch
     start = params.start_index * unit * FRACTAL

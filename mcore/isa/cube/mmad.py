@@ -9,6 +9,7 @@ from mcore.core.core import running
 from mcore.core.instruction import Instruction
 from mcore.dispatch.operation import Planned, instruction
 from mcore.findings import Fault
+from mcore.isa.library import departs_from_request
 from mcore.isa.rules import located, require, unit_flag
 from mcore.numerics.formats import (
     DataType,
@@ -35,6 +36,8 @@ from mcore.numerics.fractals import (
 )
 from mcore.numerics.microscaling import GROUP, scaled_product, scaled_spread
 from mcore.numerics.products import Hf32, matrix_product, spread
+from mcore.operands.addresses import pointed_to
+from mcore.operands.enums import TPosition
 from mcore.operands.fields import I32, U8, U16, Record, record, within
 from mcore.operands.tensors import LocalTensor
 from mcore.region import Array, Region
@@ -213,7 +216,7 @@ def plan_product(
     if scaled:
         reads += _scales(fm, a, k), _scales(filter, b, k)
     factors, dtypes = len(reads), (dtype, filter.dtype)
-    if not params.cmatrix_init_val or (params.is_bias and bias is None):
+    if not params.cmatrix_init_val or (params.is_bias and bias is None and not sparse):
         if bias is None and params.cmatrix_source:
             reads.append(Region("BT", 0, row, None, c.dtype))
         else:
@@ -263,6 +266,11 @@ def mmad_biased(
 ) -> Planned:
     """Start each row from `bias` in BT, provided that `cmatrix_init_val` is False."""
     check_bias(dst, bias)
+    if fm.dtype is int4 and bias.memory == "BT" and bias.key.address:
+        if not params.cmatrix_init_val:
+            message = "an int4 product takes its bias from the start of BT, wherever `bias` is"
+            departs_from_request(message, "put the bias at address 0")
+        bias = pointed_to(bias.dtype, TPosition.C2, 0)
     return plan_product(dst, fm, filter, params, bias)
 
 

@@ -67,7 +67,7 @@ def load_data_with_sparse(
 def mmad_with_sparse(
     dst: LocalTensor, fm: LocalTensor, filter: LocalTensor, mmad_params: MmadParams
 ) -> Planned:
-    """As `mmad` for int8, but `filter` holds k / 2 rows, and there is no GEMV.
+    """As `mmad` for int8, but `filter` holds k / 2 rows. There is no GEMV and no `is_bias`.
 
     Of each pair along k, the first meets element `index` of its four in `fm`, the second element
     `index + 1`.

@@ -6,7 +6,7 @@ from mcore.arch import Pipe
 from mcore.core.core import running
 from mcore.dispatch.operation import Item, Planned
 from mcore.isa.cube.fill import InitConstValueParams, fill
-from mcore.isa.cube.fixpipe import copy_results, set_fixpipe_nz2nd_flag
+from mcore.isa.cube.fixpipe import plan_copy, set_fixpipe_nz2nd_flag
 from mcore.isa.cube.fixpipe_params import DataCopyCO12DstParams, QuantModes
 from mcore.isa.cube.load_2d import (
     LoadData2DParams,
@@ -97,9 +97,8 @@ def _load_squares(
     direction: Direction,
     dst_fractal_gap: U16,
 ) -> Planned:
-    params = LoadData2dTransposeParams(
-        start, repeats, src_stride, dst_gap, dst_fractal_gap, direction
-    )
+    stride = -src_stride if direction else src_stride
+    params = LoadData2dTransposeParams(start, repeats, stride, dst_gap, dst_fractal_gap)
     return load_data_with_transpose.overloads[0](dst, src, params)
 
 
@@ -285,7 +284,7 @@ def _store(
         to_rows,
         unit_flag,
     )
-    return copy_results(dst, src, params)
+    return plan_copy(dst, src, params)
 
 
 def _store_packed(dst: Anywhere, src: L0C, shape: U64, modes: U64) -> Planned:

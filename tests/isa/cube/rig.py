@@ -9,6 +9,7 @@ import pytest
 import mcore
 import mcore.asc as asc
 from mcore.core.core import running
+from mcore.isa import intrinsics
 from mcore.region import Region
 
 SIZES = {"GM": 65536, "L1": 65536, "L0A": 32768, "L0B": 32768, "L0C": 65536, "BT": 1024, "FB": 2048}
@@ -69,7 +70,8 @@ def _drive(gm, private, calls, filled, fenced):
             buffer[:size] = core.gm[images[name]]
             core.shadow.define(Region(name, 0, [size], None, np.dtype(np.uint8)))
     for name, *args in calls:
-        getattr(asc, name)(*[_tensor(arg, gm) if isinstance(arg, At) else arg for arg in args])
+        function = getattr(asc, name, None) or getattr(intrinsics, name)
+        function(*[_tensor(arg, gm) if isinstance(arg, At) else arg for arg in args])
         if fenced:
             asc.pipe_barrier(asc.PipeID.PIPE_ALL)
     for name, image in images.items():

@@ -8,6 +8,7 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
+import mcore
 import mcore.asc as asc
 from tests.isa.cube.rig import At, assert_same, finding, noise, run
 
@@ -52,9 +53,9 @@ def prepared(source, target):
     """Memory with results in L0C and scale words in L1."""
     memory, rng = noise(), np.random.default_rng(3)
     memory.view(At("L0C", source))[:] = rng.normal(0, 150, 16384)
-    memory.view(SCALES)[:64] = [
+    memory.view(SCALES)[:320] = [
         word(rng.uniform(0.1, 2), int(rng.integers(-60, 60)), target is asc.int8, i % 3)
-        for i in range(64)
+        for i in range(320)
     ]
     return memory
 
@@ -189,9 +190,15 @@ def test_a_scale_has_ten_mantissa_bits_and_bytes_saturate(a2):
 def test_int16_results_are_shifted_and_saturate(a2):
     memory, src, dst = noise(), At("L0C", I32), At("GM", asc.int16)
     memory.view(src)[:4] = 17, -17, 1 << 20, -(1 << 20)
-    p = asc.FixpipeParamsV220(4, 1, 16, 4, Q.SHIFTS322S16, 2 << 32)
-    after = run(a2, ("fixpipe", dst, src, p), memory=memory)
+    settings = ("set_quant_pre_0", 2 << 32), ("set_fixpipe_nz2nd_flag", 1, 0, 0)
+    fields = int.from_bytes(
+        struct.pack("10Q", 0, 4, 1, 4, 16, 0, Q.SHIFTS322S16, 0, 0, 1), "little"
+    )
+    after = run(a2, *settings, ("copy_matrix_cc_to_gm_0", dst, src, fields), memory=memory)
     assert after.view(dst)[:4].tolist() == [2, -3, 32767, -32768]
+    p = asc.FixpipeParamsV220(4, 1, 16, 4, Q.SHIFTS322S16)
+    for call in ("fixpipe", dst, src, p), as_data_copy(dst, src, p, True)[-1]:
+        assert "stores nothing" in finding(a2, *settings, call).message
 
 
 def test_atomic_results_add_up(a2):
@@ -209,6 +216,47 @@ def test_scales_need_to_be_written_and_waited_for(a2):
     assert finding(a2, store, filled=("L0C",)).kind == "uninitialised"
     load = "data_copy", SCALES, At("GM", asc.uint64, 4096), 16
     assert finding(a2, load, store, fenced=False).kind == "pipe-race"
+
+
+def test_scales_pass_through_fb_in_parts(a2):
+    memory, dst, src = prepared(I32, asc.half), At("GM", asc.half), At("L0C", I32)
+    p = asc.FixpipeParamsV220(300, 2, 16, 310, Q.VDEQF16)
+    store = fixpipe(dst, src, p, asc.CFG_ROW_MAJOR)
+    expected = expect(memory, dst, src, p, 2201, lambda r, c: r * 310 + c)
+    table, words = expected.view(At("FB", asc.uint64)), memory.view(SCALES)
+    table[:128], table[:48] = words[128:256], words[256:304]
+    assert_same(run(a2, store, memory=memory, fenced=False), expected)
+
+
+def test_later_parts_of_nz_bytes_land_at_twice_their_distance(a2):
+    memory, dst, src = prepared(I32, asc.int8), At("GM", asc.int8), At("L0C", I32)
+    p = asc.FixpipeParamsV220(288, 1, 16, 1, Q.VREQ8)
+    expected = expect(memory, dst, src, p, 2201, lambda r, c: c + c // 128 * 128)
+    with pytest.warns(mcore.KernelWarning, match="from column 128 on at twice their distance"):
+        check(a2, [fixpipe(dst, src, p, asc.CFG_NZ)], memory, expected)
+
+
+def test_scales_are_staged_before_the_librarys_barrier(a2):
+    p, table = asc.FixpipeParamsV220(16, 16, 16, 16, Q.VDEQF16), At("FB", asc.uint64)
+    store = fixpipe(At("GM", asc.half), At("L0C", I32), p, asc.CFG_ROW_MAJOR)
+    own_copy = "data_copy", table, SCALES._replace(address=0), 16
+    assert finding(a2, own_copy, store, fenced=False).kind == "pipe-race"
+    run(a2, store, own_copy, fenced=False)
+
+
+def test_no_barrier_follows_any_part_of_a_result(a2):
+    tensors = At("L1", asc.int8), At("L0C", I32)
+    staged = fixpipe(*tensors, asc.FixpipeParamsV220(48, 16, 16, 16, Q.VREQ8), asc.CFG_NZ)
+    first_fractal = fixpipe(*tensors, asc.FixpipeParamsV220(32, 16, 16, 16, Q.REQ8), asc.CFG_NZ)
+    assert finding(a2, staged, first_fractal, fenced=False).kind == "pipe-race"
+
+
+def test_an_empty_fixpipe_still_sets_its_registers(a2):
+    memory, dst, src = prepared(F, F), At("GM", F), At("L0C", F)
+    empty = asc.FixpipeParamsV220(0, 0, 16, 16, nd_num=2, src_nd_stride=1, dst_nd_stride=64)
+    p = asc.FixpipeParamsV220(16, 1, 16, 16)
+    expected = expect(memory, dst, src, p, 2201, lambda r, c: c, [(0, 0), (256, 64)])
+    check(a2, [("fixpipe", dst, src, empty), as_data_copy(dst, src, p, True)[-1]], memory, expected)
 
 
 @pytest.mark.parametrize(

@@ -7,6 +7,7 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
+import mcore
 import mcore.asc as asc
 from tests.isa.cube.rig import At, assert_same, finding, noise, run
 from tests.kit import gm, sync
@@ -76,12 +77,13 @@ def copy_fractal(dst, src, to, origin, transpose=False):
 @example(("L1", "L0B"), asc.int16, asc.LoadData2DParams(1, 4, 2, 0, 1, True))
 @example(("L1", "L0B"), asc.int4, asc.LoadData2DParams(1, 4, 2, 0, 1))
 @example(("GM", "L1"), asc.int32, asc.LoadData2DParams(6, 4, 2, addr_mode=1))
+@example(("GM", "L0A"), asc.int16, asc.LoadData2DParams(6, 4, 2, addr_mode=1))
 def test_load_2d(a2, path, dtype, p):
     p.if_transpose &= dtype.size == 2 and path[0] == "L1"
 
     def model(dst, src):
         for i in range(p.repeat_times):
-            origin = p.start_index + (-i if p.addr_mode else i) * p.src_stride
+            origin = p.start_index + (-i if p.addr_mode and path[1] == "L1" else i) * p.src_stride
             copy_fractal(dst, src, i * (1 + p.dst_gap), origin, p.if_transpose)
 
     check(a2, "load_data", At(path[1], dtype, 512), At(path[0], dtype, 32), p, model)
@@ -245,7 +247,6 @@ SQUARE = asc.LoadData2dTransposeParams()
     ("chip", "call", "kind", "words"),
     [
         ("a2", ("load_data", At("L0A", B), At("L1", B), FLIPPED), "parameter", "16 bits"),
-        ("a2", ("load_data", At("L0A", H), At("GM", H), FLIPPED), "parameter", "must be in L1"),
         ("a2", ("load_data", At("L0C", H), At("L1", H), PLAIN), "parameter", "L0A or L0B"),
         ("a2", ("load_data", At("L0A", H, 32), At("L1", H), PLAIN), "misaligned", "512"),
         ("a2", ("load_data", At("L0A", H), At("L1", H, 2**19 - 32), PLAIN), "out-of-bounds", "L1"),
@@ -277,3 +278,17 @@ def test_refusals(request, chip, call, kind, words):
     found = finding(request.getfixturevalue(chip), call)
     assert found.kind == kind
     assert words in found.message
+
+
+def test_a_load_from_gm_ignores_if_transpose(a2):
+    with pytest.warns(mcore.KernelWarning, match="ignores if_transpose"):
+        check(
+            a2, "load_data", At("L0A", H), At("GM", H), FLIPPED, lambda *t: copy_fractal(*t, 0, 0)
+        )
+
+
+def test_a_transposing_load_ignores_addr_mode(a2):
+    p = asc.LoadData2dTransposeParams(4, 2, 1, addr_mode=1)
+    model = transpose_squares(p, 16, lambda i: 4 + i)
+    with pytest.warns(mcore.KernelWarning, match="ignores addr_mode"):
+        check(a2, "load_data_with_transpose", At("L0B", H), At("L1", H), p, model)

@@ -99,6 +99,15 @@ def test_product(a2, a5, on_950, dtype, shape, start, special):
     assert_same(after, memory)
 
 
+def test_an_int4_product_takes_its_bias_from_the_start_of_the_table(a2):
+    memory, dst, table = noise(), At("L0C", asc.int32), At("BT", asc.int32)
+    memory["L0A"][:], memory.view(table)[:32] = 0, np.arange(32)
+    operands = At("L0A", asc.int4), At("L0B", asc.int4), table._replace(address=64)
+    call = "mmad", dst, *operands, asc.MmadParams(2, 16, 64, cmatrix_init_val=False)
+    with pytest.warns(mcore.KernelWarning, match="start of BT"):
+        assert (result(run(a2, call, memory=memory), dst, 2, 16) == np.arange(16)).all()
+
+
 def test_sums_in_turn_and_over_each_other(a2):
     """Each shape gives the same bytes of L0C another meaning."""
     memory, (a, b) = noise(), small_integers((48, 16), (48, 16))
@@ -193,7 +202,7 @@ def test_sparse_product(a2):
     assert memory.view(idx)[128] == 0b01_00_10_01
 
     load = "load_data_with_sparse", weights, staged, idx, asc.LoadData2DParams(1, 6)
-    multiply = "mmad_with_sparse", dst, fm, weights, asc.MmadParams(m, n, k)
+    multiply = "mmad_with_sparse", dst, fm, weights, asc.MmadParams(m, n, k, is_bias=True)
     after = run(a2, load, multiply, memory=memory)
     np.testing.assert_array_equal(result(after, dst, m, n), expected)
     store = "fixpipe", At("GM", asc.int32), dst, asc.FixpipeParamsV220(n, m, 32, n)
