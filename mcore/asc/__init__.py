@@ -42,6 +42,7 @@ from mcore.isa.scalar.watchpoints import *
 from mcore.isa.sync.cross_core import *
 from mcore.isa.sync.flags import *
 from mcore.isa.sync.through_gm import *
+from mcore.isa.vector.bilinear import *
 from mcore.isa.vector.casts import *
 from mcore.isa.vector.comparisons import *
 from mcore.isa.vector.dequant import *
@@ -50,6 +51,7 @@ from mcore.isa.vector.fills import *
 from mcore.isa.vector.gather_mask import *
 from mcore.isa.vector.gathers import *
 from mcore.isa.vector.masks import *
+from mcore.isa.vector.progressions import *
 from mcore.isa.vector.reductions import *
 from mcore.isa.vector.repeat_params import *
 from mcore.isa.vector.selection import *

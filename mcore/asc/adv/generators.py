@@ -22,7 +22,8 @@ from mcore.isa.library import handoff
 from mcore.isa.sync.flags import pipe_barrier
 from mcore.isa.vector.addressing import REPEAT, Walk, counted, lanes_in
 from mcore.isa.vector.dtypes import FLOATS
-from mcore.isa.vector.fills import duplicate, progression
+from mcore.isa.vector.fills import duplicate
+from mcore.isa.vector.progressions import progression
 from mcore.numerics.formats import float32
 from mcore.operands.enums import HardEvent, PipeID
 from mcore.operands.fields import I32, U32, U64, Element, Operand, Record, Template, record

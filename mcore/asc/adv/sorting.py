@@ -14,10 +14,12 @@ from mcore.core.core import running
 from mcore.core.instruction import Instruction, moved
 from mcore.dispatch.operation import Planned, instruction
 from mcore.findings import Fault
-from mcore.isa.vector.addressing import all_lanes, in_ub, indices
+from mcore.isa.library import VECTOR_BARRIER, departs_from_request, destroying
+from mcore.isa.vector.addressing import in_ub, indices
 from mcore.isa.vector.dtypes import FLOATS, Types
+from mcore.isa.vector.gather_mask import GatherMaskParams, pack_lanes
 from mcore.isa.vector.sorting import RUN, records, scores_of
-from mcore.numerics.formats import int32, uint8
+from mcore.numerics.formats import int32, uint8, uint32
 from mcore.numerics.fractals import padded
 from mcore.numerics.reduction_trees import exact
 from mcore.operands.enums import HardEvent
@@ -36,7 +38,11 @@ def concat(dst: LocalTensor, src: LocalTensor, tmp: LocalTensor, repeat_time: I3
 def extract(
     dst_value: LocalTensor, dst_index: LocalTensor, src: LocalTensor, repeat_time: I32
 ) -> Planned:
-    """Split 32 sorted records for each repeat into their scores and indices, on V."""
+    """Split 32 sorted records for each repeat into their scores and indices, on V.
+
+    The 910B leaves no lane enabled. For float16 it also overwrites as many bytes again as the
+    indices take, after them.
+    """
     FLOATS.check("extract", dst_value.dtype, src.dtype)
     within("repeat_time", repeat_time, 0, 255)
     count, dtype = repeat_time * RUN, src.dtype
@@ -44,10 +50,30 @@ def extract(
     def split(values: Array, index: Array, words: Array) -> None:
         values[...], index[...] = scores_of(words, dtype).copy(), words[:, 1].copy()
 
+    if not running.core.arch.register_vectors:
+        return _extract_by_gathers(dst_value, indices(dst_index), src, repeat_time)
     outs = [in_ub(dst_value).region([count]), indices(dst_index).region([count])]
     work = Instruction(Pipe.V, outs, [records(src, count)], split, moved, 4 * repeat_time)
-    registers = None if running.core.arch.register_vectors else all_lanes()
-    return work._replace(registers=registers) if count else None
+    return work if count else None
+
+
+def _extract_by_gathers(
+    dst_value: LocalTensor, dst_index: LocalTensor, src: LocalTensor, repeats: int
+) -> Planned:
+    """The 910B's library makes two calls of `gather_mask`, the second too long for float16."""
+    params, is_half = GatherMaskParams(1, repeats, 8, 0), src.dtype.size == 2
+    scores = pack_lanes(dst_value, src, 3 if is_half else 1, False, 0, params)
+    index = pack_lanes(dst_index, src.reinterpret_cast(uint32), 2, False, 0, params)
+    if is_half and repeats:
+        nbytes = repeats * RUN * uint32.size
+        spill = dst_index.region([repeats * RUN], None, nbytes)
+        if spill.hi > dst_index.key.allocation.end:
+            departs_from_request(
+                f"extract of float16 overwrites the {nbytes} bytes after its indices",
+                "give dst_index room for twice as many",
+            )
+        index = destroying(index, spill.replace(owner=None))
+    return [scores, VECTOR_BARRIER, index]
 
 
 @record

@@ -10,8 +10,8 @@ from mcore.core.core import running
 from mcore.core.dry_run import UNKNOWN
 from mcore.core.instruction import Instruction, moved
 from mcore.core.special_registers import ACC_VAL, REDUCED
-from mcore.dispatch.operation import Operation, Planned, instruction, operation
-from mcore.isa.library import VECTOR_BARRIER, destroying, handoff
+from mcore.dispatch.operation import Item, Operation, Planned, instruction, operation
+from mcore.isa.library import VECTOR_BARRIER, destroying, handoff, pass_footprint
 from mcore.isa.vector.addressing import (
     REPEAT,
     Lanes,
@@ -78,23 +78,12 @@ def _extreme_passes(repeats: int, bits: int, width: int, cal_index: bool) -> _Pa
     return _Passes(runs[:1], ones(lanes if len(runs) > 2 else 2) // 3)
 
 
-def _passes(kind: ReduceType, lanes: Lanes, cal_index: bool) -> _Passes:
-    repeats, bits = (lanes.whole, lanes.bits) if lanes.whole else (1, lanes.tail)
-    if kind == SUM:
-        return _sum_passes(repeats, bits, lanes.width)
-    body = _extreme_passes(repeats, bits, lanes.width, cal_index)
-    # A tail is reduced apart, and then compared with the body in the buffer's first two elements.
-    return _Passes(body.runs or [(0, 2)], ones(2)) if lanes.whole and lanes.tail else body
-
-
 def _reducing(kind: ReduceType, lanes: Lanes, src: Walk, outs: list[Region]) -> Instruction:
     """The arithmetic of all passes. A second element of `outs[0]` takes the index."""
     dtype, width, in_registers = src.tensor.dtype, lanes.width, running.core.arch.register_vectors
     by_count = src.repeat_pitch is None
     lowest, find = (lanes.bits & -lanes.bits).bit_length() - 1, extreme_at(kind)
     pitch = src.offset(width, width) // dtype.size
-    if outs[0].size == 2 and dtype.size == 2:
-        within("the number of 16-bit elements to index", (lanes.repeats - 1) * pitch, 0, 65535)
 
     def store_sum(outs: Sequence[Array], values: Array) -> None:
         if in_registers and by_count and REPEAT < lanes.size * dtype.size <= 4 * REPEAT:
@@ -118,6 +107,70 @@ def _reducing(kind: ReduceType, lanes: Lanes, src: Walk, outs: list[Region]) -> 
     return reduction(kind, lanes, src, outs, store, taint, 1 if in_registers else TREE_CYCLES)
 
 
+def _with_tail(kind: ReduceType, lanes: Lanes, src: Walk, result: Region) -> Instruction:
+    """Compare the result of the whole repeats with the elements after them. A tie keeps it."""
+    start, find = lanes.whole * lanes.width, extreme_at(kind)
+    tail = in_ub(src.tensor).region([lanes.tail.bit_count()], None, lanes.whole * REPEAT)
+
+    def merge(out: Array, body: Array, values: Array) -> None:
+        out[...] = body
+        if at := int(find(exact(np.concatenate([body[:1], values])))):
+            out[0] = values[at - 1]
+            out.view(f"u{out.itemsize}")[1:] = start + at - 1
+
+    def flow(out: Array, body: Array, values: Array) -> None:
+        out.fill(body.any() or values.any())
+
+    return Instruction(Pipe.V, [result], [result, tail], merge, flow, 2 * TREE_CYCLES)
+
+
+def _in_passes(
+    kind: ReduceType, lanes: Lanes, src: Walk, work: LocalTensor, out: Region, name: str
+) -> list[Item]:
+    """The 910B's passes from `src` to `out`, whose second element, if any, takes the index."""
+    size, has_tail, indexed = out.dtype.itemsize, bool(lanes.whole and lanes.tail), out.size == 2
+    body = lanes._replace(tail=0) if has_tail else lanes
+    repeats, bits = (lanes.whole, lanes.bits) if lanes.whole else (1, lanes.tail)
+    runs, mask, ends_on_scalar = (
+        _sum_passes(repeats, bits, lanes.width)
+        if kind == SUM
+        else _extreme_passes(repeats, bits, lanes.width, indexed)
+    )
+    registers = after_mask_forms(name, ones(2) if has_tail else mask)
+    # With an index, a single repeat is reduced straight into `dst`, and so is a tail.
+    direct = out.replace(align=out.nbytes)
+    if not (runs or has_tail):
+        return [_reducing(kind, lanes, src, [direct])._replace(registers=registers)]
+
+    result = REDUCED.region(out.dtype, out.size)
+    partials = [in_ub(work).region([n], None, start * size) for start, n in runs]
+    first = _reducing(kind, body, src, [result])
+    cycles = first.cycles + (TREE_CYCLES * -(-runs[0][1] // lanes.width) if runs else 0)
+    first = first._replace(cycles=cycles, registers=registers)
+    items: list[Item] = [destroying(first, partials[0] if runs else direct)]
+    if partials[1:]:
+        items += VECTOR_BARRIER, pass_footprint(lost=partials[1:])
+    if has_tail:
+        # The tail is reduced apart, and compared with the body in the buffer's first two elements.
+        compared = in_ub(work).region([2]), *[direct] * indexed
+        merging = destroying(_with_tail(kind, lanes, src, result), *compared)
+        items += handoff(name, HardEvent.V_S, *[HardEvent.S_V] * bool(runs)), merging
+    elif not ends_on_scalar:
+        totals = in_ub(work).region([-(-repeats // lanes.width)])
+        last = Instruction(Pipe.V, [out], [result, totals], _first_source, moved, 1)
+        return [*items, VECTOR_BARRIER, last]
+    return [*items, *_scalar_store(name, out, result)]
+
+
+def _first_source(out: Array, source: Array, *others: Array) -> None:
+    out[...] = source
+
+
+def _scalar_store(name: str, out: Region, result: Region) -> list[Item]:
+    store = Instruction(Pipe.S, [out], [result], assign, moved)
+    return [handoff(name, HardEvent.V_S), store, handoff(name, HardEvent.S_V, HardEvent.S_MTE3)]
+
+
 def _total(
     kind: ReduceType,
     dst: LocalTensor,
@@ -131,26 +184,17 @@ def _total(
     _TOTALS[kind].check(name, dtype, src.tensor.dtype)
     if not lanes.size:
         return None
+    if cal_index and dtype.size == 2:
+        start = src.offset((lanes.repeats - 1) * lanes.width, lanes.width) // dtype.size
+        within("the number of 16-bit elements to index", start, 0, 65535)
     accumulates = kind == SUM and src.repeat_pitch is None
     out = in_ub(dst).region([1 + cal_index], align=dtype.size)
+    accumulator = ACC_VAL.region(dtype.storage, 1)
     if running.core.arch.register_vectors:
-        return _reducing(kind, lanes, src, [out, *[ACC_VAL.region(dtype.storage, 1)] * accumulates])
-    result = (ACC_VAL if accumulates else REDUCED).region(dtype.storage, out.size)
-    planned = _reducing(kind, lanes, src, [result])
-    store = Instruction(Pipe.S, [out], [result], assign, moved)
-    if not accumulates:
-        runs, mask, ends_on_scalar = _passes(kind, lanes, cal_index)
-        registers = after_mask_forms(name, mask)
-        if not runs:
-            bare = _reducing(kind, lanes, src, [out.replace(align=out.nbytes)])
-            return bare._replace(registers=registers)
-        cycles = planned.cycles + TREE_CYCLES * -(-runs[0][1] // lanes.width)
-        partials = [in_ub(work).region([n], None, start * dtype.size) for start, n in runs]
-        planned = destroying(planned._replace(cycles=cycles, registers=registers), *partials)
-        if not ends_on_scalar:
-            return [planned, VECTOR_BARRIER, store._replace(pipe=Pipe.V, cycles=1)]
-    release = handoff(name, HardEvent.S_V, HardEvent.S_MTE3)
-    return [planned, handoff(name, HardEvent.V_S), store, release]
+        return _reducing(kind, lanes, src, [out, *[accumulator] * accumulates])
+    if accumulates:
+        return [_reducing(kind, lanes, src, [accumulator]), *_scalar_store(name, out, accumulator)]
+    return _in_passes(kind, lanes, src, work, out, name)
 
 
 def _repeats(src: LocalTensor, mask: Mask, repeats: int, stride: int) -> tuple[Lanes, Walk]:
@@ -171,7 +215,7 @@ def reduce_sum(
 
     On the 910B the scalar unit waits for V, stores the result, and then releases V and MTE3.
     """
-    lanes = counted(count, lanes_in(src.dtype), is_set_mask)
+    lanes = counted(count, lanes_in(src.dtype), is_set_mask or not count)
     return _total(SUM, dst, shared_tmp_buffer, lanes, Walk(src))
 
 

@@ -8,7 +8,7 @@ from mcore.core.instruction import Instruction
 from mcore.core.special_registers import DEQSCALE
 from mcore.dispatch.operation import Item, Planned, instruction, operation
 from mcore.findings import Fault
-from mcore.isa.library import SCRATCH_BYTES, VECTOR_BARRIER, destroying, in_passes, scratch
+from mcore.isa.library import SCRATCH_BYTES, VECTOR_BARRIER, pass_footprint, scratch
 from mcore.isa.vector.addressing import (
     REPEAT,
     Lanes,
@@ -111,19 +111,20 @@ def _in_steps(items: list[Item], lanes: Lanes, dst: Walk, src0: Walk, src1: Walk
     work = [each for each in items if isinstance(each, Instruction)]
     if running.core.arch.register_vectors or not work:
         return items
-    check, sums = scratch("add_deq_relu", min(lanes.repeats * REPEAT, SCRATCH_BYTES))
+    by_count = dst.repeat_pitch is None
+    nbytes = 4 * lanes.size if by_count else lanes.repeats * REPEAT
+    check, sums = scratch("add_deq_relu", min(nbytes, SCRATCH_BYTES))
     sources = Walk(src0.tensor), Walk(src1.tensor.reinterpret_cast(float16))
     used = [each.region(piece, lanes.width) for each in sources for piece in lanes.pieces(sources)]
-    if (
-        dst.repeat_pitch is None
-    ):  # Each round of the scratch space leaves its halves where it starts.
+    if by_count:  # Each round of the scratch space leaves its halves where it starts.
         step, halves = SCRATCH_BYTES // 4, sources[1].tensor
         rounds = range(0, lanes.size, step)
         used[1:] = [halves.region([min(step, lanes.size - at)], None, 4 * at) for at in rounds]
     results = [region for each in work for region in each.writes]
     lost = [region for region in used if not overlapping([region], results)]
-    opening = [each for piece in work for each in in_passes(piece)[:2]]
-    return [check, *opening, *work[:-1], destroying(work[-1], sums, *lost), VECTOR_BARRIER]
+    adding = pass_footprint([region for each in work for region in each.reads], [sums])
+    converting = pass_footprint(lost=[sums, *lost])
+    return [check, adding, VECTOR_BARRIER, *work, VECTOR_BARRIER, converting, VECTOR_BARRIER]
 
 
 add_deq_relu = binary(

@@ -1,14 +1,11 @@
-"""Filling a tensor: with a scalar, a progression, a copy, or a block for each source element."""
-
-import numpy as np
+"""Filling a tensor: with a scalar, a copy, or a block for each source element."""
 
 from mcore.arch import Pipe
 from mcore.chip import BLOCK
 from mcore.core.core import running
 from mcore.core.instruction import Instruction, moved
-from mcore.dispatch.operation import Item, Planned, instruction, operation
+from mcore.dispatch.operation import Planned, instruction, operation
 from mcore.findings import Fault
-from mcore.isa.library import VECTOR_BARRIER, handoff
 from mcore.isa.rules import require
 from mcore.isa.vector.addressing import (
     REPEAT,
@@ -17,27 +14,21 @@ from mcore.isa.vector.addressing import (
     Piece,
     Walk,
     after_block_moves,
-    after_mask_forms,
     counted,
-    first,
     in_ub,
     lanes_in,
     masked,
     ones,
     walk,
 )
-from mcore.isa.vector.dtypes import MOVABLE, Types, count_form_only
+from mcore.isa.vector.dtypes import MOVABLE, count_form_only
 from mcore.isa.vector.lanewise import Work, any_count, lanewise, repeats_one_block, written_out
-from mcore.numerics.formats import DataType, narrow
 from mcore.numerics.strided_copy import assign, mover
-from mcore.operands.enums import HardEvent
 from mcore.operands.fields import I32, U8, U16, U32, Operand, Record, Template, record, within
 from mcore.operands.tensors import LocalTensor
 from mcore.region import Array
 
-__all__ = ["BrcbRepeatParams", "CopyRepeatParams", "brcb", "copy", "create_vec_index", "duplicate"]
-
-_DEPENDENT_CYCLES = 22
+__all__ = ["BrcbRepeatParams", "CopyRepeatParams", "brcb", "copy", "duplicate"]
 
 
 @record
@@ -143,98 +134,6 @@ def copy_by_count(dst: LocalTensor, src: LocalTensor, count: U32) -> Planned:
     require(running.core.arch.register_vectors, "count form of copy")
     MOVABLE.check("copy", dst.dtype, src.dtype)
     return lanewise(Work(assign), counted(count, lanes_in(dst.dtype)), Walk(dst), Walk(src))
-
-
-def progression(name: str, lanes: Lanes, dst: Walk, step: float = 1) -> list[Item]:
-    """Element i is the call's operand plus `i * step`, rounded as the library's additions round."""
-    dtype = dst.tensor.dtype
-    Types("f16 f32 i16 i32", "i8 i64").check(name, dtype)
-    shape = lanes.repeats, 8, BLOCK // dtype.size
-    latest: dict[bytes, Array] = {}
-
-    def adapt(piece: Piece, planned: Instruction) -> Instruction:
-        def fill(out: Array, start: Array) -> None:
-            key = start.tobytes()
-            if key not in latest:
-                latest.clear()
-                latest[key] = _progression(start, dtype.convert(step), dtype, shape)
-            out[...] = piece.within(latest[key])
-
-        return planned._replace(op=fill)
-
-    # Each repeat is made from the one before it, and waits for it.
-    return lanewise(Work(assign, _DEPENDENT_CYCLES, dtype, adapt=adapt), lanes, dst)
-
-
-def _progression(start: Array, step: float, dtype: DataType, shape: tuple[int, int, int]) -> Array:
-    repeats, blocks, lanes = shape
-    count, storage = repeats * blocks * lanes, dtype.storage
-    if dtype.is_int():
-        return np.asarray(np.arange(count).astype(storage) * storage.type(step) + start)
-    if (
-        start % 1 == 0 == step % 1
-        and abs(start) + abs(step) * count <= 2 << np.finfo(storage).nmant
-    ):
-        return narrow(np.arange(count, dtype=np.float32) * step + start, dtype)
-    values = np.empty(shape, storage)
-    values[0, 0] = np.arange(lanes, dtype=np.float32) * step + start
-    values[0, 1:], values[1:] = step * lanes, step * lanes * blocks
-    np.add.accumulate(values[0], out=values[0])
-    return np.add.accumulate(values, out=values)
-
-
-def _indices(lanes: Lanes, dst: Walk, seeds: int, last_bits: int) -> list[Item]:
-    """The 910B stores the lanes `seeds` on S, and makes the others from them by additions on V.
-
-    A barrier follows each addition but that of a tail. The last one has the lanes `last_bits`.
-    """
-    name = "create_vec_index"
-    if running.core.arch.register_vectors or not lanes.size:
-        return progression(name, lanes, dst)
-    stores = progression(name, Lanes(lanes.width, 1, seeds), dst)
-    items: list[Item] = [
-        each._replace(pipe=Pipe.S, cycles=0) for each in stores if isinstance(each, Instruction)
-    ]
-    items.append(handoff(name, HardEvent.S_V))
-    if lanes.size > seeds.bit_count():
-        lanes = lanes._replace(registers=after_mask_forms(name, last_bits))
-        if lanes.whole and lanes.tail:
-            whole, tail = lanes._replace(tail=0), lanes._replace(bits=0)
-            items += *progression(name, whole, dst), VECTOR_BARRIER, *progression(name, tail, dst)
-        else:
-            items += *progression(name, lanes, dst), VECTOR_BARRIER
-    return items
-
-
-@instruction
-def create_vec_index(dst: LocalTensor, first_value: Operand, count: U32) -> Planned:
-    """`dst[i] = first_value + i` on V. On the 910B the scalar unit stores the first block."""
-    width, per_block = lanes_in(dst.dtype), BLOCK // dst.dtype.size
-    step = width if count > width else per_block
-    last_bits = ones(count % step or step)
-    return _indices(first(count, width), Walk(dst), ones(min(count, per_block)), last_bits)
-
-
-@create_vec_index.overload
-def create_vec_index_by_mask(
-    dst: LocalTensor,
-    first_value: Operand,
-    mask: Mask,
-    repeat_time: U8,
-    dst_blk_stride: U16,
-    dst_rep_stride: U8,
-) -> Planned:
-    """Masked-off lanes are counted but not written."""
-    count_form_only("create_vec_index", dst.dtype)
-    lanes = masked(mask, repeat_time, lanes_in(dst.dtype))
-    seeds = last_bits = lanes.bits
-    if isinstance(mask, int) and not running.core.arch.register_vectors:
-        # With less than a block, the library's first addition reads the block before `dst`.
-        per_block = BLOCK // dst.dtype.size
-        within("mask", mask or per_block, per_block, lanes.width)
-        seeds = ones(per_block)
-        last_bits = lanes.bits if repeat_time > 1 else ones(mask % per_block or per_block)
-    return _indices(lanes, walk(dst, dst_blk_stride, dst_rep_stride), seeds, last_bits)
 
 
 def _fill_blocks(blocks: Array, values: Array) -> None:

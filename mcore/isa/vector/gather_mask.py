@@ -11,7 +11,7 @@ from mcore.core.dry_run import UNKNOWN
 from mcore.core.instruction import Instruction
 from mcore.core.registers import Registers
 from mcore.core.special_registers import RSVD_CNT
-from mcore.dispatch.operation import Planned, operation
+from mcore.dispatch.operation import operation
 from mcore.isa.vector.addressing import (
     REPEAT,
     Lanes,
@@ -84,7 +84,7 @@ def pack_lanes(
     reduce_mode: bool,
     mask: U32,
     params: GatherMaskParams,
-) -> Planned:
+) -> Instruction:
     dtype, repeats = dst.dtype, params.repeat_times
     Types("f16 bf16 f32 i16 u16 i32 u32", "i8 u8").check("gather_mask", dtype, src0.dtype)
     count = mask if reduce_mode else lanes_in(dtype)

@@ -1,4 +1,4 @@
-"""Instructions whose addresses come from data: gathers, scatter and bilinear interpolation."""
+"""Instructions whose addresses come from data: gathers and scatter."""
 
 from typing import NamedTuple
 
@@ -10,7 +10,6 @@ from mcore.core.core import running
 from mcore.core.instruction import Instruction, moved
 from mcore.dispatch.operation import Planned, instruction
 from mcore.findings import Fault
-from mcore.isa.library import destroying, in_passes
 from mcore.isa.vector.addressing import (
     Lanes,
     Mask,
@@ -18,7 +17,6 @@ from mcore.isa.vector.addressing import (
     Walk,
     after_block_moves,
     after_mask_forms,
-    collect,
     counted,
     first,
     in_ub,
@@ -32,17 +30,16 @@ from mcore.isa.vector.addressing import (
 from mcore.isa.vector.dtypes import MOVABLE, Types
 from mcore.isa.vector.indexed import Choice
 from mcore.isa.vector.lanewise import Work, lanewise, overlapping
-from mcore.numerics.formats import float16, narrow, to_half, widen
 from mcore.numerics.strided_copy import assign
 from mcore.operands.fields import U8, U16, U32, Record, record, within
 from mcore.operands.tensors import LocalTensor
 from mcore.region import Array, Region
 
-__all__ = ["GatherRepeatParams", "bilinear_interpolation", "gather", "gatherb", "scatter"]
+__all__ = ["GatherRepeatParams", "gather", "gatherb", "scatter"]
 
 _GATHERED_PER_CYCLE = 5
-_GATHERB_CYCLES = 3
-_WHOLE_BLOCK = np.dtype(f"V{BLOCK}")
+GATHERB_CYCLES = 3
+WHOLE_BLOCK = np.dtype(f"V{BLOCK}")
 
 
 @record
@@ -77,7 +74,7 @@ def _reach(offsets: Array, mask: Array | None, size: int) -> tuple[_Reach, Array
     return _Reach(lo, hi, aligned, touched.tobytes()), places
 
 
-def _pointed_to(
+def reached_by(
     tensor: LocalTensor, base: int, table: Region, dtype: np.dtype[np.generic]
 ) -> tuple[Region, Choice[_Reach]]:
     """The elements that a table of byte offsets reaches, and the places of the offsets in them.
@@ -116,7 +113,7 @@ def gather_lanes(
 
     def adapt(piece: Piece, planned: Instruction) -> Instruction:
         table = Walk(indices(offsets)).region(piece, lanes.width)
-        source, choice = _pointed_to(src, base, table, src.dtype.storage)
+        source, choice = reached_by(src, base, table, src.dtype.storage)
 
         def take(out: Array, _: Array, values: Array) -> None:
             values.take(choice.places, None, out, "wrap")
@@ -175,7 +172,7 @@ def _scatter_piece(
     lanes: Lanes, piece: Piece, dst: LocalTensor, src: Walk, offsets: LocalTensor, base: int
 ) -> Instruction:
     table = Walk(indices(offsets)).region(piece, lanes.width)
-    target, choice = _pointed_to(dst, base, table, dst.dtype.storage)
+    target, choice = reached_by(dst, base, table, dst.dtype.storage)
     if target.nbytes != piece.size * dst.dtype.size:
         raise Fault("parameter", "two offsets of a scatter are equal, so either element may win")
     chosen = ... if table.mask is None else table.mask
@@ -223,82 +220,15 @@ def gatherb(
     if not repeat_times:
         return after_block_moves()
     table = indices(offset).region([repeat_times, 8])
-    source, choice = _pointed_to(src0, 0, table, _WHOLE_BLOCK)
+    source, choice = reached_by(src0, 0, table, WHOLE_BLOCK)
     strides = [repeat_params.dst_rep_stride * BLOCK, (repeat_params.dst_blk_stride or 1) * BLOCK]
     planned = Instruction(
         Pipe.V,
-        [in_ub(dst).region(table.shape, strides, dtype=_WHOLE_BLOCK)],
+        [in_ub(dst).region(table.shape, strides, dtype=WHOLE_BLOCK)],
         [table, source],
         lambda out, _, blocks: blocks.take(choice.places, None, out, "wrap"),
         moved,
-        _GATHERB_CYCLES * repeat_times,
+        GATHERB_CYCLES * repeat_times,
         registers=after_block_moves(),
     )
     return _apart("gatherb", planned)
-
-
-@instruction
-def bilinear_interpolation(
-    dst: LocalTensor,
-    src0: LocalTensor,
-    src0_offset: LocalTensor,
-    src1: LocalTensor,
-    mask: Mask,
-    h_repeat: U8,
-    repeat_mode: bool,
-    dst_blk_stride: U16,
-    v_r_offset: U16,
-    v_repeat: U8,
-    shared_tmp_buffer: LocalTensor,
-) -> Planned:
-    """Each of `v_repeat` results sums `h_repeat` gathered repeats, weighted by `src1`, on V.
-
-    There is a weight for each repeat, or with `repeat_mode` for each block. Results are
-    `v_r_offset` elements apart. Every product and sum is rounded to float16.
-    """
-    Types("f16").check("bilinear_interpolation", dst.dtype, src0.dtype, src1.dtype)
-    within("h_repeat", h_repeat, 1, 255)
-    within("v_repeat", v_repeat, 1, 255)
-    within("v_r_offset", v_r_offset, 128, 65535)
-    if not running.core.arch.register_vectors:
-        # The library keeps its repeats, and the pitch of its sums, in 8 bits.
-        within("h_repeat * v_repeat", h_repeat * v_repeat, 1, 255)
-        within("h_repeat", h_repeat, 1, 31 if v_repeat > 1 else 255)
-    if v_r_offset * 2 % BLOCK:
-        raise Fault("misaligned", f"v_r_offset is {v_r_offset}, which is not whole blocks")
-    lanes = masked(mask, v_repeat, lanes_in(float16))
-    target = Walk(dst, dst_blk_stride * BLOCK, v_r_offset * 2)
-    pieces, shape = lanes.pieces([target]), (v_repeat, h_repeat, 8, BLOCK // 2)
-    table = indices(src0_offset).region(shape[:3])
-    source, choice = _pointed_to(src0, 0, table, _WHOLE_BLOCK)
-    weights = in_ub(src1).region([v_repeat, h_repeat, 8 if repeat_mode else 1, 1])
-    n = len(pieces)
-
-    def interpolate(*views: Array) -> None:
-        values = widen(views[-1][choice.places].view(np.float16), float16).reshape(shape)
-        products = to_half(values * widen(views[-2], float16))
-        total = products[:, 0]
-        for column in range(1, h_repeat):
-            total = to_half(total + products[:, column])
-        collect(pieces, views[:n], narrow(total, float16))
-
-    def flow(*flags: Array) -> None:
-        undefined = (flags[-1][choice.places][..., None] | flags[-2]).any(axis=1)
-        collect(pieces, flags[:n], np.repeat(undefined, shape[3]))
-
-    # The library broadcasts all of `src1`, in at most 255 repeats of 8 weights.
-    broadcast = max(weights.size, src1.key.nbytes // (8 * float16.size) % 256 * 8)
-    nbytes = (table.size + broadcast) * BLOCK
-    work = in_ub(shared_tmp_buffer).region([nbytes], dtype=np.dtype(np.uint8))
-    planned = Instruction(
-        Pipe.V,
-        [target.region(piece, lanes.width) for piece in pieces],
-        [table, weights, source],
-        interpolate,
-        flow,
-        (_GATHERB_CYCLES + 2) * v_repeat * h_repeat + v_repeat,
-        registers=lanes.registers,
-    )
-    return (
-        planned if running.core.arch.register_vectors else [*in_passes(destroying(planned, work))]
-    )

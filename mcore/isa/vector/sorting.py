@@ -19,7 +19,7 @@ from mcore.core.special_registers import VMS4_SR
 from mcore.dispatch.operation import Planned, instruction, operation
 from mcore.dispatch.plan_cache import peek
 from mcore.findings import Fault
-from mcore.isa.library import VECTOR_BARRIER, destroying
+from mcore.isa.library import VECTOR_BARRIER, pass_footprint
 from mcore.isa.vector.addressing import in_ub, indices
 from mcore.isa.vector.dtypes import FLOATS
 from mcore.isa.vector.lanewise import overlapping
@@ -125,7 +125,7 @@ def sort(
     planned, merges = _sort(dst, concat, index, 1, repeat_time * RUN), ceil(log(repeat_time, 4))
     work = records(tmp, repeat_time * RUN)
     planned = planned._replace(cycles=planned.cycles * (1 + merges))
-    return [destroying(planned, work), VECTOR_BARRIER]
+    return [planned, VECTOR_BARRIER, pass_footprint(lost=[work]), VECTOR_BARRIER]
 
 
 def _merge_order(lists: Sequence[Array], dtype: DataType) -> Array:
@@ -236,7 +236,7 @@ def get_sort_offset(elem_offset: U32, dtype: Template[DataType] = float32) -> U3
     return get_sort_len(elem_offset, dtype)
 
 
-def _older(name: str, instead: str) -> Any:
+def _proposal_instruction(name: str, instead: str) -> Any:
     def refuse(*args: Any, **kwargs: Any) -> None:
         message = f"{running.core.chip.name} has no {name}; only older chips sort region proposals"
         raise Fault("parameter", message, help=f"use {instead}")
@@ -246,6 +246,7 @@ def _older(name: str, instead: str) -> Any:
     return refuse
 
 
-mrg_sort4, rp_sort16 = _older("mrg_sort4", "mrg_sort"), _older("rp_sort16", "sort32")
-proposal_concat = _older("proposal_concat", "sort32")
-proposal_extract = _older("proposal_extract", "adv.extract")
+mrg_sort4 = _proposal_instruction("mrg_sort4", "mrg_sort")
+rp_sort16 = _proposal_instruction("rp_sort16", "sort32")
+proposal_concat = _proposal_instruction("proposal_concat", "sort32")
+proposal_extract = _proposal_instruction("proposal_extract", "adv.extract")

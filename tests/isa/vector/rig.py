@@ -128,6 +128,20 @@ class Rig:
         raise AssertionError("the calls ran with no error")
 
 
+class Tensors:
+    """Operands for most calls: ones, a result, zero offsets, set bits and a work buffer."""
+
+    def __init__(self, rig):
+        self.a, self.out = rig.put(np.ones(8192, "f4")), rig.zeros(512, "f4")
+        self.at, self.bits = rig.zeros(512, "u4"), rig.put(np.full(64, 255, "u1"))
+        self.work = rig.scratch(512, "f4")
+
+
+def start(device):
+    rig = Rig(device)
+    return rig, Tensors(rig)
+
+
 def draw(dtype, count, seed=0):
     """Floats of moderate size and either sign, or integers over their whole range."""
     rng, dtype = np.random.default_rng(seed), np.dtype(dtype)

@@ -59,7 +59,7 @@ CALLS = {
             d, asc.MrgSortSrcList(asc.half, s, s.at(128)), asc.MrgSort4Info([2, 2], False, 3)
         ),
     ),
-    "extract": (32, lambda r, d, s: r.call("adv.extract", d, r.scratch(64, "u4"), s, 2)),
+    "extract": (32, lambda r, d, s: r.call("adv.extract", d, r.scratch(128, "u4"), s, 2)),
     "cum_sum": (
         128,
         lambda r, d, s: r.call("adv.cum_sum", d, r.scratch(256, "f2"), s, r.scratch(32 << 10), ROW),

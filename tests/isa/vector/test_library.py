@@ -4,26 +4,12 @@ import numpy as np
 import pytest
 
 import mcore.asc as asc
-from tests.isa.vector.rig import FULL, Rig, draw, same
+from tests.isa.vector.rig import FULL, Rig, draw, same, start
 from tests.kit import findings, kinds, sync, ub
 
 REUSED, SCALAR, TENSOR = asc.SelMode
 UNARY, BINARY = asc.UnaryRepeatParams(), asc.BinaryRepeatParams()
 SCRATCH = 184 << 10
-
-
-class Tensors:
-    """Operands for most calls: ones, a result, zero offsets, set bits and a work buffer."""
-
-    def __init__(self, rig):
-        self.a, self.out = rig.put(np.ones(8192, "f4")), rig.zeros(512, "f4")
-        self.at, self.bits = rig.zeros(512, "u4"), rig.put(np.full(64, 255, "u1"))
-        self.work = rig.scratch(512, "f4")
-
-
-def start(device):
-    rig = Rig(device)
-    return rig, Tensors(rig)
 
 
 BEFORE = range(20)
@@ -56,6 +42,7 @@ MASKS = {
     "index of a block": (lambda r, t: r.create_vec_index(t.out, 0.0, 8), BEFORE, BEFORE),
     "index of blocks": (lambda r, t: r.create_vec_index(t.out, 0.0, 19), range(3), BEFORE),
     "index of repeats": (lambda r, t: r.create_vec_index(t.out, 0.0, 140), range(12), BEFORE),
+    "extract": (lambda r, t: r.call("adv.extract", t.out, t.at, t.a, 1), [], BEFORE),
     "select": (
         lambda r, t: r.select(t.out, t.bits, t.a, t.a, TENSOR, [6, 0], 1, BINARY, False),
         [1, 2],
@@ -74,7 +61,7 @@ def test_the_mask_that_a_call_leaves(a2, a5, name):
         call(rig, t)
         rig.abs(probe, t.a, asc.MASK_PLACEHOLDER, 1, UNARY, False)
         rig.reset_mask()
-        rig.run()
+        assert len(rig.findings()) == (not lanes)  # A mask of no lanes draws a warning.
         assert np.flatnonzero(rig[probe]).tolist() == list(lanes)
 
 
@@ -122,6 +109,7 @@ ONLY_THE_910B = {
     "runs 64 bytes past the end": lambda r, t: r.transpose(
         t.out, t.a, r.scratch(7 * 512 - 64), layout("NHWC2NCHW", 3)
     ),
+    "error[misaligned]: a write": lambda r, t: r.reduce_max(t.out.at(1), t.a, t.work, 200, True),
     "error[misaligned]": lambda r, t: r.reduce_max(t.out.at(1), t.a, t.work, 64, True),
 }
 
@@ -209,7 +197,7 @@ RACES = {
         True,
     ),
     "after a max": (then_get_value(lambda r, t: r.reduce_max(t.out, t.a, t.work, 64)), False),
-    "after a bare max": (
+    "after a max of one instruction": (
         then_get_value(lambda r, t: r.reduce_max(t.out, t.a, t.work, 64, True)),
         True,
     ),
