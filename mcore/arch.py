@@ -108,6 +108,8 @@ class Arch(int):
     # Synchronisation and the libraries
     queue_mutexes: bool = False
     """A vector core's queues guard their buffers with mutexes, which use up no event ids."""
+    pool_reset_keeps_start: bool = False
+    """After its `reset`, a `TBufPool` gives out its own memory again, and not that from byte 0."""
     pipe_waits: bool = False
     """A cross-core wait can stall a single pipe, and a flag can go to a single vector core."""
     ub_message_bytes: int = 0
@@ -196,6 +198,7 @@ A5 = Arch(
     ub_write_groups=8,
     ub_bank_blocks=8192,
     queue_mutexes=True,
+    pool_reset_keeps_start=True,
     pipe_waits=True,
 )
 """The cores of the 950PR and the 950DT."""

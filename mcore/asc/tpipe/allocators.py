@@ -6,12 +6,14 @@ from math import prod
 from operator import index as as_index
 from sys import _getframe
 
+from mcore.asc.tpipe.buffers import Buffer
 from mcore.asc.tpipe.pipe import Allocator, TPipe, current_pipe, get_tpipe_ptr
-from mcore.asc.tpipe.queues import TBuf
+from mcore.asc.tpipe.queues import TBuf, TQueBind
 from mcore.chip import format_bytes
 from mcore.core.block_local import BlockLocal
 from mcore.core.core import running
 from mcore.findings import Fault
+from mcore.isa.library import departs_from_request
 from mcore.numerics.formats import DataType, uint32
 from mcore.operands.addresses import handed_out
 from mcore.operands.enums import TPosition
@@ -81,7 +83,7 @@ class LocalMemAllocator:
 
 
 class TBufPool(Allocator):
-    """A piece of UB or L1 that serves `buf_id_size` buffers, and can be reset for another stage."""
+    """A piece of UB or L1 that serves `buf_id_size` buffers. Pools may share their memory."""
 
     def __init__(
         self, pos: Template[TPosition] = TPosition.VECCALC, buf_id_size: Template[U32] = 4
@@ -93,19 +95,34 @@ class TBufPool(Allocator):
             )
         self.position, self._limit = TPosition(pos), as_index(buf_id_size)
         self.start = self.size = self._taken = self._buffers = 0
+        self._was_reset = False
+        self._retired: list[tuple[TQueBind, list[Buffer]]] = []
+        """The queues that the pool served before its `reset`, with the buffers that it gave."""
 
     def __repr__(self) -> str:
         memory, size = memory_of(self.position), format_bytes(self.size)
         return f"<TBufPool of {size} at {memory} + {self.start}>\n{self.holdings(memory)}".rstrip()
 
     def adopt(self, start: int, size: int) -> None:
-        self.reset()
+        self.release_queues()
         self.start, self.size = start, size
+        self._taken, self._buffers, self._was_reset = 0, 0, False
+
+    def first_byte(self) -> int:
+        """Where new buffers start. On the 910B, the library's `reset` sets that to 0."""
+        if self._was_reset and self.start and not running.core.arch.pool_reset_keeps_start:
+            departs_from_request(
+                f"after its reset, the TBufPool at byte {self.start} gives out memory from byte 0",
+                "keep using the buffers that it gave before the reset, or call init_buf_pool again",
+            )
+            self.start = 0
+        return self.start
 
     def reserve(self, position: TPosition, size: int, buffers: int = 0) -> int:
         if memory_of(position) != memory_of(self.position):
             message = f"a pool in {memory_of(self.position)} has no room at {position.name}"
             raise Fault("parameter", message)
+        self._close_retired()
         self._taken += size
         self._buffers += buffers
         if self._taken - size <= self.size < self._taken:
@@ -119,22 +136,44 @@ class TBufPool(Allocator):
         if self._buffers > self._limit:
             message = f"a TBufPool made for {self._limit} buffers is given {self._buffers}"
             running.core.report("capacity", message, help="raise its buf_id_size")
-        return self.start + self._taken - size
+        return self.first_byte() + self._taken - size
 
     def get_cur_addr(self) -> U32:
         """The byte address of the next buffer."""
-        address: int = typed(self.start + self._taken, uint32)
+        address: int = typed(self.first_byte() + self._taken, uint32)
         return address
 
     def set_cur_addr(self, cur_addr: U32) -> None:
         """Choose where the next buffer starts, as a pool of one's own design does."""
-        if as_index(cur_addr) < self.start:
+        if as_index(cur_addr) < self.first_byte():
             raise Fault("out-of-bounds", f"the pool starts at byte {self.start}, not {cur_addr}")
         self._taken = as_index(cur_addr) - self.start
 
     def reset(self) -> None:
-        super().reset()
-        self._taken = self._buffers = 0
+        """Wait for the freed buffers, so that a pool which shares their memory can be used.
+
+        The queues keep their buffers until this pool gives out new ones. The buffers of inner pools
+        are only waited for where mutexes guard them, since the pools share those.
+        """
+        for pool in self.pools:
+            if isinstance(pool, TBufPool) and running.core.arch.queue_mutexes:
+                pool.reset()
+        for queue in self.queues:
+            queue.free_all_event()
+            handed_out.get().claim(queue, ())
+            self._retired.append((queue, queue.buffers))
+        self.queues.clear()
+        self._taken, self._buffers, self._was_reset = 0, 0, True
+
+    def release_queues(self) -> None:
+        self._close_retired()
+        super().release_queues()
+
+    def _close_retired(self) -> None:
+        for queue, buffers in self._retired:
+            if queue.buffers is buffers:  # Otherwise another allocator has served it since.
+                queue.close()
+        self._retired.clear()
 
 
 class _Automatic(TBuf):

@@ -6,7 +6,8 @@ from sys import _getframe
 from typing import TYPE_CHECKING
 
 from mcore.asc.tpipe import events
-from mcore.asc.tpipe.queues import Buffer, Share, TBuf, TQueBind
+from mcore.asc.tpipe.buffers import Buffer, Share
+from mcore.asc.tpipe.queues import TBuf, TQueBind
 from mcore.chip import BLOCK, EVENT_IDS, format_bytes
 from mcore.core.arrays import end_of_arrays
 from mcore.core.block_local import BlockLocal
@@ -93,7 +94,7 @@ class Allocator:
             message = f"a pool of {size} bytes cannot share one of {share_buf.size}"
             raise Fault("capacity", message)
         else:
-            buf_pool.adopt(share_buf.start, share_buf.size)
+            buf_pool.adopt(share_buf.first_byte(), share_buf.size)
         if buf_pool not in self.pools:
             self.pools.append(buf_pool)
         buf_pool.path = *self.path, self.pools.index(buf_pool)
@@ -160,16 +161,13 @@ class Allocator:
         empty = events.Channel(core, queue.empty_event, queue.stack, reservation)
         return Share(reservation, buffers, empty)
 
-    def reset(self) -> None:
-        """Wait for the freed buffers, and take them all back."""
-        self.release_queues()
-
     def release_queues(self) -> None:
+        """Wait for the freed buffers, those of inner pools too, and take them all back."""
         while self.queues:
             handed_out.get().claim(self.queues[0], ())
             self.queues.pop(0).close()
         while self.pools:
-            self.pools.pop(0).reset()
+            self.pools.pop(0).release_queues()
         self._pooled.clear()
 
 

@@ -1,108 +1,24 @@
 """Queues, which hand buffers from one pipe to the next and imply the flags between them."""
 
 from sys import _getframe
-from typing import Any, NamedTuple
+from typing import Any
 
-from mcore.asc.tpipe.events import Channel, Flag, channel
+from mcore.asc.tpipe.buffers import Buffer, Share
+from mcore.asc.tpipe.events import Flag, channel
+from mcore.asc.tpipe.routes import ENDS, events_between
 from mcore.chip import format_bytes
 from mcore.core.core import running
-from mcore.core.memory import Allocation, Spot
+from mcore.core.memory import Allocation
 from mcore.core.stack import resolve
 from mcore.findings import Fault, Site, own_frame
 from mcore.numerics.formats import DataType, uint8, void
-from mcore.operands.enums import MEMORY_OF, HardEvent, TPosition
+from mcore.operands.enums import MEMORY_OF, TPosition
 from mcore.operands.fields import I32, U32, Template
 from mcore.operands.scalars import typed
-from mcore.operands.spans import Span, memory_of, span
+from mcore.operands.spans import memory_of
 from mcore.operands.tensors import LocalTensor, View
-from mcore.trace import Reservation
 
 __all__ = ["TBuf", "TQue", "TQueBind"]
-
-_P = TPosition
-
-_ENDS = {
-    **{position: (_P.GM, position) for position in (_P.VECIN, _P.A1, _P.B1, _P.C1, _P.TSCM)},
-    _P.VECOUT: (_P.VECOUT, _P.GM),
-    _P.VECCALC: (_P.VECCALC, _P.VECCALC),
-    _P.A2: (_P.A1, _P.A2),
-    _P.B2: (_P.B1, _P.B2),
-    _P.C2: (_P.C1, _P.C2),
-    _P.CO1: (_P.CO1, _P.CO2),
-    _P.C2PIPE2GM: (_P.B1, _P.C2PIPE2GM),
-}
-"""The two ends of a queue that is named by one position."""
-
-_HANDOVER = {
-    ("GM", "UB"): ("MTE2", "V"),
-    ("UB", "GM"): ("V", "MTE3"),
-    ("UB", "UB"): ("MTE2", "MTE3"),
-    ("UB", "L1"): ("MTE3", "MTE1"),
-    ("GM", "L1"): ("MTE2", "MTE1"),
-    ("GM", "L0A"): ("MTE2", "M"),
-    ("GM", "L0B"): ("MTE2", "M"),
-    ("L1", "L0A"): ("MTE1", "M"),
-    ("L1", "L0B"): ("MTE1", "M"),
-    ("L1", "BT"): ("MTE1", "M"),
-    ("L1", "FB"): ("MTE1", "FIX"),
-    ("L0C", "GM"): ("M", "FIX"),
-}
-"""The pipes that fill and drain a queue's buffers. They depend on its ends alone."""
-
-_EVENTS = {
-    ends: (HardEvent[f"{fills}_{drains}"], HardEvent[f"{drains}_{fills}"])
-    for ends, (fills, drains) in _HANDOVER.items()
-}
-
-
-def _events(src: TPosition, dst: TPosition) -> tuple[HardEvent, HardEvent]:
-    ends = MEMORY_OF.get(src, ""), MEMORY_OF.get(dst, "")
-    if ends not in _EVENTS:
-        raise Fault("parameter", f"no queue leads from {_P(src).name} to {_P(dst).name}")
-    return _EVENTS[ends]
-
-
-class Buffer(Allocation):
-    """One buffer of a queue or a `TBuf`."""
-
-    __slots__ = (
-        "emptied",
-        "next",
-        "own_emptied",
-        "own_ready",
-        "position",
-        "ready",
-        "spans",
-        "taken_at",
-    )
-
-    def __init__(self, position: TPosition, start: int, end: int, label: str) -> None:
-        super().__init__(memory_of(position), start, end, label)
-        self.position = position
-        self.spans: dict[DataType, Span] = {}
-        self.next = self
-        self.ready: Flag | None = None
-        """The flag that `enque` set, while the buffer is in the queue."""
-        self.emptied: Flag | None = None
-        """The flag that `free_tensor` set, until something waits for it."""
-        self.own_ready: Flag | None = None
-        self.own_emptied: Flag | None = None
-        """In a queue of depth 0, the two flags that are this buffer's alone."""
-        self.taken_at: Spot | None = None
-
-    def whole(self, dtype: DataType) -> Span:
-        if not isinstance(dtype, DataType) or dtype is void:
-            raise TypeError(f"expected an element type such as asc.float32, not {dtype!r}")
-        nbytes = self.end - self.start
-        return self.spans.setdefault(dtype, span(self, self.start, nbytes, dtype, self.position))
-
-
-class Share(NamedTuple):
-    """What an allocator gives to a queue. A core keeps it for later blocks."""
-
-    reservation: Reservation
-    buffers: list[Buffer]
-    empty: Channel
 
 
 class _NoBuffer:
@@ -124,12 +40,12 @@ class TQueBind:
 
     def __init__(
         self,
-        src: Template[TPosition] = _P.VECIN,
-        dst: Template[TPosition] = _P.VECIN,
+        src: Template[TPosition] = TPosition.VECIN,
+        dst: Template[TPosition] = TPosition.VECIN,
         depth: Template[I32] = 0,
         mask: Template[I32] = 0,
     ) -> None:
-        self._setup(_P(src), _P(dst), depth, _getframe(1))
+        self._setup(TPosition(src), TPosition(dst), depth, _getframe(1))
         self.mask = mask
 
     def _setup(self, src: TPosition, dst: TPosition, depth: int, frame: Any) -> None:
@@ -140,7 +56,7 @@ class TQueBind:
         self._depth, self._in_place = int(depth) or 64, not depth
         self._next: Any = _NoBuffer
         self._fifo: list[Buffer] = []
-        ready, self.empty_event = _events(src, dst)
+        ready, self.empty_event = events_between(src, dst)
         self._ready = channel(core, ready, self.stack)
 
     def __repr__(self) -> str:
@@ -219,7 +135,7 @@ class TQueBind:
             )
         flag = buffer.own_ready
         if src_user_pos is not None and dst_user_pos is not None:
-            ready = channel(self._core, _events(src_user_pos, dst_user_pos)[0], self.stack)
+            ready = channel(self._core, events_between(src_user_pos, dst_user_pos)[0], self.stack)
             flag = None
         ids = ready.ids
         buffer.ready = flag = flag or ready.known.get(ids.taken) or ready.flag(ids.taken)
@@ -335,7 +251,7 @@ class TQueBind:
             raise Fault("queue", message, detail=buffer.label, help="enque it first")
 
     def _check_event(self, flag: Flag, src: TPosition | None, dst: TPosition | None) -> None:
-        event = self._ready.event if src is None or dst is None else _events(src, dst)[0]
+        event = self._ready.event if src is None or dst is None else events_between(src, dst)[0]
         if event != flag.event:
             self._misuse(
                 f"deque waits for {event.name}, but enque set {flag.event.name}",
@@ -393,21 +309,21 @@ class TQue(TQueBind):
 
     def __init__(
         self,
-        pos: Template[TPosition] = _P.VECIN,
+        pos: Template[TPosition] = TPosition.VECIN,
         depth: Template[I32] = 1,
         mask: Template[I32] = 0,
     ) -> None:
         memory_of(pos)
-        self._setup(*_ENDS[pos], depth, _getframe(1))
+        self._setup(*ENDS[pos], depth, _getframe(1))
         self.mask = mask
 
 
 class TBuf(TQueBind):
     """Scratch memory. It implies no synchronisation."""
 
-    def __init__(self, pos: Template[TPosition] = _P.VECCALC) -> None:
+    def __init__(self, pos: Template[TPosition] = TPosition.VECCALC) -> None:
         memory_of(pos)
-        self._setup(*_ENDS[pos], 1, _getframe(1))
+        self._setup(*ENDS[pos], 1, _getframe(1))
 
     @property
     def title(self) -> str:

@@ -1,9 +1,11 @@
 """Pools, allocators, and the bookkeeping of pipes and queues."""
 
+import numpy as np
 import pytest
 
 import mcore
 import mcore.asc as asc
+from tests.kit import findings, gm, kinds
 
 P = asc.TPosition
 
@@ -31,7 +33,7 @@ def allocators():
     second.init_buffer(buffer, 32)
     assert buffer.get(asc.half).get_phy_addr() == 64 + pipe.get_base_addr(P.VECIN)
     stack = asc.pop_stack_buffer(asc.uint8)
-    assert (stack.get_phy_addr(), stack.get_size()) == (1088, (192 << 10) - 1088 - 64)
+    assert (stack.get_phy_addr(), stack.get_size()) == (1088, (192 << 10) - 1088 - 128)
 
 
 def queues():
@@ -78,9 +80,63 @@ def twin_stages():
         pool.reset()
 
 
-@pytest.mark.parametrize("body", [allocators, queues, twin_stages])
+def stage_again():
+    """A queue keeps its buffers when its pool is reset."""
+    pipe, pool, queue = asc.TPipe(), asc.TBufPool(), asc.TQue(P.VECIN, 1)
+    pipe.init_buffer(asc.TBuf(), 64)
+    pipe.init_buf_pool(pool, 64)
+    pool.init_buffer(queue, 1, 64)
+    for _ in range(3):
+        tile = queue.alloc_tensor(asc.half)
+        assert tile.get_phy_addr() == 64
+        queue.free_tensor(tile)
+        pool.reset()
+
+
+@pytest.mark.parametrize("body", [allocators, queues, twin_stages, stage_again])
 def test_the_kernels_own_assertions_hold(a2, body):
     assert a2.launch(asc.jit(body), 1).findings == []
+
+
+@asc.jit
+def refilled(start: asc.ConstExpr[int], later: asc.ConstExpr[int]):
+    pipe, pool, queue = asc.TPipe(), asc.TBufPool(), asc.TQue(P.VECIN, 1)
+    if start:
+        pipe.init_buffer(asc.TBuf(), start)
+    pipe.init_buf_pool(pool, 64)
+    for address in start, later, later:
+        pool.init_buffer(queue, 1, 64)
+        tile = queue.alloc_tensor(asc.half)
+        assert tile.get_phy_addr() == address
+        queue.free_tensor(tile)
+        pool.reset()
+
+
+def test_a_pool_that_was_reset_starts_at_byte_0_on_the_910b(a2, a5):
+    assert findings(a2, refilled, 1, 0, 0) == []
+    assert kinds(findings(a2, refilled, 1, 64, 0)) == [("parameter", "warning")]
+    assert findings(a5, refilled, 1, 64, 64) == []
+
+
+@asc.jit
+def two_stages(x, resets_inner: asc.ConstExpr[bool]):
+    pipe, outer, inner, other = asc.TPipe(), asc.TBufPool(), asc.TBufPool(), asc.TBufPool()
+    pipe.init_buf_pool(outer, 32)
+    pipe.init_buf_pool(other, 32, outer)
+    outer.init_buf_pool(inner, 32)
+    for pool in inner, other:
+        pool.init_buffer(queue := asc.TQue(P.VECIN, 1), 1, 32)
+        asc.data_copy(tile := queue.alloc_tensor(asc.float32), gm(x), 8)
+        queue.enque(tile)
+        asc.abs(queue.deque(asc.float32), tile, 8)
+        queue.free_tensor(tile)
+        (inner if resets_inner else outer).reset()
+
+
+def test_a_reset_does_not_wait_for_an_inner_pool_on_the_910b(a2, a5):
+    x = np.zeros(8, np.float32)
+    assert findings(a2, two_stages, 1, x, True) == findings(a5, two_stages, 1, x, False) == []
+    assert ("pipe-race", "error") in kinds(findings(a2, two_stages, 1, x, False))
 
 
 def small_pool():

@@ -109,11 +109,11 @@ class Engine(Allocator):
         data_copy(request.dst, tensor_at(request.src), request.params)
         order(HardEvent.MTE2_MTE1)
 
-    def reset(self) -> None:
+    def release_queues(self) -> None:
         self._release()
         self._drop_sums()
         _engine.set(None)
-        super().reset()
+        super().release_queues()
 
     def _release(self) -> None:
         self._a.release()

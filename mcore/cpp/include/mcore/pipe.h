@@ -166,6 +166,7 @@ private:
 
 template <TPosition position, uint32_t buffers = 4>
 struct TBufPool : mcore::Allocator<TBufPool<position, buffers>> {
+    ~TBufPool() { if (this->made() && mcore::on_core()) this->Reset(); }
     mcore::Handle self() const {
         return this->object("mcore.asc:TBufPool", position, int64_t(buffers));
     }
