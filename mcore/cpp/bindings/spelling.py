@@ -132,7 +132,7 @@ LENGTHS: dict[str, int | str] = {
 
 BY_HAND = {
     *("ascend_is_aic", "ascend_is_aiv", "get_arch_version", "get_user_workspace"),
-    *("get_data_block_size_in_bytes", "set_pad_value"),
+    *("get_data_block_size_in_bytes", "set_load_data_padding_value", "set_pad_value"),
     *("scalar_cast", "scalar_count_leading_zero", "scalar_get_count_of_value"),
     *("scalar_get_sff_value", "count_bits_cnt_same_as_sign_bit"),
 }

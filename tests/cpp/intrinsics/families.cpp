@@ -99,6 +99,18 @@ __aicore__ void on_vector(int which, GM_ADDR x, GM_ADDR y) {
             c[0] = now > 0 && now <= get_sys_cnt();
             break;
         }
+        case 22: {
+            TPipe pipe;
+            {
+                TBufPool<TPosition::VECCALC> pool;
+                TQue<TPosition::VECIN, 1> queue;
+                pipe.InitBufPool(pool, BYTES), pool.InitBuffer(queue, 1, BYTES);
+                LocalTensor<float> tile = queue.AllocTensor<float>();
+                vabs(c, a, 1, 1, 1, 8, 8), queue.FreeTensor(tile);
+            }
+            copy_gm_to_ubuf(a, y, 0, 1, BLOCKS, 0, 0);
+            break;
+        }
         case 100: vabs(c, a, 1, 1, 1, 8, 8), copy_ubuf_to_gm(y, c, 0, 1, 1, 0, 0); break;  // unordered
         case 101: {
             TPipe pipe;
@@ -134,8 +146,9 @@ __aicore__ void on_cube(int which, GM_ADDR x, GM_ADDR y) {
     hand_over(PIPE_MTE2, PIPE_MTE1);
     if (which == 2) {
         create_ca_matrix(a, 1 | 1 << 16, int16_t(0x4000));  // The bits of 2.
-    } else if (which == 3) {  // A 4 by 4 map, shifted by its left pad.
+    } else if (which == 3 || which == 5) {  // A 4 by 4 map, shifted by its left pad.
         set_fmatrix(4 | 4 << 16 | 1ul << 32), set_padding(0);
+        if (which == 5) SetLoadDataPaddingValue(int8_t(0x40));  // Both bytes of 2.125.
         img2colv2_cbuf_to_ca(a, l1, 16, 16, 0, 0, 1, 1, 2, 1, 1, 1, false, false, false, false, 16);
     } else load_cbuf_to_ca(a, l1, 0, 1, 1, 0, 0, false, inc);
     load_cbuf_to_cb(b, l1, 1, 1, 1, 0, 0, true, inc);

@@ -41,6 +41,7 @@ VECTOR = {
     "atomics": X + 1,
     "overlap within a repeat": X[0] + np.r_[X[1:8].repeat(8), X[64:72]],
     "the clock": [1],
+    "a pool's destructor waits for its buffers": abs(ROWS[0]),
 }
 
 
@@ -56,12 +57,14 @@ def test_vector_core(a2, families, which, name):
 A, B = np.random.default_rng(1).integers(-4, 5, (2, 16, 16)).astype(np.float16)
 BIAS = np.arange(16, dtype=np.float32)
 SHIFTED = np.pad(A.reshape(4, 4, 16), [(0, 0), (1, 0), (0, 0)])[:, :4].reshape(16, 16)
+IN_PAD = np.arange(16)[:, None] % 4 == 0
 CUBE = {
     "product": (1, 0, A @ B),
     "bias in the pointer's high half": (1, 1, A @ B + BIAS),
     "fill": (1, 2, np.full((16, 16), 2) @ B),
     "img2col": (1, 3, SHIFTED @ B),
     "relu": (1, 4, np.maximum(A @ B, 0)),
+    "padding that keeps its type": (1, 5, (SHIFTED + 2.125 * IN_PAD) @ B),
     "cross-core flag": (2, 0, 2 * A @ B),
 }
 

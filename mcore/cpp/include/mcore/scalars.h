@@ -28,6 +28,10 @@ template <class T, TPosition position = TPosition::MAX>
 void SetPadValue(T value) {
     mcore::call("mcore.asc:set_pad_value", mcore::Scalar<T>{value}, position);
 }
+template <class T>
+void SetLoadDataPaddingValue(T value) {
+    mcore::call("mcore.asc:set_load_data_padding_value", mcore::Scalar<T>{value});
+}
 inline void GetArchVersion(uint32_t& version) {
     version = mcore::call<uint32_t>("mcore.asc:get_arch_version");
 }
