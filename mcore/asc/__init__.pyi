@@ -262,6 +262,8 @@ def data_copy(dst: Tensor, src: Tensor, count: _Int) -> None:
 
     Loads run on MTE2, stores on MTE3, and copies within UB on V. A vector core can also copy to the
     L1 of its cube core. That needs a Matmul, except from UB on the 950.
+
+    For a 4-bit type the library counts bytes, unless floats go to or from GM.
     """
 
 @overload
@@ -570,7 +572,7 @@ def load_data_with_sparse(dst: LocalTensor, src: LocalTensor, idx: LocalTensor, 
     """
 
 def mmad_with_sparse(dst: LocalTensor, fm: LocalTensor, filter: LocalTensor, mmad_params: MmadParams) -> None:
-    """As `mmad` for int8, but `filter` holds k / 2 rows, and there is no GEMV.
+    """As `mmad` for int8, but `filter` holds k / 2 rows. There is no GEMV and no `is_bias`.
 
     Of each pair along k, the first meets element `index` of its four in `fm`, the second element
     `index + 1`.
@@ -664,6 +666,13 @@ def set_flag(event: HardEvent, event_id: _Int = 0) -> None:
 
 def wait_flag(event: HardEvent, event_id: _Int = 0) -> None:
     """Stall the event's second pipe until the flag is set, then clear it."""
+
+def bilinear_interpolation(dst: LocalTensor, src0: LocalTensor, src0_offset: LocalTensor, src1: LocalTensor, mask: _Int | Sequence[_Int], h_repeat: _Int, repeat_mode: _Bool, dst_blk_stride: _Int, v_r_offset: _Int, v_repeat: _Int, shared_tmp_buffer: LocalTensor) -> None:
+    """Each of `v_repeat` results sums `h_repeat` gathered repeats, weighted by `src1`, on V.
+
+    There is a weight for each repeat, or with `repeat_mode` for each block. Results are
+    `v_r_offset` elements apart. Every product and sum is rounded to float16.
+    """
 
 @overload
 def cast(dst: LocalTensor, src: LocalTensor, round_mode: RoundMode, count: _Int) -> None:
@@ -1218,17 +1227,6 @@ def copy(dst: LocalTensor, src: LocalTensor, count: _Int) -> None:
     """
 
 @overload
-def create_vec_index(dst: LocalTensor, first_value: _Number, count: _Int) -> None:
-    """`dst[i] = first_value + i` on V. On the 910B the scalar unit stores the first block."""
-
-@overload
-def create_vec_index(dst: LocalTensor, first_value: _Number, mask: _Int | Sequence[_Int], repeat_time: _Int, dst_blk_stride: _Int, dst_rep_stride: _Int) -> None:
-    """Masked-off lanes are counted but not written.
-
-    First form: `dst[i] = first_value + i` on V. On the 910B the scalar unit stores the first block.
-    """
-
-@overload
 def duplicate(dst: LocalTensor, scalar: _Number, count: _Int, is_set_mask: _Bool = True) -> None:
     """`dst = scalar` on V, for the first `count` elements. `is_set_mask` is ignored."""
 
@@ -1237,13 +1235,6 @@ def duplicate(dst: LocalTensor, scalar: _Number, mask: _Int | Sequence[_Int], re
     """The same for the lanes `mask` of 0 to 255 repeats, with pitches in blocks.
 
     First form: `dst = scalar` on V, for the first `count` elements. `is_set_mask` is ignored.
-    """
-
-def bilinear_interpolation(dst: LocalTensor, src0: LocalTensor, src0_offset: LocalTensor, src1: LocalTensor, mask: _Int | Sequence[_Int], h_repeat: _Int, repeat_mode: _Bool, dst_blk_stride: _Int, v_r_offset: _Int, v_repeat: _Int, shared_tmp_buffer: LocalTensor) -> None:
-    """Each of `v_repeat` results sums `h_repeat` gathered repeats, weighted by `src1`, on V.
-
-    There is a weight for each repeat, or with `repeat_mode` for each block. Results are
-    `v_r_offset` elements apart. Every product and sum is rounded to float16.
     """
 
 @overload
@@ -1280,6 +1271,17 @@ def set_vector_mask(mask_high: _Int, mask_low: _Int, dtype: DataType, mode: Mask
     """Set a bit for each lane, the high word first. In counter mode the low word is the count.
 
     First form: Enable the first `length` lanes; with COUNTER, set the element count. The mode stays.
+    """
+
+@overload
+def create_vec_index(dst: LocalTensor, first_value: _Number, count: _Int) -> None:
+    """`dst[i] = first_value + i` on V. On the 910B the scalar unit stores the first block."""
+
+@overload
+def create_vec_index(dst: LocalTensor, first_value: _Number, mask: _Int | Sequence[_Int], repeat_time: _Int, dst_blk_stride: _Int, dst_rep_stride: _Int) -> None:
+    """Masked-off lanes are counted but not written. The 910B takes 0 repeats for 1.
+
+    First form: `dst[i] = first_value + i` on V. On the 910B the scalar unit stores the first block.
     """
 
 def block_reduce_max(dst: LocalTensor, src: LocalTensor, repeat: _Int, mask: _Int | Sequence[_Int], dst_rep_stride: _Int, src_blk_stride: _Int, src_rep_stride: _Int, is_set_mask: _Bool = True) -> None:

@@ -1044,7 +1044,11 @@ def softmax_grad_front(dst: LocalTensor, grad: LocalTensor, src: LocalTensor, te
     """First form: A block of `sum(grad * src)` for each row, on V."""
 
 def extract(dst_value: LocalTensor, dst_index: LocalTensor, src: LocalTensor, repeat_time: _Int) -> None:
-    """Split 32 sorted records for each repeat into their scores and indices, on V."""
+    """Split 32 sorted records for each repeat into their scores and indices, on V.
+
+    The 910B leaves no lane enabled. For float16 it also overwrites as many bytes again as the
+    indices take, after them.
+    """
 
 @overload
 def top_k(dst_value: LocalTensor, dst_index: LocalTensor, src: LocalTensor, src_index: LocalTensor | None, finish: LocalTensor | None, k: _Int, tiling: TopkTiling, top_k_info: TopKInfo, is_largest: _Bool = True, temp_buffer: LocalTensor | None = None, is_init_index: _Bool = False, is_has_finish: _Bool = False, is_reuse_source: _Bool = False, mode: TopKMode = TopKMode.TOPK_NORMAL) -> None:
