@@ -127,8 +127,16 @@ def in_proportion(planned: Instruction, first: int, unit: int) -> Lengths | None
     return lengths
 
 
+def _count_of_unit(dst: Tensor, src: Tensor) -> int:
+    """What a count must be to copy one block, or one unit of a table."""
+    nbytes = count_unit(dst) if dst.memory in TABLES else BLOCK
+    if src.dtype.is_float() and "GM" in (dst.memory, src.memory):
+        return nbytes * 8 // src.dtype.stored_bits
+    return nbytes // src.dtype.size
+
+
 def _by_count(planned: Instruction, arguments: dict[str, Any]) -> Lengths | None:
-    count, unit = arguments["count"], BLOCK * 8 // arguments["src"].dtype.stored_bits
+    count, unit = arguments["count"], _count_of_unit(arguments["dst"], arguments["src"])
     return None if count % unit else in_proportion(planned, count, unit)
 
 
@@ -142,9 +150,10 @@ def copy_count(dst: Tensor, src: Tensor, count: U32) -> Planned:
 
     Loads run on MTE2, stores on MTE3, and copies within UB on V. A vector core can also copy to the
     L1 of its cube core. That needs a Matmul, except from UB on the 950.
+
+    For a 4-bit type the library counts bytes, unless floats go to or from GM.
     """
-    unit = (count_unit(dst) if dst.memory in TABLES else BLOCK) * 8 // src.dtype.stored_bits
-    blocks = in_whole_blocks(count, unit)
+    blocks = in_whole_blocks(count, _count_of_unit(dst, src))
     if dst.memory in TABLES:
         return table_copy(dst, src, 1, blocks)
     if is_served(dst, src):

@@ -25,6 +25,7 @@ from mcore.isa.dma.nd2nz import Nd2NzParams
 from mcore.isa.dma.served_copies import served_copy
 from mcore.isa.rules import located, require
 from mcore.numerics.formats import DataType
+from mcore.numerics.fractals import padded
 from mcore.numerics.strided_copy import mover
 from mcore.operands.enums import TPosition
 from mcore.operands.fields import (
@@ -125,8 +126,8 @@ def _by_bytes(planned: Instruction, arguments: dict[str, Any]) -> Lengths | None
     added = (padding.left_padding + padding.right_padding) * size
 
     def lengths(nbytes: int) -> tuple[Sequence[int], float] | None:
-        padded = _rounded(nbytes + added)
-        return None if nbytes % size or padded == nbytes else ((padded // size, nbytes // size), 0)
+        whole = padded(nbytes + added, BLOCK)
+        return None if nbytes % size or whole == nbytes else ((whole // size, nbytes // size), 0)
 
     return lengths
 
@@ -250,7 +251,8 @@ def _check_gap(params: Bursts, name: str, lo: int, hi: int) -> None:
 def _store(dst: Tensor, src: Tensor, params: Bursts, mode: PaddingMode) -> Planned:
     _check(dst, src, params, mode)
     length, size = params.block_len, src.dtype.size
-    pitch = length if mode == PaddingMode.Compact else _rounded(length) + params.src_stride * BLOCK
+    compact = mode == PaddingMode.Compact
+    pitch = length if compact else padded(length, BLOCK) + params.src_stride * BLOCK
     shape = params.block_count, length // size
     target, source = looped(
         dst.region(shape, [length + params.dst_stride, size], dtype=src.dtype.storage),
@@ -273,7 +275,7 @@ def load_bursts(
 
     # A row is what is padded: one burst, or in compact mode all of them.
     rows, filled = (1, count * length // size) if compact else (count, length // size)
-    width = _rounded((left + filled + right) * size) // size
+    width = padded(left + filled + right, BLOCK // size)
     pitch = width * size + params.dst_stride * BLOCK
     source = src.region([count, length // size], [length + params.src_stride, size])
     whole, source = looped(dst.region([rows, width], [pitch, size], dtype=dtype.storage), source)
@@ -327,10 +329,14 @@ def _padder(
 ) -> Callable[[Array, Array], None]:
     def pad(rows: Array, bursts: Array) -> None:
         columns = slice(left, left + bursts.size * rows.shape[-1] // rows.size)
-        if value is None:
-            rows[..., columns.stop :] = bursts[..., :1]
-        else:
+        if value is not None:
             rows.fill(value)
+        elif rows.itemsize == 8:
+            # The library copies these as 32-bit words, and so it is the first word that repeats.
+            word = bursts[..., :1].view(np.uint64) & 0xFFFFFFFF
+            rows[..., columns.stop :] = (word << 32 | word).view(rows.dtype)
+        else:
+            rows[..., columns.stop :] = bursts[..., :1]
         copy(rows[..., columns].reshape(bursts.shape), bursts)
 
     return pad
@@ -342,10 +348,6 @@ def _columns(rows: Region, start: int, stop: int) -> Region:
         shape=(*rows.shape[:-1], stop - start),
         align=1 if start else rows.align,
     )
-
-
-def _rounded(length_bytes: int) -> int:
-    return -(-length_bytes // BLOCK) * BLOCK
 
 
 def _bits(value: float, dtype: DataType) -> int:

@@ -226,9 +226,9 @@ def test_tables(request, chip, memory, unit, target, source):
 def int4_offsets(x, y):
     source, target = (gm(address.reinterpret_cast(asc.int4)) for address in (x, y))
     staged = asc.LocalTensor(asc.int4, asc.TPosition.A1, 0, 192)
-    asc.data_copy(staged[64], source[6], 128)
+    asc.data_copy(staged[64], source[6], 64)  # Only the count of a copy is in bytes.
     sync("MTE2_MTE3")
-    asc.data_copy(target, staged[128], staged[128].get_size())
+    asc.data_copy(target, staged[128], staged[128].get_size() // 2)
 
 
 def test_tensors_of_int4_count_half_bytes(a2):

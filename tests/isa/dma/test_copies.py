@@ -118,11 +118,16 @@ def test_a_count_is_rounded_down_with_a_warning(a2):
     check(a2, asc.float16, [(0, source(0, 64))], ("copy", 47), expect=[("parameter", "warning")])
 
 
+def test_a_count_of_int4_is_one_of_bytes_and_a_count_of_float4_is_not(a2, a5):
+    check(a2, asc.int4, [(0, source(0, 128))], ("copy", 128))
+    check(a5, asc.float4_e2m1fn, [(0, source(0, 64))], ("copy", 128))
+
+
 def padded_load(dtype, count, length, src_gap, dst_gap, left, right, value, repeats_first):
     pieces, address = [], 0
     for i in range(count):
         data = source(i * (length + src_gap), length)
-        filler = data[: dtype.size] if repeats_first else element(value, dtype)
+        filler = data[: min(dtype.size, 4)] if repeats_first else element(value, dtype)
         row = filler * left + data + filler * right
         while len(row) % 32:
             row += filler
@@ -154,6 +159,11 @@ def test_padded_loads(chip, form, request):
         repeats_first = not any(pads) and (chip == "a2" or form == "register")
         pieces = padded_load(dtype, *bursts, *pads, value, repeats_first)
         check(request.getfixturevalue(chip), dtype, pieces, *calls)
+
+
+def test_a_64_bit_burst_repeats_its_first_word(a2):
+    call = "pad", Ext(1, 8), PadExt(asc.int64, False, 0, 0)
+    check(a2, asc.int64, [(0, source(0, 8) + source(0, 4) * 6)], call)
 
 
 def test_padding_with_no_value_is_uninitialised(a2):
