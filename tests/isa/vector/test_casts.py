@@ -80,7 +80,8 @@ CASTS = {
     for arch in (3510, 2201)
     for (src, dst), modes in cast_modes(arch).items()
 }
-CASTS = {pair: row for pair, row in CASTS.items() if {"int4", *SMALL_FLOATS}.isdisjoint(pair)}
+TESTED_APART = {"int4", "complex32", "complex64", *SMALL_FLOATS}
+CASTS = {pair: row for pair, row in CASTS.items() if TESTED_APART.isdisjoint(pair)}
 del CASTS["int32", "float16"]
 
 
