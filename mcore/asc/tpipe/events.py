@@ -11,7 +11,7 @@ from mcore.trace import Kind, Reservation, Step
 
 _MUTEX_BASE = 100
 _ALL_IDS = (1 << 1024) - 1
-"""It keeps masks positive, since `&` is slower on negative integers."""
+"""Stands in for -1, so that masks stay positive: `&` is slower on negative integers."""
 
 
 class EventIds:
