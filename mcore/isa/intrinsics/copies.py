@@ -92,7 +92,7 @@ def set_mov_pad_val(bits: U64) -> Planned:
     return running.core.registers.set(pad_value=bits, pad_type=None)
 
 
-def _to_bias_table(dst: Bt, src: L1, widens: U16, bursts: DataCopyParams) -> Planned:
+def to_bias_table(dst: Bt, src: L1, widens: U16, bursts: DataCopyParams) -> Planned:
     gaps = bursts.src_stride, bursts.dst_stride
     source = src.reinterpret_cast(float16) if widens else src
     return table_copy(dst, source, bursts.block_count, bursts.block_len, *gaps)
@@ -102,5 +102,5 @@ def _to_scales(dst: Fb, src: L1, bursts: DataCopyParams) -> Planned:
     return copy_bursts(dst, src, bursts)
 
 
-row("copy_cbuf_to_bt", _to_bias_table, (float32, float32))
+row("copy_cbuf_to_bt", to_bias_table, (float32, float32))
 row("copy_cbuf_to_fbuf", _to_scales, (uint64, uint64))

@@ -15,10 +15,10 @@ from mcore.isa.cube.load_2d import (
 )
 from mcore.isa.cube.mmad import MmadParams, plan_product, plan_scaled
 from mcore.isa.cube.mx import LoadData2DMxParams, load_scales
-from mcore.isa.dma.bt_fb import table_copy
 from mcore.isa.dma.data_copy import DataCopyParams, copy_bursts, move
 from mcore.isa.dma.nd2nz import Dn2NzParams, Nd2NzParams, copy_dn_to_nz, copy_nd_to_nz
 from mcore.isa.dma.partner_copies import copy_to_ub
+from mcore.isa.intrinsics.copies import to_bias_table
 from mcore.isa.intrinsics.table import (
     FORMS,
     L0A,
@@ -26,7 +26,6 @@ from mcore.isa.intrinsics.table import (
     L0C,
     L1,
     Anywhere,
-    Bt,
     Fb,
     Gm,
     Ub,
@@ -36,7 +35,7 @@ from mcore.isa.intrinsics.table import (
     row,
     unpacked,
 )
-from mcore.numerics.formats import float16, float32, uint8
+from mcore.numerics.formats import float32, uint8
 from mcore.operands.addresses import pointed_to
 from mcore.operands.enums import TPosition
 from mcore.operands.fields import I16, U8, U16, U32, U64, Record, record
@@ -120,12 +119,6 @@ def asc_copy_l12l0b_trans(
 
 def _load_scales(dst: U64, src: L1, params: LoadData2DMxParams, *, memory: str) -> Planned:
     return load_scales(memory, dst, src, params)
-
-
-def _to_bias_table(dst: Bt, src: L1, widens: U16, bursts: DataCopyParams) -> Planned:
-    source = src.reinterpret_cast(float16) if widens else src
-    gaps = bursts.src_stride, bursts.dst_stride
-    return table_copy(dst, source, bursts.block_count, bursts.block_len, *gaps)
 
 
 def _to_scales(dst: Fb, src: L1, bursts: DataCopyParams) -> Planned:
@@ -235,7 +228,7 @@ for _side, _position in ("a", TPosition.A2), ("b", TPosition.B2):
     row(f"asc_copy_l12l0{_side}", _load, (), [_position], transposes=False)
     row(f"asc_copy_l12l0{_side}_transpose", _load, (), [_position], transposes=True)
     row(f"asc_copy_l12l0{_side}_mx", _load_scales, memory=SCALE_BUFFERS[f"L0{_side.upper()}"])
-row("asc_copy_l12bt", _to_bias_table, (float32, float32))
+row("asc_copy_l12bt", to_bias_table, (float32, float32))
 row("asc_copy_l12fb", _to_scales, _BYTES)
 row("asc_copy_ub2l1", _to_l1, _BYTES)
 row("asc_copy_l12ub", _to_ub, _BYTES)
