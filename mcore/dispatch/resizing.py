@@ -31,22 +31,27 @@ Rule = Callable[[Instruction, dict[str, Any]], Lengths | None]
 _MOST = 1 << 17
 """Counts stay below the limits that planners enforce, and those reach beyond any buffer."""
 _COUNTS = int, np.integer
+_WORD = (1 << 64) - 1
 
 
 class _Count(NamedTuple):
     parameter: str
     field: str
     rule: Rule
+    shift: int
 
 
 _RESIZABLE: dict[Callable[..., Any], _Count] = {}
 
 
-def resizable(count: str, rule: Rule) -> Callable[[Form], Form]:
-    """Mark a form whose `count`, a parameter or "record.field", changes its plan only by `rule`."""
+def resizable(count: str, rule: Rule, shift: int = 0) -> Callable[[Form], Form]:
+    """Mark a form whose `count`, a parameter or "record.field", changes its plan only by `rule`.
+
+    With a `shift`, the parameter packs many words, and the count is the one from that bit on.
+    """
 
     def mark(form: Form) -> Form:
-        _RESIZABLE[form] = _Count(*count.partition(".")[::2], rule)
+        _RESIZABLE[form] = _Count(*count.partition(".")[::2], rule, shift)
         return form
 
     return mark
@@ -58,6 +63,7 @@ class Resizers:
     def __init__(self) -> None:
         self._at = self._field_at = 0
         """Where the count is among a call's keys, and within its record's key if it has one."""
+        self._shift = 0
         self._known: dict[object, list[_Resizer]] = {}
 
     def add(
@@ -79,7 +85,8 @@ class Resizers:
         place = 1 + [*arguments].index(count.parameter), field_at
         if place != (self._at, self._field_at):
             (self._at, self._field_at), self._known = place, {}
-        most = min(overloads.sure_to_fit(annotation, arch).stop, _MOST)
+        self._shift = count.shift
+        most = _MOST if count.shift else min(overloads.sure_to_fit(annotation, arch).stop, _MOST)
         kept = self._known.setdefault(self._split(like)[1], [])
         # A second one serves the counts that the first refuses, such as those that need padding.
         kept[:] = _Resizer(template, arguments, count.rule, most), *kept[:1]
@@ -99,6 +106,9 @@ class Resizers:
         """A pattern's count, and all the rest of it."""
         at, field_at = self._at, self._field_at
         count = like[at]
+        if shift := self._shift:
+            word = count >> shift & _WORD
+            return word, (like[1:at], like[at + 1 :], count ^ word << shift)
         if not field_at or type(count) is not tuple or len(count) <= field_at:
             return count, (like[1:at], like[at + 1 :])
         rest = count[:field_at], count[field_at + 1 :]

@@ -8,6 +8,7 @@ import mcore.asc as asc
 from mcore.core.core import running
 from mcore.dispatch import overloads
 from mcore.dispatch.resizing import Resizers
+from mcore.isa import intrinsics
 from tests.kit import findings, gm, ub
 
 SIZE = 2048
@@ -29,6 +30,16 @@ def with_the_mask_left_alone(dst, a, b, x, n):
 
 def narrowing(dst, a, b, x, n):
     asc.cast(dst.reinterpret_cast(asc.half), a, asc.RoundMode.CAST_RINT, n)
+
+
+def counted_vadd(dst, a, b, x, n, repeat_stride=8):
+    counter_mode, repeats, strides = (1, 1, 0, max(n, 0)), 1, (1, 1, 1, repeat_stride, 8, 8)
+    words = *counter_mode, repeats, *strides
+    intrinsics.vadd_0(dst, a, b, sum(int(word) << 64 * i for i, word in enumerate(words)))
+
+
+def counted_vadd_with_gaps(dst, a, b, x, n):
+    counted_vadd(dst, a, b, x, n, 16)
 
 
 def to_int4(dst, a, b, x, n):
@@ -88,6 +99,8 @@ def run(body, calls):
         in_place,
         with_the_mask_left_alone,
         narrowing,
+        counted_vadd,
+        counted_vadd_with_gaps,
         to_int4,
         fill,
         copies,
@@ -104,4 +117,4 @@ def test_resized_plans_equal_fresh_ones(body, monkeypatch):
     monkeypatch.setattr(Resizers, "resized", lambda *_: None)
     more, fresh = run(body, calls)
     assert resized == fresh
-    assert fewer < more or body in (with_the_mask_left_alone, to_int4)
+    assert fewer < more or body in (with_the_mask_left_alone, counted_vadd_with_gaps, to_int4)

@@ -16,6 +16,7 @@ from mcore.isa.intrinsics.table import (
     Held,
     Ub,
     UbAddress,
+    any_count,
     intrinsic,
     row,
     unpacked,
@@ -50,6 +51,7 @@ def _without_masks(planned: Planned) -> Planned:
 
 
 @intrinsic
+@any_count
 def vector_dup(
     mask: Held,
     dst: Ub,

@@ -25,9 +25,12 @@ from itertools import count, islice
 from typing import Annotated, Any, NamedTuple, TypeVar
 
 from mcore.core.core import running
+from mcore.core.instruction import Instruction
 from mcore.dispatch.operation import OPERATIONS, Planned, operation
+from mcore.dispatch.resizing import Lengths, resizable
 from mcore.findings import Fault
-from mcore.isa.vector.addressing import Lanes, first, lanes_in, ones
+from mcore.isa.vector.addressing import REPEAT, Lanes, first, lanes_in, ones
+from mcore.isa.vector.lanewise import by_elements
 from mcore.numerics.formats import DataType
 from mcore.operands.enums import TPosition
 from mcore.operands.fields import Operand, Record
@@ -125,6 +128,23 @@ def _signed(word: int) -> int:
     return word - (word >> 63 << 64)
 
 
+_ANY_COUNT: set[Callable[..., Any]] = set()
+
+
+def any_count(function: _Function) -> _Function:
+    """Mark a row that starts with `Held` and does the same work for every count of elements."""
+    _ANY_COUNT.add(function)
+    return function
+
+
+def _by_held_count(planned: Instruction, arguments: dict[str, Any]) -> Lengths | None:
+    held = Held(*unpacked(arguments["words"], *[64] * len(Held._fields)))
+    # Only a plan of several repeats shows that the strides are dense.
+    if held.mode == 1 and held.has_bits and planned.writes[0].nbytes > REPEAT:
+        return by_elements(planned, {"count": held.low})
+    return None
+
+
 class Form(NamedTuple):
     """One overload of an intrinsic."""
 
@@ -162,6 +182,8 @@ class Form(NamedTuple):
 
         operands = {each.name: each.kind for each in parameters if each.is_operand}
         planner.__annotations__ = operands | {"words": Any}
+        if self.function in _ANY_COUNT:
+            resizable("words", _by_held_count, 64 * Held._fields.index("low"))(planner)
         basic = OPERATIONS.copy()
         made = operation(self.name, planner)
         del OPERATIONS[self.name]  # It is no part of the Python language.

@@ -14,6 +14,7 @@ from mcore.findings import Fault
 from mcore.isa.intrinsics.table import (
     Held,
     Ub,
+    any_count,
     intrinsic,
     refuse,
     row,
@@ -72,10 +73,12 @@ def _plain(*modes: bool) -> None:
         raise refuse("a vector intrinsic with a stride mode or an upper half")
 
 
+@any_count
 def _unary(mask: Held, dst: Ub, src: Ub, repeats: U8, strides: _Strides, *, of: Row) -> Planned:
     return by_lanes(of, False, mask.lanes(repeats, dst, src), walks(strides, dst, src))
 
 
+@any_count
 def _binary(
     mask: Held,
     dst: Ub,
@@ -92,6 +95,7 @@ def _binary(
     return by_lanes(of, False, mask.lanes(repeats, dst, src0), walks(strides, dst, src0, src1))
 
 
+@any_count
 def _with_scalar(
     mask: Held,
     dst: Ub,
@@ -149,6 +153,7 @@ def vshr(
     return _with_scalar(mask, dst, src, distance, repeats, strides, of=shift)
 
 
+@any_count
 def _convert(
     mask: Held,
     dst: Ub,

@@ -89,7 +89,8 @@ def lanewise(work: Work, lanes: Lanes, dst: Walk, *sources: Walk) -> list[Item]:
     return planned
 
 
-def _by_elements(planned: Instruction, arguments: dict[str, Any]) -> Lengths | None:
+def by_elements(planned: Instruction, arguments: dict[str, Any]) -> Lengths | None:
+    """The rule for resizing a plan whose operands each have `count` elements."""
     regions, first = (*planned.writes, *planned.reads), arguments["count"]
     if not arguments.get("is_set_mask", True) or any(each.shape != (first,) for each in regions):
         return None
@@ -98,7 +99,7 @@ def _by_elements(planned: Instruction, arguments: dict[str, Any]) -> Lengths | N
     return lambda count: ([count] * len(regions), cycles * -(-count // width))
 
 
-any_count = resizable("count", _by_elements)
+any_count = resizable("count", by_elements)
 """Marks a count form that is one call of `lanewise`, with the same `Work` for every count."""
 
 
