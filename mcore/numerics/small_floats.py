@@ -12,6 +12,13 @@ SMALL_FLOATS = {
 }
 """The bits of each. The names are those of ml_dtypes, which lacks hifloat8 and float4_e1m2."""
 
+_LAYOUTS: dict[str, tuple[int, int, int, list[float]]] = {
+    "float8_e4m3fn": (4, 3, 7, [np.nan]),
+    "float8_e5m2": (5, 2, 15, [np.inf, np.nan, np.nan, np.nan]),
+    "float4_e2m1fn": (2, 1, 1, []),
+    "float4_e1m2": (1, 2, 1, []),
+}
+"""The bits of the exponent and of the mantissa, the bias, and the values of the highest codes."""
 _HIFLOAT8_PREFIXES = {"11": 4, "10": 3, "01": 2, "001": 1, "0001": 0}
 """How many exponent bits follow each prefix."""
 
@@ -27,20 +34,31 @@ def _hifloat8(code: int) -> float:
     return 2.0 ** (code - 23) if code else 0.0
 
 
+def _magnitudes(exponent_bits: int, mantissa_bits: int, bias: int) -> Array:
+    """Those of a format with subnormals, before any code is set aside for infinity or NaN."""
+    exponent, mantissa = np.divmod(
+        np.arange(1 << exponent_bits + mantissa_bits), 1 << mantissa_bits
+    )
+    significand = (exponent > 0) + mantissa / (1 << mantissa_bits)
+    return np.asarray(significand * 2.0 ** (np.maximum(exponent, 1) - bias), np.float32)
+
+
 @cache
 def values_of(name: str) -> Array:
-    """The float32 that each code stands for."""
+    """The float32 that each code stands for.
+
+    ml_dtypes could give most of them, but each core's process would take 0.7 s to import it.
+    """
+    if name == "float8_e8m0fnu":
+        return np.append(2.0 ** np.arange(-127, 128), np.nan).astype(np.float32)
     if name == "hifloat8":
         positive = np.array([_hifloat8(code) for code in range(128)], np.float32)
         positive[0x6F] = np.inf
         return np.concatenate([positive, [np.nan], -positive[1:]], dtype=np.float32)
-    if name == "float4_e1m2":
-        quarters = np.arange(8) / 4
-        return np.concatenate([quarters, -quarters], dtype=np.float32)
-    import ml_dtypes
-
-    codes = np.arange(1 << SMALL_FLOATS[name], dtype=np.uint8)
-    return np.asarray(codes.view(getattr(ml_dtypes, name)), np.float32)
+    exponent_bits, mantissa_bits, bias, specials = _LAYOUTS[name]
+    positive = _magnitudes(exponent_bits, mantissa_bits, bias)
+    positive[len(positive) - len(specials) :] = specials
+    return np.concatenate([positive, -positive])
 
 
 @cache

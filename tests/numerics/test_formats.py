@@ -56,3 +56,13 @@ def test_hifloat8_has_fewer_fraction_bits_for_larger_exponents():
     given = np.array([1.0625, 17, 18, 300, 320, 2**-23, -(2**-24), 40959, 40960], np.float32)
     rounded = values[codes_of(given, "hifloat8", "ROUND")]
     assert rounded.tolist() == [1.125, 16, 20, 256, 384, 2**-22, 0, 2**15, np.inf]
+
+
+@pytest.mark.parametrize(
+    "name", ["float8_e4m3fn", "float8_e5m2", "float8_e8m0fnu", "float4_e2m1fn"]
+)
+def test_each_code_has_the_value_that_it_has_in_ml_dtypes(name):
+    codes = np.arange(len(values := values_of(name)), dtype=np.uint8)
+    expected = codes.view(getattr(ml_dtypes, name)).astype(np.float32)
+    np.testing.assert_array_equal(values, expected)
+    assert (np.signbit(values) == np.signbit(expected)).all()
