@@ -38,12 +38,13 @@ def load(
 ) -> None:
     padded_bytes = length_bytes + (left + right) * src.dtype.size
     if bursts > 1 and dst_pitch_bytes < padded_bytes:
-        raise Fault(
+        running.core.report(
             "parameter",
             f"bursts of {padded_bytes} bytes start {dst_pitch_bytes} bytes apart in UB, so they "
             "overwrite each other",
             help="dst_stride leads from the start of one burst to the start of the next",
         )
+        return
     gap, mode = _in_ub(bursts, padded_bytes, dst_pitch_bytes)
     gm_gap = (src_pitch_bytes - length_bytes) * (bursts > 1)
     params = DataCopyExtParams(bursts, length_bytes, gm_gap, gap)

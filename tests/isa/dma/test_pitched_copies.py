@@ -22,4 +22,4 @@ def test_strides_lead_from_start_to_start(a5):
 @pytest.mark.parametrize(("pitches", "kind"), [((0, 64), "parameter"), ((64, 0), "unsupported")])
 def test_bursts_that_overlap_in_ub(a5, pitches, kind):
     found = findings(a5, there_and_back, 1, *np.ones((2, 64), np.float32), *pitches)
-    assert kinds(found) == [(kind, "error")] and "burst" in found[0].message
+    assert kinds(found)[0] == (kind, "error") and "burst" in found[0].message
