@@ -24,6 +24,8 @@ _BUDGET = 300_000
 """The search ends after so many steps, which take about a second."""
 _FIRST_TRIES, _GRACE = 3, 4
 """The longest stalls may take this many times the budget."""
+_SIDE_BUDGET = 150_000
+"""What cannot become advice ends sooner: the shares of needed stalls, and stalls off the path."""
 _PADDING = 256
 """Half a round of UB's bank groups, which parts two operands that share them."""
 _SAMPLED_STEPS = 8
@@ -85,10 +87,10 @@ class Search:
                     "wait of the scalar unit", (site,), saving, True, reason
                 )
             else:
-                saving = self._gain([culprit]) if goes_on else None
+                may_help = goes_on and self._judge(culprit)
+                is_cheap = self._what_if.steps_taken + self._what_if.steps_of_a_try < _SIDE_BUDGET
+                saving = self._gain([culprit]) if may_help or is_cheap or not tries else None
                 self._stalls[culprit] = self._stalls[culprit]._replace(saving_us=saving)
-                if goes_on:
-                    self._judge(culprit)
         singles = [[change] for change in [*self._allowed.values(), self._padding()] if change]
         proposals = [each for each in singles if self._gain(each) >= self._least_us]
         best = max(map(self._gain, proposals), default=0)
@@ -96,7 +98,7 @@ class Search:
         if len(together) > 1 and self._gain(together) >= best + self._least_us:
             proposals.append(together)
         for change in self._changes:
-            if self._has_time:
+            if self._what_if.steps_taken < _SIDE_BUDGET:
                 self._judge(change)
         proposals.sort(key=self._gain, reverse=True)
         return [*map(self._advice, self._compatible(proposals))]

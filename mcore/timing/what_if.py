@@ -36,6 +36,9 @@ class WhatIf:
             key: pickle.loads(program.pickled_listing) for key, program in self.programs.items()
         }
         self.steps_taken = 0
+        self.steps_of_a_try = sum(map(_cost, self.listings.values()))
+        """What it takes to estimate a change that touches every trace."""
+        self._analysed: dict[tuple[frozenset[Change], int], Summary] = {}
         self._variants: dict[frozenset[Change], Accesses] = {}
         self._edited: dict[int, Listing] = {}
         """The listing behind each changed summary, by the summary's id."""
@@ -59,9 +62,14 @@ class WhatIf:
 
     def faults(self, changes: Sequence[Change]) -> list[Finding]:
         """What the checker would find that it does not find now, causes first."""
-        accesses = self._variant(changes)
-        # A race within a core settles the matter, and is much quicker to find.
-        found = self._new(_within_cores(accesses)) or self._new(self._between_cores(accesses))
+        # A race within one trace settles the matter, so the others need no analysis.
+        found: list[Finding] = []
+        within_cores: list[Finding] = []
+        for key in self.listings:
+            within_cores += self._summary(changes, key).findings
+            if found := self._new(within_cores):
+                break
+        found = found or self._new(self._between_cores(self._variant(changes)))
         return sorted(found, key=lambda finding: finding.implied)
 
     def shortage(self, changes: Sequence[Change]) -> str:
@@ -94,18 +102,21 @@ class WhatIf:
 
     def _variant(self, changes: Sequence[Change]) -> Accesses:
         if (known := frozenset(changes)) not in self._variants:
-            changed = {}
-            for key, listing in self.listings.items():
-                edited = applied(changes, listing, self.programs[key].reservations)
-                if edited is not listing:
-                    changed[key] = self._analyse(key, edited)
-                    self._edited[id(changed[key])] = edited
+            changed = {key: self._summary(changes, key) for key in self.listings}
             self._variants[known] = self._accesses(changed)
         return self._variants[known]
 
-    def _analyse(self, key: int, listing: Listing) -> Summary:
-        self.steps_taken += _TRACE + len(listing.order) + _DISTINCT_STEP * len(listing.steps)
-        return analyse(listing, self._summaries[key].rules._replace(check=True))
+    def _summary(self, changes: Sequence[Change], key: int) -> Summary:
+        """The summary of one trace after the changes."""
+        if (known := (frozenset(changes), key)) not in self._analysed:
+            listing, summary = self.listings[key], self._summaries[key]
+            edited = applied(changes, listing, self.programs[key].reservations)
+            if edited is not listing:
+                self.steps_taken += _cost(edited)
+                summary = analyse(edited, summary.rules._replace(check=True))
+                self._edited[id(summary)] = edited
+            self._analysed[known] = summary
+        return self._analysed[known]
 
     def _accesses(self, changed: Mapping[int, Summary]) -> Accesses:
         old = self.base.accesses
@@ -141,6 +152,10 @@ class WhatIf:
         """How often the launch as it is has each finding. A device may accept or only warn."""
         found = _within_cores(self.base.accesses) + self._between_cores(self.base.accesses)
         return Counter({each.identity(): each.count for each in merge(found)})
+
+
+def _cost(listing: Listing) -> int:
+    return _TRACE + len(listing.order) + _DISTINCT_STEP * len(listing.steps)
 
 
 def _within_cores(accesses: Accesses) -> list[Finding]:

@@ -1,1 +1,1 @@
-"""The measurements of scripts/bench.py. Each is a ratio to a baseline from the same run."""
+"""The measurements of scripts/bench.py. Most are ratios to a baseline from the same run."""

@@ -16,6 +16,8 @@ from launcher.operators import shipped
 
 _ROOT = Path(__file__).parents[2]
 _ON_72_CORES = "--op", "mamba2_chunk_state", "--case", "upstream_test"
+_LARGE = "--op", "conv3d", "--case", "r3d18_layer1"
+"""Its cores have many different traces, which makes the search for advice slow."""
 _NOISE = 1.05
 """Two timings of one command often differ by this factor."""
 _UNTIL_DRAWN = """
@@ -71,7 +73,7 @@ def pages(rounds: int = 2) -> Iterator[Row]:
     _compile(_ROOT)
     with TemporaryDirectory() as folder:
         page = Path(folder, "report.html")
-        for options in [*(("--op", name) for name in shipped()), _ON_72_CORES]:
+        for options in [*(("--op", name) for name in shipped()), _LARGE, _ON_72_CORES]:
             saving: Command = _ROOT, [*options, "--report", page]
             saved, plain = _best(saving, (_ROOT, options), rounds=rounds)
             title = f"{' '.join(options[1::2])}: seconds that --report adds"

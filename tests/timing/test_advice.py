@@ -205,6 +205,25 @@ def test_of_two_orders_that_do_one_job_only_one_is_not_needed(profile):
 
 
 @asc.jit
+def in_turn(x, y):
+    for i in range(8):
+        asc.data_copy(ub(count=N), gm(x)[i * N :], N)
+        sync("MTE2_V")
+        asc.abs(ub(count=N), ub(count=N), N)
+        sync("V_MTE3")
+        asc.data_copy(gm(y)[i * N :], ub(count=N), N)
+        sync("MTE3_MTE2")
+
+
+def test_a_search_short_of_time_judges_needed_stalls_but_times_only_one(profile, monkeypatch):
+    whole = profile(in_turn)
+    assert [stall.saving_us > 0 for stall in whole.stalls] == [True] * 3
+    monkeypatch.setattr("mcore.timing.advice._SIDE_BUDGET", 0)
+    stalls = whole.under(whole.timing).stalls
+    assert [(s.needed, s.saving_us is None) for s in stalls] == [(True, False), *[(True, True)] * 2]
+
+
+@asc.jit
 def ordered_sums(x, y):
     asc.duplicate(ub(), 0.1, 64)
     sync("V_MTE3")
