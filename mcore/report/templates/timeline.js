@@ -3,7 +3,7 @@
 // A launch may have 200,000 slices, so Bokeh gets only those in view, at most one for each pixel.
 
 const ROW_PIXELS = 18, AXIS_PIXELS = 28, TOOLBAR_PIXELS = 30, LABEL_PIXELS = 170, LETTER_PIXELS = 6.5;
-const ROWS_IN_VIEW = 21;
+const ROWS_IN_VIEW = 21, LABEL_LETTERS = 20;
 const INK = "#1c2430", MUTED = "#5d6877", WAIT = "#d5dae0", FONT = "system-ui, sans-serif";
 const COLOURS = { S: "#8d7cc2", V: "#3f9e6b", M: "#d9603f", MTE1: "#d1a22e", MTE2: "#3e86cf", MTE3: "#2fa5ad", FIX: "#c4609c" };
 
@@ -105,7 +105,8 @@ class Timeline {
   update() {
     const top = this.scroller.scrollTop / ROW_PIXELS, bars = [], labels = new Map();
     for (let row = Math.floor(top); row < Math.min(top + this.rowsInView, this.rows.length); row++) {
-      const { cores, pipe } = this.rows[row], short = cores.replace(/^(.{1,15}), .{4,}/, "$1, \u2026");
+      const { cores, pipe } = this.rows[row];
+      const short = cores.length > LABEL_LETTERS ? `${cores.slice(0, cores.lastIndexOf(" ", LABEL_LETTERS - 2))} \u2026` : cores;
       labels.set(row + 0.5, this.leads(row) || row === Math.round(top) ? `${short}   ${pipe}` : pipe);
       bars.push(...this.barsOf(row));
     }
