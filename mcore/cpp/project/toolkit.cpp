@@ -279,3 +279,15 @@ BANK_REGISTRY(OpBankKeyFuncRegistry)
 BANK_REGISTRY(OpBankKeyFuncRegistryV2)
 
 }  // namespace tuningtiling
+
+namespace RuntimeKb {
+
+// The look-up of a tuned tiling. It is weak, since a project's tests may bring their own.
+__attribute__((weak)) uint32_t QueryBank(const void*, size_t, const std::string&,
+                                         const std::string&, uint32_t,
+                                         std::shared_ptr<tuningtiling::TuningTilingDef>&) {
+    constexpr uint32_t no_such_key = 1;
+    return no_such_key;
+}
+
+}  // namespace RuntimeKb

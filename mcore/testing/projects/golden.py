@@ -3,6 +3,7 @@
 import random
 import sys
 from collections.abc import Callable, Mapping, Sequence
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +21,15 @@ from mcore.testing.projects.references import (
     parameters_of,
     run_file,
 )
-from mcore.testing.projects.setups import USUAL_RANGE, Setup, Tensor, Tensors, grouped, is_integer
+from mcore.testing.projects.setups import (
+    USUAL_RANGE,
+    Setup,
+    Tensor,
+    Tensors,
+    flattened,
+    grouped,
+    is_integer,
+)
 from mcore.testing.projects.tolerances import Tolerance
 
 _KIT_TOLERANCES = {
@@ -31,6 +40,13 @@ _KIT_TOLERANCES = {
     "float8_e5m2": Tolerance(2**-1, 2**-3, 0.01),
 }
 """The test kit's default method, which it calls mixed."""
+_KIT_NAMES = {
+    "hifloat8": "hifloat8",
+    "float4_e1m2": "float4_e1m2",
+    "float4_e2m1fn": "float4_e2m1",
+    "float8_e8m0fnu": "float8_e8m0",
+}
+"""The types that the kit takes from the package en_dtypes, with their names there."""
 _QUANTISED = Tolerance(0, 0, 0.01)
 """A value next to a tie may round either way."""
 
@@ -55,13 +71,15 @@ class Golden(Reference):
             random.seed(seed)
             if torch := sys.modules.get("torch"):
                 torch.manual_seed(seed)
-            made = self._call_with(self._make_valid, setup, drawn)
+            given = self._in_kit_types(setup, drawn)
+            made = self._call_with(self._make_valid, setup, given)
             arrays = [item for item in arrays_in(made) if item is not None]
             if made is not None and len(arrays) != len(drawn):
                 raise ValueError(f"it gave {len(arrays)} inputs for {', '.join(drawn)}")
             for (name, old), new in zip(list(drawn.items()), arrays):
                 shape = old.shape if new.size == old.size else new.shape
-                drawn[name] = np.array(new, old.dtype, order="C").reshape(shape)
+                valid = np.array(new, given[name].dtype, order="C")
+                drawn[name] = valid.view(old.dtype).reshape(shape)
             return drawn
 
     def tolerance(self, setup: Setup, dtype: str) -> Tolerance:
@@ -77,7 +95,17 @@ class Golden(Reference):
         return _QUANTISED if from_floats and dtype in ("int8", "int4") else Tolerance()
 
     def _call(self, setup: Setup, inputs: Arrays) -> Any:
-        return self._call_with(self._function, setup, inputs)
+        return self._call_with(self._function, setup, self._in_kit_types(setup, inputs))
+
+    def _in_kit_types(self, setup: Setup, inputs: Arrays) -> Arrays:
+        """Views of the inputs."""
+        ports = self.definition.inputs
+        tensors = flattened(ports, [setup.inputs[port.name] for port in ports])
+        return inputs | {
+            name: array.view(getattr(import_module("en_dtypes"), kit_name))
+            for name, array in inputs.items()
+            if (kit_name := _KIT_NAMES.get(str(tensors[name].dtype)))
+        }
 
     def _call_with(self, function: Callable[..., Any], setup: Setup, inputs: Arrays) -> Any:
         definition = self.definition
@@ -131,7 +159,7 @@ class _Single(np.ndarray[Any, Any]):
 
 
 _FACTS: dict[str, Callable[[Tensor], Any]] = {
-    "dtypes": lambda tensor: tensor.dtype,
+    "dtypes": lambda tensor: _KIT_NAMES.get(str(tensor.dtype), tensor.dtype),
     "shapes": lambda tensor: tensor.shape,
     "formats": lambda tensor: tensor.format or "ND",
     "ori_shapes": lambda tensor: tensor.origin_shape or tensor.shape,

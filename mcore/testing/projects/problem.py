@@ -22,7 +22,7 @@ from mcore.runtime.device import Device
 from mcore.testing.draw import Blank, Draw
 from mcore.testing.operator import Case
 from mcore.testing.problem import Trial
-from mcore.testing.projects import columns, extremes, results
+from mcore.testing.projects import coded_types, columns, extremes, results
 from mcore.testing.projects.input_data import contents, element_type
 from mcore.testing.projects.references import Arrays, BadReference
 from mcore.testing.projects.setups import (
@@ -187,6 +187,7 @@ class ProjectProblem:
             shape: Shape = tensor.shape or ()
             if data is not None and tensor.dtype != BITS:
                 shape = data.shape
+            data = None if data is None else coded_types.for_launch(data, tensor.dtype)
             origin_format = tensor.origin_format or tensor.format
             if (
                 tensor.origin_shape
@@ -340,7 +341,11 @@ class ProjectProblem:
             trial.seconds = time.perf_counter() - started
         listed = [result] if len(ports) == 1 else result
         made = [each if isinstance(each, list) else [each] * (each is not None) for each in listed]
-        trial.outputs = flattened(ports, made) if ports else arrays
+        returned = {
+            name: coded_types.from_launch(array, outputs[name].dtype, outputs[name].shape or ())
+            for name, array in flattened(ports, made).items()
+        }
+        trial.outputs = returned if ports else arrays
         if ports and not self.blank:
             written = [*trial.outputs.values()]
             trial.warnings += results.changed_inputs(self.inputs, arrays, written, trial.reports)
@@ -351,26 +356,28 @@ class ProjectProblem:
             return
         complete = golden and golden.keys() >= trial.outputs.keys()
         expected = {**({} if complete else self.expected), **(golden or {})}
-        ports = {port.name: port for port in self._definition.outputs}
-        reference, wanted = self.project.reference, {}
         known = [each.name for each in self._definition.attributes]
         for name in self.setup.attributes:
             if name not in known and (close := get_close_matches(name, known, 1, 0.8)):
                 trial.remarks.append(f"the case sets {name}, but the attribute is {close[0]}")
-        for name, actual in trial.outputs.items():
-            port = ports.get(name.partition("[")[0])
-            tolerance = Tolerance(
-                self.rtol, self.atol, None if self.rtol is self.atol is None else 0
-            )
-            if port and "float" in actual.dtype.name:
-                listed = self.setup.tolerances.get(port.name, Tolerance())
-                tolerance = tolerance.over(listed.attainable(actual.dtype.name))
-            if reference:
-                tolerance = tolerance.over(reference.tolerance(self.setup, actual.dtype.name))
-            is_filled = not port or port.in_place or bool(port.initial) or name in self.setup.shared
-            flat = bool(reference and reference.flat)
-            wanted[name] = results.Wanted(expected.get(name), tolerance, is_filled, flat)
+        wanted = {name: self._wanted(name, expected.get(name)) for name in trial.outputs}
         results.compare(trial, wanted)
+
+    def _wanted(self, name: str, expected: Array | None) -> results.Wanted:
+        """What one result is held to. Without outputs, the results are the inputs."""
+        definition, setup, reference = self._definition, self.setup, self.project.reference
+        port_name = name.partition("[")[0]
+        port = next((each for each in definition.outputs if each.name == port_name), None)
+        dtype = str((setup.outputs if port else setup.inputs)[port_name][0].dtype)
+        tolerance = Tolerance(self.rtol, self.atol, None if self.rtol is self.atol is None else 0)
+        if port and "float" in dtype:
+            listed = setup.tolerances.get(port.name, Tolerance())
+            tolerance = tolerance.over(listed.attainable(dtype))
+        if reference:
+            tolerance = tolerance.over(reference.tolerance(setup, dtype))
+        is_filled = not port or port.in_place or bool(port.initial) or name in setup.shared
+        flat = bool(reference and reference.flat)
+        return results.Wanted(expected, tolerance, is_filled, flat, dtype)
 
 
 def _in_gm(device: Device, array: Array) -> Array:

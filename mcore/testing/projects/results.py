@@ -11,6 +11,7 @@ from mcore.runtime.report import Report
 from mcore.testing.compare import Mismatch
 from mcore.testing.draw import require_memory
 from mcore.testing.problem import Trial, joined, with_store
+from mcore.testing.projects.coded_types import decoded
 from mcore.testing.projects.tolerances import Inconclusive, Tolerance, beyond_rounding, judge
 from mcore.testing.stores import Stores, first_marked, never_written
 
@@ -22,6 +23,8 @@ class Wanted(NamedTuple):
     """Whether the output has values before the launch, so that the kernel need not write it all."""
     flat: bool
     """Whether only the number of elements must agree, and not the shape."""
+    dtype: str = ""
+    """The tensor's type, for arrays that hold the codes of a small float."""
 
 
 def compare(trial: Trial, wanted: Mapping[str, Wanted]) -> None:
@@ -85,6 +88,7 @@ def compare_one(name: str, actual: Array, wanted: Wanted, unwritten: Array | Non
     """Raise `Mismatch` or `Inconclusive`, or else return how many elements missed narrowly."""
     expected = wanted.expected
     assert expected is not None
+    actual, expected = decoded(actual, wanted.dtype), decoded(expected, wanted.dtype)
     if expected.size == actual.size and (
         wanted.flat or expected.squeeze().shape == actual.squeeze().shape
     ):
