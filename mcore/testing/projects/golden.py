@@ -3,7 +3,6 @@
 import random
 import sys
 from collections.abc import Callable, Mapping, Sequence
-from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +12,7 @@ from mcore.chip import Chip
 from mcore.cpp.bindings.platform import family
 from mcore.cpp.project.definition import Definition, Port
 from mcore.cpp.project.directory import plain
+from mcore.testing.projects.kit_types import KIT_NAMES, kit_type
 from mcore.testing.projects.references import (
     Arrays,
     Reference,
@@ -40,13 +40,6 @@ _KIT_TOLERANCES = {
     "float8_e5m2": Tolerance(2**-1, 2**-3, 0.01),
 }
 """The test kit's default method, which it calls mixed."""
-_KIT_NAMES = {
-    "hifloat8": "hifloat8",
-    "float4_e1m2": "float4_e1m2",
-    "float4_e2m1fn": "float4_e2m1",
-    "float8_e8m0fnu": "float8_e8m0",
-}
-"""The types that the kit takes from the package en_dtypes, with their names there."""
 _QUANTISED = Tolerance(0, 0, 0.01)
 """A value next to a tie may round either way."""
 
@@ -98,13 +91,13 @@ class Golden(Reference):
         return self._call_with(self._function, setup, self._in_kit_types(setup, inputs))
 
     def _in_kit_types(self, setup: Setup, inputs: Arrays) -> Arrays:
-        """Views of the inputs."""
+        """The inputs, with those of small floats viewed as the types that the kit gives them."""
         ports = self.definition.inputs
         tensors = flattened(ports, [setup.inputs[port.name] for port in ports])
         return inputs | {
-            name: array.view(getattr(import_module("en_dtypes"), kit_name))
+            name: array.view(kit_type(dtype))
             for name, array in inputs.items()
-            if (kit_name := _KIT_NAMES.get(str(tensors[name].dtype)))
+            if (dtype := str(tensors[name].dtype)) in KIT_NAMES
         }
 
     def _call_with(self, function: Callable[..., Any], setup: Setup, inputs: Arrays) -> Any:
@@ -159,7 +152,7 @@ class _Single(np.ndarray[Any, Any]):
 
 
 _FACTS: dict[str, Callable[[Tensor], Any]] = {
-    "dtypes": lambda tensor: _KIT_NAMES.get(str(tensor.dtype), tensor.dtype),
+    "dtypes": lambda tensor: KIT_NAMES.get(str(tensor.dtype), tensor.dtype),
     "shapes": lambda tensor: tensor.shape,
     "formats": lambda tensor: tensor.format or "ND",
     "ori_shapes": lambda tensor: tensor.origin_shape or tensor.shape,
@@ -193,6 +186,8 @@ def load_golden(
         keys = keys or (list(table) if alone and len(table or ()) == 1 else [])
         keys = [key for key in keys if not key.startswith(("aclnn", "torch"))]
         found = table[keys[0]] if keys else None
+        if isinstance(found, str) and found not in space:
+            raise ValueError(f"it names {found} for {keys[0]}, but does not define that")
         return space[found] if isinstance(found, str) else found
 
     spec = entry(space, space.get("__spec__"))

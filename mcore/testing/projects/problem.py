@@ -12,6 +12,7 @@ import numpy as np
 
 from mcore.chip import Chip
 from mcore.cpp.project.case import Case as Call
+from mcore.cpp.project.case import Specs
 from mcore.cpp.project.definition import Port
 from mcore.cpp.project.tensor_spec import NIBBLES, Refused, TensorSpec
 from mcore.cpp.project.tiling import Tiling
@@ -31,6 +32,7 @@ from mcore.testing.projects.setups import (
     Shape,
     Skipped,
     Tensor,
+    Tensors,
     every,
     flattened,
     grouped,
@@ -215,9 +217,13 @@ class ProjectProblem:
         ]
         known = {each.name: setup.attributes.get(each.name) for each in definition.attributes}
         try:
-            return self._op.case(*inputs, outputs=outputs, **known)
+            call = self._op.case(*inputs, outputs=outputs, **known)
         except TypeError as error:
             raise Refused(str(error)) from None
+        return call._replace(
+            inputs=_in_own_formats(definition.inputs, call.inputs, setup.inputs),
+            outputs=_in_own_formats(definition.outputs, call.outputs, setup.outputs),
+        )
 
     @property
     def outputs(self) -> list[str]:
@@ -378,6 +384,17 @@ class ProjectProblem:
         is_filled = not port or port.in_place or bool(port.initial) or name in setup.shared
         flat = bool(reference and reference.flat)
         return results.Wanted(expected, tolerance, is_filled, flat, dtype)
+
+
+def _in_own_formats(ports: Sequence[Port], specs: Specs, tensors: Tensors) -> Specs:
+    """A port in ND also takes formats such as NCHW, and the host code sees which one it got."""
+    return tuple(
+        tuple(
+            replace(spec, format=tensor.format) if spec.format == "ND" and tensor.format else spec
+            for spec, tensor in zip(listed, tensors[port.name])
+        )
+        for port, listed in zip(ports, specs)
+    )
 
 
 def _in_gm(device: Device, array: Array) -> Array:

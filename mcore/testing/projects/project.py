@@ -15,7 +15,7 @@ from mcore.cpp.project.directory import for_another_generation, plain
 from mcore.cpp.project.operator import CppOperator
 from mcore.cpp.project.tensor_spec import Refused
 from mcore.testing.operator import Case
-from mcore.testing.projects import columns, sizes, tables, tasks
+from mcore.testing.projects import columns, kit_types, sizes, tables, tasks
 from mcore.testing.projects.golden import load_golden
 from mcore.testing.projects.problem import ProjectProblem
 from mcore.testing.projects.references import Reference, blamed, run_file
@@ -72,6 +72,7 @@ class Project:
             import torch  # noqa: F401  The import must not count as the time of a case.
 
             return TaskReference(file, self.definition)
+        kit_types.provide_helpers()
         space = run_file(file)
         if callable(space.get("reference")):
             return Reference(file, self.definition, space["reference"])
@@ -210,8 +211,15 @@ class Project:
         batches = {t.shape[0] for t in every(setup.inputs) if t.shape and t.shape[1:]}
         limit = elements * cost({}) // setup.elements
 
+        offsets = _offsets(setup)
+
+        def valid_cost(new: Mapping[int, int]) -> int | None:
+            """An offset that lay within a size must still do so. Host code may not check that."""
+            is_cut_off = any(size <= at < old for old, size in new.items() for at in offsets)
+            return None if is_cut_off else cost(new)
+
         def attempt(free: list[int]) -> Setup | None:
-            smaller = self.resized(setup, new := sizes.shrunk(free, batches, cost, limit))
+            smaller = self.resized(setup, new := sizes.shrunk(free, batches, valid_cost, limit))
             is_worth = smaller != setup and cost(new) <= max(cost({}) // 2, limit)
             return smaller if is_worth and self.accepts(smaller) else None
 
@@ -255,6 +263,12 @@ def _cost(setup: Setup, row: int = 0) -> "sizes.Elements":
         return sum(prod(rows) * max(last, row) for *rows, last in now)
 
     return cost
+
+
+def _offsets(setup: Setup) -> set[int]:
+    """Numbers that may be positions along an axis: inputs' given contents, and lists' items."""
+    lists = [value for value in setup.attributes.values() if isinstance(value, list | tuple)]
+    return set(map(abs, _numbers([*lists, *(tensor.values for tensor in every(setup.inputs))])))
 
 
 def _reshaped(setup: Setup, like: Setup) -> dict[str, tuple[Tensor, ...]]:

@@ -104,6 +104,7 @@ def test_data_keeps_to_its_range(op):
         ("def reference(x): raise SystemExit(0)", "SystemExit"),
         ("def reference(x): pass", "gives 0 arrays for y"),
         ("def reference(x): return 'y'", "not an array"),
+        ("__golden__ = {'kernel': {'scale': 'typo'}}", "names typo for scale, but does not define"),
         ("def golden(x): return x", "no function `reference`"),
     ],
 )
@@ -160,3 +161,29 @@ def test_a_tensor_of_bits_has_its_own_shape_and_eight_elements_in_a_byte(op, mon
     problem = Project(op).problem({"setup": setup})
     assert (problem.inputs["bias"].shape, problem.inputs["bias"].dtype) == ((4,), np.uint8)
     assert problem.tile(op.chip, 2).case.inputs[1][0].shape == (3, 9)
+
+
+@pytest.mark.parametrize("form", [None, "NHWC"])
+def test_the_host_code_sees_the_format_of_the_case(op, form):
+    setup = Setup({"x": (Tensor((1, 2, 3, 4), format=form),)})
+    tiling = Project(op).problem({"setup": setup}).tile(op.chip, 2)
+    assert tiling.case.inputs[0][0].format == (form or "ND")
+
+
+@pytest.mark.parametrize(("begin", "size"), [([0], 128), ([300], 512), ([-300], 512)])
+def test_shrinking_keeps_offsets_within_their_sizes(op, begin, size):
+    setup = Setup({"x": (Tensor((4096,)),)}, attributes={"begin": begin})
+    assert Project(op).shrunk(setup, 128).inputs["x"][0].shape == (size,)
+
+
+def test_a_golden_may_import_the_kits_helpers(run):
+    pytest.importorskip("torch")
+    golden = """
+from ttk.utilities import numpy_bfloat16
+from ttk.utilities.dtypes import numpy_to_torch_tensor, torch_to_numpy_tensor
+def reference(x):
+    y = torch_to_numpy_tensor(2 * numpy_to_torch_tensor(x.astype(numpy_bfloat16())))
+    assert y.dtype.name == "bfloat16"
+    return y
+"""
+    assert run(golden, Tensor((3,), values=[1, -2.5, 3])).compared == ["y"]
