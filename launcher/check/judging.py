@@ -32,12 +32,12 @@ _OUT_OF_PROPORTION = 3
 """A case hangs if it takes this many times as long, for each element, as a smaller one."""
 _LEAST_SECONDS, _LOADING_SECONDS = 2.0, 10.0
 _LIBRARY_MODULES = 50
-"""So many new modules mean that a call was spent on importing."""
+"""A call of the reference that imports this many modules does not count against the budget."""
 _GRACE_SECONDS = 30
 """What a job gets beyond its own limits before it is taken to hang."""
 
 
-class _Overdue(BaseException):
+class _ReferenceTimeout(BaseException):
     """The reference has had its time. It is no `Exception`, which the reference might catch."""
 
 
@@ -65,16 +65,15 @@ class _Judging:
     def __init__(self, kind: str, settings: Settings) -> None:
         self.result = Result(settings.source.path, kind)
         self._settings = settings
-        self._left, self._speed = settings.budget, _USUAL_SPEED
-        """The seconds that are left of the budget, and the elements that run in a second."""
+        self._seconds_left, self._elements_per_second = settings.budget, _USUAL_SPEED
         self._limit = settings.timeout or max(settings.budget / 3, _LEAST_SECONDS)
         """The seconds for one launch, or for one call of the reference."""
         self._case: Case | None = None
         self._launch_seconds: float | None = None
         """What the last attempt's launch took, if it ran to its end."""
         self._was_cut_short = False
-        self._doubts: list[str] = []
-        """The `doubt` of each case that gave a wrong result."""
+        self._guesses: list[str] = []
+        """The `guess` of each case that gave a wrong result."""
         self._stage: tuple[float, str, str] = (jobs.BUILD_SECONDS, "", "")
 
     def run(self, maker: str) -> None:
@@ -90,14 +89,14 @@ class _Judging:
             device.coverage = result.coverage
             cases = sorted(self._cases(subject), key=lambda case: case.elements)
             for index, case in enumerate(cases):
-                if self._left <= 0 or any(f.verdict == "timeout" for f in result.failures):
+                if self._seconds_left <= 0 or any(f.verdict == "timeout" for f in result.failures):
                     result.skipped.append(Skip(case.name, "the budget was used up"))
                     continue
                 self._case = case
                 with self.catching():
-                    self._run_within(device, case, self._left / (len(cases) - index))
+                    self._run_within(device, case, self._seconds_left / (len(cases) - index))
             self._case = None
-            if self._doubts and all(self._doubts) and not result.matched:
+            if self._guesses and all(self._guesses) and not result.matched:
                 self._ask_for_table()
             self._announce(jobs.BUILD_SECONDS, "unsupported", "the build")
             subject.build_kernel()
@@ -107,7 +106,7 @@ class _Judging:
         failures = self.result.failures
         at = next(n for n, failure in enumerate(failures) if failure.verdict == "wrong")
         report = (
-            f"it needs a case table: no invented case matches, and {self._doubts[0]}\n"
+            f"it needs a case table: no invented case matches, and {self._guesses[0]}\n"
             f"{failures[at].report}\n"
             "  help: if the operator is meant for this case, then its result is wrong"
         )
@@ -129,9 +128,9 @@ class _Judging:
         """Run a case, shrunk in advance if it would not fit its share, and again if it does not."""
         whole, why = case, "it is too large for the budget"
         seconds = min(share, self._limit)
-        if case.elements > (affordable := max(int(seconds * self._speed), _SMALL)):
+        if case.elements > (affordable := max(int(seconds * self._elements_per_second), _SMALL)):
             case = case.shrunk(1 << affordable.bit_length() - 1) or case
-            if case.elements > max(self._limit * self._speed, _SMALL):
+            if case.elements > max(self._limit * self._elements_per_second, _SMALL):
                 raise Skipped("it is too large for the budget, and cannot be shrunk enough")
         limit, stopped = self._limit, None
         for factor in (*_RETRIES, None):
@@ -140,8 +139,8 @@ class _Judging:
                 if stopped:
                     self._check_proportion(device, *stopped, case)
                 break
-            self._speed = min(self._speed, case.elements / limit / 2)
-            is_late = self._left <= 0 and factor != _RETRIES[0]
+            self._elements_per_second = min(self._elements_per_second, case.elements / limit / 2)
+            is_late = self._seconds_left <= 0 and factor != _RETRIES[0]
             smaller = case.shrunk(case.elements // factor) if factor and not is_late else None
             if smaller is None:
                 self.result.failed += 1
@@ -177,12 +176,12 @@ class _Judging:
             trial = case.run(device)
         finally:
             device.replay, device.timeout = replay, None
-            self._left -= time.monotonic() - started
+            self._seconds_left -= time.monotonic() - started
         return self._limit if trial.error else sum(report.seconds for report in trial.reports)
 
     def _attempt(self, device: Device, case: Case) -> tuple[str, str] | None:
         """Record the case's outcome, or else give the verdict for not finishing, and the reason."""
-        left, started = self._left, time.monotonic()
+        left, started = self._seconds_left, time.monotonic()
         self._launch_seconds, self._was_cut_short = None, False
         try:
             self._announce(jobs.BUILD_SECONDS, "unsupported", "the build")
@@ -190,7 +189,7 @@ class _Judging:
             self._announce(3 * self._limit + _GRACE_SECONDS, "findings", "the host code")
             started, device.timeout = time.monotonic(), self._limit
             trial = case.run(device)
-            self._left -= (seconds := time.monotonic() - started)
+            self._seconds_left -= (seconds := time.monotonic() - started)
             if _is_cut_short(trial):
                 self._was_cut_short = seconds >= self._limit  # And not at a limit on memory.
                 return "timeout", str(trial.error)
@@ -201,11 +200,11 @@ class _Judging:
                 case.compare(trial)
             self._note(trial)
             if case.elements >= _SMALL:
-                self._speed = case.elements / (left - self._left)
+                self._elements_per_second = case.elements / (left - self._seconds_left)
         except KernelError:  # Host code may hang on every case.
-            self._left = left - (time.monotonic() - started)
+            self._seconds_left = left - (time.monotonic() - started)
             raise
-        except _Overdue as error:
+        except _ReferenceTimeout as error:
             return "bad-reference", str(error)
         except MemoryError as error:
             if not case.shrunk(case.elements // _RETRIES[0]):
@@ -216,7 +215,7 @@ class _Judging:
         return None
 
     def _note_findings(self, trial: Trial) -> None:
-        """Before the comparison too, which the job may not survive."""
+        """Also called before the comparison, since the reference may crash the job."""
         known = {finding.identity() for finding in self.result.findings}
         new = [finding for finding in trial.findings if finding.identity() not in known]
         self.result.findings = merge([*self.result.findings, *new])
@@ -239,14 +238,14 @@ class _Judging:
             self._fail("not-launched", "it finished without launching a kernel of its own")
         elif isinstance(trial.error, Mismatch):
             failed = True
-            self._doubts.append(self._case.doubt if self._case else "")
+            self._guesses.append(self._case.guess if self._case else "")
             self._fail("wrong", str(trial.error), trial.error.site)
         else:
             result.matched += bool(trial.compared)
         result.failed += failed
 
     def _fail(self, verdict: str, report: str, site: Any = None) -> None:
-        """Of findings each is kept. Of any other verdict, the first case tells enough."""
+        """Record a failure. Every finding is kept, but only the first of any other verdict."""
         failures, case = self.result.failures, self._case
         if verdict == "findings" or all(each.verdict != verdict for each in failures):
             file, line = (site.file, site.line) if site else _place(report)
@@ -282,7 +281,7 @@ class _Judging:
         except KernelError as error:
             self._note(Trial(0, error=error))
             result.cases -= not name
-        except (_Overdue, MemoryError) as error:
+        except (_ReferenceTimeout, MemoryError) as error:
             if ran:
                 raise
             self._fail("bad-reference", str(error) or "the reference ran out of memory")
@@ -303,7 +302,7 @@ class _Judging:
         def wait(*_: object) -> None:
             nonlocal seen
             if seen == len(sys.modules):
-                raise _Overdue(f"the reference did not finish in {limit:g} s")
+                raise _ReferenceTimeout(f"the reference did not finish in {limit:g} s")
             seen = len(sys.modules)
             self._announce(2 * limit + _GRACE_SECONDS, "bad-reference", "the reference")
             signal.setitimer(signal.ITIMER_REAL, limit)
@@ -315,7 +314,7 @@ class _Judging:
         finally:
             signal.setitimer(signal.ITIMER_REAL, 0)
             if self._case and len(sys.modules) < modules + _LIBRARY_MODULES:
-                self._left -= time.monotonic() - started
+                self._seconds_left -= time.monotonic() - started
             self._announce(*before)
 
 

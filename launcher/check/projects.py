@@ -34,7 +34,7 @@ class ProjectSubject:
         except (ValueError, OSError) as error:
             raise BuildError(str(error)) from None
         self._built: set[Project] = set()
-        """Those whose kernel a case has built, or has failed on."""
+        """The projects whose kernel a case has built, or has failed to build."""
         projects = list(self._projects.values())
         self.name = ", ".join(project.definition.name for project in projects)
         self.chip = projects[0].op.chip
@@ -67,9 +67,9 @@ class ProjectSubject:
                     yield project.definition.name, Skipped(f"it has {lack}, and {why}")
             for name, setup, foreign in listed:
                 if isinstance(setup, Setup):
-                    doubt = invention.doubt(project.definition, setup) if setup in invented else ""
+                    guess = invention.guess(project.definition, setup) if setup in invented else ""
                     yield ProjectCase(
-                        name, setup, project, source, self._settings, foreign, doubt, self._built
+                        name, setup, project, source, self._settings, foreign, guess, self._built
                     )
                 else:
                     yield (
@@ -97,7 +97,7 @@ class ProjectCase:
     source: Source
     settings: Settings
     foreign: bool
-    doubt: str
+    guess: str
     built: set[Project]
 
     def __str__(self) -> str:

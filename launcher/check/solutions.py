@@ -24,10 +24,10 @@ from mcore.cpp.toolchain import objects
 from mcore.cpp.toolchain.options import directories
 from mcore.findings import Frame, Site
 from mcore.testing import Mismatch, Trial
-from mcore.testing.compare import TOLERANCES, as_array
+from mcore.testing.compare import as_array
 from mcore.testing.projects import results, tasks
 from mcore.testing.projects.references import BadReference, blamed
-from mcore.testing.projects.tolerances import Inconclusive, Tolerance
+from mcore.testing.projects.tolerances import Inconclusive
 
 _CHIP = "Ascend910B2"
 """The benchmark's."""
@@ -182,7 +182,7 @@ class SolutionCase:
     subject: SolutionSubject
     group: int
     sizes: tasks.Sizes = field(default_factory=dict)
-    doubt: str = ""
+    guess: str = ""
     _result: Any = None
     _without_kernels: Any = None
     """The result when no launch is carried out."""
@@ -330,14 +330,12 @@ def _compared(name: str, actual: Any, expected: Any, remarks: list[str]) -> list
         shapes = tuple(actual.shape), tuple(expected.shape)
         raise Mismatch(f"{name} has shape {shapes[0]}, but the reference has {shapes[1]}")
     else:
-        usual = TOLERANCES.get(str(kind).removeprefix("torch."), (0, 0))
-        is_exact = not (kind.is_floating_point or kind.is_complex)  # type: ignore[union-attr]
-        rtol, atol = (0 if is_exact else max(each, tasks.TOLERANCE) for each in usual)
-        wanted = results.Wanted(as_array(expected), Tolerance(rtol, atol), False, False)
+        tolerance = tasks.tolerance(str(kind).removeprefix("torch."))
+        wanted = results.Wanted(as_array(expected), tolerance, False, False)
         try:
             results.compare_one(name, as_array(actual), wanted)
-        except Inconclusive as doubt:
-            remarks.append(str(doubt))
+        except Inconclusive as reason:
+            remarks.append(str(reason))
             return []
     return [name]
 
@@ -349,16 +347,10 @@ def _matches(actual: Any, expected: Any) -> bool:
         return False
 
 
-def _tensors(value: Any) -> list[Any]:
-    if isinstance(value, list | tuple):
-        return [tensor for each in value for tensor in _tensors(each)]
-    return [value] if hasattr(value, "numel") else []
-
-
 def _needs_no_work(result: Any, inputs: Sequence[Any]) -> bool:
     """Whether each of its tensors is zero or an input, as is a ReLU of positive numbers."""
-    given = [each.flatten() for each in _tensors(inputs)]
-    flat = (each.flatten() for each in _tensors(result))
+    given = [each.flatten() for each in tasks.tensors_in(inputs)]
+    flat = (each.flatten() for each in tasks.tensors_in(result))
     return all(
         not each.any() or any(each.dtype == x.dtype and each.equal(x) for x in given)
         for each in flat

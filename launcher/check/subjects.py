@@ -36,7 +36,7 @@ class Settings(NamedTuple):
 
 
 class Case(Protocol):
-    """Its methods, like a subject's, say what went wrong by what they raise.
+    """One run of a subject. The methods of both say what went wrong by what they raise.
 
     That is `Unsupported` or `BuildError`, `Refused`, `BadReference`, `Skipped`, `NotLaunched` or
     `KernelError`.
@@ -47,20 +47,20 @@ class Case(Protocol):
 
     @property
     def elements(self) -> int:
-        """Its size, from which its time is foreseen."""
+        """The case's size, from which its time is estimated."""
 
     @property
-    def doubt(self) -> str:
-        """Why the subject may not be meant for it, if mcore made it up. Otherwise empty."""
+    def guess(self) -> str:
+        """What mcore guessed beyond sizes, if it invented the case. Otherwise empty."""
 
     def __str__(self) -> str:
-        """Its shapes or sizes, for the verdict to say what it was shrunk to."""
+        """The shapes or sizes, so that the verdict can say what a case was shrunk to."""
 
     def shrunk(self, elements: int) -> "Case | None":
         """A smaller case, of at most that many elements if there is one."""
 
     def build(self, device: "Device") -> None:
-        """Whatever should not count against the budget."""
+        """Build the kernel, and do whatever else should not count against the budget."""
 
     def run(self, device: "Device") -> "Trial":
         """Launch. A trial with neither a report nor an error has launched no kernel."""
@@ -69,7 +69,7 @@ class Case(Protocol):
         """Set the trial's `error` to a `Mismatch`, or name the right outputs in `compared`."""
 
     def command(self) -> str:
-        """One that runs this case again."""
+        """A command line that runs this case again."""
 
 
 Watch = Callable[[], AbstractContextManager[object]]
@@ -77,7 +77,7 @@ Watch = Callable[[], AbstractContextManager[object]]
 
 
 class Subject(Protocol):
-    """It is made in a job of its own, by a call with the `Settings`, which builds it."""
+    """What gets a verdict. Its constructor takes the `Settings` and builds it, in its own job."""
 
     @property
     def name(self) -> str: ...

@@ -25,7 +25,7 @@ class Case:
     seconds: float = 1e-6
     start_up: float = 0
     right: bool = True
-    doubt: str = ""
+    guess: str = ""
     name: str = "case"
 
     def shrunk(self, elements):
@@ -85,7 +85,7 @@ def test_past_the_budget_a_case_is_shrunk_only_once(judged, budget, last):
     assert judged(Case(hangs_above=0), budget=budget).cause.command == last
 
 
-GUESS = Case(right=False, doubt="mcore guessed")
+GUESS = Case(right=False, guess="mcore guessed")
 
 
 @pytest.mark.parametrize(
@@ -93,7 +93,7 @@ GUESS = Case(right=False, doubt="mcore guessed")
     [
         ([GUESS, GUESS], "bad-reference"),
         ([GUESS, replace(GUESS, right=True)], "wrong"),
-        ([GUESS, replace(GUESS, doubt="")], "wrong"),
+        ([GUESS, replace(GUESS, guess="")], "wrong"),
     ],
 )
 def test_guesses_alone_do_not_show_that_an_operator_is_wrong(judged, cases, verdict):
@@ -102,7 +102,7 @@ def test_guesses_alone_do_not_show_that_an_operator_is_wrong(judged, cases, verd
 
 
 @pytest.mark.parametrize(
-    ("shapes", "outputs", "default", "doubt"),
+    ("shapes", "outputs", "default", "guess"),
     [
         ([(4, 8), (4, 8)], "y", 1, ""),
         ([(2, 4, 8)], "y", 1, ""),
@@ -111,12 +111,12 @@ def test_guesses_alone_do_not_show_that_an_operator_is_wrong(judged, cases, verd
         ([(2, 4, 8), (2, 4, 8)], "y", 1, "mcore guessed what the axes of a, b mean"),
     ],
 )
-def test_what_an_invented_case_guesses(shapes, outputs, default, doubt):
+def test_what_an_invented_case_guesses(shapes, outputs, default, guess):
     ports = (Port("a"), Port("b", "optional")), tuple(map(Port, outputs))
     attributes = (Attribute("axis", "int", default),)
     definition = Definition("Op", *ports, attributes, (), (), {}, False, False, False)
     setup = Setup({name: (Tensor(shape),) for name, shape in zip("ab", shapes)})
-    assert invention.doubt(definition, setup) == doubt
+    assert invention.guess(definition, setup) == guess
 
 
 def test_a_solution_of_zeros_does_not_pass_for_a_wide_softmax():

@@ -55,7 +55,7 @@ def invented(project: "Project", attributes: Mapping[str, Any]) -> Iterator[Setu
             yield setup
 
 
-def doubt(definition: Definition, setup: Setup) -> str:
+def guess(definition: Definition, setup: Setup) -> str:
     """What an invented case guesses beyond its sizes, which a tiling often does not check."""
     given = [port for port in definition.inputs if setup.inputs.get(port.name)]
     absent = [port.name for port in definition.inputs if port not in given]

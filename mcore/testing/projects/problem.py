@@ -1,7 +1,7 @@
 """One case of an operator project with its data, and the judgement of a run."""
 
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
 from difflib import get_close_matches
 from functools import cached_property
@@ -11,10 +11,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from mcore.chip import Chip
-from mcore.cpp.project.case import Case as Call
-from mcore.cpp.project.case import Specs
 from mcore.cpp.project.definition import Port
-from mcore.cpp.project.tensor_spec import NIBBLES, Refused, TensorSpec
+from mcore.cpp.project.tensor_spec import NIBBLES, Refused
 from mcore.cpp.project.tiling import Tiling
 from mcore.findings import Finding, KernelError
 from mcore.grid import Grid
@@ -24,6 +22,7 @@ from mcore.testing.draw import Blank, Draw
 from mcore.testing.operator import Case
 from mcore.testing.problem import Trial
 from mcore.testing.projects import coded_types, columns, extremes, results
+from mcore.testing.projects.calls import call_of
 from mcore.testing.projects.input_data import contents, element_type
 from mcore.testing.projects.references import Arrays, BadReference
 from mcore.testing.projects.setups import (
@@ -32,10 +31,8 @@ from mcore.testing.projects.setups import (
     Shape,
     Skipped,
     Tensor,
-    Tensors,
     every,
     flattened,
-    grouped,
 )
 from mcore.testing.projects.tolerances import Tolerance
 
@@ -44,7 +41,7 @@ if TYPE_CHECKING:
 
 
 class ProjectProblem:
-    """The `Problem` of an operator project. Its methods raise `Refused` as the host code does.
+    """The `Problem` of an operator project. Its methods raise `Refused` if the host code refuses.
 
     With `tiling_only` nothing is launched, and only the inputs that the host reads have data.
     """
@@ -70,7 +67,7 @@ class ProjectProblem:
 
     @cached_property
     def inputs(self) -> Arrays:
-        """By the names of `flattened`."""
+        """The inputs' data, under the names that `flattened` gives."""
         setup, reference, arrays = self._given, self.project.reference, {}
         draw = Draw(self.seed)
         bound = min((n for t in every(setup.inputs) for n in t.shape or () if n > 1), default=1)
@@ -82,12 +79,12 @@ class ProjectProblem:
                     is_blank = self.blank and not port.value_dependent
                     arrays[name] = contents(name, tensor, Blank() if is_blank else draw)
         if reference and not self.blank:
-            return reference.inputs(self._provisional, arrays, self.seed)
+            return reference.inputs(self._with_outputs, arrays, self.seed)
         return arrays
 
     @cached_property
-    def _provisional(self) -> Setup:
-        """With each output's tensors, and the likeliest type for those that have none."""
+    def _with_outputs(self) -> Setup:
+        """The case with a tensor for each output, in the likeliest type where none is given."""
         setup, definition = self._given, self._definition
         for port in definition.inputs:
             if port.kind == "required" and not setup.inputs[port.name]:
@@ -111,14 +108,14 @@ class ProjectProblem:
     @cached_property
     def setup(self) -> Setup:
         """The case with every output's type and shape: as given, inferred, or the reference's."""
-        return self._with_shapes(self._with_types(self._provisional))
+        return self._with_shapes(self._with_types(self._with_outputs))
 
     def _with_types(self, setup: Setup) -> Setup:
         definition, count = self._definition, len(self._definition.inputs)
         found = columns.matching(definition, self._given)
         if len({column.dtypes[count:] for column in found}) == 1:
             return setup
-        wanted: list[Any] = self._op.inferred(self._call(setup, self.inputs), "types")
+        wanted: list[Any] = self._op.inferred(call_of(self._op, setup, self.inputs), "types")
         if not any(wanted) and self.project.reference and not self.tiling_only:
             wanted = [None if x is None else x.dtype.name for x in self._expected(setup).values()]
         places = [n for n, p in enumerate(definition.outputs, count) for _ in setup.outputs[p.name]]
@@ -143,7 +140,7 @@ class ProjectProblem:
     def _inferred_shapes(self, setup: Setup) -> list[Any]:
         """A case that gives every output's shape can run without them, as in the test kit."""
         try:
-            return self._op.inferred(self._call(setup, self.inputs), "shapes")
+            return self._op.inferred(call_of(self._op, setup, self.inputs), "shapes")
         except Refused as refusal:
             shapes = [tensor.shape for tensor in every(setup.outputs)]
             if None in shapes:
@@ -180,51 +177,6 @@ class ProjectProblem:
             self._warnings.append(Finding("tiling", message, detail=detail, severity="warning"))
         return shape
 
-    def _call(self, setup: Setup, arrays: Mapping[str, Array]) -> Call:
-        """`arrays` holds the tensors that have memory."""
-        definition, column = self._definition, columns.matching(self._definition, setup)[0]
-
-        def spec(name: str, tensor: Tensor, form: str) -> TensorSpec:
-            data = arrays.get(name)
-            shape: Shape = tensor.shape or ()
-            if data is not None and tensor.dtype != BITS:
-                shape = data.shape
-            data = None if data is None else coded_types.for_launch(data, tensor.dtype)
-            origin_format = tensor.origin_format or tensor.format
-            if (
-                tensor.origin_shape
-                and prod(tensor.origin_shape) != prod(shape)
-                and origin_format != form
-            ):
-                raise Skipped(f"mcore cannot pad {name} from {origin_format} to {form}")
-            origin_format = (
-                None if origin_format == "ND" and not tensor.origin_shape else origin_format
-            )
-            return TensorSpec(shape, tensor.dtype, form, tensor.origin_shape, origin_format, data)
-
-        def side(ports: Sequence[Port], tensors: Any, formats: Sequence[str]) -> list[Any]:
-            specs = {
-                name: spec(name, tensor, form)
-                for port, form in zip(ports, formats)
-                for name, tensor in flattened([port], [tensors[port.name]]).items()
-            }
-            return grouped(ports, specs)
-
-        inputs = side(definition.inputs, setup.inputs, column.formats)
-        outputs = side(definition.outputs, setup.outputs, column.formats[len(inputs) :])
-        outputs = [
-            None if port.in_place else each for port, each in zip(definition.outputs, outputs)
-        ]
-        known = {each.name: setup.attributes.get(each.name) for each in definition.attributes}
-        try:
-            call = self._op.case(*inputs, outputs=outputs, **known)
-        except TypeError as error:
-            raise Refused(str(error)) from None
-        return call._replace(
-            inputs=_in_own_formats(definition.inputs, call.inputs, setup.inputs),
-            outputs=_in_own_formats(definition.outputs, call.outputs, setup.outputs),
-        )
-
     @property
     def outputs(self) -> list[str]:
         """The names of its results. An operator without outputs has its results in its inputs."""
@@ -257,7 +209,7 @@ class ProjectProblem:
     def is_accepted(self) -> bool:
         """Whether a run would get as far as a comparison or a finding."""
         try:
-            call = self._call(self.setup, self.inputs)
+            call = call_of(self._op, self.setup, self.inputs)
             if self._op.skips(call):
                 return False
             self._op.tile(call)
@@ -270,7 +222,7 @@ class ProjectProblem:
     @property
     def is_empty(self) -> bool:
         """Whether the toolkit would launch nothing."""
-        return self._op.skips(self._call(self.setup, self.inputs))
+        return self._op.skips(call_of(self._op, self.setup, self.inputs))
 
     def plan(self, chip: Chip, cores: int) -> Tiling:
         """The tiling for a platform with that many vector cores. It builds the kernel too."""
@@ -287,7 +239,7 @@ class ProjectProblem:
     def tile(self, chip: Chip, cores: int) -> Tiling:
         if cores != chip.vector_cores:
             chip = replace(chip, vector_cores=cores, cube_cores=-(-cores // 2))
-        return self._op.tile(self._call(self.setup, self.inputs), chip)
+        return self._op.tile(call_of(self._op, self.setup, self.inputs), chip)
 
     def tiling(self, chip: Chip, cores: int) -> str:
         """One line about the tiling of a run, if it got that far."""
@@ -342,7 +294,7 @@ class ProjectProblem:
                     arrays[output] = array.reshape(tensor.shape or ())
         started = time.perf_counter()
         try:
-            result = self._op.run(self._call(setup, arrays), tiling)
+            result = self._op.run(call_of(self._op, setup, arrays), tiling)
         finally:
             trial.seconds = time.perf_counter() - started
         listed = [result] if len(ports) == 1 else result
@@ -384,17 +336,6 @@ class ProjectProblem:
         is_filled = not port or port.in_place or bool(port.initial) or name in setup.shared
         flat = bool(reference and reference.flat)
         return results.Wanted(expected, tolerance, is_filled, flat, dtype)
-
-
-def _in_own_formats(ports: Sequence[Port], specs: Specs, tensors: Tensors) -> Specs:
-    """A port in ND also takes formats such as NCHW, and the host code sees which one it got."""
-    return tuple(
-        tuple(
-            replace(spec, format=tensor.format) if spec.format == "ND" and tensor.format else spec
-            for spec, tensor in zip(listed, tensors[port.name])
-        )
-        for port, listed in zip(ports, specs)
-    )
 
 
 def _in_gm(device: Device, array: Array) -> Array:

@@ -36,11 +36,11 @@ class Listed(NamedTuple):
     name: str
     setup: Setup | ValueError
     foreign: bool = False
-    """Whether its table is kept for another generation of chip, whose tiling may take more."""
+    """Whether the table is for another generation of chip, whose tiling may accept more."""
 
 
 class Project:
-    """It has those members of `Operator` that the commands use.
+    """An operator project, with those members of `Operator` that the commands use.
 
     A case is `{"setup": Setup}`, perhaps with "cores": the vector cores that the platform reports.
     """
@@ -51,14 +51,14 @@ class Project:
     def __init__(
         self, op: CppOperator, more_tables: Sequence[Path] = (), alone: bool = True
     ) -> None:
-        """`alone` says that its directory defines no other operator."""
+        """`alone` says that the project's directory defines no other operator."""
         self.op, self.definition = op, op.definition
         self.reference: Reference | None = None
         self.chips = (op.chip.name, *(n for n, chip in CHIPS.items() if chip.arch == op.chip.arch))
         self._more_tables, self._alone = more_tables, alone
         names = op.definition.name, op.definition.settings.get("opInterface.value")
         self.names = [*filter(None, names), *[op.path.name] * alone]
-        """What tables and references may call it."""
+        """The names by which tables and references may know the operator."""
 
     def load_reference(self, file: Path | None = None) -> None:
         """By default the project's own golden.py, if it has one. Raises `BadReference`."""
@@ -201,7 +201,7 @@ class Project:
         return sizes.varied(choose, self.sizes(setup), cost, max(cost({}), USUAL_ELEMENTS))
 
     def shrunk(self, setup: Setup, elements: int) -> Setup | None:
-        """A smaller case that it accepts, of at most that many elements if there is one."""
+        """A smaller case that the operator accepts, with at most that many elements if possible."""
         if setup.elements <= elements:
             return None
         if setup.task_sizes is not None:

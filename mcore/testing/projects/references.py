@@ -20,7 +20,7 @@ from mcore.testing.projects.setups import Setup, grouped
 from mcore.testing.projects.tolerances import Tolerance
 
 Arrays = dict[str, Array]
-"""By the names of `flattened`."""
+"""Tensors' data, under the names that `flattened` gives."""
 
 
 class BadReference(ValueError):
@@ -31,7 +31,7 @@ class Reference:
     """A function `reference` of the inputs in order, and of the attributes by name."""
 
     partial = False
-    """Whether it may leave out the last outputs."""
+    """Whether the reference may leave out the last outputs."""
     flat = False
     """Whether only the number of an output's elements counts, and not its shape."""
 

@@ -8,7 +8,6 @@ import numpy as np
 from mcore.cpp.project.definition import Definition
 from mcore.cpp.project.tensor_spec import as_array, is_torch, type_name
 from mcore.region import Array
-from mcore.testing.compare import TOLERANCES
 from mcore.testing.projects import tasks
 from mcore.testing.projects.references import Arrays, Reference, parameters_of
 from mcore.testing.projects.setups import Setup, Tensor, flattened, grouped
@@ -63,8 +62,7 @@ class TaskReference(Reference):
             }
 
     def tolerance(self, setup: Setup, dtype: str) -> Tolerance:
-        usual = TOLERANCES.get(dtype)
-        return Tolerance(*(max(each, tasks.TOLERANCE) for each in usual)) if usual else Tolerance()
+        return tasks.tolerance(dtype)
 
     def _call(self, setup: Setup, inputs: Arrays) -> Any:
         import torch

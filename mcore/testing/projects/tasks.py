@@ -9,13 +9,16 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from mcore.testing.compare import TOLERANCES
 from mcore.testing.projects import sizes
+from mcore.testing.projects.setups import is_integer
+from mcore.testing.projects.tolerances import Tolerance
 
 Sizes = Mapping[int, int]
 """What stands in place of each of a task's own numbers. Equal numbers therefore stay equal."""
 
 MODEL_SEED = 1024
-TOLERANCE = 1e-4
+_TOLERANCE = 1e-4
 """The benchmark's rtol and atol."""
 
 _SMALLEST_SIZE = 16
@@ -98,13 +101,13 @@ class Task:
     def _batches(self) -> set[int]:
         """The first size of each input that has several."""
         groups = self.instance({}, device="meta").groups
-        return {x.shape[0] for group in groups for x in _tensors(group) if x.ndim > 1} - {0, 1}
+        return {x.shape[0] for group in groups for x in tensors_in(group) if x.ndim > 1} - {0, 1}
 
     def elements(self, sizes: Sizes) -> int:
         """Of the weights and the largest group of inputs."""
         model, _, groups = self.instance(sizes, device="meta")
         weights = sum(each.numel() for each in model.parameters())
-        return int(weights + max(sum(x.numel() for x in _tensors(group)) for group in groups))
+        return int(weights + max(sum(x.numel() for x in tensors_in(group)) for group in groups))
 
     def shrunk(self, elements: int) -> dict[int, int]:
         """Sizes that the model accepts, with at most that many elements if there are any."""
@@ -131,12 +134,18 @@ class Task:
         return [f"{n}={new}" for old, new in sizes.items() for n in self.numbers[old] or [str(old)]]
 
 
-def _tensors(items: Any) -> Iterator[Any]:
-    for item in items:
-        if isinstance(item, list | tuple):
-            yield from _tensors(item)
-        elif hasattr(item, "numel"):
-            yield item
+def tensors_in(value: Any) -> list[Any]:
+    """The torch tensors in a value, however it nests them."""
+    if isinstance(value, list | tuple):
+        return [tensor for each in value for tensor in tensors_in(each)]
+    return [value] if hasattr(value, "numel") else []
+
+
+def tolerance(dtype: str) -> Tolerance:
+    """The benchmark's, or mcore's own where that is wider. Integers must be equal."""
+    if is_integer(dtype):
+        return Tolerance(0, 0)
+    return Tolerance(*(max(each, _TOLERANCE) for each in TOLERANCES.get(dtype, (0, 0))))
 
 
 def _sized(tree: ast.Module) -> Iterator[ast.stmt]:
