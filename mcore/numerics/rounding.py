@@ -31,6 +31,9 @@ class RoundMode(IntEnum):
     """Towards zero, then the last bit is set if anything was lost."""
     CAST_HYBRID = 7
     """For hifloat8 in registers: large exponents round by the source's lowest bits."""
+    CAST_EVEN = CAST_RINT
+    CAST_ZERO = CAST_TRUNC
+    """With CAST_EVEN, the names that SIMT code gives those modes."""
     UNKNOWN = -1
     """For a cast of registers that loses nothing."""
 

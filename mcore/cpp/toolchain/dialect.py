@@ -6,6 +6,7 @@ rewritten later, by source.py.
 
 import re
 
+from mcore.cpp.bindings.simt_tables import VECTORS
 from mcore.cpp.toolchain import spaces, specialisations, vector_functions
 from mcore.cpp.toolchain.outline import Outline
 
@@ -25,6 +26,11 @@ _VECTOR = re.compile(
     r"\s*__attribute__\s*\(\(\s*$"
 )
 """What precedes `ext_vector_type` in a declaration, with the type of its elements."""
+_BUILT_IN_VECTOR = re.compile(
+    rf"\btypedef\s+([\w: ]+?)\s+((?:{'|'.join(VECTORS)})([234]))"
+    r"\s*__attribute__\s*\(\(\s*ext_vector_type\s*\(\s*\3\s*\)\s*\)\)"
+)
+"""A source's own declaration of one of SIMT's short vectors, such as `int4`."""
 _HEAD = re.compile(r"\b(?!__attribute__)(\w+)\s*\((?!\()")
 _BODY = re.compile(r"\s*(?:(?:const|noexcept)\s*)*\{")
 
@@ -100,6 +106,10 @@ def _move_launch_bounds(outline: Outline) -> None:
 def _size_vectors(outline: Outline) -> None:
     """g++ would ignore `ext_vector_type(N)`, and leave one element. Its own form counts bytes."""
     code = outline.code
+    # On the chip such a typedef repeats a built-in type, so a use that sees both is not ambiguous.
+    for found in _BUILT_IN_VECTOR.finditer(code) if "mcore_simt_function" in code else ():
+        element, name, count = found.groups()
+        outline.replace(*found.span(), f"typedef ::mcore::simt::Vector{count}<{element}> {name}")
     for found in re.finditer(r"ext_vector_type(?:__)?\s*\(", code):
         start = found.start() - 2 * code.startswith("__", found.start() - 2)
         if head := _VECTOR.search(code, outline.statement(start), start):

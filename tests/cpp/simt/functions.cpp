@@ -6,6 +6,8 @@
 #include "simt_api/cooperative_groups.h"
 
 using namespace AscendC;
+namespace own { typedef int32_t int4 __attribute__((ext_vector_type(4))); }
+using namespace own;  // Its int4 is the built-in one, so `indices` is not ambiguous.
 
 #define FUNCTION(name) \
     __simt_vf__ __launch_bounds__(2048) inline void name(__gm__ int* x, __gm__ int* y, int n)
@@ -122,7 +124,7 @@ FUNCTION(conversions) {
     *out++ = __float2bfloat16_rn(value), *out++ = __float2bfloat16_rd(value), *out++ = __float2bfloat16_ru(value);
     *out++ = __float2bfloat16_rna(value), *out++ = __float2bfloat16_rz(value);
     *out++ = __float2int_rn(value), *out++ = __float2int_rd(value), *out++ = __float2int_ru(value);
-    *out++ = __float2int_rna(value), *out++ = Simt::Cast<int, float, RoundMode::CAST_TRUNC>(value);
+    *out++ = __float2int_rna(value), *out++ = Simt::Cast<int, float, RoundMode::CAST_ZERO>(value);
     *out++ = __int2float_rd(bits), *out++ = __int2float_ru(bits), *out++ = __int2float_rz(bits);
     *out++ = __float2float_rna(value);
 }
