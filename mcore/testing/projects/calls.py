@@ -46,7 +46,7 @@ def _spec(name: str, tensor: Tensor, form: str, data: Array | None) -> TensorSpe
     if data is not None and tensor.dtype != BITS:
         shape, data = data.shape, coded_types.for_launch(data, tensor.dtype)
     origin, origin_format = tensor.origin_shape, tensor.origin_format or tensor.format
-    if origin and prod(origin) != prod(shape) and origin_format != form:
+    if origin and prod(origin) != prod(shape) and not columns.is_laid_out_as(origin_format, form):
         raise Skipped(f"mcore cannot pad {name} from {origin_format} to {form}")
     if origin_format == "ND" and not origin:
         origin_format = None

@@ -18,8 +18,9 @@ def _tensors(definition: Definition, setup: Setup) -> list[tuple[Tensor, ...]]:
     return inputs + [setup.outputs.get(port.name, ()) for port in definition.outputs]
 
 
-def _takes_format(tensor: Tensor, form: str) -> bool:
-    return tensor.format in (None, form) or {tensor.format, form} <= _PLAIN_FORMATS
+def is_laid_out_as(given: str | None, form: str) -> bool:
+    """Whether data in the given format, if there is one, needs no conversion to `form`."""
+    return given in (None, form) or {given, form} <= _PLAIN_FORMATS
 
 
 def matching(definition: Definition, setup: Setup) -> list[Column]:
@@ -32,7 +33,10 @@ def matching(definition: Definition, setup: Setup) -> list[Column]:
     found = [
         column
         for column in definition.columns
-        if all(t.dtype in (None, dtype) and _takes_format(t, f) for t, dtype, f in cells(column))
+        if all(
+            t.dtype in (None, dtype) and is_laid_out_as(t.format, f)
+            for t, dtype, f in cells(column)
+        )
     ]
     if found:
         return sorted(found, key=lambda c: sum((t.format or "ND") != f for t, _, f in cells(c)))

@@ -165,7 +165,7 @@ def test_a_tensor_of_bits_has_its_own_shape_and_eight_elements_in_a_byte(op, mon
 
 @pytest.mark.parametrize("form", [None, "NHWC"])
 def test_the_host_code_sees_the_format_of_the_case(op, form):
-    setup = Setup({"x": (Tensor((1, 2, 3, 4), format=form),)})
+    setup = Setup({"x": (Tensor((1, 2, 3, 4), format=form, origin_shape=(1,)),)})
     tiling = Project(op).problem({"setup": setup}).tile(op.chip, 2)
     assert tiling.case.inputs[0][0].format == (form or "ND")
 
