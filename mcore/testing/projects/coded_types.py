@@ -15,7 +15,8 @@ _PACKED_ALIKE = {"float4_e1m2": "float4_e2m1fn"}
 
 def for_launch(array: Array, dtype: str | None) -> Array:
     """An input in the form that an operator packs as its type requires."""
-    return array.view(numpy_type(_PACKED_ALIKE[dtype])) if dtype in _PACKED_ALIKE else array
+    alike = numpy_type(_PACKED_ALIKE[dtype]) if dtype in _PACKED_ALIKE else None
+    return array if alike is None else array.view(alike)
 
 
 def from_launch(output: Array, dtype: str | None, shape: tuple[int, ...]) -> Array:

@@ -3,6 +3,7 @@
 import random
 import sys
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +27,7 @@ from mcore.testing.projects.setups import (
     Setup,
     Tensor,
     Tensors,
+    every,
     flattened,
     grouped,
     is_integer,
@@ -40,6 +42,7 @@ _KIT_TOLERANCES = {
     "float8_e5m2": Tolerance(2**-1, 2**-3, 0.01),
 }
 """The test kit's default method, which it calls mixed."""
+_16_BIT_FLOATS = "float16", "bfloat16"
 _QUANTISED = Tolerance(0, 0, 0.01)
 """A value next to a tie may round either way."""
 
@@ -88,6 +91,9 @@ class Golden(Reference):
         return _QUANTISED if from_floats and dtype in ("int8", "int4") else Tolerance()
 
     def _call(self, setup: Setup, inputs: Arrays) -> Any:
+        standards = (self._standards.get(t.dtype) or {} for t in every(setup.outputs))
+        if any(each.get("standard") == "cross_check" for each in standards):
+            setup, inputs = _widened(setup, inputs)
         return self._call_with(self._function, setup, self._in_kit_types(setup, inputs))
 
     def _in_kit_types(self, setup: Setup, inputs: Arrays) -> Arrays:
@@ -135,6 +141,23 @@ class Golden(Reference):
             and each.name in parameters
             and parameters[each.name].default is None
         ]
+
+
+def _widened(setup: Setup, inputs: Arrays) -> tuple[Setup, Arrays]:
+    """With float32 for 16-bit floats. The kit does that for the standard "cross_check"."""
+
+    def side(tensors: Tensors) -> Tensors:
+        return {
+            name: tuple(
+                replace(t, dtype="float32") if t.dtype in _16_BIT_FLOATS else t for t in each
+            )
+            for name, each in tensors.items()
+        }
+
+    wide = {
+        name: x.astype(np.float32) for name, x in inputs.items() if x.dtype.name in _16_BIT_FLOATS
+    }
+    return replace(setup, inputs=side(setup.inputs), outputs=side(setup.outputs)), inputs | wide
 
 
 class _Single(np.ndarray[Any, Any]):

@@ -187,3 +187,16 @@ def reference(x):
     return y
 """
     assert run(golden, Tensor((3,), values=[1, -2.5, 3])).compared == ["y"]
+
+
+@pytest.mark.parametrize(("standard", "seen"), [("cross_check", "float32"), ("quant", "float16")])
+def test_a_cross_check_widens_what_the_golden_gets(run, standard, seen):
+    spec = f"""
+__spec__ = {{"scale": "Spec"}}
+class Spec:
+    def golden(x, bias, input_dtypes, output_dtypes):
+        assert x.dtype.name == input_dtypes[0] == output_dtypes[0] == {seen!r}
+        return 2 * x
+    tolerance = {{"float16": {{"standard": {standard!r}}}}}
+"""
+    assert run(spec, Tensor((64,), "float16")).compared == ["y"]
