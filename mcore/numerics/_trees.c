@@ -22,19 +22,19 @@ LEVEL(minima, a < b ? a : b)
 // It declines if the answer would rest on which of two NaNs, or of two zeros, numpy takes.
 static int reduce(long kind, const float* values, Py_ssize_t size, Py_ssize_t group, float* results) {
     __typeof__(&sums) level = kind == SUM ? sums : kind == MAX ? maxima : minima;
-    float rooms[2][PIECE / 2];
-    int doubtful = 0;
+    float scratch[2][PIECE / 2];
+    int ambiguous = 0;
     for (Py_ssize_t at = 0; at < size; at += PIECE) {
         const float* from = values + at;
         Py_ssize_t n = size - at < PIECE ? size - at : PIECE;
-        for (Py_ssize_t left = group, room = 0; left > 1; left /= 2, room ^= 1) {
-            float* to = left == 2 ? results + at / group : rooms[room];
-            doubtful |= level(from, to, n /= 2);
+        for (Py_ssize_t left = group, side = 0; left > 1; left /= 2, side ^= 1) {
+            float* to = left == 2 ? results + at / group : scratch[side];
+            ambiguous |= level(from, to, n /= 2);
             from = to;
         }
     }
-    for (Py_ssize_t i = 0; kind != SUM && i < size / group; ++i) doubtful |= results[i] == 0;
-    return !doubtful;
+    for (Py_ssize_t i = 0; kind != SUM && i < size / group; ++i) ambiguous |= results[i] == 0;
+    return !ambiguous;
 }
 
 static PyObject* reduce_groups(PyObject* module, PyObject* args) {

@@ -113,11 +113,7 @@ def test_row_major(a2, mode, source, target, n, relu):
 
 
 def test_the_950_counts_the_older_records_matrix_pitch_in_rows(a5):
-    memory, dst, src = (
-        prepared(asc.float32, asc.float32),
-        At("GM", asc.float32),
-        At("L0C", asc.float32),
-    )
+    memory, dst, src = prepared(F, F), At("GM", F), At("L0C", F)
     p = asc.FixpipeParamsV220(16, 3, 16, 16, nd_num=2, src_nd_stride=20, dst_nd_stride=64)
     expected = expect(memory, dst, src, p, 3510, lambda r, c: r * 16 + c, [(0, 0), (20 * 16, 64)])
     check(a5, [fixpipe(dst, src, p, asc.CFG_ROW_MAJOR)], memory, expected)

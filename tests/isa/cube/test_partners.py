@@ -102,11 +102,8 @@ def test_blocks_keep_their_own_buffers(a5):
     @mixed
     def relay(x, y):
         """The two vector cores of a block trade their data through L1."""
-        l1, me, sub = (
-            cube_tile("A1", asc.float32, 128),
-            asc.get_block_idx(),
-            asc.get_sub_block_idx(),
-        )
+        l1 = cube_tile("A1", asc.float32, 128)
+        me, sub = asc.get_block_idx(), asc.get_sub_block_idx()
         if asc.ascend_is_aiv():
             asc.data_copy(ub(), gm(x)[64 * me :], 64)
             sync("MTE2_MTE3")

@@ -1,6 +1,7 @@
 import math
 from fractions import Fraction
 
+import ml_dtypes
 import numpy as np
 import pytest
 
@@ -53,7 +54,7 @@ def model(x, dtype, mode):
     unit = 1.0 if x.dtype == dtype else np.ldexp(1.0, np.maximum(exponents - bits, least))
     steps = to_whole(exact / (np.array([*map(Fraction, unit)]) if huge else unit), mode)
     result = steps.astype("f8") * unit
-    largest = float(np.array(np.inf, dtype).view(f"u{dtype.itemsize}").__sub__(1).view(dtype))
+    largest = float(ml_dtypes.finfo(dtype).max)
     lo = -largest if mode in (CEIL, TRUNC, ODD) else -math.inf
     hi = largest if mode in (FLOOR, TRUNC, ODD) else math.inf
     return np.where(np.isfinite(wide), result.clip(lo, hi), wide).astype(dtype)

@@ -105,16 +105,16 @@ def estimate(name, x):
     return math.ldexp((b + 1) // 2 / 256, -((exponent + 1) // 2))
 
 
-def model(name, a, b, old, newer):
+def model(name, a, b, old, on_950):
     working = "f4"
     if "mul_add" in name or name == "axpy":
         # The 910B rounds the product to the destination's type, and the 950 does not round it.
-        working = ("f8" if old.itemsize == 4 else "f4") if newer else old.dtype
+        working = ("f8" if old.itemsize == 4 else "f4") if on_950 else old.dtype
     exact = [x.astype(object if x.dtype.kind in "iu" else working) for x in (a, b, old)]
     result = MODELS[name][0](*exact)
-    if not newer and name in ("reciprocal", "rsqrt"):
+    if not on_950 and name in ("reciprocal", "rsqrt"):
         result = np.array([estimate(name, x) for x in exact[0]], "f4")
-    if newer and name in ("exp", "div", "divs", "reciprocal") and old.dtype.kind == "f":
+    if on_950 and name in ("exp", "div", "divs", "reciprocal") and old.dtype.kind == "f":
         result[abs(result.astype(old.dtype)) < np.finfo(old.dtype).smallest_normal] = 0
     if old.dtype.kind not in "iu":
         return result.astype(old.dtype)
@@ -130,8 +130,8 @@ def test_every_row_of_the_table_has_a_model():
 
 @pytest.mark.parametrize("name", MODELS)
 def test_every_type_and_form(a2, a5, name):
-    _, both, newer = MODELS[name]
-    for device, types in ((a2, both), (a5, f"{both} {newer}")):
+    _, both, on_950 = MODELS[name]
+    for device, types in ((a2, both), (a5, f"{both} {on_950}")):
         rig, expected = Rig(device), []
         for pair in types.split():
             src, dst = pair.split(">")[0], pair.split(">")[-1]
@@ -146,10 +146,8 @@ def test_every_type_and_form(a2, a5, name):
                 scalar = 5 if a.dtype.kind in "iu" else 0.3 if src == "f2" else 1.7
                 b = np.full(256, scalar, src)
                 sources.append(scalar)
-            result, width = (
-                model(name, a, b, old, device is a5),
-                256 // max(a.itemsize, old.itemsize),
-            )
+            result = model(name, a, b, old, device is a5)
+            width = 256 // max(a.itemsize, old.itemsize)
             index = np.arange(256)
             forms = [([COUNT], index < COUNT)]
             if width in (64, 128):

@@ -86,6 +86,5 @@ def test_flow(a2, name):
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always", mcore.KernelWarning)
             rig.run()
-        assert ["uninitialised" in str(each.message) for each in caught] == [True] * (
-            count - defined
-        )
+        kinds = [each.message.finding.kind for each in caught]
+        assert kinds == ["uninitialised"] * (count - defined)

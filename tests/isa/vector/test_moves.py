@@ -22,14 +22,9 @@ def test_duplicate_copy_and_index(a2, dtype, mask, stride):
     width, outs = 256 // x.itemsize, [rig.zeros(1024, dtype) for _ in range(3)]
     rig.duplicate(outs[0], 7, mask, 3, 2, 17)
     rig.copy(outs[1], rig.put(x), mask, 3, asc.CopyRepeatParams(2, stride[0], 17, stride[1]))
-    below_a_block = isinstance(mask, int) and mask < width // 8
-    indexed = (
-        [(1 << mask) - 1, 0]
-        if below_a_block
-        else min(mask, width)
-        if isinstance(mask, int)
-        else mask
-    )
+    indexed = mask
+    if isinstance(mask, int):  # create_vec_index takes less than a block only as bits.
+        indexed = [(1 << mask) - 1, 0] if mask < width // 8 else min(mask, width)
     rig.create_vec_index(outs[2], -5, indexed, 3, 2, 17)
     rig.run()
     expected = np.zeros((3, 1024), dtype)

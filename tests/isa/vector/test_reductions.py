@@ -3,6 +3,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import mcore
 import mcore.asc as asc
 from tests.isa.vector.rig import Rig, draw, enabled, index, same
 from tests.isa.vector.test_addressing import masks, strides
@@ -152,5 +153,5 @@ def test_reduce_sum_orders_a_later_store_only_on_the_910b(a2, a5):
     y = np.zeros(8, "f4")
     a2.launch(store_sum, 1, y)
     assert y[0] == 64
-    with pytest.raises(Exception, match="pipe-race"):
+    with pytest.raises(mcore.KernelError, match="pipe-race"):
         a5.launch(store_sum, 1, y)

@@ -42,10 +42,8 @@ def test_compare(a2, a5, mode):
 @given(st.sampled_from(["f2", "f4"]), masks, strides, strides)
 def test_only_the_950_honours_a_comparisons_mask(a2, a5, dtype, mask, left, right):
     a, b = draw(dtype, 2048), draw(dtype, 2048, 1)
-    width, params = (
-        256 // a.itemsize,
-        asc.BinaryRepeatParams(0, left[0], right[0], 0, left[1], right[1]),
-    )
+    width = 256 // a.itemsize
+    params = asc.BinaryRepeatParams(0, left[0], right[0], 0, left[1], right[1])
     for device in (a2, a5):
         rig = Rig(device)
         x, y, outs = rig.put(a), rig.put(b), [rig.zeros(64, "u1") for _ in range(2)]
