@@ -10,6 +10,7 @@ import mcore
 import mcore.asc as asc
 from mcore.asc import adv
 from mcore.asc.lib import host
+from tests.kit import gm
 
 GM, UB = asc.TPosition.GM, asc.TPosition.VECCALC
 ND, NZ = asc.CubeFormat.ND, asc.CubeFormat.NZ
@@ -26,12 +27,6 @@ class Plan:
     layouts: tuple = (asc.LayoutMode.NONE,) * 3
     hf32: bool = False
     options: dict = field(default_factory=dict)
-
-
-def tensor(address):
-    result = asc.GlobalTensor()
-    result.set_global_buffer(address)
-    return result
 
 
 @asc.jit
@@ -54,15 +49,13 @@ def multiply(a, b, c, extra, tiling, workspace, plan: asc.ConstExpr):
     m, n = min(tiling.single_core_m, tiling.m - row), min(tiling.single_core_n, tiling.n - column)
     mm.set_hf32(plan.hf32)
     mm.set_single_shape(m, n, tiling.k_a)
-    mm.set_tensor_a(tensor(a + row * (1 if plan.transposed[0] else tiling.k_a)), plan.transposed[0])
-    mm.set_tensor_b(
-        tensor(b + column * (tiling.k_b if plan.transposed[1] else 1)), plan.transposed[1]
-    )
-    result = tensor(c + row * tiling.n + column)
+    mm.set_tensor_a(gm(a + row * (1 if plan.transposed[0] else tiling.k_a)), plan.transposed[0])
+    mm.set_tensor_b(gm(b + column * (tiling.k_b if plan.transposed[1] else 1)), plan.transposed[1])
+    result = gm(c + row * tiling.n + column)
     if tiling.is_bias:
-        mm.set_bias(tensor(extra + column))
+        mm.set_bias(gm(extra + column))
     elif extra.dtype is asc.uint64:
-        mm.set_quant_vector(tensor(extra + column))
+        mm.set_quant_vector(gm(extra + column))
     HOW[plan.how](mm, result, a, tiling, workspace, **plan.options)
     mm.end()
 
@@ -103,7 +96,7 @@ def twice_from_ub(mm, c, a, tiling, workspace):
     count, buffer = tiling.m * tiling.k_a, asc.TBuf()
     asc.get_tpipe_ptr().init_buffer(buffer, count * 2)
     local = buffer.get(a.dtype)
-    asc.data_copy(local, tensor(a), count)
+    asc.data_copy(local, gm(a), count)
     for again in False, True:
         asc.pipe_barrier(asc.PipeID.PIPE_ALL)
         asc.adds(local, local, 1, count)
@@ -115,7 +108,7 @@ def twice_from_ub(mm, c, a, tiling, workspace):
 def part_from_ub(mm, c, a, tiling, workspace, filled):
     """A's first elements, in a larger tensor. The share is two rows."""
     local = asc.LocalTensor(a.dtype, UB, 0, 1024)
-    asc.data_copy(local, tensor(a), filled)
+    asc.data_copy(local, gm(a), filled)
     asc.pipe_barrier(asc.PipeID.PIPE_ALL)
     mm.set_tensor_a(local)
     mm.set_tail(2)
@@ -125,7 +118,7 @@ def part_from_ub(mm, c, a, tiling, workspace, filled):
 def from_l1(mm, c, a, tiling, workspace):
     count, queue = tiling.m * tiling.k_a, asc.TQue(asc.TPosition.A1, 1)
     asc.get_tpipe_ptr().init_buffer(queue, 1, count * 2)
-    asc.data_copy(local := queue.alloc_tensor(a.dtype), tensor(a), count)
+    asc.data_copy(local := queue.alloc_tensor(a.dtype), gm(a), count)
     queue.enque(local)
     mm.set_tensor_a(queue.deque(a.dtype))
     for _ in mm.iterate():
@@ -138,7 +131,7 @@ def around_a_barrier(mm, c, a, tiling, workspace):
     for turn in range(4):
         if turn == 3:
             asc.sync_all()
-        mm.set_tensor_a(tensor(a + row * tiling.k_a))
+        mm.set_tensor_a(gm(a + row * tiling.k_a))
         mm.iterate_all(c, en_atomic=1)
 
 
@@ -236,11 +229,11 @@ def test_tails_and_transposes_on_several_cores(request, chip, dtype, transposed)
 )
 def test_any_shape_with_the_tilers_own_tiling(a2, a5, shape, dtype, cores, flags):
     (m, n, k), sums = shape, np.int32 if dtype is np.int8 else np.float32
-    *transposed, biased, cube_only, newer = flags
+    *transposed, biased, cube_only, on_950 = flags
     a, b, bias = draw((m, k), dtype), draw((k, n), dtype), draw(n, sums) * biased
     stored = [x.T.copy() if turn else x for x, turn in zip((a, b), transposed)]
     tiling, c = tiled(m, n, k, a.itemsize, cores, bias=biased), np.zeros((m, n), sums)
-    run(a5 if newer else a2, *stored, c, tiling, Plan(transposed=transposed), bias, cube_only)
+    run(a5 if on_950 else a2, *stored, c, tiling, Plan(transposed=transposed), bias, cube_only)
     assert (c == exact(a, b) + bias).all()
 
 

@@ -9,7 +9,8 @@ import mcore
 import mcore.asc as asc
 from mcore.asc import adv
 from mcore.asc.lib import host
-from tests.asc.adv.test_matmul import GM, ND, NZ, UB, draw, exact, fractal, tensor
+from tests.asc.adv.test_matmul import GM, ND, NZ, UB, draw, exact, fractal
+from tests.kit import gm
 
 HALF, FLOAT = (adv.MatmulType(GM, ND, each) for each in (asc.float16, asc.float32))
 SHARED = HALF._replace(ib_share=True)
@@ -20,7 +21,7 @@ def kernel(a, b, c, extra, workspace, tiling, body: asc.ConstExpr, made: asc.Con
     mm = made()
     adv.register_matmul(asc.TPipe(), workspace, mm, tiling)
     a, b = a.reinterpret_cast(mm.a_dtype), b.reinterpret_cast(mm.b_dtype)
-    body(mm, tensor(a), tensor(b), tensor(c), tensor(extra))
+    body(mm, gm(a), gm(b), gm(c), gm(extra))
 
 
 def whole(mm, a, b, c, extra, transposed=False):
