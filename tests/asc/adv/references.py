@@ -21,6 +21,7 @@ def normal(dtype, *shape, seed=0):
 
 
 def wide(*arrays):
+    """The arrays as float64, for a reference whose own rounding does not count."""
     return [each.astype(np.float64) for each in arrays]
 
 

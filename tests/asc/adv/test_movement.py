@@ -9,6 +9,7 @@ from tests.kit import gm
 
 
 def exact(rig, checks):
+    """Run the calls, and compare each (tensor, expected) in `checks` bit for bit."""
     rig.run()
     for out, expected in checks:
         same(rig[out][: expected.size], expected.ravel())

@@ -9,6 +9,7 @@ SHAPES = [(3, 32, 20), (21, 208, 200), (2, 720, 707)]
 
 
 def blocks(column, dtype):
+    """Each value of `column`, repeated to fill a block."""
     return np.ravel(column).repeat(32 // np.dtype(dtype).itemsize).astype(dtype)
 
 
@@ -25,20 +26,21 @@ def padded(dtype, rows, columns, used, seed=0):
     return x
 
 
-def kept(rig, count, rows, dtype):
+def statistics(rig, count, rows, dtype):
+    """`count` tensors for sums or maxima, each with one block for each row."""
     return [rig.zeros(32 * rows).view(dtype) for _ in range(count)]
 
 
-@pytest.mark.parametrize(("dtype", "kept_as"), TYPES)
+@pytest.mark.parametrize(("dtype", "stats_dtype"), TYPES)
 @pytest.mark.parametrize("fractals", [False, True])
-def test_softmax_and_its_kin_ignore_padding(a2, a5, dtype, kept_as, fractals):
+def test_three_softmaxes_ignore_padding(a2, a5, dtype, stats_dtype, fractals):
     for device, (rows, columns, used) in zip((a2, a2, a2, a5), [*SHAPES, SHAPES[1]]):
         x, rig, size = padded(dtype, rows, columns, used), Rig(device), np.dtype(dtype).itemsize
         order = np.arange(x.size).reshape(rows, -1, 16).swapaxes(0, int(fractals)).ravel()
         nbytes = 4 * host.get_softmax_min_tmp_size(x.shape, size, False)
         temp, tiling = room(rig, nbytes), host.softmax_tiling_func(x.shape, size, nbytes)
         tile, again, logs = (rig.put(x.ravel()[order]) for _ in range(3))
-        sums, maxima, *others = kept(rig, 4, rows, kept_as)
+        sums, maxima, *others = statistics(rig, 4, rows, stats_dtype)
         shape = adv.SoftMaxShapeInfo(rows, columns, rows, used)
         rig.call(
             "adv.softmax", tile, sums, maxima, tile, temp, tiling, False, False, fractals, shape
@@ -75,8 +77,8 @@ def test_softmax_and_its_kin_ignore_padding(a2, a5, dtype, kept_as, fractals):
             (logs, np.log10(powers / total)),
         ):
             close(rig[out][np.argsort(order)].reshape(x.shape)[:, :used], expected, scale=1e-3)
-        close(rig[maxima], blocks(largest, kept_as))
-        close(rig[sums], blocks(total, kept_as))
+        close(rig[maxima], blocks(largest, stats_dtype))
+        close(rig[sums], blocks(total, stats_dtype))
 
 
 def test_softmax_tiles_anew_for_another_shape_and_stops_at_the_original_rows(a2):
@@ -105,7 +107,7 @@ def test_rules_of_softmax(a2):
         (64, 2048, host.softmax_tiling_func([8, 64], 4, 2048), True, "leaves out"),
     ]:
         rig, shape = Rig(a2), adv.SoftMaxShapeInfo(8, columns, 8, columns)
-        tile, stats = rig.zeros(8 * 72, "f4"), kept(rig, 2, 8, "f4")
+        tile, stats = rig.zeros(8 * 72, "f4"), statistics(rig, 2, 8, "f4")
         rig.call(
             "adv.softmax", tile, *stats, tile, room(rig, nbytes), tiling, False, basic, False, shape
         )
@@ -120,7 +122,7 @@ def test_gradients(a2, dtype):
         nbytes = 2 * host.get_softmax_grad_min_tmp_size(y.shape, y.itemsize, False, False)
         given = rig.put(slope), rig.put(y), room(rig, nbytes)
         tiling = host.softmax_grad_tiling_func(y.shape, y.itemsize, nbytes)
-        out, fronts = rig.put(y), kept(rig, 2, rows, dtype)
+        out, fronts = rig.put(y), statistics(rig, 2, rows, dtype)
         rig.call("adv.softmax_grad", out, *given, tiling, False, shape)
         rig.call("adv.softmax_grad", fronts[0], *given, tiling, True, shape)
         rig.call("adv.softmax_grad_front", fronts[1], *given, adv.SoftmaxTiling(), shape)
@@ -132,22 +134,22 @@ def test_gradients(a2, dtype):
             close(rig[front], blocks(total, dtype), scale=30)
 
 
-@pytest.mark.parametrize(("dtype", "kept_as"), TYPES)
-@pytest.mark.parametrize("mode", ["blocks", "basic", "columns", "older"])
-def test_two_parts_of_a_row_add_up(a2, dtype, kept_as, mode):
+@pytest.mark.parametrize(("dtype", "stats_dtype"), TYPES)
+@pytest.mark.parametrize("mode", ["blocks", "basic", "columns", "v1"])
+def test_two_parts_of_a_row_add_up(a2, dtype, stats_dtype, mode):
     x, rig = normal(dtype, 16, 256), Rig(a2)
-    sizes, basic = ([16, 128], x.itemsize, np.dtype(kept_as).itemsize), mode == "basic"
+    sizes, basic = ([16, 128], x.itemsize, np.dtype(stats_dtype).itemsize), mode == "basic"
     nbytes = host.get_softmax_flash_v2_min_tmp_size(*sizes, True, basic, mode == "columns")
     tiling = host.softmax_flash_v2_tiling_func(*sizes, nbytes, is_update=True, is_basic_block=basic)
-    if mode == "older":
+    if mode == "v1":
         nbytes = 3 * host.get_softmax_flash_min_tmp_size([16, 128], 2, True, False)
         tiling = host.softmax_flash_tiling_func([16, 128], 2, nbytes, is_update=True)
     temp, shape = room(rig, nbytes), adv.SoftMaxShapeInfo(16, 128, 16, 128)
-    sums, maxima, factors = *kept(rig, 2, 16, kept_as), *kept(rig, 1, 16, dtype)
+    sums, maxima, factors = *statistics(rig, 2, 16, stats_dtype), *statistics(rig, 1, 16, dtype)
     tiles = [rig.put(part.copy()) for part in np.hsplit(x, 2)]
     for update, tile in zip((False, True), tiles):
         given = tile, sums, maxima, tile, factors, sums, maxima, temp, tiling
-        if mode == "older":
+        if mode == "v1":
             rig.call("adv.softmax_flash", *given, update, shape)
         else:
             config = adv.SoftmaxConfig(mode=adv.SoftmaxMode(mode == "columns"))
@@ -156,10 +158,10 @@ def test_two_parts_of_a_row_add_up(a2, dtype, kept_as, mode):
     largest, powers, total = parts(x)
     spread = (lambda column, _: column) if mode == "columns" else blocks
     first, _, earlier = parts(x[:, :128])
-    factor, divisor = np.exp(first - largest), total if mode == "older" else 1
-    close(rig[maxima], spread(largest, kept_as))
-    close(rig[sums], spread(total, kept_as))
-    close(rig[factors], spread(factor * earlier / total if mode == "older" else factor, dtype))
+    factor, divisor = np.exp(first - largest), total if mode == "v1" else 1
+    close(rig[maxima], spread(largest, stats_dtype))
+    close(rig[sums], spread(total, stats_dtype))
+    close(rig[factors], spread(factor * earlier / total if mode == "v1" else factor, dtype))
     close(rig[tiles[1]], powers[:, 128:] / divisor, scale=1e-3)
 
 
@@ -173,7 +175,11 @@ def test_flash_v3_gives_the_softmax_of_scores_before_their_shift(a2):
         room(rig, nbytes),
         host.softmax_flash_v3_tiling_func(*sizes, nbytes, is_update=True),
     )
-    before, after, factors = kept(rig, 3, 8, "f4"), kept(rig, 3, 8, "f4"), rig.zeros(128, "f2")
+    before, after, factors = (
+        statistics(rig, 3, 8, "f4"),
+        statistics(rig, 3, 8, "f4"),
+        rig.zeros(128, "f2"),
+    )
     tiles = [rig.put(piece) for piece in pieces]
     for part, (tile, outs) in enumerate(zip(tiles, (before, after))):
         params = adv.SoftMaxParams(8, 512, 8, 512, part + 1, 8, alpha)
@@ -212,7 +218,7 @@ def test_rows_with_a_given_maximum_are_replaced(a2):
 @pytest.mark.parametrize("in_place", [False, True])
 def test_a_full_buffer_leaves_the_stored_powers_alone(a2, in_place):
     x, rig, shape = normal("f4", 32, 256), Rig(a2), adv.SoftMaxShapeInfo(32, 256, 32, 256)
-    src, (total, largest) = rig.put(x.ravel()), kept(rig, 2, 32, "f4")
+    src, (total, largest) = rig.put(x.ravel()), statistics(rig, 2, 32, "f4")
     dst, temp = src if in_place else rig.put(x.ravel()), room(rig, 32 << 10)
     operands = dst, total, largest, src, None, None, None, temp, adv.SoftmaxTiling(), shape
     rig.call("adv.softmax_flash_v2", *operands, is_basic_block=True)
