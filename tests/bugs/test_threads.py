@@ -17,6 +17,8 @@ BUGS = {
     "no_barrier_before_the_next_tile": "thread-race error 1 of the array shared; by thread",
     "shift_in_place": "thread-race error 1 4..7 of argument y; by thread 0 of block 0 and thread 1",
     "all_read_and_the_last_writes": "thread-race error 1 thread 0 of block 0 and thread 127",
+    "the_last_reads_after_strided_stores": "thread-race error 1 by thread 40 of block 0",
+    "a_tile_waits_in_place_of_its_block": "thread-race error 1 thread 0 of block 0 and thread 32",
     "histogram_without_atomics": "thread-race error 1 thread 0 of block 0 and thread 4",
     "volatile_is_no_barrier": "thread-race error 1 reads bytes of GM that another writes",
     "total_read_too_early": "thread-race error 1 and thread 127",

@@ -1,6 +1,7 @@
 // Bugs of SIMT code. `fixed` switches between bug and cure, and the lines that the report must name
 // end in the function's name. x holds 0, 1, 2 and so on, y starts as zeros, and w is unwritten.
 #include "kernel_operator.h"
+#include "simt_api/cooperative_groups.h"
 
 using namespace AscendC;
 
@@ -34,6 +35,20 @@ BUG(all_read_and_the_last_writes) {
     const int first = y[0];  // all_read_and_the_last_writes
     if (fixed) asc_syncthreads();
     if (threadIdx.x == THREADS - 1) y[0] = first + 1;  // all_read_and_the_last_writes
+}
+
+BUG(the_last_reads_after_strided_stores) {
+    for (int at = threadIdx.x; at < SIZE; at += THREADS) y[at] = 1;  // the_last_reads_after_strided_stores
+    if (fixed) asc_syncthreads();
+    if (threadIdx.x == THREADS - 1) w[0] = y[2 * THREADS + 40];  // the_last_reads_after_strided_stores
+}
+
+BUG(a_tile_waits_in_place_of_its_block) {
+    const auto block = cooperative_groups::this_thread_block();
+    y[threadIdx.x] = 1;  // a_tile_waits_in_place_of_its_block
+    if (fixed) block.sync();
+    else cooperative_groups::tiled_partition<32>(block).sync();
+    w[threadIdx.x] = y[threadIdx.x ^ 32];  // a_tile_waits_in_place_of_its_block
 }
 
 BUG(histogram_without_atomics) {
@@ -330,6 +345,7 @@ __global__ __vector__ void bugs(__gm__ int* x, __gm__ int* y, __gm__ int* w, Nam
     THREADED(last_block_sums_without_a_fence) THREADED(count_by_exchange) THREADED(look_before_adding)
     THREADED(a_fence_is_no_barrier) THREADED(unused_load_past_the_tail) THREADED(last_vector_past_the_tail)
     THREADED(decision_by_a_load_past_the_tail) THREADED(neighbour_past_a_shared_array) THREADED(wide_atomic_on_ub)
+    THREADED(the_last_reads_after_strided_stores) THREADED(a_tile_waits_in_place_of_its_block)
     IS(overrun_in_a_later_call) overrun_in_a_later_call(fixed);
     IS(jump_into_another_buffer) jump_into_another_buffer(x, fixed);
     IS(overread_copied_out) overread_copied_out(y, fixed);
