@@ -130,7 +130,7 @@ struct Echo : OpDef {
         Input("bias").ParamType(OPTIONAL).Follow("xs");
         Input("axes").DataTypeList({ge::DT_INT32}).ValueDepend(REQUIRED);
         Input("count").DataTypeList({ge::DT_INT64});
-        Output("ys").ParamType(DYNAMIC).Follow("xs");
+        Output("ys").ParamType(DYNAMIC).Follow("bias", FollowType::DTYPE).Follow("xs", FollowType::FORMAT).Follow("xs", FollowType::SHAPE);
         Output("seen").DataTypeList({ge::DT_INT64});
         Output("count").DataTypeList({ge::DT_INT64});
         Attr("whole").Int();
@@ -149,7 +149,7 @@ struct NonZero : OpDef {
     {
         Input("x").DataType({ge::DT_INT32, ge::DT_INT32});
         Output("positions").DataType({ge::DT_INT32, ge::DT_INT64}).OutputShapeDependOnCompute();
-        Output("sum").DataType({ge::DT_FLOAT, ge::DT_FLOAT}).InitValue({ScalarType::FLOAT32, 100.0f});
+        Output("sum").Follow("x", FollowType::SHAPE).DataType({ge::DT_FLOAT, ge::DT_FLOAT}).InitValue({ScalarType::FLOAT32, 100.0f});
         SetInferShape([](gert::InferShapeContext* context) {
             *context->GetOutputShape(0) = {-1};
             return ge::GRAPH_SUCCESS;
