@@ -1,4 +1,5 @@
 // Nothing refers to this file. It reaches ShiftAgain only because it registers a template for it.
+#include "op_kernel/math_util.h"  // A header that host and kernel share may bring this in.
 #include "register/tilingdata_base.h"
 
 #define REGISTER_SHIFT_TEMPLATE(op, Data) REGISTER_TILING_DATA_CLASS(op##_77, Data)
