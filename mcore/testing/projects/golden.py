@@ -4,6 +4,7 @@ import random
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from itertools import chain, repeat
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,8 @@ from mcore.chip import Chip
 from mcore.cpp.bindings.platform import family
 from mcore.cpp.project.definition import Definition, Port
 from mcore.cpp.project.directory import plain
-from mcore.testing.projects.kit_types import KIT_NAMES, kit_type
+from mcore.region import Array
+from mcore.testing.projects.kit_types import KIT_NAMES, KIT_SUFFIX, from_kit, to_kit
 from mcore.testing.projects.references import (
     Arrays,
     Reference,
@@ -73,10 +75,15 @@ class Golden(Reference):
             if made is not None and len(arrays) != len(drawn):
                 raise ValueError(f"it gave {len(arrays)} inputs for {', '.join(drawn)}")
             for (name, old), new in zip(list(drawn.items()), arrays):
-                shape = old.shape if new.size == old.size else new.shape
+                shape = old.shape if new.size == given[name].size else new.shape
                 valid = np.array(new, given[name].dtype, order="C")
                 drawn[name] = valid.view(old.dtype).reshape(shape)
             return drawn
+
+    def outputs(self, setup: Setup, inputs: Arrays) -> list[Array | None]:
+        dtypes = chain((str(tensor.dtype) for tensor in every(setup.outputs)), repeat(""))
+        results = zip(super().outputs(setup, inputs), dtypes)
+        return [None if array is None else from_kit(array, dtype) for array, dtype in results]
 
     def tolerance(self, setup: Setup, dtype: str) -> Tolerance:
         given = self._standards.get(dtype) or {}
@@ -97,14 +104,10 @@ class Golden(Reference):
         return self._call_with(self._function, setup, self._in_kit_types(setup, inputs))
 
     def _in_kit_types(self, setup: Setup, inputs: Arrays) -> Arrays:
-        """The inputs, with those of small floats viewed as the types that the kit gives them."""
+        """The inputs, with those of small floats and complex32 viewed as the kit holds them."""
         ports = self.definition.inputs
         tensors = flattened(ports, [setup.inputs[port.name] for port in ports])
-        return inputs | {
-            name: array.view(kit_type(dtype))
-            for name, array in inputs.items()
-            if (dtype := str(tensors[name].dtype)) in KIT_NAMES
-        }
+        return {name: to_kit(array, str(tensors[name].dtype)) for name, array in inputs.items()}
 
     def _call_with(self, function: Callable[..., Any], setup: Setup, inputs: Arrays) -> Any:
         definition = self.definition
@@ -127,6 +130,9 @@ class Golden(Reference):
         arrays |= {name: array.view(_Single) for name, array in arrays.items() if array.size == 1}
         for name in self._left_to(function, setup):
             del keywords[name]
+        for name in setup.attributes:
+            if name + KIT_SUFFIX in parameters_of(function):
+                keywords[name + KIT_SUFFIX] = keywords.pop(name)
         return call(function, grouped(definition.inputs, arrays), keywords)
 
     def _left_to(self, function: Callable[..., Any], setup: Setup) -> list[str]:

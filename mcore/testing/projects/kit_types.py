@@ -19,6 +19,22 @@ KIT_NAMES = {
     "float8_e8m0fnu": "float8_e8m0",
 }
 """The types that the kit takes from the package en_dtypes, with their names there."""
+KIT_SUFFIX = "_in__"
+"""Tables and goldens add this to the name of an attribute that Python would misread, like `nan`."""
+
+
+def to_kit(array: Array, name: str) -> Array:
+    """A view of an array as the kit holds it. complex32 is float16, with a last axis of 2."""
+    if name == "complex32":
+        return array[..., None].view(np.float16)
+    return array.view(kit_type(name)) if name in KIT_NAMES else array
+
+
+def from_kit(array: Array, name: str) -> Array:
+    """A golden's result for a tensor of this type, with any pairs of floats made complex."""
+    if name == "complex32" and array.dtype.kind != "c" and array.shape[-1:] == (2,):
+        return np.ascontiguousarray(array, np.float16).view(kit_type(name))[..., 0]
+    return array
 
 
 def kit_type(name: str) -> Any:

@@ -16,6 +16,7 @@ from mcore.cpp.project.definition import Definition, Port
 from mcore.cpp.project.directory import names_chip
 from mcore.cpp.project.tensor_spec import Refused
 from mcore.testing.draw import type_named
+from mcore.testing.projects.kit_types import KIT_SUFFIX
 from mcore.testing.projects.setups import USUAL_RANGE, Setup, Skipped, Tensor, flattened
 from mcore.testing.projects.tolerances import Tolerance
 
@@ -113,7 +114,7 @@ def setup_of(row: Row, definition: Definition, chip: Chip) -> Setup:
         if not any(row.cells.get(f"{side}_dtypes") for side in ("input", "output")):
             raise Skipped("it has neither shapes nor types")
         raise BadTable(f"{cells.place}: input_shapes is empty")
-    attributes = cells.read("attributes", lambda value: dict(value or {}))
+    attributes = cells.read("attributes", _attributes)
     inputs = _tensors(cells, "input", definition.inputs) or {}
     limits = cells.spread("input_data_ranges", inputs, _is_numbers, _limits)
     names = {attribute.name for attribute in definition.attributes}
@@ -205,7 +206,7 @@ def _tensors(cells: _Cells, side: str, ports: Sequence[Port]) -> dict[str, tuple
     dtypes = cells.spread(f"{side}_dtypes", by_name, _is_item, _dtype)
     formats = cells.spread(f"{side}_formats", by_name, _is_item, _format)
     origin_formats = cells.spread(f"{side}_ori_formats", by_name, _is_item, _format)
-    origins = dict(zip(names, cells.read(f"{side}_ori_shapes", _shapes) or ()))
+    origins = dict(zip(names, cells.read(f"{side}_ori_shapes", _origin_shapes) or ()))
     return {
         name: tuple(
             Tensor(shape, dtypes[name][n], formats[name][n], origin, origin_formats[name][n])
@@ -267,6 +268,19 @@ def _shapes(value: Any) -> list[list[tuple[int, ...]]] | None:
         return None
     is_one = _is_item(value) or all(isinstance(item, int) for item in value)
     return [tensors(item) for item in ([value] if is_one else value)]
+
+
+def _origin_shapes(value: Any) -> list[list[tuple[int, ...]]] | None:
+    """Shapes from a graph may have sizes of -1, or a rank of -2, and then they tell nothing."""
+
+    def is_unknown(item: Any) -> bool:
+        return item in (-1, -2) if _is_item(item) else any(map(is_unknown, item))
+
+    return None if is_unknown(value) else _shapes(value)
+
+
+def _attributes(value: Any) -> dict[str, Any]:
+    return {str(name).removesuffix(KIT_SUFFIX): item for name, item in dict(value or {}).items()}
 
 
 def _dtype(name: Any) -> str | None:

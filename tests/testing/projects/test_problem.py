@@ -3,6 +3,7 @@
 from dataclasses import replace
 from pathlib import Path
 
+import ml_dtypes
 import numpy as np
 import pytest
 
@@ -200,3 +201,19 @@ class Spec:
     tolerance = {{"float16": {{"standard": {standard!r}}}}}
 """
     assert run(spec, Tensor((64,), "float16")).compared == ["y"]
+
+
+def test_a_golden_may_add_the_kits_suffix_to_an_attribute(run):
+    golden = '__golden__ = {"kernel": {"scale": lambda x, bias, factor_in__: x * factor_in__}}'
+    assert run(golden, factor=3.0).compared == ["y"]
+
+
+@pytest.mark.skipif(not hasattr(ml_dtypes, "complex32"), reason="needs a newer ml_dtypes")
+def test_a_golden_has_complex32_as_pairs_of_float16(op, tmp_path):
+    swap = '__golden__ = {"kernel": {"scale": lambda x, bias: x[..., ::-1]}}'
+    (tmp_path / "golden.py").write_text(swap)
+    (project := Project(op)).load_reference(tmp_path / "golden.py")
+    tensors = (Tensor((3,), "complex32"),)
+    x = np.array([1 + 2j, 3 - 4j, 5j]).astype(ml_dtypes.complex32)
+    (y,) = project.reference.outputs(Setup({"x": tensors, "bias": ()}, {"y": tensors}), {"x": x})
+    assert y.astype(complex).tolist() == [2 + 1j, -4 + 3j, 5]

@@ -60,6 +60,12 @@ def test_a_row(read):
     assert setup.tolerances == {"y": Tolerance(0.01, 1e-8, 0.002)}
 
 
+def test_origin_shapes_with_unknown_sizes_and_names_with_the_kits_suffix(read):
+    (setup,) = read(input_ori_shapes="(((-1, 3), (-2,)),)", attributes="{'keep_in__': True}")
+    assert [tensor.origin_shape for tensor in setup.inputs["x"]] == [None, None]
+    assert setup.attributes == {"keep": True}
+
+
 HEADER, CELLS = list(ROW), list(ROW.values())
 
 
