@@ -33,7 +33,8 @@ def to_kit(array: Array, name: str) -> Array:
 def from_kit(array: Array, name: str) -> Array:
     """A golden's result for a tensor of this type, with any pairs of floats made complex."""
     if name == "complex32" and array.dtype.kind != "c" and array.shape[-1:] == (2,):
-        return np.ascontiguousarray(array, np.float16).view(kit_type(name))[..., 0]
+        pairs = np.ascontiguousarray(array, np.float16)
+        return np.asarray(pairs.view(kit_type(name))[..., 0])
     return array
 
 
