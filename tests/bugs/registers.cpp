@@ -274,5 +274,11 @@ __global__ __vector__ void registers(GM_ADDR in, GM_ADDR out, int which, bool fi
     TBuf<> before, after;
     PipeBarrier<PIPE_ALL>(), pipe.Reset();
     pipe.InitBuffer(before, 1184), pipe.InitBuffer(after, 256);
+    const LocalTensor<float> reused = after.Get<float>();
+    __VEC_SCOPE__ {  // The address is first taken inside the function.
+        Reg::RegTensor<float> zero;
+        Reg::MaskReg all = Reg::CreateMask<float>();
+        Reg::Duplicate(zero, 0.0f), Reg::StoreAlign(at(reused), zero, all);
+    }
     Double(at(after.Get<float>()), at(before.Get<float>()), 64);
 }

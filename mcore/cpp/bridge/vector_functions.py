@@ -39,6 +39,11 @@ def _replaces(new: Allocation, old: Allocation) -> bool:
     return old.free and new.start < old.end and old.start < new.end
 
 
+def _measure(exposed: ExposedBuffer, buffer: Allocation) -> None:
+    exposed.start, exposed.end = buffer.start, buffer.end
+    exposed.window = handed_out.get().window_of(buffer)
+
+
 def _arrays() -> dict[int, Allocation]:
     """The kernel's arrays in UB, numbered from -2 down. Only threads are held to dynamic UB."""
     arrays = enumerate(declared_arrays.get()["UB"], 2)
@@ -68,9 +73,18 @@ class VectorFunctions(Grants):
             kept[added] = new
         kept |= _arrays()
         for exposed, (number, buffer) in zip(unit.exposed, kept.items()):
-            exposed.number, exposed.start, exposed.end = number, buffer.start, buffer.end
-            exposed.window = handed_out.get().window_of(buffer)
+            exposed.number = number
+            _measure(exposed, buffer)
         unit.measured = unit.exposed_count = min(len(kept), len(unit.exposed))
+
+    def measure_added_buffers(self) -> None:
+        """Inside a function that has taken pointers into more buffers. None of the others moves."""
+        unit = vector_unit()
+        for exposed in unit.exposed[unit.measured : unit.exposed_count]:
+            exposed.start = exposed.end = exposed.window = 0
+            if exposed.number >= 0:
+                _measure(exposed, self._allocations[exposed.number])
+        unit.measured = unit.exposed_count
 
     def _tensors(self, exposed: Iterable[ExposedBuffer]) -> dict[int, Allocation]:
         return {each.number: self._allocations[each.number] for each in exposed if each.number >= 0}

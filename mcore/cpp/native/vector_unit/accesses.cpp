@@ -154,12 +154,22 @@ const ExposedBuffer* buffer_left(int64_t start, int64_t end) {
     return before ? before : after;
 }
 
+// A function may itself take a buffer's address. Its sites point into `exposed`, so nothing there
+// moves until the next function, which measures these buffers again.
+int measured_at_start;
+
+void measure_added_buffers() {
+    memset(touched + unit.measured, 0, unit.exposed_count - unit.measured);
+    call("measure_added_buffers");
+}
+
 // A pointer that was made from a number may have no window at all.
 void enter_window(Site& site, uint64_t base) {
     const int64_t window = base && base != 1ul << 32 ? ub_window_at(base) : 0;
     if (window < 0) fail("parameter", "a register is loaded or stored through a pointer that is not into UB");
     if (site.knows_buffer) site.buffer = nullptr;
     site.base = base, site.knows_buffer = false;
+    if (unit.measured < unit.exposed_count) measure_added_buffers();
     for (int i = 0; window && i < unit.measured; ++i) {
         if (unit.exposed[i].window == window) site.buffer = unit.exposed + i, site.knows_buffer = touched[i] = true;
     }
@@ -212,7 +222,7 @@ void open_accesses() {
     }
     origin = now() + 1, work = {}, last_barrier = now(), overtaking_count = load_sites = 0, scalar_loads = {};
     for (auto& row : fenced) for (uint64_t& each : row) each = last_barrier;
-    memset(touched, 0, unit.measured);
+    memset(touched, 0, measured_at_start = unit.measured);
 }
 
 int32_t* close_accesses(int32_t* word) {
@@ -230,6 +240,7 @@ int32_t* close_accesses(int32_t* word) {
         word = write_region(word, footprint, -1, 0, unit.ub_bytes);
         footprint.end = 0;
     }
+    unit.measured = measured_at_start;
     return word;
 }
 
