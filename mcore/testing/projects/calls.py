@@ -35,8 +35,8 @@ def call_of(op: CppOperator, setup: Setup, arrays: Mapping[str, Array]) -> Case:
     except TypeError as error:
         raise Refused(str(error)) from None
     return call._replace(
-        inputs=_in_own_formats(definition.inputs, call.inputs, setup.inputs),
-        outputs=_in_own_formats(definition.outputs, call.outputs, setup.outputs),
+        inputs=_as_given(definition.inputs, call.inputs, setup.inputs),
+        outputs=_as_given(definition.outputs, call.outputs, setup.outputs),
     )
 
 
@@ -44,7 +44,9 @@ def _spec(name: str, tensor: Tensor, form: str, data: Array | None) -> TensorSpe
     """`form` is the format that the definition's column gives the tensor."""
     shape = tensor.shape or ()
     if data is not None and tensor.dtype != BITS:
-        shape, data = data.shape, coded_types.for_launch(data, tensor.dtype)
+        # A reference that makes its own inputs may give them other shapes.
+        shape = shape if data.size == prod(shape) else data.shape
+        data = coded_types.for_launch(data, tensor.dtype)
     origin, origin_format = tensor.origin_shape, tensor.origin_format or tensor.format
     if origin and prod(origin) != prod(shape) and not columns.is_laid_out_as(origin_format, form):
         raise Skipped(f"mcore cannot pad {name} from {origin_format} to {form}")
@@ -53,12 +55,20 @@ def _spec(name: str, tensor: Tensor, form: str, data: Array | None) -> TensorSpe
     return TensorSpec(shape, tensor.dtype, form, origin, origin_format, data)
 
 
-def _in_own_formats(ports: Sequence[Port], specs: Specs, tensors: Tensors) -> Specs:
-    """A port in ND also takes formats such as NCHW, and the host code sees which one it got."""
+def _as_given(ports: Sequence[Port], specs: Specs, tensors: Tensors) -> Specs:
+    """The host code sees what a case says, where the definition leaves that open.
+
+    A port in ND also takes formats such as NCHW. An output in place may view its input's memory
+    in another shape.
+    """
+
+    def given(spec: TensorSpec, tensor: Tensor) -> TensorSpec:
+        if spec.format == "ND" and tensor.format:
+            spec = replace(spec, format=tensor.format)
+        if tensor.shape not in (None, spec.shape) and tensor.elements == prod(spec.shape):
+            spec = replace(spec, shape=tensor.shape, origin_shape=tensor.origin_shape)
+        return spec
+
     return tuple(
-        tuple(
-            replace(spec, format=tensor.format) if spec.format == "ND" and tensor.format else spec
-            for spec, tensor in zip(listed, tensors[port.name])
-        )
-        for port, listed in zip(ports, specs)
+        tuple(map(given, listed, tensors[port.name])) for port, listed in zip(ports, specs)
     )

@@ -75,9 +75,8 @@ class Golden(Reference):
             if made is not None and len(arrays) != len(drawn):
                 raise ValueError(f"it gave {len(arrays)} inputs for {', '.join(drawn)}")
             for (name, old), new in zip(list(drawn.items()), arrays):
-                shape = old.shape if new.size == given[name].size else new.shape
                 valid = np.array(new, given[name].dtype, order="C")
-                drawn[name] = valid.view(old.dtype).reshape(shape)
+                drawn[name] = from_kit(valid, old.dtype.name).view(old.dtype)
             return drawn
 
     def outputs(self, setup: Setup, inputs: Arrays) -> list[Array | None]:
@@ -103,10 +102,13 @@ class Golden(Reference):
             setup, inputs = _widened(setup, inputs)
         return self._call_with(self._function, setup, self._in_kit_types(setup, inputs))
 
+    def _tensors(self, setup: Setup) -> dict[str, Tensor]:
+        ports = self.definition.inputs
+        return flattened(ports, [setup.inputs[port.name] for port in ports])
+
     def _in_kit_types(self, setup: Setup, inputs: Arrays) -> Arrays:
         """The inputs, with those of small floats and complex32 viewed as the kit holds them."""
-        ports = self.definition.inputs
-        tensors = flattened(ports, [setup.inputs[port.name] for port in ports])
+        tensors = self._tensors(setup)
         return {name: to_kit(array, str(tensors[name].dtype)) for name, array in inputs.items()}
 
     def _call_with(self, function: Callable[..., Any], setup: Setup, inputs: Arrays) -> Any:
@@ -125,8 +127,9 @@ class Golden(Reference):
             ("output", definition.outputs, setup.outputs),
         ):
             keywords |= {f"{side}_{k}": _each(ports, tensors, get) for k, get in _FACTS.items()}
-        # The kit has no arrays of rank 0.
-        arrays = {name: np.atleast_1d(array) for name, array in inputs.items()}
+        # The kit draws no arrays of rank 0, but it passes on those that `__input__` makes.
+        scalars = [name for name, tensor in self._tensors(setup).items() if not tensor.shape]
+        arrays = inputs | {name: np.atleast_1d(inputs[name]) for name in scalars}
         arrays |= {name: array.view(_Single) for name, array in arrays.items() if array.size == 1}
         for name in self._left_to(function, setup):
             del keywords[name]

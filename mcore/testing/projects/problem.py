@@ -97,7 +97,9 @@ class ProjectProblem:
         outputs = {}
         for port, dtype in zip(definition.outputs, column.dtypes[count:]):
             unknown = (Tensor(),) * (lists[0] if port.kind == "dynamic" and lists else 1)
-            tensors = setup.inputs[port.name] if port.in_place else setup.outputs.get(port.name)
+            tensors = setup.outputs.get(port.name)
+            if port.in_place:
+                tensors = _in_place(setup.inputs[port.name], tensors or ())
             if tensors is None or (not tensors and port.kind == "required"):
                 tensors = unknown
             outputs[port.name] = tuple(replace(tensor, dtype=dtype) for tensor in tensors)
@@ -336,6 +338,12 @@ class ProjectProblem:
         is_filled = not port or port.in_place or bool(port.initial) or name in setup.shared
         flat = bool(reference and reference.flat)
         return results.Wanted(expected, tolerance, is_filled, flat, dtype)
+
+
+def _in_place(inputs: tuple[Tensor, ...], given: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
+    """An output in place is its input, unless the case gives those elements another shape."""
+    is_view = [each.shape and each.elements for each in given] == [x.elements for x in inputs]
+    return given if is_view else inputs
 
 
 def _in_gm(device: Device, array: Array) -> Array:

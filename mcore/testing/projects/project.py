@@ -1,7 +1,7 @@
 """An operator project with its reference and its cases, as the commands see it."""
 
 import ast
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from itertools import islice
@@ -19,7 +19,7 @@ from mcore.testing.projects import columns, kit_types, sizes, tables, tasks
 from mcore.testing.projects.golden import load_golden
 from mcore.testing.projects.problem import ProjectProblem
 from mcore.testing.projects.references import Reference, blamed, run_file
-from mcore.testing.projects.setups import Setup, Skipped, Tensor, every
+from mcore.testing.projects.setups import Setup, Shape, Skipped, Tensor, every
 from mcore.testing.projects.task_reference import TaskReference
 
 USUAL_ELEMENTS = 1 << 19
@@ -211,12 +211,10 @@ class Project:
         batches = {t.shape[0] for t in every(setup.inputs) if t.shape and t.shape[1:]}
         limit = elements * cost({}) // setup.elements
 
-        offsets = _offsets(setup)
+        stays_valid = self._validity(setup)
 
         def valid_cost(new: Mapping[int, int]) -> int | None:
-            """An offset that lay within a size must still do so. Host code may not check that."""
-            is_cut_off = any(size <= at < old for old, size in new.items() for at in offsets)
-            return None if is_cut_off else cost(new)
+            return cost(new) if stays_valid(new) else None
 
         def attempt(free: list[int]) -> Setup | None:
             smaller = self.resized(setup, new := sizes.shrunk(free, batches, valid_cost, limit))
@@ -228,6 +226,31 @@ class Project:
         halves = ((n, self.resized(setup, {n: sizes.halved(n)}, alone=True)) for n in free[:_BASES])
         alone = [(n, self.problem({"setup": half, "tiling_only": True})) for n, half in halves]
         return attempt([size for size, half in alone if size > 3 and half.is_accepted()])
+
+    def _validity(self, setup: Setup) -> Callable[[Mapping[int, int]], bool]:
+        """A test of smaller sizes, for what a case's data relies on and host code may not check.
+
+        An offset that lay within a size must still do so, and indices that were few enough to be
+        distinct rows of another input must still be so few.
+        """
+        offsets = _offsets(setup)
+        indices, rows = list[Shape](), set[int]()
+        for name, tensors in setup.inputs.items():
+            shapes = [tensor.shape for tensor in tensors if tensor.shape and tensor.values is None]
+            if columns.holds_indices(self.definition, name):
+                indices += shapes
+            else:
+                rows.update(shape[0] for shape in shapes)
+        distinct = [(shape, size) for shape in indices for size in rows if prod(shape) <= size]
+
+        def stays_valid(new: Mapping[int, int]) -> bool:
+            is_cut_off = any(size <= at < old for old, size in new.items() for at in offsets)
+            return not is_cut_off and all(
+                prod(new.get(n, n) for n in shape) <= new.get(size, size)
+                for shape, size in distinct
+            )
+
+        return stays_valid
 
     # As an Operator
 

@@ -217,3 +217,32 @@ def test_a_golden_has_complex32_as_pairs_of_float16(op, tmp_path):
     x = np.array([1 + 2j, 3 - 4j, 5j]).astype(ml_dtypes.complex32)
     (y,) = project.reference.outputs(Setup({"x": tensors, "bias": ()}, {"y": tensors}), {"x": x})
     assert y.astype(complex).tolist() == [2 + 1j, -4 + 3j, 5]
+
+
+@pytest.mark.parametrize(("given", "seen"), [((2, 4), (2, 4)), ((9,), (8,)), (None, (8,))])
+def test_an_output_in_place_may_have_a_shape_of_its_own(op, monkeypatch, given, seen):
+    in_place = replace(op.definition.outputs[0], name="x", in_place=True)
+    monkeypatch.setattr(op, "definition", replace(op.definition, outputs=(in_place,)))
+    setup = Setup({"x": (Tensor((8,)),)}, {"x": (Tensor(given),)})
+    case = Project(op).problem({"setup": setup}).tile(op.chip, 2).case
+    assert (case.inputs[0][0].shape, case.outputs[0][0].shape) == ((8,), seen)
+
+
+def test_a_golden_gets_inputs_as_they_were_made(run):
+    golden = """
+__golden__, __input__ = {"kernel": {"scale": "golden"}}, {"kernel": {"scale": "scalar"}}
+def scalar(x, bias): return [np.array(x[0])]
+def golden(x, bias):
+    assert x.shape == ()
+    return 2 * x
+"""
+    assert run(golden, Tensor((1,))).compared == ["y"]
+
+
+def test_shrinking_leaves_room_for_distinct_indices(op, monkeypatch):
+    column = op.definition.columns[0]._replace(dtypes=("float32", "int32", "float32"))
+    monkeypatch.setattr(op, "definition", replace(op.definition, columns=(column,)))
+    monkeypatch.setattr(Project, "accepts", lambda self, setup: True)
+    setup = Setup({"x": (Tensor((8192, 3)),), "bias": (Tensor((30, 31)),)})
+    (x,), (indices,) = Project(op).shrunk(setup, 2048).inputs.values()
+    assert indices.elements <= x.shape[0] < 8192
