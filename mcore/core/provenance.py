@@ -84,10 +84,11 @@ class Link:
 
     @property
     def by_weight(self) -> list[Source]:
-        """The sources, starting with the suspect, or one that equals the value, or the largest."""
+        """The suspect, a source that equals the value, the largest elements, and the scalar."""
         first = self.suspect
         return sorted(
-            self.sources, key=lambda s: (s is not first, s.value != self.value, -abs(s.value))
+            self.sources,
+            key=lambda s: (s is not first, s.value != self.value, not s.memory, -abs(s.value)),
         )
 
 
@@ -139,7 +140,7 @@ class Provenance:
                 break
             # The passes of one reduction count as one instruction.
             if link.site.stack == user and not skipped and (lead.one_of_many or wanted.one_of_many):
-                wanted.one_of_many = True
+                wanted.value, wanted.dtype, wanted.one_of_many = lead.value, lead.dtype, True
             else:
                 skipped += 1
             element, at = lead, earlier
@@ -152,9 +153,7 @@ class Provenance:
 
     def _explain(self, source: Source, at: int, user: Link) -> None:
         if not source.memory:
-            source.link = read = self._scalar_read(source, at, stored=not user.computes)
-            if read and str(read.value) != str(source.value):
-                user.remark = "the kernel's own code computed the scalar, maybe from other reads"
+            self._explain_scalar(source, at, user)
         elif (earlier := self._writer(source, at)) is not None:
             source.link = self._follow(source, earlier, user.site.stack)
         elif self._journal.complete:
@@ -162,28 +161,58 @@ class Provenance:
         else:
             user.remark = "earlier steps were too many to keep"
 
-    def _scalar_read(self, scalar: Source, at: int, stored: bool) -> Link | None:
-        """The read that had a scalar's value. If it is `stored` or not finite, else the latest."""
-        reads: list[tuple[int, Source]] = []
-        for earlier in range(at - 1, -1, -1):
-            entry = self._entries[earlier]
-            if entry.step.kind is not Kind.WORK and entry.step.reads and entry.before[0]:
-                reads.append((earlier, self._loaded_scalar(earlier, scalar.dtype)))
-            if len(reads) == _RECENT_READS:
-                break
-        same = [read for read in reads if str(read[1].value) == str(scalar.value)]
-        if not isfinite(scalar.value):
-            same += [read for read in reads if not isfinite(read[1].value)] + reads
-        same += reads * stored
-        if not same or (scalar.value in (0, 1) and not stored):
-            return None
-        earlier, source = same[0]
+    def _explain_scalar(self, scalar: Source, at: int, user: Link) -> None:
+        """Link a scalar to the read that had its value, or else to the likeliest one."""
+        stored, reads = not user.computes, self._recent_reads(at, scalar.dtype)
+        if scalar.value in (0, 1) and not stored:
+            return
+        found, remark = [read for read in reads if str(read[1].value) == str(scalar.value)], ""
+        if not found and (stored or not isfinite(scalar.value)):
+            if not isfinite(scalar.value):
+                found = [read for read in reads if not isfinite(read[1].value)]
+            found += reads
+            remark = "the kernel's own code computed the scalar, maybe from other reads"
+        elif not found:
+            found = self._unused(reads, at)
+            remark = "the scalar may come from that read, from others, or from none"
+        if not found:
+            return
+        earlier, source = found[0]
         if (key := (earlier, "", 0)) not in self._made:
             site = self._site(self._entries[earlier])
             self._made[key] = link = Link(site, source.value, source.dtype, False, [source])
             if source.memory != "GM":
                 self._explain(source, earlier, link)
-        return self._made[key]
+        scalar.link, user.remark = self._made[key], remark or user.remark
+
+    def _unused(self, reads: list[tuple[int, Source]], at: int) -> list[tuple[int, Source]]:
+        """The floats that were read from UB since the last scalar operand, and never became one.
+
+        The kernel's own code has made something of each, such as a mean of a sum.
+        """
+        entries = enumerate(self._entries)
+        operands = {n: e.call.scalar for n, e in entries if e.call and e.call.scalar is not None}
+        since = max((n for n in operands if n < at), default=-1)
+        later = {value for n, value in operands.items() if n > at}
+        return [
+            (n, read)
+            for n, read in reads
+            if n > since
+            and read.memory == "UB"
+            and read.dtype.storage.kind == "f"
+            and read.value not in later
+        ]
+
+    def _recent_reads(self, at: int, likely: DataType) -> list[tuple[int, Source]]:
+        """The scalar unit's last reads before an entry, with their positions, the latest first."""
+        reads: list[tuple[int, Source]] = []
+        for earlier in range(at - 1, -1, -1):
+            entry = self._entries[earlier]
+            if entry.step.kind is not Kind.WORK and entry.step.reads and entry.before[0]:
+                reads.append((earlier, self._loaded_scalar(earlier, likely)))
+            if len(reads) == _RECENT_READS:
+                break
+        return reads
 
     def _loaded_scalar(self, at: int, likely: DataType) -> Source:
         """What the scalar unit read. `likely` is the type of the scalar that it may have become."""

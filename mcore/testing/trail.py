@@ -39,9 +39,10 @@ class Trail:
         self.element, self.links, self.remark = element, links_behind(root), remark
         self.origins: list[tuple[Link, str]] = [*_origins(root)]
         """Where a NaN or an infinity arose, and how. The earliest is last."""
-        self._total = len(self.links)
+        total = len(self.links)
         on_the_way = {link for link, _ in self.origins}
         self.links = [x for n, x in enumerate(self.links) if n < _SHOWN_LINKS or x in on_the_way]
+        self._hidden = total - len(self.links)
         self._numbers = {link: number for number, link in enumerate(self.links, 1)}
 
     @property
@@ -67,7 +68,13 @@ class Trail:
             for link in self.links
         ]
         origins = [{"step": self._numbers[link], "text": text} for link, text in self.origins]
-        return {"element": self.element, "steps": steps, "origins": origins, "remark": self.remark}
+        return {
+            "element": self.element,
+            "steps": steps,
+            "hidden_steps": self._hidden,
+            "origins": origins,
+            "remark": self.remark,
+        }
 
     def _source(self, source: Source) -> str:
         value, link = _number(source.value, source.dtype), source.link
@@ -101,8 +108,8 @@ class Trail:
         for row, link in zip(rows, self.links):
             lines.append(f"{'  '.join(map(str.ljust, row, widths))}   {link.site.frame.source}")
             lines += [f"{'':{widths[0] + widths[1] + 4}}({link.remark})"] * bool(link.remark)
-        if hidden := self._total - len(self.links):
-            lines.append(f"and {hidden} more steps")
+        if self._hidden:
+            lines.append(f"and {self._hidden} more steps")
         for link, text in self.origins:
             lines.append(f"{text}: #{self._numbers[link]}, {link.site.frame}")
         return "\n  ".join(filter(None, [*lines, self.remark]))
@@ -129,10 +136,10 @@ def _origins(link: Link | None) -> Iterator[tuple[Link, str]]:
         elif source.name and not source.link:
             yield link, f"{what} was in {source.name} already"
         elif not source.memory and (not source.link or isfinite(source.link.value)):
-            read = (
-                source.link and f", which last read {source.link.value} at {source.link.site.frame}"
-            )
-            yield link, f"{what} is a scalar from the kernel's own code{read or ''}"
+            text = f"{what} is a scalar from the kernel's own code"
+            if read := source.link:
+                text += f", which last read {_number(read.value, read.dtype)} at {read.site.frame}"
+            yield link, text
             return
         link = source.link
 

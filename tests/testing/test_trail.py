@@ -38,19 +38,26 @@ def test_a_value_is_followed_through_another_core_and_a_loop_to_its_input(a2):
     assert trail.element == "y[1, 3]" and not (trail.origins or trail.remark)
     assert rows(trail) == [
         ("AIV 0", "data_copy", result, "#2"),
-        ("AIV 0", "muls", result, "#3", scale),
+        ("AIV 0", "muls", result, "#3", f"{scale} after #8"),
         ("AIV 0", "data_copy", "136.0", "#4"),
         ("AIV 1", "data_copy", "136.0", "#5"),
         ("AIV 1", "muls", "136.0", "#6", "2.0"),
         ("AIV 1", "adds", "68.0", "68.0 from #7 via 49 more", "0.0"),
         ("AIV 1", "data_copy", "68.0", "x[1, 3]"),
+        ("AIV 0", "get_value", "240.0", "#9"),
+        ("AIV 0", "whole_reduce_max", "240.0", "#10 and others"),
+        ("AIV 0", "data_copy", "240.0", "#11"),
+        ("AIV 1", "data_copy", "240.0", "#12"),
+        ("AIV 1", "muls", "240.0", "#13", "2.0"),
+        ("AIV 1", "adds", "120.0", "120.0 from #14 via 49 more", "0.0"),
+        ("AIV 1", "data_copy", "120.0", "x[1, 55]"),
     ]
     assert source(trail.culprit.site).endswith("# scale")
 
 
 def test_a_value_is_followed_into_an_earlier_launch(a2):
     found = rows(trail_of(CHAIN, a2, fault="twice"))
-    assert len(found) == 14 and found[6][3] == "#8" and found[-1][2:] == ("68.0", "x[1, 3]")
+    assert found[6][3] == "#8" and found[13][2:] == ("68.0", "x[1, 3]")
 
 
 @pytest.mark.parametrize(
@@ -110,6 +117,41 @@ def test_a_scalar_store_leads_to_the_read_before_it(a2):
         ("set_value", "210.0", "210.0 after #2"),
         ("get_value", "70.0", "x[1, 5]"),
     ]
+
+
+@asc.jit
+def centred(x, y):
+    """The sum becomes a mean, and the first element is used as it is."""
+    row, total, work = ub(count=128), ub(at=512), ub(at=1024)
+    asc.data_copy(row, gm(x), 128)
+    fence()
+    asc.abs(row, row, 128)
+    asc.reduce_sum(total, row, work, 128)
+    mean, first = total.get_value(0) / 128, row.get_value(1)
+    asc.adds(row, row, -mean, 128)
+    asc.muls(row, row, 3.0, 128)
+    asc.muls(row, row, first, 128)
+    fence()
+    asc.data_copy(gm(y), row, 128)
+
+
+def test_a_computed_scalar_leads_to_the_read_that_no_other_scalar_equals(a2):
+    def run(x):
+        centred[1](x, y := np.empty_like(x))
+        return y
+
+    trail = trail_of(mcore.Operator(run, lambda x: x, ROWS, inputs=inputs), a2)
+    assert [row[1:] for row in rows(trail)][1:9] == [
+        ("muls", "-381.0", "#3", "#10"),
+        ("muls", "-190.5", "#4", "3.0"),
+        ("adds", "-63.5", "#5", "-64.5 after #7"),
+        ("abs", "1.0", "#6"),
+        ("data_copy", "1.0", "x[0, 0]"),
+        ("get_value", "8256.0", "#8"),
+        ("reduce_sum", "8256.0", "128.0 from #9 via 1 more and others"),
+        ("data_copy", "128.0", "x[1, 63]"),
+    ]
+    assert "from none" in trail.links[3].remark
 
 
 def test_in_cpp(a2, build_cache):
