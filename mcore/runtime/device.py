@@ -362,8 +362,8 @@ class Device:
                 self.coverage.reached |= launch.reached
             if not launch.fresh:
                 pool.close()
-        profiler, ranges = self._profiler, arguments.ranges
-        profile = profiler.profile(typical, ranges, request.workers) if profiler else None
+        profiler, ranges, checked = self._profiler, arguments.ranges, self.check != "off"
+        profile = profiler.profile(typical, ranges, request.workers, checked) if profiler else None
         arguments.copy_out(arguments.stored(accesses))
         report = Report(
             self.chip, grid.blocks, launch.pids, findings, 0.0, accesses, ranges, profile

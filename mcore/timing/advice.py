@@ -59,8 +59,8 @@ class Advice(NamedTuple):
 class Search:
     """Tries the changes on the critical path first, and the others while the budget lasts."""
 
-    def __init__(self, estimate: Estimate, arguments: Sequence[NamedBytes]) -> None:
-        self._base, self._what_if = estimate, WhatIf(estimate, arguments)
+    def __init__(self, estimate: Estimate, arguments: Sequence[NamedBytes], checked: bool) -> None:
+        self._base, self._what_if = estimate, WhatIf(estimate, arguments, checked)
         self._least_us = WORTHWHILE * estimate.time / 1000
         self._reservations = [r for p in self._what_if.programs.values() for r in p.reservations]
         self._changes: list[Change] = []
@@ -70,6 +70,9 @@ class Search:
         self._stalls: dict[Change | Stack, Stall] = {}
         self._allowed: dict[Change, Change | None] = {}
         """For each change that was tried, itself or a milder one, if the checker allows that."""
+        self.is_blind = not checked and any(f.kind == "core-race" for f in self._what_if.findings)
+        """Whether stalls get no judgement. Only a checked launch tells its polls from races, and a
+        race that seems to be there already would hide the one that a change makes."""
         self.advice = self._search()
         self.stalls = sorted(self._stalls.values(), key=lambda stall: -(stall.saving_us or 0))
         del self._what_if  # It holds an estimate for each try.
@@ -165,6 +168,8 @@ class Search:
 
     def _judge(self, change: Change) -> Change | None:
         """Note whether the kernel can do without something, and return what it could do."""
+        if self.is_blind:
+            return None
         if change not in self._allowed:
             shortage = self._what_if.shortage([change])
             faults = [] if shortage else self._what_if.faults([change])

@@ -98,10 +98,10 @@ class Growth:
     @property
     def action(self) -> str:
         _, memory, start, *_ = self.reservation
-        holder = f"the {self.reservation.holder} at {memory} + {start}"
+        holder, place = f"the {self.reservation.holder}", f"at {memory} + {start}"
         if self.padding:
-            return f"make {holder} {self.padding} bytes longer, against bank conflicts"
-        return f"give {holder} a second buffer"
+            return f"make {holder} ({place}) {self.padding} bytes longer, against bank conflicts"
+        return f"give {holder} {place} a second buffer"
 
     def covers(self, step: Step | Operation) -> bool:
         own = step.guards and holder_of(step.guards) == holder_of(self.reservation)

@@ -44,8 +44,10 @@ class Line(NamedTuple):
 class Profile:
     """An estimate of how the chip would run a launch. It says nothing of the host's time."""
 
-    def __init__(self, estimate: Estimate, arguments: Sequence[NamedBytes]) -> None:
-        self._estimate, self._arguments = estimate, arguments
+    def __init__(
+        self, estimate: Estimate, arguments: Sequence[NamedBytes], checked: bool = True
+    ) -> None:
+        self._estimate, self._arguments, self._checked = estimate, arguments, checked
         self.chip, self.timing = estimate.chip, estimate.timing
         self.time_us = estimate.time / 1000
         """From the start of the task to its end, like the Task Duration of Huawei's profiler."""
@@ -56,7 +58,7 @@ class Profile:
         """The same launch with other figures for the chip."""
         old = self._estimate
         estimate = Estimate(old.accesses, old.address, old.workers, old.chip, timing)
-        return Profile(estimate, self._arguments)
+        return Profile(estimate, self._arguments, self._checked)
 
     @cached_property
     def core_us(self) -> dict[CoreId, float]:
@@ -125,7 +127,7 @@ class Profile:
 
     @cached_property
     def _search(self) -> Search:
-        return Search(self._estimate, self._arguments)
+        return Search(self._estimate, self._arguments, self._checked)
 
     @property
     def stalls(self) -> list[Stall]:
@@ -153,7 +155,7 @@ class Profile:
 
     @cached_property
     def notes(self) -> list[str]:
-        """What the kernel does that the model only roughly follows."""
+        """What the kernel does that the model, or the advice, only roughly follows."""
         estimate, notes = self._estimate, []
         kinds = {operation.kind for team in estimate.teams for operation in team.operations}
         if Kind.DIRECT in kinds or estimate.accesses.polls.any():
@@ -162,6 +164,8 @@ class Profile:
             notes.append("the delay of a cross-core flag is a guess; no measurement is published")
         if estimate.accesses.logs[0].summary.rules.in_order:
             notes.append("with insert_sync, no two instructions are taken to overlap")
+        if not self._checked and self._search.is_blind:
+            notes.append("cores poll or race, so stalls can be judged only with the checks on")
         return notes
 
     def write_trace(self, path: str | PathLike[str]) -> None:

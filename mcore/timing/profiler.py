@@ -31,19 +31,23 @@ class Profiler:
         self._recent: dict[object, Profile] = {}
 
     def profile(
-        self, accesses: Accesses, arguments: Sequence[tuple[str, int, int]], workers: int
+        self,
+        accesses: Accesses,
+        arguments: Sequence[tuple[str, int, int]],
+        workers: int,
+        checked: bool,
     ) -> Profile:
         address = _relocated(accesses, arguments)
         programs = b"".join([log.summary.program.digest for log in accesses.logs])
         digest = blake2b(programs + address.tobytes())
         if accesses.any_folded:
             digest.update(b"".join([step.tag for step in accesses.steps]) + accesses.step.tobytes())
-        key = accesses.grid, digest.digest()
+        key = accesses.grid, digest.digest(), checked
         if key not in self._recent:
             if len(self._recent) == _KEPT:
                 del self._recent[next(iter(self._recent))]
             estimate = Estimate(accesses, address, workers, self.chip, self.timing)
-            self._recent[key] = Profile(estimate, arguments)
+            self._recent[key] = Profile(estimate, arguments, checked)
         return self._recent[key]
 
 

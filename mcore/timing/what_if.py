@@ -28,8 +28,8 @@ _TRACE = 1000
 class WhatIf:
     """Tries changes on one launch, and counts the steps that this has taken."""
 
-    def __init__(self, estimate: Estimate, arguments: Sequence[NamedBytes]) -> None:
-        self.base, self._arguments = estimate, arguments
+    def __init__(self, estimate: Estimate, arguments: Sequence[NamedBytes], checked: bool) -> None:
+        self.base, self._arguments, self._checked = estimate, arguments, checked
         self._summaries = estimate.accesses.summaries
         self.programs: dict[int, Program] = {k: s.program for k, s in self._summaries.items()}
         self.listings: dict[int, Listing] = {
@@ -148,15 +148,19 @@ class WhatIf:
         return [each for each in merge(findings) if each.count > self._present[each.identity()]]
 
     @cached_property
+    def findings(self) -> list[Finding]:
+        """Those of the launch as it is. A device may accept them, only warn, or not look."""
+        found = self._between_cores(self.base.accesses)
+        for key, summary in self._summaries.items():
+            if not self._checked:
+                summary = analyse(self.listings[key], summary.rules._replace(check=True))
+            found += summary.findings
+        return merge(found)
+
+    @cached_property
     def _present(self) -> Counter[object]:
-        """How often the launch as it is has each finding. A device may accept or only warn."""
-        found = _within_cores(self.base.accesses) + self._between_cores(self.base.accesses)
-        return Counter({each.identity(): each.count for each in merge(found)})
+        return Counter({each.identity(): each.count for each in self.findings})
 
 
 def _cost(listing: Listing) -> int:
     return _TRACE + len(listing.order) + _DISTINCT_STEP * len(listing.steps)
-
-
-def _within_cores(accesses: Accesses) -> list[Finding]:
-    return [finding for summary in accesses.summaries.values() for finding in summary.findings]

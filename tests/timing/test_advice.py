@@ -275,3 +275,38 @@ def test_padding_against_bank_conflicts(profile):
     ((action, (site,)),) = aligned.advice[0].edits
     assert "256 bytes longer" in action and "init_buffer(first" in source(site)
     assert gains(aligned, padded) and not padded.advice
+
+
+@asc.jit
+def hand_over_by_polling(x, y):
+    if asc.get_block_idx() == 0:
+        asc.data_copy(ub(), gm(x), 64)
+        sync("MTE2_MTE3")
+        asc.data_copy(gm(y)[N:], ub(), 64)
+        asc.pipe_barrier(ALL)
+        asc.write_gm_bypass_dcache(y, 1.0)
+    else:
+        while asc.read_gm_bypass_dcache(y) != 1.0:
+            pass
+        asc.data_copy(ub(), gm(y)[N:], 64)
+
+
+@pytest.mark.parametrize(("check", "needed"), [("error", True), ("off", None)])
+def test_a_barrier_before_a_polled_flag_is_never_called_needless(check, needed):
+    with mcore.Device(check=check, profile=True) as device:
+        found = device.launch(hand_over_by_polling, 2, X, np.zeros_like(X)).profile
+    (barrier,) = (stall for stall in found.stalls if "PIPE_ALL" in stall.subject)
+    assert barrier.needed is needed and ("with the checks on" in str(found)) == (check == "off")
+
+
+@asc.jit
+def races_elsewhere(x, y):
+    asc.pipe_barrier(ALL)
+    asc.data_copy(ub(), gm(x), 64)
+    asc.abs(ub(), ub(), 64)
+
+
+def test_a_race_that_went_unchecked_is_not_blamed_on_a_barrier():
+    with mcore.Device(check="off", profile=True) as device:
+        (barrier,) = device.launch(races_elsewhere, 1, X, X).profile.stalls
+    assert barrier.needed is False
