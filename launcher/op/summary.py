@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from launcher import files
+from launcher.tally import tally
 from launcher.values import count, spell
 from mcore import Device
 from mcore.chip import format_bytes
@@ -133,7 +134,7 @@ def page(facts: dict[str, Any], trial: Trial) -> "Page":
 
 
 def _word(facts: dict[str, Any], trial: Trial) -> str:
-    unchecked = facts["computed"] and not facts["compared_with"]
+    unchecked = not (facts["compared_with"] or facts["tiling_only"])
     return "FAIL" if not trial.ok else "UNCHECKED" if unchecked else "PASS"
 
 
@@ -160,23 +161,15 @@ def _rows(facts: dict[str, Any], trial: Trial) -> dict[str, str]:
 
 
 def _verdict(facts: dict[str, Any], trial: Trial) -> str:
-    findings = trial.findings
-    errors = sum(finding.severity == "error" for finding in findings)
-    tally = [
-        count(number, noun)
-        for number, noun in ((errors, "error"), (len(findings) - errors, "warning"))
-        if number
-    ] or ["not checked" if facts["check"] == "off" else "no findings"]
-    if errors and trial.ok:
-        tally[0] += " that --check warn lets pass"
+    parts = [tally(trial.findings, facts["check"], trial.ok)]
     if trial.outputs and not trial.reports:
-        tally = ["but it launched nothing on the current device"]
+        parts = ["but it launched nothing on the current device"]
     result = f"{'differs from' if facts['mismatch'] else 'matches'} {facts['compared_with']}"
     if not facts["compared_with"]:
         result = "nothing compared with a reference" if facts["computed"] else "nothing computed"
     if facts["tiling_only"]:
-        tally.insert(0, "the tiling alone")
-    return ", ".join([result, *tally] if trial.outputs else tally)
+        parts.insert(0, "the tiling alone")
+    return ", ".join([result, *parts] if trial.outputs else parts)
 
 
 def _work_rows(work: dict[CoreId, dict[str, int]]) -> dict[str, str]:

@@ -18,6 +18,7 @@ from launcher import CLEAN, FAILED, files, options, profiling, reporting
 from launcher.console import print_json, stdout_reserved
 from launcher.run import program, script
 from launcher.run.session import Session
+from launcher.tally import tally
 from launcher.values import count
 from mcore.findings import merge
 from mcore.runtime.current import defaults
@@ -91,7 +92,7 @@ def main(argv: Sequence[str]) -> int:
                 stack.enter_context(program.output_to(2 if args.json else 1))
             if args.arithmetic:  # The script's arrays stand for the chip's memory.
                 stack.enter_context(poisoned_allocations())
-            status = script.run(args.program, args.arguments)
+            status = script.run(args.program, args.arguments, session)
     return _conclude(args, session, status)
 
 
@@ -130,14 +131,14 @@ def _save_report(args: argparse.Namespace, session: Session, status: int) -> Non
     from mcore.report import Page, Section
 
     findings, launches = merge(session.findings), session.launches
-    tally = count(len(launches), "launch", "es"), count(len(findings), "finding")
+    completed = f"{count(len(launches), 'launch', 'es')} completed"
     page = Page(
         "CLEAN" if status == CLEAN else "FAIL",
         status == CLEAN,
         args.program,
-        f"{tally[0]} completed, {tally[1]}, exit status {status}",
+        f"{completed}, {tally(findings, args.check, status == CLEAN)}, exit status {status}",
         {"chip": launches[0]["chip"]} if launches else {},
-        [Section(findings=findings)],
+        [Section(findings=findings, texts=session.complaints)],
         launches=[(each["kernel"], r.profile) for each, r in zip(launches, session.profiled)],
         coverage=session.coverage,
     )

@@ -4,7 +4,6 @@ import argparse
 import os
 import re
 import subprocess
-import sys
 from collections.abc import Iterator, Sequence
 from contextlib import chdir, contextmanager
 from typing import TYPE_CHECKING
@@ -91,7 +90,7 @@ def run(args: argparse.Namespace, session: Session) -> int:
             what = "the --verify command"
             status = subprocess.run(args.verify, shell=True).returncode
     if status:
-        print(f"mcore: {what} ended with status {status}", file=sys.stderr)
+        session.complain(f"mcore: {what} ended with status {status}")
     return FAILED if status else CLEAN
 
 

@@ -77,7 +77,7 @@ def attach_npu(
         npu.load(completed(extension))
 
 
-def run(script: str, arguments: Sequence[str]) -> int:
+def run(script: str, arguments: Sequence[str], ours: session.Session) -> int:
     if os.path.isdir(script):
         raise ValueError(f"{script} is a directory; give the script in it")
     imports.install()
@@ -87,7 +87,7 @@ def run(script: str, arguments: Sequence[str]) -> int:
         runpy.run_path(script, run_name="__main__")
     except SystemExit as stop:
         if not isinstance(stop.code, int | None):
-            print(stop.code, file=sys.stderr)
+            ours.complain(str(stop.code))
         return CLEAN if not stop.code else USAGE if stop.code == USAGE else FAILED
     except Exception as error:
         entry = error.__traceback__
@@ -102,11 +102,11 @@ def run(script: str, arguments: Sequence[str]) -> int:
         if session.is_shown(error):
             torch = sys.modules.get("torch")
             calls = kernel_stack(reversed(list(traceback.walk_tb(entry))))
-            ours = session.__file__, *(torch.__path__ if torch else ())
-            where = next(call for call in calls if not call.file.startswith(ours))
-            print(f"mcore: the launch at {where} failed", file=sys.stderr)
+            hidden = session.__file__, *(torch.__path__ if torch else ())
+            where = next(call for call in calls if not call.file.startswith(hidden))
+            ours.complain(f"mcore: the launch at {where} failed")
         else:
-            traceback.print_exception(type(error), error, entry)
+            ours.complain("".join(traceback.format_exception(type(error), error, entry)).rstrip())
             if isinstance(error, ModuleNotFoundError) and "torch_npu" in sys.modules:
                 advice = f"give its sources with --extension {error.name}=PATH"
                 print(f"mcore: if {error.name} is a C++ extension, {advice}", file=sys.stderr)

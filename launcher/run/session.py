@@ -28,6 +28,8 @@ class Session:
         self.findings: list[Finding] = []
         self.failed = False
         """Whether a launch has raised, even if the program caught that."""
+        self.complaints: list[str] = []
+        """Why the program failed, apart from its findings."""
         self.profiled: list[Report] = []
         self.coverage = Coverage()
         self.launches: list[dict[str, Any]] = []
@@ -41,6 +43,8 @@ class Session:
             device.coverage = self.coverage
 
         def watched(kernel: Any, blocks: int, /, *args: Any, **kwargs: Any) -> Report:
+            if device.before_launch:  # A rerun for the trail of a wrong value.
+                return launch(kernel, blocks, *args, **kwargs)
             try:
                 with warnings.catch_warnings(action="ignore", category=KernelWarning):
                     report = launch(kernel, blocks, *args, **kwargs)
@@ -79,6 +83,10 @@ class Session:
         with warnings.catch_warnings(action="always", category=KernelWarning):
             warnings.showwarning = show
             yield
+
+    def complain(self, text: str) -> None:
+        self.complaints.append(text)
+        print(text, file=sys.stderr)
 
     def show_error(self, error: KernelError) -> None:
         self.failed = True

@@ -12,10 +12,10 @@ from typing import Any
 from launcher import CLEAN, FAILED, console, files, options, problems, profiling, reporting, values
 from launcher.options import Parser, converter
 from launcher.scale import plots, study, tables
-from launcher.scale.study import Point
-from mcore import Chip
+from launcher.scale.study import Outcome, Point
+from launcher.tally import tally
+from mcore import Chip, Device, Finding
 from mcore.testing import Case, Operator
-from mcore.timing.profile import Profile
 
 MAX_RUNS = 1000
 _STDOUT = Path("-")
@@ -63,13 +63,14 @@ def main(argv: Sequence[str]) -> int:
 
     options.mute_warnings()
     points = [Point(n, dict(zip(sweep, each))) for each in product(*sweep.values()) for n in counts]
+    settings = profiling.settings(args, chip) | {"coverage": bool(args.report)}
     with (
         console.stdout_reserved(args.json or args.csv == _STDOUT),
         console.progress("run", args.op) as show,
-        options.device(args, chip, **profiling.settings(args, chip)) as device,
+        options.device(args, chip, **settings) as device,
     ):
         problem = operator.problem(case, args.seed, blank=not args.arithmetic)
-        fastest = study.run(problem, device, points, show)
+        outcome = study.run(problem, device, points, show)
     fitting = [point for point in points if point.status != study.REFUSED]
     if not fitting and not sweep:
         raise ValueError(points[-1].detail)
@@ -79,9 +80,9 @@ def main(argv: Sequence[str]) -> int:
         points = fitting
 
     ok = bool(fitting) and all(point.status != study.FAILED for point in points)
-    _show(args, chip, case, points, ok)
+    _show(args, chip, case, points, ok, outcome.findings)
     if args.report:
-        _save_report(args, f"{args.op} on {chip.name}", points, ok, fastest)
+        _save_report(args, device, points, ok, outcome)
     return CLEAN if ok else FAILED
 
 
@@ -94,12 +95,22 @@ def _check_files(args: argparse.Namespace) -> None:
     files.check_targets([("--csv", csv), ("--plot", args.plot), ("--report", args.report)])
 
 
-def _show(args: argparse.Namespace, chip: Chip, case: Case, points: list[Point], ok: bool) -> None:
+def _show(
+    args: argparse.Namespace,
+    chip: Chip,
+    case: Case,
+    points: list[Point],
+    ok: bool,
+    findings: list[Finding],
+) -> None:
     title, prints_csv = f"{args.op} on {chip.name}", args.csv == _STDOUT
     if args.json:
         about = {"op": args.op, "chip": chip.name, "case": case, "warm_l2": args.warm_l2}
-        console.print_json({"ok": ok, **about, "rows": [vars(point) for point in points]})
+        rows = [vars(point) for point in points]
+        console.print_json({"ok": ok, **about, "rows": rows, "findings": findings})
     else:
+        for finding in findings:
+            print(finding, end="\n\n", file=sys.stderr if prints_csv else sys.stdout)
         sys.stdout.write(
             tables.as_csv(points) if prints_csv else tables.as_text(title, points, args.warm_l2)
         )
@@ -111,22 +122,29 @@ def _show(args: argparse.Namespace, chip: Chip, case: Case, points: list[Point],
 
 
 def _save_report(
-    args: argparse.Namespace, title: str, points: list[Point], ok: bool, fastest: list[Profile]
+    args: argparse.Namespace, device: Device, points: list[Point], ok: bool, outcome: Outcome
 ) -> None:
     from mcore.report import Page, Section, Table
 
+    title, (fastest, findings, compared) = f"{args.op} on {device.chip.name}", outcome
+    runs = values.count(len(points), "run")
+    failed = sum(point.status == study.FAILED for point in points)
+    result = f"{failed} failed" if failed else tally(findings, device.check, ok)
     columns, *rows = tables.as_rows(points)
     label = next((point.label for point in points if point.rank == 1), "")
-    unverified = any(point.status == study.UNVERIFIED for point in points)
     page = Page(
-        "FAIL" if not ok else "CLEAN" if unverified else "PASS",
+        "FAIL" if not ok else "PASS" if compared else "CLEAN",
         ok,
         title,
-        tables.caption(args.warm_l2),
-        sections=[Section("Runs without a time", texts=tables.troubles(points))],
+        f"{runs}, {result}; {tables.caption(args.warm_l2)}",
+        sections=[
+            Section(findings=findings),
+            Section("Runs without a time", texts=tables.troubles(points)),
+        ],
         table=Table(columns, rows, [point.status == study.FAILED for point in points]),
         figure=plots.as_svg(plots.of_study(title, points)) if fastest else b"",
         launches=[(f"The fastest, {label}", profile) for profile in fastest],
+        coverage=device.coverage,
     )
     reporting.save(page, args.report)
 

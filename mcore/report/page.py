@@ -1,6 +1,7 @@
 """What a page shows, and its rendering. Jinja escapes every text that goes into it."""
 
 import os
+import time
 from base64 import b64encode
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -12,7 +13,7 @@ import jinja2
 
 import mcore
 from mcore.chip import format_bytes
-from mcore.findings import Finding, name_cores
+from mcore.findings import Finding, Frame, name_cores
 from mcore.report import memory_map, timeline
 from mcore.report.sources import Sources, style
 from mcore.runtime.coverage import Coverage
@@ -59,6 +60,15 @@ class Page:
     """Each one's name and profile. Launches that repeat one another may share a profile."""
     coverage: Coverage | None = None
 
+    @property
+    def tone(self) -> str:
+        """The verdict's colour. It is green only for a compared result with no error."""
+        if not self.ok:
+            return "error"
+        if any(f.severity == "error" for section in self.sections for f in section.findings):
+            return "warning"
+        return "good" if self.verdict == "PASS" else "neutral"
+
     def html(self) -> bytes:
         sources, repeats = Sources(self.coverage), Counter(p for _, p in self.launches)
         names = {profile: name for name, profile in reversed(self.launches)}
@@ -82,6 +92,7 @@ class Page:
         )
         templates.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
         templates.filters.update(bytes=format_bytes, cores=name_cores, basename=os.path.basename)
+        templates.globals.update(Frame=Frame)
         text = templates.get_template("page.html").render(
             page=self,
             launches=launches,
@@ -92,6 +103,7 @@ class Page:
             highlighting=style(),
             bokeh_scripts=timeline.bokeh_scripts,
             nonce=os.urandom(12).hex(),
+            made=time.strftime("%Y-%m-%d at %H:%M:%S %Z"),
             version=mcore.__version__,
         )
         return text.encode(errors="replace")

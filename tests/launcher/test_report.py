@@ -1,6 +1,7 @@
 """`--report`, opened in headless Chromium as a user would open it."""
 
 import os
+import re
 import shutil
 from base64 import b64decode
 from pathlib import Path
@@ -158,8 +159,39 @@ def test_a_finding_stands_beside_its_source_which_stays_text(browser, opened, co
 def test_an_operator_shows_its_trail_and_the_lines_that_never_ran(opened, command):
     assert command("--op", f"{WRONG}:CHAIN", "--set", "fault=zero", "--report", "r.html")[0] == 1
     texts = opened()
-    assert "the NaN first arose from inf" in texts(".trail .failed")[0]
+    origin = texts(".trail .failed")[0]
+    assert "the NaN first arose from inf" in origin and "1.0 / largest" in origin
     assert [line.partition("asc.")[2][:4] for line in texts(".missed")] == ["muls", "exp("]
+
+
+def verdict_of(page):
+    """The badge's colour and word, and the headline."""
+    pattern = r'id="verdict" class="badge (\w+)">(\w+)<.*?id="headline">(.*?)<'
+    return re.search(pattern, Path(page).read_text(), re.DOTALL).groups()
+
+
+@pytest.mark.parametrize(
+    ("words", "expected"),
+    [
+        (["--set", "bug=none"], ("good", "PASS", "no findings")),
+        (["--no-arithmetic"], ("neutral", "UNCHECKED", "nothing computed")),
+        (["--set", "bug=race", "--check", "warn"], ("warning", "PASS", "1 error that --check")),
+    ],
+)
+@pytest.mark.parametrize("name", ["op", "scale"])
+def test_only_a_compared_result_without_errors_is_green(command, scale_op, name, words, expected):
+    command(*[name] * (name != "op"), "--op", scale_op, "--cores", 1, *words, "--report", "r.html")
+    tone, word, headline = verdict_of("r.html")
+    if name == "scale" and tone == "neutral":
+        expected = "neutral", "CLEAN", "1 run"
+    assert (tone, word) == expected[:2] and expected[2] in headline
+
+
+def test_a_script_that_fails_says_why_and_the_reruns_of_a_trail_are_no_launches(command):
+    Path("s.py").write_text("from tests.testing.wrong_ops import CHAIN\nCHAIN.check()\n")
+    assert command("run", "--check", "off", "--report", "r.html", "s.py").status == 1
+    assert verdict_of("r.html")[1:] == ("FAIL", "1 launch completed, not checked, exit status 1")
+    assert "how y[1, 3] was made" in Path("r.html").read_text()
 
 
 def test_a_study_shows_its_curves_and_its_fastest_run(browser, opened, command):

@@ -39,6 +39,18 @@ def test_every_run_is_verified(command, scale_op):
     assert "error[pipe-race]" in out
 
 
+def test_findings_that_do_not_fail_a_run_are_shown(command, scale_op):
+    words = "scale", "--op", scale_op, "--cores", 2, "--sweep", "bug=none,race", "--check", "warn"
+    status, out, _ = command(*words)
+    assert status == 0 and out.startswith("error[pipe-race]")
+    facts = json.loads(command(*words, "--json").out)
+    assert {row["tunables"]["bug"]: row["status"] for row in facts["rows"]} == {
+        "none": "ok",
+        "race": "has errors",
+    }
+    assert {finding["kind"] for finding in facts["findings"]} == {"pipe-race"}
+
+
 def test_a_sweep_ranks_tilings_and_shows_one_that_does_not_fit(command):
     words = "--cores", 1, "--sweep", "tile_k=4096, 16, 64", "tile-m=128", "--json"
     status, out, _ = command(*MATMUL, "--shape", "128,256,1024", *words, "--no-arithmetic")
