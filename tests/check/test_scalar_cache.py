@@ -97,3 +97,13 @@ def test_without_auto_sync_a_copy_must_wait_for_a_scalar_store(a2, program, kind
     assert [finding.kind for finding in found] == ([kind] if kind else [])
     if kind != "cache-line":
         assert findings(a2, script, 1, x, (program,)) == []
+
+
+@asc.jit
+def flush_with_swapped_arguments(x):
+    asc.data_cache_clean_and_invalid(gm(x), asc.CacheLine.ENTIRE_DATA_CACHE)
+
+
+def test_a_flush_without_its_tensor_is_refused(a2):
+    (finding,) = findings(a2, flush_with_swapped_arguments, 1, np.zeros(32, np.int32))
+    assert "takes a CacheLine and then a tensor" in finding.message

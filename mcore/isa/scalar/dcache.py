@@ -29,6 +29,11 @@ def data_cache_clean_and_invalid(
 ) -> None:
     """Write back and drop the 64-byte line that holds `dst`, or the whole cache."""
     tensor, scope = (dcci_dst, dst) if isinstance(dst, DcciDst) else (dst, dcci_dst)
+    if not isinstance(tensor, GlobalTensor | LocalTensor):
+        raise TypeError(
+            "data_cache_clean_and_invalid takes a CacheLine and then a tensor, "
+            f"not {type(entire_type).__name__} and {type(tensor).__name__}"
+        )
     if isinstance(tensor, GlobalTensor) and scope is not DcciDst.CACHELINE_UB:
         entire = entire_type == CacheLine.ENTIRE_DATA_CACHE
         accessor(running.core, _getframe(1), flush, entire)(tensor.address)
