@@ -68,6 +68,8 @@ class Variants:
 
     def _wrapped(self, before: str) -> Path:
         """A file that includes the kernel's after some generated text."""
+        if '"' in str(self.source):
+            raise build.Unsupported({str(self.source): "a path with a quotation mark; rename it"})
         text = f'#line 1 "<generated from the host>"\n{before}\n#include "{self.source}"\n'
         text += libraries.pragma("source", self.source)
         name = self.source.name

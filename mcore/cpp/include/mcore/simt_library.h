@@ -52,13 +52,13 @@ constexpr bool is_pair<Vector2<T>> = true;
 template <class T>
 concept Narrow = is_float<T> && sizeof(T) == 2;
 
-#define MCORE_OPERATOR(sign)                                                                     \
+#define MCORE_SIMT_OPERATOR(sign)                                                                \
     template <Narrow T>                                                                          \
     Vector2<T> operator sign(Vector2<T> a, Vector2<T> b) { return {T(a.x sign b.x), T(a.y sign b.y)}; } \
     template <Narrow T>                                                                          \
     Vector2<T>& operator sign##=(Vector2<T>& a, Vector2<T> b) { return a = a sign b; }
-MCORE_OPERATOR(+) MCORE_OPERATOR(-) MCORE_OPERATOR(*) MCORE_OPERATOR(/)
-#undef MCORE_OPERATOR
+MCORE_SIMT_OPERATOR(+) MCORE_SIMT_OPERATOR(-) MCORE_SIMT_OPERATOR(*) MCORE_SIMT_OPERATOR(/)
+#undef MCORE_SIMT_OPERATOR
 
 // The digits, the exponent of the least step and the largest value of a float type.
 template <class T>
