@@ -182,6 +182,8 @@ def declarations(words: Names[str]) -> str:
         "void asc_vf_call(mcore::simt::Dim3 threads, Arguments&&... args) {",
         "mcore::simt::call_threads<function>(threads, args...); }",
     ]
+    if "cce" in words:  # The compiler's own namespace, where the toolkit's dim3 comes from.
+        lines.append("namespace cce { using dim3 = mcore::simt::Dim3; }")
     if inner:
         lines += ["namespace mcore::simt::older { using AscendC::RoundMode;", *inner, "}"]
         lines += [f"namespace AscendC::Simt {{ {names} using AscendC::printf; }}"]

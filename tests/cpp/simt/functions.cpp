@@ -216,7 +216,7 @@ __aicore__ inline void hybrid(__gm__ int* x, __gm__ int* y) {
     asc_lock(PIPE_MTE2, 0);
     asc_copy_gm2ub_align(tile, x, ROWS, 4 * COLUMNS, 0, 0, false, 0, 4 * 100, 4 * PITCH);
     asc_unlock(PIPE_MTE2, 0), asc_lock(PIPE_V, 0);
-    asc_vf_call<transpose>(dim3(COLUMNS, ROWS), tile, turned);
+    asc_vf_call<transpose>(cce::dim3{COLUMNS, ROWS}, tile, turned);
     asc_unlock(PIPE_V, 0);
     asc_vf_call<double_the_negatives>(turned, ROWS * COLUMNS);
     asc_sync_notify(PIPE_V, PIPE_MTE3, EVENT_ID0), asc_sync_wait(PIPE_V, PIPE_MTE3, EVENT_ID0);
