@@ -72,8 +72,15 @@ def _row_extremes(kind: ReduceType) -> ByRows:
 
 
 def _pattern(
-    name: str, meaning: str, types: Types, by_rows: ByRows, combine: Combine, bits: Combine = or_
+    name: str,
+    meaning: str,
+    types: Types,
+    by_rows: ByRows,
+    combine: Combine,
+    bits: Combine | None = None,
 ) -> Operation:
+    """`bits` combines truth values as pairs of bytes, which the library does down columns."""
+
     def body(
         dst: Tile,
         src: Tile,
@@ -103,7 +110,7 @@ def _pattern(
             result, count = by_rows(x, use).reshape(rows), length
         else:
             use(first_half(rows) * pitch * dtype.size if rows > 1 else 0)
-            if dtype is uint8 and not pitch % 2:
+            if bits and dtype is uint8 and not pitch % 2:
                 pairs = src.view(rows, -(-length // 2), pitch=pitch // 2, dtype=int16)
                 result = _by_halves(pairs, bits).reinterpret(uint8)[0]
             else:
@@ -129,7 +136,7 @@ reduce_mean = _pattern("reduce_mean", "The mean of", Types("f32"), _row_sums, ad
 reduce_prod = _pattern("reduce_prod", "The product of", Types("f32"), _row_products, mul)
 reduce_max = _pattern("reduce_max", "The largest of", _ORDERED, _maxima, Value.at_least)
 reduce_min = _pattern("reduce_min", "The least of", _ORDERED, _minima, Value.at_most)
-reduce_any = _pattern("reduce_any", "Whether 1 is in", _TRUTHS, _maxima, Value.at_least)
+reduce_any = _pattern("reduce_any", "Whether 1 is in", _TRUTHS, _maxima, Value.at_least, or_)
 reduce_all = _pattern("reduce_all", "Whether 1 fills", _TRUTHS, _minima, Value.at_most, and_)
 
 

@@ -38,6 +38,20 @@ def test_reductions_by_pattern(a2, name):
             close(rig[out], expected, 32, 0)
 
 
+@pytest.mark.parametrize("dtype", ["u1", "i1", "u2", "i2", "u4", "i4", "u8", "i8"])
+def test_the_extremes_of_integers_on_the_950(a5, dtype):
+    x = np.random.default_rng(0).integers(0, 256, (11, 64)).astype(dtype)
+    rig, checks = Rig(a5), []
+    for name in "max", "min":
+        for pattern in adv.ReducePattern:
+            checks.append((rig.zeros(64, dtype), getattr(x, name)(1 - pattern)))
+            given = checks[-1][0], rig.put(x), room(rig, 8192), list(x.shape)
+            rig.call(f"adv.reduce_{name}", *given, True, pattern)
+    rig.run()
+    for out, expected in checks:
+        assert rig[out][: len(expected)].tolist() == expected.tolist()
+
+
 def test_a_reduction_adds_in_the_order_of_the_library(a2):
     # The half past 64 is folded onto the first, where 2 ** 24 and its negative cancel.
     x, rig = np.ones(128, "f4"), Rig(a2)
