@@ -111,7 +111,9 @@ FUNCTION(maths) {
     out[4] = sinpif(value), out[5] = Simt::Cospi(value), out[6] = rsqrtf(fabsf(value));
     out[7] = erfinvf(value / 10), out[8] = normcdfinvf(normcdff(value / 4)), out[9] = erfcxf(value);
     out[10] = cyl_bessel_i0f(value), out[11] = cyl_bessel_i1f(value);
-    out[12] = hexp(half(value)), out[13] = h2tanh(make_bfloat162(0, value)).y;
+    bfloat16_t narrow = 1;
+    narrow += bfloat16_t(3), narrow -= 1, narrow *= 2, narrow /= 6, narrow *= bfloat16_t(value);
+    out[12] = hexp(half(value)), out[13] = h2tanh(make_bfloat162(0, narrow)).y;
     out[14] = __hfma(half(value), half(3), half(1)), out[15] = Simt::Pow(2.0f, value);
 }
 

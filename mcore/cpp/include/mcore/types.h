@@ -21,6 +21,12 @@ using float8_e8m0_t = fp8_e8m0_t;
 using float4_e2m1x2_t = fp4x2_e2m1_t;
 using float4_e1m2x2_t = fp4x2_e1m2_t;
 
+// A bfloat16_t computes as a float, and these round the result as an assignment does.
+#define MCORE_ASSIGNMENT(sign) \
+    inline bfloat16_t& operator sign##=(bfloat16_t& to, float value) { return to = float(to) sign value; }
+MCORE_ASSIGNMENT(+) MCORE_ASSIGNMENT(-) MCORE_ASSIGNMENT(*) MCORE_ASSIGNMENT(/)
+#undef MCORE_ASSIGNMENT
+
 namespace AscendC {
 
 using ::bfloat16_t, ::half, ::int4b_t, ::hifloat8_t, ::fp8_e4m3fn_t, ::fp8_e5m2_t, ::fp8_e8m0_t;
