@@ -141,24 +141,30 @@ def _to_borrow(
     if not ((wanted := _wanted(operator, undefined)) or directory.dependencies):
         return {}
     # A tiling template registers itself, so no missing symbol leads to a dependency's.
-    template = rf'REGISTER_\w*TEMPLATE\w*\(\s*"?{operator["name"]}"?\s*,'.encode()
+    template = rf'REGISTER_\w*TEMPLATE\w*\(\s*"?{operator["name"]}"?\s*,'
+
+    def may_help(source: Path, owner: Directory) -> bool:
+        text = source.read_text("latin-1")
+        words = set(re.findall(r"\w+", text))
+        is_template = owner is not directory and re.search(template, text)
+        return bool(is_template) or any(names <= words for names in wanted)
+
+    borrowed = directory.borrowed_sources(chip, not operator["tiles"]).items()
     owners = {
-        source: owner
-        for source, owner in directory.borrowed_sources(chip, not operator["tiles"]).items()
-        if source not in tried
-        and any(
-            pattern and re.search(pattern, source.read_bytes())
-            for pattern in (wanted, template * (owner is not directory))
-        )
+        file: owner for file, owner in borrowed if file not in tried and may_help(file, owner)
     }
     if not (owners or operator["tiles"]):
         owners = directory.stray_tilings(operator["name"], chip)
     return {file: owner.host_includes() for file, owner in owners.items() if file not in tried}
 
 
-def _wanted(operator: dict[str, Any], undefined: list[str]) -> bytes:
-    """A pattern that finds the sources which may define what is missing."""
-    words = {re.findall(r"\w+", re.split(r"[(<\[]", symbol)[0])[-1] for symbol in undefined}
+def _wanted(operator: dict[str, Any], undefined: list[str]) -> list[set[str]]:
+    """For each thing that is missing, the names that a source which defines it must have.
+
+    A method's class counts too, since most tilings have methods of the same names.
+    """
+    names = (re.split(r"[(<\[]", symbol.rpartition(" for ")[2])[0] for symbol in undefined)
+    wanted = [set(re.findall(r"\w+", name.strip().rpartition(" ")[2])[-2:]) for name in names]
     if not (operator["tiles"] and operator["infers_shapes"]):
-        words.add(operator["name"])
-    return rf"\b(?:{'|'.join(words)})\b".encode() if words else b""
+        wanted.append({operator["name"]})
+    return wanted

@@ -8,6 +8,7 @@ import pytest
 
 import mcore
 from mcore.cpp import Refused, load_operator
+from mcore.cpp.project.host import _wanted
 from mcore.cpp.project.host_build import HostBuilder
 from mcore.grid import KernelType
 
@@ -72,6 +73,17 @@ def test_a_tiling_is_found_in_a_directory_that_is_no_dependency(tmp_path):
     (again / "CMakeLists.txt").write_text("")
     shutil.copy(MATH / "shift/op_host/shift_ports.h", again / "op_host")
     assert load_operator(again).tiling(X, outputs=X.copy()).fields["cores"] == 48
+
+
+def test_a_missing_method_is_looked_for_only_in_sources_that_name_its_class():
+    undefined = [
+        "ops::Pool::DoTiling(int)",
+        "vtable for ops::Pool",
+        "Split(long)",
+        "int a::b<int>()",
+    ]
+    wanted = _wanted({"tiles": True, "infers_shapes": True}, undefined)
+    assert wanted == [{"Pool", "DoTiling"}, {"ops", "Pool"}, {"Split"}, {"a", "b"}]
 
 
 def test_only_a_hand_written_aclnn_layer_may_keep_any_input_on_the_host(shift):
