@@ -85,6 +85,8 @@ class _Judging:
             result.reference = subject.load_reference(self._watch)
         # An error finding must not stop the launch, since a wrong result comes before it.
         check = "off" if settings.check == "off" else "warn"
+        if check == "off":
+            result.remarks.append("with --check off, races and overruns were not looked for")
         with Device(subject.chip, check, **settings.device) as device:
             device.coverage = result.coverage
             cases = sorted(self._cases(subject), key=lambda case: case.elements)

@@ -134,8 +134,10 @@ def page(facts: dict[str, Any], trial: Trial) -> "Page":
 
 
 def _word(facts: dict[str, Any], trial: Trial) -> str:
-    unchecked = not (facts["compared_with"] or facts["tiling_only"])
-    return "FAIL" if not trial.ok else "UNCHECKED" if unchecked else "PASS"
+    if not trial.ok:
+        return "FAIL"
+    checked = facts["tiling_only"] or (facts["compared_with"] and trial.reports)
+    return "PASS" if checked else "UNCHECKED"
 
 
 def _rows(facts: dict[str, Any], trial: Trial) -> dict[str, str]:

@@ -48,7 +48,7 @@ class Verdict(NamedTuple):
     report: str = ""
     findings: tuple[Finding, ...] = ()
     compared: bool = False
-    """Whether some output was found to be right."""
+    """Whether a kernel ran, and some output was found to be right."""
     coverage: Coverage | None = None
     """What it reached that the job's earlier examples did not."""
 
@@ -139,4 +139,4 @@ def _verdict(trial: Trial) -> Verdict:
     if isinstance(trial.error, Mismatch):
         return Verdict(True, "mismatch", "\n\n".join(map(str, [*findings, trial.error])), findings)
     kind, report = findings[0].kind if findings else "", "\n\n".join(map(str, findings))
-    return Verdict(not trial.ok, kind, report, findings, bool(trial.compared))
+    return Verdict(not trial.ok, kind, report, findings, bool(trial.compared and trial.reports))

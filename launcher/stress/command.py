@@ -198,7 +198,7 @@ def _text(facts: dict[str, Any]) -> str:
         if each["extremes"] and not failure:
             parts.append(f"{count(each['extremes'], 'extreme shape')} for the tiling alone")
         if each["cases"] > each["refused"] and not (each["compared"] or failure):
-            parts.append("no result compared")
+            parts.append("no kernel's result compared")
         if each["untried"] and each["cases"] and not failure:
             parts.append(f"{', '.join(each['untried'])} never varied")
         lines.append(f"{_word(each)} {each['op']} on {each['chip']}: {', '.join(parts)}")

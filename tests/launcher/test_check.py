@@ -184,6 +184,12 @@ def test_a_task_from_a_directory_of_references(check, command, tmp_path):
     assert status == 0 and "factor 1.5" in out and "x float32[64," in out
 
 
+def test_a_pass_with_the_checks_off_says_so(command, tmp_path):
+    project(tmp_path / "op", [row("race")])
+    status, out, _ = command("check", "op", "--cores", 2, "--check", "off")
+    assert status == 0 and "races and overruns were not looked for" in out
+
+
 def test_the_example(command):
     status, out, _ = command("check", ROOT / "examples")
     assert status == 0 and out.startswith("pass ") and "3 cases ran, 3 matched" in out

@@ -178,7 +178,10 @@ def test_an_operator_in_a_package_may_import_its_neighbours(command, tmp_path, s
 def test_an_operator_that_launches_nothing_is_not_called_checked(command, tmp_path):
     source = "import mcore\nOPERATOR = mcore.Operator(*[lambda x: x] * 2, {'a': {'shape': (2,)}})"
     (tmp_path / "idle.py").write_text(source)
-    assert "launched nothing" in command("--op", "idle.py").out
+    out = command("--op", "idle.py").out
+    assert out.startswith("UNCHECKED") and "launched nothing" in out
+    out = command("stress", "--op", "idle.py", "--case", "a", "--cases", 2, "--jobs", 1).out
+    assert out.startswith("UNCHECKED")
 
 
 def test_a_shadowed_kernels_package_is_named(start, tmp_path):

@@ -40,7 +40,7 @@ def test_without_a_reference_it_does_not_say_pass(scale):
     status, out, _ = scale("--cores 2 --profile", checked=False)
     assert status == 0 and out.startswith("UNCHECKED") and "estimated chip time" in out
     status, out, _ = scale("--cores 2 --cases 1 --jobs 1 --no-extremes", ["stress"], checked=False)
-    assert status == 0 and out.startswith("UNCHECKED") and "no result compared" in out
+    assert status == 0 and out.startswith("UNCHECKED") and "no kernel's result compared" in out
 
 
 def test_files(scale):
