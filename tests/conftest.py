@@ -37,10 +37,13 @@ def a5():
 
 
 @pytest.fixture(scope="session")
-def build_cache(tmp_path_factory):
+def build_cache(request, tmp_path_factory):
     """Every run of the tests compiles afresh, and leaves the user's cache alone."""
     if not shutil.which("g++"):
         pytest.skip("g++ is not installed")
+    base = tmp_path_factory.getbasetemp()
+    is_worker = hasattr(request.config, "workerinput")  # The workers of xdist share their builds.
+    path = (base.parent if is_worker else base) / "builds"
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("MCORE_CACHE", str(path := tmp_path_factory.mktemp("builds")))
+        patch.setenv("MCORE_CACHE", str(path))
         yield path

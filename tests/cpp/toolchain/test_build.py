@@ -3,7 +3,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from mcore import cpp
+from mcore import KernelError, cpp
 
 
 def test_builds_are_shared_and_follow_their_headers(a2, tmp_path, build_cache):
@@ -12,23 +12,24 @@ def test_builds_are_shared_and_follow_their_headers(a2, tmp_path, build_cache):
     source = folder / "fill.asc"
     text = '#include "value.h"\r\n__global__ void fill(__gm__ int* x) { x[1] = *x = VALUE; }'
     source.write_bytes(b"\xef\xbb\xbf" + text.encode() + "// 越界\r\n".encode("gbk"))
-    before = set(build_cache.glob("library-*"))
     for value, threads in (1, 2), (2, 1), (1, 1):
         (folder / "value.h").write_text(f"#define VALUE {value}")
         with ThreadPoolExecutor(threads) as pool:
             kernel, *_ = pool.map(cpp.load, [source] * threads)
         a2.launch(kernel, 1, x := np.zeros(2, np.int32))
         assert x[0] == value
-    assert len(set(build_cache.glob("library-*")) - before) == 2
-    assert not list(build_cache.glob("*.*"))
-    with pytest.raises(Exception, match=r"fill\.asc:2") as caught:
+    tables = build_cache.glob("library-*/lines.json")
+    built = [table.parent for table in tables if str(tmp_path) in table.read_text()]
+    assert len(built) == 2
+    assert not [left for entry in built for left in build_cache.glob(f"{entry.name}.*")]
+    with pytest.raises(KernelError, match=r"fill\.asc:2") as caught:
         a2.launch(kernel, 1, np.zeros(1, np.int32))
     assert caught.value.findings[0].sites[0].file == str(source)
 
 
 def test_the_compiler_may_be_a_command(a2, tmp_path, monkeypatch):
-    monkeypatch.setenv("MCORE_CXX", "env g++ '-DVALUE=3 + 4'")
-    (tmp_path / "k.cpp").write_text("__global__ void k(__gm__ int* x) { *x = VALUE; }")
+    monkeypatch.setenv("MCORE_CXX", "env g++ '-DSEVEN=3 + 4'")
+    (tmp_path / "k.cpp").write_text("__global__ void k(__gm__ int* x) { *x = SEVEN; }")
     a2.launch(cpp.load(tmp_path / "k.cpp"), 1, x := np.zeros(1, np.int32))
     assert x[0] == 7
 
