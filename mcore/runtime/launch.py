@@ -199,7 +199,8 @@ class Launch:
         if launching:
             timeout = self._timeout and self._timeout * (_RERUN_SLOWDOWN if launching.muted else 1)
             gm_bytes = sum(end - start for _, start, end in self.arguments.ranges)
-            watchdog = Watchdog(self._pool.fabric, launching.max_steps, gm_bytes, bool(timeout))
+            fabric, pids = self._pool.fabric, self._pool.pids
+            watchdog = Watchdog(fabric, pids, launching.max_steps, gm_bytes, bool(timeout))
 
         def tick() -> bool:
             if self._tick:

@@ -1,12 +1,15 @@
 """Endless loops end at their line, and long ones that do end are left alone."""
 
 import time
+from types import SimpleNamespace
 
 import numpy as np
+import psutil
 import pytest
 
 import mcore
 import mcore.asc as asc
+from mcore.runtime.fabric.endless import Watchdog
 from tests.kit import findings, gm, source, ub
 
 
@@ -66,6 +69,20 @@ def test_a_loop_that_issues_nothing_meets_a_time_out(device, monkeypatch):
     assert "no core issued an instruction" in found.message
     assert source(found.sites[0]).startswith(("while", "pass"))
     assert findings(device, silent, 1, 1.0, timeout=60) == []
+
+
+@pytest.mark.parametrize(
+    ("status", "cpu_share", "seconds"),
+    [("running", 1, 32), ("running", 0.125, 242), ("running", 4, 32), ("sleeping", 0, 31)],
+)
+def test_waiting_for_a_processor_is_not_idling(monkeypatch, status, cpu_share, seconds):
+    now = 0
+    worker = SimpleNamespace(status=lambda: status, cpu_times=lambda: (cpu_share * now, 0))
+    monkeypatch.setattr(psutil, "Process", lambda pid: worker)
+    watchdog = Watchdog(SimpleNamespace(progress=(0, 0), blocks_done=0), [1], 100, 0, False)
+    while not watchdog.check(1):
+        now += 1
+    assert now == seconds
 
 
 def test_a_limit_is_positive():

@@ -45,7 +45,7 @@ class Tapes:
         )
         self.recordings += 1
         pool.fabric.reset(len(self._actors))
-        watchdog = Watchdog(pool.fabric, launch.max_steps, 0, bool(timeout))
+        watchdog = Watchdog(pool.fabric, pool.pids, launch.max_steps, 0, bool(timeout))
         requests = dict.fromkeys(range(len(self._actors)), pickle.dumps(request))
         try:
             answers = pool.exchange(requests, timeout, lambda: watchdog.check(TICK))
