@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mcore.check import cache
-from mcore.check.accesses import ROW, SLEPT, Accesses
+from mcore.check.accesses import ROW, SLEPT, VALUE, Accesses
 from mcore.check.races import Races
 from mcore.findings import Finding, Site, Stack
 from mcore.region import Integers
@@ -107,10 +107,13 @@ def choose(accesses: Accesses, pairs: Integers) -> Iterator[Trial]:
     """For each site among a probe's `racing_loads`, a trial, unless it plainly gets past."""
     series, stamp = _Series(accesses), accesses.stamp
     site, slept = series.site, accesses.looks[accesses.looks[:, SLEPT] != 0, ROW]
+    is_atomic = accesses.each(lambda step: step.scalar_atomic)
     pairs = pairs[series.of[pairs[:, 0]] >= 0]
     for number in np.unique(site[pairs[:, 0]]):
         loads, stores = pairs[site[pairs[:, 0]] == number].T
         spun = slept[site[slept] == number]
+        # A wait for a lock says nothing of a load of other bytes on its line, as in a macro.
+        spun = spun[~is_atomic[spun] | np.isin(accesses.lo[spun], accesses.lo[loads])]
         if not len(spun) and (stamp[series.last[series.of[loads]]] < stamp[stores]).any():
             continue  # The store was withheld, and the core never looked again.
         foreign = accesses.actor[loads] != accesses.actor[stores]
@@ -132,6 +135,22 @@ def unrenewed(accesses: Accesses) -> Iterator[Trial]:
     rows = looks[:, ROW]
     hit = (np.diff(series.of[rows]) == 0) & (np.diff(cache.residence(accesses, rows).fill) == 0)
     rows = rows[1:][hit & (looks[1:, SLEPT] != 0)]
+    for row in rows[np.unique(series.site[rows], return_index=True)[1]].tolist():
+        yield series.trial(row, slept=True)
+
+
+def atomic_waits(accesses: Accesses) -> Iterator[Trial]:
+    """A trial for each site at which a scalar atomic has spun until its element changed.
+
+    Equal atomics do not race, so `choose` passes them over. Yet such a wait may give up.
+    """
+    looks = accesses.looks[accesses.each(lambda step: step.scalar_atomic)[accesses.looks[:, ROW]]]
+    if not looks[:, SLEPT].any():
+        return
+    series = _Series(accesses)
+    looks = looks[np.argsort(series.of[looks[:, ROW]], kind="stable")]
+    changed = (np.diff(series.of[looks[:, ROW]]) == 0) & (np.diff(looks[:, VALUE]) != 0)
+    rows = looks[1:, ROW][changed & (looks[1:, SLEPT] != 0)]
     for row in rows[np.unique(series.site[rows], return_index=True)[1]].tolist():
         yield series.trial(row, slept=True)
 

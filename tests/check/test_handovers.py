@@ -78,6 +78,24 @@ def access_between_two_locked_sections(x, me):
     locked(x, lambda x: poke(x + PARTS, me))
 
 
+@idiom()
+def store_before_and_load_after_many_locked_sections(x, me):
+    if me == 0:
+        poke(x + PARTS, 1)
+    for _ in range(4):
+        locked(x, increment)
+    if me == 1:
+        peek(x + PARTS)
+
+
+@idiom()
+def load_on_the_line_of_a_wait_for_the_lock(x, me):
+    if me != 1:
+        return locked(x, increment)
+    while atomic_cas(x, 0, 1) or atomic_exch(x, 0) + peek(x + TOTAL) == 99:
+        pass
+
+
 @idiom(CORES)
 def copies_under_a_lock(x, me):
     locked(x, increment_by_copies)
@@ -190,6 +208,21 @@ def test_idiom(a5, name):
     else:
         assert ("core-race", "error") in kinds(found)
         assert {finding.kind for finding in found} == {"core-race"}
+
+
+@asc.jit
+def impatient(x, tries):
+    for _ in range(int(tries)):
+        if not atomic_cas(x, 0, 1):
+            break
+    increment(x)
+    atomic_exch(x, 0)
+
+
+@pytest.mark.parametrize("tries", [4, 1000])
+def test_a_wait_for_a_lock_that_gives_up_is_reported(a5, tries):
+    found = findings(a5, impatient, 2, np.zeros(64, np.uint32), tries)
+    assert any("gives up" in f.message and "atomic_cas" in source(f.sites[0]) for f in found)
 
 
 @asc.jit

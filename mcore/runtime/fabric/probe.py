@@ -66,6 +66,8 @@ class Prober:
         self.verdicts: dict[Stack, Verdict] = {}
         self._recent: dict[tuple[Step, int], tuple[int, int]] = {}
         """For each load and address: the positions of its last two looks among the GM accesses."""
+        self._values: dict[tuple[Step, int], int] = {}
+        """For the same keys: what the last look saw."""
         self._releases = 0
         self._turns, self._exposed = probe.turns, False
         """Whether the core has touched bytes at stake since it could last release them."""
@@ -96,12 +98,18 @@ class Prober:
         elif contested and step.may_poll and not step.polls:
             if step.stack in probe.late:
                 self._fabric.hold(LAST)
+            # A core that changes the bytes itself, as under a lock, is not waiting for them.
+            if probe.at_stake.starts and self._values.get((step, lo)) != self._value(lo, hi):
+                self._recent.pop((step, lo), None)
             slept = self._sleep_if_spinning(step, lo)
-            value = int.from_bytes(self._core.gm[lo : min(hi, lo + 8)], signed=True)
+            value = self._values[step, lo] = self._value(lo, hi)
             self.looks.extend((len(self._core.addresses) - 1, monotonic_ns(), slept, value))
             if self._mine:
                 self._try(step, lo)
         self._exposed |= probe.at_stake.meet(lo, hi) and not step.scalar_atomic
+
+    def _value(self, lo: int, hi: int) -> int:
+        return int.from_bytes(self._core.gm[lo : min(hi, lo + 8)], signed=True)
 
     def finish(self) -> None:
         """The core leaves whatever loop it was in."""

@@ -74,6 +74,8 @@ class PollSearch:
             if not (plain.at_stake.starts or len(self._first.racing_loads)):
                 return False
             self._examine(plain)
+            if self._hands_over:
+                self._try_atomic_waits(plain)
             storing, sharing = self._storers(self.probes[0])
             if len(storing) > 1:
                 self._examine(plain._replace(reverse=True))
@@ -97,6 +99,14 @@ class PollSearch:
             self.failures = [finding for finding in error.findings if finding.fatal]
             return bool(self._waits)
         return bool(self._waits) or self._hands_over
+
+    def _try_atomic_waits(self, probe: Probe) -> None:
+        """Warn of those waits by scalar atomics, in the latest probe, that give up."""
+        accesses = self.probes[-1].accesses
+        if chosen := [t for t in trials.atomic_waits(accesses) if t.stack not in self._waits]:
+            verdicts = self._verdicts(probe._replace(contested=_spans(self._contested)), chosen)
+            ending = [t for t in chosen if t.stack in verdicts and not verdicts[t.stack].endless]
+            self.warnings += [trials.gives_up(accesses, trial) for trial in ending]
 
     def _make_polls_late(self) -> None:
         """Find the waits on whose timing the results depend. See `check/polled_values.py`."""
