@@ -31,6 +31,8 @@ BUGS = {
     "return_before_a_barrier": "deadlock error 1 thread 100 and 27 more returned",
     "a_barrier_in_each_branch": "deadlock warning 1 thread 64 and 63 more went to the other",
     "wait_for_a_flag_that_nobody_sets": "deadlock error 2 thread 0 of block 0",
+    "probing_a_full_table": "deadlock error 1 thread 0 of block 0",
+    "store_past_the_threads_own_array": "out-of-bounds error 1 a store lies outside its C++ array",
     "store_past_the_tail": "out-of-bounds error 1 in thread 112 of block 0",
     "load_past_the_tail": "out-of-bounds error 1 of argument x, and its value reaches GM",
     "unused_load_past_the_tail": "out-of-bounds warning 1 in thread 112 of block 0",

@@ -124,6 +124,18 @@ BUG(wait_for_a_flag_that_nobody_sets) {
     if (blockIdx.x == 0 && threadIdx.x == 0) while (!asc_atomic_or(y, 0)) {}  // wait_for_a_flag_that_nobody_sets
 }
 
+BUG(probing_a_full_table) {
+    if (threadIdx.x) return;
+    int slot = 0;
+    while (asc_atomic_max(x + slot + 1, 0) != 256 + !fixed) slot = (slot + 1) % 256;  // probing_a_full_table
+}
+
+BUG(store_past_the_threads_own_array) {
+    struct { int counts[4], spare; } own{};
+    own.counts[x[threadIdx.x] % (fixed ? 4 : 5)] += 1;  // store_past_the_threads_own_array
+    y[threadIdx.x] = own.counts[0];
+}
+
 BUG(store_past_the_tail) {
     const int at = 400 + threadIdx.x;
     if (!fixed || at < SIZE) y[at] = 1;  // store_past_the_tail
@@ -346,6 +358,7 @@ __global__ __vector__ void bugs(__gm__ int* x, __gm__ int* y, __gm__ int* w, Nam
     THREADED(a_fence_is_no_barrier) THREADED(unused_load_past_the_tail) THREADED(last_vector_past_the_tail)
     THREADED(decision_by_a_load_past_the_tail) THREADED(neighbour_past_a_shared_array) THREADED(wide_atomic_on_ub)
     THREADED(the_last_reads_after_strided_stores) THREADED(a_tile_waits_in_place_of_its_block)
+    THREADED(probing_a_full_table) THREADED(store_past_the_threads_own_array)
     IS(overrun_in_a_later_call) overrun_in_a_later_call(fixed);
     IS(jump_into_another_buffer) jump_into_another_buffer(x, fixed);
     IS(overread_copied_out) overread_copied_out(y, fixed);

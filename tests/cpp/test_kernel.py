@@ -1,3 +1,5 @@
+"""C++ kernels launched from Python: their arguments, the language, and bugs at their lines."""
+
 from dataclasses import dataclass
 from pathlib import Path
 

@@ -1,3 +1,5 @@
+"""The structs and enums that Python defines, and from which C++ headers are generated."""
+
 import ctypes
 from collections import defaultdict
 from enum import IntEnum

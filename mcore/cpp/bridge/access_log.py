@@ -9,11 +9,11 @@ import numpy as np
 from mcore.core.core import Core
 from mcore.core.spins import MAX_TURN
 from mcore.cpp.bridge.library import access_log
-from mcore.cpp.protocol.grants import Progression, Share
+from mcore.cpp.protocol.grants import LogRecord, Progression
 from mcore.region import Integers, Scattered
 from mcore.trace import Step
 
-_SHARE_WORDS, _ROW_BYTES = ctypes.sizeof(Share) // 8, ctypes.sizeof(Progression)
+_RECORD_WORDS, _ROW_BYTES = ctypes.sizeof(LogRecord) // 8, ctypes.sizeof(Progression)
 _FIRST_STALL, _LAST_STALL = 1 << 10, 1 << 22
 """How many accesses to no new element make a stall. The number doubles with each one."""
 _KEPT_STEPS, _KEPT_ROWS = 4096, 64
@@ -25,8 +25,8 @@ class _Source(NamedTuple):
     locate: Callable[[int], None]
 
 
-class Piece(NamedTuple):
-    """A share that is kept for later, with a copy of its progressions."""
+class SavedRecord(NamedTuple):
+    """A record that is kept for later, with a copy of its progressions."""
 
     site: int
     offset: int
@@ -46,8 +46,8 @@ class LogReader:
 
     def __init__(self, core: Core) -> None:
         self._core = core
-        self._log, shares = access_log()
-        self._words: Any = memoryview(shares).cast("B").cast("q")
+        self._log, records = access_log()
+        self._words: Any = memoryview(records).cast("B").cast("q")
         self.waiting: Any = memoryview(self._log).cast("B").cast("q")
         """Its first item is true if there is something to take in. It is quick to test."""
         self._numbers: dict[Step, int] = {}
@@ -55,8 +55,8 @@ class LogReader:
         self._folded: dict[tuple[int, int, bytes], Step] = {}
         self._latest = 0
         """Where the steps of the latest long stretch begin in the core's."""
-        self.pieces: list[Piece] | None = None
-        """While a SIMT function runs, its shares are put here and not announced."""
+        self.saved: list[SavedRecord] | None = None
+        """While a SIMT function runs, its records are put here and not announced."""
 
     def number(self, step: Step) -> int:
         """The number under which C++ logs a scalar access with this step."""
@@ -72,14 +72,14 @@ class LogReader:
     def take_in(self, last: bool = False) -> None:
         """Announce the accesses. Nothing is granted while the core has observers."""
         core, waiting = self._core, self.waiting
-        words = iter(self._words[: waiting[0] * _SHARE_WORDS].tolist())
+        words = iter(self._words[: waiting[0] * _RECORD_WORDS].tolist())
         waiting[0] = row = 0
         self._latest, emit, sources = len(core.steps), core.steps.append, self._sources
         for site, offset, stamp, accesses, rows in zip(words, words, words, words, words):
-            if self.pieces is not None:
+            if self.saved is not None:
                 at = self._log.progressions + row * _ROW_BYTES
                 table, row = ctypes.string_at(at, rows * _ROW_BYTES), row + rows
-                self.pieces.append(Piece(site, offset, accesses, table))
+                self.saved.append(SavedRecord(site, offset, accesses, table))
                 continue
             step, locate = sources[site]
             if rows:

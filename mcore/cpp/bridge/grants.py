@@ -19,7 +19,7 @@ from mcore.core.memory import Allocation, Argument
 from mcore.cpp.bridge.access_log import LogReader
 from mcore.cpp.bridge.messages import UNSET
 from mcore.cpp.bridge.raw_accesses import RawAccesses, start_of
-from mcore.cpp.protocol.grants import Grant, Way
+from mcore.cpp.protocol.grants import Addressing, Grant
 from mcore.numerics.formats import DataType
 from mcore.region import Array
 from mcore.trace import Step
@@ -46,16 +46,17 @@ class Grants(RawAccesses):
         self._tables.clear()
         self._log.begin()
 
-    def grant(self, way: int, owner: int, dtype: DataType, writes: bool) -> int:
+    def grant(self, addressing: int, owner: int, dtype: DataType, writes: bool) -> int:
         """The address of a `Grant` for the calling site, or 0 to refuse it for the whole block."""
         step_here = partial(scalar_unit.accessor, self._core, sys._getframe(1))
-        if way in (Way.UB_POINTER, Way.LOCAL_TENSOR):
-            allocation = self._ub if way == Way.UB_POINTER else self._allocations[owner]
+        by_pointer = addressing in (Addressing.UB_POINTER, Addressing.GM_POINTER)
+        if addressing in (Addressing.UB_POINTER, Addressing.LOCAL_TENSOR):
+            allocation = self._ub if by_pointer else self._allocations[owner]
             step = step_here(scalar_unit.local_step, allocation, dtype, writes)
-            bounds = self._bounds_in_ub(owner) if way == Way.UB_POINTER else allocation
+            bounds = self._bounds_in_ub(owner) if by_pointer else allocation
             grant = self._in_ub(bounds, step)
         elif (argument := self._live.get(owner, UNSET)) is not UNSET:
-            name = "pointer" if way == Way.GM_POINTER else "set_value" if writes else "get_value"
+            name = "pointer" if by_pointer else "set_value" if writes else "get_value"
             grant = self._in_gm(argument, step_here(scalar_unit.gm_step, name, dtype, writes, True))
         else:
             return 0

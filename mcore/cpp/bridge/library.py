@@ -15,7 +15,7 @@ from pathlib import Path
 import numpy as np
 
 from mcore.cpp.bridge.windows import address_space
-from mcore.cpp.protocol.grants import AccessLog, Shares
+from mcore.cpp.protocol.grants import AccessLog, LogRecords
 from mcore.cpp.protocol.jobs import Job, WatchedList
 from mcore.cpp.protocol.messages import DynamicWords
 from mcore.cpp.protocol.simt import ThreadId
@@ -45,8 +45,10 @@ def dynamic_words() -> DynamicWords:
     return DynamicWords.in_dll(_runtime(), "mcore_dynamic")
 
 
-def access_log() -> tuple[AccessLog, Shares]:
-    return AccessLog.in_dll(_runtime(), "mcore_log"), Shares.in_dll(_runtime(), "mcore_shares")
+def access_log() -> tuple[AccessLog, LogRecords]:
+    return AccessLog.in_dll(_runtime(), "mcore_log"), LogRecords.in_dll(
+        _runtime(), "mcore_log_records"
+    )
 
 
 def vector_unit() -> VectorUnit:
@@ -109,6 +111,11 @@ class Library:
 
     def is_function(self, address: int) -> bool:
         return address - self._origin in self._kernels.functions
+
+    def stores_after(self, return_address: int) -> bool:
+        """Whether the check of an index that returns there is that of a store."""
+        # A call's relocation is its last four bytes.
+        return return_address - 4 - self._origin in self._kernels.array_stores
 
     def translated(self, data: bytes, host: "Library") -> bytes:
         """`data`, with this library's functions in place of those of the same source in `host`."""

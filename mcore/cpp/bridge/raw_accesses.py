@@ -11,7 +11,7 @@ from mcore.core.core import Core
 from mcore.core.dry_run import UNKNOWN, refuse
 from mcore.core.memory import WHOLE_BUFFER, Allocation, Argument
 from mcore.core.scalar_atomics import updater
-from mcore.cpp.bridge.library import Services
+from mcore.cpp.bridge.library import Library, Services
 from mcore.cpp.bridge.messages import UNSET
 from mcore.cpp.bridge.windows import Window, address_space
 from mcore.cpp.protocol.messages import AtomicOperation
@@ -45,6 +45,8 @@ def start_of(buffer: object) -> int:
 
 class RawAccesses(Services):
     """Each public method answers the messages of its name."""
+
+    _library: Library
 
     def __init__(self, core: Core) -> None:
         self._core = core
@@ -101,14 +103,15 @@ class RawAccesses(Services):
                 help="make the buffer larger, or the index smaller",
             )
 
-    def past_array(self, index: int, array: str) -> None:
-        """The compiler's hook does not say whether it is a store, and a load may do no harm."""
+    def past_array(self, index: int, array: str, return_address: int) -> None:
+        """A load only warns, since operators copy whole arrays of which they use a part."""
+        stores = self._library.stores_after(return_address)
         self._core.report(
             "out-of-bounds",
-            "an index lies outside its C++ array",
-            detail=f"it is {index}, and the array is {array}",
+            f"{'a store' if stores else 'an index'} lies outside its C++ array",
+            detail=f"the index is {index}, and the array is {array}",
             help="make the array larger, or the index smaller",
-            severity="warning",
+            severity="error" if stores else "warning",
         )
 
     def has_no_quotient(self, variable: int) -> None:

@@ -25,7 +25,7 @@ from mcore.core.core import Core
 from mcore.core.dry_run import refuse
 from mcore.core.memory import Allocation, Argument
 from mcore.core.spins import Spin, Stuck
-from mcore.cpp.bridge.access_log import Piece
+from mcore.cpp.bridge.access_log import SavedRecord
 from mcore.cpp.bridge.library import running_thread, vector_unit
 from mcore.cpp.bridge.messages import UNSET
 from mcore.cpp.bridge.raw_accesses import start_of
@@ -92,7 +92,7 @@ class Threads(VectorFunctions):
         finally:
             if self._call:
                 self._log.waiting[0] = 0
-            self._call, self._log.pieces = None, None
+            self._call, self._log.saved = None, None
             self._lock_stores(False)
 
     def dynamic_ub(self, size: int) -> int:
@@ -123,7 +123,7 @@ class Threads(VectorFunctions):
         ub.declared_bytes()
         if not self._rules.excused:
             self._rules = ThreadRules(check=core.options.check, excused=excused().tobytes())
-        self._call, self._log.pieces = _Call(core.stack(), threads), []
+        self._call, self._log.saved = _Call(core.stack(), threads), []
         self._tainted.clear()
         for site in self._sites:
             if not site.argument and not site.buffer:
@@ -132,15 +132,15 @@ class Threads(VectorFunctions):
         return ctypes.addressof(self._rules)
 
     def end_threads(self, blocks: int, bound: int) -> None:
-        core, call, pieces = self._core, self._call, self._log.pieces
-        assert call and pieces is not None
-        self._call = self._log.pieces = None
+        core, call, records = self._core, self._call, self._log.saved
+        assert call and records is not None
+        self._call = self._log.saved = None
         if call.threads > bound:
             core.record(launch.past_bounds(call.threads, bound))
-        by_site, lines_and_role = defaultdict[int, list[Piece]](list), {}
-        for piece in pieces:
-            above, number = divmod(piece.site, 1 << ThreadLimit.ROLE_SHIFT)
-            by_site[number].append(piece)
+        by_site, lines_and_role = defaultdict[int, list[SavedRecord]](list), {}
+        for record in records:
+            above, number = divmod(record.site, 1 << ThreadLimit.ROLE_SHIFT)
+            by_site[number].append(record)
             lines_and_role[number] = divmod(above, ThreadLimit.ROLES)
         made = [self._step(self._sites[n], *lines_and_role[n], each) for n, each in by_site.items()]
         in_gm = [(step.gm, address) for step, address in made if step.gm]
@@ -170,23 +170,25 @@ class Threads(VectorFunctions):
             lock, self._holds_lock = self._core.fabric.threads_lock, wanted
             lock.acquire() if wanted else lock.release()
 
-    def _step(self, site: _Site, lines: int, role: int, pieces: list[Piece]) -> tuple[Step, int]:
+    def _step(
+        self, site: _Site, lines: int, role: int, records: list[SavedRecord]
+    ) -> tuple[Step, int]:
         """The step for a site's accesses, and their lowest address."""
-        piece, lowest = pieces[0], min(piece.offset for piece in pieces)
+        record, lowest = records[0], min(record.offset for record in records)
         start = None if site.argument else lowest
-        key = site.stack, lines, role, site.size, site.atomic, start, piece.accesses, piece.table
-        if len(pieces) == 1 and key in self._steps:
+        key = site.stack, lines, role, site.size, site.atomic, start, record.accesses, record.table
+        if len(records) == 1 and key in self._steps:
             return self._steps[key], lowest
-        element, table = self._element(site), piece.columns(site.size)
-        if len(pieces) > 1:
-            runs = [Scattered(element, 1, p.offset, p.columns(site.size)).runs() for p in pieces]
+        element, table = self._element(site), record.columns(site.size)
+        if len(records) > 1:
+            runs = [Scattered(element, 1, r.offset, r.columns(site.size)).runs() for r in records]
             starts, lengths = map(np.concatenate, zip(*runs))
             starts, ends = union(starts, starts + lengths)
             table = [ends - starts, np.append(starts[1:], ends[-1]) - starts, np.ones_like(starts)]
-        count = sum(piece.accesses for piece in pieces)
+        count = sum(record.accesses for record in records)
         region = Scattered(element, count, start or 0, table)
         step = steps.accesses(site.stack, region, role, site.atomic, lines)
-        if len(pieces) == 1 and len(piece.table) <= _KEPT_BYTES:
+        if len(records) == 1 and len(record.table) <= _KEPT_BYTES:
             if len(self._steps) >= _KEPT_STEPS:
                 self._steps.clear()
             self._steps[key] = step

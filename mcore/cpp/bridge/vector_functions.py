@@ -16,7 +16,7 @@ from mcore.core.contents import Contents
 from mcore.core.core import Core
 from mcore.core.memory import Allocation
 from mcore.cpp.bridge.grants import Grants
-from mcore.cpp.bridge.library import Library, vector_unit
+from mcore.cpp.bridge.library import vector_unit
 from mcore.cpp.bridge.raw_accesses import start_of
 from mcore.cpp.bridge.vector_flaws import ACTIONS, FINDINGS, PLACELESS
 from mcore.cpp.protocol.vector_unit import CallSite, ExposedBuffer, Flaw
@@ -52,8 +52,6 @@ def _arrays() -> dict[int, Allocation]:
 
 class VectorFunctions(Grants):
     """Each public method answers the messages of its name."""
-
-    _library: Library
 
     def __init__(self, core: Core) -> None:
         super().__init__(core)

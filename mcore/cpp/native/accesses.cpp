@@ -72,7 +72,7 @@ __attribute__((noinline)) void touch_on_core(uint64_t at, size_t bytes, bool wri
         const bool copies = !whole && !writes;
         bool searched = !copies;
         each_element(at, end, whole, [&](uint64_t element, int bits) {
-            const Access access{granule->window, bits, writes, Way::GM_POINTER};
+            const Access access{granule->window, bits, writes, Addressing::GM_POINTER};
             if (admit(access, element - granule->bias)) return;
             if (!searched) call("copy_from_gm", Pointer{(void*)at, "uint8"}, Operand(end - at));
             call("touch_gm", Pointer{(void*)element, UNSIGNED[bits]}, writes, copies);
@@ -82,7 +82,7 @@ __attribute__((noinline)) void touch_on_core(uint64_t at, size_t bytes, bool wri
         if (const auto divert = mcore_vector_unit.scalar_access) return divert(at, bytes, writes);
         each_element(at, at + bytes, whole, [&](uint64_t element, int bits) {
             const int64_t offset = int32_t(element);
-            if (admit({window, bits, writes, Way::UB_POINTER}, offset)) return;
+            if (admit({window, bits, writes, Addressing::UB_POINTER}, offset)) return;
             call("touch_ub", Operand(offset), mcore::Type{UNSIGNED[bits]}, writes, window);
         });
     } else {
@@ -245,7 +245,8 @@ void __ubsan_handle_out_of_bounds(const UbsanBounds* where, int64_t index) {
     if (!job.on_core || writing || simt::in_child) return;
     const int unused_bits = 64 - (1 << (where->index->info >> 1));
     if (where->index->info & 1 && unused_bits > 0) index = index << unused_bits >> unused_bits;
-    call("past_array", Operand(index), mcore::Name{where->array->name});
+    const auto caller = uint64_t(__builtin_return_address(0));
+    call("past_array", Operand(index), mcore::Name{where->array->name}, Operand(caller));
 }
 
 // toolchain/build.py finds the names of these functions here, and gives them to the linker.

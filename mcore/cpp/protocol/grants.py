@@ -22,7 +22,7 @@ class Limit(IntEnum):
 
 
 @in_header("grants")
-class Way(IntEnum):
+class Addressing(IntEnum):
     """How a site reaches its elements."""
 
     LOCAL_TENSOR = 0
@@ -62,7 +62,7 @@ class Grant(ctypes.Structure):
 
 
 @in_header("grants")
-class Share(ctypes.Structure):
+class LogRecord(ctypes.Structure):
     """One access, or all that one site has made since Python last had control."""
 
     site: Int
@@ -85,8 +85,8 @@ class Progression(ctypes.Structure):
 
 
 @in_header("grants")
-class Shares(ctypes.Array):  # type: ignore[type-arg]
-    _type_, _length_ = Share, Limit.SITES
+class LogRecords(ctypes.Array):  # type: ignore[type-arg]
+    _type_, _length_ = LogRecord, Limit.SITES
 
 
 @in_header("grants")
@@ -94,7 +94,7 @@ class AccessLog(ctypes.Structure):
     """What C++ has accessed by itself. Python takes it in before it looks at the next message."""
 
     count: Int
-    """How many `Shares` are waiting, in the order of their first accesses."""
+    """How many `LogRecords` are waiting, in the order of their first accesses."""
     progressions: Annotated[int, "Progression*", ctypes.c_int64]
     defined: Bool
     """Whether a store has changed the shadow."""

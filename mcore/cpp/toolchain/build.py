@@ -17,6 +17,7 @@ from pathlib import Path
 
 from mcore.cpp.bindings import data_types, registers, simt
 from mcore.cpp.toolchain import (
+    array_stores,
     cache,
     diagnostics,
     dialect,
@@ -304,6 +305,7 @@ def link(units: Sequence[str], layouts: bool = True, others: Sequence[str | Path
                 built, layouts, lambda: library(work / "optimised.so", ["-O1"], ["-shared"])
             )
         stripped.result()
+        kernels.array_stores = array_stores.find(built, lines.result(), tool)
         built.unlink()
         (work / "optimised.so").unlink(missing_ok=True)
         folded = libraries.folders(units)

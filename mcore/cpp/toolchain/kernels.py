@@ -103,6 +103,8 @@ class Kernels:
     """What kernels use once constants are propagated, where that could change their type."""
     references: bytes = b""
     """Pairs of int64: a place in the code, and the function that it names or `INSTRUCTION`."""
+    array_stores: set[int] = field(default_factory=set)
+    """The places of the checks of an index that stand before a store. See `array_stores.py`."""
     _entries: dict[tuple[int, ...], Entry] = field(default_factory=dict)
 
     def entry(self, roots: tuple[int, ...]) -> Entry:

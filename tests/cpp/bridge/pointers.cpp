@@ -18,6 +18,26 @@ static void Store(__gm__ int32_t* to, int32_t value)
     DataCopy(out, tile, 8);  // tensor
 }
 
+// Each array has four elements, and harmless bytes on either side.
+static void Index(int32_t* y, int32_t n, int way)
+{
+    struct { int32_t rows[3][4]; Triple triples[4], spare; int32_t other; } own{}, *const p = &own;
+    const decltype(own) constant{};
+    switch (way) {
+    case 40: y[0] = own.rows[1][n]; break;  // load
+    case 41: p->other = p->rows[1][n]; break;  // load into a member
+    case 42: p->other = constant.rows[1][n]; break;  // load of a constant
+    case 43: if (p->rows[1][n]) p->other = 1; break;  // condition
+    case 44: y[p->rows[1][n]] = 1; break;  // index of a store
+    case 45: p->spare = Rotated({1, 2, p->rows[1][n]}); break;  // load into braces
+    case 46: own.rows[1][n] = 1, y[0] = &own.rows[1][4] - own.rows[1]; break;  // store
+    case 47: p->rows[1][n] = p->other; break;  // store of a member
+    case 48: p->rows[1][n] += p->other; break;  // sum
+    case 49: p->rows[1][n]++; break;  // increment
+    case 50: p->triples[n].b = 1; break;  // store to a field
+    }
+}
+
 __global__ __vector__ void pointers(__gm__ int32_t* y, __gm__ int32_t* x, int64_t n, int way)
 {
     LocalTensor<int32_t> tile(TPosition::VECCALC, 0, 64);
@@ -75,12 +95,11 @@ __global__ __vector__ void pointers(__gm__ int32_t* y, __gm__ int32_t* x, int64_
         while (__atomic_load_n(y, 5) < n) {}
         y[48 + 16 * block_idx] = __atomic_load_n(y + 32 - 16 * block_idx, 5);
         break;
-    case 35: { struct { int32_t dims[4], after[4]; } shape{}; y[0] = shape.dims[n]; break; }  // member
-    case 36: { int32_t rows[3][4]; rows[1][int32_t(n)] = 1, y[0] = &rows[1][4] - rows[1]; break; }  // row
     case 37: { static volatile __gm__ int32_t turn; turn = turn + 1; break; }
     case 32: strcpy((char*)y, "seven"); break;
     case 33: { char text[8]; snprintf(text, 8, "%ld", n), y[0] = strlen(text); break; }
     case 30: *(int32_t**)y = x + 8; break;
     case 31: Store(*(int32_t**)y, 7), (*(int32_t**)y)[16] = 8; break;
+    default: Index(y, n, way);
     }
 }

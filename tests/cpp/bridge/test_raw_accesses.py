@@ -167,9 +167,16 @@ def test_a_copy_of_gm_may_include_unwritten_bytes_but_not_only_those(a2, run):
     assert run(key, zeros(), x) == []
 
 
-@pytest.mark.parametrize(("key", "name", "n"), [(35, "member", 4), (36, "row", 4), (36, "row", -1)])
-def test_an_index_outside_an_array_of_the_kernels_own_is_found(run, key, name, n):
+ARRAY_LOADS = ["load", "load into a member", "load of a constant", "condition", "index of a store"]
+ARRAY_LOADS += ["load into braces"]
+ARRAY_STORES = ["store", "store of a member", "sum", "increment", "store to a field"]
+
+
+@pytest.mark.parametrize(("key", "name"), list(enumerate(ARRAY_LOADS + ARRAY_STORES, 40)))
+def test_an_index_outside_the_kernels_own_array_is_an_error_in_a_store(run, key, name):
+    severity = "error" if name in ARRAY_STORES else "warning"
     assert run(key, zeros(), n=3) == []
-    (finding,) = run(key, zeros(), n=n)
-    assert (finding.kind, finding.severity, mark(finding)) == ("out-of-bounds", "warning", name)
-    assert finding.detail.startswith(f"it is {n}, ") and "[4]" in finding.detail
+    for n in 4, -1:
+        finding = min(run(key, zeros(), n=n), key=lambda each: each.severity != "error")
+        assert (finding.kind, finding.severity, mark(finding)) == ("out-of-bounds", severity, name)
+        assert finding.detail.startswith(f"the index is {n}, ") and "[4]" in finding.detail

@@ -6,11 +6,11 @@
 #include <time.h>
 
 using namespace runtime;
-using mcore::Limit, mcore::Progression, mcore::Share;
+using mcore::Limit, mcore::Progression, mcore::LogRecord;
 
 extern "C" {
 mcore::AccessLog mcore_log;
-mcore::Shares mcore_shares;
+mcore::LogRecords mcore_log_records;
 }
 
 uint64_t runtime::stretch = 1;
@@ -20,7 +20,7 @@ bool runtime::folding, runtime::holding;
 namespace {
 
 constexpr int FEW_ACCESSES = 16;  // They are not worth folding.
-constexpr int FEW_ROWS = 4;       // With more, a short share of GM is seldom seen again.
+constexpr int FEW_ROWS = 4;       // With more, a short record of GM is seldom seen again.
 constexpr int64_t SIGN_OF_LIFE = 1 << 22;  // Python hears of the core once in this many accesses.
 
 // A *leaf* is the bitmap of one site over one span of elements. Leaves come from a pool, so a
@@ -66,24 +66,24 @@ bool paint() {
     return fresh;
 }
 
-// Makes a share's progressions from its runs, which come in order and may touch.
+// Makes a record's progressions from its runs, which come in order and may touch.
 class Runs {
-    Share& share;
+    LogRecord& record;
     int64_t start = 0, end = 0;
 
     void close(int64_t stride) {
         Progression* last = mcore_log.progressions + rows - 1;
-        if (share.rows && last->length == end - start && (last->stride == stride || !stride)) {
+        if (record.rows && last->length == end - start && (last->stride == stride || !stride)) {
             ++last->count;
             return;
         }
-        if (!share.rows++) share.offset = start;
+        if (!record.rows++) record.offset = start;
         reserve(mcore_log.progressions, rows_room, rows + 1);
         mcore_log.progressions[rows++] = {end - start, stride ? stride : end - start, 1};
     }
 
 public:
-    explicit Runs(Share& share) : share(share) {}
+    explicit Runs(LogRecord& record) : record(record) {}
     void add(int64_t from, int64_t to) {
         if (from != end) {
             if (end) close(from - start);
@@ -111,7 +111,7 @@ void read_and_clear(const Leaf& leaf, Runs& runs) {
     source.leaves[leaf.span] = 0;
 }
 
-// Turn the bitmaps into shares. Returns whether those in GM are all regular.
+// Turn the bitmaps into records. Returns whether those in GM are all regular.
 bool fold() {
     qsort(leaves, leaf_count, sizeof *leaves, [](const void* left, const void* right) {
         const Leaf &a = *(const Leaf*)left, &b = *(const Leaf*)right;
@@ -121,13 +121,13 @@ bool fold() {
     rows = 0;
     for (const Leaf* leaf = leaves; leaf < leaves + leaf_count;) {
         Source& source = *leaf->source;
-        Share& share = mcore_shares[source.rank];
-        share = {source.number, 0, source.first_stamp, source.accesses, 0};
-        for (Runs runs(share); leaf < leaves + leaf_count && leaf->source == &source; ++leaf) {
+        LogRecord& record = mcore_log_records[source.rank];
+        record = {source.number, 0, source.first_stamp, source.accesses, 0};
+        for (Runs runs(record); leaf < leaves + leaf_count && leaf->source == &source; ++leaf) {
             read_and_clear(*leaf, runs);
         }
-        if (share.accesses == 1) share.rows = 0, --rows;
-        regular &= !source.in_gm || share.rows <= FEW_ROWS;
+        if (record.accesses == 1) record.rows = 0, --rows;
+        regular &= !source.in_gm || record.rows <= FEW_ROWS;
         source.accesses = source.first_stamp = 0;
     }
     mcore_log.count = source_count, source_count = leaf_count = 0;
@@ -138,7 +138,7 @@ void list_entries() {
     mcore_log.count = next_entry - entries;
     for (int64_t at = 0; at < mcore_log.count; ++at) {
         Source& source = *entries[at].source;
-        mcore_shares[at] = {source.number, entries[at].offset, source.stamped * stamps[at], 1, 0};
+        mcore_log_records[at] = {source.number, entries[at].offset, source.stamped * stamps[at], 1, 0};
         source.first_stamp = 0;
     }
 }

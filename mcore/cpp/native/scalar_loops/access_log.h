@@ -1,7 +1,7 @@
 // The log of the accesses that C++ makes without calling Python. bridge/access_log.py reads it.
 //
 // A *stretch* lasts from one call of Python to the next, so nothing in it synchronises. Its accesses
-// are handed over one by one if they are few. Otherwise each site's are *folded* into one `Share`,
+// are handed over one by one if they are few. Otherwise each site's are *folded* into one `LogRecord`,
 // which says how many there were and which bytes they touched.
 #pragma once
 #include "runtime.h"

@@ -26,7 +26,7 @@ Site& site_of(uint64_t key) {
 
 void ask(Site& site, Access access) {
     const auto answer = (const mcore::Grant*)call<uint64_t>(
-        "grant", int64_t(access.way), access.owner, mcore::Type{UNSIGNED[access.bits]}, access.writes);
+        "grant", int64_t(access.addressing), access.owner, mcore::Type{UNSIGNED[access.bits]}, access.writes);
     if (!answer) return;
     const mcore::Grant& grant = site.grant = *answer;
     site.has_conditions = grant.poison || grant.ready || grant.contested;
@@ -43,8 +43,8 @@ __attribute__((always_inline)) inline Word* granted(const Tensor& tensor, int64_
     }
     if (!job.grants || tensor.owner < 0 || uint64_t(index) + (1ul << 48) >> 49) return nullptr;
     const int64_t bias = tensor.position ? 0 : job.granules[tensor.owner].bias;
-    const Way way = tensor.position ? Way::LOCAL_TENSOR : Way::GLOBAL_TENSOR;
-    const Access access{tensor.owner, __builtin_ctz(sizeof(Word)), writes, way};
+    const Addressing addressing = tensor.position ? Addressing::LOCAL_TENSOR : Addressing::GLOBAL_TENSOR;
+    const Access access{tensor.owner, __builtin_ctz(sizeof(Word)), writes, addressing};
     return (Word*)admit(access, tensor.address - bias + index * sizeof(Word));
 }
 

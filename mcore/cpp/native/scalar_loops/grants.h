@@ -11,12 +11,12 @@ namespace runtime {
 
 constexpr const char* UNSIGNED[] = {"uint8", "uint16", "uint32", "uint64"};
 
-using mcore::Way;
+using mcore::Addressing;
 struct Access {
     int64_t owner;  // The number of a window or of a local tensor's buffer.
     int bits;       // The logarithm of the element's size.
     bool writes;
-    Way way;
+    Addressing addressing;
 };
 
 // A *site* is one kind of access from one call stack.
@@ -38,7 +38,7 @@ bool meets_conditions(const Site& site, int64_t offset, int bits);
 // The element's address if the access is granted, and the caller must then make it. Otherwise null.
 __attribute__((always_inline)) inline char* admit(Access access, int64_t offset) {
     if (next_entry == entries + ENTRIES) make_room();
-    const uint64_t kind = access.owner << 8 | int(access.way) << 3 | access.bits << 1 | access.writes;
+    const uint64_t kind = access.owner << 8 | int(access.addressing) << 3 | access.bits << 1 | access.writes;
     const uint64_t key = hash_calls(kind * HASH_FACTOR, __builtin_frame_address(0), root_frame);
     Site* site = slots[key >> (64 - SLOT_BITS)];
     if (!site || site->key != key || site->stretch != stretch) {

@@ -24,7 +24,7 @@ namespace {
 
 // Threads that stride over a grid stay near each other in memory if their turns are short.
 constexpr int ACCESSES_IN_A_TURN = 192;
-constexpr int DEPTH = 16, LONGEST_CYCLE = 64, MOST_WATCHED = 1 << 16;
+constexpr int DEPTH = 16, MOST_WATCHED = 1 << 16;
 
 enum State : uint8_t { FRESH, READY, YIELDED, AT_LOOP_END, AT_WARP_CALL, AT_BARRIER, DONE };
 
@@ -297,7 +297,7 @@ void follow_cycle(Cycle& cycle, const void* frame) {
     if (++cycle.turns, hash == cycle.mark) {
         cycle.length = cycle.turns, cycle.turns = 0, ++cycle.rounds;
     } else if (cycle.turns >= cycle.length) {
-        cycle = {hash, 0, cycle.length < LONGEST_CYCLE ? 2 * cycle.length + 1 : cycle.length, 0};
+        cycle = {hash, 0, 2 * cycle.length + 1, 0};
     }
 }
 
