@@ -92,6 +92,7 @@ class Golden(Reference):
         if given.get("standard") == "quant":
             return Tolerance(0, 1, 0)
         if not is_integer(dtype):
+            dtype = "float16" if dtype == "complex32" else dtype
             return stated.over(_KIT_TOLERANCES.get(dtype, _KIT_TOLERANCES["float32"]))
         from_floats = not all(is_integer(t.dtype) for ts in setup.inputs.values() for t in ts)
         return _QUANTISED if from_floats and dtype in ("int8", "int4") else Tolerance()

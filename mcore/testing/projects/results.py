@@ -95,7 +95,7 @@ def compare_one(name: str, actual: Array, wanted: Wanted, unwritten: Array | Non
         expected = expected.reshape(actual.shape)
     written = None if unwritten is None else ~unwritten
     if "c" in (actual.dtype.kind, expected.dtype.kind):
-        actual, expected = (np.stack([each.real, each.imag], -1) for each in (actual, expected))
+        actual, expected = _parts(actual), _parts(expected)
         written = None if written is None else np.stack([written, written], -1)
     actual, expected = (
         x.astype(np.int8) if x.dtype.name == "int4" else x for x in (actual, expected)
@@ -111,6 +111,13 @@ def compare_one(name: str, actual: Array, wanted: Wanted, unwritten: Array | Non
             first_marked(unwritten),
         )
     return missed
+
+
+def _parts(array: Array) -> Array:
+    """The real and imaginary parts, along a new last axis."""
+    if array.dtype.name == "complex32":  # numpy does not know its parts.
+        return array[..., None].view(np.float16)
+    return np.stack([array.real, array.imag], -1)
 
 
 def _unwritten(name: str, unwritten: Array, stores: Stores) -> Finding:

@@ -9,9 +9,11 @@ import pytest
 
 from mcore.cpp import load_operator
 from mcore.testing import Mismatch
+from mcore.testing.projects import results
 from mcore.testing.projects.project import Project
 from mcore.testing.projects.references import BadReference
 from mcore.testing.projects.setups import Setup, Tensor
+from mcore.testing.projects.tolerances import Tolerance
 
 SCALE = Path(__file__).with_name("scale")
 RIGHT = "def reference(x, factor): return x * factor"
@@ -217,6 +219,10 @@ def test_a_golden_has_complex32_as_pairs_of_float16(op, tmp_path):
     x = np.array([1 + 2j, 3 - 4j, 5j]).astype(ml_dtypes.complex32)
     (y,) = project.reference.outputs(Setup({"x": tensors, "bias": ()}, {"y": tensors}), {"x": x})
     assert y.astype(complex).tolist() == [2 + 1j, -4 + 3j, 5]
+    wanted = results.Wanted(y, Tolerance(), is_filled=False, flat=False)
+    assert results.compare_one("y", y.copy(), wanted) == 0
+    with pytest.raises(Mismatch):
+        results.compare_one("y", np.conj(y), wanted)
 
 
 @pytest.mark.parametrize(("given", "seen"), [((2, 4), (2, 4)), ((9,), (8,)), (None, (8,))])
