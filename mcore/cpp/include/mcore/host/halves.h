@@ -24,7 +24,10 @@ struct fp16_t {
 
 struct bfloat16 {
     uint16_t value = 0;
+    struct from_bits_t {};
+    static constexpr from_bits_t from_bits() { return {}; }
     bfloat16() = default;
+    constexpr bfloat16(uint16_t bits, from_bits_t) : value(bits) {}
     template <class Number>
     bfloat16(Number from) {
         const auto word = __builtin_bit_cast(uint32_t, float(from));
