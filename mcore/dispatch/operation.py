@@ -20,10 +20,7 @@ from mcore.operands.fields import Operand, exact_key
 from mcore.operands.scalars import Int32, Scalar
 from mcore.operands.tensors import GlobalTensor, GlobalView, LocalTensor, View
 
-__all__ = ["OPERATIONS", "Item", "Operation", "Planned", "Planner", "instruction", "operation"]
-
-OPERATIONS: dict[str, "Operation"] = {}
-"""Every instruction, by name."""
+__all__ = ["Item", "Operation", "Planned", "Planner", "instruction", "operation"]
 
 _KEY = repeat("key")
 _SEQUENCES = list, tuple
@@ -149,8 +146,7 @@ def operation(name: str, *planners: Planner) -> Operation:
     vars(call).update(overloads=forms, overload=overload)
     for planner in planners:
         add(planner)
-    OPERATIONS[name] = cast(Operation, call)
-    return OPERATIONS[name]
+    return cast(Operation, call)
 
 
 def _has_float(annotation: Any) -> bool:

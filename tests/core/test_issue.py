@@ -7,7 +7,7 @@ import mcore.asc as asc
 from mcore.arch import Pipe
 from mcore.core.core import running
 from mcore.core.instruction import Instruction, moved
-from mcore.dispatch.operation import OPERATIONS, Planned, instruction
+from mcore.dispatch.operation import Planned, instruction
 from mcore.numerics.strided_copy import assign
 from tests.kit import gm, ub
 
@@ -20,9 +20,6 @@ def copy_in_hf32_mode(dst: asc.LocalTensor, src: asc.LocalTensor | asc.GlobalTen
         before.set(hf32=True),
         Instruction(Pipe.MTE2, *regions, assign, moved, registers=before),
     ]
-
-
-del OPERATIONS["copy_in_hf32_mode"]
 
 
 @asc.jit

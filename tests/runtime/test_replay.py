@@ -21,7 +21,7 @@ import mcore.asc as asc
 from mcore.arch import Pipe
 from mcore.core.core import running
 from mcore.core.instruction import Instruction
-from mcore.dispatch.operation import OPERATIONS, Planned, instruction, operation
+from mcore.dispatch.operation import Planned, instruction, operation
 from mcore.operands.fields import Operand
 from mcore.operands.tensors import LocalTensor
 from mcore.runtime.gm import arena
@@ -236,9 +236,6 @@ def may_report(dst: LocalTensor) -> Planned:
     return Instruction(Pipe.V, [], [dst.region([8])], lambda values: running.core.actor)
 
 
-del OPERATIONS["looks_at_ub"], OPERATIONS["may_report"]
-
-
 def goes_round_the_tape(tile, x):
     looks_at_ub(tile)
 
@@ -277,7 +274,6 @@ def test_arithmetic_cannot_be_given_a_value_unseen(device):
         return [lambda args: held.__setitem__(0, args[1]), work]
 
     fill = operation("fill_unseen", plan)
-    del OPERATIONS["fill_unseen"]
 
     def fills(tile, x):
         fill(tile, float(asc.get_block_idx()))

@@ -8,7 +8,8 @@ from collections.abc import Container, Iterator
 from functools import cache
 
 from mcore.cpp.bindings.intrinsics import paragraphs
-from mcore.isa.intrinsics import FORMS, scalar
+from mcore.isa.intrinsics import FORMS
+from mcore.isa.intrinsics.table import EVERYWHERE
 
 
 def _pairs(text: str) -> list[list[str]]:
@@ -231,6 +232,6 @@ def declarations(wanted: Container[str]) -> tuple[list[str], set[str]]:
         return [], set()
     needs = [_needs(name) for name in _definitions() if name in wanted]
     if "mcore_tensor_intrinsics" not in wanted:
-        needs = [words for words in needs if words & FORMS.keys() <= scalar.EVERYWHERE]
+        needs = [words for words in needs if words & FORMS.keys() <= EVERYWHERE]
     words = set[str]().union(*needs)
     return [text for name, text in _definitions().items() if name in words], words

@@ -9,8 +9,16 @@ from typing import Any
 
 from mcore.cpp.bindings.stub import UNWATCHED
 from mcore.isa.dma.atomic_mode import AtomicDtype, AtomicOp
-from mcore.isa.intrinsics import FORMS, copies, cube, cube_950, moves, scalar, vector
-from mcore.isa.intrinsics.table import Blocks, Form, Held, Parameter
+from mcore.isa.intrinsics import FORMS, copies, cube, moves, scalar, vector
+from mcore.isa.intrinsics.table import (
+    EVERYWHERE,
+    ONLY_910B,
+    ONLY_950,
+    Blocks,
+    Form,
+    Held,
+    Parameter,
+)
 from mcore.numerics.rounding import RoundMode
 from mcore.operands.enums import CacheLine, DcciDst, TPosition
 from mcore.operands.fields import Operand, Record
@@ -158,8 +166,9 @@ def _enum(name: str, kind: type[IntEnum]) -> str:
 def _functions(wanted: Container[str], used: set[Any]) -> Iterator[str]:
     """`used` receives the types of their parameters."""
     on_tensors = "mcore_tensor_intrinsics" in wanted
+    on_this_chip = EVERYWHERE | (ONLY_910B if on_tensors else ONLY_950)
     for name, forms in FORMS.items():
-        if name in wanted and (name in scalar.EVERYWHERE or on_tensors != (name in cube_950.NAMES)):
+        if name in wanted and name in on_this_chip:
             parameters = [form.parameters() for form in forms]
             used.update(parameter.kind for each in parameters for parameter in each)
             yield from (str(_Stub(form, index)) for index, form in enumerate(forms))

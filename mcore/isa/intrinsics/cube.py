@@ -25,6 +25,7 @@ from mcore.isa.cube.load_3d_params import (
 from mcore.isa.cube.mmad import MmadParams, plan_product
 from mcore.isa.cube.sparse import load_data_with_sparse, mmad_with_sparse
 from mcore.isa.intrinsics.table import (
+    EVERYWHERE,
     L0A,
     L0B,
     L0C,
@@ -304,12 +305,12 @@ def set_nd_para(config: U64) -> Planned:
     return set_fixpipe_nz2nd_flag.overloads[0](*unpacked(config, 16, 16, 16))
 
 
-@intrinsic
+@EVERYWHERE.intrinsic
 def set_quant_pre(word: U64) -> Planned:
     return running.core.registers.set(scale_word=word)
 
 
-@intrinsic
+@EVERYWHERE.intrinsic
 def set_fpc(config: U64) -> Planned:
     """Where the scales are in FB. The top bit marks all of L0C as empty."""
     _, scales, _, empties = unpacked(config, 8, 8, 47, 1)

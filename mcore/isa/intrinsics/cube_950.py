@@ -20,19 +20,17 @@ from mcore.isa.dma.nd2nz import Dn2NzParams, Nd2NzParams, copy_dn_to_nz, copy_nd
 from mcore.isa.dma.partner_copies import copy_to_ub
 from mcore.isa.intrinsics.copies import to_bias_table
 from mcore.isa.intrinsics.table import (
-    FORMS,
     L0A,
     L0B,
     L0C,
     L1,
+    ONLY_950,
     Anywhere,
     Fb,
     Gm,
     Ub,
     Upper,
-    intrinsic,
     refuse,
-    row,
     unpacked,
 )
 from mcore.numerics.formats import float32, uint8
@@ -40,6 +38,9 @@ from mcore.operands.addresses import pointed_to
 from mcore.operands.enums import TPosition
 from mcore.operands.fields import I16, U8, U16, U32, U64, Record, record
 from mcore.operands.tensors import LocalTensor
+
+row, intrinsic = ONLY_950.row, ONLY_950.intrinsic
+"""On the 910B these names have other parameters, and are built from its intrinsics."""
 
 _BYTES = uint8, uint8
 _FB_UNIT = 64
@@ -237,6 +238,3 @@ row("asc_mmad_mx", _multiply, scaled=True)
 row("asc_copy_l0c2gm", _store, (), [TPosition.GM])
 row("asc_copy_l0c2l1", _store, (), [TPosition.A1])
 row("asc_copy_l0c2ub", _to_vector_cores, (), [TPosition.VECCALC])
-
-NAMES = {name for name, forms in FORMS.items() if forms[0].function.__module__ == __name__}
-"""On the 910B these have other parameters, and are built from its intrinsics."""

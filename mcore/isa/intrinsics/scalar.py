@@ -13,7 +13,7 @@ from mcore.dispatch.operation import Planned
 from mcore.findings import Fault
 from mcore.grid import AIV
 from mcore.isa.dma import atomic_mode
-from mcore.isa.intrinsics.table import FORMS, Gm, Held, intrinsic, row, unpacked
+from mcore.isa.intrinsics.table import EVERYWHERE, Gm, Held, unpacked
 from mcore.isa.modes import must_undo
 from mcore.isa.reg import control
 from mcore.isa.scalar import dcache, system
@@ -24,6 +24,8 @@ from mcore.numerics.formats import bfloat16, float16, float32, int8, int16, int3
 from mcore.operands.enums import CacheLine, DcciDst, MemDsbT, PipeID
 from mcore.operands.fields import I64, U8, U16, U32, U64
 from mcore.trace import Kind
+
+row, intrinsic = EVERYWHERE.row, EVERYWHERE.intrinsic
 
 Barrier = IntEnum("Barrier", [f"DSB_{each.name}" for each in MemDsbT], start=0)  # type: ignore[misc]
 
@@ -195,7 +197,3 @@ row("get_subblockdim", system.get_task_ratio)
 row("get_sys_cnt", system.get_system_cycle)
 row("get_pc", system.get_program_counter)
 row("get_icache_prl_st", dcache.get_icache_preload_status)
-
-EVERYWHERE = {name for name, forms in FORMS.items() if "scalar" in forms[0].function.__module__}
-EVERYWHERE |= {"set_fpc", "set_quant_pre"}
-"""The intrinsics that the 950 has too."""

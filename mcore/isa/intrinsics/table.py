@@ -26,7 +26,7 @@ from typing import Annotated, Any, NamedTuple, TypeVar
 
 from mcore.core.core import running
 from mcore.core.instruction import Instruction
-from mcore.dispatch.operation import OPERATIONS, Planned, operation
+from mcore.dispatch.operation import Planned, operation
 from mcore.dispatch.resizing import Lengths, resizable
 from mcore.findings import Fault
 from mcore.isa.vector.addressing import REPEAT, Lanes, first, lanes_in, ones
@@ -184,31 +184,36 @@ class Form(NamedTuple):
         planner.__annotations__ = operands | {"words": Any}
         if self.function in _ANY_COUNT:
             resizable("words", _by_held_count, 64 * Held._fields.index("low"))(planner)
-        basic = OPERATIONS.copy()
-        made = operation(self.name, planner)
-        del OPERATIONS[self.name]  # It is no part of the Python language.
-        OPERATIONS.update(basic)
-        return made
+        return operation(self.name, planner)
 
 
 FORMS: dict[str, list[Form]] = defaultdict(list)
 """The forms of each intrinsic, by its name."""
 
 
-def row(
-    name: str,
-    function: Callable[..., Any],
-    dtypes: Sequence[DataType | None] = (),
-    positions: Sequence[TPosition] = (),
-    **bound: Any,
-) -> None:
-    FORMS[name].append(Form(name, function, dtypes, positions, bound))
+class Group(set[str]):
+    """The names of the intrinsics that the same chips have."""
+
+    def row(
+        self,
+        name: str,
+        function: Callable[..., Any],
+        dtypes: Sequence[DataType | None] = (),
+        positions: Sequence[TPosition] = (),
+        **bound: Any,
+    ) -> None:
+        self.add(name)
+        FORMS[name].append(Form(name, function, dtypes, positions, bound))
+
+    def intrinsic(self, function: _Function) -> _Function:
+        """Add a row that is named after its function."""
+        self.row(function.__name__, function)
+        return function
 
 
-def intrinsic(function: _Function) -> _Function:
-    """Add a row that is named after its function."""
-    row(function.__name__, function)
-    return function
+EVERYWHERE, ONLY_910B, ONLY_950 = Group(), Group(), Group()
+row, intrinsic = ONLY_910B.row, ONLY_910B.intrinsic
+"""Most rows are the 910B's."""
 
 
 def unpacked(word: int, *widths: int) -> list[int]:

@@ -5,11 +5,12 @@ from mcore.asc.adv.names import HOMES
 from mcore.cpp.bindings.declarations import declarations
 from mcore.cpp.bindings.routines import NOT_GENERATED
 from mcore.cpp.bindings.spelling import BY_HAND, function_names
-from mcore.dispatch.operation import OPERATIONS
 
 
 def test_every_instruction_is_declared_and_compiles(tmp_path):
-    public = OPERATIONS.keys() & vars(asc).keys() | set(filter(str.islower, HOMES))
+    public = {name for name, each in vars(asc).items() if hasattr(each, "overloads")}
+    assert "data_copy" in public
+    public |= set(filter(str.islower, HOMES))
     names = {function_names(f"mcore.asc:{name}")[0] for name in public}
     names |= {function_names(f"mcore.asc.adv:{name}")[0] for name in public}
     declared = re.findall(r'call<.*?>\("mcore\.asc[\w.]*:(\w+)"', declarations(names))

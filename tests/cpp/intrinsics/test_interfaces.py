@@ -50,3 +50,12 @@ def test_a_bare_run_says_what_it_leaves_out(capfd):
 
 def test_new_gm_holds_zeros_only_if_asked():
     assert (main(BARE_RUN), main([*BARE_RUN, "--zero-gm"])) == (1, 0)
+
+
+def test_the_950s_c_api_multiplies_with_a_bias(a5):
+    kernel = cpp.load(HERE / "c_api_950.asc", chip=a5.chip, auto_sync=False)
+    a, b = np.random.default_rng(0).integers(-4, 5, (2, 16, 16)).astype(np.float16)
+    bias, c = X[:16].round(), np.zeros((16, 16), np.float32)
+    assert not a5.launch(kernel, 1, a, b, bias, c, True).findings
+    np.testing.assert_array_equal(c, a @ b.T + bias)
+    assert [each.kind for each in findings(a5, kernel, 1, a, b, bias, c, False)] == ["pipe-race"]

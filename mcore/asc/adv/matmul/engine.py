@@ -10,7 +10,7 @@ from mcore.asc.tpipe.queues import TBuf, TQue
 from mcore.chip import BLOCK
 from mcore.core.block_local import BlockLocal
 from mcore.core.core import running
-from mcore.dispatch.operation import OPERATIONS, Planned, instruction
+from mcore.dispatch.operation import Planned, instruction
 from mcore.findings import Fault
 from mcore.isa.cube.fixpipe import fixpipe
 from mcore.isa.cube.fixpipe_params import (
@@ -47,8 +47,6 @@ def matmul_scaled(dst: LocalTensor, a: LocalTensor, b: LocalTensor, params: Mmad
     """`mmad_mx` for any k, which the library achieves by filling up its operands with zeros."""
     return plan_product(dst, a, b, params, scaled=True)
 
-
-del OPERATIONS["matmul_scaled"]  # It is no part of the language.
 
 _engine: "BlockLocal[Engine | None]" = BlockLocal(lambda: None)
 

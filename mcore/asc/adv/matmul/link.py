@@ -26,7 +26,7 @@ from mcore.core.instruction import Instruction
 from mcore.core.memory import Argument
 from mcore.core.partners import take_in
 from mcore.core.scalar_unit import accessor
-from mcore.dispatch.operation import OPERATIONS, Planned, instruction
+from mcore.dispatch.operation import Planned, instruction
 from mcore.findings import Fault, Stack
 from mcore.grid import TO_CUBE, TO_VECTOR, USER_FLAGS
 from mcore.isa.dma.data_copy import DataCopyParams
@@ -82,9 +82,6 @@ def matmul_stage(dst: GlobalTensor, src: LocalTensor) -> Planned:
     """Store all of a tensor. The matrix may fill only a part, so the rest may be uninitialised."""
     target, source = (tensor.region([whole_blocks(src)]) for tensor in (dst, src))
     return Instruction(Pipe.MTE3, [target], [source], assign, lambda *_: None)
-
-
-del OPERATIONS["matmul_stage"]  # It is no part of the language.
 
 
 class Link:

@@ -12,7 +12,7 @@ from mcore.asc.tpipe.queues import TQue
 from mcore.chip import BLOCK, KIB
 from mcore.core.core import running
 from mcore.core.instruction import Instruction
-from mcore.dispatch.operation import OPERATIONS, Planned, instruction
+from mcore.dispatch.operation import Planned, instruction
 from mcore.findings import Fault
 from mcore.isa.cube.fill import InitConstValueParams, fill
 from mcore.isa.cube.load_2d import LoadData2DParams, load_matrix
@@ -82,9 +82,6 @@ def to_l0(
 @matmul_load.overload
 def scales_to_l0(operand: LocalTensor, src: LocalTensor, params: LoadData2DMxParams) -> Planned:
     return load_scales(*scales_of(operand), src, params)
-
-
-del OPERATIONS["matmul_load"]  # It is no part of the language.
 
 
 def _transposed(values: Array, like: Array) -> Array:
