@@ -20,7 +20,8 @@ C_LIBRARY = {
     "long {}(long)": "labs",
     "long long {}(long long)": "llabs",
 }
-SQUARES = {n: " + ".join(f"double({v}) * {v}" for v in "xyzw"[:n]) for n in (2, 3, 4)}
+"""The functions that the C library supplies, by their declaration."""
+_SQUARES = {n: " + ".join(f"double({v}) * {v}" for v in "xyzw"[:n]) for n in (3, 4)}
 MORE_MATHS = {
     "rsqrtf x": "1 / __builtin_sqrt(x)",
     "rcbrtf x": "1 / __builtin_cbrt(x)",
@@ -35,10 +36,10 @@ MORE_MATHS = {
     "cyl_bessel_i0f x": "bessel_i(0, x)",
     "cyl_bessel_i1f x": "bessel_i(1, x)",
     "rhypotf x y": "1 / __builtin_hypot(x, y)",
-    "norm3df x y z": f"__builtin_sqrt({SQUARES[3]})",
-    "rnorm3df x y z": f"1 / __builtin_sqrt({SQUARES[3]})",
-    "norm4df x y z w": f"__builtin_sqrt({SQUARES[4]})",
-    "rnorm4df x y z w": f"1 / __builtin_sqrt({SQUARES[4]})",
+    "norm3df x y z": f"__builtin_sqrt({_SQUARES[3]})",
+    "rnorm3df x y z": f"1 / __builtin_sqrt({_SQUARES[3]})",
+    "norm4df x y z w": f"__builtin_sqrt({_SQUARES[4]})",
+    "rnorm4df x y z w": f"1 / __builtin_sqrt({_SQUARES[4]})",
     "fdividef x y": "x / y",
     "__fdividef x y": "x / y",
     "__saturatef x": "x > 1 ? 1 : x > 0 ? x : 0",
@@ -71,6 +72,7 @@ COMPARISONS = {
     "lt": "x < y",
     "gt": "x > y",
 }
+"""Each is like `__heq` for 16-bit floats, and like `__hequ` where a NaN makes it true."""
 ROUNDINGS = {
     "rn": "NEAREST",
     "rz": "INWARDS",
@@ -79,6 +81,7 @@ ROUNDINGS = {
     "rna": "AWAY",
     "ro": "ODD",
 }
+"""The rounding mode that each ending of a conversion's name stands for."""
 CONVERTED = {
     "float": "float",
     "half": "half",
@@ -105,6 +108,7 @@ VECTORS = {
     "ulonglong": "unsigned long long",
     "float": "float",
 }
+"""The element of each short vector, such as `uint4`, by the stem of its name."""
 ATOMICS = {
     "add": "old + value",
     "sub": "old - value",
@@ -118,6 +122,7 @@ ATOMICS = {
     "xor": "old ^ value",
     "cas": "same_bits(old, expected) ? value : old",
 }
+"""The value that each atomic operation stores."""
 GUARDABLE = dict.fromkeys(["max", "min", "and", "or", "cas"], "ALWAYS") | {"exch": "IF_CONSTANT"}
 """See `Atomic` in include/mcore/simt.h."""
 SHUFFLES = {"": "INDEX", "_up": "UP", "_down": "DOWN", "_xor": "XOR"}
@@ -235,6 +240,7 @@ SMALL_FLOAT_FUNCTIONS = """
         : __builtin_bit_cast(uint16_t, reg::cast_pair<fp8_e4m3fn_t>(x, saturating))
 """
 TO_HIFLOAT8 = {"rna": "CAST_ROUND", "rh": "CAST_HYBRID"}
+"""The rounding mode that each ending stands for in a conversion to hifloat8."""
 NEEDS = {
     **dict.fromkeys(["__ASC_E4M3", "__ASC_E5M2"], "__asc_fp8_interpretation_t"),
     **dict.fromkeys(["__ASC_NOSAT", "__ASC_SATFINITE"], "__asc_saturation_t"),
@@ -242,6 +248,7 @@ NEEDS = {
     "__hcmadd": "__hfma",
     "RemQuo": "remquof",
 }
+"""The other names that must be declared for a source that uses each of these."""
 RESPELT = {
     "fmodf": "Mod",
     "copysignf": "CopySign",
@@ -253,7 +260,10 @@ RESPELT = {
     "fmaxf": "",
     "fminf": "",
 }
-"""In `AscendC::Simt`, any other function of floats has a capital and no final f."""
+"""In `AscendC::Simt` a function of floats has a capital and no final f, except for these.
+
+An empty name means that `FUNCTIONS` has the function, for all types.
+"""
 DECLARED = {
     "dim3": "using dim3 = Dim3;",
     "Dim3": "using mcore::simt::Dim3;",
@@ -285,6 +295,7 @@ DECLARED = {
         )
     },
 }
+"""Types, variables and templates, each with its whole declaration."""
 FLOATS = {
     "INF": "__builtin_inff()",
     "NAN": "__builtin_bit_cast(float, 0x7FFFFFFF)",
@@ -314,6 +325,7 @@ FLOATS = {
     "LNPI": "__builtin_log(PI)",
     **{f"TWO_TO_{n}": f"0x1p{n}" for n in (23, 24, 31, 32, 126)},
 }
+"""The constants such as `ASCRT_PI_F`."""
 NARROW_BITS = {
     "INF": (0x7C00, 0x7F80),
     "MAX_NORMAL": (0x7BFF, 0x7F7F),
@@ -323,3 +335,4 @@ NARROW_BITS = {
     "ONE": (0x3C00, 0x3F80),
     "ZERO": (0, 0),
 }
+"""The bits of the constants such as `ASCRT_ONE_FP16`, in float16 and in bfloat16."""

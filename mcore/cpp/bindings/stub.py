@@ -22,6 +22,8 @@ def pointer_targets(name: str) -> list[str]:
 
 
 class Stub:
+    """Its parameters are added one at a time, and `declarations` then gives the C++."""
+
     def __init__(self, callee: str) -> None:
         self._callee = f'"{callee}"'
         self.types: list[str] = []
@@ -29,8 +31,11 @@ class Stub:
         self.values: list[str] = []
         """Template parameters that may follow the types of the operands."""
         self.deduced: list[str] = []
+        """Template parameters that come last, since a call never writes them out."""
         self.sent: list[str] = []
+        """The arguments of the message, as C++ expressions."""
         self._ranks: list[str] = []
+        """Template parameters of records that have no default, such as a number of dimensions."""
         self._parameters: list[tuple[str, str]] = []
         self._result, self._body = "void", ""
 
@@ -46,6 +51,7 @@ class Stub:
         return prefix + name
 
     def give(self, result: str, in_last_parameter: bool) -> None:
+        """Return Python's result, or store it in one more parameter."""
         call = f"mcore::call<{result}>({', '.join([self._callee, *self.sent])});"
         if in_last_parameter:
             self.take(f"{result}&", "result")
@@ -68,6 +74,7 @@ class Stub:
             self._body += f'out{i} = mcore::call<{result}>("item", {sent});'
 
     def starts_local(self) -> bool:
+        """Whether its first parameter is a local tensor."""
         return [kind for kind, _ in self._parameters[:1]] == ["const mcore::Local&"]
 
     def calls(self) -> list[tuple[object, ...]]:
@@ -78,6 +85,7 @@ class Stub:
         return [(explicit, *kinds[:count]) for count in range(fewest, len(kinds) + 1)]
 
     def declarations(self, name: str) -> list[str]:
+        """One for each number of operand types that a call may write before its `values`."""
         parameters = ", ".join(map(" ".join, self._parameters))
         middles = [["class... Ts"]]
         if values := self._ranks + self.values:

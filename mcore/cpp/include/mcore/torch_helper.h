@@ -1,7 +1,7 @@
-// `EXEC_NPU_CMD`, for benchmark solutions. Their glue includes it as pytorch_npu_helper.hpp, which a
-// project of any other kind brings along.
+// `EXEC_NPU_CMD`, for benchmark solutions, whose glue includes this file as pytorch_npu_helper.hpp.
+// Any other project brings its own copy of that header.
 //
-// It converts torch's types, and passes any other value as it is, whatever the function takes.
+// The macro converts torch's types, and passes any other value as it is, whatever the function takes.
 #pragma once
 #include <array>
 #include <optional>

@@ -10,7 +10,7 @@
 
 #include "acl/acl.h"
 
-using std::string, std::vector;  // Glue leans on these, which torch_npu's headers let out.
+using std::string, std::vector;  // Glue uses these unqualified, as torch_npu's headers allow.
 
 #define ASCEND_LOGD(...) ((void)0)
 #define ASCEND_LOGI(...) ((void)0)
@@ -27,10 +27,10 @@ class NPUStream {
 
 public:
     explicit NPUStream(aclrtStream handle) : handle(handle) {}
-    // The argument says whether to drain torch_npu's queue of tasks, and here none ever waits.
+    // The argument says whether to drain torch_npu's queue of tasks. Here that queue is always empty.
     aclrtStream stream(bool = true) const { return handle; }
     operator aclrtStream() const { return handle; }
-    // torch's own streams are all one.
+    // To torch itself, every stream is the default one.
     c10::Stream unwrap() const { return c10::Stream(c10::Stream::DEFAULT, device()); }
     operator c10::Stream() const { return unwrap(); }
     void synchronize() const { aclrtSynchronizeStream(handle); }

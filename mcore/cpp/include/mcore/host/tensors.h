@@ -17,7 +17,7 @@ struct Shape {
     bool IsScalar() const { return !rank; }
     void SetScalar() { rank = 0; }
     int64_t GetDim(size_t axis) const { return axis < kMaxDimNum ? sizes[axis] : kInvalidDimValue; }
-    // As in the toolkit, the rank grows only to `axis`, which leaves that axis out.
+    // As in the toolkit, the rank grows to `axis` and not to `axis + 1`, so a new axis is not counted.
     void SetDim(size_t axis, int64_t size) {
         if (axis < kMaxDimNum) sizes[axis] = size, rank = std::max(rank, axis);
     }
