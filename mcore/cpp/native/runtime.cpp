@@ -337,7 +337,9 @@ void Message::send_for_tensor(Tensor& result) {
 void put(Message&, None) { write(Tag::NONE); }
 void put(Message&, bool value) { write(Tag::BOOL, value); }
 void put(Message&, int64_t value) { write(Tag::NUMBER, NumberKind::SIGNED, value); }
-void put(Message&, uint64_t value) { write(Tag::NUMBER, NumberKind::UNSIGNED, chip_address(value)); }
+void put(Message&, uint64_t value) {
+    write(Tag::NUMBER, NumberKind::UNSIGNED, in_ub(value) ? chip_address(value) : value);
+}
 void put(Message&, const Number& value) { write(Tag::NUMBER, value.kind, value.bits); }
 void put(Message&, const Operand& value) {
     write(Tag::DYNAMIC, value.kind);

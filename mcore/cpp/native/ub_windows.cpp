@@ -4,6 +4,7 @@
 // kernel takes. A pointer that runs off its buffer stays in that buffer's *window*, and so still
 // says where it came from. Windows lie below `job.ub`, in the order of their numbers.
 // Each starts at a multiple of 4 GiB, so that the low half of a pointer is the chip's address.
+// include/mcore/local_pointers.h keeps the high half out of a kernel's arithmetic.
 #include <string.h>
 #include <sys/mman.h>
 
@@ -93,6 +94,10 @@ int64_t ub_window(int64_t owner) {
 
 uint64_t tagged(int64_t address, int64_t window) { return address + (window < WINDOWS ? window << TAG_BIT : 0); }
 
-uint64_t chip_address(uint64_t pointer) { return in_ub(pointer) && int32_t(pointer) >= 0 ? uint32_t(pointer) : pointer; }
+uint64_t chip_address(uint64_t pointer) {
+    const uint64_t start = pointer - int32_t(pointer), tag = start >> TAG_BIT;
+    const bool is_tagged = tag < WINDOWS && start == tag << TAG_BIT;
+    return is_tagged || in_ub(pointer) ? int32_t(pointer) : pointer;
+}
 
 }  // namespace mcore

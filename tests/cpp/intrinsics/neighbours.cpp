@@ -22,15 +22,59 @@ extern "C" __global__ __cube__ void in_l1(__gm__ float* y, int at) {
     copy_gm_to_cbuf(first + at, y, 0, 1, 8, 0, 0, PAD_NONE);
 }
 
-// What a kernel may work out from the addresses of two buffers, and a bare address that spans both.
-extern "C" __global__ __vector__ void distances(__gm__ float* y) {
+template <class P> int64_t Distance(P from, P to) { return to - from; }
+template <class T> T* Later(T* pointer, int bytes) { return (T*)(reinterpret_cast<uint64_t>(pointer) + bytes); }
+template <int N> struct Box { static constexpr int size = N; int operator-(int n) const { return N - n; } };
+struct Ends { __ubuf__ float *begin, *end; uint64_t bits : 40; };
+using Address = uint64_t;
+
+// The arrays start at bytes 0 and 256 of UB, and the tensors at 512 and 768.
+#define GIVES(expected, ...) *y++ = (expected), *y++ = (__VA_ARGS__), *y++ = __LINE__
+extern "C" __global__ __vector__ void addresses(__gm__ int64_t* y) {
     __ubuf__ float first[64], second[64];
+    __cbuf__ float low[64], high[64];
     TPipe pipe;
-    TBuf<> buffer;
-    pipe.InitBuffer(buffer, 256);
-    const LocalTensor<float> tensor = buffer.Get<float>();
-    const uint64_t third = tensor.GetPhyAddr();
-    y[0] = int32_t(second - first), y[1] = uint16_t((third - uint64_t(second)) / 32);
-    y[2] = first < second && uint64_t(second) < third, y[3] = tensor[8].GetPhyAddr() == third + 32;
-    ((__ubuf__ float*)0)[64] = 5, y[4] = second[0], y[5] = *(first + (second - first));
+    TBuf<> one, other;
+    pipe.InitBuffer(one, 256), pipe.InitBuffer(other, 256);
+    const LocalTensor<float> a = one.Get<float>(), b = other.Get<float>();
+    GIVES(768, b.GetPhyAddr());
+    GIVES(256, b.GetPhyAddr() - a.GetPhyAddr());
+    GIVES(1, a[64].GetPhyAddr() == reinterpret_cast<uint64_t>(b.GetPhyAddr()));
+    GIVES(65536 - 768, 65536 - b.GetPhyAddr());
+    GIVES(0x300000200, a.GetPhyAddr() | b.GetPhyAddr() << 24);
+
+    auto p = (__ubuf__ float*)a.GetPhyAddr();
+    const Ends ends{p, reinterpret_cast<__ubuf__ float*>(b.GetPhyAddr()), 7};
+    __ubuf__ float* const table[] = {first, second};
+    GIVES(512, (uint64_t)p);
+    GIVES(768 / 3, reinterpret_cast<int64_t>(ends.end) / 3);
+    GIVES(260, uint64_t(second + 1));
+    GIVES(256, (Address)table[1]);
+    GIVES(776, (uintptr_t)&b(2));
+    GIVES(256, (uint64_t)(__cbuf__ uint8_t*)high);
+    GIVES(64, second - first);
+    GIVES(64, high - low);
+    GIVES(64, ends.end - ends.begin);
+    GIVES(-127, Distance(p, &first[1]));
+    GIVES(256, (__ubuf__ char*)p - (__ubuf__ char*)second);
+    GIVES(64, &b(0) - &a(0));
+    GIVES(1, first + 64 == second && second != first + 63);
+    GIVES(1, p < first + 2 * 65 && p > second);
+    GIVES(0, second + 65 <= p || first >= second - 63);
+    int count = 0;
+    for (auto each = first; each < second && count < 100; ++each) ++count;
+    GIVES(64, count);
+
+    // An integer leads anywhere.
+    ((__ubuf__ float*)0)[64] = 5, *Later(p, 260) = 6, *(__ubuf__ float*)(a.GetPhyAddr() + 256) = 7;
+    GIVES(567, 100 * second[0] + 10 * b.GetValue(1) + b.GetValue(0));
+
+    // What only looks like the forms above.
+    constexpr auto three = 3;
+    Box<three> box;
+    const auto begin = 2;
+    uint64_t (*none)(int) = nullptr;
+    GIVES(1, box - begin);
+    GIVES(6, Box<three - begin>::size + Box<(three > begin)>::size + (uint64_t)-three + 7);
+    GIVES(5, (uint64_t)ends.bits - static_cast<int>(begin) + (none != nullptr));
 }

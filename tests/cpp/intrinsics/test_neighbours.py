@@ -31,7 +31,8 @@ def test_in_l1(a2):
         a2.launch(kernel, 1, y, 64)
 
 
-def test_distances_and_order_are_the_chips(a2):
-    y = np.zeros(6, np.float32)
-    assert not a2.launch(cpp.load(SOURCE, "distances"), 1, y).findings
-    assert y.tolist() == [64, 8, 1, 1, 5, 5]
+def test_a_kernel_sees_only_the_chips_addresses(a2):
+    y = np.zeros((32, 3), np.int64)
+    assert not a2.launch(cpp.load(SOURCE, "addresses"), 1, y).findings
+    assert np.count_nonzero(y[:, 2]) == SOURCE.read_text().count("    GIVES(")
+    assert not {line: (got, expected) for expected, got, line in y.tolist() if got != expected}

@@ -8,8 +8,6 @@ import pytest
 
 from mcore import Device, KernelError, KernelWarning, cpp
 from mcore.cpp.toolchain import dialect
-from mcore.cpp.toolchain.outline import Outline
-from mcore.cpp.toolchain.spaces import traits
 
 FILE = Path(__file__).with_name("dialect.asc")
 
@@ -183,28 +181,6 @@ def test_just_the_traits_that_the_chip_answers_otherwise_are_refused():
             cpp.load(source, defines=[name])
         refused = {int(each.rpartition(":")[2]) for each in raised.value.names}
         assert refused == {number for number, line in lines if line.endswith(f"// {name}")}
-
-
-@pytest.mark.parametrize(
-    ("text", "probed"),
-    [
-        ("template <class T> void f(__gm__ T* p, T x) { g(is_same_v<T, half>); }", False),
-        ("template <class T> void f(T* p) { g(is_same_v<T, half>); }", True),
-        ("template <class T> void f(const T& x) { g(is_same_v<T, half>); }", True),
-        ("template <class T> void f(T* p) { g<T>(); } bool b = is_same_v<A, B>;", True),
-        ("template <class T> void f(T p) { g(is_same_v<T, half*>); } __gm__ half* p;", True),
-        ("template <class T> void f(T p[]) { g<T>(); } bool b = is_same_v<A, B>;", True),
-        ("template <class T, class U> void f(T a, U b) { g(is_same_v<T, U>); }", True),
-        ("template <class T, class U> void f(Tile<T> a, U b) { g(is_same_v<T, U>); }", False),
-        ("using P = __gm__ half*; bool b = is_same_v<A, P>;", True),
-        ("template <class T> struct Element<T*> { using type = T; };", True),
-        ("using A = decltype(*given); bool b = is_same_v<A, B>;", True),
-        ("using A = __gm__ half; bool b = is_same_v<A, B>;", True),
-        ("using A = __gm__ half; auto p = reinterpret_cast<__gm__ half*>(q);", False),
-    ],
-)
-def test_a_source_is_compiled_twice_only_if_a_trait_can_meet_an_address_space(text, probed):
-    assert traits.may_meet_a_space(Outline(f"{text} __gm__ int* given;")) == probed
 
 
 @pytest.mark.parametrize(

@@ -16,6 +16,10 @@ template <class T> int Listed(T*) { return SupportType<T, float, half>(); }  // 
 template <class T> int Stripped(T*) { return std::is_same_v<std::decay_t<T>, half>; }  // QUALIFIED
 template <class T> int Referred(const T&) { return std::is_integral_v<T>; }  // QUALIFIED
 template <class T> int Variable(T*) { return is_small<T>; }  // QUALIFIED
+template <class T> int Helper() { return std::is_same_v<T, int>; }  // QUALIFIED
+template <class T> int Relayed(T&) { return Helper<T>(); }
+template <class... T> int Packed(T*...) { return (std::is_same_v<T, half> + ...); }  // QUALIFIED
+template <class T> struct View { View(T*) { int n = std::is_same_v<T, half>; } };  // QUALIFIED
 template <class T> int Classes(T*) { return sizeof(typename Wider<T>::type) + IsHalf<T>::value; }
 template <class T> int Where(T*) { return std::is_same_v<T, __gm__ half>; }  // TWO_SPACES
 
@@ -31,7 +35,7 @@ __global__ __aicore__ void traits(volatile __gm__ half* x, __gm__ int* y) {
     Element(in_gm), Other(in_gm), Pointer(in_gm), Either(in_gm), Where(in_gm);
 #ifdef QUALIFIED
     Spelt(half()), Deduced(tensor.GetPhyAddr()), Listed(in_gm), Stripped(in_gm), Referred(*y);
-    Variable(in_gm), Classes(in_gm);
+    Variable(in_gm), Classes(in_gm), Relayed(*y), Packed(in_gm), View{in_gm};
 #else
     Where((__ubuf__ half*)0);
 #endif

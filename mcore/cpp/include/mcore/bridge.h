@@ -229,7 +229,7 @@ uint64_t ub_address(int64_t offset, int64_t window = 0);
 int64_t ub_window_at(uint64_t address);            // It is -1 outside all windows.
 int64_t ub_window(int64_t owner);                  // That of a tensor's buffer.
 uint64_t tagged(int64_t address, int64_t window);  // A pointer into L1 or L0, which no code follows.
-uint64_t chip_address(uint64_t pointer);           // Anything but a pointer into UB stays as it is.
+uint64_t chip_address(uint64_t pointer);           // It leaves a pointer to other memory as it is.
 void expose(int64_t owner);  // A pointer into this buffer is taken, or into none if it is -1.
 void expose_arrays();        // The same for the arrays in UB, of which there is now one more.
 void read_gm(void* to, const void* from, size_t bytes);

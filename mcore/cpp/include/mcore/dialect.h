@@ -1,6 +1,6 @@
 // The keywords of the chip's compiler, and what toolchain/spaces turns some of them into.
 #pragma once
-#include "mcore/bridge.h"
+#include "mcore/local_pointers.h"
 
 #define __CCE__ 1
 #define __aicore__
@@ -58,41 +58,6 @@ using __fp16 = half;
 namespace mcore { constexpr bool probing = false; }
 
 namespace mcore {
-
-// A pointer into UB is one that this process can follow, and its low half is the chip's address.
-// A pointer into any other local buffer is the chip's address, with a tag if it is from an array.
-constexpr uint64_t LOCAL_REACH = 1ull << 31;
-struct IntoUb {
-    MCORE_UNWATCHED static uint64_t of(uint64_t at) {
-        return at < LOCAL_REACH && on_core() ? (expose(-1), ub_address(at)) : at;
-    }
-};
-struct OutOfUb {
-    MCORE_UNWATCHED static uint64_t of(uint64_t at) {
-        return at < LOCAL_REACH ? at : chip_address(at);
-    }
-};
-
-template <class Conversion, class Target>
-struct LocalAddress {
-    uint64_t bits;
-    template <class T>
-    MCORE_UNWATCHED LocalAddress(T from) : bits((uint64_t)from) {
-        constexpr bool may_be_null = std::is_pointer_v<T> || std::is_null_pointer_v<T>;
-        if (bits || !may_be_null) bits = Conversion::of(bits);
-    }
-    MCORE_UNWATCHED operator Target() const { return (Target)bits; }
-};
-
-// `(T)x` becomes `(T)(Through<Conversion, T>)x`. A typedef may turn out to be no pointer after all.
-template <class Conversion, class Target>
-using Through = std::conditional_t<std::is_pointer_v<Target>, LocalAddress<Conversion, Target>, Target>;
-
-template <class Conversion, class Target, class T>
-MCORE_UNWATCHED Target local_cast(T&& from) {
-    if constexpr (std::is_pointer_v<Target>) return LocalAddress<Conversion, Target>(from);
-    else return reinterpret_cast<Target>(from);
-}
 
 // `__ubuf__ T tile[N];` becomes `static T (&tile)[N] = Placed{"UB", "tile"};`.
 struct Placed {

@@ -5,6 +5,7 @@ namespace mcore {
 template <class T>
 auto promoted(T value) {
     if constexpr (is_float<T>) return double(value);
+    else if constexpr (std::is_pointer_v<T>) return as_on_chip(value);
     else return value;
 }
 }  // namespace mcore

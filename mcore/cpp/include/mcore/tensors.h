@@ -59,7 +59,6 @@ struct LocalTensor : mcore::Typed<LocalTensor, mcore::Local, T> {
     LocalTensor() = default;
     LocalTensor(TPosition position, int64_t address, int64_t size) {
         MCORE_BUFFER_AT(position);
-        if (address > 0) address = uint32_t(address);  // As GetPhyAddr gives it, it is the host's.
         *this = mcore::call<LocalTensor>("mcore.asc:LocalTensor", mcore::type<T>, position, address,
                                          size);
     }
@@ -85,20 +84,17 @@ struct LocalTensor : mcore::Typed<LocalTensor, mcore::Local, T> {
     MCORE_COMPARISON(<, LT) MCORE_COMPARISON(<=, LE) MCORE_COMPARISON(==, EQ)
     MCORE_COMPARISON(>, GT) MCORE_COMPARISON(>=, GE) MCORE_COMPARISON(!=, NE)
 
-    // In UB this is a real pointer, whose low 32 bits are the address on the chip.
     MCORE_UNWATCHED uint64_t GetPhyAddr(int64_t offset = 0) const {
-        const int64_t address = this->address + offset * mcore::bits<T> / 8;
-        const auto position = TPosition(this->position);
-        const bool in_ub = position >= TPosition::VECIN && position <= TPosition::VECCALC;
-        if (!in_ub) return address;
-        if (MCORE_REGISTER_VECTORS) mcore::expose(this->owner);
-        return mcore::ub_address(address, mcore::ub_window(this->owner));
+        const int64_t shift = offset * mcore::bits<T> / 8, owner = mcore_is_in_ub() ? this->owner : -1;
+        if (MCORE_REGISTER_VECTORS && mcore_is_in_ub()) mcore::expose(owner);
+        mcore::addressed = {uint64_t(this->address + shift), this->bytes > shift ? this->bytes - shift : 0, owner};
+        return mcore::addressed.address;
     }
     MCORE_UNWATCHED __ubuf__ T& operator()(int64_t offset) const {
         if (uint64_t(offset) >= GetSize()) mcore::call("confine", *this, mcore::Operand(offset));
-        return *reinterpret_cast<T*>(GetPhyAddr(offset));
+        return *reinterpret_cast<T*>(mcore_pointer(offset));
     }
-    TBufHandle GetBufferHandle() const { return TBufHandle(GetPhyAddr()); }
+    TBufHandle GetBufferHandle() const { return TBufHandle(mcore_pointer(0)); }
     int32_t GetPosition() const { return this->position; }
     MCORE_UNWATCHED uint32_t GetSize() const { return this->bytes * 8 / mcore::bits<T>; }
     uint32_t GetLength() const { return this->bytes; }
@@ -109,6 +105,15 @@ struct LocalTensor : mcore::Typed<LocalTensor, mcore::Local, T> {
     template <class U>
     void SetAddrWithOffset(const LocalTensor<U>& from, uint32_t offset) {
         *this = from[offset].template ReinterpretCast<T>();
+    }
+
+private:
+    MCORE_UNWATCHED bool mcore_is_in_ub() const {
+        return TPosition(this->position) >= TPosition::VECIN && TPosition(this->position) <= TPosition::VECCALC;
+    }
+    MCORE_UNWATCHED uint64_t mcore_pointer(int64_t offset) const {
+        const uint64_t address = GetPhyAddr(offset);
+        return mcore_is_in_ub() ? mcore::IntoTensor::of(address) : address;
     }
 };
 

@@ -2,6 +2,7 @@
 
 import re
 
+from mcore.cpp.toolchain.expressions import Expressions
 from mcore.cpp.toolchain.outline import Outline
 from mcore.cpp.toolchain.spaces.qualifiers import MEMORIES, QUALIFIER, aliases
 
@@ -46,7 +47,7 @@ class Casts:
             return 1
         return tail[2].count("*") if tail[1] in self._elements else None
 
-    def _conversion(self, spelling: str) -> str | None:
+    def conversion(self, spelling: str) -> str | None:
         if self._stars(spelling) == 1:
             return "IntoUb"
         is_local = any(space in MEMORIES for space in QUALIFIER.findall(spelling))
@@ -60,20 +61,28 @@ class Casts:
         outline, code = self._outline, self._outline.code
         for found in re.finditer(r"reinterpret_cast\s*<", code):
             end = outline.angle_end(found.end() - 1)
-            if conversion := self._conversion(code[found.end() : end]):
+            if conversion := self.conversion(code[found.end() : end]):
+                conversion = self._from(conversion, code.find("(", end))
                 outline.replace(*found.span(), f"::mcore::local_cast<::mcore::{conversion}, ")
         words = [found.start() for found in qualifiers if found[1] in MEMORIES]
         if names := "|".join(self._pointers | self._elements):
             words += [found.start() for found in re.finditer(rf"\b(?:{names})[\s*]*\)", code)]
         for start in {outline.enclosing(at) for at in words}:
-            if code[start] == "(" and self._is_cast(start):
+            if code[start] == "(" and self.is_cast(start):
                 spelling = code[start + 1 : outline.partner[start]]
-                if conversion := self._conversion(spelling):
+                if conversion := self.conversion(spelling):
+                    conversion = self._from(conversion, outline.partner[start] + 1)
                     plain = QUALIFIER.sub("", outline.words(start + 1, outline.partner[start]))
                     through = f"(::mcore::Through<::mcore::{conversion}, {plain}>)"
                     outline.insert(outline.partner[start] + 1, through)
 
-    def _is_cast(self, start: int) -> bool:
+    def _from(self, conversion: str, operand: int) -> str:
+        """An address that comes straight from a tensor gives a pointer into its buffer."""
+        end = Expressions(self._outline, ()).operand_end(operand) or operand
+        from_tensor = self._outline.code.count("GetPhyAddr", operand, end) == 1
+        return "IntoTensor" if conversion == "IntoUb" and from_tensor else conversion
+
+    def is_cast(self, start: int) -> bool:
         """Parameters and `sizeof` follow a name, and a cast has an operand."""
         code, end = self._outline.code, self._outline.partner.get(start)
         if end is None or not _OPERAND.match(code, end + 1):

@@ -1,4 +1,4 @@
-"""Where a source asks about types, and whether an address space can get there."""
+"""Where a source asks about types."""
 
 import re
 from collections.abc import Iterator
@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 from mcore.cpp.toolchain.outline import Outline, Span
-from mcore.cpp.toolchain.spaces.qualifiers import QUALIFIER, aliases
 
 _OURS = str(Path(__file__).parents[2])
 _TRAIT = re.compile(
@@ -20,16 +19,6 @@ _VARIABLE = re.compile(r"[\w\s]*\bconstexpr\b[\w\s:]*?\b(?P<name>\w+)\s*<[^;(){}
 _DECLARED = re.compile(r"[^;{}()<=]*?\b(\w+)\s*(?:[<({;=]|:(?!:))")
 _VALUE = re.compile(r"\s*(?:::\s*value\b|\(\s*\))")
 _SCOPES = re.compile(r"(?:\w*\s*::\s*)*$")
-_IN_ANGLES = re.compile(r"(?<!_cast)<[^<>;(){}]*$")
-_ELEMENT_ALIAS = re.compile(r"(?:using\s+\w+\s*=|typedef\b)[^;*{]*;")
-_FUNCTION = re.compile(r"[^;{]*?(?<!__attribute__)(?<!\()\((?!\()")
-_PARAMETER = re.compile(
-    r"[(,]\s*(?:const\s+)?(\w+)\b(?:\s+const\b)?\s*(?:\w+\s*(?=\[))?"
-    r"([*&[]?)(?!\s*(?:__\w+__\s*\*|[*<:]))"
-)
-"""The type's name, and a sign if it is a pointer, a reference or an array."""
-_POINTEE = re.compile(r"\b[Rr]emove_?[Pp]ointer|\bdecltype\s*\((?:\s*\*|[^();]*(?:\[|->))")
-"""What takes the type of an element, and so its address space, from a pointer."""
 
 
 class Question(NamedTuple):
@@ -40,51 +29,10 @@ class Question(NamedTuple):
     is_value: bool
 
 
-def may_meet_a_space(outline: Outline) -> bool:
-    """Whether the source asks about types, and an address space can get into a template argument.
-
-    That only spares a source the probe, which takes two thirds as long as its build.
-    """
-    code = users_code(outline)
-    asked = [code[slice(*each.brackets)] for each in trait_uses(outline, code)]
-    asked += [code[found.end() : brace] for found, brace in classes(outline, code) if found["next"]]
-    if not (asked and QUALIFIER.search(code)):
-        return False
-    for found in QUALIFIER.finditer(code):
-        start = outline.statement(found.start())
-        if _IN_ANGLES.search(code, start, found.start()) or _ELEMENT_ALIAS.match(code, start):
-            return True
-    words = set(re.findall(r"\w+|\*", " ".join(asked)))
-    pointers = {name for name, meaning in aliases(code) if meaning.rstrip().endswith("*")}
-    if not words.isdisjoint({"*", "decltype", *pointers}) or _POINTEE.search(code):
-        return True
-    return any(_deduces_space(outline, code, found) for found in _HEAD.finditer(code))
-
-
-def _deduces_space(outline: Outline, code: str, head: re.Match[str]) -> bool:
-    """Whether this function template can deduce a type with an address space, and asks about it.
-
-    That takes a parameter `T*` or `T&` with no qualifier, or two such as `T a, U b`.
-    """
-    end = outline.angle_end(head.end() - 1)
-    if not (function := _FUNCTION.match(code, end)):
-        return False
-    opening = function.end() - 1
-    closing = outline.partner.get(opening, opening)
-    own = re.findall(r"\b(?:class|typename)\s+(\w+)", code[head.end() : end])
-    deduced = [each for each in _PARAMETER.findall(code, opening, closing + 1) if each[0] in own]
-    if not deduced:
-        return False
-    whole = code[head.end() : outline.partner.get(code.find("{", closing), closing)]
-    values = "|".join(name for name, sign in deduced if not sign) or "$^"
-    if re.search(rf"{_TRAIT.pattern}\s*(?:{values})\s*,\s*(?:{values})\s*>", whole):
-        return True
-    for name, sign in deduced:
-        # Most references are to classes, so those count only if a trait is asked about them.
-        template = _TRAIT.pattern if sign == "&" else r"(?<!_cast)<"
-        if sign and re.search(rf"{template}(?:[^<>;]*,)?\s*(?:const\s+)?{name}\s*[,>]", whole):
-            return True
-    return False
+def asks_about_types(outline: Outline, code: str) -> bool:
+    """Whether it uses a trait or specialises a class. Otherwise a probe has nothing to compare."""
+    is_specialised = any(found["next"] for found, _ in classes(outline, code))
+    return is_specialised or bool(trait_uses(outline, code))
 
 
 def is_ours(file: str) -> bool:
