@@ -67,6 +67,8 @@ extern "C" __global__ __vector__ void addresses(__gm__ int64_t* y) {
 
     // An integer leads anywhere.
     ((__ubuf__ float*)0)[64] = 5, *Later(p, 260) = 6, *(__ubuf__ float*)(a.GetPhyAddr() + 256) = 7;
+    *(float*)b[2].GetPhyAddr() = 8;
+    GIVES(8, b.GetValue(2));
     GIVES(567, 100 * second[0] + 10 * b.GetValue(1) + b.GetValue(0));
 
     // What only looks like the forms above.

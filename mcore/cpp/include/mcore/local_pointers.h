@@ -57,8 +57,8 @@ MCORE_INLINE constexpr T* as_on_chip(T* pointer) {
     return __builtin_is_constant_evaluated() ? pointer : (T*)chip_address(uint64_t(pointer));
 }
 
-// `(T)x` becomes `(T)used_as<CastTo<T>>(x)`, where `T` is an integer or depends on a template.
-template <class Target>
+// `(T)x` becomes `(T)used_as<CastTo<T>>(x)`, where `T` names no address space.
+template <class Target, class Conversion = IntoUb>
 struct CastTo {
     template <class T>
     MCORE_INLINE static constexpr T of(T value) {
@@ -66,7 +66,7 @@ struct CastTo {
             return as_on_chip(value);
         } else if constexpr (std::is_pointer_v<Target> && std::is_integral_v<T> && sizeof(T) == 8) {
             // 0 is the null pointer, unless it is the address that a tensor has just given.
-            return value || !addressed.address ? IntoUb::of(value) : 0;
+            return value || !addressed.address ? Conversion::of(value) : 0;
         } else return value;
     }
 };

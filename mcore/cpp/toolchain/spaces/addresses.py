@@ -92,12 +92,14 @@ class Addresses:
             self._pass_through("Compared", start, end)
 
     def _cast(self, found: re.Match[str]) -> None:
-        """A cast to a 64-bit integer, or to a type that may hide an address space."""
+        """A cast to a 64-bit integer, or to a type that may be a pointer and names no space."""
         target, start = " ".join((found["c"] or found["named"]).split()), found.end()
-        words = set(_WORD.findall(target))
-        is_wide = "*" not in target and not words.isdisjoint(self._wide)
-        is_deduced = not words.isdisjoint(self._deduced) and not QUALIFIER.search(target)
-        if not (is_wide or is_deduced) or self._casts.conversion(target):
+        words, is_pointer = set(_WORD.findall(target)), target.endswith("*")
+        is_wide = not is_pointer and not words.isdisjoint(self._wide)
+        is_deduced = not words.isdisjoint(self._deduced)
+        if not (is_pointer or is_wide or is_deduced):
+            return
+        if QUALIFIER.search(target) or self._casts.conversion(target):
             return
         if found["named"]:
             end: int | None = self._outline.partner[start - 1]
@@ -105,11 +107,12 @@ class Addresses:
             end = self._expressions.operand_end(start) if self._casts.is_cast(found.start()) else 0
         if not end or _NULL.fullmatch(self._code, start, end):
             return
+        from_tensor = self._code.count("GetPhyAddr", start, end) == 1
         # `(T)x` and `(uint64_t)x` are mostly casts of numbers, and `(T::n) * x` is none at all.
-        from_tensor = "::" not in target and "GetPhyAddr" in self._code[start:end]
-        is_of_an_address = self._may_point(start, end) if is_wide else from_tensor
-        if found["named"] or target.endswith(("*", ")")) or is_of_an_address:
-            self._pass_through(f"CastTo<{target}>", start, end)
+        counts = self._may_point(start, end) if is_wide else from_tensor and "::" not in target
+        if counts or is_pointer or found["named"] or "decltype" in words:
+            conversion = ", ::mcore::IntoTensor" * from_tensor
+            self._pass_through(f"CastTo<{target}{conversion}>", start, end)
 
     def _functional_cast(self, found: re.Match[str]) -> None:
         """`uint64_t (*f)(int)` and `uint64_t (&table)[4]` are declarations."""
