@@ -86,7 +86,7 @@ class Keys:
         declared = next(_calls(text, "ASCENDC_TPL_ARGS_DECL"), [])
         try:
             self._fields = list(self._declared(declared[1:]))
-            self._groups = [self._group(parts) for parts in _calls(text, "ASCENDC_TPL_ARGS_SEL")]
+            self._groups = list(map(self._group, _selections(text)))
         except (ValueError, IndexError) as error:
             message = f"the source is wrong: its ASCENDC_TPL macros cannot be read ({error})"
             raise BuildError(message) from None
@@ -170,6 +170,18 @@ class Keys:
 def _calls(text: str, name: str) -> Iterator[list[str]]:
     for found in re.finditer(rf"{name}\s*\(", text):
         yield _arguments(enclosed(text, found.end() - 1))
+
+
+def _selections(text: str) -> list[list[str]]:
+    """The parts of each `ASCENDC_TPL_ARGS_SEL`. As in the toolkit, those after it count too."""
+    groups: list[list[str]] = []
+    for items in _calls(text, "ASCENDC_TPL_SEL"):
+        for item in items:
+            if inner := list(_calls(item, "ASCENDC_TPL_ARGS_SEL")):
+                groups += inner
+            elif groups and item.startswith("ASCENDC_TPL_"):
+                groups[-1].append(item)
+    return groups
 
 
 def _arguments(listed: str) -> list[str]:
