@@ -6,6 +6,7 @@ That goes by the operand's type, and leaves anything but a pointer as it is.
 """
 
 import re
+from collections.abc import Iterator
 
 from mcore.cpp.toolchain.expressions import Expressions
 from mcore.cpp.toolchain.outline import Outline
@@ -27,6 +28,7 @@ _OPERATOR = re.compile(r"->|--|<<+=?|>>+=?|<=>|-=|(?P<sign>-|[<>=!]=|[<>])")
 _LAST_WORD = re.compile(r"(\w*)\s*$")
 _TARGET = r"\s*(?:[\w:][\w\s:]*(?:\*\s*)?|decltype\s*\([^()]*\)\s*)"
 _CAST = re.compile(rf"\((?P<c>{_TARGET})\)|reinterpret_cast\s*<(?P<named>{_TARGET})>\s*\(")
+_CALL = re.compile(r"\b(\w++)\s*\(")
 _NULL = re.compile(r"[\s(]*(?:0\w*|__null|nullptr)[\s)]*")
 _SUBSCRIPT = re.compile(r"\[[^][]*\]")
 
@@ -35,8 +37,10 @@ class Addresses:
     def __init__(self, outline: Outline, code: str, casts: Casts) -> None:
         """`code` is the outline's, without mcore's own headers."""
         self._outline, self._code, self._casts = outline, code, casts
+        self._written = [span for _, span in outline.files if not code[slice(*span)].isspace()]
+        """Most of the code is the blanks that stand for headers, which no search need cross."""
         declared = aliases(code)
-        self._types = {*_TYPE.findall(code), *(name for name, _ in declared)}
+        self._types = {each[1] for each in self._matches(_TYPE)} | {name for name, _ in declared}
         self._expressions = Expressions(outline, self._types)
         self._wide = _with_aliases(_WIDE, [each for each in declared if _is_plain(each[1])])
         self._deduced = {*_TYPE_PARAMETER.findall(code), "decltype"}
@@ -44,12 +48,16 @@ class Addresses:
         """The names that may be pointers into a core's buffer, and those that are declared so."""
         if any(qualifier in code for qualifier in _LOCAL):
             hiding = _with_aliases(_LOCAL | {"decltype"}, declared) | self._deduced | {"auto"}
-            for word in _WORD.finditer(code):
+            for word in self._matches(_WORD):
                 if word[0] in hiding:
                     names = self._qualified if word[0] in _LOCAL else self._pointers
                     names.update(self._declared_after(word))
             self._pointers |= self._qualified | _LOCAL
             self._qualified -= self._types
+
+    def _matches(self, pattern: re.Pattern[str]) -> Iterator[re.Match[str]]:
+        for span in self._written:
+            yield from pattern.finditer(self._code, *span)
 
     def _declared_after(self, word: re.Match[str]) -> list[str]:
         """The names in the declaration whose type has this word."""
@@ -67,13 +75,14 @@ class Addresses:
     def rewrite(self) -> None:
         if not (self._pointers or "GetPhyAddr" in self._code):
             return
-        for found in _OPERATOR.finditer(self._code):
+        for found in self._matches(_OPERATOR):
             if found["sign"]:
                 self._operator(found)
         for found in _CAST.finditer(self._code):
             self._cast(found)
-        for found in re.finditer(rf"\b(?:{'|'.join(self._wide)})\s*\(", self._code):
-            self._functional_cast(found)
+        for found in self._matches(_CALL):
+            if found[1] in self._wide:
+                self._functional_cast(found)
 
     def _operator(self, found: re.Match[str]) -> None:
         code, sign, expressions = self._code, found["sign"], self._expressions
