@@ -11,8 +11,8 @@ from typing import BinaryIO
 import numpy as np
 
 from launcher.values import choice, spell
+from mcore.numerics.host_arrays import numpy_type
 from mcore.region import Array
-from mcore.testing.draw import numpy_type
 
 _OTHER_FORMATS = {".csv", ".gz", ".json", ".npz", ".pkl", ".pt", ".pth", ".safetensors", ".txt"}
 
@@ -55,7 +55,7 @@ def read(path: Path) -> Array | bytes:
     except Exception as error:  # A damaged header raises whatever Python's parser does.
         raise ValueError(f"{path} is not a readable .npy file: {error}") from None
     if array.dtype == np.dtype("V2"):  # The format has no name for bfloat16.
-        array = array.view(numpy_type("bfloat16"))
+        array = array.view(np.dtype(numpy_type("bfloat16")))
     elif array.dtype.kind not in "biuf" or array.itemsize > 8:
         raise ValueError(f"{path} holds {array.dtype}, which is not a type of the chip")
     return array.astype(array.dtype.newbyteorder("="), order="C", copy=False)

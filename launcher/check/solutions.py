@@ -23,8 +23,8 @@ from mcore.cpp.extension.sources import Extension
 from mcore.cpp.toolchain import objects
 from mcore.cpp.toolchain.options import directories
 from mcore.findings import Frame, Site
+from mcore.numerics.host_arrays import as_array
 from mcore.testing import Mismatch, Trial
-from mcore.testing.compare import as_array
 from mcore.testing.projects import results, tasks
 from mcore.testing.projects.references import BadReference, blamed
 from mcore.testing.projects.tolerances import Inconclusive

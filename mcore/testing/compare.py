@@ -1,13 +1,12 @@
 """The one comparison of a result with its reference."""
 
-import sys
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from mcore.findings import Site
+from mcore.numerics.host_arrays import as_array
 from mcore.region import Array
-from mcore.testing.draw import numpy_type
 
 if TYPE_CHECKING:
     from mcore.testing.stores import Place
@@ -42,16 +41,6 @@ class Mismatch(AssertionError):
 
     def __str__(self) -> str:
         return "\n\n".join(map(str, filter(None, [self.args[0], self.trail])))
-
-
-def as_array(value: Any) -> Array:
-    """A numpy view of an array or a CPU tensor."""
-    torch = sys.modules.get("torch")
-    if torch is None or not isinstance(value, torch.Tensor):
-        return np.asarray(value)
-    if value.dtype == torch.bfloat16:
-        return np.asarray(value.detach().view(torch.int16)).view(numpy_type("bfloat16"))
-    return np.asarray(value.detach())
 
 
 def assert_close(

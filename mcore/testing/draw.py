@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from mcore.chip import MIB
+from mcore.numerics.host_arrays import numpy_type
 from mcore.region import Array
 from mcore.runtime.gm.arguments import SMALL_BYTES
 from mcore.runtime.system.limits import available_memory
@@ -41,14 +42,10 @@ def type_named(text: str, others: Collection[str] = ()) -> str:
     return known[name]
 
 
-def numpy_type(dtype: Any) -> np.dtype[Any]:
-    """Like `numpy.dtype`, but it also knows the name "bfloat16"."""
-    if str(dtype) == "bfloat16":
-        import ml_dtypes
-
-        dtype = ml_dtypes.bfloat16
-    element: np.dtype[Any] = np.dtype(getattr(dtype, "storage", dtype))
-    return element
+def _element_type(dtype: Any) -> np.dtype[Any]:
+    """Like `numpy.dtype`, but it also knows "bfloat16" and the kernel language's types."""
+    named = numpy_type("bfloat16") if str(dtype) == "bfloat16" else None
+    return np.dtype(getattr(dtype, "storage", dtype)) if named is None else named
 
 
 def _sizes(shape: Sequence[int]) -> list[int]:
@@ -93,7 +90,7 @@ class Draw:
 
     def __call__(self, shape: Sequence[int], dtype: Any, scale: float = 1.0) -> Array:
         """Standard normal floats times `scale`, integers within 100 of zero, or booleans."""
-        element = numpy_type(dtype)
+        element = _element_type(dtype)
         _reserve(shape, element)
         if element.kind in "biu":
             low, high = {"b": (0, 1), "i": (-100, 100), "u": (0, 100)}[element.kind]
@@ -104,7 +101,7 @@ class Draw:
 
     def bits(self, shape: Sequence[int], dtype: Any) -> Array:
         """Any bit patterns, NaNs included: for an operator that only moves its elements."""
-        element = numpy_type(dtype)
+        element = _element_type(dtype)
         size = _reserve(shape, element)
         values = self._words(-(-size // 8)).view(np.uint8)[:size]
         if element.kind == "b":
@@ -130,9 +127,9 @@ class Blank(Draw):
     """For a run without arithmetic: large arrays are zeros, which take no memory until written."""
 
     def __call__(self, shape: Sequence[int], dtype: Any, scale: float = 1.0) -> Array:
-        zeros = np.zeros(_sizes(shape), numpy_type(dtype))
+        zeros = np.zeros(_sizes(shape), _element_type(dtype))
         return zeros if zeros.nbytes > SMALL_BYTES else super().__call__(shape, dtype, scale)
 
     def bits(self, shape: Sequence[int], dtype: Any) -> Array:
-        zeros = np.zeros(_sizes(shape), numpy_type(dtype))
+        zeros = np.zeros(_sizes(shape), _element_type(dtype))
         return zeros if zeros.nbytes > SMALL_BYTES else super().bits(shape, dtype)

@@ -10,12 +10,13 @@ from typing import TYPE_CHECKING, Any
 from mcore.chip import Chip
 from mcore.findings import Finding, KernelError, merge
 from mcore.grid import CoreId
+from mcore.numerics.host_arrays import as_array
 from mcore.region import Array
 from mcore.runtime.device import Device
 from mcore.runtime.gm.host_poison import poisoned_allocations
 from mcore.runtime.gm.unwritten import is_poison
 from mcore.runtime.report import Report
-from mcore.testing.compare import Mismatch, as_array, assert_close
+from mcore.testing.compare import Mismatch, assert_close
 from mcore.testing.draw import require_memory
 from mcore.testing.stores import Stores, first_marked, never_written
 

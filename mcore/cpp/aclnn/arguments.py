@@ -14,7 +14,8 @@ from mcore.cpp.aclnn.tensors import PLAIN_FORMATS, Tensor
 from mcore.cpp.bridge.windows import address_space
 from mcore.cpp.project.case import Case
 from mcore.cpp.project.definition import Attribute, Definition, Port
-from mcore.cpp.project.tensor_spec import Refused, TensorSpec, View, numpy_type
+from mcore.cpp.project.tensor_spec import Refused, TensorSpec, View
+from mcore.numerics.host_arrays import numpy_type
 from mcore.region import Array
 
 NULL_POINTER, INVALID, TILING_FAILED = 161001, 161002, 561002

@@ -9,8 +9,8 @@ import numpy as np
 from mcore.cpp.aclnn.tensors import Tensor, contiguous_strides
 from mcore.cpp.bindings.data_types import TYPES
 from mcore.cpp.host.acl import Host
-from mcore.cpp.project.tensor_spec import numpy_type
 from mcore.findings import Fault, Finding, Site, Stack
+from mcore.numerics.host_arrays import numpy_type
 from mcore.region import Array
 from mcore.runtime.device import Device
 

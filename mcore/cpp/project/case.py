@@ -8,7 +8,8 @@ import numpy as np
 
 from mcore.cpp.bindings.data_types import TYPES
 from mcore.cpp.project.definition import Column, Definition, Port
-from mcore.cpp.project.tensor_spec import Refused, TensorSpec, is_torch, numpy_type
+from mcore.cpp.project.tensor_spec import Refused, TensorSpec
+from mcore.numerics.host_arrays import is_torch, numpy_type
 
 Specs = tuple[tuple[TensorSpec, ...], ...]
 """For each port, its tensors: none, one, or a dynamic port's many."""

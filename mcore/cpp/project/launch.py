@@ -11,12 +11,13 @@ from mcore.asc.tpipe.workspace import SYSTEM_BYTES, lay_out_workspace
 from mcore.cpp.bridge.arguments import TensorList
 from mcore.cpp.kernel import CppKernel
 from mcore.cpp.project.definition import Definition, Port
-from mcore.cpp.project.tensor_spec import TensorSpec, numpy_type
+from mcore.cpp.project.tensor_spec import TensorSpec
 from mcore.cpp.project.tiling import Tiling
 from mcore.findings import Finding, KernelError
 from mcore.grid import MAX_BLOCKS, Grid
 from mcore.isa.simt import ub
 from mcore.numerics.formats import uint8
+from mcore.numerics.host_arrays import numpy_type
 from mcore.operands.tensors import GlobalAddress
 from mcore.region import Array
 from mcore.runtime.device import Device

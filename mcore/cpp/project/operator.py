@@ -19,12 +19,13 @@ from mcore.cpp.project.definition import Column, Port
 from mcore.cpp.project.directory import Directory
 from mcore.cpp.project.host import Host, build_host
 from mcore.cpp.project.launch import OperatorKernel, tiling_error
-from mcore.cpp.project.tensor_spec import NIBBLES, TensorSpec, as_array, is_torch, stored, unpacked
+from mcore.cpp.project.tensor_spec import NIBBLES, TensorSpec, stored, unpacked
 from mcore.cpp.project.tiling import Tiling
 from mcore.cpp.project.variants import Variants
 from mcore.cpp.toolchain.layout import Layout
 from mcore.cpp.toolchain.options import Defines, Paths, define_words, directories, paths
 from mcore.findings import Site
+from mcore.numerics.host_arrays import as_array, is_torch
 from mcore.region import Array
 from mcore.runtime.current import current_device
 from mcore.runtime.device import Device

@@ -1,7 +1,6 @@
 """A tensor as an operator's host code sees it, with or without its contents."""
 
 import operator
-import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from math import prod
@@ -10,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mcore.cpp.bindings.data_types import FORMATS, TYPES_BY_NAME
+from mcore.numerics.host_arrays import as_array, numpy_type
 from mcore.region import Array
 
 MAX_RANK = 25
@@ -87,32 +87,6 @@ def type_name(dtype: Any) -> str:
             raise TypeError(f"{found} is not an element type of the toolkit")
         name = found.name
     return name
-
-
-def numpy_type(name: str) -> np.dtype[Any] | None:
-    if hasattr(np, name):
-        return np.dtype(name)
-    import ml_dtypes
-
-    return np.dtype(getattr(ml_dtypes, name)) if hasattr(ml_dtypes, name) else None
-
-
-def is_torch(value: Any) -> bool:
-    return "torch" in sys.modules and isinstance(value, sys.modules["torch"].Tensor)
-
-
-def as_array(value: Any) -> Array:
-    """A numpy view of an array or a torch tensor."""
-    if not is_torch(value):
-        return np.asarray(value)
-    if value.device.type != "cpu":
-        raise TypeError(f"a tensor on {value.device} cannot reach GM; move it to the CPU")
-    torch, tensor = sys.modules["torch"], value.detach().resolve_conj().resolve_neg()
-    name = type_name(tensor.dtype)
-    if not hasattr(np, name):
-        tensor = tensor.view(getattr(torch, f"int{8 * tensor.element_size()}"))
-    array: Array = tensor.numpy()
-    return array.view(numpy_type(name) or array.dtype)
 
 
 def stored(value: Any) -> Array:

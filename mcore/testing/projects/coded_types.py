@@ -4,7 +4,8 @@ from math import prod
 
 import numpy as np
 
-from mcore.cpp.project.tensor_spec import TensorSpec, numpy_type, unpacked
+from mcore.cpp.project.tensor_spec import TensorSpec, unpacked
+from mcore.numerics.host_arrays import numpy_type
 from mcore.numerics.small_floats import SMALL_FLOATS, values_of
 from mcore.region import Array
 

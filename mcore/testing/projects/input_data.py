@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from mcore.cpp.bindings.data_types import TYPES_BY_NAME
-from mcore.cpp.project.tensor_spec import NIBBLES, numpy_type
+from mcore.cpp.project.tensor_spec import NIBBLES
+from mcore.numerics.host_arrays import numpy_type
 from mcore.numerics.small_floats import codes_of
 from mcore.region import Array
 from mcore.testing.draw import Blank, Draw, require_memory

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from mcore.cpp.project.tensor_spec import as_array, numpy_type
+from mcore.numerics.host_arrays import as_array, numpy_type
 from mcore.region import Array
 
 KIT_NAMES = {

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from mcore.cpp.project.definition import Definition
-from mcore.cpp.project.tensor_spec import as_array
+from mcore.numerics.host_arrays import as_array
 from mcore.region import Array
 from mcore.testing.projects.setups import Setup, grouped
 from mcore.testing.projects.tolerances import Tolerance

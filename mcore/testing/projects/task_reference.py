@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from mcore.cpp.project.definition import Definition
-from mcore.cpp.project.tensor_spec import as_array, is_torch, type_name
+from mcore.cpp.project.tensor_spec import type_name
+from mcore.numerics.host_arrays import as_array, is_torch
 from mcore.region import Array
 from mcore.testing.projects import tasks
 from mcore.testing.projects.references import Arrays, Reference, parameters_of
