@@ -6,15 +6,19 @@ Only a rerun that explains a wrong result keeps one. See `provenance.py` for its
 from collections import deque
 from collections.abc import Callable, Sequence
 from time import monotonic_ns
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 import numpy as np
 
 from mcore.core.core import Core
 from mcore.core.instruction import Instruction, Issue, moved
+from mcore.findings import Site
 from mcore.numerics.formats import DataType
 from mcore.region import Region
 from mcore.trace import Kind, Step
+
+if TYPE_CHECKING:
+    from mcore.core.provenance import Link, Source
 
 _BUDGET = 1 << 28
 """The bytes that a journal holds, beyond which it forgets its oldest entries."""
@@ -30,6 +34,15 @@ class Details(NamedTuple):
     """The types of the call's tensors, by their storage. A region has only the latter."""
 
 
+class History(Protocol):
+    """What happened inside a vector function, which is one step."""
+
+    size: int
+    """The bytes that it takes."""
+
+    def link(self, element: "Source", function: Site) -> "Link": ...
+
+
 class Entry(NamedTuple):
     step: Step
     call: Details | None
@@ -41,6 +54,7 @@ class Entry(NamedTuple):
     """The GM address of the step, or the UB address of a scalar access."""
     before: list[bytes]
     """The bytes that each read spans, and then an atomic store. Empty where they are only moved."""
+    history: History | None
 
     def offset(self, region: Region) -> int:
         """What to add to the addresses of one of the step's regions."""
@@ -70,18 +84,21 @@ class Journal:
         """Whether the journal still has the block's first step."""
         self.call: Details | None = None
         """The details of the instruction that is being issued."""
+        self.history: History | None = None
+        """That of the vector function whose step comes next."""
         self._core, self._on_store, self._size = core, on_store, 0
         core.block_locals[Journal] = self
         core.observe(self.note)
 
     def note(self, step: Step) -> None:
+        history, self.history = self.history, None
         if not (step.reads or step.writes):
             return
         core, call, self.call = self._core, self.call, None
         base = (
             core.addresses[-1] if step.gm else core.offsets[-1] if step.kind is Kind.SCALAR else 0
         )
-        entry = Entry(step, call, len(core.steps), monotonic_ns(), base, [])
+        entry = Entry(step, call, len(core.steps), monotonic_ns(), base, [], history)
         for region in step.reads:
             if call:
                 keeps = step.atomic or not (call.instruction.flow is moved or region.memory == "GM")
@@ -106,7 +123,7 @@ class Journal:
 
 
 def _size(entry: Entry) -> int:
-    return _ENTRY_BYTES + sum(map(len, entry.before))
+    return _ENTRY_BYTES + sum(map(len, entry.before)) + (entry.history.size if entry.history else 0)
 
 
 def journalled(core: Core, instruction: Instruction, scalar_at: int, issue: Issue) -> Issue:

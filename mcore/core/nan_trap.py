@@ -10,6 +10,8 @@ from mcore.findings import Fault
 from mcore.numerics.formats import bfloat16, widen
 from mcore.region import Array, Region
 
+HELP = "look for an overflow, a division by zero, or an argument outside the domain"
+
 
 def trapping(instruction: Instruction, name: str, plan: Callable[[Instruction], Issue]) -> Issue:
     """What `plan` makes of the instruction, with a test of its results after the arithmetic.
@@ -67,5 +69,5 @@ def _trapped(name: str, region: Region, values: Array, new: Array, scalar: list[
         f"{name} turns finite values into {values[new][first]}"
         + "".join(f", since its scalar operand is {each}" for each in scalar),
         detail=f"{len(addresses)} of its results are not finite; the first is element {index}",
-        help="look for an overflow, a division by zero, or an argument outside the domain",
+        help=HELP,
     )

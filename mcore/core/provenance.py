@@ -22,6 +22,9 @@ from mcore.numerics.formats import DataType, bfloat16, uint8, widen
 from mcore.region import Array, Region
 from mcore.trace import Kind
 
+REGISTER = "a register"
+"""The memory of a value inside a vector function. Its address is 0 if nothing is known of it."""
+
 _MAX_LINKS = 60
 _LEAST_FLOAT32 = 2.0**-126
 _RECENT_READS = 16
@@ -107,7 +110,7 @@ class Provenance:
                 self._stores[index] += 1
                 if self._stores[index] == store or (or_later and self._stores[index] > store):
                     self._entries = list(self._journal.entries)
-                    self._shown: set[Stack] = set()
+                    self._shown: set[tuple[Stack, str]] = set()
                     self._made: dict[tuple[int, str, int], Link] = {}
                     source = Source(value, dtype, "GM", address)
                     self.links[index] = self._follow(source, len(self._entries) - 1)
@@ -115,6 +118,8 @@ class Provenance:
     def _writer(self, source: Source, before: int) -> int | None:
         """The position of the last entry that wrote an element of a private memory."""
         entries, memory, address = self._entries, source.memory, source.address
+        if memory == REGISTER:
+            return before if address else None
         earlier = range(before - 1, -1, -1)
         return next(
             (at for at in earlier if entries[at].writing(memory, address) is not None), None
@@ -128,13 +133,15 @@ class Provenance:
                 wanted.skipped = skipped
                 return self._made[key]
             link = self._link(element, self._entries[at])
+            # One line of a vector function may be several operations, as `ExpSub` is.
+            line = link.site.stack, link.site.instruction if self._entries[at].history else ""
             lead = next((each for each in link.by_weight if each.memory), None)
             is_origin = not isfinite(link.value) and (
                 not link.suspect or isnan(link.value) != isnan(link.suspect.value)
             )
             if link.suspect not in (None, lead):
                 break
-            if link.site.stack not in self._shown or is_origin or not lead:
+            if line not in self._shown or is_origin or not lead:
                 break
             if lead.memory == "GM" or (earlier := self._writer(lead, at)) is None:
                 break
@@ -145,7 +152,7 @@ class Provenance:
                 skipped += 1
             element, at = lead, earlier
         wanted.skipped, self._made[key] = skipped, link
-        self._shown.add(link.site.stack)
+        self._shown.add(line)
         for source in [link.suspect] if link.suspect and not is_origin else link.by_weight:
             if source.memory != "GM" and len(self._made) < _MAX_LINKS:
                 self._explain(source, at, link)
@@ -156,6 +163,8 @@ class Provenance:
             self._explain_scalar(source, at, user)
         elif (earlier := self._writer(source, at)) is not None:
             source.link = self._follow(source, earlier, user.site.stack)
+        elif source.memory == REGISTER:
+            return
         elif self._journal.complete:
             source.unwritten = True
         else:
@@ -225,9 +234,9 @@ class Provenance:
             call = None if writer is None else self._entries[writer].call
             types = [*call.types.values()] if call else []
             # A small count or index would pass for a subnormal float.
-            types += [] if 0 < abs(_decoded(data, 0, likely)) < _LEAST_FLOAT32 else [likely]
+            types += [] if 0 < abs(decoded(data, 0, likely)) < _LEAST_FLOAT32 else [likely]
             source.dtype = next((each for each in types if each.size == dtype.size), dtype)
-        source.value = _decoded(data, 0, source.dtype)
+        source.value = decoded(data, 0, source.dtype)
         return source
 
     def _site(self, entry: Entry) -> Site:
@@ -236,12 +245,14 @@ class Provenance:
         return replace(step.site(), instruction=name, time=entry.time).on(self._core)
 
     def _link(self, element: Source, entry: Entry) -> Link:
+        if entry.history:
+            return entry.history.link(element, self._site(entry))
         step, call = entry.step, entry.call
         link = Link(self._site(entry), element.value, element.dtype, computes=True)
         written = entry.writing(element.memory, element.address) or 0
         if step.atomic:
             start = entry.base + step.writes[0].lo
-            old = _decoded(entry.before[-1], element.address - start, element.dtype)
+            old = decoded(entry.before[-1], element.address - start, element.dtype)
             link.sources.append(Source(old, element.dtype, "GM", element.address, entry.stamp))
         if step.kind is not Kind.WORK and not step.atomic:
             link.sources, link.computes = [Source(element.value, element.dtype)], False
@@ -303,7 +314,7 @@ class _Flow:
         address = int(region.addresses().ravel()[index]) + byte
         value = element.value
         if entry.before[number]:
-            value = _decoded(entry.before[number], address - region.lo, dtype)
+            value = decoded(entry.before[number], address - region.lo, dtype)
         return Source(
             value, dtype, region.memory, address + entry.offset(region), entry.stamp, many
         )
@@ -350,6 +361,6 @@ def _plain_type(storage: np.dtype[np.generic]) -> DataType:
     return DataType(storage.name) if storage.kind in "fiu" else uint8
 
 
-def _decoded(data: bytes, offset: int, dtype: DataType) -> float:
+def decoded(data: bytes, offset: int, dtype: DataType) -> float:
     value: float = dtype.decode(dtype.codec.unpack_from(data + bytes(dtype.size), offset)[0])
     return value

@@ -14,11 +14,13 @@ from mcore.core import dry_run, unwritten
 from mcore.core.arrays import declared_arrays
 from mcore.core.contents import Contents
 from mcore.core.core import Core
+from mcore.core.journal import Journal
 from mcore.core.memory import Allocation
 from mcore.cpp.bridge.grants import Grants
 from mcore.cpp.bridge.library import vector_unit
 from mcore.cpp.bridge.raw_accesses import start_of
 from mcore.cpp.bridge.vector_flaws import ACTIONS, FINDINGS, PLACELESS
+from mcore.cpp.protocol.lane_history import LaneEvent, TracedOperation, Tracing
 from mcore.cpp.protocol.vector_unit import CallSite, ExposedBuffer, Flaw
 from mcore.findings import Site, Stack
 from mcore.isa.reg import functions, overruns
@@ -64,6 +66,10 @@ class VectorFunctions(Grants):
             unit.ub_bytes, unit.computes = self._ub.end, core.options.arithmetic
             unit.shadow = start_of(core.shadow.bytes["UB"]) if core.options.check else 0
             unit.control = get_ctrl()
+            if Journal in core.block_locals:
+                unit.tracing = Tracing.ALL
+            elif core.options.trap_nan:
+                unit.tracing = Tracing.NON_FINITE
             control_watchers.get().append(partial(setattr, unit, "control"))
         kept = self._tensors(unit.exposed[: unit.measured])
         for added, new in self._tensors(unit.exposed[unit.measured : unit.exposed_count]).items():
@@ -110,6 +116,26 @@ class VectorFunctions(Grants):
             regions[writes].append(functions.region_of("UB", buffer, start, words[at - count : at]))
         cycles = functions.register_cycles(*words[:4])
         return functions.function_step(self._core, functions.NAME, stack, *regions, cycles)
+
+    def vector_history(
+        self, operations: int, operation_count: int, events: int, count: int, complete: bool
+    ) -> None:
+        """Just before `vector_function`, in a block that keeps a journal."""
+        from mcore.cpp.bridge.lane_history import LaneHistory
+
+        self._core.block_locals[Journal].history = LaneHistory(
+            (TracedOperation * operation_count).from_address(operations),
+            (LaneEvent * count).from_address(events),
+            complete,
+            self._stack_of,
+        )
+
+    def vector_trap(self, operation: int, event: int, site: int, at: int) -> None:
+        """A store takes a NaN or an infinity that arose in the function to byte `at` of UB."""
+        from mcore.cpp.bridge.lane_history import trapped
+
+        self._core.foreign_stack = self._stack_of(operation)
+        raise trapped(operation, event, Site(self._stack_of(site), "V", "store"), at)
 
     def vector_flaw(
         self, number: int, site: int, other: int, start: int, end: int, owner: int

@@ -41,9 +41,11 @@ class VectorUnit(ctypes.Structure):
     has_bare_pointers: Bool
     """Whether the block has a pointer into UB that comes from no buffer, as one from a number."""
     ub_bytes: Int
-    """0 until Python has set this and the next three."""
+    """0 until Python has set this and the next four."""
     control: Unsigned
     computes: Bool
+    tracing: Int
+    """A `Tracing`."""
     shadow: Annotated[int, "uint8_t*", ctypes.c_uint64]
     """UB's shadow bytes, or null if nothing is checked."""
     origins: Annotated[int, "uint8_t*", ctypes.c_uint64]

@@ -6,7 +6,16 @@ from enum import IntEnum
 from typing import Any
 
 # Each module adds its classes to `shared.HEADERS`.
-from mcore.cpp.protocol import grants, jobs, launches, messages, shared, simt, vector_unit  # noqa: F401
+from mcore.cpp.protocol import (  # noqa: F401
+    grants,
+    jobs,
+    lane_history,
+    launches,
+    messages,
+    shared,
+    simt,
+    vector_unit,
+)
 
 
 def headers() -> dict[str, str]:

@@ -263,6 +263,7 @@ int read_ub(Site& site, int64_t at, int bytes, Temporary& into, int offset, cons
     if (in_ub == WIDTH) memcpy(into.bytes, ub + at, WIDTH);
     else memcpy(into.bytes + offset, ub + at, in_ub), memset(into.bytes + offset + in_ub, 0xFF, bytes - in_ub);
     add_load(into.sources, site);
+    if (traces) trace_load(into, offset, at, bytes);
     if (!unit.shadow) return inside;
 
     const auto labels = [&] { return into.labels() + offset; };
@@ -321,6 +322,7 @@ void scalar_access(uint64_t address, size_t bytes, bool writes) {
     Site& site = current_site();
     locate(site, (const void*)address, bytes, 1);
     note(footprints[writes], at, end), ++(writes ? work.storing : work.loading);
+    if (traces) trace_scalar_access(at, bytes, writes);
     if (!writes && !unit.computes) call("refuse_data");
     if (!unit.shadow) return;
     const Direction direction = writes ? SCALAR_STORE : SCALAR_LOAD;

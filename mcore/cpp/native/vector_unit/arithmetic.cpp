@@ -153,6 +153,7 @@ void compute(Operation operation, Kind kind, Mode mode, Register* dst, const Reg
         if (operation == Operation::bit_and) propagate_and(out, *a, *b);
         else if (operation != Operation::bit_xor || a != b) propagate(out, *a, grain), propagate(out, *b, grain);
     }
+    if (traces) trace_lanes(row.name, out, kind, mask, a, row.reads_b ? b : nullptr, row.reads_d ? dst : nullptr);
     finish(*dst, out, mask, kind.size, mode.merging);
 }
 
@@ -160,6 +161,7 @@ void compute(Operation operation, Kind kind, Mode mode, Register* dst, const Reg
              const Register& mask) {
     Register filled[2];
     fill(kind, false, filled, b, nullptr), work.computing -= 1 + kind.pair;
+    if (traces) filled[0].history = filled[1].history = uint32_t(Maker::SCALAR);
     compute(operation, kind, mode, dst, a, filled, mask);
 }
 
@@ -202,6 +204,7 @@ void add_with_carry(bool subtracts, Register& carry, Register& dst, const Regist
         const uint64_t whole = in + as<uint32_t>(a.bytes)[i] + (as<uint32_t>(b.bytes)[i] ^ -uint32_t(subtracts));
         as<uint32_t>(sum.bytes)[i] = whole, as<uint32_t>(out.bytes)[i] = whole >> 32;
     }
+    if (traces) trace_lanes(subtracts ? "SubC" : "AddC", sum, {Element::u32, 4}, enabled, &a, &b);
     finish(dst, sum, enabled, 4, false), finish(carry, out, enabled, 4, false), work.computing += 2;
 }
 
@@ -216,6 +219,7 @@ void multiply_long(Kind kind, Register& low, Register& high, const Register& a, 
                                      : uint64_t(as<uint32_t>(a.bytes)[i]) * as<uint32_t>(b.bytes)[i];
         as<uint32_t>(bottom.bytes)[i] = product, as<uint32_t>(top.bytes)[i] = product >> 32;
     }
+    if (traces) trace_lanes("Mull", bottom, kind, mask, &a, &b), top.history = bottom.history;
     finish(low, bottom, mask, 4, false), finish(high, top, mask, 4, false), work.computing += 2;
 }
 
@@ -280,6 +284,10 @@ void reduce(int how, Kind to, Kind from, int group_bytes, Register* dst, const R
         }
         Byte* const lane = label ? out.labels() + i / group * to.size : nullptr;
         if (lane && label > *lane) memset(lane, label, to.size << indexed);
+    }
+    if (traces) {
+        const char* const name = how == SUM ? "ReduceSum" : how == MAXIMUM ? "ReduceMax" : "ReduceMin";
+        trace_reduction(name, out, to, from.pair ? halves.halves : src, from, group, mask, indexed);
     }
     consume(out, *src, extent(mask, step)), out.sources |= mask.sources, ++work.computing;
     if (!to.pair) return assign(*dst, out);

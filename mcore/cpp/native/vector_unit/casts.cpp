@@ -168,6 +168,14 @@ void widen(Element element, float* __restrict out, const Byte* halves) {
 #endif
 }
 
+float value_of(Element element, uint64_t bits) {
+    if (element == Element::f32 || element == Element::bf16) return float_of(bits << (element == Element::bf16 ? 16 : 0));
+    if (element == Element::f16) return *as<half>((const Byte*)&bits);
+    if (const uint32_t* table = has_nibbles(element) ? nullptr : small_float_values(element)) return float_of(table[uint8_t(bits)]);
+    const int unused = element <= Element::i64 ? 64 - (8 << int(element)) : 0;
+    return is_signed(element) ? float(int64_t(bits << unused) >> unused) : float(bits);
+}
+
 // Rounds floats to 16 bits, as arithmetic does with its results.
 void narrow(Element element, Byte* __restrict halves, const float* values) {
     uint16_t* const codes = as<uint16_t>(halves);
@@ -230,6 +238,7 @@ void cast(Kind to, Kind from, Conversion how, Register* dst, const Register* src
         propagate(out, source, wide);
         for (int i = 0; i < LANES<T>; ++i) as<T>(out.shadow)[i] &= given << to_shift;
     });
+    if (traces) trace_cast(out, to, to_shift / 8, *src, from, from_shift / 8, enabled, wide);
     enabled.sources = mask.sources;
     inherit(out, *src, extent(enabled, wide));
     const bool between_floats = wide == 4 && to.element > Element::u64 && from.element > Element::u64 && to.size + from.size == 6;

@@ -56,14 +56,6 @@ int unflushed[SITES], unflushed_count;
 // A region for each buffer and direction, and at worst a row for every other byte of UB.
 int32_t record[4 + 8 * int(VectorLimit::BUFFERS) + 3 * int(VectorLimit::UB_BYTES) + 16];
 
-void trace(CallSite& site, void* const* frame) {
-    site.depth = 0;
-    for (auto link = frame; link < mcore_vector_unit.root_frame; link = (void* const*)link[0]) {
-        site.calls[site.depth++] = uint64_t(link[1]);
-        if (link[0] <= link || site.depth == std::extent_v<ReturnAddresses>) break;
-    }
-}
-
 int send(const Taint& found) {
     return call<int>("vector_flaw", int64_t(found.flaw), Operand(uint64_t(found.site)),
                      Operand(uint64_t(found.earlier)), Operand(found.start), Operand(found.end),
@@ -84,6 +76,16 @@ int origin_of(Byte label, Site& user) {
 
 }  // namespace
 
+void find_callers(CallSite& site, void* const* frame) {
+    site.depth = 0;
+    for (auto link = frame; link < mcore_vector_unit.root_frame; link = (void* const*)link[0]) {
+        site.calls[site.depth++] = uint64_t(link[1]);
+        if (link[0] <= link || site.depth == std::extent_v<ReturnAddresses>) break;
+    }
+}
+
+uint64_t hash_of_calls(uint64_t seed) { return runtime::hash_calls(seed, __builtin_frame_address(0), root); }
+
 void measure_buffers() {
     const VectorUnit& unit = mcore_vector_unit;
     if (unit.measured < unit.exposed_count || !unit.ub_bytes) call("measure_buffers");
@@ -96,13 +98,14 @@ bool begin(const void* frame, const void* stack) {
     if (unit.scalar_access) return ++depth;
     ub = (Byte*)ub_address(0), measure_buffers();
     depth = 1, root = (void* const*)frame, root_stack = stack, changed_count = 0, ++generation;
-    trace(opening, (void* const*)__builtin_frame_address(0));
+    find_callers(opening, (void* const*)__builtin_frame_address(0));
     undefines = false;
     memset(unflushed, 0, site_count * sizeof *unflushed), site_count = unflushed_count = 0;
     memset(labels_used, 0, sizeof labels_used), labels_used[0] = BLANK;
     memset(label_of_origin, 0, sizeof label_of_origin), asked_for_origins = false;
     taints[BLANK] = {Flaw::BLANK, nullptr, nullptr, nullptr, 0, 0, -1};
     open_accesses();
+    if ((traces = unit.tracing)) open_history();
     unit.scalar_access = scalar_access;
     return true;
 }
@@ -119,6 +122,7 @@ void end() {
         *word++ = lesser<int64_t>(cycles, INT32_MAX);
     }
     word = close_accesses(word);
+    if (traces) close_history();
     call("vector_function", Operand(uint64_t(&opening)), Operand(uint64_t(record)),
          Operand(4 * (word - record)), undefines);
 }
@@ -151,7 +155,7 @@ Site& current_site() {
     site.key = key, site.number = site_count, site.load = -1, site.uses = site.last = 0, site.buffer = nullptr;
     site.base = 0, site.knows_buffer = false;
     memset(site.labels, 0, sizeof site.labels);
-    trace(site.where, frame);
+    find_callers(site.where, frame);
     slots[slot] = {generation, &site}, ++site_count;
     return site;
 }

@@ -33,6 +33,7 @@ void fill(Kind kind, bool merging, Register* dst, uint64_t bits, const Register*
             for (int i = 0; i < LANES<T>; ++i) as<T>(out.bytes)[i] = bits >> high * 8 * size;
         });
         out.sources = scalar_loads;
+        if (traces) trace_fill(out, kind, bits);
         mask ? finish(dst[high], out, *mask, size, merging) : assign(dst[high], out);
     });
 }
@@ -144,6 +145,7 @@ void squeeze(int size, bool counted, Register& dst, const Register& src, const R
         if (const Byte label = greater(shifting, highest_label(src, at, size))) memset(out.labels() + kept, label, size);
         kept += size;
     }
+    if (traces) trace_squeeze(out, src, mask, size);
     consume(out, src, extent(mask, size)), out.sources |= mask.sources;
     assign(dst, out), work.computing += 5;
     if (!counted) return;
@@ -170,7 +172,7 @@ void enable(Register& mask, int size, uint32_t count, int step) {
         for (int i = 0; i < LANES<T>; ++i) as<T>(mask.bytes)[i] = i < lanes;
         for (int i = 0; step > 1 && i < lanes; ++i) as<T>(mask.bytes)[i] = i % step == 0;
     });
-    mask.sources = scalar_loads, mask.read_count = mask.tainted = 0;
+    mask.sources = scalar_loads, mask.history = mask.read_count = mask.tainted = 0;
 }
 
 void mask_from_bits(Register& mask, int size, const Register& src, int offset) {

@@ -32,17 +32,6 @@ bool any(const Byte* labels) {
     return seen;
 }
 
-void blend(Byte* to, const Byte* from, const Register& mask, int size, bool merging) {
-    by_size(size, [&]<class T>(T) {
-        const T kept = -T(merging);
-#pragma GCC ivdep
-        for (int i = 0; i < LANES<T>; ++i) {
-            const T on = -T(as<T>(mask.bytes)[i] & 1);
-            as<T>(to)[i] = (as<T>(from)[i] & on) | (as<T>(to)[i] & kept & ~on);
-        }
-    });
-}
-
 void copy_provenance(Register& dst, const Register& out) {
     memcpy(dst.reads, out.reads, sizeof dst.reads);
     dst.read_count = out.read_count, dst.sources = out.sources;
@@ -54,7 +43,7 @@ const Register& all_lanes = all_enabled;
 
 void blank(Register& made) {
     memset(made.bytes, 0xFF, WIDTH), memset(made.shadow, BLANK, WIDTH);
-    made.sources = {}, made.read_count = 0, made.tainted = true;
+    made.sources = {}, made.read_count = 0, made.tainted = true, made.history = uint32_t(Maker::NOTHING);
 }
 
 int extent(const Register& mask, int size) {
@@ -104,14 +93,26 @@ Byte highest_label(const Register& from, int offset, int bytes) {
     return most;
 }
 
+void blend(Byte* to, const Byte* from, const Register& mask, int size, bool merging) {
+    by_size(size, [&]<class T>(T) {
+        const T kept = -T(merging);
+#pragma GCC ivdep
+        for (int i = 0; i < LANES<T>; ++i) {
+            const T on = -T(as<T>(mask.bytes)[i] & 1);
+            as<T>(to)[i] = (as<T>(from)[i] & on) | (as<T>(to)[i] & kept & ~on);
+        }
+    });
+}
+
 void assign(Register& dst, const Register& out) {
     memcpy(dst.bytes, out.bytes, WIDTH);
     if ((dst.tainted = out.tainted && any(out.shadow))) memcpy(dst.shadow, out.shadow, WIDTH);
-    copy_provenance(dst, out);
+    copy_provenance(dst, out), dst.history = out.history;
 }
 
 // `mask` may be `dst`.
 void finish(Register& dst, const Register& out, const Register& mask, int size, bool merging) {
+    if (traces) dst.history = blended_history(dst, out, mask, size, merging);
     const bool keeps_labels = merging && dst.tainted;
     if (out.tainted || keeps_labels || mask.tainted) {
         static constexpr Byte none[WIDTH] = {};

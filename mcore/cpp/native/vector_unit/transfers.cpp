@@ -101,6 +101,7 @@ void write_enabled(Site& site, int64_t at, const Register& image, Stored from,
         stop = count == end - first ? end : lane;
         while (stop < end && mask.bytes[stop * lane_size] & 1) ++stop;
         const int offset = lane * size;
+        if (traces) trace_store(at + offset, image, offset, (stop - lane) * size, shadow ? shadow + offset : nullptr);
         write_ub(site, at + offset, (stop - lane) * size, image.bytes + offset,
                 shadow ? shadow + offset : nullptr, from);
     }
@@ -156,6 +157,7 @@ void stream(Site& site, int64_t at, const Register& src, const Stored& from, Una
     bool tainted = src.tainted;
     for (int i = 0; i < before; ++i) tainted |= labels[i];
     use(src, bytes), ++work.storing, release(held);
+    if (traces) trace_store(at, src, 0, bytes, labels + before);
     write_ub(site, start, leaving, data, tainted ? labels : nullptr, from);
     held.start = start + leaving, held.held = total - leaving, held.site = site.number;
     held.sources = from.sources, held.source = from.identity;
@@ -213,8 +215,10 @@ void store(int mode, Kind kind, const void* to, const Register* src, const Regis
         store_lanes(site, locate(site, to, WIDTH, BLOCK), *src, *src, mask, size);
     } else if (how.shape == FIRST) {
         use(*src, how.size), ++work.storing;
-        write_ub(site, locate(site, to, how.size, how.size), how.size, src->bytes,
-                src->tainted ? src->shadow : nullptr, *src);
+        const int64_t at = locate(site, to, how.size, how.size);
+        const Byte* const labels = src->tainted ? src->shadow : nullptr;
+        if (traces) trace_store(at, *src, 0, how.size, labels);
+        write_ub(site, at, how.size, src->bytes, labels, *src);
     } else if (how.shape == PACKED) {
         const int lane = how.size * how.factor, end = extent(mask, lane);
         const int64_t at = locate(site, to, WIDTH / how.factor, BLOCK);
@@ -273,7 +277,9 @@ void store_mask(int mode, const void* to, const Register& mask) {
     Site& site = current_site();
     Temporary image;
     pack_bits(image, mask, step), ++work.storing;
-    write_ub(site, locate(site, to, bytes, bytes), bytes, image.bytes, image.tainted ? image.shadow : nullptr, mask);
+    const int64_t at = locate(site, to, bytes, bytes);
+    if (traces) trace_store(at, image, 0, bytes, nullptr);
+    write_ub(site, at, bytes, image.bytes, image.tainted ? image.shadow : nullptr, mask);
 }
 
 void gather(Kind to, int size, Kind indices, Register* dst, const void* from, const Register* index,
@@ -344,6 +350,7 @@ void scatter(Kind kind, Kind indices, const void* to, const Register* src, const
         }
         Byte labels[8];
         memset(labels, greater(label, greater(highest_label(half, offset, kind.size), highest_label(mask, lane * step, 1))), 8);
+        if (traces) trace_store(base + value * kind.size, half, offset, kind.size, labels);
         write_ub(site, base + value * kind.size, kind.size, half.bytes + offset, *labels ? labels : nullptr, from);
     }
 }

@@ -47,6 +47,8 @@ struct Temporary;
 
 // function.cpp
 void measure_buffers();  // Has Python fill in `mcore_vector_unit`, unless that is up to date.
+uint64_t hash_of_calls(uint64_t seed);  // Those within the running function.
+void find_callers(CallSite&, void* const* frame);
 Site& current_site();
 Site& site_numbered(int number);
 void report(Flaw, Site&, int64_t start, int64_t end, const Site* earlier = nullptr);
@@ -100,7 +102,7 @@ __attribute__((always_inline)) inline void by_size(int size, Use use) {
 
 // An intermediate result. It starts with no loads behind it and no labels.
 struct Temporary : Register {
-    Temporary() { sources = {}, read_count = tainted = 0; }
+    Temporary() { sources = {}, history = read_count = tainted = 0; }
     Byte* labels() {
         if (!tainted) memset(shadow, 0, WIDTH), tainted = true;
         return shadow;
@@ -117,14 +119,46 @@ void consume(Register& out, const Register& from, int extent = WIDTH);
 void inherit(Register& out, const Register& from, int extent);
 void propagate(Temporary& out, const Register& from, int size);  // Each lane takes the labels of the same.
 Byte highest_label(const Register& from, int offset, int bytes);
+void blend(Byte* to, const Byte* from, const Register& mask, int size, bool merging);
 void assign(Register& dst, const Register& out);
 void finish(Register& dst, const Register& out, const Register& mask, int size, bool merging);
+
+// history.cpp. Its functions are called only if `traces` is set, and give `out` its `history`.
+extern bool traces;
+constexpr int PLANES = 4;
+using Makers = Byte[PLANES][WIDTH];  // Each plane has one byte of every maker, so it moves as a register does.
+#define COLD __attribute__((cold, noinline))
+COLD void open_history();
+COLD void close_history();
+const Makers& makers_of(const Register& from);
+uint32_t keep(const Makers&);  // As a `history`.
+COLD uint32_t blended_history(const Register& dst, const Register& out, const Register& mask, int size, bool merging);
+COLD void trace_lanes(const char* name, Register& out, Kind, const Register& mask, const Register* a,
+                      const Register* b, const Register* d = nullptr);
+COLD void trace_cast(Register& out, Kind to, int to_offset, const Register& src, Kind from, int from_offset,
+                     const Register& mask, int lane_size);
+// `src` has the two joined halves of a pair. With `indexed`, the lane after the result has an index.
+COLD void trace_reduction(const char* name, Register& out, Kind to, const Register* src, Kind from, int group,
+                          const Register& mask, bool indexed);
+COLD void trace_fill(Register& out, Kind, uint64_t bits);
+COLD void trace_squeeze(Register& out, const Register& src, const Register& mask, int size);
+COLD void trace_load(Register& into, int offset, int64_t at, int bytes);
+COLD void trace_store(int64_t at, const Register& from, int offset, int bytes, const Byte* labels);
+COLD void trace_scalar_access(int64_t at, int bytes, bool writes);
+
+template <class Move>
+COLD void trace_move(Register& out, const Register& a, const Register& b, Move move) {
+    Makers moved = {};
+    for (int plane = 0; plane < PLANES; ++plane) move(moved[plane], makers_of(a)[plane], makers_of(b)[plane]);
+    out.history = keep(moved);
+}
 
 // Moves the bytes of two sources with `move(to, a, b)`, and their labels alike.
 template <class Move>
 void rearrange(Temporary& out, const Register& a, const Register& b, Move move) {
     static constexpr Byte none[WIDTH] = {};
     move(out.bytes, a.bytes, b.bytes);
+    if (traces) trace_move(out, a, b, move);
     if ((out.tainted = a.tainted || b.tainted)) {
         move(out.shadow, a.tainted ? a.shadow : none, b.tainted ? b.shadow : none);
     }
@@ -149,6 +183,7 @@ inline Kind single(Kind kind) { return {kind.element, kind.size, false}; }
 enum Rounding { CAST_NONE, CAST_RINT, CAST_FLOOR, CAST_CEIL, CAST_ROUND, CAST_TRUNC, CAST_ODD, CAST_HYBRID };
 void widen(Element, float* out, const Byte* halves);  // A register of 16-bit floats.
 void narrow(Element, Byte* halves, const float* values);
+float value_of(Element, uint64_t bits);  // An element that is not one float counts as an integer.
 inline bool is_short_float(Element element) { return element == Element::f16 || element == Element::bf16; }
 inline bool control_bit(int bit) { return mcore_vector_unit.control >> bit & 1; }
 

@@ -30,6 +30,7 @@ struct alignas(32) Register {
     uint8_t shadow[WIDTH];  // For each byte, 0 or the label of a `Taint`. Valid only if `tainted`.
     Read reads[6];
     Sources sources;
+    uint32_t history;  // What made its bytes, while lanes are traced. See history.cpp.
     uint8_t read_count;
     bool tainted;
 };

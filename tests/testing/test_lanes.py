@@ -1,0 +1,135 @@
+"""Trails and `trap_nan` inside the 950's vector functions, against values worked out by hand."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import mcore
+import mcore.cpp
+from tests.kit import source
+from tests.testing.test_trail import rows, trail_of
+from tests.testing.wrong_ops import ROWS
+
+ROOT, HARMLESS, CAST, SUM, SCALAR, MOVES, MASKED, BLANK, GATHER = range(9)
+X = np.arange(1, 129, dtype=np.float32)
+
+
+@pytest.fixture(scope="module")
+def kernel(a5, build_cache):
+    return mcore.cpp.load(Path(__file__).with_name("lanes.cpp"), chip=a5.chip)
+
+
+@pytest.fixture(scope="module")
+def trapping(a5):
+    with mcore.Device(a5.chip, trap_nan=True) as device:
+        yield device
+
+
+@pytest.fixture
+def trail(kernel, a5):
+    def follow(which, expected=-1.0, x=X):
+        def run(x):
+            kernel[1](x, y := np.empty(64, np.float32), which)
+            return y
+
+        def reference(x):
+            return np.full(64, expected, np.float32)
+
+        return trail_of(mcore.Operator(run, reference, ROWS, inputs=lambda: {"x": x}), a5)
+
+    return follow
+
+
+def steps(trail):
+    return [row[1:] for row in rows(trail)]
+
+
+@pytest.mark.parametrize(
+    ("which", "line", "message", "detail"),
+    [
+        (ROOT, "// root", "into nan", "nan = Sqrt(-64)"),
+        (CAST, "// narrow", "into inf", "inf = Cast(66000)"),
+        (SUM, "// sum", "into inf", "inf = ReduceSum(1.28e+38 and others)"),
+        (SCALAR, "// scalar", "its scalar operand is inf", "nan = Mul(0, inf)"),
+    ],
+)
+def test_the_trap_names_the_operation_and_the_store(kernel, trapping, which, line, message, detail):
+    with pytest.raises(mcore.KernelError) as raised:
+        trapping.launch(kernel, 1, X, np.empty(64, np.float32), which)
+    (finding,) = raised.value.findings
+    origin, store = map(source, finding.sites)
+    assert origin.endswith(line) and store.endswith("// store")
+    assert finding.message.endswith(message) and finding.detail.startswith(detail)
+
+
+def test_the_trap_spares_lanes_that_are_disabled_undefined_or_not_stored(kernel, trapping):
+    trapping.launch(kernel, 1, X, y := np.ones(64, np.float32), HARMLESS)
+    assert not y.any()
+
+
+def test_the_trap_spares_a_nan_from_the_input(kernel, trapping):
+    trapping.launch(kernel, 1, X * np.nan, y := np.ones(64, np.float32), ROOT)
+    assert np.isnan(y).all()
+
+
+def test_a_nan_is_followed_to_its_operation_and_on_to_gm(trail):
+    found = trail(ROOT)
+    assert steps(found) == [
+        ("data_copy", "nan", "#2"),
+        ("Store", "nan", "#3"),
+        ("Mul", "nan", "#4", "2.0"),
+        ("Sqrt", "nan", "#5"),
+        ("Sub", "-64.0", "#8", "#6"),
+        ("Load", "65.0", "#7"),
+        ("data_copy", "65.0", "x[64]"),
+        ("Load", "1.0", "#9"),
+        ("data_copy", "1.0", "x[0]"),
+    ]
+    assert source(found.links[1].site).endswith("// store")
+    assert source(found.links[5].site).endswith("// second load")
+    assert source(found.culprit.site).endswith("// root")
+    assert not any(link.remark for link in found.links)
+
+
+def test_a_nan_is_followed_to_the_overflow_behind_it(trail):
+    found = trail(CAST, expected=0)
+    assert [(link.site.instruction, text) for link, text in found.origins] == [
+        ("Sub", "the NaN first arose from inf"),
+        ("Cast", "the infinity first arose from finite values"),
+    ]
+    assert source(found.culprit.site).endswith("// narrow") and steps(found)[-1][2] == "x[65]"
+
+
+def test_a_lane_is_followed_through_moves_a_loop_and_ub(trail):
+    found = trail(MOVES)
+    assert steps(found)[2:] == [
+        ("Mul", "306.0", "#4", "#9"),
+        ("Load", "102.0", "#5"),
+        ("Store", "102.0", "#6"),
+        ("Add", "102.0", "101.0 from #7 via 19 more", "1.0"),
+        ("Load", "82.0", "#8"),
+        ("data_copy", "82.0", "x[81]"),
+        ("load", "3.0", "#10"),
+        ("data_copy", "3.0", "x[2]"),
+    ]
+    assert "is taken to come from" in found.links[2].remark
+
+
+def test_a_gather_and_a_reduction_lead_to_their_element(trail):
+    found = steps(trail(GATHER))
+    assert found[3:7] == [
+        ("Sub", "77.0", "#5", "#8"),
+        ("ReduceMax", "78.0", "#6 and others"),
+        ("Load", "78.0", "#7"),
+        ("data_copy", "78.0", "x[77]"),
+    ]
+
+
+def test_a_trail_names_the_mask_that_made_a_lane_zero(trail):
+    last = trail(MASKED, expected=2, x=np.ones_like(X)).links[-1]
+    assert source(last.site).endswith("// masked") and "disables this lane" in last.remark
+
+
+def test_a_trail_names_a_register_that_was_never_written(trail):
+    assert trail(BLANK).origins[-1][1] == "the NaN is what a register holds if nothing writes it"
