@@ -35,7 +35,7 @@ class Details(NamedTuple):
 
 
 class History(Protocol):
-    """What happened inside a vector function, which is one step."""
+    """What happened inside a vector function or a SIMT function, which ran natively."""
 
     size: int
     """The bytes that it takes."""
@@ -85,7 +85,7 @@ class Journal:
         self.call: Details | None = None
         """The details of the instruction that is being issued."""
         self.history: History | None = None
-        """That of the vector function whose step comes next."""
+        """That of the function whose step comes next."""
         self._core, self._on_store, self._size = core, on_store, 0
         core.block_locals[Journal] = self
         core.observe(self.note)
@@ -107,10 +107,11 @@ class Journal:
             entry.before.append(self._bytes(region, entry.offset(region)) if keeps else b"")
         if step.atomic:
             entry.before.append(self._bytes(step.writes[0], base))
+        self._size += _size(entry, self.entries[-1] if self.entries else None)
         self.entries.append(entry)
-        self._size += _size(entry)
         while self._size > _BUDGET and len(self.entries) > 1:
-            self._size, self.complete = self._size - _size(self.entries.popleft()), False
+            oldest = self.entries.popleft()
+            self._size, self.complete = self._size - _size(oldest, self.entries[0]), False
         if step.stores:
             self._on_store(entry)
 
@@ -122,8 +123,10 @@ class Journal:
         return bytes(memory[region.lo + offset : region.hi + offset])
 
 
-def _size(entry: Entry) -> int:
-    return _ENTRY_BYTES + sum(map(len, entry.before)) + (entry.history.size if entry.history else 0)
+def _size(entry: Entry, neighbour: Entry | None) -> int:
+    """A history that neighbours share counts once."""
+    history = None if neighbour and neighbour.history is entry.history else entry.history
+    return _ENTRY_BYTES + sum(map(len, entry.before)) + (history.size if history else 0)
 
 
 def journalled(core: Core, instruction: Instruction, scalar_at: int, issue: Issue) -> Issue:

@@ -23,10 +23,10 @@ from mcore.region import Array, Region
 from mcore.trace import Kind
 
 REGISTER = "a register"
-"""The memory of a value inside a vector function. Its address is 0 if nothing is known of it."""
+"""The memory of a value inside a vector or SIMT function. Address 0 leads nowhere."""
 
 _MAX_LINKS = 60
-_LEAST_FLOAT32 = 2.0**-126
+LEAST_FLOAT32 = 2.0**-126
 _RECENT_READS = 16
 """How many of the scalar unit's last reads may have supplied a scalar operand."""
 
@@ -77,6 +77,8 @@ class Link:
     sources: list[Source] = field(default_factory=list)
     remark: str = ""
     launch: int = 0
+    opaque: bool = False
+    """Whether the value may have other sources than those that are listed."""
 
     @property
     def suspect(self) -> Source | None:
@@ -120,7 +122,11 @@ class Provenance:
         entries, memory, address = self._entries, source.memory, source.address
         if memory == REGISTER:
             return before if address else None
-        earlier = range(before - 1, -1, -1)
+        # A SIMT function has several entries, and its history has dealt with its own stores.
+        own = entries[before].history
+        earlier = (
+            at for at in range(before - 1, -1, -1) if not own or entries[at].history is not own
+        )
         return next(
             (at for at in earlier if entries[at].writing(memory, address) is not None), None
         )
@@ -134,7 +140,8 @@ class Provenance:
                 return self._made[key]
             link = self._link(element, self._entries[at])
             # One line of a vector function may be several operations, as `ExpSub` is.
-            line = link.site.stack, link.site.instruction if self._entries[at].history else ""
+            name = link.site.instruction.split()[0] if self._entries[at].history else ""
+            line = link.site.stack, name
             lead = next((each for each in link.by_weight if each.memory), None)
             is_origin = not isfinite(link.value) and (
                 not link.suspect or isnan(link.value) != isnan(link.suspect.value)
@@ -234,7 +241,7 @@ class Provenance:
             call = None if writer is None else self._entries[writer].call
             types = [*call.types.values()] if call else []
             # A small count or index would pass for a subnormal float.
-            types += [] if 0 < abs(decoded(data, 0, likely)) < _LEAST_FLOAT32 else [likely]
+            types += [] if 0 < abs(decoded(data, 0, likely)) < LEAST_FLOAT32 else [likely]
             source.dtype = next((each for each in types if each.size == dtype.size), dtype)
         source.value = decoded(data, 0, source.dtype)
         return source
@@ -245,7 +252,7 @@ class Provenance:
         return replace(step.site(), instruction=name, time=entry.time).on(self._core)
 
     def _link(self, element: Source, entry: Entry) -> Link:
-        if entry.history:
+        if entry.history and (element.memory == REGISTER or not entry.step.atomic):
             return entry.history.link(element, self._site(entry))
         step, call = entry.step, entry.call
         link = Link(self._site(entry), element.value, element.dtype, computes=True)
@@ -257,9 +264,9 @@ class Provenance:
         if step.kind is not Kind.WORK and not step.atomic:
             link.sources, link.computes = [Source(element.value, element.dtype)], False
         elif not call:
-            link.remark = "mcore does not follow values through this call"
+            link.remark, link.opaque = "mcore does not follow values through this call", True
         elif written >= len(call.instruction.writes):
-            link.remark = "the call uses these bytes as scratch space"
+            link.remark, link.opaque = "the call uses these bytes as scratch space", True
         else:
             flow = _Flow(entry, written, element)
             found = [each for each in map(flow.source, range(len(step.reads))) if each]

@@ -125,8 +125,10 @@ def _origins(link: Link | None) -> Iterator[tuple[Link, str]]:
     while link and not isfinite(link.value):
         source, what = link.suspect, "the NaN" if isnan(link.value) else "the infinity"
         if not source:
-            if not link.remark:
+            if not link.opaque:
                 yield link, f"{what} first arose from finite values"
+            elif link.sources:
+                yield link, f"{what} is first seen in this store"
             return
         if isnan(source.value) != isnan(link.value):
             yield link, f"{what} first arose from {source.value}"

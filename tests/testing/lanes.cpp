@@ -70,12 +70,23 @@ __simd_vf__ void Compute(__ubuf__ float* y, __ubuf__ float* x, int which)
     StoreAlign(y, c, all);  // store
 }
 
+struct Two { float first, second; };
+
+__simt_vf__ inline void Mirror(__gm__ float* y, __ubuf__ float* x)
+{
+    const float own = x[threadIdx.x];
+    x[threadIdx.x] = __builtin_sqrtf(own - y[threadIdx.x]);  // thread's root
+    asc_syncthreads();
+    if (threadIdx.x < 32) ((__gm__ Two*)y)[threadIdx.x] = ((__ubuf__ Two*)x)[31 - threadIdx.x];
+}
+
 __global__ __vector__ void lanes(GM_ADDR x, GM_ADDR y, int which)
 {
     GlobalTensor<float> from, to;
     from.SetGlobalBuffer((__gm__ float*)x), to.SetGlobalBuffer((__gm__ float*)y);
     LocalTensor<float> loaded(TPosition::VECIN, 0, 192), made(TPosition::VECOUT, 1024, 320);
     DataCopy(loaded, from, 128), PipeBarrier<PIPE_ALL>();
+    if (which == 9) return asc_vf_call<Mirror>(dim3(64), (__gm__ float*)y, (__ubuf__ float*)loaded.GetPhyAddr());
     Compute((__ubuf__ float*)made.GetPhyAddr(), (__ubuf__ float*)loaded.GetPhyAddr(), which);
     PipeBarrier<PIPE_ALL>(), DataCopy(to, made, 64);
 }

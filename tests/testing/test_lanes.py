@@ -1,4 +1,4 @@
-"""Trails and `trap_nan` inside the 950's vector functions, against values worked out by hand."""
+"""Trails and `trap_nan` inside vector and SIMT functions, against values worked out by hand."""
 
 from pathlib import Path
 
@@ -11,7 +11,7 @@ from tests.kit import source
 from tests.testing.test_trail import rows, trail_of
 from tests.testing.wrong_ops import ROWS
 
-ROOT, HARMLESS, CAST, SUM, SCALAR, MOVES, MASKED, BLANK, GATHER = range(9)
+ROOT, HARMLESS, CAST, SUM, SCALAR, MOVES, MASKED, BLANK, GATHER, THREADS = range(10)
 X = np.arange(1, 129, dtype=np.float32)
 
 
@@ -30,7 +30,7 @@ def trapping(a5):
 def trail(kernel, a5):
     def follow(which, expected=-1.0, x=X):
         def run(x):
-            kernel[1](x, y := np.empty(64, np.float32), which)
+            kernel[1](x, y := np.full(64, 100, np.float32), which)
             return y
 
         def reference(x):
@@ -133,3 +133,18 @@ def test_a_trail_names_the_mask_that_made_a_lane_zero(trail):
 
 def test_a_trail_names_a_register_that_was_never_written(trail):
     assert trail(BLANK).origins[-1][1] == "the NaN is what a register holds if nothing writes it"
+
+
+def test_a_nan_is_followed_from_thread_to_thread_and_on_to_gm(trail):
+    found = trail(THREADS)
+    assert steps(found) == [
+        ("write by thread 0 of block 0", "nan", "#2"),
+        ("read by thread 0 of block 0", "nan", "#3"),
+        ("write by thread 62 of block 0", "nan", "#5", "#4"),
+        ("read by thread 62 of block 0", "100.0", "y[62]"),
+        ("read by thread 62 of block 0", "63.0", "#6"),
+        ("data_copy", "63.0", "x[62]"),
+    ]
+    link, text = found.origins[-1]
+    assert source(link.site).endswith("// thread's root") and "thread 62" in link.site.instruction
+    assert text == "the NaN is first seen in this store" and "a guess" in link.remark

@@ -101,7 +101,7 @@ class LaneHistory:
             maker = self._stored(element.address, len(self._events)) if self._complete else None
         if maker is None:
             remark = _UNKNOWN if self._complete else _TOO_MANY
-            return Link(function, element.value, element.dtype, True, remark=remark)
+            return Link(function, element.value, element.dtype, True, remark=remark, opaque=True)
         number, byte = divmod(maker, Maker.BYTES)
         event = self._events[number]
         operation = self._operations[event.operation]

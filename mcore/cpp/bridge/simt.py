@@ -23,6 +23,7 @@ from mcore.core import bounds
 from mcore.core.arrays import declared_arrays
 from mcore.core.core import Core
 from mcore.core.dry_run import refuse
+from mcore.core.journal import History, Journal
 from mcore.core.memory import Allocation, Argument
 from mcore.core.spins import Spin, Stuck
 from mcore.cpp.bridge.access_log import SavedRecord
@@ -31,7 +32,7 @@ from mcore.cpp.bridge.messages import UNSET
 from mcore.cpp.bridge.raw_accesses import start_of
 from mcore.cpp.bridge.vector_functions import VectorFunctions
 from mcore.cpp.bridge.windows import address_space
-from mcore.cpp.protocol.simt import ThreadGrant, ThreadLimit, ThreadRules, WatchedLoad
+from mcore.cpp.protocol.simt import ThreadGrant, ThreadLimit, ThreadRules, TracedAccess, WatchedLoad
 from mcore.findings import NOWHERE, Fault, Finding, Site, Stack
 from mcore.grid import AIV
 from mcore.isa.simt import launch, steps, ub
@@ -73,6 +74,7 @@ class Threads(VectorFunctions):
         self._steps: dict[object, Step] = {}
         self._thread, self._rules = running_thread(), ThreadRules()
         self._holds_lock = False
+        self._history: History | None = None
         self._overreads: dict[int, Finding] = {}
         """By a site's number, the finding for its loads outside their buffer."""
         self._tainted: list[tuple[Load, Array]] = []
@@ -123,6 +125,7 @@ class Threads(VectorFunctions):
         ub.declared_bytes()
         if not self._rules.excused:
             self._rules = ThreadRules(check=core.options.check, excused=excused().tobytes())
+        self._rules.traces = Journal in core.block_locals
         self._call, self._log.saved = _Call(core.stack(), threads), []
         self._tainted.clear()
         for site in self._sites:
@@ -130,6 +133,17 @@ class Threads(VectorFunctions):
                 site.grant.start = site.grant.end = 0
         self._lock_stores(core.options.capture)
         return ctypes.addressof(self._rules)
+
+    def thread_history(self, accesses: int, count: int) -> None:
+        """Just before `end_threads`, in a block that keeps a journal."""
+        from mcore.cpp.bridge.thread_history import ThreadHistory, TracedSite
+
+        sites = [
+            TracedSite(site.stack, "GM" if site.argument else "UB", site.size, _action(site))
+            for site in self._sites
+        ]
+        traced = (TracedAccess * count).from_address(accesses)
+        self._history = ThreadHistory(sites, traced, monotonic_ns())
 
     def end_threads(self, blocks: int, bound: int) -> None:
         core, call, records = self._core, self._call, self._log.saved
@@ -151,7 +165,10 @@ class Threads(VectorFunctions):
         if (key := (call, blocks)) not in self._steps:
             self._steps[key] = steps.start(call.stack, call.threads, blocks)
         core.emit(self._steps[key])
+        history, self._history = self._history, None
         for step, address in made:
+            if history:
+                core.block_locals[Journal].history = history
             if step.gm:
                 core.addresses.append(address)
             core.emit(step)

@@ -21,6 +21,7 @@ class ThreadLimit(IntEnum):
     ROLE_SHIFT = 16
     """A site is logged under its number. Above that are its role and its count of lines."""
     LINE_BYTES = steps.LINE_BYTES
+    TRACED_ACCESSES = 1 << 21
 
 
 @in_header("simt_runtime")
@@ -28,6 +29,8 @@ class ThreadRules(ctypes.Structure):
     """What Python asks of one call of a SIMT function."""
 
     check: Bool
+    traces: Bool
+    """Whether each access is kept as a `TracedAccess`."""
     excused: Annotated[bytes, "const char*", ctypes.c_char_p]
     """A square table: whether accesses with these two combinations of roles may be unordered."""
 
@@ -57,6 +60,18 @@ class ThreadId(ctypes.Structure):
 
     thread: Int
     block: Int
+
+
+@in_header("simt_runtime")
+class TracedAccess(ctypes.Structure):
+    """One access, for the trail of a wrong value."""
+
+    site: Int
+    thread: Int
+    block: Int
+    offset: Int
+    bits: Annotated[int, "uint64_t", ctypes.c_uint64]
+    """What a load finds."""
 
 
 @in_header("simt_runtime")

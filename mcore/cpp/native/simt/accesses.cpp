@@ -25,6 +25,8 @@ uint64_t callers;  // A hash of the calls that have led to the SIMT function.
 int64_t ub_reached;  // The block has stored nothing from here on.
 uint8_t* ub_shadow;
 Atomic latest_atomic;
+Vector<mcore::TracedAccess> traced;
+constexpr size_t MOST_TRACED = size_t(mcore::ThreadLimit::TRACED_ACCESSES);
 
 void set_guard(Site& site, Site::Guard guard, uint64_t bits) {
     site.guard = guard, site.guarded_bits = bits;
@@ -108,6 +110,12 @@ __attribute__((noinline)) void meet_undefined(Site& site, int64_t offset) {
     if (site.role & WRITES) memset(site.grant.shadow + offset, 0, 1 << site.source.bits), mcore_log.defined = true;
 }
 
+__attribute__((cold, noinline)) void trace(const Site& site, int64_t offset) {
+    if (traced.size == MOST_TRACED) return;
+    mcore::TracedAccess& added = *traced.add() = {site.number, mcore_thread.thread, mcore_thread.block, offset};
+    if (!(site.role & WRITES)) memcpy(&added.bits, (const void*)(site.bias + offset), 1 << site.source.bits);
+}
+
 __attribute__((always_inline)) inline void element(uint64_t calls, Target target, int bits, int kind) {
     const auto [at, granule, window] = target;
     const auto access_privately = [&] { access_in_child(calls, target, 1 << bits, kind, latest_atomic.operand); };
@@ -138,6 +146,7 @@ __attribute__((always_inline)) inline void element(uint64_t calls, Target target
     }
     if (next_entry == entries + ENTRIES) make_room();
     *next_entry++ = {&site->source, offset};
+    if (rules.traces) trace(*site, offset);
     if (rules.check) check_races(*site, at);
 }
 
@@ -190,7 +199,7 @@ void runtime::simt::precedes_atomic(const Site& load) {
 
 void runtime::simt::begin_accesses() {
     callers = hash_calls(0, __builtin_frame_address(0), root_frame);
-    forget_cells(), hold_stretch();
+    forget_cells(), hold_stretch(), traced.clear();
     ub_reached = 0;
     for (Site* site = sites; site < sites + site_count; ++site) {
         site->listed = site->listed_before = site->unfenced = site->neighbours = site->distances = 0;
@@ -219,6 +228,8 @@ void runtime::simt::end_accesses() {
         site->source.number = site->number | (lines * int(mcore::ThreadLimit::ROLES) + roles) << ROLE_SHIFT;
     }
     forget_cells(), forget_uses(), holding = false;
+    // Without its last stores, a history would mislead.
+    if (rules.traces) call("thread_history", Operand(uint64_t(traced.items)), Operand(traced.size < MOST_TRACED ? traced.size : 0));
 }
 
 void runtime::simt::forget_sites() {
