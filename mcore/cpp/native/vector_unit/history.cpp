@@ -110,6 +110,20 @@ uint32_t blame(const char* name, LaneAction action, LaneEvent& event, const Lane
     return number;
 }
 
+// The common case under `trap_nan`, in which no lane of a result can be to blame.
+bool is_harmless(const Register& out, Kind kind, const Register* a, const Register* b = nullptr, const Register* d = nullptr) {
+    if (!traps) return false;
+    const auto all_finite = [&]<class T>(T exponent) {
+        T found = 0;
+        for (int i = 0; i < LANES<T>; ++i) found |= (as<T>(out.bytes)[i] & exponent) == exponent;
+        return !found;
+    };
+    if (kind.element == Element::f32) return all_finite(0x7F800000u);
+    if (is_short_float(kind.element)) return all_finite(uint16_t(kind.element == Element::f16 ? 0x7C00 : 0x7F80));
+    for (const Register* each : {a, b, d}) if (each && each->history >= FIRST) return false;
+    return is_integer(kind.element);
+}
+
 // Gives the lanes of one operation's result their makers.
 struct Result {
     const char* name;
@@ -167,6 +181,7 @@ uint32_t keep(const Makers& makers) {
 
 void trace_lanes(const char* name, Register& out, Kind kind, const Register& mask, const Register* a,
                  const Register* b, const Register* d) {
+    if (is_harmless(out, kind, a, b, d)) return;
     Result result{name, LaneAction::COMPUTE, out};
     for (int at = 0; at < WIDTH; at += kind.size) {
         if (!(mask.bytes[at] & 1)) continue;
@@ -179,6 +194,7 @@ void trace_lanes(const char* name, Register& out, Kind kind, const Register& mas
 
 void trace_cast(Register& out, Kind to, int to_offset, const Register& src, Kind from, int from_offset,
                 const Register& mask, int lane_size) {
+    if (is_harmless(out, to, &src)) return;
     Result result{to.element == from.element ? "Truncate" : "Cast", LaneAction::COMPUTE, out};
     for (int at = 0; at < WIDTH; at += lane_size) {
         if (mask.bytes[at] & 1) result.add(at + to_offset, to, {.operands = {value_at(src, at + from_offset, from)}});
@@ -219,6 +235,7 @@ void trace_squeeze(Register& out, const Register& src, const Register& mask, int
 }
 
 uint32_t blended_history(const Register& dst, const Register& out, const Register& mask, int size, bool merging) {
+    if (traps && out.history < FIRST && (!merging || dst.history < FIRST)) return 0;
     Makers makers = {};
     if (merging) memcpy(makers, makers_of(dst), sizeof makers);
     else if (!traps) set_makers(makers, 0, WIDTH, record({operation("mask", LaneAction::DISABLE)}));
