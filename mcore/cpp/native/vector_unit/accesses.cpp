@@ -201,7 +201,9 @@ int32_t* write_region(int32_t* word, Footprint& footprint, int64_t owner, int64_
     if (start >= end) return word;
     each_block(start, end, [&](int64_t block, uint32_t bytes) {
         uint64_t bits = footprint.bits[block] & bytes;
-        for (footprint.bits[block] &= ~bytes; bits;) {
+        footprint.bits[block] &= ~bytes;
+        if (bits == ~0u && block * BLOCK == run_end) return void(run_end += BLOCK);  // The run goes on.
+        while (bits) {
             const int first = __builtin_ctzl(bits), length = __builtin_ctzl(~(bits >> first));
             const int64_t at = block * BLOCK + first;
             if (at != run_end) run >= 0 ? close(at) : void(), run = at;

@@ -95,11 +95,15 @@ Byte highest_label(const Register& from, int offset, int bytes) {
 
 void blend(Byte* to, const Byte* from, const Register& mask, int size, bool merging) {
     by_size(size, [&]<class T>(T) {
-        const T kept = -T(merging);
+        if (!merging) {
+#pragma GCC ivdep
+            for (int i = 0; i < LANES<T>; ++i) as<T>(to)[i] = as<T>(from)[i] & -T(as<T>(mask.bytes)[i] & 1);
+            return;
+        }
 #pragma GCC ivdep
         for (int i = 0; i < LANES<T>; ++i) {
             const T on = -T(as<T>(mask.bytes)[i] & 1);
-            as<T>(to)[i] = (as<T>(from)[i] & on) | (as<T>(to)[i] & kept & ~on);
+            as<T>(to)[i] = (as<T>(from)[i] & on) | (as<T>(to)[i] & ~on);
         }
     });
 }
