@@ -67,10 +67,13 @@ class ProjectSubject:
                     yield project.definition.name, Skipped(f"it has {lack}, and {why}")
             for name, setup, foreign in listed:
                 if isinstance(setup, Setup):
-                    guess = invention.guess(project.definition, setup) if setup in invented else ""
-                    yield ProjectCase(
-                        name, setup, project, source, self._settings, foreign, guess, self._built
+                    case = ProjectCase(
+                        name, setup, project, source, self._settings, foreign, self._built
                     )
+                    if setup in invented:
+                        case.is_invented = True
+                        case.guess = invention.guess(project.definition, setup)
+                    yield case
                 else:
                     yield (
                         name,
@@ -97,8 +100,9 @@ class ProjectCase:
     source: Source
     settings: Settings
     foreign: bool
-    guess: str
     built: set[Project]
+    is_invented: bool = False
+    guess: str = ""
 
     def __str__(self) -> str:
         reference, sizes = self.project.reference, self.setup.task_sizes
@@ -140,6 +144,8 @@ class ProjectCase:
         problem = self._problem
         del self._problem  # The case stays in its list, and its arrays must not.
         problem.compare(trial)
+        if self.is_invented and trial.error and not self.guess:
+            self.guess = invention.guess_at_scalars(problem.inputs, trial.reports)
 
     def command(self) -> str:
         settings = self.settings

@@ -75,9 +75,11 @@ class Report:
 
     def stored(self, argument: str) -> tuple[Integers, Integers]:
         """The starts and ends, in bytes, of the runs that were stored to an array argument."""
-        accesses, (_, start, end) = self.accesses, self._argument(argument)
-        rows = np.flatnonzero(accesses.writes & (accesses.lo < end) & (accesses.hi > start))
-        return within(footprint(accesses, rows), start, end)
+        return self._touched(argument, self.accesses.writes)
+
+    def loaded(self, argument: str) -> tuple[Integers, Integers]:
+        """The starts and ends, in bytes, of the runs that were loaded from an array argument."""
+        return self._touched(argument, ~self.accesses.writes)
 
     def writers(self, argument: str, byte: int) -> list[Site]:
         """The stores to one byte of an array argument, in the order in which they happened.
@@ -87,6 +89,11 @@ class Report:
         accesses = self.accesses
         rows = stores_to(accesses, self._argument(argument).start + byte)
         return [accesses.site(row) for row in rows[np.argsort(accesses.stamp[rows])]]
+
+    def _touched(self, argument: str, chosen: Array) -> tuple[Integers, Integers]:
+        accesses, (_, start, end) = self.accesses, self._argument(argument)
+        rows = np.flatnonzero(chosen & (accesses.lo < end) & (accesses.hi > start))
+        return within(footprint(accesses, rows), start, end)
 
     def _argument(self, name: str) -> Argument:
         return {argument.name: argument for argument in self._arguments}[name]

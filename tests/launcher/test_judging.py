@@ -5,8 +5,10 @@ from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 
+import mcore.asc as asc
 from launcher.check import judging
 from launcher.check.subjects import Settings
 from mcore import Chip, Finding, KernelError
@@ -14,6 +16,7 @@ from mcore.cpp.project.definition import Attribute, Definition, Port
 from mcore.testing import Mismatch, Trial
 from mcore.testing.projects import invention
 from mcore.testing.projects.setups import Setup, Tensor
+from tests.kit import gm, ub
 
 LIMIT = 0.05
 
@@ -117,6 +120,35 @@ def test_what_an_invented_case_guesses(shapes, outputs, default, guess):
     definition = Definition("Op", *ports, attributes, (), (), {}, False, False, False)
     setup = Setup({name: (Tensor(shape),) for name, shape in zip("ab", shapes)})
     assert invention.guess(definition, setup) == guess
+
+
+@asc.jit
+def load_starts(a, b, counts):
+    for source, count in zip((a, b), counts):
+        if count == 1:
+            gm(source).get_value(0)
+        elif count:
+            asc.data_copy(ub(asc.float32, count), gm(source), count)
+            asc.pipe_barrier(asc.PipeID.PIPE_ALL)
+
+
+@pytest.mark.parametrize(
+    ("size", "counts", "is_guess"),
+    [
+        (64, (64, 1), True),
+        (64, (64, 8), True),
+        (64, (64, 16), False),
+        (64, (64, 0), False),
+        (64, (1, 64), False),
+        (1, (64, 1), False),
+    ],
+)
+def test_an_invented_tensor_that_is_read_as_a_number_is_a_guess(a2, size, counts, is_guess):
+    inputs = {"x": np.zeros(64, np.float32), "alpha": np.ones(size, np.float32)}
+    with a2.recording() as reports:
+        a2.launch(load_starts, 1, *inputs.values(), counts)
+    guess = "mcore guessed the size of alpha, of which the kernel reads only the start"
+    assert invention.guess_at_scalars(inputs, reports) == guess * is_guess
 
 
 def test_a_solution_of_zeros_does_not_pass_for_a_wide_softmax():

@@ -1,7 +1,7 @@
 """Small cases for an operator that comes with none, found by asking its host code."""
 
 import random
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import islice, product
 from typing import TYPE_CHECKING, Any
 
@@ -11,8 +11,9 @@ from mcore.cpp.project.definition import Definition, Port
 from mcore.cpp.project.tensor_spec import Refused
 from mcore.findings import KernelError
 from mcore.runtime.current import current_device
+from mcore.runtime.report import Report
 from mcore.testing.projects import columns
-from mcore.testing.projects.references import BadReference
+from mcore.testing.projects.references import Arrays, BadReference
 from mcore.testing.projects.setups import Setup, Shape, Skipped, Tensor
 
 if TYPE_CHECKING:
@@ -27,6 +28,8 @@ _ATTEMPTS, _CRASHES, _TYPES = 120, 3, 3
 """The most candidates to try, hangs of the host code to bear, and types to cover."""
 _LISTED = 2
 """The tensors in a list."""
+_SCALAR_BYTES = 32
+"""A kernel may load a whole block for one number."""
 
 
 def invented(project: "Project", attributes: Mapping[str, Any]) -> Iterator[Setup]:
@@ -67,6 +70,20 @@ def guess(definition: Definition, setup: Setup) -> str:
     if len(given) > 1 and len(setup.inputs[given[0].name][0].shape or ()) > len(_FIRST_SHAPES[0]):
         return f"mcore guessed what the axes of {', '.join(port.name for port in given)} mean"
     return ""
+
+
+def guess_at_scalars(inputs: Arrays, reports: Sequence[Report]) -> str:
+    """The inputs, but for the first, that were invented as tensors and then read as numbers."""
+    read_as_numbers = [
+        array.tobytes()
+        for report in reports
+        for name, array in report.arrays.items()
+        if 0 < report.loaded(name)[1].max(initial=0) <= _SCALAR_BYTES < array.nbytes
+    ]
+    names = [name for name in list(inputs)[1:] if inputs[name].tobytes() in read_as_numbers]
+    if not names:
+        return ""
+    return f"mcore guessed the size of {', '.join(names)}, of which the kernel reads only the start"
 
 
 def _first(project: "Project", attributes: Mapping[str, Any]) -> Setup | None:
