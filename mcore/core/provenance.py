@@ -26,7 +26,7 @@ REGISTER = "a register"
 """The memory of a value inside a vector or SIMT function. Address 0 leads nowhere."""
 
 _MAX_LINKS = 60
-LEAST_FLOAT32 = 2.0**-126
+_LEAST_FLOAT32 = 2.0**-126
 _RECENT_READS = 16
 """How many of the scalar unit's last reads may have supplied a scalar operand."""
 
@@ -84,7 +84,9 @@ class Link:
     def suspect(self) -> Source | None:
         """The source that passed on a NaN or an infinity, if the value is one."""
         wrong = [each for each in self.sources if not isfinite(each.value)]
-        wrong.sort(key=lambda each: isnan(each.value) != isnan(self.value))
+        wrong.sort(
+            key=lambda each: (isnan(each.value) != isnan(self.value), each.value != self.value)
+        )
         return wrong[0] if wrong and not isfinite(self.value) else None
 
     @property
@@ -241,7 +243,7 @@ class Provenance:
             call = None if writer is None else self._entries[writer].call
             types = [*call.types.values()] if call else []
             # A small count or index would pass for a subnormal float.
-            types += [] if 0 < abs(decoded(data, 0, likely)) < LEAST_FLOAT32 else [likely]
+            types += [] if 0 < abs(decoded(data, 0, likely)) < _LEAST_FLOAT32 else [likely]
             source.dtype = next((each for each in types if each.size == dtype.size), dtype)
         source.value = decoded(data, 0, source.dtype)
         return source
@@ -252,7 +254,7 @@ class Provenance:
         return replace(step.site(), instruction=name, time=entry.time).on(self._core)
 
     def _link(self, element: Source, entry: Entry) -> Link:
-        if entry.history and (element.memory == REGISTER or not entry.step.atomic):
+        if entry.history:
             return entry.history.link(element, self._site(entry))
         step, call = entry.step, entry.call
         link = Link(self._site(entry), element.value, element.dtype, computes=True)
@@ -366,6 +368,14 @@ def _active(region: Region) -> Array:
 
 def _plain_type(storage: np.dtype[np.generic]) -> DataType:
     return DataType(storage.name) if storage.kind in "fiu" else uint8
+
+
+def plausible(data: bytes, likely: DataType) -> DataType:
+    """The type to show a load in, which native code knows only as these bytes."""
+    # A small count or index would pass for a subnormal float.
+    if len(data) == likely.size and not 0 < abs(decoded(data, 0, likely)) < _LEAST_FLOAT32:
+        return likely
+    return DataType(f"uint{8 * len(data)}") if len(data) in (2, 4, 8) else uint8
 
 
 def decoded(data: bytes, offset: int, dtype: DataType) -> float:

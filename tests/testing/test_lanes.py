@@ -12,6 +12,7 @@ from tests.testing.test_trail import rows, trail_of
 from tests.testing.wrong_ops import ROWS
 
 ROOT, HARMLESS, CAST, SUM, SCALAR, MOVES, MASKED, BLANK, GATHER, THREADS = range(10)
+JOINED, SHIFTED, PAIR, SCALAR_STORE, NIBBLES, COMPLEX, CONSTANT, ATOMICS, VECTORS = range(10, 19)
 X = np.arange(1, 129, dtype=np.float32)
 
 
@@ -28,9 +29,9 @@ def trapping(a5):
 
 @pytest.fixture
 def trail(kernel, a5):
-    def follow(which, expected=-1.0, x=X):
+    def follow(which, expected=-1.0, x=X, cores=1):
         def run(x):
-            kernel[1](x, y := np.full(64, 100, np.float32), which)
+            kernel[cores](x, y := np.full(64, 100, np.float32), which)
             return y
 
         def reference(x):
@@ -52,6 +53,9 @@ def steps(trail):
         (CAST, "// narrow", "into inf", "inf = Cast(66000)"),
         (SUM, "// sum", "into inf", "inf = ReduceSum(1.28e+38 and others)"),
         (SCALAR, "// scalar", "its scalar operand is inf", "nan = Mul(0, inf)"),
+        (JOINED, "// odd", "into inf", "inf = Cast(66000); it reaches byte 1028 "),
+        (SHIFTED, "// shifted", "into inf", "inf = Mul(65, 1e+38); it reaches byte 1024 "),
+        (COMPLEX, "// complex", "into inf", "inf = Mul(1.518e+19, 1.518e+19 and others)"),
     ],
 )
 def test_the_trap_names_the_operation_and_the_store(kernel, trapping, which, line, message, detail):
@@ -148,3 +152,61 @@ def test_a_nan_is_followed_from_thread_to_thread_and_on_to_gm(trail):
     link, text = found.origins[-1]
     assert source(link.site).endswith("// thread's root") and "thread 62" in link.site.instruction
     assert text == "the NaN is first seen in this store" and "a guess" in link.remark
+
+
+def test_a_constant_infinity_is_not_blamed_on_an_overflow_that_it_replaces(kernel, trapping, trail):
+    trapping.launch(kernel, 1, X, np.empty(64, np.float32), CONSTANT)
+    ((link, text),) = trail(CONSTANT).origins
+    assert source(link.site).endswith("// constant") and "a scalar" in text
+
+
+def test_an_operation_on_words_leads_to_the_half_that_was_used(trail):
+    found = trail(JOINED, expected=64992)
+    assert steps(found)[3:6] == [
+        ("Or", "inf", "0.0", "#5"),
+        ("Cast", "inf", "#6"),
+        ("Mul", "66000.0", "#7", "1000.0"),
+    ]
+    assert source(found.culprit.site).endswith("// odd")
+
+
+def test_an_infinity_is_followed_through_its_bits(trail):
+    found = trail(SHIFTED)
+    assert source(found.culprit.site).endswith("// shifted")
+    assert not any(link.remark for link in found.links)
+
+
+def test_a_row_has_its_own_result_however_that_is_used(trail):
+    found = steps(trail(SHIFTED, x=X * np.float32(2**-10)))
+    assert found[3] == ("Mul", str(np.float32(65 / 1024) * np.float32(1e38)), "#5", "1e+38")
+
+
+def test_a_pair_of_registers_is_followed_as_one(trail):
+    found = trail(PAIR)
+    assert steps(found)[3][:2] == ("Add", str(2**40 + 65)) and steps(found)[-1][2] == "x[64]"
+    assert not any(link.remark for link in found.links)
+
+
+def test_a_scalar_store_leads_to_the_load_before_it(trail):
+    found = trail(SCALAR_STORE)
+    assert steps(found)[3:] == [
+        ("store", "8.0", "#5"),
+        ("load", "4.0", "#6"),
+        ("data_copy", "4.0", "x[3]"),
+    ]
+    assert "a guess" in found.links[3].remark
+
+
+def test_both_elements_of_a_byte_are_followed(trail):
+    assert steps(trail(NIBBLES))[-1] == ("data_copy", "1.0", "x[0]")
+
+
+def test_a_nan_is_followed_through_the_atomics_of_several_cores(trail):
+    link, text = trail(ATOMICS, cores=4).origins[-1]
+    assert link.site.instruction == "atomic by thread 8 of block 1" and "first seen" in text
+    old, loaded = link.sources
+    assert np.isfinite(old.value) and loaded.link.sources[0].name == "x[40]"
+
+
+def test_a_thread_is_taken_to_store_the_element_of_a_short_vector_that_has_the_value(trail):
+    assert steps(trail(VECTORS))[1] == ("read by thread 0 of block 0", "4.0", "x[3]")

@@ -164,8 +164,10 @@ class Threads(VectorFunctions):
         self._lock_stores(False)
         if (key := (call, blocks)) not in self._steps:
             self._steps[key] = steps.start(call.stack, call.threads, blocks)
-        core.emit(self._steps[key])
         history, self._history = self._history, None
+        # Other cores may run while the steps are emitted, but a trail needs the stores' order.
+        ended = monotonic_ns()
+        core.emit(self._steps[key])
         for step, address in made:
             if history:
                 core.block_locals[Journal].history = history
@@ -173,7 +175,7 @@ class Threads(VectorFunctions):
                 core.addresses.append(address)
             core.emit(step)
             if step.stores:
-                core.stamps.append(monotonic_ns())
+                core.stamps.append(ended if history else monotonic_ns())
         for load, offsets in self._tainted:
             origins = self._origins()
             origins.of("UB")[offsets] = origins.number(load)

@@ -4,15 +4,15 @@ mcore does not see a thread's arithmetic, so a store is linked to the loads that
 """
 
 import ctypes
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cache, cached_property
 from math import isfinite
 from typing import NamedTuple
 
 import numpy as np
 
-from mcore.core.provenance import LEAST_FLOAT32, REGISTER, Link, Source, decoded
+from mcore.core.provenance import REGISTER, Link, Source, decoded, plausible
 from mcore.cpp.protocol.simt import TracedAccess
 from mcore.findings import Site, Stack
 from mcore.numerics.formats import DataType
@@ -40,6 +40,9 @@ class ThreadHistory:
         self._sites, self._stamp = sites, stamp
         self._accesses = np.frombuffer(bytes(accesses), np.dtype(TracedAccess))
         self.size = self._accesses.nbytes
+        # A trail may pass through every turn of a long loop, so no step searches all the accesses.
+        self._of_thread, self._at_site = cache(self._find_thread), cache(self._find_site)
+        self._copies = cache(self._find_copies)
 
     def _of_sites(self, values: Sequence[object]) -> Array:
         """For each access, the value of its site."""
@@ -49,12 +52,31 @@ class ThreadHistory:
     def _writes(self) -> Array:
         return self._of_sites([site.action != "read" for site in self._sites])
 
+    @cached_property
+    def _stores(self) -> tuple[Array, Array]:
+        """The words of the stores, in order, and their numbers. No access crosses a word."""
+        numbers = np.flatnonzero(self._writes)
+        in_gm = self._of_sites([site.memory == "GM" for site in self._sites])
+        words = (self._accesses["offset"] // _WIDEST * 2 + in_gm)[numbers]
+        order = np.argsort(words, kind="stable")
+        return words[order], numbers[order]
+
     def _stored(self, memory: str, address: int, before: int | None = None) -> int:
         """The place of a byte in the last store to it before an access, as an address, or 0."""
-        within = address - self._accesses["offset"]
-        sizes = self._of_sites([site.size * (site.memory == memory) for site in self._sites])
-        found = np.flatnonzero((self._writes & (within >= 0) & (within < sizes))[:before])
-        return int(_WIDEST * (found[-1] + 1) + within[found[-1]]) if len(found) else 0
+        if not len(self._accesses):
+            return 0
+        (words, numbers), word = self._stores, address // _WIDEST * 2 + (memory == "GM")
+        numbers = numbers[words.searchsorted(word) : words.searchsorted(word, "right")]
+        if before is not None:
+            numbers = numbers[: numbers.searchsorted(before)]
+        for number in numbers[::-1]:
+            site, _, block, offset, _ = self._accesses[number].item()
+            # Each block of a direct launch has a fresh UB.
+            if memory == "UB" and before is not None and block != self._accesses[before]["block"]:
+                break
+            if 0 <= address - offset < self._sites[site].size:
+                return int(_WIDEST * (number + 1) + address - offset)
+        return 0
 
     def link(self, element: Source, function: Site) -> Link:
         address, value, dtype = element.address, element.value, element.dtype
@@ -68,54 +90,77 @@ class ThreadHistory:
         site = self._sites[access["site"]]
         name = f"{site.action} by thread {access['thread']} of block {access['block']}"
         link = Link(replace(function, stack=site.stack, instruction=name), value, dtype, False)
-        at = int(access["offset"]) + byte
-        if site.action != "read":
-            loads = self._copied(number) or self._loads_before(number)
-            sources = [self._loaded(each, site.size, byte, dtype) for each in reversed(loads)]
-            sources.sort(key=lambda each: isfinite(each.value))
-            link.sources = sorted(sources[:_SHOWN_LOADS], key=lambda each: each.address)
-            link.computes, link.opaque, link.remark = True, True, _GUESS
-        elif stored := self._stored(site.memory, at, number):
-            link.sources = [Source(value, dtype, REGISTER, stored)]
+        if site.action == "read":
+            link.sources = [self._found(number, byte, value, dtype)]
+            return link
+        if (copied := self._copied(number)) is not None:
+            link.sources = [Source(value, dtype, REGISTER, _WIDEST * (copied + 1) + byte)]
         else:
-            link.sources = [Source(value, dtype, site.memory, at, self._stamp)]
+            link.sources = self._guessed(number, link)
+        if site.action == "atomic":
+            old = decoded(access["bits"].tobytes(), byte, dtype)
+            link.sources.insert(0, self._found(number, byte, old, dtype))
+        link.computes, link.opaque, link.remark = True, True, _GUESS
         return link
 
-    def _of_thread(self, number: int) -> Array:
-        """The numbers of the accesses of the thread that made this one."""
-        accesses, one = self._accesses, self._accesses[number]
-        same = (accesses["thread"] == one["thread"]) & (accesses["block"] == one["block"])
-        return np.flatnonzero(same)
+    def _found(self, number: int, byte: int, value: float, dtype: DataType) -> Source:
+        """The element that a load or an atomic found in memory."""
+        access = self._accesses[number]
+        memory, at = self._sites[access["site"]].memory, int(access["offset"]) + byte
+        if stored := self._stored(memory, at, number):
+            return Source(value, dtype, REGISTER, stored)
+        return Source(value, dtype, memory, at, self._stamp)
 
-    def _copied(self, store: int) -> list[int]:
-        """The load of a struct's copy, which the compiler announces just after its store."""
-        own, (site, _, _, offset, _) = self._of_thread(store), self._accesses[store].item()
+    def _find_thread(self, thread: int, block: int) -> tuple[Array, Array]:
+        """The numbers of a thread's accesses, and of its loads."""
+        accesses = self._accesses
+        own = np.flatnonzero((accesses["thread"] == thread) & (accesses["block"] == block))
+        return own, own[~self._writes[own]]
+
+    def _find_site(self, site: int, thread: int, block: int) -> Array:
+        own, _ = self._of_thread(thread, block)
+        return np.asarray(own[self._accesses["site"][own] == site])
+
+    def _find_copies(self, site: int, thread: int, block: int) -> Array | None:
+        """The loads of a struct's copies, which the compiler announces just after their stores."""
+        (own, _), stores = self._of_thread(thread, block), self._at_site(site, thread, block)
         sites = self._accesses["site"][own]
-        stores = own[sites == site]
         others = sites[(own > stores[0]) & (sites != site)]
         if not len(others):
-            return []
+            return None
         loads, written, read = own[sites == others[0]], self._sites[site], self._sites[others[0]]
         is_copy = read.action == "read" and (read.stack, read.size) == (written.stack, written.size)
-        if not is_copy or len(loads) != len(stores) or loads[0] < stores[0]:
-            return []
-        load = int(loads[np.searchsorted(stores, store)])
-        onto_itself = (read.memory, self._accesses[load]["offset"]) == (written.memory, offset)
-        return [] if onto_itself else [load]
+        return loads if is_copy and len(loads) == len(stores) and loads[0] > stores[0] else None
 
-    def _loads_before(self, store: int) -> list[int]:
-        """A thread's loads since its last turn at the same store."""
-        own, sites = self._of_thread(store), self._accesses["site"]
-        loads = own[(own < store) & ~self._writes[own]]
-        turns = own[(sites[own] == sites[store]) & (own < loads.max(initial=0))]
-        return [*map(int, loads[loads > turns.max(initial=-1)])]
+    def _copied(self, store: int) -> int | None:
+        site, thread, block, offset, _ = self._accesses[store].item()
+        if (loads := self._copies(site, thread, block)) is None:
+            return None
+        load = int(loads[self._at_site(site, thread, block).searchsorted(store)])
+        source = self._sites[self._accesses[load]["site"]].memory, self._accesses[load]["offset"]
+        return None if source == (self._sites[site].memory, offset) else load
 
-    def _loaded(self, number: int, stored: int, byte: int, dtype: DataType) -> Source:
-        """A load as wide as the store is taken to have the stored type, and any other as bits."""
-        access = self._accesses[number]
-        size, data = self._sites[access["site"]].size, access["bits"].tobytes()
-        if size != stored or size < dtype.size:
-            dtype, byte = DataType(f"uint{8 * size}"), 0
-        elif 0 < abs(decoded(data, byte, dtype)) < LEAST_FLOAT32:  # It is a count or an index.
-            dtype = DataType(f"uint{8 * dtype.size}")
-        return Source(decoded(data, byte, dtype), dtype, REGISTER, _WIDEST * (number + 1) + byte)
+    def _guessed(self, store: int, link: Link) -> list[Source]:
+        """The likeliest of a thread's loads since its last turn at the same store."""
+        site, thread, block, _, _ = self._accesses[store].item()
+        (_, loads), turns = self._of_thread(thread, block), self._at_site(site, thread, block)
+        loads = loads[: loads.searchsorted(store)]
+        if len(loads) and (turn := turns.searchsorted(loads[-1])):
+            loads = loads[loads.searchsorted(turns[turn - 1]) :]
+        stored = self._sites[site].size
+        sources = [each for n in loads[::-1] for each in self._loaded(int(n), stored, link)]
+        sources.sort(key=lambda each: (isfinite(each.value), each.value != link.value))
+        return sorted(sources[:_SHOWN_LOADS], key=lambda each: each.address)
+
+    def _loaded(self, number: int, stored: int, link: Link) -> Iterator[Source]:
+        """A load is taken to have the stored type if that is plausible, and is otherwise bits."""
+        access, size = self._accesses[number], link.dtype.size
+        data = access["bits"].tobytes()[: self._sites[access["site"]].size]
+        parts = {at: data[at : at + size] for at in range(0, len(data) - size + 1, size)}
+        # A wider load is a short vector if the store is one too, or if it has the stored value.
+        values = (str(decoded(each, 0, link.dtype)) for each in parts.values())
+        if not (parts and (len(data) == stored or (link.value and str(link.value) in values))):
+            parts = {0: data}
+        for at, part in parts.items():
+            dtype = plausible(part, link.dtype)
+            yield Source(decoded(part, 0, dtype), dtype, REGISTER, _WIDEST * (number + 1) + at)

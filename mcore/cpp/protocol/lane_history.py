@@ -38,12 +38,13 @@ class Maker(IntEnum):
 class LaneAction(IntEnum):
     COMPUTE = 0
     REDUCE = 1
-    """Its one operand stands for many lanes."""
+    """Each operand stands for several lanes."""
     DISABLE = 2
     """A mask has made lanes zero."""
     LOAD = 3
     SCALAR_LOAD = 4
     STORE = 5
+    SCALAR_STORE = 6
 
 
 @in_header("vector_unit")
@@ -80,3 +81,5 @@ class LaneEvent(ctypes.Structure):
     address: Annotated[int, "int32_t", ctypes.c_int32]
     """Of an access, in UB."""
     operands: Annotated[LaneOperands, "LaneOperands", LaneOperands]
+    result: Annotated[LaneValue, "LaneValue", LaneValue]
+    """Of arithmetic."""

@@ -71,7 +71,7 @@ class TracedAccess(ctypes.Structure):
     block: Int
     offset: Int
     bits: Annotated[int, "uint64_t", ctypes.c_uint64]
-    """What a load finds."""
+    """What a load or an atomic finds."""
 
 
 @in_header("simt_runtime")

@@ -113,7 +113,7 @@ __attribute__((noinline)) void meet_undefined(Site& site, int64_t offset) {
 __attribute__((cold, noinline)) void trace(const Site& site, int64_t offset) {
     if (traced.size == MOST_TRACED) return;
     mcore::TracedAccess& added = *traced.add() = {site.number, mcore_thread.thread, mcore_thread.block, offset};
-    if (!(site.role & WRITES)) memcpy(&added.bits, (const void*)(site.bias + offset), 1 << site.source.bits);
+    if (!(site.role & role(STORE))) memcpy(&added.bits, (const void*)(site.bias + offset), 1 << site.source.bits);
 }
 
 __attribute__((always_inline)) inline void element(uint64_t calls, Target target, int bits, int kind) {

@@ -153,7 +153,11 @@ void compute(Operation operation, Kind kind, Mode mode, Register* dst, const Reg
         if (operation == Operation::bit_and) propagate_and(out, *a, *b);
         else if (operation != Operation::bit_xor || a != b) propagate(out, *a, grain), propagate(out, *b, grain);
     }
-    if (traces) trace_lanes(row.name, out, kind, mask, a, row.reads_b ? b : nullptr, row.reads_d ? dst : nullptr);
+    if (traces) {
+        const bool mixes = operation == Operation::mul || operation == Operation::div;
+        const Reach reach = row.bitwise ? Reach::BYTE : mixes ? Reach::BOTH_PARTS : Reach::LANE;
+        trace_lanes(row.name, out, kind, mask, a, row.reads_b ? b : nullptr, row.reads_d ? dst : nullptr, reach);
+    }
     finish(*dst, out, mask, kind.size, mode.merging);
 }
 
@@ -219,7 +223,7 @@ void multiply_long(Kind kind, Register& low, Register& high, const Register& a, 
                                      : uint64_t(as<uint32_t>(a.bytes)[i]) * as<uint32_t>(b.bytes)[i];
         as<uint32_t>(bottom.bytes)[i] = product, as<uint32_t>(top.bytes)[i] = product >> 32;
     }
-    if (traces) trace_lanes("Mull", bottom, kind, mask, &a, &b), top.history = bottom.history;
+    if (traces) for (Register* half : {&bottom, &top}) trace_lanes("Mull", *half, kind, mask, &a, &b);
     finish(low, bottom, mask, 4, false), finish(high, top, mask, 4, false), work.computing += 2;
 }
 

@@ -88,7 +88,6 @@ float integer_to_float(int64_t value, int mode) {
     return __builtin_copysignf((size + bias) & ~lost, value);
 }
 
-bool has_nibbles(Element element) { return element == Element::i4 || element == Element::e2m1 || element == Element::e1m2; }
 int bits_in(Kind kind) { return has_nibbles(kind.element) ? 4 : 8 * kind.size; }
 
 void decode(Element element, float* __restrict values, const uint64_t* codes, int count) {

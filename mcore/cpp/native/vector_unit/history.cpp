@@ -3,8 +3,8 @@
 //
 // A register's `history` numbers a table with the maker of each of its bytes. Moves rearrange that
 // table as they do the bytes, so only arithmetic, loads and stores leave a `LaneEvent`.
-// Under `trap_nan` a byte has a maker only while it holds a NaN or an infinity that arose in this
-// function, and the maker is the event where it arose.
+// Under `trap_nan` a byte has a maker only while it is the last of a NaN or an infinity that arose in
+// this function. That byte has the exponent, and its maker is the event where the value arose.
 #include <stdlib.h>
 
 #include "unit.h"
@@ -37,9 +37,9 @@ uint32_t maker_at(const Makers& table, int at) {
     return maker;
 }
 
-void set_makers(Makers& table, int at, int bytes, uint32_t event) {
+void set_makers(Makers& table, int at, int bytes, uint32_t event, int first = 0) {
     for (int i = 0; event && i < bytes; ++i) {
-        for (int plane = 0; plane < PLANES; ++plane) table[plane][at + i] = (event * WIDTH + i) >> 8 * plane;
+        for (int plane = 0; plane < PLANES; ++plane) table[plane][at + i] = (event * WIDTH + first + i) >> 8 * plane;
     }
 }
 
@@ -72,14 +72,15 @@ LaneValue bits_at(const Byte* bytes, Kind kind) {
 LaneValue value_at(const Register& from, int at, Kind kind) {
     LaneValue value = bits_at(from.bytes + at, kind);
     const Makers& makers = makers_of(from);
-    // A float's last byte has the exponent, which makes it a NaN or an infinity.
     value.maker = maker_at(makers, traps ? at + kind.size - 1 : at);
     if (traps || value.maker / WIDTH == SCALAR) return value;
     int run = 1;
     while (run < kind.size && maker_at(makers, at + run) == (value.maker ? value.maker + run : 0)) ++run;
     if (run == kind.size) return value;
     if (kind.element == Element::f32 && !uint16_t(value.bits)) return value_at(from, at + 2, {Element::bf16, 2});
-    if (is_integer(kind.element) && value.maker && !maker_at(makers, at + run) && !(run & (run - 1))) {
+    bool is_padded = is_integer(kind.element) && value.maker && !(run & (run - 1));
+    for (int i = run; i < kind.size; ++i) is_padded &= !maker_at(makers, at + i);
+    if (is_padded) {
         const Element smallest = is_signed(kind.element) ? Element::i8 : Element::u8;
         return value_at(from, at, {Element(int(smallest) + __builtin_ctz(run)), uint8_t(run)});
     }
@@ -91,23 +92,36 @@ bool is_finite(const LaneValue& value) { return __builtin_isfinite(number_of(val
 uint32_t origin_of(const LaneValue& value) { return value.maker / WIDTH >= FIRST ? value.maker / WIDTH : 0; }
 
 // The event in which a result's NaN or infinity arose, or 0 if it has none or was given it.
-uint32_t blame(const char* name, LaneAction action, LaneEvent& event, const LaneValue& result) {
-    const bool finite = is_finite(result), is_nan = __builtin_isnan(number_of(result));
-    bool excused = finite;
+uint32_t blame(const char* name, LaneAction action, LaneEvent& event) {
+    if (is_finite(event.result)) return 0;
+    const float result = number_of(event.result);
+    uint32_t origin = 0;
+    int best = 0;
     for (const LaneValue& each : event.operands) {
-        if (!each.size) continue;
-        // Operations on bits pass a float on if they change no more than its sign.
-        const bool same = each.size == result.size && !((each.bits ^ result.bits) << (65 - 8 * each.size));
-        if (origin_of(each) && (finite ? same : !is_finite(each))) return origin_of(each);
+        if (!each.size || is_finite(each)) continue;
+        const float number = number_of(each);
         // An infinite scalar passes itself on, but times zero it makes a new NaN.
-        const bool makes_nan = each.maker / WIDTH == SCALAR && is_nan && __builtin_isinf(number_of(each));
-        excused |= !is_finite(each) && !makes_nan;
+        if (each.maker / WIDTH == SCALAR && result != result && number == number) continue;
+        // An operand that equals the result explains it best.
+        const int fit = 1 + 2 * (number == result || number != number) + bool(origin_of(each));
+        if (fit > best) best = fit, origin = origin_of(each);
     }
-    if (excused) return 0;
-    event.operation = operation(name, action);
-    const uint32_t number = record(event);
-    record({event.operation, 0, {result}});  // For the message.
-    return number;
+    if (best) return origin;
+    return event.operation = operation(name, action), record(event);
+}
+
+// Arithmetic on integers makes no NaN, but it may carry one to any byte of its lane, with either sign.
+void carry(Makers& makers, const Register& out, int at, int size, const Register& from) {
+    for (int last = at; from.history >= FIRST && last < at + size; ++last) {
+        const uint32_t maker = maker_at(makers_of(from), last), origin = maker / WIDTH, place = maker % WIDTH;
+        if (origin < FIRST) continue;
+        const int below = last > at && place;  // An exponent may reach into that byte.
+        const auto top = [&](const Register& of, int i) { return (of.bytes[i] & 127) << 8 | of.bytes[i - below]; };
+        const auto fits = [&](int i) { return top(out, i) == top(from, last); };
+        int to = last;
+        if (!fits(to)) for (to = at + size - 1; to >= at + below && !fits(to);) --to;
+        if (to >= at + below) set_makers(makers, to, 1, origin, place);
+    }
 }
 
 // The common case under `trap_nan`, in which no lane of a result can be to blame.
@@ -118,8 +132,9 @@ bool is_harmless(const Register& out, Kind kind, const Register* a, const Regist
         for (int i = 0; i < LANES<T>; ++i) found |= (as<T>(out.bytes)[i] & exponent) == exponent;
         return !found;
     };
-    if (kind.element == Element::f32) return all_finite(0x7F800000u);
-    if (is_short_float(kind.element)) return all_finite(uint16_t(kind.element == Element::f16 ? 0x7C00 : 0x7F80));
+    if (kind.element == Element::f32 || kind.element == Element::c64) return all_finite(0x7F800000u);
+    if (kind.element == Element::f16 || kind.element == Element::c32) return all_finite(uint16_t(0x7C00));
+    if (kind.element == Element::bf16) return all_finite(uint16_t(0x7F80));
     for (const Register* each : {a, b, d}) if (each && each->history >= FIRST) return false;
     return is_integer(kind.element);
 }
@@ -133,8 +148,9 @@ struct Result {
     Makers makers = {};
 
     void add(int at, Kind kind, LaneEvent event) {
-        event.operation = traced;
-        set_makers(makers, at, kind.size, traps ? blame(name, action, event, bits_at(out.bytes + at, kind)) : record(event));
+        event.operation = traced, event.result = bits_at(out.bytes + at, kind);
+        if (traps) set_makers(makers, at + kind.size - 1, 1, blame(name, action, event), kind.size - 1);
+        else set_makers(makers, at, kind.size, record(event));
     }
     ~Result() { out.history = keep(makers); }
 };
@@ -145,6 +161,40 @@ double weight(const LaneValue& lane, const LaneValue& result) {
     const float number = number_of(lane);
     if (!is_finite(lane) && !is_finite(result)) return ABOVE_ALL * (2 + (number != number) + 2 * (traps && origin_of(lane)));
     return lane.bits == result.bits ? ABOVE_ALL : is_finite(lane) ? __builtin_fabsf(number) : 0;
+}
+
+Kind unsigned_kind(int size) { return {Element(int(Element::u8) + __builtin_ctz(size)), uint8_t(size)}; }
+
+using Operands = const Register* const (&)[3];
+
+LaneEvent event_at(Operands operands, int at, Kind kind) {
+    LaneEvent event{};
+    LaneValue* next = event.operands;
+    for (const Register* each : operands) if (each) *next++ = value_at(*each, at, kind);
+    return event;
+}
+
+// Bits do not leave their byte, so a lane that holds several elements is recorded as each of them.
+void add_bits(Result& result, Operands operands, int at, int size) {
+    const LaneEvent event = event_at(operands, at, unsigned_kind(size));
+    bool whole = true;
+    for (const LaneValue& each : event.operands) whole &= !each.mixed;
+    if (whole || size == 1) return result.add(at, unsigned_kind(size), event);
+    for (int half : {0, size / 2}) add_bits(result, operands, at + half, size / 2);
+}
+
+// Each part of a complex product or quotient depends on both parts of each operand.
+void add_parts(Result& result, Operands operands, int at, Kind kind) {
+    const Kind part{kind.element == Element::c32 ? Element::f16 : Element::f32, uint8_t(kind.size / 2)};
+    for (int own : {0, int(part.size)}) {
+        LaneEvent event = event_at(operands, at + own, part);
+        const LaneEvent other = event_at(operands, at + part.size - own, part);
+        const LaneValue made = bits_at(result.out.bytes + at + own, part);
+        for (int i = 0; result.action == LaneAction::REDUCE && i < 2; ++i) {
+            if (weight(other.operands[i], made) > weight(event.operands[i], made)) event.operands[i] = other.operands[i];
+        }
+        result.add(at + own, part, event);
+    }
 }
 
 }  // namespace
@@ -180,24 +230,37 @@ uint32_t keep(const Makers& makers) {
 }
 
 void trace_lanes(const char* name, Register& out, Kind kind, const Register& mask, const Register* a,
-                 const Register* b, const Register* d) {
+                 const Register* b, const Register* d, Reach reach) {
+    if (reach == Reach::BYTE) kind = unsigned_kind(kind.size);
     if (is_harmless(out, kind, a, b, d)) return;
-    Result result{name, LaneAction::COMPUTE, out};
+    const bool is_complex = kind.element == Element::c32 || kind.element == Element::c64;
+    const Register* const operands[] = {a, b, d};
+    Result result{name, is_complex && reach == Reach::BOTH_PARTS ? LaneAction::REDUCE : LaneAction::COMPUTE, out};
     for (int at = 0; at < WIDTH; at += kind.size) {
         if (!(mask.bytes[at] & 1)) continue;
-        LaneEvent event{};
-        LaneValue* next = event.operands;
-        for (const Register* each : {a, b, d}) if (each) *next++ = value_at(*each, at, kind);
-        result.add(at, kind, event);
+        if (traps && is_integer(kind.element)) {
+            for (const Register* each : operands) if (each) carry(result.makers, out, at, kind.size, *each);
+        } else if (reach == Reach::BYTE) {
+            add_bits(result, operands, at, kind.size);
+        } else if (is_complex) {
+            add_parts(result, operands, at, kind);
+        } else {
+            result.add(at, kind, event_at(operands, at, kind));
+        }
     }
 }
 
 void trace_cast(Register& out, Kind to, int to_offset, const Register& src, Kind from, int from_offset,
                 const Register& mask, int lane_size) {
-    if (is_harmless(out, to, &src)) return;
+    if (is_harmless(out, to, nullptr)) return;
     Result result{to.element == from.element ? "Truncate" : "Cast", LaneAction::COMPUTE, out};
     for (int at = 0; at < WIDTH; at += lane_size) {
-        if (mask.bytes[at] & 1) result.add(at + to_offset, to, {.operands = {value_at(src, at + from_offset, from)}});
+        if (!(mask.bytes[at] & 1)) continue;
+        // A byte with two elements of 4 bits goes with two lanes of 16.
+        LaneEvent event{.operands = {value_at(src, at + from_offset, from)}};
+        if (has_nibbles(to.element)) event.operands[1] = value_at(src, at + from.size, from);
+        result.add(at + to_offset, to, event);
+        if (has_nibbles(from.element)) result.add(at + to.size, to, event);
     }
 }
 
@@ -216,16 +279,19 @@ void trace_reduction(const char* name, Register& out, Kind to, const Register* s
         }
         if (traps && !lead.size) continue;  // The maximum of no lanes is -inf on purpose.
         result.add(at, to, {.operands = {lead}});
-        if (indexed && !traps) result.add(at + to.size, to, {.operands = {lead}});
+        if (indexed && !traps) result.add(at + to.size, unsigned_kind(to.size), {.operands = {lead}});
     }
 }
 
-void trace_fill(Register& out, Kind kind, uint64_t bits) {
+void trace_fill(Register& out, Kind kind, uint64_t bits, bool high) {
     if (traps) return;
+    static uint32_t event;  // The two halves of a pair share it.
     Result result{"Duplicate", LaneAction::COMPUTE, out};
     LaneValue scalar = bits_at((const Byte*)&bits, kind);
     scalar.maker = SCALAR * WIDTH;
-    set_makers(result.makers, 0, WIDTH, record({result.traced, 0, {scalar}}));
+    if (!high) event = record({result.traced, 0, {scalar}, scalar});
+    const int size = kind.size >> kind.pair;
+    for (int at = 0; at < WIDTH; at += size) set_makers(result.makers, at, size, event, (at << kind.pair) % WIDTH + high * size);
 }
 
 void trace_squeeze(Register& out, const Register& src, const Register& mask, int size) {
@@ -254,19 +320,23 @@ void trace_load(Register& into, int offset, int64_t at, int bytes) {
 
 void trace_scalar_access(int64_t at, int bytes, bool writes) {
     if (traps) return;
-    LaneValue value{.size = uint16_t(bytes)};
-    memcpy(&value.bits, ub + at, lesser(bytes, 8));
-    record({writes ? operation("store", LaneAction::STORE) : operation("load", LaneAction::SCALAR_LOAD), int32_t(at), {value}});
+    const uint32_t traced = writes ? operation("store", LaneAction::SCALAR_STORE) : operation("load", LaneAction::SCALAR_LOAD);
+    for (int done = 0; done < bytes; done += WIDTH) {
+        LaneValue value{.size = uint16_t(lesser<int>(bytes - done, WIDTH))};
+        memcpy(&value.bits, ub + at + done, lesser<int>(value.size, 8));
+        record({traced, int32_t(at + done), {value}});
+    }
 }
 
 void trace_store(int64_t at, const Register& from, int offset, int bytes, const Byte* labels) {
     const Makers& makers = makers_of(from);
     if (traps) {
         for (int i = 0; &makers != tables && i < bytes; ++i) {
-            const uint32_t origin = maker_at(makers, offset + i) / WIDTH;
+            const uint32_t maker = maker_at(makers, offset + i), origin = maker / WIDTH;
             if (origin < FIRST || (labels && labels[i])) continue;
-            call("vector_trap", Operand(uint64_t(operations + events[origin].operation)), Operand(uint64_t(events + origin)),
-                 Operand(uint64_t(&current_site())), Operand(at + i));
+            const LaneEvent& event = events[origin];
+            call("vector_trap", Operand(uint64_t(operations + event.operation)), Operand(uint64_t(&event)),
+                 Operand(uint64_t(&current_site())), Operand(at + greater(i - int(maker % WIDTH), 0)));
         }
         return;
     }

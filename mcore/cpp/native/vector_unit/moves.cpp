@@ -33,7 +33,7 @@ void fill(Kind kind, bool merging, Register* dst, uint64_t bits, const Register*
             for (int i = 0; i < LANES<T>; ++i) as<T>(out.bytes)[i] = bits >> high * 8 * size;
         });
         out.sources = scalar_loads;
-        if (traces) trace_fill(out, kind, bits);
+        if (traces) trace_fill(out, kind, bits, high);
         mask ? finish(dst[high], out, *mask, size, merging) : assign(dst[high], out);
     });
 }

@@ -133,14 +133,15 @@ COLD void close_history();
 const Makers& makers_of(const Register& from);
 uint32_t keep(const Makers&);  // As a `history`.
 COLD uint32_t blended_history(const Register& dst, const Register& out, const Register& mask, int size, bool merging);
+enum class Reach { BYTE, LANE, BOTH_PARTS };  // What a byte of a result depends on. A complex number has two lanes.
 COLD void trace_lanes(const char* name, Register& out, Kind, const Register& mask, const Register* a,
-                      const Register* b, const Register* d = nullptr);
+                      const Register* b, const Register* d = nullptr, Reach = Reach::LANE);
 COLD void trace_cast(Register& out, Kind to, int to_offset, const Register& src, Kind from, int from_offset,
                      const Register& mask, int lane_size);
 // `src` has the two joined halves of a pair. With `indexed`, the lane after the result has an index.
 COLD void trace_reduction(const char* name, Register& out, Kind to, const Register* src, Kind from, int group,
                           const Register& mask, bool indexed);
-COLD void trace_fill(Register& out, Kind, uint64_t bits);
+COLD void trace_fill(Register& out, Kind, uint64_t bits, bool high);
 COLD void trace_squeeze(Register& out, const Register& src, const Register& mask, int size);
 COLD void trace_load(Register& into, int offset, int64_t at, int bytes);
 COLD void trace_store(int64_t at, const Register& from, int offset, int bytes, const Byte* labels);
@@ -185,6 +186,7 @@ void widen(Element, float* out, const Byte* halves);  // A register of 16-bit fl
 void narrow(Element, Byte* halves, const float* values);
 float value_of(Element, uint64_t bits);  // An element that is not one float counts as an integer.
 inline bool is_short_float(Element element) { return element == Element::f16 || element == Element::bf16; }
+inline bool has_nibbles(Element element) { return element == Element::i4 || element == Element::e2m1 || element == Element::e1m2; }
 inline bool control_bit(int bit) { return mcore_vector_unit.control >> bit & 1; }
 
 }  // namespace mcore::reg
