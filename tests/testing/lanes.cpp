@@ -103,7 +103,7 @@ __simd_vf__ void Compute(__ubuf__ float* y, __ubuf__ float* x, int which)
         break;
     }
     case 15:
-        Muls(b, b, 2.3e17f, all);
+        Muls(b, b, 1e18f, all);
         Mul(As<complex64>(c), As<complex64>(b), As<complex64>(b), all);  // complex
         break;
     case 16:  // What is stored is the constant, and a word of ones.

@@ -55,7 +55,7 @@ def steps(trail):
         (SCALAR, "// scalar", "its scalar operand is inf", "nan = Mul(0, inf)"),
         (JOINED, "// odd", "into inf", "inf = Cast(66000); it reaches byte 1028 "),
         (SHIFTED, "// shifted", "into inf", "inf = Mul(65, 1e+38); it reaches byte 1024 "),
-        (COMPLEX, "// complex", "into inf", "inf = Mul(1.518e+19, 1.518e+19 and others)"),
+        (COMPLEX, "// complex", "into nan", "nan = Mul(6.6e+19, 6.6e+19 and others)"),
     ],
 )
 def test_the_trap_names_the_operation_and_the_store(kernel, trapping, which, line, message, detail):

@@ -11,7 +11,9 @@ struct Complex {
     Complex operator+(Complex b) const { return {real + b.real, imaginary + b.imaginary}; }
     Complex operator-(Complex b) const { return {real - b.real, imaginary - b.imaginary}; }
     Complex operator*(Complex b) const {
-        return {real * b.real - imaginary * b.imaginary, real * b.imaginary + imaginary * b.real};
+        // g++ fuses this pattern on some processors despite -ffp-contract=off, unless the products are volatile.
+        const volatile float products[] = {real * b.real, imaginary * b.imaginary, real * b.imaginary, imaginary * b.real};
+        return {products[0] - products[1], products[2] + products[3]};
     }
 };
 Complex quotient(Complex a, Complex b) {
