@@ -248,6 +248,24 @@ def test_telling_equal_stores_never_repeats_an_update_in_place(a2):
 
 
 @asc.jit
+def rewrite_and_mark(x, y):
+    if asc.get_block_idx() == 0:
+        asc.data_copy(tile := ub(asc.float32, 1 << 15), gm(x), 1 << 15)
+        asc.pipe_barrier(asc.PipeID.PIPE_ALL)
+        asc.data_copy(gm(x), tile, 1 << 15)
+    gm(y).set_value(0, 1)
+
+
+def test_a_race_says_if_its_stores_could_not_be_compared(a2):
+    x, y = np.zeros(1 << 15, np.float32), np.zeros(1, np.int32)
+    (compared,), (unknown,) = (
+        findings(a2, rewrite_and_mark, 2, each, y) for each in (x, a2.array(x))
+    )
+    assert compared.severity == "warning" and "could not tell" not in compared.detail
+    assert unknown.severity == "error" and "could not tell" in unknown.detail
+
+
+@asc.jit
 def hand_packed(workspace, offset):
     part = gm((workspace + offset).reinterpret_cast(asc.float32))
     asc.data_copy(ub(), part, 8)

@@ -18,6 +18,8 @@ from mcore.runtime.reruns.polls import PollSearch
 from mcore.runtime.run import Run
 from mcore.runtime.workers import failures, messages
 
+_OVERWRITTEN = "large stores overwrote bytes that the kernel reads, so it cannot be repeated"
+
 
 class Inquiry:
     """Runs a launch, and again only if a load or a folded access races, or two stores do."""
@@ -82,7 +84,16 @@ class Inquiry:
 
     def _between_cores(self, run: Run) -> list[Finding]:
         compare = partial(self._equal_stores, run)
-        return gm.check(run.accesses, run.races, run.arguments, compare, run.complete)
+        findings = gm.check(run.accesses, run.races, run.arguments, compare, run.complete)
+        return [*map(self._uncompared, findings)]
+
+    def _uncompared(self, finding: Finding) -> Finding:
+        """Say so if a race of two stores is an error only for want of a rerun."""
+        stores = [site.action for site in finding.sites] == ["write", "write"]
+        if not (stores and finding.kind.endswith("race")) or self._rewind.exact:
+            return finding
+        remark = f"mcore could not tell whether both write the same values: {_OVERWRITTEN}"
+        return replace(finding, detail=f"{finding.detail}\n{remark}")
 
     def _with_polls(self, first: Run) -> list[Finding]:
         rewind = self._rewind
