@@ -34,6 +34,9 @@ class Arch(int):
 
     malloc_padding_bytes: int = 0
     """What `aclrtMalloc` adds to a size, after rounding it up to whole blocks."""
+    l2_rate: int
+    ddr_rate: int
+    """The bytes for each cycle from L2 and from HBM, as the platform tells a tiling function."""
 
     # Copies
     copy_pipes: Mapping[tuple[str, str], Pipe]
@@ -146,6 +149,8 @@ A2 = Arch(
     number=2201,
     name="910B",
     core_version=220,
+    l2_rate=110,
+    ddr_rate=32,
     malloc_padding_bytes=32,
     copy_pipes={**_COPY_PIPES, ("L1", "GM"): Pipe.MTE3},
     zz_l0a=True,
@@ -173,6 +178,8 @@ A5 = Arch(
     number=3510,
     name="950",
     core_version=310,
+    l2_rate=100,
+    ddr_rate=31,
     copy_pipes={**_COPY_PIPES, ("UB", "L1"): Pipe.MTE3, ("L1", "UB"): Pipe.MTE1},
     shared_buffers=True,
     loop_mode=True,

@@ -1,11 +1,11 @@
-"""The 950's calls on tensors that only C++ reaches."""
+"""The 950's calls on tensors as C++ reaches them."""
 
 from pathlib import Path
 
 import numpy as np
 import pytest
 
-from mcore import KernelError, cpp
+from mcore import KernelError, KernelWarning, cpp
 
 X = np.random.default_rng(0).uniform(-4, 4, 288).astype("f4").view("c8")
 A, B, SCALAR = X[:70], X[72:142], 0.5 - 2j
@@ -30,3 +30,12 @@ def test_complex_numbers(a5, kernel, which):
 def test_complex_numbers_have_no_order(a5, kernel):
     with pytest.raises(KernelError, match="has no max for complex64"):
         a5.launch(kernel, 1, X.view("f4"), np.zeros(144, "f4"), 9)
+
+
+def test_sin_cos_needs_its_temporary_buffer_and_overwrites_it(a5, build_cache):
+    program = cpp.Program(Path(__file__).with_name("maths_950.asc"), device=a5)
+    assert program.run(["0"]) == 0
+    with pytest.raises(KernelError, match="at least 544 bytes, and has 512"):
+        program.run(["32"])
+    with pytest.warns(KernelWarning, match="uninitialised"):
+        program.run(["0", "look"])

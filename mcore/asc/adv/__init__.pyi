@@ -17,6 +17,8 @@ from mcore.asc.adv.generators import CumSumInfo as CumSumInfo
 from mcore.asc.adv.layouts import PadParams as PadParams
 from mcore.asc.adv.layouts import TransDataConfig as TransDataConfig
 from mcore.asc.adv.layouts import UnPadParams as UnPadParams
+from mcore.asc.adv.maths_950 import DEFAULT_SINCOS_CONFIG as DEFAULT_SINCOS_CONFIG
+from mcore.asc.adv.maths_950 import SinCosConfig as SinCosConfig
 from mcore.asc.adv.matmul import Matmul as Matmul
 from mcore.asc.adv.matmul import MatmulApiStaticTiling as MatmulApiStaticTiling
 from mcore.asc.adv.matmul import MatmulBatchParams as MatmulBatchParams
@@ -497,6 +499,38 @@ def xor(dst: LocalTensor, src0: LocalTensor | _Number, src1: LocalTensor | _Numb
     """First form: `dst = xor(src0, src1)` on V, for `count` elements or the whole source."""
 
 @overload
+def fma(dst: LocalTensor, src0: LocalTensor, src1: LocalTensor, src2: LocalTensor, count: _Int, temp_buffer: LocalTensor | None = None) -> None:
+    """`dst = src0 * src1 + src2` on V of the 950. The product is not rounded."""
+
+@overload
+def fma(dst: LocalTensor, src0: LocalTensor, src1: LocalTensor, src2: LocalTensor, temp_buffer: LocalTensor, count: _Int) -> None:
+    """First form: `dst = src0 * src1 + src2` on V of the 950. The product is not rounded."""
+
+@overload
+def hypot(dst: LocalTensor, src0: LocalTensor, src1: LocalTensor, count: _Int | None = None, temp_buffer: LocalTensor | None = None, is_reuse_source: _Bool = False) -> None:
+    """`dst = sqrt(src0**2 + src1**2)` on V of the 950. The squares do not overflow."""
+
+@overload
+def hypot(dst: LocalTensor, src0: LocalTensor, src1: LocalTensor, temp_buffer: LocalTensor, count: _Int | None = None, is_reuse_source: _Bool = False) -> None:
+    """First form: `dst = sqrt(src0**2 + src1**2)` on V of the 950. The squares do not overflow."""
+
+@overload
+def rint(dst: LocalTensor, src: LocalTensor, count: _Int | None = None, temp_buffer: LocalTensor | None = None, is_reuse_source: _Bool = False) -> None:
+    """`dst = rint(src)` on V, for `count` elements or the whole source."""
+
+@overload
+def rint(dst: LocalTensor, src: LocalTensor, temp_buffer: LocalTensor, count: _Int | None = None, is_reuse_source: _Bool = False) -> None:
+    """First form: `dst = rint(src)` on V, for `count` elements or the whole source."""
+
+@overload
+def sin_cos(dst0: LocalTensor, dst1: LocalTensor, src: LocalTensor, count: _Int, temp_buffer: LocalTensor | None = None, sin_cos_config: SinCosConfig = SinCosConfig(is_reuse_source=False)) -> None:
+    """`dst0 = sin(src)` and `dst1 = cos(src)` on V of the 950, for angles of any size."""
+
+@overload
+def sin_cos(dst0: LocalTensor, dst1: LocalTensor, src: LocalTensor, temp_buffer: LocalTensor, count: _Int, sin_cos_config: SinCosConfig = SinCosConfig(is_reuse_source=False)) -> None:
+    """First form: `dst0 = sin(src)` and `dst1 = cos(src)` on V of the 950, for angles of any size."""
+
+@overload
 def layer_norm_grad(output_pd_x: LocalTensor, res_for_gamma: LocalTensor, input_dy: LocalTensor, input_x: LocalTensor, input_variance: LocalTensor, input_mean: LocalTensor, input_gamma: LocalTensor, epsilon: _Number, tiling: LayerNormGradTiling, shape_info: LayerNormGradShapeInfo | None = None, temp_buffer: LocalTensor | None = None, is_reuse_source: _Bool = False) -> None:
     """The gradient of `layer_norm` by its input, on V. `res_for_gamma` gets that normalised."""
 
@@ -617,14 +651,6 @@ def softmax_flash_v3(dst: LocalTensor, mean: LocalTensor, exp_sum: LocalTensor, 
     """First form: `softmax_flash_v2` of float16 scores from which `alpha` times their mean was taken, on V."""
 
 @overload
-def fma(dst: LocalTensor, src0: LocalTensor, src1: LocalTensor, src2: LocalTensor, count: _Int, temp_buffer: LocalTensor | None = None) -> None:
-    """`dst = src0 * src1 + src2` on V of the 950. The product is not rounded."""
-
-@overload
-def fma(dst: LocalTensor, src0: LocalTensor, src1: LocalTensor, src2: LocalTensor, temp_buffer: LocalTensor, count: _Int) -> None:
-    """First form: `dst = src0 * src1 + src2` on V of the 950. The product is not rounded."""
-
-@overload
 def is_finite(dst: LocalTensor, src: LocalTensor, count: _Int, temp_buffer: LocalTensor | None = None) -> None:
     """`dst = is_finite(src)` on V of the 950, as 1 or 0 in a bool or a float."""
 
@@ -659,14 +685,6 @@ def logical_or(dst: LocalTensor, src0: LocalTensor, src1: LocalTensor, count: _I
 
 def logical_xor(dst: LocalTensor, src0: LocalTensor, src1: LocalTensor, count: _Int) -> None:
     """`dst = logical_xor(src0, src1)` on V of the 950. All but 0 is true."""
-
-@overload
-def rint(dst: LocalTensor, src: LocalTensor, count: _Int | None = None, temp_buffer: LocalTensor | None = None, is_reuse_source: _Bool = False) -> None:
-    """`dst = rint(src)` on V, for `count` elements or the whole source."""
-
-@overload
-def rint(dst: LocalTensor, src: LocalTensor, temp_buffer: LocalTensor, count: _Int | None = None, is_reuse_source: _Bool = False) -> None:
-    """First form: `dst = rint(src)` on V, for `count` elements or the whole source."""
 
 def where(dst: LocalTensor, src0: LocalTensor | _Number, src1: LocalTensor | _Number, condition: LocalTensor, count: _Int) -> None:
     """On V of the 950, `src0` where the bool `condition` holds, and else `src1`."""

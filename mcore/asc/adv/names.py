@@ -12,13 +12,14 @@ _NAMES = {
         trans_data transpose un_pad""",
     "maths": """axpy bitwise_and bitwise_or bitwise_xor ceil clamp clamp_max clamp_min erf erfc exp
         floor fmod frac log log2 log10 power round sign trunc xor""",
+    "maths_950": "DEFAULT_SINCOS_CONFIG SinCosConfig fma hypot rint sin_cos",
     "norm_gradients": "LayerNormGradShapeInfo layer_norm_grad layer_norm_grad_beta",
     "normalisation": """LNCFG_NORM LayerNormConfig LayerNormPara NLCFG_NOBETA NLCFG_NOGAMMA
         NLCFG_NOOPT NLCFG_NORM NormalizeConfig NormalizePara deep_norm layer_norm normalize
         rmsnorm""",
     "online_softmaxes": "SoftMaxParams softmax_flash softmax_flash_v2 softmax_flash_v3",
-    "predicates": """fma is_finite is_inf is_nan logical_and logical_not logical_or logical_xor
-        rint where""",
+    "predicates": """is_finite is_inf is_nan logical_and logical_not logical_or logical_xor
+        where""",
     "quantisation": """ASCEND_QUANT_DEFAULT_CFG AntiQuantShapeInfo DeQuantMode DequantParams
         QuantConfig anti_quant dequant quant""",
     "quantisation_950": """AntiQuantizeConfig AntiQuantizeParams AntiQuantizePolicy DequantizeConfig

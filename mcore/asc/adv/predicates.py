@@ -1,40 +1,21 @@
-"""The 950's routines that make or use truth values, and two more that only it has."""
+"""The 950's routines that make or use truth values."""
 
 from collections.abc import Callable
 from math import inf
 
-from mcore.asc.adv.elementwise import Use, check_types, mapped, unary, widened
+from mcore.asc.adv.elementwise import check_types
 from mcore.asc.adv.steps.forms import routine, routine_of
 from mcore.asc.adv.steps.operands import Temp, Tile
-from mcore.asc.adv.steps.values import Value, filled, new, step
+from mcore.asc.adv.steps.values import Value, filled
 from mcore.asc.adv.steps.values import where as _where
 from mcore.dispatch.operation import Operation
 from mcore.isa.vector.dtypes import Types
 from mcore.numerics.formats import float32
-from mcore.numerics.rounding import RoundMode
 from mcore.operands.fields import U32, Element
-from mcore.region import Array
 
-_FLOATS, _TRUTHS = Types("", "f16 f32"), Types("", "u8 f16 bf16 f32")
+_TRUTHS = Types("", "u8 f16 bf16 f32")
 _ANY = Types("", "i8 u8 i16 u16 i32 u32 i64 u64 f16 bf16 f32")
 """A bool is stored as a uint8."""
-
-rint = unary("rint", lambda x: x.whole(RoundMode.CAST_RINT), Use(), widened(0), types=_FLOATS)
-
-
-@routine
-def fma(dst: Tile, src0: Tile, src1: Tile, src2: Tile, temp_buffer: Temp, count: U32) -> None:
-    """`dst = src0 * src1 + src2` on V of the 950. The product is not rounded."""
-    check_types(_FLOATS, dst, src0, src1, src2)
-    dtype = dst.dtype
-
-    def fused(out: Array, a: Array, b: Array, c: Array) -> None:
-        out[...] = a.astype(float) * b + c
-
-    def formula(*sources: Value) -> Value:
-        return step(fused, new(dtype, count), sources)
-
-    mapped(formula, Use(), count, temp_buffer, dst, src0, src1, src2)
 
 
 def _store_truths(dst: Tile, truths: Value, count: int) -> None:

@@ -41,6 +41,7 @@ def platform_entries(chip: Chip) -> str:
             "fb0_size": 4096 if arch.fixpipe_v2 else 2048,
             **({"vector_reg_width": 256} if arch.register_vectors else {}),
         },
+        "AICoreMemoryRates": {"ddr_rate": arch.ddr_rate, "l2_rate": arch.l2_rate},
         "AICoreintrinsicDtypeMap": {
             "Intrinsic_mmad": _CUBE_TYPES + ",e4m3e4m3" * arch.fixpipe_v2,
             "Intrinsic_fix_pipe_l0c2out": "f32,s32,f16",

@@ -119,7 +119,7 @@ FIXED_IN_A_BLOCK = {
 }
 """Functions that C++ calls only once in a block, so that they cost a scalar loop nothing."""
 
-BEFORE_TYPES = {"reduce_type"}
+BEFORE_TYPES = {"reduce_type", "sin_cos_config"}
 """Template parameters that come before the operands' types. Others follow them."""
 
 LENGTHS: dict[str, int | str] = {
@@ -140,7 +140,8 @@ BY_HAND = {
 
 TILERS_OF_A_PLATFORM = {
     *(f"get_{each}_max_min_tmp_size" for each in ("broadcast", "round", "top_k", "trans_data")),
-    *(f"get_{each}_max_min_tmp_size" for each in ("fma", "is_inf", "is_nan", "rint")),
+    *(f"get_{each}_max_min_tmp_size" for each in ("fma", "is_inf", "is_nan", "rint", "sin_cos")),
+    "get_sin_cos_tmp_buffer_factor_size",
     *("get_concat_tmp_size", "get_round_tmp_buffer_factor_size", "get_sort_tmp_size"),
     *("get_un_pad_max_min_tmp_size", "top_k_tiling_func"),
 }

@@ -75,7 +75,6 @@ _NAMES = {
         __\w+_(?:extern_array|array_outside_a_function|array_with_an_initialiser|on_an_address_space)__
         __\w+_declaration_of_mixed_kinds__ __specialisation_in_a_class_\w+__
     """,
-    "a figure of the platform": "Get(?:Core|Local)MemBw",
     "graph mode": "OpExecuteContext OpCheckContext InferFormatContext ExeResGenerationContext",
     "host code outside an operator project": "gert ge optiling OpDef",
 }

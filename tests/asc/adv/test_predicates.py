@@ -10,6 +10,7 @@ Y = np.resize([0, 1 + 2**-10, -1], 32)
 CALLS = {
     "rint": (lambda out, x, y, _: adv.rint(out, x, 32), lambda x, y: np.rint(x)),
     "fma": (lambda out, x, y, _: adv.fma(out, x, y, y, 32), lambda x, y: x * y + y),
+    "hypot": (lambda out, x, y, _: adv.hypot(out, x, y), np.hypot),
     "is_finite": (lambda out, x, y, _: adv.is_finite(out, x, 32), lambda x, y: np.isfinite(x)),
     "is_inf": (lambda out, x, y, _: adv.is_inf(out, x, 32), lambda x, y: np.isinf(x)),
     "is_nan": (lambda out, x, y, _: adv.is_nan(out, x, 32), lambda x, y: np.isnan(x)),

@@ -96,7 +96,7 @@ def _stack() -> tuple[int, int] | None:
 
 
 class Temp:
-    """The temporary buffer, or if none is given the stack buffer. The 950 leaves either alone."""
+    """The temporary buffer, or if none is given the stack buffer. The 950 seldom uses either."""
 
     def __init__(self, tensor: LocalTensor | None = None) -> None:
         self._tensor = tensor
@@ -127,7 +127,17 @@ class Temp:
 
     def need(self, nbytes: int) -> None:
         """Refuse a buffer with fewer bytes."""
-        if not nbytes or running.core.arch.register_vectors or nbytes <= self._find()[1]:
+        if nbytes and not running.core.arch.register_vectors:
+            self._refuse_below(nbytes)
+
+    def occupy(self, nbytes: int) -> None:
+        """Overwrite the first `nbytes`, also on the 950."""
+        self._refuse_below(nbytes)
+        home = self._find()[0]
+        Recording.current.destroyed.append(Extent(home, home.address, home.address + nbytes))
+
+    def _refuse_below(self, nbytes: int) -> None:
+        if nbytes <= self._find()[1]:
             return
         name, has = Recording.current.name, self._find()[1]
         if self._tensor is not None:

@@ -14,10 +14,11 @@ _COPIES = {
     "acos": (6, 2), "acosh": (2, 1), "asin": (6, 2), "asinh": (3, 3), "atan": (12, 5),
     "atanh": (4, 1), "axpy": (4, 0), "ceil": (2, 1), "cos": (8, 3, 2), "cosh": (6, 2),
     "digamma": (16, 7, 6), "erf": (8, 3), "erfc": (16, 7), "exp": (8, 3, 2), "floor": (2, 0),
-    "fmod": (8, 1), "frac": (4, 0), "geglu": (4, 0), "lgamma": (26, 8, 7), "log": (0, 0),
-    "log2": (2, 0), "log10": (0, 0), "reglu": (6, 0), "round": (1, 0), "sigmoid": (1, 1),
-    "sign": (3, 3), "silu": (0, 0), "sin": (8, 3, 2), "sinh": (4, 1), "swiglu": (6, 0),
-    "swish": (0, 0), "tan": (10, 4), "tanh": (4, 1), "trunc": (2, 1), "xor": (1, 1),
+    "fmod": (8, 1), "frac": (4, 0), "geglu": (4, 0), "hypot": (0, 0), "lgamma": (26, 8, 7),
+    "log": (0, 0), "log2": (2, 0), "log10": (0, 0), "reglu": (6, 0), "round": (1, 0),
+    "sigmoid": (1, 1), "sign": (3, 3), "silu": (0, 0), "sin": (8, 3, 2), "sinh": (4, 1),
+    "swiglu": (6, 0), "swish": (0, 0), "tan": (10, 4), "tanh": (4, 1), "trunc": (2, 1),
+    "xor": (1, 1),
 }
 """The copies of its source that a routine asks for: of 16-bit elements, of 32-bit elements, and
 of those if it may overwrite the source."""
@@ -50,6 +51,15 @@ def get_silu_tmp_size(shape: Shape, type_size: int, is_reuse_source: bool) -> Ma
 get_swish_tmp_size = get_silu_tmp_size
 get_fma_max_min_tmp_size = get_rint_max_min_tmp_size = get_silu_tmp_size
 get_is_inf_max_min_tmp_size = get_is_nan_max_min_tmp_size = get_silu_tmp_size
+
+
+def get_sin_cos_max_min_tmp_size(shape: Shape, type_size: int, is_reuse_source: bool) -> MaxMin:
+    nbytes = 8 * padded(prod(shape), 32) + 32
+    return MaxMin(nbytes, nbytes)
+
+
+def get_sin_cos_tmp_buffer_factor_size(type_size: int) -> Factor:
+    return Factor(2, 32) if type_size == 4 else Factor(4, 0)
 
 
 def get_swiglu_max_min_tmp_size(

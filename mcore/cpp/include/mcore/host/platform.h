@@ -55,6 +55,12 @@ public:
                                     "SoCInfo.memory_size"};
         if (type < LocalMemType::RESERVED) bytes = Number(keys[int(type)]);
     }
+    // In bytes for each cycle. The manual reserves the other memories.
+    void GetLocalMemBw(LocalMemType type, uint64_t& rate) const {
+        rate = type == LocalMemType::L2    ? Number("AICoreMemoryRates.l2_rate")
+               : type == LocalMemType::HBM ? Number("AICoreMemoryRates.ddr_rate")
+                                           : 0;
+    }
 
     static const char* Find(const std::string& key) {
         const char* found = strstr(mcore::platform_entries(), (key + "=").c_str());
@@ -138,6 +144,9 @@ public:
         if (type == CoreMemType::UB) bytes -= reserved_ub;
         if (type == CoreMemType::FB) bytes = Number("AICoreSpec.fb0_size");
         if (type == CoreMemType::BT) bytes = Number("AICoreSpec.bt_size");
+    }
+    void GetCoreMemBw(CoreMemType type, uint64_t& rate) const {
+        fe::PlatFormInfos().GetLocalMemBw(fe::LocalMemType(type), rate);
     }
 
     // The blocks of a mixed kernel that give `slices` vector cores, or 0 if there are too few.
