@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from importlib import import_module
 
 from launcher import CLEAN, COMMANDS, INTERRUPTED, USAGE
-from launcher.console import explain, print_json
+from launcher.console import discard_stdout, explain, print_json
 from launcher.values import choice
 
 _YOUNG_OBJECTS = 100_000
@@ -31,7 +31,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         message = "\n".join(["interrupted", *getattr(interrupt, "__notes__", ())])
         status = INTERRUPTED
     except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        discard_stdout()
         return USAGE
     except Exception as error:
         message, status = f"error: {explain(error)}", USAGE

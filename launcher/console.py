@@ -1,5 +1,6 @@
 """What the commands print: one-line errors, JSON and progress bars."""
 
+import os
 import sys
 import traceback
 from collections.abc import Callable, Iterator
@@ -60,6 +61,20 @@ def print_json(value: dict[str, Any]) -> None:
 def stdout_reserved(reserved: bool) -> AbstractContextManager[object]:
     """For `--json`: what operators and kernels print inside the block goes to standard error."""
     return redirect_stdout(sys.stderr) if reserved else nullcontext()
+
+
+@contextmanager
+def reader_may_leave() -> Iterator[None]:
+    """For printing before files are saved, which a reader such as `head` must not prevent."""
+    try:
+        yield
+        sys.stdout.flush()
+    except BrokenPipeError:
+        discard_stdout()
+
+
+def discard_stdout() -> None:
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def print_above_bar(text: str) -> None:

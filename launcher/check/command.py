@@ -6,6 +6,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
+from contextlib import nullcontext
 from pathlib import Path
 from queue import Empty, SimpleQueue
 
@@ -74,7 +75,8 @@ def main(argv: Sequence[str]) -> int:
             for result in _results(runner, found, args, show):
                 results.append(result)
                 if not args.json:
-                    console.print_above_bar(formats.text(result))
+                    with console.reader_may_leave() if targets else nullcontext():
+                        console.print_above_bar(formats.text(result))
     except KeyboardInterrupt:
         stopped = "interrupted"
     except ConnectionAbortedError as error:
@@ -83,11 +85,12 @@ def main(argv: Sequence[str]) -> int:
     results.sort(key=lambda result: list(found).index(result.path))
     left = [path for path in found if path not in {result.path for result in results}]
     ok, seconds = all(result.ok for result in results), time.monotonic() - started
-    if args.json:
-        facts = {"ok": ok and not left, "error": stopped or None, "seconds": seconds}
-        console.print_json(facts | {"operators": results, "unfinished": left})
-    else:
-        print(formats.totals(results, left, seconds))
+    with console.reader_may_leave():
+        if args.json:
+            facts = {"ok": ok and not left, "error": stopped or None, "seconds": seconds}
+            console.print_json(facts | {"operators": results, "unfinished": left})
+        else:
+            print(formats.totals(results, left, seconds))
     for name, path in targets.items():
         with files.replacing(path) as file:
             file.write(_FILES[name](results, left))

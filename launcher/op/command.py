@@ -89,7 +89,8 @@ def main(argv: Sequence[str]) -> int:
             with console.progress("core", args.op) as device.progress:
                 trial = _run(args, problem, device, sources)
             facts = summary.facts(args, problem, trial, device)
-    _show(args, facts, trial)
+    with console.reader_may_leave():
+        _show(args, facts, trial)
     if args.report:
         reporting.save(summary.page(facts, trial), args.report)
     return CLEAN if trial.ok else FAILED

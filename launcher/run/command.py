@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from launcher import CLEAN, FAILED, files, options, profiling, reporting
-from launcher.console import print_json, stdout_reserved
+from launcher.console import print_json, reader_may_leave, stdout_reserved
 from launcher.run import program, script
 from launcher.run.session import Session
 from launcher.tally import tally
@@ -115,13 +115,14 @@ def _conclude(args: argparse.Namespace, session: Session, status: int) -> int:
     if args.bare:
         *others, last = program.NOT_CHECKED_WHEN_BARE
         print(f"mcore: --bare does not check {', '.join(others)}, or {last}", file=sys.stderr)
-    if args.json:
-        findings = [finding.as_json() for finding in merge(session.findings)]
-        facts = {"ok": status == CLEAN, "launches": session.launches, "findings": findings}
-        facts |= {"not_checked": program.NOT_CHECKED_WHEN_BARE} if args.bare else {}
-        print_json(facts | ({"profile": profiling.facts(timed)} if timed else {}))
-    elif timed:
-        print(profiling.text(timed))
+    with reader_may_leave():
+        if args.json:
+            findings = [finding.as_json() for finding in merge(session.findings)]
+            facts = {"ok": status == CLEAN, "launches": session.launches, "findings": findings}
+            facts |= {"not_checked": program.NOT_CHECKED_WHEN_BARE} if args.bare else {}
+            print_json(facts | ({"profile": profiling.facts(timed)} if timed else {}))
+        elif timed:
+            print(profiling.text(timed))
     if args.report:
         _save_report(args, session, status)
     return status

@@ -80,7 +80,14 @@ def main(argv: Sequence[str]) -> int:
         points = fitting
 
     ok = bool(fitting) and all(point.status != study.FAILED for point in points)
-    _show(args, chip, case, points, ok, outcome.findings)
+    title = f"{args.op} on {chip.name}"
+    with console.reader_may_leave():
+        _show(args, title, chip, case, points, ok, outcome.findings)
+    if args.csv and args.csv != _STDOUT:
+        with files.replacing(args.csv) as file:
+            file.write(tables.as_csv(points).encode())
+    if args.plot and any(point.chip_us for point in points):
+        plots.save(plots.of_study(title, points), args.plot)
     if args.report:
         _save_report(args, device, points, ok, outcome)
     return CLEAN if ok else FAILED
@@ -97,13 +104,14 @@ def _check_files(args: argparse.Namespace) -> None:
 
 def _show(
     args: argparse.Namespace,
+    title: str,
     chip: Chip,
     case: Case,
     points: list[Point],
     ok: bool,
     findings: list[Finding],
 ) -> None:
-    title, prints_csv = f"{args.op} on {chip.name}", args.csv == _STDOUT
+    prints_csv = args.csv == _STDOUT
     if args.json:
         about = {"op": args.op, "chip": chip.name, "case": case, "warm_l2": args.warm_l2}
         rows = [vars(point) for point in points]
@@ -114,11 +122,6 @@ def _show(
         sys.stdout.write(
             tables.as_csv(points) if prints_csv else tables.as_text(title, points, args.warm_l2)
         )
-    if args.csv and not prints_csv:
-        with files.replacing(args.csv) as file:
-            file.write(tables.as_csv(points).encode())
-    if args.plot and any(point.chip_us for point in points):
-        plots.save(plots.of_study(title, points), args.plot)
 
 
 def _save_report(

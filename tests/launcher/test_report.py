@@ -227,3 +227,23 @@ def test_check_shows_its_table_and_is_no_pass_without_a_reference(opened, comman
 def test_a_bad_name_is_refused_before_the_run(command, name, message):
     status, out, err = command("--op", "softmax", "--report", name)
     assert (status, out) == (2, "") and message in err
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        ["--op", "softmax", "--cores", "2"],
+        ["scale", "--op", "softmax", "--cores", "1", "2"],
+        ["run", "--profile", "quiet.py"],
+        ["check", SCALE, "--invent", "--cores", "2"],
+    ],
+    ids=["op", "scale", "run", "check"],
+)
+def test_the_page_is_saved_although_nobody_reads_the_output(start, tmp_path, monkeypatch, words):
+    monkeypatch.setenv("PYTHONUNBUFFERED", "1")
+    (tmp_path / "quiet.py").write_text(SCRIPT.replace("RACES = True", ""))
+    at = 1 if words[0] == "run" else len(words)
+    process = start(*words[:at], "--report", "r.html", *words[at:])
+    process.stdout.close()
+    assert process.wait() == 0
+    assert b"</html>" in (tmp_path / "r.html").read_bytes()
