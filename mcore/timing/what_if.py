@@ -23,6 +23,8 @@ _DISTINCT_STEP = 30
 """Analysing a distinct step costs about as much as passing over so many steps."""
 _TRACE = 1000
 """Starting on a trace costs about as much as passing over so many steps."""
+_UNCHECKED_SPEEDUP = 2
+"""An analysis that seeks no hazards is at least so many times as quick."""
 
 
 class WhatIf:
@@ -39,14 +41,14 @@ class WhatIf:
         self.steps_of_a_try = sum(map(_cost, self.listings.values()))
         """What it takes to estimate a change that touches every trace."""
         self._analysed: dict[tuple[frozenset[Change], int], Summary] = {}
-        self._variants: dict[frozenset[Change], Accesses] = {}
         self._edited: dict[int, Listing] = {}
         """The listing behind each changed summary, by the summary's id."""
         self._estimates: dict[frozenset[Change], Estimate] = {}
 
     def estimate(self, changes: Sequence[Change]) -> Estimate:
         if (key := frozenset(changes)) not in self._estimates:
-            self._estimates[key] = self._estimate(self._variant(changes))
+            timed = {trace: self._timed(changes, trace) for trace in self.listings}
+            self._estimates[key] = self._estimate(self._accesses(timed))
         return self._estimates[key]
 
     def without_scalar_waits(self, stack: Stack) -> Estimate:
@@ -69,7 +71,9 @@ class WhatIf:
             within_cores += self._summary(changes, key).findings
             if found := self._new(within_cores):
                 break
-        found = found or self._new(self._between_cores(self._variant(changes)))
+        if not found:
+            changed = {key: self._summary(changes, key) for key in self.listings}
+            found = self._new(self._between_cores(self._accesses(changed)))
         return sorted(found, key=lambda finding: finding.implied)
 
     def shortage(self, changes: Sequence[Change]) -> str:
@@ -100,11 +104,17 @@ class WhatIf:
         above = [r.lo for r in regions if r.memory == memory and r.hi > top]
         return max(min([self.base.chip.capacity(memory), *above]) - top, 0)
 
-    def _variant(self, changes: Sequence[Change]) -> Accesses:
-        if (known := frozenset(changes)) not in self._variants:
-            changed = {key: self._summary(changes, key) for key in self.listings}
-            self._variants[known] = self._accesses(changed)
-        return self._variants[known]
+    def _timed(self, changes: Sequence[Change], key: int) -> Summary:
+        """A summary that serves for an estimate. Searching a trace that is full of races is slow,
+        so that is left out, unless auto-sync's edges depend on it."""
+        summary = self._summaries[key]
+        if summary.rules.auto_sync or (frozenset(changes), key) in self._analysed:
+            return self._summary(changes, key)
+        edited = applied(changes, self.listings[key], self.programs[key].reservations)
+        if edited is self.listings[key]:
+            return summary
+        self.steps_taken += _cost(edited) // _UNCHECKED_SPEEDUP
+        return analyse(edited, summary.rules._replace(check=False))
 
     def _summary(self, changes: Sequence[Change], key: int) -> Summary:
         """The summary of one trace after the changes."""
