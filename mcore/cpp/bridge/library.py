@@ -23,6 +23,7 @@ from mcore.cpp.protocol.vector_unit import VectorUnit
 from mcore.cpp.toolchain import build
 from mcore.cpp.toolchain.kernels import Entry, Kernels
 from mcore.cpp.toolchain.layout import Layout
+from mcore.cpp.toolchain.subscripts import Subscripts
 from mcore.findings import NOWHERE, Fault, Frame, Stack
 from mcore.region import Array
 
@@ -112,10 +113,9 @@ class Library:
     def is_function(self, address: int) -> bool:
         return address - self._origin in self._kernels.functions
 
-    def stores_after(self, return_address: int) -> bool:
-        """Whether the check of an index that returns there is that of a store."""
-        # A call's relocation is its last four bytes.
-        return return_address - 4 - self._origin in self._kernels.array_stores
+    @property
+    def subscripts(self) -> Subscripts:
+        return self._kernels.subscripts
 
     def translated(self, data: bytes, host: "Library") -> bytes:
         """`data`, with this library's functions in place of those of the same source in `host`."""

@@ -103,9 +103,12 @@ class RawAccesses(Services):
                 help="make the buffer larger, or the index smaller",
             )
 
-    def past_array(self, index: int, array: str, return_address: int) -> None:
+    def past_array(self, index: int, array: str, file: str, line: int, column: int) -> None:
         """A load only warns, since operators copy whole arrays of which they use a part."""
-        stores = self._library.stores_after(return_address)
+        subscripts, place = self._library.subscripts, f"{file}:{line}:{column}"
+        if index > 0 and subscripts.is_open_ended(place, array):
+            return
+        stores = subscripts.is_store(place, array)
         self._core.report(
             "out-of-bounds",
             f"{'a store' if stores else 'an index'} lies outside its C++ array",

@@ -245,8 +245,8 @@ void __ubsan_handle_out_of_bounds(const UbsanBounds* where, int64_t index) {
     if (!job.on_core || writing || simt::in_child) return;
     const int unused_bits = 64 - (1 << (where->index->info >> 1));
     if (where->index->info & 1 && unused_bits > 0) index = index << unused_bits >> unused_bits;
-    const auto caller = uint64_t(__builtin_return_address(0));
-    call("past_array", Operand(index), mcore::Name{where->array->name}, Operand(caller));
+    call("past_array", Operand(index), mcore::Name{where->array->name}, mcore::Name{where->file},
+         Operand(where->line), Operand(where->column));
 }
 
 // toolchain/build.py finds the names of these functions here, and gives them to the linker.

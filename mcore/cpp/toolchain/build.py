@@ -17,7 +17,6 @@ from pathlib import Path
 
 from mcore.cpp.bindings import data_types, registers, simt
 from mcore.cpp.toolchain import (
-    array_stores,
     cache,
     diagnostics,
     dialect,
@@ -26,6 +25,7 @@ from mcore.cpp.toolchain import (
     line_table,
     manifests,
     protocol_headers,
+    subscripts,
 )
 from mcore.cpp.toolchain.cann_headers import stand_ins
 from mcore.cpp.toolchain.inspection import inspect
@@ -64,7 +64,7 @@ _KERNEL = [
     # A struct that is passed or returned by value gets no hook, unless a constructor copies it.
     "-fno-elide-constructors",
     *(
-        "-fsanitize=thread,bounds,integer-divide-by-zero",
+        "-fsanitize=thread,bounds-strict,integer-divide-by-zero",
         "--param=tsan-instrument-func-entry-exit=0",
     ),
     "--param=tsan-distinguish-volatile=1",
@@ -266,10 +266,12 @@ def link(units: Sequence[str], layouts: bool = True, others: Sequence[str | Path
     ]
 
     uses_registers = any(registers.MARK in unit for unit in units)
+    indexed = subscripts.Subscripts()
 
     def library(target: Path, compiling: list[str], linking: list[str]) -> Path:
         def compiled(unit: str, target: Path) -> None:
             command = ["-c", *flags, *compiling, "-x", "c++-cpp-output", "-", "-o", str(target)]
+            command.append(subscripts.flag(listing := target.with_suffix(".gimple")))
             try:
                 said = _run([*_command(), *command], unit).stderr
             except BuildError as error:
@@ -278,6 +280,9 @@ def link(units: Sequence[str], layouts: bool = True, others: Sequence[str | Path
                 return compiled(mended, target)
             if errors := diagnostics.dropped_code(said):
                 raise BuildError(f"the source is wrong: {lacks.first_error(errors)}", errors)
+            if listing.exists():  # A unit without a function has none.
+                indexed.read(listing)
+                listing.unlink()
 
         objects = [target.with_name(f"{index}.o") for index in range(len(units))]
         with ThreadPoolExecutor(len(os.sched_getaffinity(0)) + 1) as pool:
@@ -305,7 +310,7 @@ def link(units: Sequence[str], layouts: bool = True, others: Sequence[str | Path
                 built, layouts, lambda: library(work / "optimised.so", ["-O1"], ["-shared"])
             )
         stripped.result()
-        kernels.array_stores = array_stores.find(built, lines.result(), tool)
+        kernels.subscripts = indexed
         built.unlink()
         (work / "optimised.so").unlink(missing_ok=True)
         folded = libraries.folders(units)

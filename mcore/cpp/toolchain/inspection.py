@@ -99,18 +99,6 @@ def inspect(library: Path, layouts: bool, optimised: Callable[[], Path]) -> Kern
     return kernels
 
 
-def calls(library: Path) -> list[tuple[int, str]]:
-    """Each place at which the code names a function or an imported symbol, in order."""
-    sections = _sections(library.read_bytes())
-    table = list(_symbols(sections))
-    named = ((place, table[target]) for place, target, _ in _relocations(sections))
-    return sorted(
-        (place, symbol.name)
-        for place, symbol in named
-        if symbol.kind == _FUNCTION or not symbol.section
-    )
-
-
 def _is_doubtful(kernels: Kernels, kernel: int) -> bool:
     """Whether the kernel's type depends on positions that are passed to LocalTensor.
 

@@ -11,6 +11,7 @@ from typing import NamedTuple
 from mcore.chip import BLOCK
 from mcore.cpp.protocol.launches import ANY_KEY
 from mcore.cpp.toolchain.layout import Layout
+from mcore.cpp.toolchain.subscripts import Subscripts
 from mcore.grid import KernelType
 
 _NOT_A_TABLE = re.compile("mcore|^_ZZ?N7AscendC|^_Z(?:T|Z?N?St)")
@@ -103,8 +104,7 @@ class Kernels:
     """What kernels use once constants are propagated, where that could change their type."""
     references: bytes = b""
     """Pairs of int64: a place in the code, and the function that it names or `INSTRUCTION`."""
-    array_stores: set[int] = field(default_factory=set)
-    """The places of the checks of an index that stand before a store. See `array_stores.py`."""
+    subscripts: Subscripts = field(default_factory=Subscripts)
     _entries: dict[tuple[int, ...], Entry] = field(default_factory=dict)
 
     def entry(self, roots: tuple[int, ...]) -> Entry:

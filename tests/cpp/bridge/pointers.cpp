@@ -19,10 +19,19 @@ static void Store(__gm__ int32_t* to, int32_t value)
 }
 
 // Each array has four elements, and harmless bytes on either side.
+struct Single {
+    int32_t only[1], after;
+    void Set(int32_t n) { only[n] = 1; }  // array of one
+};
+
+#define COPY(to, at, from, index) to[at] = from[index]
+
 static void Index(int32_t* y, int32_t n, int way)
 {
     struct { int32_t rows[3][4]; Triple triples[4], spare; int32_t other; } own{}, *const p = &own;
     const decltype(own) constant{};
+    struct { int32_t first, last[4]; } endings[2]{}, *const ending = endings;
+    int32_t wide[8]{};
     switch (way) {
     case 40: y[0] = own.rows[1][n]; break;  // load
     case 41: p->other = p->rows[1][n]; break;  // load into a member
@@ -30,11 +39,21 @@ static void Index(int32_t* y, int32_t n, int way)
     case 43: if (p->rows[1][n]) p->other = 1; break;  // condition
     case 44: y[p->rows[1][n]] = 1; break;  // index of a store
     case 45: p->spare = Rotated({1, 2, p->rows[1][n]}); break;  // load into braces
-    case 46: own.rows[1][n] = 1, y[0] = &own.rows[1][4] - own.rows[1]; break;  // store
-    case 47: p->rows[1][n] = p->other; break;  // store of a member
-    case 48: p->rows[1][n] += p->other; break;  // sum
-    case 49: p->rows[1][n]++; break;  // increment
-    case 50: p->triples[n].b = 1; break;  // store to a field
+    case 46: COPY(wide, n + 1, p->rows[1], n); break;  // load in a macro
+    case 47: y[0] = ending->last[n]; break;  // load of a last member
+    case 48: own.rows[1][n] = 1, y[0] = &own.rows[1][4] - own.rows[1]; break;  // store
+    case 49: p->rows[1][n] = p->other; break;  // store of a member
+    case 50: p->rows[1][n] += p->other; break;  // sum
+    case 51: p->rows[1][n]++; break;  // increment
+    case 52: p->triples[n].b = 1; break;  // store to a field
+    case 53: ++p->rows[1][n]; break;  // prefix increment
+    case 54: p->rows[1][n] |= Rotated({1, 2, 3}).a; break;  // update by a call
+    case 55: COPY(p->rows[1], n, wide, n + 1); break;  // store in a macro
+    case 56: p->rows[1][n]  // store over two lines
+                 = 1; break;
+    case 57: ending->last[n] = 1; break;  // store to a last member
+    case 58: { struct Queue { int32_t size, items[1]; }; ((Queue*)y)->items[n] = 7; break; }
+    case 59: Single().Set(n); break;
     }
 }
 

@@ -168,8 +168,10 @@ def test_a_copy_of_gm_may_include_unwritten_bytes_but_not_only_those(a2, run):
 
 
 ARRAY_LOADS = ["load", "load into a member", "load of a constant", "condition", "index of a store"]
-ARRAY_LOADS += ["load into braces"]
+ARRAY_LOADS += ["load into braces", "load in a macro", "load of a last member"]
 ARRAY_STORES = ["store", "store of a member", "sum", "increment", "store to a field"]
+ARRAY_STORES += ["prefix increment", "update by a call", "store in a macro"]
+ARRAY_STORES += ["store over two lines", "store to a last member"]
 
 
 @pytest.mark.parametrize(("key", "name"), list(enumerate(ARRAY_LOADS + ARRAY_STORES, 40)))
@@ -180,3 +182,9 @@ def test_an_index_outside_the_kernels_own_array_is_an_error_in_a_store(run, key,
         finding = min(run(key, zeros(), n=n), key=lambda each: each.severity != "error")
         assert (finding.kind, finding.severity, mark(finding)) == ("out-of-bounds", severity, name)
         assert finding.detail.startswith(f"the index is {n}, ") and "[4]" in finding.detail
+
+
+def test_a_member_of_one_element_may_stand_for_a_longer_array(run):
+    y = zeros()
+    assert run(58, y, n=5) == [] and y[6] == 7
+    assert [(f.severity, mark(f)) for f in run(59, zeros(), n=1)] == [("error", "array of one")]
