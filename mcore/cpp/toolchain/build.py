@@ -30,6 +30,7 @@ from mcore.cpp.toolchain import (
 from mcore.cpp.toolchain.cann_headers import stand_ins
 from mcore.cpp.toolchain.inspection import inspect
 from mcore.cpp.toolchain.spaces import probe
+from mcore.cpp.toolchain.syntax import macro_lines
 from mcore.isa.reg import lanes
 from mcore.numerics import small_floats
 from mcore.runtime.system import limits
@@ -226,12 +227,19 @@ def vector_unit() -> Path:
     return cache.provide(_vector_unit_entry(), make) / "vector_unit.so"
 
 
-def preprocess(source: Path, options: Sequence[str], after: str = "", rewrite: bool = True) -> str:
+def preprocess(
+    source: Path,
+    options: Sequence[str],
+    after: str = "",
+    rewrite: bool = True,
+    unless: Sequence[str] = (),
+) -> str:
     """`source` with its headers, which include ours whether it asks or not, and then `after`.
 
     Lines of #define and #undef name the macros that the preprocessor expanded or tested. At the
     end, an `#undef mcore_zero_NAME` stands for each NAME that an #if took for 0, being no macro.
-    Without `rewrite` the text stays in the chip's dialect, which is enough to read it.
+    Without `rewrite` the text stays in the chip's dialect, which is enough to read it. It also
+    does if it uses one of the macros in `unless`, for which the caller will preprocess it again.
     """
     if not source.is_file():
         raise FileNotFoundError(f"there is no source file {source}")
@@ -243,13 +251,14 @@ def preprocess(source: Path, options: Sequence[str], after: str = "", rewrite: b
     def make(work: Path) -> list[str]:
         done = _run([*_command(), *command, "-MMD", "-MF", work / "rule", "-MT", "unit"], after)
         zeros = sorted(set(re.findall(r"(\w+)\W is not defined, evaluates to", done.stderr)))
-        text = dialect.standard(done.stdout) if rewrite else done.stdout
+        is_final = rewrite and {found[1] for found in macro_lines(done.stdout)}.isdisjoint(unless)
+        text = dialect.standard(done.stdout) if is_final else done.stdout
         text += libraries.pragmas(source, options)
         text += "".join(f"\n#undef mcore_zero_{name}" for name in zeros)
         (work / "text").write_bytes(f"{text}\n".encode(errors="surrogateescape"))
         return manifests.prerequisites(work / "rule")
 
-    inputs = [*identity(), *command, after, str(rewrite), _own_digest()]
+    inputs = [*identity(), *command, after, str(rewrite), *unless, _own_digest()]
     made = manifests.provide("text", inputs, make)
     return (made / "text").read_bytes().decode(errors="surrogateescape")
 

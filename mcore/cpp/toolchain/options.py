@@ -78,11 +78,13 @@ def compiler_options(chip: Chip, include: Paths, defines: Defines) -> list[str]:
     ]
 
 
-def _preprocessed(path: Path, options: list[str], after: str, rewrite: bool) -> Source:
+def _preprocessed(
+    path: Path, options: list[str], after: str, rewrite: bool, unless: Sequence[str] = ()
+) -> Source:
     """An #if takes 0 for a name that is no macro. That is refused where the toolkit defines it."""
-    source = Source(build.preprocess(path, options, after, rewrite))
+    source = Source(build.preprocess(path, options, after, rewrite, unless))
     if "-DMCORE_TYPE_MACROS" not in options and not source.zeros.isdisjoint(CONSTANTS):
-        return _preprocessed(path, [*options, "-DMCORE_TYPE_MACROS"], after, rewrite)
+        return _preprocessed(path, [*options, "-DMCORE_TYPE_MACROS"], after, rewrite, unless)
     for name in sorted(source.zeros) if "-DMCORE_PROJECT" not in options else ():
         example = next((text for form, text in _TOOLKIT_MACROS if re.match(form, name)), None)
         if example:
@@ -111,8 +113,9 @@ def sources(
     given = {option[2:].partition("=")[0] for option in options}
     if len(asked := [kind for kind in macros if not given.isdisjoint(macros[kind])]) == 1:
         return dict.fromkeys(macros, built_for(asked[0]))
-    source = _preprocessed(path, options, after, rewrite)
-    if source.macros.isdisjoint(["g_coreType", *macros[AIC], *macros[AIV]]):
+    by_kind = ["g_coreType", *macros[AIC], *macros[AIV]]
+    source = _preprocessed(path, options, after, rewrite, unless=by_kind)
+    if source.macros.isdisjoint(by_kind):
         return {AIC: source, AIV: source}
     with ThreadPoolExecutor() as pool:
         return dict(zip(macros, pool.map(built_for, macros)))

@@ -6,11 +6,10 @@ from typing import NamedTuple
 from mcore.cpp.bindings import c_api_950, simt
 from mcore.cpp.bindings.declarations import declarations
 from mcore.cpp.toolchain import launches
-from mcore.cpp.toolchain.syntax import LITERAL, collapsed, enclosed, in_code
+from mcore.cpp.toolchain.syntax import LITERAL, collapsed, enclosed, in_code, macro_lines
 from mcore.grid import AIC, AIV
 
 _MARKER = re.compile(r'\n(# \d+ "(.*)".*)')
-_MACRO = re.compile(r"\n#(?:define|undef) (\w+).*")
 _SYSTEM = " 3", " 3 4"
 _QUALIFIER = re.compile(r"__(?<!\w__)(?P<word>global|vector|cube|mix)__\b")
 _PUNCTUATION = re.compile(rf"{LITERAL}|[(){{;]")
@@ -50,7 +49,7 @@ class Source:
 
     def _without_macros(self, text: str) -> str:
         at, pieces = 0, list[str]()
-        for found in in_code(_MACRO, text):
+        for found in macro_lines(text):
             self.macros.add(found[1])
             pieces.append(text[at : found.start() + 1])
             at = found.end()

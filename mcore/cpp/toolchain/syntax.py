@@ -19,6 +19,11 @@ def in_code(pattern: re.Pattern[str], text: str) -> Iterator[re.Match[str]]:
             yield found
 
 
+def macro_lines(preprocessed: str) -> Iterator[re.Match[str]]:
+    """The #define and #undef lines, each with the line break before it. Group 1 is the name."""
+    return in_code(re.compile(r"\n#(?:define|undef) (\w+).*"), preprocessed)
+
+
 def enclosed(text: str, start: int) -> str:
     """What lies between the bracket at `start` and its partner."""
     opener, depth = text[start], 0
