@@ -173,8 +173,12 @@ def _calls(text: str, name: str) -> Iterator[list[str]]:
 
 
 def _selections(text: str) -> list[list[str]]:
-    """The parts of each `ASCENDC_TPL_ARGS_SEL`. As in the toolkit, those after it count too."""
+    """The parts of each `ASCENDC_TPL_ARGS_SEL`.
+
+    As in the toolkit, those after it count too, and the comma between two may be missing.
+    """
     groups: list[list[str]] = []
+    text = re.sub(r"\)(?=\s*ASCENDC_TPL_\w+_SEL\b)", "),", text)
     for items in _calls(text, "ASCENDC_TPL_SEL"):
         for item in items:
             if inner := list(_calls(item, "ASCENDC_TPL_ARGS_SEL")):

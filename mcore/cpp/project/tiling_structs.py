@@ -27,12 +27,13 @@ class TilingStructs:
         return _layout(struct["name"], struct, 0, 0) if struct else None
 
     def declarations(self, defined: Callable[[str], bool]) -> str:
-        """C++ for all the structs, but for those that the kernel has `defined` itself."""
+        """C++ for all the structs, but for those that are or hold one that the kernel `defined`."""
         ordered = {each["name"]: each for top in self._by_key.values() for each in _within(top)}
         # Every kernel has the routines' structs already.
         lines, library = [], {*map(tilers.struct_name, tilers.STRUCTS)}
         for name, struct in ordered.items():
-            if name not in library and not defined(name):
+            held = {each["name"] for each in _within(struct)} - library
+            if name not in library and not any(map(defined, held)):
                 members = " ".join(map(_member, struct["fields"]))
                 lines.append(f"struct alignas(8) {name} {{ {members} }};")
         return "\n".join(lines)

@@ -8,6 +8,7 @@ import pytest
 
 from mcore.cpp import TensorSpec, Unsupported, load_operator
 from mcore.cpp.project.tensor_spec import stored, unpacked
+from mcore.cpp.project.tiling_structs import TilingStructs
 
 SEVERAL = Path(__file__).with_name("several")
 SEEN = TensorSpec(14, np.int64)
@@ -73,3 +74,12 @@ def test_int4_is_packed_with_the_first_element_in_the_low_bits():
     values = np.array([1, -2, 7], ml_dtypes.int4)
     assert stored(values).tolist() == [0xE1, 0x07]
     assert unpacked(stored(values), TensorSpec.of(values)).tolist() == [1, -2, 7]
+
+
+def test_a_struct_is_not_generated_around_one_that_the_kernel_defines():
+    def struct(name, kind):
+        return {"name": name, "fields": [{"name": "field", "type": kind, "count": 0}]}
+
+    structs = TilingStructs("Op", {"Op": struct("Outer", struct("Inner", "int32"))})
+    assert structs.declarations(lambda name: False).count("struct") == 2
+    assert structs.declarations(lambda name: name == "Inner") == ""

@@ -134,3 +134,8 @@ struct Operator {
 };
 
 }  // namespace ge
+
+template <>
+struct std::hash<ge::AscendString> {
+    size_t operator()(const ge::AscendString& text) const { return std::hash<std::string>()(text.GetString()); }
+};

@@ -25,6 +25,8 @@ REGISTER_TILING_DATA_CLASS(Faulty_7, Wide)
 
 }  // namespace optiling
 
+static const std::unordered_map<ge::AscendString, int> BY_NAME{{"Faulty", 1}};
+
 int NeverDefined();
 
 static int Recurse(int depth) { return Recurse(depth + 1) + 1; }  // line: recursion

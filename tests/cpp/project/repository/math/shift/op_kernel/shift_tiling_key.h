@@ -19,7 +19,7 @@ ASCENDC_TPL_SEL(
         ASCENDC_TPL_BOOL_SEL(isLong, 0, 1)),
     ASCENDC_TPL_ARGS_SEL(
         ASCENDC_TPL_KERNEL_TYPE_SEL(ASCENDC_TPL_MIX_AIV_1_0),
-        ASCENDC_TPL_DATATYPE_SEL(T, C_DT_INT32),
+        ASCENDC_TPL_DATATYPE_SEL(T, C_DT_INT32)  // The toolkit needs no comma.
         ASCENDC_TPL_UINT_SEL(by, ASCENDC_TPL_UI_LIST, LARGEST)),
     ASCENDC_TPL_BOOL_SEL(isLong, true),  // It belongs to the group before it.
 );
