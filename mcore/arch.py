@@ -63,6 +63,8 @@ class Arch(int):
     """Loads from L1 walk two axes of fractals. The library translates the older forms."""
     load_3d_pitch: bool = False
     """An img2col load takes its repeats and its pitch from a register, and transposes bytes."""
+    load_3d_any_rows: bool = False
+    """An img2col window may end within a fractal of rows anywhere in the patch matrix."""
     load_3d_boundary: bool = False
     """An img2col load can wrap round in L1."""
     int4_cube: bool = False
@@ -189,6 +191,7 @@ A5 = Arch(
     byte_nz_to_nd=True,
     load_2d_v2=True,
     load_3d_pitch=True,
+    load_3d_any_rows=True,
     small_float_cube=True,
     gemv_switch=True,
     hf32_mantissa_bits=10,

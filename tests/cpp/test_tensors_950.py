@@ -39,3 +39,14 @@ def test_sin_cos_needs_its_temporary_buffer_and_overwrites_it(a5, build_cache):
         program.run(["32"])
     with pytest.warns(KernelWarning, match="uninitialised"):
         program.run(["0", "look"])
+
+
+@pytest.mark.parametrize("by_words", [False, True])
+def test_loads_with_packed_parameters(a5, build_cache, by_words):
+    x, w = np.random.default_rng(0).integers(-3, 4, (2, 512)).astype("f2")
+    kernel = cpp.load(Path(__file__).with_name("packed_loads.cpp"), chip="950")
+    y = np.zeros((6, 16), "f4")
+    assert not a5.launch(kernel, 1, x, w, y, by_words).findings
+    padded = np.pad(x.reshape(4, 8, 16), [(0, 0), (1, 0), (0, 0)], constant_values=2)
+    taps = [padded[::2, tap::3].reshape(6, 16) @ w.reshape(2, 16, 16)[tap].T for tap in range(2)]
+    np.testing.assert_array_equal(y, sum(taps))

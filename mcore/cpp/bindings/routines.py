@@ -5,6 +5,8 @@ Like a generated declaration, each is added only to a source that has its name.
 
 from typing import NamedTuple
 
+from mcore.cpp.bindings.packed_loads import LOAD_2D, LOAD_3D
+
 
 class Handwritten(NamedTuple):
     needs: str
@@ -212,6 +214,26 @@ HANDWRITTEN = {
     },
     "LoadData2dParams": Handwritten(
         "LoadData2DParams", "using LoadData2dParams = LoadData2DParams;"
+    ),
+    "ReluMode": Handwritten(
+        "", "enum class ReluMode { NO_RELU, NORMAL_RELU, SCALAR_RELU, VECTOR_RELU };"
+    ),
+    "Load2DBitModeParam": Handwritten("LoadData2DParamsV2", LOAD_2D),
+    "Load3DBitModeParam": Handwritten("LoadData3DParamsV2 LoadData3DParamsV2Pro", LOAD_3D),
+    "FixpipeParamsC310": Handwritten(
+        "FixpipeParamsArch3510",
+        """template <CO2Layout format = CO2Layout::ROW_MAJOR>
+        using FixpipeParamsC310 = FixpipeParamsArch3510<format>;""",
+    ),
+    "kDefaultMultiCopyConfig kDefaultNdDmaConfig": Handwritten(
+        "MultiCopyConfig",
+        "constexpr MultiCopyConfig kDefaultMultiCopyConfig{}, kDefaultNdDmaConfig{};",
+    ),
+    "Load3DSetPaddingCal": Handwritten(
+        "",
+        """template <class T> void Load3DSetPaddingCal(T pad) {
+            mcore::call("mcore.asc:set_load_data_padding_value", mcore::Scalar<T>{pad});
+        }""",
     ),
     "Load3DSetFMatrixCal": _feature_map("Load3DSetFMatrixCal", "LEFT"),
     "Load3DSetFMatrixBCal": _feature_map("Load3DSetFMatrixBCal", "RIGHT"),

@@ -46,7 +46,7 @@ _NAMES = {
         UnzipIndex) LoadImageToLocal SetAippFunctions SetFixPipe(?:Addr|ClipRelu) MmadMx MrgSort4
         RpSort16 Proposal(?:Concat|Extract) Truncate VectorPadding NumericLimits BroadCastVecToMM
         CubeResGroupHandle GroupBarrier KfcWorkspace GetDataObj (?:Get|Set)UserTag
-        fp4x2_e[12]m[12]_t int2b_t
+        fp4x2_e[12]m[12]_t int2b_t \w+BitModeParams?
     """,
     "a built-in instruction of the compiler": r"""
         v(?:adds?|sub|muls?|div|maxs?|mins?|abs|exp|ln|rec|r?sqrt|l?relu|not|and|or|sh[lr]|axpy|

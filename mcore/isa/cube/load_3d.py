@@ -98,8 +98,9 @@ def _check(window: Window, size: int) -> None:
     if window.columns.start % BLOCK:
         start = window.columns.start // size
         raise Fault("parameter", f"k_start_pt is {start}, and must be a multiple of {c0}")
+    any_rows = size == 4 or running.core.arch.load_3d_any_rows
     for axis, runs, limit, fractal, unit in (
-        ("m", window.rows, rows, 1 if size == 4 else SIDE, 1),
+        ("m", window.rows, rows, 1 if any_rows else SIDE, 1),
         ("k", window.columns, row_bytes, BLOCK, size),
     ):
         matrix = f"the patch matrix is {rows} by {row_bytes // size}"

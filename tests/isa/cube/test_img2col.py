@@ -118,7 +118,7 @@ def loads(draw, arch, plain):
         start = draw(st.integers(0, (length - 1) // start_grain)) * start_grain
         return start, min(draw(st.integers(1, 4)) * grain, length - start)
 
-    p.m_start_pt, p.m_extension = window(matrix.shape[0], 16, 1)
+    p.m_start_pt, p.m_extension = window(matrix.shape[0], 7 if arch == 3510 else 16, 1)
     p.k_start_pt, p.k_extension = window(matrix.shape[1], c0, c0)
     transposes = size > 1 or arch == 3510
     side = draw(st.sampled_from(["A2", "B2"])) if transposes else "A2"

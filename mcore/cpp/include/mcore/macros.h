@@ -6,6 +6,9 @@
 
 #define bfloat16_t bfloat16_t  // Sources test for it with #ifndef.
 #define __bf16 bfloat16_t
+#if !defined(ASC_DEVKIT_VERSION_NUM) && !defined(MCORE_BARE)
+#define ASC_DEVKIT_VERSION_NUM 90100000  // 9.1.0. Sources choose among the forms of calls by it.
+#endif
 #define GM_ADDR __gm__ uint8_t*
 #define UB_ADDR __ubuf__ uint8_t*
 #define likely(condition) __builtin_expect(bool(condition), true)
