@@ -1,6 +1,7 @@
 """A program that calls operators through the aclnn interface."""
 
 import json
+import shutil
 import warnings
 from pathlib import Path
 
@@ -9,7 +10,7 @@ import pytest
 
 import mcore
 from launcher.__main__ import main
-from mcore.cpp import Program, Unsupported
+from mcore.cpp import Program, Unsupported, load_operator
 from tests.kit import source
 
 HERE = Path(__file__).parent
@@ -117,3 +118,16 @@ def test_the_example_program_gets_the_right_numbers(capfd):
     out, err = capfd.readouterr()
     assert "0 of 5000 elements are wrong" in err
     assert [launch["cores"] for launch in json.loads(out)["launches"]] == [5]
+
+
+def test_a_tiling_that_is_run_again_for_an_inputs_contents_still_counts_absent_tensors(tmp_path):
+    """Only a hand-written aclnn layer may keep on the host an input that is not `ValueDepend`."""
+    project = shutil.copytree(HERE / "operators", tmp_path / "operators")
+    (project / "CMakeLists.txt").write_text("add_modules_sources(ACLNNTYPE aclnn_exclude)")
+    host = project / "op_host/operators.cpp"
+    host.write_text(host.read_text().replace(".ValueDepend(REQUIRED)", ""))
+    op, x = load_operator(project, name="Seen3DOp"), np.zeros(2, np.float32)
+    inputs = [x, x], None, 1.0, [1], np.array([-4, 9])
+    case = op.case(*inputs, outputs=np.zeros(15, np.float32), whole=0, real=0, flag=False)
+    plan = op.tile(case._replace(keeps_places=True))
+    assert np.frombuffer(plan.data, np.float32)[3] == 9
