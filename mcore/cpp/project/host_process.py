@@ -230,7 +230,7 @@ class HostProcess:
         if symbol.partition("::")[0] in _TOOLKIT_NAMESPACES:
             return build.Unsupported({symbol.partition("(")[0]: "the toolkit's host libraries"})
         if self._failures:
-            return self._failures[0]
+            return _not_borrowed(symbol, self._failures)
         return build.BuildError(
             f"the source is wrong: {stack[0]}: undefined reference to {symbol}",
             "if it is defined outside op_host, give that file with sources=",
@@ -242,6 +242,18 @@ class HostProcess:
         answers = build.tool(["addr2line", "-fC", "-e", self.program.path], calls).splitlines()
         frames = (line_table.frame(*answer) for answer in zip(answers[::2], answers[1::2]))
         return tuple(Frame(*frame) for frame in frames if frame) or NOWHERE
+
+
+def _not_borrowed(symbol: str, failures: Sequence[build.BuildError]) -> build.Unsupported:
+    """mcore chose the files that failed, which the repository may build otherwise or not at all."""
+    if isinstance(failures[0], build.Unsupported):
+        return failures[0]
+    name = symbol.partition("(")[0]
+    advice = "give its file with sources=, and any macros that the file needs with defines="
+    output = (
+        f"{advice}\nof the files that mcore tried, this one did not build:\n{failures[0].output}"
+    )
+    return build.Unsupported({name: "host code from elsewhere in the repository"}, output)
 
 
 def _logged(entry: dict[str, Any]) -> str:

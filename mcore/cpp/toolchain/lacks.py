@@ -61,7 +61,7 @@ _NAMES = {
         Order_t
     """,
     "the inside of the toolkit's library": r"""
-        (?:DataCopy|TransData|LoadData|Fixpipe|Duplicate|Cast|Gather)\w*(?:Impl|Cal)
+        (?:DataCopy|TransData|LoadData|Fixpipe|Duplicate|Cast|Gather|Mmad)\w*(?:Impl|Cal)
         Barrier
     """,
     "a part of the acl runtime": r"""

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import mcore
-from mcore.cpp import Refused, load_operator
+from mcore.cpp import Refused, Unsupported, load_operator
 from mcore.cpp.project.host import _wanted
 from mcore.cpp.project.host_build import HostBuilder
 from mcore.grid import KernelType
@@ -73,6 +73,17 @@ def test_a_tiling_is_found_in_a_directory_that_is_no_dependency(tmp_path):
     (again / "CMakeLists.txt").write_text("")
     shutil.copy(MATH / "shift/op_host/shift_ports.h", again / "op_host")
     assert load_operator(again).tiling(X, outputs=X.copy()).fields["cores"] == 48
+
+
+def test_the_operator_is_not_blamed_for_a_shared_file_that_needs_a_macro(tmp_path):
+    top = shutil.copytree(MATH.parent, tmp_path / "repository")
+    (top / "common/src").mkdir()
+    (top / "common/src/blocks.cpp").write_text("int SharedBlocks() { return BLOCKS; }")
+    tiling = top / "math/shift/op_host/shift_tiling.cpp"
+    text = tiling.read_text().replace("<int32_t>() : 1)", "<int32_t>() : SharedBlocks())")
+    tiling.write_text(f"int SharedBlocks();\n{text}")
+    with pytest.raises(Unsupported, match=r"(?s)lacks SharedBlocks .*blocks\.cpp:1.*BLOCKS"):
+        load_operator(top / "math/shift").tiling(X)
 
 
 def test_a_missing_method_is_looked_for_only_in_sources_that_name_its_class():

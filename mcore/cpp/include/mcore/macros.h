@@ -36,6 +36,8 @@ constexpr int32_t g_coreType = AscendC::MCORE_CORE_TYPE;
 #define KERNEL_TASK_TYPE(key, type) MCORE_KERNEL_TYPE(uint64_t(key), type)
 // This one is a bare declaration, since outside a function it serves all of a file's kernels.
 #define KERNEL_TASK_TYPE_DEFAULT(type) MCORE_DEFAULT_TYPE(__COUNTER__, type)
+// It asks for a second build with DETERMINISTIC_MODE, which every operator gets here.
+#define ENABLE_DETERMINISTIC()
 #define MCORE_DEFAULT_TYPE(serial, type) MCORE_NAMED_DEFAULT(serial, type)
 #define MCORE_NAMED_DEFAULT(serial, type) \
     __attribute__((used)) static const ::mcore::Declaration mcore_declared##serial{~0ul, #type}
