@@ -33,6 +33,8 @@ _OUT_OF_PROPORTION = 3
 _LEAST_SECONDS, _LOADING_SECONDS = 2.0, 10.0
 _LIBRARY_MODULES = 50
 """A call of the reference that imports this many modules does not count against the budget."""
+_FROM_SIZES = "out-of-bounds", "misaligned", "core-race"
+"""The findings that a right kernel may get on sizes or indices which it is not meant for."""
 _GRACE_SECONDS = 30
 """What a job gets beyond its own limits before it is taken to hang."""
 
@@ -74,6 +76,8 @@ class _Judging:
         self._was_cut_short = False
         self._guesses: list[str] = []
         """The `guess` of each case that gave a wrong result."""
+        self._doubtful: set[str] = set()
+        """The findings, as text, for which a guess may be to blame."""
         self._stage: tuple[float, str, str] = (jobs.BUILD_SECONDS, "", "")
 
     def run(self, maker: str) -> None:
@@ -113,6 +117,7 @@ class _Judging:
             "  help: if the operator is meant for this case, then its result is wrong"
         )
         failures[at] = failures[at]._replace(verdict="bad-reference", report=report)
+        failures[:] = [failure for failure in failures if failure.report not in self._doubtful]
 
     def _cases(self, subject: Subject) -> Iterator[Case]:
         with self.catching():
@@ -222,6 +227,8 @@ class _Judging:
         new = [finding for finding in trial.findings if finding.identity() not in known]
         self.result.findings = merge([*self.result.findings, *new])
         for finding in filter(self._counts, new):
+            if finding.kind in _FROM_SIZES and self._case and self._case.guess:
+                self._doubtful.add(str(finding))
             verdict = "unsupported" if finding.kind == "unsupported" else "findings"
             self._fail(verdict, str(finding), finding.sites[0] if finding.sites else None)
 

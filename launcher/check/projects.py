@@ -56,13 +56,14 @@ class ProjectSubject:
             tasks = [Listed(each.name, each) for each in project.task_setups()]
             listed, invented = tasks or project.listed, []
             if not (tasks or project.has_rows_for_chip()):
-                wanted = project.reference or self._settings.invent
-                invented = list(invention.invented(project, {})) if wanted else []
+                why = "no reference; see --invent"
+                if project.reference or self._settings.invent:
+                    try:
+                        invented = list(invention.invented(project, {}))
+                    except invention.NotInvented as error:
+                        why = str(error)
                 listed = [*listed, *(Listed(str(each), each) for each in invented)]
                 if not invented:
-                    why = (
-                        "mcore could not invent a case" if wanted else "no reference; see --invent"
-                    )
                     lack = "no case table" + " for this chip" * bool(listed)
                     yield project.definition.name, Skipped(f"it has {lack}, and {why}")
             for name, setup, foreign in listed:
@@ -144,6 +145,14 @@ class ProjectCase:
         problem = self._problem
         del self._problem  # The case stays in its list, and its arrays must not.
         problem.compare(trial)
+        if self.foreign and (trial.error or any(f.severity == "error" for f in trial.findings)):
+            trial.remarks.append(
+                "a case that fails is from a table for another generation of chip; "
+                "this chip's tiling takes it, but its kernel may not be meant for it"
+            )
+        if self.is_invented and not trial.error and (why := invention.trivial(problem)):
+            trial.compared.clear()
+            trial.remarks.append(f"a match does not count, since {why}")
         if self.is_invented and trial.error and not self.guess:
             self.guess = invention.guess_at_scalars(problem.inputs, trial.reports)
 

@@ -26,7 +26,6 @@ _OPTIONS = {
     "value": ("NAME=V,V", "an input's contents"),
     "size": ("NAME=N", "one of the sizes of a reference that is a task"),
 }
-_NO_CASE = "{} has no case that it takes, and mcore could not invent one; give one with --shape"
 
 
 def add_options(parser: Parser) -> None:
@@ -62,18 +61,14 @@ def setup(args: argparse.Namespace) -> Setup:
     """The named case, or the shapes that are given, or the first case; changed as is asked."""
     if chosen := _chosen(args):
         return chosen
-    for first in _own(args):
-        return _changed(args, first)
-    raise ValueError(_NO_CASE.format(args.operator.definition.name))
+    return _changed(args, next(_own(args)))
 
 
 def bases(args: argparse.Namespace) -> list[Setup]:
     """The cases for the stress test to vary."""
     if chosen := _chosen(args):
         return [chosen]
-    if found := args.operator.distinct(_changed(args, each) for each in _own(args)):
-        return list(found)
-    raise ValueError(_NO_CASE.format(args.operator.definition.name))
+    return list(args.operator.distinct(_changed(args, each) for each in _own(args)))
 
 
 def _own(args: argparse.Namespace) -> Iterator[Setup]:
@@ -83,7 +78,11 @@ def _own(args: argparse.Namespace) -> Iterator[Setup]:
     for found in project.setups():
         yield found
     if found is None:
-        yield from invention.invented(project, args.given)
+        try:
+            yield from invention.invented(project, args.given)
+        except invention.NotInvented as error:
+            name = project.definition.name
+            raise ValueError(f"{name} needs a case, so give one with --shape: {error}") from None
 
 
 def _chosen(args: argparse.Namespace) -> Setup | None:

@@ -135,12 +135,15 @@ def test_nothing_compared_is_never_a_pass(check, tmp_path):
 
 def test_refused_rows_of_another_generation_give_way_to_invented_ones(check, tmp_path):
     tables = {"none": [row("refuse"), row(dtype="int8")], "some": [row("refuse"), row()]}
+    tables["racy"] = [row("race")]
     for name, rows in tables.items():
         folder = project(tmp_path / name, rows) / "tests/st"
         (folder / "arch35").mkdir()
         (folder / "cases.csv").rename(folder / "arch35/cases.csv")
-    verdicts = {name: (each["verdict"], each["cases"]) for name, each in check(".")[1].items()}
-    assert verdicts == {"none": ("pass", 4), "some": ("pass", 1)}
+    results = check(".")[1]
+    verdicts = {name: (each["verdict"], each["cases"]) for name, each in results.items()}
+    assert verdicts == {"none": ("pass", 4), "some": ("pass", 1), "racy": ("findings", 1)}
+    assert "another generation" in results["racy"]["remarks"][0] and not results["some"]["remarks"]
 
 
 def test_the_budget_shrinks_a_case_and_says_to_what(check, tmp_path):

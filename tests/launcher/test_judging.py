@@ -30,6 +30,7 @@ class Case:
     right: bool = True
     guess: str = ""
     name: str = "case"
+    finds: str = ""
 
     def shrunk(self, elements):
         return replace(self, elements=max(elements, 1))
@@ -39,7 +40,8 @@ class Case:
 
     def run(self, device):
         trial = Trial(1)
-        trial.reports = [SimpleNamespace(findings=[], seconds=self.seconds + self.start_up)]
+        findings = [Finding(self.finds, "it is found")] if self.finds else []
+        trial.reports = [SimpleNamespace(findings=findings, seconds=self.seconds + self.start_up)]
         if self.elements > self.hangs_above:
             time.sleep(LIMIT)
             trial.error = KernelError([Finding("deadlock", "it did not finish", cut_short=True)])
@@ -105,6 +107,19 @@ def test_guesses_alone_do_not_show_that_an_operator_is_wrong(judged, cases, verd
 
 
 @pytest.mark.parametrize(
+    ("case", "verdict"),
+    [
+        (replace(GUESS, finds="out-of-bounds"), "bad-reference"),
+        (replace(GUESS, finds="pipe-race"), "findings"),
+        (replace(GUESS, finds="out-of-bounds", right=True), "findings"),
+    ],
+)
+def test_an_overrun_on_a_guess_that_does_not_match_may_be_the_guess(judged, case, verdict):
+    result = judged(case)
+    assert result.verdict == verdict and [each.kind for each in result.findings] == [case.finds]
+
+
+@pytest.mark.parametrize(
     ("shapes", "outputs", "default", "guess"),
     [
         ([(4, 8), (4, 8)], "y", 1, ""),
@@ -120,6 +135,14 @@ def test_what_an_invented_case_guesses(shapes, outputs, default, guess):
     definition = Definition("Op", *ports, attributes, (), (), {}, False, False, False)
     setup = Setup({name: (Tensor(shape),) for name, shape in zip("ab", shapes)})
     assert invention.guess(definition, setup) == guess
+
+
+@pytest.mark.parametrize(("last", "is_guess"), [((4, 8), False), ((8,), True)])
+def test_the_shapes_of_many_unlike_inputs_are_a_guess(last, is_guess):
+    ports = tuple(map(Port, "abcd")), (Port("y"),)
+    definition = Definition("Op", *ports, (), (), (), {}, False, False, False)
+    setup = Setup({name: (Tensor(last if name == "d" else (4, 8)),) for name in "abcd"})
+    assert invention.guess(definition, setup) == "mcore guessed the shapes of a, b, c, d" * is_guess
 
 
 @asc.jit
