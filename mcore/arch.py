@@ -31,6 +31,8 @@ class Arch(int):
     """What its chips are commonly called."""
     core_version: int
     """The core's design, such as 220: `__CCE_AICORE__`, and the digits of `__DAV_C220_VEC__`."""
+    project_macros: tuple[str, ...] = ()
+    """What the toolkit's build of an operator project defines besides."""
 
     malloc_padding_bytes: int = 0
     """What `aclrtMalloc` adds to a size, after rounding it up to whole blocks."""
@@ -180,6 +182,7 @@ A5 = Arch(
     number=3510,
     name="950",
     core_version=310,
+    project_macros=("__DAV_C310__",),
     l2_rate=100,
     ddr_rate=31,
     copy_pipes={**_COPY_PIPES, ("UB", "L1"): Pipe.MTE3, ("L1", "UB"): Pipe.MTE1},

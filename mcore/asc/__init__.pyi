@@ -295,7 +295,7 @@ def data_copy(dst: LocalTensor, src: Tensor, intri_params: Nd2NzParams) -> None:
     """
 
 @overload
-def data_copy(dst: LocalTensor, src: Tensor, intri_params: Dn2NzParams) -> None:
+def data_copy(dst: LocalTensor, src: Tensor, intri_params: Dn2NzParams, enable_small_c0: _Bool = False) -> None:
     """Load column-major matrices from GM into L1 as NZ fractals, on MTE2. 950 only.
 
     First form: Copy `count` elements, rounded down to whole 32-byte blocks.

@@ -137,7 +137,10 @@ def _wrap(value: int, width: str, name: str, idle: bool) -> int:
     """`value` as C converts it to the type `width`, with a finding if that changes it."""
     wrapped: int = DataType(width.removesuffix("_t")).convert(value)
     # A mask word of all ones is commonly written as -1.
-    if wrapped != value and not (width == "uint64_t" and -(1 << 63) <= value < 0):
+    is_mask = width == "uint64_t" and -(1 << 63) <= value < 0
+    # So is a backward stride as the negative of a uint32_t.
+    is_backwards = width == "int32_t" and name.endswith("stride") and 0 < 2**32 - value < 2**16
+    if wrapped != value and not (is_mask or is_backwards):
         running.core.report(
             "parameter",
             f"{name} is {value}, which does not fit its {width} field and becomes {wrapped}",

@@ -93,6 +93,7 @@ def headers() -> dict[str, str]:
         *plain,
         "#ifdef MCORE_TYPE_MACROS",
         *(f"#define {key} {n}" for key, n in CONSTANTS.items() if key != "DT_UNDEFINED"),
+        "#define FORMAT_MAX 0xFF",
         "#else",
         f"namespace mcore::constants {{ {_enum('', 'DT_')} {_enum('', 'FORMAT_')} }}",
         "namespace AscendC { using namespace mcore::constants; }",

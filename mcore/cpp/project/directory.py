@@ -243,13 +243,17 @@ class Directory:
         links = {name: folder / "op_kernel" for name, folder in self.neighbours.items()}
         links |= {name: at for name, path in _INSTALLED_AS.items() for at in self._above(path)}
 
+        inner = ["-/" * depth for depth in range(1, 5)]
+
         def make(work: Path) -> None:
-            (work / "-" / "-").mkdir(parents=True)
+            (work / inner[-1]).mkdir(parents=True)
             for name, target in links.items():
                 (work / name).symlink_to(target)
 
-        installed = cache.provide(cache.entry("include", [*links, *map(str, links.values())]), make)
-        places = [installed / "-", installed / "-" / "-", installed]
+        installed = cache.provide(
+            cache.entry("include", [*inner, *links, *map(str, links.values())]), make
+        )
+        places = [*(installed / each for each in inner), installed]
         return [self.kernel, *places, *self._above(*_KERNEL_INCLUDES)]
 
 

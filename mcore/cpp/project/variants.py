@@ -57,7 +57,7 @@ class Variants:
         return self._probe(column)[0]
 
     def _defines(self, column: Column) -> list[str]:
-        defines, seen = [*_ALWAYS, *self.options.defines], set()
+        defines, seen = [*_ALWAYS, *self._chip.arch.project_macros, *self.options.defines], set()
         for port, dtype, form in zip(self._definition.ports, *column):
             name = port.name.upper() + "_REF" * (port.name.upper() in seen)
             seen.add(name)

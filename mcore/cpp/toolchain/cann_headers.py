@@ -44,6 +44,7 @@ _EMPTY = """
     impl/dav_c220/kernel_operator_reg_others_impl cpu_debug_launch stub_{def,fun}
     utils/debug/asc_{assert,dump,printf,time}
     utils/std/{algorithm,cmath,tuple,type_traits,utility} adv_api/kernel_api
+    utils/init_global_memory
 
     {lib,adv_api}/{conv/conv3d/conv3d_api,hccl/hccl}
     tiling/hccl/hccl_tiling tensor_api/tensor

@@ -9,11 +9,12 @@ from mcore.chip import BLOCK
 from mcore.core.core import running
 from mcore.core.instruction import Instruction, moved
 from mcore.dispatch.operation import Planned
+from mcore.findings import Fault
 from mcore.isa.dma.data_copy import copy_pipe
 from mcore.isa.dma.nd2nz_ub import load_strips
 from mcore.isa.rules import located, require, written_once
 from mcore.numerics.fractals import swapper
-from mcore.operands.fields import U16, U32, U64, Record, record, within
+from mcore.operands.fields import U16, U32, U64, Record, Template, record, within
 from mcore.operands.tensors import LocalTensor, Tensor
 from mcore.region import Array
 
@@ -72,6 +73,11 @@ def _check(src: Tensor, params: Nd2NzParams | Dn2NzParams, count: int) -> None:
     within("dst_nz_n_stride", params.dst_nz_n_stride, 0, 16384)
 
 
+def _refuse_small_c0(enabled: bool) -> None:
+    if enabled:
+        raise Fault("unsupported", "fractals of four columns (enableSmallC0) are not emulated")
+
+
 def _to_fractals(
     dst: Tensor, src: Tensor, params: Nd2NzParams | Dn2NzParams, count: int, pitches: list[int]
 ) -> Planned:
@@ -91,12 +97,18 @@ def _to_fractals(
     return Instruction(pipe, [target], [source], _cut_rows, moved)
 
 
-def copy_nd_to_nz(dst: LocalTensor, src: Tensor, intri_params: Nd2NzParams) -> Planned:
+def copy_nd_to_nz(
+    dst: LocalTensor,
+    src: Tensor,
+    intri_params: Nd2NzParams,
+    enable_small_c0: Template[bool] = False,
+) -> Planned:
     """Load row-major matrices from GM as NZ fractals, on MTE2.
 
     In L1 the last block of each row is filled up with zeros; rows past `n_value` are left as they
     were. Into UB it is a library routine, which honours only the plainest strides.
     """
+    _refuse_small_c0(enable_small_c0)
     if dst.memory == "UB":
         _check(src, intri_params, intri_params.nd_num)
         return load_strips(dst, src, intri_params)
@@ -104,9 +116,15 @@ def copy_nd_to_nz(dst: LocalTensor, src: Tensor, intri_params: Nd2NzParams) -> P
     return _to_fractals(dst, src, intri_params, intri_params.nd_num, pitches)
 
 
-def copy_dn_to_nz(dst: LocalTensor, src: Tensor, intri_params: Dn2NzParams) -> Planned:
+def copy_dn_to_nz(
+    dst: LocalTensor,
+    src: Tensor,
+    intri_params: Dn2NzParams,
+    enable_small_c0: Template[bool] = False,
+) -> Planned:
     """Load column-major matrices from GM into L1 as NZ fractals, on MTE2. 950 only."""
     require(running.core.arch.dn_to_nz, "DN to NZ copy")
+    _refuse_small_c0(enable_small_c0)
     located("dst", dst, "L1")
     pitches = [intri_params.src_dn_matrix_stride, 1, intri_params.src_d_value]
     return _to_fractals(dst, src, intri_params, intri_params.dn_num, pitches)

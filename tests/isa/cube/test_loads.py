@@ -130,6 +130,15 @@ def test_load_2d_v2(a5, memory, dtype, m_start, k_start, m_step, k_step, gap, tr
     check(a5, "load_data", At(memory, dtype), At("L1", dtype), p, model)
 
 
+def test_a_backward_stride_may_be_the_negative_of_an_unsigned_number(a5):
+    def model(dst, src):
+        copy_fractal(dst, src, 0, 2)
+        copy_fractal(dst, src, 1, 0)
+
+    p = asc.LoadData2DParamsV2(2, 0, 1, 2, 2**32 - 2, 1)
+    check(a5, "load_data", At("L0B", asc.int16), At("L1", asc.int16), p, model)
+
+
 def transpose_squares(p, bits, first_fractal, src_frac_gap=0):
     c0 = 256 // bits
     side = max(16, c0)
@@ -251,6 +260,12 @@ SQUARE = asc.LoadData2dTransposeParams()
         ("a2", ("load_data", At("L0A", H, 32), At("L1", H), PLAIN), "misaligned", "512"),
         ("a2", ("load_data", At("L0A", H), At("L1", H, 2**19 - 32), PLAIN), "out-of-bounds", "L1"),
         ("a2", ("load_data", At("L0A", H), At("L1", H), ODD), "parameter", "has no"),
+        (
+            "a5",
+            ("data_copy", At("L1", H), At("GM", H), asc.Dn2NzParams(), True),
+            "unsupported",
+            "C0",
+        ),
         ("a5", ("load_data", At("L0A", H), At("GM", H), PLAIN), "parameter", "GM to L0A"),
         ("a5", ("load_data", At("L0A", B), At("L1", B), ODD), "parameter", "m_step must be even"),
         ("a5", ("load_data", At("L0A", F), At("L1", F), ODD), "parameter", "k_step must be even"),
