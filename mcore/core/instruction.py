@@ -66,8 +66,8 @@ class Instruction(NamedTuple):
     """Whether `op` keeps its result in L0C as an open sum. If not, L0C is settled first."""
     poisons: bool = False
     """Whether the clobbers also lose their data, as the chip's library is known to destroy it."""
-    steered: bool = False
-    """Whether `flow` takes the values of the last read, as `data`, to tell what reaches a write."""
+    steered: int = 0
+    """So many of the last reads decide what reaches a write. `flow` gets them as `data`."""
     copies: bool = False
     """See `Step.copies`."""
     passes: int = 0

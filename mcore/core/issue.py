@@ -388,11 +388,13 @@ class Plan:
         writes, reads = self.regions[: self.outputs], self.regions[self.outputs :]
         flow = instruction.flow
         if instruction.steered:
-            data = np.zeros(reads[-1].shape, reads[-1].dtype)
-            reads[-1].load(self.memories.buffers.bytes[reads[-1].memory], data)
+            data = []
+            for region in reads[-instruction.steered :]:
+                data.append(np.zeros(region.shape, region.dtype))
+                region.load(self.memories.buffers.bytes[region.memory], data[-1])
             flow = partial(flow, data=data)
-            if data.tobytes() != self.steered_by:
-                self.steered_by, self.steady_at = data.tobytes(), -1
+            if (values := b"".join(each.tobytes() for each in data)) != self.steered_by:
+                self.steered_by, self.steady_at = values, -1
         if self.steady_at != shadow.changes:
             before = shadow.changes
             undefined = [region for region in reads if shadow.undefined(region)]

@@ -1,6 +1,7 @@
 """Stopping at the first instruction that turns finite values into NaN or infinity."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -35,6 +36,10 @@ def trapping(instruction: Instruction, name: str, plan: Callable[[Instruction], 
     def op(*arrays: Array) -> None:
         results, sources = arrays[: len(writes)], arrays[len(writes) :]
         tainted = list(map(not_finite, sources, reads))
+        flow = instruction.flow
+        if instruction.steered:
+            steering = sources[len(reads) - instruction.steered : len(reads)]
+            flow = partial(flow, data=[each.copy() for each in steering])
         instruction.op(*arrays)
         non_finite = list(map(not_finite, results, writes))
         scalar = [numbers(each) for each in sources[len(reads) :] if not_finite(each)]
@@ -44,7 +49,7 @@ def trapping(instruction: Instruction, name: str, plan: Callable[[Instruction], 
         if not any(map(np.any, non_finite)):
             return
         excused = [np.zeros(region.shape, bool) for region in writes]
-        instruction.flow(*excused, *tainted)
+        flow(*excused, *tainted)
         for values, region, bad, known in zip(results, writes, non_finite, excused):
             if (new := bad & ~known).any():
                 raise _trapped(name, region, numbers(values), new, scalar)

@@ -355,7 +355,8 @@ class _Flow:
         if by_bytes:
             instruction.op(*results, *sources)
         elif instruction.steered:
-            instruction.flow(*results, *sources, data=self._loaded(len(sources) - 1))
+            steering = range(len(sources))[-instruction.steered :]
+            instruction.flow(*results, *sources, data=[*map(self._loaded, steering)])
         else:
             instruction.flow(*results, *sources)
         result = results[self._written].reshape(-1)

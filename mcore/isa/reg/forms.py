@@ -120,8 +120,8 @@ def select_scalar_first(
     def op(out: Array, other: Array, bits: Array, number: Array) -> None:
         out[:] = np.where(chosen(bits), number, other)
 
-    def flow(out: Array, other: Array, bits: Array, data: Array | None = None) -> None:
-        out |= (other if data is None else other & ~chosen(data)) | bits.repeat(8)[:count]
+    def flow(out: Array, other: Array, bits: Array, data: list[Array]) -> None:
+        out |= (other & ~chosen(data[0])) | bits.repeat(8)[:count]
 
     cycles = registers_in(target)
-    return Instruction(Pipe.V, [target], reads, op, flow, cycles, dst.dtype, steered=True)
+    return Instruction(Pipe.V, [target], reads, op, flow, cycles, dst.dtype, steered=1)

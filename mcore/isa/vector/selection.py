@@ -80,18 +80,15 @@ def select_lanes(
             b, packed = rest if tensors or register_scalar else rest[::-1]
             blend(out, per_element(np.unpackbits(packed, bitorder="little")), a, b)
 
-        def flow(out: Array, a: Array, *rest: Array, data: Array | None = None) -> None:
+        def flow(out: Array, a: Array, *rest: Array, data: list[Array]) -> None:
             # Selecting is how kernels discard padding, so only the chosen source counts.
             b = rest[0] if len(rest) == 2 else False
-            if data is None:
-                out |= a | b
-            else:
-                out |= np.where(per_element(np.unpackbits(data, bitorder="little")), a, b)
+            out |= np.where(per_element(np.unpackbits(data[0], bitorder="little")), a, b)
             out |= per_element(rest[-1].repeat(8))
 
         reads = [*planned.reads, *[CMPMASK.region(dtype.storage, 1)] * register_scalar]
         reads.append(bits_of(bits, nbytes) if bits else CMPMASK.region(count=nbytes))
-        return planned._replace(reads=reads, op=choose, flow=flow, steered=True)
+        return planned._replace(reads=reads, op=choose, flow=flow, steered=1)
 
     work = Work(assign, scalar=None if tensors or register_scalar else dtype, adapt=adapt)
     return lanewise(work, lanes, *operands)

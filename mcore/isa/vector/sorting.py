@@ -87,17 +87,22 @@ def _sort(
     FLOATS.check("sort", dst.dtype, scores.dtype)
     starts, bits = np.arange(runs)[:, None] * length, f"u{dst.dtype.size}"
 
-    def arrange(out: Array, values: Array, index: Array) -> None:
-        order = (-exact(values)).argsort(kind="stable") + starts
+    def ranked(values: Array) -> Array:
+        return (-exact(values)).argsort(kind="stable") + starts
+
+    def arrange(out: Array, index: Array, values: Array) -> None:
+        order = ranked(values)
         out[..., 0], out[..., 1] = values.view(bits).take(order), index.take(order)
 
-    def flow(out: Array, values: Array, index: Array) -> None:
-        out[..., 0] = values.any(axis=1, keepdims=True)
-        out[..., 1] = (values | index).any(axis=1, keepdims=True)
+    def flow(out: Array, index: Array, values: Array, data: list[Array]) -> None:
+        # Kernels pad the scores of a run, and leave the indices of the padding unwritten.
+        out[...] = values[..., None].any(axis=1, keepdims=True)
+        out[..., 1] |= index.take(ranked(data[0]))
 
-    reads = [in_ub(each).region([runs, length]) for each in (scores, indices(index))]
+    reads = [in_ub(each).region([runs, length]) for each in (indices(index), scores)]
     cycles = runs * length / _SORTED_PER_CYCLE
-    return Instruction(Pipe.V, [records(dst, runs, length)], reads, arrange, flow, cycles)
+    writes = [records(dst, runs, length)]
+    return Instruction(Pipe.V, writes, reads, arrange, flow, cycles, steered=1)
 
 
 def _sort_runs(dst: LocalTensor, src0: LocalTensor, src1: LocalTensor, repeat_time: I32) -> Planned:
@@ -183,12 +188,14 @@ def merge_lists(dst: LocalTensor, sort_list: MrgSortSrcList, params: MrgSort4Inf
         whole = np.concatenate(sources, 1).view(np.uint64)
         out.view(np.uint64)[..., 0] = whole.take(_merge_order(sources, dtype) + starts)
 
-    def flow(out: Array, counts: Array, *sources: Array) -> None:
-        undefined = np.concatenate(sources, 1).max(axis=1, keepdims=True)
-        out[...] = undefined | undefined[..., :1]
+    def flow(out: Array, counts: Array, *sources: Array, data: list[Array]) -> None:
+        scores, index = np.concatenate(sources, 1).transpose(2, 0, 1)
+        out[...] = scores[..., None].any(axis=1, keepdims=True)
+        out[..., 1] |= index.take(_merge_order(data, dtype) + starts)
 
     writes = out, VMS4_SR.region(np.uint16)
-    return Instruction(Pipe.V, writes, lists, merge, flow, out.size / 2 / _MERGED_PER_CYCLE)
+    cycles = out.size / 2 / _MERGED_PER_CYCLE
+    return Instruction(Pipe.V, writes, lists, merge, flow, cycles, steered=len(lists))
 
 
 _mrg_sort = operation("mrg_sort", merge_lists)

@@ -76,3 +76,28 @@ def test_mrg_sort_repeats_over_adjacent_lists(a2):
     assert read(rig, out, 24) == descending(pairs[:12]) + descending(pairs[12:])
     rig.mrg_sort(out, lists, [3, 3, 3, 2], [0] * 4, 15, 2)
     assert "four equal, adjacent lists" in rig.error()
+
+
+@pytest.mark.parametrize("merged", [False, True])
+@pytest.mark.parametrize(
+    ("padding", "kept", "warns"), [(-9, 56, False), (-9, 64, True), (9, 56, True), (None, 8, True)]
+)
+def test_unwritten_indices_matter_only_where_their_scores_put_them(
+    a2, merged, padding, kept, warns
+):
+    rig = Rig(a2)
+    scores = rig.put(np.linspace(-1, 1, 56, dtype="f4"))
+    rig.put(np.full(8, padding or 0, "f4"), load=padding is not None, keep=False)
+    index = rig.put(np.arange(56, dtype="u4"))
+    rig.scratch(8, "u4")
+    runs, whole, result = rig.scratch(128, "f4"), rig.scratch(128, "f4"), rig.zeros(2 * kept, "f4")
+    scores, index = (each._replace(nbytes=256) for each in (scores, index))
+    if merged:
+        rig.sort32(runs, scores, index, 2)
+        lists = asc.MrgSortSrcList(asc.float32, runs, runs.at(64))
+        rig.mrg_sort(whole, lists, asc.MrgSort4Info([32, 32], False, 3))
+    else:
+        rig.sort(whole, scores, index, runs, 2, True)
+    rig.data_copy(result, whole, 2 * kept)
+    assert [each.startswith("warning[uninitialised]") for each in rig.findings()] == [True] * warns
+    assert warns or read(rig, result, kept)[0] == (1, 55)

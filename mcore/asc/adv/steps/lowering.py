@@ -68,7 +68,7 @@ def lower(recording: Recording) -> list[Item] | None:
         float64 if recording.loaders else None,
         without(recording.destroyed, writes),
         None if core.arch.register_vectors else all_lanes(),
-        steered=recording.steered_by is not None,
+        steered=int(recording.steered_by is not None),
         passes=sum(max(step.part.passes for step in phase) for phase in phases),
     )
     before, after = recording.before, recording.after
@@ -177,11 +177,11 @@ def _flow(
     def flags(region: Region) -> Array:
         return np.ndarray(region.shape, _FLAG, _flags, region.offset, region.strides)
 
-    def flow(*operands: Array, data: Array | None = None) -> None:
+    def flow(*operands: Array, data: Sequence[Array] = ()) -> None:
         # A loop over padded tiles brings the same flags every time.
         nonlocal seen, results
         outs, sources = operands[: len(writes)], operands[len(writes) :]
-        if (given := [each.tobytes() for each in (*sources, data) if each is not None]) != seen:
+        if (given := [each.tobytes() for each in (*sources, *data)]) != seen:
             for region, source in zip(reads, sources):
                 flags(region)[...] = source
             for part, out, accesses in steps:
