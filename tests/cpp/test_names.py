@@ -97,3 +97,14 @@ def test_a_kernel_may_be_called_sqrt_and_a_programs_cmath_prevails(a2, tmp_path)
     assert y[0] == 4
     (tmp_path / "main.cpp").write_text("#include <cmath>\nint main() { return 10 * sqrt(2); }")
     assert cpp.Program(tmp_path / "main.cpp", device=a2).run() == 14
+
+
+@pytest.mark.parametrize(("own", "size"), [("using complex64 = char;", 1), ("", 8)])
+def test_a_kernel_for_the_910b_may_have_its_own_complex_numbers(a2, tmp_path, own, size):
+    (tmp_path / "k.cpp").write_text(f"""{own}
+        namespace inner {{ using namespace AscendC; complex64 number; }}
+        __global__ void k(__gm__ int* y) {{
+            *y = sizeof inner::number + 10 * sizeof(complex32);
+        }}""")
+    a2.launch(cpp.load(tmp_path / "k.cpp"), 1, y := np.zeros(1, np.int32))
+    assert y[0] == 40 + size

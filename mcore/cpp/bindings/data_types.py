@@ -99,10 +99,13 @@ def headers() -> dict[str, str]:
         "namespace AscendC { using namespace mcore::constants; }",
         "#endif",
     ]
+    # Only the 950 has the short names of complex numbers.
+    whole = {"complex32": "::AscendC::Complex<half>", "complex64": "::AscendC::Complex<float>"}
     by_number = [
         "template <int> struct TypeFromId { using type = void; };",
         *(
-            f"template <> struct TypeFromId<{each.number}> {{ using type = {each.cpp}; }};"
+            f"template <> struct TypeFromId<{each.number}> "
+            f"{{ using type = {whole.get(each.cpp, each.cpp)}; }};"
             for each in TYPES
             if each.cpp and each.bits >= 4
         ),

@@ -7,7 +7,7 @@ from mcore.cpp.toolchain.syntax import enclosed
 _HEADLINE = re.compile(r"(?m)^\S.*?: (?:(warning)|(?:fatal |internal compiler )?error): ")
 _CONTEXT = re.compile(r"(?m)^(?:In file included from |\S.*: (?:In|At) )")
 _DROPPED = re.compile(r": warning: (?=return-statement with a value, in function returning .void.)")
-_UNDECLARED = re.compile(r"error: .(\w+). was not declared")
+_UNDECLARED = re.compile(r"error: .(\w+). (?:was not declared|does not name a type)")
 _ASSERTION = re.compile(r"\{ enum \{ mcore_if_it_builds \};")
 _LEAKED = {
     "TWO": 2, "THREE": 3, "FOUR": 4, "FIVE": 5, "SIX": 6, "SEVEN": 7, "EIGHT": 8, "NINE": 9,
@@ -22,6 +22,8 @@ def mended(unit: str, output: str) -> str:
     constants = [f"constexpr unsigned {k} = {n};" for k, n in _LEAKED.items() if k in missing]
     if wanted := [each for each in constants if each not in unit]:
         return unit.replace("\n", f"\n{' '.join(wanted)}\n", 1)
+    if spare := [name for name in missing if f"using mcore_spare_{name} " in unit]:
+        return re.sub(rf"mcore_spare_(?=(?:{'|'.join(spare)}) )", "", unit)
     return _without_stale_assertions(unit, missing)
 
 

@@ -42,8 +42,6 @@ struct Complex {
     constexpr Complex(U real) : real(T(real)) {}
     bool operator==(const Complex&) const = default;
 };
-using complex32 = Complex<half>;
-using complex64 = Complex<float>;
 
 using TBufHandle = uint8_t*;
 enum class TBufState : uint8_t { FREE, OCCUPIED, ENQUE, DEQUE };
@@ -166,9 +164,15 @@ constexpr auto& get(Tuple&& items) {
 
 }  // namespace AscendC
 
-using AscendC::complex32, AscendC::complex64;
-template <> constexpr const char* mcore::type_name<complex32>() { return "complex32"; }
-template <> constexpr const char* mcore::type_name<complex64>() { return "complex64"; }
+#if MCORE_REGISTER_VECTORS
+using complex32 = AscendC::Complex<half>;
+using complex64 = AscendC::Complex<float>;
+#else  // Some kernels define these names. For others, toolchain/diagnostics.py drops the prefix.
+using mcore_spare_complex32 = AscendC::Complex<half>;
+using mcore_spare_complex64 = AscendC::Complex<float>;
+#endif
+template <> constexpr const char* mcore::type_name<AscendC::Complex<half>>() { return "complex32"; }
+template <> constexpr const char* mcore::type_name<AscendC::Complex<float>>() { return "complex64"; }
 
 namespace mcore {
 template <class T>
