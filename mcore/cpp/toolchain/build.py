@@ -19,7 +19,6 @@ from mcore.cpp.bindings import data_types, registers, simt
 from mcore.cpp.toolchain import (
     cache,
     diagnostics,
-    dialect,
     lacks,
     libraries,
     line_table,
@@ -29,7 +28,6 @@ from mcore.cpp.toolchain import (
 )
 from mcore.cpp.toolchain.cann_headers import stand_ins
 from mcore.cpp.toolchain.inspection import inspect
-from mcore.cpp.toolchain.spaces import probe
 from mcore.cpp.toolchain.syntax import macro_lines
 from mcore.isa.reg import lanes
 from mcore.numerics import small_floats
@@ -249,6 +247,8 @@ def preprocess(
     command = ["-E", "-dU", "-DMCORE_DIALECT", *language, *options, *ours, *first, "-x", "c++", "-"]
 
     def make(work: Path) -> list[str]:
+        from mcore.cpp.toolchain import dialect  # Its patterns are slow to compile.
+
         done = _run([*_command(), *command, "-MMD", "-MF", work / "rule", "-MT", "unit"], after)
         zeros = sorted(set(re.findall(r"(\w+)\W is not defined, evaluates to", done.stderr)))
         is_final = rewrite and {found[1] for found in macro_lines(done.stdout)}.isdisjoint(unless)
@@ -339,6 +339,8 @@ def link(units: Sequence[str], layouts: bool = True, others: Sequence[str | Path
 
 
 def _refuse_traits_on_spaces(unit: str) -> None:
+    from mcore.cpp.toolchain.spaces import probe
+
     def errors_of(text: str) -> str:
         try:
             return compiler("-fsyntax-only", *LANGUAGE, "-x", "c++-cpp-output", "-", text=text)
