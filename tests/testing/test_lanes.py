@@ -1,4 +1,4 @@
-"""Trails and `trap_nan` inside vector and SIMT functions, against values worked out by hand."""
+"""Trails and `trap_nan` inside vector and SIMT functions, against known values."""
 
 from pathlib import Path
 
