@@ -2,6 +2,7 @@ import re
 
 from mcore import asc, cpp
 from mcore.asc.adv.names import HOMES
+from mcore.cpp.bindings import simt
 from mcore.cpp.bindings.declarations import declarations
 from mcore.cpp.bindings.routines import NOT_GENERATED
 from mcore.cpp.bindings.spelling import BY_HAND, function_names
@@ -29,3 +30,10 @@ def test_matmul_is_left_out_and_mmad_is_not():
     names = {"BatchMode", "CubeFormat", "GetNormalConfig", "MatmulConfig", "TCubeTiling"}
     assert declarations(names) == declarations(set())
     assert " Mmad(" in declarations({"Mmad"})
+
+
+def test_two_files_may_both_name_all_that_threads_have(a5, tmp_path):
+    names = " ".join(["Simt", "cooperative_groups", *dict(simt.rows())])
+    for file, function in ("a.cpp", "other"), ("b.cpp", "main"):
+        (tmp_path / file).write_text(f'int {function}() {{ "{names}"; return 7; }}')
+    assert cpp.Program([tmp_path / "a.cpp", tmp_path / "b.cpp"], device=a5).run() == 7
