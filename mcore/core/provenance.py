@@ -242,8 +242,7 @@ class Provenance:
             writer = None if region.memory == "GM" else self._writer(source, at)
             call = None if writer is None else self._entries[writer].call
             types = [*call.types.values()] if call else []
-            # A small count or index would pass for a subnormal float.
-            types += [] if 0 < abs(decoded(data, 0, likely)) < _LEAST_FLOAT32 else [likely]
+            types += [] if _is_subnormal(data, likely) else [likely]
             source.dtype = next((each for each in types if each.size == dtype.size), dtype)
         source.value = decoded(data, 0, source.dtype)
         return source
@@ -371,10 +370,14 @@ def _plain_type(storage: np.dtype[np.generic]) -> DataType:
     return DataType(storage.name) if storage.kind in "fiu" else uint8
 
 
+def _is_subnormal(data: bytes, dtype: DataType) -> bool:
+    """A small count or index would pass for a subnormal float."""
+    return 0 < abs(decoded(data, 0, dtype)) < _LEAST_FLOAT32
+
+
 def plausible(data: bytes, likely: DataType) -> DataType:
     """The type to show a load in, which native code knows only as these bytes."""
-    # A small count or index would pass for a subnormal float.
-    if len(data) == likely.size and not 0 < abs(decoded(data, 0, likely)) < _LEAST_FLOAT32:
+    if len(data) == likely.size and not _is_subnormal(data, likely):
         return likely
     return DataType(f"uint{8 * len(data)}") if len(data) in (2, 4, 8) else uint8
 

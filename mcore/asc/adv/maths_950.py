@@ -1,5 +1,7 @@
 """The element-wise routines of arithmetic that only the 950 has."""
 
+from functools import partial
+
 import numpy as np
 
 from mcore.asc.adv.elementwise import Use, check_types, mapped, unary, widened
@@ -52,9 +54,8 @@ def hypot(
 ) -> None:
     """`dst = sqrt(src0**2 + src1**2)` on V of the 950. The squares do not overflow."""
     check_types(Types("", "f16 bf16 f32"), dst, src0, src1)
-    count = src0.size if count is None else count
-    lengths = _in_doubles(np.hypot, 40, src0.view(count), src1.view(count))
-    dst.view(count)[...] = lengths.to(dst.dtype, RoundMode.CAST_RINT)
+    formula, use = partial(_in_doubles, np.hypot, 40), widened(0, RoundMode.CAST_RINT)
+    mapped(formula, use, count, temp_buffer, dst, src0, src1)
 
 
 @record
