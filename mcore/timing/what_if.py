@@ -24,7 +24,7 @@ _DISTINCT_STEP = 30
 _TRACE = 1000
 """Starting on a trace costs about as much as passing over so many steps."""
 _UNCHECKED_SPEEDUP = 2
-"""An analysis that seeks no hazards is at least so many times as quick."""
+"""The budget counts an analysis that seeks no hazards as so many times cheaper."""
 
 
 class WhatIf:

@@ -251,8 +251,8 @@ def preprocess(
 
         done = _run([*_command(), *command, "-MMD", "-MF", work / "rule", "-MT", "unit"], after)
         zeros = sorted(set(re.findall(r"(\w+)\W is not defined, evaluates to", done.stderr)))
-        is_final = rewrite and {found[1] for found in macro_lines(done.stdout)}.isdisjoint(unless)
-        text = dialect.standard(done.stdout) if is_final else done.stdout
+        is_redone = unless and any(found[1] in unless for found in macro_lines(done.stdout))
+        text = dialect.standard(done.stdout) if rewrite and not is_redone else done.stdout
         text += libraries.pragmas(source, options)
         text += "".join(f"\n#undef mcore_zero_{name}" for name in zeros)
         (work / "text").write_bytes(f"{text}\n".encode(errors="surrogateescape"))

@@ -10,10 +10,12 @@ GIMPLE, says the rest. For `++a[i]` it reads, with the places shortened:
 """
 
 import re
+from collections import defaultdict
 from dataclasses import dataclass, field
 from pathlib import Path
 
 _CHECK = re.compile(r"\s*\[(.+)\] \.UBSAN_BOUNDS \(0B, (.+), (?:(\d+)|\S+)\);")
+_POSITION = re.compile(r":\d+(?::\d+)?\]")
 _ASSIGNMENT = re.compile(r" =(?:\{v\})? ")
 _MEMBER = r"(?:(?<!\bthis)->|\bMEM\b.*\]\.)[\w.]+"
 """`MEM[(struct S *)p].data` is how GIMPLE spells a member behind a cast."""
@@ -36,18 +38,23 @@ class Subscripts:
     """The places that index a member through a pointer other than `this`."""
 
     def read(self, listing: Path) -> None:
-        checks: list[tuple[str, str, int | None]] = []
+        # The checks of one function, by line and column. A function may have thousands.
+        checks = defaultdict[str, set[tuple[str, str, int | None]]](set)
         for line in listing.read_text(errors="replace").splitlines():
             if line == "}":  # The end of a function.
                 checks.clear()
             elif check := ".UBSAN_BOUNDS" in line and _CHECK.match(line):
-                checks.append((check[1], f"[{check[2]}]", int(check[3]) if check[3] else None))
+                place, index, highest = check[1], f"[{check[2]}]", check[3]
+                position = _POSITION.findall(f"{place}]")[-1]
+                checks[position].add((place, index, int(highest) if highest else None))
             elif checks and line.count("[") > 2:
-                for place, index, highest in checks:
-                    if index in line and f"[{place}]" in line:
-                        self._note(line, place, index, highest)
+                for position in set(_POSITION.findall(line)):
+                    for each in checks.get(position, ()):
+                        self._note(line, *each)
 
     def _note(self, statement: str, place: str, index: str, highest: int | None) -> None:
+        if index not in statement or f"[{place}]" not in statement:
+            return
         target, *values = _ASSIGNMENT.split(statement)
         if values and index in target and f"[{place}]" in target:
             self.stores.add((place, highest))
